@@ -1,0 +1,148 @@
+// Package netmod is the narrow waist between the device and its transports.
+//
+// A transport moves small packets in order, and large buffers that both sides
+// have agreed on. It knows nothing of ranks, tags or matching, and it is not
+// trusted to notice a death or to flush on close: the device does both on its
+// control socket.
+//
+// The device serialises every call on a [Transport] and its links, though not
+// on one thread. No call blocks. Callbacks ([Sink], [Transfer.Done]) run only
+// inside [Transport.Poll], and may call anything but Poll and Close.
+package netmod
+
+import (
+	"errors"
+	"math"
+	"net/netip"
+	"os"
+	"time"
+
+	"go.uber.org/zap"
+)
+
+// A Driver is a network module that this build contains.
+type Driver struct {
+	Name string
+	// Probe loads the module's library and says what Open would use. Its error
+	// lists what could be had instead.
+	Probe func() (Info, error)
+	// Open may be slow. A process can have many transports open at once.
+	Open func(Config) (Transport, error)
+}
+
+// Info describes what a [Driver] would run on.
+type Info struct {
+	Provider string // such as "tcp;ofi_rxm"
+	Version  string // of the library, if there is one
+	RDMA     bool
+}
+
+// Config is what a network transport is opened with.
+type Config struct {
+	// Addr is a local address that the peers are known to reach; loopback for
+	// peers on this host. A transport that runs on IP uses it unless its own
+	// settings name an interface.
+	Addr   netip.Addr
+	Peers  int // how many peers to expect; more may come
+	Logger *zap.Logger
+}
+
+// A Transport carries the links of one rank.
+type Transport interface {
+	// Name must be equal at both ends of a link, as in "ofi/tcp;ofi_rxm".
+	Name() string
+	// NewLink makes this end of a link, and the offer that the other end needs.
+	// The caller closes the offer's files.
+	NewLink(Sink) (Link, Offer, error)
+	// Poll sends what was held back, advances transfers and delivers what has
+	// arrived. It reports whether anything happened.
+	Poll() bool
+	// Arm prepares to sleep, and returns for how long that is safe. It returns 0
+	// if Poll has work, or if a link that refused a Reserve has room again.
+	// Otherwise either event makes Fd readable, until the next Poll.
+	Arm() time.Duration
+	// Fd is the descriptor to sleep on, or -1 if Arm never returns [Forever].
+	Fd() int
+	// Close releases everything, and discards what has not been delivered. No
+	// buffer is touched and no callback runs afterwards.
+	Close() error
+}
+
+// Forever is what [Transport.Arm] returns when its descriptor tells of all work.
+const Forever time.Duration = math.MaxInt64
+
+// An Offer is one end's description of a link. It travels on the control socket.
+type Offer struct {
+	Data  []byte
+	Files []*os.File // between processes on one host only
+}
+
+// A Link is a reliable, ordered connection to one peer.
+type Link interface {
+	// Connect takes the other end's offer, whose files the caller closes. One end
+	// sends only after both have connected.
+	Connect(Offer) error
+	// MaxBody is the largest body of a packet, at least [MinBody]. It is fixed
+	// once the link is connected.
+	MaxBody() int
+	// Reserve returns room for a body of n bytes, or false until Poll has made
+	// some. Commit must be the next call.
+	Reserve(n int) ([]byte, bool)
+	// Commit sends the reserved packet. If more is set, the link may hold it until
+	// the next Commit without more or the next Poll, to pack a burst together.
+	Commit(h Head, more bool)
+
+	// Expose returns the key under which a sender advertises t.Buf.
+	Expose(t *Transfer) uint64
+	// Recv starts to fill t.Buf from the buffer that the peer exposed under key,
+	// and returns a ticket for the peer's Send. It fails with [ErrBusy] until Poll
+	// has made room, and with [ErrUsePackets] if the link cannot do it.
+	Recv(t *Transfer, key uint64) (ticket uint64, err error)
+	// Send supplies t.Buf, which is as long as the receiver's and not empty.
+	Send(t *Transfer, ticket uint64)
+	// Refuse answers a ticket in place of Send: the receiver gets [ErrStopped].
+	Refuse(ticket uint64)
+	// Stop ends a transfer as soon as that is safe, which may be at its natural
+	// end. If t was only exposed, Stop withdraws it at once, with no call of Done.
+	Stop(t *Transfer)
+
+	// Close removes the peer, which may be dead. The sink hears no more, even of
+	// late packets. Transfers under way still get their Done, without the peer's help.
+	Close()
+}
+
+// MinBody is the body size that every link can carry in one packet.
+const MinBody = 8 << 10
+
+// A Head is the fixed part of a packet. Transports carry it without reading it.
+type Head struct {
+	Context, Match, Check uint64
+	Kind                  uint32
+}
+
+// A Sink receives from one link.
+type Sink interface {
+	// Packet delivers the next packet, whose body is valid during the call. False
+	// asks Poll to return soon, because the caller has what it was waiting for.
+	Packet(h Head, body []byte) (more bool)
+	// Fail reports that the link is broken.
+	Fail(error)
+}
+
+// A Transfer is one side of moving a large buffer. It may be reused after Done.
+type Transfer struct {
+	Buf []byte // Go or foreign memory; the transport pins it if C is to hold it
+	// Done is called once for each Recv and Send, when the transport has finished
+	// with Buf. A receiver's nil means that every byte has arrived.
+	Done func(error)
+}
+
+var (
+	// ErrBusy means that the link has too many transfers under way.
+	ErrBusy = errors.New("too many transfers under way")
+	// ErrUsePackets means that the data must go in packets instead. If it ends a
+	// transfer, it does so on both sides.
+	ErrUsePackets = errors.New("direct transfer is not possible")
+	// ErrStopped ends a transfer that was stopped, refused or cut off by Close.
+	ErrStopped = errors.New("transfer stopped")
+)
