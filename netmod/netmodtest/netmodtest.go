@@ -1,0 +1,44 @@
+// Package netmodtest is the conformance suite that every transport passes.
+//
+// The suite plays the device: it swaps offers, keys and tickets by hand, and
+// polls every transport from one goroutine.
+package netmodtest
+
+import (
+	"testing"
+
+	"github.com/methane/methane/netmod"
+)
+
+// Run checks the transports that open returns, all of which must reach each
+// other. The suite closes them. Most checks share three transports, so each also
+// shows that the ones before it left those in working order.
+func Run(t *testing.T, open func(t *testing.T) netmod.Transport) {
+	shared := [...]*node{newNode(t, open), newNode(t, open), newNode(t, open)}
+	for _, check := range []struct {
+		name string
+		run  func(*bed)
+	}{
+		{"PacketsArriveWholeAndInOrder", packetsArriveWholeAndInOrder},
+		{"LonePacketNeedsNoPollOfItsSender", lonePacketNeedsNoPollOfItsSender},
+		{"HeldPacketGoesAtTheNextPoll", heldPacketGoesAtTheNextPoll},
+		{"FloodIsRefusedAndThenDelivered", floodIsRefusedAndThenDelivered},
+		{"SinkMayReplyAndInterrupt", sinkMayReplyAndInterrupt},
+		{"LinksKeepTheirPacketsApart", linksKeepTheirPacketsApart},
+		{"ArmedDescriptorTellsOfPackets", armedDescriptorTellsOfPackets},
+		{"SleepersFinishFloodsAndTransfers", sleepersFinishFloodsAndTransfers},
+		{"TransfersFillExactlyTheirBuffers", transfersFillExactlyTheirBuffers},
+		{"ManyTransfersCrossAtOnce", manyTransfersCrossAtOnce},
+		{"RefusedTransferStops", refusedTransferStops},
+		{"StoppedTransfersEndOnBothSides", stoppedTransfersEndOnBothSides},
+		{"CloseEndsTransfersWithoutThePeer", closeEndsTransfersWithoutThePeer},
+		{"SinkMayCloseItsLink", sinkMayCloseItsLink},
+		{"NewLinkHearsNothingOfTheOld", newLinkHearsNothingOfTheOld},
+		{"VanishedPeerDisturbsNoOther", vanishedPeerDisturbsNoOther},
+		{"GarbledOfferIsAnError", garbledOfferIsAnError},
+	} {
+		t.Run(check.name, func(t *testing.T) {
+			check.run(&bed{T: t, open: open, a: shared[0], b: shared[1], c: shared[2], nodes: shared[:]})
+		})
+	}
+}
