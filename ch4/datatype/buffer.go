@@ -1,0 +1,148 @@
+package datatype
+
+import (
+	"unsafe"
+
+	"github.com/methane/methane/internal/fault"
+)
+
+// A Buffer is the memory of one message. Base keeps Go memory alive, and may
+// be read as bytes because elements hold no pointers.
+//
+// It has four fields, the most that the compiler keeps in registers.
+type Buffer struct {
+	Base      unsafe.Pointer
+	Size      int     // packed bytes
+	Layout    *Layout // nil if the bytes are contiguous from Base
+	Signature Signature
+}
+
+// Slice returns the buffer of all of s.
+func Slice[T any](s []T) (Buffer, error) {
+	e := Of[T]()
+	if e.Err != nil {
+		return Buffer{}, e.Err
+	}
+	return Buffer{unsafe.Pointer(unsafe.SliceData(s)), len(s) * e.Size, nil, e.Signature}, nil
+}
+
+// Bytes returns the buffer of all of b.
+func Bytes(b []byte) Buffer {
+	return Buffer{Base: unsafe.Pointer(unsafe.SliceData(b)), Size: len(b)}
+}
+
+// Buffer returns the buffer of count copies of l at base, which the caller
+// vouches for. It allocates only for several copies that are not one run.
+func (l *Layout) Buffer(base unsafe.Pointer, count int, signature Signature) (Buffer, error) {
+	if count == 1 {
+		return l.place(base, signature), nil
+	}
+	var b builder
+	all := b.block(*l, count)
+	if b.err == nil && all.data.shape == nil {
+		return Buffer{unsafe.Add(base, all.data.offset), all.Size(), nil, signature}, nil
+	}
+	kept, err := b.finish(all)
+	if err != nil {
+		return Buffer{}, err
+	}
+	return kept.place(base, signature), nil
+}
+
+func (l *Layout) place(base unsafe.Pointer, signature Signature) Buffer {
+	if offset, ok := l.Run(); ok {
+		return Buffer{unsafe.Add(base, offset), l.Size(), nil, signature}
+	}
+	return Buffer{base, l.Size(), l, signature}
+}
+
+// Strided returns count blocks of block elements of s, which start stride elements apart.
+func Strided[T any](s []T, count, block, stride int) (Buffer, error) {
+	return view(s, func(element *Layout) (*Layout, error) {
+		return element.Vector(count, block, stride)
+	})
+}
+
+// Subarray returns the box of the given start and size in s, a row-major array of that shape.
+func Subarray[T any](s []T, shape, start, size []int) (Buffer, error) {
+	return view(s, func(element *Layout) (*Layout, error) {
+		return element.Subarray(shape, start, size, RowMajor)
+	})
+}
+
+// Indexed returns s[index[0]], s[index[1]] and so on. It does not keep index.
+func Indexed[T any](s []T, index []int) (Buffer, error) {
+	for i, at := range index {
+		if at < 0 || at >= len(s) {
+			return Buffer{}, fault.Arg.Errorf("index[%d] is %d, outside a slice of length %d", i, at, len(s))
+		}
+	}
+	return view(s, func(element *Layout) (*Layout, error) {
+		return element.IndexedBlock(1, index)
+	})
+}
+
+// view returns the part of s that derive selects, if its bounds are within s.
+func view[T any](s []T, derive func(element *Layout) (*Layout, error)) (Buffer, error) {
+	whole, err := Slice(s)
+	if err != nil {
+		return Buffer{}, err
+	}
+	// Elements of no size are checked as if they took a byte.
+	unit := whole.Signature.Size()
+	l, err := derive(Basic(unit, 1))
+	if err != nil {
+		return Buffer{}, err
+	}
+	if lb, ub := l.Bounds(); lb < 0 || ub/unit > len(s) {
+		return Buffer{}, fault.Arg.Errorf("the view spans elements %d to %d of a slice of length %d", lb/unit, ub/unit-1, len(s))
+	}
+	if whole.Size == 0 {
+		return whole, nil
+	}
+	return l.place(whole.Base, whole.Signature), nil
+}
+
+// Bytes returns the memory of a contiguous buffer.
+func (b Buffer) Bytes() []byte { return unsafe.Slice((*byte)(b.Base), b.Size) }
+
+// Pack fills dst with the packed bytes from offset on, which is at most b.Size.
+// Like copy, it stops at the end of either.
+func (b Buffer) Pack(dst []byte, offset int) {
+	if b.Layout == nil {
+		copy(dst, b.Bytes()[offset:])
+	} else {
+		b.Layout.Pack(dst[:min(len(dst), b.Size-offset)], b.Base, offset)
+	}
+}
+
+// Unpack stores src as the packed bytes from offset on, which is at most b.Size.
+// Like copy, it stops at the end of either.
+func (b Buffer) Unpack(offset int, src []byte) {
+	if b.Layout == nil {
+		copy(b.Bytes()[offset:], src)
+	} else {
+		b.Layout.Unpack(b.Base, offset, src[:min(len(src), b.Size-offset)])
+	}
+}
+
+// Copy copies packed bytes from src to dst, as many as the smaller holds.
+func Copy(dst, src Buffer) {
+	switch {
+	case src.Layout == nil:
+		dst.Unpack(0, src.Bytes())
+	case dst.Layout == nil:
+		src.Pack(dst.Bytes(), 0)
+	default:
+		copyStaged(dst, src)
+	}
+}
+
+func copyStaged(dst, src Buffer) {
+	var stage [4096]byte
+	for offset, size := 0, min(dst.Size, src.Size); offset < size; offset += len(stage) {
+		chunk := stage[:min(len(stage), size-offset)]
+		src.Pack(chunk, offset)
+		dst.Unpack(offset, chunk)
+	}
+}
