@@ -1,0 +1,230 @@
+package pmi
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"hash/fnv"
+	"net/url"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	// chunkSize keeps a put within the 1,024 bytes that Slurm reads at once.
+	chunkSize = 700
+	// abortPatience is how long an abort waits for a launcher that may be cut off.
+	abortPatience = 5 * time.Second
+)
+
+// A launcherKind is what a client knows about the server that it talks to.
+type launcherKind int32
+
+const (
+	foreign launcherKind = iota // plain PMI-1, as from Slurm
+	hydra                       // plain PMI-1 with spawn
+	mpiexec                     // Methane's launcher
+	spawner                     // the process that spawned this job, which may exit first
+)
+
+// A client is the link to a launcher that speaks PMI-1.
+type client struct {
+	fd      int
+	spawned bool
+
+	// Set by the first open.
+	self    identity
+	conn    *conn
+	kvsname string
+	server  atomic.Int32 // a launcherKind
+
+	mu        sync.Mutex
+	snapshot  map[string]string // the spawner's values, kept against its exit
+	children  map[int]chan<- error
+	lastChild int
+}
+
+func (c *client) kind() launcherKind { return launcherKind(c.server.Load()) }
+
+func (c *client) native() bool { return c.kind() == mpiexec || c.kind() == spawner }
+
+func (c *client) open(ctx context.Context) (identity, error) {
+	if c.conn == nil {
+		conn, err := newConn(c.fd, c.notified, c.orphaned)
+		if err != nil {
+			return identity{}, err
+		}
+		c.conn, c.snapshot, c.children = conn, map[string]string{}, map[int]chan<- error{}
+	} else if c.kvsname != "" && !c.native() {
+		return identity{}, errors.New("this launcher lets a process join only once: keep one session open, or use Methane's mpiexec")
+	}
+	if err := c.conn.start(); err != nil {
+		return identity{}, err
+	}
+	if err := c.greet(ctx); err != nil {
+		c.conn.stop()
+		return identity{}, err
+	}
+	return c.self, nil
+}
+
+// greet learns who this rank is: in one exchange from Methane's server, and in
+// several from another.
+func (c *client) greet(ctx context.Context) error {
+	hello, err := c.conn.call(ctx, "cmd=init pmi_version=1 pmi_subversion=1", "response_to_init")
+	if err != nil {
+		return err
+	}
+	if role := hello["methane"]; role != "" {
+		kind := mpiexec
+		if role == "spawner" {
+			kind = spawner
+		}
+		c.server.Store(int32(kind))
+		c.kvsname, c.self.localSize, c.self.parent = hello["kvsname"], hello.number("local"), hello.text("parent")
+		return nil
+	}
+
+	c.conn.paced = true
+	if os.Getenv("MPI_LOCALNRANKS") != "" {
+		c.server.Store(int32(hydra))
+	}
+	reply, err := c.conn.call(ctx, "cmd=get_my_kvsname", "my_kvsname")
+	if err != nil {
+		return err
+	}
+	c.kvsname = reply["kvsname"]
+	// A launcher need not publish a mapping; localSize then stays 0.
+	if mapping, err := c.getRaw(ctx, mappingKey); err == nil {
+		c.self.localSize = localSize(mapping, c.self.rank, c.self.size)
+	}
+	if c.spawned {
+		port, err := c.getRaw(ctx, parentKey)
+		if err != nil {
+			return fmt.Errorf("ask for the parent's port: %w", err)
+		}
+		c.self.parent, err = url.QueryUnescape(port)
+		return err
+	}
+	return nil
+}
+
+// notified handles a message that answers no request.
+func (c *client) notified(m message) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	switch m["cmd"] {
+	case "entry":
+		c.snapshot[m["key"]] = m["value"]
+	case "spawn_ended":
+		select {
+		case c.children[m.number("id")] <- errors.New(m.text("msg")):
+		default: // released
+		}
+	}
+}
+
+// orphaned ends a rank whose mpiexec has died. The kernel does that to the
+// rank's process group, but a wrapper may have moved this process out of it.
+func (c *client) orphaned() {
+	if c.kind() == mpiexec {
+		_ = unix.Kill(os.Getpid(), unix.SIGKILL) // a process may always signal itself
+	}
+}
+
+// chunkKey names one piece of a value, within PMI-1's 64 bytes.
+func chunkKey(name entry, chunk int) string {
+	h := fnv.New64a()
+	h.Write([]byte(name.key))
+	return fmt.Sprintf("m%d-%d-%x-%d", name.join, name.rank, h.Sum64(), chunk)
+}
+
+// put stores a value in chunks, each of which starts with the number that follow.
+func (c *client) put(name entry, value string) error {
+	chunks := slices.Collect(slices.Chunk([]byte(escape(value)), chunkSize))
+	if len(chunks) == 0 {
+		chunks = [][]byte{nil}
+	}
+	for i, chunk := range chunks {
+		request := fmt.Sprintf("cmd=put kvsname=%s key=%s value=%d:%s", c.kvsname, chunkKey(name, i), len(chunks)-1-i, chunk)
+		if _, err := c.conn.call(context.Background(), request, "put_result"); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *client) get(name entry) (string, error) {
+	var value strings.Builder
+	for i := range 3*MaxValue/chunkSize + 1 {
+		raw, err := c.getRaw(context.Background(), chunkKey(name, i))
+		if err != nil {
+			return "", err
+		}
+		following, chunk, _ := strings.Cut(raw, ":")
+		value.WriteString(chunk)
+		if following == "0" {
+			return url.QueryUnescape(value.String())
+		}
+	}
+	return "", errors.New("the value has no end")
+}
+
+func (c *client) getRaw(ctx context.Context, key string) (string, error) {
+	if c.kind() == spawner {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		value, ok := c.snapshot[key]
+		if !ok {
+			return "", errNoKey
+		}
+		return value, nil
+	}
+	reply, err := c.conn.call(ctx, "cmd=get kvsname="+c.kvsname+" key="+key, "get_result")
+	return reply["value"], err
+}
+
+func (c *client) barrier(ctx context.Context) error {
+	request := "cmd=barrier_in"
+	if c.kind() == spawner {
+		request += " snapshot=1"
+	}
+	_, err := c.conn.call(ctx, request, "barrier_out")
+	return err
+}
+
+// abort waits to be killed, so that no peer sees this rank die, and fails in
+// turn, before the launcher knows the cause.
+func (c *client) abort(code int, message string) {
+	request := "cmd=abort exitcode=" + strconv.Itoa(code)
+	if !c.native() {
+		printAbort(message)
+		_ = c.conn.send(request) // if the launcher is gone there is no job to end
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), abortPatience)
+	defer cancel()
+	request += " message=" + escape(message[:min(len(message), MaxLine/4)])
+	if _, err := c.conn.call(ctx, request, "abort_ack"); err != nil {
+		if errors.Is(err, errLeft) {
+			return // sent, though after finalize nothing reads the answer
+		}
+		printAbort(message)
+	}
+}
+
+func (c *client) finalize() error {
+	defer c.conn.stop()
+	_, err := c.conn.call(context.Background(), "cmd=finalize", "finalize_ack")
+	if c.kind() == spawner && errors.Is(err, errLost) {
+		return nil
+	}
+	return err
+}

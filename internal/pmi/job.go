@@ -1,0 +1,183 @@
+// Package pmi connects the ranks of a job to their launcher, through which
+// they learn who they are and exchange addresses. It holds both ends of the
+// PMI-1 protocol, and a PMIx client when built with the tag pmix.
+package pmi
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"sync"
+	"sync/atomic"
+)
+
+// A Job is one rank's view of the processes that were started with it.
+// Its methods are safe from any goroutine.
+type Job interface {
+	Rank() int
+	Size() int
+	// LocalSize is the number of the job's ranks on this host, or 0 if the
+	// launcher does not say.
+	LocalSize() int
+	// Put publishes a value of up to MaxValue bytes. Keys are scoped to this
+	// Join and this rank.
+	Put(key, value string) error
+	// Barrier waits for every rank. It fails if one has exited without entering.
+	Barrier(ctx context.Context) error
+	// Get returns what rank put before a barrier.
+	Get(rank int, key string) (string, error)
+	// Abort asks the launcher to end the job and to print message, which goes to
+	// standard error if the launcher cannot. The caller exits afterwards.
+	Abort(code int, message string)
+	// Parent is the port that was given to Spawn, or "" if the job was not spawned.
+	Parent() string
+	// Leave ends this Join. The process's last Leave finalizes PMI.
+	Leave() error
+}
+
+// MaxValue is the length of the longest value that Put accepts.
+const MaxValue = 64 << 10
+
+var errLeft = errors.New("pmi: this rank has left the job")
+
+// An identity is what a launcher tells a rank about itself.
+type identity struct {
+	rank, size, localSize int
+	parent                string
+}
+
+// A link is a rank's connection to one kind of launcher.
+type link interface {
+	open(ctx context.Context) (identity, error)
+	put(name entry, value string) error
+	barrier(ctx context.Context) error
+	get(name entry) (string, error)
+	abort(code int, message string)
+	finalize() error
+}
+
+// An entry names a published value.
+type entry struct {
+	join, rank int
+	key        string
+}
+
+// A process counts the Joins that share a link.
+type process struct {
+	link link
+
+	mu          sync.Mutex
+	self        identity
+	joins, live int
+}
+
+// Join joins the job that this process was started in. The n-th Join pairs
+// with the n-th on the other ranks. Without a launcher the job has one rank.
+func Join(ctx context.Context) (Job, error) {
+	switch {
+	case errLauncher != nil:
+		return nil, errLauncher
+	case thisProcess.link == nil:
+		return Local(1)[0], nil
+	}
+	return thisProcess.join(ctx)
+}
+
+func (p *process) join(ctx context.Context) (Job, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.live == 0 {
+		self, err := p.link.open(ctx)
+		if err != nil {
+			return nil, fmt.Errorf("pmi: join the job: %w", err)
+		}
+		p.self = self
+	}
+	p.joins++
+	p.live++
+	return &member{identity: p.self, process: p, join: p.joins}, nil
+}
+
+// A member is the Job that one Join returns.
+type member struct {
+	identity
+	process *process
+	join    int
+	left    atomic.Bool
+}
+
+func (m *member) Rank() int      { return m.rank }
+func (m *member) Size() int      { return m.size }
+func (m *member) LocalSize() int { return m.localSize }
+func (m *member) Parent() string { return m.parent }
+
+func (m *member) Put(key, value string) error {
+	if m.left.Load() {
+		return errLeft
+	}
+	if len(value) > MaxValue {
+		return fmt.Errorf("pmi: put %q: %d bytes is over the limit of %d", key, len(value), MaxValue)
+	}
+	if err := m.process.link.put(entry{m.join, m.rank, key}, value); err != nil {
+		return fmt.Errorf("pmi: put %q: %w", key, err)
+	}
+	return nil
+}
+
+func (m *member) Barrier(ctx context.Context) error {
+	if m.left.Load() {
+		return errLeft
+	}
+	if err := m.process.link.barrier(ctx); err != nil {
+		return fmt.Errorf("pmi: barrier: %w", err)
+	}
+	return nil
+}
+
+func (m *member) Get(rank int, key string) (string, error) {
+	if m.left.Load() {
+		return "", errLeft
+	}
+	if rank < 0 || rank >= m.size {
+		return "", fmt.Errorf("pmi: get %q of rank %d: the job has %d ranks", key, rank, m.size)
+	}
+	value, err := m.process.link.get(entry{m.join, rank, key})
+	if err != nil {
+		return "", fmt.Errorf("pmi: get %q of rank %d: %w", key, rank, err)
+	}
+	return value, nil
+}
+
+func (m *member) Abort(code int, message string) {
+	m.process.link.abort(FailureCode(code), message)
+}
+
+func (m *member) Leave() error {
+	if m.left.Swap(true) {
+		return nil
+	}
+	p := m.process
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.live--; p.live > 0 {
+		return nil
+	}
+	if err := p.link.finalize(); err != nil {
+		return fmt.Errorf("pmi: finalize: %w", err)
+	}
+	return nil
+}
+
+// FailureCode returns the exit status that stands for code, which is never 0.
+func FailureCode(code int) int {
+	return max(code&0xff, 1)
+}
+
+// printAbort shows the message of an abort that no launcher will show.
+func printAbort(message string) {
+	if message != "" {
+		fmt.Fprintln(os.Stderr, strings.TrimRight(message, "\n"))
+	}
+}

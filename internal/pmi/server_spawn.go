@@ -1,0 +1,129 @@
+package pmi
+
+import (
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+)
+
+// maxSpawn bounds the bytes of one spawn request.
+const maxSpawn = 32 << 20
+
+// A spawnRequest gathers the blocks of a spawn, one for each program.
+type spawnRequest struct {
+	size  int
+	block message
+	cmds  []Cmd
+	port  string
+}
+
+// continueSpawn takes one line of a spawn request, and starts the job after the last.
+func (s *Server) continueSpawn(rank int, line string) error {
+	state := &s.ranks[rank]
+	if state.spawn == nil {
+		state.spawn = &spawnRequest{block: message{}}
+	}
+	r := state.spawn
+	if r.size += len(line); r.size > maxSpawn {
+		return fmt.Errorf("a spawn request is longer than %d bytes", maxSpawn)
+	}
+	if strings.TrimSpace(line) != "endcmd" {
+		key, value, _ := strings.Cut(line, "=")
+		r.block[key] = value
+		return nil
+	}
+	block := r.block
+	r.block = message{}
+	if err := r.add(block); err != nil {
+		return fmt.Errorf("bad spawn request: %w", err)
+	}
+	if len(r.cmds) >= block.number("totspawns") {
+		state.spawn = nil
+		s.startChild(rank, block["id"], r)
+	}
+	return nil
+}
+
+// add appends the program that a block describes.
+func (r *spawnRequest) add(block message) error {
+	field := func(key string) string { return block[key] }
+	if block["id"] != "" {
+		field = block.text
+	}
+	args, preputs, infos := block.number("argcnt"), block.number("preput_num"), block.number("info_num")
+	if max(args, preputs, infos) > len(block) {
+		return errors.New("it counts more fields than it has")
+	}
+	cmd := Cmd{Path: field("execname"), N: block.number("nprocs")}
+	if block["id"] != "" {
+		cmd.Env = []string{}
+	}
+	for i := range args {
+		cmd.Args = append(cmd.Args, field("arg"+strconv.Itoa(i+1)))
+	}
+	for i := range preputs {
+		if field("preput_key_"+strconv.Itoa(i)) == parentKey {
+			r.port = field("preput_val_" + strconv.Itoa(i))
+		}
+	}
+	for i := range infos {
+		switch value := field("info_val_" + strconv.Itoa(i)); field("info_key_" + strconv.Itoa(i)) {
+		case "wdir":
+			cmd.Dir = value
+		case "host", "hosts":
+			cmd.Hosts = append(cmd.Hosts, strings.Split(value, ",")...)
+		case "env":
+			cmd.Env = append(cmd.Env, value)
+		}
+	}
+	r.cmds = append(r.cmds, cmd)
+	return nil
+}
+
+// startChild starts a job. With an id, the rank can follow and end it.
+func (s *Server) startChild(rank int, id string, r *spawnRequest) {
+	tag := ""
+	if id != "" {
+		tag = " id=" + escape(id)
+	}
+	started := func(err error) {
+		result := "rc=0"
+		if err != nil {
+			result = refusal(err)
+		}
+		s.launcher.Reply(rank, "cmd=spawn_result"+tag+" "+result+"\n")
+	}
+	ended := func(why error) {
+		s.mu.Lock()
+		followed := s.ranks[rank].children[id] != nil
+		s.mu.Unlock()
+		if followed {
+			s.launcher.Reply(rank, "cmd=spawn_ended"+tag+" msg="+escape(why.Error())+"\n")
+		}
+	}
+
+	// Holding the lock keeps ended from running before the child is recorded.
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	kill := s.launcher.Spawn(rank, r.cmds, r.port, started, ended)
+	if state := &s.ranks[rank]; id != "" {
+		if state.children == nil {
+			state.children = map[string]func(){}
+		}
+		state.children[id] = kill
+	}
+}
+
+// dropChild forgets a job that rank spawned, and ends it if asked.
+func (s *Server) dropChild(rank int, id string, end bool) {
+	s.mu.Lock()
+	kill := s.ranks[rank].children[id]
+	if !end {
+		delete(s.ranks[rank].children, id)
+	}
+	s.mu.Unlock()
+	if end && kill != nil {
+		kill()
+	}
+}
