@@ -108,22 +108,38 @@ func (b Buffer) Bytes() []byte { return unsafe.Slice((*byte)(b.Base), b.Size) }
 
 // Pack fills dst with the packed bytes from offset on, which is at most b.Size.
 // Like copy, it stops at the end of either.
-func (b Buffer) Pack(dst []byte, offset int) {
-	if b.Layout == nil {
-		copy(dst, b.Bytes()[offset:])
-	} else {
-		b.Layout.Pack(dst[:min(len(dst), b.Size-offset)], b.Base, offset)
-	}
-}
+func (b Buffer) Pack(dst []byte, offset int) { b.pack(dst, offset, packLayout) }
 
 // Unpack stores src as the packed bytes from offset on, which is at most b.Size.
 // Like copy, it stops at the end of either.
-func (b Buffer) Unpack(offset int, src []byte) {
+func (b Buffer) Unpack(offset int, src []byte) { b.unpack(offset, src, unpackLayout) }
+
+// pack and unpack take the noncontiguous case as a parameter because the
+// inliner counts a call to one as cheap. Named outright, it would keep the
+// contiguous case from becoming a bare copy in the caller.
+
+func (b Buffer) pack(dst []byte, offset int, gather func(Buffer, []byte, int)) {
+	if b.Layout == nil {
+		copy(dst, b.Bytes()[offset:])
+	} else {
+		gather(b, dst, offset)
+	}
+}
+
+func (b Buffer) unpack(offset int, src []byte, scatter func(Buffer, []byte, int)) {
 	if b.Layout == nil {
 		copy(b.Bytes()[offset:], src)
 	} else {
-		b.Layout.Unpack(b.Base, offset, src[:min(len(src), b.Size-offset)])
+		scatter(b, src, offset)
 	}
+}
+
+func packLayout(b Buffer, dst []byte, offset int) {
+	b.Layout.Pack(dst[:min(len(dst), b.Size-offset)], b.Base, offset)
+}
+
+func unpackLayout(b Buffer, src []byte, offset int) {
+	b.Layout.Unpack(b.Base, offset, src[:min(len(src), b.Size-offset)])
 }
 
 // Copy copies packed bytes from src to dst, as many as the smaller holds.

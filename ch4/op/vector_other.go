@@ -1,3 +1,5 @@
+//go:build !amd64
+
 package op
 
 import "github.com/methane/methane/ch4/datatype"
