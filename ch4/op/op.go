@@ -98,43 +98,47 @@ func init() {
 	}
 }
 
-func define(code Code, kind datatype.Kind, plain kernel) {
+func define(code Code, kind datatype.Kind, combine kernel) {
 	predefined[code][kind] = Op{
 		Name:     code.String(),
 		Code:     code,
 		Kind:     kind,
 		Size:     kind.Size(),
 		Commutes: code != Replace && code != NoOp,
-		Combine:  accelerate(code, kind, plain),
+		Combine:  combine,
 	}
 }
 
+func defineVectored(code Code, kind datatype.Kind, around func(vectorKernel) kernel) {
+	define(code, kind, around(vectorFor(code, kind)))
+}
+
 func defineInteger[T integer](kind datatype.Kind) {
-	define(Sum, kind, sum[T])
-	define(Prod, kind, product[T])
-	define(BitAnd, kind, bitAnd[T])
-	define(BitOr, kind, bitOr[T])
-	define(BitXor, kind, bitXor[T])
-	define(And, kind, logicalAnd[T])
-	define(Or, kind, logicalOr[T])
-	define(Xor, kind, logicalXor[T])
+	defineVectored(Sum, kind, sum[T])
+	defineVectored(Prod, kind, product[T])
+	defineVectored(BitAnd, kind, bitAnd[T])
+	defineVectored(BitOr, kind, bitOr[T])
+	defineVectored(BitXor, kind, bitXor[T])
+	defineVectored(And, kind, logicalAnd[T])
+	defineVectored(Or, kind, logicalOr[T])
+	defineVectored(Xor, kind, logicalXor[T])
 	defineOrdered[T](kind)
 }
 
 func defineFloat[T float](kind datatype.Kind) {
-	define(Sum, kind, floatSum[T])
-	define(Prod, kind, floatProduct[T])
+	defineVectored(Sum, kind, floatSum[T])
+	defineVectored(Prod, kind, floatProduct[T])
 	defineOrdered[T](kind)
 }
 
 func defineOrdered[T Real](kind datatype.Kind) {
-	define(Max, kind, maximum[T])
-	define(Min, kind, minimum[T])
+	defineVectored(Max, kind, maximum[T])
+	defineVectored(Min, kind, minimum[T])
 	defineLocations[T](kind)
 }
 
 func defineComplex[T complex64 | complex128](kind, part datatype.Kind) {
 	sumParts := predefined[Sum][part].Combine
 	define(Sum, kind, func(dst, a, b unsafe.Pointer, n int) { sumParts(dst, a, b, 2*n) })
-	define(Prod, kind, product[T])
+	defineVectored(Prod, kind, product[T])
 }

@@ -239,7 +239,7 @@ func TestCombiningAllocatesNothing(t *testing.T) {
 func BenchmarkCombine(b *testing.B) {
 	for _, o := range []*Op{
 		Predefined(Sum, datatype.Float64),
-		{Name: "PlainSum", Kind: datatype.Float64, Size: 8, Combine: floatSum[float64]},
+		{Name: "PlainSum", Kind: datatype.Float64, Size: 8, Combine: floatSum[float64](nil)},
 		Predefined(Max, datatype.Float64),
 		Predefined(Sum, datatype.Int32),
 		Predefined(Prod, datatype.Complex128),
@@ -247,12 +247,13 @@ func BenchmarkCombine(b *testing.B) {
 		User(subtract, false),
 	} {
 		for _, n := range []int{1, 7, 1 << 10, 1 << 17} {
-			x, y := make([]byte, n*o.Size), make([]byte, n*o.Size)
-			copy(x, y) // gives x pages of its own
+			x, y, z := make([]byte, n*o.Size), make([]byte, n*o.Size), make([]byte, n*o.Size)
+			copy(x, z) // gives the operands pages of their own
+			copy(y, z)
 			b.Run(fmt.Sprintf("%s/%v/%d", o.Name, o.Kind, n), func(b *testing.B) {
 				b.SetBytes(int64(len(x)))
-				for b.Loop() {
-					o.Combine(address(y), address(x), address(y), n)
+				for range b.N {
+					o.Combine(address(z), address(x), address(y), n)
 				}
 			})
 		}

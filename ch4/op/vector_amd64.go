@@ -1,19 +1,12 @@
 package op
 
 import (
-	"unsafe"
-
 	"golang.org/x/sys/cpu"
 
 	"github.com/methane/methane/ch4/datatype"
 )
 
 //go:generate go run -C ../asmgen ./reduce -pkg op -out ../op/avx2_amd64.s -stubs ../op/avx2_amd64.go
-
-// A vectorKernel combines as many whole vectors as there are in bytes.
-type vectorKernel func(dst, a, b *byte, bytes int)
-
-const vectorBytes = 32
 
 // everyInteger lists kernels that do not depend on sign, by kind.
 func everyInteger(k8, k16, k32, k64 vectorKernel, floats ...vectorKernel) []vectorKernel {
@@ -40,22 +33,10 @@ var avx2 = [NoOp + 1][]vectorKernel{
 	Xor:    everyInteger(xor8AVX2, xor16AVX2, xor32AVX2, xor64AVX2),
 }
 
-// accelerate returns a kernel with plain's results that uses AVX2 where it can.
-func accelerate(code Code, kind datatype.Kind, plain kernel) kernel {
+// vectorFor returns the kernel that this processor can run, or nil.
+func vectorFor(code Code, kind datatype.Kind) vectorKernel {
 	if !cpu.X86.HasAVX2 || int(kind) >= len(avx2[code]) {
-		return plain
+		return nil
 	}
-	vector, size := avx2[code][kind], kind.Size()
-	lanes := vectorBytes / size
-	return func(dst, a, b unsafe.Pointer, n int) {
-		if n < lanes {
-			plain(dst, a, b, n)
-			return
-		}
-		vector((*byte)(dst), (*byte)(a), (*byte)(b), n*size)
-		if rest := n & (lanes - 1); rest > 0 {
-			done := (n - rest) * size
-			plain(unsafe.Add(dst, done), unsafe.Add(a, done), unsafe.Add(b, done), rest)
-		}
-	}
+	return avx2[code][kind]
 }

@@ -4,5 +4,5 @@ package op
 
 import "github.com/methane/methane/ch4/datatype"
 
-// accelerate returns plain, there being no vector kernels for this architecture.
-func accelerate(_ Code, _ datatype.Kind, plain kernel) kernel { return plain }
+// vectorFor returns nil: this architecture has no vector kernels.
+func vectorFor(Code, datatype.Kind) vectorKernel { return nil }
