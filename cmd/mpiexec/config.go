@@ -1,0 +1,221 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/google/shlex"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/methane/methane/internal/launch"
+	"github.com/methane/methane/internal/launch/hosts"
+)
+
+// maxFile is the size of the largest host or config file.
+const maxFile = 16 << 20
+
+// A config is what the command line and the config file ask for.
+type config struct {
+	programs   []program
+	configFile string
+	hostFile   string
+	hosts      []hosts.Entry
+	perHost    int
+	byNode     bool
+	env        []string
+	launcher   string
+	timeout    time.Duration
+
+	label, bind, keepGoing, version bool
+}
+
+// A program is one group of arguments.
+type program struct {
+	argv  []string
+	n     int // 0 for one rank in each slot
+	hosts []string
+	env   []string
+	dir   string
+}
+
+func (p *program) hasOptions() bool { return p.n != 0 || p.hosts != nil || p.env != nil || p.dir != "" }
+
+// inherit takes from defaults the options that p lacks.
+func (p *program) inherit(defaults program) {
+	p.n, p.dir, p.env = cmp.Or(p.n, defaults.n), cmp.Or(p.dir, defaults.dir), slices.Concat(defaults.env, p.env)
+	if p.hosts == nil {
+		p.hosts = defaults.hosts
+	}
+}
+
+var errNoProgram = errors.New("no program is named (see mpiexec -help)")
+
+func parseArgs(args []string) (*config, error) {
+	c, err := newConfig()
+	if err != nil {
+		return nil, err
+	}
+	loose, err := c.addPrograms(args, false)
+	switch {
+	case err != nil:
+		return nil, err
+	case c.version:
+		return nil, errVersion
+	case c.configFile != "" && len(c.programs) > 0:
+		return nil, errors.New("name the programs either in a config file or on the command line, not in both")
+	case c.configFile != "":
+		name := c.configFile
+		text, err := readText(name)
+		if err == nil {
+			err = c.addConfig(text)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("config file %s: %w", name, err)
+		}
+		for i := range c.programs {
+			c.programs[i].inherit(loose)
+		}
+	case len(c.programs) == 0 || loose.hasOptions():
+		return nil, errNoProgram
+	}
+	return c, nil
+}
+
+// addPrograms reads groups of options, a program and its arguments, separated by
+// colons. It returns the options that are left over with no program after them.
+func (c *config) addPrograms(args []string, inFile bool) (loose program, err error) {
+	for len(args) > 0 {
+		var p program
+		if args, err = parseFlags(newFlagSet(c, &p), args); err != nil || len(args) == 0 {
+			return p, err
+		}
+		switch end := slices.Index(args, ":"); {
+		case end < 0:
+			p.argv, args = args, nil
+		case end > 0:
+			p.argv, args = args[:end], args[end+1:]
+		case inFile && len(args) > 1: // MVAPICH's "-n 2 : program arguments"
+			p.argv, args = args[1:], nil
+		default:
+			return p, errNoProgram
+		}
+		c.programs = append(c.programs, p)
+	}
+	return program{}, nil
+}
+
+// addConfig reads a config file, each line of which is like a command line.
+func (c *config) addConfig(text string) error {
+	c.configFile = ""
+	var joined strings.Builder
+	// The empty last line ends a continued one.
+	for i, line := range strings.Split(text+"\n", "\n") {
+		if strings.HasPrefix(strings.TrimSpace(line), "#") {
+			continue
+		}
+		line, continued := strings.CutSuffix(strings.TrimSpace(line), `\`)
+		joined.WriteString(line + " ")
+		if continued {
+			continue
+		}
+		if err := c.addLine(joined.String()); err != nil {
+			return fmt.Errorf("line %d: %w", i+1, err)
+		}
+		joined.Reset()
+	}
+	if len(c.programs) == 0 {
+		return errNoProgram
+	}
+	return nil
+}
+
+func (c *config) addLine(line string) error {
+	args, err := shlex.Split(line)
+	if err != nil {
+		return err
+	}
+	loose, err := c.addPrograms(args, true)
+	switch {
+	case err != nil:
+		return errors.New(err.Error()) // -help in a file is a mistake, not a request
+	case c.configFile != "":
+		return errors.New("a config file cannot name another")
+	case loose.hasOptions():
+		return errNoProgram
+	}
+	return nil
+}
+
+// readText reads a file as any editor may have saved it, with "\n" ending its lines.
+func readText(name string) (string, error) {
+	f, err := os.Open(name)
+	if err != nil {
+		return "", errors.Unwrap(err)
+	}
+	defer f.Close()
+	data, err := io.ReadAll(io.LimitReader(transform.NewReader(f, unicode.BOMOverride(transform.Nop)), maxFile+1))
+	if err != nil {
+		return "", err
+	}
+	if len(data) > maxFile {
+		return "", fmt.Errorf("it is larger than %d MiB", maxFile>>20)
+	}
+	return strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(data)), nil
+}
+
+// plan returns the hosts that the job may use, and its programs.
+func (c *config) plan(allocation []hosts.Entry, remote func(hosts.Entry) launch.Host) (*hosts.Pool, []launch.Cmd, error) {
+	entries, err := c.jobHosts(allocation)
+	if err != nil {
+		return nil, nil, err
+	}
+	pool := hosts.NewPool(entries, c.perHost, remote)
+	cmds := make([]launch.Cmd, len(c.programs))
+	for i, p := range c.programs {
+		cmd := launch.Cmd{Path: p.argv[0], Args: p.argv[1:], Env: slices.Concat(os.Environ(), c.env, p.env), Hosts: p.hosts, N: p.n}
+		if cmd.Dir, err = filepath.Abs(p.dir); err != nil {
+			return nil, nil, fmt.Errorf("working directory: %w", err)
+		}
+		if cmd.N == 0 {
+			if cmd.N, err = pool.SlotsFor(cmd); err != nil {
+				return nil, nil, err
+			}
+		}
+		cmds[i] = cmd
+	}
+	if c.byNode {
+		pool.Interleave()
+	}
+	return pool, cmds, nil
+}
+
+// jobHosts returns the hosts of the programs that name none.
+func (c *config) jobHosts(allocation []hosts.Entry) ([]hosts.Entry, error) {
+	switch first := &c.programs[0]; {
+	case c.hostFile != "":
+		text, err := readText(c.hostFile)
+		var entries []hosts.Entry
+		if err == nil {
+			entries, err = hosts.ParseFile(text)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("host file %s: %w", c.hostFile, err)
+		}
+		return append(entries, c.hosts...), nil
+	case c.hosts != nil:
+		return c.hosts, nil
+	case first.hosts != nil:
+		list := first.hosts
+		first.hosts = nil
+		return hosts.ParseList(list)
+	}
+	return allocation, nil
+}

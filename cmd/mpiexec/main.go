@@ -1,0 +1,139 @@
+// Mpiexec starts the ranks of an MPI job, on this host or on several.
+//
+//	mpiexec -n 4 ./solver input.dat
+//	mpiexec -f hosts -n 1 ./master : -n 63 ./worker
+//
+// Run it with -help for its options; docs/launching.md is its manual.
+package main
+
+import (
+	"cmp"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"runtime/debug"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/google/shlex"
+
+	"github.com/methane/methane/internal/launch"
+	"github.com/methane/methane/internal/launch/hosts"
+	"github.com/methane/methane/internal/launch/remote"
+)
+
+// Exit codes of mpiexec's own. Otherwise it exits with the job's.
+const (
+	exitUsage   = 2
+	exitTimeout = 124
+)
+
+func main() { os.Exit(mpiexec(os.Args[1:])) }
+
+func mpiexec(args []string) int {
+	if slices.Equal(args, []string{remote.AgentFlag}) {
+		if err := remote.Serve(launch.Local{}, os.Stdin, os.Stdout); err != nil {
+			fmt.Fprintln(os.Stderr, "mpiexec agent:", err)
+			return 1
+		}
+		return 0
+	}
+	code := 0
+	cfg, err := parseArgs(args)
+	if err == nil {
+		code, err = run(cfg)
+	}
+	switch {
+	case errors.Is(err, flag.ErrHelp):
+		fmt.Print(usage)
+	case errors.Is(err, errVersion):
+		fmt.Println("mpiexec (Methane)", version())
+	case err != nil:
+		fmt.Fprintln(os.Stderr, "mpiexec:", err)
+		return exitUsage
+	}
+	return code
+}
+
+func version() string {
+	if info, ok := debug.ReadBuildInfo(); ok {
+		return info.Main.Version
+	}
+	return "(unknown)"
+}
+
+// run runs the job and returns its exit code, or says why it cannot be tried.
+func run(cfg *config) (int, error) {
+	allocation, err := hosts.Allocation()
+	if err != nil {
+		return 0, err
+	}
+	dialer, err := newDialer(cfg.launcher == "slurm" || cfg.launcher == "" && allocation != nil)
+	if err != nil {
+		return 0, err
+	}
+	defer dialer.close()
+	pool, cmds, err := cfg.plan(allocation, dialer.host)
+	if err != nil {
+		return 0, err
+	}
+	stdin, err := rankInput()
+	if err != nil {
+		return 0, err
+	}
+
+	l := launch.New(launch.Options{
+		Stdin:     stdin,
+		Placer:    pool,
+		Label:     cfg.label,
+		Prompts:   isTerminal(os.Stdout),
+		Bind:      cfg.bind,
+		KeepGoing: cfg.keepGoing,
+	})
+	relaySignals(l)
+	if cfg.timeout > 0 {
+		time.AfterFunc(cfg.timeout, func() { l.Kill(exitTimeout, fmt.Sprintf("the job timed out after %v", cfg.timeout)) })
+	}
+	return l.Run(cmds), nil
+}
+
+// A dialer decides how other hosts are reached.
+type dialer struct {
+	slurm bool
+	ssh   []string
+	agent string
+	hosts []*remote.Host
+}
+
+func newDialer(slurm bool) (*dialer, error) {
+	ssh, err := shlex.Split(os.Getenv("METHANE_SSH"))
+	if err != nil {
+		return nil, fmt.Errorf("METHANE_SSH: %w", err)
+	}
+	if len(ssh) == 0 {
+		ssh = []string{"ssh"}
+	}
+	self, _ := os.Executable() // without it, the other hosts look in their PATH
+	return &dialer{slurm: slurm, ssh: ssh, agent: cmp.Or(os.Getenv("METHANE_AGENT"), self, "mpiexec")}, nil
+}
+
+// host is called under the pool's lock.
+func (d *dialer) host(e hosts.Entry) launch.Host {
+	argv := remote.SSH(d.ssh, e.Name, e.User, e.Port, d.agent)
+	if d.slurm {
+		argv = remote.Srun(e.Name, d.agent)
+	}
+	h := remote.NewHost(e.Name, argv)
+	d.hosts = append(d.hosts, h)
+	return h
+}
+
+func (d *dialer) close() {
+	var closing sync.WaitGroup
+	for _, h := range d.hosts {
+		closing.Go(h.Close)
+	}
+	closing.Wait()
+}

@@ -1,0 +1,136 @@
+package launch
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"runtime"
+	"sync"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+// Local is the Host that this process runs on.
+type Local struct{}
+
+// Name returns the host's name.
+func (Local) Name() string { return hostname() }
+
+// Start starts the ranks as children of this process.
+func (Local) Start(order *Order, stdin *os.File, observer Observer) Crew {
+	c := &localCrew{order: order, observer: observer, processes: map[int]*process{}}
+	go c.run(stdin)
+	return c
+}
+
+type localCrew struct {
+	order    *Order
+	observer Observer
+	watchers sync.WaitGroup
+
+	// mu is held while a rank starts, so that no signal can miss it.
+	mu        sync.Mutex
+	processes map[int]*process
+	ending    bool
+}
+
+func (c *localCrew) run(stdin *os.File) {
+	if !c.order.Detached {
+		// Ranks inherit this thread's affinity and die with it. It is never
+		// unlocked, so it ends with the crew.
+		runtime.LockOSThread()
+	}
+	c.observer.Started(c.startAll(stdin))
+	c.watchers.Wait()
+	c.observer.Finished()
+}
+
+func (c *localCrew) startAll(stdin *os.File) *StartError {
+	null, err := os.Open(os.DevNull)
+	if err != nil {
+		return startError(c.order.Ranks[0].Rank, err)
+	}
+	defer null.Close()
+
+	// Every program is looked up first, so that a typing mistake starts nothing.
+	images := map[int]*image{}
+	for _, r := range c.order.Ranks {
+		if images[r.Program] == nil {
+			if images[r.Program], err = newImage(c.order, c.order.Programs[r.Program]); err != nil {
+				return startError(r.Rank, err)
+			}
+		}
+	}
+	bind := func(int, int) error { return nil }
+	if c.order.Bind {
+		bind = newBinder()
+	}
+	for i, r := range c.order.Ranks {
+		input := null
+		if r.Rank == 0 && stdin != nil {
+			input = stdin
+		}
+		if err := bind(i, len(c.order.Ranks)); err != nil {
+			return startError(r.Rank, fmt.Errorf("bind to cores: %w", err))
+		}
+		if err := c.start(r.Rank, images[r.Program].forRank(r.Rank, i), input); err != nil {
+			return startError(r.Rank, err)
+		}
+	}
+	return nil
+}
+
+func (c *localCrew) start(rank int, img image, stdin *os.File) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.ending {
+		return errors.New("the job is ending")
+	}
+	p, err := startProcess(img, stdin, c.order.Detached)
+	if err != nil {
+		return err
+	}
+	c.processes[rank] = p
+	c.watchers.Go(func() { p.watch(rank, c.observer, c.order.Prompts) })
+	return nil
+}
+
+func startError(rank int, err error) *StartError {
+	code := 126
+	if errors.Is(err, fs.ErrNotExist) {
+		code = 127
+	}
+	return &StartError{code, fmt.Sprintf("cannot start rank %d on %s: %v", rank, hostname(), err)}
+}
+
+func (c *localCrew) Reply(rank int, lines string) {
+	c.mu.Lock()
+	p := c.processes[rank]
+	c.mu.Unlock()
+	if p != nil {
+		_, _ = p.socket.WriteString(lines) // a rank that is gone is reported by its exit
+	}
+}
+
+func (c *localCrew) Halt() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.ending = true
+	for _, p := range c.processes {
+		p.halt()
+	}
+}
+
+func (c *localCrew) Signal(sig syscall.Signal) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	switch sig {
+	case unix.SIGKILL, unix.SIGINT, unix.SIGTERM, unix.SIGHUP, unix.SIGQUIT:
+		c.ending = true
+	}
+	for _, p := range c.processes {
+		p.signal(sig)
+	}
+}

@@ -1,0 +1,200 @@
+package launch
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// One death makes other ranks fail, and their news can overtake it. So the
+// first failure halts every rank, which notes those that are dying already,
+// and only then kills them. Of the failures that were not the launcher's own
+// doing, the most abrupt is the cause, and it is printed after the job's output.
+
+// lastWords is how long ranks may go on after one has failed outside MPI. It
+// lets rank 0 print the usage message that all of them are about to exit for.
+const lastWords = 500 * time.Millisecond
+
+// A failureKind orders failures by how likely each is to have caused the others.
+type failureKind int
+
+const (
+	abort       failureKind = iota + 1
+	desertion               // an exit while joined
+	crash                   // a signal, or a lost host
+	unstartable             // a rank could not be started
+	errorExit               // a nonzero exit while not joined, which no peer can have provoked
+)
+
+type failure struct {
+	kind     failureKind
+	code     int
+	text     string
+	verbatim bool // text is the rank's own
+}
+
+// A verdict is what has gone wrong with a job.
+type verdict struct {
+	cause   failure
+	printed map[string]bool
+	aborted map[int]bool // by rank
+}
+
+func (j *job) Exited(rank int, exit Exit) {
+	f := judge(exit, j.server.Joined(rank))
+	if exit.Lost == "" {
+		f.text = j.describe(rank, exit.PID) + " " + f.text
+	}
+	j.mu.Lock()
+	announced := j.aborted[rank]
+	j.mu.Unlock()
+	if f.kind != 0 && !exit.Halted && !announced {
+		j.fail(f)
+	}
+	j.tellSpawner(f.text)
+	j.server.Exited(rank, errors.New(f.text))
+}
+
+// judge describes an exit. The kind is 0 if it is no failure.
+func judge(exit Exit, joined bool) failure {
+	switch {
+	case exit.Lost != "":
+		return failure{kind: crash, code: 1, text: exit.Lost}
+	case exit.Signal != 0:
+		name := cmp.Or(unix.SignalName(exit.Signal), exit.Signal.String())
+		return failure{kind: crash, code: 128 + int(exit.Signal), text: "was killed by " + name}
+	case joined && exit.Code == 0:
+		return failure{kind: desertion, code: 1, text: "exited without finalizing MPI"}
+	}
+	f := failure{code: exit.Code, text: fmt.Sprintf("exited with code %d", exit.Code)}
+	if joined {
+		f.kind = desertion
+	} else if exit.Code != 0 {
+		f.kind = errorExit
+	}
+	return f
+}
+
+func (j *job) Abort(rank, code int, message string) (killed bool) {
+	f := failure{kind: abort, code: code, text: message, verbatim: true}
+	if message == "" {
+		f.text, f.verbatim = fmt.Sprintf("%s aborted the job with code %d", j.describe(rank, 0), code), false
+	}
+	j.mu.Lock()
+	j.aborted[rank] = true
+	j.mu.Unlock()
+	counted := j.fail(f)
+	j.tellSpawner(f.text)
+	return counted && !j.launcher.detached
+}
+
+func (j *job) tellSpawner(text string) {
+	if j.spawned() {
+		j.firstEnd.Do(func() { j.ended(errors.New(text)) })
+	}
+}
+
+// fail records a failure and ends the job as that requires. It reports false if
+// the job was being ended from outside.
+func (j *job) fail(f failure) bool {
+	l := j.launcher
+	j.mu.Lock()
+	if j.dismissed {
+		j.mu.Unlock()
+		return false
+	}
+	first := j.cause.kind == 0
+	// An exit code from outside MPI is the cause only if it came first.
+	if first || f.kind > j.cause.kind && f.kind != errorExit && len(j.printed) == 0 {
+		j.cause = f
+	}
+	l.noteFailure(j)
+	goingOn := l.options.KeepGoing && !j.ending
+	survivable := goingOn && f.kind != abort && f.kind != unstartable
+	j.ending = j.ending || !survivable
+	// The report waits for the job's end, unless the job goes on, or has gone on
+	// past an earlier failure, or may outlive this process.
+	now := (survivable || goingOn && !first || l.detached && first) && j.claim(f)
+	j.mu.Unlock()
+
+	if now {
+		j.print(f)
+	}
+	switch {
+	case survivable:
+	case f.kind == errorExit:
+		time.AfterFunc(lastWords, j.kill)
+	default:
+		j.kill()
+	}
+	return true
+}
+
+// claim reports whether f is yet to be printed. The caller holds j.mu.
+func (j *job) claim(f failure) bool {
+	if f.kind == 0 || j.printed[f.text] {
+		return false
+	}
+	j.printed[f.text] = true
+	return true
+}
+
+// report prints the cause of a finished job's failure.
+func (j *job) report() {
+	j.mu.Lock()
+	cause := j.cause
+	due := j.claim(cause)
+	j.mu.Unlock()
+	if due {
+		j.print(cause)
+	}
+}
+
+func (j *job) print(f failure) {
+	if f.verbatim {
+		j.launcher.say(f.text)
+	} else {
+		j.launcher.say(j.launcher.name + ": " + f.text)
+	}
+}
+
+// dismiss says that the job is being ended from outside.
+func (j *job) dismiss() {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.dismissed, j.ending = true, true
+}
+
+// cancel ends a job that its spawner no longer wants.
+func (j *job) cancel() {
+	j.dismiss()
+	j.kill()
+}
+
+// kill halts and then kills every rank. It waits for no other host.
+func (j *job) kill() {
+	j.mu.Lock()
+	crews, again := j.crews, j.killed
+	j.ending, j.killed = true, true
+	j.mu.Unlock()
+	if again {
+		return
+	}
+	haltAndKill := func() {
+		var halting sync.WaitGroup
+		for _, crew := range crews {
+			halting.Go(crew.Halt)
+		}
+		halting.Wait()
+		j.signal(unix.SIGKILL)
+	}
+	if j.launcher.detached { // this process may exit as soon as we return
+		haltAndKill()
+	} else {
+		go haltAndKill()
+	}
+}

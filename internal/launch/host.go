@@ -1,0 +1,156 @@
+// Package launch starts the ranks of a job, serves them PMI, and sees them to
+// their end. It is the core of mpiexec, and of a spawn that has no launcher to ask.
+//
+// A [Launcher] runs jobs. A job gives each [Host] an [Order], gets a [Crew] to
+// steer that host's ranks with, and follows them as their [Observer].
+package launch
+
+import (
+	"fmt"
+	"os"
+	"strings"
+	"sync"
+	"syscall"
+
+	"github.com/methane/methane/internal/pmi"
+)
+
+// A Cmd is one program of a job: N ranks of Path, on Hosts if any are named.
+type Cmd = pmi.Cmd
+
+// A Host is a machine that runs ranks.
+type Host interface {
+	Name() string
+	// Start carries out an order in the background. Rank 0, if it is in the
+	// order, reads stdin, which may be nil.
+	Start(order *Order, stdin *os.File, observer Observer) Crew
+}
+
+// An Order is one host's share of a job.
+type Order struct {
+	Size     int   // of the whole job
+	Programs []Cmd // with complete environments
+	Ranks    []Rank
+	Spawned  bool
+	Bind     bool // give each rank its own share of the cores
+	Prompts  bool // forward an unfinished line when the rank pauses
+	// Detached ranks may outlive this process, and write straight to its output.
+	Detached bool
+}
+
+// A Rank is a process to start.
+type Rank struct {
+	Rank    int
+	Program int // index in Order.Programs
+}
+
+// A Crew is the ranks that one order started.
+type Crew interface {
+	// Reply sends PMI lines to a rank.
+	Reply(rank int, lines string)
+	// Halt stops the ranks where they stand, in preparation for SIGKILL. It
+	// returns when they are stopped, or when the host has had its chance.
+	Halt()
+	// Signal signals the ranks. After SIGKILL the crew finishes promptly.
+	Signal(sig syscall.Signal)
+}
+
+// An Observer follows a crew. A rank's requests come in order, and those it
+// sent before it exited come before Exited.
+type Observer interface {
+	// Started is called once, when every rank runs or one could not be started.
+	Started(failure *StartError)
+	Request(rank int, line string)
+	// Output delivers whole lines, unless a line is very long or never ends.
+	// The data is valid only during the call.
+	Output(rank int, stream Stream, data []byte)
+	Exited(rank int, exit Exit)
+	// Finished is the last call.
+	Finished()
+}
+
+// A Stream is one of a rank's two outputs.
+type Stream int
+
+// The streams.
+const (
+	Stdout Stream = iota
+	Stderr
+)
+
+// An Exit says how a rank ended.
+type Exit struct {
+	PID    int
+	Code   int
+	Signal syscall.Signal // if it was killed
+	Halted bool           // it was alive when its crew was halted
+	Lost   string         // why nothing more is known of it
+}
+
+// A StartError says why a rank could not be started.
+type StartError struct {
+	Code   int // an exit code, as a shell would choose it
+	Reason string
+}
+
+func (e *StartError) Error() string { return e.Reason }
+
+// A Seat is where one rank runs, and what.
+type Seat struct {
+	Host    Host
+	Program int
+}
+
+// A Placer chooses hosts. It must be safe for concurrent use.
+type Placer interface {
+	// Place seats a job's ranks in order. spawner is nil for the first job.
+	Place(cmds []Cmd, spawner Host) ([]Seat, error)
+	// Vacate takes back the seats of a job that has ended.
+	Vacate(seats []Seat)
+	// Slots is how many ranks the hosts have room for.
+	Slots() int
+}
+
+var hostname = sync.OnceValue(func() string {
+	name, err := os.Hostname()
+	if err != nil || name == "" {
+		return "localhost"
+	}
+	return name
+})
+
+// IsLocal reports whether name is this host. It asks no resolver.
+func IsLocal(name string) bool {
+	name, self := strings.ToLower(name), strings.ToLower(hostname())
+	return name == "localhost" || name == "127.0.0.1" || name == "::1" ||
+		name == self || strings.HasPrefix(self, name+".") || strings.HasPrefix(name, self+".")
+}
+
+// onlyLocal is the Placer that has no other host to offer.
+type onlyLocal struct{}
+
+func (onlyLocal) Vacate([]Seat) {}
+func (onlyLocal) Slots() int    { return 0 }
+
+func (onlyLocal) Place(cmds []Cmd, _ Host) ([]Seat, error) {
+	var seats []Seat
+	for i, cmd := range cmds {
+		if name := remoteHost(cmd); name != "" {
+			return nil, fmt.Errorf("cannot reach host %q: to spawn on other hosts, start the program with Methane's mpiexec", name)
+		}
+		for range cmd.N {
+			seats = append(seats, Seat{Local{}, i})
+		}
+	}
+	return seats, nil
+}
+
+// remoteHost returns the first of a command's hosts that is not this one, or "".
+func remoteHost(cmd Cmd) string {
+	for _, entry := range cmd.Hosts {
+		if name, _, _ := strings.Cut(entry, ":"); !IsLocal(name) && !IsLocal(entry) {
+			return entry
+		}
+	}
+	return ""
+}

@@ -1,0 +1,99 @@
+package launch
+
+import (
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/methane/methane/internal/host"
+	"github.com/methane/methane/internal/pmi"
+)
+
+// chosenProcsVar repeats a GOMAXPROCS that a launcher chose, which tells it
+// from one that the user set when the rank's environment is passed on.
+const chosenProcsVar = "METHANE_GOMAXPROCS"
+
+// An image is everything that exec needs.
+type image struct {
+	path, dir string
+	argv, env []string
+}
+
+// newImage prepares a program for this host's ranks of an order.
+func newImage(order *Order, cmd Cmd) (*image, error) {
+	dir, err := filepath.Abs(cmd.Dir)
+	if err == nil {
+		_, err = os.Stat(dir + "/.")
+	}
+	if err != nil {
+		return nil, fmt.Errorf("working directory: %w", err)
+	}
+
+	env := slices.DeleteFunc(slices.Clone(cmd.Env), pmi.IsLauncherVar)
+	env = append(env,
+		"PWD="+dir,
+		"PMI_FD="+strconv.Itoa(pmiDescriptor),
+		"PMI_SIZE="+strconv.Itoa(order.Size),
+		"MPI_LOCALNRANKS="+strconv.Itoa(len(order.Ranks)),
+		"METHANE_LAUNCHER_PID="+strconv.Itoa(os.Getpid()),
+		"METHANE_CORES="+strconv.Itoa(host.Cores()))
+	if order.Spawned {
+		env = append(env, "PMI_SPAWNED=1")
+	}
+	if procs := lookupEnv(env, "GOMAXPROCS"); procs == "" || procs == lookupEnv(env, chosenProcsVar) {
+		// With one P, a rank's background progress would wait for preemption.
+		procs = strconv.Itoa(max(2, host.Cores()/len(order.Ranks)))
+		env = append(env, "GOMAXPROCS="+procs, chosenProcsVar+"="+procs)
+	}
+	env = (&exec.Cmd{Env: env}).Environ() // keeps the last setting of each variable
+
+	path, err := findProgram(cmd.Path, dir, lookupEnv(env, "PATH"))
+	if err != nil {
+		return nil, err
+	}
+	return &image{path: path, dir: dir, argv: slices.Concat([]string{cmd.Path}, cmd.Args), env: env}, nil
+}
+
+func (img image) forRank(rank, localRank int) image {
+	img.env = slices.Concat(img.env, []string{"PMI_RANK=" + strconv.Itoa(rank), "MPI_LOCALRANKID=" + strconv.Itoa(localRank)})
+	return img
+}
+
+func lookupEnv(env []string, name string) string {
+	for _, setting := range slices.Backward(env) {
+		if key, value, _ := strings.Cut(setting, "="); key == name {
+			return value
+		}
+	}
+	return ""
+}
+
+// findProgram looks a bare name up in the rank's own PATH, and then, as other
+// MPI launchers do, in its working directory.
+func findProgram(name, dir, searchPath string) (string, error) {
+	from := func(path string) string {
+		if filepath.IsAbs(path) {
+			return path
+		}
+		return dir + "/" + path
+	}
+	if strings.Contains(name, "/") {
+		if err := unix.Access(from(name), unix.X_OK); err != nil {
+			return "", fmt.Errorf("%s: %w", name, err)
+		}
+		return from(name), nil
+	}
+	for _, folder := range append(filepath.SplitList(searchPath), ".") {
+		if path, err := exec.LookPath(from(filepath.Join(folder, name))); err == nil {
+			return path, nil
+		}
+	}
+	return "", fmt.Errorf("%s: %w in PATH or in %s", name, fs.ErrNotExist, dir)
+}

@@ -1,0 +1,219 @@
+package launch
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/methane/methane/internal/pmi"
+)
+
+// A request asks for a job. Only cmds is set for a launcher's first.
+type request struct {
+	cmds    []Cmd
+	port    string
+	spawner Host
+	// started is told whether the job runs, and ended of its first process to end.
+	started, ended func(error)
+}
+
+func (r *request) spawned() bool { return r.spawner != nil }
+
+// A job is the Observer of its crews and the pmi.Launcher of its server.
+// Locks are taken in the order server, job, launcher.
+type job struct {
+	request
+	launcher *Launcher
+	number   int
+
+	// Set by run before any rank starts.
+	seats    []Seat
+	server   *pmi.Server
+	starts   chan *StartError
+	finished sync.WaitGroup
+
+	mu    sync.Mutex
+	crews map[Host]Crew
+	verdict
+	dismissed bool // ended from outside, so what its ranks do now is no failure
+	ending    bool // no more ranks may start
+	killed    bool
+	firstEnd  sync.Once
+}
+
+func (j *job) run() {
+	err := j.launch()
+	if j.spawned() {
+		j.started(err)
+	}
+	j.finished.Wait()
+	j.launcher.options.Placer.Vacate(j.seats)
+	j.report()
+}
+
+// launch starts the ranks. If that fails it ends those that did start.
+func (j *job) launch() error {
+	err := validate(j.cmds)
+	if err == nil {
+		j.seats, err = j.launcher.options.Placer.Place(j.cmds, j.spawner)
+	}
+	if err != nil {
+		return j.failToStart(&StartError{1, err.Error()})
+	}
+	orders, layout := j.plan()
+	j.server = pmi.NewServer(layout, j)
+	j.starts = make(chan *StartError, len(orders))
+
+	j.mu.Lock()
+	if j.ending {
+		j.mu.Unlock()
+		return errors.New("the job was ended before it started")
+	}
+	j.crews = make(map[Host]Crew, len(orders))
+	j.finished.Add(len(orders))
+	stdin := j.launcher.options.Stdin
+	if j.spawned() {
+		stdin = nil
+	}
+	for host, order := range orders {
+		j.crews[host] = host.Start(order, stdin, j)
+	}
+	j.mu.Unlock()
+
+	for range orders {
+		if failure := <-j.starts; failure != nil {
+			return j.failToStart(failure)
+		}
+	}
+	return nil
+}
+
+// failToStart ends the job. For a spawn the failure is the spawner's to handle.
+func (j *job) failToStart(err *StartError) error {
+	if j.spawned() {
+		j.dismiss()
+	}
+	j.fail(failure{kind: unstartable, code: err.Code, text: err.Reason})
+	j.kill()
+	return err
+}
+
+func validate(cmds []Cmd) error {
+	if len(cmds) == 0 {
+		return errors.New("there is no program to start")
+	}
+	size := 0
+	for _, cmd := range cmds {
+		if cmd.N < 1 {
+			return fmt.Errorf("%s: the number of ranks is %d; it must be at least 1", cmd.Path, cmd.N)
+		}
+		if size += min(cmd.N, pmi.MaxRanks+1); size > pmi.MaxRanks {
+			return fmt.Errorf("a job may have at most %d ranks", pmi.MaxRanks)
+		}
+		for _, setting := range cmd.Env {
+			if strings.Contains(setting, "\x00") {
+				return fmt.Errorf("the variable %.40q holds a zero byte", setting)
+			}
+		}
+	}
+	return nil
+}
+
+// plan divides the seats among the hosts.
+func (j *job) plan() (map[Host]*Order, pmi.Layout) {
+	l := j.launcher
+	layout := pmi.Layout{
+		// Other libraries name shared memory after the job, so it must be unique.
+		Name:      fmt.Sprintf("methane_%x_%d", time.Now().UnixNano(), j.number),
+		Universe:  l.options.Placer.Slots(),
+		Parent:    j.port,
+		Transient: l.detached,
+	}
+	orders, nodes := map[Host]*Order{}, map[Host]int{}
+	for rank, seat := range j.seats {
+		order := orders[seat.Host]
+		if order == nil {
+			order = &Order{
+				Size:     len(j.seats),
+				Programs: j.cmds,
+				Spawned:  j.spawned(),
+				Bind:     l.options.Bind && !j.spawned(),
+				Prompts:  l.options.Prompts,
+				Detached: l.detached,
+			}
+			nodes[seat.Host] = len(orders)
+			orders[seat.Host] = order
+		}
+		order.Ranks = append(order.Ranks, Rank{rank, seat.Program})
+		layout.Nodes = append(layout.Nodes, nodes[seat.Host])
+		layout.Programs = append(layout.Programs, seat.Program)
+	}
+	return orders, layout
+}
+
+func (j *job) Started(failure *StartError) { j.starts <- failure }
+
+func (j *job) Finished() { j.finished.Done() }
+
+func (j *job) Request(rank int, line string) {
+	if err := j.server.Handle(rank, line); err != nil {
+		j.fail(failure{kind: crash, code: 1, text: fmt.Sprintf("%s: %v", j.describe(rank, 0), err)})
+		j.kill()
+	}
+}
+
+func (j *job) Reply(rank int, lines string) {
+	j.mu.Lock()
+	crew := j.crews[j.seats[rank].Host]
+	j.mu.Unlock()
+	crew.Reply(rank, lines)
+}
+
+func (j *job) Output(rank int, stream Stream, data []byte) {
+	label := ""
+	switch {
+	case !j.launcher.options.Label:
+	case j.spawned():
+		label = fmt.Sprintf("[%d:%d] ", j.number, rank)
+	default:
+		label = fmt.Sprintf("[%d] ", rank)
+	}
+	j.launcher.console.write(stream, author{j, rank}, label, data)
+}
+
+func (j *job) Spawn(rank int, cmds []Cmd, port string, started, ended func(error)) (kill func()) {
+	seat := j.seats[rank]
+	for i, cmd := range cmds {
+		if own := j.cmds[seat.Program]; cmd.Env == nil {
+			cmds[i].Env, cmds[i].Dir = own.Env, cmp.Or(cmd.Dir, own.Dir)
+		}
+	}
+	return j.launcher.start(request{cmds, port, seat.Host, started, ended}).cancel
+}
+
+// describe names a rank in messages. pid is 0 if it is not known.
+func (j *job) describe(rank, pid int) string {
+	seat := j.seats[rank]
+	who := fmt.Sprintf("rank %d (%s on %s", rank, filepath.Base(j.cmds[seat.Program].Path), seat.Host.Name())
+	if j.spawned() {
+		who = "spawned " + who
+	}
+	if pid != 0 {
+		who += fmt.Sprintf(", pid %d", pid)
+	}
+	return who + ")"
+}
+
+func (j *job) signal(sig syscall.Signal) {
+	j.mu.Lock()
+	crews := j.crews
+	j.mu.Unlock()
+	for _, crew := range crews {
+		crew.Signal(sig)
+	}
+}

@@ -1,0 +1,155 @@
+package launch
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// Grace is how long interrupted ranks have to clean up.
+const Grace = 3 * time.Second
+
+// Options configure a Launcher. The zero value runs jobs on this host, with
+// this process's output and no input.
+type Options struct {
+	Stdin          *os.File // for rank 0 of the first job
+	Stdout, Stderr io.Writer
+	Placer         Placer
+	Label          bool // start each line with its rank
+	Prompts        bool // show an unfinished line when its rank pauses
+	Bind           bool // give each rank of the first job its own share of the cores
+	KeepGoing      bool // let a job outlive a failed rank
+}
+
+// A Launcher runs a job, and the jobs that are spawned from it. Each fails alone.
+type Launcher struct {
+	options  Options
+	name     string // starts the launcher's own messages
+	detached bool
+	console  console
+	running  sync.WaitGroup
+
+	mu       sync.Mutex
+	jobs     map[*job]bool
+	started  int
+	first    *job // the first to fail
+	stopCode int  // set once all jobs are being ended from outside
+}
+
+// New returns a launcher that is ready to Run.
+func New(options Options) *Launcher {
+	options.Placer = cmp.Or[Placer](options.Placer, onlyLocal{})
+	l := &Launcher{options: options, name: "mpiexec", jobs: map[*job]bool{}}
+	l.console.streams[Stdout].w = cmp.Or[io.Writer](options.Stdout, os.Stdout)
+	l.console.streams[Stderr].w = cmp.Or[io.Writer](options.Stderr, os.Stderr)
+	return l
+}
+
+// Run runs cmds, whose Env must be complete, as one job. When that and all
+// that it spawned have ended, it returns the exit code of the first failure, or 0.
+func (l *Launcher) Run(cmds []Cmd) int {
+	l.start(request{cmds: cmds})
+	l.running.Wait()
+
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	switch lost := l.console.lost(); {
+	case l.first != nil:
+		return l.first.cause.code
+	case l.stopCode == 0 && lost != nil:
+		l.say(l.name + ": output was lost: " + lost.Error())
+		return 1
+	}
+	return l.stopCode
+}
+
+// start runs a job in the background.
+func (l *Launcher) start(r request) *job {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	j := &job{launcher: l, request: r, number: l.started, dismissed: l.stopCode != 0, ending: l.stopCode != 0}
+	j.verdict = verdict{printed: map[string]bool{}, aborted: map[int]bool{}}
+	l.started++
+	l.jobs[j] = true
+	l.running.Go(func() {
+		j.run()
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		delete(l.jobs, j)
+	})
+	return j
+}
+
+// noteFailure records that j has failed, in case it is the first.
+func (l *Launcher) noteFailure(j *job) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.first == nil && l.stopCode == 0 {
+		l.first = j
+	}
+}
+
+// Signal passes a signal to every rank.
+func (l *Launcher) Signal(sig syscall.Signal) {
+	for _, j := range l.liveJobs() {
+		j.signal(sig)
+	}
+}
+
+// Interrupt passes on a signal that asks the ranks to end, and kills those
+// that outlast the grace period. How they end is then no failure.
+func (l *Launcher) Interrupt(sig syscall.Signal) {
+	l.stop(128 + int(sig))
+	l.Signal(sig)
+	time.AfterFunc(Grace, func() {
+		l.Kill(128+int(sig), fmt.Sprintf("killing the ranks that still run %v after %s", Grace, unix.SignalName(sig)))
+	})
+}
+
+// Kill ends every job at once and prints why. Run returns code, unless
+// something failed earlier.
+func (l *Launcher) Kill(code int, why string) {
+	l.stop(code)
+	jobs := l.liveJobs()
+	if len(jobs) == 0 {
+		return
+	}
+	// The message may have to wait for the output, but the ranks must not.
+	l.mu.Lock()
+	if len(l.jobs) > 0 {
+		l.running.Go(func() { l.say(l.name + ": " + why) })
+	}
+	l.mu.Unlock()
+	for _, j := range jobs {
+		j.kill()
+	}
+}
+
+func (l *Launcher) stop(code int) {
+	l.mu.Lock()
+	l.stopCode = cmp.Or(l.stopCode, code)
+	l.mu.Unlock()
+	for _, j := range l.liveJobs() {
+		j.dismiss()
+	}
+}
+
+func (l *Launcher) liveJobs() []*job {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return slices.Collect(maps.Keys(l.jobs))
+}
+
+// say prints a message of the launcher's own.
+func (l *Launcher) say(text string) {
+	l.console.write(Stderr, author{}, "", []byte(strings.TrimRight(text, "\n")+"\n"))
+}

@@ -1,0 +1,151 @@
+package launch
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"os"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	// maxLine is the length of the longest line of output that is kept whole.
+	maxLine = 1 << 20
+	// promptDelay is how long an unfinished line is held back from a terminal.
+	promptDelay = 100 * time.Millisecond
+	// maxDrain is the most that an ordinary process can leave in a pipe.
+	maxDrain = 1 << 20
+)
+
+// A drainer reads a pipe or a socket. When the file's deadline passes it still
+// reads what is buffered. Then it ends, or calls drained and goes on.
+type drainer struct {
+	file    *os.File
+	drained func()
+	late    int // bytes read after the deadline
+}
+
+func (d *drainer) Read(buf []byte) (int, error) {
+	n, err := d.file.Read(buf)
+	if !errors.Is(err, os.ErrDeadlineExceeded) {
+		return n, err
+	}
+	if raw, err := d.file.SyscallConn(); err == nil && d.late < maxDrain {
+		_ = raw.Control(func(fd uintptr) { n, _ = unix.Read(int(fd), buf) })
+		if n > 0 {
+			d.late += n
+			return n, nil
+		}
+	}
+	if d.drained == nil {
+		return 0, io.EOF
+	}
+	setDeadline(time.Time{}, d.file)
+	d.drained()
+	return d.file.Read(buf)
+}
+
+// forwardLines passes what r yields to emit, cut after newlines.
+func forwardLines(r io.Reader, prompts bool, emit func([]byte)) {
+	var (
+		mu   sync.Mutex
+		held []byte // the unfinished line
+	)
+	flush := func() {
+		mu.Lock()
+		defer mu.Unlock()
+		if len(held) > 0 {
+			emit(held)
+			held = held[:0]
+		}
+	}
+	defer flush()
+	var pause *time.Timer
+	if prompts {
+		pause = time.AfterFunc(promptDelay, flush)
+		defer pause.Stop()
+	}
+
+	// Most ranks print little, so the buffer grows only for those that fill it.
+	for buf := make([]byte, 512); ; {
+		n, err := r.Read(buf)
+		mu.Lock()
+		end := bytes.LastIndexByte(buf[:n], '\n') + 1
+		if len(held)+n > maxLine && end == 0 {
+			end = n
+		}
+		if end > 0 {
+			held = append(held, buf[:end]...)
+			emit(held)
+			held = held[:0]
+		}
+		held = append(held, buf[end:n]...)
+		mu.Unlock()
+		if err != nil {
+			return
+		}
+		if prompts && end < n {
+			pause.Reset(promptDelay)
+		}
+		if n == len(buf) && n < 64<<10 {
+			buf = make([]byte, 2*n)
+		}
+	}
+}
+
+// An author is a rank of a job, or the launcher itself if zero.
+type author struct {
+	job  *job
+	rank int
+}
+
+// A console merges the output of many ranks without ever mixing two in a line.
+type console struct {
+	// One lock covers both streams, which often lead to the same place.
+	mu      sync.Mutex
+	streams [2]consoleStream
+}
+
+type consoleStream struct {
+	w       io.Writer
+	last    author
+	midLine bool
+	err     error // the first failed write
+}
+
+// write prints data, with label before each line.
+func (c *console) write(stream Stream, by author, label string, data []byte) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	s := &c.streams[stream]
+	if len(data) == 0 || s.err != nil {
+		return
+	}
+	continues := s.midLine && s.last == by
+	if label != "" {
+		var labelled []byte
+		for line := range bytes.Lines(data) {
+			if len(labelled) > 0 || !continues {
+				labelled = append(labelled, label...)
+			}
+			labelled = append(labelled, line...)
+		}
+		data = labelled
+	}
+	if s.midLine && !continues {
+		data = slices.Concat([]byte("\n"), data)
+	}
+	s.last, s.midLine = by, data[len(data)-1] != '\n'
+	_, s.err = s.w.Write(data)
+}
+
+// lost returns the error that standard output was lost to, if any.
+func (c *console) lost() error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.streams[Stdout].err
+}

@@ -1,0 +1,194 @@
+package launch
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"sync"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/methane/methane/internal/pmi"
+)
+
+// pmiDescriptor follows a rank's three standard descriptors. Its lifeline comes next.
+const pmiDescriptor = 3
+
+// A process is a rank on this host. Unless it is detached it leads a process
+// group, so that signals reach the program behind a wrapper script too.
+type process struct {
+	pid, pidfd int
+	socket     *os.File
+	outputs    []*os.File // by Stream; nil if detached
+	lifeline   *os.File   // closing it, as dying does, kills the group; nil if detached
+
+	mu      sync.Mutex
+	target  int // what kill(2) is given; 0 once that may name someone else
+	reaped  bool
+	halted  bool
+	dropped bool // its output is no longer waited for
+}
+
+func startProcess(img image, stdin *os.File, detached bool) (_ *process, err error) {
+	p := &process{pidfd: -1}
+	var theirs []*os.File
+	defer func() {
+		closeAll(theirs...)
+		if err != nil {
+			p.close()
+		}
+	}()
+
+	var socket *os.File
+	if p.socket, socket, err = newSocketPair(); err != nil {
+		return nil, err
+	}
+	theirs = append(theirs, socket)
+	files := []uintptr{stdin.Fd(), uintptr(unix.Stdout), uintptr(unix.Stderr), pmiDescriptor: socket.Fd()}
+	var tether *os.File
+	if !detached {
+		for stream := range Stderr + 1 {
+			r, w, err := os.Pipe()
+			if err != nil {
+				return nil, err
+			}
+			p.outputs, theirs, files[1+stream] = append(p.outputs, r), append(theirs, w), w.Fd()
+		}
+		if tether, p.lifeline, err = os.Pipe(); err != nil {
+			return nil, err
+		}
+		theirs, files = append(theirs, tether), append(files, tether.Fd())
+	}
+
+	// os.StartProcess would first start a throwaway process to probe for pidfds.
+	attr := &syscall.ProcAttr{Dir: img.dir, Env: img.env, Files: files, Sys: processAttributes(detached, &p.pidfd)}
+	if p.pid, err = syscall.ForkExec(img.path, img.argv, attr); err != nil {
+		return nil, fmt.Errorf("%s: %w", img.argv[0], err)
+	}
+	p.target = p.pid
+	if !detached {
+		p.target = -p.pid
+		killGroupOnHangup(tether, p.pid)
+	}
+	return p, nil
+}
+
+// newSocketPair returns a connection whose first end is served by Go's poller.
+func newSocketPair() (ours, theirs *os.File, err error) {
+	fds, err := socketPair()
+	if err != nil {
+		return nil, nil, os.NewSyscallError("socketpair", err)
+	}
+	_ = unix.SetNonblock(fds[0], true) // cannot fail on an open socket
+	return os.NewFile(uintptr(fds[0]), "pmi"), os.NewFile(uintptr(fds[1]), "pmi"), nil
+}
+
+// watch reports the process to observer until it has exited and its output has
+// ended. What it leaves running in its group is then killed.
+func (p *process) watch(rank int, observer Observer, prompts bool) {
+	var requests, outputs sync.WaitGroup
+	caughtUp := make(chan struct{})
+	requests.Go(func() {
+		done := sync.OnceFunc(func() { close(caughtUp) })
+		defer done()
+		// A broken connection is reported by the rank's exit.
+		for lines := pmi.NewScanner(&drainer{file: p.socket, drained: done}); lines.Scan(); {
+			observer.Request(rank, lines.Text())
+		}
+		if raw, err := p.socket.SyscallConn(); err == nil {
+			_ = raw.Control(func(fd uintptr) { _ = unix.Shutdown(int(fd), unix.SHUT_RDWR) })
+		}
+	})
+	for stream, pipe := range p.outputs {
+		outputs.Go(func() {
+			forwardLines(&drainer{file: pipe}, prompts, func(data []byte) { observer.Output(rank, Stream(stream), data) })
+		})
+	}
+
+	exit := p.wait()
+	setDeadline(time.Now(), p.socket)
+	<-caughtUp
+	observer.Exited(rank, exit)
+
+	outputs.Wait()
+	p.signal(unix.SIGKILL)
+	p.mu.Lock()
+	p.target = 0
+	p.mu.Unlock()
+	p.close()
+	requests.Wait()
+}
+
+func (p *process) wait() Exit {
+	awaitExit(p.pidfd)
+	var status unix.WaitStatus
+	_, err := unix.Wait4(p.pid, &status, 0, nil)
+	for errors.Is(err, unix.EINTR) {
+		_, err = unix.Wait4(p.pid, &status, 0, nil)
+	}
+
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.reaped = true
+	if p.target == p.pid {
+		p.target = 0
+	}
+	if !p.dropped {
+		// A wrapper that a signal ends leaves its program cleaning up.
+		setDeadline(time.Now().Add(Grace), p.outputs...)
+	}
+	exit := Exit{PID: p.pid, Halted: p.halted}
+	switch {
+	case err != nil: // the program that spawned it reaps children itself
+	case status.Signaled():
+		exit.Signal = status.Signal()
+	default:
+		exit.Code = status.ExitStatus()
+	}
+	return exit
+}
+
+// halt stops the process, and notes whether it was already dying of something else.
+func (p *process) halt() {
+	p.mu.Lock()
+	if !p.reaped && !p.dropped {
+		p.halted = !isDying(p.pid)
+	}
+	p.mu.Unlock()
+	// A detached rank would stay stopped if this process exited just now.
+	if p.lifeline != nil {
+		p.signal(unix.SIGSTOP)
+	}
+}
+
+func (p *process) signal(sig syscall.Signal) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.target != 0 {
+		_ = unix.Kill(p.target, sig) // it may have gone already
+	}
+	if sig == unix.SIGKILL {
+		p.dropped = true
+		setDeadline(time.Now(), p.outputs...)
+	}
+}
+
+func (p *process) close() {
+	closeAll(p.socket, p.lifeline)
+	closeAll(p.outputs...)
+}
+
+// closeAll closes pipes and sockets, any of which may be nil.
+func closeAll(files ...*os.File) {
+	for _, f := range files {
+		f.Close()
+	}
+}
+
+func setDeadline(t time.Time, files ...*os.File) {
+	for _, f := range files {
+		_ = f.SetReadDeadline(t) // fails only once nothing reads f
+	}
+}

@@ -1,0 +1,87 @@
+package launch
+
+import (
+	"bytes"
+	"os"
+	"strconv"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+func socketPair() ([2]int, error) {
+	return unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+}
+
+func processAttributes(detached bool, pidfd *int) *syscall.SysProcAttr {
+	if detached {
+		return &syscall.SysProcAttr{PidFD: pidfd}
+	}
+	return &syscall.SysProcAttr{PidFD: pidfd, Setpgid: true, Pdeathsig: unix.SIGKILL}
+}
+
+// killGroupOnHangup has the kernel kill a process group when the other end of
+// a pipe closes. Unlike a parent-death signal, this reaches past a wrapper.
+func killGroupOnHangup(pipe *os.File, group int) {
+	// These cannot fail on a pipe and a group whose leader is not yet reaped.
+	fd := pipe.Fd()
+	_, _ = unix.FcntlInt(fd, unix.F_SETOWN, -group)
+	_, _ = unix.FcntlInt(fd, unix.F_SETSIG, int(unix.SIGKILL))
+	_, _ = unix.FcntlInt(fd, unix.F_SETFL, unix.O_ASYNC)
+}
+
+// awaitExit waits in Go's poller, which costs no thread, and closes pidfd.
+// Where that cannot be done it returns at once, and wait4 does the waiting.
+func awaitExit(pidfd int) {
+	if pidfd < 0 {
+		return
+	}
+	_ = unix.SetNonblock(pidfd, true)
+	file := os.NewFile(uintptr(pidfd), "pidfd")
+	defer file.Close()
+	if raw, err := file.SyscallConn(); err == nil {
+		_ = raw.Read(func(uintptr) bool {
+			n, err := unix.Poll([]unix.PollFd{{Fd: int32(pidfd), Events: unix.POLLIN}}, 0)
+			return n > 0 || err != nil && err != unix.EINTR
+		})
+	}
+}
+
+// isDying reports whether a process has begun to exit. Its peers see its
+// sockets close a little before its parent is told.
+func isDying(pid int) bool {
+	const flagsField, exitingFlag = 6, 0x4 // counted after the command's name; PF_EXITING
+	stat, err := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/stat")
+	if err != nil {
+		return unix.Kill(pid, 0) != nil
+	}
+	fields := bytes.Fields(stat[bytes.LastIndexByte(stat, ')')+1:])
+	if len(fields) <= flagsField {
+		return true
+	}
+	flags, _ := strconv.ParseUint(string(fields[flagsField]), 10, 64)
+	return flags&exitingFlag != 0
+}
+
+// newBinder returns a function that confines the calling thread, and so the
+// processes that it starts, to the i-th of n shares of the cores it has now.
+func newBinder() func(i, n int) error {
+	var allowed unix.CPUSet
+	if err := unix.SchedGetaffinity(0, &allowed); err != nil {
+		return func(int, int) error { return err }
+	}
+	var cpus []int
+	for cpu, count := 0, allowed.Count(); len(cpus) < count; cpu++ {
+		if allowed.IsSet(cpu) {
+			cpus = append(cpus, cpu)
+		}
+	}
+	return func(i, n int) error {
+		var share unix.CPUSet
+		first := i * len(cpus) / n
+		for _, cpu := range cpus[first:max(first+1, (i+1)*len(cpus)/n)] {
+			share.Set(cpu)
+		}
+		return unix.SchedSetaffinity(0, &share)
+	}
+}

@@ -1,0 +1,93 @@
+package launch
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/methane/methane/internal/pmi"
+)
+
+// A Child is a spawned job.
+type Child struct{ job pmi.Child }
+
+// Ended gets a description when the first of the job's processes exits or aborts.
+func (c *Child) Ended() <-chan error { return c.job.Ended }
+
+// Kill ends the job, which then counts as no failure. It must precede Release.
+func (c *Child) Kill() { c.job.Kill() }
+
+// Release lets go of the job, which lives on and is reaped when it ends.
+func (c *Child) Release() { c.job.Release() }
+
+// Spawn starts cmds as one new job whose Parent is port. An empty Path is this
+// executable, an empty Dir is the working directory, and Env adds to this
+// process's environment.
+//
+// The launcher of job starts the children if it can. Otherwise this process
+// does, and serves them PMI for as long as it lives.
+func Spawn(ctx context.Context, job pmi.Job, cmds []Cmd, port string) (*Child, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	cmds, err := complete(cmds)
+	if err != nil {
+		return nil, err
+	}
+	child, err := pmi.Spawn(ctx, job, cmds, port)
+	if errors.Is(err, errors.ErrUnsupported) {
+		child, err = spawnHere(cmds, port)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return &Child{child}, nil
+}
+
+// complete returns cmds with nothing left that depends on this process.
+func complete(cmds []Cmd) ([]Cmd, error) {
+	cmds = slices.Clone(cmds)
+	for i := range cmds {
+		cmd := &cmds[i]
+		var err error
+		if cmd.Path == "" {
+			if cmd.Path, err = os.Executable(); err != nil {
+				return nil, fmt.Errorf("find this executable: %w", err)
+			}
+		}
+		if cmd.Dir, err = filepath.Abs(cmd.Dir); err != nil {
+			return nil, fmt.Errorf("working directory: %w", err)
+		}
+		for _, setting := range cmd.Env {
+			if strings.Index(setting, "=") < 1 {
+				return nil, fmt.Errorf("the variable %.40q is not of the form NAME=value", setting)
+			}
+		}
+		cmd.Env = append(os.Environ(), cmd.Env...)
+	}
+	return cmds, validate(cmds)
+}
+
+// ownLauncher runs the jobs that this process starts itself.
+var ownLauncher = sync.OnceValue(func() *Launcher {
+	l := New(Options{})
+	l.name, l.detached = "mpi", true
+	return l
+})
+
+func spawnHere(cmds []Cmd, port string) (pmi.Child, error) {
+	started, ended := make(chan error, 1), make(chan error, 1)
+	j := ownLauncher().start(request{
+		cmds:    cmds,
+		port:    port,
+		spawner: Local{},
+		started: func(err error) { started <- err },
+		ended:   func(why error) { ended <- why },
+	})
+	return pmi.Child{Ended: ended, Kill: j.cancel, Release: func() {}}, <-started
+}
