@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 
@@ -29,8 +30,9 @@ func (c *Child) Release() { c.job.Release() }
 // executable, an empty Dir is the working directory, and Env adds to this
 // process's environment.
 //
-// The launcher of job starts the children if it can. Otherwise this process
-// does, and serves them PMI for as long as it lives.
+// Methane's mpiexec starts the children of its ranks. Otherwise this process
+// does, and serves them PMI for as long as it lives. Hydra is asked only for
+// other hosts, because it lets a child's failure end the parent.
 func Spawn(ctx context.Context, job pmi.Job, cmds []Cmd, port string) (*Child, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
@@ -40,6 +42,9 @@ func Spawn(ctx context.Context, job pmi.Job, cmds []Cmd, port string) (*Child, e
 		return nil, err
 	}
 	child, err := pmi.Spawn(ctx, job, cmds, port)
+	if errors.Is(err, errors.ErrUnsupported) && slices.ContainsFunc(cmds, func(cmd Cmd) bool { return remoteHost(cmd) != "" }) {
+		child, err = spawnThroughHydra(ctx, job, cmds, port)
+	}
 	if errors.Is(err, errors.ErrUnsupported) {
 		child, err = spawnHere(cmds, port)
 	}
@@ -71,6 +76,29 @@ func complete(cmds []Cmd) ([]Cmd, error) {
 		cmd.Env = append(os.Environ(), cmd.Env...)
 	}
 	return cmds, validate(cmds)
+}
+
+func spawnThroughHydra(ctx context.Context, job pmi.Job, cmds []Cmd, port string) (pmi.Child, error) {
+	var hosts []string
+	for _, cmd := range cmds {
+		// Hydra would end every job over a missing program, so it is looked for here.
+		if _, err := newImage(&Order{Ranks: []Rank{{}}}, cmd); err != nil {
+			return pmi.Child{}, err
+		}
+		entries := cmd.Hosts
+		if len(entries) == 0 {
+			entries = []string{hostname()}
+		}
+		for i, end := 0, len(hosts)+cmd.N; len(hosts) < end; i++ {
+			name, count, counted := strings.Cut(entries[i%len(entries)], ":")
+			slots, err := strconv.Atoi(count)
+			if counted && (err != nil || slots < 1) || name == "" || name[0] == '-' || strings.ContainsAny(name, ", \t\n") {
+				return pmi.Child{}, fmt.Errorf("the host %q is not of the form name or name:slots", entries[i%len(entries)])
+			}
+			hosts = append(hosts, slices.Repeat([]string{name}, min(max(slots, 1), end-len(hosts)))...)
+		}
+	}
+	return pmi.SpawnThroughHydra(ctx, job, cmds, hosts, port)
 }
 
 // ownLauncher runs the jobs that this process starts itself.

@@ -63,7 +63,7 @@ func (c *client) open(ctx context.Context) (identity, error) {
 		}
 		c.conn, c.snapshot, c.children = conn, map[string]string{}, map[int]chan<- error{}
 	} else if c.kvsname != "" && !c.native() {
-		return identity{}, errors.New("this launcher lets a process join only once: keep one session open, or use Methane's mpiexec")
+		return identity{}, errJoinedOnce
 	}
 	if err := c.conn.start(); err != nil {
 		return identity{}, err

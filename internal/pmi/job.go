@@ -40,7 +40,10 @@ type Job interface {
 // MaxValue is the length of the longest value that Put accepts.
 const MaxValue = 64 << 10
 
-var errLeft = errors.New("pmi: this rank has left the job")
+var (
+	errLeft       = errors.New("pmi: this rank has left the job")
+	errJoinedOnce = errors.New("this launcher lets a process join only once: keep one session open, or use Methane's mpiexec")
+)
 
 // An identity is what a launcher tells a rank about itself.
 type identity struct {

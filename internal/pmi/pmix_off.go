@@ -1,3 +1,5 @@
+//go:build !pmix || !cgo
+
 package pmi
 
 import "errors"

@@ -26,22 +26,28 @@ type Child struct {
 	Kill, Release func()
 }
 
-// Spawn asks job's launcher to start cmds, whose Env must be complete, as one
-// job whose Parent is port. It returns [errors.ErrUnsupported] if the caller
-// should start them itself.
+// Spawn asks Methane's mpiexec to start cmds, whose Env must be complete, as one
+// job whose Parent is port. It returns [errors.ErrUnsupported] if job has
+// another launcher, or none.
 func Spawn(ctx context.Context, job Job, cmds []Cmd, port string) (Child, error) {
-	m, ok := job.(*member)
-	if !ok {
-		return Child{}, errors.ErrUnsupported
+	c, err := clientOf(job, mpiexec)
+	if err != nil {
+		return Child{}, err
 	}
-	c, ok := m.process.link.(*client)
-	switch {
-	case m.left.Load():
-		return Child{}, errLeft
-	case ok && c.kind() == mpiexec:
-		return c.spawn(ctx, cmds, port)
+	return c.spawn(ctx, cmds, port)
+}
+
+// clientOf returns job's connection, if that is to the given kind of launcher.
+func clientOf(job Job, kind launcherKind) (*client, error) {
+	if m, ok := job.(*member); ok {
+		if m.left.Load() {
+			return nil, errLeft
+		}
+		if c, ok := m.process.link.(*client); ok && c.kind() == kind {
+			return c, nil
+		}
 	}
-	return Child{}, errors.ErrUnsupported
+	return nil, errors.ErrUnsupported
 }
 
 func (c *client) spawn(ctx context.Context, cmds []Cmd, port string) (Child, error) {

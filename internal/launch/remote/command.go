@@ -2,7 +2,8 @@ package remote
 
 import (
 	"strconv"
-	"strings"
+
+	"github.com/methane/methane/internal/pmi"
 )
 
 // AgentFlag makes mpiexec an agent.
@@ -21,9 +22,7 @@ func SSH(ssh []string, host, user string, port int, agent string) []string {
 	if port != 0 {
 		argv = append(argv, "-p", strconv.Itoa(port))
 	}
-	// The login shell reads this word.
-	quoted := "'" + strings.ReplaceAll(agent, "'", `'\''`) + "'"
-	return append(argv, "--", host, "exec "+quoted+" "+AgentFlag)
+	return append(argv, "--", host, "exec "+pmi.ShellQuote(agent)+" "+AgentFlag)
 }
 
 // Srun returns the command that starts the program agent, with all of the job's

@@ -1,0 +1,90 @@
+package pmi
+
+import (
+	"context"
+	"encoding/base64"
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+const (
+	// hydraPatience stands in for the news of a child's exit, which Hydra does not give.
+	hydraPatience = 3 * time.Minute
+	// maxHydraScript keeps a request within what Hydra and exec take.
+	maxHydraScript = 48 << 10
+)
+
+// SpawnThroughHydra asks Hydra to start cmds, with hosts naming the host of each
+// rank. It returns [errors.ErrUnsupported] if job's launcher is not Hydra.
+//
+// Hydra's spawn has no environment, and drops empty arguments and newlines. So
+// it is asked for a shell, which is given the real command in base64.
+func SpawnThroughHydra(ctx context.Context, job Job, cmds []Cmd, hosts []string, port string) (Child, error) {
+	c, err := clientOf(job, hydra)
+	if err != nil {
+		return Child{}, err
+	}
+	// Hydra gives the children the environment that it gave this process.
+	original, err := os.ReadFile("/proc/self/environ")
+	if err != nil {
+		return Child{}, err
+	}
+	known := strings.Split(string(original), "\x00")
+	blocks := make([]string, len(cmds))
+	for i, cmd := range cmds {
+		script := startScript(cmd, known)
+		if len(script) > maxHydraScript {
+			return Child{}, fmt.Errorf("under Hydra a command's arguments and new variables may take at most %d bytes", maxHydraScript)
+		}
+		argv := []string{"/bin/sh", "-c", `eval "$(echo $0 | base64 -d)"`, base64.StdEncoding.EncodeToString([]byte(script))}
+		blocks[i] = spawnBlock(argv, cmd.N, i, len(cmds), port, []setting{{"hosts", hostRuns(hosts)}}) + "endcmd"
+	}
+	if _, err := c.conn.call(ctx, strings.Join(blocks, "\n"), "spawn_result"); err != nil {
+		return Child{}, err
+	}
+	ended := make(chan error, 1)
+	silence := time.AfterFunc(hydraPatience, func() {
+		ended <- fmt.Errorf("nothing was heard for %v of the processes that Hydra started", hydraPatience)
+	})
+	// Hydra cannot end one job. Children that are refused by their parent end themselves.
+	return Child{Ended: ended, Kill: func() {}, Release: func() { silence.Stop() }}, nil
+}
+
+// startScript returns the shell commands that start cmd, given that the
+// settings in known are made already.
+func startScript(cmd Cmd, known []string) string {
+	words := []string{"cd", ShellQuote(cmd.Dir)}
+	changed := map[string]bool{}
+	for _, setting := range cmd.Env {
+		name, _, _ := strings.Cut(setting, "=")
+		if !IsLauncherVar(setting) && (changed[name] || !slices.Contains(known, setting)) {
+			changed[name] = true
+			words = append(words, "&& export", ShellQuote(setting))
+		}
+	}
+	words = append(words, "&& exec", ShellQuote(cmd.Path))
+	for _, arg := range cmd.Args {
+		words = append(words, ShellQuote(arg))
+	}
+	return strings.Join(words, " ")
+}
+
+// ShellQuote returns the word that a shell reads as s.
+func ShellQuote(s string) string { return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'" }
+
+// hostRuns writes a, a, b as "a:2,b:1".
+func hostRuns(hosts []string) string {
+	var runs []string
+	for len(hosts) > 0 {
+		n := 1
+		for n < len(hosts) && hosts[n] == hosts[0] {
+			n++
+		}
+		runs, hosts = append(runs, hosts[0]+":"+strconv.Itoa(n)), hosts[n:]
+	}
+	return strings.Join(runs, ",")
+}
