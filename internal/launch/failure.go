@@ -27,7 +27,7 @@ const (
 	desertion               // an exit while joined
 	crash                   // a signal, or a lost host
 	unstartable             // a rank could not be started
-	errorExit               // a nonzero exit while not joined, which no peer can have provoked
+	errorExit               // a nonzero exit while not joined; nothing later outranks it
 )
 
 type failure struct {
@@ -35,6 +35,14 @@ type failure struct {
 	code     int
 	text     string
 	verbatim bool // text is the rank's own
+}
+
+// outranks reports whether f is a likelier cause than an earlier failure.
+func (f failure) outranks(earlier failure) bool {
+	if f.kind == errorExit { // it may be how a rank answers a death, but not an abort
+		return earlier.kind <= abort
+	}
+	return f.kind > earlier.kind
 }
 
 // A verdict is what has gone wrong with a job.
@@ -108,8 +116,7 @@ func (j *job) fail(f failure) bool {
 		return false
 	}
 	first := j.cause.kind == 0
-	// An exit code from outside MPI is the cause only if it came first.
-	if first || f.kind > j.cause.kind && f.kind != errorExit && len(j.printed) == 0 {
+	if f.outranks(j.cause) && len(j.printed) == 0 {
 		j.cause = f
 	}
 	l.noteFailure(j)

@@ -111,7 +111,7 @@ func parseHost(word string) (entry Entry, err error) {
 		}
 		entry.User, word = user, rest
 	}
-	if _, err := netip.ParseAddr(word); err == nil {
+	if checkAddress(word) == nil {
 		entry.Name = word
 		return entry, nil
 	}
@@ -119,7 +119,7 @@ func parseHost(word string) (entry Entry, err error) {
 	if address, rest, ok := strings.Cut(word, "]"); ok && word[0] == '[' {
 		fields = strings.Split(rest, ":")
 		fields[0] = address[1:] + fields[0]
-		_, err = netip.ParseAddr(fields[0])
+		err = checkAddress(fields[0])
 	} else {
 		err = checkName("host", fields[0])
 	}
@@ -137,6 +137,14 @@ func parseHost(word string) (entry Entry, err error) {
 		return entry, fmt.Errorf("%.40q is not of the form host[:slots][:adapter[:port]]", word)
 	}
 	return entry, nil
+}
+
+func checkAddress(text string) error {
+	address, err := netip.ParseAddr(text)
+	if err == nil && address.Zone() != "" {
+		err = checkName("zone", address.Zone())
+	}
+	return err
 }
 
 // isAdapter reports whether s looks like mlx5_0, which MVAPICH allows after a host.

@@ -46,7 +46,7 @@ func Serve(host launch.Host, in io.Reader, out io.Writer) error {
 
 	for frames := newFrameReader(in); ; {
 		f, err := frames.read()
-		if err == io.EOF {
+		if errors.Is(err, io.EOF) {
 			return nil
 		}
 		if err == nil {
