@@ -1,0 +1,71 @@
+package av
+
+import (
+	"cmp"
+	"slices"
+)
+
+// A Group is an immutable list of processes. Evenly spaced ranks of one job
+// (identity, offset and stride maps) take constant space; others, a handle each.
+type Group struct {
+	size    int
+	first   Handle
+	stride  int32
+	handles []Handle // nil if first and stride say it all
+	tables  []tableID
+}
+
+// World returns all the ranks of the table's job, in order.
+func (t *Table[E]) World() Group {
+	return Group{size: len(t.Entries), first: t.Handle(0), stride: 1, tables: []tableID{t.id}}
+}
+
+// NewGroup returns the group whose rank i is at(i).
+func NewGroup(size int, at func(rank int) Handle) Group {
+	if size == 0 {
+		return Group{}
+	}
+	g := Group{size: size, first: at(0)}
+	if size > 1 {
+		g.stride = at(1).index - g.first.index
+	}
+	regular := 1
+	for regular < size && at(regular) == g.Handle(regular) {
+		regular++
+	}
+	g.tables = []tableID{g.first.tableID}
+	if regular == size {
+		return g
+	}
+	g.handles = make([]Handle, size)
+	for rank := range g.handles {
+		g.handles[rank] = at(rank)
+		if id := g.handles[rank].tableID; id != g.tables[len(g.tables)-1] {
+			g.tables = append(g.tables, id)
+		}
+	}
+	slices.SortFunc(g.tables, func(a, b tableID) int {
+		return cmp.Or(cmp.Compare(a.slot, b.slot), cmp.Compare(a.generation, b.generation))
+	})
+	g.tables = slices.Clone(slices.Compact(g.tables))
+	return g
+}
+
+// Size returns the number of processes.
+func (g *Group) Size() int { return g.size }
+
+// Handle returns the process with the given rank, which must be in range.
+func (g *Group) Handle(rank int) Handle {
+	if g.handles != nil {
+		return g.handles[rank]
+	}
+	return Handle{g.first.tableID, g.first.index + int32(rank)*g.stride}
+}
+
+// Select returns the group of the given ranks, in that order.
+func (g *Group) Select(ranks []int) Group {
+	return NewGroup(len(ranks), func(i int) Handle { return g.Handle(ranks[i]) })
+}
+
+// Jobs returns the number of jobs that the processes belong to.
+func (g *Group) Jobs() int { return len(g.tables) }
