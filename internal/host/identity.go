@@ -1,0 +1,24 @@
+package host
+
+import (
+	"fmt"
+	"hash/fnv"
+	"os"
+	"sync"
+)
+
+// ID is equal in the processes that can share memory: those of one user in one
+// network namespace of one running kernel.
+func ID() uint64 { return id() }
+
+var id = sync.OnceValue(func() uint64 {
+	// Where /proc is missing, the name is all there is to go by.
+	name, _ := os.Hostname()
+	if boot := read(os.DirFS("/"), "proc/sys/kernel/random/boot_id"); boot != "" {
+		name = boot
+	}
+	namespace, _ := os.Readlink("/proc/self/ns/net")
+	hash := fnv.New64a()
+	fmt.Fprint(hash, name, namespace, os.Geteuid())
+	return hash.Sum64()
+})

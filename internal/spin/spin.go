@@ -1,0 +1,18 @@
+// Package spin has the processor and scheduler hints that busy-waiting on shared
+// memory needs, and that Go does not export.
+package spin
+
+import "unsafe"
+
+// Pause tells the processor that this is a spin loop.
+func Pause()
+
+// Own asks for the cache lines of n bytes at p in a writable state. It never faults.
+//
+//go:noescape
+func Own(p unsafe.Pointer, n int)
+
+// Fetch asks for the cache lines of n bytes at p for reading. It never faults.
+//
+//go:noescape
+func Fetch(p unsafe.Pointer, n int)

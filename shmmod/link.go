@@ -1,0 +1,213 @@
+package shmmod
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/methane/methane/internal/spin"
+	"github.com/methane/methane/netmod"
+)
+
+// deliverBatch bounds the packets taken from one link in one poll.
+const deliverBatch = 64
+
+type link struct {
+	in, out   ring
+	sink      netmod.Sink
+	reserved  int    // the length of the body between Reserve and Commit
+	arenaDone uint64 // and where it ends
+
+	transport  *Transport
+	peerBell   bell
+	peerBit    uint8 // this link's bit in the peer's bell
+	bit        uint8 // and in ours
+	geometry   uint8
+	swept      uint64 // in.cellsDone at the last sweep
+	watched    bool
+	closed     bool
+	delivering bool
+
+	starved   bool
+	wantsRoom int // the body that Reserve refused, or -1
+	wantsSlot bool
+
+	transfers
+}
+
+// An offer comes with three files: the ring to write to, the bell's page and its eventfd.
+type offer struct {
+	Geometry, Bit uint8
+	Memory        memoryID
+}
+
+// NewLink implements [netmod.Transport].
+func (t *Transport) NewLink(sink netmod.Sink) (netmod.Link, netmod.Offer, error) {
+	l := &link{transport: t, sink: sink, bit: uint8(t.made % bellBits), wantsRoom: -1}
+	for int(l.geometry) < len(geometryCaps) && t.sized[l.geometry] >= geometryCaps[l.geometry] {
+		l.geometry++
+	}
+	data, err := binary.Append(nil, binary.NativeEndian, offer{l.geometry, l.bit, t.memory.id()})
+	if err != nil {
+		return nil, netmod.Offer{}, err
+	}
+	g := geometries[l.geometry]
+	segment, ringFile, err := NewSegment(g.bytes())
+	if err != nil {
+		return nil, netmod.Offer{}, err
+	}
+	files := []*os.File{ringFile}
+	for _, fd := range []int{int(t.bellPage.Fd()), t.bell.event} {
+		if fd, err = unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 0); err != nil {
+			segment.Unmap()
+			for _, f := range files {
+				f.Close()
+			}
+			return nil, netmod.Offer{}, fmt.Errorf("share doorbell: %w", err)
+		}
+		files = append(files, os.NewFile(uintptr(fd), "doorbell"))
+	}
+	l.in = newRing(segment, g)
+	l.in.header.unwatched.Store(1)
+	t.made++
+	t.sized[l.geometry]++
+	t.byBit[l.bit] = append(t.byBit[l.bit], l)
+	return l, netmod.Offer{Data: data, Files: files}, nil
+}
+
+func (l *link) Connect(theirs netmod.Offer) error {
+	var o offer
+	_, err := binary.Decode(theirs.Data, binary.NativeEndian, &o)
+	if err != nil || len(theirs.Files) != 3 || int(o.Geometry) >= len(geometries) || o.Bit >= bellBits {
+		return errors.New("malformed shared-memory offer")
+	}
+	if l.peerBell, err = mapBell(theirs.Files[1], theirs.Files[2]); err != nil {
+		return err
+	}
+	g := geometries[o.Geometry]
+	segment, err := MapSegment(theirs.Files[0], g.bytes())
+	if err != nil {
+		return err
+	}
+	l.out, l.peerBit = newRing(segment, g), o.Bit
+	l.peer = peerMemory{memoryID: o.Memory}
+	l.fromFront = l.transport.memory.id().Token < o.Memory.Token
+	l.watch()
+	return nil
+}
+
+func (l *link) connected() bool { return l.out.header != nil }
+
+func (l *link) watch() {
+	l.watched = true
+	l.transport.watched = append(l.transport.watched, l)
+	if !l.transport.armed {
+		l.in.header.unwatched.Store(0)
+	}
+}
+
+func (l *link) MaxBody() int { return l.out.maxBody() }
+
+func (l *link) Reserve(n int) ([]byte, bool) {
+	start, done := l.out.place(n)
+	if !l.out.hasRoom(done) {
+		l.wantsRoom = n
+		l.starve()
+		return nil, false
+	}
+	l.reserved, l.arenaDone = n, done
+	return l.out.body(start, n), true
+}
+
+func (l *link) Commit(h netmod.Head, _ bool) {
+	l.out.publish(h, l.reserved, l.arenaDone)
+	l.notify()
+}
+
+// notify follows an atomic store that the peer may be waiting for. The peer sets
+// its flag before it looks for the last time, so one of the two sees the other.
+func (l *link) notify() {
+	if l.out.header.unwatched.Load() != 0 {
+		l.peerBell.ring(l.peerBit)
+	}
+}
+
+func (l *link) starve() {
+	if !l.starved {
+		l.starved = true
+		l.transport.starved = append(l.transport.starved, l)
+	}
+}
+
+// relieved reports whether something that was refused can now be had.
+func (l *link) relieved() bool {
+	_, done := l.out.place(l.wantsRoom)
+	if (l.wantsRoom < 0 || !l.out.hasRoom(done)) && (!l.wantsSlot || l.freeSlot() < 0) {
+		return false
+	}
+	l.starved, l.wantsRoom, l.wantsSlot = false, -1, false
+	return true
+}
+
+// deliver hands the ring's packets to the sink, and reports whether that wants more.
+func (l *link) deliver() bool {
+	for range deliverBatch {
+		c, n := l.in.peek()
+		if c == nil || l.closed {
+			break
+		}
+		spin.Edge()
+		if n > l.in.maxBody() {
+			l.sink.Fail(fmt.Errorf("a packet of %d bytes in shared memory", n))
+			return false
+		}
+		start, done := l.in.place(n)
+		if n > inlineBody {
+			spin.Fetch(unsafe.Pointer(&l.in.arena[start]), min(n, 512)) // overlaps with matching
+		}
+		more := l.sink.Packet(netmod.Head{Context: c.context, Match: c.match, Check: c.check, Kind: c.kind}, l.in.body(start, n))
+		if l.in.consume(done) {
+			l.notify()
+		}
+		if !more {
+			return false
+		}
+	}
+	return true
+}
+
+func (l *link) Close() {
+	if l.closed {
+		return
+	}
+	l.closed = true
+	t := l.transport
+	this := func(other *link) bool { return other == l }
+	t.watched = slices.DeleteFunc(t.watched, this)
+	t.starved = slices.DeleteFunc(t.starved, this)
+	t.byBit[l.bit] = slices.DeleteFunc(t.byBit[l.bit], this)
+	t.sized[l.geometry]--
+	if l.connected() {
+		l.out.header.withdrawn.Store(1)
+	}
+	for i := range l.shares {
+		l.cancel(l.shares[i].slot, slotStopped)
+	}
+	l.unmapIfUnused()
+}
+
+func (l *link) unmapIfUnused() {
+	if l.moving || l.delivering {
+		return
+	}
+	l.in.segment.Unmap()
+	l.out.segment.Unmap()
+	l.in, l.out = ring{}, ring{}
+	l.peerBell.close()
+	l.peer.close()
+}

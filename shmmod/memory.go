@@ -1,0 +1,111 @@
+package shmmod
+
+import (
+	"errors"
+	"math/rand/v2"
+	"os"
+	"runtime"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// This file reads and writes another process's memory. Addresses leave Go's sight
+// as integers, which is valid because the collector does not move heap objects,
+// and each transfer keeps its buffer alive until it is done.
+
+// A memoryID lets a peer find our address space, and check that it has the right
+// one: a pid means nothing in another pid namespace.
+type memoryID struct {
+	PID          int32
+	TokenAddress uint64
+	Token        uint64
+}
+
+type localMemory struct {
+	token *uint64
+}
+
+func newLocalMemory() localMemory { return localMemory{token: new(rand.Uint64())} }
+
+func (m *localMemory) id() memoryID {
+	return memoryID{int32(os.Getpid()), uint64(uintptr(unsafe.Pointer(m.token))), *m.token}
+}
+
+// expose returns the address at which the peer finds buf.
+func (m *localMemory) expose(buf []byte) uint64 {
+	return uint64(uintptr(unsafe.Pointer(unsafe.SliceData(buf))))
+}
+
+// AllowPeers lets the descendants of the given process, a launcher, copy to and
+// from this one where Yama would forbid it. Without Yama there is nothing to do.
+func AllowPeers(pid int) { _ = unix.Prctl(unix.PR_SET_PTRACER, uintptr(pid), 0, 0, 0) }
+
+type peerMemory struct {
+	memoryID
+	probed, denied bool
+	pidfd          int // once probed; -1 if there is none
+}
+
+var errPeerGone = errors.New("the peer has exited")
+
+// reachable reports whether the kernel lets us at the peer's memory.
+func (p *peerMemory) reachable() bool {
+	if !p.probed {
+		p.probed = true
+		var token uint64
+		var err error
+		if p.pidfd, err = unix.PidfdOpen(int(p.PID), 0); err != nil {
+			p.pidfd = -1
+		}
+		found := err == nil && p.copy(unsafe.Slice((*byte)(unsafe.Pointer(&token)), 8), p.TokenAddress, false) == nil
+		p.denied = !found || token != p.Token
+	}
+	return !p.denied
+}
+
+// alive reports whether the peer may still be in the middle of a copy.
+func (p *peerMemory) alive() bool {
+	if p.reachable(); p.pidfd < 0 {
+		return unix.Kill(int(p.PID), 0) == nil
+	}
+	ready := [1]unix.PollFd{{Fd: int32(p.pidfd), Events: unix.POLLIN}}
+	var now unix.Timespec
+	n, _, errno := unix.RawSyscall6(unix.SYS_PPOLL, uintptr(unsafe.Pointer(&ready)), 1, uintptr(unsafe.Pointer(&now)), 0, 0, 0)
+	return errno != 0 || n == 0
+}
+
+// copy moves buf to or from the peer's address.
+func (p *peerMemory) copy(buf []byte, address uint64, write bool) error {
+	call := uintptr(unix.SYS_PROCESS_VM_READV)
+	if write {
+		// A dead peer's pid may be another process's by now. A read is checked
+		// afterwards, and thrown away; a write must not start.
+		if !p.alive() {
+			return errPeerGone
+		}
+		call = unix.SYS_PROCESS_VM_WRITEV
+	}
+	local := unix.Iovec{Base: unsafe.SliceData(buf), Len: uint64(len(buf))}
+	remote := unix.RemoteIovec{Base: uintptr(address), Len: len(buf)}
+	// A raw call, because the scheduler would hand our P to another thread in mid-copy.
+	n, _, errno := unix.RawSyscall6(call, uintptr(p.PID), uintptr(unsafe.Pointer(&local)), 1, uintptr(unsafe.Pointer(&remote)), 1, 0)
+	runtime.KeepAlive(buf)
+	switch {
+	case errno == unix.ESRCH, !write && !p.alive():
+		return errPeerGone
+	case errno == unix.EFAULT, errno == 0 && int(n) < len(buf):
+		return unix.EFAULT // these pages cannot be pinned; others may be
+	case errno != 0:
+		p.denied = true
+		return errno
+	}
+	return nil
+}
+
+func (p *peerMemory) close() {
+	if p.probed && p.pidfd >= 0 {
+		unix.Close(p.pidfd)
+	}
+	p.probed, p.denied, p.pidfd = true, true, -1
+}
