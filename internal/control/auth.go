@@ -1,0 +1,133 @@
+package control
+
+import (
+	"crypto/hmac"
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/binary"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+)
+
+// The first bytes on a socket, which no wire version may change:
+//
+//	caller                        listener
+//	magic, version, nonce   ->
+//	                        <-    magic, version, nonce, proof
+//	proof                   ->
+//
+// A proof is a MAC of both greetings and of its sender's role.
+
+// WireVersion changes with any message on the control socket or in a packet.
+const WireVersion = 1
+
+// A Secret is random, and known only to those who may connect.
+type Secret [16]byte
+
+// NewSecret returns a fresh secret.
+func NewSecret() (s Secret) {
+	rand.Read(s[:])
+	return s
+}
+
+// For derives the secret of one of a job's ranks, so that a proof is good for that rank only.
+func (s Secret) For(rank int32) Secret {
+	return Secret(s.mac("rank", binary.BigEndian.AppendUint32(nil, uint32(rank))))
+}
+
+// socketName cannot be guessed, so no other user can take it first.
+func (s Secret) socketName() string { return hex.EncodeToString(s.mac("socket")[:12]) }
+
+func (s Secret) mac(purpose string, parts ...[]byte) []byte {
+	mac := hmac.New(sha256.New, s[:])
+	mac.Write([]byte(purpose))
+	for _, part := range parts {
+		mac.Write(part)
+	}
+	return mac.Sum(nil)
+}
+
+const (
+	magic         = "Methane\n"
+	greetingBytes = len(magic) + 4 + 16
+)
+
+// errStranger means that the other end is not the process that the secret names.
+var errStranger = errors.New("the other end does not know the secret")
+
+// A VersionError means that the two processes were built with incompatible releases.
+type VersionError struct{ Ours, Theirs uint32 }
+
+func (e *VersionError) Error() string {
+	return fmt.Sprintf("this process has wire version %d and its peer has %d: build both with the same release of Methane", e.Ours, e.Theirs)
+}
+
+func newGreeting(version uint32) []byte {
+	nonce := NewSecret()
+	return append(binary.BigEndian.AppendUint32([]byte(magic), version), nonce[:]...)
+}
+
+func readGreeting(r io.Reader) ([]byte, error) {
+	greeting := make([]byte, greetingBytes)
+	if _, err := io.ReadFull(r, greeting); err != nil {
+		return nil, err
+	}
+	if string(greeting[:len(magic)]) != magic {
+		return nil, errStranger
+	}
+	return greeting, nil
+}
+
+func readProof(r io.Reader, want []byte) error {
+	got := make([]byte, len(want))
+	if _, err := io.ReadFull(r, got); err != nil {
+		return err
+	}
+	if !hmac.Equal(got, want) {
+		return errStranger
+	}
+	return nil
+}
+
+func compareVersions(ours uint32, greeting []byte) error {
+	if theirs := binary.BigEndian.Uint32(greeting[len(magic):]); theirs != ours {
+		return &VersionError{ours, theirs}
+	}
+	return nil
+}
+
+func greetListener(socket net.Conn, secret Secret, version uint32) error {
+	ours := newGreeting(version)
+	if _, err := socket.Write(ours); err != nil {
+		return err
+	}
+	theirs, err := readGreeting(socket)
+	if err != nil {
+		return err
+	}
+	if err := readProof(socket, secret.mac("listener", ours, theirs)); err != nil {
+		return err
+	}
+	if _, err := socket.Write(secret.mac("caller", ours, theirs)); err != nil {
+		return err
+	}
+	return compareVersions(version, theirs)
+}
+
+func greetCaller(socket net.Conn, secret Secret, version uint32) error {
+	theirs, err := readGreeting(socket)
+	if err != nil {
+		return err
+	}
+	ours := newGreeting(version)
+	if _, err := socket.Write(append(ours, secret.mac("listener", theirs, ours)...)); err != nil {
+		return err
+	}
+	if err := readProof(socket, secret.mac("caller", theirs, ours)); err != nil {
+		return err
+	}
+	return compareVersions(version, theirs)
+}

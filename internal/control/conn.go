@@ -1,0 +1,150 @@
+// Package control is the plain socket between two processes: a Unix socket on one
+// host, and TCP otherwise.
+//
+// Fabrics neither keep strangers out nor tell of a death, so this socket does both.
+// A [Conn] exists only once both ends have proved that they know a secret and have
+// the same wire version, and its reads fail when the other process or its host is
+// gone. It carries JSON values, and on one host, open files.
+package control
+
+import (
+	"bytes"
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/netip"
+	"os"
+	"sync"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	// MaxMessage is the longest encoded value. A million ranks' addresses fit.
+	MaxMessage = 256 << 20
+	maxFiles   = 4
+)
+
+// A Conn is an authenticated control socket. One goroutine may receive while others send.
+type Conn struct {
+	socket  net.Conn
+	sending sync.Mutex
+}
+
+// Local reports whether the other end is a process of this user on this host.
+func (c *Conn) Local() bool {
+	socket, ok := c.socket.(*net.UnixConn)
+	return ok && sameUser(socket)
+}
+
+// Addr returns an address of this host that the other end is known to reach.
+func (c *Conn) Addr() netip.Addr {
+	if addr, ok := c.socket.LocalAddr().(*net.TCPAddr); ok {
+		return addr.AddrPort().Addr().Unmap()
+	}
+	return netip.AddrFrom4([4]byte{127, 0, 0, 1})
+}
+
+// Close ends the connection, and any call that is waiting on it.
+func (c *Conn) Close() { c.socket.Close() }
+
+// Send writes a value. Files, which stay the caller's, need a local connection.
+func (c *Conn) Send(value any, files ...*os.File) error {
+	body, err := json.Marshal(value)
+	if err != nil {
+		return err
+	}
+	frame := append(binary.BigEndian.AppendUint32(nil, uint32(len(body))), body...)
+	c.sending.Lock()
+	defer c.sending.Unlock()
+	if len(files) > 0 {
+		n, err := c.sendFiles(frame, files)
+		if frame = frame[n:]; err != nil || len(frame) == 0 {
+			return err
+		}
+	}
+	_, err = c.socket.Write(frame)
+	return err
+}
+
+func (c *Conn) sendFiles(frame []byte, files []*os.File) (int, error) {
+	socket, ok := c.socket.(*net.UnixConn)
+	if !ok {
+		return 0, errors.New("files cannot be sent to another host")
+	}
+	fds := make([]int, len(files))
+	for i, file := range files {
+		fds[i] = int(file.Fd())
+	}
+	n, _, err := socket.WriteMsgUnix(frame, unix.UnixRights(fds...), nil)
+	return max(n, 0), err
+}
+
+// Receive reads the next value, and returns the files that came with it.
+func (c *Conn) Receive(value any) ([]*os.File, error) {
+	var header [4]byte
+	n, files, err := c.receiveFiles(header[:])
+	if err == nil {
+		_, err = io.ReadFull(c.socket, header[n:])
+	}
+	if err == nil {
+		err = decode(c.socket, binary.BigEndian.Uint32(header[:]), value)
+	}
+	if err != nil {
+		CloseFiles(files)
+		return nil, err
+	}
+	return files, nil
+}
+
+// Read is Receive for a value that comes without files.
+func (c *Conn) Read(value any) error {
+	files, err := c.Receive(value)
+	CloseFiles(files)
+	return err
+}
+
+func decode(r io.Reader, length uint32, value any) error {
+	if length > MaxMessage {
+		return fmt.Errorf("a control message of %d bytes is over the limit of %d", length, MaxMessage)
+	}
+	// The buffer grows with what arrives, not with what the peer announced.
+	var body bytes.Buffer
+	if _, err := io.CopyN(&body, r, int64(length)); err != nil {
+		return err
+	}
+	return json.Unmarshal(body.Bytes(), value)
+}
+
+func (c *Conn) receiveFiles(header []byte) (n int, files []*os.File, err error) {
+	socket, ok := c.socket.(*net.UnixConn)
+	if !ok {
+		return 0, nil, nil
+	}
+	oob := make([]byte, unix.CmsgSpace(4*maxFiles))
+	n, oobLength, flags, _, err := socket.ReadMsgUnix(header, oob)
+	if err != nil {
+		return 0, nil, err
+	}
+	messages, err := unix.ParseSocketControlMessage(oob[:oobLength])
+	for _, message := range messages {
+		fds, _ := unix.ParseUnixRights(&message) // other kinds of message bring no files
+		for _, fd := range fds {
+			files = append(files, os.NewFile(uintptr(fd), "received file"))
+		}
+	}
+	if flags&unix.MSG_CTRUNC != 0 {
+		err = fmt.Errorf("receive files: %w", unix.EMFILE)
+	}
+	return n, files, err
+}
+
+// CloseFiles closes the files of a message.
+func CloseFiles(files []*os.File) {
+	for _, file := range files {
+		file.Close()
+	}
+}

@@ -1,0 +1,121 @@
+package control
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/netip"
+	"syscall"
+	"time"
+)
+
+// ErrUnreachable means that nothing that knows the secret is listening.
+var ErrUnreachable = errors.New("not reachable")
+
+// Dial connects to the listener with the given secret: on this host if it is here,
+// and otherwise at whichever of the addresses that locate returns answers first.
+// It waits for a listener that is busy or stopped.
+func Dial(ctx context.Context, secret Secret, locate func() ([]netip.AddrPort, error)) (*Conn, error) {
+	conn, err := call(ctx, "unix", socketPath(secret.socketName()), secret)
+	if !errors.Is(err, ErrUnreachable) {
+		return conn, err
+	}
+	addrs, err := locate()
+	if err == nil {
+		addrs, err = elsewhere(addrs)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if len(addrs) == 0 {
+		return nil, fmt.Errorf("%w: %w", ErrUnreachable, syscall.ECONNREFUSED)
+	}
+	return race(ctx, secret, addrs)
+}
+
+func race(ctx context.Context, secret Secret, addrs []netip.AddrPort) (winner *Conn, err error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	type result struct {
+		conn *Conn
+		err  error
+	}
+	results := make(chan result)
+	for _, addr := range addrs {
+		go func() {
+			conn, err := call(ctx, "tcp", addr.String(), secret)
+			results <- result{conn, err}
+		}()
+	}
+	for range addrs {
+		switch r := <-results; {
+		case r.err != nil:
+			// An answer from the listener itself says more than another address's silence.
+			if err == nil || errors.Is(err, ErrUnreachable) {
+				err = r.err
+			}
+		case winner == nil:
+			winner = r.conn
+			cancel()
+		default:
+			r.conn.Close()
+		}
+	}
+	if winner != nil {
+		return winner, nil
+	}
+	return nil, err
+}
+
+// call tries one address.
+func call(ctx context.Context, network, address string, secret Secret) (*Conn, error) {
+	dialer := net.Dialer{Timeout: HostTimeout, KeepAliveConfig: keepAlive}
+	// A crowded listener hangs up on some callers. Something else that always does is a stranger.
+	const maxHangUps = 50
+	var backoff Backoff
+	for hangUps := 0; ; {
+		socket, err := dialer.DialContext(ctx, network, address)
+		if err == nil {
+			stop := context.AfterFunc(ctx, func() { socket.Close() })
+			if err = greetListener(socket, secret, WireVersion); stop() && err == nil {
+				if err = settle(socket); err == nil {
+					return &Conn{socket: socket}, nil
+				}
+			}
+			socket.Close()
+		}
+		_, wrongVersion := errors.AsType[*VersionError](err)
+		switch {
+		case ctx.Err() != nil:
+			return nil, ctx.Err()
+		case wrongVersion, errors.Is(err, syscall.EMFILE), errors.Is(err, syscall.ENFILE):
+			return nil, err
+		case errors.Is(err, syscall.EAGAIN): // the listener's queue is full
+		case HungUp(err) && hangUps < maxHangUps:
+			hangUps++
+		default:
+			return nil, fmt.Errorf("%w: %w", ErrUnreachable, err)
+		}
+		backoff.Wait(ctx)
+	}
+}
+
+// HungUp reports whether an error says that the other end closed the socket.
+func HungUp(err error) bool {
+	return errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) ||
+		errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE)
+}
+
+// A Backoff spaces out the attempts to reach a process that is alive but not ready.
+type Backoff struct{ pause time.Duration }
+
+// Wait pauses a little longer than the last time, or until the context ends.
+func (b *Backoff) Wait(ctx context.Context) {
+	b.pause = min(max(2*b.pause, 500*time.Microsecond), 100*time.Millisecond)
+	select {
+	case <-time.After(b.pause):
+	case <-ctx.Done():
+	}
+}

@@ -1,0 +1,145 @@
+package control
+
+import (
+	"container/list"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+)
+
+const (
+	// Callers that have proved nothing get this long, and there are only so many at
+	// once: one more ends the oldest. An honest caller that loses out calls again.
+	proofTimeout = 10 * time.Second
+	maxUnproven  = 32
+	acceptRetry  = 10 * time.Millisecond
+)
+
+// A Listener accepts the callers that know its secret. It is reachable on this
+// host from the start, and from others after [Listener.Expose].
+type Listener struct {
+	secret Secret
+	serve  func(*Conn)
+	log    *zap.Logger
+	done   sync.WaitGroup
+
+	mu       sync.Mutex
+	sockets  []net.Listener
+	addrs    []netip.AddrPort
+	exposed  bool
+	unproven list.List // of net.Conn, oldest first
+	closed   bool
+}
+
+// Listen calls serve, on a goroutine of its own, with each proven connection.
+func Listen(secret Secret, log *zap.Logger, serve func(*Conn)) (*Listener, error) {
+	socket, err := net.Listen("unix", socketPath(secret.socketName()))
+	if err != nil {
+		return nil, fmt.Errorf("open control socket: %w", err)
+	}
+	l := &Listener{secret: secret, serve: serve, log: log}
+	l.add(socket)
+	return l, nil
+}
+
+// Expose opens the listener to other hosts, and returns the addresses to try.
+func (l *Listener) Expose() ([]netip.AddrPort, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.closed {
+		return nil, net.ErrClosed
+	}
+	if l.exposed {
+		return l.addrs, nil
+	}
+	addrs, err := advertised()
+	if err != nil || len(addrs) == 0 {
+		return nil, err
+	}
+	var bind string // every interface, unless there is only one address
+	if len(addrs) == 1 {
+		bind = addrs[0].String()
+	}
+	config := net.ListenConfig{KeepAliveConfig: keepAlive}
+	socket, err := config.Listen(context.Background(), "tcp", net.JoinHostPort(bind, "0"))
+	if err != nil {
+		return nil, fmt.Errorf("open control socket: %w", err)
+	}
+	for _, addr := range addrs {
+		l.addrs = append(l.addrs, netip.AddrPortFrom(addr, socket.Addr().(*net.TCPAddr).AddrPort().Port()))
+	}
+	l.exposed = true
+	l.add(socket)
+	return l.addrs, nil
+}
+
+func (l *Listener) add(socket net.Listener) {
+	l.sockets = append(l.sockets, socket)
+	l.done.Go(func() {
+		for {
+			caller, err := socket.Accept()
+			switch {
+			case errors.Is(err, net.ErrClosed):
+				return
+			case err != nil: // out of descriptors, for now
+				time.Sleep(acceptRetry)
+			default:
+				l.admit(caller)
+			}
+		}
+	})
+}
+
+func (l *Listener) admit(socket net.Conn) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.closed {
+		socket.Close()
+		return
+	}
+	if l.unproven.Len() >= maxUnproven {
+		l.unproven.Remove(l.unproven.Front()).(net.Conn).Close()
+	}
+	waiting := l.unproven.PushBack(socket)
+	l.done.Go(func() {
+		err := errors.Join(socket.SetDeadline(time.Now().Add(proofTimeout)), greetCaller(socket, l.secret, WireVersion))
+		l.mu.Lock()
+		l.unproven.Remove(waiting)
+		l.mu.Unlock()
+		if err == nil {
+			err = settle(socket)
+		}
+		if err == nil {
+			l.serve(&Conn{socket: socket})
+			return
+		}
+		socket.Close()
+		level := zap.DebugLevel
+		if _, ok := errors.AsType[*VersionError](err); ok {
+			level = zap.WarnLevel
+		}
+		l.log.Log(level, "refused a caller", zap.Error(err))
+	})
+}
+
+// Close refuses further callers.
+func (l *Listener) Close() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.closed = true
+	for _, socket := range l.sockets {
+		socket.Close()
+	}
+	for waiting := l.unproven.Front(); waiting != nil; waiting = waiting.Next() {
+		waiting.Value.(net.Conn).Close()
+	}
+}
+
+// Wait returns when the listener is closed and every call of serve has returned.
+func (l *Listener) Wait() { l.done.Wait() }
