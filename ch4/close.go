@@ -1,0 +1,139 @@
+package ch4
+
+import (
+	"context"
+	"errors"
+	"math"
+)
+
+// A communicator ends in three steps. Close shuts the user plane. When the last hold
+// goes, the peers that are watching are told. When the last op has ended too, its
+// context id and its references to address tables are released.
+
+// Hold keeps the other planes and the regions of c working until Release, even if it is
+// closed meanwhile. It fails if an operation on the given plane would.
+func (c *Comm) Hold(plane Plane) error {
+	c.dev.lock()
+	defer c.dev.unlock()
+	if c.err != nil {
+		if c.closed && !c.dev.closing {
+			return errCommClosed
+		}
+		if err := c.refuses(plane); err != nil {
+			return err
+		}
+	}
+	c.holds++
+	return nil
+}
+
+// Release undoes Hold.
+func (c *Comm) Release() {
+	c.dev.lock()
+	if c.holds--; c.closed {
+		c.windDown(nil)
+	}
+	c.dev.unlock()
+}
+
+// Close starts no more operations, and frees c once those under way have ended. It
+// returns a [*Leaks] if messages were waiting to be received.
+func (c *Comm) Close() error {
+	c.dev.lock()
+	defer c.dev.unlock()
+	var leaks Leaks
+	c.close(&leaks)
+	return leaks.orNil()
+}
+
+func (c *Comm) close(leaks *Leaks) {
+	if !c.closed {
+		c.closed, c.err = true, errCommClosed
+		c.windDown(leaks)
+	}
+}
+
+func (c *Comm) windDown(leaks *Leaks) {
+	c.dropUnexpected(leaks)
+	if c.holds == 0 {
+		c.tellWatchers()
+		c.releaseIfIdle()
+	}
+}
+
+func (c *Comm) dropUnexpected(leaks *Leaks) {
+	for plane := range planes {
+		for c.matcher.arrived[plane] != nil && c.drops(plane) {
+			msg := c.matcher.arrived[plane]
+			if plane == user && leaks != nil && c.bound && !msg.peer.dead {
+				leaks.add(Leak{What: "message", Comm: c.name, Rank: msg.envelope.member() - c.remote.Start, Tag: msg.envelope.tag()})
+			}
+			c.matcher.take(msg)
+			c.dev.discard(msg, c)
+		}
+	}
+}
+
+// finished notes that one of c's ops has completed.
+func (c *Comm) finished() {
+	if c.pending--; c.closed {
+		c.releaseIfIdle()
+	}
+}
+
+func (c *Comm) releaseIfIdle() {
+	d := c.dev
+	if c.pending > 0 || c.holds > 0 || c.released {
+		return
+	}
+	c.released = true
+	for len(c.regions) > 0 {
+		c.regions[0].unmap()
+	}
+	for _, file := range c.files {
+		file.Close()
+	}
+	d.comms[uint32(c.id)] = nil
+	if c.id>>32 < math.MaxUint32 { // or the slot is retired
+		d.freeIDs = append(d.freeIDs, c.id+1<<32)
+	}
+	if c.bound {
+		d.tables.Release(c.members, d.leave)
+	}
+	d.announce()
+}
+
+// Disconnect closes c, waits for its operations to end, and then for the goodbyes to
+// the jobs that no other communicator uses. An operation that the peer will never
+// match ends when the peer closes c, and is reported in a [*Leaks].
+func (c *Comm) Disconnect(ctx context.Context) error {
+	d := c.dev
+	d.lock()
+	defer d.unlock()
+	var leaks Leaks
+	c.close(&leaks)
+	var open []Request
+	if c.pending > 0 {
+		for o := range d.unfinished() {
+			if o.comm != c || o.tag.plane() != user {
+				continue
+			}
+			if o.watch(); o.state == opClaimed {
+				leaks.addOp(o)
+				o.abort(errCommClosed)
+			} else {
+				open = append(open, o.request())
+			}
+		}
+	}
+	err := d.until(ctx, func() bool { return c.released && d.settled() })
+	for _, r := range open {
+		if o := r.op; o.gen == r.gen && (errors.Is(o.err, errPeerClosed) || errors.Is(o.err, errPeerFinalized) || errors.Is(o.err, errNobodyLeft)) {
+			leaks.addOp(o)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	return leaks.orNil()
+}

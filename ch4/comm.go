@@ -1,0 +1,227 @@
+package ch4
+
+import (
+	"math"
+	"os"
+	"slices"
+
+	"github.com/methane/methane/av"
+	"github.com/methane/methane/internal/fault"
+)
+
+// A Comm is a communicator.
+//
+// Each process picks the context id under which it receives: generation<<32 | slot.
+// So there is nothing to agree on, a look-up is an array access, and as an id is
+// never used twice, a packet for an unknown one can only be late.
+type Comm struct {
+	dev      *Device
+	id       uint64
+	err      error // why the user plane is shut, or nil
+	born     uint64
+	me       int
+	local    Span
+	remote   Span // whom the user plane addresses; local on an intracommunicator
+	members  av.Group
+	contexts []uint64 // one for each member, or one for all
+	matcher  matcher
+	pending  int // unfinished ops
+
+	name     string
+	holds    int
+	bound    bool
+	closed   bool
+	released bool
+	revoked  error
+	watching
+
+	regions []*Region
+	files   map[Tag]*os.File // of regions, until they are mapped
+}
+
+// A Span is a range of member indices.
+type Span struct{ Start, Size int }
+
+// Has reports whether a member is in the span.
+func (s Span) Has(member int) bool { return uint(member-s.Start) < uint(s.Size) }
+
+// A Shape says who is in a communicator. An intercommunicator's members are both its
+// groups, one after the other, in the same order in every process.
+type Shape struct {
+	Name     string
+	Members  av.Group
+	Me       int
+	Boundary int      // the first member of the second group, or 0 if there is only one
+	Contexts []uint64 // each member's [Comm.ID], or just one if they are equal
+}
+
+// NewComm reserves a context id. Messages may arrive under it as soon as a peer knows
+// it, and wait for [Comm.Bind]. If that will not come, the caller must Close.
+func (d *Device) NewComm() *Comm {
+	d.lock()
+	defer d.unlock()
+	return d.newComm()
+}
+
+func (d *Device) newComm() *Comm {
+	c := &Comm{dev: d, id: 1<<32 | uint64(len(d.comms))}
+	if last := len(d.freeIDs) - 1; last >= 0 {
+		c.id, d.freeIDs = d.freeIDs[last], d.freeIDs[:last]
+	} else {
+		d.comms = append(d.comms, nil)
+	}
+	d.comms[uint32(c.id)] = c
+	return c
+}
+
+func (d *Device) findComm(id uint64) *Comm {
+	if int(uint32(id)) < len(d.comms) {
+		if c := d.comms[uint32(id)]; c != nil && c.id == id {
+			return c
+		}
+	}
+	return nil
+}
+
+// Bind makes a reserved communicator usable. It does not keep s.Contexts.
+func (c *Comm) Bind(s Shape) error {
+	c.dev.lock()
+	defer c.dev.unlock()
+	return c.bind(s)
+}
+
+func (c *Comm) bind(s Shape) error {
+	d := c.dev
+	if d.closing {
+		return errSessionClosed
+	}
+	if err := d.tables.Hold(s.Members); err != nil {
+		return fault.Closed.Errorf("%w", err)
+	}
+	d.clock++
+	c.name, c.members, c.me, c.born, c.bound = s.Name, s.Members, s.Me, d.clock, true
+	if !slices.ContainsFunc(s.Contexts, func(id uint64) bool { return id != c.id }) {
+		s.Contexts = s.Contexts[:1]
+	}
+	c.contexts = slices.Clone(s.Contexts)
+	first, second := Span{0, s.Boundary}, Span{s.Boundary, s.Members.Size() - s.Boundary}
+	switch {
+	case s.Boundary == 0:
+		c.local, c.remote = second, second
+	case first.Has(s.Me):
+		c.local, c.remote = first, second
+	default:
+		c.local, c.remote = second, first
+	}
+	return nil
+}
+
+// ID returns the context id under which this process receives.
+func (c *Comm) ID() uint64 { return c.id }
+
+// Device returns the device that c belongs to.
+func (c *Comm) Device() *Device { return c.dev }
+
+// Name returns the name that errors call c by.
+func (c *Comm) Name() string { return c.name }
+
+// Rank returns this process's rank in its own group.
+func (c *Comm) Rank() int { return c.me - c.local.Start }
+
+// Me returns this process's member index.
+func (c *Comm) Me() int { return c.me }
+
+// Local returns the members of this process's group.
+func (c *Comm) Local() Span { return c.local }
+
+// Remote returns the members that messages go to: the same, unless c is an intercommunicator.
+func (c *Comm) Remote() Span { return c.remote }
+
+// IsInter reports whether c is an intercommunicator.
+func (c *Comm) IsInter() bool { return c.local != c.remote }
+
+// Members returns all the members. Their handles are valid while c is open or held.
+func (c *Comm) Members() *av.Group { return &c.members }
+
+// OnOneHost reports whether it is known, without asking, that all members are on this host.
+func (c *Comm) OnOneHost() bool {
+	return c.members.Size() == 1 || c.members.Jobs() == 1 && c.dev.cfg.LocalSize == c.dev.cfg.Size
+}
+
+// route checks an operation, and returns its peer, or nil for ProcNull and AnySource.
+func (c *Comm) route(rank int, tag Tag, receiving bool) (*peer, error) {
+	plane, span := tag.plane(), c.remote
+	if plane != user {
+		span = Span{0, c.members.Size()}
+	}
+	if c.err != nil {
+		if err := c.refuses(plane); err != nil {
+			return nil, err
+		}
+	}
+	if tag < 0 && (tag != AnyTag || !receiving) {
+		return nil, fault.Tag.Errorf("%d is not between 0 and %d", tag, math.MaxInt32)
+	}
+	if uint(rank) >= uint(span.Size) {
+		if rank == ProcNull || rank == AnySource && receiving {
+			return nil, nil
+		}
+		return nil, fault.Rank.Errorf("%d is not between 0 and %d", rank, span.Size-1)
+	}
+	t, index, err := c.dev.tables.Lookup(c.members.Handle(span.Start + rank))
+	if err != nil {
+		return nil, fault.Closed.Errorf("%w", err)
+	}
+	p := c.dev.peerOf(t, index)
+	if c.born < p.partedAt && !receiving { // a receive may yet find what the peer sent before
+		return p, p.parted
+	}
+	return p, nil
+}
+
+// knownPeer returns a member's entry, or nil if it has never been used.
+func (c *Comm) knownPeer(member int) *peer {
+	t, index, err := c.dev.tables.Lookup(c.members.Handle(member))
+	if err != nil {
+		return nil
+	}
+	return t.Entries[index]
+}
+
+// reachable returns a member's entry, or nil if it is this process or has left c for good.
+func (c *Comm) reachable(member int) *peer {
+	t, index, err := c.dev.tables.Lookup(c.members.Handle(member))
+	if err != nil || member == c.me {
+		return nil
+	}
+	if p := c.dev.peerOf(t, index); c.born >= p.partedAt {
+		return p
+	}
+	return nil
+}
+
+func (c *Comm) contextOf(rank int, tag Tag) uint64 {
+	if len(c.contexts) == 1 {
+		return c.contexts[0]
+	}
+	if tag.plane() == user {
+		rank += c.remote.Start
+	}
+	return c.contexts[rank]
+}
+
+// refuses returns why no new operation may start on a plane, or nil.
+func (c *Comm) refuses(plane Plane) error {
+	switch {
+	case c.dev.closing:
+		return errSessionClosed
+	case c.closed && (plane == user || c.holds == 0):
+		return errCommClosed
+	case plane == Agreement:
+		return nil
+	}
+	return c.revoked
+}
+
+// drops reports whether no receive will ever be posted on a plane again.
+func (c *Comm) drops(plane Plane) bool { return c.refuses(plane) != nil }

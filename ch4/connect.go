@@ -1,0 +1,296 @@
+package ch4
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+	"os"
+
+	"github.com/methane/methane/av"
+	"github.com/methane/methane/internal/control"
+	"github.com/methane/methane/internal/fault"
+	"github.com/methane/methane/netmod"
+)
+
+// The first use of a peer opens a control socket to it, and a link over that:
+//
+//	caller                          callee
+//	hello (name, offer)     ->
+//	                        <-      hello (offer), or a refusal
+//	confirmation            ->
+//
+// If both call at once, the call of the lower name goes through. Until the
+// confirmation a broken socket means only "call again"; after it, a death.
+//
+// The functions here run on goroutines of their own, and take the lock themselves.
+
+type hello struct {
+	Name      av.Name
+	Host      string
+	PID       int
+	Transport string
+	Offer     []byte
+	Refusal   refusal `json:",omitempty"`
+	Reason    string  `json:",omitempty"`
+}
+
+type refusal uint8
+
+const (
+	accepted      refusal = iota
+	refuseBusy            // call again
+	refuseParted          // we have no communicator in common
+	refuseClosing         // I am finalizing
+	refuseBroken          // see Reason
+)
+
+var errCallAgain = errors.New("call again")
+
+// dial expects the lock held, and starts the goroutine.
+func (p *peer) dial() {
+	d := p.dev
+	if d.life.Err() != nil {
+		return
+	}
+	p.attempt++
+	d.clock++
+	call := call{peer: p, attempt: p.attempt, began: d.clock, secret: control.Secret(p.table.Secret).For(p.name.Rank)}
+	p.setPhase(dialing)
+	d.workers.Go(call.run)
+}
+
+// A call is one attempt to connect, which the peer's own call may overtake.
+type call struct {
+	*peer
+	attempt uint32
+	began   uint64
+	secret  control.Secret
+}
+
+func (c call) current() bool { return c.peer.attempt == c.attempt }
+
+func (c call) run() {
+	d := c.dev
+	var backoff control.Backoff
+	for {
+		conn, err := control.Dial(d.life, c.secret, c.locate)
+		if err == nil {
+			err = d.serve(conn, c.greet)
+		}
+		if errors.Is(err, errCallAgain) {
+			backoff.Wait(d.life)
+		}
+		finalized := errors.Is(err, control.ErrUnreachable) && c.table == d.self.table && d.cfg.Finalized(int(c.name.Rank))
+		d.lock()
+		switch {
+		case err == nil || !c.current() || d.life.Err() != nil:
+		case errors.Is(err, errCallAgain):
+			d.unlock()
+			continue
+		case finalized:
+			c.lose(errPeerFinalized, false)
+		case !errors.Is(err, control.ErrUnreachable):
+			c.lose(fault.Transport.Errorf("%w", err), false)
+		case c.table == d.self.table || c.greeted:
+			c.lose(fault.ProcFailed.Errorf("%w", err), true)
+		default:
+			c.lose(fault.ProcFailed.Errorf("it has finalized or died: %w", err), false)
+		}
+		d.unlock()
+		return
+	}
+}
+
+func (c call) locate() ([]netip.AddrPort, error) {
+	d := c.dev
+	if c.table == d.self.table {
+		return d.cfg.Locate(int(c.name.Rank))
+	}
+	d.lock()
+	defer d.unlock()
+	return c.addrs, nil
+}
+
+// serve runs a handshake and then, if that connected a peer, the socket's life.
+func (d *Device) serve(conn *control.Conn, handshake func(*control.Conn) (*peer, error)) error {
+	defer conn.Close()
+	defer context.AfterFunc(d.life, conn.Close)()
+	p, err := handshake(conn)
+	if p != nil {
+		p.listen(conn)
+	}
+	return err
+}
+
+func (d *Device) hello(transport netmod.Transport, offer netmod.Offer) hello {
+	return hello{Name: d.self.name, Host: d.hostname, PID: os.Getpid(), Transport: transport.Name(), Offer: offer.Data}
+}
+
+// greet is the caller's handshake.
+func (c call) greet(conn *control.Conn) (*peer, error) {
+	d := c.dev
+	transport, err := d.transportFor(conn)
+	if err != nil {
+		return nil, err
+	}
+	d.lock()
+	defer d.unlock()
+	if !c.current() {
+		return nil, nil
+	}
+	link, offer, err := transport.NewLink(c.peer)
+	if err != nil {
+		return nil, err
+	}
+	d.unlock()
+	var reply hello
+	var files []*os.File
+	if err = conn.Send(d.hello(transport, offer), offer.Files...); err == nil {
+		files, err = conn.Receive(&reply)
+	}
+	control.CloseFiles(offer.Files)
+	defer control.CloseFiles(files)
+	d.lock()
+
+	switch {
+	case !c.current():
+	case control.HungUp(err), err == nil && reply.Refusal == refuseBusy:
+		err = errCallAgain
+	case err != nil:
+	case reply.Refusal == refuseParted:
+		c.part(c.began, errPeerClosed)
+		c.hangUp()
+	case reply.Refusal == refuseClosing:
+		c.lose(errPeerFinalized, false)
+	case reply.Refusal != accepted:
+		err = errors.New(reply.Reason)
+	default:
+		if err = link.Connect(netmod.Offer{Data: reply.Offer, Files: files}); err == nil {
+			c.adopt(link, conn, transport, &reply)
+			c.say(notice{})
+			c.comeUp()
+			return c.peer, nil
+		}
+	}
+	link.Close()
+	return nil, err
+}
+
+// answer serves a caller that has proved the secret.
+func (d *Device) answer(conn *control.Conn) {
+	_ = d.serve(conn, d.welcome) // the caller reports a failed handshake
+}
+
+// welcome is the callee's handshake.
+func (d *Device) welcome(conn *control.Conn) (*peer, error) {
+	var theirs hello
+	files, err := conn.Receive(&theirs)
+	if err != nil {
+		return nil, err
+	}
+	transport, err := d.transportFor(conn)
+
+	d.lock()
+	defer d.unlock()
+	p, refusal := d.screen(theirs.Name)
+	var offer netmod.Offer
+	if refusal == accepted && err == nil {
+		offer, err = p.linkTo(transport, conn, &theirs, files)
+	}
+	control.CloseFiles(files)
+	if refusal == accepted && err != nil {
+		refusal = refuseBroken
+		p.lose(fault.Transport.Errorf("%w", err), false)
+	}
+	if refusal != accepted {
+		reply := hello{Refusal: refusal}
+		if refusal == refuseBroken && p != nil {
+			reply.Reason = fmt.Sprintf("refused by rank %d on %s: %v", d.cfg.Rank, d.hostname, p.parted)
+		}
+		return nil, conn.Send(reply)
+	}
+
+	attempt := p.attempt
+	d.unlock()
+	if err = conn.Send(d.hello(transport, offer), offer.Files...); err == nil {
+		err = conn.Read(new(notice))
+	}
+	control.CloseFiles(offer.Files)
+	d.lock()
+	switch {
+	case p.attempt != attempt:
+		return nil, err
+	case err != nil:
+		p.hangUp()
+		return nil, err
+	}
+	p.comeUp()
+	return p, nil
+}
+
+// screen decides whether to take a call. It expects the lock held, as do the rest.
+func (d *Device) screen(name av.Name) (*peer, refusal) {
+	t := d.tables.Find(name.Job)
+	if t != nil && (name.Rank < 0 || int(name.Rank) >= len(t.Entries) || name == d.self.name) {
+		return nil, refuseBroken
+	}
+	var p *peer
+	if t != nil {
+		p = d.peerOf(t, name.Rank)
+	}
+	switch {
+	case p != nil && p.partedAt == forever:
+		return p, refuseBroken
+	case p != nil && p.phase == dialing && name.Compare(d.self.name) < 0:
+		return p, accepted
+	case p != nil && p.phase != idle:
+		return p, refuseBusy
+	case d.closing:
+		return p, refuseClosing
+	case t == nil || !t.Held():
+		return p, refuseParted
+	}
+	return p, accepted
+}
+
+func (p *peer) linkTo(transport netmod.Transport, conn *control.Conn, theirs *hello, files []*os.File) (netmod.Offer, error) {
+	if transport.Name() != theirs.Transport {
+		return netmod.Offer{}, fmt.Errorf("rank %d on %s chose %s, but rank %d on %s chose %s",
+			p.dev.cfg.Rank, p.dev.hostname, transport.Name(), theirs.Name.Rank, theirs.Host, theirs.Transport)
+	}
+	link, offer, err := transport.NewLink(p)
+	if err != nil {
+		return netmod.Offer{}, err
+	}
+	if err := link.Connect(netmod.Offer{Data: theirs.Offer, Files: files}); err != nil {
+		link.Close()
+		control.CloseFiles(offer.Files)
+		return netmod.Offer{}, err
+	}
+	p.attempt++
+	p.adopt(link, conn, transport, theirs)
+	p.setPhase(answering)
+	return offer, nil
+}
+
+func (p *peer) adopt(link netmod.Link, conn *control.Conn, transport netmod.Transport, theirs *hello) {
+	d := p.dev
+	p.connection = connection{
+		link: link, conn: conn, maxBody: link.MaxBody(), credit: creditWindow,
+		needsPoll: d.shm == nil || transport != netmod.Transport(d.shm),
+	}
+	p.pid, p.hostname = theirs.PID, theirs.Host
+	d.rouse()
+}
+
+func (p *peer) comeUp() {
+	d := p.dev
+	p.setPhase(connected)
+	d.countNeighbour(p, 1)
+	if d.closing || !p.table.Held() {
+		p.wantGoodbye()
+	}
+	p.attend()
+	d.pollOnce()
+}

@@ -1,0 +1,195 @@
+package ch4
+
+import (
+	"context"
+	"errors"
+	"net/netip"
+	"os"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/methane/methane/av"
+	"github.com/methane/methane/internal/control"
+	"github.com/methane/methane/internal/host"
+	"github.com/methane/methane/netmod"
+	"github.com/methane/methane/shmmod"
+)
+
+// Config tells a device who it is, and how to reach the rest of its job.
+type Config struct {
+	Job        av.JobID
+	Secret     control.Secret
+	Rank, Size int
+	LocalSize  int // the job's ranks on this host
+	Cores      int // that those ranks share
+
+	SharedMemory bool
+	// Netmod is called when the first peer needs the network.
+	Netmod func() (netmod.Driver, error)
+	// Locate returns where a rank of this job listens for other hosts.
+	Locate func(rank int) ([]netip.AddrPort, error)
+	// Finalized tells whether a rank of this job that cannot be reached left in good order.
+	Finalized func(rank int) bool
+	Logger    *zap.Logger
+}
+
+type table = av.Table[peer]
+
+// A Device is one rank's runtime. Its methods, and those of what it returns, are
+// safe from any goroutine.
+type Device struct {
+	mu       sync.Mutex
+	knocking atomic.Int32 // goroutines that want mu, which the poller keeps while it spins
+
+	progress
+	shm      *shmmod.Transport // nil if it is switched off
+	networks []network
+	loop     loopback
+
+	tables   av.Manager[peer]
+	active   map[*table]map[*peer]struct{} // the peers that are not idle
+	attended []*peer                       // those with work for the next poll
+	comms    []*Comm                       // by the slot in their context id
+	freeIDs  []uint64
+	ops      opPool
+	messages messagePool
+
+	clock      uint64 // orders the births of communicators against partings
+	deaths     int
+	transfers  int
+	patrol     *time.Timer
+	patrolling bool
+	changed    chan struct{} // see until
+	closing    bool
+
+	cfg               Config
+	self              *peer
+	world, solo, base *Comm
+	hostname          string
+	listener          *control.Listener
+	openNetwork       sync.Mutex
+	life              context.Context // ends the goroutines below
+	endLife           context.CancelFunc
+	workers           sync.WaitGroup
+}
+
+// devices counts the ranks that live in this process.
+var devices atomic.Int32
+
+// Open starts a device, which the other ranks can reach as soon as it returns.
+func Open(cfg Config) (_ *Device, err error) {
+	d := &Device{cfg: cfg, active: map[*table]map[*peer]struct{}{}}
+	d.hostname, _ = os.Hostname() // only for error messages
+	d.life, d.endLife = context.WithCancel(context.Background())
+	devices.Add(1)
+	defer func() {
+		if err != nil {
+			d.shutDown()
+		}
+	}()
+	if err := d.openProgress(); err != nil {
+		return nil, err
+	}
+	if cfg.SharedMemory {
+		if d.shm, err = shmmod.Open(); err != nil {
+			return nil, err
+		}
+		if err := d.sleeper.add(d.shm.Fd()); err != nil {
+			return nil, err
+		}
+	}
+	if err := d.openWorld(); err != nil {
+		return nil, err
+	}
+	if d.listener, err = control.Listen(cfg.Secret.For(int32(cfg.Rank)), cfg.Logger, d.answer); err != nil {
+		return nil, err
+	}
+	d.workers.Go(d.background)
+	return d, nil
+}
+
+// openWorld makes the communicators whose context ids every rank knows.
+func (d *Device) openWorld() error {
+	own, err := d.tables.Meet(d.cfg.Job, d.cfg.Size)
+	if err != nil {
+		return err
+	}
+	own.Secret = d.cfg.Secret
+	all := own.World()
+	if err := d.tables.Hold(all); err != nil { // for as long as the device lives
+		return err
+	}
+	d.self = d.peerOf(own, int32(d.cfg.Rank))
+	d.self.connectToSelf()
+	d.world, d.solo, d.base = d.newComm(), d.newComm(), d.newComm()
+	return errors.Join(
+		d.world.bind(Shape{Name: "world", Members: all, Me: d.cfg.Rank, Contexts: []uint64{d.world.id}}),
+		d.solo.bind(Shape{Name: "self", Members: all.Select([]int{d.cfg.Rank}), Contexts: []uint64{d.solo.id}}),
+		d.base.bind(Shape{Name: "session", Members: all, Me: d.cfg.Rank, Contexts: []uint64{d.base.id}}),
+	)
+}
+
+// World returns the communicator of the whole job.
+func (d *Device) World() *Comm { return d.world }
+
+// Self returns the communicator of this rank alone.
+func (d *Device) Self() *Comm { return d.solo }
+
+// Base is like World, but is kept from programs, so that nothing closes or revokes it.
+func (d *Device) Base() *Comm { return d.base }
+
+// Logger returns the device's logger.
+func (d *Device) Logger() *zap.Logger { return d.cfg.Logger }
+
+// Host is equal on the ranks that run on one host.
+func (d *Device) Host() uint64 { return host.ID() }
+
+// SharesMemory reports whether ranks on one host may use [Comm.Share].
+func (d *Device) SharesMemory() bool { return d.cfg.SharedMemory }
+
+// Crowded reports whether the host has more ranks than cores.
+func (d *Device) Crowded() bool { return d.crowded.Load() }
+
+func (d *Device) lock() {
+	if !d.mu.TryLock() {
+		d.knock()
+	}
+}
+
+func (d *Device) knock() {
+	d.knocking.Add(1)
+	d.mu.Lock()
+	d.knocking.Add(-1)
+}
+
+func (d *Device) unlock() { d.mu.Unlock() }
+
+// shutDown releases what the device holds. The lock is not held.
+func (d *Device) shutDown() {
+	d.endLife()
+	if d.listener != nil {
+		d.listener.Close()
+		d.listener.Wait()
+	}
+	d.lock()
+	d.rouse()
+	if d.patrol != nil {
+		d.patrol.Stop()
+	}
+	d.unlock()
+	d.workers.Wait()
+
+	d.lock()
+	defer d.unlock()
+	for transport := range d.transports() {
+		if err := transport.Close(); err != nil {
+			d.cfg.Logger.Warn("could not close a transport", zap.String("transport", transport.Name()), zap.Error(err))
+		}
+	}
+	d.shm, d.networks, d.attended, d.loop = nil, nil, nil, loopback{}
+	d.sleeper.close()
+	devices.Add(-1)
+}

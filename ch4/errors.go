@@ -1,0 +1,135 @@
+package ch4
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/methane/methane/internal/fault"
+)
+
+// An OpError says which operation failed. The front ends word it.
+type OpError struct {
+	Op   string
+	Comm *Comm
+	Peer *Process // nil if no single peer is involved
+	Tag  Tag
+	Err  error
+}
+
+func (e *OpError) Error() string { return e.Err.Error() }
+func (e *OpError) Unwrap() error { return e.Err }
+
+// A Process describes a member of a communicator. PID and Host are known once it
+// has been talked to.
+type Process struct {
+	Rank, WorldRank, PID int
+	Host                 string
+}
+
+var (
+	errSessionClosed = fault.Closed.Errorf("the session has been closed")
+	errCommClosed    = fault.Closed.Errorf("the communicator has been closed")
+	errPeerClosed    = fault.Closed.Errorf("the peer has closed the communicator")
+	errPeerFinalized = fault.ProcFailed.Errorf("the peer has finalized")
+	errStaleRequest  = fault.Request.Errorf("it has already been waited for")
+)
+
+func (o *op) describe(err error) error {
+	e := &OpError{Op: opNames[o.kind], Comm: o.comm, Tag: o.tag, Err: err}
+	if o.kind == opTask {
+		e.Op = o.extra.name
+		if inner, ok := errors.AsType[*OpError](err); ok {
+			e.Peer, e.Err = inner.Peer, inner.Err
+		}
+	} else if o.peer != nil {
+		e.Peer = o.comm.process(o.member(), o.peer)
+	}
+	return e
+}
+
+// member returns the index of the op's peer.
+func (o *op) member() int {
+	rank := o.rank
+	if rank == AnySource {
+		rank = o.status.Source
+	}
+	if o.tag.plane() == user {
+		return o.comm.remote.Start + rank
+	}
+	return rank
+}
+
+func (c *Comm) process(member int, p *peer) *Process {
+	rank := member - c.remote.Start
+	if !c.remote.Has(member) {
+		rank = member - c.local.Start
+	}
+	return &Process{Rank: rank, WorldRank: int(p.name.Rank), PID: p.pid, Host: p.hostname}
+}
+
+// A Leak is an operation that a program left behind.
+type Leak struct {
+	What string // "recv request", or "unreceived message"
+	Comm string
+	Rank int // the peer, AnySource, or ProcNull if there is none
+	Tag  Tag
+	Sent bool // the peer is the destination
+}
+
+func (l *Leak) Unwrap() error { return fault.Request }
+
+func (l *Leak) Error() string {
+	if l.Rank == ProcNull {
+		return fmt.Sprintf("leaked %s on %s", l.What, l.Comm)
+	}
+	direction, rank, tag := "from", fmt.Sprint("rank ", l.Rank), fmt.Sprint("tag ", int64(l.Tag))
+	if l.Sent {
+		direction = "to"
+	}
+	if l.Rank == AnySource {
+		rank = "any rank"
+	}
+	if l.Tag == AnyTag {
+		tag = "any tag"
+	}
+	return fmt.Sprintf("leaked %s %s %s %s on %s", l.What, direction, rank, tag, l.Comm)
+}
+
+// Leaks is the error of a close that found operations left behind. The close has
+// taken place all the same.
+type Leaks struct {
+	First []error // of type *Leak
+	Count int
+}
+
+func (l *Leaks) Unwrap() []error { return l.First }
+
+func (l *Leaks) Error() string {
+	text := errors.Join(l.First...).Error()
+	if more := l.Count - len(l.First); more > 0 {
+		text += fmt.Sprintf("\nand %d more", more)
+	}
+	return text
+}
+
+func (l *Leaks) add(leak Leak) {
+	const shown = 10
+	if l.Count++; len(l.First) < shown {
+		l.First = append(l.First, new(leak))
+	}
+}
+
+func (l *Leaks) addOp(o *op) {
+	leak := Leak{What: opNames[o.kind] + " request", Comm: o.comm.name, Rank: o.rank, Tag: o.tag, Sent: o.kind.sends()}
+	if o.kind == opTask {
+		leak.What = o.extra.name + " request"
+	}
+	l.add(leak)
+}
+
+func (l *Leaks) orNil() error {
+	if l.Count == 0 {
+		return nil
+	}
+	return new(*l)
+}

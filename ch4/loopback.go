@@ -1,0 +1,104 @@
+package ch4
+
+import (
+	"slices"
+
+	"github.com/methane/methane/netmod"
+)
+
+// A loopback is the link from a rank to itself, which spares the protocols a special case.
+type loopback struct {
+	sink      netmod.Sink
+	pending   bool
+	queued    loopBatch
+	spare     loopBatch
+	receivers map[uint64]*netmod.Transfer
+	tickets   uint64
+}
+
+type loopBatch struct {
+	events []loopEvent
+	bodies []byte
+}
+
+// A loopEvent is a packet, or the end of a transfer.
+type loopEvent struct {
+	head     netmod.Head
+	bodyEnd  int
+	transfer *netmod.Transfer
+	err      error
+}
+
+const loopBytes = 128 << 10
+
+func (*loopback) Connect(netmod.Offer) error     { return nil }
+func (*loopback) MaxBody() int                   { return loopBytes / 4 }
+func (*loopback) Expose(*netmod.Transfer) uint64 { return 0 }
+func (*loopback) Close()                         {}
+
+func (l *loopback) Reserve(n int) ([]byte, bool) {
+	used := len(l.queued.bodies)
+	if used+n > loopBytes {
+		return nil, false
+	}
+	l.queued.bodies = slices.Grow(l.queued.bodies, n)[:used+n]
+	return l.queued.bodies[used:], true
+}
+
+func (l *loopback) Commit(h netmod.Head, _ bool) { l.queue(loopEvent{head: h}) }
+
+func (l *loopback) queue(e loopEvent) {
+	e.bodyEnd = len(l.queued.bodies)
+	l.queued.events, l.pending = append(l.queued.events, e), true
+}
+
+func (l *loopback) Recv(t *netmod.Transfer, _ uint64) (uint64, error) {
+	if l.receivers == nil {
+		l.receivers = map[uint64]*netmod.Transfer{}
+	}
+	l.tickets++
+	l.receivers[l.tickets] = t
+	return l.tickets, nil
+}
+
+func (l *loopback) Send(t *netmod.Transfer, ticket uint64) {
+	err := netmod.ErrStopped
+	if receiver := l.receivers[ticket]; receiver != nil {
+		copy(receiver.Buf, t.Buf)
+		err = nil
+	}
+	l.end(ticket, err)
+	l.queue(loopEvent{transfer: t, err: err})
+}
+
+func (l *loopback) Refuse(ticket uint64) { l.end(ticket, netmod.ErrStopped) }
+
+func (l *loopback) Stop(t *netmod.Transfer) {
+	for ticket, receiver := range l.receivers {
+		if receiver == t {
+			l.Refuse(ticket)
+		}
+	}
+}
+
+func (l *loopback) end(ticket uint64, err error) {
+	if receiver := l.receivers[ticket]; receiver != nil {
+		delete(l.receivers, ticket)
+		l.queue(loopEvent{transfer: receiver, err: err})
+	}
+}
+
+func (l *loopback) poll() {
+	batch := l.queued
+	l.queued, l.pending = loopBatch{l.spare.events[:0], l.spare.bodies[:0]}, false
+	start := 0
+	for _, e := range batch.events {
+		if e.transfer != nil {
+			e.transfer.Done(e.err)
+		} else {
+			l.sink.Packet(e.head, batch.bodies[start:e.bodyEnd])
+		}
+		start = e.bodyEnd
+	}
+	l.spare = batch
+}

@@ -1,0 +1,46 @@
+package ch4
+
+import (
+	"os"
+
+	"github.com/methane/methane/internal/control"
+)
+
+// A notice is what the control socket carries after the handshake.
+type notice struct {
+	Goodbye *farewell `json:",omitempty"`
+	Ack     bool      `json:",omitempty"`
+	Region  *shared   `json:",omitempty"`
+}
+
+// say sends a notice. There are so few that the socket never fills.
+func (p *peer) say(n notice, files ...*os.File) {
+	if err := p.conn.Send(n, files...); err != nil && !control.HungUp(err) {
+		p.Fail(err) // listen finds out about a hang-up, after reading what came before it
+	}
+}
+
+// listen reads the control socket until it ends. It takes the lock.
+func (p *peer) listen(conn *control.Conn) {
+	d := p.dev
+	for alive := true; alive; {
+		var n notice
+		files, err := conn.Receive(&n)
+		d.lock()
+		switch {
+		case p.conn != conn || d.life.Err() != nil:
+		case err != nil:
+			p.die(err)
+		case n.Goodbye != nil:
+			p.hearGoodbye(*n.Goodbye)
+		case n.Ack:
+			p.bye.confirmed = true
+		case n.Region != nil && len(files) == 1 && d.keepFile(*n.Region, files[0]):
+			files = nil
+		}
+		d.pollOnce()
+		alive = err == nil && p.conn == conn
+		d.unlock()
+		control.CloseFiles(files)
+	}
+}

@@ -1,0 +1,177 @@
+package ch4
+
+import (
+	"encoding/binary"
+	"fmt"
+
+	"github.com/methane/methane/ch4/datatype"
+	"github.com/methane/methane/netmod"
+)
+
+// A packetKind is the low byte of a head's Kind. The rest returns credit.
+type packetKind uint8
+
+// The packets, and what each has in its head and body.
+const (
+	//                             Context        Match      Check          body
+	packetEager   packetKind = iota // communicator   envelope   signature      data
+	packetOffer                     // communicator   envelope   signature      size, send, key
+	packetExposed                   // the same, when key is valid
+	packetPull                      // send           length     receive
+	packetTicket                    // send           length     ticket
+	packetData                      // receive                                  data
+	packetDecline                   // send           1 if revoked
+	packetCredit                    // nothing
+	packetRevoke                    // communicator   class                     cause
+	packetWatch                     // communicator   member     communicator of the asker
+	packetClosed                    // communicator   member
+	packetNudge                     // nothing
+)
+
+const offerBytes = 24
+
+var wire = binary.LittleEndian
+
+// An outgoing is an entry of a backlog: an op's next packet, or one that is ready made.
+type outgoing struct {
+	op   *op
+	gen  uint64 // the op's; without one, the device's clock when it was queued
+	head netmod.Head
+	body string
+}
+
+// commit sends the packet that was reserved on the link.
+func (p *peer) commit(kind packetKind, context, match, check uint64, more bool) {
+	p.link.Commit(netmod.Head{Context: context, Match: match, Check: check, Kind: uint32(kind) | uint32(p.owed)<<8}, more)
+	p.owed = 0
+	p.sent++
+	if p.needsPoll {
+		p.dev.held = p.dev.held || more
+		p.dev.rouse()
+	}
+}
+
+// tell sends a packet that belongs to no op, connecting first if need be.
+func (p *peer) tell(kind packetKind, context, match, check uint64, body string) {
+	// Between our goodbye and its end, what is said can only concern the past.
+	if p.partedAt == forever || p.bye.sent && !p.bye.acknowledged {
+		return
+	}
+	out := outgoing{head: netmod.Head{Context: context, Match: match, Check: check, Kind: uint32(kind)}, body: body, gen: p.dev.clock}
+	if !p.ready || !p.transmitMade(&out) {
+		p.queue(out)
+	}
+}
+
+func (p *peer) transmitMade(out *outgoing) bool {
+	body, ok := p.link.Reserve(len(out.body))
+	if ok {
+		copy(body, out.body)
+		p.commit(packetKind(out.head.Kind), out.head.Context, out.head.Match, out.head.Check, false)
+	}
+	return ok
+}
+
+func (p *peer) queue(out outgoing) {
+	p.backlog.push(out)
+	p.ready = false
+	if p.phase == connected {
+		p.attend()
+	} else {
+		p.need()
+	}
+}
+
+func (p *peer) queueOp(o *op) {
+	o.state = opQueued
+	p.queue(outgoing{op: o, gen: o.gen})
+}
+
+func (p *peer) flushBacklog() (happened bool) {
+	for ; p.backlog.len() > 0; happened = true {
+		sent := true
+		switch out := p.backlog.front(); {
+		case out.op == nil:
+			sent = p.transmitMade(out)
+		case out.op.gen != out.gen || out.op.state != opQueued:
+		case out.op.kind.sends():
+			sent = p.transmit(out.op, p.backlog.len() > 1)
+		default:
+			sent = p.answerOffer(out.op)
+		}
+		if !sent {
+			break
+		}
+		p.backlog.pop()
+	}
+	return happened
+}
+
+// repay notes that an eager message no longer takes up room here. The credit rides
+// on the next packet, unless a good part of the window builds up first.
+func (p *peer) repay(size int) {
+	before := p.owed
+	p.owed += size + messageOverhead
+	if before < creditWindow/4 && p.owed >= creditWindow/4 {
+		p.tell(packetCredit, 0, 0, 0, "")
+	}
+}
+
+// Packet implements [netmod.Sink].
+func (p *peer) Packet(h netmod.Head, body []byte) bool {
+	d := p.dev
+	p.received++
+	p.credit += int(h.Kind >> 8)
+	if kind := packetKind(h.Kind); kind == packetEager {
+		p.arrive(h.Context, &arrival{
+			envelope: envelope(h.Match), signature: datatype.Signature(h.Check), size: len(body), epoch: p.epoch, peer: p,
+		}, body)
+	} else if !p.handle(kind, h, body) {
+		p.Fail(fmt.Errorf("malformed packet of kind %d", kind))
+	}
+	return d.poller == nil || !d.poller.ready
+}
+
+// handle reports whether the packet made sense.
+func (p *peer) handle(kind packetKind, h netmod.Head, body []byte) bool {
+	d := p.dev
+	switch kind {
+	case packetOffer, packetExposed:
+		if len(body) != offerBytes {
+			return false
+		}
+		a := arrival{
+			envelope: envelope(h.Match), signature: datatype.Signature(h.Check), epoch: p.epoch, peer: p,
+			size: int(wire.Uint64(body)), sender: opID(wire.Uint64(body[8:])), key: wire.Uint64(body[16:]),
+			exposed: kind == packetExposed,
+		}
+		if a.size < 0 || a.sender == 0 {
+			return false
+		}
+		p.arrive(h.Context, &a, nil)
+	case packetPull:
+		return p.pulled(opID(h.Context), h.Match, opID(h.Check))
+	case packetTicket:
+		return p.ticketed(opID(h.Context), h.Match, h.Check)
+	case packetData:
+		return p.store(opID(h.Context), body)
+	case packetDecline:
+		p.declined(opID(h.Context), h.Match != 0)
+	case packetCredit:
+	case packetRevoke:
+		if c := d.findComm(h.Context); c != nil {
+			c.revokedBy(h.Match, string(body))
+		}
+	case packetWatch:
+		p.watched(d.findComm(h.Context), h.Check, h.Match)
+	case packetClosed:
+		if c := d.findComm(h.Context); c != nil {
+			c.closedBy(p, int(h.Match))
+		}
+	case packetNudge:
+		d.checkAwaits()
+	default:
+		return false
+	}
+	return true
+}

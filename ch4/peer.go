@@ -1,0 +1,186 @@
+package ch4
+
+import (
+	"math"
+	"net/netip"
+
+	"github.com/methane/methane/av"
+	"github.com/methane/methane/internal/control"
+	"github.com/methane/methane/netmod"
+)
+
+// creditWindow bounds the unexpected data that one peer can make a rank hold.
+const creditWindow = 1 << 20
+
+type phase uint8
+
+const (
+	idle      phase = iota
+	dialing         // we are calling it
+	answering       // we have accepted its call, and wait for its confirmation
+	connected
+)
+
+// A peer is an entry of an address table: a process, and our connection to it.
+type peer struct {
+	connection
+	dev     *Device
+	pending int // ops that depend on it
+
+	// Communicators born before partedAt have lost this peer, for the reason in parted.
+	partedAt uint64
+	parted   error
+	dead     bool
+
+	backlog   queue[outgoing]
+	streams   queue[streamRef]
+	attended  bool
+	transfers int
+
+	phase   phase
+	attempt uint32 // counts handshakes, so that an overtaken one can tell
+	epoch   uint32 // counts connections
+	greeted bool   // it would have called before finalizing
+
+	name     av.Name
+	table    *table
+	addrs    []netip.AddrPort
+	pid      int
+	hostname string
+}
+
+// A connection is the part of a peer that starts afresh with each link.
+type connection struct {
+	link           netmod.Link
+	ready          bool // a new packet may go straight to the link
+	needsPoll      bool // the link is not done with a packet when Commit returns
+	maxBody        int
+	credit         int // eager bytes that we may still send
+	owed           int // and those that we have consumed but not yet given back
+	sent, received uint64
+	burst          uint64 // the poll after which the last nonblocking send went
+
+	conn *control.Conn
+	bye  goodbye
+}
+
+// forever is the partedAt of a process that will not come back.
+const forever = math.MaxUint64
+
+func (d *Device) peerOf(t *table, rank int32) *peer {
+	if t.Entries[rank] == nil {
+		t.Entries[rank] = &peer{dev: d, table: t, name: av.Name{Job: t.Job, Rank: rank}}
+	}
+	return t.Entries[rank]
+}
+
+func (p *peer) connectToSelf() {
+	d := p.dev
+	d.loop.sink = p
+	p.connection = connection{link: &d.loop, ready: true, needsPoll: true, maxBody: d.loop.MaxBody(), credit: creditWindow}
+	p.phase, p.hostname = connected, d.hostname
+}
+
+// setPhase keeps track of the peers in use, and frees a table that has lost its
+// last reference when the last of them falls idle.
+func (p *peer) setPhase(phase phase) {
+	d := p.dev
+	p.phase = phase
+	peers := d.active[p.table]
+	if phase != idle {
+		if peers == nil {
+			peers = map[*peer]struct{}{}
+			d.active[p.table] = peers
+		}
+		peers[p] = struct{}{}
+	} else if delete(peers, p); len(peers) == 0 {
+		delete(d.active, p.table)
+		d.tables.Free(p.table)
+	}
+	d.announce()
+}
+
+// need starts to connect, unless that has been done or is hopeless.
+func (p *peer) need() {
+	if p.phase == idle && p.partedAt != forever {
+		p.dial()
+	}
+}
+
+// hangUp closes the connection, and calls again if something still waits for the peer.
+func (p *peer) hangUp() {
+	d := p.dev
+	if p.link != nil {
+		p.link.Close()
+		d.rouse()
+	}
+	if p.conn != nil {
+		if p.phase == connected {
+			d.countNeighbour(p, -1)
+		}
+		p.conn.Close()
+	}
+	p.connection = connection{}
+	p.streams = queue[streamRef]{}
+	p.epoch++
+	p.attempt++
+	if wanted := p.pending > p.transfers || p.backlog.len() > 0; wanted && p.partedAt != forever && !d.closing {
+		p.dial()
+		return
+	}
+	p.backlog = queue[outgoing]{}
+	p.setPhase(idle)
+}
+
+// attend has every poll call advance, until that finds nothing left to do.
+func (p *peer) attend() {
+	if !p.attended {
+		p.attended = true
+		p.dev.attended = append(p.dev.attended, p)
+	}
+	p.dev.rouse()
+}
+
+// advance sends what was waiting for room, and moves a goodbye on.
+func (p *peer) advance() (happened, more bool) {
+	if p.phase != connected {
+		return false, false
+	}
+	if !p.bye.sent {
+		happened = p.flushBacklog()
+		if p.stream() {
+			happened = true
+		}
+	}
+	if p.bye.wanted {
+		return p.advanceGoodbye() || happened, true
+	}
+	p.ready = p.backlog.len() == 0
+	return happened, !p.ready || p.streams.len() > 0
+}
+
+// A queue is first in, first out, and reuses its storage.
+type queue[T any] struct {
+	items []T
+	first int
+}
+
+func (q *queue[T]) len() int  { return len(q.items) - q.first }
+func (q *queue[T]) front() *T { return &q.items[q.first] }
+
+func (q *queue[T]) push(item T) {
+	if len(q.items) == cap(q.items) && q.first > len(q.items)/2 {
+		n := copy(q.items, q.items[q.first:])
+		clear(q.items[n:])
+		q.items, q.first = q.items[:n], 0
+	}
+	q.items = append(q.items, item)
+}
+
+func (q *queue[T]) pop() {
+	var zero T
+	q.items[q.first] = zero
+	if q.first++; q.first == len(q.items) {
+		q.items, q.first = q.items[:0], 0
+	}
+}

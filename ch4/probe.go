@@ -1,0 +1,107 @@
+package ch4
+
+import (
+	"context"
+
+	"github.com/methane/methane/ch4/datatype"
+	"github.com/methane/methane/internal/fault"
+)
+
+// A Message is one that Mprobe has taken out of the matcher, for one later receive.
+type Message Request
+
+// Probe waits until a matching message could be received.
+func (c *Comm) Probe(ctx context.Context, source int, tag Tag) (Status, error) {
+	c.dev.lock()
+	defer c.dev.unlock()
+	return c.startProbe(opProbe, source, tag, ctx.Err()).finish(ctx)
+}
+
+// TryProbe is Probe without the wait.
+func (c *Comm) TryProbe(source int, tag Tag) (Status, bool, error) {
+	_, status, found, err := c.try(opProbe, source, tag)
+	return status, found, err
+}
+
+// Mprobe is like Probe, but no other receive can match the message afterwards.
+func (c *Comm) Mprobe(ctx context.Context, source int, tag Tag) (Message, Status, error) {
+	c.dev.lock()
+	defer c.dev.unlock()
+	o := c.startProbe(opMprobe, source, tag, ctx.Err())
+	if o.state == opPosted {
+		if err := o.wait(ctx); err != nil {
+			o.abort(err)
+		}
+	}
+	return o.probed()
+}
+
+// TryMprobe is Mprobe without the wait.
+func (c *Comm) TryMprobe(source int, tag Tag) (Message, Status, bool, error) {
+	return c.try(opMprobe, source, tag)
+}
+
+func (c *Comm) startProbe(kind opKind, source int, tag Tag, err error) *op {
+	var p *peer
+	if err == nil {
+		p, err = c.route(source, tag, true)
+	}
+	return c.startRecv(kind, datatype.Buffer{}, source, tag, p, err)
+}
+
+func (c *Comm) try(kind opKind, source int, tag Tag) (_ Message, _ Status, found bool, _ error) {
+	d := c.dev
+	d.lock()
+	defer d.unlock()
+	o := c.startProbe(kind, source, tag, nil)
+	if o.state == opPosted {
+		d.poll()
+	}
+	if o.state != opPosted {
+		msg, status, err := o.probed()
+		return msg, status, err == nil, err
+	}
+	// A program that keeps trying is waiting, though no op of its own grows old.
+	const patience = 1 << 14
+	if c.tries++; c.tries%patience == 0 {
+		o.watch()
+	}
+	o.abort(nil)
+	_, _ = o.collect()
+	d.rest()
+	return Message{}, Status{}, false, nil
+}
+
+func (o *op) probed() (Message, Status, error) {
+	if o.kind == opMprobe && o.err == nil { // from ProcNull, the op is done and the message empty
+		return Message(o.request()), o.status, nil
+	}
+	status, err := o.collect()
+	return Message{}, status, err
+}
+
+// Irecv starts to receive the message, and zeroes m.
+func (m *Message) Irecv(buf datatype.Buffer) Request {
+	o, gen := m.op, m.gen
+	if *m = (Message{}); o == nil {
+		return Failed(errStaleMessage)
+	}
+	o.dev.lock()
+	defer o.dev.unlock()
+	if o.gen != gen || o.kind != opMprobe {
+		return Failed(errStaleMessage)
+	}
+	if o.kind = opRecv; o.state == opClaimed {
+		o.state, o.buf = opRunning, buf
+		o.meet(o.extra.message)
+	}
+	return o.request()
+}
+
+// Recv receives the message as [Comm.Recv] would, and zeroes m.
+func (m *Message) Recv(ctx context.Context, buf datatype.Buffer) (Status, error) {
+	r := m.Irecv(buf)
+	return r.Finish(ctx)
+}
+
+var errStaleMessage = fault.Request.Errorf("the message has already been received")

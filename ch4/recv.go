@@ -1,0 +1,274 @@
+package ch4
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"go.uber.org/zap"
+
+	"github.com/methane/methane/ch4/datatype"
+	"github.com/methane/methane/internal/fault"
+	"github.com/methane/methane/netmod"
+)
+
+// The receiving half of the protocols that send.go describes.
+
+// Recv returns when a message is in buf. If ctx ends before one matches, nothing is
+// lost; if a matched message then stalls, c is revoked.
+func (c *Comm) Recv(ctx context.Context, buf datatype.Buffer, source int, tag Tag) (Status, error) {
+	d := c.dev
+	err := ctx.Err()
+	d.lock()
+	var p *peer
+	if err == nil {
+		p, err = c.route(source, tag, true)
+	}
+	status, err := c.startRecv(opRecv, buf, source, tag, p, err).finish(ctx)
+	d.unlock()
+	return status, err
+}
+
+// Irecv starts a Recv.
+func (c *Comm) Irecv(buf datatype.Buffer, source int, tag Tag) Request {
+	d := c.dev
+	d.lock()
+	p, err := c.route(source, tag, true)
+	r := c.startRecv(opRecv, buf, source, tag, p, err).request()
+	d.unlock()
+	return r
+}
+
+// startRecv starts a receive or a probe, given the results of route. An op that
+// cannot start is returned completed.
+func (c *Comm) startRecv(kind opKind, buf datatype.Buffer, source int, tag Tag, p *peer, err error) *op {
+	o := c.newOp(kind, source, tag)
+	if p != nil {
+		o.dependOn(p)
+	}
+	if err != nil || source == ProcNull {
+		o.status = nullStatus
+		o.complete(err)
+		return o
+	}
+	o.buf = buf
+	if o.envelope = newEnvelope(AnySource, tag); p != nil {
+		o.envelope = newEnvelope(o.member(), tag)
+	}
+	if msg := c.matcher.peek(o.envelope); msg != nil {
+		if kind != opProbe {
+			c.matcher.take(msg)
+		}
+		o.meet(msg)
+		return o
+	}
+	if err := c.hopeless(o); err != nil {
+		o.complete(err)
+		return o
+	}
+	o.state = opPosted
+	c.matcher.post(o)
+	c.dev.startPatrol()
+	return o
+}
+
+// arrive matches a message whose first packet has come.
+func (p *peer) arrive(context uint64, a *arrival, data []byte) {
+	d := p.dev
+	if a.envelope.plane() >= planes || a.envelope.wildness() != exact {
+		p.Fail(fmt.Errorf("malformed envelope %#x", a.envelope))
+		return
+	}
+	c := d.findComm(context)
+	if c == nil {
+		d.refuse(a, nil)
+		return
+	}
+	o := c.matcher.takePosted(a.envelope)
+	for ; o != nil && o.kind == opProbe; o = c.matcher.takePosted(a.envelope) {
+		o.observe(a)
+		o.complete(nil)
+	}
+	switch {
+	case o != nil && o.kind == opRecv:
+		o.receive(a, data)
+	case o != nil:
+		o.meet(d.messages.get(a, data))
+	case c.err != nil && c.drops(a.envelope.plane()):
+		d.refuse(a, c)
+	default:
+		c.matcher.keep(d.messages.get(a, data))
+	}
+}
+
+// meet gives a stored message to an op that matches it.
+func (o *op) meet(msg *message) {
+	switch o.kind {
+	case opProbe:
+		o.observe(&msg.arrival)
+		o.complete(nil)
+	case opMprobe:
+		o.observe(&msg.arrival)
+		o.state, o.extras().message = opClaimed, msg
+		if o.waiter != nil {
+			o.dev.wake(o.waiter)
+		}
+	default:
+		o.receive(&msg.arrival, msg.data)
+		o.dev.messages.put(msg)
+	}
+}
+
+func (o *op) observe(a *arrival) {
+	o.status = Status{Source: a.envelope.member(), Tag: a.envelope.tag(), Bytes: a.size, Signature: a.signature}
+	if a.envelope.plane() == user {
+		o.status.Source -= o.comm.remote.Start
+	}
+	if o.peer == nil {
+		o.dependOn(a.peer)
+	}
+}
+
+// receive starts to store a matched message.
+func (o *op) receive(a *arrival, data []byte) {
+	p := a.peer
+	o.observe(a)
+	o.length, o.size = min(a.size, o.buf.Size), a.size
+	if a.signature != o.buf.Signature && o.wrongType() {
+		o.length = 0
+	}
+	o.status.Bytes, o.status.Count = o.length, o.length/o.buf.Signature.Size()
+	if a.sender != 0 {
+		o.remote, o.key, o.exposed = a.sender, a.key, a.exposed && o.buf.Layout == nil && o.length > 0
+		if a.epoch != p.epoch {
+			o.complete(p.parted)
+			return
+		}
+		p.answer(o)
+		return
+	}
+	o.buf.Unpack(0, data[:o.length])
+	if a.epoch == p.epoch {
+		p.repay(a.size)
+	}
+	o.complete(o.verdict())
+}
+
+func (o *op) wrongType() bool {
+	sent, wanted := o.status.Signature, o.buf.Signature
+	switch o.tag.plane() {
+	case user:
+		return o.size > 0 && !sent.Matches(wanted)
+	case Service:
+		return false
+	default:
+		return sent != wanted
+	}
+}
+
+// verdict returns the result of an op whose data has been moved.
+func (o *op) verdict() error {
+	sent, wanted := o.status.Signature, o.buf.Signature
+	if o.kind.sends() || sent == wanted && o.size == o.length {
+		return nil
+	}
+	switch plane := o.tag.plane(); {
+	case plane != user && o.wrongType():
+		return fault.Mismatch
+	case plane != user && o.size > o.length:
+		return fault.Truncate.Errorf("%d bytes sent, room for %d", o.size, o.buf.Size)
+	case plane != user:
+		return nil
+	case o.wrongType():
+		return fault.Type.Errorf("%v sent, %v expected", sent, wanted)
+	case o.size%wanted.Size() != 0 && o.size == o.length:
+		return fault.Type.Errorf("%d bytes sent, which is not a whole number of %v", o.size, wanted)
+	case o.size > o.length:
+		unit := wanted.Size()
+		return fault.Truncate.Errorf("%d %v sent, room for %d", (o.size+unit-1)/unit, wanted, o.buf.Size/unit)
+	}
+	return nil
+}
+
+// answer asks for the data of an offered message, now or when the link has room.
+func (p *peer) answer(o *op) {
+	switch {
+	case p.bye.heard && p.bye.acknowledged:
+		o.complete(p.parted)
+	case p.bye.sent:
+		o.state = opStranded
+	case !p.ready || !p.answerOffer(o):
+		p.queueOp(o)
+	}
+}
+
+func (p *peer) answerOffer(o *op) bool {
+	if o.exposed {
+		o.transfer.Buf = o.buf.Bytes()[:o.length]
+		switch ticket, err := p.link.Recv(&o.transfer, o.key); {
+		case err == nil:
+			o.lend()
+			p.dev.rouse()
+			// The ticket goes even if the op is aborted, or the transfer would never end.
+			out := outgoing{head: netmod.Head{Context: uint64(o.remote), Match: uint64(o.length), Check: ticket, Kind: uint32(packetTicket)}}
+			if !p.transmitMade(&out) {
+				p.queue(out)
+			}
+			return true
+		case errors.Is(err, netmod.ErrBusy):
+			return false
+		}
+		o.exposed = false
+	}
+	if _, ok := p.link.Reserve(0); !ok {
+		return false
+	}
+	p.commit(packetPull, uint64(o.remote), uint64(o.length), uint64(o.id()), false)
+	if o.state = opStreaming; o.length == 0 {
+		o.complete(o.verdict())
+	}
+	return true
+}
+
+// store takes the next piece of a pulled message.
+func (p *peer) store(id opID, data []byte) bool {
+	o := p.findOp(id)
+	if o == nil {
+		return true
+	}
+	if o.kind != opRecv || o.state != opStreaming || len(data) > o.length-o.moved {
+		return false
+	}
+	o.buf.Unpack(o.moved, data)
+	if o.moved += len(data); o.moved == o.length {
+		o.complete(o.verdict())
+	}
+	return true
+}
+
+// refuse turns away a message that came after its communicator had ended.
+func (d *Device) refuse(a *arrival, c *Comm) {
+	if a.envelope.plane() == user && (c == nil || c.revoked == nil) && !d.closing {
+		d.cfg.Logger.Warn("dropped a message for a communicator that is closed here",
+			zap.Int32("from world rank", a.peer.name.Rank), zap.Int64("tag", int64(a.envelope.tag())))
+	}
+	a.drop(c)
+}
+
+// discard drops a stored message.
+func (d *Device) discard(msg *message, c *Comm) {
+	msg.drop(c)
+	d.messages.put(msg)
+}
+
+func (a *arrival) drop(c *Comm) {
+	switch p := a.peer; {
+	case a.epoch != p.epoch:
+	case a.sender == 0:
+		p.repay(a.size)
+	case c != nil && c.revoked != nil:
+		p.tell(packetDecline, uint64(a.sender), 1, 0, "")
+	case !p.dev.closing: // or the goodbye will say why
+		p.tell(packetDecline, uint64(a.sender), 0, 0, "")
+	}
+}

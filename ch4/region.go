@@ -1,0 +1,244 @@
+package ch4
+
+import (
+	"context"
+	"errors"
+	"os"
+	"slices"
+	"sync/atomic"
+
+	"github.com/methane/methane/ch4/datatype"
+	"github.com/methane/methane/internal/fault"
+	"github.com/methane/methane/internal/spin"
+	"github.com/methane/methane/shmmod"
+)
+
+// A Region is memory that some members of a communicator, all on one host, share.
+// They signal through counters in it: a writer calls [Region.Publish], and a reader
+// [Region.Await], which sleeps and fails as a receive does.
+//
+// The memory stays mapped until [Region.Close], or until the communicator is released.
+// Whoever touches it must therefore be between [Comm.Hold] and [Comm.Release].
+type Region struct {
+	Memory shmmod.Segment // zeroed at first, and aligned to a page
+
+	comm     *Comm
+	members  []int
+	me       int // in members
+	segment  shmmod.Segment
+	sleepers *atomic.Int32  // in all members
+	sleeping []atomic.Int32 // in each
+}
+
+// shared announces a region's file on the control socket.
+type shared struct {
+	Context uint64
+	Tag     Tag
+}
+
+// Share makes a region. It is collective over the given members, which pass the same
+// arguments. If the memory cannot be had, all get fault.NoMemory, and c stays usable.
+func (c *Comm) Share(ctx context.Context, members []int, tag Tag, size int) (*Region, error) {
+	const line, page = 128, 4096
+	header := (line + 4*len(members) + page - 1) &^ (page - 1)
+	var segment shmmod.Segment
+	var err error
+	if members[0] == c.me {
+		segment, err = c.handOut(ctx, members[1:], tag, header+size)
+	} else {
+		segment, err = c.obtain(ctx, members[0], tag, header+size)
+	}
+	if err != nil {
+		segment.Unmap()
+		return nil, err
+	}
+	r := &Region{
+		Memory: segment[header:], comm: c, members: slices.Clone(members), me: slices.Index(members, c.me), segment: segment,
+		sleepers: &shmmod.View[atomic.Int32](segment, 0, 1)[0], sleeping: shmmod.View[atomic.Int32](segment, line, len(members)),
+	}
+	c.dev.lock()
+	defer c.dev.unlock()
+	c.regions = append(c.regions, r)
+	return r, nil
+}
+
+func (c *Comm) handOut(ctx context.Context, others []int, tag Tag, size int) (shmmod.Segment, error) {
+	segment, file, failure := shmmod.NewSegment(size)
+	var verdict []byte
+	if failure == nil {
+		defer file.Close()
+	} else {
+		verdict = []byte(failure.Error())
+	}
+	for _, member := range others {
+		// Hearing from a member proves that there is a control socket to it.
+		if _, err := c.Recv(ctx, datatype.Buffer{}, member, tag); err != nil {
+			return segment, err
+		}
+		c.dev.lock()
+		if p := c.reachable(member); failure == nil && p != nil && p.conn != nil {
+			p.say(notice{Region: &shared{c.contextOf(member, tag), tag}}, file)
+		}
+		c.dev.unlock()
+		if err := c.Send(ctx, datatype.Bytes(verdict), member, tag); err != nil {
+			return segment, err
+		}
+	}
+	if failure != nil {
+		return nil, noMemory(verdict)
+	}
+	return segment, nil
+}
+
+type noMemory string
+
+func (e noMemory) Error() string { return string(e) }
+func (noMemory) Unwrap() error   { return fault.NoMemory }
+
+func (c *Comm) obtain(ctx context.Context, maker int, tag Tag, size int) (shmmod.Segment, error) {
+	if err := c.Send(ctx, datatype.Buffer{}, maker, tag); err != nil {
+		return nil, err
+	}
+	verdict := make([]byte, 512)
+	status, err := c.Recv(ctx, datatype.Bytes(verdict), maker, tag)
+	if err != nil {
+		return nil, err
+	}
+	if status.Bytes > 0 {
+		return nil, noMemory(verdict[:status.Bytes])
+	}
+	c.dev.lock()
+	err = c.dev.until(ctx, func() bool { return c.files[tag] != nil || c.reachable(maker) == nil || c.dev.closing })
+	file := c.files[tag]
+	delete(c.files, tag)
+	c.dev.unlock()
+	if file == nil {
+		return nil, errors.Join(err, fault.ProcFailed.Errorf("the shared memory did not arrive"))
+	}
+	defer file.Close()
+	segment, err := shmmod.MapSegment(file, size)
+	if err != nil { // here alone, so it must not pass for the failure that all have
+		return nil, fault.Transport.Errorf("%s", err.Error())
+	}
+	return segment, nil
+}
+
+func (d *Device) keepFile(s shared, file *os.File) bool {
+	c := d.findComm(s.Context)
+	if c == nil || c.files[s.Tag] != nil {
+		return false
+	}
+	if c.files == nil {
+		c.files = map[Tag]*os.File{}
+	}
+	c.files[s.Tag] = file
+	d.announce()
+	return true
+}
+
+// Close unmaps the region in this process.
+func (r *Region) Close() {
+	r.comm.dev.lock()
+	defer r.comm.dev.unlock()
+	r.unmap()
+}
+
+func (r *Region) unmap() {
+	r.segment.Unmap()
+	r.segment = nil
+	r.comm.regions = slices.DeleteFunc(r.comm.regions, func(other *Region) bool { return other == r })
+}
+
+// Publish stores to a counter in the region, after all earlier writes, and wakes whoever awaits it.
+func (r *Region) Publish(counter *atomic.Uint64, value uint64) {
+	spin.Edge()
+	counter.Store(value)
+	r.Wake()
+}
+
+// Wake follows any other atomic change to a counter that a member may await.
+func (r *Region) Wake() {
+	if r.sleepers.Load() != 0 {
+		r.nudge()
+	}
+}
+
+func (r *Region) nudge() {
+	c := r.comm
+	c.dev.lock()
+	defer c.dev.unlock()
+	for i := range r.sleeping {
+		switch {
+		case r.sleeping[i].Load() == 0 || c.dev.closing:
+		case i == r.me:
+			c.dev.checkAwaits()
+		default:
+			if p := c.reachable(r.members[i]); p != nil {
+				p.tell(packetNudge, 0, 0, 0, "")
+			}
+		}
+	}
+}
+
+// Await returns when a counter in the region has reached want. It fails if the
+// communicator is revoked, or if the member that is to advance the counter is gone.
+// For AnySource, that is a death of any member.
+func (r *Region) Await(ctx context.Context, counter *atomic.Uint64, want uint64, from int) error {
+	d := r.comm.dev
+	// A short wait is not worth the lock, nor a look at the transports.
+	spins := 256
+	if d.crowded.Load() || d.sharesP() {
+		spins = 1
+	}
+	for range spins {
+		if counter.Load() >= want {
+			spin.Edge()
+			return nil
+		}
+		spin.Pause()
+	}
+	defer spin.Edge()
+	d.lock()
+	defer d.unlock()
+	c, tag := r.comm, Collective.Tag(0)
+	o := c.newOp(opAwait, from, tag)
+	o.extras().word, o.extra.want, o.extra.region = counter, want, r
+	p, err := c.route(from, tag, true)
+	if p != nil {
+		o.dependOn(p)
+	}
+	if err == nil {
+		err = c.hopeless(o)
+	}
+	if err != nil {
+		o.abort(err)
+	}
+	d.startPatrol()
+	_, err = o.finish(ctx)
+	return err
+}
+
+func (o *op) reached() bool { return o.extra.word.Load() >= o.extra.want }
+
+// sleep asks for nudges. A writer stores and then looks for sleepers, so looking at the
+// counter once more afterwards closes the gap.
+func (r *Region) sleep(o *op) {
+	r.sleeping[r.me].Add(1)
+	r.sleepers.Add(1)
+	o.dev.awaits = append(o.dev.awaits, o)
+	o.dev.checkAwaits()
+}
+
+func (r *Region) wakeUp(o *op) {
+	r.sleepers.Add(-1)
+	r.sleeping[r.me].Add(-1)
+	o.dev.awaits = slices.DeleteFunc(o.dev.awaits, func(other *op) bool { return other == o })
+}
+
+func (d *Device) checkAwaits() {
+	for _, o := range d.awaits {
+		if o.state != opDone && o.reached() {
+			o.complete(nil)
+		}
+	}
+}

@@ -1,0 +1,319 @@
+package ch4
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/methane/methane/internal/fault"
+)
+
+// A Request is a handle to an operation. The zero Request is complete. Collecting
+// the result zeroes the handle, and makes every copy of it stale.
+type Request struct {
+	op  *op
+	gen uint64
+}
+
+func (o *op) request() Request { return Request{o, o.gen} }
+
+// Failed returns a request that has ended with err.
+func Failed(err error) Request {
+	// A device of its own lets it be locked and collected like any other.
+	return (&op{dev: new(Device), gen: 1, opData: opData{state: opDone, err: err}}).request()
+}
+
+// Live reports whether r has a result still to be collected.
+func (r Request) Live() bool { return r.op != nil }
+
+// open locks the device and returns the op, unless r is zero or stale.
+func (r *Request) open() (*op, error) {
+	o := r.op
+	if o == nil {
+		return nil, nil
+	}
+	o.dev.lock()
+	if o.gen != r.gen || o.waiter != nil {
+		o.dev.unlock()
+		*r = Request{}
+		return nil, errStaleRequest
+	}
+	if o.dev.held { // the burst is over
+		o.dev.poll()
+	}
+	return o, nil
+}
+
+// Wait waits for the operation. If ctx ends first, it stays live.
+func (r *Request) Wait(ctx context.Context) (status Status, err error) {
+	o, err := r.open()
+	if o == nil {
+		return Status{}, err
+	}
+	if o.state != opDone {
+		err = o.wait(ctx)
+	}
+	if err != nil {
+		err = o.describe(err)
+	} else {
+		*r = Request{}
+		status, err = o.collect()
+	}
+	o.dev.unlock()
+	return status, err
+}
+
+// Finish waits as the blocking form of the operation would: when it returns, the
+// runtime has finished with the buffer, even if ctx has ended.
+func (r *Request) Finish(ctx context.Context) (Status, error) {
+	o, err := r.open()
+	if o == nil {
+		return Status{}, err
+	}
+	*r = Request{}
+	status, err := o.finish(ctx)
+	o.dev.unlock()
+	return status, err
+}
+
+// Test is Wait without the waiting.
+func (r *Request) Test() (status Status, done bool, err error) {
+	o, err := r.open()
+	if o == nil {
+		return Status{}, true, err
+	}
+	defer o.dev.unlock()
+	if !o.test() {
+		return Status{}, false, nil
+	}
+	*r = Request{}
+	status, err = o.collect()
+	return status, true, err
+}
+
+// Peek is like Test, but leaves the request live.
+func (r Request) Peek() (status Status, done bool, err error) {
+	o, err := r.open()
+	if o == nil {
+		return Status{}, true, err
+	}
+	defer o.dev.unlock()
+	if !o.test() {
+		return Status{}, false, nil
+	}
+	return o.status, true, o.err
+}
+
+func (o *op) test() bool {
+	if o.state != opDone {
+		o.dev.poll()
+	}
+	if o.state != opDone {
+		o.dev.rest()
+		return false
+	}
+	return true
+}
+
+// Cancel withdraws a receive that has not matched, and reports whether it did. The
+// request is then zeroed; a goroutine that waits on a copy gets context.Canceled.
+func (r *Request) Cancel() bool {
+	o := r.op
+	if o == nil {
+		return false
+	}
+	o.dev.lock()
+	defer o.dev.unlock()
+	if o.gen != r.gen || o.state != opPosted {
+		return false
+	}
+	if o.abort(context.Canceled); o.waiter == nil {
+		_, _ = o.collect()
+	}
+	*r = Request{}
+	return true
+}
+
+var alreadyDone = func() chan struct{} {
+	done := make(chan struct{})
+	close(done)
+	return done
+}()
+
+// Done returns a channel that is closed when Wait would not block.
+func (r Request) Done() <-chan struct{} {
+	o := r.op
+	if o == nil {
+		return alreadyDone
+	}
+	o.dev.lock()
+	defer o.dev.unlock()
+	if o.gen != r.gen || o.state == opDone {
+		return alreadyDone
+	}
+	if o.extras().done == nil {
+		o.extra.done = make(chan struct{})
+	}
+	o.dev.summon()
+	return o.extra.done
+}
+
+// WaitAny waits for one of n requests, and returns its index, or -1 if none is live.
+// An index of -1 with an error means that ctx has ended.
+func WaitAny(ctx context.Context, n int, at func(int) *Request) (int, Status, error) {
+	var d *Device
+	for i := range n {
+		switch o := at(i).op; {
+		case o == nil:
+		case o.dev.cfg.Size == 0: // from Failed
+			status, err := at(i).Wait(ctx)
+			return i, status, err
+		case d == nil:
+			d = o.dev
+		case o.dev != d:
+			return waitAcrossDevices(ctx, n, at)
+		}
+	}
+	if d == nil {
+		return -1, Status{}, nil
+	}
+	first, err := d.waitAny(ctx, n, at)
+	if err != nil {
+		return -1, Status{}, err
+	}
+	status, err := at(first).Wait(ctx)
+	return first, status, err
+}
+
+// waitAny returns the index of a request that Wait will not block on.
+func (d *Device) waitAny(ctx context.Context, n int, at func(int) *Request) (first int, err error) {
+	d.lock()
+	defer d.unlock()
+	w := d.newWaiter()
+	defer d.freeWaiter(w)
+	for err == nil {
+		for i := range n {
+			if r := at(i); r.op != nil && (r.op.gen != r.gen || r.op.state == opDone || r.op.waiter != nil) {
+				return i, nil
+			}
+		}
+		enlist := func(w *waiter) {
+			for i := range n {
+				if o := at(i).op; o != nil {
+					o.waiter = w
+				}
+			}
+		}
+		enlist(w)
+		w.ready = false
+		err = d.await(ctx, w)
+		enlist(nil)
+	}
+	return -1, err
+}
+
+// waitAcrossDevices is for the rare list that mixes sessions.
+func waitAcrossDevices(ctx context.Context, n int, at func(int) *Request) (int, Status, error) {
+	ended := make(chan int, n)
+	watching, stop := context.WithCancel(ctx)
+	defer stop()
+	for i := range n {
+		if r := *at(i); r.Live() {
+			go func() {
+				select {
+				case <-r.Done():
+					ended <- i
+				case <-watching.Done():
+				}
+			}()
+		}
+	}
+	select {
+	case i := <-ended:
+		status, err := at(i).Wait(ctx)
+		return i, status, err
+	case <-ctx.Done():
+		return -1, Status{}, ctx.Err()
+	}
+}
+
+// wait returns when the op has news, or with the context's error.
+func (o *op) wait(ctx context.Context) error {
+	d := o.dev
+	w := d.newWaiter()
+	w.op, o.waiter = o, w
+	if o.kind == opAwait {
+		w.region = o.extra.region
+	}
+	err := d.await(ctx, w)
+	o.waiter = nil
+	d.freeWaiter(w)
+	return err
+}
+
+// finish completes and collects the op of a blocking call.
+func (o *op) finish(ctx context.Context) (Status, error) {
+	if o.state != opDone {
+		if err := o.wait(ctx); err != nil {
+			o.interrupt(err)
+		}
+	}
+	return o.collect()
+}
+
+// interrupt completes an op whose caller's context has ended.
+func (o *op) interrupt(cause error) {
+	if o.state == opPosted || o.kind == opAwait {
+		o.abort(cause)
+		return
+	}
+	if o.kind == opRecv {
+		// A message that is merely long should not cost the communicator its life.
+		const patience, slowestBytesPerSecond = 500 * time.Millisecond, 50 << 20
+		grace, cancel := context.WithTimeout(context.Background(), patience+time.Duration(o.length/slowestBytesPerSecond)*time.Second)
+		defer cancel()
+		if o.wait(grace) == nil {
+			return
+		}
+	}
+	// The peer has half a message, and cannot be left to wait for the rest.
+	o.abort(cause)
+	o.comm.revoke(o.comm.blame(opNames[o.kind], cause))
+	if o.state != opDone {
+		_ = o.wait(context.Background()) // which cannot end
+	}
+}
+
+// A Task is work that the caller does, and that others see as a request.
+type Task struct{ op *op }
+
+// StartTask returns a task, and the request that ends when it does. The name appears in errors.
+func (c *Comm) StartTask(name string) (Task, Request) {
+	c.dev.lock()
+	defer c.dev.unlock()
+	o := c.newOp(opTask, ProcNull, AnyTag)
+	o.extras().name = name
+	return Task{o}, o.request()
+}
+
+// Fail returns a request that has ended with err, as the named operation on c.
+func (c *Comm) Fail(name string, err error) Request {
+	task, request := c.StartTask(name)
+	task.End(Status{}, err)
+	return request
+}
+
+// End completes the task's request. It must be called once.
+func (t Task) End(status Status, err error) {
+	t.op.dev.lock()
+	defer t.op.dev.unlock()
+	t.op.status = status
+	t.op.complete(err)
+}
+
+// IsGone reports whether an error means that the peer has died, finalized or closed
+// the communicator, rather than that something is wrong here.
+func IsGone(err error) bool {
+	return !errors.Is(err, fault.Revoked) &&
+		(errors.Is(err, fault.ProcFailed) || errors.Is(err, errPeerClosed) || errors.Is(err, fault.Transport))
+}

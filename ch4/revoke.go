@@ -1,0 +1,100 @@
+package ch4
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/methane/methane/internal/fault"
+	"github.com/methane/methane/netmod"
+)
+
+// Whoever revokes a communicator tells every member, and each member passes the news
+// on before it can act on it. So nobody hears that a peer has left before hearing why.
+
+// In a larger communicator the news is passed on only along existing connections. A
+// member that still misses it finds out when it asks after a peer (see watch.go).
+const fullRelaySize = 64
+
+// Revoke fails every present and future operation on c, at all members, except on the
+// Agreement plane.
+func (c *Comm) Revoke(cause error) {
+	c.dev.lock()
+	defer c.dev.unlock()
+	c.revoke(c.blame("", cause))
+}
+
+// RevokeAfter revokes c because the named operation failed here.
+func (c *Comm) RevokeAfter(operation string, cause error) {
+	c.dev.lock()
+	defer c.dev.unlock()
+	c.revoke(c.blame(operation, cause))
+}
+
+// A revocation is the error of operations on a revoked communicator.
+type revocation struct {
+	text  string
+	class fault.Class // of the cause, or 0
+}
+
+func (r *revocation) Error() string { return fmt.Sprintf("%v %s", fault.Revoked, r.text) }
+
+func (r *revocation) Is(target error) bool {
+	// A death or a disagreement concerns every member; other causes, only the revoker.
+	return target == fault.Revoked || r.class != 0 && target == r.class
+}
+
+func (c *Comm) blame(operation string, cause error) *revocation {
+	text := fmt.Sprint("by rank ", c.Rank())
+	if operation != "" {
+		text += " in " + operation
+	}
+	if failed, ok := errors.AsType[*OpError](cause); ok && failed.Peer != nil {
+		text += fmt.Sprint(" with rank ", failed.Peer.Rank)
+	}
+	if cause != nil {
+		text += ": " + cause.Error()
+	}
+	r := &revocation{text: strings.ToValidUTF8(text[:min(len(text), netmod.MinBody/8)], "")}
+	for _, class := range []fault.Class{fault.ProcFailed, fault.Mismatch} {
+		if errors.Is(cause, class) {
+			r.class = class
+		}
+	}
+	return r
+}
+
+func (c *Comm) revoke(r *revocation) { c.spread(r, true) }
+
+func (c *Comm) revokedBy(class uint64, text string) {
+	c.spread(&revocation{text, fault.Class(class)}, c.members.Size() <= fullRelaySize)
+}
+
+func (c *Comm) spread(r *revocation, toAll bool) {
+	if c.revoked != nil || c.released || c.dev.closing {
+		return
+	}
+	c.revoked, c.err = r, r
+	for member := range c.members.Size() {
+		if known := c.knownPeer(member); toAll || known != nil && known.phase != idle {
+			if p := c.reachable(member); p != nil {
+				p.tellRevoked(c.contextOf(member, Collective.Tag(0)), r)
+			}
+		}
+	}
+	c.dropUnexpected(nil)
+	if c.pending > 0 {
+		for o := range c.dev.unfinished() {
+			if o.comm == c && o.tag.plane() != Agreement {
+				o.abort(r)
+			}
+		}
+	}
+	c.dev.announce()
+}
+
+func (p *peer) tellRevoked(context uint64, err error) {
+	if r, ok := errors.AsType[*revocation](err); ok {
+		p.tell(packetRevoke, context, uint64(r.class), 0, r.text)
+	}
+}

@@ -1,0 +1,206 @@
+// Package session starts and ends a rank: it joins the launcher's job, reads the
+// settings, and opens a device. Every front end begins here.
+package session
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/netip"
+	"os"
+	"strconv"
+	"sync"
+
+	"go.uber.org/zap"
+
+	"github.com/methane/methane/av"
+	"github.com/methane/methane/ch4"
+	"github.com/methane/methane/internal/control"
+	"github.com/methane/methane/internal/host"
+	"github.com/methane/methane/internal/pmi"
+	"github.com/methane/methane/netmod"
+	"github.com/methane/methane/netmod/drivers"
+	"github.com/methane/methane/shmmod"
+)
+
+// Config is what a program may set. The environment fills in what it leaves zero.
+type Config struct {
+	Netmod string
+	Logger *zap.Logger
+	Check  bool
+}
+
+// A Session is one rank's membership of its job.
+type Session struct {
+	Device *ch4.Device
+	Job    pmi.Job
+	Check  bool // costly checks are wanted
+
+	closing sync.Once
+}
+
+// A Stage replaces the launcher, and optionally the netmod, for a rank that lives in
+// a test's process.
+type Stage struct {
+	Job     pmi.Job
+	Network *netmod.Driver // if set, it carries all traffic
+}
+
+type stageKey struct{}
+
+// OnStage returns a context with which [Open] uses the stage.
+func OnStage(ctx context.Context, stage Stage) context.Context {
+	return context.WithValue(ctx, stageKey{}, stage)
+}
+
+// joining keeps the barriers of two Opens from interleaving differently on different ranks.
+var joining sync.Mutex
+
+// Open is collective over the job.
+func Open(ctx context.Context, cfg Config) (*Session, error) {
+	set, err := readSettings(cfg)
+	if err != nil {
+		return nil, err
+	}
+	stage, staged := ctx.Value(stageKey{}).(Stage)
+	if !staged {
+		joining.Lock()
+		defer joining.Unlock()
+		if stage.Job, err = pmi.Join(ctx); err != nil {
+			return nil, err
+		}
+	}
+	s := &Session{Job: stage.Job, Check: set.check}
+	if err := s.openDevice(ctx, set, stage.Network); err != nil {
+		return nil, errors.Join(err, s.Close(ctx))
+	}
+	return s, nil
+}
+
+func (s *Session) openDevice(ctx context.Context, set settings, network *netmod.Driver) (err error) {
+	job := s.Job
+	cfg := ch4.Config{
+		Rank: job.Rank(), Size: job.Size(), LocalSize: job.LocalSize(), Cores: cmp.Or(set.cores, host.Cores()),
+		SharedMemory: set.sharedMemory && network == nil,
+		Locate:       s.locate,
+		Finalized:    func(rank int) bool { return pmi.Retired(job, rank) },
+		Logger:       set.logger.With(zap.Int("rank", job.Rank())),
+		Netmod: sync.OnceValues(func() (netmod.Driver, error) {
+			if network != nil {
+				return *network, nil
+			}
+			driver, _, err := drivers.Select(set.netmod)
+			return driver, err
+		}),
+	}
+	if network == nil && drivers.Asked(set.netmod) {
+		driver, err := cfg.Netmod()
+		if err == nil {
+			_, err = driver.Probe()
+		}
+		if err != nil {
+			return err
+		}
+	}
+	if launcher, err := strconv.Atoi(os.Getenv("METHANE_LAUNCHER_PID")); err == nil {
+		shmmod.AllowPeers(launcher)
+	}
+	if cfg.Job, cfg.Secret, err = s.shareIdentity(ctx); err != nil {
+		return err
+	}
+	if s.Device, err = ch4.Open(cfg); err != nil {
+		return err
+	}
+	if s.SpansHosts() {
+		if err := s.publishAddrs(); err != nil {
+			return err
+		}
+	}
+	// After this barrier everybody listens, so a rank that refuses a call has gone.
+	return job.Barrier(ctx)
+}
+
+// SpansHosts reports whether the job may have ranks on other hosts.
+func (s *Session) SpansHosts() bool { return s.Job.Size() > 1 && s.Job.LocalSize() != s.Job.Size() }
+
+func (s *Session) shareIdentity(ctx context.Context) (id av.JobID, secret control.Secret, err error) {
+	const key = "identity"
+	identity := make([]byte, len(id)+len(secret))
+	if s.Job.Rank() == 0 {
+		rand.Read(identity)
+	}
+	if s.Job.Size() > 1 {
+		if s.Job.Rank() == 0 {
+			err = s.Job.Put(key, hex.EncodeToString(identity))
+		}
+		if err == nil {
+			err = s.Job.Barrier(ctx)
+		}
+		if err == nil && s.Job.Rank() != 0 {
+			var text string
+			if text, err = s.Job.Get(0, key); err == nil {
+				identity, err = hex.DecodeString(text)
+			}
+		}
+	}
+	if err == nil && len(identity) != len(id)+len(secret) {
+		err = errors.New("rank 0 published a malformed job identity")
+	}
+	if err != nil {
+		return id, secret, err
+	}
+	return av.JobID(identity), control.Secret(identity[len(id):]), nil
+}
+
+const addrsKey = "addrs"
+
+func (s *Session) publishAddrs() error {
+	card, err := s.Device.Card(true)
+	if err != nil {
+		return err
+	}
+	text, err := json.Marshal(card.Addrs)
+	if err != nil {
+		return err
+	}
+	return s.Job.Put(addrsKey, string(text))
+}
+
+func (s *Session) locate(rank int) (addrs []netip.AddrPort, err error) {
+	if !s.SpansHosts() {
+		return nil, nil
+	}
+	text, err := s.Job.Get(rank, addrsKey)
+	if err != nil {
+		return nil, err
+	}
+	if err := json.Unmarshal([]byte(text), &addrs); err != nil {
+		return nil, fmt.Errorf("the addresses of rank %d: %w", rank, err)
+	}
+	return addrs, nil
+}
+
+// Close finalizes the rank. See [ch4.Device.Close].
+func (s *Session) Close(ctx context.Context) (err error) {
+	s.closing.Do(func() {
+		var failures []error
+		if s.Device != nil {
+			failures = append(failures, pmi.Retire(s.Job))
+			err = s.Device.Close(ctx)
+		}
+		if failure := errors.Join(append(failures, s.Job.Leave())...); failure != nil {
+			err = errors.Join(failure, err)
+		}
+	})
+	return err
+}
+
+// Abort ends the job with the given exit code, and has the message printed once.
+func (s *Session) Abort(code int, message string) {
+	s.Job.Abort(code, message)
+	os.Exit(pmi.FailureCode(code))
+}

@@ -1,0 +1,69 @@
+package ch4
+
+import (
+	"fmt"
+	"os"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/methane/methane/netmod"
+)
+
+// A sleeper waits in Go's netpoller for the transports' descriptors. They sit in an
+// epoll set of their own, enabled for one event at a time: given to Go directly, they
+// would wake a thread for every packet, even while a waiter is polling.
+type sleeper struct {
+	epoll int
+	file  *os.File
+	raw   syscall.RawConn
+	fds   []int
+	ready func(uintptr) bool
+}
+
+func (s *sleeper) open() (err error) {
+	if s.epoll, err = unix.EpollCreate1(unix.EPOLL_CLOEXEC); err != nil {
+		return fmt.Errorf("create epoll set: %w", err)
+	}
+	err = unix.SetNonblock(s.epoll, true)
+	if s.file = os.NewFile(uintptr(s.epoll), "epoll set"); err == nil {
+		s.raw, err = s.file.SyscallConn()
+	}
+	var events [4]unix.EpollEvent
+	s.ready = func(fd uintptr) bool {
+		n, err := unix.EpollWait(int(fd), events[:], 0)
+		return n > 0 || err != nil
+	}
+	return err
+}
+
+func (s *sleeper) add(fd int) error {
+	if fd < 0 {
+		return nil
+	}
+	s.fds = append(s.fds, fd)
+	return unix.EpollCtl(s.epoll, unix.EPOLL_CTL_ADD, fd, &unix.EpollEvent{Events: unix.EPOLLONESHOT})
+}
+
+// prepare comes before sleep, under the lock that interrupt is called with. Its
+// calls, like those below, fail only on a descriptor that is closed.
+func (s *sleeper) prepare(nap time.Duration) {
+	for _, fd := range s.fds {
+		_ = unix.EpollCtl(s.epoll, unix.EPOLL_CTL_MOD, fd, &unix.EpollEvent{Events: unix.EPOLLIN | unix.EPOLLONESHOT})
+	}
+	var deadline time.Time
+	if nap != netmod.Forever {
+		deadline = time.Now().Add(nap)
+	}
+	_ = s.file.SetReadDeadline(deadline)
+}
+
+func (s *sleeper) sleep()     { _ = s.raw.Read(s.ready) }
+func (s *sleeper) interrupt() { _ = s.file.SetReadDeadline(time.Unix(1, 0)) }
+
+func (s *sleeper) close() {
+	if s.file != nil {
+		s.file.Close()
+	}
+}

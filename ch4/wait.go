@@ -1,0 +1,294 @@
+package ch4
+
+import (
+	"context"
+	"runtime"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/methane/methane/internal/spin"
+)
+
+// The goroutine that waits does the polling, so a message crosses no channel and no
+// goroutine switch. One waiter at a time is the poller. The others park until their
+// own op ends, or until the poller leaves and passes the role on. A poller that has
+// spun in vain for long parks too, and the background goroutine sleeps for them all.
+
+const (
+	// Spinning outlasts the time that it takes to wake a sleeping peer, or two ranks
+	// could fall into waking each other for every message.
+	spinTime = 400 * time.Microsecond
+	// After this the poller offers its core between polls, in case the peer needs it.
+	selfishTime = 30 * time.Microsecond
+	// The clock and the context are looked at once in this many polls.
+	pollsPerCheck = 64
+)
+
+type progress struct {
+	polls  uint64
+	poller *waiter
+	heirs  []*waiter // parked only because there is a poller
+	spare  []*waiter
+	nobody waiter // marks an op that a blocking call will wait for next
+	woke   bool   // a goroutine has become runnable
+	held   bool   // a link may be holding packets back
+	awaits []*op  // parked, and so in need of nudges
+
+	crowded    atomic.Bool
+	neighbours int // ranks of other jobs on this host
+	oneP       bool
+
+	busy     bool // somebody has polled since the background goroutine last looked
+	asleep   bool // that goroutine sleeps on the transports
+	summoned chan struct{}
+	sleeper  sleeper
+}
+
+// A waiter is a goroutine in await.
+type waiter struct {
+	ready  bool
+	parked bool
+	op     *op     // nil if it waits for any of several
+	region *Region // of an await
+	wake   chan struct{}
+}
+
+func (d *Device) newWaiter() *waiter {
+	last := len(d.spare) - 1
+	if last < 0 {
+		return &waiter{wake: make(chan struct{}, 1)}
+	}
+	w := d.spare[last]
+	d.spare = d.spare[:last]
+	return w
+}
+
+func (d *Device) freeWaiter(w *waiter) {
+	w.ready, w.op, w.region = false, nil, nil
+	d.spare = append(d.spare, w)
+}
+
+// wake tells a waiter that what it waits for has happened.
+func (d *Device) wake(w *waiter) {
+	w.ready = true
+	if w.parked {
+		d.unpark(w)
+	}
+}
+
+func (d *Device) unpark(w *waiter) {
+	w.parked, d.woke = false, true
+	w.wake <- struct{}{}
+}
+
+// poll advances everything once, and reports whether anything happened.
+func (d *Device) poll() (happened bool) {
+	d.polls++
+	d.busy = true
+	d.rouse()
+	if d.shm != nil && d.shm.Poll() {
+		happened = true
+	}
+	if d.loop.pending {
+		d.loop.poll()
+		happened = true
+	}
+	if len(d.networks) > 0 && !d.mayIgnoreNetwork() {
+		for _, n := range d.networks {
+			if n.Poll() {
+				happened = true
+			}
+		}
+	}
+	d.held = false
+	if len(d.attended) > 0 && d.advancePeers() {
+		happened = true
+	}
+	return happened
+}
+
+// mayIgnoreNetwork keeps most system calls out of a wait on shared memory.
+func (d *Device) mayIgnoreNetwork() bool {
+	w := d.poller
+	return !d.held && d.polls%16 != 0 && w != nil && w.op != nil && w.op.peer != nil && !w.op.peer.needsPoll
+}
+
+func (d *Device) advancePeers() (happened bool) {
+	for i := 0; i < len(d.attended); { // advance may add peers
+		p := d.attended[i]
+		moved, more := p.advance()
+		if happened = happened || moved; more {
+			i++
+			continue
+		}
+		p.attended = false
+		last := len(d.attended) - 1
+		d.attended[i], d.attended[last] = d.attended[last], nil
+		d.attended = d.attended[:last]
+	}
+	return happened
+}
+
+// await returns when w is ready, or with the context's error.
+func (d *Device) await(ctx context.Context, w *waiter) (err error) {
+	// Polling cannot speed up a task or a handshake, and would take a core from them.
+	eager := w.op == nil || w.region != nil || w.op.kind != opTask && (w.op.peer == nil || w.op.peer.phase == connected)
+	for !w.ready && err == nil {
+		if eager && d.poller == nil {
+			eager, err = false, d.spin(ctx, w)
+		} else {
+			err = d.park(ctx, w, eager)
+		}
+	}
+	if d.poller == nil && len(d.heirs) > 0 {
+		d.passOn()
+	}
+	if w.ready {
+		return nil
+	}
+	return err
+}
+
+func (d *Device) passOn() {
+	for _, heir := range d.heirs {
+		if !heir.parked {
+			return // it is about to run, and will poll or pass on in its turn
+		}
+	}
+	d.unpark(d.heirs[0])
+}
+
+// spin polls until w is ready or the wait has grown long.
+func (d *Device) spin(ctx context.Context, w *waiter) (err error) {
+	d.poller, d.woke = w, false
+	var lastEvent time.Duration
+	active, generous := false, d.crowded.Load()
+	for n := 1; ; n++ {
+		happened := d.poll()
+		if w.region != nil && !w.ready && w.op.reached() {
+			w.op.complete(nil)
+		}
+		if w.ready {
+			break
+		}
+		// Traffic that only serves other goroutines is no reason to keep the role.
+		active = active || happened && !d.woke
+		if n%pollsPerCheck == 0 || generous {
+			now := clock()
+			if active || lastEvent == 0 {
+				active, lastEvent = false, now
+			}
+			if err = ctx.Err(); err != nil || now-lastEvent > spinTime {
+				break
+			}
+			generous = d.crowded.Load() || now-lastEvent > selfishTime
+		}
+		switch {
+		case d.woke || d.knocking.Load() > 0 || !happened && d.sharesP():
+			d.woke = false
+			d.unlock()
+			runtime.Gosched()
+			d.lock()
+		case happened:
+		case generous:
+			d.unlock()
+			spin.YieldCore()
+			d.lock()
+		default:
+			spin.Pause()
+		}
+		if w.ready {
+			break
+		}
+	}
+	d.poller = nil
+	return err
+}
+
+// sharesP reports whether the goroutine that the poller waits for may need its P.
+func (d *Device) sharesP() bool { return d.oneP || devices.Load() > 1 }
+
+// rest lets others run after a test that came to nothing, since its caller may be spinning.
+func (d *Device) rest() {
+	if sharesP := d.sharesP(); sharesP || d.crowded.Load() {
+		d.unlock()
+		if sharesP {
+			runtime.Gosched()
+		} else {
+			spin.YieldCore()
+		}
+		d.lock()
+	}
+}
+
+// park blocks until w is ready, or is made the poller if it is an heir.
+func (d *Device) park(ctx context.Context, w *waiter, heir bool) (err error) {
+	if w.region != nil {
+		w.region.sleep(w.op)
+		defer w.region.wakeUp(w.op)
+		if w.ready {
+			return nil
+		}
+	}
+	if heir {
+		d.heirs = append(d.heirs, w)
+	} else if d.poller == nil && len(d.heirs) > 0 {
+		d.passOn()
+	} else if w.op == nil || w.op.kind != opTask {
+		d.summon()
+	}
+	w.parked = true
+	d.unlock()
+	woken := false
+	select {
+	case <-w.wake:
+		woken = true
+	case <-ctx.Done():
+		err = ctx.Err()
+	}
+	d.lock()
+	if !woken && !w.parked {
+		<-w.wake
+	}
+	w.parked = false
+	if heir {
+		i := slices.Index(d.heirs, w)
+		d.heirs = slices.Delete(d.heirs, i, i+1)
+	}
+	return err
+}
+
+var processStart = time.Now()
+
+func clock() time.Duration { return time.Since(processStart) }
+
+// announce tells the callers of until to look again.
+func (d *Device) announce() {
+	if d.changed != nil {
+		close(d.changed)
+		d.changed = nil
+	}
+}
+
+// until waits for a condition on connections or communicators, while the background polls.
+func (d *Device) until(ctx context.Context, done func() bool) error {
+	for !done() {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		if d.changed == nil {
+			d.changed = make(chan struct{})
+		}
+		changed := d.changed
+		d.poll()
+		d.summon()
+		d.unlock()
+		select {
+		case <-changed:
+		case <-ctx.Done():
+		}
+		d.lock()
+	}
+	return nil
+}
