@@ -1,0 +1,105 @@
+// Package mpitest runs a function on several ranks under plain "go test".
+//
+//	func TestSum(t *testing.T) {
+//		mpitest.Run(t, 4, func(t testing.TB, c *mpi.Comm) {
+//			sum, err := mpi.AllreduceValue(t.Context(), c, 1, mpi.Sum)
+//			if err != nil || sum != 4 {
+//				t.Errorf("got %d, %v", sum, err)
+//			}
+//		})
+//	}
+//
+// Each rank's t labels its output with the rank. One rank's Fatal cancels t.Context on
+// the others, and so does a test that is about to time out. A request that a rank
+// leaks, or a message that it never receives, fails the test. The transport follows
+// the environment, as in any program.
+package mpitest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime/debug"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/methane/methane/ch4/session"
+	"github.com/methane/methane/internal/pmi"
+	"github.com/methane/methane/mpi"
+)
+
+const (
+	// Timeout is how long the ranks of one Run or Exec may take, unless the test
+	// binary's own -timeout comes first.
+	Timeout = 5 * time.Minute
+	// windUp is the time that the ranks get to return and finalize after that.
+	windUp = 10 * time.Second
+)
+
+// Run calls f on n ranks that are goroutines of this process, and waits for them. The
+// race detector and coverage see all of them.
+func Run(t *testing.T, n int, f func(t testing.TB, c *mpi.Comm)) {
+	t.Helper()
+	if isRank {
+		return
+	}
+	if n < 1 {
+		t.Fatalf("mpitest: %d ranks", n)
+	}
+	ctx, cancel := testContext(t)
+	defer cancel(nil)
+	var ranks sync.WaitGroup
+	for rank, job := range pmi.Local(n) {
+		r := &rankT{TB: t, rank: rank, ctx: ctx, stopOthers: cancel}
+		ranks.Go(func() { r.run(session.OnStage(ctx, session.Stage{Job: job}), f) })
+	}
+	ranks.Wait()
+	if errors.Is(context.Cause(ctx), errTimeout) {
+		t.Error(errTimeout)
+	}
+	if t.Failed() {
+		t.FailNow()
+	}
+}
+
+var errTimeout = errors.New("mpitest: the ranks did not finish in time")
+
+func testContext(t *testing.T) (context.Context, context.CancelCauseFunc) {
+	limit := Timeout
+	if deadline, ok := t.Deadline(); ok {
+		left := time.Until(deadline)
+		limit = min(limit, left-min(windUp, left/4))
+	}
+	ctx, cancel := context.WithCancelCause(t.Context())
+	timer := time.AfterFunc(limit, func() { cancel(errTimeout) })
+	return ctx, func(cause error) {
+		timer.Stop()
+		cancel(cause)
+	}
+}
+
+// run is a rank's life.
+func (r *rankT) run(ctx context.Context, f func(testing.TB, *mpi.Comm)) {
+	s, err := mpi.Open(ctx, nil)
+	if err != nil {
+		r.Fatal(err)
+	}
+	r.world, r.rank = s.World(), s.World().Rank()
+	defer func() {
+		// The goodbye needs no help from the others' code, so it is worth trying after a failure.
+		closing, cancel := context.WithTimeout(context.WithoutCancel(ctx), windUp)
+		defer cancel()
+		if err := s.Close(closing); err != nil && ctx.Err() == nil {
+			r.Error(err)
+		}
+	}()
+	defer r.cleanUp()
+	defer func() {
+		if value := recover(); value != nil {
+			r.Errorf("panic: %v\n\n%s", value, debug.Stack())
+			r.stopOthers(fmt.Errorf("rank %d panicked", r.rank))
+		}
+	}()
+	f(r, s.World())
+}

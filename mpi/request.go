@@ -1,0 +1,99 @@
+package mpi
+
+import (
+	"context"
+	"errors"
+
+	"github.com/methane/methane/ch4"
+	"github.com/methane/methane/internal/fault"
+)
+
+// A Request is a handle to an operation in flight, which owns its buffers until the
+// result is collected. That zeroes the handle, and a copy of it then gives
+// [ErrRequest]. The zero Request is complete.
+//
+// Starting an operation never blocks; its errors come from [Request.Wait].
+type Request struct{ request ch4.Request }
+
+// Isend starts a [Send] (MPI_Isend).
+func Isend[T any](c *Comm, buf []T, dest int, tag Tag) Request {
+	b, err := buffer(c, buf)
+	if err != nil {
+		return c.failedRequest("send", err)
+	}
+	return Request{c.comm.Isend(b, dest, ch4.Tag(tag))}
+}
+
+// Issend starts an [Ssend] (MPI_Issend).
+func Issend[T any](c *Comm, buf []T, dest int, tag Tag) Request {
+	b, err := buffer(c, buf)
+	if err != nil {
+		return c.failedRequest("ssend", err)
+	}
+	return Request{c.comm.Issend(b, dest, ch4.Tag(tag))}
+}
+
+// Irecv starts a [Recv] (MPI_Irecv).
+func Irecv[T any](c *Comm, buf []T, src int, tag Tag) Request {
+	b, err := buffer(c, buf)
+	if err != nil {
+		return c.failedRequest("recv", err)
+	}
+	return Request{c.comm.Irecv(b, src, ch4.Tag(tag))}
+}
+
+func (c *Comm) failedRequest(op string, err error) Request {
+	if c == nil {
+		return Request{ch4.Failed(err)}
+	}
+	return Request{c.comm.Fail(op, err)}
+}
+
+// Wait waits for the operation to end, and zeroes *r (MPI_Wait). If ctx ends first,
+// r stays live and keeps its buffers.
+func (r *Request) Wait(ctx context.Context) (Status, error) {
+	st, err := r.request.Wait(ctx)
+	return status(st), failed(err)
+}
+
+// Test is [Request.Wait] without the waiting (MPI_Test).
+func (r *Request) Test() (st Status, done bool, err error) {
+	result, done, err := r.request.Test()
+	return status(result), done, failed(err)
+}
+
+// Cancel withdraws a receive that no message has matched, and reports whether it did
+// (MPI_Cancel). If so, *r is zeroed; if not, it must still be waited for.
+func (r *Request) Cancel() bool { return r.request.Cancel() }
+
+// Done returns a channel that is closed when [Request.Wait] would not block, for use in
+// a select. It allocates.
+func (r *Request) Done() <-chan struct{} { return r.request.Done() }
+
+// WaitAll finishes every request and joins their errors (MPI_Waitall). statuses may be
+// nil. If ctx ends first, the unfinished requests stay live.
+func WaitAll(ctx context.Context, reqs []Request, statuses []Status) error {
+	if statuses != nil && len(statuses) < len(reqs) {
+		return failed(fault.Count.Errorf("%d statuses for %d requests", len(statuses), len(reqs)))
+	}
+	var errs []error
+	for i := range reqs {
+		st, err := reqs[i].request.Wait(ctx)
+		if statuses != nil {
+			statuses[i] = status(st)
+		}
+		if err != nil {
+			if errs = append(errs, failed(err)); reqs[i].request.Live() {
+				break
+			}
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// WaitAny finishes one request and returns its index (MPI_Waitany). It skips zero
+// requests, and returns -1 when none is live or ctx ends.
+func WaitAny(ctx context.Context, reqs []Request) (int, Status, error) {
+	i, st, err := ch4.WaitAny(ctx, len(reqs), func(i int) *ch4.Request { return &reqs[i].request })
+	return i, status(st), failed(err)
+}
