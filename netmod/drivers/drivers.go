@@ -9,6 +9,7 @@ import (
 
 	"github.com/methane/methane/internal/fault"
 	"github.com/methane/methane/netmod"
+	"github.com/methane/methane/netmod/tcp"
 )
 
 // A module is a netmod that a build may contain.
@@ -28,7 +29,9 @@ var modules = []module{
 // Built returns the drivers that this build contains, in order of preference.
 func Built() []netmod.Driver { return slices.Clone(built) }
 
-var built []netmod.Driver
+var built = slices.Concat(withOFI, withUCX, []netmod.Driver{tcp.Driver})
+
+var withOFI, withUCX []netmod.Driver
 
 // A Choice is a driver, and why it was chosen.
 type Choice struct {

@@ -5,10 +5,23 @@
 package netmodtest
 
 import (
+	"net/netip"
 	"testing"
 
 	"github.com/methane/methane/netmod"
 )
+
+// Opener returns a function that opens the driver's transports on loopback.
+func Opener(driver netmod.Driver) func(*testing.T) netmod.Transport {
+	return func(t *testing.T) netmod.Transport {
+		t.Helper()
+		transport, err := driver.Open(netmod.Config{Addr: netip.MustParseAddr("127.0.0.1"), Peers: 4})
+		if err != nil {
+			t.Fatal(err)
+		}
+		return transport
+	}
+}
 
 // Run checks the transports that open returns, all of which must reach each
 // other. The suite closes them. Most checks share three transports, so each also

@@ -109,7 +109,7 @@ func armedDescriptorTellsOfPackets(b *bed) {
 			safe = b.b.Arm()
 			return safe > 0
 		})
-		x.send(8, false)
+		b.only(b.a).until("room for a packet", func() bool { return x.trySend(8, false) })
 		b.only(b.a).until("the sender to be idle", func() bool { return b.a.Arm() > 0 })
 		if deadline := time.Now().Add(patience); y.received < x.sent && !receiver.wait(safe, deadline) {
 			b.Fatal("a packet did not wake the sleeper")

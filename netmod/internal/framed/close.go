@@ -1,0 +1,149 @@
+package framed
+
+import (
+	"slices"
+	"time"
+
+	"github.com/methane/methane/internal/fault"
+	"github.com/methane/methane/netmod"
+)
+
+// A closed link lingers while the fabric holds operations of its. Those of a peer
+// that left in good order end at once. The others are dealt with in steps, timed
+// from the first Poll after Close.
+const (
+	// Until then, what a dead peer had already sent drains into the receives that
+	// wait for it. Once they are cancelled, the fabric would keep it for ever.
+	cancelAfter = 50 * time.Millisecond
+	// A receive that has begun cannot be cancelled, so the connection is cut.
+	cutAfter = 150 * time.Millisecond
+	// Some providers lose track of operations when a connection ends.
+	abandonAfter = 400 * time.Millisecond
+	// A receive on a connection that cannot be cut may still be written to. If the
+	// peer's host has vanished, its other links close in this time, and then it can.
+	abandonUncutAfter = 2 * time.Minute
+
+	// failAfter gives the device time to learn from the control socket why a
+	// connection ended: a peer that left in good order has not failed.
+	failAfter = 500 * time.Millisecond
+
+	watchInterval = 25 * time.Millisecond
+)
+
+type ending struct {
+	cause          error // why the link is broken
+	watched        bool
+	since          time.Time
+	cancelled, cut bool
+}
+
+// Break reports that the link can carry no more. Frames that have arrived are
+// still delivered.
+func (l *Link) Break(cause error) {
+	if l.state != closed && l.cause == nil {
+		l.cause = cause
+		l.watch()
+	}
+}
+
+// Close implements [netmod.Link].
+func (l *Link) Close() {
+	if l.state == closed {
+		return
+	}
+	t := l.t
+	l.state, l.sink, l.early, l.earlyBytes = closed, nil, nil, 0
+	delete(t.links, l.cookie)
+	if l.filling != nil {
+		l.full.push(l.filling)
+		l.filling = nil
+	}
+	for op := l.full.pop(); op != nil; op = l.full.pop() {
+		t.freeFrame(op)
+	}
+	if l.posted > 0 || !l.sends.empty() || !l.recvs.empty() {
+		for _, op := range t.ops {
+			if op.link == l && op.role == part {
+				op.move.err = netmod.ErrStopped
+			}
+		}
+		t.postAll(&l.sends) // which ends them
+		t.postAll(&l.recvs)
+	}
+	l.conn.Shut()
+	l.watch()
+}
+
+func (l *Link) watch() {
+	l.since = time.Time{}
+	l.t.untried = true
+	if !l.watched {
+		l.watched = true
+		l.t.watched = append(l.t.watched, l)
+	}
+}
+
+// tick advances the links that are broken or closed. A sink's Fail may add to them.
+func (t *Transport) tick() {
+	now := time.Now()
+	for _, l := range t.watched {
+		if l.since.IsZero() {
+			l.since = now
+		}
+		switch age := now.Sub(l.since); {
+		case l.state == closed:
+			l.watched = l.linger(age)
+		case age >= failAfter:
+			t.progress = true
+			l.sink.Fail(fault.ProcFailed.Errorf("%s: %w", t.traits.Name, l.cause))
+			l.watched = l.state == closed
+		}
+	}
+	t.watched = slices.DeleteFunc(t.watched, func(l *Link) bool { return !l.watched })
+}
+
+// linger takes the step that is due, and reports whether there will be more.
+func (l *Link) linger(age time.Duration) bool {
+	switch {
+	case l.posted == 0:
+		l.conn.Release()
+		return false
+	case age < cancelAfter:
+	case !l.cancelled:
+		l.cancelled = true
+		l.eachPosted(func(op *Op) {
+			if op.Recv {
+				l.t.fabric.Cancel(op)
+			}
+		})
+	case age < cutAfter:
+	case !l.cut && l.conn.Cut():
+		l.cut = true
+		l.since = time.Now().Add(-cutAfter) // the errors that follow get their time
+	case age >= abandonAfter:
+		l.eachPosted(func(op *Op) {
+			if l.cut || !op.Recv || age >= abandonUncutAfter {
+				l.abandon(op)
+			}
+		})
+	}
+	return true
+}
+
+func (l *Link) eachPosted(do func(*Op)) {
+	for _, op := range l.t.ops {
+		if op.link == l && op.posted {
+			do(op)
+		}
+	}
+}
+
+// abandon stops waiting for op. Its ID stays taken, in case the fabric does finish it.
+func (l *Link) abandon(op *Op) {
+	if op.role == part {
+		l.t.detach(op)
+		op.role, op.move = abandoned, nil
+	}
+	op.link = nil
+	l.posted--
+}

@@ -1,0 +1,91 @@
+// Package framed makes a [netmod.Transport] out of a [Fabric], which only has to
+// move tagged buffers, in any order. Everything that network modules have in
+// common is here.
+//
+//	packets    Reserve and Commit pack them into a frame, which carries the
+//	           receiver's cookie and a sequence number (frame.go, link.go)
+//	transfers  Recv posts the user's buffer under a fresh tag, which is the
+//	           ticket; Send posts the other buffer under that tag (transfer.go)
+//	greeting   a link proves its path before it trusts data to it (greeting.go)
+//	closing    a closed link lingers until the fabric lets go of its buffers (close.go)
+//
+// Nothing here locks: the device serialises all calls.
+package framed
+
+import (
+	"time"
+
+	"go.uber.org/zap"
+)
+
+// A Fabric moves the buffers of one [Transport].
+type Fabric interface {
+	// NewConn makes the fabric's side of a link.
+	NewConn(*Link) Conn
+	// Post starts op, or returns false if it must be tried again after a Poll. The
+	// fabric then owes op one Finish, which may come at once unless op.Conn is nil.
+	Post(op *Op) bool
+	// Cancel asks for the end of a posted receive. It may be too late.
+	Cancel(op *Op)
+
+	// Poll, Arm, Fd and Close are those of [netmod.Transport].
+	Poll() bool
+	Arm() time.Duration
+	Fd() int
+	Close() error
+}
+
+// A Registrar is a [Fabric] that must be told of memory before it is posted.
+// Its Close ends the registrations that are left.
+type Registrar interface {
+	Register(op *Op) error
+	Deregister(op *Op)
+}
+
+// A Conn is a fabric's side of one link. Shut and Release are each called once,
+// in that order, whether or not Connect was.
+type Conn interface {
+	// Connect takes the other end's [Traits.Address] and cookie.
+	Connect(address []byte, cookie uint64) error
+	// Shut says that the link has been closed, and will post no more.
+	Shut()
+	// Cut comes after Shut if operations stay unfinished. It reports whether it
+	// could make sure that the peer no longer writes to them.
+	Cut() bool
+	// Release frees the peer's address.
+	Release()
+}
+
+// Traits are the fixed properties of a [Fabric].
+type Traits struct {
+	Name    string
+	Address []byte
+
+	FrameSize int // at least [MinFrame]
+	PartSize  int // transfers are posted in parts of at most this size
+	Window    int // frames that one link may hold at a time
+	Receives  int // transfers that one link may receive at a time
+
+	// Stream is set if each link has a fresh connection of its own, whose frames
+	// the fabric hands to [Transport.Deliver], and if the fabric's descriptor tells
+	// when to retry a Post. Otherwise frames are received under [FrameTag].
+	Stream bool
+	// Foreign is set if C code holds on to posted buffers.
+	Foreign bool
+
+	Logger *zap.Logger
+}
+
+// Sizes of frames. A wide frame takes a 64 KiB message, which spares it a round
+// trip where those are dear. A narrow one is what RDMA stacks send eagerly.
+const (
+	MinFrame    = 9 << 10
+	NarrowFrame = 16 << 10
+	WideFrame   = 68 << 10
+)
+
+// FrameTag is the tag of every frame. All tags fit in TagBits bits.
+const (
+	FrameTag = 0
+	TagBits  = 48
+)

@@ -1,0 +1,256 @@
+package tcp
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/methane/methane/netmod/internal/framed"
+)
+
+// A conn implements [framed.Conn].
+type conn struct {
+	f         *fabric
+	link      *framed.Link
+	fd        int // -1 before the connection is made, and after it has ended
+	connected bool
+	err       error // why it has ended
+
+	sending     *framed.Op
+	prefix, out []byte // still to be written, in this order
+	header      [framed.HeaderSize]byte
+	blocked     bool // in the fabric's list of writers
+	wakes       bool // room in the socket makes the epoll set readable
+
+	receives   []*framed.Op // that have not begun
+	receiving  *framed.Op
+	in         []byte // the rest of its buffer
+	inbox      []byte // held only while it has something in it
+	start, end int    // of what it has
+}
+
+const (
+	inboxSize       = 2 * framed.WideFrame
+	maxSpareInboxes = 8
+	// glance is the size of a read that may meet a transfer, whose start would have to be copied.
+	glance = 2 << 10
+	// maxCall bounds a system call, which the garbage collector cannot interrupt.
+	maxCall = 1 << 20
+	// callsPerPoll keeps one connection from holding up the rest.
+	callsPerPoll = 4
+)
+
+var errUnasked = errors.New("the peer sent something that was not asked for")
+
+func (c *conn) Connect(address []byte, cookie uint64) error {
+	var peer netip.AddrPort
+	if err := peer.UnmarshalBinary(address); err != nil || !peer.IsValid() {
+		return errors.New("the peer's address is garbled")
+	}
+	c.connected = true
+	if cookie < c.link.Cookie() || c.fd >= 0 {
+		return nil // the peer dials
+	}
+	fd, err := dial(c.f.local, peer)
+	if err == nil {
+		if err = c.f.watch(unix.EPOLL_CTL_ADD, fd, unix.EPOLLIN); err != nil {
+			unix.Close(fd)
+		}
+	}
+	if err != nil {
+		return fmt.Errorf("connecting to %v: %w", peer, err)
+	}
+	c.attach(fd)
+	c.out = binary.LittleEndian.AppendUint64(c.header[:0], cookie)
+	c.startWriting()
+	return nil
+}
+
+func (c *conn) attach(fd int) {
+	c.fd = fd
+	delete(c.f.awaited, c.link.Cookie())
+	c.f.sockets[fd] = c
+	c.f.recount()
+}
+
+func (c *conn) Shut()     { c.fail(framed.ErrCancelled) }
+func (c *conn) Cut() bool { return true }
+func (c *conn) Release()  {}
+
+// fail ends the connection and all its operations.
+func (c *conn) fail(err error) {
+	if c.err != nil {
+		return
+	}
+	c.err = err
+	c.link.Break(err)
+	delete(c.f.awaited, c.link.Cookie())
+	if c.fd >= 0 {
+		delete(c.f.sockets, c.fd)
+		c.f.drop(c.fd)
+		c.f.recount()
+	}
+	for _, op := range append(c.receives, c.receiving, c.sending) {
+		if op != nil {
+			op.Finish(0, err)
+		}
+	}
+	c.fd, c.receives, c.receiving, c.sending = -1, nil, nil, nil
+	c.prefix, c.out, c.in = nil, nil, nil
+}
+
+func (c *conn) unsent() bool { return len(c.out) > 0 }
+
+func (c *conn) send(op *framed.Op) bool {
+	if c.fd < 0 || c.unsent() {
+		return false
+	}
+	c.sending, c.out = op, op.Buf
+	if op.Tag != framed.FrameTag {
+		c.prefix = c.header[:]
+		framed.Header{Cookie: op.Tag, Length: uint32(len(op.Buf))}.Put(c.prefix)
+	}
+	c.startWriting()
+	return true
+}
+
+func (c *conn) startWriting() {
+	if c.write(); c.unsent() && !c.blocked {
+		c.blocked = true
+		c.f.writing = append(c.f.writing, c)
+	}
+}
+
+// write reports whether the socket took anything. A failed write leaves the
+// connection open for reading: what the peer sent before it left still counts.
+func (c *conn) write() (busy bool) {
+	for range callsPerPoll {
+		if !c.unsent() {
+			break
+		}
+		n, err := transmit(c.fd, c.prefix, c.out[:min(len(c.out), maxCall)])
+		if n == 0 && err == nil {
+			break
+		}
+		busy = true
+		ofPrefix := min(n, len(c.prefix))
+		c.prefix, c.out = c.prefix[ofPrefix:], c.out[n-ofPrefix:]
+		if err != nil {
+			c.link.Break(err)
+			c.prefix, c.out = nil, nil
+		}
+		if op := c.sending; op != nil && !c.unsent() {
+			c.sending, c.out = nil, nil
+			op.Finish(0, err)
+		}
+	}
+	return busy
+}
+
+func (c *conn) wakeForRoom(wanted bool) {
+	if c.wakes == wanted || c.fd < 0 {
+		return
+	}
+	c.wakes = wanted
+	events := uint32(unix.EPOLLIN)
+	if wanted {
+		events |= unix.EPOLLOUT
+	}
+	if err := c.f.watch(unix.EPOLL_CTL_MOD, c.fd, events); err != nil {
+		c.fail(err)
+	}
+}
+
+// read takes what the socket has, and reports whether there was anything.
+func (c *conn) read() (busy bool) {
+	for range callsPerPoll {
+		room := c.in[:min(len(c.in), maxCall)]
+		if c.receiving == nil {
+			room = c.inboxRoom()
+		}
+		n, err := receive(c.fd, room)
+		switch {
+		case err != nil:
+			c.fail(err)
+		case c.receiving != nil:
+			c.filled(n)
+		default:
+			c.end += n
+			c.parse()
+		}
+		busy = busy || n > 0 || err != nil
+		if n < len(room) || c.err != nil {
+			break
+		}
+	}
+	if c.inbox != nil && (c.start == c.end || c.err != nil) {
+		if len(c.f.spareInboxes) < maxSpareInboxes {
+			c.f.spareInboxes = append(c.f.spareInboxes, c.inbox)
+		}
+		c.inbox, c.start, c.end = nil, 0, 0
+	}
+	return busy
+}
+
+// inboxRoom returns where the next read goes, with room for the rest of any frame.
+func (c *conn) inboxRoom() []byte {
+	spare := &c.f.spareInboxes
+	switch last := len(*spare) - 1; {
+	case c.inbox == nil && last >= 0:
+		c.inbox, *spare = (*spare)[last], (*spare)[:last]
+	case c.inbox == nil:
+		c.inbox = make([]byte, inboxSize)
+	case c.start == c.end || c.start > inboxSize-framed.WideFrame:
+		c.start, c.end = 0, copy(c.inbox, c.inbox[c.start:c.end])
+	}
+	if len(c.receives) > 0 && c.start == c.end {
+		return c.inbox[:glance]
+	}
+	return c.inbox[c.end:]
+}
+
+// parse consumes the inbox, up to an unfinished header or frame.
+func (c *conn) parse() {
+	for c.err == nil && c.end-c.start >= framed.HeaderSize {
+		data := c.inbox[c.start:c.end]
+		h := framed.ReadHeader(data)
+		size := framed.HeaderSize + int(h.Length)
+		switch {
+		case h.Cookie != c.link.Cookie():
+			c.start += framed.HeaderSize + c.begin(h, data[framed.HeaderSize:])
+		case size > framed.WideFrame:
+			c.fail(errUnasked)
+		case size > len(data):
+			return
+		default:
+			c.start += size
+			c.f.transport.Deliver(data[:size])
+		}
+	}
+}
+
+// begin starts the receive that h announces, and returns how much of data was its.
+func (c *conn) begin(h framed.Header, data []byte) int {
+	i := slices.IndexFunc(c.receives, func(op *framed.Op) bool { return op.Tag == h.Cookie })
+	if i < 0 || len(c.receives[i].Buf) != int(h.Length) {
+		c.fail(errUnasked)
+		return 0
+	}
+	c.receiving, c.in = c.receives[i], c.receives[i].Buf
+	c.receives = slices.Delete(c.receives, i, i+1)
+	n := copy(c.in, data)
+	c.filled(n)
+	return n
+}
+
+func (c *conn) filled(n int) {
+	if c.in = c.in[n:]; len(c.in) == 0 {
+		op := c.receiving
+		c.receiving, c.in = nil, nil
+		op.Finish(len(op.Buf), nil)
+	}
+}

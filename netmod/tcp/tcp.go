@@ -1,0 +1,169 @@
+// Package tcp is the network module that needs no library: one TCP connection for
+// each link, on raw nonblocking sockets.
+//
+// Of the two ends, the one with the smaller cookie dials, and opens with the
+// other's cookie. From then on each direction is a series of [framed.Header]s, each
+// followed by its data: a frame, or a part of a transfer, which has the part's
+// tag in place of the cookie and is read straight into the user's buffer.
+package tcp
+
+import (
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/methane/methane/internal/fault"
+	"github.com/methane/methane/netmod"
+	"github.com/methane/methane/netmod/internal/framed"
+)
+
+// Driver opens transports that listen on [netmod.Config.Addr].
+var Driver = netmod.Driver{
+	Name:  "tcp",
+	Probe: func() (netmod.Info, error) { return netmod.Info{Provider: "tcp"}, nil },
+	Open:  open,
+}
+
+// A fabric implements [framed.Fabric].
+type fabric struct {
+	transport *framed.Transport
+	local     netip.Addr
+	epoll     int
+	listener  int
+	deaf      bool // the listener is out of the epoll set, for want of descriptors
+
+	sockets  map[int]*conn    // by descriptor
+	awaited  map[uint64]*conn // by cookie: links that the peer has yet to dial
+	callers  []caller
+	writing  []*conn // whose sockets were full
+	only     *conn   // the one connection, if there is just one
+	shortcut int     // polls that may still go straight to it
+
+	spareInboxes [][]byte
+	events       [64]unix.EpollEvent
+}
+
+func open(config netmod.Config) (netmod.Transport, error) {
+	f := &fabric{local: config.Addr.Unmap(), sockets: make(map[int]*conn), awaited: make(map[uint64]*conn)}
+	address, err := f.listen()
+	if err != nil {
+		return nil, fault.Transport.Errorf("tcp: listening on %v: %w", config.Addr, err)
+	}
+	f.transport = framed.New(f, framed.Traits{
+		Name: "tcp", Address: address, Stream: true, Logger: config.Logger,
+		FrameSize: framed.WideFrame, Window: 4, Receives: 64,
+		PartSize: 8 << 20, // packets can overtake a transfer between its parts
+	})
+	return f.transport, nil
+}
+
+func (f *fabric) watch(op, fd int, events uint32) error {
+	return unix.EpollCtl(f.epoll, op, fd, &unix.EpollEvent{Events: events, Fd: int32(fd)})
+}
+
+// drop closes a socket. It leaves the epoll set first, because a child between
+// fork and exec would keep it there.
+func (f *fabric) drop(fd int) {
+	_ = f.watch(unix.EPOLL_CTL_DEL, fd, 0) // fails only if it was never added
+	unix.Close(fd)
+}
+
+func (f *fabric) NewConn(link *framed.Link) framed.Conn {
+	c := &conn{f: f, link: link, fd: -1}
+	f.awaited[link.Cookie()] = c
+	f.hear()
+	return c
+}
+
+func (f *fabric) Post(op *framed.Op) bool {
+	c := op.Conn.(*conn)
+	switch {
+	case c.err != nil:
+		op.Finish(0, c.err)
+	case op.Recv:
+		c.receives = append(c.receives, op)
+	default:
+		return c.send(op)
+	}
+	return true
+}
+
+func (f *fabric) Cancel(op *framed.Op) {
+	c := op.Conn.(*conn)
+	if i := slices.Index(c.receives, op); i >= 0 {
+		c.receives = slices.Delete(c.receives, i, i+1)
+		op.Finish(0, framed.ErrCancelled)
+	}
+}
+
+// pollsPerEpoll is how often a transport with one connection looks at its listener.
+// Reading that connection directly saves a system call for each message.
+const pollsPerEpoll = 64
+
+func (f *fabric) Poll() (busy bool) {
+	if len(f.writing) > 0 {
+		f.writing = slices.DeleteFunc(f.writing, func(c *conn) bool {
+			busy = c.write() || busy
+			c.blocked = c.unsent()
+			if !c.blocked {
+				c.wakeForRoom(false)
+			}
+			return !c.blocked
+		})
+	}
+	if f.only != nil && f.shortcut > 0 && len(f.awaited) == 0 {
+		f.shortcut--
+		return f.only.read() || busy
+	}
+	f.shortcut = pollsPerEpoll
+	for _, event := range f.events[:ready(f.epoll, f.events[:])] {
+		fd := int(event.Fd)
+		switch c := f.sockets[fd]; {
+		case c != nil:
+			busy = event.Events != unix.EPOLLOUT && c.read() || busy
+		case fd == f.listener:
+			f.accept()
+			busy = true
+		default:
+			f.identify(fd)
+			busy = true
+		}
+	}
+	return busy
+}
+
+// recount finds out whether there is just one connection.
+func (f *fabric) recount() {
+	f.only = nil
+	if len(f.sockets) == 1 {
+		for _, f.only = range f.sockets {
+		}
+	}
+}
+
+func (f *fabric) Arm() time.Duration {
+	f.shortcut = 0
+	for _, c := range f.writing {
+		c.wakeForRoom(true)
+	}
+	return netmod.Forever
+}
+
+func (f *fabric) Fd() int { return f.epoll }
+
+func (f *fabric) Close() error {
+	for fd := range f.sockets {
+		unix.Close(fd)
+	}
+	for _, c := range f.callers {
+		unix.Close(c.fd)
+	}
+	if err := errors.Join(unix.Close(f.listener), unix.Close(f.epoll)); err != nil {
+		return fmt.Errorf("tcp: %w", err)
+	}
+	return nil
+}

@@ -1,0 +1,10 @@
+package tcp_test
+
+import (
+	"testing"
+
+	"github.com/methane/methane/netmod/netmodtest"
+	"github.com/methane/methane/netmod/tcp"
+)
+
+func TestConformance(t *testing.T) { netmodtest.Run(t, netmodtest.Opener(tcp.Driver)) }
