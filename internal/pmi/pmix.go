@@ -28,12 +28,6 @@ static const char *load(void) {
 	return NULL;
 }
 
-static pmix_info_t flag(const char *key) {
-	pmix_info_t info = {.value = {.type = PMIX_BOOL, .data.flag = true}};
-	snprintf(info.key, sizeof info.key, "%s", key);
-	return info;
-}
-
 static int start(pmix_rank_t *rank) {
 	int status = call_Init(&self, NULL, 0);
 	*rank = self.rank;
@@ -42,10 +36,11 @@ static int start(pmix_rank_t *rank) {
 
 static int get(pmix_rank_t rank, const char *key, pmix_data_type_t type, pmix_value_t *out) {
 	pmix_proc_t proc = self;
-	pmix_info_t no_waiting = flag(PMIX_IMMEDIATE);
+	// A value may have to be fetched from another host, and a missing one is waited for.
+	pmix_info_t seconds = {.key = PMIX_TIMEOUT, .value = {.type = PMIX_INT, .data.integer = 60}};
 	pmix_value_t *value;
 	proc.rank = rank;
-	int status = call_Get(&proc, key, &no_waiting, 1, &value);
+	int status = call_Get(&proc, key, &seconds, 1, &value);
 	if (status != PMIX_SUCCESS) return status;
 	*out = *value;
 	free(value);
@@ -74,7 +69,7 @@ static int put_string(const char *key, char *text) {
 
 // The values are collected, as their owner may have left when one is wanted.
 static int fence(void) {
-	pmix_info_t collect = flag(PMIX_COLLECT_DATA);
+	pmix_info_t collect = {.key = PMIX_COLLECT_DATA, .value = {.type = PMIX_BOOL, .data.flag = true}};
 	int status = call_Commit();
 	return status != PMIX_SUCCESS ? status : call_Fence(NULL, 0, &collect, 1);
 }
