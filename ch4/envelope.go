@@ -25,7 +25,7 @@ type Plane uint8
 // The planes.
 const (
 	user Plane = iota
-	// Collective carries collectives. A message must have exactly its receive's signature.
+	// Collective carries collectives. A message's signature must [Agree] with its receive's.
 	Collective
 	// Creation is like Collective, for calls among some of the members, under a program's tag.
 	Creation
@@ -36,6 +36,16 @@ const (
 	Service
 	planes
 )
+
+// TypeBits is how many low bits of a collective's signature stand for the element type.
+const TypeBits = 12
+
+// Agree reports whether two signatures on the Collective plane are equal, except that a
+// type of zero matches any other, as byte does in a program's messages.
+func Agree(a, b datatype.Signature) bool {
+	const mask = 1<<TypeBits - 1
+	return a == b || a&^mask == b || a == b&^mask
+}
 
 // Tag returns the plane's tag for the low 31 bits of n.
 func (p Plane) Tag(n uint64) Tag { return Tag(p)<<32 | Tag(n&math.MaxInt32) }

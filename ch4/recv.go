@@ -162,7 +162,7 @@ func (o *op) wrongType() bool {
 	case Service:
 		return false
 	default:
-		return sent != wanted
+		return !Agree(sent, wanted)
 	}
 }
 
