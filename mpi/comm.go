@@ -4,6 +4,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/methane/methane/ch4"
+	"github.com/methane/methane/ch4/coll"
 )
 
 // A Comm is a communicator: a group of processes, and a space of messages among them
@@ -11,6 +12,7 @@ import (
 // ranks in its sends and receives are those of the remote one.
 type Comm struct {
 	comm    *ch4.Comm
+	coll    *coll.Comm
 	session *Session
 }
 
@@ -18,7 +20,7 @@ func (s *Session) wrap(c *ch4.Comm) *Comm {
 	if c == nil {
 		return nil
 	}
-	return &Comm{comm: c, session: s}
+	return &Comm{comm: c, coll: coll.New(c, s.session.Check), session: s}
 }
 
 // Rank returns this process's rank in its group (MPI_Comm_rank).

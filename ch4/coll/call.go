@@ -1,0 +1,181 @@
+package coll
+
+import (
+	"context"
+	"errors"
+	"unsafe"
+
+	"github.com/methane/methane/ch4"
+	"github.com/methane/methane/ch4/datatype"
+	"github.com/methane/methane/ch4/op"
+	"github.com/methane/methane/internal/fault"
+)
+
+// A Call is one collective in progress. It is valid until the function that got it returns.
+//
+// Its first failure sticks: it revokes the communicator, and turns every later step into
+// a no-op. So an algorithm reads as its message flow, without a check after each line.
+type Call struct {
+	c     *Comm
+	ctx   context.Context
+	name  string
+	tag   ch4.Tag // of all its messages; each pair's order tells the steps apart
+	print fingerprint
+	op    *op.Op
+	err   error
+	room  *arena
+	aside bool // among some members only, so that a failure does not revoke
+}
+
+func (c *Comm) open(ctx context.Context, name string) *Call {
+	if c.group.size == 0 {
+		c.group = c.spanTeam(c.Local())
+	}
+	k := &c.call
+	k.c, k.ctx, k.name = c, ctx, name
+	k.tag, k.print = k.Tag(), 0
+	return k
+}
+
+// close ends the call with the result of its work.
+func (k *Call) close(err error) error {
+	if a, ok := err.(agreed); ok && k.err == nil { //nolint:errorlint // only the outermost counts
+		k.err = a.error
+	} else if err != nil {
+		k.fail(err)
+		k.err = err
+	}
+	if k.room != nil {
+		k.finish()
+		k.room.recycle()
+		k.room = nil
+	}
+	err = k.err
+	k.ctx, k.err = nil, nil
+	return err
+}
+
+// Context returns the context of the collective.
+func (k *Call) Context() context.Context { return k.ctx }
+
+// Tag returns a fresh tag of the Collective plane, for the caller's own messages or
+// [ch4.Comm.Share]. It is equal on all members if all ask equally often.
+func (k *Call) Tag() ch4.Tag {
+	k.c.tags++
+	return ch4.Collective.Tag(k.c.tags)
+}
+
+func (k *Call) fail(err error) {
+	if k.err != nil || err == nil {
+		return
+	}
+	if k.err = err; !k.aside {
+		k.c.RevokeAfter(k.name, err)
+	}
+}
+
+func (k *Call) stamp(b datatype.Buffer) datatype.Buffer {
+	b.Signature = datatype.Signature(k.print)
+	return b
+}
+
+// received checks the result of a receive of size bytes.
+func (k *Call) received(status ch4.Status, err error, size int) {
+	if err == nil && status.Bytes == size {
+		return
+	}
+	switch failed, _ := errors.AsType[*ch4.OpError](err); {
+	case err == nil:
+		err = fault.Mismatch.Errorf("rank %d sent %d bytes, where %d were expected", k.rankOf(status.Source), status.Bytes, size)
+	case failed == nil || errors.Is(err, fault.Revoked):
+	case errors.Is(err, fault.Mismatch):
+		err = k.mismatch(status.Source, fingerprint(status.Signature))
+	case errors.Is(err, fault.Truncate):
+		err = fault.Mismatch.Errorf("rank %d sent more than the %d bytes that were expected", k.rankOf(status.Source), size)
+	}
+	k.fail(err)
+}
+
+// rankOf returns a member's rank in its own group.
+func (k *Call) rankOf(member int) int {
+	if local := k.c.Local(); local.Has(member) {
+		return member - local.Start
+	}
+	return member - k.c.Remote().Start
+}
+
+func (k *Call) send(data []byte, to int) {
+	if k.err == nil {
+		k.fail(k.c.Send(k.ctx, k.stamp(datatype.Bytes(data)), to, k.tag))
+	}
+}
+
+func (k *Call) recv(data []byte, from int) {
+	if k.err == nil {
+		status, err := k.c.Recv(k.ctx, k.stamp(datatype.Bytes(data)), from, k.tag)
+		k.received(status, err, len(data))
+	}
+}
+
+func (k *Call) sendrecv(out []byte, to int, in []byte, from int) {
+	if k.err == nil {
+		status, err := k.c.Sendrecv(k.ctx, k.stamp(datatype.Bytes(out)), to, k.tag, k.stamp(datatype.Bytes(in)), from, k.tag)
+		k.received(status, err, len(in))
+	}
+}
+
+// A transfer is a message in flight.
+type transfer struct {
+	request ch4.Request
+	size    int // to be received, or -1 for a send
+}
+
+// isend starts a send that finish waits for.
+func (k *Call) isend(b datatype.Buffer, to int) {
+	if k.err == nil {
+		room := k.arena()
+		room.transfers = append(room.transfers, transfer{k.c.Isend(k.stamp(b), to, k.tag), -1})
+	}
+}
+
+// irecv starts a receive that finish waits for.
+func (k *Call) irecv(b datatype.Buffer, from int) {
+	if k.err == nil && from != ch4.ProcNull {
+		room := k.arena()
+		room.transfers = append(room.transfers, transfer{k.c.Irecv(k.stamp(b), from, k.tag), b.Size})
+	}
+}
+
+// finish waits for all transfers. After a failure, the revocation ends them.
+func (k *Call) finish() {
+	room := k.arena()
+	for i := range room.transfers {
+		t := &room.transfers[i]
+		if k.err != nil && t.request.Cancel() {
+			continue
+		}
+		if status, err := t.request.Finish(k.ctx); t.size < 0 {
+			k.fail(err)
+		} else {
+			k.received(status, err, t.size)
+		}
+	}
+	room.transfers = room.transfers[:0]
+}
+
+// combine sets dst to lower ∘ upper. dst may be either of them.
+func (k *Call) combine(dst, lower, upper []byte) {
+	if k.err == nil && len(dst) > 0 {
+		k.op.Combine(base(dst), base(lower[:len(dst)]), base(upper[:len(dst)]), len(dst)/k.op.Size)
+	}
+}
+
+// combineWith sets dst to own ∘ other, or to other ∘ own if other is from the lower ranks.
+func (k *Call) combineWith(dst, own, other []byte, otherIsLower bool) {
+	if otherIsLower {
+		own, other = other, own
+	}
+	k.combine(dst, own, other)
+}
+
+func base(b []byte) unsafe.Pointer { return unsafe.Pointer(unsafe.SliceData(b)) }
