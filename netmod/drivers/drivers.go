@@ -3,12 +3,12 @@ package drivers
 
 import (
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/methane/methane/internal/fault"
 	"github.com/methane/methane/netmod"
+	"github.com/methane/methane/netmod/internal/rdma"
 	"github.com/methane/methane/netmod/tcp"
 )
 
@@ -30,8 +30,6 @@ var modules = []module{
 func Built() []netmod.Driver { return slices.Clone(built) }
 
 var built = slices.Concat(withOFI, withUCX, []netmod.Driver{tcp.Driver})
-
-var withOFI, withUCX []netmod.Driver
 
 // A Choice is a driver, and why it was chosen.
 type Choice struct {
@@ -110,11 +108,8 @@ func find(name, reason string, drivers []netmod.Driver) (netmod.Driver, error) {
 
 // rdmaDevices asks the kernel, which spares hosts without any the loading of a library.
 func rdmaDevices() (names []string) {
-	for _, pattern := range []string{"/sys/class/infiniband/*", "/sys/class/cxi/*"} {
-		paths, _ := filepath.Glob(pattern) // fails only for a malformed pattern
-		for _, path := range paths {
-			names = append(names, filepath.Base(path))
-		}
+	for _, device := range rdma.Devices() {
+		names = append(names, device.Name)
 	}
 	return names
 }

@@ -74,10 +74,11 @@ func (l *Link) greetingSent(err error) {
 
 // Interrupt reports that the link's connection has ended. That breaks the link if
 // it has carried data, or if it keeps happening. Otherwise the fabric connects anew.
-func (l *Link) Interrupt(err error) {
+func (l *Link) Interrupt(err error) (broken bool) {
 	if l.failures++; l.proven || l.failures > maxHelloErrors {
 		l.Break(err)
 	}
+	return l.cause != nil
 }
 
 func (l *Link) greeted(kind uint32) {

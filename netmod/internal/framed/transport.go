@@ -128,9 +128,7 @@ func (t *Transport) listen() bool {
 		op, err := t.newFrame(listener, nil)
 		if err != nil {
 			if ring.posted == ring.taken {
-				for _, l := range t.links {
-					l.Break(err)
-				}
+				t.Break(err)
 			}
 			return false
 		}
@@ -141,6 +139,13 @@ func (t *Transport) listen() bool {
 		}
 	}
 	return true
+}
+
+// Break reports that the fabric as a whole has failed.
+func (t *Transport) Break(cause error) {
+	for _, l := range t.links {
+		l.Break(cause)
+	}
 }
 
 // heard is told that a listener has finished. An error names no link, and means

@@ -1,0 +1,7 @@
+//go:build !cgo || noofi
+
+package drivers
+
+import "github.com/methane/methane/netmod"
+
+var withOFI []netmod.Driver

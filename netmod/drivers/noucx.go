@@ -1,0 +1,7 @@
+//go:build !cgo || !ucx
+
+package drivers
+
+import "github.com/methane/methane/netmod"
+
+var withUCX []netmod.Driver

@@ -1,0 +1,267 @@
+//go:build cgo && !noofi
+
+package ofi
+
+/*
+#include "shim.h"
+#cgo nocallback mofi_post
+#cgo noescape mofi_post
+#cgo nocallback mofi_read
+#cgo noescape mofi_read
+#cgo noescape fi_cq_readerr
+*/
+import "C"
+
+import (
+	"errors"
+	"fmt"
+	"net/netip"
+	"time"
+	"unsafe"
+
+	"github.com/methane/methane/internal/fault"
+	"github.com/methane/methane/netmod"
+	"github.com/methane/methane/netmod/internal/clib"
+	"github.com/methane/methane/netmod/internal/framed"
+)
+
+// Driver runs on the provider that FI_PROVIDER names, or else on the best there is.
+var Driver = netmod.Driver{Name: "ofi", Probe: probe, Open: open}
+
+func probe() (netmod.Info, error) {
+	p, err := choose(netip.Addr{})
+	if err != nil {
+		return netmod.Info{}, fault.Transport.Errorf("ofi: %w", err)
+	}
+	defer p.free()
+	major, minor := version()
+	return netmod.Info{Provider: p.name(), Version: fmt.Sprintf("%d.%d", major, minor), RDMA: !p.onSockets()}, nil
+}
+
+// An endpoint implements [framed.Fabric] and [framed.Registrar].
+type endpoint struct {
+	provider
+	c         *C.struct_mofi_endpoint
+	transport *framed.Transport
+	address   []byte
+	fd        int                      // or -1, if the provider has nothing to sleep on
+	nap       time.Duration            // in that case
+	contexts  []*C.struct_mofi_context // by the IDs of operations
+	peers     map[string]*peer         // by address
+}
+
+func open(config netmod.Config) (netmod.Transport, error) {
+	p, err := choose(config.Addr)
+	if err != nil {
+		return nil, fault.Transport.Errorf("ofi: %w", err)
+	}
+	e := &endpoint{
+		provider: p, c: (*C.struct_mofi_endpoint)(C.calloc(1, C.sizeof_struct_mofi_endpoint)),
+		peers: make(map[string]*peer),
+	}
+	name := "ofi/" + p.name()
+	clib.Guard(func() { err = e.enable(config.Peers) })
+	if err != nil {
+		return nil, fault.Transport.Errorf("%s: %w", name, errors.Join(err, e.Close()))
+	}
+	e.transport = framed.New(e, framed.Traits{
+		Name: name, Address: e.address, Foreign: true, Logger: config.Logger,
+		FrameSize: p.frameSize(), PartSize: p.partSize(), Window: 16, Receives: 32,
+	})
+	return e.transport, nil
+}
+
+func (e *endpoint) enable(peers int) error {
+	c := e.c
+	av := C.struct_fi_av_attr{_type: e.info.domain_attr.av_type, count: C.size_t(max(peers, 16))}
+	for _, step := range []func() error{
+		func() error { return check("fi_fabric", C.mofi_fabric(e.info, &c.fabric)) },
+		func() error { return check("fi_domain", C.fi_domain(c.fabric, e.info, &c.domain, nil)) },
+		func() error { return check("fi_av_open", C.fi_av_open(c.domain, &av, &c.av, nil)) },
+		e.openQueue,
+		func() error { return check("fi_endpoint", C.fi_endpoint(c.domain, e.info, &c.ep, nil)) },
+		func() error { return check("fi_ep_bind", C.fi_ep_bind(c.ep, &c.av.fid, 0)) },
+		func() error { return check("fi_ep_bind", C.fi_ep_bind(c.ep, &c.cq.fid, C.FI_TRANSMIT|C.FI_RECV)) },
+		func() error { return check("fi_enable", C.fi_enable(c.ep)) },
+		e.learnAddress,
+	} {
+		if err := step(); err != nil {
+			return err
+		}
+	}
+	if fd := C.int(-1); e.fd == 0 {
+		C.fi_control(&c.cq.fid, C.FI_GETWAIT, unsafe.Pointer(&fd)) // a failure leaves -1
+		e.fd = int(fd)
+	}
+	return nil
+}
+
+// openQueue does without a descriptor if the provider has none, as efa may not.
+func (e *endpoint) openQueue() error {
+	attr := C.struct_fi_cq_attr{format: C.FI_CQ_FORMAT_MSG, wait_obj: C.FI_WAIT_FD}
+	if !e.onSockets() {
+		// A queue in hardware cannot grow, so it has room for all that may be posted.
+		attr.size = e.info.tx_attr.size + e.info.rx_attr.size
+	}
+	if C.fi_cq_open(e.c.domain, &attr, &e.c.cq, nil) == 0 {
+		return nil
+	}
+	e.fd, attr.wait_obj = -1, C.FI_WAIT_NONE
+	return check("fi_cq_open", C.fi_cq_open(e.c.domain, &attr, &e.c.cq, nil))
+}
+
+// maxAddress is far above what any provider uses.
+const maxAddress = 1024
+
+func (e *endpoint) learnAddress() error {
+	address, size := make([]byte, maxAddress), C.size_t(maxAddress)
+	err := check("fi_getname", C.fi_getname(&e.c.ep.fid, bytesPointer(address), &size))
+	e.address = address[:min(size, maxAddress)]
+	return err
+}
+
+func (e *endpoint) demands(mode C.int) bool { return e.info.domain_attr.mr_mode&mode != 0 }
+
+// Register registers for the length of one operation. There is no cache to go stale.
+func (e *endpoint) Register(op *framed.Op) error {
+	for id := len(e.contexts); id <= op.ID; id++ {
+		context := (*C.struct_mofi_context)(C.calloc(1, C.sizeof_struct_mofi_context))
+		context.id = C.long(id)
+		e.contexts = append(e.contexts, context)
+	}
+	if !e.demands(C.FI_MR_LOCAL) {
+		return nil
+	}
+	context, access := e.contexts[op.ID], C.uint64_t(C.FI_SEND)
+	if op.Recv {
+		access |= C.FI_RECV
+	}
+	err := check("fi_mr_reg", C.mofi_register(e.c, context, addressOf(op), C.size_t(len(op.Buf)), access))
+	if err != nil {
+		context.region = nil
+		return err
+	}
+	if e.demands(C.FI_MR_ENDPOINT) {
+		if err = check("fi_mr_bind", C.fi_mr_bind(context.region, &e.c.ep.fid, 0)); err == nil {
+			err = check("fi_mr_enable", C.fi_mr_enable(context.region))
+		}
+		if err != nil {
+			e.Deregister(op)
+		}
+	}
+	return err
+}
+
+func (e *endpoint) Deregister(op *framed.Op) { closeRegion(e.contexts[op.ID]) }
+
+func closeRegion(context *C.struct_mofi_context) {
+	if context.region != nil {
+		C.fi_close(&context.region.fid) // fails only for a region that is bound to a counter
+		context.region = nil
+	}
+}
+
+// addressOf is valid while op is pinned, which it is from Register to Deregister.
+func addressOf(op *framed.Op) C.uintptr_t { return C.uintptr_t(uintptr(bytesPointer(op.Buf))) }
+
+func (e *endpoint) Post(op *framed.Op) bool {
+	var to C.fi_addr_t
+	if !op.Recv {
+		to = op.Conn.(*conn).peer.handle
+	}
+	result := C.mofi_post(e.c, e.contexts[op.ID], C._Bool(op.Recv), addressOf(op), C.size_t(len(op.Buf)), to, C.uint64_t(op.Tag))
+	switch {
+	case result == 0:
+	case result == -C.FI_EAGAIN:
+		return false
+	case op.Conn == nil:
+		e.transport.Break(errno(-result))
+		return false
+	default:
+		op.Finish(0, errno(-result))
+	}
+	return true
+}
+
+// Cancel needs no result: the completion tells how the receive ended.
+func (e *endpoint) Cancel(op *framed.Op) {
+	C.fi_cancel(&e.c.ep.fid, unsafe.Pointer(e.contexts[op.ID]))
+}
+
+func (e *endpoint) Poll() bool {
+	n := C.mofi_read(e.c)
+	switch {
+	case n == -C.FI_EAGAIN, n == 0:
+		return false
+	case n == -C.FI_EAVAIL:
+		e.readError()
+	case n < 0:
+		e.transport.Break(errno(-n))
+		return false
+	}
+	for i := range n {
+		done := &e.c.done[i]
+		e.finish(done.op_context, int(done.len), nil)
+	}
+	e.nap = 0
+	return true
+}
+
+// readError takes a failure from the queue. One without a context concerns no operation of ours.
+func (e *endpoint) readError() {
+	var failure C.struct_fi_cq_err_entry
+	if C.fi_cq_readerr(e.c.cq, &failure, 0) > 0 && failure.op_context != nil {
+		e.finish(failure.op_context, 0, errno(max(failure.err, -failure.err)))
+	}
+}
+
+func (e *endpoint) finish(context unsafe.Pointer, n int, err error) {
+	e.transport.Op(int((*C.struct_mofi_context)(context).id)).Finish(n, err)
+}
+
+// Without a descriptor, an idle transport is polled less and less often.
+const minNap, maxNap = 50 * time.Microsecond, 10 * time.Millisecond
+
+func (e *endpoint) Arm() time.Duration {
+	if e.fd >= 0 {
+		switch C.mofi_trywait(e.c) {
+		case 0:
+			return netmod.Forever
+		case -C.FI_EAGAIN:
+			return 0
+		}
+	}
+	e.nap = min(max(2*e.nap, minNap), maxNap)
+	return e.nap
+}
+
+func (e *endpoint) Fd() int { return e.fd }
+
+func (e *endpoint) Close() error {
+	c := e.c
+	// Every object begins with its fid.
+	closeObject := func(object unsafe.Pointer) error {
+		if object == nil {
+			return nil
+		}
+		return check("fi_close", C.fi_close((*C.struct_fid)(object)))
+	}
+	if e.demands(C.FI_MR_ENDPOINT) { // then regions hold the endpoint open
+		for _, context := range e.contexts {
+			closeRegion(context)
+		}
+	}
+	err := closeObject(unsafe.Pointer(c.ep))
+	for _, context := range e.contexts {
+		closeRegion(context)
+		C.free(unsafe.Pointer(context))
+	}
+	err = errors.Join(err, closeObject(unsafe.Pointer(c.cq)), closeObject(unsafe.Pointer(c.av)))
+	// If rxm lost a transfer to a dead peer, it keeps the domain busy. That harms nobody.
+	if closeObject(unsafe.Pointer(c.domain)) == nil {
+		err = errors.Join(err, closeObject(unsafe.Pointer(c.fabric)))
+	}
+	C.free(unsafe.Pointer(c))
+	e.free()
+	return err
+}

@@ -1,0 +1,79 @@
+//go:build cgo && !noofi
+
+package ofi
+
+/*
+#include "shim.h"
+struct mofi_library mofi;
+*/
+import "C"
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+	"sync"
+	"unsafe"
+
+	"github.com/methane/methane/netmod/internal/clib"
+	"github.com/methane/methane/netmod/internal/rdma"
+)
+
+// maxPart is the most that is sent as one message, on any provider.
+const maxPart = 1 << 30
+
+var load = sync.OnceValue(func() error {
+	tune()
+	// The versions are those that go with the interface of 1.17, which later libraries keep.
+	return clib.Load("libfabric.so.1", []clib.Symbol{
+		{Name: "fi_getinfo", Version: "FABRIC_1.3", Pointer: unsafe.Pointer(&C.mofi.getinfo)},
+		{Name: "fi_dupinfo", Version: "FABRIC_1.3", Pointer: unsafe.Pointer(&C.mofi.dupinfo)},
+		{Name: "fi_freeinfo", Version: "FABRIC_1.3", Pointer: unsafe.Pointer(&C.mofi.freeinfo)},
+		{Name: "fi_fabric", Version: "FABRIC_1.1", Pointer: unsafe.Pointer(&C.mofi.fabric)},
+		{Name: "fi_strerror", Pointer: unsafe.Pointer(&C.mofi.strerror)},
+		{Name: "fi_version", Pointer: unsafe.Pointer(&C.mofi.version)},
+	})
+})
+
+// tune makes the settings that libfabric takes only from the environment.
+func tune() {
+	// The usual registration cache learns of freed pages by hooking libc, which Go
+	// bypasses, and would go on sending from the old ones. These two ask the kernel.
+	if monitor := os.Getenv("FI_MR_CACHE_MONITOR"); monitor != "userfaultfd" && monitor != "kdreg2" {
+		clib.Override("FI_MR_CACHE_MONITOR", "disabled")
+	}
+	// One of Debian's dependencies takes the signals as it loads.
+	clib.SetDefault("IPATH_NO_BACKTRACE", "1")
+	// A peer's connection ends with its address.
+	clib.Override("FI_AV_REMOVE_CLEANUP", "1")
+	// rxm would look for new connections only every 10 ms.
+	clib.SetDefault("FI_OFI_RXM_CM_PROGRESS_INTERVAL", "500")
+	// Over tcp, rxm would set 64 MiB aside for messages that have no receive, and
+	// add a round trip to long ones. Ours always have one.
+	clib.SetDefault("FI_OFI_RXM_MSG_RX_SIZE", "128")
+	clib.SetDefault("FI_OFI_RXM_EAGER_LIMIT", strconv.Itoa(maxPart))
+	// rxm sizes a queue for this many peers. That of a software device cannot be as
+	// large as the default asks, and that of tcp grows when it must.
+	if !slices.ContainsFunc(rdma.Devices(), func(d rdma.Device) bool { return !d.Software }) {
+		clib.SetDefault("FI_UNIVERSE_SIZE", "64")
+	}
+}
+
+func version() (major, minor int) {
+	packed := int(C.mofi_version())
+	return packed >> 16, packed & 0xffff
+}
+
+// An errno is a positive libfabric error number.
+type errno int
+
+func (e errno) Error() string { return C.GoString(C.mofi_strerror(C.int(e))) }
+
+// check turns the result of a call into an error.
+func check(call string, result C.int) error {
+	if result < 0 {
+		return fmt.Errorf("%s: %w", call, errno(-result))
+	}
+	return nil
+}

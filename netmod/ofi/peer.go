@@ -1,0 +1,99 @@
+//go:build cgo && !noofi
+
+package ofi
+
+// #include "shim.h"
+import "C"
+
+import (
+	"errors"
+	"fmt"
+	"net/netip"
+
+	"github.com/methane/methane/netmod/internal/framed"
+	"github.com/methane/methane/netmod/internal/sockets"
+)
+
+// A peer is an entry of the address vector, which takes an address only once.
+// Links to the same address share it.
+type peer struct {
+	address string
+	host    netip.Addr // if the address is an IP one
+	handle  C.fi_addr_t
+	open    int // links
+	held    int // links, the closed ones that linger too
+	removed bool
+}
+
+// A conn implements [framed.Conn].
+type conn struct {
+	e    *endpoint
+	peer *peer // nil until Connect
+}
+
+func (e *endpoint) NewConn(*framed.Link) framed.Conn { return &conn{e: e} }
+
+func (c *conn) Connect(address []byte, _ uint64) error {
+	e := c.e
+	p := e.peers[string(address)]
+	if p == nil {
+		if len(address) != len(e.address) && e.info.addr_format != C.FI_ADDR_STR {
+			return errors.New("the peer's address is of another kind than ours")
+		}
+		// The provider reads as much as it sees fit, so the address is followed by zeros.
+		padded := make([]byte, maxAddress+1)
+		copy(padded[:maxAddress], address)
+		var handle C.fi_addr_t
+		if n := C.fi_av_insert(e.c.av, bytesPointer(padded), 1, &handle, 0, nil); n != 1 {
+			return fmt.Errorf("fi_av_insert: %w", errno(max(-n, C.FI_EINVAL)))
+		}
+		p = &peer{address: string(address), host: e.host(address), handle: handle}
+		e.peers[p.address] = p
+	}
+	c.peer = p
+	p.open++
+	p.held++
+	return nil
+}
+
+func (c *conn) Shut() {
+	if c.peer != nil {
+		c.peer.open--
+	}
+}
+
+func (c *conn) Cut() bool {
+	e, p := c.e, c.peer
+	switch {
+	case p.removed:
+	case p.open > 0:
+		return false
+	case e.layeredOnRxm():
+		e.remove(p)
+	case e.onSockets():
+		// The peer's connection cannot be told from its neighbours'. If their host
+		// is silent, their links close too.
+		for _, other := range e.peers {
+			if other.open > 0 && other.host == p.host {
+				return false
+			}
+		}
+		sockets.End(sockets.To(p.host, e.fd))
+	}
+	return true
+}
+
+func (c *conn) Release() {
+	if p := c.peer; p != nil {
+		if p.held--; p.held == 0 && !p.removed {
+			c.e.remove(p)
+		}
+	}
+}
+
+func (e *endpoint) remove(p *peer) {
+	handle := p.handle
+	C.fi_av_remove(e.c.av, &handle, 1, 0) // if it fails, the entry merely stays
+	p.removed = true
+	delete(e.peers, p.address)
+}

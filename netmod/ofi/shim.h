@@ -1,0 +1,69 @@
+// Most of libfabric is inline functions, which Go cannot call, and the rest is
+// found at run time. Buffers pass as integers: their owner has pinned them.
+
+#include <stdlib.h>
+#include <string.h>
+#include <rdma/fabric.h>
+#include <rdma/fi_cm.h>
+#include <rdma/fi_domain.h>
+#include <rdma/fi_endpoint.h>
+#include <rdma/fi_errno.h>
+#include <rdma/fi_tagged.h>
+
+struct mofi_library {
+	__typeof__(fi_getinfo) *getinfo;
+	__typeof__(fi_dupinfo) *dupinfo;
+	__typeof__(fi_freeinfo) *freeinfo;
+	__typeof__(fi_fabric) *fabric;
+	__typeof__(fi_strerror) *strerror;
+	__typeof__(fi_version) *version;
+};
+extern struct mofi_library mofi;
+
+static inline int mofi_getinfo(const char *node, uint64_t flags, struct fi_info *hints, struct fi_info **list) {
+	return mofi.getinfo(FI_VERSION(1, 17), node, NULL, flags, hints, list);
+}
+static inline struct fi_info *mofi_dupinfo(struct fi_info *info) { return mofi.dupinfo(info); }
+static inline void mofi_freeinfo(struct fi_info *info) { mofi.freeinfo(info); }
+static inline const char *mofi_strerror(int code) { return mofi.strerror(code); }
+static inline uint32_t mofi_version(void) { return mofi.version(); }
+static inline int mofi_fabric(struct fi_info *info, struct fid_fabric **fabric) {
+	return mofi.fabric(info->fabric_attr, fabric, NULL);
+}
+
+// The provider owns the first part of a context while its operation is posted.
+struct mofi_context {
+	struct fi_context2 provider;
+	long id;
+	struct fid_mr *region;
+};
+
+enum { MOFI_BATCH = 32 };
+
+struct mofi_endpoint {
+	struct fid_fabric *fabric;
+	struct fid_domain *domain;
+	struct fid_av *av;
+	struct fid_cq *cq;
+	struct fid_ep *ep;
+	struct fi_cq_msg_entry done[MOFI_BATCH];
+};
+
+static inline ssize_t mofi_post(struct mofi_endpoint *e, struct mofi_context *context, _Bool recv,
+				uintptr_t buf, size_t len, fi_addr_t peer, uint64_t tag) {
+	void *desc = context->region ? fi_mr_desc(context->region) : NULL;
+	return recv ? fi_trecv(e->ep, (void *)buf, len, desc, FI_ADDR_UNSPEC, tag, 0, context)
+		    : fi_tsend(e->ep, (void *)buf, len, desc, peer, tag, context);
+}
+
+static inline ssize_t mofi_read(struct mofi_endpoint *e) { return fi_cq_read(e->cq, e->done, MOFI_BATCH); }
+
+static inline int mofi_trywait(struct mofi_endpoint *e) {
+	struct fid *cq = &e->cq->fid;
+	return fi_trywait(e->fabric, &cq, 1);
+}
+
+static inline int mofi_register(struct mofi_endpoint *e, struct mofi_context *context,
+				uintptr_t buf, size_t len, uint64_t access) {
+	return fi_mr_reg(e->domain, (void *)buf, len, access, 0, context->id + 1, 0, &context->region, NULL);
+}

@@ -1,0 +1,12 @@
+//go:build cgo && ucx
+
+package ucx_test
+
+import (
+	"testing"
+
+	"github.com/methane/methane/netmod/netmodtest"
+	"github.com/methane/methane/netmod/ucx"
+)
+
+func TestConformance(t *testing.T) { netmodtest.Run(t, netmodtest.Opener(ucx.Driver)) }
