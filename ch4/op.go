@@ -18,9 +18,10 @@ const (
 	opMprobe
 	opAwait // for a word in a shared region
 	opTask  // work that the caller does, such as a nonblocking collective
+	opBatch // stands for the parts of a Batch
 )
 
-var opNames = [...]string{"send", "ssend", "recv", "probe", "mprobe", "wait", "task"}
+var opNames = [...]string{"send", "ssend", "recv", "probe", "mprobe", "wait", "task", "plan"}
 
 func (k opKind) sends() bool { return k <= opSsend }
 
@@ -69,6 +70,7 @@ type opData struct {
 	order      uint64
 	prev, next *op
 	waiter     *waiter
+	batch      *Batch // that the op is the whole or a part of
 	status     Status
 	err        error
 
@@ -156,12 +158,18 @@ func (o *op) complete(err error) {
 		close(o.extra.done)
 	}
 	o.comm.finished()
+	if o.batch != nil && o.kind != opBatch {
+		o.batch.partEnded(o.err)
+	}
 }
 
 // collect returns the result of a completed op, and recycles it.
 func (o *op) collect() (Status, error) {
 	status, err := o.status, o.err
 	pool := &o.dev.ops
+	if o.kind == opBatch && o.batch != nil {
+		o.batch.collect()
+	}
 	if o.extra != nil {
 		*o.extra = opExtra{}
 		pool.extras = append(pool.extras, o.extra)
@@ -217,7 +225,7 @@ func (o *op) abort(err error) {
 		}
 		return
 	case opRunning:
-		if o.kind == opTask {
+		if o.kind == opTask || o.kind == opBatch {
 			return // its own operations fail, and then it ends
 		}
 		if o.kind == opAwait && o.reached() {

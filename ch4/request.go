@@ -267,6 +267,10 @@ func (o *op) interrupt(cause error) {
 		o.abort(cause)
 		return
 	}
+	if o.kind == opBatch {
+		o.batch.interrupt(cause)
+		return
+	}
 	if o.kind == opRecv {
 		// A message that is merely long should not cost the communicator its life.
 		const patience, slowestBytesPerSecond = 500 * time.Millisecond, 50 << 20

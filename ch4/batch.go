@@ -1,0 +1,155 @@
+package ch4
+
+import (
+	"github.com/methane/methane/ch4/datatype"
+	"github.com/methane/methane/internal/fault"
+)
+
+// A Batch is a list of transfers that one request stands for, and that can be run many
+// times. Each transfer is an ordinary op, a part, which reports to the batch's own op as
+// it completes, and is collected along with that.
+type Batch struct {
+	comm         *Comm
+	recvs, sends []batched
+	err          error // why it cannot start
+
+	whole   *op // nil between runs
+	parts   []*op
+	running int
+}
+
+type batched struct {
+	buf  datatype.Buffer
+	rank int
+	tag  Tag
+	peer *peer // in this run
+}
+
+var (
+	errBatchRunning = fault.Request.Errorf("its last run has not been waited for")
+	errBatchClosed  = fault.Closed.Errorf("the plan has been closed")
+)
+
+// NewBatch returns an empty batch.
+func (c *Comm) NewBatch() *Batch { return &Batch{comm: c} }
+
+// Send adds a send to future runs.
+func (b *Batch) Send(buf datatype.Buffer, dest int, tag Tag) { b.add(&b.sends, buf, dest, tag) }
+
+// Recv adds a receive to future runs.
+func (b *Batch) Recv(buf datatype.Buffer, source int, tag Tag) { b.add(&b.recvs, buf, source, tag) }
+
+func (b *Batch) add(list *[]batched, buf datatype.Buffer, rank int, tag Tag) {
+	b.comm.dev.lock()
+	defer b.comm.dev.unlock()
+	if b.err == nil {
+		*list = append(*list, batched{buf: buf, rank: rank, tag: tag})
+	}
+}
+
+// Spoil makes future runs fail with err, unless they fail already, and lets go of the buffers.
+func (b *Batch) Spoil(err error) {
+	b.comm.dev.lock()
+	defer b.comm.dev.unlock()
+	if b.err == nil {
+		b.err, b.recvs, b.sends = err, nil, nil
+	}
+}
+
+// Close refuses future runs. One that is under way goes on.
+func (b *Batch) Close() { b.Spoil(errBatchClosed) }
+
+// Start posts every receive, then every send, or none if any has a bad argument. The
+// request ends when all have, with the earliest error and the first receive's status.
+func (b *Batch) Start() Request {
+	c := b.comm
+	c.dev.lock()
+	defer c.dev.unlock()
+	whole := c.newOp(opBatch, ProcNull, AnyTag)
+	whole.status = nullStatus
+	if whole.err = b.route(whole); whole.err != nil {
+		whole.complete(nil)
+		return whole.request()
+	}
+	// The extra count keeps a poll within the loops from ending the run early.
+	whole.batch, b.whole, b.running = b, whole, 1
+	for i := range b.recvs {
+		t := &b.recvs[i]
+		b.enlist(c.startRecv(opRecv, t.buf, t.rank, t.tag, t.peer, nil))
+	}
+	for i := range b.sends {
+		t := &b.sends[i]
+		more := i+1 < len(b.sends) && b.sends[i+1].peer == t.peer
+		p, err := c.route(t.rank, t.tag, false) // again, since a poll may have brought bad news
+		if err != nil || p != nil && (!p.ready || !p.sendEager(c, t.buf, t.rank, t.tag, more)) {
+			b.enlist(c.startSend(opSend, t.buf, t.rank, t.tag, p, err, more))
+		}
+	}
+	b.partEnded(nil)
+	return whole.request()
+}
+
+// route finds every transfer's peer, or describes why the batch cannot start.
+func (b *Batch) route(whole *op) (err error) {
+	c := b.comm
+	switch {
+	case b.err != nil:
+		return whole.describe(b.err)
+	case b.whole != nil:
+		return whole.describe(errBatchRunning)
+	}
+	for i := range b.recvs {
+		t := &b.recvs[i]
+		if t.peer, err = c.route(t.rank, t.tag, true); err != nil {
+			_, err = c.startRecv(opRecv, t.buf, t.rank, t.tag, t.peer, err).collect()
+			return err
+		}
+	}
+	for i := range b.sends {
+		// A peer that has gone fails only its own part, as the others are waiting for theirs.
+		t := &b.sends[i]
+		if t.peer, err = c.route(t.rank, t.tag, false); err != nil && t.peer == nil {
+			_, err = c.startSend(opSend, t.buf, t.rank, t.tag, nil, err, false).collect()
+			return err
+		}
+	}
+	return nil
+}
+
+func (b *Batch) enlist(part *op) {
+	part.batch, part.waiter = b, &part.dev.nobody // so that only the whole counts as a leak
+	b.parts = append(b.parts, part)
+	if b.running++; part.state == opDone {
+		b.partEnded(part.err)
+	}
+}
+
+func (b *Batch) partEnded(err error) {
+	whole := b.whole
+	if whole.err == nil {
+		whole.err = err
+	}
+	if b.running--; b.running > 0 {
+		return
+	}
+	if len(b.parts) > 0 && b.parts[0].kind == opRecv {
+		whole.status = b.parts[0].status
+	}
+	whole.complete(nil)
+}
+
+// interrupt completes the run, as the blocking form of each part would.
+func (b *Batch) interrupt(cause error) {
+	for _, part := range b.parts {
+		if part.state != opDone {
+			part.interrupt(cause)
+		}
+	}
+}
+
+func (b *Batch) collect() {
+	for _, part := range b.parts {
+		_, _ = part.collect() // partEnded has seen the result
+	}
+	b.whole, b.parts = nil, b.parts[:0]
+}
