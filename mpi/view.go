@@ -1,0 +1,167 @@
+package mpi
+
+import (
+	"context"
+
+	"github.com/methane/methane/ch4"
+	"github.com/methane/methane/ch4/datatype"
+	"github.com/methane/methane/internal/fault"
+)
+
+// A View selects elements of a slice, in an order, as a derived datatype does in C. A
+// message sent from one view may be received into any view or slice of the same element
+// type. The zero View selects nothing.
+//
+// Its bounds are checked when it is made, and a bad one fails the calls that use it. A
+// view that selects an element twice can be sent, but not received into. Making a view
+// allocates and using one does not, so make them outside loops.
+type View struct {
+	buf     datatype.Buffer
+	err     error
+	repeats bool
+}
+
+func newView(buf datatype.Buffer, err error) View {
+	return View{buf, err, buf.Layout != nil && buf.Layout.Overlaps()}
+}
+
+// Slice selects all of buf.
+func Slice[T any](buf []T) View { return newView(datatype.Slice(buf)) }
+
+// Strided selects count blocks of block elements, which start stride elements apart
+// (MPI_Type_vector).
+func Strided[T any](buf []T, count, block, stride int) View {
+	return newView(datatype.Strided(buf, count, block, stride))
+}
+
+// Subarray selects the box of the given start and size from buf, which is an array of
+// that shape whose last index varies fastest (MPI_Type_create_subarray).
+func Subarray[T any](buf []T, shape, start, size []int) View {
+	return newView(datatype.Subarray(buf, shape, start, size))
+}
+
+// Indexed selects buf[index[0]], buf[index[1]] and so on (MPI_Type_indexed). It does not
+// keep index. Runs of consecutive elements are moved as blocks.
+func Indexed[T any](buf []T, index []int) View { return newView(datatype.Indexed(buf, index)) }
+
+// Err returns why the view is unusable, or nil.
+func (v View) Err() error { return v.err }
+
+// Len returns the number of elements selected, or 0 if they have no size.
+func (v View) Len() int { return v.buf.Size / v.buf.Signature.Size() }
+
+var errRepeats = fault.Arg.Errorf("the view selects an element twice, so it cannot be received into")
+
+// source returns the buffer of a view that is to be read.
+func (v View) source(c *Comm) (datatype.Buffer, error) {
+	if c == nil {
+		return datatype.Buffer{}, errNilComm
+	}
+	return v.buf, v.err
+}
+
+// target returns the buffer of a view that is to be written.
+func (v View) target(c *Comm) (datatype.Buffer, error) {
+	if v.repeats {
+		return datatype.Buffer{}, errRepeats
+	}
+	return v.source(c)
+}
+
+// Copy copies the elements of src to those of dst, which must be as many and of the same
+// type. With a [Slice] on one side, it is MPI_Pack or MPI_Unpack. Unless both are
+// contiguous, they must have no element in common.
+func Copy(dst, src View) error {
+	var err error
+	switch {
+	case src.err != nil:
+		err = src.err
+	case dst.err != nil:
+		err = dst.err
+	case dst.repeats:
+		err = errRepeats
+	case src.buf.Size > 0 && !src.buf.Signature.Matches(dst.buf.Signature):
+		err = fault.Type.Errorf("%v given, %v expected", src.buf.Signature, dst.buf.Signature)
+	case src.buf.Size != dst.buf.Size:
+		err = fault.Count.Errorf("%d elements given, %d expected", src.Len(), dst.Len())
+	default:
+		datatype.Copy(dst.buf, src.buf)
+	}
+	return (*Comm)(nil).fail("copy", err)
+}
+
+// SendView is [Send] from a view.
+func (c *Comm) SendView(ctx context.Context, v View, dest int, tag Tag) error {
+	b, err := v.source(c)
+	if err == nil {
+		err = c.comm.Send(ctx, b, dest, ch4.Tag(tag))
+	}
+	return c.fail("send", err)
+}
+
+// RecvView is [Recv] into a view.
+func (c *Comm) RecvView(ctx context.Context, v View, src int, tag Tag) (Status, error) {
+	var st ch4.Status
+	b, err := v.target(c)
+	if err == nil {
+		st, err = c.comm.Recv(ctx, b, src, ch4.Tag(tag))
+	}
+	return status(st), c.fail("recv", err)
+}
+
+// SendrecvView is [Sendrecv] between views. If they are the same view, or contiguous and
+// overlapping, out is copied first. Otherwise they must have no element in common.
+func (c *Comm) SendrecvView(ctx context.Context, out View, dest int, in View, src int, tag Tag) (Status, error) {
+	recv, err := in.target(c)
+	if err == nil {
+		err = out.err
+	}
+	if err != nil {
+		return Status{}, c.fail("sendrecv", err)
+	}
+	st, err := c.comm.Sendrecv(ctx, apartFrom(out.buf, recv), dest, ch4.Tag(tag), recv, src, ch4.Tag(tag))
+	return status(st), failed(err)
+}
+
+// apartFrom returns send, or a packed copy if it plainly shares memory with recv.
+func apartFrom(send, recv datatype.Buffer) datatype.Buffer {
+	a, b := uintptr(send.Base), uintptr(recv.Base)
+	shared := a < b+uintptr(recv.Size) && b < a+uintptr(send.Size)
+	if send.Layout != nil || recv.Layout != nil {
+		shared = a == b && send.Layout == recv.Layout
+	}
+	if !shared {
+		return send
+	}
+	packed := datatype.Bytes(make([]byte, send.Size))
+	packed.Signature = send.Signature
+	datatype.Copy(packed, send)
+	return packed
+}
+
+// IsendView is [Isend] from a view.
+func (c *Comm) IsendView(v View, dest int, tag Tag) Request {
+	b, err := v.source(c)
+	if err != nil {
+		return c.failedRequest("send", err)
+	}
+	return Request{c.comm.Isend(b, dest, ch4.Tag(tag))}
+}
+
+// IssendView is [Issend] from a view.
+func (c *Comm) IssendView(v View, dest int, tag Tag) Request {
+	b, err := v.source(c)
+	if err != nil {
+		return c.failedRequest("ssend", err)
+	}
+	return Request{c.comm.Issend(b, dest, ch4.Tag(tag))}
+}
+
+// IrecvView is [Irecv] into a view.
+func (c *Comm) IrecvView(v View, src int, tag Tag) Request {
+	b, err := v.target(c)
+	if err != nil {
+		return c.failedRequest("recv", err)
+	}
+	return Request{c.comm.Irecv(b, src, ch4.Tag(tag))}
+}
