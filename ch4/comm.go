@@ -28,6 +28,7 @@ type Comm struct {
 	pending  int // unfinished ops
 
 	name     string
+	reserved uint64 // the clock at NewComm
 	holds    int
 	bound    bool
 	closed   bool
@@ -64,7 +65,7 @@ func (d *Device) NewComm() *Comm {
 }
 
 func (d *Device) newComm() *Comm {
-	c := &Comm{dev: d, id: 1<<32 | uint64(len(d.comms))}
+	c := &Comm{dev: d, reserved: d.clock, id: 1<<32 | uint64(len(d.comms))}
 	if last := len(d.freeIDs) - 1; last >= 0 {
 		c.id, d.freeIDs = d.freeIDs[last], d.freeIDs[:last]
 	} else {
@@ -93,7 +94,7 @@ func (c *Comm) Bind(s Shape) error {
 func (c *Comm) bind(s Shape) error {
 	d := c.dev
 	if d.closing {
-		return errSessionClosed
+		return ErrSessionClosed
 	}
 	if err := d.tables.Hold(s.Members); err != nil {
 		return fault.Closed.Errorf("%w", err)
@@ -145,7 +146,7 @@ func (c *Comm) Members() *av.Group { return &c.members }
 
 // OnOneHost reports whether it is known, without asking, that all members are on this host.
 func (c *Comm) OnOneHost() bool {
-	return c.members.Size() == 1 || c.members.Jobs() == 1 && c.dev.cfg.LocalSize == c.dev.cfg.Size
+	return c.members.Size() == 1 || c.members.Jobs() == 1 && c.dev.cfg.LocalSize == c.dev.cfg.Size && c.dev.cfg.Hosts == nil
 }
 
 // route checks an operation, and returns its peer, or nil for ProcNull and AnySource.
@@ -214,7 +215,7 @@ func (c *Comm) contextOf(rank int, tag Tag) uint64 {
 func (c *Comm) refuses(plane Plane) error {
 	switch {
 	case c.dev.closing:
-		return errSessionClosed
+		return ErrSessionClosed
 	case c.closed && (plane == user || c.holds == 0):
 		return errCommClosed
 	case plane == Agreement:

@@ -130,7 +130,7 @@ func (d *Device) hello(transport netmod.Transport, offer netmod.Offer) hello {
 // greet is the caller's handshake.
 func (c call) greet(conn *control.Conn) (*peer, error) {
 	d := c.dev
-	transport, err := d.transportFor(conn)
+	transport, err := d.transportFor(conn, c.name)
 	if err != nil {
 		return nil, err
 	}
@@ -189,7 +189,7 @@ func (d *Device) welcome(conn *control.Conn) (*peer, error) {
 	if err != nil {
 		return nil, err
 	}
-	transport, err := d.transportFor(conn)
+	transport, err := d.transportFor(conn, theirs.Name)
 
 	d.lock()
 	defer d.unlock()
@@ -207,6 +207,9 @@ func (d *Device) welcome(conn *control.Conn) (*peer, error) {
 		reply := hello{Refusal: refusal}
 		if refusal == refuseBroken && p != nil {
 			reply.Reason = fmt.Sprintf("refused by rank %d on %s: %v", d.cfg.Rank, d.hostname, p.parted)
+			if err != nil {
+				reply.Reason = err.Error()
+			}
 		}
 		return nil, conn.Send(reply)
 	}

@@ -27,6 +27,8 @@ type Config struct {
 	Cores      int // that those ranks share
 
 	SharedMemory bool
+	// Hosts, in tests, says which host each of the job's ranks is to behave as if it were on.
+	Hosts []int
 	// Netmod is called when the first peer needs the network.
 	Netmod func() (netmod.Driver, error)
 	// Locate returns where a rank of this job listens for other hosts.
@@ -76,15 +78,18 @@ type Device struct {
 	workers           sync.WaitGroup
 }
 
-// devices counts the ranks that live in this process.
-var devices atomic.Int32
+// The ranks that live in this process.
+var (
+	devices     sync.Map // of *Device
+	deviceCount atomic.Int32
+)
 
 // Open starts a device, which the other ranks can reach as soon as it returns.
 func Open(cfg Config) (_ *Device, err error) {
 	d := &Device{cfg: cfg, active: map[*table]map[*peer]struct{}{}}
 	d.hostname, _ = os.Hostname() // only for error messages
 	d.life, d.endLife = context.WithCancel(context.Background())
-	devices.Add(1)
+	deviceCount.Add(1)
 	defer func() {
 		if err != nil {
 			d.shutDown()
@@ -108,6 +113,7 @@ func Open(cfg Config) (_ *Device, err error) {
 		return nil, err
 	}
 	d.workers.Go(d.background)
+	devices.Store(d, nil)
 	return d, nil
 }
 
@@ -145,7 +151,12 @@ func (d *Device) Base() *Comm { return d.base }
 func (d *Device) Logger() *zap.Logger { return d.cfg.Logger }
 
 // Host is equal on the ranks that run on one host.
-func (d *Device) Host() uint64 { return host.ID() }
+func (d *Device) Host() uint64 {
+	if d.cfg.Hosts != nil {
+		return host.ID() + uint64(d.cfg.Hosts[d.cfg.Rank])<<1
+	}
+	return host.ID()
+}
 
 // SharesMemory reports whether ranks on one host may use [Comm.Share].
 func (d *Device) SharesMemory() bool { return d.cfg.SharedMemory }
@@ -191,5 +202,6 @@ func (d *Device) shutDown() {
 	}
 	d.shm, d.networks, d.attended, d.loop = nil, nil, nil, loopback{}
 	d.sleeper.close()
-	devices.Add(-1)
+	devices.Delete(d)
+	deviceCount.Add(-1)
 }

@@ -26,8 +26,10 @@ type Process struct {
 	Host                 string
 }
 
+// ErrSessionClosed is the error of everything after [Device.Close].
+var ErrSessionClosed = fault.Closed.Errorf("the session has been closed")
+
 var (
-	errSessionClosed = fault.Closed.Errorf("the session has been closed")
 	errCommClosed    = fault.Closed.Errorf("the communicator has been closed")
 	errPeerClosed    = fault.Closed.Errorf("the peer has closed the communicator")
 	errPeerFinalized = fault.ProcFailed.Errorf("the peer has finalized")

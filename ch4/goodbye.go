@@ -123,7 +123,7 @@ func (d *Device) Close(ctx context.Context) error {
 		if o.state != opFree && o.waiter == nil && o.tag.plane() == user && o.comm.revoked == nil {
 			leaks.addOp(o)
 		}
-		o.abort(errSessionClosed)
+		o.abort(ErrSessionClosed)
 	}
 	for _, c := range d.comms {
 		if c != nil {
@@ -144,7 +144,7 @@ func (d *Device) Close(ctx context.Context) error {
 	defer d.unlock()
 	for o := range d.unfinished() {
 		if o.state == opMoving { // the transports have let go without a word
-			o.complete(errSessionClosed)
+			o.complete(ErrSessionClosed)
 		}
 	}
 	if err != nil {

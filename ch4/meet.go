@@ -37,7 +37,7 @@ func (d *Device) Meet(ctx context.Context, cards []Card) (av.Group, error) {
 	d.lock()
 	defer d.unlock()
 	if d.closing {
-		return av.Group{}, errSessionClosed
+		return av.Group{}, ErrSessionClosed
 	}
 	handles := make([]av.Handle, len(cards))
 	tables := map[*table]struct{}{}
@@ -104,29 +104,10 @@ func (c *Comm) Greet() {
 		return
 	}
 	for rank := range c.remote.Size {
-		if p := c.reachable(c.remote.Start + rank); p != nil && p.table != d.self.table {
+		// One that has said goodbye since it could know our id may be done with c already.
+		if p := c.reachable(c.remote.Start + rank); p != nil && p.table != d.self.table && p.partedAt <= c.reserved {
 			p.greeted = true
 			p.tell(packetCredit, 0, 0, 0, "")
 		}
 	}
-}
-
-// A Census counts what a device holds, so that tests can see that it lets go.
-type Census struct{ Tables, Connections, Comms, Requests int }
-
-// Census returns the present counts.
-func (d *Device) Census() (n Census) {
-	d.lock()
-	defer d.unlock()
-	for t := range d.tables.All() {
-		n.Tables++
-		n.Connections += len(d.active[t])
-	}
-	for _, c := range d.comms {
-		if c != nil {
-			n.Comms++
-		}
-	}
-	n.Requests = len(d.ops.all) - len(d.ops.free)
-	return n
 }

@@ -4,6 +4,7 @@ import (
 	"iter"
 	"net/netip"
 
+	"github.com/methane/methane/av"
 	"github.com/methane/methane/internal/control"
 	"github.com/methane/methane/netmod"
 )
@@ -30,8 +31,10 @@ func (d *Device) transports() iter.Seq[netmod.Transport] {
 
 // transportFor returns the transport to the other end of a control socket. The lock
 // is not held, since loading a fabric takes long.
-func (d *Device) transportFor(conn *control.Conn) (netmod.Transport, error) {
-	if d.cfg.SharedMemory && conn.Local() {
+func (d *Device) transportFor(conn *control.Conn, peer av.Name) (netmod.Transport, error) {
+	hosts := d.cfg.Hosts
+	apart := peer.Job == d.cfg.Job && uint(peer.Rank) < uint(len(hosts)) && hosts[peer.Rank] != hosts[d.cfg.Rank]
+	if d.cfg.SharedMemory && conn.Local() && !apart {
 		return d.shm, nil
 	}
 	d.openNetwork.Lock()

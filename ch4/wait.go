@@ -207,7 +207,7 @@ func (d *Device) spin(ctx context.Context, w *waiter) (err error) {
 }
 
 // sharesP reports whether the goroutine that the poller waits for may need its P.
-func (d *Device) sharesP() bool { return d.oneP || devices.Load() > 1 }
+func (d *Device) sharesP() bool { return d.oneP || deviceCount.Load() > 1 }
 
 // rest lets others run after a test that came to nothing, since its caller may be spinning.
 func (d *Device) rest() {

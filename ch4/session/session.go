@@ -41,13 +41,31 @@ type Session struct {
 	Check  bool // costly checks are wanted
 
 	closing sync.Once
+	mu      sync.Mutex
+	owned   map[*func()]struct{} // nil once it is closing
+}
+
+// Own has Close call release first, unless disown is called before that.
+func (s *Session) Own(release func()) (disown func(), err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.owned == nil {
+		return nil, ch4.ErrSessionClosed
+	}
+	s.owned[&release] = struct{}{}
+	return func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		delete(s.owned, &release)
+	}, nil
 }
 
 // A Stage replaces the launcher, and optionally the netmod, for a rank that lives in
 // a test's process.
 type Stage struct {
 	Job     pmi.Job
-	Network *netmod.Driver // if set, it carries all traffic
+	Network *netmod.Driver // if set, it carries all traffic, or with Hosts, that between hosts
+	Hosts   []int          // if set, the host that each rank is to behave as if it were on
 }
 
 type stageKey struct{}
@@ -74,18 +92,19 @@ func Open(ctx context.Context, cfg Config) (*Session, error) {
 			return nil, err
 		}
 	}
-	s := &Session{Job: stage.Job, Check: set.check}
-	if err := s.openDevice(ctx, set, stage.Network); err != nil {
+	s := &Session{Job: stage.Job, Check: set.check, owned: map[*func()]struct{}{}}
+	if err := s.openDevice(ctx, set, stage); err != nil {
 		return nil, errors.Join(err, s.Close(ctx))
 	}
 	return s, nil
 }
 
-func (s *Session) openDevice(ctx context.Context, set settings, network *netmod.Driver) (err error) {
-	job := s.Job
+func (s *Session) openDevice(ctx context.Context, set settings, stage Stage) (err error) {
+	job, network := s.Job, stage.Network
 	cfg := ch4.Config{
 		Rank: job.Rank(), Size: job.Size(), LocalSize: job.LocalSize(), Cores: cmp.Or(set.cores, host.Cores()),
-		SharedMemory: set.sharedMemory && network == nil,
+		SharedMemory: set.sharedMemory && (network == nil || stage.Hosts != nil),
+		Hosts:        stage.Hosts,
 		Locate:       s.locate,
 		Finalized:    func(rank int) bool { return pmi.Retired(job, rank) },
 		Logger:       set.logger.With(zap.Int("rank", job.Rank())),
@@ -187,6 +206,13 @@ func (s *Session) locate(rank int) (addrs []netip.AddrPort, err error) {
 // Close finalizes the rank. See [ch4.Device.Close].
 func (s *Session) Close(ctx context.Context) (err error) {
 	s.closing.Do(func() {
+		s.mu.Lock()
+		owned := s.owned
+		s.owned = nil
+		s.mu.Unlock()
+		for release := range owned {
+			(*release)()
+		}
 		var failures []error
 		if s.Device != nil {
 			failures = append(failures, pmi.Retire(s.Job))

@@ -178,9 +178,13 @@ func (c *config) plan(allocation []hosts.Entry, remote func(hosts.Entry) launch.
 		return nil, nil, err
 	}
 	pool := hosts.NewPool(entries, c.perHost, remote)
+	env := os.Environ()
+	if !pool.OnlyHere() || slices.ContainsFunc(c.programs, func(p program) bool { return p.hosts != nil }) {
+		env = append(env, launch.ManyHostsVar+"=1")
+	}
 	cmds := make([]launch.Cmd, len(c.programs))
 	for i, p := range c.programs {
-		cmd := launch.Cmd{Path: p.argv[0], Args: p.argv[1:], Env: slices.Concat(os.Environ(), c.env, p.env), Hosts: p.hosts, N: p.n}
+		cmd := launch.Cmd{Path: p.argv[0], Args: p.argv[1:], Env: slices.Concat(env, c.env, p.env), Hosts: p.hosts, N: p.n}
 		if cmd.Dir, err = filepath.Abs(p.dir); err != nil {
 			return nil, nil, fmt.Errorf("working directory: %w", err)
 		}

@@ -12,7 +12,6 @@ import (
 	"flag"
 	"fmt"
 	"os"
-	"runtime/debug"
 	"slices"
 	"sync"
 	"time"
@@ -22,6 +21,7 @@ import (
 	"github.com/methane/methane/internal/launch"
 	"github.com/methane/methane/internal/launch/hosts"
 	"github.com/methane/methane/internal/launch/remote"
+	"github.com/methane/methane/internal/version"
 )
 
 // Exit codes of mpiexec's own. Otherwise it exits with the job's.
@@ -49,19 +49,12 @@ func mpiexec(args []string) int {
 	case errors.Is(err, flag.ErrHelp):
 		fmt.Print(usage)
 	case errors.Is(err, errVersion):
-		fmt.Println("mpiexec (Methane)", version())
+		fmt.Println(version.Line("mpiexec"))
 	case err != nil:
 		fmt.Fprintln(os.Stderr, "mpiexec:", err)
 		return exitUsage
 	}
 	return code
-}
-
-func version() string {
-	if info, ok := debug.ReadBuildInfo(); ok {
-		return info.Main.Version
-	}
-	return "(unknown)"
 }
 
 // run runs the job and returns its exit code, or says why it cannot be tried.

@@ -18,6 +18,7 @@ import (
 	"net/netip"
 	"os"
 	"sync"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -50,6 +51,21 @@ func (c *Conn) Addr() netip.Addr {
 
 // Close ends the connection, and any call that is waiting on it.
 func (c *Conn) Close() { c.socket.Close() }
+
+// WatchHangUp returns a channel that is closed if the other end hangs up while it is supposed
+// to be silent. Stop must have returned before the connection is read again.
+func (c *Conn) WatchHangUp() (hungUp <-chan struct{}, stop func()) {
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		_, _ = c.socket.Read(make([]byte, 1)) // any result means that it has
+	}()
+	return done, func() {
+		_ = c.socket.SetReadDeadline(time.Unix(1, 0)) // fails only if it is closed, and then so does the read
+		<-done
+		_ = c.socket.SetReadDeadline(time.Time{})
+	}
+}
 
 // Send writes a value. Files, which stay the caller's, need a local connection.
 func (c *Conn) Send(value any, files ...*os.File) error {

@@ -81,19 +81,7 @@ func (l *Listener) Expose() ([]netip.AddrPort, error) {
 
 func (l *Listener) add(socket net.Listener) {
 	l.sockets = append(l.sockets, socket)
-	l.done.Go(func() {
-		for {
-			caller, err := socket.Accept()
-			switch {
-			case errors.Is(err, net.ErrClosed):
-				return
-			case err != nil: // out of descriptors, for now
-				time.Sleep(acceptRetry)
-			default:
-				l.admit(caller)
-			}
-		}
-	})
+	l.done.Go(func() { acceptAll(socket, l.admit) })
 }
 
 func (l *Listener) admit(socket net.Conn) {

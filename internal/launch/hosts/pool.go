@@ -78,6 +78,12 @@ func (p *Pool) host(entry Entry) launch.Host {
 	return p.hosts[name]
 }
 
+// OnlyHere reports whether the pool has no host but this one. It must precede Place.
+func (p *Pool) OnlyHere() bool {
+	_, here := p.limit[launch.Local{}]
+	return here && len(p.limit) == 1
+}
+
 // Slots returns the number of the pool's slots.
 func (p *Pool) Slots() int { return countSlots(p.entries) }
 

@@ -1,0 +1,25 @@
+package ch4
+
+// A Census counts what the devices of this process hold, so that tests can see them let go.
+type Census struct{ Devices, Tables, Connections, Comms, Requests int }
+
+// TakeCensus returns the present counts.
+func TakeCensus() (n Census) {
+	for key := range devices.Range {
+		d := key.(*Device)
+		d.lock()
+		n.Devices++
+		for t := range d.tables.All() {
+			n.Tables++
+			n.Connections += len(d.active[t])
+		}
+		for _, c := range d.comms {
+			if c != nil {
+				n.Comms++
+			}
+		}
+		n.Requests += len(d.ops.all) - len(d.ops.free)
+		d.unlock()
+	}
+	return n
+}

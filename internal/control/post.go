@@ -1,0 +1,74 @@
+package control
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"net"
+	"os"
+	"sync"
+	"syscall"
+	"time"
+)
+
+func postPath(key string) string { return socketPath(fmt.Sprintf("name-%d-%s", os.Geteuid(), key)) }
+
+// Post offers a short text to this user's processes on this host, until remove is called
+// or this process ends. It fails with [fs.ErrExist] if the key is taken.
+func Post(key, text string) (remove func(), err error) {
+	listener, err := net.ListenUnix("unix", &net.UnixAddr{Name: postPath(key)})
+	if errors.Is(err, syscall.EADDRINUSE) {
+		return nil, fs.ErrExist
+	} else if err != nil {
+		return nil, err
+	}
+	var serving sync.WaitGroup
+	serving.Go(func() {
+		acceptAll(listener, func(reader net.Conn) {
+			if sameUser(reader.(*net.UnixConn)) {
+				_, _ = io.WriteString(reader, text) // it fits the socket; a reader that has left needs nothing
+			}
+			reader.Close()
+		})
+	})
+	return func() {
+		listener.Close()
+		serving.Wait()
+	}, nil
+}
+
+// Fetch returns up to limit bytes of a posted text, or [fs.ErrNotExist].
+func Fetch(ctx context.Context, key string, limit int64) (string, error) {
+	socket, err := new(net.Dialer).DialContext(ctx, "unix", postPath(key))
+	if errors.Is(err, syscall.ECONNREFUSED) || errors.Is(err, syscall.EAGAIN) {
+		return "", fs.ErrNotExist
+	} else if err != nil {
+		return "", err
+	}
+	defer socket.Close()
+	if !sameUser(socket.(*net.UnixConn)) {
+		return "", errors.New("another user has taken the name")
+	}
+	defer context.AfterFunc(ctx, func() { socket.Close() })()
+	text, err := io.ReadAll(io.LimitReader(socket, limit))
+	if HungUp(err) || err == nil && len(text) == 0 { // it was removed just now
+		return "", fs.ErrNotExist
+	}
+	return string(text), err
+}
+
+// acceptAll serves a listener's callers until it is closed.
+func acceptAll(listener net.Listener, serve func(net.Conn)) {
+	for {
+		switch caller, err := listener.Accept(); {
+		case errors.Is(err, net.ErrClosed):
+			return
+		case err != nil: // out of descriptors, for now
+			time.Sleep(acceptRetry)
+		default:
+			serve(caller)
+		}
+	}
+}
