@@ -5,15 +5,17 @@ import (
 
 	"github.com/methane/methane/ch4"
 	"github.com/methane/methane/ch4/coll"
+	"github.com/methane/methane/ch4/construct"
 )
 
 // A Comm is a communicator: a group of processes, and a space of messages among them
 // that no other communicator can see. An intercommunicator joins two groups; the
 // ranks in its sends and receives are those of the remote one.
 type Comm struct {
-	comm    *ch4.Comm
-	coll    *coll.Comm
-	session *Session
+	comm      *ch4.Comm
+	coll      *coll.Comm
+	agreement construct.Agreement
+	session   *Session
 }
 
 func (s *Session) wrap(c *ch4.Comm) *Comm {

@@ -12,6 +12,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/methane/methane/ch4"
+	"github.com/methane/methane/ch4/dynamic"
 	"github.com/methane/methane/ch4/session"
 )
 
@@ -26,6 +27,7 @@ type Config struct {
 type Session struct {
 	session             *session.Session
 	world, self, parent *Comm
+	names               dynamic.Names
 }
 
 // Open joins the job, and is collective over it. Without a launcher the world has one
@@ -41,6 +43,11 @@ func Open(ctx context.Context, cfg *Config) (*Session, error) {
 	}
 	s := &Session{session: inner}
 	s.world, s.self = s.wrap(inner.Device.World()), s.wrap(inner.Device.Self())
+	parent, err := dynamic.Parent(ctx, inner, s.world.coll)
+	if err != nil {
+		return nil, errors.Join(s.world.fail("open", err), s.Close(ctx))
+	}
+	s.parent = s.wrap(parent)
 	return s, nil
 }
 

@@ -1,0 +1,119 @@
+package mpi
+
+import (
+	"context"
+	"hash/fnv"
+
+	"github.com/methane/methane/ch4"
+	"github.com/methane/methane/ch4/construct"
+	"github.com/methane/methane/ch4/dynamic"
+	"github.com/methane/methane/internal/fault"
+)
+
+// derive runs a constructor, unless c is nil, and wraps its result.
+func (c *Comm) derive(op string, constructor func() (*ch4.Comm, error)) (*Comm, error) {
+	if c == nil {
+		return nil, c.fail(op, errNilComm)
+	}
+	made, err := constructor()
+	return c.session.wrap(made), c.fail(op, err)
+}
+
+// Dup returns a communicator with the same ranks and its own messages. It is collective
+// (MPI_Comm_dup).
+func (c *Comm) Dup(ctx context.Context) (*Comm, error) {
+	return c.derive("dup", func() (*ch4.Comm, error) { return construct.Dup(ctx, c.coll, "dup") })
+}
+
+// Undefined is a color with which [Comm.Split] returns nil, as it does for any negative one.
+const Undefined = -1
+
+// Split returns a communicator of the ranks that pass the same color, ordered by key and
+// then by rank. It is collective (MPI_Comm_split). An intercommunicator's two groups are
+// split alike, and a color that only one of them has gives nil.
+func (c *Comm) Split(ctx context.Context, color, key int) (*Comm, error) {
+	return c.derive("split", func() (*ch4.Comm, error) { return construct.Split(ctx, c.coll, color, key) })
+}
+
+// SplitNode returns a communicator of the ranks on this host, in their order. It is
+// collective (MPI_Comm_split_type with MPI_COMM_TYPE_SHARED).
+func (c *Comm) SplitNode(ctx context.Context) (*Comm, error) {
+	return c.derive("split", func() (*ch4.Comm, error) { return construct.SplitNode(ctx, c.coll, 0) })
+}
+
+// Subset returns a communicator of the given ranks, in that order. It is collective over
+// those ranks only, and any other gets nil at once (MPI_Comm_create_group). Calls that
+// may run at the same time need different tags, which no message can match.
+func (c *Comm) Subset(ctx context.Context, ranks []int, tag Tag) (*Comm, error) {
+	return c.derive("subset", func() (*ch4.Comm, error) {
+		if tag < 0 {
+			return nil, fault.Tag.Errorf("%d is negative", tag)
+		}
+		return construct.Subset(ctx, c.comm, ranks, uint64(tag), "subset")
+	})
+}
+
+// The process sets that [Session.Comm] knows.
+const (
+	PsetWorld = "mpi://WORLD"
+	PsetSelf  = "mpi://SELF"
+)
+
+// Comm returns a new communicator of a process set, and is collective over that set
+// (MPI_Comm_create_from_group). Calls that may run at the same time need different tags.
+func (s *Session) Comm(ctx context.Context, pset, tag string) (*Comm, error) {
+	return s.world.derive("comm", func() (*ch4.Comm, error) {
+		var ranks []int
+		switch pset {
+		case PsetSelf:
+			ranks = []int{s.world.Rank()}
+		case PsetWorld:
+			for rank := range s.world.Size() {
+				ranks = append(ranks, rank)
+			}
+		default:
+			return nil, fault.Arg.Errorf("there is no process set %q, only %s and %s", pset, PsetWorld, PsetSelf)
+		}
+		hash := fnv.New64a()
+		hash.Write([]byte(tag))
+		return construct.Subset(ctx, s.session.Device.Base(), ranks, hash.Sum64(), tag)
+	})
+}
+
+// Intercomm joins this communicator's group to another. It is collective over both
+// (MPI_Intercomm_create). The groups' leaders talk through bridge, in which the other is
+// remoteLeader; only a leader's bridge, remoteLeader and tag are read.
+func (c *Comm) Intercomm(ctx context.Context, leader int, bridge *Comm, remoteLeader int, tag Tag) (*Comm, error) {
+	return c.derive("intercomm", func() (*ch4.Comm, error) {
+		var through *ch4.Comm
+		if bridge != nil {
+			through = bridge.comm
+		}
+		return dynamic.Intercomm(ctx, c.coll, leader, through, remoteLeader, int32(tag))
+	})
+}
+
+// Merge returns an intracommunicator of both groups, with the one that passes high last.
+// If both pass the same, the spawning or accepting group comes first. It is collective
+// (MPI_Intercomm_merge).
+func (c *Comm) Merge(ctx context.Context, high bool) (*Comm, error) {
+	return c.derive("merge", func() (*ch4.Comm, error) { return construct.Merge(ctx, c.coll, high) })
+}
+
+// Agree returns whether ok was true on every rank that took part. It is collective over
+// the ranks that are alive, in both groups of an intercommunicator, and all get the same
+// answer whoever dies meanwhile. It works on a revoked communicator (MPIX_Comm_agree).
+func (c *Comm) Agree(ctx context.Context, ok bool) (bool, error) {
+	if c == nil {
+		return false, c.fail("agree", errNilComm)
+	}
+	agreed, err := c.agreement.Agree(ctx, c.comm, ok)
+	return agreed, c.fail("agree", err)
+}
+
+// Shrink returns a communicator of the ranks that are alive, in their order. It is
+// collective over them, and works on a revoked communicator (MPIX_Comm_shrink). A rank
+// that dies during the call may be in the result.
+func (c *Comm) Shrink(ctx context.Context) (*Comm, error) {
+	return c.derive("shrink", func() (*ch4.Comm, error) { return c.agreement.Shrink(ctx, c.comm) })
+}
