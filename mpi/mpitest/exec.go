@@ -63,7 +63,8 @@ func Exec(t *testing.T, n int, f func(t testing.TB, c *mpi.Comm)) {
 	defer cancel(nil)
 	defer context.AfterFunc(ctx, func() { launcher.Kill(1, errTimeout.Error()) })()
 	launcher.Run([]launch.Cmd{{
-		Path: program, N: n, Env: append(os.Environ(), fmt.Sprintf("%s=%d:%s", orderVar, call, folder)),
+		Path: program, N: n, Env: append(os.Environ(), fmt.Sprintf("%s=%d:%s", orderVar, call, folder),
+			"GORACE=atexit_sleep_ms=0 "+os.Getenv("GORACE")), // or each rank would linger for a second
 		Args: []string{"-test.run=" + strings.Join(levels, "/"), fmt.Sprint("-test.short=", testing.Short())},
 	}})
 	if text := output.String(); text != "" {
