@@ -53,8 +53,9 @@ type bed struct {
 	*testing.T
 	open    func(*testing.T) netmod.Transport
 	a, b, c *node
-	nodes   []*node // those that until polls
-	sleepy  bool    // until sleeps as the device does, instead of spinning
+	nodes   []*node       // those that until polls
+	ends    map[*end]bool // still open
+	sleepy  bool          // until sleeps as the device does, instead of spinning
 }
 
 // only returns a bed on which the other nodes stand still.
@@ -150,7 +151,7 @@ func (b *bed) newEnd(n *node, name uint64) (*end, netmod.Offer) {
 		b.Fatalf("NewLink: %v", err)
 	}
 	e.Link = link
-	b.Cleanup(e.close)
+	b.ends[e] = true
 	return e, offer
 }
 
@@ -181,6 +182,7 @@ func (e *end) close() {
 		e.Close()
 	}
 	e.closed = true
+	delete(e.bed.ends, e)
 }
 
 func (e *end) head(number uint64, size int) netmod.Head {

@@ -44,8 +44,9 @@ type endpoint struct {
 	c         *C.struct_mofi_endpoint
 	transport *framed.Transport
 	address   []byte
-	fd        int                      // or -1, if the provider has nothing to sleep on
-	nap       time.Duration            // in that case
+	fd        int                      // the provider's, or -1
+	sleepFd   int                      // the same, unless it is of no use for that
+	nap       time.Duration            // to take if there is none
 	contexts  []*C.struct_mofi_context // by the IDs of operations
 	peers     map[string]*peer         // by address
 }
@@ -92,6 +93,9 @@ func (e *endpoint) enable(peers int) error {
 	if fd := C.int(-1); e.fd == 0 {
 		C.fi_control(&c.cq.fid, C.FI_GETWAIT, unsafe.Pointer(&fd)) // a failure leaves -1
 		e.fd = int(fd)
+	}
+	if e.sleepFd = e.fd; e.name() == "net" {
+		e.sleepFd = -1 // it stays readable for ever
 	}
 	return nil
 }
@@ -223,7 +227,7 @@ func (e *endpoint) finish(context unsafe.Pointer, n int, err error) {
 const minNap, maxNap = 50 * time.Microsecond, 10 * time.Millisecond
 
 func (e *endpoint) Arm() time.Duration {
-	if e.fd >= 0 {
+	if e.sleepFd >= 0 {
 		switch C.mofi_trywait(e.c) {
 		case 0:
 			return netmod.Forever
@@ -235,7 +239,7 @@ func (e *endpoint) Arm() time.Duration {
 	return e.nap
 }
 
-func (e *endpoint) Fd() int { return e.fd }
+func (e *endpoint) Fd() int { return e.sleepFd }
 
 func (e *endpoint) Close() error {
 	c := e.c

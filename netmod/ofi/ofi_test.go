@@ -9,4 +9,4 @@ import (
 	"github.com/methane/methane/netmod/ofi"
 )
 
-func TestConformance(t *testing.T) { netmodtest.Run(t, netmodtest.Opener(ofi.Driver)) }
+func TestConformance(t *testing.T) { netmodtest.RunNetwork(t, ofi.Driver) }

@@ -7,4 +7,4 @@ import (
 	"github.com/methane/methane/netmod/tcp"
 )
 
-func TestConformance(t *testing.T) { netmodtest.Run(t, netmodtest.Opener(tcp.Driver)) }
+func TestConformance(t *testing.T) { netmodtest.RunNetwork(t, tcp.Driver) }

@@ -35,8 +35,21 @@ var load = sync.OnceValue(func() error {
 	for i, name := range names {
 		symbols = append(symbols, clib.Symbol{Name: name, Pointer: unsafe.Pointer(&pointers[i])})
 	}
-	return clib.Load("libucp.so.0", symbols)
+	if err := clib.Load("libucp.so.0", symbols); err != nil {
+		return err
+	}
+	// Over TCP, 1.13 aborts if a peer dies while it sends from the user's buffer.
+	// 1.22 does not. Those before it are made to copy.
+	var major, minor, release C.unsigned
+	if C.mucx_version(&major, &minor, &release); major == 1 && minor < 22 {
+		clib.SetDefault("UCX_TCP_MAX_IOV", "0")
+	}
+	version = fmt.Sprintf("%d.%d.%d", major, minor, release)
+	return nil
 })
+
+// version is the library's, once it is loaded.
+var version string
 
 // tune makes the settings that UCX reads as it loads, or that every version takes
 // only from the environment.
@@ -53,6 +66,7 @@ func tune() {
 	// Each version knows only some of these, and warns of what a dead peer leaves behind.
 	clib.SetDefault("UCX_WARN_UNUSED_ENV_VARS", "n")
 	clib.SetDefault("UCX_LOG_LEVEL", "error")
+	clib.SetDefault("UCX_LOG_FILE", "stderr")
 	// Connecting to a silent host must not hold up the other links.
 	clib.SetDefault("UCX_TCP_CONN_NB", "y")
 	// With the default of 8 KiB, a wide frame would take nine system calls.

@@ -6,7 +6,7 @@
 #include <ucp/api/ucp.h>
 
 #define MUCX_FUNCTIONS(F) \
-	F(ucs_status_string) F(ucp_get_version_string) F(ucp_config_read) F(ucp_config_modify) \
+	F(ucs_status_string) F(ucp_get_version) F(ucp_config_read) F(ucp_config_modify) \
 	F(ucp_config_release) F(ucp_init_version) F(ucp_context_print_info) F(ucp_cleanup) \
 	F(ucp_worker_create) F(ucp_worker_query) F(ucp_worker_release_address) F(ucp_worker_get_efd) \
 	F(ucp_worker_progress) F(ucp_worker_arm) F(ucp_worker_destroy) F(ucp_ep_create) F(ucp_ep_close_nbx) \
@@ -21,7 +21,7 @@ extern struct mucx_library mucx;
 static inline const char *mucx_names(void) { return MUCX_FUNCTIONS(MUCX_NAME); }
 
 static inline const char *mucx_status(ucs_status_t status) { return mucx.ucs_status_string(status); }
-static inline const char *mucx_version(void) { return mucx.ucp_get_version_string(); }
+static inline void mucx_version(unsigned *major, unsigned *minor, unsigned *release) { mucx.ucp_get_version(major, minor, release); }
 static inline ucs_status_t mucx_config_read(ucp_config_t **config) { return mucx.ucp_config_read(NULL, NULL, config); }
 static inline void mucx_config_release(ucp_config_t *config) { mucx.ucp_config_release(config); }
 static inline ucs_status_t mucx_config_modify(ucp_config_t *config, const char *name, const char *value) {

@@ -9,4 +9,4 @@ import (
 	"github.com/methane/methane/netmod/ucx"
 )
 
-func TestConformance(t *testing.T) { netmodtest.Run(t, netmodtest.Opener(ucx.Driver)) }
+func TestConformance(t *testing.T) { netmodtest.RunNetwork(t, ucx.Driver) }

@@ -37,7 +37,7 @@ func probe() (netmod.Info, error) {
 	if len(found) == 0 {
 		return netmod.Info{}, fault.Transport.Errorf("ucx: UCX_TLS and UCX_NET_DEVICES leave no network%s", alternatives())
 	}
-	return netmod.Info{Provider: strings.Join(found, ","), Version: C.GoString(C.mucx_version()), RDMA: anyRDMA(found)}, nil
+	return netmod.Info{Provider: strings.Join(found, ","), Version: version, RDMA: anyRDMA(found)}, nil
 }
 
 // A worker implements [framed.Fabric].

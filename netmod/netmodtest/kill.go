@@ -1,0 +1,145 @@
+package netmodtest
+
+import (
+	"encoding/gob"
+	"errors"
+	"io"
+	"math/rand/v2"
+	"os"
+	"os/exec"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/methane/methane/netmod"
+)
+
+// peerVariable tells a test that it has been started to play the peer.
+const peerVariable = "NETMODTEST_PEER"
+
+// A pump keeps a link busy in both directions, with transfers and full frames.
+type pump struct {
+	netmod.Link
+	idle     []*netmod.Transfer // receives
+	tickets  []uint64           // for the peer
+	source   []byte
+	underWay int
+	events   int
+}
+
+const pumpSize, ticketKind = 3 << 20, 1
+
+func (b *bed) newPump(n *node, from io.Reader, to io.Writer) *pump {
+	p := &pump{source: make([]byte, pumpSize)}
+	for range 2 {
+		t := &netmod.Transfer{Buf: make([]byte, pumpSize)}
+		t.Done = func(err error) {
+			p.done(err)
+			p.idle = append(p.idle, t)
+		}
+		p.idle = append(p.idle, t)
+	}
+	link, offer, err := n.NewLink(p)
+	if err != nil {
+		b.Fatal(err)
+	}
+	p.Link = link
+	var theirs []byte
+	var connected bool
+	out, in := gob.NewEncoder(to), gob.NewDecoder(from)
+	if err := errors.Join(out.Encode(offer.Data), in.Decode(&theirs), link.Connect(netmod.Offer{Data: theirs}),
+		out.Encode(true), in.Decode(&connected)); err != nil {
+		b.Fatalf("linking two processes: %v", err)
+	}
+	return p
+}
+
+func (p *pump) done(error) {
+	p.underWay--
+	p.events++
+}
+
+func (p *pump) Fail(error) {}
+
+func (p *pump) Packet(h netmod.Head, _ []byte) bool {
+	if h.Kind == ticketKind {
+		p.underWay++
+		p.Send(&netmod.Transfer{Buf: p.source, Done: p.done}, h.Match)
+	}
+	return true
+}
+
+func (p *pump) work() {
+	if len(p.idle) > 0 {
+		if ticket, err := p.Recv(p.idle[0], 0); err == nil {
+			p.underWay++
+			p.idle, p.tickets = p.idle[1:], append(p.tickets, ticket)
+		}
+	}
+	if _, ok := p.Reserve(p.MaxBody()); ok {
+		var h netmod.Head
+		if len(p.tickets) > 0 {
+			h, p.tickets = netmod.Head{Kind: ticketKind, Match: p.tickets[0]}, p.tickets[1:]
+		}
+		p.Commit(h, false)
+	}
+}
+
+// playPeer pumps until it is killed. Its standard input is a socket to the test.
+func playPeer(b *bed) {
+	p := b.newPump(b.addNode(), os.Stdin, os.Stdin)
+	b.until("the kill", func() bool {
+		p.work()
+		return false
+	})
+}
+
+// startPeer runs the top-level test again, and links to it.
+func (b *bed) startPeer() (*exec.Cmd, *pump) {
+	fds, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		b.Fatal(err)
+	}
+	ours, theirs := os.NewFile(uintptr(fds[0]), "peer"), os.NewFile(uintptr(fds[1]), "test")
+	defer ours.Close()
+	test, _, _ := strings.Cut(b.Name(), "/")
+	peer := exec.CommandContext(b.Context(), "/proc/self/exe", "-test.run=^"+test+"$")
+	peer.Env = append(os.Environ(), peerVariable+"=1")
+	peer.Stdin, peer.Stdout, peer.Stderr = theirs, os.Stdout, os.Stderr
+	if err := errors.Join(peer.Start(), theirs.Close()); err != nil {
+		b.Fatal(err)
+	}
+	return peer, b.newPump(b.a, ours, ours)
+}
+
+func killedPeersDisturbNoOther(b *bed) {
+	x, y := b.link(b.a, b.b)
+	random := rand.New(rand.NewPCG(5, 6))
+	for round := range rounds(3, 12) {
+		peer, p := b.startPeer()
+		// The first dies while the connection is being made.
+		events, polls := min(round, 1+random.IntN(4)), random.IntN(8)
+		b.until("the time to kill", func() bool {
+			p.work()
+			if p.events >= events {
+				polls--
+			}
+			return polls < 0
+		})
+		if err := peer.Process.Kill(); err != nil {
+			b.Fatal(err)
+		}
+		if err := peer.Wait(); peer.ProcessState.Exited() {
+			b.Fatalf("the peer ended by itself: %v", err)
+		}
+		for range random.IntN(3) * 50 { // the device does not know yet
+			p.work()
+			b.poll()
+		}
+		b.exchange(x, y)
+		p.Close()
+		b.until("the transfers of a killed peer", func() bool { return p.underWay == 0 })
+		b.finish(b.start(y, x, 1<<20))
+	}
+	idleTransportSleepsUndisturbed(b)
+}
