@@ -47,6 +47,7 @@ var rows = map[string]row{
 	"pingpong":  {(*bench).pingpong, two, true},
 	"relay":     {(*bench).relay, two, true},
 	"stream":    {(*bench).stream, func(int) int { return window }, true},
+	"strided":   {(*bench).strided, two, true},
 	"deepmatch": {(*bench).deepmatch, two, true},
 	"threads":   {(*bench).threads, two, true},
 	"barrier":   {(*bench).barrier, two, false},
