@@ -1,0 +1,269 @@
+package mpi
+
+import (
+	"context"
+
+	"github.com/methane/methane/av"
+	"github.com/methane/methane/ch4"
+	"github.com/methane/methane/internal/fault"
+)
+
+// A Group is an ordered set of processes. It is an immutable value, all its methods are
+// local, and it needs no freeing. The zero Group is empty.
+//
+// A group does not keep another job connected. Once every communicator with that job has
+// been closed, its processes match none in groups that are made later.
+type Group struct {
+	members av.Group
+	session *Session // nil if it is empty
+}
+
+func (s *Session) group(members av.Group) Group {
+	if members.Size() == 0 {
+		return Group{}
+	}
+	return Group{members, s}
+}
+
+func (c *Comm) groupOf(span ch4.Span) Group {
+	all := c.comm.Members()
+	if span.Size == all.Size() {
+		return c.session.group(*all)
+	}
+	return c.session.group(av.NewGroup(span.Size, func(rank int) av.Handle { return all.Handle(span.Start + rank) }))
+}
+
+// Group returns this process's group, in rank order (MPI_Comm_group).
+func (c *Comm) Group() Group {
+	if c == nil {
+		return Group{}
+	}
+	return c.groupOf(c.comm.Local())
+}
+
+// RemoteGroup returns the other group of an intercommunicator, or else an empty one
+// (MPI_Comm_remote_group).
+func (c *Comm) RemoteGroup() Group {
+	if c == nil || !c.comm.IsInter() {
+		return Group{}
+	}
+	return c.groupOf(c.comm.Remote())
+}
+
+// Size returns the number of processes (MPI_Group_size).
+func (g Group) Size() int { return g.members.Size() }
+
+// Rank returns this process's place in the group, or [Undefined] (MPI_Group_rank).
+func (g Group) Rank() int {
+	if g.session != nil {
+		me := g.session.self.comm.Members().Handle(0)
+		for rank := range g.Size() {
+			if g.members.Handle(rank) == me {
+				return rank
+			}
+		}
+	}
+	return Undefined
+}
+
+func groupError(err error) error { return (*Comm)(nil).fail("group", err) }
+
+func (g Group) checkRank(rank int) error {
+	if rank < 0 || rank >= g.Size() {
+		return groupError(fault.Rank.Errorf("%d is not in a group of %d", rank, g.Size()))
+	}
+	return nil
+}
+
+// Include returns the group of the given ranks, in that order (MPI_Group_incl).
+func (g Group) Include(ranks ...int) (Group, error) {
+	listed := make(map[int]bool, min(len(ranks), g.Size()))
+	for _, rank := range ranks {
+		if err := g.checkRank(rank); err != nil {
+			return Group{}, err
+		}
+		if listed[rank] {
+			return Group{}, groupError(fault.Rank.Errorf("%d is listed twice", rank))
+		}
+		listed[rank] = true
+	}
+	return g.session.group(g.members.Select(ranks)), nil
+}
+
+// Exclude returns the group without the given ranks (MPI_Group_excl).
+func (g Group) Exclude(ranks ...int) (Group, error) { return g.without(g.Include(ranks...)) }
+
+// A Range is the ranks First, First+Stride and so on, as far as Last. Stride may be negative.
+type Range struct{ First, Last, Stride int }
+
+// IncludeRanges is [Group.Include] for the ranks of each range in turn (MPI_Group_range_incl).
+func (g Group) IncludeRanges(ranges ...Range) (Group, error) {
+	var ranks []int
+	for _, r := range ranges {
+		if err := g.checkRank(r.First); err != nil {
+			return Group{}, err
+		}
+		if r.Stride == 0 || r.First != r.Last && (r.First < r.Last) != (r.Stride > 0) {
+			return Group{}, groupError(fault.Arg.Errorf("steps of %d do not lead from %d to %d", r.Stride, r.First, r.Last))
+		}
+		// One rank more than the group has is enough to show what is wrong.
+		for rank := r.First; (r.Stride > 0 && rank <= r.Last || r.Stride < 0 && rank >= r.Last) && len(ranks) <= g.Size(); rank += r.Stride {
+			if ranks = append(ranks, rank); r.Stride > 0 && r.Stride > r.Last-rank {
+				break
+			}
+		}
+	}
+	return g.Include(ranks...)
+}
+
+// ExcludeRanges is [Group.Exclude] for the ranks of the ranges (MPI_Group_range_excl).
+func (g Group) ExcludeRanges(ranges ...Range) (Group, error) {
+	return g.without(g.IncludeRanges(ranges...))
+}
+
+func (g Group) without(h Group, err error) (Group, error) {
+	if err != nil {
+		return Group{}, err
+	}
+	return g.Difference(h)
+}
+
+// Union returns g's processes, followed by the rest of h's (MPI_Group_union). Like the other
+// calls on two groups, it fails only if they come from different sessions.
+func (g Group) Union(h Group) (Group, error) { return g.combine(h, (*av.Group).Union) }
+
+// Intersection returns g's processes that are in h (MPI_Group_intersection).
+func (g Group) Intersection(h Group) (Group, error) { return g.combine(h, (*av.Group).Intersection) }
+
+// Difference returns g's processes that are not in h (MPI_Group_difference).
+func (g Group) Difference(h Group) (Group, error) { return g.combine(h, (*av.Group).Difference) }
+
+func (g Group) combine(h Group, operation func(g, h *av.Group) av.Group) (Group, error) {
+	s, err := g.sessionWith(h)
+	if err != nil {
+		return Group{}, groupError(err)
+	}
+	return s.group(operation(&g.members, &h.members)), nil
+}
+
+func (g Group) sessionWith(h Group) (*Session, error) {
+	switch {
+	case g.session == nil:
+		return h.session, nil
+	case h.session != nil && h.session != g.session:
+		return nil, fault.Arg.Errorf("the groups come from different sessions")
+	}
+	return g.session, nil
+}
+
+// Translate returns the ranks in h of the processes that have the given ranks in g
+// (MPI_Group_translate_ranks). One that h lacks is [Undefined], and [ProcNull] stays so.
+func (g Group) Translate(h Group, ranks ...int) ([]int, error) {
+	if _, err := g.sessionWith(h); err != nil {
+		return nil, groupError(err)
+	}
+	find, theirs := h.members.Finder(), make([]int, len(ranks))
+	for i, rank := range ranks {
+		if theirs[i] = ProcNull; rank == ProcNull {
+			continue
+		}
+		if err := g.checkRank(rank); err != nil {
+			return nil, err
+		}
+		if theirs[i] = find(g.members.Handle(rank)); theirs[i] == av.Absent {
+			theirs[i] = Undefined
+		}
+	}
+	return theirs, nil
+}
+
+// A Likeness is the result of a comparison. A greater one is closer.
+type Likeness int
+
+// The likenesses.
+const (
+	Unequal   Likeness = iota // other processes, or another session
+	Similar                   // the same processes in another order
+	Congruent                 // two communicators with identical groups
+	Identical                 // the same processes in the same order, or the same communicator
+)
+
+func (l Likeness) String() string {
+	return [...]string{"unequal", "similar", "congruent", "identical"}[min(max(l, Unequal), Identical)]
+}
+
+// Compare returns how alike two groups are (MPI_Group_compare).
+func (g Group) Compare(h Group) Likeness {
+	switch sameMembers, sameOrder := g.members.Compare(&h.members); {
+	case !sameMembers || g.session != h.session:
+		return Unequal
+	case !sameOrder:
+		return Similar
+	}
+	return Identical
+}
+
+// Compare returns how alike two communicators are (MPI_Comm_compare). It is local.
+func (c *Comm) Compare(other *Comm) Likeness {
+	if c == other {
+		return Identical
+	}
+	return min(Congruent, c.Group().Compare(other.Group()), c.RemoteGroup().Compare(other.RemoteGroup()))
+}
+
+// ranksOf returns the ranks that g's processes have in c's group.
+func (c *Comm) ranksOf(g Group) ([]int, error) {
+	own := c.Group()
+	if _, err := own.sessionWith(g); err != nil {
+		return nil, err
+	}
+	find, ranks := own.members.Finder(), make([]int, g.Size())
+	for i := range ranks {
+		if ranks[i] = find(g.members.Handle(i)); ranks[i] == av.Absent {
+			return nil, fault.Arg.Errorf("rank %d of the group is not in the communicator", i)
+		}
+	}
+	return ranks, nil
+}
+
+// Create returns a communicator of g, or nil on a rank outside it. It is collective over c
+// (MPI_Comm_create). Ranks may pass different groups that have no process in common. On an
+// intercommunicator each side passes a part of its own group, and the result joins the two.
+func (c *Comm) Create(ctx context.Context, g Group) (*Comm, error) {
+	if c == nil {
+		return nil, c.fail("create", errNilComm)
+	}
+	ranks, err := c.ranksOf(g)
+	if err != nil {
+		return nil, c.spoil("create", err)
+	}
+	color, key := Undefined, g.Rank()
+	if key != Undefined {
+		if color = ranks[0]; c.comm.IsInter() {
+			color = 0
+		}
+	}
+	made, err := c.Split(ctx, color, key)
+	if made != nil && made.Group().Compare(g) != Identical {
+		err = fault.Mismatch.Errorf("the group's processes pass different groups")
+		made.comm.RevokeAfter("create", err)
+		_ = made.Close() // it is revoked, so there is nothing to report
+		return nil, c.spoil("create", err)
+	}
+	return made, err
+}
+
+// CreateGroup is [Comm.Subset] for the processes of g (MPI_Comm_create_group).
+func (c *Comm) CreateGroup(ctx context.Context, g Group, tag Tag) (*Comm, error) {
+	ranks, err := c.ranksOf(g)
+	if err != nil && c != nil {
+		return nil, c.spoil("subset", err)
+	}
+	return c.Subset(ctx, ranks, tag)
+}
+
+// spoil revokes c for a collective that has failed on this rank, and words the error.
+func (c *Comm) spoil(op string, err error) error {
+	c.comm.RevokeAfter(op, err)
+	return c.fail(op, err)
+}
