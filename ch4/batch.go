@@ -9,6 +9,8 @@ import (
 // times. Each transfer is an ordinary op, a part, which reports to the batch's own op as
 // it completes, and is collected along with that.
 type Batch struct {
+	Guarded bool // its sends are, as by [Request.Guard]
+
 	comm         *Comm
 	recvs, sends []batched
 	err          error // why it cannot start
@@ -81,8 +83,12 @@ func (b *Batch) Start() Request {
 		t := &b.sends[i]
 		more := i+1 < len(b.sends) && b.sends[i+1].peer == t.peer
 		p, err := c.route(t.rank, t.tag, false) // again, since a poll may have brought bad news
-		if err != nil || p != nil && (!p.ready || !p.sendEager(c, t.buf, t.rank, t.tag, more)) {
-			b.enlist(c.startSend(opSend, t.buf, t.rank, t.tag, p, err, more))
+		if err == nil && (p == nil || p.ready && !b.Guarded && p.sendEager(c, t.buf, t.rank, t.tag, more)) {
+			continue
+		}
+		part := c.startSend(opSend, t.buf, t.rank, t.tag, p, err, more)
+		if b.enlist(part); b.Guarded {
+			part.guard()
 		}
 	}
 	b.partEnded(nil)
@@ -149,7 +155,9 @@ func (b *Batch) interrupt(cause error) {
 
 func (b *Batch) collect() {
 	for _, part := range b.parts {
-		_, _ = part.collect() // partEnded has seen the result
+		if _, err := part.collect(); b.whole.err == nil {
+			b.whole.err = err // a guard's
+		}
 	}
 	b.whole, b.parts = nil, b.parts[:0]
 }

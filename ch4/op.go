@@ -89,6 +89,10 @@ type opExtra struct {
 	region  *Region  // of an await
 	word    *atomic.Uint64
 	want    uint64
+
+	provide  func(Status) datatype.Buffer // of a receive that has no buffer yet
+	guarded  bool                         // see guard.go
+	checksum uint64
 }
 
 func (o *op) extras() *opExtra {
@@ -165,15 +169,18 @@ func (o *op) complete(err error) {
 
 // collect returns the result of a completed op, and recycles it.
 func (o *op) collect() (Status, error) {
-	status, err := o.status, o.err
 	pool := &o.dev.ops
 	if o.kind == opBatch && o.batch != nil {
 		o.batch.collect()
 	}
 	if o.extra != nil {
+		if o.extra.guarded {
+			o.checkGuard()
+		}
 		*o.extra = opExtra{}
 		pool.extras = append(pool.extras, o.extra)
 	}
+	status, err := o.status, o.err
 	o.opData, o.transfer.Buf = opData{}, nil
 	if o.gen++; uint32(o.gen) == 0 { // an opID is never 0
 		o.gen++

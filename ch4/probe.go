@@ -2,6 +2,7 @@ package ch4
 
 import (
 	"context"
+	"errors"
 
 	"github.com/methane/methane/ch4/datatype"
 	"github.com/methane/methane/internal/fault"
@@ -102,6 +103,22 @@ func (m *Message) Irecv(buf datatype.Buffer) Request {
 func (m *Message) Recv(ctx context.Context, buf datatype.Buffer) (Status, error) {
 	r := m.Irecv(buf)
 	return r.Finish(ctx)
+}
+
+// IrecvAny starts a receive whose buffer is made to measure when a message matches.
+// provide runs with the device locked, on any goroutine.
+func (c *Comm) IrecvAny(provide func(Status) datatype.Buffer, source int, tag Tag) Request {
+	c.dev.lock()
+	defer c.dev.unlock()
+	o := c.startProbe(opMprobe, source, tag, nil)
+	o.kind, o.extras().provide = opRecv, provide
+	if o.state == opClaimed {
+		o.state = opRunning
+		o.meet(o.extra.message)
+	} else if e, ok := errors.AsType[*OpError](o.err); ok {
+		e.Op = opNames[opRecv]
+	}
+	return o.request()
 }
 
 var errStaleMessage = fault.Request.Errorf("the message has already been received")

@@ -133,6 +133,9 @@ func (o *op) observe(a *arrival) {
 func (o *op) receive(a *arrival, data []byte) {
 	p := a.peer
 	o.observe(a)
+	if o.extra != nil && o.extra.provide != nil {
+		o.buf = o.extra.provide(o.status)
+	}
 	o.length, o.size = min(a.size, o.buf.Size), a.size
 	if a.signature != o.buf.Signature && o.wrongType() {
 		o.length = 0

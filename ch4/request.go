@@ -26,6 +26,16 @@ func Failed(err error) Request {
 // Live reports whether r has a result still to be collected.
 func (r Request) Live() bool { return r.op != nil }
 
+// Ended reports, without polling, whether r is live and Wait would not block.
+func (r Request) Ended() bool {
+	if r.op == nil {
+		return false
+	}
+	r.op.dev.lock()
+	defer r.op.dev.unlock()
+	return r.op.gen != r.gen || r.op.state == opDone
+}
+
 // open locks the device and returns the op, unless r is zero or stale.
 func (r *Request) open() (*op, error) {
 	o := r.op

@@ -40,6 +40,9 @@ func (c *Comm) RemoteSize() int {
 	return c.comm.Remote().Size
 }
 
+// IsInter reports whether c is an intercommunicator (MPI_Comm_test_inter).
+func (c *Comm) IsInter() bool { return c.comm.IsInter() }
+
 // Name returns what errors call the communicator, such as "world/split(1)".
 func (c *Comm) Name() string { return c.comm.Name() }
 

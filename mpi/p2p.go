@@ -79,33 +79,35 @@ func Sendrecv[T any](ctx context.Context, c *Comm, out []T, dest int, in []T, sr
 		return Status{}, c.fail("sendrecv", err)
 	}
 	send, _ := datatype.Slice(out) // of the same type
-	if a, b := uintptr(send.Base), uintptr(recv.Base); a < b+uintptr(recv.Size) && b < a+uintptr(send.Size) {
-		send, _ = datatype.Slice(slices.Clone(out))
-	}
-	st, err := c.comm.Sendrecv(ctx, send, dest, ch4.Tag(tag), recv, src, ch4.Tag(tag))
+	st, err := c.comm.Sendrecv(ctx, apartFrom(send, recv), dest, ch4.Tag(tag), recv, src, ch4.Tag(tag))
 	return status(st), failed(err)
 }
 
 // RecvAppend receives a message of any length, and appends it to buf.
 func RecvAppend[T any](ctx context.Context, c *Comm, buf []T, src int, tag Tag) ([]T, Status, error) {
-	b, err := buffer(c, buf)
-	if err != nil {
+	if _, err := buffer(c, buf); err != nil {
 		return buf, Status{}, c.fail("recv", err)
 	}
 	msg, st, err := c.comm.Mprobe(ctx, src, ch4.Tag(tag))
 	if err != nil {
 		return buf, status(st), c.fail("recv", err)
 	}
-	n := 0
-	if size := datatype.Of[T]().Size; size > 0 && st.Signature.Matches(b.Signature) {
-		n = (st.Bytes + size - 1) / size
-	}
-	grown := slices.Grow(buf, n)[:len(buf)+n]
-	b, _ = datatype.Slice(grown[len(buf):])
+	grown, b := extend(buf, st)
 	if st, err = msg.Recv(ctx, b); err != nil {
 		return buf, status(st), c.fail("recv", err)
 	}
 	return grown, status(st), nil
+}
+
+// extend appends room for a probed message to buf, or none if it is of another type.
+func extend[T any](buf []T, st ch4.Status) (grown []T, room datatype.Buffer) {
+	n := 0
+	if e := datatype.Of[T](); e.Size > 0 && st.Signature.Matches(e.Signature) {
+		n = (st.Bytes + e.Size - 1) / e.Size
+	}
+	grown = slices.Grow(buf, n)[:len(buf)+n]
+	room, _ = datatype.Slice(grown[len(buf):]) // the caller has checked the type
+	return grown, room
 }
 
 // SendValue is [Send] for one value, without an allocation.

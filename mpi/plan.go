@@ -21,7 +21,9 @@ func (c *Comm) NewPlan() *Plan {
 	if c == nil {
 		return new(Plan)
 	}
-	return &Plan{c.comm.NewBatch(), c}
+	batch := c.comm.NewBatch()
+	batch.Guarded = c.session.session.Check
+	return &Plan{batch, c}
 }
 
 // Send adds a send of v to rank dest (MPI_Send_init).

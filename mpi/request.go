@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"github.com/methane/methane/ch4"
+	"github.com/methane/methane/ch4/datatype"
 	"github.com/methane/methane/internal/fault"
 )
 
@@ -21,7 +22,7 @@ func Isend[T any](c *Comm, buf []T, dest int, tag Tag) Request {
 	if err != nil {
 		return c.failedRequest("send", err)
 	}
-	return Request{c.comm.Isend(b, dest, ch4.Tag(tag))}
+	return c.sending(c.comm.Isend(b, dest, ch4.Tag(tag)))
 }
 
 // Issend starts an [Ssend] (MPI_Issend).
@@ -30,7 +31,15 @@ func Issend[T any](c *Comm, buf []T, dest int, tag Tag) Request {
 	if err != nil {
 		return c.failedRequest("ssend", err)
 	}
-	return Request{c.comm.Issend(b, dest, ch4.Tag(tag))}
+	return c.sending(c.comm.Issend(b, dest, ch4.Tag(tag)))
+}
+
+// sending wraps the request of a send, whose buffer is watched under [Config.Check].
+func (c *Comm) sending(r ch4.Request) Request {
+	if c.session.session.Check {
+		r.Guard()
+	}
+	return Request{r}
 }
 
 // Irecv starts a [Recv] (MPI_Irecv).
@@ -40,6 +49,22 @@ func Irecv[T any](c *Comm, buf []T, src int, tag Tag) Request {
 		return c.failedRequest("recv", err)
 	}
 	return Request{c.comm.Irecv(b, src, ch4.Tag(tag))}
+}
+
+// IrecvAppend starts a [RecvAppend] to *buf, which the request owns along with its elements.
+// If a matched receive fails, *buf may have grown.
+func IrecvAppend[T any](c *Comm, buf *[]T, src int, tag Tag) Request {
+	if buf == nil {
+		return c.failedRequest("recv", fault.Arg.Errorf("the pointer to the buffer is nil"))
+	}
+	if _, err := buffer(c, *buf); err != nil {
+		return c.failedRequest("recv", err)
+	}
+	provide := func(st ch4.Status) (room datatype.Buffer) {
+		*buf, room = extend(*buf, st)
+		return room
+	}
+	return Request{c.comm.IrecvAny(provide, src, ch4.Tag(tag))}
 }
 
 func (c *Comm) failedRequest(op string, err error) Request {

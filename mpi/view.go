@@ -145,7 +145,7 @@ func (c *Comm) IsendView(v View, dest int, tag Tag) Request {
 	if err != nil {
 		return c.failedRequest("send", err)
 	}
-	return Request{c.comm.Isend(b, dest, ch4.Tag(tag))}
+	return c.sending(c.comm.Isend(b, dest, ch4.Tag(tag)))
 }
 
 // IssendView is [Issend] from a view.
@@ -154,7 +154,7 @@ func (c *Comm) IssendView(v View, dest int, tag Tag) Request {
 	if err != nil {
 		return c.failedRequest("ssend", err)
 	}
-	return Request{c.comm.Issend(b, dest, ch4.Tag(tag))}
+	return c.sending(c.comm.Issend(b, dest, ch4.Tag(tag)))
 }
 
 // IrecvView is [Irecv] into a view.

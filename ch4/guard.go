@@ -1,0 +1,55 @@
+package ch4
+
+import (
+	"hash/maphash"
+
+	"github.com/methane/methane/ch4/datatype"
+	"github.com/methane/methane/internal/fault"
+)
+
+// This file catches programs that touch a buffer which the device still owns.
+
+var errChangedInFlight = fault.Arg.Errorf("the buffer was changed between the start of the send and the wait for it")
+
+var checksumSeed = maphash.MakeSeed()
+
+func checksum(buf datatype.Buffer) uint64 {
+	var hash maphash.Hash
+	hash.SetSeed(checksumSeed)
+	var stage [4096]byte
+	for at := 0; at < buf.Size; at += len(stage) {
+		chunk := stage[:min(len(stage), buf.Size-at)]
+		buf.Pack(chunk, at)
+		hash.Write(chunk)
+	}
+	return hash.Sum64()
+}
+
+// Guard makes a send that has just started fail, if its buffer is different when its
+// result is collected. That catches the mistake at sizes where it happens to be harmless.
+func (r Request) Guard() {
+	r.op.dev.lock()
+	defer r.op.dev.unlock()
+	r.op.guard()
+}
+
+func (o *op) guard() { o.extras().guarded, o.extra.checksum = true, checksum(o.buf) }
+
+func (o *op) checkGuard() {
+	if o.err == nil && o.extra.checksum != checksum(o.buf) {
+		o.err = o.describe(errChangedInFlight)
+	}
+}
+
+// Uses reports whether an unfinished transfer has a buffer that starts in mem.
+func (d *Device) Uses(mem datatype.Buffer) bool {
+	d.lock()
+	defer d.unlock()
+	for _, o := range d.ops.all {
+		inUse := o.state > opDone || o.extra != nil && o.extra.guarded
+		if inUse && o.buf.Size > 0 && uintptr(o.buf.Base)-uintptr(mem.Base) < uintptr(mem.Size) {
+			return true
+		}
+	}
+	return false
+}
