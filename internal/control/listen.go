@@ -58,7 +58,7 @@ func (l *Listener) Expose() ([]netip.AddrPort, error) {
 	if l.exposed {
 		return l.addrs, nil
 	}
-	addrs, err := advertised()
+	addrs, err := Advertised()
 	if err != nil || len(addrs) == 0 {
 		return nil, err
 	}

@@ -29,8 +29,8 @@ func settle(socket net.Conn) error {
 	return socket.SetDeadline(time.Time{})
 }
 
-// advertised returns the addresses at which other hosts might reach this one, IPv4 first.
-func advertised() ([]netip.Addr, error) {
+// Advertised returns the addresses at which other hosts might reach this one, IPv4 first.
+func Advertised() ([]netip.Addr, error) {
 	interfaces, err := net.Interfaces()
 	if err != nil {
 		return nil, fmt.Errorf("list network interfaces: %w", err)
