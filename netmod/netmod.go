@@ -33,6 +33,7 @@ type Driver struct {
 // Info describes what a [Driver] would run on.
 type Info struct {
 	Provider string // such as "tcp;ofi_rxm"
+	Device   string // if it does not follow from [Config.Addr]
 	Version  string // of the library, if there is one
 	RDMA     bool
 }

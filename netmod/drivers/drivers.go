@@ -2,8 +2,8 @@
 package drivers
 
 import (
+	"fmt"
 	"os"
-	"slices"
 	"strings"
 
 	"github.com/methane/methane/internal/fault"
@@ -12,24 +12,22 @@ import (
 	"github.com/methane/methane/netmod/tcp"
 )
 
-// A module is a netmod that a build may contain.
-type module struct {
-	name    string
-	setting string // the library's own variable; setting it asks for the module
-	needs   string // what a build must have to contain it
+// A Module is a netmod that a build may contain.
+type Module struct {
+	Name    string
+	Driver  *netmod.Driver // nil if this build does not
+	Needs   string         // what a build must have to contain it
+	setting string         // the library's own variable; setting it asks for the module
 }
 
-// modules is in order of preference.
-var modules = []module{
-	{"ofi", "FI_PROVIDER", "cgo, and no noofi tag"},
-	{"ucx", "UCX_TLS", "cgo and -tags ucx"},
-	{"tcp", "", ""},
+// Modules returns them all, in order of preference.
+func Modules() []Module {
+	return []Module{
+		{"ofi", ofiDriver, "cgo, and no noofi tag", "FI_PROVIDER"},
+		{"ucx", ucxDriver, "cgo and -tags ucx", "UCX_TLS"},
+		{"tcp", &tcp.Driver, "", ""},
+	}
 }
-
-// Built returns the drivers that this build contains, in order of preference.
-func Built() []netmod.Driver { return slices.Clone(built) }
-
-var built = slices.Concat(withOFI, withUCX, []netmod.Driver{tcp.Driver})
 
 // A Choice is a driver, and why it was chosen.
 type Choice struct {
@@ -54,24 +52,27 @@ func Select(name string) (driver netmod.Driver, asked bool, err error) {
 // Choose returns the netmod called name, or the best one here if name is empty.
 // It loads a library only to learn whether that serves this host's RDMA devices.
 func Choose(name string) (Choice, error) {
-	return choose(name, built, rdmaDevices)
+	return choose(name, Modules(), rdmaDevices)
 }
 
-func choose(name string, drivers []netmod.Driver, devices func() []string) (Choice, error) {
+func choose(name string, modules []Module, devices func() []string) (Choice, error) {
 	if wanted, reason := request(name); wanted != "" {
-		driver, err := find(wanted, reason, drivers)
+		driver, err := find(wanted, reason, modules)
 		return Choice{Driver: driver, Asked: true, Reason: reason}, err
 	}
 	reason := "this host has no RDMA device"
 	if found := strings.Join(devices(), ", "); found != "" {
-		for _, driver := range drivers {
-			if info, err := driver.Probe(); err == nil && info.RDMA {
-				return Choice{Driver: driver, Reason: "its " + info.Provider + " serves " + found}, nil
+		for _, m := range modules {
+			if m.Driver == nil {
+				continue
+			}
+			if info, err := m.Driver.Probe(); err == nil && info.RDMA {
+				return Choice{Driver: *m.Driver, Reason: "its " + info.Provider + " serves " + found}, nil
 			}
 		}
 		reason = "no other netmod of this build serves " + found
 	}
-	driver, err := find("tcp", reason, drivers)
+	driver, err := find("tcp", reason, modules)
 	return Choice{Driver: driver, Reason: reason}, err
 }
 
@@ -80,30 +81,28 @@ func request(name string) (wanted, reason string) {
 	if name != "" {
 		return name, "it was asked for by name"
 	}
-	for _, m := range modules {
+	for _, m := range Modules() {
 		if os.Getenv(m.setting) != "" {
-			return m.name, m.setting + " is set"
+			return m.Name, m.setting + " is set"
 		}
 	}
 	return "", ""
 }
 
-func find(name, reason string, drivers []netmod.Driver) (netmod.Driver, error) {
-	var names []string
-	for _, driver := range drivers {
-		if driver.Name == name {
-			return driver, nil
-		}
-		names = append(names, driver.Name)
-	}
-	others := "METHANE_NETMOD can be " + strings.Join(names, ", ")
+func find(name, reason string, modules []Module) (netmod.Driver, error) {
+	var built []string
+	problem := fmt.Sprintf("there is no netmod %q", name)
 	for _, m := range modules {
-		if m.name == name {
-			return netmod.Driver{}, fault.Transport.Errorf(
-				"netmod %s is wanted because %s, but it needs a build with %s; %s", name, reason, m.needs, others)
+		switch {
+		case m.Name == name && m.Driver != nil:
+			return *m.Driver, nil
+		case m.Name == name:
+			problem = fmt.Sprintf("netmod %s is wanted because %s, but it needs a build with %s", name, reason, m.Needs)
+		case m.Driver != nil:
+			built = append(built, m.Name)
 		}
 	}
-	return netmod.Driver{}, fault.Transport.Errorf("there is no netmod %q; %s", name, others)
+	return netmod.Driver{}, fault.Transport.Errorf("%s; METHANE_NETMOD can be %s", problem, strings.Join(built, ", "))
 }
 
 // rdmaDevices asks the kernel, which spares hosts without any the loading of a library.

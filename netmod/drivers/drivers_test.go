@@ -28,16 +28,20 @@ func TestChoice(t *testing.T) {
 		t.Run(c.about, func(t *testing.T) {
 			t.Setenv("FI_PROVIDER", c.provider)
 			t.Setenv("UCX_TLS", c.tls)
-			var drivers []netmod.Driver
-			for name := range strings.FieldsSeq(c.build) {
-				drivers = append(drivers, netmod.Driver{Name: name, Probe: func() (netmod.Info, error) {
+			modules := Modules()
+			for i, m := range modules {
+				name := m.Name
+				if modules[i].Driver = nil; !strings.Contains(c.build, name) {
+					continue
+				}
+				modules[i].Driver = &netmod.Driver{Name: name, Probe: func() (netmod.Info, error) {
 					if c.device == "" {
 						t.Errorf("%s was loaded on a host without RDMA", name)
 					}
 					return netmod.Info{Provider: name, RDMA: strings.Contains(c.servedBy, name)}, nil
-				}})
+				}}
 			}
-			got, err := choose(c.name, drivers, func() []string { return strings.Fields(c.device) })
+			got, err := choose(c.name, modules, func() []string { return strings.Fields(c.device) })
 			if asked := c.name+c.provider+c.tls != ""; got.Asked != asked || Asked(c.name) != asked {
 				t.Errorf("asked: got %t and %t, want %t", got.Asked, Asked(c.name), asked)
 			}

@@ -4,4 +4,4 @@ package drivers
 
 import "github.com/methane/methane/netmod"
 
-var withOFI []netmod.Driver
+var ofiDriver *netmod.Driver

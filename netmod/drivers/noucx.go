@@ -4,4 +4,4 @@ package drivers
 
 import "github.com/methane/methane/netmod"
 
-var withUCX []netmod.Driver
+var ucxDriver *netmod.Driver

@@ -2,9 +2,6 @@
 
 package drivers
 
-import (
-	"github.com/methane/methane/netmod"
-	"github.com/methane/methane/netmod/ofi"
-)
+import "github.com/methane/methane/netmod/ofi"
 
-var withOFI = []netmod.Driver{ofi.Driver}
+var ofiDriver = &ofi.Driver

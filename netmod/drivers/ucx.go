@@ -2,9 +2,6 @@
 
 package drivers
 
-import (
-	"github.com/methane/methane/netmod"
-	"github.com/methane/methane/netmod/ucx"
-)
+import "github.com/methane/methane/netmod/ucx"
 
-var withUCX = []netmod.Driver{ucx.Driver}
+var ucxDriver = &ucx.Driver

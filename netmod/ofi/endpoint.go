@@ -35,7 +35,11 @@ func probe() (netmod.Info, error) {
 	}
 	defer p.free()
 	major, minor := version()
-	return netmod.Info{Provider: p.name(), Version: fmt.Sprintf("%d.%d", major, minor), RDMA: !p.onSockets()}, nil
+	info := netmod.Info{Provider: p.name(), Version: fmt.Sprintf("%d.%d", major, minor), RDMA: !p.onSockets()}
+	if !p.followsConfig() {
+		info.Device = C.GoString(p.info.domain_attr.name)
+	}
+	return info, nil
 }
 
 // An endpoint implements [framed.Fabric] and [framed.Registrar].

@@ -40,6 +40,11 @@ var interfaceSettings = map[string]string{
 
 func (p provider) onSockets() bool { return interfaceSettings[p.core()] != "" }
 
+// followsConfig reports whether the interface is the device's to choose, not the user's or the hardware's.
+func (p provider) followsConfig() bool {
+	return p.onSockets() && os.Getenv(interfaceSettings[p.core()]) == ""
+}
+
 func (p provider) frameSize() int {
 	// Since 1.18, rxm cuts long messages up, and loses their receives if the sender dies.
 	major, minor := version()
@@ -118,7 +123,7 @@ func choose(local netip.Addr) (provider, error) {
 	}
 	best := offers[max(0, slices.IndexFunc(offers, func(p provider) bool { return !p.onSockets() }))]
 	local = local.Unmap()
-	if best.onSockets() && local.IsValid() && os.Getenv(interfaceSettings[best.core()]) == "" {
+	if best.followsConfig() && local.IsValid() {
 		hints.fabric_attr.prov_name = C.CString(best.name()) // freed with the hints
 		bound, onLocal := query(local.String(), C.FI_SOURCE, hints)
 		defer bound.free()
