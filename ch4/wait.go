@@ -175,7 +175,7 @@ func (d *Device) spin(ctx context.Context, w *waiter) (err error) {
 		// Traffic that only serves other goroutines is no reason to keep the role.
 		active = active || happened && !d.woke
 		if n%pollsPerCheck == 0 || generous {
-			now := clock()
+			now := spin.Clock()
 			if active || lastEvent == 0 {
 				active, lastEvent = false, now
 			}
@@ -258,10 +258,6 @@ func (d *Device) park(ctx context.Context, w *waiter, heir bool) (err error) {
 	}
 	return err
 }
-
-var processStart = time.Now()
-
-func clock() time.Duration { return time.Since(processStart) }
 
 // announce tells the callers of until to look again.
 func (d *Device) announce() {

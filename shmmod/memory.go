@@ -5,9 +5,12 @@ import (
 	"math/rand/v2"
 	"os"
 	"runtime"
+	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/methane/methane/internal/spin"
 )
 
 // This file reads and writes another process's memory. Addresses leave Go's sight
@@ -24,6 +27,7 @@ type memoryID struct {
 
 type localMemory struct {
 	token *uint64
+	huge  *hugePages
 }
 
 func newLocalMemory() localMemory { return localMemory{token: new(rand.Uint64())} }
@@ -34,7 +38,12 @@ func (m *localMemory) id() memoryID {
 
 // expose returns the address at which the peer finds buf.
 func (m *localMemory) expose(buf []byte) uint64 {
-	return uint64(uintptr(unsafe.Pointer(unsafe.SliceData(buf))))
+	address := uint64(uintptr(unsafe.Pointer(unsafe.SliceData(buf))))
+	if m.huge == nil {
+		m.huge = new(hugePages)
+	}
+	m.huge.note(address, len(buf))
+	return address
 }
 
 // AllowPeers lets the descendants of the given process, a launcher, copy to and
@@ -45,6 +54,7 @@ type peerMemory struct {
 	memoryID
 	probed, denied bool
 	pidfd          int // once probed; -1 if there is none
+	trustedUntil   time.Duration
 }
 
 var errPeerGone = errors.New("the peer has exited")
@@ -77,13 +87,16 @@ func (p *peerMemory) alive() bool {
 
 // copy moves buf to or from the peer's address.
 func (p *peerMemory) copy(buf []byte, address uint64, write bool) error {
-	call := uintptr(unix.SYS_PROCESS_VM_READV)
-	if write {
-		// A dead peer's pid may be another process's by now. A read is checked
-		// afterwards, and thrown away; a write must not start.
+	// A dead peer's pid may be another process's by now. Asking before every chunk would
+	// cost a third of a small transfer, and leave a gap all the same.
+	if now := spin.Clock(); now >= p.trustedUntil {
 		if !p.alive() {
 			return errPeerGone
 		}
+		p.trustedUntil = now + time.Millisecond
+	}
+	call := uintptr(unix.SYS_PROCESS_VM_READV)
+	if write {
 		call = unix.SYS_PROCESS_VM_WRITEV
 	}
 	local := unix.Iovec{Base: unsafe.SliceData(buf), Len: uint64(len(buf))}
@@ -92,7 +105,7 @@ func (p *peerMemory) copy(buf []byte, address uint64, write bool) error {
 	n, _, errno := unix.RawSyscall6(call, uintptr(p.PID), uintptr(unsafe.Pointer(&local)), 1, uintptr(unsafe.Pointer(&remote)), 1, 0)
 	runtime.KeepAlive(buf)
 	switch {
-	case errno == unix.ESRCH, !write && !p.alive():
+	case errno == unix.ESRCH:
 		return errPeerGone
 	case errno == unix.EFAULT, errno == 0 && int(n) < len(buf):
 		return unix.EFAULT // these pages cannot be pinned; others may be

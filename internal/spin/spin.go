@@ -2,7 +2,15 @@
 // memory needs, and that Go does not export.
 package spin
 
-import "unsafe"
+import (
+	"time"
+	"unsafe"
+)
+
+var processStart = time.Now()
+
+// Clock returns the time since the process started, for half the cost of time.Now.
+func Clock() time.Duration { return time.Since(processStart) }
 
 // Pause tells the processor that this is a spin loop.
 func Pause()
