@@ -68,7 +68,7 @@ func (b *Batch) Start() Request {
 	c.dev.lock()
 	defer c.dev.unlock()
 	whole := c.newOp(opBatch, ProcNull, AnyTag)
-	whole.status = nullStatus
+	whole.status, whole.unusual = nullStatus, true
 	if whole.err = b.route(whole); whole.err != nil {
 		whole.complete(nil)
 		return whole.request()
@@ -124,6 +124,7 @@ func (b *Batch) route(whole *op) (err error) {
 
 func (b *Batch) enlist(part *op) {
 	part.batch, part.waiter = b, &part.dev.nobody // so that only the whole counts as a leak
+	part.unusual = true
 	b.parts = append(b.parts, part)
 	if b.running++; part.state == opDone {
 		b.partEnded(part.err)

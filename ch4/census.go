@@ -18,7 +18,11 @@ func TakeCensus() (n Census) {
 				n.Comms++
 			}
 		}
-		n.Requests += len(d.ops.all) - len(d.ops.free)
+		for _, o := range d.ops.all {
+			if o.state != opFree {
+				n.Requests++
+			}
+		}
 		d.unlock()
 	}
 	return n

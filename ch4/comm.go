@@ -24,6 +24,7 @@ type Comm struct {
 	remote   Span // whom the user plane addresses; local on an intracommunicator
 	members  av.Group
 	contexts []uint64 // one for each member, or one for all
+	recent   [4]recentPeer
 	matcher  matcher
 	pending  int // unfinished ops
 
@@ -149,8 +150,32 @@ func (c *Comm) OnOneHost() bool {
 	return c.members.Size() == 1 || c.members.Jobs() == 1 && c.dev.cfg.LocalSize == c.dev.cfg.Size && c.dev.cfg.Hosts == nil
 }
 
+// A recentPeer spares the next operation with a peer the walk through the address tables.
+// The communicator holds those tables for as long as it is open.
+type recentPeer struct {
+	member int
+	peer   *peer
+}
+
+// memberAt returns the member that a rank stands for on a tag's plane.
+func (c *Comm) memberAt(rank int, tag Tag) int {
+	if tag < 1<<32 {
+		return c.remote.Start + rank
+	}
+	return rank
+}
+
 // route checks an operation, and returns its peer, or nil for ProcNull and AnySource.
 func (c *Comm) route(rank int, tag Tag, receiving bool) (*peer, error) {
+	member := c.memberAt(rank, tag)
+	if r := &c.recent[uint(member)%uint(len(c.recent))]; r.member == member && r.peer != nil && tag >= 0 &&
+		(uint(rank) < uint(c.remote.Size) || tag >= 1<<32) && c.err == nil && c.born >= r.peer.partedAt {
+		return r.peer, nil
+	}
+	return c.findRoute(rank, tag, receiving)
+}
+
+func (c *Comm) findRoute(rank int, tag Tag, receiving bool) (*peer, error) {
 	plane, span := tag.plane(), c.remote
 	if plane != user {
 		span = Span{0, c.members.Size()}
@@ -174,6 +199,7 @@ func (c *Comm) route(rank int, tag Tag, receiving bool) (*peer, error) {
 		return nil, fault.Closed.Errorf("%w", err)
 	}
 	p := c.dev.peerOf(t, index)
+	c.recent[(span.Start+rank)%len(c.recent)] = recentPeer{span.Start + rank, p}
 	if c.born < p.partedAt && !receiving { // a receive may yet find what the peer sent before
 		return p, p.parted
 	}
@@ -205,10 +231,7 @@ func (c *Comm) contextOf(rank int, tag Tag) uint64 {
 	if len(c.contexts) == 1 {
 		return c.contexts[0]
 	}
-	if tag.plane() == user {
-		rank += c.remote.Start
-	}
-	return c.contexts[rank]
+	return c.contexts[c.memberAt(rank, tag)]
 }
 
 // refuses returns why no new operation may start on a plane, or nil.

@@ -55,14 +55,18 @@ func (p Plane) AnyTag() Tag { return Tag(p)<<32 | anyTagBits }
 
 func (t Tag) plane() Plane { return Plane(max(t, 0) >> 32) }
 
-// A Status describes the message that a receive or a probe matched.
+// A Status describes the message that a receive or a probe matched. It has four fields,
+// the most that the compiler keeps in registers.
 type Status struct {
-	Source    int
-	Tag       Tag
-	Bytes     int                // received; for a probe, sent
-	Count     int                // of the receive's elements
-	Signature datatype.Signature // the sender's
+	Source int
+	Tag    Tag
+	Bytes  int // received; for a probe, sent
+	// Signature is the sender's, except that a receive on the user plane gives its own.
+	Signature datatype.Signature
 }
+
+// Count returns the number of elements that a receive on the user plane stored.
+func (s Status) Count() int { return s.Bytes / s.Signature.Size() }
 
 var nullStatus = Status{Source: ProcNull, Tag: AnyTag}
 
@@ -87,6 +91,11 @@ const (
 )
 
 var wildMasks = [wildnesses]envelope{0, anySourceBits, anyTagBits, anySourceBits | anyTagBits}
+
+// exactEnvelope is newEnvelope without wildcards.
+func exactEnvelope(member int, tag Tag) envelope {
+	return envelope(tag>>32)<<60 | envelope(member)<<32 | envelope(uint32(tag))
+}
 
 func newEnvelope(member int, tag Tag) envelope {
 	e := envelope(tag.plane())<<60 | envelope(uint32(tag))

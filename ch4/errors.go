@@ -55,10 +55,7 @@ func (o *op) member() int {
 	if rank == AnySource {
 		rank = o.status.Source
 	}
-	if o.tag.plane() == user {
-		return o.comm.remote.Start + rank
-	}
-	return rank
+	return o.comm.memberAt(rank, o.tag)
 }
 
 func (c *Comm) process(member int, p *peer) *Process {

@@ -5,6 +5,9 @@ import "math/bits"
 // An index maps envelopes to the heads of lists. It is a linear-probing hash table,
 // because a built-in map's insert and delete would double the cost of a receive.
 type index[T any] struct {
+	// Usually there is one list or none. It lives here, with no hashing and no table.
+	only indexEntry[T]
+
 	entries []indexEntry[T] // a power of two, at most half full
 	used    int
 	shift   uint8
@@ -28,15 +31,37 @@ func (x *index[T]) probe(key envelope) int {
 
 // find returns the head under key, or nil, and its place until the next change.
 func (x *index[T]) find(key envelope) (head *T, at int) {
-	if x.used == 0 {
-		return nil, 0
+	if x.used > 0 {
+		return x.search(key)
 	}
+	if x.only.key == key {
+		return x.only.head, 0
+	}
+	return nil, 0
+}
+
+func (x *index[T]) search(key envelope) (head *T, at int) {
 	at = x.probe(key)
 	return x.entries[at].head, at
 }
 
 // insert makes head the list under key, or returns the one that is there already.
 func (x *index[T]) insert(key envelope, head *T) (present *T) {
+	if x.used == 0 {
+		if x.only.head == nil {
+			x.only = indexEntry[T]{key, head}
+			return nil
+		}
+		if x.only.key == key {
+			return x.only.head
+		}
+		x.enter(x.only.key, x.only.head)
+		x.only.head = nil
+	}
+	return x.enter(key, head)
+}
+
+func (x *index[T]) enter(key envelope, head *T) (present *T) {
 	if 2*x.used >= len(x.entries) {
 		x.grow()
 	}
@@ -62,6 +87,14 @@ func (x *index[T]) grow() {
 
 // replace gives the list at a place a new head. A nil head deletes it.
 func (x *index[T]) replace(at int, head *T) {
+	if x.used == 0 {
+		x.only.head = head
+	} else {
+		x.replaceEntry(at, head)
+	}
+}
+
+func (x *index[T]) replaceEntry(at int, head *T) {
 	x.entries[at].head = head
 	if head != nil {
 		return

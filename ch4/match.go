@@ -89,9 +89,6 @@ func (m *matcher) list(msg *message, w wildness) {
 
 // peek returns the first unexpected message that matches a pattern, or nil.
 func (m *matcher) peek(pattern envelope) *message {
-	if m.waiting == 0 {
-		return nil
-	}
 	w := pattern.wildness()
 	if w == wildBoth {
 		return m.arrived[pattern.plane()]

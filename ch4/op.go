@@ -40,7 +40,7 @@ const (
 	opStranded          // the peer stopped the transfer; the reason will follow
 )
 
-// An opID names an op to a peer: generation<<32 | place in the pool.
+// An opID names an op to a peer: 1<<63 | generation<<32 | place in the pool.
 type opID uint64
 
 // An op is an operation in flight. Ops are recycled, and never change devices.
@@ -48,37 +48,40 @@ type op struct {
 	dev   *Device
 	gen   uint64
 	place uint32
-	opData
-	transfer netmod.Transfer
-}
 
-// opData is the part of an op that is cleared between uses.
-type opData struct {
 	kind      opKind
 	state     opState
-	exposed   bool // the sender's buffer can be moved without packets
-	restream  bool // the receiver asked for packets while the transport still had the buffer
 	patrolled uint8
+	unusual   bool // it has more to clear than a small message that went well
 
 	comm     *Comm
 	peer     *peer // nil for an unmatched wildcard
-	envelope envelope
+	waiter   *waiter
 	rank     int // as the caller gave it
 	tag      Tag
 	buf      datatype.Buffer
+	status   Status
+	envelope envelope // from here on, while it is posted
+	order    uint64
+	prev     *op
+	next     *op
 
-	order      uint64
-	prev, next *op
-	waiter     *waiter
-	batch      *Batch // that the op is the whole or a part of
-	status     Status
-	err        error
+	unusualData
+	transfer netmod.Transfer
+}
 
-	remote        opID   // the other side of a rendezvous
-	key           uint64 // of its exposed buffer
-	size          int    // of the matched message
-	length, moved int    // the bytes to move, and those that have
-	extra         *opExtra
+type unusualData struct {
+	err   error
+	batch *Batch // that the op is the whole or a part of
+	extra *opExtra
+
+	sent          datatype.Signature // the matched message's
+	size          int                // likewise
+	length, moved int                // the bytes to move, and those that have
+	remote        opID               // the other side of a rendezvous
+	key           uint64             // of its exposed buffer
+	exposed       bool               // the sender's buffer can be moved without packets
+	restream      bool               // the receiver asked for packets while the transport still had the buffer
 }
 
 // opExtra holds what few ops need.
@@ -97,16 +100,16 @@ type opExtra struct {
 
 func (o *op) extras() *opExtra {
 	if o.extra == nil {
-		o.extra = o.dev.ops.newExtra()
+		o.extra, o.unusual = o.dev.ops.newExtra(), true
 	}
 	return o.extra
 }
 
-func (o *op) id() opID { return opID(o.gen<<32 | uint64(o.place)) }
+func (o *op) id() opID { return opID(1<<63 | o.gen<<32 | uint64(o.place)) }
 
 type opPool struct {
 	all    []*op
-	free   []*op
+	free   *op // linked by next
 	extras []*opExtra
 }
 
@@ -121,14 +124,12 @@ func (p *opPool) newExtra() *opExtra {
 
 // newOp returns a running op, which holds c until it completes.
 func (c *Comm) newOp(kind opKind, rank int, tag Tag) *op {
-	d := c.dev
-	last := len(d.ops.free) - 1
-	if last < 0 {
-		d.growOps()
-		last = len(d.ops.free) - 1
+	pool := &c.dev.ops
+	if pool.free == nil {
+		c.dev.growOps()
 	}
-	o := d.ops.free[last]
-	d.ops.free = d.ops.free[:last]
+	o := pool.free
+	pool.free = o.next
 	o.kind, o.state, o.comm, o.rank, o.tag = kind, opRunning, c, rank, tag
 	c.pending++
 	return o
@@ -137,7 +138,7 @@ func (c *Comm) newOp(kind opKind, rank int, tag Tag) *op {
 func (d *Device) growOps() {
 	o := &op{dev: d, gen: 1, place: uint32(len(d.ops.all))}
 	o.transfer.Done = o.transferDone
-	d.ops.all, d.ops.free = append(d.ops.all, o), append(d.ops.free, o)
+	d.ops.all, d.ops.free = append(d.ops.all, o), o
 }
 
 // dependOn ties the op's fate to a peer's.
@@ -150,7 +151,7 @@ func (o *op) dependOn(p *peer) {
 func (o *op) complete(err error) {
 	o.state = opDone
 	if err != nil {
-		o.err = o.describe(err)
+		o.err, o.unusual = o.describe(err), true
 	}
 	if o.peer != nil {
 		o.peer.pending--
@@ -158,18 +159,35 @@ func (o *op) complete(err error) {
 	if o.waiter != nil {
 		o.dev.wake(o.waiter)
 	}
+	if o.comm.finished(); o.unusual {
+		o.notifyOthers()
+	}
+}
+
+func (o *op) notifyOthers() {
 	if o.extra != nil && o.extra.done != nil {
 		close(o.extra.done)
 	}
-	o.comm.finished()
 	if o.batch != nil && o.kind != opBatch {
 		o.batch.partEnded(o.err)
 	}
 }
 
 // collect returns the result of a completed op, and recycles it.
-func (o *op) collect() (Status, error) {
+func (o *op) collect() (status Status, err error) {
+	status = o.status
+	if o.unusual {
+		err = o.clearUnusual()
+	}
+	o.state, o.patrolled, o.status = opFree, 0, Status{}
+	o.comm, o.peer, o.waiter, o.buf = nil, nil, nil, datatype.Buffer{}
+	o.gen++
 	pool := &o.dev.ops
+	o.next, pool.free = pool.free, o
+	return status, err
+}
+
+func (o *op) clearUnusual() (err error) {
 	if o.kind == opBatch && o.batch != nil {
 		o.batch.collect()
 	}
@@ -178,15 +196,11 @@ func (o *op) collect() (Status, error) {
 			o.checkGuard()
 		}
 		*o.extra = opExtra{}
-		pool.extras = append(pool.extras, o.extra)
+		o.dev.ops.extras = append(o.dev.ops.extras, o.extra)
 	}
-	status, err := o.status, o.err
-	o.opData, o.transfer.Buf = opData{}, nil
-	if o.gen++; uint32(o.gen) == 0 { // an opID is never 0
-		o.gen++
-	}
-	pool.free = append(pool.free, o)
-	return status, err
+	err = o.err
+	o.unusual, o.unusualData, o.transfer.Buf = false, unusualData{}, nil
+	return err
 }
 
 // findOp returns the unfinished op that a peer's packet names, or nil if it has ended.

@@ -52,23 +52,30 @@ func (c *Comm) startRecv(kind opKind, buf datatype.Buffer, source int, tag Tag, 
 		return o
 	}
 	o.buf = buf
-	if o.envelope = newEnvelope(AnySource, tag); p != nil {
-		o.envelope = newEnvelope(o.member(), tag)
+	if p != nil {
+		source = c.memberAt(source, tag)
 	}
-	if msg := c.matcher.peek(o.envelope); msg != nil {
-		if kind != opProbe {
-			c.matcher.take(msg)
+	o.envelope = newEnvelope(source, tag)
+	if c.matcher.waiting > 0 {
+		if msg := c.matcher.peek(o.envelope); msg != nil {
+			if kind != opProbe {
+				c.matcher.take(msg)
+			}
+			o.meet(msg)
+			return o
 		}
-		o.meet(msg)
-		return o
 	}
-	if err := c.hopeless(o); err != nil {
-		o.complete(err)
-		return o
+	if p == nil || !p.ready || p.partedAt != 0 || c.anyClosed {
+		if err := c.hopeless(o); err != nil {
+			o.complete(err)
+			return o
+		}
 	}
 	o.state = opPosted
 	c.matcher.post(o)
-	c.dev.startPatrol()
+	if !c.dev.patrolling {
+		c.dev.startPatrol()
+	}
 	return o
 }
 
@@ -133,32 +140,37 @@ func (o *op) observe(a *arrival) {
 func (o *op) receive(a *arrival, data []byte) {
 	p := a.peer
 	o.observe(a)
-	if o.extra != nil && o.extra.provide != nil {
+	if o.unusual && o.extra != nil && o.extra.provide != nil {
 		o.buf = o.extra.provide(o.status)
 	}
-	o.length, o.size = min(a.size, o.buf.Size), a.size
-	if a.signature != o.buf.Signature && o.wrongType() {
-		o.length = 0
-	}
-	o.status.Bytes, o.status.Count = o.length, o.length/o.buf.Signature.Size()
-	if a.sender != 0 {
-		o.remote, o.key, o.exposed = a.sender, a.key, a.exposed && o.buf.Layout == nil && o.length > 0
-		if a.epoch != p.epoch {
-			o.complete(p.parted)
+	plain := a.sender == 0 && a.signature == o.buf.Signature && a.size <= o.buf.Size
+	if !plain {
+		o.unusual, o.sent, o.size, o.length = true, a.signature, a.size, min(a.size, o.buf.Size)
+		if o.wrongType() {
+			o.length = 0
+		}
+		if o.status.Bytes = o.length; o.tag.plane() == user {
+			o.status.Signature = o.buf.Signature
+		}
+		if a.sender != 0 {
+			o.remote, o.key, o.exposed = a.sender, a.key, a.exposed && o.buf.Layout == nil && o.length > 0
+			p.answer(o, a.epoch)
 			return
 		}
-		p.answer(o)
-		return
 	}
-	o.buf.Unpack(0, data[:o.length])
+	o.buf.Unpack(0, data[:o.status.Bytes])
 	if a.epoch == p.epoch {
 		p.repay(a.size)
 	}
-	o.complete(o.verdict())
+	if plain {
+		o.complete(nil)
+	} else {
+		o.complete(o.verdict())
+	}
 }
 
 func (o *op) wrongType() bool {
-	sent, wanted := o.status.Signature, o.buf.Signature
+	sent, wanted := o.sent, o.buf.Signature
 	switch o.tag.plane() {
 	case user:
 		return o.size > 0 && !sent.Matches(wanted)
@@ -171,7 +183,7 @@ func (o *op) wrongType() bool {
 
 // verdict returns the result of an op whose data has been moved.
 func (o *op) verdict() error {
-	sent, wanted := o.status.Signature, o.buf.Signature
+	sent, wanted := o.sent, o.buf.Signature
 	if o.kind.sends() || sent == wanted && o.size == o.length {
 		return nil
 	}
@@ -194,9 +206,9 @@ func (o *op) verdict() error {
 }
 
 // answer asks for the data of an offered message, now or when the link has room.
-func (p *peer) answer(o *op) {
+func (p *peer) answer(o *op, epoch uint32) {
 	switch {
-	case p.bye.heard && p.bye.acknowledged:
+	case epoch != p.epoch || p.bye.acknowledged:
 		o.complete(p.parted)
 	case p.bye.sent:
 		o.state = opStranded

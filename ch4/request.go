@@ -20,7 +20,7 @@ func (o *op) request() Request { return Request{o, o.gen} }
 // Failed returns a request that has ended with err.
 func Failed(err error) Request {
 	// A device of its own lets it be locked and collected like any other.
-	return (&op{dev: new(Device), gen: 1, opData: opData{state: opDone, err: err}}).request()
+	return (&op{dev: new(Device), gen: 1, state: opDone, unusual: true, unusualData: unusualData{err: err}}).request()
 }
 
 // Live reports whether r has a result still to be collected.
@@ -36,6 +36,9 @@ func (r Request) Ended() bool {
 	return r.op.gen != r.gen || r.op.state == opDone
 }
 
+// current reports whether the op is still the handle's, and nobody else waits for it.
+func (r Request) current() bool { return r.op.gen == r.gen && r.op.waiter == nil }
+
 // open locks the device and returns the op, unless r is zero or stale.
 func (r *Request) open() (*op, error) {
 	o := r.op
@@ -43,7 +46,7 @@ func (r *Request) open() (*op, error) {
 		return nil, nil
 	}
 	o.dev.lock()
-	if o.gen != r.gen || o.waiter != nil {
+	if !r.current() {
 		o.dev.unlock()
 		*r = Request{}
 		return nil, errStaleRequest
@@ -166,85 +169,6 @@ func (r Request) Done() <-chan struct{} {
 	}
 	o.dev.summon()
 	return o.extra.done
-}
-
-// WaitAny waits for one of n requests, and returns its index, or -1 if none is live.
-// An index of -1 with an error means that ctx has ended.
-func WaitAny(ctx context.Context, n int, at func(int) *Request) (int, Status, error) {
-	var d *Device
-	for i := range n {
-		switch o := at(i).op; {
-		case o == nil:
-		case o.dev.cfg.Size == 0: // from Failed
-			status, err := at(i).Wait(ctx)
-			return i, status, err
-		case d == nil:
-			d = o.dev
-		case o.dev != d:
-			return waitAcrossDevices(ctx, n, at)
-		}
-	}
-	if d == nil {
-		return -1, Status{}, nil
-	}
-	first, err := d.waitAny(ctx, n, at)
-	if err != nil {
-		return -1, Status{}, err
-	}
-	status, err := at(first).Wait(ctx)
-	return first, status, err
-}
-
-// waitAny returns the index of a request that Wait will not block on.
-func (d *Device) waitAny(ctx context.Context, n int, at func(int) *Request) (first int, err error) {
-	d.lock()
-	defer d.unlock()
-	w := d.newWaiter()
-	defer d.freeWaiter(w)
-	for err == nil {
-		for i := range n {
-			if r := at(i); r.op != nil && (r.op.gen != r.gen || r.op.state == opDone || r.op.waiter != nil) {
-				return i, nil
-			}
-		}
-		enlist := func(w *waiter) {
-			for i := range n {
-				if o := at(i).op; o != nil {
-					o.waiter = w
-				}
-			}
-		}
-		enlist(w)
-		w.ready = false
-		err = d.await(ctx, w)
-		enlist(nil)
-	}
-	return -1, err
-}
-
-// waitAcrossDevices is for the rare list that mixes sessions.
-func waitAcrossDevices(ctx context.Context, n int, at func(int) *Request) (int, Status, error) {
-	ended := make(chan int, n)
-	watching, stop := context.WithCancel(ctx)
-	defer stop()
-	for i := range n {
-		if r := *at(i); r.Live() {
-			go func() {
-				select {
-				case <-r.Done():
-					ended <- i
-				case <-watching.Done():
-				}
-			}()
-		}
-	}
-	select {
-	case i := <-ended:
-		status, err := at(i).Wait(ctx)
-		return i, status, err
-	case <-ctx.Done():
-		return -1, Status{}, ctx.Err()
-	}
 }
 
 // wait returns when the op has news, or with the context's error.

@@ -70,7 +70,15 @@ func (c *Comm) isend(kind opKind, buf datatype.Buffer, dest int, tag Tag) Reques
 	if p != nil {
 		more, p.burst = p.burst == d.polls, d.polls
 	}
-	r := c.startSend(kind, buf, dest, tag, p, err, more).request()
+	var o *op
+	if err == nil && p != nil && kind == opSend && p.ready && p.sendEager(c, buf, dest, tag, more) {
+		o = c.newOp(kind, dest, tag)
+		o.state, o.buf = opDone, buf
+		c.pending--
+	} else {
+		o = c.startSend(kind, buf, dest, tag, p, err, more)
+	}
+	r := o.request()
 	d.unlock()
 	return r
 }
@@ -148,7 +156,7 @@ func (p *peer) sendEager(c *Comm, buf datatype.Buffer, dest int, tag Tag, more b
 	}
 	buf.Pack(body, 0)
 	p.credit -= buf.Size + messageOverhead
-	p.commit(packetEager, c.contextOf(dest, tag), uint64(newEnvelope(c.me, tag)), uint64(buf.Signature), more)
+	p.commit(packetEager, c.contextOf(dest, tag), uint64(exactEnvelope(c.me, tag)), uint64(buf.Signature), more)
 	return true
 }
 
@@ -163,6 +171,7 @@ func (p *peer) transmit(o *op, more bool) bool {
 		return sent
 	}
 	kind, key := packetOffer, uint64(0)
+	o.unusual = true
 	if o.exposed = o.buf.Layout == nil && o.buf.Size > p.maxBody; o.exposed {
 		o.transfer.Buf = o.buf.Bytes()
 		kind, key = packetExposed, p.link.Expose(&o.transfer)
@@ -174,7 +183,7 @@ func (p *peer) transmit(o *op, more bool) bool {
 	wire.PutUint64(body, uint64(o.buf.Size))
 	wire.PutUint64(body[8:], uint64(o.id()))
 	wire.PutUint64(body[16:], key)
-	p.commit(kind, c.contextOf(o.rank, o.tag), uint64(newEnvelope(c.me, o.tag)), uint64(o.buf.Signature), more)
+	p.commit(kind, c.contextOf(o.rank, o.tag), uint64(exactEnvelope(c.me, o.tag)), uint64(o.buf.Signature), more)
 	o.state = opOffered
 	return true
 }
@@ -220,7 +229,7 @@ func (o *op) transferDone(err error) {
 		}
 	case !o.kind.sends():
 		o.exposed = false
-		p.answer(o)
+		p.answer(o, p.epoch)
 	case o.restream:
 		p.startStream(o)
 	default:

@@ -4,6 +4,7 @@ import (
 	"context"
 	"math"
 	"slices"
+	"unsafe"
 
 	"github.com/methane/methane/ch4"
 	"github.com/methane/methane/ch4/datatype"
@@ -29,14 +30,17 @@ type Status struct {
 	Bytes  int
 }
 
-func status(s ch4.Status) Status { return Status{s.Source, Tag(s.Tag), s.Count, s.Bytes} }
+func status(s ch4.Status) Status { return Status{s.Source, Tag(s.Tag), s.Count(), s.Bytes} }
+
+func probeStatus(s ch4.Status) Status { return Status{s.Source, Tag(s.Tag), 0, s.Bytes} }
 
 // buffer checks the arguments that every typed call has.
 func buffer[T any](c *Comm, s []T) (datatype.Buffer, error) {
+	e := datatype.Of[T]()
 	if c == nil {
 		return datatype.Buffer{}, errNilComm
 	}
-	return datatype.Slice(s)
+	return e.Buffer(unsafe.Pointer(unsafe.SliceData(s)), len(s)), e.Err
 }
 
 // Send sends buf to rank dest, and returns when buf may be reused (MPI_Send). A
@@ -141,7 +145,7 @@ func (c *Comm) Probe(ctx context.Context, src int, tag Tag) (Status, error) {
 		return Status{}, c.fail("probe", errNilComm)
 	}
 	st, err := c.comm.Probe(ctx, src, ch4.Tag(tag))
-	return status(st), failed(err)
+	return probeStatus(st), failed(err)
 }
 
 // TryProbe is [Comm.Probe] without the wait (MPI_Iprobe).
@@ -150,7 +154,7 @@ func (c *Comm) TryProbe(src int, tag Tag) (st Status, ok bool, err error) {
 		return Status{}, false, c.fail("probe", errNilComm)
 	}
 	found, ok, err := c.comm.TryProbe(src, ch4.Tag(tag))
-	return status(found), ok, failed(err)
+	return probeStatus(found), ok, failed(err)
 }
 
 // A Message has been matched by [Comm.Mprobe], and only [Mrecv] or [Imrecv] can receive it.
@@ -162,7 +166,7 @@ func (c *Comm) Mprobe(ctx context.Context, src int, tag Tag) (Message, Status, e
 		return Message{}, Status{}, c.fail("mprobe", errNilComm)
 	}
 	msg, st, err := c.comm.Mprobe(ctx, src, ch4.Tag(tag))
-	return Message{msg}, status(st), failed(err)
+	return Message{msg}, probeStatus(st), failed(err)
 }
 
 // TryMprobe is [Comm.Mprobe] without the wait (MPI_Improbe).
@@ -171,7 +175,7 @@ func (c *Comm) TryMprobe(src int, tag Tag) (m Message, st Status, ok bool, err e
 		return Message{}, Status{}, false, c.fail("mprobe", errNilComm)
 	}
 	msg, found, ok, err := c.comm.TryMprobe(src, ch4.Tag(tag))
-	return Message{msg}, status(found), ok, failed(err)
+	return Message{msg}, probeStatus(found), ok, failed(err)
 }
 
 // Mrecv receives a matched message into buf, and zeroes *m (MPI_Mrecv).

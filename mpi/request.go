@@ -3,6 +3,7 @@ package mpi
 import (
 	"context"
 	"errors"
+	"unsafe"
 
 	"github.com/methane/methane/ch4"
 	"github.com/methane/methane/ch4/datatype"
@@ -102,16 +103,17 @@ func WaitAll(ctx context.Context, reqs []Request, statuses []Status) error {
 		return failed(fault.Count.Errorf("%d statuses for %d requests", len(statuses), len(reqs)))
 	}
 	var errs []error
-	for i := range reqs {
-		st, err := reqs[i].request.Wait(ctx)
+	// A Request is nothing but the device's.
+	inner := unsafe.Slice((*ch4.Request)(unsafe.Pointer(unsafe.SliceData(reqs))), len(reqs))
+	if err := ch4.WaitAll(ctx, inner, func(i int, st ch4.Status, err error) {
 		if statuses != nil {
 			statuses[i] = status(st)
 		}
 		if err != nil {
-			if errs = append(errs, failed(err)); reqs[i].request.Live() {
-				break
-			}
+			errs = append(errs, failed(err))
 		}
+	}); err != nil {
+		errs = append(errs, failed(err))
 	}
 	return errors.Join(errs...)
 }

@@ -23,7 +23,12 @@ func Slice[T any](s []T) (Buffer, error) {
 	if e.Err != nil {
 		return Buffer{}, e.Err
 	}
-	return Buffer{unsafe.Pointer(unsafe.SliceData(s)), len(s) * e.Size, nil, e.Signature}, nil
+	return e.Buffer(unsafe.Pointer(unsafe.SliceData(s)), len(s)), nil
+}
+
+// Buffer returns the buffer of n elements at base, which the caller vouches for.
+func (e *Element) Buffer(base unsafe.Pointer, n int) Buffer {
+	return Buffer{base, n * e.Size, nil, e.Signature}
 }
 
 // Bytes returns the buffer of all of b.
