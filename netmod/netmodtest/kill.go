@@ -103,8 +103,7 @@ func (b *bed) startPeer() (*exec.Cmd, *pump) {
 	ours, theirs := os.NewFile(uintptr(fds[0]), "peer"), os.NewFile(uintptr(fds[1]), "test")
 	defer ours.Close()
 	test, _, _ := strings.Cut(b.Name(), "/")
-	peer := exec.CommandContext(b.Context(), "/proc/self/exe", "-test.run=^"+test+"$")
-	peer.Env = append(os.Environ(), peerVariable+"=1")
+	peer := rerun(b.T, test, peerVariable+"=1")
 	peer.Stdin, peer.Stdout, peer.Stderr = theirs, os.Stdout, os.Stderr
 	if err := errors.Join(peer.Start(), theirs.Close()); err != nil {
 		b.Fatal(err)
