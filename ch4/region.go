@@ -21,6 +21,8 @@ import (
 // Whoever touches it must therefore be between [Comm.Hold] and [Comm.Release].
 type Region struct {
 	Memory shmmod.Segment // zeroed at first, and aligned to a page
+	// Unmapped, if set, is called when the memory goes. It must not call the device.
+	Unmapped func()
 
 	comm     *Comm
 	members  []int
@@ -144,6 +146,9 @@ func (r *Region) Close() {
 }
 
 func (r *Region) unmap() {
+	if r.segment != nil && r.Unmapped != nil {
+		r.Unmapped()
+	}
 	r.segment.Unmap()
 	r.segment = nil
 	r.comm.regions = slices.DeleteFunc(r.comm.regions, func(other *Region) bool { return other == r })
@@ -151,25 +156,31 @@ func (r *Region) unmap() {
 
 // Publish stores to a counter in the region, after all earlier writes, and wakes whoever awaits it.
 func (r *Region) Publish(counter *atomic.Uint64, value uint64) {
+	r.PublishTo(AnySource, counter, value)
+}
+
+// PublishTo is like Publish, but wakes only the given member, or all for AnySource.
+func (r *Region) PublishTo(member int, counter *atomic.Uint64, value uint64) {
 	spin.Edge()
-	counter.Store(value)
-	r.Wake()
+	if counter.Store(value); r.sleepers.Load() != 0 {
+		r.nudge(member)
+	}
 }
 
 // Wake follows any other atomic change to a counter that a member may await.
 func (r *Region) Wake() {
 	if r.sleepers.Load() != 0 {
-		r.nudge()
+		r.nudge(AnySource)
 	}
 }
 
-func (r *Region) nudge() {
+func (r *Region) nudge(member int) {
 	c := r.comm
 	c.dev.lock()
 	defer c.dev.unlock()
 	for i := range r.sleeping {
 		switch {
-		case r.sleeping[i].Load() == 0 || c.dev.closing:
+		case r.sleeping[i].Load() == 0 || c.dev.closing || member != AnySource && member != r.members[i]:
 		case i == r.me:
 			c.dev.checkAwaits()
 		default:

@@ -7,22 +7,24 @@ import (
 	"github.com/methane/methane/ch4/datatype"
 )
 
-// describe fills in a collective's buffers.
-func describe[T any](a *coll.Args, dst, src []T) *coll.Args {
-	if a.Dst, a.Err = datatype.Slice(dst); a.Err == nil {
-		a.Src, _ = datatype.Slice(src) // of the same type
-	}
+// Root is what the root of a collective on an intercommunicator passes as root (MPI_ROOT).
+// The rest of its group pass [ProcNull], and the other group passes its rank.
+const Root = coll.Root
+
+// withBuffers completes a, which the caller allocates so that it can stay on the stack.
+func withBuffers[T any](a *coll.Args, dst, src []T) *coll.Args {
+	a.Dst, a.Src, a.Err = datatype.Slices(dst, src)
 	return a
 }
 
-func reduction[T any](a *coll.Args, dst, src []T, op Op[T]) *coll.Args {
-	if describe(a, dst, src); a.Err == nil {
+func withOp[T any](a *coll.Args, dst, src []T, op Op[T]) *coll.Args {
+	if withBuffers(a, dst, src); a.Err == nil {
 		a.Op, a.Err = op.resolve()
 	}
 	return a
 }
 
-func (c *Comm) do(ctx context.Context, a *coll.Args) error {
+func (c *Comm) doCollective(ctx context.Context, a *coll.Args) error {
 	err := errNilComm
 	if c != nil {
 		if err = c.coll.Do(ctx, a); err == nil {
@@ -33,41 +35,46 @@ func (c *Comm) do(ctx context.Context, a *coll.Args) error {
 }
 
 // Barrier returns when every rank has called it (MPI_Barrier).
-func (c *Comm) Barrier(ctx context.Context) error { return c.do(ctx, &coll.Args{Kind: coll.Barrier}) }
+func (c *Comm) Barrier(ctx context.Context) error {
+	return c.doCollective(ctx, &coll.Args{Kind: coll.Barrier})
+}
 
-// Bcast copies root's buf to every other rank's (MPI_Bcast).
+// Bcast copies root's buf to every other rank's, which must be as long (MPI_Bcast).
 func Bcast[T any](ctx context.Context, c *Comm, buf []T, root int) error {
-	return c.do(ctx, describe(&coll.Args{Kind: coll.Bcast, Root: root}, buf, buf))
+	return c.doCollective(ctx, withBuffers(&coll.Args{Kind: coll.Bcast, Root: root}, buf, buf))
 }
 
-// Reduce combines all ranks' src, element by element, in root's dst (MPI_Reduce).
-func Reduce[T any](ctx context.Context, c *Comm, dst, src []T, op Op[T], root int) error {
-	return c.do(ctx, reduction(&coll.Args{Kind: coll.Reduce, Root: root}, dst, src, op))
-}
-
-// Allreduce is a [Reduce] whose result every rank gets, with the same bits (MPI_Allreduce).
-func Allreduce[T any](ctx context.Context, c *Comm, dst, src []T, op Op[T]) error {
-	return c.do(ctx, reduction(&coll.Args{Kind: coll.Allreduce}, dst, src, op))
-}
-
-// AllreduceValue is [Allreduce] for one value, without an allocation.
-func AllreduceValue[T any](ctx context.Context, c *Comm, v T, op Op[T]) (result T, _ error) {
-	room, loan := borrow[T](2)
-	room[1] = v
-	err := Allreduce(ctx, c, room[:1], room[1:], op)
+// BcastValue returns root's v on every rank, without an allocation.
+func BcastValue[T any](ctx context.Context, c *Comm, v T, root int) (T, error) {
+	room, loan := borrow[T](1)
+	room[0] = v
+	err := Bcast(ctx, c, room, root)
 	if err == nil {
-		result = room[0]
+		v = room[0]
 	}
 	loan.giveBack()
-	return result, err
+	return v, err
 }
 
-// Allgather puts all ranks' src, in rank order, in every rank's dst (MPI_Allgather).
+// Gather puts all ranks' src, which have one length, in rank order in root's dst
+// (MPI_Gather). The other ranks' dst is ignored. In place, root's src is its block of dst.
+func Gather[T any](ctx context.Context, c *Comm, dst, src []T, root int) error {
+	return c.doCollective(ctx, withBuffers(&coll.Args{Kind: coll.Gather, Root: root}, dst, src))
+}
+
+// Scatter cuts root's src into equal blocks, and puts block i in rank i's dst (MPI_Scatter).
+// The other ranks' src is ignored. In place, root's dst is its block of src.
+func Scatter[T any](ctx context.Context, c *Comm, dst, src []T, root int) error {
+	return c.doCollective(ctx, withBuffers(&coll.Args{Kind: coll.Scatter, Root: root}, dst, src))
+}
+
+// Allgather is a [Gather] whose result every rank gets (MPI_Allgather).
 func Allgather[T any](ctx context.Context, c *Comm, dst, src []T) error {
-	return c.do(ctx, describe(&coll.Args{Kind: coll.Allgather}, dst, src))
+	return c.doCollective(ctx, withBuffers(&coll.Args{Kind: coll.Allgather}, dst, src))
 }
 
-// Alltoall sends block j of rank i's src to block i of rank j's dst (MPI_Alltoall).
+// Alltoall cuts dst and src into a block for each rank, and sends block j of rank i's src to
+// block i of rank j's dst (MPI_Alltoall). In place, dst is src.
 func Alltoall[T any](ctx context.Context, c *Comm, dst, src []T) error {
-	return c.do(ctx, describe(&coll.Args{Kind: coll.Alltoall}, dst, src))
+	return c.doCollective(ctx, withBuffers(&coll.Args{Kind: coll.Alltoall}, dst, src))
 }

@@ -2,19 +2,31 @@ package coll
 
 import "github.com/methane/methane/ch4/datatype"
 
-// allgather fills all, whose piece for this rank is mine or gets a copy of it.
-func (k *Call) allgather(t *team, all pieces, mine []byte) {
-	copy(all.at(t.me), mine)
-	if len(all.data)/t.size >= limits.ring {
-		k.allgatherRing(t, all)
-	} else {
-		k.allgatherBruck(t, all)
+// allgather fills all, whose block for this rank is mine or gets a copy of it.
+func (k *Call) allgather(t *team, all *blocks, mine []byte) {
+	longest, total := all.measure(t.size)
+	switch b := k.board(t, longest, t.size > 2 || t.staged(longest)); {
+	case b != nil:
+		k.gatherOnBoard(b, all, mine, longest, everybody)
+	case t.hosts != nil:
+		k.allgatherAcross(t, all, mine, total)
+	case t.size <= 2 || total/t.size >= limits.ring:
+		k.allgatherRing(t, all, mine)
+	default:
+		packed := k.contiguous(all, t.size)
+		copy(packed.at(t.me), mine)
+		k.allgatherBruck(t, packed)
+		k.distribute(all, packed)
 	}
+	copyBlock(all.buffer(t.me), datatype.Bytes(mine))
 }
 
-func (k *Call) allgatherRing(t *team, all pieces) {
-	for step := range t.size - 1 {
-		k.sendrecv(all.at(t.wrap(t.me-step)), t.beside(1), all.at(t.wrap(t.me-step-1)), t.beside(-1))
+func (k *Call) allgatherRing(t *team, all *blocks, mine []byte) {
+	out := datatype.Bytes(mine)
+	for step := 1; step < t.size; step++ {
+		in := all.buffer(t.wrap(t.me - step))
+		k.trade(out, t.beside(1), in, t.beside(-1))
+		out = in
 	}
 }
 

@@ -2,60 +2,46 @@ package coll
 
 import "github.com/methane/methane/ch4/datatype"
 
-// blocks has a buffer for each rank.
-type blocks struct {
-	pieces
-	each []datatype.Buffer // if set, it replaces the pieces
-}
-
-func (b *blocks) buffer(rank int) datatype.Buffer {
-	if b.each != nil {
-		return b.each[rank]
-	}
-	return datatype.Bytes(b.at(rank))
-}
-
 // alltoall exchanges blocks of one size. dst may be src.
 func (k *Call) alltoall(t *team, dst, src []byte) {
 	in, out := blocks{pieces: equalPieces(dst, t.size)}, blocks{pieces: equalPieces(src, t.size)}
-	switch {
-	case t.size >= limits.bruckFrom && len(src)/t.size <= limits.bruck:
+	switch b := k.board(t, len(src), t.staged(out.each) && t.share(1) > 0); {
+	case b != nil:
+		k.alltoallOnBoard(b, in.pieces, out.pieces)
+		copy(in.at(t.me), out.at(t.me))
+	case t.relays(out.each):
 		k.alltoallBruck(t, in.pieces, out.pieces)
-	case len(src) > 0 && base(dst) == base(src):
-		k.swap(t, &in)
 	default:
 		k.exchange(t, &in, &out)
 	}
 }
 
-// exchange sends each block straight to its rank.
-func (k *Call) exchange(t *team, dst, src *blocks) {
-	for first := 1; first < t.size; first += limits.window {
-		last := min(first+limits.window, t.size)
-		for distance := first; distance < last; distance++ {
-			k.irecv(dst.buffer(t.wrap(t.me-distance)), t.beside(-distance))
-		}
-		for distance := first; distance < last; distance++ {
-			k.isend(src.buffer(t.wrap(t.me+distance)), t.beside(distance))
-		}
-		k.finish()
-	}
-	datatype.Copy(dst.buffer(t.me), src.buffer(t.me))
-}
-
-// swap exchanges blocks in place, with one partner at a time.
-func (k *Call) swap(t *team, all *blocks) {
+// exchange sends each block straight to its peer. In each round the ranks pair off, so
+// those that work in place, and must finish a round before the next, fit in with the rest.
+func (k *Call) exchange(peers *team, dst, src *blocks) {
+	me, rounds := k.c.group.me, max(k.c.group.size, peers.size)
 	mark := k.mark()
-	for round := range t.size {
-		if partner := t.wrap(round - t.me); partner != t.me {
-			block := all.buffer(partner)
-			out := k.temp(block.Size)
-			block.Pack(out, 0)
-			k.irecv(block, t.member(partner))
-			k.isend(datatype.Bytes(out), t.member(partner))
-			k.finish()
-			k.release(mark)
+	for round := range rounds {
+		peer := (round + rounds - me) % rounds
+		if peer < peers.size && peer != peers.me {
+			if out := src.buffer(peer); out.Size > 0 && out.Base == dst.buffer(peer).Base {
+				saved := k.temp(out.Size)
+				out.Pack(saved, 0)
+				k.irecvBlock(dst, peer, peers.member(peer))
+				k.isend(datatype.Bytes(saved), peers.member(peer))
+				k.finish()
+				k.release(mark)
+			} else {
+				k.irecvBlock(dst, peer, peers.member(peer))
+				k.isendBlock(src, peer, peers.member(peer))
+			}
 		}
+		if (round+1)%limits.window == 0 {
+			k.finish()
+		}
+	}
+	if k.finish(); peers.me != nobody {
+		copyBlock(dst.buffer(me), src.buffer(me))
 	}
 }
 
@@ -79,6 +65,3 @@ func (k *Call) alltoallBruck(t *team, dst, src pieces) {
 		copy(dst.at(t.wrap(t.me-distance)), held.at(distance))
 	}
 }
-
-// rotate copies src to dst, starting at the given offset and wrapping round.
-func rotate(dst, src []byte, offset int) { copy(dst[copy(dst, src[offset:]):], src[:offset]) }

@@ -14,6 +14,7 @@ type arena struct {
 	used      int // may be past the block's end, which then grows for the next call
 	most      int
 	transfers []transfer
+	operands  [][]byte
 }
 
 var arenas = sync.Pool{New: func() any { return new(arena) }}

@@ -3,13 +3,25 @@ package coll
 import "math/bits"
 
 func (k *Call) barrier(t *team) {
-	for distance := 1; distance < t.size; distance *= 2 {
-		k.sendrecv(nil, t.beside(distance), nil, t.beside(-distance))
+	switch b := k.board(t, 0, true); {
+	case b != nil:
+		k.meet(b)
+	case t.hosts != nil:
+		k.barrierAcross(t.hosts)
+	default:
+		for distance := 1; distance < t.size; distance *= 2 {
+			k.sendrecv(nil, t.beside(distance), nil, t.beside(-distance))
+		}
 	}
 }
 
 func (k *Call) bcast(t *team, data []byte, root int) {
-	switch {
+	// On a board one copy serves all the readers.
+	switch b := k.board(t, len(data), t.size > 2 || t.staged(len(data))); {
+	case b != nil:
+		k.bcastOnBoard(b, data, root)
+	case t.hosts != nil:
+		k.bcastAcross(t.hosts, data, root)
 	case t.size > 2 && len(data)/t.size >= limits.scattered:
 		k.bcastScattered(t, data, root)
 	default:

@@ -3,7 +3,7 @@ package coll
 import (
 	"context"
 	"errors"
-	"unsafe"
+	"fmt"
 
 	"github.com/methane/methane/ch4"
 	"github.com/methane/methane/ch4/datatype"
@@ -30,6 +30,7 @@ type Call struct {
 func (c *Comm) open(ctx context.Context, name string) *Call {
 	if c.group.size == 0 {
 		c.group = c.spanTeam(c.Local())
+		c.group.oneHost = c.OnOneHost()
 	}
 	k := &c.call
 	k.c, k.ctx, k.name = c, ctx, name
@@ -86,22 +87,21 @@ func (k *Call) received(status ch4.Status, err error, size int) {
 	}
 	switch failed, _ := errors.AsType[*ch4.OpError](err); {
 	case err == nil:
-		err = fault.Mismatch.Errorf("rank %d sent %d bytes, where %d were expected", k.rankOf(status.Source), status.Bytes, size)
+		err = fault.Mismatch.Errorf("%s sent %d bytes, where %d were expected", k.nameOf(status.Source), status.Bytes, size)
 	case failed == nil || errors.Is(err, fault.Revoked):
 	case errors.Is(err, fault.Mismatch):
 		err = k.mismatch(status.Source, fingerprint(status.Signature))
 	case errors.Is(err, fault.Truncate):
-		err = fault.Mismatch.Errorf("rank %d sent more than the %d bytes that were expected", k.rankOf(status.Source), size)
+		err = fault.Mismatch.Errorf("%s sent more than the %d bytes that were expected", k.nameOf(status.Source), size)
 	}
 	k.fail(err)
 }
 
-// rankOf returns a member's rank in its own group.
-func (k *Call) rankOf(member int) int {
+func (k *Call) nameOf(member int) string {
 	if local := k.c.Local(); local.Has(member) {
-		return member - local.Start
+		return fmt.Sprint("rank ", member-local.Start)
 	}
-	return member - k.c.Remote().Start
+	return fmt.Sprint("remote rank ", member-k.c.Remote().Start)
 }
 
 func (k *Call) send(data []byte, to int) {
@@ -118,9 +118,13 @@ func (k *Call) recv(data []byte, from int) {
 }
 
 func (k *Call) sendrecv(out []byte, to int, in []byte, from int) {
+	k.trade(datatype.Bytes(out), to, datatype.Bytes(in), from)
+}
+
+func (k *Call) trade(out datatype.Buffer, to int, in datatype.Buffer, from int) {
 	if k.err == nil {
-		status, err := k.c.Sendrecv(k.ctx, k.stamp(datatype.Bytes(out)), to, k.tag, k.stamp(datatype.Bytes(in)), from, k.tag)
-		k.received(status, err, len(in))
+		status, err := k.c.Sendrecv(k.ctx, k.stamp(out), to, k.tag, k.stamp(in), from, k.tag)
+		k.received(status, err, in.Size)
 	}
 }
 
@@ -162,20 +166,3 @@ func (k *Call) finish() {
 	}
 	room.transfers = room.transfers[:0]
 }
-
-// combine sets dst to lower ∘ upper. dst may be either of them.
-func (k *Call) combine(dst, lower, upper []byte) {
-	if k.err == nil && len(dst) > 0 {
-		k.op.Combine(base(dst), base(lower[:len(dst)]), base(upper[:len(dst)]), len(dst)/k.op.Size)
-	}
-}
-
-// combineWith sets dst to own ∘ other, or to other ∘ own if other is from the lower ranks.
-func (k *Call) combineWith(dst, own, other []byte, otherIsLower bool) {
-	if otherIsLower {
-		own, other = other, own
-	}
-	k.combine(dst, own, other)
-}
-
-func base(b []byte) unsafe.Pointer { return unsafe.Pointer(unsafe.SliceData(b)) }

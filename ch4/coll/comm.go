@@ -19,16 +19,19 @@ import (
 // A Comm is the collective side of a communicator. There must be only one for each.
 type Comm struct {
 	*ch4.Comm
-	check bool
+	wantsCheck bool
 
 	state atomic.Uint32
 	mu    sync.Mutex
 	queue []turn
 
 	// Whoever has the turn owns the rest.
-	tags  uint64
-	group team
-	call  Call
+	check    bool // all members want it
+	surveyed bool
+	tags     uint64
+	history  uint64 // a digest of the fingerprints so far
+	group    team
+	call     Call
 }
 
 // The bits of Comm.state. Only the holder of mu changes a state that is guarded.
@@ -46,9 +49,9 @@ type turn struct {
 	wake chan struct{}
 }
 
-// New does not communicate, and c need not be bound yet. With check, which all members
-// must agree on, each collective first compares everybody's arguments.
-func New(c *ch4.Comm, check bool) *Comm { return &Comm{Comm: c, check: check} }
+// New does not communicate, and c need not be bound yet. With check, a collective makes
+// sure that its send buffers stay unchanged, and first compares everybody's arguments.
+func New(c *ch4.Comm, check bool) *Comm { return &Comm{Comm: c, wantsCheck: check, check: check} }
 
 type agreed struct{ error }
 

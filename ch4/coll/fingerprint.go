@@ -11,32 +11,59 @@ import (
 )
 
 // A fingerprint holds what all ranks must agree on, and travels with each piece of data.
-// From the top it has the kind, the operation, the root, the length and the element type.
-// A field that is too small for its value holds a digest.
+// From the top it has the kind, the operation, the history, the root, the length and the
+// element type. A field that is too small for its value holds a digest.
+//
+// Ranks that each take themselves for the root of a broadcast receive nothing, so cannot
+// notice. The history, a digest of the earlier fingerprints, fails their next collective.
 type fingerprint uint64
 
 const (
-	typeBits, lengthBits, rootBits, opBits = ch4.TypeBits, 28, 15, 4
+	typeBits, lengthBits, rootBits, historyBits, opBits = ch4.TypeBits, 24, 12, 7, 4
 
-	lengthShift = typeBits
-	rootShift   = lengthShift + lengthBits
-	opShift     = rootShift + rootBits
-	kindShift   = opShift + opBits
+	lengthShift  = typeBits
+	rootShift    = lengthShift + lengthBits
+	historyShift = rootShift + rootBits
+	opShift      = historyShift + historyBits
+	kindShift    = opShift + opBits
 
 	longLength = 1 << (lengthBits - 1) // from here on, lengths are digested
+	learning   = longLength - 1        // the length while a v form learns its sizes
+
+	goldenRatio = 0x9e3779b97f4a7c15
 )
 
-func digest(x uint64, bits int) uint64 { return x * 0x9e3779b97f4a7c15 >> (64 - bits) }
+func digest(x uint64, bits int) uint64 { return x * goldenRatio >> (64 - bits) }
 
 func newFingerprint(kind Kind, code op.Code, root, length int, element datatype.Signature) fingerprint {
-	size, typ := uint64(length), uint64(element)
-	if size >= longLength {
-		size = longLength | digest(size, lengthBits-1)
-	}
+	typ := uint64(element)
 	if typ >= uint64(datatype.Composite) {
 		typ = max(digest(typ, typeBits), uint64(datatype.Composite))
 	}
-	return fingerprint(uint64(kind)<<kindShift | uint64(code)<<opShift | uint64(root)%(1<<rootBits)<<rootShift | size<<lengthShift | typ)
+	return fingerprint(uint64(kind)<<kindShift | uint64(code)<<opShift | uint64(root)%(1<<rootBits)<<rootShift | typ).withLength(length)
+}
+
+func (f fingerprint) withLength(length int) fingerprint {
+	size := uint64(length)
+	if size >= longLength {
+		size = longLength | digest(size, lengthBits-1)
+	}
+	return f&^((1<<lengthBits-1)<<lengthShift) | fingerprint(size<<lengthShift)
+}
+
+func (f fingerprint) after(history uint64) fingerprint {
+	return f&^((1<<historyBits-1)<<historyShift) | fingerprint(history>>(64-historyBits)<<historyShift)
+}
+
+func (k *Call) setLength(length int) { k.print = k.print.withLength(length) }
+
+// summary returns a length that stands for the sizes of n blocks.
+func (b *blocks) summary(n int) int {
+	var sum uint64
+	for rank := range n {
+		sum = (sum + uint64(b.buffer(rank).Size) + 1) * goldenRatio
+	}
+	return int(sum | longLength)
 }
 
 func (f fingerprint) field(shift, bits int) int { return int(f >> shift & (1<<bits - 1)) }
@@ -54,9 +81,13 @@ func (f fingerprint) String() string {
 	var text strings.Builder
 	text.WriteString(kind.String())
 	switch length := f.field(lengthShift, lengthBits); {
+	case kind.has(varied) && length == learning:
+		text.WriteString(" without counts")
+	case kind.has(varied) && length >= longLength:
+		fmt.Fprintf(&text, " with counts of digest %x", length-longLength)
 	case length >= longLength:
 		fmt.Fprintf(&text, " of %d MiB or more (digest %x)", longLength>>20, length-longLength)
-	case length > 0 || kind.has(sized):
+	case length > 0 || kind > Barrier && !kind.has(varied|neighborly):
 		fmt.Fprintf(&text, " of %d bytes", length)
 	}
 	if typ := f.field(0, typeBits); typ >= int(datatype.Composite) {
@@ -74,5 +105,8 @@ func (f fingerprint) String() string {
 }
 
 func (k *Call) mismatch(member int, theirs fingerprint) error {
-	return fault.Mismatch.Errorf("rank %d called %v, but rank %d called %v", k.c.Rank(), k.print, k.rankOf(member), theirs)
+	if k.print.after(0).matches(theirs.after(0)) {
+		return fault.Mismatch.Errorf("rank %d and %s passed different arguments to an earlier collective", k.c.Rank(), k.nameOf(member))
+	}
+	return fault.Mismatch.Errorf("rank %d called %v, but %s called %v", k.c.Rank(), k.print, k.nameOf(member), theirs)
 }

@@ -1,20 +1,42 @@
 package coll
 
-// limits are the sizes, in bytes unless they say otherwise, at which algorithms change.
-var limits = struct {
+// thresholds are the sizes, in bytes unless they say otherwise, at which algorithms change.
+type thresholds struct {
+	// Messages.
 	halving   int // a reduction from this size is shared out among the ranks
 	segment   int // and is done in parts of this size, which bounds its temporary memory
 	scattered int // a broadcast from this size for each rank is a scatter and an allgather
 	ring      int // an allgather of pieces from this size goes round a ring
-	bruck     int // an alltoall of blocks up to this size forwards them in log(ranks) steps
-	bruckFrom int // on at least so many ranks
-	window    int // peers that an exchange has in flight
-}{
+	chain     int // a scan from this size for each rank flows down a chain, in parts of this size
+	relayed   int // an alltoall, gather or scatter of blocks up to this size takes log(ranks) steps
+	relayFrom int // on at least so many ranks
+	window    int // the peers that an exchange has in flight
+
+	// Boards.
+	warm   int // the collective at which a team makes one
+	lane   int // what a rank can post in one round
+	whole  int // a reduction whose operands add up to this is done in full by each rank that wants it
+	direct int // from this size, a block is better copied straight between the processes
+	star   int // on more ranks than this, rank 0 collects the arrivals
+	budget int // the lanes of one process, over all its communicators
+	boards int // and the number of its boards
+}
+
+var limits = thresholds{
 	halving:   32 << 10,
 	segment:   2 << 20,
 	scattered: 16 << 10,
 	ring:      128 << 10,
-	bruck:     256,
-	bruckFrom: 12,
+	chain:     32 << 10,
+	relayed:   256,
+	relayFrom: 12,
 	window:    32,
+
+	warm:   8,
+	lane:   128 << 10,
+	whole:  8 << 10,
+	direct: 32 << 10,
+	star:   16,
+	budget: 8 << 20,
+	boards: 1024,
 }

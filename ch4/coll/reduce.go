@@ -1,28 +1,80 @@
 package coll
 
-import "github.com/methane/methane/ch4"
+import (
+	"slices"
 
-// everybody is the root of an allreduce.
-const everybody = -1
+	"github.com/methane/methane/ch4"
+	"github.com/methane/methane/ch4/datatype"
+)
 
 // reduce combines all ranks' src in dst, which counts only at the root and may be src.
 func (k *Call) reduce(t *team, dst, src []byte, root int) {
-	switch {
-	case t.size == 1:
+	if b := k.board(t, len(src), k.op.Size <= limits.lane); b != nil {
+		k.reduceOnBoard(b, dst, src, root)
+		return
+	}
+	if t.size == 1 {
 		copy(dst, src)
-	case len(src) < max(limits.halving, t.size*k.op.Size):
-		k.reduceByMessages(t, dst, src, root, false)
-	default:
-		mark, step := k.mark(), max(limits.segment/k.op.Size, t.size)*k.op.Size
-		for at := 0; at < len(src) && k.err == nil; at += step {
-			k.reduceByMessages(t, cut(dst, at, step), cut(src, at, step), root, true)
-			k.release(mark)
+		return
+	}
+	unit := max(k.op.Size, 1)
+	halving := len(src) >= max(limits.halving, t.size*unit)
+	mark, step := k.mark(), max(limits.segment/unit, t.size)*unit
+	for at := 0; k.more(at, len(src)); at += step {
+		if t.hosts != nil && (t.hosts.inOrder || k.op.Commutes) {
+			k.reduceAcross(t, cut(dst, at, step), cut(src, at, step), root)
+		} else {
+			k.reduceByMessages(t, cut(dst, at, step), cut(src, at, step), root, halving)
 		}
+		k.release(mark)
 	}
 }
 
-// cut returns the part of data that lies within size bytes from at.
-func cut(data []byte, at, size int) []byte { return data[min(at, len(data)):min(at+size, len(data))] }
+// reduceScatter combines all ranks' pieces for this one in dst, which may be that piece or
+// the start of src.
+func (k *Call) reduceScatter(t *team, dst []byte, src pieces) {
+	longest, total := (&blocks{pieces: src}).measure(t.size)
+	own, unit := src.at(t.me), max(k.op.Size, 1)
+	result := dst
+	if base(dst) == base(src.data) && base(dst) != base(own) {
+		result = k.temp(len(dst)) // it would overwrite what others have yet to get
+	}
+	switch b := k.board(t, t.size*longest, unit*t.size <= limits.lane && longest > 0); {
+	case b != nil:
+		k.reduceScatterOnBoard(b, result, src, longest)
+	case t.size == 1 || total < limits.halving || t.relays(total/t.size):
+		all := pieces{data: k.temp(total), offsets: src.offsets, each: src.each}
+		k.reduce(t, all.data, src.data, everybody)
+		result = all.at(t.me)
+	default:
+		for at, step := 0, max(limits.segment/t.size/unit, 1)*unit; k.more(at, longest); at += step {
+			k.exchangeAndFold(t, cut(result, at, step), src, at, step)
+		}
+	}
+	if k.err == nil {
+		copy(dst, result)
+	}
+}
+
+// exchangeAndFold gets the operands of dst straight from their ranks, which are at most size
+// bytes from at of each piece.
+func (k *Call) exchangeAndFold(t *team, dst []byte, src pieces, at, size int) {
+	defer k.release(k.mark())
+	room := k.arena()
+	room.operands = slices.Grow(room.operands[:0], t.size)[:t.size]
+	defer clear(room.operands)
+	room.operands[t.me] = cut(src.at(t.me), at, size)
+	for distance := 1; distance < t.size; distance++ {
+		in := k.temp(len(dst))
+		room.operands[t.wrap(t.me-distance)] = in
+		k.irecv(datatype.Bytes(in), t.beside(-distance))
+		if k.isend(datatype.Bytes(cut(src.at(t.wrap(t.me+distance)), at, size)), t.beside(distance)); distance%limits.window == 0 {
+			k.finish()
+		}
+	}
+	k.finish()
+	k.fold(dst, room.operands)
+}
 
 // A reduction is one rank's part in combining the leaves of a tree.
 type reduction struct {
@@ -77,8 +129,11 @@ func (k *Call) absorb(r *reduction, lo, hi, from int, fromLower bool, out []byte
 		defer k.release(k.mark())
 		in = k.temp(hi - lo)
 	}
-	k.sendrecv(out, to, in, from)
-	k.combineWith(r.acc[lo:hi], r.own[lo:hi], in, fromLower)
+	if k.sendrecv(out, to, in, from); fromLower {
+		k.combine(r.acc[lo:hi], in, r.own[lo:hi])
+	} else {
+		k.combine(r.acc[lo:hi], r.own[lo:hi], in)
+	}
 	r.own = r.acc
 }
 

@@ -15,14 +15,18 @@ import (
 
 // Allgather fills all, in which each member has put a block of one size at its position.
 func (k *Call) Allgather(span ch4.Span, all []byte) error {
-	t := k.c.spanTeam(span)
-	k.allgatherInPlace(&t, all)
+	t := &k.c.group
+	if span != k.c.Local() {
+		t = new(k.c.spanTeam(span))
+	}
+	k.setInternal(0, len(all))
+	k.allgatherInPlace(t, all)
 	return k.err
 }
 
 func (k *Call) allgatherInPlace(t *team, all []byte) {
-	k.setInternal(0, len(all))
-	k.allgather(t, equalPieces(all, t.size), nil)
+	each := blocks{pieces: equalPieces(all, t.size)}
+	k.allgather(t, &each, each.at(t.me))
 }
 
 func (k *Call) setInternal(root, length int) {
@@ -42,6 +46,7 @@ func Among(ctx context.Context, c *ch4.Comm, members []int, tag ch4.Tag, all []b
 	}
 	defer c.Release()
 	k := Call{c: New(c, false), ctx: ctx, tag: tag, aside: true}
+	k.setInternal(0, len(all))
 	k.allgatherInPlace(&t, all)
 	return k.close(nil)
 }

@@ -31,6 +31,16 @@ func (e *Element) Buffer(base unsafe.Pointer, n int) Buffer {
 	return Buffer{base, n * e.Size, nil, e.Signature}
 }
 
+// Slices is [Slice] for two, with one look-up of the type.
+func Slices[T any](s, t []T) (a, b Buffer, err error) {
+	e := Of[T]()
+	if e.Err != nil {
+		return a, b, e.Err
+	}
+	return Buffer{unsafe.Pointer(unsafe.SliceData(s)), len(s) * e.Size, nil, e.Signature},
+		Buffer{unsafe.Pointer(unsafe.SliceData(t)), len(t) * e.Size, nil, e.Signature}, nil
+}
+
 // Bytes returns the buffer of all of b.
 func Bytes(b []byte) Buffer {
 	return Buffer{Base: unsafe.Pointer(unsafe.SliceData(b)), Size: len(b)}

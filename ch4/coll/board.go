@@ -1,0 +1,243 @@
+package coll
+
+import (
+	"errors"
+	"sync/atomic"
+
+	"github.com/methane/methane/ch4"
+	"github.com/methane/methane/internal/fault"
+	"github.com/methane/methane/internal/spin"
+	"github.com/methane/methane/shmmod"
+)
+
+// A board is the shared memory of a team on one host. The ranks go through the same
+// numbered rounds, and in each one every rank does this:
+//
+//	outbox   fills its own memory for the round
+//	post     publishes a note with the round's number and the collective's fingerprint
+//	await    waits for the notes of the ranks whose data it wants, if any
+//	inbox    reads that data
+//
+// A note for one round says that its rank has finished reading the round before, which
+// is all that reusing the memory needs. As a rank posts before it waits, and compares each
+// fingerprint that it waited for, ranks that disagree find out rather than hang.
+type board struct {
+	*team
+	region   *ch4.Region
+	notes    []note // noteDepth for each rank
+	lanes    []byte // laneDepth for each rank, once some data has not fitted in a note
+	forLanes patience
+	crowded  bool // the ranks take turns on the cores
+
+	round    uint64
+	seen     uint64 // a round that all ranks are known to have posted
+	inline   bool   // this round's data is in the notes
+	operands [][]byte
+}
+
+type note struct {
+	round atomic.Uint64
+	print fingerprint
+	data  [noteData]byte
+}
+
+const (
+	noteSize  = 256
+	noteData  = noteSize - 16
+	noteDepth = 16 // how far a rank that only gives may run ahead
+	laneDepth = 2
+)
+
+// patience counts the occasions for getting shared memory, and spaces out the attempts.
+type patience struct{ occasions, next int }
+
+func (p *patience) due(first int) bool {
+	if p.occasions++; p.occasions < max(p.next, first) {
+		return false
+	}
+	p.next = 16 * p.occasions
+	return true
+}
+
+// board returns the team's board for posting up to size bytes at a time. It returns nil if
+// messages are to be used instead, as the caller prefers if it passes suits as false.
+func (k *Call) board(t *team, size int, suits bool) *board {
+	b := t.board
+	if b == nil {
+		if b = k.openBoard(t); b == nil {
+			return nil
+		}
+	}
+	if suits && (size <= noteData || b.lanes != nil) {
+		return b
+	}
+	// What follows depends on the arguments, so it would hang if they differed.
+	if k.meet(b); suits && b.forLanes.due(1) {
+		if region := k.share(t, laneDepth*limits.lane, &laneBytes, laneDepth*limits.lane, limits.budget); region != nil {
+			b.lanes = region.Memory
+			return b
+		}
+	}
+	return nil
+}
+
+// announce goes before a collective that never uses the board, for the sake of a rank that
+// has called another by mistake.
+func (k *Call) announce(t *team) {
+	if b := t.board; b != nil {
+		k.outbox(b, 0)
+		k.post(b)
+	}
+}
+
+// openBoard goes by the count of collectives alone, which even ranks that disagree share.
+func (k *Call) openBoard(t *team) *board {
+	if !t.oneHost || t.size == 1 || !t.forBoard.due(limits.warm) {
+		return nil
+	}
+	crowded := k.anybody(t, k.c.Device().Crowded())
+	if region := k.share(t, noteDepth*noteSize, &boardCount, 1, limits.boards); region != nil {
+		t.board = &board{
+			team: t, region: region, notes: shmmod.View[note](region.Memory, 0, t.size*noteDepth),
+			crowded: crowded, operands: make([][]byte, t.size),
+		}
+	}
+	return t.board
+}
+
+// What this process's boards have taken.
+var boardCount, laneBytes atomic.Int64
+
+// share returns a region with size bytes for each rank, or nil on all ranks if any of them
+// cannot have it, or cannot add cost to its account within the limit.
+func (k *Call) share(t *team, size int, account *atomic.Int64, cost, limit int) *ch4.Region {
+	refund := func() { account.Add(-int64(cost)) }
+	if k.anybody(t, account.Add(int64(cost)) > int64(limit) || !k.c.Device().SharesMemory()) || k.err != nil {
+		refund()
+		return nil
+	}
+	members := make([]int, t.size)
+	for rank := range members {
+		members[rank] = t.member(rank)
+	}
+	region, err := k.c.Share(k.ctx, members, k.tag, t.size*size)
+	if err != nil {
+		if refund(); !errors.Is(err, fault.NoMemory) {
+			k.fail(err)
+		}
+		return nil
+	}
+	region.Unmapped = refund
+	return region
+}
+
+// anybody reports whether any rank says yes.
+func (k *Call) anybody(t *team, yes bool) bool {
+	var mine, theirs [1]byte
+	if yes {
+		mine[0] = 1
+	}
+	for distance := 1; distance < t.size; distance *= 2 {
+		k.sendrecv(mine[:], t.beside(distance), theirs[:], t.beside(-distance))
+		mine[0] |= theirs[0]
+	}
+	return mine[0] != 0
+}
+
+func (b *board) note(rank int, round uint64) *note {
+	return &b.notes[rank*noteDepth+int(round%noteDepth)]
+}
+
+// outbox starts a round in which no rank posts more than size bytes.
+func (k *Call) outbox(b *board, size int) []byte {
+	b.round++
+	if b.inline = size <= noteData; b.inline && b.round-b.seen >= noteDepth {
+		k.catchUp(b, b.round-noteDepth/4)
+	} else if !b.inline && b.round-b.seen >= laneDepth {
+		k.catchUp(b, b.round-laneDepth+1)
+	}
+	if k.err != nil { // the others may still be reading
+		return k.temp(size)
+	}
+	return b.inbox(b.me)[:size]
+}
+
+func (k *Call) catchUp(b *board, round uint64) {
+	for rank := 0; rank < b.size && k.err == nil; rank++ {
+		k.fail(b.region.Await(k.ctx, &b.note(rank, round).round, round, b.member(rank)))
+	}
+	b.seen = round
+}
+
+// inbox returns the memory that a rank posts in this round.
+func (b *board) inbox(rank int) []byte {
+	if b.inline {
+		return b.note(rank, b.round).data[:]
+	}
+	return b.lanes[(rank*laneDepth+int(b.round%laneDepth))*limits.lane:][:limits.lane]
+}
+
+func (k *Call) post(b *board) { k.postFor(b, ch4.AnySource) }
+
+// postFor posts a note that only the given member waits for.
+func (k *Call) postFor(b *board, member int) {
+	if k.err == nil {
+		mine := b.note(b.me, b.round)
+		mine.print = k.print
+		b.region.PublishTo(member, &mine.round, b.round)
+		// Owning the line already saves the next round a trip to the other cores.
+		spin.Own(base(b.note(b.me, b.round+1).data[:]), 1)
+	}
+}
+
+func (k *Call) await(b *board, rank int) {
+	if k.err != nil {
+		return
+	}
+	theirs := b.note(rank, b.round)
+	if err := b.region.Await(k.ctx, &theirs.round, b.round, b.member(rank)); err != nil {
+		k.fail(err)
+	} else if !k.print.matches(theirs.print) {
+		k.fail(k.mismatch(b.member(rank), theirs.print))
+	}
+}
+
+func (k *Call) awaitAll(b *board) {
+	for distance := 1; distance < b.size; distance++ {
+		k.await(b, b.wrap(b.me+distance))
+	}
+	b.seen = b.round
+}
+
+// postAndAwaitAll returns when every rank has posted.
+func (k *Call) postAndAwaitAll(b *board) {
+	switch {
+	case b.size <= limits.star:
+		k.post(b)
+		k.awaitAll(b)
+	case b.me == 0:
+		k.awaitAll(b)
+		k.post(b)
+	default:
+		k.postFor(b, b.member(0))
+		k.await(b, 0)
+		b.seen = b.round
+	}
+}
+
+// postAndCollect lets root, which may be everybody, read what all ranks have posted. It
+// reports whether this rank is to do so.
+func (k *Call) postAndCollect(b *board, root int) bool {
+	if root == everybody {
+		k.postAndAwaitAll(b)
+	} else if k.post(b); root == b.me {
+		k.awaitAll(b)
+	}
+	return k.err == nil && (root == everybody || root == b.me)
+}
+
+// meet is a round without data: a barrier.
+func (k *Call) meet(b *board) {
+	k.outbox(b, 0)
+	k.postAndAwaitAll(b)
+}

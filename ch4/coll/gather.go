@@ -1,0 +1,128 @@
+package coll
+
+import "github.com/methane/methane/ch4/datatype"
+
+// relays reports whether blocks of this size are worth forwarding through other ranks.
+func (t *team) relays(size int) bool { return t.size >= limits.relayFrom && size <= limits.relayed }
+
+// staged reports whether blocks of this size are better copied in and out of a board than
+// sent. Ranks that take turns on the cores lose more by a handshake than by a copy.
+func (t *team) staged(size int) bool {
+	return size < limits.direct || t.board != nil && t.board.crowded
+}
+
+// gather puts blocks of one size in dst at root.
+func (k *Call) gather(t *team, dst, mine []byte, root int) {
+	all := blocks{pieces: pieces{data: dst, each: len(mine)}}
+	switch b := k.board(t, len(mine), len(mine) < limits.direct); {
+	case b != nil:
+		k.gatherOnBoard(b, &all, mine, len(mine), root)
+	case t.relays(len(mine)):
+		k.gatherBinomial(t, dst, mine, root)
+	case t.me == root:
+		k.fromEach(t, &all)
+	default:
+		k.send(mine, t.member(root))
+	}
+	if t.me == root {
+		copy(all.at(root), mine)
+	}
+}
+
+func (k *Call) gatherBinomial(t *team, dst, mine []byte, root int) {
+	position, reach := t.binomial(root)
+	held := pieces{data: k.temp(min(reach, t.size-position) * len(mine)), each: len(mine)}
+	copy(held.data, mine)
+	for step := 1; step < reach && position+step < t.size; step *= 2 {
+		k.recv(held.run(step, 2*step), t.beside(step))
+	}
+	if position != 0 {
+		k.send(held.data, t.beside(-reach))
+	} else if k.err == nil {
+		rotate(dst, held.data, held.offset(t.size-root))
+	}
+}
+
+// fromEach receives a block from each other rank.
+func (k *Call) fromEach(t *team, dst *blocks) {
+	for rank := range t.size {
+		if rank != t.me {
+			k.irecvBlock(dst, rank, t.member(rank))
+		}
+	}
+	k.finish()
+}
+
+// toEach sends a block to each other rank.
+func (k *Call) toEach(t *team, src *blocks) {
+	for rank := range t.size {
+		if rank != t.me {
+			k.isendBlock(src, rank, t.member(rank))
+		}
+	}
+	k.finish()
+}
+
+// scatter deals out root's src in blocks of one size.
+func (k *Call) scatter(t *team, mine, src []byte, root int) {
+	all := blocks{pieces: pieces{data: src, each: len(mine)}}
+	switch b := k.board(t, t.size*len(mine), len(mine) < limits.direct && t.share(1) > 0); {
+	case b != nil:
+		k.scatterOnBoard(b, mine, all.pieces, root)
+	case t.relays(len(mine)):
+		position, reach := t.binomial(root)
+		held := pieces{data: k.temp(min(reach, t.size-position) * len(mine)), each: len(mine)}
+		if position == 0 {
+			rotate(held.data, src, all.offset(root))
+		}
+		if k.scatterDown(t, held, position, position, reach); position != 0 && k.err == nil {
+			copy(mine, held.data)
+		}
+	case t.me == root:
+		k.toEach(t, &all)
+	default:
+		k.recv(mine, t.member(root))
+	}
+	if t.me == root {
+		copyBlock(datatype.Bytes(mine), all.buffer(root))
+	}
+}
+
+// copyBlock leaves a block that is in place alone, as its memory may be read-only.
+func copyBlock(dst, src datatype.Buffer) {
+	if dst.Base != src.Base || dst.Layout != src.Layout {
+		datatype.Copy(dst, src)
+	}
+}
+
+// gatherv and scatterv take the root's place among the peers, which is Root if it is this
+// rank and they are the other group.
+func (k *Call) gatherv(peers *team, dst *blocks, mine datatype.Buffer, root int) {
+	switch root {
+	case Root:
+		k.fromEach(peers, dst)
+	case peers.me:
+		k.fromEach(peers, dst)
+		copyBlock(dst.buffer(root), mine)
+	default:
+		if mine.Size > 0 || !dst.sparse {
+			k.isend(mine, peers.member(root))
+			k.finish()
+		}
+	}
+}
+
+func (k *Call) scatterv(peers *team, mine datatype.Buffer, src *blocks, root int) {
+	switch root {
+	case Root:
+		k.toEach(peers, src)
+	case peers.me:
+		k.toEach(peers, src)
+		copyBlock(mine, src.buffer(root))
+	default:
+		if mine.Size > 0 || !src.sparse {
+			k.irecv(mine, peers.member(root))
+			k.finish()
+		}
+	}
+}

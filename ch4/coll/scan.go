@@ -1,0 +1,67 @@
+package coll
+
+import "github.com/methane/methane/ch4"
+
+// scan combines in dst the src of the ranks up to this one, or below it if exclusive.
+// dst may be src. Unlike a reduction's, its order of combining depends on the length.
+func (k *Call) scan(t *team, dst, src []byte, exclusive bool) {
+	if k.announce(t); t.size > 2 && len(src)/t.size < limits.chain {
+		k.scanDoubling(t, dst, src, exclusive)
+		return
+	}
+	step := max(4*limits.chain/k.op.Size, 1) * k.op.Size
+	spare := k.temp(min(step, len(src)))
+	for at := 0; k.more(at, len(src)); at += step {
+		k.scanChain(t, cut(dst, at, step), cut(src, at, step), spare, exclusive)
+	}
+}
+
+// along returns the member so many ranks on, or ProcNull past either end.
+func (t *team) along(distance int) int {
+	if uint(t.me+distance) >= uint(t.size) {
+		return ch4.ProcNull
+	}
+	return t.member(t.me + distance)
+}
+
+func (k *Call) scanChain(t *team, dst, src, spare []byte, exclusive bool) {
+	if t.me == 0 {
+		if k.send(src, t.along(1)); !exclusive {
+			copy(dst, src)
+		}
+		return
+	}
+	below := spare[:len(src)]
+	if k.recv(below, t.along(-1)); !exclusive {
+		k.combine(dst, below, src)
+		k.send(dst, t.along(1))
+		return
+	}
+	if t.me < t.size-1 {
+		k.combine(dst, below, src)
+		k.send(dst, t.along(1))
+	}
+	copy(dst, below)
+}
+
+// scanDoubling doubles, at each step, the run of ranks that a partial result covers.
+func (k *Call) scanDoubling(t *team, dst, src []byte, exclusive bool) {
+	partial, below := dst, k.temp(len(src))
+	if exclusive {
+		partial = k.temp(len(src))
+	}
+	copy(partial, src)
+	for distance := 1; distance < t.size; distance *= 2 {
+		if t.me < distance {
+			k.send(partial, t.along(distance))
+			continue
+		}
+		k.sendrecv(partial, t.along(distance), below, t.along(-distance))
+		k.combine(partial, below, partial)
+		if exclusive && distance == 1 {
+			copy(dst, below)
+		} else if exclusive {
+			k.combine(dst, below, dst)
+		}
+	}
+}

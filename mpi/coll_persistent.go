@@ -1,0 +1,102 @@
+package mpi
+
+import (
+	"github.com/methane/methane/ch4"
+	"github.com/methane/methane/ch4/coll"
+)
+
+// A Collective is a collective that is described once and started many times, with whatever
+// its buffers hold by then: a persistent request in C. Making one is local, and it needs no
+// closing. A bad argument is reported when it is started.
+type Collective struct {
+	comm *Comm
+	args coll.Args
+}
+
+func (c *Comm) persist(a *coll.Args) Collective { return Collective{c, *a} }
+
+// Start begins the collective, as its nonblocking form would (MPI_Start).
+func (p Collective) Start() Request {
+	if p.comm == nil {
+		return Request{ch4.Failed(errNilComm)}
+	}
+	return Request{p.comm.coll.Begin(p.args)}
+}
+
+// BarrierInit describes a [Comm.Barrier] (MPI_Barrier_init).
+func (c *Comm) BarrierInit() Collective { return c.persist(&coll.Args{Kind: coll.Barrier}) }
+
+// BcastInit describes a [Bcast] (MPI_Bcast_init).
+func BcastInit[T any](c *Comm, buf []T, root int) Collective {
+	return c.persist(withBuffers(&coll.Args{Kind: coll.Bcast, Root: root}, buf, buf))
+}
+
+// ReduceInit describes a [Reduce] (MPI_Reduce_init).
+func ReduceInit[T any](c *Comm, dst, src []T, op Op[T], root int) Collective {
+	return c.persist(withOp(&coll.Args{Kind: coll.Reduce, Root: root}, dst, src, op))
+}
+
+// AllreduceInit describes an [Allreduce] (MPI_Allreduce_init).
+func AllreduceInit[T any](c *Comm, dst, src []T, op Op[T]) Collective {
+	return c.persist(withOp(&coll.Args{Kind: coll.Allreduce}, dst, src, op))
+}
+
+// ScanInit describes a [Scan] (MPI_Scan_init).
+func ScanInit[T any](c *Comm, dst, src []T, op Op[T]) Collective {
+	return c.persist(withOp(&coll.Args{Kind: coll.Scan}, dst, src, op))
+}
+
+// ExscanInit describes an [Exscan] (MPI_Exscan_init).
+func ExscanInit[T any](c *Comm, dst, src []T, op Op[T]) Collective {
+	return c.persist(withOp(&coll.Args{Kind: coll.Exscan}, dst, src, op))
+}
+
+// ReduceScatterInit describes a [ReduceScatter] (MPI_Reduce_scatter_block_init).
+func ReduceScatterInit[T any](c *Comm, dst, src []T, op Op[T]) Collective {
+	return c.persist(withOp(&coll.Args{Kind: coll.ReduceScatter}, dst, src, op))
+}
+
+// ReduceScattervInit describes a [ReduceScatterv] (MPI_Reduce_scatter_init).
+func ReduceScattervInit[T any](c *Comm, dst, src []T, op Op[T]) Collective {
+	return c.persist(withOp(&coll.Args{Kind: coll.ReduceScatterv}, dst, src, op))
+}
+
+// GatherInit describes a [Gather] (MPI_Gather_init).
+func GatherInit[T any](c *Comm, dst, src []T, root int) Collective {
+	return c.persist(withBuffers(&coll.Args{Kind: coll.Gather, Root: root}, dst, src))
+}
+
+// ScatterInit describes a [Scatter] (MPI_Scatter_init).
+func ScatterInit[T any](c *Comm, dst, src []T, root int) Collective {
+	return c.persist(withBuffers(&coll.Args{Kind: coll.Scatter, Root: root}, dst, src))
+}
+
+// AllgatherInit describes an [Allgather] (MPI_Allgather_init).
+func AllgatherInit[T any](c *Comm, dst, src []T) Collective {
+	return c.persist(withBuffers(&coll.Args{Kind: coll.Allgather}, dst, src))
+}
+
+// AlltoallInit describes an [Alltoall] (MPI_Alltoall_init).
+func AlltoallInit[T any](c *Comm, dst, src []T) Collective {
+	return c.persist(withBuffers(&coll.Args{Kind: coll.Alltoall}, dst, src))
+}
+
+// GathervIntoInit describes a [GathervInto] (MPI_Gatherv_init).
+func GathervIntoInit[T any](c *Comm, dst [][]T, src []T, root int) Collective {
+	return c.persist(withBlocks(&coll.Args{Kind: coll.Gatherv, Root: root}, nil, src, dst, nil))
+}
+
+// ScattervIntoInit describes a [ScattervInto] (MPI_Scatterv_init).
+func ScattervIntoInit[T any](c *Comm, dst []T, src [][]T, root int) Collective {
+	return c.persist(withBlocks(&coll.Args{Kind: coll.Scatterv, Root: root}, dst, nil, nil, src))
+}
+
+// AllgathervIntoInit describes an [AllgathervInto] (MPI_Allgatherv_init).
+func AllgathervIntoInit[T any](c *Comm, dst [][]T, src []T) Collective {
+	return c.persist(withBlocks(&coll.Args{Kind: coll.Allgatherv}, nil, src, dst, nil))
+}
+
+// AlltoallvIntoInit describes an [AlltoallvInto] (MPI_Alltoallv_init).
+func AlltoallvIntoInit[T any](c *Comm, dst, src [][]T) Collective {
+	return c.persist(withBlocks(&coll.Args{Kind: coll.Alltoallv}, nil, nil, dst, src))
+}
