@@ -24,7 +24,7 @@ type rank struct {
 // failf ends the whole job.
 func (r *rank) failf(format string, args ...any) {
 	r.Helper()
-	if r.ctx.Err() != context.Canceled { //nolint:errorlint // a context's errors are not wrapped
+	if r.ctx.Err() != context.Canceled {
 		r.Errorf("rank %d: "+format, append([]any{r.world.Rank()}, args...)...)
 	}
 	r.stop()
