@@ -205,7 +205,7 @@ func (c *client) barrier(ctx context.Context) error {
 func (c *client) abort(code int, message string) {
 	request := "cmd=abort exitcode=" + strconv.Itoa(code)
 	if !c.native() {
-		printAbort(message)
+		printBeforeAbort(message)
 		_ = c.conn.send(request) // if the launcher is gone there is no job to end
 		return
 	}

@@ -11,6 +11,9 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 // A Job is one rank's view of the processes that were started with it.
@@ -182,5 +185,16 @@ func FailureCode(code int) int {
 func printAbort(message string) {
 	if message != "" {
 		fmt.Fprintln(os.Stderr, strings.TrimRight(message, "\n"))
+	}
+}
+
+// printBeforeAbort also waits for the launcher to read this rank's output,
+// which Hydra drops once it has heard of the abort.
+func printBeforeAbort(message string) {
+	printAbort(message)
+	for limit := time.Now().Add(time.Second); time.Now().Before(limit); time.Sleep(time.Millisecond) {
+		if !pipeHoldsData(unix.Stdout) && !pipeHoldsData(unix.Stderr) {
+			return
+		}
 	}
 }

@@ -176,7 +176,7 @@ func (p *pmixClient) barrier(ctx context.Context) error {
 }
 
 func (p *pmixClient) abort(code int, message string) {
-	printAbort(message)
+	printBeforeAbort(message)
 	C.abort_job(C.int(code))
 }
 

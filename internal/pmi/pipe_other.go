@@ -1,0 +1,5 @@
+//go:build !linux
+
+package pmi
+
+func pipeHoldsData(int) bool { return false }
