@@ -13,8 +13,8 @@ import (
 	"github.com/methane/methane/internal/launch/remote"
 )
 
-// placement returns each rank as host:program|arguments, with its variable X if
-// that is set. The word FILE in the command line stands for a file of text.
+// placement returns each rank as host:program|arguments, with the variables that
+// the options set. The word FILE in the command line stands for a file of text.
 func placement(t *testing.T, commandLine, text string) (string, error) {
 	cfg, err := parseArgs(strings.Fields(strings.ReplaceAll(commandLine, "FILE", writeFile(t, text))))
 	if err != nil {
@@ -33,7 +33,9 @@ func placement(t *testing.T, commandLine, text string) (string, error) {
 		}
 		word := name + ":" + strings.Join(append([]string{cmd.Path}, cmd.Args...), "|")
 		for _, setting := range cmd.Env[len(os.Environ()):] {
-			word += "," + setting
+			if setting != launch.ManyHostsVar+"=1" {
+				word += "," + setting
+			}
 		}
 		words = append(words, word)
 	}

@@ -115,3 +115,10 @@ func TestInterruptReachesSpawnedRanks(t *testing.T) {
 		t.Error(o)
 	}
 }
+
+func TestRanksKnowWhetherSpawnsMayLeaveTheHost(t *testing.T) {
+	t.Parallel()
+	const script = "echo ${METHANE_MANY_HOSTS:-0}"
+	launcher(t, shell("-n 1", script)).succeed("0")
+	launcher(t, shell("-n 1 -hosts localhost,far", script)).succeed("1")
+}

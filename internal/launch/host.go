@@ -122,8 +122,12 @@ var hostname = sync.OnceValue(func() string {
 // IsLocal reports whether name is this host. It asks no resolver.
 func IsLocal(name string) bool {
 	name, self := strings.ToLower(name), strings.ToLower(hostname())
-	return name == "localhost" || name == "127.0.0.1" || name == "::1" ||
-		name == self || strings.HasPrefix(self, name+".") || strings.HasPrefix(name, self+".")
+	return IsLoopback(name) || name == self || strings.HasPrefix(self, name+".") || strings.HasPrefix(name, self+".")
+}
+
+// IsLoopback reports whether name is what every host calls itself.
+func IsLoopback(name string) bool {
+	return strings.EqualFold(name, "localhost") || name == "127.0.0.1" || name == "::1"
 }
 
 // onlyLocal is the Placer that has no other host to offer.

@@ -45,6 +45,7 @@ func TestSpawnedRanksTakeFreeSlotsAndThenJoinTheSpawner(t *testing.T) {
 	pool.Vacate(place(launch.Cmd{N: 5}, spawner, "abbaa"))
 	place(launch.Cmd{N: 4, Hosts: []string{"c:2", "b"}}, spawner, "ccbc")
 	place(launch.Cmd{N: 3}, spawner, "aba")
+	place(launch.Cmd{N: 1, Hosts: []string{"localhost"}}, spawner, "a")
 }
 
 func FuzzParseFile(f *testing.F) {

@@ -109,7 +109,7 @@ func countSlots(entries []Entry) (n int) {
 func (p *Pool) Place(cmds []launch.Cmd, spawner launch.Host) ([]launch.Seat, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	shared := p.inTurn(p.entries)
+	shared := p.inTurn(p.entries, nil)
 	if spawner != nil {
 		shared = p.whereFree(spawner)
 	}
@@ -125,7 +125,7 @@ func (p *Pool) Place(cmds []launch.Cmd, spawner launch.Host) ([]launch.Seat, err
 			if spawner == nil {
 				entries = p.respace(entries)
 			}
-			next = p.inTurn(entries)
+			next = p.inTurn(entries, spawner)
 		}
 		for range cmd.N {
 			host := next()
@@ -139,14 +139,18 @@ func (p *Pool) Place(cmds []launch.Cmd, spawner launch.Host) ([]launch.Seat, err
 	return seats, nil
 }
 
-// inTurn returns a function that goes round the slots of entries.
-func (p *Pool) inTurn(entries []Entry) func() launch.Host {
+// inTurn returns a function that goes round the slots of entries. To a spawner,
+// localhost is its own host.
+func (p *Pool) inTurn(entries []Entry, spawner launch.Host) func() launch.Host {
 	index, used := 0, 0
 	return func() launch.Host {
 		if used == entries[index].Slots || p.byNode && used == 1 {
 			index, used = (index+1)%len(entries), 0
 		}
 		used++
+		if spawner != nil && launch.IsLoopback(entries[index].Name) {
+			return spawner
+		}
 		return p.host(entries[index])
 	}
 }

@@ -130,7 +130,7 @@ func localize(env []string) []string {
 			return strings.HasPrefix(setting, prefix)
 		})
 	})
-	return slices.Concat(own, env, aboutHost)
+	return slices.Concat(own, env, aboutHost, []string{launch.ManyHostsVar + "=1"})
 }
 
 // feed gives rank 0 some input. If it takes no more, no more is asked for.
