@@ -23,6 +23,7 @@ type memoryID struct {
 	PID          int32
 	TokenAddress uint64
 	Token        uint64
+	Heap         uint64
 }
 
 type localMemory struct {
@@ -33,11 +34,14 @@ type localMemory struct {
 func newLocalMemory() localMemory { return localMemory{token: new(rand.Uint64())} }
 
 func (m *localMemory) id() memoryID {
-	return memoryID{int32(os.Getpid()), uint64(uintptr(unsafe.Pointer(m.token))), *m.token}
+	return memoryID{int32(os.Getpid()), uint64(uintptr(unsafe.Pointer(m.token))), *m.token, heapID}
 }
 
-// expose returns the address at which the peer finds buf.
+// expose returns the address at which the peer finds buf, or its key in the heap.
 func (m *localMemory) expose(buf []byte) uint64 {
+	if key, ok := keyInHeap(buf); ok {
+		return key
+	}
 	address := uint64(uintptr(unsafe.Pointer(unsafe.SliceData(buf))))
 	if m.huge == nil {
 		m.huge = new(hugePages)
@@ -55,6 +59,7 @@ type peerMemory struct {
 	probed, denied bool
 	pidfd          int // once probed; -1 if there is none
 	trustedUntil   time.Duration
+	heap           Segment
 }
 
 var errPeerGone = errors.New("the peer has exited")
@@ -87,6 +92,9 @@ func (p *peerMemory) alive() bool {
 
 // copy moves buf to or from the peer's address.
 func (p *peerMemory) copy(buf []byte, address uint64, write bool) error {
+	if address&heapKey != 0 {
+		return p.copyHeap(buf, address, write)
+	}
 	// A dead peer's pid may be another process's by now. Asking before every chunk would
 	// cost a third of a small transfer, and leave a gap all the same.
 	if now := spin.Clock(); now >= p.trustedUntil {
@@ -120,5 +128,6 @@ func (p *peerMemory) close() {
 	if p.probed && p.pidfd >= 0 {
 		unix.Close(p.pidfd)
 	}
-	p.probed, p.denied, p.pidfd = true, true, -1
+	p.heap.Unmap()
+	p.probed, p.denied, p.pidfd, p.heap = true, true, -1, nil
 }

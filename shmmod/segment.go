@@ -25,11 +25,8 @@ const (
 // NewSegment makes zeroed memory, and the file by which other processes map it.
 // Every page is reserved and the size is sealed first, so no access can raise SIGBUS.
 func NewSegment(size int) (Segment, *os.File, error) {
-	// Going past a cgroup's limit brings the OOM killer, not an error.
-	if size >= largeSegment {
-		if room := host.MemoryHeadroom(); int64(size) > room {
-			return nil, nil, fault.NoMemory.Errorf("%d bytes of shared memory wanted, %d available", size, room)
-		}
+	if err := checkHeadroom(size); err != nil {
+		return nil, nil, err
 	}
 	fd, err := unix.MemfdCreate("methane", unix.MFD_CLOEXEC|unix.MFD_ALLOW_SEALING)
 	if err != nil {
@@ -44,16 +41,34 @@ func NewSegment(size int) (Segment, *os.File, error) {
 	return segment, file, nil
 }
 
-func reserve(file *os.File, size int) (Segment, error) {
+// checkHeadroom is needed because going past a cgroup's limit brings the OOM killer, not an error.
+func checkHeadroom(size int) error {
+	if size >= largeSegment {
+		if room := host.MemoryHeadroom(); int64(size) > room {
+			return fault.NoMemory.Errorf("%d bytes of shared memory wanted, %d available", size, room)
+		}
+	}
+	return nil
+}
+
+// populate gives a range of a file its pages.
+func populate(fd, offset, size int) error {
 	// A signal undoes the whole call, so small steps keep a profiled program moving.
 	const step = 1 << 20
 	for at := 0; at < size; {
-		switch err := unix.Fallocate(int(file.Fd()), 0, int64(at), int64(min(step, size-at))); {
+		switch err := unix.Fallocate(fd, 0, int64(offset+at), int64(min(step, size-at))); {
 		case err == nil:
 			at += step
 		case !errors.Is(err, unix.EINTR):
-			return nil, err
+			return err
 		}
+	}
+	return nil
+}
+
+func reserve(file *os.File, size int) (Segment, error) {
+	if err := populate(int(file.Fd()), 0, size); err != nil {
+		return nil, err
 	}
 	if _, err := unix.FcntlInt(file.Fd(), unix.F_ADD_SEALS, seals); err != nil {
 		return nil, err

@@ -1,0 +1,53 @@
+package mpi
+
+import (
+	"math"
+
+	"github.com/methane/methane/ch4/datatype"
+	"github.com/methane/methane/internal/fault"
+	"github.com/methane/methane/shmmod"
+)
+
+var errNilSession = fault.Arg.Errorf("the session is nil")
+
+// Alloc returns n zeroed elements in memory that other ranks on the host can map
+// (MPI_Alloc_mem). A large message between two such buffers is copied by both ranks with no
+// system call. It is local, and meant for large buffers that are used many times: each takes
+// whole pages, and a process may have 16,384 at once.
+//
+// The garbage collector does not manage the memory. It is valid until [Free], or until the
+// process ends. Memory that cannot be had is [ErrNoMemory].
+func Alloc[T any](s *Session, n int) ([]T, error) {
+	e := datatype.Of[T]()
+	switch {
+	case s == nil:
+		return nil, (*Comm)(nil).fail("alloc", errNilSession)
+	case e.Err != nil:
+		return nil, s.world.fail("alloc", e.Err)
+	case n < 0:
+		return nil, s.world.fail("alloc", fault.Count.Errorf("%d elements", n))
+	case n == 0 || e.Size == 0:
+		return make([]T, n), nil
+	case n > math.MaxInt/e.Size:
+		return nil, s.world.fail("alloc", fault.NoMemory.Errorf("%d elements of %d bytes wanted", n, e.Size))
+	}
+	memory, err := shmmod.Alloc(n * e.Size)
+	if err != nil {
+		return nil, s.world.fail("alloc", err)
+	}
+	return shmmod.View[T](memory, 0, n), nil
+}
+
+// Free gives back all the memory of a buffer from [Alloc], which buf must start at
+// (MPI_Free_mem). It refuses with [ErrRequest] while one of the session's transfers uses it.
+// Touching the memory afterwards, also by starting a [Plan] that names it, crashes the program.
+func Free[T any](s *Session, buf []T) error {
+	if s == nil {
+		return (*Comm)(nil).fail("free", errNilSession)
+	}
+	whole, err := datatype.Slice(buf[:cap(buf)])
+	if err == nil && whole.Size > 0 {
+		err = shmmod.Free(whole.Bytes(), func(block []byte) bool { return s.session.Device.Uses(datatype.Bytes(block)) })
+	}
+	return s.world.fail("free", err)
+}

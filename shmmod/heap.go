@@ -1,0 +1,225 @@
+package shmmod
+
+import (
+	"cmp"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/methane/methane/internal/fault"
+)
+
+// The heap is memory that peers can map, so that they move it with a plain copy instead
+// of a system call. All of it is one sparse file, which a peer maps once. Freeing a block
+// punches a hole in the file, and that takes the pages from every process at once. So
+// nobody has to be told, and a peer keeps nothing but addresses.
+//
+// The heap belongs to the process, since a block may outlive the transports.
+
+const (
+	// A buffer in the heap is exposed as heapKey | descriptor<<offsetBits | offset.
+	heapKey    = 1 << 63
+	offsetBits = 40
+	maxHeap    = 1 << offsetBits
+	// MaxBlocks leaves most of the kernel's 65,530 mappings to the rest of the process.
+	MaxBlocks = 1 << 14
+)
+
+type block struct {
+	offset, size int // in the file, in whole pages
+	memory       []byte
+}
+
+func addressOf(b []byte) uintptr { return uintptr(unsafe.Pointer(unsafe.SliceData(b))) }
+
+// heapID tells this process's file from one that another keeps under the same pid and descriptor.
+var heapID = rand.Uint64()
+
+func heapName(id uint64) string { return fmt.Sprintf("methane-heap-%x", id) }
+
+var heap struct {
+	// Reserving and releasing pages is slow, so transfers do not wait for this lock.
+	growing  sync.Mutex
+	fd, size int     // size is 0 until there is a file
+	byOffset []block // guarded by growing
+
+	byAddress atomic.Pointer[blockIndex]
+}
+
+type blockIndex struct {
+	sync.RWMutex
+	blocks []block
+}
+
+// find returns the place of the last block that starts at or before an address, or -1.
+func (x *blockIndex) find(at uintptr) int {
+	i, _ := slices.BinarySearchFunc(x.blocks, at+1, func(b block, at uintptr) int { return cmp.Compare(addressOf(b.memory), at) })
+	return i - 1
+}
+
+// Alloc returns size bytes of zeroed heap memory, which is aligned to a page. Every page is
+// reserved first, so no access can raise SIGBUS.
+func Alloc(size int) ([]byte, error) {
+	heap.growing.Lock()
+	defer heap.growing.Unlock()
+	if err := checkHeadroom(size); err != nil {
+		return nil, err
+	}
+	if len(heap.byOffset) == MaxBlocks {
+		return nil, fault.NoMemory.Errorf("%d bytes of shared memory wanted, and %d buffers are allocated already", size, MaxBlocks)
+	}
+	page := os.Getpagesize()
+	b, place := block{size: (min(size, maxHeap+1) + page - 1) &^ (page - 1)}, 0
+	for ; place < len(heap.byOffset) && heap.byOffset[place].offset-b.offset < b.size; place++ {
+		b.offset = heap.byOffset[place].offset + heap.byOffset[place].size
+	}
+	if err := b.commit(); err != nil {
+		return nil, fault.NoMemory.Errorf("%d bytes of shared memory: %w", size, err)
+	}
+	heap.byOffset = slices.Insert(heap.byOffset, place, b)
+	heap.byAddress.CompareAndSwap(nil, new(blockIndex))
+	index := heap.byAddress.Load()
+	index.Lock()
+	defer index.Unlock()
+	index.blocks = slices.Insert(index.blocks, index.find(addressOf(b.memory))+1, b)
+	return b.memory[:size], nil
+}
+
+func (b *block) commit() error {
+	err := growHeap(b.offset + b.size)
+	if err != nil {
+		return err
+	}
+	if err = populate(heap.fd, b.offset, b.size); err == nil {
+		b.memory, err = unix.Mmap(heap.fd, int64(b.offset), b.size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED|unix.MAP_POPULATE)
+	}
+	if err != nil {
+		b.release()
+	}
+	return err
+}
+
+func (b *block) release() {
+	// This fails only for a file that is sealed against writing.
+	_ = unix.Fallocate(heap.fd, unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, int64(b.offset), int64(b.size))
+}
+
+// growHeap at least doubles a file that is too short, since peers then have to map it again.
+func growHeap(size int) error {
+	switch {
+	case size <= heap.size:
+		return nil
+	case size > maxHeap:
+		return unix.EFBIG
+	}
+	size = min(max(size, 2*heap.size), maxHeap)
+	if heap.size > 0 {
+		err := unix.Ftruncate(heap.fd, int64(size))
+		if err == nil {
+			heap.size = size
+		}
+		return err
+	}
+	fd, err := unix.MemfdCreate(heapName(heapID), unix.MFD_CLOEXEC|unix.MFD_ALLOW_SEALING)
+	if err != nil {
+		return err
+	}
+	if _, err = unix.FcntlInt(uintptr(fd), unix.F_ADD_SEALS, unix.F_SEAL_SHRINK|unix.F_SEAL_SEAL); err == nil {
+		err = unix.Ftruncate(fd, int64(size))
+	}
+	if err != nil {
+		unix.Close(fd)
+		return err
+	}
+	heap.fd, heap.size = fd, size
+	return nil
+}
+
+var errNotAllocated = fault.Arg.Errorf("the buffer does not start where one from Alloc does, or it has been freed")
+
+// Free releases the block that starts where buf does, unless busy says that it is in use.
+func Free(buf []byte, busy func(block []byte) bool) error {
+	heap.growing.Lock()
+	defer heap.growing.Unlock()
+	index := heap.byAddress.Load()
+	if index == nil {
+		return errNotAllocated
+	}
+	i := index.find(addressOf(buf)) // all writers hold the lock that we have
+	if i < 0 || addressOf(index.blocks[i].memory) != addressOf(buf) {
+		return errNotAllocated
+	}
+	b := index.blocks[i]
+	if busy(b.memory) {
+		return fault.Request.Errorf("a transfer that has not been waited for uses the buffer")
+	}
+	index.Lock()
+	index.blocks = slices.Delete(index.blocks, i, i+1)
+	index.Unlock()
+	place, _ := slices.BinarySearchFunc(heap.byOffset, b.offset, func(b block, offset int) int { return b.offset - offset })
+	heap.byOffset = slices.Delete(heap.byOffset, place, place+1)
+	Segment(b.memory).Unmap()
+	b.release()
+	return nil
+}
+
+// keyInHeap returns the key of a buffer that lies in one block.
+func keyInHeap(buf []byte) (key uint64, ok bool) {
+	index := heap.byAddress.Load()
+	if index == nil {
+		return 0, false
+	}
+	index.RLock()
+	defer index.RUnlock()
+	i := index.find(addressOf(buf))
+	if i < 0 || heap.fd >= heapKey>>offsetBits {
+		return 0, false
+	}
+	b := &index.blocks[i]
+	within := int(addressOf(buf) - addressOf(b.memory))
+	return heapKey | uint64(heap.fd)<<offsetBits | uint64(b.offset+within), within+len(buf) <= b.size
+}
+
+// copyHeap is copy for a key in the peer's heap.
+func (p *peerMemory) copyHeap(buf []byte, key uint64, write bool) error {
+	offset := int(key % maxHeap)
+	if offset+len(buf) > len(p.heap) {
+		p.heap.Unmap()
+		if p.heap = p.mapHeap(int(key &^ heapKey >> offsetBits)); offset+len(buf) > len(p.heap) {
+			return unix.EFAULT
+		}
+	}
+	if write {
+		copy(p.heap[offset:], buf)
+	} else {
+		copy(buf, p.heap[offset:])
+	}
+	return nil
+}
+
+// mapHeap returns as much of the peer's heap as there is, or nil. It goes through /proc
+// because containers commonly forbid pidfd_getfd.
+func (p *peerMemory) mapHeap(theirs int) Segment {
+	path := fmt.Sprintf("/proc/%d/fd/%d", p.PID, theirs)
+	if target, _ := os.Readlink(path); target != "/memfd:"+heapName(p.Heap)+" (deleted)" {
+		return nil
+	}
+	fd, err := unix.Open(path, unix.O_RDWR|unix.O_CLOEXEC|unix.O_NONBLOCK|unix.O_NOCTTY, 0)
+	if err != nil {
+		return nil
+	}
+	defer unix.Close(fd)
+	var stat unix.Stat_t
+	if !p.alive() || unix.Fstat(fd, &stat) != nil { // a dead peer's pid may be another's by now
+		return nil
+	}
+	memory, _ := unix.Mmap(fd, 0, int(stat.Size), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
+	_ = unix.Madvise(memory, unix.MADV_DONTDUMP) // a core dump would fill in every hole
+	return memory
+}

@@ -1,0 +1,30 @@
+package shmmod
+
+import (
+	"bytes"
+	"testing"
+)
+
+func TestAPeerMapsTheHeapAndFollowsItsGrowth(t *testing.T) {
+	local := newLocalMemory()
+	peer, stranger := peerMemory{memoryID: local.id()}, peerMemory{memoryID: local.id()}
+	stranger.Heap++
+	defer peer.close()
+	defer stranger.close()
+	for _, size := range []int{5000, 1 << 20, 3 << 20} {
+		buf, err := Alloc(size)
+		if err != nil {
+			t.Fatal(err)
+		}
+		key, want := local.expose(buf[size-5:]), []byte("hello")
+		if err := peer.copy(want, key, true); err != nil || !bytes.HasSuffix(buf, want) || len(peer.heap) < size {
+			t.Errorf("writing to a block of %d through a mapping of %d: %v", size, len(peer.heap), err)
+		}
+		if stranger.copy(want, key, false) == nil || peer.copy(want, key+maxHeap/2, false) == nil {
+			t.Error("another process's heap, or a place beyond the end, was read")
+		}
+		if err := Free(buf, func([]byte) bool { return false }); err != nil {
+			t.Error(err)
+		}
+	}
+}
