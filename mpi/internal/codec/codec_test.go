@@ -1,0 +1,114 @@
+package codec_test
+
+import (
+	"encoding/gob"
+	"errors"
+	"math/big"
+	"reflect"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/methane/methane/internal/fault"
+	"github.com/methane/methane/mpi/internal/codec"
+)
+
+type node struct {
+	Name     string
+	Weight   *float64
+	Children []*node
+	Next     *node
+}
+
+type record struct {
+	When   time.Time
+	Big    *big.Int
+	Waves  map[string][]complex128
+	Detail any
+}
+
+type hidden struct {
+	Name   string
+	secret int
+}
+
+type nested []nested
+
+func roundTrip[T any](t *testing.T, values ...T) {
+	t.Helper()
+	for range 3 { // with fresh coders, and with kept ones
+		for _, v := range values {
+			data, err := codec.Append([]byte("ab"), v)
+			if err != nil {
+				t.Fatal(err)
+			}
+			if got, err := codec.Decode[T](data[2:]); err != nil || !reflect.DeepEqual(got, v) {
+				t.Fatalf("a %T arrived changed: %v", v, err)
+			}
+		}
+	}
+}
+
+func TestValuesArriveAsTheyWereSent(t *testing.T) {
+	gob.Register(node{})
+	var list *node
+	for range 2000 {
+		list = &node{Next: list}
+	}
+	roundTrip(t, 0, -7)
+	roundTrip(t, struct{}{})
+	roundTrip(t, struct{ x, y float32 }{1, 2})
+	roundTrip(t, "", "\xff", strings.Repeat("x", 2<<20))
+	roundTrip(t, nil, new(0), new(5))
+	roundTrip(t, nil, &node{}, &node{"a", new(1.5), []*node{{Name: "b"}}, nil}, list)
+	roundTrip(t, [1]*node{{Name: "its zero value cannot be encoded"}})
+	roundTrip(t, nested{{{nil}}, nil})
+	roundTrip(t, map[[2]int]*int{{1, 2}: new(0)})
+	roundTrip[any](t, nil, 3, "s", []float64{1}, map[string]any{"n": 1, "list": []any{int8(2), node{Name: "c"}}})
+	roundTrip(t, record{}, record{time.Unix(5, 6).UTC(), big.NewInt(1 << 60), map[string][]complex128{"a": {1i}}, node{}})
+}
+
+func refuses[T any](t *testing.T, v T, reason string) {
+	t.Helper()
+	if _, err := codec.Append(nil, v); !errors.Is(err, fault.Type) || !strings.Contains(err.Error(), reason) {
+		t.Errorf("a %T gave %v, want %q", v, err, reason)
+	}
+}
+
+func TestValuesThatWouldArriveChangedAreRefused(t *testing.T) {
+	ring, deep, knot, tangle := &node{}, &node{}, make(nested, 1), map[string]any{}
+	ring.Children, knot[0], tangle["me"] = []*node{{Next: ring}}, knot, tangle
+	for range 50001 {
+		deep = &node{Next: deep}
+	}
+	refuses(t, ring, "back to itself")
+	refuses(t, knot, "back to itself")
+	refuses(t, tangle, "back to itself")
+	refuses(t, deep, "deep")
+	refuses(t, []hidden{{secret: 1}}, "field secret")
+	refuses[any](t, hidden{}, "field secret")
+	refuses(t, struct{ F func() }{}, "another process")
+	refuses(t, node{Weight: new(0.0)}, "field Weight")
+	refuses(t, []*node{nil}, "nil element")
+	refuses[any](t, record{}, "not registered")
+	refuses[any](t, (*node)(nil), "nil pointer")
+}
+
+func TestAnotherTypeOrABrokenMessageIsAnError(t *testing.T) {
+	data, err := codec.Append(nil, node{Name: "n", Weight: new(2.0)})
+	if byPointer, _ := codec.Decode[*node](data); err != nil || byPointer.Name != "n" {
+		t.Fatalf("got %v, %v", byPointer, err)
+	}
+	_, asOther := codec.Decode[struct{ Name string }](data)
+	_, asPlain := codec.Decode[int](data)
+	errs := []error{asOther, asPlain}
+	for n := range data {
+		_, err := codec.Decode[node](data[:n])
+		errs = append(errs, err)
+	}
+	for i, err := range errs {
+		if !errors.Is(err, fault.Type) {
+			t.Errorf("case %d: %v", i, err)
+		}
+	}
+}
