@@ -50,33 +50,10 @@ func connectJobs(t *testing.T, server, client []*mpi.Comm) [2][]*mpi.Comm {
 	return meetAt(t, listeners, client)
 }
 
-// talk sends a message from every rank to every rank that it can address, all at once.
-func talk(ctx context.Context, c *mpi.Comm, size int) error {
-	peers := max(c.RemoteSize(), 0)
-	if peers == 0 {
-		peers = c.Size()
-	}
-	var reqs []mpi.Request
-	in := make([][]byte, peers)
-	for peer := range in {
-		in[peer] = make([]byte, size)
-		reqs = append(reqs, mpi.Isend(c, testkit.Pattern(size, 100*c.Rank()+peer), peer, 9), mpi.Irecv(c, in[peer], peer, 9))
-	}
-	if err := mpi.WaitAll(ctx, reqs, nil); err != nil {
-		return err
-	}
-	for peer := range in {
-		if !bytes.Equal(in[peer], testkit.Pattern(size, 100*peer+c.Rank())) {
-			return fmt.Errorf("wrong data from rank %d on %s", peer, c.Name())
-		}
-	}
-	return nil
-}
-
 func allTalk(t *testing.T, groups ...[]*mpi.Comm) {
 	t.Helper()
 	ctx := testkit.Context(t)
-	testkit.Each(t, slices.Concat(groups...), func(_ int, c *mpi.Comm) error { return errors.Join(talk(ctx, c, 200<<10), talk(ctx, c, 8)) })
+	testkit.Each(t, slices.Concat(groups...), func(_ int, c *mpi.Comm) error { return errors.Join(testkit.Talk(ctx, c, 200<<10), testkit.Talk(ctx, c, 8)) })
 }
 
 func allDerive(t *testing.T, comms []*mpi.Comm, f func(ctx context.Context, i int, c *mpi.Comm) (*mpi.Comm, error)) []*mpi.Comm {
@@ -241,7 +218,7 @@ func TestAJobIsMetAgainWhileItsReleaseIsUnderWay(t *testing.T) {
 				inter, err = c.Connect(ctx, 1, listeners[0].Port())
 			}
 			if err == nil && round%3 > 0 {
-				err = talk(ctx, inter, 40<<10*(round%3))
+				err = testkit.Talk(ctx, inter, 40<<10*(round%3))
 			}
 			if err = errors.Join(err, inter.Close()); err != nil {
 				return fmt.Errorf("round %d: %w", round, err)

@@ -79,7 +79,7 @@ func TestSurvivorsAgreeAndShrinkWhileRanksDieAtRandom(t *testing.T) {
 			mpitest.Exec(t, 5, func(t testing.TB, c *mpi.Comm) {
 				ctx, random := t.Context(), rand.New(rand.NewPCG(seed, 0))
 				victims, me := random.Perm(5)[:2], c.Rank()
-				noError(t, talk(ctx, c, 8))
+				noError(t, testkit.Talk(ctx, c, 8))
 				noError(t, second(c.Agree(ctx, true)))
 				for _, victim := range victims {
 					if delay := time.Duration(random.IntN(3000)) * time.Microsecond; victim == me {

@@ -3,6 +3,8 @@
 package testkit
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -151,4 +153,24 @@ func Pattern(n, seed int) []byte {
 		copy(data[filled:], data[:filled])
 	}
 	return data
+}
+
+// Talk sends a message from every rank to every rank that it can address, all at once.
+func Talk(ctx context.Context, c *mpi.Comm, size int) error {
+	peers := cmp.Or(c.RemoteSize(), c.Size())
+	var reqs []mpi.Request
+	in := make([][]byte, peers)
+	for peer := range in {
+		in[peer] = make([]byte, size)
+		reqs = append(reqs, mpi.Isend(c, Pattern(size, 100*c.Rank()+peer), peer, 9), mpi.Irecv(c, in[peer], peer, 9))
+	}
+	if err := mpi.WaitAll(ctx, reqs, nil); err != nil {
+		return err
+	}
+	for peer := range in {
+		if !bytes.Equal(in[peer], Pattern(size, 100*peer+c.Rank())) {
+			return fmt.Errorf("wrong data from rank %d on %s", peer, c.Name())
+		}
+	}
+	return nil
 }
