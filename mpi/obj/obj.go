@@ -1,0 +1,170 @@
+// Package obj sends values that hold pointers: strings, slices, maps, trees, interfaces.
+// It encodes them, so it allocates, and numbers in bulk go faster through package mpi.
+//
+// Values are encoded by [encoding/gob], up to 8 GiB each, and its rules apply. A type that is
+// sent inside an interface must be given to [encoding/gob.Register] on both sides, unless it
+// is basic, a slice of a basic type, []any or map[string]any. An empty slice arrives as nil,
+// and two pointers to one value as two copies. A type may encode itself with MarshalBinary.
+//
+// What gob would lose without a word is [mpi.ErrType] here: an unexported field, a field that
+// points to a zero number or string, and a cycle. So is a value that is received as a type
+// with other fields or kinds; the names of types do not matter.
+//
+// As in package mpi, a collective that fails on one rank revokes the communicator.
+package obj
+
+import (
+	"cmp"
+	"context"
+	"errors"
+
+	"github.com/methane/methane/mpi"
+	"github.com/methane/methane/mpi/internal/codec"
+)
+
+// describe words an error of the codec as package mpi would.
+func describe(c *mpi.Comm, op string, tag mpi.Tag, err error) error {
+	e := &mpi.OpError{Op: op, Tag: tag, Err: err}
+	if c != nil {
+		e.Comm, e.Rank = c.Name(), c.Rank()
+	}
+	return e
+}
+
+func encode[T any](c *mpi.Comm, v T, tag mpi.Tag) ([]byte, error) {
+	data, err := codec.Append(nil, v)
+	if err != nil {
+		return nil, describe(c, "send", tag, err)
+	}
+	return data, nil
+}
+
+// decode takes the results of a receive.
+func decode[T any](c *mpi.Comm, data []byte, st mpi.Status, err error) (v T, _ mpi.Status, _ error) {
+	if err != nil || st.Source == mpi.ProcNull {
+		return v, st, err
+	}
+	if v, err = codec.Decode[T](data); err != nil {
+		return v, st, describe(c, "recv", st.Tag, err)
+	}
+	st.Count = 1
+	return v, st, nil
+}
+
+// Send sends v to rank dest, as one message of bytes. See [mpi.Send].
+func Send[T any](ctx context.Context, c *mpi.Comm, v T, dest int, tag mpi.Tag) error {
+	data, err := encode(c, v, tag)
+	if err != nil {
+		return err
+	}
+	return mpi.Send(ctx, c, data, dest, tag)
+}
+
+// Ssend is like [Send], but returns only after a receive has matched the message.
+func Ssend[T any](ctx context.Context, c *mpi.Comm, v T, dest int, tag mpi.Tag) error {
+	data, err := encode(c, v, tag)
+	if err != nil {
+		return err
+	}
+	return mpi.Ssend(ctx, c, data, dest, tag)
+}
+
+// Recv waits for a value from rank src. From [mpi.ProcNull] it is the zero value.
+func Recv[T any](ctx context.Context, c *mpi.Comm, src int, tag mpi.Tag) (T, mpi.Status, error) {
+	data, st, err := mpi.RecvAppend[byte](ctx, c, nil, src, tag)
+	return decode[T](c, data, st, err)
+}
+
+// Sendrecv sends v and receives a value at the same time, so that a ring of such calls cannot
+// deadlock.
+func Sendrecv[T any](ctx context.Context, c *mpi.Comm, v T, dest, src int, tag mpi.Tag) (got T, _ mpi.Status, _ error) {
+	if err := ctx.Err(); err != nil {
+		return got, mpi.Status{}, describe(c, "sendrecv", tag, err)
+	}
+	data, err := encode(c, v, tag)
+	if err != nil {
+		return got, mpi.Status{}, err
+	}
+	send := mpi.Isend(c, data, dest, tag)
+	if _, _, err := send.Test(); err != nil {
+		return got, mpi.Status{}, err
+	}
+	got, st, err := Recv[T](ctx, c, src, tag)
+	var sendErr error
+	if !errors.Is(err, mpi.ErrRank) { // or dest may be just as mistaken, and never receive
+		_, sendErr = send.Wait(ctx)
+	}
+	if err = cmp.Or(err, sendErr); send.Live() {
+		c.Revoke(err)
+		_, _ = send.Wait(context.WithoutCancel(ctx)) // which the revocation ends
+	}
+	return got, st, err
+}
+
+// Isend starts a [Send]. It has encoded v when it returns, so v may then be changed.
+func Isend[T any](c *mpi.Comm, v T, dest int, tag mpi.Tag) mpi.Request {
+	data, err := codec.Append(nil, v)
+	if err != nil {
+		return c.Go("send", func() error { return err })
+	}
+	return mpi.Isend(c, data, dest, tag)
+}
+
+// A Future is a value that is being received. Its methods are those of an [mpi.Request],
+// except that the result can be asked for again.
+type Future[T any] struct {
+	request mpi.Request
+	comm    *mpi.Comm
+	data    []byte
+
+	value  T
+	status mpi.Status
+	err    error
+}
+
+// Irecv starts a [Recv] of any size. It keeps its place among the other receives.
+func Irecv[T any](c *mpi.Comm, src int, tag mpi.Tag) *Future[T] {
+	f := &Future[T]{comm: c}
+	f.request = mpi.IrecvAppend(c, &f.data, src, tag)
+	return f
+}
+
+// Wait waits for the value. If ctx ends first, the receive stays under way.
+func (f *Future[T]) Wait(ctx context.Context) (T, mpi.Status, error) {
+	if f.request.Live() {
+		st, err := f.request.Wait(ctx)
+		if f.request.Live() {
+			return f.value, st, err
+		}
+		f.settle(st, err)
+	}
+	return f.value, f.status, f.err
+}
+
+// Test is [Future.Wait] without the waiting.
+func (f *Future[T]) Test() (v T, st mpi.Status, done bool, err error) {
+	if f.request.Live() {
+		if st, done, err := f.request.Test(); done {
+			f.settle(st, err)
+		}
+	}
+	return f.value, f.status, !f.request.Live(), f.err
+}
+
+func (f *Future[T]) settle(st mpi.Status, err error) {
+	f.value, f.status, f.err = decode[T](f.comm, f.data, st, err)
+	f.data = nil
+}
+
+// Cancel withdraws the receive if no message has matched it, and reports whether it did.
+// The result is then [context.Canceled].
+func (f *Future[T]) Cancel() bool {
+	cancelled := f.request.Cancel()
+	if cancelled {
+		f.err = context.Canceled
+	}
+	return cancelled
+}
+
+// Done returns a channel that is closed when [Future.Wait] would not block.
+func (f *Future[T]) Done() <-chan struct{} { return f.request.Done() }
