@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/methane/methane/ch4"
+	"github.com/methane/methane/ch4/coll"
 	"github.com/methane/methane/ch4/construct"
 	"github.com/methane/methane/ch4/topo"
 	"github.com/methane/methane/internal/fault"
@@ -30,7 +31,7 @@ func newCart(c *Comm, grid topo.Grid) *Cart {
 		return nil
 	}
 	around := grid.Neighbors(c.Rank())
-	return &Cart{c, grid, neighborhood{around, around, true}}
+	return &Cart{c, grid, neighborhood{coll.Neighbors{Sources: around, Dests: around, Cartesian: true}}}
 }
 
 // ChooseDims returns sizes with its zeros replaced by numbers as close together as they can
@@ -160,7 +161,8 @@ func (c *Cart) Shift(dim, by int) (src, dest int) {
 // Sub cuts the grid into grids of the dimensions for which keep is true, and returns the
 // one with this rank. It is collective (MPI_Cart_sub).
 func (c *Cart) Sub(ctx context.Context, keep ...bool) (*Cart, error) {
-	if err := c.communicator().agreeOnTopology(ctx, "sub", keep); err != nil {
+	comm, _ := c.parts()
+	if err := comm.agreeOnTopology(ctx, "sub", keep); err != nil {
 		return nil, err
 	}
 	grid, color, err := c.grid.Sub(c.Rank(), keep)
@@ -173,7 +175,8 @@ func (c *Cart) Sub(ctx context.Context, keep ...bool) (*Cart, error) {
 
 // Dup is [Comm.Dup], and keeps the topology.
 func (c *Cart) Dup(ctx context.Context) (*Cart, error) {
-	made, err := c.communicator().Dup(ctx)
+	comm, _ := c.parts()
+	made, err := comm.Dup(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -181,13 +184,9 @@ func (c *Cart) Dup(ctx context.Context) (*Cart, error) {
 }
 
 // Close is [Comm.Close]. It may be called on the nil that a rank outside the grid gets.
-func (c *Cart) Close() error { return c.communicator().Close() }
-
-func (c *Cart) communicator() *Comm {
-	if c == nil {
-		return nil
-	}
-	return c.Comm
+func (c *Cart) Close() error {
+	comm, _ := c.parts()
+	return comm.Close()
 }
 
 // copyAs is Dup under another name.

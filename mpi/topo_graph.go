@@ -29,10 +29,10 @@ func newGraph(c *Comm, in, out []Edge) *Graph {
 	}
 	g := &Graph{Comm: c, in: in, out: out}
 	for _, e := range in {
-		g.sources = append(g.sources, e.From)
+		g.neighbors.Sources = append(g.neighbors.Sources, e.From)
 	}
 	for _, e := range out {
-		g.dests = append(g.dests, e.To)
+		g.neighbors.Dests = append(g.neighbors.Dests, e.To)
 	}
 	return g
 }
@@ -142,7 +142,8 @@ func (g *Graph) Edges() (in, out []Edge) { return slices.Clone(g.in), slices.Clo
 
 // Dup is [Comm.Dup], and keeps the topology.
 func (g *Graph) Dup(ctx context.Context) (*Graph, error) {
-	made, err := g.communicator().Dup(ctx)
+	comm, _ := g.parts()
+	made, err := comm.Dup(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -150,11 +151,7 @@ func (g *Graph) Dup(ctx context.Context) (*Graph, error) {
 }
 
 // Close is [Comm.Close]. It may be called on the nil that a rank outside the graph gets.
-func (g *Graph) Close() error { return g.communicator().Close() }
-
-func (g *Graph) communicator() *Comm {
-	if g == nil {
-		return nil
-	}
-	return g.Comm
+func (g *Graph) Close() error {
+	comm, _ := g.parts()
+	return comm.Close()
 }
