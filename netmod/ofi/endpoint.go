@@ -48,6 +48,7 @@ type endpoint struct {
 	c         *C.struct_mofi_endpoint
 	transport *framed.Transport
 	address   []byte
+	padded    bool                     // parts of transfers have a [framed.Lead]
 	fd        int                      // the provider's, or -1
 	sleepFd   int                      // the same, unless it is of no use for that
 	nap       time.Duration            // to take if there is none
@@ -62,7 +63,7 @@ func open(config netmod.Config) (netmod.Transport, error) {
 	}
 	e := &endpoint{
 		provider: p, c: (*C.struct_mofi_endpoint)(C.calloc(1, C.sizeof_struct_mofi_endpoint)),
-		peers: make(map[string]*peer),
+		peers: make(map[string]*peer), padded: p.streams(),
 	}
 	name := "ofi/" + p.name()
 	clib.Guard(func() { err = e.enable(config.Peers) })
@@ -172,12 +173,20 @@ func closeRegion(context *C.struct_mofi_context) {
 // addressOf is valid while op is pinned, which it is from Register to Deregister.
 func addressOf(op *framed.Op) C.uintptr_t { return C.uintptr_t(uintptr(bytesPointer(op.Buf))) }
 
+func (e *endpoint) leadOf(op *framed.Op) int {
+	if e.padded && op.Tag != framed.FrameTag {
+		return min(framed.Lead, len(e.c.padding))
+	}
+	return 0
+}
+
 func (e *endpoint) Post(op *framed.Op) bool {
 	var to C.fi_addr_t
 	if !op.Recv {
 		to = op.Conn.(*conn).peer.handle
 	}
-	result := C.mofi_post(e.c, e.contexts[op.ID], C._Bool(op.Recv), addressOf(op), C.size_t(len(op.Buf)), to, C.uint64_t(op.Tag))
+	result := C.mofi_post(e.c, e.contexts[op.ID], C._Bool(op.Recv),
+		C.size_t(e.leadOf(op)), addressOf(op), C.size_t(len(op.Buf)), to, C.uint64_t(op.Tag))
 	switch {
 	case result == 0:
 	case result == -C.FI_EAGAIN:
@@ -224,7 +233,8 @@ func (e *endpoint) readError() {
 }
 
 func (e *endpoint) finish(context unsafe.Pointer, n int, err error) {
-	e.transport.Op(int((*C.struct_mofi_context)(context).id)).Finish(n, err)
+	op := e.transport.Op(int((*C.struct_mofi_context)(context).id))
+	op.Finish(n-e.leadOf(op), err)
 }
 
 // Without a descriptor, an idle transport is polled less and less often.

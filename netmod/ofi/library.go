@@ -17,6 +17,7 @@ import (
 	"unsafe"
 
 	"github.com/methane/methane/netmod/internal/clib"
+	"github.com/methane/methane/netmod/internal/framed"
 	"github.com/methane/methane/netmod/internal/rdma"
 )
 
@@ -52,7 +53,7 @@ func tune() {
 	// Over tcp, rxm would set 64 MiB aside for messages that have no receive, and
 	// add a round trip to long ones. Ours always have one.
 	clib.SetDefault("FI_OFI_RXM_MSG_RX_SIZE", "128")
-	clib.SetDefault("FI_OFI_RXM_EAGER_LIMIT", strconv.Itoa(maxPart))
+	clib.SetDefault("FI_OFI_RXM_EAGER_LIMIT", strconv.Itoa(maxPart+framed.Lead))
 	// rxm sizes a queue for this many peers. That of a software device cannot be as
 	// large as the default asks, and that of tcp grows when it must.
 	if !slices.ContainsFunc(rdma.Devices(), func(d rdma.Device) bool { return !d.Software }) {

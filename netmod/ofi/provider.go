@@ -45,10 +45,15 @@ func (p provider) followsConfig() bool {
 	return p.onSockets() && os.Getenv(interfaceSettings[p.core()]) == ""
 }
 
-func (p provider) frameSize() int {
-	// Since 1.18, rxm cuts long messages up, and loses their receives if the sender dies.
+// streams reports whether a message of any length goes into a TCP socket as it is.
+// After 1.17, rxm cuts long ones up, and loses their receives if the sender dies.
+func (p provider) streams() bool {
 	major, minor := version()
-	if p.onSockets() && (!p.layeredOnRxm() || major == 1 && minor == 17) {
+	return p.name() == "tcp" || p.name() == "net" || p.name() == "tcp;ofi_rxm" && major == 1 && minor == 17
+}
+
+func (p provider) frameSize() int {
+	if p.streams() {
 		return framed.WideFrame
 	}
 	return framed.NarrowFrame

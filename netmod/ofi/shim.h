@@ -38,7 +38,7 @@ struct mofi_context {
 	struct fid_mr *region;
 };
 
-enum { MOFI_BATCH = 32 };
+enum { MOFI_BATCH = 32, MOFI_LEAD = 64 };
 
 struct mofi_endpoint {
 	struct fid_fabric *fabric;
@@ -47,10 +47,16 @@ struct mofi_endpoint {
 	struct fid_cq *cq;
 	struct fid_ep *ep;
 	struct fi_cq_msg_entry done[MOFI_BATCH];
+	char padding[MOFI_LEAD]; // zeros, sent and received
 };
 
 static inline ssize_t mofi_post(struct mofi_endpoint *e, struct mofi_context *context, _Bool recv,
-				uintptr_t buf, size_t len, fi_addr_t peer, uint64_t tag) {
+				size_t lead, uintptr_t buf, size_t len, fi_addr_t peer, uint64_t tag) {
+	if (lead) {
+		struct iovec iov[] = {{e->padding, lead}, {(void *)buf, len}};
+		return recv ? fi_trecvv(e->ep, iov, NULL, 2, FI_ADDR_UNSPEC, tag, 0, context)
+			    : fi_tsendv(e->ep, iov, NULL, 2, peer, tag, context);
+	}
 	void *desc = context->region ? fi_mr_desc(context->region) : NULL;
 	return recv ? fi_trecv(e->ep, (void *)buf, len, desc, FI_ADDR_UNSPEC, tag, 0, context)
 		    : fi_tsend(e->ep, (void *)buf, len, desc, peer, tag, context);

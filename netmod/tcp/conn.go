@@ -22,7 +22,7 @@ type conn struct {
 
 	sending     *framed.Op
 	prefix, out []byte // still to be written, in this order
-	header      [framed.HeaderSize]byte
+	header      [partHeaderSize]byte
 	blocked     bool // in the fabric's list of writers
 	wakes       bool // room in the socket makes the epoll set readable
 
@@ -34,6 +34,7 @@ type conn struct {
 }
 
 const (
+	partHeaderSize  = framed.HeaderSize + framed.Lead
 	inboxSize       = 2 * framed.WideFrame
 	maxSpareInboxes = 8
 	// glance is the size of a read that may meet a transfer, whose start would have to be copied.
@@ -221,7 +222,10 @@ func (c *conn) parse() {
 		size := framed.HeaderSize + int(h.Length)
 		switch {
 		case h.Cookie != c.link.Cookie():
-			c.start += framed.HeaderSize + c.begin(h, data[framed.HeaderSize:])
+			if len(data) < partHeaderSize {
+				return
+			}
+			c.start += partHeaderSize + c.begin(h, data[partHeaderSize:])
 		case size > framed.WideFrame:
 			c.fail(errUnasked)
 		case size > len(data):

@@ -84,6 +84,17 @@ const (
 	WideFrame   = 68 << 10
 )
 
+// On AMD's Zen 3, the copy instruction that the kernel and Go use is 15 times slower
+// if the destination lies 1 to 31 bytes further into its page than the source. A
+// large slice starts a page, and so does a socket's buffer, so a short header in
+// front of the data meets exactly that case. These two distances avoid it.
+const (
+	// Lead is the padding that a fabric on sockets sends before a part of a transfer.
+	Lead = 64
+	// frameSkew is how far into its page a frame starts. It also aligns the first body.
+	frameSkew = 2<<10 - HeaderSize - recordSize
+)
+
 // FrameTag is the tag of every frame. All tags fit in TagBits bits.
 const (
 	FrameTag = 0

@@ -131,7 +131,7 @@ const maxSpareFrames = 32
 func (t *Transport) newFrame(role role, l *Link) (op *Op, err error) {
 	if last := len(t.spareFrames) - 1; last >= 0 {
 		op, t.spareFrames = t.spareFrames[last], t.spareFrames[:last]
-	} else if op, err = t.newOp(make([]byte, t.traits.FrameSize), true); err != nil {
+	} else if op, err = t.newOp(make([]byte, frameSkew+t.traits.FrameSize)[frameSkew:], true); err != nil {
 		return nil, err
 	}
 	op.Buf, op.Tag, op.Recv = op.Buf[:cap(op.Buf)], FrameTag, l == nil
