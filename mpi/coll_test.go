@@ -1,45 +1,246 @@
 package mpi_test
 
 import (
+	"fmt"
+	"math"
 	"slices"
 	"testing"
 
+	"github.com/methane/methane/internal/testkit"
 	"github.com/methane/methane/mpi"
 	"github.com/methane/methane/mpi/mpitest"
 )
 
-func TestCollectivesAgreeWithSerialAnswers(t *testing.T) {
-	for _, ranks := range []int{1, 2, 3, 6, 13} {
-		mpitest.Run(t, ranks, func(t testing.TB, c *mpi.Comm) {
-			ctx, me := t.Context(), c.Rank()
-			for _, n := range []int{0, 3, 30001} {
-				fill := func(n int, f func(int) int) []int {
-					s := make([]int, n)
-					for i := range s {
-						s[i] = f(i)
-					}
-					return s
-				}
-				check := func(name string, err error, got, want []int) {
-					if err != nil || !slices.Equal(got, want) {
-						t.Fatal(name, n, err)
-					}
-				}
-				src, dst := fill(n, func(i int) int { return i + me }), make([]int, n)
-				sum := fill(n, func(i int) int { return i*ranks + ranks*(ranks-1)/2 })
-				check("barrier", c.Barrier(ctx), nil, nil)
-				check("allreduce", mpi.Allreduce(ctx, c, dst, src, mpi.Sum), dst, sum)
-				for root := range ranks {
-					clear(dst)
-					if err := mpi.Reduce(ctx, c, dst, src, mpi.Sum, root); err != nil {
-						t.Fatal(err)
-					}
-					check("bcast", mpi.Bcast(ctx, c, dst, root), dst, sum)
-				}
-				all := make([]int, n*ranks)
-				check("allgather", mpi.Allgather(ctx, c, all, src), all, fill(n*ranks, func(i int) int { return i%n + i/n }))
-				check("alltoall", mpi.Alltoall(ctx, c, all, all), all, fill(n*ranks, func(i int) int { return i%n + me }))
-			}
-		})
+// Package coll tests each algorithm. These tests are about the typed calls.
+
+func wantPrinted(t testing.TB, name string, err error, got any, want string) {
+	t.Helper()
+	if text := fmt.Sprint(got); err != nil || text != want {
+		t.Errorf("%s: got %s, %v; want %s", name, text, err, want)
 	}
+}
+
+func TestEachCollectiveWorksBlockingAndNonblocking(t *testing.T) {
+	mpitest.Run(t, 3, func(t testing.TB, c *mpi.Comm) {
+		ctx, me := t.Context(), c.Rank()
+		src, dst := []int{10 * me, 10*me + 1, 10*me + 2}, make([]int, 3)
+		one, few, mine := dst[:1], dst[:me], src[:me]
+		dsts, srcs := [][]int{nil, dst[:1], dst[1:]}, [][]int{nil, src[:1], src[1:]}
+		same := func(want string) [3]string { return [3]string{want, want, want} }
+		const blank = "[0 0 0]"
+		for _, test := range []struct {
+			name  string
+			block func() error
+			start func() mpi.Request
+			want  [3]string
+		}{
+			{"barrier", func() error { return c.Barrier(ctx) }, c.Ibarrier, same(blank)},
+			{"bcast", func() error { copy(dst, src); return mpi.Bcast(ctx, c, dst, 1) },
+				func() mpi.Request { copy(dst, src); return mpi.Ibcast(c, dst, 1) }, same("[10 11 12]")},
+			{"reduce", func() error { return mpi.Reduce(ctx, c, dst, src, mpi.Sum, 1) },
+				func() mpi.Request { return mpi.Ireduce(c, dst, src, mpi.Sum, 1) }, [3]string{blank, "[30 33 36]", blank}},
+			{"allreduce", func() error { return mpi.Allreduce(ctx, c, dst, src, mpi.Max) },
+				func() mpi.Request { return mpi.Iallreduce(c, dst, src, mpi.Max) }, same("[20 21 22]")},
+			{"scan", func() error { return mpi.Scan(ctx, c, dst, src, mpi.Sum) },
+				func() mpi.Request { return mpi.Iscan(c, dst, src, mpi.Sum) }, [3]string{"[0 1 2]", "[10 12 14]", "[30 33 36]"}},
+			{"exscan", func() error { return mpi.Exscan(ctx, c, dst, src, mpi.Sum) },
+				func() mpi.Request { return mpi.Iexscan(c, dst, src, mpi.Sum) }, [3]string{blank, "[0 1 2]", "[10 12 14]"}},
+			{"reduce-scatter", func() error { return mpi.ReduceScatter(ctx, c, one, src, mpi.Sum) },
+				func() mpi.Request { return mpi.IreduceScatter(c, one, src, mpi.Sum) }, [3]string{"[30 0 0]", "[33 0 0]", "[36 0 0]"}},
+			{"reduce-scatterv", func() error { return mpi.ReduceScatterv(ctx, c, few, src, mpi.Sum) },
+				func() mpi.Request { return mpi.IreduceScatterv(c, few, src, mpi.Sum) }, [3]string{blank, "[30 0 0]", "[33 36 0]"}},
+			{"gather", func() error { return mpi.Gather(ctx, c, dst, src[:1], 2) },
+				func() mpi.Request { return mpi.Igather(c, dst, src[:1], 2) }, [3]string{blank, blank, "[0 10 20]"}},
+			{"scatter", func() error { return mpi.Scatter(ctx, c, one, src, 2) },
+				func() mpi.Request { return mpi.Iscatter(c, one, src, 2) }, [3]string{"[20 0 0]", "[21 0 0]", "[22 0 0]"}},
+			{"allgather", func() error { return mpi.Allgather(ctx, c, dst, src[2:]) },
+				func() mpi.Request { return mpi.Iallgather(c, dst, src[2:]) }, same("[2 12 22]")},
+			{"alltoall", func() error { return mpi.Alltoall(ctx, c, dst, src) },
+				func() mpi.Request { return mpi.Ialltoall(c, dst, src) }, [3]string{"[0 10 20]", "[1 11 21]", "[2 12 22]"}},
+			{"gatherv", func() error { return mpi.GathervInto(ctx, c, dsts, mine, 0) },
+				func() mpi.Request { return mpi.IgathervInto(c, dsts, mine, 0) }, [3]string{"[10 20 21]", blank, blank}},
+			{"scatterv", func() error { return mpi.ScattervInto(ctx, c, few, srcs, 1) },
+				func() mpi.Request { return mpi.IscattervInto(c, few, srcs, 1) }, [3]string{blank, "[10 0 0]", "[11 12 0]"}},
+			{"allgatherv", func() error { return mpi.AllgathervInto(ctx, c, dsts, mine) },
+				func() mpi.Request { return mpi.IallgathervInto(c, dsts, mine) }, same("[10 20 21]")},
+			{"alltoallv", func() error { return mpi.AlltoallvInto(ctx, c, dsts, [][]int{mine, mine, mine}) },
+				func() mpi.Request { return mpi.IalltoallvInto(c, dsts, [][]int{mine, mine, mine}) }, same("[10 20 21]")},
+		} {
+			clear(dst)
+			wantPrinted(t, test.name, test.block(), dst, test.want[me])
+			clear(dst)
+			request := test.start()
+			wantPrinted(t, "nonblocking "+test.name, second(request.Wait(ctx)), dst, test.want[me])
+		}
+	})
+}
+
+func TestVariedCollectivesLearnTheirCountsAndReuseStorage(t *testing.T) {
+	mpitest.Run(t, 3, func(t testing.TB, c *mpi.Comm) {
+		ctx, me := t.Context(), c.Rank()
+		mine, parts := slices.Repeat([]int16{int16(me)}, me), mpi.Parts[int16]{Data: make([]int16, 9)}
+		storage := &parts.Data[0]
+		listed := func(err error) (list [][]int16) {
+			noError(t, err)
+			for _, part := range parts.All() {
+				list = append(list, part)
+			}
+			return list
+		}
+		if me == 1 {
+			wantPrinted(t, "gatherv", nil, listed(mpi.Gatherv(ctx, c, &parts, mine, 1)), "[[] [1] [2 2]]")
+		} else {
+			noError(t, mpi.Gatherv(ctx, c, nil, mine, 1))
+		}
+		wantPrinted(t, "allgatherv", nil, listed(mpi.Allgatherv(ctx, c, &parts, mine)), "[[] [1] [2 2]]")
+		wantPrinted(t, "alltoallv", nil, listed(mpi.Alltoallv(ctx, c, &parts, [][]int16{mine, nil, {7}})), [...]string{"[[] [1] [2 2]]", "[[] [] []]", "[[7] [7] [7]]"}[me])
+		if parts.Len() != 3 || parts.Part(3) != nil || parts.Part(-1) != nil || &parts.Data[:1][0] != storage {
+			t.Errorf("got %+v", parts)
+		}
+		got, err := mpi.Scatterv(ctx, c, []int16{9}, [][]int16{{1, 2}, nil, {3}}, 2)
+		wantPrinted(t, "scatterv", err, got, [...]string{"[1 2]", "[]", "[3]"}[me])
+	})
+}
+
+func wantReduced[T any](t testing.TB, c *mpi.Comm, op mpi.Op[T], want string, values ...T) {
+	t.Helper()
+	got, err := mpi.AllreduceValue(t.Context(), c, values[c.Rank()], op)
+	wantPrinted(t, fmt.Sprint(values), err, got, want)
+}
+
+func TestEveryReductionCombinesValues(t *testing.T) {
+	type celsius float32
+	type span struct{ First, Last uint8 }
+	join := mpi.NewOp(func(acc, in []span) {
+		for i := range acc {
+			acc[i].Last = in[i].Last
+		}
+	}, false)
+	mpitest.Run(t, 3, func(t testing.TB, c *mpi.Comm) {
+		wantReduced(t, c, mpi.Sum, "(6+1i)", 1, 2+1i, 3)
+		wantReduced(t, c, mpi.Prod[int8], "-128", 8, 8, 2)
+		wantReduced(t, c, mpi.Max, "NaN", 1, math.NaN(), 3)
+		wantReduced(t, c, mpi.Min[celsius], "-4", 1, -4, 3)
+		wantReduced(t, c, mpi.BitAnd, "4", 7, 12, 5)
+		wantReduced(t, c, mpi.BitOr, "15", 7, 12, 5)
+		wantReduced(t, c, mpi.BitXor, "14", 7, 12, 5)
+		wantReduced(t, c, mpi.And, "1", 7, 8, 5)
+		wantReduced(t, c, mpi.Or, "true", false, true, false)
+		wantReduced(t, c, mpi.Xor, "false", true, true, false)
+		locs := []mpi.Loc[float64]{{Value: 2, Index: 5}, {Value: 1, Index: 4}, {Value: 2, Index: 3}}
+		wantReduced(t, c, mpi.MinLoc, "{1 4}", locs...)
+		wantReduced(t, c, mpi.MaxLoc, "{2 3}", locs...)
+		wantReduced(t, c, join, "{1 6}", span{1, 2}, span{3, 4}, span{5, 6})
+		wantReduced(t, c, mpi.NewOp(func(_, _ []struct{}) {}, true), "{}", make([]struct{}, 3)...)
+
+		ctx, me := t.Context(), c.Rank()
+		got, err := mpi.ScanValue(ctx, c, me+2, mpi.Prod)
+		wantPrinted(t, "scan", err, got, [...]string{"2", "6", "24"}[me])
+		got, err = mpi.ExscanValue(ctx, c, me+2, mpi.Sum)
+		wantPrinted(t, "exscan", err, got, [...]string{"0", "2", "5"}[me])
+		got, err = mpi.BcastValue(ctx, c, me+2, 1)
+		wantPrinted(t, "bcast", err, got, "3")
+	})
+}
+
+func TestCollectivesRunInTheOrderInWhichTheyWereStarted(t *testing.T) {
+	mpitest.Run(t, 3, func(t testing.TB, world *mpi.Comm) {
+		ctx, value := t.Context(), []int{1}
+		c, err := world.Dup(ctx)
+		noError(t, err)
+		triple, reqs := mpi.AllreduceInit(c, value, value, mpi.Sum), make([]mpi.Request, 6)
+		for want := 1; want < 1e12; {
+			for i := range reqs {
+				reqs[i], want = triple.Start(), 3*want
+			}
+			if err := mpi.Allreduce(ctx, c, value, value, mpi.Max); err != nil || value[0] != want {
+				t.Fatalf("got %d, %v; want %d", value[0], err, want)
+			}
+			noError(t, mpi.WaitAll(ctx, reqs, nil))
+		}
+		value[0] = 5
+		last := triple.Start()
+		noError(t, c.Close())
+		wantPrinted(t, "after the close", second(last.Wait(ctx)), value, "[15]")
+	})
+}
+
+func TestCollectivesCrossAnIntercommunicator(t *testing.T) {
+	mpitest.Run(t, 5, func(t testing.TB, world *mpi.Comm) {
+		ctx, side := t.Context(), world.Rank()%2
+		group, err := world.Split(ctx, side, 0)
+		noError(t, err)
+		c, err := group.Intercomm(ctx, 0, world, 1-side, 0)
+		noError(t, err)
+		sum, err := mpi.AllreduceValue(ctx, c, world.Rank(), mpi.Sum)
+		wantPrinted(t, "allreduce", err, sum, [...]string{"4", "6"}[side])
+		got, err := mpi.BcastValue(ctx, c, world.Rank(), [...]int{1, mpi.ProcNull, 1, mpi.Root, 1}[world.Rank()])
+		wantPrinted(t, "bcast", err, got, [...]string{"3", "1", "3", "3", "3"}[world.Rank()])
+		dst := make([]int, 2+side)
+		wantPrinted(t, "reduce-scatter", mpi.ReduceScatter(ctx, c, dst, countInts(6), mpi.Sum), dst,
+			[...]string{"[0 2]", "[0 3 6]", "[4 6]", "[9 12 15]", "[8 10]"}[world.Rank()])
+	})
+}
+
+func countInts(n int) []int {
+	s := make([]int, n)
+	for i := range s {
+		s[i] = i
+	}
+	return s
+}
+
+func TestHotCollectivesAllocateNothing(t *testing.T) {
+	mpitest.Exec(t, 3, func(t testing.TB, c *mpi.Comm) {
+		ctx := testkit.Context(t)
+		for _, n := range []int{1, 5000} {
+			one, other, all, more := make([]int, n), make([]int, n), make([]int, 3*n), make([]int, 3*n)
+			var parts mpi.Parts[int]
+			lists := [][]int{one, one, one}
+			for i, call := range []func() error{
+				func() error { return c.Barrier(ctx) },
+				func() error { return mpi.Bcast(ctx, c, one, 1) },
+				func() error { return second(mpi.BcastValue(ctx, c, n, 1)) },
+				func() error { return mpi.Reduce(ctx, c, other, one, mpi.Sum, 1) },
+				func() error { return mpi.Allreduce(ctx, c, one, one, mpi.Sum) },
+				func() error { return second(mpi.AllreduceValue(ctx, c, n, mpi.Max)) },
+				func() error { return mpi.Scan(ctx, c, other, one, mpi.Sum) },
+				func() error { return mpi.ReduceScatter(ctx, c, one, all, mpi.Sum) },
+				func() error { return mpi.Gather(ctx, c, all, one, 1) },
+				func() error { return mpi.Scatter(ctx, c, one, all, 1) },
+				func() error { return mpi.Allgather(ctx, c, all, one) },
+				func() error { return mpi.Alltoall(ctx, c, all, more) },
+				func() error { return mpi.Allgatherv(ctx, c, &parts, one) },
+				func() error { return mpi.Alltoallv(ctx, c, &parts, lists) },
+			} {
+				round := func() { noError(t, call()) }
+				for range 10 {
+					round()
+				}
+				// The race detector makes pools lose a quarter of what they are given.
+				if allocs := testing.AllocsPerRun(30, round); allocs != 0 && (!testkit.Race || allocs > 5) {
+					t.Errorf("call %d: %v allocations with %d elements", i, allocs, n)
+				}
+			}
+		}
+	})
+}
+
+func TestCollectiveTotalsPassFourGibibytes(t *testing.T) {
+	if testing.Short() || testkit.Race {
+		t.Skip("it touches 6 GiB")
+	}
+	const half = 1<<31 + 4096
+	mpitest.Exec(t, 2, func(t testing.TB, c *mpi.Comm) {
+		ctx, me, all := t.Context(), c.Rank(), make([]byte, 2*half)
+		mine := all[me*half:][:half]
+		mine[0], mine[half-1] = byte(1+me), byte(3+me)
+		marks := func() []byte { return []byte{all[0], all[half-1], all[half], all[2*half-1]} }
+		noError(t, mpi.Gather(ctx, c, all, mine, 0))
+		wantPrinted(t, "gather", nil, marks(), [...]string{"[1 3 2 4]", "[0 0 2 4]"}[me])
+		noError(t, mpi.Reduce(ctx, c, all, all, mpi.Sum, 0))
+		wantPrinted(t, "reduce", nil, marks(), [...]string{"[1 3 4 8]", "[0 0 2 4]"}[me])
+		noError(t, mpi.Scatter(ctx, c, mine, all, 0))
+		wantPrinted(t, "scatter", nil, marks(), [...]string{"[1 3 4 8]", "[0 0 4 8]"}[me])
+	})
 }

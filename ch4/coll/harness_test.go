@@ -42,6 +42,7 @@ func runJob(t *testing.T, size int, f func(*rank)) {
 	t.Helper()
 	ctx, stop := context.WithTimeout(t.Context(), 3*time.Minute)
 	defer stop()
+	t.Setenv("METHANE_SHM", "1") // the tests choose between boards and messages themselves
 	var ranks sync.WaitGroup
 	for _, job := range pmi.Local(size) {
 		ranks.Go(func() {

@@ -1,0 +1,182 @@
+package coll
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/methane/methane/ch4"
+	"github.com/methane/methane/ch4/datatype"
+	"github.com/methane/methane/ch4/op"
+	"github.com/methane/methane/internal/fault"
+)
+
+func TestFloatSumsHaveTheSameBitsOnEveryRankInEveryCallByEveryAlgorithm(t *testing.T) {
+	var answers sync.Map
+	for name := range tunings {
+		tune(t, name)
+		runJob(t, 7, func(r *rank) {
+			random, src := rand.New(rand.NewPCG(1, uint64(r.world.Rank()))), make([]float64, 3*5*7*2)
+			for i := range src {
+				src[i] = math.Ldexp(random.NormFloat64(), random.IntN(40)) // so that the order shows
+			}
+			for _, size := range []int{3, 5, 7} {
+				for layout, hostOf := range append(layouts, func(int) int { return 0 }) {
+					c := r.derive(size, 0)
+					if c == nil {
+						continue
+					}
+					c.pretendHosts(hostOf)
+					for call := range 2 * defaults.warm {
+						dst := make([]float64, len(src))
+						a := Args{Kind: Allreduce, Dst: buffer(dst), Src: buffer(src), Op: op.Predefined(op.Sum, datatype.Float64)}
+						if call%3 == 2 {
+							a.Kind, a.Root = Reduce, call%size
+						}
+						if r.must(c.Do(r.ctx, &a)); a.Kind == Reduce && a.Root != c.Rank() {
+							continue
+						}
+						if first, _ := answers.LoadOrStore([2]int{size, layout}, dst); !slices.Equal(first.([]float64), dst) {
+							r.failf("%s: call %d on %d ranks in layout %d has other bits", name, call, size, layout)
+						}
+					}
+					r.must(c.Close())
+				}
+			}
+		})
+	}
+}
+
+func TestNeighborsGetTheirBlocksInOrder(t *testing.T) {
+	const null, blank = ch4.ProcNull, -1
+	runJob(t, 3, func(r *rank) {
+		me := r.world.Rank()
+		next, prev := (me+1)%3, (me+2)%3
+		for _, c := range []struct {
+			Neighbors
+			blocks []int // the index at each source of the block that it sends here
+		}{
+			{Neighbors{[]int{prev, null, me, prev}, []int{next, next, null, me}, false}, []int{0, 0, 3, 1}},
+			{Neighbors{[]int{prev, next, me, me}, []int{prev, next, me, me}, true}, []int{1, 0, 3, 2}},
+			{Neighbors{}, nil},
+		} {
+			for round := range 5 * 4 { // past the making of a board
+				kind, n := NeighborAllgather+Kind(round%4), len(c.Sources)
+				r.must(r.world.Do(r.ctx, &Args{Kind: Barrier}))
+				src, dst, want := make([]int, max(n, 1)), slices.Repeat([]int{blank}, n), make([]int, n)
+				a := Args{Kind: kind, Neighbors: &c.Neighbors, Dst: buffer(dst), Src: buffer(src[:1])}
+				for i, source := range c.Sources {
+					src[i], want[i] = 10*me+i, 10*source
+					if source == null {
+						want[i] = blank
+					} else if kind.has(srcEach) {
+						want[i] += c.blocks[i]
+					}
+					a.Dsts, a.Srcs = append(a.Dsts, buffer(dst[i:i+1])), append(a.Srcs, buffer(src[i:i+1]))
+				}
+				if kind == NeighborAlltoall {
+					a.Src = buffer(src[:n])
+				}
+				room := new(growing)
+				if kind.has(varied) && round%8 > 4 {
+					a.Room, want = room, slices.DeleteFunc(want, func(v int) bool { return v == blank })
+				}
+				if r.must(r.world.Do(r.ctx, &a)); a.Room != nil {
+					dst = *room
+				}
+				if !slices.Equal(dst, want) {
+					r.failf("%v among %v: got %v, want %v", kind, c.Neighbors, dst, want)
+				}
+			}
+		}
+	})
+}
+
+type growing []int
+
+func (g *growing) Make(offsets []int) ([]byte, error) {
+	*g = make([]int, offsets[len(offsets)-1]/intSize)
+	return intBytes(*g), nil
+}
+
+func TestTheRuntimesStepsCarryAnyLengthsAmongAnyMembers(t *testing.T) {
+	blob := func(member int) []byte { return bytes.Repeat([]byte{byte(member)}, member%3*20_000) }
+	runJob(t, 6, func(r *rank) {
+		c := r.derive(6, 2)
+		r.must(c.Run(r.ctx, "test", func(k *Call) error {
+			for _, span := range []ch4.Span{c.Local(), {Size: 6}} {
+				for root := span.Start; span.Has(root); root++ {
+					blobs, err := k.GatherBlobs(span, root, blob(c.Me()))
+					if r.must(err); (len(blobs) == span.Size) != (root == c.Me()) {
+						r.failf("%d blobs for root %d", len(blobs), root)
+					}
+					for i, got := range blobs {
+						if !bytes.Equal(got, blob(span.Start+i)) {
+							r.failf("blob %d of %v is wrong", i, span)
+						}
+					}
+					if got, err := k.BcastBlob(span, root, blob(c.Me())); err != nil || !bytes.Equal(got, blob(root)) {
+						r.failf("%d bytes from root %d, %v", len(got), root, err)
+					}
+				}
+			}
+			return nil
+		}))
+		if members := []int{5, 0, 3}; slices.Contains(members, c.Me()) {
+			all := make([]byte, len(members))
+			all[slices.Index(members, c.Me())] = byte(c.Me())
+			if err := Among(r.ctx, c.Comm, members, ch4.Creation.Tag(9), all); err != nil || string(all) != "\x05\x00\x03" {
+				r.failf("got %v, %v", all, err)
+			}
+		}
+	})
+}
+
+func TestOnlyAnAgreedErrorLeavesTheCommunicatorUsable(t *testing.T) {
+	runJob(t, 2, func(r *rank) {
+		c, cause := r.derive(2, 0), errors.New("no luck")
+		if err := c.Run(r.ctx, "try", func(*Call) error { return Agreed(cause) }); !errors.Is(err, cause) {
+			r.failf("got %v", err)
+		}
+		r.must(c.Do(r.ctx, &Args{Kind: Barrier}))
+		r.must(r.world.Do(r.ctx, &Args{Kind: Barrier}))
+		if c.Rank() == 0 && !errors.Is(c.Run(r.ctx, "try", func(*Call) error { return cause }), cause) {
+			r.failf("the error is lost")
+		}
+		if err := c.Do(r.ctx, &Args{Kind: Barrier}); !errors.Is(err, fault.Revoked) || !strings.Contains(err.Error(), "in try: no luck") {
+			r.failf("got %v", err)
+		}
+	})
+}
+
+func TestBoardsStayWithinTheirBudgetAndGiveItBack(t *testing.T) {
+	tune(t, "board, whole")
+	limits.boards, limits.budget = 6, 4*laneDepth*limits.lane // for the two ranks together
+	runJob(t, 2, func(r *rank) {
+		r.world.pretendHosts(func(rank int) int { return rank }) // so that it takes no board
+		for range 2 {
+			var comms []*Comm
+			var state []string
+			for range 4 {
+				c := r.derive(2, 0)
+				(&trial{rank: r, c: c, kind: Allreduce, n: 500, op: affine}).run()
+				comms, state = append(comms, c), append(state, fmt.Sprint(c.group.board != nil, c.group.board != nil && c.group.board.lanes != nil))
+			}
+			if want := []string{"true true", "true true", "true false", "false false"}; !slices.Equal(state, want) {
+				r.failf("boards and lanes: %q, want %q", state, want)
+			}
+			for _, c := range comms {
+				r.must(c.Close())
+			}
+		}
+	})
+	if boardCount.Load() != 0 || laneBytes.Load() != 0 {
+		t.Errorf("%d boards and %d bytes of lanes are left", boardCount.Load(), laneBytes.Load())
+	}
+}
