@@ -13,7 +13,8 @@ var errChangedInFlight = fault.Arg.Errorf("the buffer was changed between the st
 
 var checksumSeed = maphash.MakeSeed()
 
-func checksum(buf datatype.Buffer) uint64 {
+// Checksum digests the bytes of buf. It differs from process to process.
+func Checksum(buf datatype.Buffer) uint64 {
 	var hash maphash.Hash
 	hash.SetSeed(checksumSeed)
 	var stage [4096]byte
@@ -33,10 +34,10 @@ func (r Request) Guard() {
 	r.op.guard()
 }
 
-func (o *op) guard() { o.extras().guarded, o.extra.checksum = true, checksum(o.buf) }
+func (o *op) guard() { o.extras().guarded, o.extra.checksum = true, Checksum(o.buf) }
 
 func (o *op) checkGuard() {
-	if o.err == nil && o.extra.checksum != checksum(o.buf) {
+	if o.err == nil && o.extra.checksum != Checksum(o.buf) {
 		o.err = o.describe(errChangedInFlight)
 	}
 }

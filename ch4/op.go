@@ -51,6 +51,7 @@ type op struct {
 
 	kind      opKind
 	state     opState
+	suspected bool
 	patrolled uint8
 	unusual   bool // it has more to clear than a small message that went well
 

@@ -25,6 +25,7 @@ const (
 	packetRevoke                    // communicator   class                     cause
 	packetWatch                     // communicator   member     communicator of the asker
 	packetClosed                    // communicator   member
+	packetDoubt                     // communicator   envelope   signature
 	packetNudge                     // nothing
 )
 
@@ -167,6 +168,10 @@ func (p *peer) handle(kind packetKind, h netmod.Head, body []byte) bool {
 	case packetClosed:
 		if c := d.findComm(h.Context); c != nil {
 			c.closedBy(p, int(h.Match))
+		}
+	case packetDoubt:
+		if c := d.findComm(h.Context); c != nil {
+			c.doubted(envelope(h.Match), datatype.Signature(h.Check))
 		}
 	case packetNudge:
 		d.checkAwaits()

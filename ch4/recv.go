@@ -189,7 +189,7 @@ func (o *op) verdict() error {
 	}
 	switch plane := o.tag.plane(); {
 	case plane != user && o.wrongType():
-		return fault.Mismatch
+		return &Disagreement{o.status.Source, sent}
 	case plane != user && o.size > o.length:
 		return fault.Truncate.Errorf("%d bytes sent, room for %d", o.size, o.buf.Size)
 	case plane != user:

@@ -184,7 +184,9 @@ func (p *peer) transmit(o *op, more bool) bool {
 	wire.PutUint64(body[8:], uint64(o.id()))
 	wire.PutUint64(body[16:], key)
 	p.commit(kind, c.contextOf(o.rank, o.tag), uint64(exactEnvelope(c.me, o.tag)), uint64(o.buf.Signature), more)
-	o.state = opOffered
+	if o.state = opOffered; o.tag.plane() == Collective {
+		c.dev.startPatrol()
+	}
 	return true
 }
 

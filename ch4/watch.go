@@ -28,6 +28,7 @@ type watching struct {
 	deathsSeen int
 	tries      uint // probes that found nothing
 	watchers   []watcher
+	doubts     map[int]doubt // by member
 }
 
 type memberNote uint8
@@ -117,7 +118,7 @@ func (d *Device) goOnPatrol() {
 	d.patrolling = false
 	lonely := map[*Comm]bool{}
 	for o := range d.unfinished() {
-		if !o.listens() || o.peer == nil && !o.mourns() {
+		if o.suspect(); !o.listens() || o.peer == nil && !o.mourns() {
 			continue
 		}
 		if o.patrolled < watchAfter {
