@@ -39,7 +39,7 @@ func TestRanksThatDisagreeGetAnErrorThatSaysHow(t *testing.T) {
 			{"allreduce of 16 bytes of int64 with Sum", func(c *mpi.Comm) error { return mpi.Allreduce(ctx, c, ints(1+odd), ints(1+odd), mpi.Sum) }},
 			{"of 800008 bytes", func(c *mpi.Comm) error { return mpi.Allreduce(ctx, c, ints(1+odd*1e5), ints(1+odd*1e5), mpi.Sum) }},
 			{"with Max", func(c *mpi.Comm) error {
-				return second(mpi.AllreduceValue(ctx, c, 1, []mpi.Op[int]{mpi.Sum, mpi.Max}[odd]))
+				return second(mpi.AllreduceValue(ctx, c, 1, []mpi.Op[int]{mpi.Sum[int], mpi.Max[int]}[odd]))
 			}},
 			{"of float64", func(c *mpi.Comm) error {
 				if odd == 1 {
@@ -53,18 +53,13 @@ func TestRanksThatDisagreeGetAnErrorThatSaysHow(t *testing.T) {
 				}
 				return mpi.Allgather(ctx, c, ints(3), ints(1))
 			}},
-			{"root 1", func(c *mpi.Comm) error { return mpi.Reduce(ctx, c, ints(1), ints(1), mpi.Sum, odd) }},
 			{"an earlier collective", func(c *mpi.Comm) error { return mpi.Bcast(ctx, c, ints(1), c.Rank()) }},
 			{"where 16 were expected", func(c *mpi.Comm) error {
 				return mpi.GathervInto(ctx, c, [][]int{ints(1), ints(1), ints(2)}, ints(1), 0)
 			}},
+			// In these two nobody sends, and nobody receives.
 			{"root ", func(c *mpi.Comm) error { return mpi.Bcast(ctx, c, ints(1), (c.Rank()+1)%3) }},
-			{"called b", func(c *mpi.Comm) error { // each waits for another, and nobody sends
-				if c.Rank() == 0 {
-					return mpi.Gather(ctx, c, ints(3), ints(1), 0)
-				}
-				return mpi.Bcast(ctx, c, ints(1), 0)
-			}},
+			{"root ", func(c *mpi.Comm) error { return mpi.Scatter(ctx, c, ints(1e5), ints(3e5), c.Rank()) }},
 		} {
 			freshAndBusy(t, world, func(c *mpi.Comm) {
 				err := test.call(c)

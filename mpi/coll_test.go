@@ -1,6 +1,7 @@
 package mpi_test
 
 import (
+	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -182,6 +183,21 @@ func TestCollectivesCrossAnIntercommunicator(t *testing.T) {
 	})
 }
 
+func TestCollectivesSpanHosts(t *testing.T) {
+	ctx := testkit.Context(t)
+	testkit.Each(t, testkit.Cluster(t, []int{0, 1, 0, 0, 1}, nil), func(me int, c *mpi.Comm) error {
+		for round := range 12 {
+			n := 1 + round%2*10_000
+			sum, all := countInts(n), make([]int, 5)
+			if err := errors.Join(mpi.Allreduce(ctx, c, sum, sum, mpi.Sum), mpi.Allgather(ctx, c, all, []int{me}), c.Barrier(ctx)); err != nil {
+				return err
+			}
+			wantPrinted(t, "sum and ranks", nil, append(all, sum[n-1]), fmt.Sprint(append(countInts(5), 5*(n-1))))
+		}
+		return nil
+	})
+}
+
 func countInts(n int) []int {
 	s := make([]int, n)
 	for i := range s {
@@ -213,7 +229,10 @@ func TestHotCollectivesAllocateNothing(t *testing.T) {
 				func() error { return mpi.Allgatherv(ctx, c, &parts, one) },
 				func() error { return mpi.Alltoallv(ctx, c, &parts, lists) },
 			} {
-				round := func() { noError(t, call()) }
+				round := func() {
+					noError(t, call())
+					noError(t, c.Barrier(ctx)) // a rank that ran ahead would cost the others room for its messages
+				}
 				for range 10 {
 					round()
 				}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"iter"
 	"slices"
+	"sync"
 
 	"github.com/methane/methane/ch4/coll"
 	"github.com/methane/methane/ch4/datatype"
@@ -70,19 +71,36 @@ func withParts[T any](a *coll.Args, dst *Parts[T]) *coll.Args {
 }
 
 // withBlocks is withBuffers for a v form, each side of which is one slice or a list of them.
+// It reuses the storage of a's lists.
 func withBlocks[T any](a *coll.Args, dst, src []T, dsts, srcs [][]T) *coll.Args {
-	if withBuffers(a, dst, src); a.Err != nil {
-		return a
+	if withBuffers(a, dst, src); a.Err == nil {
+		a.Dsts, a.Srcs = listBuffers(a.Dsts, dsts), listBuffers(a.Srcs, srcs)
 	}
-	list := make([]datatype.Buffer, 0, len(dsts)+len(srcs))
-	for _, side := range [...][][]T{dsts, srcs} {
-		for _, s := range side {
-			b, _ := datatype.Slice(s) // the type has passed
-			list = append(list, b)
-		}
-	}
-	a.Dsts, a.Srcs = list[:len(dsts)], list[len(dsts):]
 	return a
+}
+
+func listBuffers[T any](list []datatype.Buffer, blocks [][]T) []datatype.Buffer {
+	list = slices.Grow(list[:0], len(blocks))
+	for _, block := range blocks {
+		b, _ := datatype.Slice(block) // the type has passed
+		list = append(list, b)
+	}
+	return list
+}
+
+var blockLists = sync.Pool{New: func() any { return new([2][]datatype.Buffer) }}
+
+// doBlocks runs a v form without allocating its lists.
+func doBlocks[T any](ctx context.Context, c *Comm, a *coll.Args, dst, src []T, dsts, srcs [][]T) error {
+	lists := blockLists.Get().(*[2][]datatype.Buffer)
+	a.Dsts, a.Srcs = lists[0], lists[1]
+	withBlocks(a, dst, src, dsts, srcs)
+	lists[0], lists[1] = a.Dsts, a.Srcs
+	err := c.doCollective(ctx, a)
+	clear(lists[0])
+	clear(lists[1])
+	blockLists.Put(lists)
+	return err
 }
 
 // Gatherv is a [Gather] of any lengths, which root learns from the senders (MPI_Gatherv).
@@ -101,7 +119,7 @@ func Allgatherv[T any](ctx context.Context, c *Comm, dst *Parts[T], src []T) err
 // src is ignored.
 func Scatterv[T any](ctx context.Context, c *Comm, dst []T, src [][]T, root int) ([]T, error) {
 	result := &Parts[T]{Data: dst[:0]}
-	err := c.doCollective(ctx, withParts(withBlocks(&coll.Args{Kind: coll.Scatterv, Root: root}, nil, nil, nil, src), result))
+	err := doBlocks(ctx, c, withParts(&coll.Args{Kind: coll.Scatterv, Root: root}, result), nil, nil, nil, src)
 	if err != nil {
 		return dst[:0], err
 	}
@@ -110,26 +128,26 @@ func Scatterv[T any](ctx context.Context, c *Comm, dst []T, src [][]T, root int)
 
 // Alltoallv makes rank i's src[j] part i of rank j's dst (MPI_Alltoallv).
 func Alltoallv[T any](ctx context.Context, c *Comm, dst *Parts[T], src [][]T) error {
-	return c.doCollective(ctx, withParts(withBlocks(&coll.Args{Kind: coll.Alltoallv}, nil, nil, nil, src), dst))
+	return doBlocks(ctx, c, withParts(&coll.Args{Kind: coll.Alltoallv}, dst), nil, nil, nil, src)
 }
 
 // GathervInto is [Gatherv] for a root that knows the lengths: dst[i] must be as long as rank
 // i's src. That saves a step, so all ranks must use the same form.
 func GathervInto[T any](ctx context.Context, c *Comm, dst [][]T, src []T, root int) error {
-	return c.doCollective(ctx, withBlocks(&coll.Args{Kind: coll.Gatherv, Root: root}, nil, src, dst, nil))
+	return doBlocks(ctx, c, &coll.Args{Kind: coll.Gatherv, Root: root}, nil, src, dst, nil)
 }
 
 // AllgathervInto is to [Allgatherv] as [GathervInto] is to [Gatherv].
 func AllgathervInto[T any](ctx context.Context, c *Comm, dst [][]T, src []T) error {
-	return c.doCollective(ctx, withBlocks(&coll.Args{Kind: coll.Allgatherv}, nil, src, dst, nil))
+	return doBlocks(ctx, c, &coll.Args{Kind: coll.Allgatherv}, nil, src, dst, nil)
 }
 
 // ScattervInto is to [Scatterv] as [GathervInto] is to [Gatherv].
 func ScattervInto[T any](ctx context.Context, c *Comm, dst []T, src [][]T, root int) error {
-	return c.doCollective(ctx, withBlocks(&coll.Args{Kind: coll.Scatterv, Root: root}, dst, nil, nil, src))
+	return doBlocks(ctx, c, &coll.Args{Kind: coll.Scatterv, Root: root}, dst, nil, nil, src)
 }
 
 // AlltoallvInto is to [Alltoallv] as [GathervInto] is to [Gatherv]. In place, dst[i] is src[i].
 func AlltoallvInto[T any](ctx context.Context, c *Comm, dst, src [][]T) error {
-	return c.doCollective(ctx, withBlocks(&coll.Args{Kind: coll.Alltoallv}, nil, nil, dst, src))
+	return doBlocks(ctx, c, &coll.Args{Kind: coll.Alltoallv}, nil, nil, dst, src)
 }

@@ -21,11 +21,12 @@ func (k *Call) allgather(t *team, all *blocks, mine []byte) {
 	copyBlock(all.buffer(t.me), datatype.Bytes(mine))
 }
 
+// allgatherRing starts as allgatherBruck does, so ranks that disagree on the length find out.
 func (k *Call) allgatherRing(t *team, all *blocks, mine []byte) {
 	out := datatype.Bytes(mine)
 	for step := 1; step < t.size; step++ {
-		in := all.buffer(t.wrap(t.me - step))
-		k.trade(out, t.beside(1), in, t.beside(-1))
+		in := all.buffer(t.wrap(t.me + step))
+		k.trade(out, t.beside(-1), in, t.beside(1))
 		out = in
 	}
 }

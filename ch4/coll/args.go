@@ -12,7 +12,6 @@ type Kind uint8
 // The kinds. Their values travel between processes.
 const (
 	internal Kind = iota
-	checking
 	Barrier
 	Bcast
 	Reduce
@@ -57,7 +56,6 @@ var traits = [kinds]struct {
 	regular Kind // the kind by which a varied one learns the sizes
 }{
 	internal:           {name: "one of the runtime's own collectives"},
-	checking:           {name: "a collective with checks, which all ranks must switch on"},
 	Barrier:            {name: "barrier"},
 	Bcast:              {name: "bcast", trait: fromRoot},
 	Reduce:             {name: "reduce", trait: reduces | toRoot},

@@ -80,21 +80,28 @@ func (k *Call) stamp(b datatype.Buffer) datatype.Buffer {
 	return b
 }
 
-// received checks the result of a receive of size bytes.
-func (k *Call) received(status ch4.Status, err error, size int) {
-	if err == nil && status.Bytes == size {
+// sent takes the result of a send.
+func (k *Call) sent(err error) {
+	if err == nil {
 		return
 	}
-	switch failed, _ := errors.AsType[*ch4.OpError](err); {
-	case err == nil:
-		err = fault.Mismatch.Errorf("%s sent %d bytes, where %d were expected", k.nameOf(status.Source), status.Bytes, size)
-	case failed == nil || errors.Is(err, fault.Revoked):
-	case errors.Is(err, fault.Mismatch):
-		err = k.mismatch(status.Source, fingerprint(status.Signature))
-	case errors.Is(err, fault.Truncate):
-		err = fault.Mismatch.Errorf("%s sent more than the %d bytes that were expected", k.nameOf(status.Source), size)
+	if other, ok := errors.AsType[*ch4.Disagreement](err); ok {
+		err = k.mismatch(other.Member, fingerprint(other.Signature))
 	}
 	k.fail(err)
+}
+
+// received takes the result of a receive of size bytes.
+func (k *Call) received(status ch4.Status, err error, size int) {
+	switch {
+	case err == nil && status.Bytes == size:
+	case err == nil:
+		k.fail(fault.Mismatch.Errorf("%s sent %d bytes, where %d were expected", k.nameOf(status.Source), status.Bytes, size))
+	case errors.Is(err, fault.Truncate):
+		k.fail(fault.Mismatch.Errorf("%s sent more than the %d bytes that were expected", k.nameOf(status.Source), size))
+	default:
+		k.sent(err)
+	}
 }
 
 func (k *Call) nameOf(member int) string {
@@ -106,7 +113,7 @@ func (k *Call) nameOf(member int) string {
 
 func (k *Call) send(data []byte, to int) {
 	if k.err == nil {
-		k.fail(k.c.Send(k.ctx, k.stamp(datatype.Bytes(data)), to, k.tag))
+		k.sent(k.c.Send(k.ctx, k.stamp(datatype.Bytes(data)), to, k.tag))
 	}
 }
 
@@ -159,7 +166,7 @@ func (k *Call) finish() {
 			continue
 		}
 		if status, err := t.request.Finish(k.ctx); t.size < 0 {
-			k.fail(err)
+			k.sent(err)
 		} else {
 			k.received(status, err, t.size)
 		}

@@ -3,11 +3,11 @@ package coll
 import (
 	"cmp"
 	"fmt"
-	"hash/maphash"
 	"maps"
 	"slices"
 	"strings"
 
+	"github.com/methane/methane/ch4"
 	"github.com/methane/methane/ch4/datatype"
 	"github.com/methane/methane/internal/fault"
 )
@@ -20,7 +20,7 @@ func (k *Call) compare() error {
 	mine, all := k.print, k.c.everyone()
 	prints := k.tempInts(all.size)
 	prints[all.me] = int(mine)
-	k.print = newFingerprint(checking, 0, 0, 0, datatype.Any)
+	k.setInternal(checking)
 	k.allgatherBruck(&all, equalPieces(intBytes(prints), all.size))
 	if k.print = mine; k.err != nil {
 		return k.err
@@ -72,8 +72,6 @@ type seal struct {
 	sum     uint64
 }
 
-var sealSeed = maphash.MakeSeed()
-
 func (c *Comm) seal(a Args) *seal {
 	s := new(seal)
 	if _, err := c.validate(&a); err != nil {
@@ -89,18 +87,11 @@ func (c *Comm) seal(a Args) *seal {
 	return s
 }
 
-func (s *seal) checksum() uint64 {
-	var hash maphash.Hash
-	hash.SetSeed(sealSeed)
-	var stage [4096]byte
+func (s *seal) checksum() (sum uint64) {
 	for _, b := range s.buffers {
-		for at := 0; at < b.Size; at += len(stage) {
-			part := stage[:min(len(stage), b.Size-at)]
-			b.Pack(part, at)
-			hash.Write(part)
-		}
+		sum = sum*goldenRatio + ch4.Checksum(b)
 	}
-	return hash.Sum64()
+	return sum
 }
 
 func (s *seal) verify() error {

@@ -19,7 +19,7 @@ import (
 type fingerprint uint64
 
 const (
-	typeBits, lengthBits, rootBits, historyBits, opBits = ch4.TypeBits, 24, 12, 7, 4
+	typeBits, lengthBits, rootBits, historyBits, opBits = ch4.TypeBits, ch4.PurposeShift - ch4.TypeBits, 12, 7, 4
 
 	lengthShift  = typeBits
 	rootShift    = lengthShift + lengthBits
@@ -28,6 +28,7 @@ const (
 	kindShift    = opShift + opBits
 
 	longLength = 1 << (lengthBits - 1) // from here on, lengths are digested
+	checking   = longLength - 2        // the length while arguments are compared
 	learning   = longLength - 1        // the length while a v form learns its sizes
 
 	goldenRatio = 0x9e3779b97f4a7c15
@@ -53,6 +54,11 @@ func (f fingerprint) withLength(length int) fingerprint {
 
 func (f fingerprint) after(history uint64) fingerprint {
 	return f&^((1<<historyBits-1)<<historyShift) | fingerprint(history>>(64-historyBits)<<historyShift)
+}
+
+// setInternal starts a step of the runtime's own, whose ranks must agree on detail.
+func (k *Call) setInternal(detail int) {
+	k.print = newFingerprint(internal, 0, 0, detail, datatype.Any)
 }
 
 func (k *Call) setLength(length int) { k.print = k.print.withLength(length) }
@@ -81,13 +87,16 @@ func (f fingerprint) String() string {
 	var text strings.Builder
 	text.WriteString(kind.String())
 	switch length := f.field(lengthShift, lengthBits); {
+	case kind == internal && length == checking:
+		return "a collective with checks, which all ranks of a job must switch on"
+	case kind == internal:
 	case kind.has(varied) && length == learning:
 		text.WriteString(" without counts")
 	case kind.has(varied) && length >= longLength:
 		fmt.Fprintf(&text, " with counts of digest %x", length-longLength)
 	case length >= longLength:
 		fmt.Fprintf(&text, " of %d MiB or more (digest %x)", longLength>>20, length-longLength)
-	case length > 0 || kind > Barrier && !kind.has(varied|neighborly):
+	case length > 0 || kind != Barrier && !kind.has(varied|neighborly):
 		fmt.Fprintf(&text, " of %d bytes", length)
 	}
 	if typ := f.field(0, typeBits); typ >= int(datatype.Composite) {

@@ -39,7 +39,7 @@ func (k *Call) survey() {
 	all := c.everyone()
 	answers := equalPieces(k.temp(8*all.size), all.size)
 	binary.LittleEndian.PutUint64(answers.at(all.me), mine)
-	k.setInternal(0, 0)
+	k.setInternal(0)
 	k.allgatherBruck(&all, answers)
 	ids := make([]uint64, all.size)
 	for member := range ids {

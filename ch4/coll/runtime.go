@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/methane/methane/ch4"
-	"github.com/methane/methane/ch4/datatype"
 	"github.com/methane/methane/internal/fault"
 )
 
@@ -19,7 +18,7 @@ func (k *Call) Allgather(span ch4.Span, all []byte) error {
 	if span != k.c.Local() {
 		t = new(k.c.spanTeam(span))
 	}
-	k.setInternal(0, len(all))
+	k.setInternal(len(all))
 	k.allgatherInPlace(t, all)
 	return k.err
 }
@@ -27,10 +26,6 @@ func (k *Call) Allgather(span ch4.Span, all []byte) error {
 func (k *Call) allgatherInPlace(t *team, all []byte) {
 	each := blocks{pieces: equalPieces(all, t.size)}
 	k.allgather(t, &each, each.at(t.me))
-}
-
-func (k *Call) setInternal(root, length int) {
-	k.print = newFingerprint(internal, 0, root, length, datatype.Any)
 }
 
 // Among is like [Call.Allgather] for the given members alone, under a tag of the Creation
@@ -46,7 +41,7 @@ func Among(ctx context.Context, c *ch4.Comm, members []int, tag ch4.Tag, all []b
 	}
 	defer c.Release()
 	k := Call{c: New(c, false), ctx: ctx, tag: tag, aside: true}
-	k.setInternal(0, len(all))
+	k.setInternal(len(all))
 	k.allgatherInPlace(&t, all)
 	return k.close(nil)
 }
@@ -54,7 +49,7 @@ func Among(ctx context.Context, c *ch4.Comm, members []int, tag ch4.Tag, all []b
 // GatherBlobs returns every member's blob at root, a member index, and nil elsewhere.
 func (k *Call) GatherBlobs(span ch4.Span, root int, mine []byte) ([][]byte, error) {
 	t := k.c.spanTeam(span)
-	k.setInternal(root, 0)
+	k.setInternal(root)
 	position, reach := t.binomial(root - span.Start)
 	held := append(binary.AppendUvarint(nil, uint64(len(mine))), mine...)
 	for step := 1; step < reach && position+step < t.size; step *= 2 {
@@ -79,7 +74,7 @@ func (k *Call) GatherBlobs(span ch4.Span, root int, mine []byte) ([][]byte, erro
 // BcastBlob returns the data that root, a member index, has passed.
 func (k *Call) BcastBlob(span ch4.Span, root int, data []byte) ([]byte, error) {
 	t := k.c.spanTeam(span)
-	k.setInternal(root, 0)
+	k.setInternal(root)
 	position, reach := t.binomial(root - span.Start)
 	if position != 0 {
 		data = k.recvAppend(nil, t.beside(-reach))
