@@ -1,0 +1,225 @@
+package control
+
+import (
+	"bytes"
+	"context"
+	"encoding/binary"
+	"errors"
+	"io"
+	"net"
+	"net/netip"
+	"os"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"go.uber.org/goleak"
+	"go.uber.org/zap"
+	"go.uber.org/zap/zaptest/observer"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+const patience = 90 * time.Second
+
+func deadline(t testing.TB) context.Context {
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	t.Cleanup(cancel)
+	return ctx
+}
+
+func noError(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func nowhere() ([]netip.AddrPort, error) { return nil, nil }
+
+// An echo is a listener that sends every text back, on its Unix socket and on loopback.
+type echo struct {
+	*Listener
+	addr     net.Addr
+	warnings *observer.ObservedLogs
+}
+
+func newEcho(t *testing.T, network string) *echo {
+	core, warnings := observer.New(zap.WarnLevel)
+	l, err := Listen(NewSecret(), zap.New(core), func(c *Conn) {
+		defer c.Close()
+		for text := ""; c.Read(&text) == nil && c.Send(text) == nil; {
+		}
+	})
+	noError(t, err)
+	t.Cleanup(func() {
+		l.Close()
+		l.Wait()
+	})
+	e := &echo{l, l.sockets[0].Addr(), warnings}
+	if network == "tcp" {
+		socket, err := net.Listen("tcp", "127.0.0.1:0")
+		noError(t, err)
+		l.add(socket)
+		e.addr = socket.Addr()
+	}
+	return e
+}
+
+func onEachNetwork(t *testing.T, f func(t *testing.T, e *echo)) {
+	for _, network := range []string{"unix", "tcp"} {
+		t.Run(network, func(t *testing.T) { f(t, newEcho(t, network)) })
+	}
+}
+
+func (e *echo) call(t *testing.T, secret Secret) (*Conn, error) {
+	conn, err := call(deadline(t), e.addr.Network(), e.addr.String(), secret)
+	if err == nil {
+		t.Cleanup(conn.Close)
+		err = conn.socket.SetDeadline(time.Now().Add(patience))
+	}
+	return conn, err
+}
+
+// knock opens a plain socket to the listener, and says something.
+func (e *echo) knock(t *testing.T, say []byte) net.Conn {
+	socket, err := net.Dial(e.addr.Network(), e.addr.String())
+	noError(t, err)
+	t.Cleanup(func() { socket.Close() })
+	noError(t, socket.SetDeadline(time.Now().Add(patience)))
+	if _, err := socket.Write(say); !HungUp(err) {
+		noError(t, err)
+	}
+	return socket
+}
+
+func echoes(conn *Conn) error {
+	var text string
+	if err := errors.Join(conn.Send("hello"), conn.Read(&text)); err != nil || text == "hello" {
+		return err
+	}
+	return errors.New("the echo is " + text)
+}
+
+func wantHangUp(t *testing.T, socket net.Conn) {
+	t.Helper()
+	if _, err := io.ReadAll(socket); err != nil && !HungUp(err) {
+		t.Fatal(err)
+	}
+}
+
+func TestStrangersDisturbNeitherAListenerNorItsCallers(t *testing.T) {
+	onEachNetwork(t, func(t *testing.T, e *echo) {
+		before, err := e.call(t, e.secret)
+		noError(t, err)
+		if _, err := e.call(t, NewSecret()); !errors.Is(err, ErrUnreachable) || !errors.Is(err, errStranger) {
+			t.Errorf("with a wrong secret: %v", err)
+		}
+		wantHangUp(t, e.knock(t, bytes.Repeat([]byte("GET / "), 100)))
+		wantHangUp(t, e.knock(t, append(newGreeting(WireVersion), make([]byte, 32)...)))
+
+		var silent []net.Conn
+		for i := range 4 * maxUnproven {
+			silent = append(silent, e.knock(t, newGreeting(WireVersion)[:i%(greetingBytes+1)]))
+		}
+		after, err := e.call(t, e.secret)
+		noError(t, err)
+		noError(t, errors.Join(echoes(before), echoes(after)))
+		for _, socket := range silent[:len(silent)-maxUnproven] {
+			noError(t, socket.SetDeadline(time.Now().Add(proofTimeout/2))) // they were not left to time out
+			wantHangUp(t, socket)
+		}
+		if e.warnings.Len() > 0 {
+			t.Errorf("strangers can fill the log: %v", e.warnings.All())
+		}
+	})
+}
+
+// recorder keeps what is written to a socket.
+type recorder struct {
+	net.Conn
+	said []byte
+}
+
+func (r *recorder) Write(data []byte) (int, error) {
+	r.said = append(r.said, data...)
+	return r.Conn.Write(data)
+}
+
+func TestARecordedProofIsOfNoUse(t *testing.T) {
+	onEachNetwork(t, func(t *testing.T, e *echo) {
+		honest := &recorder{Conn: e.knock(t, nil)}
+		noError(t, greetListener(honest, e.secret, WireVersion))
+		if bytes.Contains(honest.said, e.secret[:]) {
+			t.Error("the secret crossed the socket")
+		}
+		wantHangUp(t, e.knock(t, honest.said))
+	})
+}
+
+func TestDifferentWireVersionsRefuseEachOther(t *testing.T) {
+	onEachNetwork(t, func(t *testing.T, e *echo) {
+		socket := e.knock(t, nil)
+		got, _ := errors.AsType[*VersionError](greetListener(socket, e.secret, WireVersion+1))
+		if got == nil || *got != (VersionError{WireVersion + 1, WireVersion}) {
+			t.Errorf("the caller got %v", got)
+		}
+		wantHangUp(t, socket)
+		e.Close()
+		e.Wait()
+		if logged := e.warnings.FilterFieldKey("error").All(); len(logged) != 1 ||
+			!strings.Contains(logged[0].ContextMap()["error"].(string), "the same release") {
+			t.Errorf("the listener logged %v", logged)
+		}
+	})
+}
+
+func TestNobodyListeningIsUnreachable(t *testing.T) {
+	if _, err := Dial(deadline(t), NewSecret(), nowhere); !errors.Is(err, ErrUnreachable) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestAnOversizedMessageIsRefusedOnItsHeader(t *testing.T) {
+	near, far := net.Pipe()
+	defer near.Close()
+	noError(t, near.SetDeadline(time.Now().Add(patience)))
+	var peer sync.WaitGroup
+	defer peer.Wait()
+	peer.Go(func() { _, _ = far.Write(binary.BigEndian.AppendUint32(nil, MaxMessage+1)) })
+	if err := (&Conn{socket: near}).Read(new(string)); err == nil || !strings.Contains(err.Error(), "over the limit") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestFilesArriveAndTooManyAreRefused(t *testing.T) {
+	counts := make(chan int, 2)
+	l, err := Listen(NewSecret(), zap.NewNop(), func(c *Conn) {
+		defer c.Close()
+		defer close(counts)
+		for {
+			files, err := c.Receive(new(int))
+			if err != nil {
+				return
+			}
+			counts <- len(files)
+			CloseFiles(files)
+		}
+	})
+	noError(t, err)
+	defer l.Close()
+	conn, err := Dial(deadline(t), l.secret, nowhere)
+	noError(t, err)
+	var files []*os.File
+	for _, n := range []int{maxFiles, 4 * maxFiles} {
+		for len(files) < n {
+			files = append(files, os.Stderr)
+		}
+		noError(t, conn.Send(n, files...))
+	}
+	conn.Close()
+	if first, second := <-counts, <-counts; first != maxFiles || second != 0 {
+		t.Errorf("%d files arrived, and then %d", first, second)
+	}
+}
