@@ -18,6 +18,7 @@ import (
 //	magic, version, nonce   ->
 //	                        <-    magic, version, nonce, proof
 //	proof                   ->
+//	                        <-    one byte: the caller is in
 //
 // A proof is a MAC of both greetings and of its sender's role.
 
@@ -114,7 +115,12 @@ func greetListener(socket net.Conn, secret Secret, version uint32) error {
 	if _, err := socket.Write(secret.mac("caller", ours, theirs)); err != nil {
 		return err
 	}
-	return compareVersions(version, theirs)
+	if err := compareVersions(version, theirs); err != nil {
+		return err
+	}
+	// Until this comes, the listener may yet hang up to make room for others.
+	_, err = io.ReadFull(socket, make([]byte, 1))
+	return err
 }
 
 func greetCaller(socket net.Conn, secret Secret, version uint32) error {

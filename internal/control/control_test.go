@@ -223,3 +223,21 @@ func TestFilesArriveAndTooManyAreRefused(t *testing.T) {
 		t.Errorf("%d files arrived, and then %d", first, second)
 	}
 }
+
+func TestACrowdOfCallersAllGetThrough(t *testing.T) {
+	onEachNetwork(t, func(t *testing.T, e *echo) {
+		var crowd sync.WaitGroup
+		for range 8 * maxUnproven {
+			crowd.Go(func() {
+				conn, err := e.call(t, e.secret)
+				if err == nil {
+					err = echoes(conn)
+				}
+				if err != nil {
+					t.Error(err)
+				}
+			})
+		}
+		crowd.Wait()
+	})
+}

@@ -101,6 +101,9 @@ func (l *Listener) admit(socket net.Conn) {
 		l.unproven.Remove(waiting)
 		l.mu.Unlock()
 		if err == nil {
+			_, err = socket.Write([]byte{1})
+		}
+		if err == nil {
 			err = settle(socket)
 		}
 		if err == nil {
