@@ -36,9 +36,20 @@ type Conn struct {
 }
 
 // Local reports whether the other end is a process of this user on this host.
-func (c *Conn) Local() bool {
-	socket, ok := c.socket.(*net.UnixConn)
-	return ok && sameUser(socket)
+func (c *Conn) Local() bool { return sameUser(c.socket) }
+
+func sameUser(socket net.Conn) (same bool) {
+	local, ok := socket.(*net.UnixConn)
+	if !ok {
+		return false
+	}
+	if raw, err := local.SyscallConn(); err == nil {
+		_ = raw.Control(func(fd uintptr) { // a closed socket is nobody's
+			user, err := peerUser(int(fd))
+			same = err == nil && int(user) == os.Geteuid()
+		})
+	}
+	return same
 }
 
 // Addr returns an address of this host that the other end is known to reach.

@@ -241,3 +241,29 @@ func TestACrowdOfCallersAllGetThrough(t *testing.T) {
 		crowd.Wait()
 	})
 }
+
+func TestAFloodDisplacesOnlyItself(t *testing.T) {
+	e := newEcho(t, "tcp")
+	slow, err := net.Dial("unix", e.sockets[0].Addr().String())
+	noError(t, err)
+	defer slow.Close()
+	noError(t, slow.SetDeadline(time.Now().Add(patience)))
+	// The flood comes between the listener's greeting and the caller's proof.
+	noError(t, greetListener(&interrupted{slow, sync.OnceFunc(func() {
+		for range 4 * maxUnproven {
+			_, err := readGreeting(e.knock(t, newGreeting(WireVersion)))
+			noError(t, err)
+		}
+	})}, e.secret, WireVersion))
+}
+
+// interrupted is a socket that does something else after each read.
+type interrupted struct {
+	net.Conn
+	meanwhile func()
+}
+
+func (i *interrupted) Read(data []byte) (int, error) {
+	defer i.meanwhile()
+	return i.Conn.Read(data)
+}

@@ -15,7 +15,8 @@ import (
 
 const (
 	// Callers that have proved nothing get this long, and there are only so many at
-	// once: one more ends the oldest. An honest caller that loses out calls again.
+	// once: one more ends the oldest from where most come. An honest caller that loses
+	// out calls again.
 	proofTimeout = 10 * time.Second
 	maxUnproven  = 32
 	acceptRetry  = 10 * time.Millisecond
@@ -33,8 +34,26 @@ type Listener struct {
 	sockets  []net.Listener
 	addrs    []netip.AddrPort
 	exposed  bool
-	unproven list.List // of net.Conn, oldest first
+	unproven list.List // of unproven, oldest first
 	closed   bool
+}
+
+type unproven struct {
+	net.Conn
+	origin origin
+}
+
+// An origin tells apart the callers that may not trust each other.
+type origin struct {
+	host     netip.Addr // invalid on the Unix socket
+	sameUser bool
+}
+
+func originOf(socket net.Conn) origin {
+	if addr, ok := socket.RemoteAddr().(*net.TCPAddr); ok {
+		return origin{host: addr.AddrPort().Addr()}
+	}
+	return origin{sameUser: sameUser(socket)}
 }
 
 // Listen calls serve, on a goroutine of its own, with each proven connection.
@@ -92,9 +111,9 @@ func (l *Listener) admit(socket net.Conn) {
 		return
 	}
 	if l.unproven.Len() >= maxUnproven {
-		l.unproven.Remove(l.unproven.Front()).(net.Conn).Close()
+		l.makeRoom()
 	}
-	waiting := l.unproven.PushBack(socket)
+	waiting := l.unproven.PushBack(unproven{socket, originOf(socket)})
 	l.done.Go(func() {
 		err := errors.Join(socket.SetDeadline(time.Now().Add(proofTimeout)), greetCaller(socket, l.secret, WireVersion))
 		l.mu.Lock()
@@ -119,6 +138,19 @@ func (l *Listener) admit(socket net.Conn) {
 	})
 }
 
+// makeRoom hangs up on one caller, such that a flood from one origin displaces only itself.
+func (l *Listener) makeRoom() {
+	counts, most := map[origin]int{}, 0
+	var loser *list.Element
+	for waiting := l.unproven.Back(); waiting != nil; waiting = waiting.Prev() {
+		from := waiting.Value.(unproven).origin
+		if counts[from]++; counts[from] >= most {
+			loser, most = waiting, counts[from]
+		}
+	}
+	l.unproven.Remove(loser).(unproven).Close()
+}
+
 // Close refuses further callers.
 func (l *Listener) Close() {
 	l.mu.Lock()
@@ -128,7 +160,7 @@ func (l *Listener) Close() {
 		socket.Close()
 	}
 	for waiting := l.unproven.Front(); waiting != nil; waiting = waiting.Next() {
-		waiting.Value.(net.Conn).Close()
+		waiting.Value.(unproven).Close()
 	}
 }
 

@@ -27,7 +27,7 @@ func Post(key, text string) (remove func(), err error) {
 	var serving sync.WaitGroup
 	serving.Go(func() {
 		acceptAll(listener, func(reader net.Conn) {
-			if sameUser(reader.(*net.UnixConn)) {
+			if sameUser(reader) {
 				_, _ = io.WriteString(reader, text) // it fits the socket; a reader that has left needs nothing
 			}
 			reader.Close()
@@ -48,7 +48,7 @@ func Fetch(ctx context.Context, key string, limit int64) (string, error) {
 		return "", err
 	}
 	defer socket.Close()
-	if !sameUser(socket.(*net.UnixConn)) {
+	if !sameUser(socket) {
 		return "", errors.New("another user has taken the name")
 	}
 	defer context.AfterFunc(ctx, func() { socket.Close() })()

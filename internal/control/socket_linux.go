@@ -3,7 +3,6 @@ package control
 import (
 	"errors"
 	"net"
-	"os"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -12,14 +11,12 @@ import (
 // An abstract socket has no file to leave behind, and belongs to one network namespace.
 func socketPath(name string) string { return "@methane/" + name }
 
-func sameUser(socket *net.UnixConn) (same bool) {
-	if raw, err := socket.SyscallConn(); err == nil {
-		_ = raw.Control(func(fd uintptr) { // a closed socket is nobody's
-			peer, err := unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED)
-			same = err == nil && int(peer.Uid) == os.Geteuid()
-		})
+func peerUser(fd int) (uint32, error) {
+	peer, err := unix.GetsockoptUcred(fd, unix.SOL_SOCKET, unix.SO_PEERCRED)
+	if err != nil {
+		return 0, err
 	}
-	return same
+	return peer.Uid, nil
 }
 
 func limitRetransmission(socket *net.TCPConn, limit time.Duration) (err error) {
