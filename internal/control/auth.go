@@ -10,6 +10,8 @@ import (
 	"fmt"
 	"io"
 	"net"
+
+	"github.com/methane/methane/internal/host"
 )
 
 // The first bytes on a socket, which no wire version may change:
@@ -20,7 +22,8 @@ import (
 //	proof                   ->
 //	                        <-    one byte: the caller is in
 //
-// A proof is a MAC of both greetings and of its sender's role.
+// A proof is a MAC of both greetings, of its sender's role, and of the listener's address,
+// so that it cannot be passed on by somebody who listens at another.
 
 // WireVersion changes with any message on the control socket or in a packet.
 const WireVersion = 1
@@ -39,8 +42,11 @@ func (s Secret) For(rank int32) Secret {
 	return Secret(s.mac("rank", binary.BigEndian.AppendUint32(nil, uint32(rank))))
 }
 
-// socketName cannot be guessed, so no other user can take it first.
-func (s Secret) socketName() string { return hex.EncodeToString(s.mac("socket")[:12]) }
+// socketName cannot be guessed, so no other user can take it first. Every user can list
+// the names in use, so it differs from host to host.
+func (s Secret) socketName() string {
+	return hex.EncodeToString(s.mac("socket", []byte(host.Network()))[:12])
+}
 
 func (s Secret) mac(purpose string, parts ...[]byte) []byte {
 	mac := hmac.New(sha256.New, s[:])
@@ -109,10 +115,11 @@ func greetListener(socket net.Conn, secret Secret, version uint32) error {
 	if err != nil {
 		return err
 	}
-	if err := readProof(socket, secret.mac("listener", ours, theirs)); err != nil {
+	place := []byte(socket.RemoteAddr().String())
+	if err := readProof(socket, secret.mac("listener", ours, theirs, place)); err != nil {
 		return err
 	}
-	if _, err := socket.Write(secret.mac("caller", ours, theirs)); err != nil {
+	if _, err := socket.Write(secret.mac("caller", ours, theirs, place)); err != nil {
 		return err
 	}
 	if err := compareVersions(version, theirs); err != nil {
@@ -128,11 +135,11 @@ func greetCaller(socket net.Conn, secret Secret, version uint32) error {
 	if err != nil {
 		return err
 	}
-	ours := newGreeting(version)
-	if _, err := socket.Write(append(ours, secret.mac("listener", theirs, ours)...)); err != nil {
+	ours, place := newGreeting(version), []byte(socket.LocalAddr().String())
+	if _, err := socket.Write(append(ours, secret.mac("listener", theirs, ours, place)...)); err != nil {
 		return err
 	}
-	if err := readProof(socket, secret.mac("caller", theirs, ours)); err != nil {
+	if err := readProof(socket, secret.mac("caller", theirs, ours, place)); err != nil {
 		return err
 	}
 	return compareVersions(version, theirs)

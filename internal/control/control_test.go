@@ -267,3 +267,25 @@ func (i *interrupted) Read(data []byte) (int, error) {
 	defer i.meanwhile()
 	return i.Conn.Read(data)
 }
+
+func TestARelayAtAnotherAddressIsAStranger(t *testing.T) {
+	onEachNetwork(t, func(t *testing.T, e *echo) {
+		relay, err := net.Listen("tcp", "127.0.0.1:0")
+		noError(t, err)
+		var copying sync.WaitGroup
+		defer copying.Wait()
+		defer relay.Close()
+		onward := e.knock(t, nil)
+		defer onward.Close()
+		copying.Go(func() {
+			if caller, err := relay.Accept(); err == nil {
+				defer caller.Close()
+				copying.Go(func() { _, _ = io.Copy(onward, caller) })
+				_, _ = io.Copy(caller, onward)
+			}
+		})
+		if _, err := call(deadline(t), "tcp", relay.Addr().String(), e.secret); !errors.Is(err, errStranger) {
+			t.Errorf("got %v", err)
+		}
+	})
+}
