@@ -81,6 +81,9 @@ func (c *Conn) WatchHangUp() (hungUp <-chan struct{}, stop func()) {
 // Send writes a value. Files, which stay the caller's, need a local connection.
 func (c *Conn) Send(value any, files ...*os.File) error {
 	body, err := json.Marshal(value)
+	if err == nil {
+		err = checkLength(len(body))
+	}
 	if err != nil {
 		return err
 	}
@@ -134,9 +137,16 @@ func (c *Conn) Read(value any) error {
 	return err
 }
 
-func decode(r io.Reader, length uint32, value any) error {
+func checkLength(length int) error {
 	if length > MaxMessage {
 		return fmt.Errorf("a control message of %d bytes is over the limit of %d", length, MaxMessage)
+	}
+	return nil
+}
+
+func decode(r io.Reader, length uint32, value any) error {
+	if err := checkLength(int(length)); err != nil {
+		return err
 	}
 	// The buffer grows with what arrives, not with what the peer announced.
 	var body bytes.Buffer

@@ -289,3 +289,16 @@ func TestARelayAtAnotherAddressIsAStranger(t *testing.T) {
 		}
 	})
 }
+
+func TestAnOversizedMessageIsNotSent(t *testing.T) {
+	if testing.Short() {
+		t.Skip("encodes 256 MiB")
+	}
+	e := newEcho(t, "unix")
+	conn, err := e.call(t, e.secret)
+	noError(t, err)
+	if err := conn.Send(make([]byte, MaxMessage/4*3)); err == nil || !strings.Contains(err.Error(), "over the limit") {
+		t.Errorf("got %v", err)
+	}
+	noError(t, echoes(conn))
+}
