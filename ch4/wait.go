@@ -21,6 +21,8 @@ const (
 	spinTime = 400 * time.Microsecond
 	// After this the poller offers its core between polls, in case the peer needs it.
 	selfishTime = 30 * time.Microsecond
+	// Switching to another process and back takes at least this.
+	minSwitchTime = 2500 * time.Nanosecond
 	// The clock and the context are looked at once in this many polls.
 	pollsPerCheck = 64
 )
@@ -38,6 +40,7 @@ type progress struct {
 	crowded    atomic.Bool
 	neighbours int // ranks of other jobs on this host
 	oneP       bool
+	sharesCore bool // with a peer, by the look of the last yield
 
 	busy     bool // somebody has polled since the background goroutine last looked
 	asleep   bool // that goroutine sleeps on the transports
@@ -162,8 +165,8 @@ func (d *Device) passOn() {
 // spin polls until w is ready or the wait has grown long.
 func (d *Device) spin(ctx context.Context, w *waiter) (err error) {
 	d.poller, d.woke = w, false
-	var lastEvent time.Duration
-	active, generous := false, d.crowded.Load()
+	var now, lastEvent time.Duration
+	active, generous := false, d.crowded.Load() || d.sharesCore
 	for n := 1; ; n++ {
 		happened := d.poll()
 		if w.region != nil && !w.ready && w.op.reached() {
@@ -175,14 +178,14 @@ func (d *Device) spin(ctx context.Context, w *waiter) (err error) {
 		// Traffic that only serves other goroutines is no reason to keep the role.
 		active = active || happened && !d.woke
 		if n%pollsPerCheck == 0 || generous {
-			now := spin.Clock()
+			now = spin.Clock()
 			if active || lastEvent == 0 {
 				active, lastEvent = false, now
 			}
 			if err = ctx.Err(); err != nil || now-lastEvent > spinTime {
 				break
 			}
-			generous = d.crowded.Load() || now-lastEvent > selfishTime
+			generous = d.crowded.Load() || d.sharesCore || now-lastEvent > selfishTime
 		}
 		switch {
 		case d.woke || d.knocking.Load() > 0 || !happened && d.sharesP():
@@ -195,6 +198,10 @@ func (d *Device) spin(ctx context.Context, w *waiter) (err error) {
 			d.unlock()
 			spin.YieldCore()
 			d.lock()
+			// The scheduler may have put the peer on our core although the host has room. A yield
+			// that comes back at once ran nobody, and a long one ran somebody who is not polling.
+			away := spin.Clock() - now
+			d.sharesCore = away > minSwitchTime && away < selfishTime*3
 		default:
 			spin.Pause()
 		}
@@ -241,11 +248,14 @@ func (d *Device) park(ctx context.Context, w *waiter, heir bool) (err error) {
 	w.parked = true
 	d.unlock()
 	woken := false
-	select {
-	case <-w.wake:
-		woken = true
-	case <-ctx.Done():
-		err = ctx.Err()
+	if done := ctx.Done(); done == nil { // a plain receive is half the cost of a select
+		_, woken = <-w.wake
+	} else {
+		select {
+		case _, woken = <-w.wake:
+		case <-done:
+			err = ctx.Err()
+		}
 	}
 	d.lock()
 	if !woken && !w.parked {

@@ -36,11 +36,15 @@ func probeStatus(s ch4.Status) Status { return Status{s.Source, Tag(s.Tag), 0, s
 
 // buffer checks the arguments that every typed call has.
 func buffer[T any](c *Comm, s []T) (datatype.Buffer, error) {
-	e := datatype.Of[T]()
+	return c.buffer((*T)(nil), unsafe.Pointer(unsafe.SliceData(s)), len(s))
+}
+
+func (c *Comm) buffer(pointer any, base unsafe.Pointer, n int) (datatype.Buffer, error) {
 	if c == nil {
 		return datatype.Buffer{}, errNilComm
 	}
-	return e.Buffer(unsafe.Pointer(unsafe.SliceData(s)), len(s)), e.Err
+	e := datatype.Pointee(pointer)
+	return e.Buffer(base, n), e.Err
 }
 
 // Send sends buf to rank dest, and returns when buf may be reused (MPI_Send). A

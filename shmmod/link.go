@@ -22,6 +22,7 @@ type link struct {
 	sink      netmod.Sink
 	reserved  int    // the length of the body between Reserve and Commit
 	arenaDone uint64 // and where it ends
+	repliedTo uint64 // in.cellsDone at the last Commit
 
 	transport  *Transport
 	peerBell   bell
@@ -126,6 +127,7 @@ func (l *link) Reserve(n int) ([]byte, bool) {
 
 func (l *link) Commit(h netmod.Head, _ bool) {
 	l.out.publish(h, l.reserved, l.arenaDone)
+	l.repliedTo = l.in.cellsDone
 	l.notify()
 }
 
@@ -165,6 +167,9 @@ func (l *link) deliver() bool {
 		if n > l.in.maxBody() {
 			l.sink.Fail(fmt.Errorf("a packet of %d bytes in shared memory", n))
 			return false
+		}
+		if l.repliedTo == l.in.cellsDone && l.connected() { // the last packet had a reply, so this one may too
+			spin.Own(unsafe.Pointer(&l.out.cells[l.out.cell]), cacheLine)
 		}
 		start, done := l.in.place(n)
 		if n > inlineBody {

@@ -41,10 +41,13 @@ type knownType struct {
 }
 
 // Of describes T. Only the first call for each type inspects it or allocates.
-func Of[T any]() *Element {
+func Of[T any]() *Element { return Pointee((*T)(nil)) }
+
+// Pointee is [Of] for the type that a pointer, which may be nil, points to. Code that is not
+// generic is cheaper to call.
+func Pointee(pointer any) *Element {
 	// The first word of an interface is the address of its type's descriptor,
 	// which is unique to the type and never moves.
-	var pointer any = (*T)(nil)
 	key := *(*uintptr)(unsafe.Pointer(&pointer))
 	chain := &known[uint64(key)*goldenRatio>>(64-knownBits)]
 	for {
@@ -54,7 +57,7 @@ func Of[T any]() *Element {
 				return &k.Element
 			}
 		}
-		chain.CompareAndSwap(head, &knownType{describe(reflect.TypeFor[T]()), key, head})
+		chain.CompareAndSwap(head, &knownType{describe(reflect.TypeOf(pointer).Elem()), key, head})
 	}
 }
 
