@@ -1,0 +1,78 @@
+# make demo    run the Jacobi solver on 4 ranks; installs nothing
+# make test    install what the tests need, and run them on shared memory and libfabric
+# README.md describes the other targets.
+
+# Without libfabric's headers, build without the ofi netmod.
+TAGS ?= $(shell echo '\#include <rdma/fabric.h>' | $(CC) -E - >/dev/null 2>&1 || echo noofi)
+
+TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/methane-tools
+LINT := $(TOOLS)/lint/bin/golangci-lint
+FABRIC2 := $(TOOLS)/fabric2/lib/libfabric.so.1
+
+# The packages whose tests follow the transport in the environment.
+SUITE := ./mpi/... ./examples/... ./tests
+# Their cases that only a full run has, and that depend on the transport.
+LARGE := -run 'OwnModule|FourGibibytes' ./tests
+NETWORK := METHANE_SHM=0
+RXM := $(NETWORK) FI_PROVIDER='tcp;ofi_rxm'
+# Packages run one at a time: their ranks spin, and would slow each other down.
+GOTEST := go test -count=1 -p 1
+
+.PHONY: build demo test test-netmods test-cluster test-verbs lint soak bench packages
+
+build:
+	go build -tags '$(TAGS)' -o bin/ ./cmd/mpiexec ./cmd/mpiinfo ./cmd/mpibench
+
+demo:
+	go build -tags '$(TAGS)' -o bin/ ./cmd/mpiexec ./examples/jacobi
+	bin/mpiexec -n 4 bin/jacobi
+
+packages:
+	tests/packages gcc libc6-dev libfabric-dev libucx-dev libpmix-dev iproute2 nftables
+
+test: packages
+	$(GOTEST) ./...
+	$(GOTEST) -race -short ./...
+	$(RXM) $(GOTEST) -race -short $(SUITE)
+	$(RXM) $(GOTEST) $(LARGE)
+	$(RXM) GOEXPERIMENT=cgocheck2 $(GOTEST) -short -run 'BuffersSurvive|EverySize|RandomTraffic' ./mpi
+
+test-netmods: packages $(FABRIC2)
+	$(NETWORK) METHANE_NETMOD=tcp $(GOTEST) -short $(SUITE)
+	$(NETWORK) METHANE_NETMOD=tcp $(GOTEST) -run FourGibibytes ./tests
+	$(NETWORK) FI_PROVIDER=tcp LD_LIBRARY_PATH=$(dir $(FABRIC2)) $(GOTEST) -short ./netmod/ofi $(SUITE)
+	$(NETWORK) UCX_TLS=tcp,self $(GOTEST) -tags ucx -short ./netmod/... $(SUITE)
+	$(NETWORK) UCX_TLS=tcp,self $(GOTEST) -tags ucx -run FourGibibytes ./tests
+
+test-cluster:
+	tests/cluster/install
+	$(GOTEST) -tags cluster ./tests/cluster
+
+test-verbs:
+	tests/verbs/run
+
+lint: packages $(LINT)
+	$(LINT) run --build-tags ucx,pmix,cluster ./...
+	go vet ./...
+	go vet -tags ucx,pmix,cluster ./...
+	go vet -tags noofi ./...
+	CGO_ENABLED=0 go vet ./...
+	CGO_ENABLED=0 GOARCH=arm64 go build ./...
+	CGO_ENABLED=0 GOOS=darwin go build ./...
+
+soak: packages
+	METHANE_SOAK=1 $(GOTEST) -timeout 3h ./mpi ./tests
+	METHANE_SOAK=1 $(RXM) $(GOTEST) -timeout 1h -run 'Histories|MemoryIsFlat' ./tests
+
+bench:
+	bench/compare $(ROWS)
+
+$(LINT):
+	micromamba create -qy -p $(TOOLS)/lint --override-channels -c conda-forge golangci-lint=2.12.2
+
+# The folder holds libfabric alone, so that putting it on the library path replaces nothing else.
+$(FABRIC2):
+	micromamba create -qy -p $(TOOLS)/fabric2-env --override-channels -c conda-forge 'libfabric>=2'
+	mkdir -p $(@D) && ln -sf $(TOOLS)/fabric2-env/lib/libfabric.so.1 $@
+
+-include install.mk dist.mk
