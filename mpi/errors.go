@@ -33,6 +33,20 @@ const (
 	ErrTransport  Class = fault.Transport  // a netmod or provider is missing, or differs from the peer's
 )
 
+// The error classes of windows and files.
+const (
+	ErrEpoch       Class = fault.Epoch       // a one-sided call outside its epoch, or an epoch opened or closed twice
+	ErrRange       Class = fault.Range       // an access outside the target's part of a window
+	ErrFlavor      Class = fault.Flavor      // a call that needs a shared or a dynamic window
+	ErrIO          Class = fault.IO          // a failed file operation of no other class
+	ErrNoSpace     Class = fault.NoSpace     // a full disk, or a quota or file size limit
+	ErrNoFile      Class = fault.NoFile      // a file or folder that does not exist
+	ErrFileExists  Class = fault.FileExists  // a file that was to be created exclusively
+	ErrPermission  Class = fault.Permission  // a file that may not be opened so, or was not opened for this
+	ErrMode        Class = fault.Mode        // flags for opening a file that contradict each other
+	ErrUnsupported Class = fault.Unsupported // a call that the file's mode or its file system rules out
+)
+
 // An OpError is the failure of one operation.
 type OpError struct {
 	Op   string // "recv"

@@ -24,25 +24,45 @@ const (
 	Mismatch
 	NoMemory
 	Transport
+	Epoch
+	Range
+	Flavor
+	IO
+	NoSpace
+	NoFile
+	FileExists
+	Permission
+	Mode
+	Unsupported
 )
 
 var texts = [...]string{
-	Rank:       "invalid rank",
-	Tag:        "invalid tag",
-	Type:       "invalid type",
-	Count:      "invalid count",
-	Truncate:   "message truncated",
-	Request:    "invalid request",
-	Concurrent: "concurrent collectives",
-	ProcFailed: "process failed",
-	Revoked:    "communicator revoked",
-	Spawn:      "spawn failed",
-	Port:       "invalid port",
-	Closed:     "closed",
-	Arg:        "invalid argument",
-	Mismatch:   "ranks disagree",
-	NoMemory:   "out of memory",
-	Transport:  "transport unavailable",
+	Rank:        "invalid rank",
+	Tag:         "invalid tag",
+	Type:        "invalid type",
+	Count:       "invalid count",
+	Truncate:    "message truncated",
+	Request:     "invalid request",
+	Concurrent:  "concurrent collectives",
+	ProcFailed:  "process failed",
+	Revoked:     "communicator revoked",
+	Spawn:       "spawn failed",
+	Port:        "invalid port",
+	Closed:      "closed",
+	Arg:         "invalid argument",
+	Mismatch:    "ranks disagree",
+	NoMemory:    "out of memory",
+	Transport:   "transport unavailable",
+	Epoch:       "wrong synchronization",
+	Range:       "outside the window",
+	Flavor:      "wrong kind of window",
+	IO:          "input/output error",
+	NoSpace:     "no space",
+	NoFile:      "no such file",
+	FileExists:  "file exists",
+	Permission:  "permission denied",
+	Mode:        "invalid file mode",
+	Unsupported: "unsupported operation",
 }
 
 func (c Class) Error() string {
