@@ -12,8 +12,8 @@ import (
 )
 
 // Unanimous is for an intracommunicator, and returns nil if every member passes nil.
-// Otherwise all get the error of the
-// first that failed, marked as [Agreed]. Its class and its errno survive the journey.
+// Otherwise all get the error of the first that failed, marked as [Agreed]. Its class and
+// its errno survive the journey.
 func (k *Call) Unanimous(mine error) error {
 	span := ch4.Span{Size: k.c.Members().Size()}
 	failed := make([]byte, span.Size)

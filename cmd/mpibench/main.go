@@ -32,6 +32,7 @@ type bench struct {
 	doubles          int
 	out, in          []float64 // out starts as rank+1
 	cleanUp          func()
+	counter          *counter
 }
 
 type row struct {
@@ -55,6 +56,7 @@ var rows = map[string]row{
 	"bcast":     {(*bench).bcast, two, false},
 	"allgather": {(*bench).allgather, perRank, false},
 	"alltoall":  {(*bench).alltoall, perRank, false},
+	"fetchadd":  {(*bench).fetchadd, two, false},
 	"split":     {(*bench).split, two, false},
 	"spawn":     {(*bench).spawn, two, false},
 }

@@ -1,0 +1,175 @@
+package mpi
+
+import (
+	"context"
+	"math"
+	"unsafe"
+
+	"github.com/methane/methane/ch4/datatype"
+	"github.com/methane/methane/ch4/rma"
+	"github.com/methane/methane/internal/fault"
+)
+
+// A Win is a window: a slice on each rank of a communicator, which the others read and
+// update without that rank's help. Offsets count elements.
+//
+// An access needs an epoch, from [Win.Fence], [Win.WithLock], [Win.Lock], [Win.LockAll] or
+// [Win.Start], and is complete at its target when the epoch ends. Epochs belong to the
+// process: within one, any number of goroutines may make accesses.
+//
+// A window has its own messages, and outlives its communicator. If a context ends while a
+// call waits for another rank, the window is revoked, except in [Win.Wait].
+type Win[T any] struct {
+	window *rma.Window
+	comm   *Comm
+	local  []T
+}
+
+// AllocWin returns a window with n zeroed elements on this rank (MPI_Win_allocate). It is
+// collective, and n may differ between ranks. This is the fastest kind: if all ranks are
+// on one host, accesses are loads, stores and atomic instructions.
+//
+// Memory that cannot be had is [ErrNoMemory] on every rank, and c stays usable.
+func AllocWin[T any](ctx context.Context, c *Comm, n int) (*Win[T], error) {
+	return newWin[T](ctx, c, rma.Spec{Flavor: rma.Allocated}, n)
+}
+
+// AllocSharedWin is like [AllocWin] for ranks on one host, such as those of
+// [Comm.SplitNode], and lets each use the others' elements through [Win.Shared]
+// (MPI_Win_allocate_shared).
+func AllocSharedWin[T any](ctx context.Context, c *Comm, n int) (*Win[T], error) {
+	return newWin[T](ctx, c, rma.Spec{Flavor: rma.Shared}, n)
+}
+
+// NewWin returns a window over buf, which it keeps until [Win.Free] (MPI_Win_create). It is
+// collective.
+func NewWin[T any](ctx context.Context, c *Comm, buf []T) (*Win[T], error) {
+	return newWin[T](ctx, c, rma.Spec{Flavor: rma.User, Base: unsafe.Pointer(unsafe.SliceData(buf))}, len(buf))
+}
+
+// NewDynamicWin returns a window that is empty until its ranks call [Win.Attach]
+// (MPI_Win_create_dynamic). It is collective.
+func NewDynamicWin[T any](ctx context.Context, c *Comm) (*Win[T], error) {
+	return newWin[T](ctx, c, rma.Spec{Flavor: rma.Dynamic}, 0)
+}
+
+func newWin[T any](ctx context.Context, c *Comm, spec rma.Spec, n int) (*Win[T], error) {
+	if c == nil {
+		return nil, c.fail("window", errNilComm)
+	}
+	spec.Unit, spec.Err = storedSize[T]()
+	if spec.Element = uint64(datatype.Of[T]().Signature); spec.Err == nil && n < 0 {
+		spec.Err = fault.Count.Errorf("%d elements", n)
+	}
+	spec.Size = bytesIn[T](n)
+	window, err := rma.New(ctx, c.coll, spec)
+	if err != nil {
+		return nil, c.fail("window", err)
+	}
+	w := &Win[T]{window: window, comm: &Comm{comm: window.Comm(), session: c.session}}
+	w.local, err = w.part(c.Rank())
+	return w, err
+}
+
+// storedSize returns the size of T, if a window or a file can hold it.
+func storedSize[T any]() (int, error) {
+	e := datatype.Of[T]()
+	if e.Err == nil && e.Size == 0 {
+		return 0, fault.Type.Errorf("%T has no size", *new(T))
+	}
+	return e.Size, e.Err
+}
+
+// bytesIn returns the size of n elements: -1 for a negative n, and the largest int if it
+// overflows.
+func bytesIn[T any](n int) int {
+	switch size := int(unsafe.Sizeof(*new(T))); {
+	case n < 0:
+		return -1
+	case size > 0 && n > math.MaxInt/size:
+		return math.MaxInt
+	default:
+		return n * size
+	}
+}
+
+// part returns a rank's elements, or nil if they are not mapped here.
+func (w *Win[T]) part(rank int) ([]T, error) {
+	base, size, unit, err := w.window.Part(rank)
+	if base == nil || size == 0 {
+		return nil, err
+	}
+	// The memory is a []T of the caller's, or is mapped until Free and aligned for T.
+	return unsafe.Slice((*T)(base), size/unit), nil
+}
+
+var errNilWin = fault.Arg.Errorf("the window is nil")
+
+// call runs f unless w is nil, and words its result.
+func (w *Win[T]) call(op string, f func(*rma.Window) error) error {
+	if w == nil {
+		return (*Comm)(nil).fail(op, errNilWin)
+	}
+	return w.comm.fail(op, f(w.window))
+}
+
+// Local returns this rank's elements. They are valid until [Win.Free], even if the session
+// is closed first.
+func (w *Win[T]) Local() []T {
+	if w == nil {
+		return nil
+	}
+	return w.local
+}
+
+// Len returns the number of elements that a rank has. It is 0 for a rank outside the
+// window, and in a dynamic window.
+func (w *Win[T]) Len(rank int) int {
+	if w != nil {
+		if _, size, unit, err := w.window.Part(rank); err == nil {
+			return size / unit
+		}
+	}
+	return 0
+}
+
+// Shared returns a rank's elements in a window from [AllocSharedWin], for plain loads and
+// stores (MPI_Win_shared_query). They are valid until [Win.Free]. Order the ranks' use of
+// them with [Win.Fence], or with locks.
+func (w *Win[T]) Shared(rank int) (part []T, err error) {
+	err = w.call("shared", func(window *rma.Window) error {
+		if window.Flavor() != rma.Shared {
+			return fault.Flavor.Errorf("the window is not from AllocSharedWin")
+		}
+		part, err = w.part(rank)
+		return err
+	})
+	return part, err
+}
+
+// Attach makes buf this rank's elements from off on, in a dynamic window
+// (MPI_Win_attach). It is local. The program chooses the offsets, which must not overlap.
+func (w *Win[T]) Attach(buf []T, off int) error {
+	return w.call("attach", func(window *rma.Window) error {
+		return window.Attach(unsafe.Pointer(unsafe.SliceData(buf)), bytesIn[T](len(buf)), bytesIn[T](off))
+	})
+}
+
+// Detach undoes the [Win.Attach] at off (MPI_Win_detach). Accesses to those elements must
+// have completed.
+func (w *Win[T]) Detach(off int) error {
+	return w.call("detach", func(window *rma.Window) error { return window.Detach(bytesIn[T](off)) })
+}
+
+// Free completes all accesses and releases the window, also when it fails (MPI_Win_free).
+// It is collective. No other call on the window may be running.
+func (w *Win[T]) Free(ctx context.Context) error {
+	return w.call("free", func(window *rma.Window) error {
+		w.local = nil
+		err := window.Free(ctx)
+		if err != nil {
+			window.Abandon(err)
+		}
+		return err
+	})
+}

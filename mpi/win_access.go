@@ -1,0 +1,237 @@
+package mpi
+
+import (
+	"cmp"
+	"context"
+	"sync"
+	"unsafe"
+
+	"github.com/methane/methane/ch4"
+	"github.com/methane/methane/ch4/datatype"
+	"github.com/methane/methane/ch4/op"
+	"github.com/methane/methane/ch4/rma"
+	"github.com/methane/methane/internal/fault"
+)
+
+// Replace stores the operand, atomically for each element (MPI_REPLACE).
+func Replace[T any]() Reducer[T] { return blind[T](op.Replace) }
+
+// NoOp leaves the target as it is, which makes a fetch an atomic load (MPI_NO_OP).
+func NoOp[T any]() Reducer[T] { return blind[T](op.NoOp) }
+
+// blindOps holds Replace and NoOp for the element of each struct and array type.
+var blindOps sync.Map
+
+func blind[T any](code op.Code) Reducer[T] {
+	element := datatype.Of[T]()
+	if element.Kind != datatype.Composite {
+		return predefined[T](code)
+	}
+	both, ok := blindOps.Load(element)
+	if !ok {
+		replace, keep := op.User(func(acc, in []T) { copy(acc, in) }, false), op.User(func(_, _ []T) {}, false)
+		replace.Name, replace.Code, keep.Name, keep.Code = op.Replace.String(), op.Replace, op.NoOp.String(), op.NoOp
+		both, _ = blindOps.LoadOrStore(element, [2]*op.Op{replace, keep})
+	}
+	return Reducer[T]{both.([2]*op.Op)[code-op.Replace]}
+}
+
+// elements returns the buffer of a slice whose type has been checked already.
+func elements[T any](s []T) datatype.Buffer {
+	return datatype.Buffer{Base: unsafe.Pointer(unsafe.SliceData(s)), Size: len(s) * int(unsafe.Sizeof(s[0]))}
+}
+
+// do makes an access, unless there is a bad argument.
+func (w *Win[T]) do(ctx context.Context, name string, a *rma.Access, err error) error {
+	if w == nil {
+		return w.call(name, nil)
+	}
+	if err == nil {
+		err = w.window.Do(ctx, a)
+	}
+	return w.comm.fail(name, err)
+}
+
+// begin is the nonblocking form of do.
+func (w *Win[T]) begin(name string, a *rma.Access, err error) Request {
+	if w == nil {
+		return Request{ch4.Failed(errNilWin)}
+	}
+	var request ch4.Request
+	if err == nil {
+		request, err = w.window.Begin(name, a)
+	}
+	if err != nil {
+		return w.comm.failedRequest(name, err)
+	}
+	return Request{request}
+}
+
+// Put stores src at a rank, from element off on (MPI_Put). When it returns, src may be
+// reused; the target has the data after a flush or the end of the epoch.
+func (w *Win[T]) Put(ctx context.Context, src []T, rank, off int) error {
+	return w.do(ctx, "put", &rma.Access{Kind: rma.Put, Src: elements(src), Rank: rank, Disp: off}, nil)
+}
+
+// Get fills dst from a rank, from element off on (MPI_Get). When it returns, dst is filled.
+func (w *Win[T]) Get(ctx context.Context, dst []T, rank, off int) error {
+	return w.do(ctx, "get", &rma.Access{Kind: rma.Get, Dst: elements(dst), Rank: rank, Disp: off}, nil)
+}
+
+// Accumulate is like [Win.Put], but sets each element to element ∘ src[i], for a predefined
+// operation (MPI_Accumulate).
+//
+// It, [Win.GetAccumulate], [Win.FetchAndOp] and [Win.CompareAndSwap] are atomic for each
+// element with respect to one another, and one rank's take effect in the order of its calls.
+func (w *Win[T]) Accumulate(ctx context.Context, src []T, rank, off int, op Op[T]) error {
+	o, err := op.resolve()
+	return w.do(ctx, "accumulate", &rma.Access{Kind: rma.Accumulate, Src: elements(src), Rank: rank, Disp: off, Op: o}, err)
+}
+
+// GetAccumulate is like [Win.Accumulate], and fills dst with what the elements held
+// (MPI_Get_accumulate). dst is as long as src, and may be src. With [NoOp], src may be nil.
+func (w *Win[T]) GetAccumulate(ctx context.Context, dst, src []T, rank, off int, op Op[T]) error {
+	a, err := getAccumulate(dst, src, rank, off, op)
+	return w.do(ctx, "get-accumulate", &a, err)
+}
+
+func getAccumulate[T any](dst, src []T, rank, off int, reduction Op[T]) (rma.Access, error) {
+	o, err := reduction.resolve()
+	if err == nil && len(dst) != len(src) && o.Code != op.NoOp {
+		err = fault.Count.Errorf("dst has %d elements and src %d", len(dst), len(src))
+	}
+	fetched := elements(dst)
+	return rma.Access{Kind: rma.GetAccumulate, Src: apartFrom(elements(src), fetched), Dst: fetched, Rank: rank, Disp: off, Op: o}, err
+}
+
+// word returns an element on which one atomic instruction does the access, or nil.
+func (w *Win[T]) word(ctx context.Context, rank, off int) unsafe.Pointer {
+	if w == nil || ctx.Err() != nil {
+		return nil
+	}
+	return w.window.Word(rank, off, int(unsafe.Sizeof(*new(T))))
+}
+
+// toWord and fromWord are for a T that Word has accepted, which fits and holds no pointers.
+
+func toWord[T any](v T) (bits uint64) {
+	*(*T)(unsafe.Pointer(&bits)) = v
+	return bits
+}
+
+func fromWord[T any](bits uint64) T { return *(*T)(unsafe.Pointer(&bits)) }
+
+// FetchAndOp sets one element to element ∘ v, and returns what it held (MPI_Fetch_and_op).
+func (w *Win[T]) FetchAndOp(ctx context.Context, v T, rank, off int, reduction Op[T]) (old T, err error) {
+	o, err := reduction.resolve()
+	if word := w.word(ctx, rank, off); word != nil && err == nil && o.Code != op.UserDefined {
+		return fromWord[T](rma.Update(word, o, toWord(v))), nil
+	}
+	return w.exchange(ctx, "fetch-and-op", &rma.Access{Kind: rma.GetAccumulate, Rank: rank, Disp: off, Op: o}, v, v, err)
+}
+
+// CompareAndSwap stores v in one element if that has the same bits as expected, and returns
+// what it held (MPI_Compare_and_swap). T must not be a struct or an array.
+func (w *Win[T]) CompareAndSwap(ctx context.Context, expected, v T, rank, off int) (old T, err error) {
+	if datatype.Of[T]().Kind == datatype.Composite {
+		err = fault.Type.Errorf("the bits of a struct or an array cannot be compared")
+	} else if word := w.word(ctx, rank, off); word != nil {
+		return fromWord[T](rma.Swap(word, int(unsafe.Sizeof(v)), toWord(expected), toWord(v))), nil
+	}
+	return w.exchange(ctx, "compare-and-swap", &rma.Access{Kind: rma.CompareAndSwap, Rank: rank, Disp: off}, v, expected, err)
+}
+
+// exchange makes an access of one element.
+func (w *Win[T]) exchange(ctx context.Context, name string, a *rma.Access, v, expected T, err error) (old T, _ error) {
+	room, loan := borrow[T](3)
+	room[0], room[1] = v, expected
+	a.Src, a.Compare, a.Dst = elements(room[:1]), unsafe.Pointer(&room[1]), elements(room[2:])
+	if err = w.do(ctx, name, a, err); err == nil && a.Rank != ProcNull {
+		old = room[2]
+	}
+	loan.giveBack()
+	return old, err
+}
+
+// Iput starts a [Win.Put] (MPI_Rput).
+func (w *Win[T]) Iput(src []T, rank, off int) Request {
+	return w.begin("put", &rma.Access{Kind: rma.Put, Src: elements(src), Rank: rank, Disp: off}, nil)
+}
+
+// Iget starts a [Win.Get] (MPI_Rget).
+func (w *Win[T]) Iget(dst []T, rank, off int) Request {
+	return w.begin("get", &rma.Access{Kind: rma.Get, Dst: elements(dst), Rank: rank, Disp: off}, nil)
+}
+
+// Iaccumulate starts a [Win.Accumulate] (MPI_Raccumulate).
+func (w *Win[T]) Iaccumulate(src []T, rank, off int, op Op[T]) Request {
+	o, err := op.resolve()
+	return w.begin("accumulate", &rma.Access{Kind: rma.Accumulate, Src: elements(src), Rank: rank, Disp: off, Op: o}, err)
+}
+
+// IgetAccumulate starts a [Win.GetAccumulate] (MPI_Rget_accumulate).
+func (w *Win[T]) IgetAccumulate(dst, src []T, rank, off int, op Op[T]) Request {
+	a, err := getAccumulate(dst, src, rank, off, op)
+	return w.begin("get-accumulate", &a, err)
+}
+
+// bufferOf returns the buffer of a view whose elements must be of type T.
+func bufferOf[T any](v View, written bool) (datatype.Buffer, error) {
+	switch want := datatype.Of[T]().Signature; {
+	case v.err == nil && v.buf.Size > 0 && v.buf.Signature != want:
+		return v.buf, fault.Type.Errorf("a view of %v, where %v is expected", v.buf.Signature, want)
+	case written && v.repeats:
+		return v.buf, errRepeats
+	}
+	return v.buf, v.err
+}
+
+var errPatternRepeats = fault.Arg.Errorf("the pattern selects an element twice, so it cannot be written")
+
+// patterned describes an access between a view and a pattern.
+func patterned[T any](kind rma.Kind, v View, rank, off int, at Pattern[T]) (rma.Access, error) {
+	a := rma.Access{Kind: kind, Rank: rank, Disp: off, Layout: at.layout, Count: 1}
+	buf, err := bufferOf[T](v, kind == rma.Get)
+	if kind == rma.Get {
+		a.Dst = buf
+	} else if a.Src = buf; at.repeats {
+		err = errPatternRepeats
+	}
+	if err = cmp.Or(err, at.err); err == nil && at.layout != nil && at.layout.Size() != buf.Size {
+		err = fault.Count.Errorf("the view has %d elements and the pattern %d", v.Len(), at.layout.Size()/datatype.Of[T]().Size)
+	}
+	return a, err
+}
+
+// PutView is [Win.Put] from a view to the elements that a pattern selects, counted from off.
+func (w *Win[T]) PutView(ctx context.Context, src View, rank, off int, at Pattern[T]) error {
+	a, err := patterned(rma.Put, src, rank, off, at)
+	return w.do(ctx, "put", &a, err)
+}
+
+// GetView is [Win.Get] from a pattern to a view.
+func (w *Win[T]) GetView(ctx context.Context, dst View, rank, off int, at Pattern[T]) error {
+	a, err := patterned(rma.Get, dst, rank, off, at)
+	return w.do(ctx, "get", &a, err)
+}
+
+// AccumulateView is [Win.Accumulate] from a view to a pattern.
+func (w *Win[T]) AccumulateView(ctx context.Context, src View, rank, off int, at Pattern[T], op Op[T]) error {
+	a, err := patterned(rma.Accumulate, src, rank, off, at)
+	if err == nil {
+		a.Op, err = op.resolve()
+	}
+	return w.do(ctx, "accumulate", &a, err)
+}
+
+// IputView starts a [Win.PutView].
+func (w *Win[T]) IputView(src View, rank, off int, at Pattern[T]) Request {
+	a, err := patterned(rma.Put, src, rank, off, at)
+	return w.begin("put", &a, err)
+}
+
+// IgetView starts a [Win.GetView].
+func (w *Win[T]) IgetView(dst View, rank, off int, at Pattern[T]) Request {
+	a, err := patterned(rma.Get, dst, rank, off, at)
+	return w.begin("get", &a, err)
+}
