@@ -49,7 +49,7 @@ func TestThePrograms(t *testing.T) {
 		wantText(t, f.output(t, "./mpiexec -n 3 ./hello"), "rank 0 of 3", "rank 1 of 3", "rank 2 of 3", "add up to 3")
 	})
 
-	for _, line := range []string{"jacobi -size 12", "cg -size 9", "sort -keys 10007", "farm -lines 9"} {
+	for _, line := range []string{"jacobi -size 12 -tol 1e-3", "cg -size 9", "sort -keys 10007", "farm -lines 9"} {
 		t.Run("three ranks print what one does: "+line, func(t *testing.T) {
 			if alone, together := f.output(t, "./"+line), f.output(t, "./mpiexec -n 3 ./"+line); alone != together || alone == "" {
 				t.Errorf("one rank:\n%s\nthree:\n%s", alone, together)

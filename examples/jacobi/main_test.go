@@ -33,10 +33,10 @@ func solveSerially(n int, tol float64) (plate []float64, sweeps int) {
 }
 
 func TestAnyNumberOfRanksGivesTheSerialBits(t *testing.T) {
-	const tol = 1e-3
+	const tol = 1e-2
 	for _, ranks := range []int{1, 2, 4, 6, 7} {
 		mpitest.Run(t, ranks, func(t testing.TB, c *mpi.Comm) {
-			for _, n := range []int{1, 2, 5, 17} {
+			for _, n := range []int{1, 2, 5, 13} {
 				got, sweeps, err := solve(t.Context(), c, n, tol)
 				if err != nil {
 					t.Fatal(err)

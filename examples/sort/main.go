@@ -137,12 +137,12 @@ func appendMerged(to, a, b []uint64) []uint64 {
 
 // checksum weighs each key by its place among all ranks' keys, so it depends on their order.
 func checksum(ctx context.Context, c *mpi.Comm, keys []uint64) (sum uint64, err error) {
-	end := []int{len(keys)}
-	if err := mpi.Scan(ctx, c, end, end, mpi.Sum); err != nil {
+	before, err := mpi.ExscanValue(ctx, c, len(keys), mpi.Sum)
+	if err != nil {
 		return 0, err
 	}
 	for i, key := range keys {
-		sum += key * uint64(end[0]-len(keys)+i+1)
+		sum += key * uint64(before+i+1)
 	}
 	return mpi.AllreduceValue(ctx, c, sum, mpi.Sum)
 }

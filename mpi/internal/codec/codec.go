@@ -3,7 +3,7 @@
 // A message is the signature of its type, the length of gob's description of the type, that
 // description, and the value. Reading a description costs far more than a small value does,
 // so coders that have dealt with it are kept, and each message can still be read alone.
-// A type without pointers needs none of this, and follows its signature as it lies in memory.
+// A type without pointers, or a slice of numbers, follows its signature as it lies in memory.
 package codec
 
 import (
@@ -34,6 +34,7 @@ type box[T any] struct {
 
 type codec[T any] struct {
 	shape
+	flat               bool
 	encoders, decoders sync.Pool
 }
 
@@ -43,7 +44,7 @@ func codecOf[T any]() *codec[T] {
 	t := reflect.TypeFor[T]()
 	c, known := codecs.Load(t)
 	if !known {
-		c, _ = codecs.LoadOrStore(t, &codec[T]{shape: inspect(t)})
+		c, _ = codecs.LoadOrStore(t, &codec[T]{shape: inspect(t), flat: isFlat(t)})
 	}
 	return c.(*codec[T])
 }
@@ -83,6 +84,9 @@ func Append[T any](data []byte, v T) ([]byte, error) {
 	}
 	c, boxed := codecOf[T](), &box[T]{V: v}
 	value := reflect.ValueOf(&boxed.V).Elem()
+	if c.flat {
+		return append(wire.AppendUint64(data, ^c.signature), flatBytes(value)...), nil
+	}
 	if err := c.vet(value); err != nil {
 		return nil, err
 	}
@@ -139,6 +143,9 @@ func Decode[T any](data []byte) (v T, _ error) {
 	c := codecOf[T]()
 	if c.err != nil {
 		return v, c.err
+	}
+	if c.flat && len(data) >= signatureBytes && wire.Uint64(data) == ^c.signature {
+		return decodeFlat[T](data[signatureBytes:])
 	}
 	if len(data) < headerBytes || wire.Uint64(data) != c.signature || int(wire.Uint32(data[signatureBytes:])) > len(data)-headerBytes {
 		return v, wrongType[T]()

@@ -59,6 +59,8 @@ func TestValuesArriveAsTheyWereSent(t *testing.T) {
 	roundTrip(t, struct{}{})
 	roundTrip(t, struct{ x, y float32 }{1, 2})
 	roundTrip(t, "", "\xff", strings.Repeat("x", 2<<20))
+	roundTrip(t, nil, []byte("bytes"))
+	roundTrip(t, []complex64{1, 2i}, []complex64{3})
 	roundTrip(t, nil, new(0), new(5))
 	roundTrip(t, nil, &node{}, &node{"a", new(1.5), []*node{{Name: "b"}}, nil}, list)
 	roundTrip(t, [1]*node{{Name: "its zero value cannot be encoded"}})
