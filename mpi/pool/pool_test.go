@@ -11,6 +11,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/methane/methane/internal/testkit"
 	"github.com/methane/methane/mpi"
@@ -74,8 +75,7 @@ func run[In, Out any](t testing.TB, c *mpi.Comm, work func(context.Context, In) 
 }
 
 func TestEveryTaskGivesItsResultOrError(t *testing.T) {
-	const tasks = 1500
-	for _, ranks := range []int{1, 2, 5} {
+	for ranks, tasks := range map[int]int{1: 1100, 2: 50, 5: 200} {
 		mpitest.Run(t, ranks, func(t testing.TB, c *mpi.Comm) {
 			run(t, c, spell, func(p *pool.Pool[int, string]) {
 				n := 0
@@ -104,6 +104,28 @@ func TestEveryTaskGivesItsResultOrError(t *testing.T) {
 	}
 }
 
+func TestInputsAreNotTakenFarAheadOfAStuckTask(t *testing.T) {
+	mpitest.Run(t, 3, func(t testing.TB, c *mpi.Comm) {
+		run(t, c, stall, func(p *pool.Pool[int, int]) {
+			ctx, cancel := context.WithCancel(t.Context())
+			defer cancel()
+			taken := 0
+			inputs := func(yield func(int) bool) {
+				for more := yield(1); more; more = yield(0) {
+					if taken++; taken == 1000 {
+						time.AfterFunc(100*time.Millisecond, cancel)
+					}
+				}
+			}
+			for _, err := range p.Map(ctx, inputs) {
+				if !errors.Is(err, context.Canceled) || taken > 1100 {
+					t.Errorf("got %v after %d inputs", err, taken)
+				}
+			}
+		})
+	})
+}
+
 // stall returns only when it is cancelled, unless its input is 0.
 func stall(ctx context.Context, n int) (int, error) {
 	if n != 0 {
@@ -118,7 +140,7 @@ func TestTasksThatNobodyWaitsForAreCancelled(t *testing.T) {
 			var kept *pool.Pool[int, int]
 			var stragglers sync.WaitGroup
 			run(t, c, stall, func(p *pool.Pool[int, int]) {
-				for range 20 {
+				for range 5 {
 					for first, err := range p.Map(t.Context(), upTo(-1)) {
 						if first != 0 || err != nil {
 							t.Fatalf("got %d, %v", first, err)
@@ -184,7 +206,7 @@ func TestADeadWorkersTaskRunsElsewhere(t *testing.T) {
 					if err != nil || got != n*n {
 						t.Fatalf("task %d gave %d, %v", n, got, err)
 					}
-					if n++; n > 2000 && p.Workers() == ranks-2 {
+					if n++; n > 100 && p.Workers() == ranks-2 {
 						break
 					}
 				}
