@@ -43,9 +43,7 @@ type table = av.Table[peer]
 // A Device is one rank's runtime. Its methods, and those of what it returns, are
 // safe from any goroutine.
 type Device struct {
-	mu       sync.Mutex
-	knocking atomic.Int32 // goroutines that want mu, which the poller keeps while it spins
-
+	deviceLock
 	progress
 	shm      *shmmod.Transport // nil if it is switched off
 	networks []network
@@ -163,20 +161,6 @@ func (d *Device) SharesMemory() bool { return d.cfg.SharedMemory }
 
 // Crowded reports whether the host has more ranks than cores.
 func (d *Device) Crowded() bool { return d.crowded.Load() }
-
-func (d *Device) lock() {
-	if !d.mu.TryLock() {
-		d.knock()
-	}
-}
-
-func (d *Device) knock() {
-	d.knocking.Add(1)
-	d.mu.Lock()
-	d.knocking.Add(-1)
-}
-
-func (d *Device) unlock() { d.mu.Unlock() }
 
 // shutDown releases what the device holds. The lock is not held.
 func (d *Device) shutDown() {

@@ -24,7 +24,11 @@ func (m *matcher) post(o *op) {
 	if o.envelope.wildness() != exact {
 		m.wildPosted++
 	}
-	if head := m.posted.insert(o.envelope, o); head != nil {
+	head := m.posted.only.head
+	if head == nil || m.posted.only.key != o.envelope {
+		head = m.posted.insert(o.envelope, o)
+	}
+	if head != nil {
 		o.prev, o.next = head.prev, head
 		head.prev.next, head.prev = o, o
 	} else {
@@ -53,6 +57,13 @@ func (m *matcher) unlink(o, head *op, at int) {
 
 // takePosted removes and returns the first receive that matches a message, or nil.
 func (m *matcher) takePosted(e envelope) *op {
+	if only := &m.posted.only; only.key == e && only.head != nil { // then nothing else is posted
+		o := only.head
+		if only.head = nil; o.next != o {
+			only.head, o.prev.next, o.next.prev = o.next, o.next, o.prev
+		}
+		return o
+	}
 	first, at := m.posted.find(e)
 	if m.wildPosted > 0 {
 		for _, mask := range wildMasks[wildSource:] {

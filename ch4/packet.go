@@ -41,9 +41,13 @@ type outgoing struct {
 	body string
 }
 
+func (p *peer) head(kind packetKind, context, match, check uint64) netmod.Head {
+	return netmod.Head{Context: context, Match: match, Check: check, Kind: uint32(kind) | uint32(p.owed)<<8}
+}
+
 // commit sends the packet that was reserved on the link.
 func (p *peer) commit(kind packetKind, context, match, check uint64, more bool) {
-	p.link.Commit(netmod.Head{Context: context, Match: match, Check: check, Kind: uint32(kind) | uint32(p.owed)<<8}, more)
+	p.link.Commit(p.head(kind, context, match, check), more)
 	p.owed = 0
 	p.sent++
 	if p.needsPoll {
@@ -111,9 +115,13 @@ func (p *peer) flushBacklog() (happened bool) {
 // repay notes that an eager message no longer takes up room here. The credit rides
 // on the next packet, unless a good part of the window builds up first.
 func (p *peer) repay(size int) {
-	before := p.owed
-	p.owed += size + messageOverhead
-	if before < creditWindow/4 && p.owed >= creditWindow/4 {
+	if p.owed += size + messageOverhead; p.owed >= creditWindow/4 {
+		p.sendCredit()
+	}
+}
+
+func (p *peer) sendCredit() {
+	if p.backlog.len() == 0 { // or it rides on that
 		p.tell(packetCredit, 0, 0, 0, "")
 	}
 }

@@ -150,13 +150,19 @@ func (p *peer) sendEager(c *Comm, buf datatype.Buffer, dest int, tag Tag, more b
 	if !p.fitsEager(buf.Size) {
 		return false
 	}
-	body, ok := p.link.Reserve(buf.Size)
-	if !ok {
-		return false
+	h := p.head(packetEager, c.contextOf(dest, tag), uint64(exactEnvelope(c.me, tag)), uint64(buf.Signature))
+	if p.putter != nil && buf.Layout == nil && p.putter.Put(h, buf.Bytes()) {
+		p.owed = 0
+		p.sent++
+	} else {
+		body, ok := p.link.Reserve(buf.Size)
+		if !ok {
+			return false
+		}
+		buf.Pack(body, 0)
+		p.commit(packetEager, h.Context, h.Match, h.Check, more)
 	}
-	buf.Pack(body, 0)
 	p.credit -= buf.Size + messageOverhead
-	p.commit(packetEager, c.contextOf(dest, tag), uint64(exactEnvelope(c.me, tag)), uint64(buf.Signature), more)
 	return true
 }
 

@@ -112,6 +112,13 @@ type Link interface {
 	Close()
 }
 
+// A Putter is a [Link] with a shortcut for the smallest packets.
+type Putter interface {
+	// Put does Reserve, a copy and Commit in one call, and leaves nothing for Poll to do.
+	// If it returns false, the caller takes the long way.
+	Put(h Head, body []byte) bool
+}
+
 // MinBody is the body size that every link can carry in one packet.
 const MinBody = 8 << 10
 

@@ -131,6 +131,19 @@ func (l *link) Commit(h netmod.Head, _ bool) {
 	l.notify()
 }
 
+// Put implements [netmod.Putter].
+func (l *link) Put(h netmod.Head, body []byte) bool {
+	out := &l.out
+	if len(body) > inlineBody || !out.fits(out.arenaDone) {
+		return false
+	}
+	copy(out.cells[out.cell].body[:], body)
+	out.publish(h, len(body), out.arenaDone)
+	l.repliedTo = l.in.cellsDone
+	l.notify()
+	return true
+}
+
 // notify follows an atomic store that the peer may be waiting for. The peer sets
 // its flag before it looks for the last time, so one of the two sees the other.
 func (l *link) notify() {
@@ -164,6 +177,9 @@ func (l *link) deliver() bool {
 			break
 		}
 		spin.Edge()
+		if l.in.cellsDone != l.repliedTo { // in a burst
+			spin.Fetch(unsafe.Pointer(&l.in.cells[(l.in.cell+4)&(len(l.in.cells)-1)]), cacheLine)
+		}
 		if n > l.in.maxBody() {
 			l.sink.Fail(fmt.Errorf("a packet of %d bytes in shared memory", n))
 			return false

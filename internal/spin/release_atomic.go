@@ -1,0 +1,8 @@
+//go:build !amd64 || race
+
+package spin
+
+import "sync/atomic"
+
+// StoreRelease stores after all earlier loads and stores.
+func StoreRelease(word *uint32, value uint32) { atomic.StoreUint32(word, value) }
