@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
 	"time"
 
@@ -311,4 +313,45 @@ func ExampleComm_Shrink() {
 		return nil
 	})
 	// Output: going on with 2 ranks
+}
+
+func ExampleWin_FetchAndOp() {
+	mpitest.Main(3, func(ctx context.Context, world *mpi.Comm) error {
+		counter, err := mpi.AllocWin[int64](ctx, world, 1)
+		if err != nil {
+			return err
+		}
+		var ticket int64
+		err = counter.WithLock(ctx, 0, false, func() (err error) {
+			ticket, err = counter.FetchAndOp(ctx, 1, 0, 0, mpi.Sum)
+			return err
+		})
+		fmt.Println("ticket", ticket)
+		return errors.Join(err, counter.Free(ctx))
+	})
+	// Unordered output:
+	// ticket 0
+	// ticket 1
+	// ticket 2
+}
+
+func ExampleFile_WriteAtAll() {
+	folder, err := os.MkdirTemp("", "example")
+	if err != nil {
+		panic(err)
+	}
+	defer os.RemoveAll(folder)
+	name := filepath.Join(folder, "roll")
+	mpitest.Main(2, func(ctx context.Context, world *mpi.Comm) error {
+		file, err := mpi.OpenFile[byte](ctx, world, name, os.O_CREATE|os.O_WRONLY, 0o600)
+		if err != nil {
+			return err
+		}
+		line := fmt.Appendf(nil, "rank %d\n", world.Rank())
+		_, err = file.WriteAtAll(ctx, line, int64(world.Rank()*len(line)))
+		return errors.Join(err, file.Close(ctx))
+	})
+	text, err := os.ReadFile(name)
+	fmt.Printf("%q %v\n", text, err)
+	// Output: "rank 0\nrank 1\n" <nil>
 }
