@@ -15,6 +15,7 @@ func (d *Device) openProgress() error {
 	d.polls = 1 // so that no peer starts out in a burst
 	d.summoned = make(chan struct{}, 1)
 	d.oneP = runtime.GOMAXPROCS(0) == 1
+	d.spareP = runtime.GOMAXPROCS(0) == 2 && d.cfg.Cores < 2*d.cfg.LocalSize
 	d.countNeighbour(nil, 0)
 	return d.sleeper.open()
 }
@@ -30,6 +31,7 @@ func (d *Device) countNeighbour(p *peer, change int) {
 // summon has the background goroutine take over now.
 func (d *Device) summon() {
 	if d.busy = false; !d.asleep {
+		d.sitting.Rise()
 		select {
 		case d.summoned <- struct{}{}:
 		default:
@@ -63,15 +65,7 @@ func (d *Device) background() {
 	defer d.unlock()
 	for d.life.Err() == nil {
 		if d.busy || d.poller != nil {
-			d.busy = false
-			d.unlock()
-			standby.Reset(takeover)
-			select {
-			case <-standby.C:
-			case <-d.summoned:
-			case <-d.life.Done():
-			}
-			d.lock()
+			d.standBy(standby)
 			continue
 		}
 		happened := d.poll()
@@ -93,6 +87,29 @@ func (d *Device) background() {
 			runtime.Gosched()
 			d.lock()
 		}
+	}
+}
+
+// standBy waits out one period in which the program may be polling.
+func (d *Device) standBy(timer *time.Timer) {
+	// Where goroutines take quick turns at the device, Go wakes a thread for the idle P at
+	// nearly every turn, and on a single core that doubles the cost. Sitting on that P, which
+	// is there for this goroutine's sake, keeps the turns on one thread.
+	const quickTurns = 32
+	sit := d.spareP && d.handovers > quickTurns && !d.sharesP()
+	d.busy, d.handovers = false, 0
+	d.unlock()
+	defer d.lock()
+	if sit {
+		d.sitting.Sit(takeover)
+		runtime.Gosched()
+		return
+	}
+	timer.Reset(takeover)
+	select {
+	case <-timer.C:
+	case <-d.summoned:
+	case <-d.life.Done():
 	}
 }
 

@@ -28,23 +28,26 @@ const (
 )
 
 type progress struct {
-	polls  uint64
-	poller *waiter
-	heirs  []*waiter // parked only because there is a poller
-	spare  []*waiter
-	nobody waiter // marks an op that a blocking call will wait for next
-	woke   bool   // a goroutine has become runnable
-	held   bool   // a link may be holding packets back
-	awaits []*op  // parked, and so in need of nudges
+	polls     uint64
+	poller    *waiter
+	heirs     []*waiter // parked only because there is a poller
+	handovers int       // how many have parked so, since the background goroutine last looked
+	spare     []*waiter
+	nobody    waiter // marks an op that a blocking call will wait for next
+	woke      bool   // a goroutine has become runnable
+	held      bool   // a link may be holding packets back
+	awaits    []*op  // parked, and so in need of nudges
 
 	crowded    atomic.Bool
 	neighbours int // ranks of other jobs on this host
 	oneP       bool
+	spareP     bool // this rank has one core, and two Ps
 	sharesCore bool // with a peer, by the look of the last yield
 
 	busy     bool // somebody has polled since the background goroutine last looked
 	asleep   bool // that goroutine sleeps on the transports
 	summoned chan struct{}
+	sitting  spin.Seat
 	sleeper  sleeper
 }
 
@@ -240,6 +243,7 @@ func (d *Device) park(ctx context.Context, w *waiter, heir bool) (err error) {
 	}
 	if heir {
 		d.heirs = append(d.heirs, w)
+		d.handovers++
 	} else if d.poller == nil && len(d.heirs) > 0 {
 		d.passOn()
 	} else if w.op == nil || w.op.kind != opTask {

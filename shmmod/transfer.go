@@ -5,6 +5,7 @@ import (
 	"math/bits"
 	"slices"
 	"sync/atomic"
+	"unsafe"
 
 	"github.com/methane/methane/internal/spin"
 	"github.com/methane/methane/netmod"
@@ -107,17 +108,18 @@ func (l *link) Recv(t *netmod.Transfer, key uint64) (uint64, error) {
 	s.flags.Store(0)
 	s.settled.Store(0)
 	s.unclaimed.Store(uint64(sh.chunks))
+	spin.Own(unsafe.Pointer(&l.in.slots[(index+1)%slotCount]), cacheLine)
 	return uint64(index), nil
 }
 
 func (l *link) Send(t *netmod.Transfer, ticket uint64) {
 	s := &l.out.slots[ticket%slotCount]
+	s.flags.Or(slotJoined) // first, so that one cache miss fetches the line for writing
 	chunk := int(min(max(s.chunk, pageSize), maxChunk))
 	l.begin(share{owner: t, slot: s, remote: s.address, chunk: chunk, sending: true})
 	if s.length != uint64(len(t.Buf)) {
 		l.cancel(s, slotStopped)
 	}
-	s.flags.Or(slotJoined)
 	l.notify()
 }
 
@@ -182,9 +184,13 @@ func (t *Transport) move() (happened bool) {
 	// Callbacks may add links and shares, so both loops go by index.
 	for i := 0; i < len(t.moving); i++ {
 		l := t.moving[i]
-		if l.finish() || l.copyChunk() {
+		// Chunks are claimed in order, so while there are any, only the oldest transfers can be over.
+		candidates := len(l.shares)
+		if l.copyChunk() {
+			happened, candidates = true, 4
+		}
+		if l.finish(candidates) {
 			happened = true
-			l.finish()
 		}
 		if len(l.shares) == 0 {
 			l.moving = false
@@ -244,8 +250,8 @@ func (l *link) outcome(sh *share) (over bool, err error) {
 	return true, nil
 }
 
-func (l *link) finish() (happened bool) {
-	for i := 0; i < len(l.shares); i++ {
+func (l *link) finish(candidates int) (happened bool) {
+	for i := 0; i < min(candidates, len(l.shares)); i++ {
 		over, err := l.outcome(&l.shares[i])
 		if !over {
 			continue
