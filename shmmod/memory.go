@@ -4,7 +4,6 @@ import (
 	"errors"
 	"math/rand/v2"
 	"os"
-	"runtime"
 	"time"
 	"unsafe"
 
@@ -73,7 +72,7 @@ func (p *peerMemory) reachable() bool {
 		if p.pidfd, err = unix.PidfdOpen(int(p.PID), 0); err != nil {
 			p.pidfd = -1
 		}
-		found := err == nil && p.copy(unsafe.Slice((*byte)(unsafe.Pointer(&token)), 8), p.TokenAddress, false) == nil
+		found := err == nil && p.copy([]piece{{local: unsafe.Slice((*byte)(unsafe.Pointer(&token)), 8), address: p.TokenAddress}}, false) == nil
 		p.denied = !found || token != p.Token
 	}
 	return !p.denied
@@ -90,10 +89,10 @@ func (p *peerMemory) alive() bool {
 	return errno != 0 || n == 0
 }
 
-// copy moves buf to or from the peer's address.
-func (p *peerMemory) copy(buf []byte, address uint64, write bool) error {
-	if address&heapKey != 0 {
-		return p.copyHeap(buf, address, write)
+// copy moves the pieces to or from the peer.
+func (p *peerMemory) copy(pieces []piece, write bool) error {
+	if pieces[0].address&heapKey != 0 {
+		return p.copyHeap(pieces[0].local, pieces[0].address, write)
 	}
 	// A dead peer's pid may be another process's by now. Asking before every chunk would
 	// cost a third of a small transfer, and leave a gap all the same.
@@ -107,15 +106,20 @@ func (p *peerMemory) copy(buf []byte, address uint64, write bool) error {
 	if write {
 		call = unix.SYS_PROCESS_VM_WRITEV
 	}
-	local := unix.Iovec{Base: unsafe.SliceData(buf), Len: uint64(len(buf))}
-	remote := unix.RemoteIovec{Base: uintptr(address), Len: len(buf)}
+	var local [batchChunks]unix.Iovec
+	var remote [batchChunks]unix.RemoteIovec
+	count, total := uintptr(len(pieces)), 0
+	for i, piece := range pieces {
+		local[i] = unix.Iovec{Base: unsafe.SliceData(piece.local), Len: uint64(len(piece.local))}
+		remote[i] = unix.RemoteIovec{Base: uintptr(piece.address), Len: len(piece.local)}
+		total += len(piece.local)
+	}
 	// A raw call, because the scheduler would hand our P to another thread in mid-copy.
-	n, _, errno := unix.RawSyscall6(call, uintptr(p.PID), uintptr(unsafe.Pointer(&local)), 1, uintptr(unsafe.Pointer(&remote)), 1, 0)
-	runtime.KeepAlive(buf)
+	n, _, errno := unix.RawSyscall6(call, uintptr(p.PID), uintptr(unsafe.Pointer(&local)), count, uintptr(unsafe.Pointer(&remote)), count, 0)
 	switch {
 	case errno == unix.ESRCH:
 		return errPeerGone
-	case errno == unix.EFAULT, errno == 0 && int(n) < len(buf):
+	case errno == unix.EFAULT, errno == 0 && int(n) < total:
 		return unix.EFAULT // these pages cannot be pinned; others may be
 	case errno != 0:
 		p.denied = true

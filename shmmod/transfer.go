@@ -1,7 +1,6 @@
 package shmmod
 
 import (
-	"errors"
 	"math/bits"
 	"slices"
 	"sync/atomic"
@@ -47,13 +46,14 @@ type slot struct {
 // A share is this process's side of a transfer. It copies the slot's description,
 // so that nothing the peer writes later can move a copy outside the buffer.
 type share struct {
-	owner   *netmod.Transfer
-	slot    *slot
-	index   int
-	remote  uint64
-	chunk   int
-	chunks  uint32
-	sending bool
+	owner    *netmod.Transfer
+	slot     *slot
+	index    int
+	remote   uint64
+	chunk    int
+	chunks   uint32
+	sending  bool
+	halfDone bool // this side has claimed its own half
 }
 
 type transfers struct {
@@ -96,12 +96,7 @@ func (l *link) Recv(t *netmod.Transfer, key uint64) (uint64, error) {
 	l.lent |= 1 << index
 	l.receiving |= 1 << index
 
-	// With other transfers to share out, cutting this one would only add system calls.
-	chunk := len(t.Buf)
-	if len(l.shares) == 0 {
-		chunk = (chunk + 1) / 2
-	}
-	chunk = min(maxChunk, (chunk+pageSize-1)&^(pageSize-1))
+	chunk := min(maxChunk, ((len(t.Buf)+1)/2+pageSize-1)&^(pageSize-1))
 	s := &l.in.slots[index]
 	s.address, s.length, s.chunk = l.transport.memory.expose(t.Buf), uint64(len(t.Buf)), uint64(chunk)
 	sh := l.begin(share{owner: t, slot: s, index: index, remote: key, chunk: chunk})
@@ -164,32 +159,13 @@ func (l *link) cancel(s *slot, why uint32) {
 	}
 }
 
-func (s *slot) claim(fromFront bool) (chunk uint32, ok bool) {
-	for {
-		old := s.unclaimed.Load()
-		first, end := uint32(old>>32), uint32(old)
-		switch {
-		case first >= end:
-			return 0, false
-		case fromFront && s.unclaimed.CompareAndSwap(old, old+1<<32):
-			return first, true
-		case !fromFront && s.unclaimed.CompareAndSwap(old, old-1):
-			return end - 1, true
-		}
-	}
-}
-
-// move copies at most one chunk for each link, and ends the transfers that are over.
+// move copies at most one batch for each link, and ends the transfers that are over.
 func (t *Transport) move() (happened bool) {
 	// Callbacks may add links and shares, so both loops go by index.
 	for i := 0; i < len(t.moving); i++ {
 		l := t.moving[i]
-		// Chunks are claimed in order, so while there are any, only the oldest transfers can be over.
-		candidates := len(l.shares)
-		if l.copyChunk() {
-			happened, candidates = true, 4
-		}
-		if l.finish(candidates) {
+		copied := l.copyBatch()
+		if l.finish(copied) || copied {
 			happened = true
 		}
 		if len(l.shares) == 0 {
@@ -202,35 +178,6 @@ func (t *Transport) move() (happened bool) {
 		}
 	}
 	return happened
-}
-
-func (l *link) copyChunk() bool {
-	for i := range l.shares {
-		sh := &l.shares[i]
-		if sh.sending && !l.peer.reachable() {
-			continue // the receiver manages alone
-		}
-		chunk, ok := sh.slot.claim(l.fromFront)
-		if !ok {
-			continue
-		}
-		buf := sh.owner.Buf
-		start := min(int(chunk)*sh.chunk, len(buf))
-		if err := l.peer.copy(buf[start:min(start+sh.chunk, len(buf))], sh.remote+uint64(start), sh.sending); err != nil {
-			why := uint32(slotDenied)
-			if errors.Is(err, errPeerGone) {
-				why = slotStopped
-			}
-			sh.slot.flags.Or(why)
-			l.cancel(sh.slot, why)
-		}
-		spin.Edge()
-		if sh.slot.settled.Add(1) == sh.chunks {
-			l.notify()
-		}
-		return true
-	}
-	return false
 }
 
 // outcome reports whether a transfer is over for this side, and how it ended.
@@ -250,10 +197,14 @@ func (l *link) outcome(sh *share) (over bool, err error) {
 	return true, nil
 }
 
-func (l *link) finish(candidates int) (happened bool) {
-	for i := 0; i < min(candidates, len(l.shares)); i++ {
+// finish ends the transfers that are over. While there is copying to do, it looks no further
+// than the first that is not, since they end roughly in order.
+func (l *link) finish(hurry bool) (happened bool) {
+	for i := 0; i < len(l.shares); i++ {
 		over, err := l.outcome(&l.shares[i])
-		if !over {
+		if !over && hurry {
+			break
+		} else if !over {
 			continue
 		}
 		sh := l.shares[i]
