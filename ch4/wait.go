@@ -58,6 +58,9 @@ type waiter struct {
 	op     *op     // nil if it waits for any of several
 	region *Region // of an await
 	wake   chan struct{}
+
+	since    time.Duration // it first parked, or 0
+	question *question     // see inspect.go
 }
 
 func (d *Device) newWaiter() *waiter {
@@ -71,7 +74,7 @@ func (d *Device) newWaiter() *waiter {
 }
 
 func (d *Device) freeWaiter(w *waiter) {
-	w.ready, w.op, w.region = false, nil, nil
+	w.ready, w.op, w.region, w.since = false, nil, nil, 0
 	d.spare = append(d.spare, w)
 }
 
@@ -249,7 +252,9 @@ func (d *Device) park(ctx context.Context, w *waiter, heir bool) (err error) {
 	} else if w.op == nil || w.op.kind != opTask {
 		d.summon()
 	}
-	w.parked = true
+	if w.parked = true; w.since == 0 {
+		w.since = spin.Clock()
+	}
 	d.unlock()
 	woken := false
 	if done := ctx.Done(); done == nil { // a plain receive is half the cost of a select
@@ -265,7 +270,9 @@ func (d *Device) park(ctx context.Context, w *waiter, heir bool) (err error) {
 	if !woken && !w.parked {
 		<-w.wake
 	}
-	w.parked = false
+	if w.parked = false; w.question != nil {
+		w.answer()
+	}
 	if heir {
 		i := slices.Index(d.heirs, w)
 		d.heirs = slices.Delete(d.heirs, i, i+1)

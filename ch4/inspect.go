@@ -1,0 +1,135 @@
+package ch4
+
+import (
+	"cmp"
+	"runtime"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/methane/methane/internal/explain"
+	"github.com/methane/methane/internal/spin"
+)
+
+// Only a goroutine itself can tell where it was called from, and finding out is too slow
+// for every wait. So an inspection wakes each parked waiter, which notes its callers,
+// finds that it is not ready, and parks again.
+
+// A question is what an inspection wants of one waiter.
+type question struct {
+	call     explain.Call
+	callers  []uintptr
+	answered *sync.WaitGroup
+}
+
+// answer runs on the waiter's goroutine.
+func (w *waiter) answer() {
+	const depth = 64
+	q := w.question
+	q.callers, w.question = make([]uintptr, depth), nil
+	q.callers = q.callers[:runtime.Callers(0, q.callers)]
+	q.answered.Done()
+}
+
+// Inspect describes this process, for the explanation of a hang.
+func Inspect() (state explain.State) {
+	for key := range devices.Range {
+		key.(*Device).Inspect(&state)
+	}
+	state.AddStacks(explain.Stacks())
+	return state
+}
+
+// Inspect adds to state what the device's callers wait for, and what it holds.
+func (d *Device) Inspect(state *explain.State) {
+	var answered sync.WaitGroup
+	d.lock()
+	state.Names = append(state.Names, d.self.name)
+	questions := d.questionWaiters(state, &answered)
+	for _, c := range d.comms {
+		if c != nil && c.bound {
+			c.listUnmatched(&state.Unmatched)
+		}
+	}
+	d.unlock()
+	answered.Wait()
+	for _, q := range questions {
+		q.call.Place = explain.Locate(q.callers)
+		state.AddCall(q.call)
+	}
+}
+
+// questionWaiters gives each unfinished op to its parked waiter's question, or else to state.
+func (d *Device) questionWaiters(state *explain.State, answered *sync.WaitGroup) (questions []*question) {
+	asked := map[*waiter]*question{}
+	for _, o := range slices.SortedFunc(d.unfinished(), compareOps) {
+		w := o.waiter
+		if o.batch != nil {
+			w = o.batch.whole.waiter
+		}
+		if w != nil && w.parked {
+			q := &question{answered: answered}
+			q.call.Waited = max(spin.Clock()-w.since, time.Nanosecond)
+			asked[w], w.question, questions = q, q, append(questions, q)
+			answered.Add(1)
+			d.unpark(w)
+		}
+		switch q := asked[w]; {
+		case o.kind == opBatch: // its parts say more
+		case q != nil:
+			q.call.For.Add(o.explain)
+			q.call.Any = w.op == nil && q.call.For.Count > 1
+		case o.tag.plane() == user:
+			state.Pending.Add(o.explain)
+		}
+	}
+	return questions
+}
+
+// compareOps orders ops alike on ranks that have done the same, unlike their places in the pool.
+func compareOps(a, b *op) int {
+	order := func(o *op) int {
+		if o.state == opPosted {
+			return int(o.order)
+		}
+		return (o.rank - o.comm.Rank() + o.comm.remote.Size) % max(o.comm.remote.Size, 1)
+	}
+	return cmp.Or(cmp.Compare(a.comm.name, b.comm.name), cmp.Compare(a.state, b.state), cmp.Compare(order(a), order(b)), cmp.Compare(a.tag, b.tag))
+}
+
+func (o *op) explain() explain.Transfer {
+	c := o.comm
+	t := c.transfer(explain.Receive, o.rank, o.tag)
+	switch {
+	case o.kind == opTask:
+		t.Kind, t.Task = explain.Task, o.extra.name
+	case o.tag.plane() != user:
+		t.Kind = explain.Step
+	case o.kind.sends():
+		t.Kind = explain.Send
+	case o.kind != opRecv:
+		t.Kind = explain.Probe
+	}
+	if o.peer != nil {
+		t.Who = new(o.peer.name)
+	}
+	return t
+}
+
+func (c *Comm) transfer(kind explain.Kind, peer int, tag Tag) explain.Transfer {
+	return explain.Transfer{
+		Kind: kind, Comm: c.name, Me: c.Rank(), Size: c.remote.Size,
+		Peer: max(peer, explain.Any), Tag: int(max(tag, explain.Any)),
+	}
+}
+
+func (c *Comm) listUnmatched(list *explain.List) {
+	first := c.matcher.arrived[user]
+	for msg := first; msg != nil; msg = msg.following(first) {
+		list.Add(func() explain.Transfer {
+			t := c.transfer(explain.Receive, msg.envelope.member()-c.remote.Start, msg.envelope.tag())
+			t.Who = new(msg.peer.name)
+			return t
+		})
+	}
+}
