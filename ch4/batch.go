@@ -3,6 +3,7 @@ package ch4
 import (
 	"github.com/methane/methane/ch4/datatype"
 	"github.com/methane/methane/internal/fault"
+	"github.com/methane/methane/internal/trace"
 )
 
 // A Batch is a list of transfers that one request stands for, and that can be run many
@@ -64,6 +65,9 @@ func (b *Batch) Close() { b.Spoil(errBatchClosed) }
 // Start posts every receive, then every send, or none if any has a bad argument. The
 // request ends when all have, with the earliest error and the first receive's status.
 func (b *Batch) Start() Request {
+	if trace.On() {
+		b.recordStart()
+	}
 	c := b.comm
 	c.dev.lock()
 	defer c.dev.unlock()

@@ -10,6 +10,7 @@ import (
 	"github.com/methane/methane/av"
 	"github.com/methane/methane/internal/control"
 	"github.com/methane/methane/internal/fault"
+	"github.com/methane/methane/internal/trace"
 	"github.com/methane/methane/netmod"
 )
 
@@ -285,6 +286,7 @@ func (p *peer) adopt(link netmod.Link, conn *control.Conn, transport netmod.Tran
 	}
 	p.putter, _ = link.(netmod.Putter)
 	p.pid, p.hostname = theirs.PID, theirs.Host
+	trace.Linked(d.self.name, p.name, transport.Name())
 	d.rouse()
 }
 

@@ -6,6 +6,7 @@ import (
 
 	"github.com/methane/methane/ch4/datatype"
 	"github.com/methane/methane/internal/fault"
+	"github.com/methane/methane/internal/trace"
 )
 
 // A Message is one that Mprobe has taken out of the matcher, for one later receive.
@@ -13,6 +14,9 @@ type Message Request
 
 // Probe waits until a matching message could be received.
 func (c *Comm) Probe(ctx context.Context, source int, tag Tag) (Status, error) {
+	if trace.Wanted(ctx) {
+		return c.recordProbe(ctx, source, tag)
+	}
 	c.dev.lock()
 	defer c.dev.unlock()
 	return c.startProbe(opProbe, source, tag, ctx.Err()).finish(ctx)
@@ -26,6 +30,9 @@ func (c *Comm) TryProbe(source int, tag Tag) (Status, bool, error) {
 
 // Mprobe is like Probe, but no other receive can match the message afterwards.
 func (c *Comm) Mprobe(ctx context.Context, source int, tag Tag) (Message, Status, error) {
+	if trace.Wanted(ctx) {
+		return c.recordMprobe(ctx, source, tag)
+	}
 	c.dev.lock()
 	defer c.dev.unlock()
 	o := c.startProbe(opMprobe, source, tag, ctx.Err())
@@ -108,6 +115,9 @@ func (m *Message) Recv(ctx context.Context, buf datatype.Buffer) (Status, error)
 // IrecvAny starts a receive whose buffer is made to measure when a message matches.
 // provide runs with the device locked, on any goroutine.
 func (c *Comm) IrecvAny(provide func(Status) datatype.Buffer, source int, tag Tag) Request {
+	if trace.On() {
+		c.recordStart(opRecv, datatype.Buffer{}, source, tag)
+	}
 	c.dev.lock()
 	defer c.dev.unlock()
 	o := c.startProbe(opMprobe, source, tag, nil)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/methane/methane/ch4/datatype"
 	"github.com/methane/methane/internal/fault"
+	"github.com/methane/methane/internal/trace"
 	"github.com/methane/methane/netmod"
 )
 
@@ -17,6 +18,9 @@ import (
 // Recv returns when a message is in buf. If ctx ends before one matches, nothing is
 // lost; if a matched message then stalls, c is revoked.
 func (c *Comm) Recv(ctx context.Context, buf datatype.Buffer, source int, tag Tag) (Status, error) {
+	if trace.Wanted(ctx) {
+		return c.recordRecv(ctx, buf, source, tag)
+	}
 	d := c.dev
 	err := ctx.Err()
 	d.lock()
@@ -31,6 +35,9 @@ func (c *Comm) Recv(ctx context.Context, buf datatype.Buffer, source int, tag Ta
 
 // Irecv starts a Recv.
 func (c *Comm) Irecv(buf datatype.Buffer, source int, tag Tag) Request {
+	if trace.On() {
+		c.recordStart(opRecv, buf, source, tag)
+	}
 	d := c.dev
 	d.lock()
 	p, err := c.route(source, tag, true)

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/methane/methane/internal/fault"
+	"github.com/methane/methane/internal/trace"
 )
 
 // A Request is a handle to an operation. The zero Request is complete. Collecting
@@ -59,6 +60,9 @@ func (r *Request) open() (*op, error) {
 
 // Wait waits for the operation. If ctx ends first, it stays live.
 func (r *Request) Wait(ctx context.Context) (status Status, err error) {
+	if trace.Wanted(ctx) {
+		return r.recordWait(ctx)
+	}
 	o, err := r.open()
 	if o == nil {
 		return Status{}, err
@@ -79,6 +83,9 @@ func (r *Request) Wait(ctx context.Context) (status Status, err error) {
 // Finish waits as the blocking form of the operation would: when it returns, the
 // runtime has finished with the buffer, even if ctx has ended.
 func (r *Request) Finish(ctx context.Context) (Status, error) {
+	if trace.Wanted(ctx) {
+		return r.recordFinish(ctx)
+	}
 	o, err := r.open()
 	if o == nil {
 		return Status{}, err

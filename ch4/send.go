@@ -6,6 +6,7 @@ import (
 
 	"github.com/methane/methane/ch4/datatype"
 	"github.com/methane/methane/internal/fault"
+	"github.com/methane/methane/internal/trace"
 	"github.com/methane/methane/netmod"
 )
 
@@ -35,6 +36,9 @@ func (c *Comm) Ssend(ctx context.Context, buf datatype.Buffer, dest int, tag Tag
 }
 
 func (c *Comm) send(ctx context.Context, kind opKind, buf datatype.Buffer, dest int, tag Tag) error {
+	if trace.Wanted(ctx) {
+		return c.recordSend(ctx, kind, buf, dest, tag)
+	}
 	d := c.dev
 	err := ctx.Err()
 	d.lock()
@@ -62,6 +66,9 @@ func (c *Comm) Issend(buf datatype.Buffer, dest int, tag Tag) Request {
 }
 
 func (c *Comm) isend(kind opKind, buf datatype.Buffer, dest int, tag Tag) Request {
+	if trace.On() {
+		c.recordStart(kind, buf, dest, tag)
+	}
 	d := c.dev
 	d.lock()
 	p, err := c.route(dest, tag, false)
@@ -85,6 +92,9 @@ func (c *Comm) isend(kind opKind, buf datatype.Buffer, dest int, tag Tag) Reques
 
 // Sendrecv sends and receives at once. If either fails, the other is ended too.
 func (c *Comm) Sendrecv(ctx context.Context, out datatype.Buffer, dest int, sendTag Tag, in datatype.Buffer, source int, recvTag Tag) (Status, error) {
+	if trace.Wanted(ctx) {
+		return c.recordSendrecv(ctx, out, dest, sendTag, in, source, recvTag)
+	}
 	d := c.dev
 	err := ctx.Err()
 	d.lock()

@@ -1,10 +1,17 @@
 package ch4
 
-import "context"
+import (
+	"context"
+
+	"github.com/methane/methane/internal/trace"
+)
 
 // WaitAll collects the requests in turn, and passes each result to report, which must not
 // call the device. If ctx ends, it returns that error and leaves the rest live.
 func WaitAll(ctx context.Context, requests []Request, report func(int, Status, error)) (err error) {
+	if trace.Wanted(ctx) {
+		return recordWaitAll(ctx, requests, report)
+	}
 	var d *Device
 	for i := 0; i < len(requests) && err == nil; i++ {
 		r := &requests[i]
@@ -79,6 +86,9 @@ func WaitAny(ctx context.Context, n int, at func(int) *Request) (int, Status, er
 
 // waitAny returns the index of a request that Wait will not block on.
 func (d *Device) waitAny(ctx context.Context, n int, at func(int) *Request) (first int, err error) {
+	if trace.Wanted(ctx) {
+		return d.recordWaitAny(ctx, n, at)
+	}
 	d.lock()
 	defer d.unlock()
 	w := d.newWaiter()

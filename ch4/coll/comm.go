@@ -14,6 +14,7 @@ import (
 
 	"github.com/methane/methane/ch4"
 	"github.com/methane/methane/internal/fault"
+	"github.com/methane/methane/internal/trace"
 )
 
 // A Comm is the collective side of a communicator. There must be only one for each.
@@ -67,7 +68,16 @@ func Agreed(err error) error {
 }
 
 // Run calls f as one blocking collective. An error from f revokes c, unless it is [Agreed].
-func (c *Comm) Run(ctx context.Context, name string, f func(*Call) error) (err error) {
+func (c *Comm) Run(ctx context.Context, name string, f func(*Call) error) error {
+	if !trace.Wanted(ctx) {
+		return c.run(ctx, name, f)
+	}
+	span := trace.Begin(ctx, c.traced(name, 0))
+	defer span.End()
+	return c.run(span, name, f)
+}
+
+func (c *Comm) run(ctx context.Context, name string, f func(*Call) error) (err error) {
 	if err := c.enter(ctx, name); err != nil {
 		return err
 	}

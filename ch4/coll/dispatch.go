@@ -8,16 +8,23 @@ import (
 	"github.com/methane/methane/ch4/datatype"
 	"github.com/methane/methane/ch4/op"
 	"github.com/methane/methane/internal/fault"
+	"github.com/methane/methane/internal/trace"
 )
 
 // Do runs a blocking collective. It may change a.
 func (c *Comm) Do(ctx context.Context, a *Args) error {
-	return c.Run(ctx, a.Kind.String(), func(k *Call) error { return k.do(a, nil) })
+	if trace.Wanted(ctx) {
+		return c.recordDo(ctx, a)
+	}
+	return c.run(ctx, a.Kind.String(), func(k *Call) error { return k.do(a, nil) })
 }
 
 // Begin starts a nonblocking collective, which owns what a refers to until it ends. A
 // persistent collective is one that is begun again and again.
 func (c *Comm) Begin(a Args) ch4.Request {
+	if trace.On() {
+		c.recordBegin(&a)
+	}
 	var sealed *seal
 	if c.wantsCheck {
 		sealed = c.seal(a)

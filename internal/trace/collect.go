@@ -1,0 +1,137 @@
+package trace
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"sync"
+	"time"
+
+	"github.com/methane/methane/av"
+	"github.com/methane/methane/internal/explain"
+)
+
+const (
+	// A job's ranks share this many events, which make a file that a browser can still load.
+	jobBudget   = 4 << 20
+	leastBudget = 1 << 10
+)
+
+// A Collector gathers the records of every rank. A nil one asks for none.
+type Collector struct {
+	epoch time.Time
+
+	mu        sync.Mutex
+	timeline  io.Writer // nil if there is none
+	separator string
+	err       error       // the first failed write
+	offsets   map[int]int // by job
+	processes int
+	spent     map[explain.ID]bool
+	totals    map[string]map[explain.ID]totals
+	names     map[av.Name]explain.ID
+	links     map[link]bool
+}
+
+// NewCollector returns a collector that writes a timeline as a JSON array, unless that is
+// nil. Viewers accept the array without its end, so it is of use at any moment.
+func NewCollector(timeline io.Writer) *Collector {
+	return &Collector{
+		epoch: time.Now(), timeline: timeline, separator: "[\n", offsets: map[int]int{}, spent: map[explain.ID]bool{},
+		totals: map[string]map[explain.ID]totals{}, names: map[av.Name]explain.ID{}, links: map[link]bool{},
+	}
+}
+
+// Order adds a job, and returns what its ranks give to [Start].
+func (c *Collector) Order(job, size int, host func(rank int) string) string {
+	if c == nil {
+		return ""
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	// Viewers take process 0 for the kernel's idle task.
+	s := settings{Epoch: c.epoch, Offset: c.processes + 1}
+	c.offsets[job], c.processes = s.Offset, c.processes+size
+	if c.timeline != nil {
+		s.Budget = max(jobBudget/size, leastBudget)
+		labels := make([]event[map[string]string], size)
+		for rank := range labels {
+			name := fmt.Sprintf("rank %v on %s", explain.ID{Job: job, Rank: rank}, host(rank))
+			labels[rank] = event[map[string]string]{Name: "process_name", Phase: metadata, Process: s.Offset + rank, Args: map[string]string{"name": name}}
+		}
+		c.write(encode(labels))
+	}
+	return string(encode(s))
+}
+
+func encode(v any) []byte {
+	data, _ := json.Marshal(v) // it has only numbers and strings
+	return data
+}
+
+// write appends the elements of a JSON array to the timeline.
+func (c *Collector) write(array []byte) {
+	if c.timeline != nil && c.err == nil && len(array) > len("[]") {
+		_, c.err = c.timeline.Write(append([]byte(c.separator), array[1:len(array)-1]...))
+		c.separator = ",\n"
+	}
+}
+
+// Add takes a line of records from a rank.
+func (c *Collector) Add(id explain.ID, data string) error {
+	if c == nil {
+		return errors.New("no records were asked for")
+	}
+	var b batch[json.RawMessage]
+	if err := json.Unmarshal([]byte(data), &b); err != nil {
+		return err
+	}
+	if len(b.Events) > 0 && b.Events[0] != '[' {
+		return errors.New("the events are not a list")
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.write(b.Events); b.Spent {
+		c.spent[id] = true
+	}
+	for name, more := range b.Totals {
+		if c.totals[name] == nil {
+			c.totals[name] = map[explain.ID]totals{}
+		}
+		c.totals[name][id] = c.totals[name][id].plus(more)
+	}
+	for _, l := range b.Links {
+		if c.names[l.Self] = id; l.Peer.Compare(l.Self) < 0 { // both ends report it
+			l.Self, l.Peer = l.Peer, l.Self
+		}
+		c.links[l] = true
+	}
+	return nil
+}
+
+// Exited marks the end of a rank on the timeline.
+func (c *Collector) Exited(id explain.ID, how string) {
+	if c != nil {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.write(encode([]event[struct{}]{{Name: how, Phase: instant, Time: microseconds(time.Since(c.epoch)), Process: c.offsets[id.Job] + id.Rank}}))
+	}
+}
+
+// Close ends the timeline. It returns a remark if calls had to be left out of it.
+func (c *Collector) Close() (remark string, err error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.timeline != nil && c.err == nil {
+		end := "\n]\n"
+		if c.processes == 0 {
+			end = "[]\n"
+		}
+		_, c.err = io.WriteString(c.timeline, end)
+	}
+	if len(c.spent) > 0 {
+		remark = fmt.Sprintf("the trace is full: of the later calls of %s, it has only those that took %v or more", explain.Ranks(keys(c.spent)), longCall)
+	}
+	return remark, c.err
+}

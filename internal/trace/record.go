@@ -1,0 +1,300 @@
+// Package trace records a rank's MPI calls, and gathers the records of a job into a
+// timeline and statistics. Ranks send their records to the launcher as they go, so they
+// keep few, and a job that is killed loses only its last moments.
+package trace
+
+import (
+	"context"
+	"encoding/json"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/methane/methane/av"
+)
+
+const (
+	// A rank sends its records this often, and when it has so many events.
+	flushEvery  = 50 * time.Millisecond
+	batchEvents = 1024
+	// A call that lasts so long is on the timeline before it ends, and past the budget.
+	longCall = 10 * time.Millisecond
+	// maxName keeps a batch within one line to the launcher.
+	maxName = 96
+)
+
+// The settings travel from the launcher to each rank.
+type settings struct {
+	Epoch  time.Time // of the timeline
+	Offset int       // from a rank to its number on the timeline
+	Budget int       // events; 0 if only statistics are wanted
+}
+
+// A batch is what a rank has recorded since its last.
+type batch[Events any] struct {
+	Events Events            `json:",omitempty"`
+	Totals map[string]totals `json:",omitempty"` // by call
+	Links  []link            `json:",omitempty"`
+	Spent  bool              `json:",omitempty"` // the budget has run out
+}
+
+type totals struct {
+	Calls, Bytes int64
+	Waiting      time.Duration
+}
+
+func (t totals) plus(u totals) totals {
+	return totals{t.Calls + u.Calls, t.Bytes + u.Bytes, t.Waiting + u.Waiting}
+}
+
+type link struct {
+	Self, Peer av.Name
+	Transport  string
+}
+
+// An event is one of Chrome's trace events.
+type event[Args any] struct {
+	Name     string  `json:"name"`
+	Phase    string  `json:"ph"`
+	Time     float64 `json:"ts"` // microseconds
+	Duration float64 `json:"dur,omitempty"`
+	Process  int     `json:"pid"`
+	Thread   int     `json:"tid"`
+	Args     Args    `json:"args,omitzero"`
+}
+
+// The phases of events.
+const (
+	whole    = "X"
+	begins   = "B"
+	ends     = "E"
+	instant  = "i"
+	metadata = "M"
+)
+
+func microseconds(d time.Duration) float64 { return float64(d) / float64(time.Microsecond) }
+
+// A Number is a peer or a tag. A negative one is a wildcard, or does not apply.
+type Number int
+
+// None is the Number that is left out.
+const None Number = -1
+
+// IsZero tells package json to leave n out.
+func (n Number) IsZero() bool { return n < 0 }
+
+// A Call describes one MPI call.
+type Call struct {
+	Name  string `json:"-"`
+	Comm  string `json:"comm,omitempty"`
+	Peer  Number `json:"peer,omitzero"`
+	Tag   Number `json:"tag,omitzero"`
+	Bytes int    `json:"bytes,omitempty"`
+}
+
+// A process has one recorder, however many sessions it opens.
+var (
+	on       atomic.Bool
+	recorder struct {
+		sync.Mutex
+		settings
+		batch[[]event[Call]]
+		send     func(string)
+		sessions int
+		process  int
+		opened   time.Time     // with a monotonic reading
+		skew     time.Duration // from the epoch to that
+		lanes    []*Span       // the calls under way; each concurrent one has its own row
+		timer    *time.Timer
+	}
+)
+
+// Start records until stop, which sends what is left. The order is from [Collector.Order].
+func Start(order string, rank int, send func(string)) (stop func(), err error) {
+	r := &recorder
+	r.Lock()
+	defer r.Unlock()
+	if r.send == nil {
+		if err := json.Unmarshal([]byte(order), &r.settings); err != nil {
+			return nil, err
+		}
+		r.send, r.process, r.opened, r.Totals = send, r.Offset+rank, time.Now(), map[string]totals{}
+		r.skew, r.timer = r.opened.Sub(r.Epoch), time.AfterFunc(flushEvery, Flush)
+	}
+	r.sessions++
+	on.Store(true)
+	r.timer.Reset(flushEvery)
+	return func() {
+		r.Lock()
+		defer r.Unlock()
+		flush()
+		r.sessions--
+		on.Store(r.sessions > 0)
+	}, nil
+}
+
+func now() time.Duration { return recorder.skew + time.Since(recorder.opened) }
+
+// On reports whether calls are being recorded. It is all that they cost otherwise.
+func On() bool { return on.Load() }
+
+// Wanted reports whether a blocking call is to be repeated within a [Span]. It is false
+// for that repetition, and for the calls that make it up.
+func Wanted(ctx context.Context) bool { return on.Load() && outermost(ctx) }
+
+type spanKey struct{}
+
+//go:noinline
+func outermost(ctx context.Context) bool { return ctx.Value(spanKey{}) == nil }
+
+// A Span is a blocking call under way, and the context of its work.
+type Span struct {
+	context.Context
+	call         Call
+	lane         int
+	start, until time.Duration // its time is in the totals up to until
+	announced    bool
+}
+
+// Value marks the context as a span's.
+func (s *Span) Value(key any) any {
+	if key == (spanKey{}) {
+		return s
+	}
+	return s.Context.Value(key)
+}
+
+// Begin starts a span, which is not recorded if the call has no name.
+func Begin(ctx context.Context, call Call) *Span {
+	s := &Span{Context: ctx, call: call}
+	if call.Name == "" {
+		return s
+	}
+	r := &recorder
+	r.Lock()
+	defer r.Unlock()
+	if s.lane = slices.Index(r.lanes, nil); s.lane < 0 {
+		s.lane, r.lanes = len(r.lanes), append(r.lanes, nil)
+	}
+	r.lanes[s.lane] = s
+	count(call.Name, totals{Calls: 1})
+	s.start = now()
+	s.until = s.start
+	return s
+}
+
+// Matched notes the message that a receive got.
+func (s *Span) Matched(peer, tag Number, bytes int) {
+	recorder.Lock()
+	defer recorder.Unlock()
+	s.call.Peer, s.call.Tag, s.call.Bytes = peer, tag, bytes
+}
+
+// End ends the span.
+func (s *Span) End() {
+	if s.call.Name == "" {
+		return
+	}
+	r, end := &recorder, now()
+	r.Lock()
+	defer r.Unlock()
+	r.lanes[s.lane], end = nil, max(end, s.until)
+	count(s.call.Name, totals{Bytes: int64(s.call.Bytes), Waiting: end - s.until})
+	if s.announced {
+		emit(s.call, ends, s.lane, end, 0)
+	} else if end-s.start >= longCall || afford() {
+		emit(s.call, whole, s.lane, s.start, max(end-s.start, 1))
+	}
+	flushIfFull()
+}
+
+// Mark records a call that does not block.
+func Mark(call Call) {
+	r := &recorder
+	r.Lock()
+	defer r.Unlock()
+	if count(call.Name, totals{Calls: 1, Bytes: int64(call.Bytes)}); afford() {
+		emit(call, instant, 0, now(), 0)
+	}
+	flushIfFull()
+}
+
+// Linked records a connection. It never waits for the launcher.
+func Linked(self, peer av.Name, transport string) {
+	if On() {
+		links.Lock()
+		defer links.Unlock()
+		links.fresh = append(links.fresh, link{self, peer, transport})
+	}
+}
+
+// links has its own lock, because the device's is held when a connection is made.
+var links struct {
+	sync.Mutex
+	fresh []link
+}
+
+// Flush sends what has been recorded so far.
+func Flush() {
+	recorder.Lock()
+	defer recorder.Unlock()
+	if recorder.sessions > 0 {
+		flush()
+		recorder.timer.Reset(flushEvery)
+	}
+}
+
+// The functions below expect the recorder to be locked.
+
+func count(name string, more totals) { recorder.Totals[name] = recorder.Totals[name].plus(more) }
+
+// afford takes one event from the budget. The last is never spent, so that 0 keeps its meaning.
+func afford() bool {
+	r := &recorder
+	if r.Budget <= 1 {
+		r.Spent = r.Budget == 1
+		return false
+	}
+	r.Budget--
+	return true
+}
+
+func emit(call Call, phase string, lane int, at, duration time.Duration) {
+	if r := &recorder; r.Budget > 0 {
+		call.Comm = call.Comm[:min(len(call.Comm), maxName)]
+		r.Events = append(r.Events, event[Call]{call.Name, phase, microseconds(at), microseconds(duration), r.process, lane, call})
+	}
+}
+
+func flushIfFull() {
+	if len(recorder.Events) >= batchEvents {
+		flush()
+	}
+}
+
+func flush() {
+	r, at := &recorder, now()
+	for _, s := range r.lanes {
+		if s == nil {
+			continue
+		}
+		count(s.call.Name, totals{Waiting: at - s.until})
+		if s.until = at; !s.announced && at-s.start >= longCall && len(r.Events) < 2*batchEvents {
+			s.announced = true
+			emit(s.call, begins, s.lane, s.start, 0)
+		}
+	}
+	links.Lock()
+	n := min(len(links.fresh), batchEvents)
+	r.Links, links.fresh = links.fresh[:n], links.fresh[n:]
+	links.Unlock()
+	if len(r.Totals) > 0 || n > 0 {
+		data, _ := json.Marshal(r.batch) // it has only numbers and strings
+		r.send(string(data))
+	}
+	clear(r.Totals)
+	if r.Events = r.Events[:0]; n == batchEvents {
+		flush()
+	}
+}
