@@ -22,6 +22,7 @@ import (
 	"github.com/methane/methane/internal/control"
 	"github.com/methane/methane/internal/host"
 	"github.com/methane/methane/internal/pmi"
+	"github.com/methane/methane/internal/trace"
 	"github.com/methane/methane/netmod"
 	"github.com/methane/methane/netmod/drivers"
 	"github.com/methane/methane/shmmod"
@@ -39,6 +40,8 @@ type Session struct {
 	Device *ch4.Device
 	Job    pmi.Job
 	Check  bool // costly checks are wanted
+
+	stopRecording func()
 
 	closing sync.Once
 	mu      sync.Mutex
@@ -64,8 +67,9 @@ func (s *Session) Own(release func()) (disown func(), err error) {
 // a test's process.
 type Stage struct {
 	Job     pmi.Job
-	Network *netmod.Driver // if set, it carries all traffic, or with Hosts, that between hosts
-	Hosts   []int          // if set, the host that each rank is to behave as if it were on
+	Network *netmod.Driver    // if set, it carries all traffic, or with Hosts, that between hosts
+	Hosts   []int             // if set, the host that each rank is to behave as if it were on
+	Opened  func(*ch4.Device) // if set, it is told of the rank's device
 }
 
 type stageKey struct{}
@@ -128,11 +132,17 @@ func (s *Session) openDevice(ctx context.Context, set settings, stage Stage) (er
 	if launcher, err := strconv.Atoi(os.Getenv("METHANE_LAUNCHER_PID")); err == nil {
 		shmmod.AllowPeers(launcher)
 	}
+	if err := s.startReports(); err != nil {
+		return err
+	}
 	if cfg.Job, cfg.Secret, err = s.shareIdentity(ctx); err != nil {
 		return err
 	}
 	if s.Device, err = ch4.Open(cfg); err != nil {
 		return err
+	}
+	if stage.Opened != nil {
+		stage.Opened(s.Device)
 	}
 	if s.SpansHosts() {
 		if err := s.publishAddrs(); err != nil {
@@ -218,6 +228,9 @@ func (s *Session) Close(ctx context.Context) (err error) {
 			failures = append(failures, pmi.Retire(s.Job))
 			err = s.Device.Close(ctx)
 		}
+		if s.stopRecording != nil {
+			s.stopRecording()
+		}
 		if failure := errors.Join(append(failures, s.Job.Leave())...); failure != nil {
 			err = errors.Join(failure, err)
 		}
@@ -227,6 +240,7 @@ func (s *Session) Close(ctx context.Context) (err error) {
 
 // Abort ends the job with the given exit code, and has the message printed once.
 func (s *Session) Abort(code int, message string) {
+	trace.Flush()
 	s.Job.Abort(code, message)
 	os.Exit(pmi.FailureCode(code))
 }

@@ -33,8 +33,9 @@ type config struct {
 	env        []string
 	launcher   string
 	timeout    time.Duration
+	traceFile  string
 
-	label, bind, keepGoing, version bool
+	label, bind, keepGoing, stats, version bool
 }
 
 // A program is one group of arguments.

@@ -36,10 +36,14 @@ Options of the whole job:
   -bind-to WHAT    core gives each rank its own share of a host's cores; none does not
   -iface NAME      use this network interface between hosts
   -launcher HOW    reach other hosts by ssh, or by slurm (the default in an allocation)
-  -timeout TIME    kill the job after TIME, in seconds or as in 10m (default: $MPIEXEC_TIMEOUT)
+  -timeout TIME    say what the ranks wait for and kill them after TIME, in seconds or as in 10m
+                   (default: $MPIEXEC_TIMEOUT)
   -keep-going      let the other ranks go on when one dies
+  -trace FILE      write a timeline of all ranks' calls, which Perfetto opens
+  -stats           print the calls, bytes, waiting time and transports at the end
   -version, -help
 
+Ctrl-\ (SIGQUIT) prints what the ranks wait for, and lets them go on.
 The exit code is that of the first failure, 128+N for signal N, or 124 for a timeout.
 `
 
@@ -85,6 +89,8 @@ func newFlagSet(c *config, p *program) *flag.FlagSet {
 	value("bind-to", func(s string) error { c.bind = s == "core"; return oneOf(s, "core", "none") })
 	value("launcher", func(s string) error { c.launcher = s; return oneOf(s, "ssh", "slurm") })
 	value("timeout", c.setTimeout)
+	value("trace", c.setTraceFile)
+	toggle("stats", &c.stats)
 	toggle("l prepend-rank tag-output", &c.label)
 	toggle("keep-going", &c.keepGoing)
 	toggle("version V", &c.version)
@@ -149,6 +155,14 @@ func (c *config) setMapping(how string) error {
 	case len(fields) == 1 && (fields[0] == "slot" || fields[0] == "core" || fields[0] == ""):
 	default:
 		return errors.New("it must be slot, node or ppr:N:node")
+	}
+	return nil
+}
+
+func (c *config) setTraceFile(name string) error {
+	// Hydra's -trace takes no value, and the next option must not become a file.
+	if c.traceFile = name; name == "" || name[0] == '-' {
+		return errors.New("it must be the name of a file")
 	}
 	return nil
 }

@@ -166,8 +166,12 @@ func TestLostHostEndsTheJob(t *testing.T) {
 
 func TestTimeoutKillsTheJob(t *testing.T) {
 	t.Parallel()
-	launcher(t, with("-timeout 0.2 -hosts localhost,hangs", ranks(2, "idle"))).failWith(124, "timed out")
+	if o := launcher(t, with("-timeout 0.2 -hosts localhost,hangs", ranks(2, "idle"))).finish(); o.code != 124 || !strings.Contains(o.stderr, "timed out") {
+		t.Error(o)
+	}
 	r := launcher(t, []string{"sleep", "100"})
 	r.Env = append(r.Env, "MPIEXEC_TIMEOUT=50ms")
-	r.failWith(124, "timed out after 50ms")
+	if o := r.finish(); o.code != 124 || !strings.HasPrefix(o.stderr, "mpiexec: the job timed out after 50ms\n") {
+		t.Error(o)
+	}
 }

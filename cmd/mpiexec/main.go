@@ -77,6 +77,11 @@ func run(cfg *config) (int, error) {
 		return 0, err
 	}
 
+	records, err := openRecords(cfg)
+	if err != nil {
+		return 0, err
+	}
+
 	l := launch.New(launch.Options{
 		Stdin:     stdin,
 		Placer:    pool,
@@ -84,12 +89,18 @@ func run(cfg *config) (int, error) {
 		Prompts:   isTerminal(os.Stdout),
 		Bind:      cfg.bind,
 		KeepGoing: cfg.keepGoing,
+		Collector: records.collector,
 	})
 	relaySignals(l)
 	if cfg.timeout > 0 {
-		time.AfterFunc(cfg.timeout, func() { l.Kill(exitTimeout, fmt.Sprintf("the job timed out after %v", cfg.timeout)) })
+		time.AfterFunc(cfg.timeout, func() { l.Expire(exitTimeout, fmt.Sprintf("the job timed out after %v", cfg.timeout)) })
 	}
-	return l.Run(cmds), nil
+	code := l.Run(cmds)
+	if err := records.close(); err != nil {
+		fmt.Fprintln(os.Stderr, "mpiexec:", err)
+		code = cmp.Or(code, 1)
+	}
+	return code, nil
 }
 
 // A dialer decides how other hosts are reached.

@@ -19,7 +19,8 @@ import (
 // the first: timeout(1), for one, signals both a process and its group.
 const echoWindow = 500 * time.Millisecond
 
-// relaySignals passes this process's signals on to the ranks, from now on.
+// relaySignals passes this process's signals on to the ranks, from now on. SIGQUIT asks
+// instead what they are doing.
 func relaySignals(l *launch.Launcher) {
 	wanted := []os.Signal{unix.SIGINT, unix.SIGTERM, unix.SIGQUIT, unix.SIGUSR1, unix.SIGUSR2, unix.SIGTSTP, unix.SIGCONT}
 	if !signal.Ignored(unix.SIGHUP) { // as under nohup
@@ -33,6 +34,8 @@ func relaySignals(l *launch.Launcher) {
 			switch sig := s.(syscall.Signal); {
 			case sig == unix.SIGUSR1 || sig == unix.SIGUSR2 || sig == unix.SIGCONT:
 				l.Signal(sig)
+			case sig == unix.SIGQUIT:
+				go l.Explain()
 			case sig == unix.SIGTSTP:
 				l.Signal(sig)
 				// The signal needs a moment to be sent to other hosts.

@@ -10,6 +10,8 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/methane/methane/internal/pmi"
 )
 
 // Local is the Host that this process runs on.
@@ -109,7 +111,9 @@ func (c *localCrew) Reply(rank int, lines string) {
 	c.mu.Lock()
 	p := c.processes[rank]
 	c.mu.Unlock()
-	if p != nil {
+	if q, asked := pmi.ParseQuestion(lines); asked && isStopped(q.PID) {
+		c.observer.Request(rank, pmi.Report{Topic: pmi.Stopped, Question: q.Number}.String())
+	} else if p != nil {
 		_, _ = p.socket.WriteString(lines) // a rank that is gone is reported by its exit
 	}
 }
@@ -127,7 +131,7 @@ func (c *localCrew) Signal(sig syscall.Signal) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	switch sig {
-	case unix.SIGKILL, unix.SIGINT, unix.SIGTERM, unix.SIGHUP, unix.SIGQUIT:
+	case unix.SIGKILL, unix.SIGINT, unix.SIGTERM, unix.SIGHUP:
 		c.ending = true
 	}
 	for _, p := range c.processes {

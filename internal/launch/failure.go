@@ -53,7 +53,8 @@ type verdict struct {
 }
 
 func (j *job) Exited(rank int, exit Exit) {
-	f := judge(exit, j.server.Joined(rank))
+	f := judge(exit, j.server.Presence(rank).Joined)
+	j.launcher.options.Collector.Exited(j.id(rank), f.text)
 	if exit.Lost == "" {
 		f.text = j.describe(rank, exit.PID) + " " + f.text
 	}

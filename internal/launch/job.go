@@ -133,6 +133,7 @@ func (j *job) plan() (map[Host]*Order, pmi.Layout) {
 		Universe:  l.options.Placer.Slots(),
 		Parent:    j.port,
 		Transient: l.detached,
+		Recording: l.options.Collector.Order(j.number, len(j.seats), func(rank int) string { return j.seats[rank].Host.Name() }),
 	}
 	orders, nodes := map[Host]*Order{}, map[Host]int{}
 	for rank, seat := range j.seats {
@@ -161,7 +162,13 @@ func (j *job) Started(failure *StartError) { j.starts <- failure }
 func (j *job) Finished() { j.finished.Done() }
 
 func (j *job) Request(rank int, line string) {
-	if err := j.server.Handle(rank, line); err != nil {
+	var err error
+	if report, ok := pmi.ParseReport(line); !ok {
+		err = j.server.Handle(rank, line)
+	} else if err = j.heard(rank, report); err != nil {
+		err = fmt.Errorf("bad report %.60q: %w", line, err)
+	}
+	if err != nil {
 		j.fail(failure{kind: crash, code: 1, text: fmt.Sprintf("%s: %v", j.describe(rank, 0), err)})
 		j.kill()
 	}

@@ -9,10 +9,13 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/methane/methane/internal/trace"
 )
 
 // Grace is how long interrupted ranks have to clean up.
@@ -21,13 +24,15 @@ const Grace = 3 * time.Second
 // Options configure a Launcher. The zero value runs jobs on this host, with
 // this process's output and no input.
 type Options struct {
+	Name           string   // starts the launcher's own messages; "mpiexec" by default
 	Stdin          *os.File // for rank 0 of the first job
 	Stdout, Stderr io.Writer
 	Placer         Placer
-	Label          bool // start each line with its rank
-	Prompts        bool // show an unfinished line when its rank pauses
-	Bind           bool // give each rank of the first job its own share of the cores
-	KeepGoing      bool // let a job outlive a failed rank
+	Label          bool             // start each line with its rank
+	Prompts        bool             // show an unfinished line when its rank pauses
+	Bind           bool             // give each rank of the first job its own share of the cores
+	KeepGoing      bool             // let a job outlive a failed rank
+	Collector      *trace.Collector // takes the records of the ranks' calls
 }
 
 // A Launcher runs a job, and the jobs that are spawned from it. Each fails alone.
@@ -37,6 +42,9 @@ type Launcher struct {
 	detached bool
 	console  console
 	running  sync.WaitGroup
+
+	inquiring sync.Mutex
+	inquiry   atomic.Pointer[inquiry] // the latest
 
 	mu       sync.Mutex
 	jobs     map[*job]bool
@@ -48,7 +56,7 @@ type Launcher struct {
 // New returns a launcher that is ready to Run.
 func New(options Options) *Launcher {
 	options.Placer = cmp.Or[Placer](options.Placer, onlyLocal{})
-	l := &Launcher{options: options, name: "mpiexec", jobs: map[*job]bool{}}
+	l := &Launcher{options: options, name: cmp.Or(options.Name, "mpiexec"), jobs: map[*job]bool{}}
 	l.console.streams[Stdout].w = cmp.Or[io.Writer](options.Stdout, os.Stdout)
 	l.console.streams[Stderr].w = cmp.Or[io.Writer](options.Stderr, os.Stderr)
 	return l

@@ -51,16 +51,27 @@ func awaitExit(pidfd int) {
 // sockets close a little before its parent is told.
 func isDying(pid int) bool {
 	const flagsField, exitingFlag = 6, 0x4 // counted after the command's name; PF_EXITING
-	stat, err := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/stat")
+	fields, err := statFields(pid)
 	if err != nil {
 		return unix.Kill(pid, 0) != nil
 	}
-	fields := bytes.Fields(stat[bytes.LastIndexByte(stat, ')')+1:])
 	if len(fields) <= flagsField {
 		return true
 	}
 	flags, _ := strconv.ParseUint(string(fields[flagsField]), 10, 64)
 	return flags&exitingFlag != 0
+}
+
+// isStopped reports whether a signal or a debugger holds a process.
+func isStopped(pid int) bool {
+	fields, _ := statFields(pid) // one that has gone is not
+	return len(fields) > 0 && bytes.EqualFold(fields[0], []byte("T"))
+}
+
+// statFields returns what the kernel lists after a process's name.
+func statFields(pid int) ([][]byte, error) {
+	stat, err := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/stat")
+	return bytes.Fields(stat[bytes.LastIndexByte(stat, ')')+1:]), err
 }
 
 // newBinder returns a function that confines the calling thread, and so the

@@ -34,6 +34,8 @@ func awaitExit(int) {}
 
 func isDying(int) bool { return false }
 
+func isStopped(int) bool { return false }
+
 func newBinder() func(i, n int) error {
 	return func(int, int) error { return errors.ErrUnsupported }
 }

@@ -103,8 +103,8 @@ func spawnThroughHydra(ctx context.Context, job pmi.Job, cmds []Cmd, port string
 
 // ownLauncher runs the jobs that this process starts itself.
 var ownLauncher = sync.OnceValue(func() *Launcher {
-	l := New(Options{})
-	l.name, l.detached = "mpi", true
+	l := New(Options{Name: "mpi"})
+	l.detached = true
 	return l
 })
 

@@ -40,10 +40,12 @@ type client struct {
 	spawned bool
 
 	// Set by the first open.
-	self    identity
-	conn    *conn
-	kvsname string
-	server  atomic.Int32 // a launcherKind
+	self      identity
+	conn      *conn
+	kvsname   string
+	recording string
+	server    atomic.Int32                  // a launcherKind
+	inspect   atomic.Pointer[func() string] // see report.go
 
 	mu        sync.Mutex
 	snapshot  map[string]string // the spawner's values, kept against its exit
@@ -89,6 +91,7 @@ func (c *client) greet(ctx context.Context) error {
 		}
 		c.server.Store(int32(kind))
 		c.kvsname, c.self.localSize, c.self.parent = hello["kvsname"], hello.number("local"), hello.text("parent")
+		c.recording = hello.text("record")
 		return nil
 	}
 
@@ -123,6 +126,8 @@ func (c *client) notified(m message) {
 	switch m["cmd"] {
 	case "entry":
 		c.snapshot[m["key"]] = m["value"]
+	case "inspect":
+		go c.answer(m.number("question"))
 	case "spawn_ended":
 		select {
 		case c.children[m.number("id")] <- errors.New(m.text("msg")):
@@ -195,6 +200,8 @@ func (c *client) barrier(ctx context.Context) error {
 	request := "cmd=barrier_in"
 	if c.kind() == spawner {
 		request += " snapshot=1"
+	} else if c.inspect.Load() != nil {
+		request += " pid=" + strconv.Itoa(os.Getpid())
 	}
 	_, err := c.conn.call(ctx, request, "barrier_out")
 	return err

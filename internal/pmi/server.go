@@ -38,6 +38,8 @@ type Layout struct {
 	Parent   string // the port of the job that spawned this one
 	// Transient says that the server may exit before the ranks.
 	Transient bool
+	// Recording, if set, asks Methane's ranks to record their calls, and says how.
+	Recording string
 }
 
 // A Server answers the PMI-1 requests of one job.
@@ -56,7 +58,7 @@ type Server struct {
 }
 
 type rankState struct {
-	joined    bool // between init and finalize
+	Presence
 	inBarrier bool
 	snapshot  bool // wants the values with its barrier_out
 	stored    int
@@ -127,7 +129,7 @@ func (s *Server) answer(rank int, m message) (string, error) {
 		if m["pmi_version"] != "1" {
 			return "cmd=response_to_init pmi_version=1 pmi_subversion=1 rc=-1", nil
 		}
-		state.joined = true
+		state.Joined, state.PID = true, 0
 		role := "mpiexec"
 		if s.layout.Transient {
 			role = "spawner"
@@ -137,9 +139,12 @@ func (s *Server) answer(rank int, m message) (string, error) {
 		if s.layout.Parent != "" {
 			hello += " parent=" + escape(s.layout.Parent)
 		}
+		if s.layout.Recording != "" {
+			hello += " record=" + escape(s.layout.Recording)
+		}
 		return hello, nil
 	case "finalize":
-		state.joined = false
+		state.Joined, state.Finalized = false, true
 		return "cmd=finalize_ack rc=0", nil
 	case "get_maxes":
 		return fmt.Sprintf("cmd=maxes rc=0 kvsname_max=256 keylen_max=64 vallen_max=%d", maxStandardValue), nil
@@ -168,7 +173,7 @@ func (s *Server) answer(rank int, m message) (string, error) {
 		if state.inBarrier {
 			return "", errors.New("the rank is in the barrier already")
 		}
-		state.inBarrier, state.snapshot = true, m["snapshot"] != ""
+		state.inBarrier, state.snapshot, state.PID = true, m["snapshot"] != "", m.number("pid")
 		s.entered++
 		return "", nil
 	case "publish_name", "unpublish_name", "lookup_name":
@@ -213,13 +218,6 @@ func (s *Server) send(replies []reply) {
 	}
 }
 
-// Joined reports whether a rank has sent init and no finalize since.
-func (s *Server) Joined(rank int) bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.ranks[rank].joined
-}
-
 // Exited records that a rank is gone: every barrier that it has not entered
 // fails with why.
 func (s *Server) Exited(rank int, why error) {
@@ -230,7 +228,7 @@ func (s *Server) Exited(rank int, why error) {
 	if s.deserter == nil && !s.ranks[rank].inBarrier {
 		s.deserter = why
 	}
-	s.ranks[rank].children = nil
+	s.ranks[rank].children, s.ranks[rank].Exited = nil, true
 	replies := s.settleBarrier()
 	s.mu.Unlock()
 	s.send(replies)

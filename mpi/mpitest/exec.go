@@ -1,7 +1,6 @@
 package mpitest
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -13,6 +12,7 @@ import (
 	"sync"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/methane/methane/internal/launch"
 	"github.com/methane/methane/mpi"
@@ -58,10 +58,8 @@ func Exec(t *testing.T, n int, f func(t testing.TB, c *mpi.Comm)) {
 		levels[i] = "^" + regexp.QuoteMeta(level) + "$"
 	}
 	output := &lockedText{}
-	launcher := launch.New(launch.Options{Stdout: output, Stderr: output, KeepGoing: true})
-	ctx, cancel := testContext(t)
-	defer cancel(nil)
-	defer context.AfterFunc(ctx, func() { launcher.Kill(1, errTimeout.Error()) })()
+	launcher := launch.New(launch.Options{Name: "mpitest", Stdout: output, Stderr: output, KeepGoing: true})
+	defer time.AfterFunc(timeLeft(t), func() { launcher.Expire(1, timeoutText) }).Stop()
 	launcher.Run([]launch.Cmd{{
 		Path: program, N: n, Env: append(os.Environ(), fmt.Sprintf("%s=%d:%s", orderVar, call, folder),
 			"GORACE=atexit_sleep_ms=0 "+os.Getenv("GORACE")), // or each rank would linger for a second

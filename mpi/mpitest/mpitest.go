@@ -10,15 +10,16 @@
 //	}
 //
 // Each rank's t labels its output with the rank. One rank's Fatal cancels t.Context on
-// the others, and so does a test that is about to time out. A request that a rank
-// leaks, or a message that it never receives, fails the test. The transport follows
-// the environment, as in any program.
+// the others, and so does a test that is about to time out, which first prints what
+// each rank waits for. A request that a rank leaks, or a message that it never receives,
+// fails the test. The transport follows the environment, as in any program.
 package mpitest
 
 import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"runtime/debug"
 	"sync"
 	"testing"
@@ -47,12 +48,20 @@ func Run(t *testing.T, n int, f func(t testing.TB, c *mpi.Comm)) {
 	if n < 1 {
 		t.Fatalf("mpitest: %d ranks", n)
 	}
-	ctx, cancel := testContext(t)
+	ctx, cancel := context.WithCancelCause(t.Context())
 	defer cancel(nil)
 	var ranks sync.WaitGroup
-	for rank, job := range pmi.Local(n) {
+	job := make(watchedJob, n)
+	timer := time.AfterFunc(timeLeft(t), func() {
+		// A rank that ignores its context would keep the test's log from ever being shown.
+		fmt.Fprintf(os.Stderr, "mpitest: %s: %s\n%s", t.Name(), timeoutText, job.explain())
+		cancel(errTimeout)
+	})
+	defer timer.Stop()
+	for rank, member := range pmi.Local(n) {
 		r := &rankT{TB: t, rank: rank, ctx: ctx, stopOthers: cancel}
-		ranks.Go(func() { r.run(session.OnStage(ctx, session.Stage{Job: job}), f) })
+		staged := session.OnStage(ctx, session.Stage{Job: member, Opened: job[rank].device.Store})
+		ranks.Go(func() { job[rank].watch(func() { r.run(staged, f) }) })
 	}
 	ranks.Wait()
 	if errors.Is(context.Cause(ctx), errTimeout) {
@@ -63,20 +72,18 @@ func Run(t *testing.T, n int, f func(t testing.TB, c *mpi.Comm)) {
 	}
 }
 
-var errTimeout = errors.New("mpitest: the ranks did not finish in time")
+const timeoutText = "the ranks did not finish in time"
 
-func testContext(t *testing.T) (context.Context, context.CancelCauseFunc) {
-	limit := Timeout
-	if deadline, ok := t.Deadline(); ok {
-		left := time.Until(deadline)
-		limit = min(limit, left-min(windUp, left/4))
+var errTimeout = errors.New("mpitest: " + timeoutText)
+
+// timeLeft returns how long ranks that start now may take.
+func timeLeft(t *testing.T) time.Duration {
+	deadline, ok := t.Deadline()
+	if !ok {
+		return Timeout
 	}
-	ctx, cancel := context.WithCancelCause(t.Context())
-	timer := time.AfterFunc(limit, func() { cancel(errTimeout) })
-	return ctx, func(cause error) {
-		timer.Stop()
-		cancel(cause)
-	}
+	left := time.Until(deadline)
+	return min(Timeout, left-min(windUp, left/4))
 }
 
 // run is a rank's life.
