@@ -80,9 +80,11 @@ func TestMain(m *testing.M) {
 	dir := must(os.MkdirTemp("", "methane-tests"))
 	defer os.RemoveAll(dir)
 	check(os.Setenv("GORACE", "atexit_sleep_ms=0"))
-	mpiexec = filepath.Join(dir, "mpiexec")
-	if out, err := exec.Command("go", "build", "-o", mpiexec, "../cmd/mpiexec").CombinedOutput(); err != nil {
-		panic(fmt.Sprintf("%v: %s", err, out))
+	if mpiexec = os.Getenv("METHANE_TEST_MPIEXEC"); mpiexec == "" { // set where there is no compiler
+		mpiexec = filepath.Join(dir, "mpiexec")
+		if out, err := exec.Command("go", "build", "-o", mpiexec, "../cmd/mpiexec").CombinedOutput(); err != nil {
+			panic(fmt.Sprintf("%v: %s", err, out))
+		}
 	}
 	m.Run()
 }
