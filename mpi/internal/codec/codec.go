@@ -1,8 +1,8 @@
 // Package codec turns Go values into messages with encoding/gob, for packages obj and pool.
 //
-// A message is the signature of its type, the length of gob's description of the type, that
-// description, and the value. Reading a description costs far more than a small value does,
-// so coders that have dealt with it are kept, and each message can still be read alone.
+// A message is the signature of its type, the length of a primer, the primer, and the value.
+// The primer is a gob stream that describes the type. That costs far more to read than a small
+// value does, so primed coders are kept, and each message can still be read alone.
 // A type without pointers, or a slice of numbers, follows its signature as it lies in memory.
 package codec
 
@@ -11,6 +11,7 @@ import (
 	"encoding/binary"
 	"encoding/gob"
 	"reflect"
+	"slices"
 	"sync"
 
 	"github.com/methane/methane/ch4/datatype"
@@ -57,10 +58,18 @@ func Check[T any]() error {
 	return codecOf[T]().err
 }
 
+// common holds the types that need a description, and are often found in an interface.
+var common = []any{[]any{}, map[string]any{}, []string{}, []int{}, []float64{}}
+
 func init() {
-	// Gob knows the basic types and slices of them in an interface, but not these.
-	gob.Register([]any(nil))
-	gob.Register(map[string]any(nil))
+	for _, v := range common {
+		gob.Register(v)
+	}
+}
+
+// isPrimed reports whether a primed coder learns nothing new from a type in an interface.
+func isPrimed(t reflect.Type) bool {
+	return t.PkgPath() == "" && t.Name() != "" || slices.ContainsFunc(common, func(v any) bool { return reflect.TypeOf(v) == t })
 }
 
 // An appender is an io.Writer that appends.
@@ -72,9 +81,9 @@ func (a *appender) Write(p []byte) (int, error) {
 }
 
 type encoder struct {
-	gob         *gob.Encoder
-	out         appender
-	description []byte // empty if the types depend on the value, and so travel within it
+	gob    *gob.Encoder
+	out    appender
+	primer []byte // empty in one that serves a single value
 }
 
 // Append appends the message for v to data.
@@ -87,46 +96,65 @@ func Append[T any](data []byte, v T) ([]byte, error) {
 	if c.flat {
 		return append(wire.AppendUint64(data, ^c.signature), flatBytes(value)...), nil
 	}
-	if err := c.vet(value); err != nil {
+	novel, err := c.vet(value)
+	if err != nil {
 		return nil, err
 	}
 	boxed.Points = value.Kind() == reflect.Pointer && !value.IsNil()
-	e, _ := c.encoders.Get().(*encoder)
-	if e == nil {
-		e = c.newEncoder()
-	}
-	e.out.data = append(wire.AppendUint32(wire.AppendUint64(data, c.signature), uint32(len(e.description))), e.description...)
+	e := c.encoder(novel)
+	e.out.data = append(wire.AppendUint32(wire.AppendUint64(data, c.signature), uint32(len(e.primer))), e.primer...)
 	if err := e.gob.Encode(boxed); err != nil {
 		return nil, fault.Type.Errorf("cannot encode %v: %w", reflect.TypeFor[T](), err)
 	}
 	message := e.out.data
-	if e.out.data = nil; len(e.description) > 0 && len(message)-len(data) <= keptBytes {
+	if e.out.data = nil; len(e.primer) > 0 && len(message)-len(data) <= keptBytes {
 		c.encoders.Put(e)
 	}
 	return message, nil
 }
 
-func (c *codec[T]) newEncoder() *encoder {
+func newEncoder() *encoder {
 	e := new(encoder)
-	if e.gob = gob.NewEncoder(&e.out); c.dynamic {
+	e.gob = gob.NewEncoder(&e.out)
+	return e
+}
+
+// encoder returns a primed one, unless the value would teach it types that decoders lack.
+func (c *codec[T]) encoder(novel bool) *encoder {
+	if novel {
+		return newEncoder()
+	}
+	if e, ok := c.encoders.Get().(*encoder); ok {
 		return e
 	}
-	// The description is what the first of two equal values has in front.
-	if e.gob.Encode(new(box[T])) == nil {
-		first := len(e.out.data)
-		if e.gob.Encode(new(box[T])) == nil {
-			e.description = e.out.data[:2*first-len(e.out.data)]
-			return e
-		}
+	e := newEncoder()
+	if e.gob.Encode(new(box[T])) != nil || c.dynamic && e.gob.Encode(common) != nil {
+		return newEncoder() // the zero value cannot be encoded, though others may
 	}
-	e.gob = gob.NewEncoder(&e.out) // the zero value cannot be encoded, though others may
+	e.primer = e.out.data
 	return e
 }
 
 type decoder struct {
-	gob         *gob.Decoder
-	in          bytes.Reader
-	description []byte
+	gob    *gob.Decoder
+	in     bytes.Reader
+	primer []byte
+}
+
+func (c *codec[T]) decoder(primer []byte) (d *decoder, err error) {
+	if len(primer) > 0 {
+		if d, ok := c.decoders.Get().(*decoder); ok && bytes.Equal(d.primer, primer) {
+			return d, nil
+		}
+	}
+	d = &decoder{primer: bytes.Clone(primer)}
+	d.in.Reset(primer)
+	if d.gob = gob.NewDecoder(&d.in); len(primer) > 0 {
+		if err = d.gob.Decode(new(box[T])); err == nil && c.dynamic {
+			err = d.gob.Decode(new([]any))
+		}
+	}
+	return d, err
 }
 
 // Decode returns the value of a message, and keeps no part of data.
@@ -150,21 +178,17 @@ func Decode[T any](data []byte) (v T, _ error) {
 	if len(data) < headerBytes || wire.Uint64(data) != c.signature || int(wire.Uint32(data[signatureBytes:])) > len(data)-headerBytes {
 		return v, wrongType[T]()
 	}
-	stream := data[headerBytes:]
-	description := stream[:wire.Uint32(data[signatureBytes:])]
-	d, _ := c.decoders.Get().(*decoder)
-	if d != nil && bytes.Equal(d.description, description) {
-		stream = stream[len(description):]
-	} else {
-		d = &decoder{description: bytes.Clone(description)}
-		d.gob = gob.NewDecoder(&d.in)
-	}
-	d.in.Reset(stream)
+	primer := data[headerBytes:][:wire.Uint32(data[signatureBytes:])]
 	var boxed box[T]
-	if err := d.gob.Decode(&boxed); err != nil {
+	d, err := c.decoder(primer)
+	if err == nil {
+		d.in.Reset(data[headerBytes+len(primer):])
+		err = d.gob.Decode(&boxed)
+	}
+	if err != nil {
 		return v, fault.Type.Errorf("cannot decode %v: %w", reflect.TypeFor[T](), err)
 	}
-	if d.in.Reset(nil); len(description) > 0 && len(data) <= keptBytes {
+	if d.in.Reset(nil); len(primer) > 0 && len(data) <= keptBytes {
 		c.decoders.Put(d)
 	}
 	if value := reflect.ValueOf(&boxed.V).Elem(); boxed.Points && value.Kind() == reflect.Pointer && value.IsNil() {

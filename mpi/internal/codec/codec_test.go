@@ -5,6 +5,7 @@ import (
 	"errors"
 	"math/big"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -68,6 +69,25 @@ func TestValuesArriveAsTheyWereSent(t *testing.T) {
 	roundTrip(t, map[[2]int]*int{{1, 2}: new(0)})
 	roundTrip[any](t, nil, 3, "s", []float64{1}, map[string]any{"n": 1, "list": []any{int8(2), node{Name: "c"}}})
 	roundTrip(t, record{}, record{time.Unix(5, 6).UTC(), big.NewInt(1 << 60), map[string][]complex128{"a": {1i}}, node{}})
+}
+
+// Primed coders are shared, so what one message taught them must not be needed for the next.
+func TestEachMessageCanBeReadAlone(t *testing.T) {
+	gob.Register(node{})
+	values := []any{node{Name: "a"}, []any{1, []float64{2}}, node{Name: "b"}, []int8{3}, map[string]any{"k": []string{"v"}}, []int8{4}}
+	var messages [][]byte
+	for _, v := range values {
+		data, err := codec.Append(nil, record{Detail: v})
+		if err != nil {
+			t.Fatal(err)
+		}
+		messages = append(messages, data)
+	}
+	for i, data := range slices.Backward(messages) {
+		if got, err := codec.Decode[record](data); err != nil || !reflect.DeepEqual(got.Detail, values[i]) {
+			t.Errorf("message %d gave %v, %v", i, got, err)
+		}
+	}
 }
 
 func refuses[T any](t *testing.T, v T, reason string) {

@@ -104,13 +104,15 @@ func (in *inspector) visit(t reflect.Type) {
 	fmt.Fprint(in.out, ")")
 }
 
-// vet returns why v, which has this shape, cannot be encoded.
-func (s *shape) vet(v reflect.Value) error {
+// vet returns why v, which has this shape, cannot be encoded, or else whether an interface in
+// it holds a type that no primer describes.
+func (s *shape) vet(v reflect.Value) (novel bool, err error) {
 	if s.err != nil || !s.linked {
-		return s.err
+		return false, s.err
 	}
 	var w walker
-	return w.walk(v)
+	err = w.walk(v)
+	return w.novel, err
 }
 
 const (
@@ -121,6 +123,7 @@ const (
 )
 
 type walker struct {
+	novel bool
 	depth int
 	path  map[link]bool
 }
@@ -162,6 +165,7 @@ func (w *walker) walkInside(v reflect.Value) (err error) {
 	switch v.Kind() {
 	case reflect.Pointer, reflect.Interface:
 		if !v.IsNil() {
+			w.novel = w.novel || v.Kind() == reflect.Interface && !isPrimed(v.Elem().Type())
 			err = w.walk(v.Elem())
 		}
 	case reflect.Struct:
