@@ -40,6 +40,9 @@ func wantText(t *testing.T, text string, parts ...string) {
 }
 
 func TestThePrograms(t *testing.T) {
+	if testing.Short() {
+		t.Skip("links every example")
+	}
 	f := folder(t.TempDir())
 	if text, err := exec.Command("go", "build", "-ldflags=-s", "-o", string(f), "./...", "../cmd/mpiexec").CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, text)
