@@ -196,17 +196,9 @@ func (r *Region) nudge(member int) {
 // For AnySource, that is a death of any member.
 func (r *Region) Await(ctx context.Context, counter *atomic.Uint64, want uint64, from int) error {
 	d := r.comm.dev
-	// A short wait is not worth the lock, nor a look at the transports.
-	spins := 256
-	if d.crowded.Load() || d.sharesP() {
-		spins = 1
-	}
-	for range spins {
-		if counter.Load() >= want {
-			spin.Edge()
-			return nil
-		}
-		spin.Pause()
+	if counter.Load() >= want || d.soon(counter, want) {
+		spin.Edge()
+		return nil
 	}
 	defer spin.Edge()
 	d.lock()
@@ -227,6 +219,23 @@ func (r *Region) Await(ctx context.Context, counter *atomic.Uint64, want uint64,
 	d.startPatrol()
 	_, err = o.finish(ctx)
 	return err
+}
+
+// soon reports whether a counter has reached want after a short wait, which is not worth
+// the lock, nor a look at the transports.
+func (d *Device) soon(counter *atomic.Uint64, want uint64) bool {
+	tries, pass := 256, spin.Pause
+	if d.sharesP() {
+		return false
+	} else if d.crowded.Load() {
+		tries, pass = 32, spin.YieldCore
+	}
+	for range tries {
+		if pass(); counter.Load() >= want {
+			return true
+		}
+	}
+	return false
 }
 
 func (o *op) reached() bool { return o.extra.word.Load() >= o.extra.want }
