@@ -48,7 +48,8 @@ func (c *Comm) Close() error {
 
 func (c *Comm) close(leaks *Leaks) {
 	if !c.closed {
-		c.closed, c.err = true, errCommClosed
+		c.closed = true
+		c.shut(errCommClosed)
 		c.windDown(leaks)
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"math"
 	"os"
 	"slices"
+	"sync/atomic"
 
 	"github.com/methane/methane/av"
 	"github.com/methane/methane/internal/fault"
@@ -30,6 +31,7 @@ type Comm struct {
 
 	name     string
 	reserved uint64 // the clock at NewComm
+	gate     atomic.Uint32
 	holds    int
 	bound    bool
 	closed   bool

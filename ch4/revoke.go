@@ -74,7 +74,8 @@ func (c *Comm) spread(r *revocation, toAll bool) {
 	if c.revoked != nil || c.released || c.dev.closing {
 		return
 	}
-	c.revoked, c.err = r, r
+	c.revoked = r
+	c.shut(r)
 	for member := range c.members.Size() {
 		if known := c.knownPeer(member); toAll || known != nil && known.phase != idle {
 			if p := c.reachable(member); p != nil {

@@ -26,53 +26,59 @@ type Logical interface{ Integer | ~bool }
 type Op[T any] func() Reducer[T]
 
 // A Reducer is what an [Op] stands for.
-type Reducer[T any] struct{ op *op.Op }
+type Reducer[T any] struct {
+	code op.Code // of an operation on scalars, or else
+	op   *op.Op
+}
 
 var errNoOp = fault.Arg.Errorf("the reduction operation is nil")
 
 // resolve returns the untyped operation.
 func (o Op[T]) resolve() (*op.Op, error) {
-	if o != nil {
-		if r := o(); r.op != nil {
-			return r.op, nil
-		}
+	if o == nil {
+		return nil, errNoOp
 	}
-	return nil, errNoOp
+	return o().on(datatype.Of[T]().Kind)
 }
 
-func predefined[T any](code op.Code) Reducer[T] {
-	return Reducer[T]{op.Predefined(code, datatype.Of[T]().Kind)}
+func (r Reducer[T]) on(kind datatype.Kind) (*op.Op, error) {
+	if r.op == nil {
+		if r.op = op.Predefined(r.code, kind); r.op == nil {
+			return nil, errNoOp
+		}
+	}
+	return r.op, nil
 }
 
 // Sum adds (MPI_SUM). Integers wrap round.
-func Sum[T Number]() Reducer[T] { return predefined[T](op.Sum) }
+func Sum[T Number]() Reducer[T] { return Reducer[T]{code: op.Sum} }
 
 // Prod multiplies (MPI_PROD).
-func Prod[T Number]() Reducer[T] { return predefined[T](op.Prod) }
+func Prod[T Number]() Reducer[T] { return Reducer[T]{code: op.Prod} }
 
 // Max is Go's max: a NaN wins, and 0 is above -0 (MPI_MAX).
-func Max[T Real]() Reducer[T] { return predefined[T](op.Max) }
+func Max[T Real]() Reducer[T] { return Reducer[T]{code: op.Max} }
 
 // Min is Go's min: a NaN wins, and -0 is below 0 (MPI_MIN).
-func Min[T Real]() Reducer[T] { return predefined[T](op.Min) }
+func Min[T Real]() Reducer[T] { return Reducer[T]{code: op.Min} }
 
 // BitAnd is the & operator (MPI_BAND).
-func BitAnd[T Integer]() Reducer[T] { return predefined[T](op.BitAnd) }
+func BitAnd[T Integer]() Reducer[T] { return Reducer[T]{code: op.BitAnd} }
 
 // BitOr is the | operator (MPI_BOR).
-func BitOr[T Integer]() Reducer[T] { return predefined[T](op.BitOr) }
+func BitOr[T Integer]() Reducer[T] { return Reducer[T]{code: op.BitOr} }
 
 // BitXor is the ^ operator (MPI_BXOR).
-func BitXor[T Integer]() Reducer[T] { return predefined[T](op.BitXor) }
+func BitXor[T Integer]() Reducer[T] { return Reducer[T]{code: op.BitXor} }
 
 // And is true if all are (MPI_LAND).
-func And[T Logical]() Reducer[T] { return predefined[T](op.And) }
+func And[T Logical]() Reducer[T] { return Reducer[T]{code: op.And} }
 
 // Or is true if any is (MPI_LOR).
-func Or[T Logical]() Reducer[T] { return predefined[T](op.Or) }
+func Or[T Logical]() Reducer[T] { return Reducer[T]{code: op.Or} }
 
 // Xor is true if an odd number are (MPI_LXOR).
-func Xor[T Logical]() Reducer[T] { return predefined[T](op.Xor) }
+func Xor[T Logical]() Reducer[T] { return Reducer[T]{code: op.Xor} }
 
 // A Loc is a value and where it was found, such as a rank: the element of [MinLoc] and [MaxLoc].
 type Loc[T Real] struct {
@@ -82,10 +88,10 @@ type Loc[T Real] struct {
 
 // MinLoc keeps the least value, and of equal ones that with the lowest index
 // (MPI_MINLOC). A NaN wins.
-func MinLoc[T Real]() Reducer[Loc[T]] { return Reducer[Loc[T]]{op.Located[T](op.MinLoc)} }
+func MinLoc[T Real]() Reducer[Loc[T]] { return Reducer[Loc[T]]{op: op.Located[T](op.MinLoc)} }
 
 // MaxLoc is like [MinLoc] for the greatest value (MPI_MAXLOC).
-func MaxLoc[T Real]() Reducer[Loc[T]] { return Reducer[Loc[T]]{op.Located[T](op.MaxLoc)} }
+func MaxLoc[T Real]() Reducer[Loc[T]] { return Reducer[Loc[T]]{op: op.Located[T](op.MaxLoc)} }
 
 // NewOp returns the reduction for which f sets acc[i] = acc[i] ∘ in[i], where acc comes
 // from the lower ranks (MPI_Op_create). It must be associative. If it commutes, operands
@@ -96,6 +102,6 @@ func NewOp[T any](f func(acc, in []T), commutes bool) Op[T] {
 	if f == nil {
 		return nil
 	}
-	r := Reducer[T]{op.User(f, commutes)}
+	r := Reducer[T]{op: op.User(f, commutes)}
 	return func() Reducer[T] { return r }
 }

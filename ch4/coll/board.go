@@ -187,6 +187,7 @@ func (k *Call) postFor(b *board, member int) {
 		b.region.PublishTo(member, &mine.round, b.round)
 		// Owning the line already saves the next round a trip to the other cores.
 		spin.Own(base(b.note(b.me, b.round+1).data[:]), 1)
+		spin.Settle()
 	}
 }
 

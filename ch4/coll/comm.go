@@ -10,7 +10,6 @@ import (
 	"context"
 	"errors"
 	"sync"
-	"sync/atomic"
 
 	"github.com/methane/methane/ch4"
 	"github.com/methane/methane/internal/fault"
@@ -22,25 +21,22 @@ type Comm struct {
 	*ch4.Comm
 	wantsCheck bool
 
-	state atomic.Uint32
-	mu    sync.Mutex
-	queue []turn
+	// A blocking collective that finds nothing else going on takes the turn at the gate of
+	// the ch4.Comm. Any other joins the queue, which bars the gate until it has run dry.
+	mu      sync.Mutex
+	queue   []turn
+	serving bool // somebody from the queue has the turn
+	blocked bool // a blocking collective is in the queue, or has got the turn from it
 
 	// Whoever has the turn owns the rest.
 	check    bool // all members want it
+	plain bool // it is surveyed, has one group, and makes no checks
 	surveyed bool
 	tags     uint64
 	history  uint64 // a digest of the fingerprints so far
 	group    team
 	call     Call
 }
-
-// The bits of Comm.state. Only the holder of mu changes a state that is guarded.
-const (
-	taken   = 1 << iota // some collective has the turn
-	blocked             // a blocking one has it, or waits for it
-	guarded
-)
 
 // A turn is a place in the queue: a nonblocking collective, or a blocking one that waits.
 type turn struct {
@@ -77,12 +73,15 @@ func (c *Comm) Run(ctx context.Context, name string, f func(*Call) error) error 
 	return c.run(span, name, f)
 }
 
-func (c *Comm) run(ctx context.Context, name string, f func(*Call) error) (err error) {
-	if err := c.enter(ctx, name); err != nil {
-		return err
+func (c *Comm) run(ctx context.Context, name string, f func(*Call) error) error {
+	queued := ctx.Err() != nil || !c.Enter()
+	if queued {
+		if err := c.waitInLine(ctx, name); err != nil {
+			return err
+		}
 	}
 	k := c.open(ctx, name)
-	defer c.leave()
+	defer c.leave(queued)
 	return k.close(f(k))
 }
 
@@ -92,93 +91,92 @@ func (c *Comm) Start(name string, f func(*Call) error) ch4.Request {
 		return c.Fail(name, err)
 	}
 	task, request := c.StartTask(name)
-	state := c.guard()
+	c.mu.Lock()
+	defer c.mu.Unlock()
 	c.queue = append(c.queue, turn{name: name, work: f, task: task})
-	c.unguard(state | taken)
-	if state&taken == 0 {
-		go c.serve()
-	}
+	c.advance()
 	return request
 }
 
-func (c *Comm) guard() uint32 {
-	c.mu.Lock()
-	return c.state.Or(guarded) &^ guarded
-}
-
-func (c *Comm) unguard(state uint32) {
-	if len(c.queue) > 0 {
-		state |= guarded
+// advance gives the turn to the head of the queue, if nobody has it. The caller holds mu.
+func (c *Comm) advance() {
+	switch {
+	case c.serving:
+	case len(c.queue) == 0:
+		c.Unbar()
+	case !c.Bar():
+		c.serving = true
+		go c.serve()
 	}
-	c.state.Store(state)
-	c.mu.Unlock()
 }
 
 var errConcurrent = fault.Concurrent.Errorf("another goroutine is in a blocking collective on this communicator")
 
-// enter holds c, and takes the turn for a blocking collective.
-func (c *Comm) enter(ctx context.Context, name string) error {
+// waitInLine holds c, and gets the turn from the queue.
+func (c *Comm) waitInLine(ctx context.Context, name string) error {
 	if err := c.Hold(ch4.Collective); err != nil {
 		return err
 	}
+	wake := make(chan struct{})
 	err := ctx.Err()
-	if err == nil && !c.state.CompareAndSwap(0, taken|blocked) {
-		err = c.waitInLine(ctx)
+	if err == nil {
+		err = c.join(wake)
 	}
-	if err != nil {
-		c.RevokeAfter(name, err)
-		c.Release()
+	if err == nil {
+		select {
+		case <-wake:
+			return nil
+		case <-ctx.Done():
+			err = ctx.Err()
+			go func() {
+				<-wake
+				c.passOn(true)
+			}()
+		}
 	}
+	c.RevokeAfter(name, err)
+	c.Release()
 	return err
 }
 
-func (c *Comm) waitInLine(ctx context.Context) error {
-	state := c.guard()
-	if state&blocked != 0 {
-		c.unguard(state)
+func (c *Comm) join(wake chan struct{}) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.Bar() || c.blocked {
 		return errConcurrent
 	}
-	if state&taken == 0 {
-		c.unguard(taken | blocked)
-		return nil
-	}
-	wake := make(chan struct{})
-	c.queue = append(c.queue, turn{wake: wake})
-	c.unguard(state | blocked)
-	select {
-	case <-wake:
-		return nil
-	case <-ctx.Done():
-		go func() {
-			<-wake
-			c.passOn()
-		}()
-		return ctx.Err()
-	}
+	c.queue, c.blocked = append(c.queue, turn{wake: wake}), true
+	c.advance()
+	return nil
 }
 
 var errAbandoned = errors.New("the goroutine panicked or exited")
 
-// leave undoes enter.
-func (c *Comm) leave() {
+// leave ends a blocking collective.
+func (c *Comm) leave(queued bool) {
 	if c.call.ctx != nil {
 		_ = c.call.close(errAbandoned) // for the others' sake
 	}
-	c.passOn()
-	c.Release()
+	if queued {
+		c.Release()
+	}
+	if queued || c.Leave() {
+		c.passOn(queued)
+	}
 }
 
-// passOn gives up a blocking collective's turn.
-func (c *Comm) passOn() {
-	if !c.state.CompareAndSwap(taken|blocked, 0) {
-		c.unguard(c.guard() &^ blocked)
-		go c.serve()
+func (c *Comm) passOn(queued bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if queued {
+		c.serving, c.blocked = false, false
 	}
+	c.advance()
 }
 
 // serve has the turn, and works through the queue.
 func (c *Comm) serve() {
-	for next, ok := c.next(); ok; next, ok = c.next() {
+	for next, ok := c.next(); ok; {
 		if next.wake != nil {
 			close(next.wake)
 			return
@@ -186,19 +184,26 @@ func (c *Comm) serve() {
 		k := c.open(context.Background(), next.name)
 		err := k.close(next.work(k))
 		c.Release()
-		next.task.End(ch4.Status{Source: ch4.ProcNull, Tag: ch4.AnyTag}, err)
+		// With the gate open first, a blocking collective that follows the wait need not queue.
+		done := next.task
+		next, ok = c.next()
+		done.End(ch4.Status{Source: ch4.ProcNull, Tag: ch4.AnyTag}, err)
 	}
 }
 
 // next takes the head of the queue, or gives up the turn if there is none.
 func (c *Comm) next() (head turn, ok bool) {
-	state := c.guard()
-	if ok = len(c.queue) > 0; ok {
-		head, c.queue[0] = c.queue[0], turn{}
-		c.queue = c.queue[1:]
-	} else {
-		state &^= taken
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.serving = len(c.queue) > 0; !c.serving {
+		c.Unbar()
+		return head, false
 	}
-	c.unguard(state)
-	return head, ok
+	head, c.queue[0] = c.queue[0], turn{}
+	if len(c.queue) == 1 {
+		c.queue = c.queue[:0] // so that the next one needs no new storage
+	} else {
+		c.queue = c.queue[1:]
+	}
+	return head, true
 }

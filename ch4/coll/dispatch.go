@@ -16,7 +16,12 @@ func (c *Comm) Do(ctx context.Context, a *Args) error {
 	if trace.Wanted(ctx) {
 		return c.recordDo(ctx, a)
 	}
-	return c.run(ctx, a.Kind.String(), func(k *Call) error { return k.do(a, nil) })
+	return c.run(ctx, a.Kind.String(), func(k *Call) error {
+		if k.brief(a) {
+			return k.err
+		}
+		return k.do(a, nil)
+	})
 }
 
 // Begin starts a nonblocking collective, which owns what a refers to until it ends. A
@@ -51,7 +56,7 @@ func (k *Call) do(a *Args, sealed *seal) error {
 		}
 	}
 	if !c.IsInter() {
-		c.history = (c.history + uint64(k.print>>typeBits) + 1) * goldenRatio
+		k.remember()
 	}
 	if a.Kind.has(varied) {
 		k.fail(k.doVaried(a, r))

@@ -56,6 +56,9 @@ func (f fingerprint) after(history uint64) fingerprint {
 	return f&^((1<<historyBits-1)<<historyShift) | fingerprint(history>>(64-historyBits)<<historyShift)
 }
 
+// remember adds the call to the history.
+func (k *Call) remember() { k.c.history = (k.c.history + uint64(k.print>>typeBits) + 1) * goldenRatio }
+
 // setInternal starts a step of the runtime's own, whose ranks must agree on detail.
 func (k *Call) setInternal(detail int) {
 	k.print = newFingerprint(internal, 0, 0, detail, datatype.Any)

@@ -32,8 +32,24 @@ func (t tree) speaker(leaf, root int) int {
 // combine sets dst to lower ∘ upper. dst may be either of them.
 func (k *Call) combine(dst, lower, upper []byte) {
 	if k.err == nil && len(dst) > 0 {
-		k.op.Combine(base(dst), base(lower[:len(dst)]), base(upper[:len(dst)]), len(dst)/k.op.Size)
+		k.op.Combine(base(dst), base(lower[:len(dst)]), base(upper[:len(dst)]), k.count(len(dst)))
 	}
+}
+
+// combineWith sets dst to own ∘ other, or to other ∘ own if other is from the lower ranks.
+func (k *Call) combineWith(dst, own, other []byte, otherIsLower bool) {
+	if otherIsLower {
+		own, other = other, own
+	}
+	k.combine(dst, own, other)
+}
+
+// count returns the elements in so many bytes, mostly without a division.
+func (k *Call) count(size int) int {
+	if unit := uint(k.op.Size); unit&(unit-1) == 0 {
+		return size >> (bits.TrailingZeros(unit) & 63)
+	}
+	return size / k.op.Size
 }
 
 func base(b []byte) unsafe.Pointer { return unsafe.Pointer(unsafe.SliceData(b)) }

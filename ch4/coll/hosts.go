@@ -25,7 +25,8 @@ func (c *Comm) everyone() team { return c.spanTeam(ch4.Span{Size: c.Members().Si
 // first reduction, whose bits depend on it.
 func (k *Call) survey() {
 	c := k.c
-	if c.surveyed = true; c.group.oneHost {
+	c.surveyed, c.plain = true, !c.IsInter() && !c.wantsCheck
+	if c.group.oneHost {
 		return
 	}
 	const wantsCheck, isolated = 1, 2

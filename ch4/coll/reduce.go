@@ -9,7 +9,11 @@ import (
 
 // reduce combines all ranks' src in dst, which counts only at the root and may be src.
 func (k *Call) reduce(t *team, dst, src []byte, root int) {
-	if b := k.board(t, len(src), k.op.Size <= limits.lane); b != nil {
+	posted := len(src)
+	if posted*t.size > limits.whole {
+		posted = limits.lane // slices are rounded up, so no note will do
+	}
+	if b := k.board(t, posted, t.size*k.op.Size <= limits.lane); b != nil {
 		k.reduceOnBoard(b, dst, src, root)
 		return
 	}
@@ -129,11 +133,8 @@ func (k *Call) absorb(r *reduction, lo, hi, from int, fromLower bool, out []byte
 		defer k.release(k.mark())
 		in = k.temp(hi - lo)
 	}
-	if k.sendrecv(out, to, in, from); fromLower {
-		k.combine(r.acc[lo:hi], in, r.own[lo:hi])
-	} else {
-		k.combine(r.acc[lo:hi], r.own[lo:hi], in)
-	}
+	k.sendrecv(out, to, in, from)
+	k.combineWith(r.acc[lo:hi], r.own[lo:hi], in, fromLower)
 	r.own = r.acc
 }
 

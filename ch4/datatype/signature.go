@@ -91,6 +91,9 @@ func (s Signature) Matches(t Signature) bool {
 	return s == t || s == Any || t == Any
 }
 
+// Kind returns the kind of a scalar, and Composite for any other type.
+func (s Signature) Kind() Kind { return Kind(min(s, Signature(Composite))) }
+
 // Size returns the bytes in one element. It is safe to divide by: Any and
 // types of no size give 1.
 func (s Signature) Size() int {

@@ -15,6 +15,10 @@ func Clock() time.Duration { return time.Since(processStart) }
 // Pause tells the processor that this is a spin loop.
 func Pause()
 
+// Settle keeps the processor from starting later loads early. One that came too soon would
+// take a cache line away from the peer that is about to write it.
+func Settle()
+
 // Own asks for the cache lines of n bytes at p in a writable state. It never faults.
 //
 //go:noescape

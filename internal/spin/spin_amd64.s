@@ -4,6 +4,10 @@ TEXT ·Pause(SB), NOSPLIT, $0-0
 	PAUSE
 	RET
 
+TEXT ·Settle(SB), NOSPLIT, $0-0
+	LFENCE
+	RET
+
 TEXT ·Own(SB), NOSPLIT, $0-16
 	MOVQ p+0(FP), AX
 	MOVQ n+8(FP), CX

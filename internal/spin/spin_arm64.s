@@ -4,6 +4,10 @@ TEXT ·Pause(SB), NOSPLIT, $0-0
 	YIELD
 	RET
 
+TEXT ·Settle(SB), NOSPLIT, $0-0
+	ISB $15
+	RET
+
 TEXT ·Own(SB), NOSPLIT, $0-16
 	MOVD p+0(FP), R0
 	MOVD n+8(FP), R1
