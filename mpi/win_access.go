@@ -25,7 +25,7 @@ var blindOps sync.Map
 func blind[T any](code op.Code) Reducer[T] {
 	element := datatype.Of[T]()
 	if element.Kind != datatype.Composite {
-		return predefined[T](code)
+		return Reducer[T]{code: code}
 	}
 	both, ok := blindOps.Load(element)
 	if !ok {
@@ -33,7 +33,7 @@ func blind[T any](code op.Code) Reducer[T] {
 		replace.Name, replace.Code, keep.Name, keep.Code = op.Replace.String(), op.Replace, op.NoOp.String(), op.NoOp
 		both, _ = blindOps.LoadOrStore(element, [2]*op.Op{replace, keep})
 	}
-	return Reducer[T]{both.([2]*op.Op)[code-op.Replace]}
+	return Reducer[T]{op: both.([2]*op.Op)[code-op.Replace]}
 }
 
 // elements returns the buffer of a slice whose type has been checked already.
