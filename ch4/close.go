@@ -2,7 +2,6 @@ package ch4
 
 import (
 	"context"
-	"errors"
 	"math"
 )
 
@@ -129,7 +128,7 @@ func (c *Comm) Disconnect(ctx context.Context) error {
 	}
 	err := d.until(ctx, func() bool { return c.released && d.settled() })
 	for _, r := range open {
-		if o := r.op; o.gen == r.gen && (errors.Is(o.err, errPeerClosed) || errors.Is(o.err, errPeerFinalized) || errors.Is(o.err, errNobodyLeft)) {
+		if o := r.op; o.gen == r.gen && HasLeft(o.err) {
 			leaks.addOp(o)
 		}
 	}

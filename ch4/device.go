@@ -62,6 +62,7 @@ type Device struct {
 	transfers  int
 	patrol     *time.Timer
 	patrolling bool
+	patient    bool
 	changed    chan struct{} // see until
 	closing    bool
 

@@ -34,6 +34,10 @@ const (
 	// Service carries requests that nobody waits for. Signatures are passed on
 	// unchecked, and a wildcard receive neither connects to anyone nor fails at a death.
 	Service
+	// Pairing matches up the two sides of a partitioned transfer, under a program's tag.
+	Pairing
+	// Partitioned carries its data, under a tag that the receiver has chosen.
+	Partitioned
 	planes
 )
 

@@ -129,5 +129,5 @@ func recordWaitAll(ctx context.Context, requests []Request, report func(int, Sta
 func (d *Device) recordWaitAny(ctx context.Context, n int, at func(int) *Request) (int, error) {
 	span := beginWaits(ctx, "WaitAny", n, at)
 	defer span.End()
-	return d.waitAny(span, n, at)
+	return d.AwaitAny(span, n, at)
 }

@@ -154,6 +154,24 @@ func (r *Request) Cancel() bool {
 	return true
 }
 
+// Withdraw is like Cancel, but leaves the request to be collected, with context.Canceled.
+// A receive that failed only because its sender has left counts as withdrawn too.
+func (r Request) Withdraw() {
+	o := r.op
+	if o == nil {
+		return
+	}
+	o.dev.lock()
+	defer o.dev.unlock()
+	switch {
+	case o.gen != r.gen:
+	case o.state == opPosted:
+		o.abort(context.Canceled)
+	case o.state == opDone && o.size == 0 && HasLeft(o.err):
+		o.err = o.describe(context.Canceled)
+	}
+}
+
 var alreadyDone = func() chan struct{} {
 	done := make(chan struct{})
 	close(done)
@@ -261,4 +279,10 @@ func (t Task) End(status Status, err error) {
 func IsGone(err error) bool {
 	return !errors.Is(err, fault.Revoked) &&
 		(errors.Is(err, fault.ProcFailed) || errors.Is(err, errPeerClosed) || errors.Is(err, fault.Transport))
+}
+
+// HasLeft reports whether an error means that the peer has finalized or closed the
+// communicator, in good order.
+func HasLeft(err error) bool {
+	return errors.Is(err, errPeerClosed) || errors.Is(err, errPeerFinalized) || errors.Is(err, errNobodyLeft)
 }

@@ -76,7 +76,7 @@ func WaitAny(ctx context.Context, n int, at func(int) *Request) (int, Status, er
 	if d == nil {
 		return -1, Status{}, nil
 	}
-	first, err := d.waitAny(ctx, n, at)
+	first, err := d.AwaitAny(ctx, n, at)
 	if err != nil {
 		return -1, Status{}, err
 	}
@@ -84,8 +84,9 @@ func WaitAny(ctx context.Context, n int, at func(int) *Request) (int, Status, er
 	return first, status, err
 }
 
-// waitAny returns the index of a request that Wait will not block on.
-func (d *Device) waitAny(ctx context.Context, n int, at func(int) *Request) (first int, err error) {
+// AwaitAny returns the index of a request that Wait will not block on. At least one must
+// be live, and all that are must be d's.
+func (d *Device) AwaitAny(ctx context.Context, n int, at func(int) *Request) (first int, err error) {
 	if trace.Wanted(ctx) {
 		return d.recordWaitAny(ctx, n, at)
 	}

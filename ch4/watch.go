@@ -66,13 +66,24 @@ func (c *Comm) hopeless(o *op) error {
 		}
 	case c.born < p.partedAt:
 		return p.parted
-	case c.anyClosed && c.notes[o.member()]&noteClosed != 0:
+	case c.anyClosed && c.notes[o.member()]&noteClosed != 0 && !o.patient():
 		return errPeerClosed
 	case p.phase == idle:
 		p.need()
 	}
 	return nil
 }
+
+// BePatient keeps a program's receives posted on an open communicator that its senders
+// have closed. MPI lets a C program test such a receive for as long as it likes, and
+// then cancel it.
+func (d *Device) BePatient() {
+	d.lock()
+	defer d.unlock()
+	d.patient = true
+}
+
+func (o *op) patient() bool { return o.dev.patient && o.tag.plane() == user && !o.comm.closed }
 
 // mourns reports whether a wildcard depends on every possible sender.
 func (o *op) mourns() bool { return o.tag.plane() != Service }
@@ -136,7 +147,7 @@ func (d *Device) goOnPatrol() {
 			lonely[c] = c.allGone(o.senders())
 		}
 		switch alone := c.closed || !o.senders().Has(c.me); {
-		case !lonely[c]:
+		case !lonely[c] || o.patient():
 		case alone || o.patrolled >= watchAfter+lonelyPatrols:
 			o.abort(errNobodyLeft)
 		case o.waiter != nil: // another goroutine may be about to send to this rank
@@ -214,7 +225,7 @@ func (c *Comm) closedBy(p *peer, member int) {
 		return
 	}
 	for o := range c.dev.unfinished() {
-		if o.comm == c && o.peer == p && o.listens() {
+		if o.comm == c && o.peer == p && o.listens() && !o.patient() {
 			o.abort(errPeerClosed)
 		}
 	}
