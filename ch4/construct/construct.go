@@ -47,23 +47,28 @@ type chooser func(all ballots) (members []int, boundary int, err error)
 
 // derive is collective over all of c's members.
 func derive(ctx context.Context, c *coll.Comm, operation, suffix string, color, key int, choose chooser) (*ch4.Comm, error) {
-	parent := c.Comm
-	child := parent.Device().NewComm()
+	child := c.Comm.Device().NewComm()
 	bound := false
-	err := c.Run(ctx, operation, func(k *coll.Call) error {
-		size := parent.Members().Size()
-		all := make(ballots, size*ballotBytes)
-		all.set(parent.Me(), ballot{child.ID(), int64(color), int64(key)})
-		if err := k.Allgather(ch4.Span{Size: size}, all); err != nil {
-			return err
-		}
-		members, boundary, err := choose(all)
-		if bound = len(members) > 0; !bound {
-			return err
-		}
-		return bind(child, parent, suffix, members, boundary, func(i int) uint64 { return all.at(members[i]).context })
+	err := c.Run(ctx, operation, func(k *coll.Call) (err error) {
+		bound, err = elect(k, child, c.Comm, suffix, ballot{child.ID(), int64(color), int64(key)}, choose)
+		return err
 	})
 	return keep(child, bound, err)
+}
+
+// elect gathers the ballots, and binds child unless this process gets no communicator.
+func elect(k *coll.Call, child, parent *ch4.Comm, suffix string, mine ballot, choose chooser) (bound bool, _ error) {
+	size := parent.Members().Size()
+	all := make(ballots, size*ballotBytes)
+	all.set(parent.Me(), mine)
+	if err := k.Allgather(ch4.Span{Size: size}, all); err != nil {
+		return false, err
+	}
+	members, boundary, err := choose(all)
+	if len(members) == 0 {
+		return false, err
+	}
+	return true, bind(child, parent, suffix, members, boundary, func(i int) uint64 { return all.at(members[i]).context })
 }
 
 func keep(child *ch4.Comm, bound bool, err error) (*ch4.Comm, error) {
@@ -118,10 +123,24 @@ func appendSpan(members []int, span ch4.Span) []int {
 
 // Dup returns a communicator with the same members. The operation's name appears in errors.
 func Dup(ctx context.Context, c *coll.Comm, operation string) (*ch4.Comm, error) {
-	return derive(ctx, c, operation, operation, 0, 0, func(ballots) ([]int, int, error) {
-		_, second := groups(c.Comm)
-		return appendSpan(nil, ch4.Span{Size: c.Comm.Members().Size()}), second.Start, nil
+	return derive(ctx, c, operation, operation, 0, 0, everybody(c.Comm))
+}
+
+// StartDup is the nonblocking form of Dup. The communicator may be used once the request
+// has succeeded, and must be closed in any case.
+func StartDup(c *coll.Comm, operation string) (*ch4.Comm, ch4.Request) {
+	child := c.Comm.Device().NewComm()
+	return child, c.Start(operation, func(k *coll.Call) error {
+		_, err := elect(k, child, c.Comm, operation, ballot{context: child.ID()}, everybody(c.Comm))
+		return err
 	})
+}
+
+func everybody(c *ch4.Comm) chooser {
+	return func(ballots) ([]int, int, error) {
+		_, second := groups(c)
+		return appendSpan(nil, ch4.Span{Size: c.Members().Size()}), second.Start, nil
+	}
 }
 
 // Split returns a communicator of the members with the same color, ordered by key and
@@ -133,8 +152,11 @@ func Split(ctx context.Context, c *coll.Comm, color, key int) (*ch4.Comm, error)
 
 // SplitNode splits by host.
 func SplitNode(ctx context.Context, c *coll.Comm, key int) (*ch4.Comm, error) {
-	return split(ctx, c, "node", int(c.Comm.Device().Host()>>1), key)
+	return split(ctx, c, "node", HostColor(c.Comm), key)
 }
+
+// HostColor returns the color with which Split divides by host.
+func HostColor(c *ch4.Comm) int { return int(c.Device().Host() >> 1) }
 
 func split(ctx context.Context, c *coll.Comm, suffix string, color, key int) (*ch4.Comm, error) {
 	return derive(ctx, c, "split", suffix, color, key, func(all ballots) (members []int, boundary int, _ error) {
