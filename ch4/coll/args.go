@@ -109,6 +109,8 @@ type Args struct {
 	// ranks, they tell each other the size of their Dst.
 	Sizes     []int
 	Neighbors *Neighbors
+	// MayOverlap lets the blocks in Dsts overlap. What the common bytes then hold is undefined.
+	MayOverlap bool
 	// Err is a bad argument that the front end has found. It fails the collective.
 	Err error
 }

@@ -159,7 +159,7 @@ func (k *Call) validateBlocks(a *Args, dst *blocks, n int, srcs []datatype.Buffe
 	}
 	slices.Sort(starts)
 	slices.Sort(ends)
-	for i := 1; i < len(starts); i++ {
+	for i := 1; i < len(starts) && !a.MayOverlap; i++ {
 		if starts[i] < ends[i-1] {
 			return fault.Arg.Errorf("two blocks of dst overlap")
 		}
