@@ -57,7 +57,15 @@ func (n *Names) Publish(s *session.Session, name, text string) error {
 	if err != nil {
 		return err
 	}
-	remove, err := chooseBoard().post(nameKey(name), p.String())
+	return n.PublishText(s, name, p.String())
+}
+
+// PublishText is Publish for text that need not be a port, as C programs publish.
+func (n *Names) PublishText(s *session.Session, name, text string) error {
+	if text == "" || len(text) > MaxPort {
+		return fault.Port.Errorf("it has %d bytes, not 1 to %d", len(text), MaxPort)
+	}
+	remove, err := chooseBoard().post(nameKey(name), text)
 	if errors.Is(err, fs.ErrExist) {
 		return fault.Port.Errorf("the name %q is already published", name)
 	} else if err != nil {
