@@ -11,7 +11,7 @@ import (
 
 // ChooseDims replaces the zeros in sizes, so that the product is n (MPI_Dims_create).
 // The new sizes do not increase. Their range is as narrow as can be, and of the choices
-// that tie on that, the one whose largest sizes are smallest wins.
+// that tie on that, the one whose smallest size is largest wins, as in MPICH.
 func ChooseDims(n int, sizes []int) error {
 	if n < 1 || n > math.MaxInt32 {
 		return fault.Arg.Errorf("a grid cannot have %d processes", n)
@@ -72,8 +72,8 @@ func (s *search) extend(factors []int, rest int) {
 		if len(factors) == s.slots {
 			least = factors[s.slots-1]
 		}
-		if factors[0]-least < s.bestRange {
-			s.best, s.bestRange = slices.Clone(factors), factors[0]-least
+		if width := factors[0] - least; width < s.bestRange || width == s.bestRange && factors[0] > s.best[0] {
+			s.best, s.bestRange = slices.Clone(factors), width
 		}
 		return
 	}
@@ -84,7 +84,7 @@ func (s *search) extend(factors []int, rest int) {
 		if len(factors) > 0 {
 			largest = factors[0]
 		}
-		if len(factors) > 0 && d > factors[len(factors)-1] || largest-int(mean+0.5) >= s.bestRange {
+		if len(factors) > 0 && d > factors[len(factors)-1] || largest-int(mean+0.5) > s.bestRange {
 			return
 		}
 		if rest%d == 0 && float64(d) > mean-0.5 && (len(factors)+1 < s.slots || d == rest) {

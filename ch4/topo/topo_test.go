@@ -24,7 +24,7 @@ func narrowest(prefix []int, n, slots, limit int) (best []int) {
 		if n%d != 0 {
 			continue
 		}
-		if s := narrowest(append(prefix, d), n/d, slots-1, d); s != nil && (best == nil || width(s) < width(best)) {
+		if s := narrowest(append(prefix, d), n/d, slots-1, d); s != nil && (best == nil || width(s) < width(best) || width(s) == width(best) && s[0] > best[0]) {
 			best = s
 		}
 	}
