@@ -64,7 +64,7 @@ func startProcess(img image, stdin *os.File, detached bool) (_ *process, err err
 
 	// os.StartProcess would first start a throwaway process to probe for pidfds.
 	attr := &syscall.ProcAttr{Dir: img.dir, Env: img.env, Files: files, Sys: processAttributes(detached, &p.pidfd)}
-	if p.pid, err = syscall.ForkExec(img.path, img.argv, attr); err != nil {
+	if p.pid, err = forkExec(img.path, img.argv, attr); err != nil {
 		return nil, fmt.Errorf("%s: %w", img.argv[0], err)
 	}
 	p.target = p.pid

@@ -3,6 +3,7 @@ package launch
 import (
 	"bytes"
 	"os"
+	"runtime"
 	"strconv"
 	"syscall"
 
@@ -95,4 +96,17 @@ func newBinder() func(i, n int) error {
 		}
 		return unix.SchedSetaffinity(0, &share)
 	}
+}
+
+// forkExec starts a process with no signal blocked. It would inherit this thread's mask,
+// and within the C library, Go's threads block them all.
+func forkExec(path string, argv []string, attr *syscall.ProcAttr) (pid int, err error) {
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	var before unix.Sigset_t
+	if err := unix.PthreadSigmask(unix.SIG_SETMASK, new(unix.Sigset_t), &before); err != nil {
+		return 0, err
+	}
+	defer unix.PthreadSigmask(unix.SIG_SETMASK, &before, nil) //nolint:errcheck // it has just worked
+	return syscall.ForkExec(path, argv, attr)
 }

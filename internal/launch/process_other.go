@@ -39,3 +39,5 @@ func isStopped(int) bool { return false }
 func newBinder() func(i, n int) error {
 	return func(int, int) error { return errors.ErrUnsupported }
 }
+
+var forkExec = syscall.ForkExec
