@@ -1,0 +1,83 @@
+//go:build cgo
+
+/* Calls into the program and the C library, and the arithmetic that Go lacks. */
+#include <complex.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "_cgo_export.h"
+
+extern char **environ;
+
+word methane_environ(void) { return (word)environ; }
+word methane_thread(void) { return (word)pthread_self(); }
+
+word methane_alloc(size_t size, size_t alignment) {
+    void *memory;
+    return posix_memalign(&memory, alignment, size ? size : 1) ? 0 : (word)memory;
+}
+
+/* Not fflush(NULL), which would wait for a thread that is blocked reading a stream. */
+void methane_flush(void) {
+    fflush(stdout);
+    fflush(stderr);
+}
+
+static pid_t rank_pid;
+
+static void at_exit(void) {
+    if (getpid() == rank_pid) /* a forked child has none of Go's threads */
+        methaneExit();
+}
+
+void methane_call_at_exit(void) {
+    rank_pid = getpid();
+    atexit(at_exit);
+}
+
+struct copied methane_copy_attr(word function, word object, int key, word state, word value) {
+    struct copied r = {0};
+    r.code = ((int (*)(word, int, word, word, word *, int *))function)(object, key, state, value, &r.value, &r.keep);
+    return r;
+}
+
+int methane_delete_attr(word function, word object, int key, word state, word value) {
+    return ((int (*)(word, int, word, word))function)(object, key, value, state);
+}
+
+int methane_query_request(word function, word state, void *status) { return ((int (*)(word, void *))function)(state, status); }
+int methane_free_request(word function, word state) { return ((int (*)(word))function)(state); }
+int methane_cancel_request(word function, word state, bool completed) { return ((int (*)(word, int))function)(state, completed); }
+
+/* The count fits an int and both processors are little-endian, so it serves either kind of function. */
+void methane_reduce(word function, word in, word inout, int64_t count, word datatype) {
+    ((void (*)(word, word, int64_t *, word *))function)(in, inout, &count, &datatype);
+}
+
+/* Packed data need not be aligned. */
+typedef long double real __attribute__((aligned(1)));
+typedef long double complex plane __attribute__((aligned(1)));
+typedef struct { long double value; int index; } pair;
+
+#define EACH(type, result) \
+    for (size_t i = 0; i < count; i++) { \
+        type a = ((type *)in)[i], b = ((type *)inout)[i]; \
+        ((type *)inout)[i] = (result); \
+    } \
+    break
+
+/* The cases are in the order of abi.LongDoubleKernel. A NaN wins, as in the other kernels. */
+void methane_reduce_long_double(int kernel, word in, word inout, size_t count) {
+    switch (kernel) {
+    case 0: EACH(real, a + b);
+    case 1: EACH(real, a * b);
+    case 2: EACH(real, a < b || a != a ? a : b);
+    case 3: EACH(real, a > b || a != a ? a : b);
+    case 4: EACH(plane, a + b);
+    case 5: EACH(plane, a * b);
+    case 6: EACH(pair, a.value < b.value || a.value != a.value || (a.value == b.value && a.index < b.index) ? a : b);
+    case 7: EACH(pair, a.value > b.value || a.value != a.value || (a.value == b.value && a.index < b.index) ? a : b);
+    }
+}

@@ -1,0 +1,168 @@
+package front
+
+import (
+	"cmp"
+	"io"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/methane/methane/ch4/file"
+	"github.com/methane/methane/cmd/libmpi_abi/internal/abi"
+	"github.com/methane/methane/cmd/libmpi_abi/internal/handle"
+)
+
+// An mpiFile is an MPI_File.
+type mpiFile struct {
+	*file.File
+	sink
+	hinted
+	group group
+	amode int
+
+	etype, filetype *mpiType
+	representation  string
+	split           abi.Handle // the request of a split collective that is under way
+}
+
+var (
+	files handle.Table[mpiFile]
+	// nullFile has the error handler that files start with.
+	nullFile = &mpiFile{sink: sink{handle: abi.FileNull, kind: fileKind}}
+)
+
+var fileHints = []string{memoryKindsKey, "mpi,system"}
+
+func (c *call) file(h abi.Handle) *mpiFile {
+	f := lookup(c, &files, h, abi.ErrFile)
+	c.blame(&cmp.Or(f, nullFile).sink)
+	return f
+}
+
+func (c *call) fileOrNull(h abi.Handle) *mpiFile {
+	if h != abi.FileNull {
+		return c.file(h)
+	}
+	c.blame(&nullFile.sink)
+	return nullFile
+}
+
+// pathOf drops the prefix by which other libraries are told the kind of file system.
+func pathOf(name string) string {
+	if system, path, ok := strings.Cut(name, ":"); ok && slices.Contains([]string{"ufs", "nfs", "lustre", "gpfs"}, system) {
+		return path
+	}
+	return name
+}
+
+func fileMode(amode int, hints *info) (file.Mode, error) {
+	mode := file.Mode{Perm: 0o666, DeleteOnClose: amode&abi.ModeDeleteOnClose != 0, Sequential: amode&abi.ModeSequential != 0}
+	for bit, flag := range map[int]int{
+		abi.ModeWronly: os.O_WRONLY, abi.ModeRdwr: os.O_RDWR, abi.ModeCreate: os.O_CREATE, abi.ModeExcl: os.O_EXCL, abi.ModeAppend: os.O_APPEND,
+	} {
+		if amode&bit != 0 {
+			mode.Flag |= flag
+		}
+	}
+	if text, ok := hints.get("file_perm"); ok {
+		if perm, err := strconv.ParseUint(text, 8, 9); err == nil {
+			mode.Perm = os.FileMode(perm)
+		}
+	}
+	if access := amode & (abi.ModeRdonly | abi.ModeWronly | abi.ModeRdwr); access == 0 || access&(access-1) != 0 {
+		return mode, abi.ErrAmode.Errorf("it needs exactly one of MPI_MODE_RDONLY, MPI_MODE_WRONLY and MPI_MODE_RDWR")
+	}
+	return mode, nil
+}
+
+func fileOpen(c *comm, name string, amode int, hints *info) (_ abi.Handle, err error) {
+	if err := c.needIntra(); err != nil {
+		return 0, nullFile.blame(err)
+	}
+	bytes := datatypes.Get(abi.TypeByte)
+	f := &mpiFile{sink: sink{kind: fileKind}, hinted: hinted{known: fileHints}, amode: amode, etype: bytes, filetype: bytes, representation: "native"}
+	mode, bad := fileMode(amode, hints)
+	if f.File, err = file.Open(forever, c.Comm, pathOf(name), mode, bad); err != nil {
+		return 0, nullFile.blame(cmp.Or(bad, err))
+	}
+	f.group = group{members: *f.Comm().Members(), origin: origin{c.Comm.Comm, c.session}}
+	f.handler.Store(nullFile.handler.Load())
+	f.handle, err = files.Add(f)
+	return f.handle, err
+}
+
+func fileClose(f *mpiFile) error {
+	files.Remove(f.handle)
+	return f.Close(forever)
+}
+
+func fileDelete(name string) error { return nullFile.blame(file.Delete(pathOf(name))) }
+
+func fileGetAmode(f *mpiFile) (int, error)           { return f.amode, nil }
+func fileGetGroup(f *mpiFile) (abi.Handle, error)    { return f.group.with(f.group.members) }
+func fileGetSize(f *mpiFile) (int, error)            { return f.Size() }
+func fileSetSize(f *mpiFile, size int) error         { return f.SetSize(forever, size) }
+func filePreallocate(f *mpiFile, size int) error     { return f.Preallocate(forever, size) }
+func fileGetAtomicity(f *mpiFile) (bool, error)      { return f.Atomic(), nil }
+func fileSetAtomicity(f *mpiFile, atomic bool) error { return f.SetAtomic(forever, atomic) }
+func fileSync(f *mpiFile) error                      { return f.Sync(forever) }
+
+func fileSetView(f *mpiFile, disp int, etype, filetype *mpiType, representation string, _ *info) (err error) {
+	if disp == abi.DisplacementCurrent && f.amode&abi.ModeSequential != 0 {
+		if disp, err = f.SharedPosition(forever); err == nil {
+			disp, err = f.ByteOffset(disp)
+		}
+	}
+	representation = strings.ToLower(representation)
+	switch external, _ := filetype.ExternalBytes(1); {
+	case !etype.committed.Load() || !filetype.committed.Load():
+		err = errUncommitted
+	case !slices.Contains([]string{"native", "internal", external32}, representation):
+		err = abi.ErrUnsupportedDatarep.Errorf("%q", representation)
+	case representation == external32 && external != filetype.Size():
+		err = abi.ErrUnsupportedDatarep.Errorf("a view in external32 cannot have a type whose size changes, such as MPI_LONG")
+	}
+	if err = cmp.Or(err, f.SetView(forever, file.View{Disp: disp, Unit: etype.Size(), Filetype: filetype.Layout}, err)); err == nil {
+		f.etype, f.filetype, f.representation = etype, filetype, representation
+	}
+	return err
+}
+
+func fileGetView(f *mpiFile) (disp int, etype, filetype abi.Handle, representation string, err error) {
+	if etype, err = f.etype.another(); err == nil {
+		filetype, err = f.filetype.another()
+	}
+	return f.View().Disp, etype, filetype, f.representation, err
+}
+
+func fileGetTypeExtent(f *mpiFile, t *mpiType) (int, error) {
+	if f.representation == external32 && t.IsScalar() {
+		return t.ExternalBytes(1)
+	}
+	return t.Layout.Extent(), nil
+}
+
+func fileGetByteOffset(f *mpiFile, offset int) (int, error) { return f.ByteOffset(offset) }
+
+// seekFrom returns one of package io's origins, or a number that is none.
+func seekFrom(whence int) int {
+	return slices.Index([]int{io.SeekStart: abi.SeekSet, io.SeekCurrent: abi.SeekCur, io.SeekEnd: abi.SeekEnd}, whence)
+}
+
+func fileSeek(f *mpiFile, offset, whence int) error {
+	_, err := f.Seek(int64(offset), seekFrom(whence))
+	return err
+}
+
+func fileSeekShared(f *mpiFile, offset, whence int) error {
+	_, err := f.SeekShared(forever, offset, seekFrom(whence))
+	return err
+}
+
+func fileGetPosition(f *mpiFile) (int, error) {
+	position, err := f.Seek(0, io.SeekCurrent)
+	return int(position), err
+}
+
+func fileGetPositionShared(f *mpiFile) (int, error) { return f.SharedPosition(forever) }

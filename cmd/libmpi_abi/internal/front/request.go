@@ -1,0 +1,245 @@
+package front
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+
+	"github.com/methane/methane/ch4"
+	"github.com/methane/methane/cmd/libmpi_abi/internal/abi"
+	"github.com/methane/methane/cmd/libmpi_abi/internal/handle"
+)
+
+// A request is an MPI_Request. Whatever it stands for, the device waits for it as one of
+// its own. Requests are recycled.
+type request struct {
+	handle abi.Handle
+	inner  ch4.Request // zero if there is nothing left to wait for
+	sink   *sink
+	kind   requestKind
+	active bool
+	*extension
+}
+
+type requestKind uint8
+
+const (
+	sendRequest       requestKind = iota // or anything else whose status says nothing
+	collectiveRequest                    // which cannot be cancelled
+	recvRequest
+	matchedRequest // has the status of a receive, but cannot be cancelled
+)
+
+// An extension holds what few requests need. Any of its fields may be nil.
+type extension struct {
+	start   func() (ch4.Request, error)         // makes it persistent
+	report  func(ch4.Status, *abi.Status) error // has the last word on the status
+	release func() error
+
+	general    *generalRequest
+	partitions *partitions
+}
+
+var requests handle.Table[request]
+
+func findRequest(h abi.Handle) (*request, error) { return find(&requests, h, abi.ErrRequest) }
+
+func (c *call) request(h abi.Handle) *request {
+	r := lookup(c, &requests, h, abi.ErrRequest)
+	if r != nil {
+		c.blame(r.sink)
+	}
+	return r
+}
+
+func newRequest(s *sink, started ch4.Request, kind requestKind) (abi.Handle, error) {
+	h, r, err := requests.New()
+	if err != nil {
+		orphans.add(started, kind == recvRequest)
+		return 0, err
+	}
+	r.handle, r.inner, r.sink, r.kind, r.active = h, started, s, kind, true
+	return h, nil
+}
+
+func (c *comm) newRequest(started ch4.Request, kind requestKind) (abi.Handle, error) {
+	return newRequest(&c.sink, started, kind)
+}
+
+func newExtended(s *sink, started ch4.Request, kind requestKind, e *extension) (abi.Handle, error) {
+	h, err := newRequest(s, started, kind)
+	if err == nil {
+		r := requests.Get(h)
+		r.extension, r.active = e, e.start == nil
+	}
+	return h, err
+}
+
+// newPersistent returns an inactive request, which keeps c open until it is freed.
+func (c *comm) newPersistent(kind requestKind, e *extension) (abi.Handle, error) {
+	own := e.release
+	e.release = func() (err error) {
+		if own != nil {
+			err = own()
+		}
+		c.release()
+		return err
+	}
+	c.retain()
+	return newExtended(&c.sink, ch4.Request{}, kind, e)
+}
+
+func (r *request) persistent() bool { return r.extension != nil && r.start != nil }
+
+// destroy ends the handle.
+func (r *request) destroy() error {
+	h, e := r.handle, r.extension
+	r.extension = nil
+	requests.Recycle(h)
+	if e != nil && e.release != nil {
+		return e.release()
+	}
+	return nil
+}
+
+func setEmpty(status *abi.Status) {
+	if status != nil {
+		*status = abi.Status{Source: abi.AnySource, Tag: abi.AnyTag}
+	}
+}
+
+// describe fills in the status of a request that has ended, but for its error field.
+func (r *request) describe(result ch4.Status, err error, status *abi.Status) error {
+	cancelled := err != nil && errors.Is(err, context.Canceled)
+	if cancelled {
+		result, err = ch4.Status{}, nil
+	}
+	if status != nil {
+		if setStatus(status, result); r.kind < recvRequest || cancelled {
+			status.Source, status.Tag, status.Cancelled = abi.AnySource, abi.AnyTag, int32(number(cancelled))
+		}
+	}
+	if err == nil && r.extension != nil && r.report != nil {
+		err = r.report(result, status)
+	}
+	return r.sink.blame(err)
+}
+
+// collect waits for an active request, and frees it unless it is persistent.
+func (r *request) collect(h *abi.Handle, status *abi.Status) error {
+	result, err := r.inner.Wait(forever)
+	return r.conclude(h, result, err, status)
+}
+
+func (r *request) conclude(h *abi.Handle, result ch4.Status, err error, status *abi.Status) error {
+	err = r.describe(result, err, status)
+	if r.persistent() {
+		r.active = false
+		return err
+	}
+	*h = abi.RequestNull
+	if failure := r.destroy(); err == nil {
+		return failure
+	}
+	return err
+}
+
+// peek describes a request that has ended, and leaves it as it is.
+func (r *request) peek(status *abi.Status) error {
+	result, _, err := r.inner.Peek()
+	return r.describe(result, err, status)
+}
+
+func start(h *abi.Handle) error {
+	r, err := findRequest(*h)
+	if err != nil {
+		return err
+	}
+	if !r.persistent() || r.active {
+		return r.sink.blame(abi.ErrRequest.Errorf("it is active, or not persistent"))
+	}
+	r.inner, err = r.start()
+	r.active = err == nil
+	return r.sink.blame(err)
+}
+
+func startall(n int, list handles) error {
+	all, err := list.slice(n)
+	for i := 0; i < len(all) && err == nil; i++ {
+		err = start(&all[i])
+	}
+	return err
+}
+
+// cancel withdraws a receive. A send is never withdrawn, which the standard allows for
+// any that can complete.
+func cancel(h *abi.Handle) error {
+	r, err := findRequest(*h)
+	switch {
+	case err != nil:
+		return err
+	case r.extension != nil && r.general != nil:
+		return r.general.cancel()
+	case !r.active || r.kind == collectiveRequest:
+		return r.sink.blame(abi.ErrRequest.Errorf("it is inactive, or collective"))
+	case r.kind == recvRequest:
+		r.inner.Withdraw()
+	}
+	return nil
+}
+
+func requestFree(r *request) error {
+	if r.extension != nil && r.general != nil && !r.general.abandon() {
+		return nil
+	}
+	orphans.add(r.inner, r.kind == recvRequest)
+	r.inner = ch4.Request{}
+	return r.destroy()
+}
+
+// orphans are operations whose requests were freed while they were active.
+var orphans orphanage
+
+type orphanage struct {
+	mu      sync.Mutex
+	list    []orphan
+	sweepAt int
+}
+
+// An orphan has nobody to report a failure to.
+type orphan struct {
+	request   ch4.Request
+	receiving bool
+}
+
+func (o *orphanage) add(r ch4.Request, receiving bool) {
+	if !r.Live() {
+		return
+	}
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.list = append(o.list, orphan{r, receiving}); len(o.list) <= o.sweepAt {
+		return
+	}
+	o.list = slices.DeleteFunc(o.list, func(x orphan) bool {
+		ended := x.request.Ended()
+		if ended {
+			_, _ = x.request.Wait(forever)
+		}
+		return ended
+	})
+	o.sweepAt = 2 * len(o.list)
+}
+
+// finish waits for them all, except for receives that nothing has matched.
+func (o *orphanage) finish() {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	for _, x := range o.list {
+		if !x.receiving || !x.request.Cancel() {
+			_, _ = x.request.Wait(forever)
+		}
+	}
+	o.list = nil
+}

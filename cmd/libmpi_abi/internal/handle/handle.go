@@ -1,0 +1,123 @@
+// Package handle gives objects the numbers by which a C program knows them.
+//
+// A handle is generation<<24 | slot, and so fits an int. The standard's own handles are
+// the slots below 1,024, in generation 0. A number that was never issued names nothing,
+// and neither does a freed one until its slot has been through 127 generations.
+package handle
+
+import (
+	"sync"
+
+	"github.com/methane/methane/cmd/libmpi_abi/internal/abi"
+)
+
+const (
+	slotBits    = 24
+	chunkBits   = 12
+	predefined  = 1024
+	generations = 127
+)
+
+// A Table holds the objects of one kind. Its zero value is empty.
+//
+// Get takes no lock: a program can only have learnt a handle after it was stored, and
+// must not free an object while another thread uses it.
+type Table[T any] struct {
+	mu     sync.Mutex
+	issued int
+	free   []abi.Handle // as they will next be issued
+	chunks [1 << (slotBits - chunkBits)]*[1 << chunkBits]slot[T]
+}
+
+type slot[T any] struct {
+	handle abi.Handle // 0 while it is free
+	object *T
+}
+
+const chunkMask, slotMask = 1<<chunkBits - 1, 1<<slotBits - 1
+
+// Get returns the object, or nil.
+func (t *Table[T]) Get(h abi.Handle) *T {
+	if chunk := t.chunks[h&slotMask>>chunkBits]; chunk != nil && chunk[h&chunkMask].handle == h {
+		return chunk[h&chunkMask].object
+	}
+	return nil
+}
+
+func (t *Table[T]) slot(h abi.Handle) *slot[T] {
+	chunk := &t.chunks[h&slotMask>>chunkBits]
+	if *chunk == nil {
+		*chunk = new([1 << chunkBits]slot[T])
+	}
+	return &(*chunk)[h&chunkMask]
+}
+
+// Define gives one of the standard's handles an object, or none.
+func (t *Table[T]) Define(h abi.Handle, object *T) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	*t.slot(h) = slot[T]{h, object}
+}
+
+// Predefined reports whether h is one of the standard's handles.
+func Predefined(h abi.Handle) bool { return h < predefined }
+
+var errFull = abi.ErrNoMem.Errorf("a process can have at most %d objects of one kind", slotMask+1-predefined)
+
+// Add returns a new handle for the object.
+func (t *Table[T]) Add(object *T) (abi.Handle, error) {
+	s, err := t.take()
+	if err != nil {
+		return 0, err
+	}
+	s.object = object
+	return s.handle, nil
+}
+
+// New is like Add, for an object that an earlier Recycle left behind, or else a zero one.
+func (t *Table[T]) New() (abi.Handle, *T, error) {
+	s, err := t.take()
+	if err != nil {
+		return 0, nil, err
+	}
+	if s.object == nil {
+		s.object = new(T)
+	}
+	return s.handle, s.object, nil
+}
+
+func (t *Table[T]) take() (*slot[T], error) {
+	t.mu.Lock()
+	var h abi.Handle
+	if last := len(t.free) - 1; last >= 0 {
+		h, t.free = t.free[last], t.free[:last]
+	} else if predefined+t.issued <= slotMask {
+		h = abi.Handle(1<<slotBits | (predefined + t.issued))
+		t.issued++
+	} else {
+		t.mu.Unlock()
+		return nil, errFull
+	}
+	s := t.slot(h)
+	s.handle = h
+	t.mu.Unlock()
+	return s, nil
+}
+
+// Remove ends a handle that Add returned.
+func (t *Table[T]) Remove(h abi.Handle) {
+	if t.Get(h) != nil {
+		t.slot(h).object = nil
+		t.Recycle(h)
+	}
+}
+
+// Recycle ends a handle that New returned, and keeps its object for the next.
+func (t *Table[T]) Recycle(h abi.Handle) {
+	t.mu.Lock()
+	if s := t.slot(h); s.handle == h {
+		s.handle = 0
+		t.free = append(t.free, (h>>slotBits%generations+1)<<slotBits|h&slotMask)
+	}
+	t.mu.Unlock()
+}

@@ -1,0 +1,54 @@
+// Libmpi_abi is the C library: the MPI 5.0 standard ABI over the same runtime as package
+// mpi. install.mk builds it as libmpi_abi.so.1.
+//
+// A call goes from its symbol in entry_gen.c, which puts the arguments in a frame, through
+// methaneCall, to its stub in package front, which checks them and calls the Go function of
+// the same name. Package gen writes the symbols, the stubs and mpi.h from one table.
+package main
+
+//go:generate go run ./gen
+
+/*
+#cgo CFLAGS: -O2 -Wall -fvisibility=hidden
+#cgo LDFLAGS: -Wl,--wrap=pthread_create -Wl,-Bsymbolic-functions
+#include "host.h"
+*/
+import "C"
+
+import (
+	"unsafe"
+
+	"github.com/methane/methane/cmd/libmpi_abi/internal/abi"
+	"github.com/methane/methane/cmd/libmpi_abi/internal/front"
+)
+
+func init() {
+	abi.C = host{}
+	C.methane_loaded()
+}
+
+//export methaneCall
+func methaneCall(frame unsafe.Pointer) int32 { return (*front.Frame)(frame).Call() }
+
+//export methaneExit
+func methaneExit() { front.Exit() }
+
+// methaneGrowStack leaves room on the calling thread's goroutine for a signal handler of
+// the program's, which the kernel starts on whatever stack it finds.
+//
+//export methaneGrowStack
+func methaneGrowStack() { occupy(nil) }
+
+// occupy has a frame of over half the size that the stack is to have. It is not zeroed,
+// and so not made resident, unless use is set.
+//
+//go:noinline
+func occupy(use *int) {
+	if use != nil {
+		var a, b, c [100 << 10]byte
+		a[*use], b[*use], c[*use] = 1, 1, 1
+		*use = int(a[0] + b[1] + c[2])
+	}
+}
+
+func main() {}

@@ -1,0 +1,80 @@
+//go:build cgo
+
+/* Keeps the Go runtime from changing the program's signals and limits.
+ *
+ * The linker sends the runtime's calls of pthread_create here. The first comes while the
+ * library is being loaded, and starts the thread on which Go initializes itself. Every
+ * later thread takes the signal mask of that one. */
+#define _GNU_SOURCE
+#include <errno.h>
+#include <pthread.h>
+#include <semaphore.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+#include <ucontext.h>
+
+#include "host.h"
+
+int __real_pthread_create(pthread_t *, const pthread_attr_t *, void *(*)(void *), void *);
+
+/* Go unblocks SIGCHLD and SIGPROF on its threads whatever their mask. It does the same for
+ * this signal, which Linux never sends. So one that is left pending arrives at just that
+ * moment, and its handler blocks the other two again. */
+enum { TRIPWIRE = SIGSTKFLT };
+
+static void block_again(int signal, siginfo_t *info, void *context) {
+    sigaddset(&((ucontext_t *)context)->uc_sigmask, SIGCHLD);
+    sigaddset(&((ucontext_t *)context)->uc_sigmask, SIGPROF);
+}
+
+struct start {
+    void *(*run)(void *);
+    void *argument;
+};
+
+static void *begin(void *argument) {
+    struct start start = *(struct start *)argument;
+    free(argument);
+    pthread_kill(pthread_self(), TRIPWIRE);
+    return start.run(start.argument);
+}
+
+static int create_deaf(pthread_t *thread, const pthread_attr_t *attributes, struct start start) {
+    struct start *copy = malloc(sizeof *copy);
+    if (!copy)
+        return EAGAIN;
+    *copy = start;
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    int error = __real_pthread_create(thread, attributes, begin, copy);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    if (error)
+        free(copy);
+    return error;
+}
+
+static bool started;
+static sem_t loaded;
+
+void methane_loaded(void) { sem_post(&loaded); }
+
+int __wrap_pthread_create(pthread_t *thread, const pthread_attr_t *attributes, void *(*run)(void *), void *argument) {
+    struct start start = {run, argument};
+    if (started)
+        return create_deaf(thread, attributes, start);
+    started = true;
+    sigaction(TRIPWIRE, &(struct sigaction){.sa_sigaction = block_again, .sa_flags = SA_SIGINFO | SA_ONSTACK | SA_RESTART}, NULL);
+
+    /* Go raises the descriptor limit and edits the environment as it starts. The program
+     * must not run until that is over, and the limit is back. */
+    struct rlimit descriptors;
+    getrlimit(RLIMIT_NOFILE, &descriptors);
+    sem_init(&loaded, 0, 0);
+    int error = create_deaf(thread, attributes, start);
+    while (!error && sem_wait(&loaded) != 0) {
+    }
+    setrlimit(RLIMIT_NOFILE, &descriptors);
+    return error;
+}

@@ -1,0 +1,7 @@
+cmake_minimum_required(VERSION 3.10)
+project(uses_mpi C CXX)
+find_package(MPI 5.0 REQUIRED)
+add_executable(objects objects.c)
+target_link_libraries(objects MPI::MPI_C)
+add_executable(throw throw.cc)
+target_link_libraries(throw MPI::MPI_CXX)
