@@ -117,6 +117,7 @@ func (c *Comm) bind(s Shape) error {
 	default:
 		c.local, c.remote = second, first
 	}
+	c.dropForgeries()
 	return nil
 }
 

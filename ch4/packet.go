@@ -168,17 +168,26 @@ func (p *peer) handle(kind packetKind, h netmod.Head, body []byte) bool {
 		p.declined(opID(h.Context), h.Match != 0)
 	case packetCredit:
 	case packetRevoke:
-		if c := d.findComm(h.Context); c != nil {
+		if c := d.findComm(h.Context); c != nil && c.revoked == nil {
+			if len(body) > maxCause || c.bound && c.memberOf(p) < 0 {
+				return false
+			}
 			c.revokedBy(h.Match, string(body))
 		}
 	case packetWatch:
 		p.watched(d.findComm(h.Context), h.Check, h.Match)
 	case packetClosed:
 		if c := d.findComm(h.Context); c != nil {
+			if !c.isMember(p, int(h.Match)) {
+				return false
+			}
 			c.closedBy(p, int(h.Match))
 		}
 	case packetDoubt:
 		if c := d.findComm(h.Context); c != nil {
+			if !c.couldSend(p, envelope(h.Match)) {
+				return false
+			}
 			c.doubted(envelope(h.Match), datatype.Signature(h.Check))
 		}
 	case packetNudge:

@@ -98,6 +98,10 @@ func (p *peer) arrive(context uint64, a *arrival, data []byte) {
 		d.refuse(a, nil)
 		return
 	}
+	if !c.couldSend(p, a.envelope) {
+		p.failForgery(a.envelope)
+		return
+	}
 	o := c.matcher.takePosted(a.envelope)
 	for ; o != nil && o.kind == opProbe; o = c.matcher.takePosted(a.envelope) {
 		o.observe(a)

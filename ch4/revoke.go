@@ -16,6 +16,9 @@ import (
 // member that still misses it finds out when it asks after a peer (see watch.go).
 const fullRelaySize = 64
 
+// maxCause is the longest text of a revocation, which must fit in a packet on any link.
+const maxCause = netmod.MinBody / 8
+
 // Revoke fails every present and future operation on c, at all members, except on the
 // Agreement plane.
 func (c *Comm) Revoke(cause error) {
@@ -55,7 +58,7 @@ func (c *Comm) blame(operation string, cause error) *revocation {
 	if cause != nil {
 		text += ": " + cause.Error()
 	}
-	r := &revocation{text: strings.ToValidUTF8(text[:min(len(text), netmod.MinBody/8)], "")}
+	r := &revocation{text: strings.ToValidUTF8(text[:min(len(text), maxCause)], "")}
 	for _, class := range []fault.Class{fault.ProcFailed, fault.Mismatch} {
 		if errors.Is(cause, class) {
 			r.class = class
