@@ -9,6 +9,7 @@ import (
 	"github.com/methane/methane/ch4/coll"
 	"github.com/methane/methane/ch4/datatype"
 	"github.com/methane/methane/internal/fault"
+	"github.com/methane/methane/internal/host"
 )
 
 // Parts holds one run of elements for each rank, end to end in Data. The zero value is
@@ -58,6 +59,11 @@ func (p *partsRoom[T]) Make(offsets []int) ([]byte, error) {
 			return nil, fault.Mismatch.Errorf("block %d has %d bytes, which is not a whole number of elements", i, end-offsets[i])
 		}
 		p.ends = append(p.ends, count)
+	}
+	if count > cap(p.Data) {
+		if err := host.CheckRoom(count * element.Size); err != nil {
+			return nil, err
+		}
 	}
 	p.Data = slices.Grow(p.Data[:0], count)[:count]
 	b, err := datatype.Slice(p.Data)

@@ -53,7 +53,9 @@ func connectJobs(t *testing.T, server, client []*mpi.Comm) [2][]*mpi.Comm {
 func allTalk(t *testing.T, groups ...[]*mpi.Comm) {
 	t.Helper()
 	ctx := testkit.Context(t)
-	testkit.Each(t, slices.Concat(groups...), func(_ int, c *mpi.Comm) error { return errors.Join(testkit.Talk(ctx, c, 200<<10), testkit.Talk(ctx, c, 8)) })
+	testkit.Each(t, slices.Concat(groups...), func(_ int, c *mpi.Comm) error {
+		return errors.Join(testkit.Talk(ctx, c, 200<<10), testkit.Talk(ctx, c, 8))
+	})
 }
 
 func allDerive(t *testing.T, comms []*mpi.Comm, f func(ctx context.Context, i int, c *mpi.Comm) (*mpi.Comm, error)) []*mpi.Comm {

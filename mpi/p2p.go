@@ -9,6 +9,7 @@ import (
 	"github.com/methane/methane/ch4"
 	"github.com/methane/methane/ch4/datatype"
 	"github.com/methane/methane/internal/fault"
+	"github.com/methane/methane/internal/host"
 )
 
 // A Tag labels a message, from 0 to [MaxTag].
@@ -91,7 +92,8 @@ func Sendrecv[T any](ctx context.Context, c *Comm, out []T, dest int, in []T, sr
 	return status(st), failed(err)
 }
 
-// RecvAppend receives a message of any length, and appends it to buf.
+// RecvAppend receives a message of any length, and appends it to buf. One that is larger
+// than the memory that is left is [ErrTruncate].
 func RecvAppend[T any](ctx context.Context, c *Comm, buf []T, src int, tag Tag) ([]T, Status, error) {
 	if _, err := buffer(c, buf); err != nil {
 		return buf, Status{}, c.fail("recv", err)
@@ -107,11 +109,14 @@ func RecvAppend[T any](ctx context.Context, c *Comm, buf []T, src int, tag Tag) 
 	return grown, status(st), nil
 }
 
-// extend appends room for a probed message to buf, or none if it is of another type.
+// extend appends room for a probed message to buf, or none if it is of another type or
+// larger than memory.
 func extend[T any](buf []T, st ch4.Status) (grown []T, room datatype.Buffer) {
 	n := 0
 	if e := datatype.Of[T](); e.Size > 0 && st.Signature.Matches(e.Signature) {
-		n = (st.Bytes + e.Size - 1) / e.Size
+		if st.Bytes <= (cap(buf)-len(buf))*e.Size || host.CheckRoom(st.Bytes) == nil {
+			n = (st.Bytes + e.Size - 1) / e.Size
+		}
 	}
 	grown = slices.Grow(buf, n)[:len(buf)+n]
 	room, _ = datatype.Slice(grown[len(buf):]) // the caller has checked the type

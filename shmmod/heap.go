@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/methane/methane/internal/fault"
+	"github.com/methane/methane/internal/host"
 )
 
 // The heap is memory that peers can map, so that they move it with a plain copy instead
@@ -68,7 +69,7 @@ func (x *blockIndex) find(at uintptr) int {
 func Alloc(size int) ([]byte, error) {
 	heap.growing.Lock()
 	defer heap.growing.Unlock()
-	if err := checkHeadroom(size); err != nil {
+	if err := host.CheckRoom(size); err != nil {
 		return nil, err
 	}
 	if len(heap.byOffset) == MaxBlocks {

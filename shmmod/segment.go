@@ -16,16 +16,12 @@ import (
 // kernel frees it when the last process unmaps it or dies.
 type Segment []byte
 
-const (
-	seals = unix.F_SEAL_SHRINK | unix.F_SEAL_GROW | unix.F_SEAL_SEAL
-	// Smaller segments are not worth reading the cgroup's files for.
-	largeSegment = 4 << 20
-)
+const seals = unix.F_SEAL_SHRINK | unix.F_SEAL_GROW | unix.F_SEAL_SEAL
 
 // NewSegment makes zeroed memory, and the file by which other processes map it.
 // Every page is reserved and the size is sealed first, so no access can raise SIGBUS.
 func NewSegment(size int) (Segment, *os.File, error) {
-	if err := checkHeadroom(size); err != nil {
+	if err := host.CheckRoom(size); err != nil {
 		return nil, nil, err
 	}
 	fd, err := unix.MemfdCreate("methane", unix.MFD_CLOEXEC|unix.MFD_ALLOW_SEALING)
@@ -39,16 +35,6 @@ func NewSegment(size int) (Segment, *os.File, error) {
 		return nil, nil, fault.NoMemory.Errorf("%d bytes of shared memory: %w", size, err)
 	}
 	return segment, file, nil
-}
-
-// checkHeadroom is needed because going past a cgroup's limit brings the OOM killer, not an error.
-func checkHeadroom(size int) error {
-	if size >= largeSegment {
-		if room := host.MemoryHeadroom(); int64(size) > room {
-			return fault.NoMemory.Errorf("%d bytes of shared memory wanted, %d available", size, room)
-		}
-	}
-	return nil
 }
 
 // populate gives a range of a file its pages.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/methane/methane/ch4"
 	"github.com/methane/methane/internal/fault"
+	"github.com/methane/methane/internal/host"
 )
 
 // These are the steps that the runtime's own collectives are made of. Each is called by
@@ -91,6 +92,9 @@ func (k *Call) recvAppend(data []byte, from int) []byte {
 	status, err := k.c.Probe(k.ctx, from, k.tag)
 	if err == nil && !k.print.matches(fingerprint(status.Signature)) {
 		err = k.mismatch(from, fingerprint(status.Signature))
+	}
+	if err == nil {
+		err = host.CheckRoom(status.Bytes)
 	}
 	if k.fail(err); err != nil {
 		return data

@@ -7,6 +7,7 @@ import (
 	"github.com/methane/methane/ch4"
 	"github.com/methane/methane/ch4/coll"
 	"github.com/methane/methane/ch4/datatype"
+	"github.com/methane/methane/internal/control"
 	"github.com/methane/methane/internal/fault"
 )
 
@@ -52,7 +53,7 @@ func (b *bridgeChannel) swap(ctx context.Context, mine parts) (theirs parts, err
 	send := b.comm.Isend(datatype.Bytes(out), b.member, b.tag)
 	msg, status, err := b.comm.Mprobe(ctx, b.member, b.tag)
 	if err == nil {
-		in := make([]byte, status.Bytes)
+		in := make([]byte, min(status.Bytes, control.MaxMessage))
 		if _, err = msg.Recv(ctx, datatype.Bytes(in)); err == nil {
 			err = json.Unmarshal(in, &theirs)
 		}

@@ -3,17 +3,30 @@ package host
 import (
 	"fmt"
 	"io/fs"
-	"math"
 	"os"
 	"strings"
+
+	"github.com/methane/methane/internal/fault"
 )
+
+// CheckRoom fails with fault.NoMemory if this process cannot take size more bytes. Going
+// past what there is brings the OOM killer or a fatal error, never one that can be handled.
+func CheckRoom(size int) error {
+	const large = 4 << 20 // less is not worth reading the kernel's files for
+	if size >= large {
+		if room := MemoryHeadroom(); int64(size) > room {
+			return fault.NoMemory.Errorf("%d bytes wanted, %d available", size, room)
+		}
+	}
+	return nil
+}
 
 // MemoryHeadroom returns how many more bytes this process can take before the
 // host, or one of its cgroups, would have to kill something.
 func MemoryHeadroom() int64 { return headroom(os.DirFS("/")) }
 
 func headroom(root fs.FS) int64 {
-	room := int64(math.MaxInt64)
+	room := int64(1 << 40) // where the kernel does not say
 	if kib, ok := number(read(root, "proc/meminfo"), "MemAvailable:"); ok {
 		room = kib << 10
 	}

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/methane/methane/internal/fault"
+	"github.com/methane/methane/internal/host"
 	"github.com/methane/methane/mpi"
 	"github.com/methane/methane/mpi/internal/codec"
 )
@@ -73,6 +74,9 @@ func Bcast[T any](ctx context.Context, c *mpi.Comm, v T, root int) (zero T, err 
 		return zero, abandon(c, "bcast", fault.Count.Errorf("the root announced a value of %d bytes", p.length))
 	}
 	if !isRoot {
+		if err := host.CheckRoom(int(p.length)); err != nil {
+			return zero, abandon(c, "bcast", err)
+		}
 		message = make([]byte, p.length)
 		copy(message, p.start[:])
 	}
