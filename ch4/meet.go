@@ -49,6 +49,9 @@ func (d *Device) Meet(ctx context.Context, cards []Card) (av.Group, error) {
 		}
 	}()
 	for i, card := range cards {
+		if t := d.tables.Find(card.Name.Job); t != nil && t.Secret != card.Secret {
+			return av.Group{}, fault.Port.Errorf("a peer claims to be of a known job, but lacks its secret")
+		}
 		t, err := d.tables.Meet(card.Name.Job, card.JobSize)
 		if err != nil {
 			return av.Group{}, fault.Port.Errorf("%w", err)

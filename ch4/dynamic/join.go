@@ -15,7 +15,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/methane/methane/ch4"
@@ -35,22 +34,6 @@ type channel interface {
 	leads() bool
 }
 
-// parts has one value for each rank of a group.
-type parts []json.RawMessage
-
-// A report is what a root broadcasts after a swap.
-type report struct {
-	Groups  [2]parts
-	Ours    int      // which of them
-	Failure *failure `json:",omitempty"`
-	Again   bool     `json:",omitempty"`
-}
-
-type introduction struct {
-	ch4.Card
-	Host uint64
-}
-
 // A handshake is one rank's part in joining its group to another.
 type handshake struct {
 	comm    *ch4.Comm
@@ -59,6 +42,7 @@ type handshake struct {
 	channel channel
 	ctx     context.Context // the caller's, for the root's dealings with the other root
 	arrived func()          // the whole group is known to be in the call
+	ended   bool            // the channel has been told of a failure
 }
 
 var errAgain = errors.New("try another partner")
@@ -118,56 +102,41 @@ func patientContext(ctx context.Context) (_ context.Context, arrived, release fu
 }
 
 func (h *handshake) run(operation string) (_ *ch4.Comm, err error) {
-	ended := false
+	h.ended = false
 	defer func() {
-		if h.channel != nil && !ended {
+		if h.channel != nil && !h.ended {
 			h.channel.end(err)
 		}
 	}()
-	round := func(mine, all any) (report, error) {
-		r, err := h.round(mine)
-		if ended = r.Failure != nil; err == nil {
-			err = json.Unmarshal(joinParts(r.Groups), all)
-		}
-		return r, err
-	}
 	// The first broadcast may be long in coming, so arrival is established by itself.
 	if err := h.call.Allgather(h.comm.Local(), make([]byte, h.comm.Local().Size)); err != nil {
 		return nil, err
 	}
 	h.arrived()
-
-	d := h.comm.Device()
-	var everyone []introduction
-	for _, otherHosts := range []bool{false, true} {
-		card, err := d.Card(otherHosts)
-		if err != nil {
-			return nil, err
-		}
-		if _, err := round(introduction{card, d.Host()}, &everyone); err != nil {
-			return nil, err
-		}
-		if !slices.ContainsFunc(everyone, func(i introduction) bool { return i.Host != d.Host() }) {
-			break
-		}
-	}
-	cards := make([]ch4.Card, len(everyone))
-	for i := range cards {
-		cards[i] = everyone[i].Card
-	}
-	members, err := d.Meet(context.WithoutCancel(h.ctx), cards)
+	cards, err := h.swapCards()
 	if err != nil {
 		return nil, err
 	}
-	defer d.Unhold(members)
+	d := h.comm.Device()
+	var mine pledge
+	members, err := d.Meet(context.WithoutCancel(h.ctx), cards)
+	switch {
+	case errors.Is(err, fault.Port): // perhaps on this rank alone
+		mine.Refusal = err.Error()
+	case err != nil:
+		return nil, err
+	default:
+		defer d.Unhold(members)
+	}
 
 	inter := d.NewComm()
-	var contexts []uint64
-	r, err := round(inter.ID(), &contexts)
-	if err == nil && len(contexts) != len(cards) {
-		err = fault.Port.Errorf("the other group has changed its size")
-	}
+	mine.Context = inter.ID()
+	r, err := round(h, mine, func(all []pledge) error { return vetPledges(all, len(cards)) })
 	if err == nil {
+		var contexts []uint64
+		for _, p := range r.all() {
+			contexts = append(contexts, p.Context)
+		}
 		boundary := len(r.Groups[0])
 		err = inter.Bind(ch4.Shape{
 			Name: construct.Name(h.comm, operation), Members: members,
@@ -182,13 +151,33 @@ func (h *handshake) run(operation string) (_ *ch4.Comm, err error) {
 	return inter, nil
 }
 
-func joinParts(groups [2]parts) []byte {
-	list, _ := json.Marshal(slices.Concat(groups[0], groups[1])) // they were decoded as JSON
-	return list
+// swapCards returns the cards of both groups.
+func (h *handshake) swapCards() (cards []ch4.Card, _ error) {
+	d := h.comm.Device()
+	for _, otherHosts := range []bool{false, true} {
+		card, err := d.Card(otherHosts)
+		if err != nil {
+			return nil, err
+		}
+		r, err := round(h, introduction{card, d.Host()}, vetIntroductions)
+		if err != nil {
+			return nil, err
+		}
+		cards = cards[:0]
+		oneHost := true
+		for _, i := range r.all() {
+			cards, oneHost = append(cards, i.Card), oneHost && i.Host == d.Host()
+		}
+		if oneHost {
+			break
+		}
+	}
+	return cards, nil
 }
 
-// round gathers, swaps and broadcasts.
-func (h *handshake) round(mine any) (r report, err error) {
+// round gathers, swaps and broadcasts. The root vets both groups' parts first, so that
+// whatever the other root has sent, this group reaches one verdict.
+func round[T any](h *handshake, mine T, vet func(all []T) error) (r report[T], err error) {
 	data, err := json.Marshal(mine)
 	if err != nil {
 		return r, err
@@ -199,7 +188,9 @@ func (h *handshake) round(mine any) (r report, err error) {
 	}
 	var rootErr error
 	if h.channel != nil {
-		r, rootErr = h.swap(gathered)
+		if r, rootErr = swap(h, gathered, vet); rootErr != nil {
+			r, h.ended = report[T]{Failure: newFailure(rootErr), Again: h.channel.end(rootErr)}, true
+		}
 		if data, err = json.Marshal(r); err != nil {
 			return r, err
 		}
@@ -223,22 +214,16 @@ func (h *handshake) round(mine any) (r report, err error) {
 	return r, nil
 }
 
-func (h *handshake) swap(gathered [][]byte) (r report, err error) {
+func swap[T any](h *handshake, gathered [][]byte, vet func([]T) error) (report[T], error) {
 	ours := make(parts, len(gathered))
 	for i := range ours {
 		ours[i] = gathered[i]
 	}
 	theirs, err := h.channel.swap(h.ctx, ours)
-	if err == nil && len(theirs) == 0 {
-		err = fault.Port.Errorf("the other group is empty")
-	}
 	if err != nil {
-		return report{Failure: newFailure(err), Again: h.channel.end(err)}, err
+		return report[T]{}, err
 	}
-	if h.channel.leads() {
-		return report{Groups: [2]parts{ours, theirs}}, nil
-	}
-	return report{Groups: [2]parts{theirs, ours}, Ours: 1}, nil
+	return newReport(ours, theirs, h.channel.leads(), vet)
 }
 
 // A failure is a root's error, as the rest of its group sees it.

@@ -139,7 +139,7 @@ func within(ctx context.Context, conn *control.Conn, f func() error) error {
 }
 
 // Accept waits for a client, and is collective over c. Only the root reads l. A client
-// that dies or stalls during the handshake is passed over.
+// that dies, stalls or talks nonsense during the handshake is passed over.
 func Accept(ctx context.Context, c *coll.Comm, root int, l *Listener) (*ch4.Comm, error) {
 	return join(ctx, c, "accept", root, func() channel {
 		if l == nil {
@@ -210,7 +210,7 @@ func (a *acceptor) end(err error) (again bool) {
 	if a.conn != nil {
 		a.conn.Close()
 	}
-	if again = a.dropped; again {
+	if again = a.dropped || errors.Is(err, errNonsense); again {
 		a.listener.log.Info("passed over a client", zap.Error(err))
 	}
 	a.conn, a.dropped = nil, false

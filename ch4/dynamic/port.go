@@ -33,6 +33,10 @@ func (p port) String() string {
 		packed, _ := addr.MarshalBinary() // never fails
 		raw = append(append(raw, byte(len(packed))), packed...)
 	}
+	return encodePort(raw)
+}
+
+func encodePort(raw []byte) string {
 	return portPrefix + base64.RawURLEncoding.EncodeToString(binary.BigEndian.AppendUint32(raw, crc32.ChecksumIEEE(raw)))
 }
 
