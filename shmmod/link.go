@@ -83,8 +83,8 @@ func (t *Transport) NewLink(sink netmod.Sink) (netmod.Link, netmod.Offer, error)
 
 func (l *link) Connect(theirs netmod.Offer) error {
 	var o offer
-	_, err := binary.Decode(theirs.Data, binary.NativeEndian, &o)
-	if err != nil || len(theirs.Files) != 3 || int(o.Geometry) >= len(geometries) || o.Bit >= bellBits {
+	n, err := binary.Decode(theirs.Data, binary.NativeEndian, &o)
+	if err != nil || n != len(theirs.Data) || len(theirs.Files) != 3 || int(o.Geometry) >= len(geometries) || o.Bit >= bellBits || o.Memory.PID <= 0 {
 		return errors.New("malformed shared-memory offer")
 	}
 	if l.peerBell, err = mapBell(theirs.Files[1], theirs.Files[2]); err != nil {
