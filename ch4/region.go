@@ -225,10 +225,13 @@ func (r *Region) Await(ctx context.Context, counter *atomic.Uint64, want uint64,
 // the lock, nor a look at the transports.
 func (d *Device) soon(counter *atomic.Uint64, want uint64) bool {
 	tries, pass := 256, spin.Pause
-	if d.sharesP() {
+	switch {
+	case d.sharesP():
 		return false
-	} else if d.crowded.Load() {
+	case d.crowded.Load():
 		tries, pass = 32, spin.YieldCore
+	case d.sharesCore.Load():
+		tries = 16 // enough for a peer that has moved away since
 	}
 	for range tries {
 		if pass(); counter.Load() >= want {

@@ -2,6 +2,7 @@ package ch4
 
 import (
 	"context"
+	"math/rand/v2"
 	"runtime"
 	"slices"
 	"sync/atomic"
@@ -23,6 +24,8 @@ const (
 	selfishTime = 30 * time.Microsecond
 	// Switching to another process and back takes at least this.
 	minSwitchTime = 2500 * time.Nanosecond
+	// A rank that shares its core needlessly moves, but no more often than this.
+	moveEvery = 5 * time.Millisecond
 	// The clock and the context are looked at once in this many polls.
 	pollsPerCheck = 64
 )
@@ -41,8 +44,9 @@ type progress struct {
 	crowded    atomic.Bool
 	neighbours int // ranks of other jobs on this host
 	oneP       bool
-	spareP     bool // this rank has one core, and two Ps
-	sharesCore bool // with a peer, by the look of the last yield
+	spareP     bool          // this rank has one core, and two Ps
+	sharesCore atomic.Bool   // with a peer, by the look of the last yield
+	nextMove   time.Duration // the earliest time to change cores again
 
 	busy     bool // somebody has polled since the background goroutine last looked
 	asleep   bool // that goroutine sleeps on the transports
@@ -172,7 +176,7 @@ func (d *Device) passOn() {
 func (d *Device) spin(ctx context.Context, w *waiter) (err error) {
 	d.poller, d.woke = w, false
 	var now, lastEvent time.Duration
-	active, generous := false, d.crowded.Load() || d.sharesCore
+	active, generous := false, d.crowded.Load() || d.sharesCore.Load()
 	for n := 1; ; n++ {
 		happened := d.poll()
 		if w.region != nil && !w.ready && w.op.reached() {
@@ -191,7 +195,7 @@ func (d *Device) spin(ctx context.Context, w *waiter) (err error) {
 			if err = ctx.Err(); err != nil || now-lastEvent > spinTime {
 				break
 			}
-			generous = d.crowded.Load() || d.sharesCore || now-lastEvent > selfishTime
+			generous = d.crowded.Load() || d.sharesCore.Load() || now-lastEvent > selfishTime
 		}
 		switch {
 		case d.woke || d.knocking.Load() > 0 || !happened && d.sharesP():
@@ -201,13 +205,7 @@ func (d *Device) spin(ctx context.Context, w *waiter) (err error) {
 			d.lock()
 		case happened:
 		case generous:
-			d.unlock()
-			spin.YieldCore()
-			d.lock()
-			// The scheduler may have put the peer on our core although the host has room. A yield
-			// that comes back at once ran nobody, and a long one ran somebody who is not polling.
-			away := spin.Clock() - now
-			d.sharesCore = away > minSwitchTime && away < selfishTime*3
+			d.yieldCore(now)
 		default:
 			spin.Pause()
 		}
@@ -217,6 +215,24 @@ func (d *Device) spin(ctx context.Context, w *waiter) (err error) {
 	}
 	d.poller = nil
 	return err
+}
+
+// yieldCore offers the core to a peer. The scheduler may have put one on it although the
+// host has room, and can take seconds to part them, as neither ever sleeps.
+func (d *Device) yieldCore(now time.Duration) {
+	d.unlock()
+	spin.YieldCore()
+	d.lock()
+	// A yield that comes back at once ran nobody, and a long one ran somebody who is not polling.
+	away := spin.Clock() - now
+	shares := away > minSwitchTime && away < selfishTime*3
+	// The peer sees the same, and chance keeps the two from leaving together.
+	if again := d.sharesCore.Swap(shares); shares && again && !d.crowded.Load() && now > d.nextMove && rand.N(16) == 0 {
+		d.nextMove = now + moveEvery
+		d.unlock()
+		spin.ChangeCore()
+		d.lock()
+	}
 }
 
 // sharesP reports whether the goroutine that the poller waits for may need its P.
