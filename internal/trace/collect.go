@@ -1,6 +1,7 @@
 package trace
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -72,7 +73,7 @@ func encode(v any) []byte {
 
 // write appends the elements of a JSON array to the timeline.
 func (c *Collector) write(array []byte) {
-	if c.timeline != nil && c.err == nil && len(array) > len("[]") {
+	if c.timeline != nil && c.err == nil && len(bytes.Trim(array, "[] \t\r\n")) > 0 {
 		_, c.err = c.timeline.Write(append([]byte(c.separator), array[1:len(array)-1]...))
 		c.separator = ",\n"
 	}

@@ -103,6 +103,7 @@ var (
 		send     func(string)
 		sessions int
 		process  int
+		wanted   int           // events that count against the budget
 		opened   time.Time     // with a monotonic reading
 		skew     time.Duration // from the epoch to that
 		lanes    []*Span       // the calls under way; each concurrent one has its own row
@@ -115,7 +116,7 @@ func Start(order string, rank int, send func(string)) (stop func(), err error) {
 	r := &recorder
 	r.Lock()
 	defer r.Unlock()
-	if r.send == nil {
+	if r.sessions == 0 {
 		if err := json.Unmarshal([]byte(order), &r.settings); err != nil {
 			return nil, err
 		}
@@ -124,17 +125,16 @@ func Start(order string, rank int, send func(string)) (stop func(), err error) {
 	}
 	r.sessions++
 	on.Store(true)
-	r.timer.Reset(flushEvery)
 	return func() {
 		r.Lock()
 		defer r.Unlock()
 		flush()
-		r.sessions--
-		on.Store(r.sessions > 0)
+		if r.sessions--; r.sessions == 0 {
+			on.Store(false)
+			r.timer.Stop()
+		}
 	}, nil
 }
-
-func now() time.Duration { return recorder.skew + time.Since(recorder.opened) }
 
 // On reports whether calls are being recorded. It is all that they cost otherwise.
 func On() bool { return on.Load() }
@@ -196,10 +196,11 @@ func (s *Span) End() {
 	if s.call.Name == "" {
 		return
 	}
-	r, end := &recorder, now()
+	r, ended := &recorder, time.Now() // before any wait for the lock
 	r.Lock()
 	defer r.Unlock()
-	r.lanes[s.lane], end = nil, max(end, s.until)
+	end := max(sinceEpoch(ended), s.until)
+	r.lanes[s.lane] = nil
 	count(s.call.Name, totals{Bytes: int64(s.call.Bytes), Waiting: end - s.until})
 	if s.announced {
 		emit(s.call, ends, s.lane, end, 0)
@@ -247,17 +248,17 @@ func Flush() {
 
 // The functions below expect the recorder to be locked.
 
+func sinceEpoch(t time.Time) time.Duration { return recorder.skew + t.Sub(recorder.opened) }
+func now() time.Duration                   { return sinceEpoch(time.Now()) }
+
 func count(name string, more totals) { recorder.Totals[name] = recorder.Totals[name].plus(more) }
 
-// afford takes one event from the budget. The last is never spent, so that 0 keeps its meaning.
+// afford takes one event from the budget, if it can.
 func afford() bool {
 	r := &recorder
-	if r.Budget <= 1 {
-		r.Spent = r.Budget == 1
-		return false
-	}
-	r.Budget--
-	return true
+	r.wanted++
+	r.Spent = r.Budget > 0 && r.wanted > r.Budget
+	return r.wanted <= r.Budget
 }
 
 func emit(call Call, phase string, lane int, at, duration time.Duration) {
