@@ -3,7 +3,6 @@
 package session
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/hex"
@@ -20,7 +19,6 @@ import (
 	"github.com/methane/methane/av"
 	"github.com/methane/methane/ch4"
 	"github.com/methane/methane/internal/control"
-	"github.com/methane/methane/internal/host"
 	"github.com/methane/methane/internal/pmi"
 	"github.com/methane/methane/internal/trace"
 	"github.com/methane/methane/netmod"
@@ -106,7 +104,7 @@ func Open(ctx context.Context, cfg Config) (*Session, error) {
 func (s *Session) openDevice(ctx context.Context, set settings, stage Stage) (err error) {
 	job, network := s.Job, stage.Network
 	cfg := ch4.Config{
-		Rank: job.Rank(), Size: job.Size(), LocalSize: job.LocalSize(), Cores: cmp.Or(set.cores, host.Cores()),
+		Rank: job.Rank(), Size: job.Size(), LocalSize: job.LocalSize(), Cores: set.cores,
 		SharedMemory: set.sharedMemory && (network == nil || stage.Hosts != nil),
 		Hosts:        stage.Hosts,
 		Locate:       s.locate,
@@ -132,10 +130,11 @@ func (s *Session) openDevice(ctx context.Context, set settings, stage Stage) (er
 	if launcher, err := strconv.Atoi(os.Getenv("METHANE_LAUNCHER_PID")); err == nil {
 		shmmod.AllowPeers(launcher)
 	}
-	if err := s.startReports(); err != nil {
+	reporter := pmi.NewReporter(job, inspect)
+	if cfg.Job, cfg.Secret, err = s.shareIdentity(ctx); err != nil {
 		return err
 	}
-	if cfg.Job, cfg.Secret, err = s.shareIdentity(ctx); err != nil {
+	if err := s.startRecording(reporter, cfg.Job); err != nil {
 		return err
 	}
 	if s.Device, err = ch4.Open(cfg); err != nil {

@@ -9,6 +9,7 @@ import (
 	"go.uber.org/zap/zapcore"
 
 	"github.com/methane/methane/internal/fault"
+	"github.com/methane/methane/internal/host"
 )
 
 type settings struct {
@@ -21,7 +22,9 @@ type settings struct {
 
 func readSettings(cfg Config) (s settings, err error) {
 	s = settings{netmod: cmp.Or(cfg.Netmod, os.Getenv("METHANE_NETMOD")), logger: cfg.Logger}
-	s.cores, _ = strconv.Atoi(os.Getenv("METHANE_CORES")) // 0 under other launchers
+	if s.cores, _ = strconv.Atoi(os.Getenv("METHANE_CORES")); s.cores == 0 { // under another launcher
+		s.cores = host.Cores()
+	}
 	if s.sharedMemory, err = flag("METHANE_SHM", true); err != nil {
 		return s, err
 	}

@@ -51,7 +51,7 @@ func (s *transcript) take() (text string) {
 var (
 	times       = regexp.MustCompile(`\b[0-9.]+(ns|µs|ms|s)( to [0-9.]+m?s)?\b`)
 	testLines   = regexp.MustCompile(`_test\.go:\d+`)
-	longestRank = regexp.MustCompile(`T on rank \d+`)
+	longestRank = regexp.MustCompile(`T on rank [0-9:]+`)
 	spaces      = regexp.MustCompile(` +`)
 )
 
@@ -152,13 +152,16 @@ var family = mpiRole("family", func(ctx context.Context, world *mpi.Comm, _ []st
 	return receive(ctx, children, 1, 1)
 })
 
-func TestSpawnedJobsAreExplainedToo(t *testing.T) {
+func TestSpawnedJobsAreExplainedAndCountedToo(t *testing.T) {
 	t.Parallel()
-	h, _ := startHang(t, ranks(1, family))
-	defer h.end()
+	h, _ := startHang(t, with("-stats", ranks(1, family)))
 	h.expect("rank 0 waits in Recv from 1 (rank 1:1) with tag 1 on world/spawn at hang_test.go (T)",
 		"ranks 1:0-1 wait in Recv from 0 with tag 2 on world/parent at hang_test.go (T)",
 		"a cycle of waits: 0 -> 1:1 -> 0")
+	h.end()
+	if stats := steady(h.said.take()); !strings.Contains(stats, "\nRecv 3 0 T") {
+		t.Errorf("the statistics lack the children, or the calls under way:\n%s", stats)
+	}
 }
 
 var stopping = mpiRole("stopping", func(ctx context.Context, world *mpi.Comm, args []string) error {

@@ -24,7 +24,7 @@ func (p Place) compare(q Place) int {
 	return cmp.Or(cmp.Compare(p.Site, q.Site), cmp.Compare(p.Name, q.Name))
 }
 
-// Stacks returns the innermost frames of every goroutine.
+// Stacks returns the innermost frames of the goroutines, once for all that are alike.
 func Stacks() (stacks [][]uintptr) {
 	var records []runtime.StackRecord
 	n, ok := runtime.GoroutineProfile(nil)
@@ -32,8 +32,11 @@ func Stacks() (stacks [][]uintptr) {
 		records = make([]runtime.StackRecord, 2*n)
 		n, ok = runtime.GoroutineProfile(records)
 	}
-	for i := range records[:n] {
-		stacks = append(stacks, records[i].Stack())
+	seen := map[runtime.StackRecord]bool{}
+	for _, record := range records[:n] {
+		if !seen[record] {
+			seen[record], stacks = true, append(stacks, record.Stack())
+		}
 	}
 	return stacks
 }
@@ -70,13 +73,13 @@ func Locate(stack []uintptr) Place {
 	return Place{Name: mpiCall}
 }
 
-var punctuation = []string{"[...]", "", "(*", "", ")", ""}
+var punctuation = strings.NewReplacer("[...]", "", "(*", "", ")", "")
 
 // splitFunction turns "a/b.(*T[...]).F" into "a/b" and "T.F".
 func splitFunction(function string) (pkg, name string) {
 	folder, rest := path.Split(function)
 	pkg, name, _ = strings.Cut(rest, ".")
-	return folder + pkg, strings.NewReplacer(punctuation...).Replace(name)
+	return folder + pkg, punctuation.Replace(name)
 }
 
 func isExported(name string) bool {

@@ -9,8 +9,12 @@ import (
 	"github.com/methane/methane/internal/pmi"
 )
 
-// answerPatience is how long an inquiry goes on after the last answer that it got.
-const answerPatience = 2 * time.Second
+const (
+	// answerPatience is how long an inquiry goes on after the last answer that it got.
+	answerPatience = 2 * time.Second
+	// While no answers come, it looks this often for ranks that have left instead.
+	recheckEvery = 100 * time.Millisecond
+)
 
 // An inquiry is one round of asking every rank what it is doing.
 type inquiry struct {
@@ -19,25 +23,27 @@ type inquiry struct {
 	over    chan struct{}
 }
 
-// Explain prints what every rank is doing. The jobs go on.
-func (l *Launcher) Explain() { l.say(l.prefixed(l.inquire())) }
+// Explain prints what every rank is doing, unless that is being found out already. The
+// jobs go on.
+func (l *Launcher) Explain() {
+	if !l.inquiring.TryLock() {
+		return
+	}
+	text := l.inquire()
+	if l.inquiring.Unlock(); text != "" {
+		l.say(text)
+	}
+}
 
 // Expire is like [Launcher.Kill], but also prints what every rank was doing.
 func (l *Launcher) Expire(code int, why string) {
-	l.Kill(code, why+"\n"+l.prefixed(l.inquire()))
-}
-
-func (l *Launcher) prefixed(lines []string) string {
-	var text strings.Builder
-	for _, line := range lines {
-		text.WriteString(l.name + ": " + line + "\n")
-	}
-	return text.String()
-}
-
-func (l *Launcher) inquire() []string {
 	l.inquiring.Lock()
 	defer l.inquiring.Unlock()
+	l.Kill(code, why+"\n"+l.inquire())
+}
+
+// inquire returns lines of the launcher's own. The caller holds l.inquiring.
+func (l *Launcher) inquire() string {
 	q := &inquiry{number: 1, answers: make(chan explain.Rank), over: make(chan struct{})}
 	defer close(q.over)
 	if last := l.inquiry.Load(); last != nil {
@@ -46,55 +52,69 @@ func (l *Launcher) inquire() []string {
 	l.inquiry.Store(q)
 
 	var ranks []explain.Rank
+	awaited := map[explain.ID]*job{}
 	for _, j := range l.liveJobs() {
-		ranks = append(ranks, j.ask(q.number)...)
-	}
-	awaited := map[explain.ID]*explain.Rank{}
-	for i, r := range ranks {
-		if r.Absence == explain.Silent {
-			awaited[r.ID] = &ranks[i]
-		}
-	}
-	for len(awaited) > 0 {
-		select {
-		case answer := <-q.answers:
-			if r := awaited[answer.ID]; r != nil {
-				*r = answer
-				delete(awaited, answer.ID)
+		for rank := range j.size() {
+			if p := j.server.Presence(rank); absence(p) != explain.Silent {
+				ranks = append(ranks, explain.Rank{ID: j.id(rank), Absence: absence(p)})
+			} else {
+				awaited[j.id(rank)] = j
+				go j.Reply(rank, pmi.Question{Number: q.number, PID: p.PID}.String()) // which may block
 			}
-		case <-time.After(answerPatience):
-			clear(awaited)
 		}
 	}
-	return explain.Describe(ranks)
+	var text strings.Builder
+	for _, line := range explain.Describe(append(ranks, q.collect(awaited)...)) {
+		text.WriteString(l.name + ": " + line + "\n")
+	}
+	return text.String()
 }
 
-// ask sends a question to the ranks that take one, and returns those as silent so far.
-func (j *job) ask(number int) (ranks []explain.Rank) {
-	j.mu.Lock()
-	started := j.crews != nil
-	j.mu.Unlock()
-	if !started {
-		return nil
-	}
-	for rank := range j.seats {
-		r := explain.Rank{ID: j.id(rank)}
-		switch p := j.server.Presence(rank); {
-		case p.Exited:
-			r.Absence = explain.Exited
-		case p.Joined && p.PID != 0:
-			r.Absence = explain.Silent
-			go j.Reply(rank, pmi.Question{Number: number, PID: p.PID}.String()) // which may block
-		case p.Joined:
-			r.Absence = explain.Foreign
-		case p.Finalized:
-			r.Absence = explain.Finalized
-		default:
-			r.Absence = explain.Unjoined
+// collect returns an answer, or the reason for its absence, for each awaited rank.
+func (q *inquiry) collect(awaited map[explain.ID]*job) (ranks []explain.Rank) {
+	for lastAnswer := time.Now(); len(awaited) > 0; {
+		select {
+		case answer := <-q.answers:
+			if awaited[answer.ID] != nil {
+				delete(awaited, answer.ID)
+				ranks, lastAnswer = append(ranks, answer), time.Now()
+			}
+		case <-time.After(recheckEvery):
+			late := time.Since(lastAnswer) >= answerPatience
+			for id, j := range awaited {
+				if why := absence(j.server.Presence(id.Rank)); late || why != explain.Silent {
+					delete(awaited, id)
+					ranks = append(ranks, explain.Rank{ID: id, Absence: why})
+				}
+			}
 		}
-		ranks = append(ranks, r)
 	}
 	return ranks
+}
+
+// absence returns why a rank would not have answered a question.
+func absence(p pmi.Presence) explain.Absence {
+	switch {
+	case p.Exited:
+		return explain.Exited
+	case p.Joined && p.PID != 0:
+		return explain.Silent
+	case p.Joined:
+		return explain.Foreign
+	case p.Finalized:
+		return explain.Finalized
+	}
+	return explain.Unjoined
+}
+
+// size returns the number of ranks, or 0 until they are being started.
+func (j *job) size() int {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if j.crews == nil {
+		return 0
+	}
+	return len(j.seats)
 }
 
 func (j *job) id(rank int) explain.ID { return explain.ID{Job: j.number, Rank: rank} }

@@ -102,8 +102,11 @@ func (c *Collector) Add(id explain.ID, data string) error {
 		}
 		c.totals[name][id] = c.totals[name][id].plus(more)
 	}
+	for _, name := range b.Names {
+		c.names[name] = id
+	}
 	for _, l := range b.Links {
-		if c.names[l.Self] = id; l.Peer.Compare(l.Self) < 0 { // both ends report it
+		if l.Peer.Compare(l.Self) < 0 { // both ends report it
 			l.Self, l.Peer = l.Peer, l.Self
 		}
 		c.links[l] = true

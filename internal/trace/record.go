@@ -35,6 +35,7 @@ type settings struct {
 type batch[Events any] struct {
 	Events Events            `json:",omitempty"`
 	Totals map[string]totals `json:",omitempty"` // by call
+	Names  []av.Name         `json:",omitempty"` // the rank's own
 	Links  []link            `json:",omitempty"`
 	Spent  bool              `json:",omitempty"` // the budget has run out
 }
@@ -112,7 +113,7 @@ var (
 )
 
 // Start records until stop, which sends what is left. The order is from [Collector.Order].
-func Start(order string, rank int, send func(string)) (stop func(), err error) {
+func Start(order string, self av.Name, send func(string)) (stop func(), err error) {
 	r := &recorder
 	r.Lock()
 	defer r.Unlock()
@@ -120,10 +121,12 @@ func Start(order string, rank int, send func(string)) (stop func(), err error) {
 		if err := json.Unmarshal([]byte(order), &r.settings); err != nil {
 			return nil, err
 		}
-		r.send, r.process, r.opened, r.Totals = send, r.Offset+rank, time.Now(), map[string]totals{}
+		r.send, r.process, r.opened, r.Totals = send, r.Offset+int(self.Rank), time.Now(), map[string]totals{}
 		r.skew, r.timer = r.opened.Sub(r.Epoch), time.AfterFunc(flushEvery, Flush)
 	}
 	r.sessions++
+	r.Names = append(r.Names, self)
+	flush() // so that a peer's link can name this rank, however soon it dies
 	on.Store(true)
 	return func() {
 		r.Lock()
@@ -290,12 +293,12 @@ func flush() {
 	n := min(len(links.fresh), batchEvents)
 	r.Links, links.fresh = links.fresh[:n], links.fresh[n:]
 	links.Unlock()
-	if len(r.Totals) > 0 || n > 0 {
+	if len(r.Totals)+len(r.Names)+n > 0 {
 		data, _ := json.Marshal(r.batch) // it has only numbers and strings
 		r.send(string(data))
 	}
 	clear(r.Totals)
-	if r.Events = r.Events[:0]; n == batchEvents {
+	if r.Events, r.Names = r.Events[:0], nil; n == batchEvents {
 		flush()
 	}
 }

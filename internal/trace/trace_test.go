@@ -17,7 +17,7 @@ func TestPastItsBudgetARankRecordsOnlyLongCalls(t *testing.T) {
 	var timeline bytes.Buffer
 	c := NewCollector(&timeline)
 	c.Order(0, 1, func(int) string { return "here" })
-	stop, err := Start(string(encode(settings{Epoch: time.Now(), Budget: budget})), 0, func(data string) {
+	stop, err := Start(string(encode(settings{Epoch: time.Now(), Budget: budget})), av.Name{}, func(data string) {
 		if err := c.Add(explain.ID{}, data); err != nil || strings.Count(data, `"ph"`) > batchEvents {
 			t.Errorf("a batch of %d bytes: %v", len(data), err)
 		}
@@ -56,7 +56,8 @@ func TestTransportsAreGivenByTheRanksTheyJoin(t *testing.T) {
 		transport string
 	}{{0, 1, "shm"}, {2, 3, "shm"}, {3, 4, "shm"}, {0, 2, "tcp"}, {1, 2, "tcp"}} {
 		for range 2 {
-			records := batch[any]{Links: []link{{av.Name{Rank: int32(l.a)}, av.Name{Rank: int32(l.b)}, l.transport}}}
+			self := av.Name{Rank: int32(l.a)}
+			records := batch[any]{Names: []av.Name{self}, Links: []link{{self, av.Name{Rank: int32(l.b)}, l.transport}}}
 			if err := c.Add(explain.ID{Rank: l.a}, string(encode(records))); err != nil {
 				t.Fatal(err)
 			}

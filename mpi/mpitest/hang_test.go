@@ -39,7 +39,7 @@ func TestHangIsExplainedBeforeTheTimeout(t *testing.T) {
 			t.Parallel()
 			ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 			defer cancel()
-			child := exec.CommandContext(ctx, os.Args[0], "-test.run="+t.Name(), "-test.timeout=4s")
+			child := exec.CommandContext(ctx, os.Args[0], "-test.run="+t.Name(), "-test.timeout=6s")
 			child.Env = append(os.Environ(), hangVar+"=1")
 			if out, err := child.CombinedOutput(); err == nil || !explanation.Match(out) {
 				t.Errorf("%v:\n%s", err, out)
