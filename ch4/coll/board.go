@@ -46,6 +46,7 @@ const (
 	noteData  = noteSize - 16
 	noteDepth = 16 // how far a rank that only gives may run ahead
 	laneDepth = 2
+	lookAhead = 2 // how many rounds early a note is fetched
 )
 
 // patience counts the occasions for getting shared memory, and spaces out the attempts.
@@ -151,7 +152,7 @@ func (b *board) note(rank int, round uint64) *note {
 // outbox starts a round in which no rank posts more than size bytes.
 func (k *Call) outbox(b *board, size int) []byte {
 	b.round++
-	if b.inline = size <= noteData; b.inline && b.round-b.seen >= noteDepth {
+	if b.inline = size <= noteData; b.inline && b.round-b.seen >= noteDepth-lookAhead {
 		k.catchUp(b, b.round-noteDepth/4)
 	} else if !b.inline && b.round-b.seen >= laneDepth {
 		k.catchUp(b, b.round-laneDepth+1)
@@ -169,12 +170,31 @@ func (k *Call) catchUp(b *board, round uint64) {
 	b.seen = round
 }
 
+// Writing cache lines that this core has just read saves fetching them from another. So two
+// ranks swap lanes after each round, and more swap the slots that they have for each other.
+
 // inbox returns the memory that a rank posts in this round.
 func (b *board) inbox(rank int) []byte {
-	if b.inline {
+	lane := rank*laneDepth + int(b.round%laneDepth)
+	switch {
+	case b.inline:
 		return b.note(rank, b.round).data[:]
+	case b.size == 2:
+		lane = (rank + int(b.round)) & 1
 	}
-	return b.lanes[(rank*laneDepth+int(b.round%laneDepth))*limits.lane:][:limits.lane]
+	return b.lanes[lane*limits.lane:][:limits.lane]
+}
+
+// slot returns the memory that one rank posts for another, in a round that has so many
+// bytes for each. All ranks then use slots instead of their outbox.
+func (b *board) slot(from, to, size int) []byte {
+	switch {
+	case b.size == 2:
+		to = 0
+	case !b.inline && b.round/laneDepth%2 == 1:
+		from, to = to, from
+	}
+	return b.inbox(from)[to*size:][:size]
 }
 
 func (k *Call) post(b *board) { k.postFor(b, ch4.AnySource) }
@@ -185,8 +205,8 @@ func (k *Call) postFor(b *board, member int) {
 		mine := b.note(b.me, b.round)
 		mine.print = k.print
 		b.region.PublishTo(member, &mine.round, b.round)
-		// Owning the line already saves the next round a trip to the other cores.
-		spin.Own(base(b.note(b.me, b.round+1).data[:]), 1)
+		// Owning the line already saves a later round a trip to the other cores.
+		spin.Own(base(b.note(b.me, b.round+lookAhead).data[:]), 1)
 		spin.Settle()
 	}
 }
@@ -201,6 +221,14 @@ func (k *Call) await(b *board, rank int) {
 	} else if !k.print.matches(theirs.print) {
 		k.fail(k.mismatch(b.member(rank), theirs.print))
 	}
+}
+
+// follow awaits a rank that does not wait in this round, and so may be well ahead.
+func (k *Call) follow(b *board, rank int) {
+	if b.note(rank, b.round).round.Load() >= b.round {
+		spin.Fetch(base(b.note(rank, b.round+lookAhead).data[:]), 1)
+	}
+	k.await(b, rank)
 }
 
 func (k *Call) awaitAll(b *board) {
@@ -232,7 +260,10 @@ func (k *Call) postAndCollect(b *board, root int) bool {
 	if root == everybody {
 		k.postAndAwaitAll(b)
 	} else if k.post(b); root == b.me {
-		k.awaitAll(b)
+		for distance := 1; distance < b.size; distance++ {
+			k.follow(b, b.wrap(b.me+distance))
+		}
+		b.seen = b.round
 	}
 	return k.err == nil && (root == everybody || root == b.me)
 }

@@ -30,7 +30,7 @@ type Comm struct {
 
 	// Whoever has the turn owns the rest.
 	check    bool // all members want it
-	plain bool // it is surveyed, has one group, and makes no checks
+	plain    bool // it is surveyed, has one group, and makes no checks
 	surveyed bool
 	tags     uint64
 	history  uint64 // a digest of the fingerprints so far

@@ -68,7 +68,7 @@ func (k *Call) scatter(t *team, mine, src []byte, root int) {
 	all := blocks{pieces: pieces{data: src, each: len(mine)}}
 	switch b := k.board(t, t.size*len(mine), len(mine) < limits.direct && t.share(1) > 0); {
 	case b != nil:
-		k.scatterOnBoard(b, mine, all.pieces, root)
+		k.scatterOnBoard(b, mine, &all.pieces, root)
 	case t.relays(len(mine)):
 		position, reach := t.binomial(root)
 		held := pieces{data: k.temp(min(reach, t.size-position) * len(mine)), each: len(mine)}

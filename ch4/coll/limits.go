@@ -34,8 +34,8 @@ var limits = thresholds{
 
 	warm:   8,
 	lane:   128 << 10,
-	whole:  8 << 10,
-	direct: 64 << 10,
+	whole:  16 << 10,
+	direct: 128 << 10,
 	star:   16,
 	budget: 8 << 20,
 	boards: 1024,

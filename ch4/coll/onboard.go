@@ -7,13 +7,13 @@ package coll
 func (k *Call) more(at, size int) bool { return at == 0 || at < size && k.err == nil }
 
 func (k *Call) bcastOnBoard(b *board, data []byte, root int) {
-	for at, step := 0, limits.lane/4; k.more(at, len(data)); at += step {
+	for at, step := 0, limits.lane/2; k.more(at, len(data)); at += step {
 		part := cut(data, at, step)
 		if out := k.outbox(b, len(part)); b.me == root {
 			copy(out, part)
 		}
 		if k.post(b); b.me != root {
-			if k.await(b, root); k.err == nil {
+			if k.follow(b, root); k.err == nil {
 				copy(part, b.inbox(root))
 			}
 		}
@@ -42,24 +42,27 @@ func (k *Call) gatherOnBoard(b *board, all *blocks, mine []byte, longest, root i
 // share returns how much of a lane each rank's block gets, in whole units.
 func (t *team) share(unit int) int { return limits.lane / t.size / unit * unit }
 
-// spread posts size bytes from at of each other rank's piece.
-func (b *board) spread(out []byte, src pieces, at, size int) {
-	for rank := range b.size {
+// spread starts a round with size bytes for each rank, which come from at in its piece
+// unless this rank gives nothing.
+func (k *Call) spread(b *board, src *pieces, at, size int) {
+	k.outbox(b, b.size*size)
+	for rank := 0; src != nil && rank < b.size && k.err == nil; rank++ {
 		if rank != b.me {
-			copy(out[rank*size:], cut(src.at(rank), at, size))
+			copy(b.slot(b.me, rank, size), cut(src.at(rank), at, size))
 		}
 	}
 }
 
-func (k *Call) scatterOnBoard(b *board, dst []byte, src pieces, root int) {
+func (k *Call) scatterOnBoard(b *board, dst []byte, src *pieces, root int) {
+	if b.me != root {
+		src = nil
+	}
 	for at, step := 0, b.share(1); k.more(at, len(dst)); at += step {
 		part := cut(dst, at, step)
-		if out := k.outbox(b, b.size*len(part)); b.me == root {
-			b.spread(out, src, at, len(part))
-		}
+		k.spread(b, src, at, len(part))
 		if k.post(b); b.me != root {
-			if k.await(b, root); k.err == nil {
-				copy(part, b.inbox(root)[b.me*len(part):])
+			if k.follow(b, root); k.err == nil {
+				copy(part, b.slot(root, b.me, len(part)))
 			}
 		}
 	}
@@ -69,14 +72,13 @@ func (k *Call) scatterOnBoard(b *board, dst []byte, src pieces, root int) {
 func (k *Call) alltoallOnBoard(b *board, dst, src pieces) {
 	for at, step := 0, b.share(1); k.more(at, src.each); at += step {
 		size := min(src.each-at, step)
-		b.spread(k.outbox(b, b.size*size), src, at, size)
+		k.spread(b, &src, at, size)
 		if !k.postAndCollect(b, everybody) {
 			return
 		}
 		for distance := 1; distance < b.size; distance++ {
 			rank := b.wrap(b.me + distance)
-			copy(dst.at(rank)[at:at+size], b.inbox(rank)[b.me*size:])
+			copy(dst.at(rank)[at:at+size], b.slot(rank, b.me, size))
 		}
 	}
 }
-

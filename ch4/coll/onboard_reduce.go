@@ -25,15 +25,18 @@ func (k *Call) reduceWhole(b *board, dst, src []byte, root int) {
 	case b.size == 2:
 		k.combineWith(dst, src, b.inbox(1-b.me), b.me == 1)
 	default:
-		b.takeOperands(src, 0)
+		for rank := range b.operands {
+			b.operands[rank] = b.inbox(rank)
+		}
+		b.operands[b.me] = src
 		k.foldOperands(b, dst)
 	}
 }
 
-// takeOperands notes what the other ranks have posted at an offset, for foldOperands.
-func (b *board) takeOperands(own []byte, offset int) {
+// takeOperands notes this round's slots for this rank, for foldOperands.
+func (b *board) takeOperands(own []byte, size int) {
 	for rank := range b.operands {
-		b.operands[rank] = b.inbox(rank)[offset:]
+		b.operands[rank] = b.slot(rank, b.me, size)
 	}
 	b.operands[b.me] = own
 }
@@ -47,9 +50,9 @@ func (k *Call) foldOperands(b *board, dst []byte) {
 func (k *Call) reduceScatterOnBoard(b *board, dst []byte, src pieces, longest int) {
 	for at, step := 0, b.share(k.op.Size); k.more(at, longest); at += step {
 		size := min(longest-at, step)
-		b.spread(k.outbox(b, b.size*size), src, at, size)
+		k.spread(b, &src, at, size)
 		if k.postAndCollect(b, everybody) {
-			b.takeOperands(cut(src.at(b.me), at, size), b.me*size)
+			b.takeOperands(cut(src.at(b.me), at, size), size)
 			k.foldOperands(b, cut(dst, at, size))
 		}
 	}
@@ -61,13 +64,12 @@ func (k *Call) reduceSliced(b *board, dst, src []byte, root int) {
 	in := slicesOf(src, b.size, k.op.Size)
 	results, step := pieces{data: dst, each: in.each}, min(b.share(k.op.Size), in.each)
 	for at := 0; k.more(at, in.each+step); at += step {
-		out := k.outbox(b, b.size*step)
-		if at > 0 {
-			k.foldOperands(b, out[b.me*step:][:len(b.operands[b.me])])
+		if k.spread(b, &in, at, step); at > 0 {
+			k.foldOperands(b, b.slot(b.me, b.me, step)[:len(b.operands[b.me])])
 		}
-		if b.spread(out, in, at, step); at < in.each {
+		if at < in.each {
 			k.postAndAwaitAll(b)
-			b.takeOperands(cut(in.at(b.me), at, step), b.me*step)
+			b.takeOperands(cut(in.at(b.me), at, step), step)
 		} else {
 			k.postAndCollect(b, root)
 		}
@@ -76,39 +78,35 @@ func (k *Call) reduceSliced(b *board, dst, src []byte, root int) {
 		}
 		for distance := range b.size {
 			rank := b.wrap(b.me + distance)
-			copy(cut(results.at(rank), at-step, step), b.inbox(rank)[rank*step:])
+			copy(cut(results.at(rank), at-step, step), b.slot(rank, rank, step))
 		}
 	}
 }
 
-// allreducePair has each of two ranks combine one half. It does so in the other's lane,
-// which its owner then empties and refills. So each cache line is written where it has just
-// been read, and makes half as many trips between the cores.
+// allreducePair has each of two ranks combine one half where the other has posted it, which
+// is where it posts in the next round.
 func (k *Call) allreducePair(b *board, dst, src []byte) {
 	in, other := slicesOf(src, 2, k.op.Size), 1-b.me
 	results, step := pieces{data: dst, each: in.each}, b.share(k.op.Size)
-	stride := max(pairStride/k.op.Size, 1) * k.op.Size
-	// What has been lent in the last two rounds, and where the results of that belong.
-	var older, newer struct{ lane, home []byte }
+	// Going a little at a time keeps the program's two buffers streaming at once.
+	stride := max(1024/k.op.Size, 1) * k.op.Size
+	var home []byte // of the result that the other rank has posted last
 	for at := 0; k.more(at, in.each); at += step {
 		lane, lent := k.outbox(b, limits.lane), cut(in.at(other), at, step)
-		for i := 0; i < max(len(older.home), len(lent)); i += stride {
-			copy(cut(older.home, i, stride), lane[i:])
+		for i := 0; i < max(len(home), len(lent)); i += stride {
+			copy(cut(home, i, stride), lane[i:])
 			copy(lane[i:], cut(lent, i, stride))
 		}
-		older, newer.lane, newer.home = newer, lane, cut(results.at(other), at, step)
 		k.postAndAwaitAll(b)
-		own, home := cut(in.at(b.me), at, step), cut(results.at(b.me), at, step)
-		for i, borrowed := 0, b.inbox(other)[:len(own)]; i < len(own) && k.err == nil; i += stride {
-			part := cut(borrowed, i, stride)
+		own, mine := cut(in.at(b.me), at, step), cut(results.at(b.me), at, step)
+		lane = k.outbox(b, limits.lane)[:len(own)]
+		for i := 0; i < len(own); i += stride {
+			part := cut(lane, i, stride)
 			k.combineWith(part, own[i:], part, other == 0)
-			copy(home[i:], part)
+			copy(mine[i:], part)
 		}
+		k.postAndAwaitAll(b)
+		home = cut(results.at(other), at, step)
 	}
-	copy(older.home, older.lane)
-	k.meet(b)
-	copy(newer.home, newer.lane)
+	copy(home, b.inbox(other))
 }
-
-// pairStride keeps the bytes in the first-level cache between being read and being written.
-const pairStride = 1 << 10
