@@ -107,6 +107,17 @@ func (m *Manager[E]) Lookup(h Handle) (*Table[E], int32, error) {
 	return nil, 0, ErrStale
 }
 
+// Of visits those of g's tables that have not been freed.
+func (m *Manager[E]) Of(g Group) iter.Seq[*Table[E]] {
+	return func(yield func(*Table[E]) bool) {
+		for _, id := range g.tables {
+			if t, _, err := m.Lookup(Handle{tableID: id}); err == nil && !yield(t) {
+				return
+			}
+		}
+	}
+}
+
 // Hold takes a reference to every table that g uses, or to none if one is stale.
 func (m *Manager[E]) Hold(g Group) error {
 	for _, id := range g.tables {

@@ -3,6 +3,7 @@ package ch4
 import (
 	"context"
 	"math"
+	"slices"
 )
 
 // A communicator ends in three steps. Close shuts the user plane. When the last hold
@@ -29,10 +30,14 @@ func (c *Comm) Hold(plane Plane) error {
 // Release undoes Hold.
 func (c *Comm) Release() {
 	c.dev.lock()
+	c.unhold()
+	c.dev.unlock()
+}
+
+func (c *Comm) unhold() {
 	if c.holds--; c.closed {
 		c.windDown(nil)
 	}
-	c.dev.unlock()
 }
 
 // Close starts no more operations, and frees c once those under way have ended. It
@@ -75,15 +80,17 @@ func (c *Comm) dropUnexpected(leaks *Leaks) {
 }
 
 // finished notes that one of c's ops has completed.
-func (c *Comm) finished() {
-	if c.pending--; c.closed {
+func (c *Comm) finished(o *op) {
+	last := c.pending[len(c.pending)-1]
+	c.pending[o.listed], last.listed = last, o.listed
+	if c.pending = c.pending[:len(c.pending)-1]; c.closed {
 		c.releaseIfIdle()
 	}
 }
 
 func (c *Comm) releaseIfIdle() {
 	d := c.dev
-	if c.pending > 0 || c.holds > 0 || c.released {
+	if len(c.pending) > 0 || c.holds > 0 || c.released {
 		return
 	}
 	c.released = true
@@ -110,23 +117,22 @@ func (c *Comm) Disconnect(ctx context.Context) error {
 	d := c.dev
 	d.lock()
 	defer d.unlock()
+	jobs := slices.Collect(d.tables.Of(c.members))
 	var leaks Leaks
+	d.poll() // what this rank has sent to itself still counts
 	c.close(&leaks)
 	var open []Request
-	if c.pending > 0 {
-		for o := range d.unfinished() {
-			if o.comm != c || o.tag.plane() != user {
-				continue
-			}
-			if o.watch(); o.state == opClaimed {
-				leaks.addOp(o)
-				o.abort(errCommClosed)
-			} else {
-				open = append(open, o.request())
-			}
+	for o := range c.unfinished() {
+		switch o.watch(); {
+		case o.tag.plane() != user:
+		case o.state == opClaimed, o.state == opPosted && o.peer != nil && o.member() == c.me:
+			leaks.addOp(o)
+			o.abort(errCommClosed)
+		default:
+			open = append(open, o.request())
 		}
 	}
-	err := d.until(ctx, func() bool { return c.released && d.settled() })
+	err := d.until(ctx, func() bool { return c.released && d.settledWith(jobs) })
 	for _, r := range open {
 		if o := r.op; o.gen == r.gen && HasLeft(o.err) {
 			leaks.addOp(o)

@@ -27,7 +27,7 @@ type Comm struct {
 	contexts []uint64 // one for each member, or one for all
 	recent   [4]recentPeer
 	matcher  matcher
-	pending  int // unfinished ops
+	pending  []*op // the unfinished ones, in no order
 
 	name     string
 	reserved uint64 // the clock at NewComm

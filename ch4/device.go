@@ -143,7 +143,7 @@ func (d *Device) World() *Comm { return d.world }
 // Self returns the communicator of this rank alone.
 func (d *Device) Self() *Comm { return d.solo }
 
-// Base is like World, but is kept from programs, so that nothing closes or revokes it.
+// Base is like World, but is kept from programs, so that they can neither close nor revoke it.
 func (d *Device) Base() *Comm { return d.base }
 
 // Logger returns the device's logger.

@@ -61,10 +61,8 @@ func (c *Comm) doubted(by envelope, signature datatype.Signature) {
 		c.doubts = map[int]doubt{}
 	}
 	c.doubts[by.member()] = doubt{by.tag(), signature}
-	for o := range c.dev.unfinished() {
-		if o.comm == c {
-			o.weigh(by.member())
-		}
+	for o := range c.unfinished() {
+		o.weigh(by.member())
 	}
 }
 

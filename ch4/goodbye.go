@@ -86,23 +86,13 @@ func (p *peer) advanceGoodbye() (happened bool) {
 	return happened
 }
 
-// settled reports whether no goodbye is under way or about to be.
-func (d *Device) settled() bool {
-	for t, peers := range d.active {
-		if !d.settledWith(t, peers) {
-			return false
-		}
-	}
-	return true
-}
-
-func (d *Device) settledWith(t *table, peers map[*peer]struct{}) bool {
-	if !t.Held() {
-		return len(peers) == 0
-	}
-	for p := range peers {
-		if p.bye.wanted {
-			return false
+// settledWith reports whether no goodbye with these jobs is under way, or about to be.
+func (d *Device) settledWith(jobs []*table) bool {
+	for _, t := range jobs {
+		for p := range d.active[t] {
+			if p.bye.wanted || !t.Held() {
+				return false
+			}
 		}
 	}
 	return true
@@ -145,6 +135,12 @@ func (d *Device) Close(ctx context.Context) error {
 	for o := range d.unfinished() {
 		if o.state == opMoving { // the transports have let go without a word
 			o.complete(ErrSessionClosed)
+		}
+	}
+	for _, peers := range d.active {
+		for p := range peers {
+			p.connection, p.partedAt, p.parted = connection{}, forever, ErrSessionClosed
+			p.setPhase(idle)
 		}
 	}
 	if err != nil {

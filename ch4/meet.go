@@ -3,6 +3,7 @@ package ch4
 import (
 	"context"
 	"net/netip"
+	"slices"
 
 	"github.com/methane/methane/av"
 	"github.com/methane/methane/internal/control"
@@ -71,15 +72,8 @@ func (d *Device) Meet(ctx context.Context, cards []Card) (av.Group, error) {
 	if err := d.tables.Hold(group); err != nil {
 		return av.Group{}, err
 	}
-	err := d.until(ctx, func() bool {
-		for t := range tables {
-			if !d.settledWith(t, d.active[t]) {
-				return false
-			}
-		}
-		return true
-	})
-	if err != nil {
+	jobs := slices.Collect(d.tables.Of(group))
+	if err := d.until(ctx, func() bool { return d.settledWith(jobs) }); err != nil {
 		d.tables.Release(group, d.leave)
 		return av.Group{}, err
 	}

@@ -2,6 +2,7 @@ package ch4
 
 import (
 	"iter"
+	"slices"
 	"sync/atomic"
 
 	"github.com/methane/methane/ch4/datatype"
@@ -52,6 +53,8 @@ type op struct {
 	kind      opKind
 	state     opState
 	suspected bool
+	tested    bool  // since the last patrol
+	listed    int32 // its place in comm.pending
 	patrolled uint8
 	unusual   bool // it has more to clear than a small message that went well
 
@@ -125,6 +128,16 @@ func (p *opPool) newExtra() *opExtra {
 
 // newOp returns a running op, which holds c until it completes.
 func (c *Comm) newOp(kind opKind, rank int, tag Tag) *op {
+	return c.enlist(c.takeOp(kind, rank, tag))
+}
+
+func (c *Comm) enlist(o *op) *op {
+	o.listed = int32(len(c.pending))
+	c.pending = append(c.pending, o)
+	return o
+}
+
+func (c *Comm) takeOp(kind opKind, rank int, tag Tag) *op {
 	pool := &c.dev.ops
 	if pool.free == nil {
 		c.dev.growOps()
@@ -132,7 +145,6 @@ func (c *Comm) newOp(kind opKind, rank int, tag Tag) *op {
 	o := pool.free
 	pool.free = o.next
 	o.kind, o.state, o.comm, o.rank, o.tag = kind, opRunning, c, rank, tag
-	c.pending++
 	return o
 }
 
@@ -160,7 +172,7 @@ func (o *op) complete(err error) {
 	if o.waiter != nil {
 		o.dev.wake(o.waiter)
 	}
-	if o.comm.finished(); o.unusual {
+	if o.comm.finished(o); o.unusual {
 		o.notifyOthers()
 	}
 }
@@ -180,7 +192,7 @@ func (o *op) collect() (status Status, err error) {
 	if o.unusual {
 		err = o.clearUnusual()
 	}
-	o.state, o.patrolled, o.status = opFree, 0, Status{}
+	o.state, o.patrolled, o.suspected, o.tested, o.status = opFree, 0, false, false, Status{}
 	o.comm, o.peer, o.waiter, o.buf = nil, nil, nil, datatype.Buffer{}
 	o.gen++
 	pool := &o.dev.ops
@@ -219,6 +231,17 @@ func (d *Device) unfinished() iter.Seq[*op] {
 	return func(yield func(*op) bool) {
 		for _, o := range d.ops.all {
 			if o.state > opDone && !yield(o) {
+				return
+			}
+		}
+	}
+}
+
+// unfinished visits c's ops that have not completed. The loop's body may complete any of them.
+func (c *Comm) unfinished() iter.Seq[*op] {
+	return func(yield func(*op) bool) {
+		for _, o := range slices.Clone(c.pending) {
+			if o.comm == c && o.state > opDone && !yield(o) {
 				return
 			}
 		}

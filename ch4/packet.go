@@ -102,7 +102,7 @@ func (p *peer) flushBacklog() (happened bool) {
 		case out.op.kind.sends():
 			sent = p.transmit(out.op, p.backlog.len() > 1)
 		default:
-			sent = p.answerOffer(out.op)
+			sent = p.answerOffer(out)
 		}
 		if !sent {
 			break

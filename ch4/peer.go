@@ -125,12 +125,23 @@ func (p *peer) hangUp() {
 	p.streams = queue[streamRef]{}
 	p.epoch++
 	p.attempt++
-	if wanted := p.pending > p.transfers || p.backlog.len() > 0; wanted && p.partedAt != forever && !d.closing {
+	if p.partedAt != forever && !d.closing && (p.backlog.len() > 0 || p.awaited()) {
 		p.dial()
 		return
 	}
 	p.backlog = queue[outgoing]{}
 	p.setPhase(idle)
+}
+
+func (p *peer) awaited() bool {
+	if p.pending > 0 {
+		for o := range p.dev.unfinished() {
+			if o.peer == p && o.listens() {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // attend has every poll call advance, until that finds nothing left to do.

@@ -49,7 +49,7 @@ func (c *Comm) Irecv(buf datatype.Buffer, source int, tag Tag) Request {
 // startRecv starts a receive or a probe, given the results of route. An op that
 // cannot start is returned completed.
 func (c *Comm) startRecv(kind opKind, buf datatype.Buffer, source int, tag Tag, p *peer, err error) *op {
-	o := c.newOp(kind, source, tag)
+	o := c.enlist(c.takeOp(kind, source, tag))
 	if p != nil {
 		o.dependOn(p)
 	}
@@ -223,24 +223,29 @@ func (p *peer) answer(o *op, epoch uint32) {
 		o.complete(p.parted)
 	case p.bye.sent:
 		o.state = opStranded
-	case !p.ready || !p.answerOffer(o):
-		p.queueOp(o)
+	default:
+		if out := (outgoing{op: o, gen: o.gen}); !p.ready || !p.answerOffer(&out) {
+			if out.op != nil {
+				o.state = opQueued
+			}
+			p.queue(out)
+		}
 	}
 }
 
-func (p *peer) answerOffer(o *op) bool {
+// answerOffer sends a receive's answer, if the link has room. Once the link has issued a
+// ticket, out becomes that: it must go even if the op is aborted, or the transfer would never
+// end, and before any later answer, which may be waiting for this transfer to make room.
+func (p *peer) answerOffer(out *outgoing) bool {
+	o := out.op
 	if o.exposed {
 		o.transfer.Buf = o.buf.Bytes()[:o.length]
 		switch ticket, err := p.link.Recv(&o.transfer, o.key); {
 		case err == nil:
 			o.lend()
 			p.dev.rouse()
-			// The ticket goes even if the op is aborted, or the transfer would never end.
-			out := outgoing{head: netmod.Head{Context: uint64(o.remote), Match: uint64(o.length), Check: ticket, Kind: uint32(packetTicket)}}
-			if !p.transmitMade(&out) {
-				p.queue(out)
-			}
-			return true
+			*out = outgoing{head: netmod.Head{Context: uint64(o.remote), Match: uint64(o.length), Check: ticket, Kind: uint32(packetTicket)}}
+			return p.transmitMade(out)
 		case errors.Is(err, netmod.ErrBusy):
 			return false
 		}

@@ -129,6 +129,7 @@ func (o *op) test() bool {
 		o.dev.poll()
 	}
 	if o.state != opDone {
+		o.tested = true
 		o.dev.rest()
 		return false
 	}
@@ -240,8 +241,11 @@ func (o *op) interrupt(cause error) {
 		}
 	}
 	// The peer has half a message, and cannot be left to wait for the rest.
+	c := o.comm
+	c.holds++ // or the abort could release a closed communicator before its peers are told
 	o.abort(cause)
-	o.comm.revoke(o.comm.blame(opNames[o.kind], cause))
+	c.revoke(c.blame(opNames[o.kind], cause))
+	c.unhold()
 	if o.state != opDone {
 		_ = o.wait(context.Background()) // which cannot end
 	}

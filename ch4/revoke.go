@@ -87,11 +87,9 @@ func (c *Comm) spread(r *revocation, toAll bool) {
 		}
 	}
 	c.dropUnexpected(nil)
-	if c.pending > 0 {
-		for o := range c.dev.unfinished() {
-			if o.comm == c && o.tag.plane() != Agreement {
-				o.abort(r)
-			}
+	for o := range c.unfinished() {
+		if o.tag.plane() != Agreement {
+			o.abort(r)
 		}
 	}
 	c.dev.announce()

@@ -79,9 +79,8 @@ func (c *Comm) isend(kind opKind, buf datatype.Buffer, dest int, tag Tag) Reques
 	}
 	var o *op
 	if err == nil && p != nil && kind == opSend && p.ready && p.sendEager(c, buf, dest, tag, more) {
-		o = c.newOp(kind, dest, tag)
+		o = c.takeOp(kind, dest, tag)
 		o.state, o.peer, o.buf = opDone, p, buf
-		c.pending--
 	} else {
 		o = c.startSend(kind, buf, dest, tag, p, err, more)
 	}

@@ -150,8 +150,9 @@ func (d *Device) goOnPatrol() {
 		case !lonely[c] || o.patient():
 		case alone || o.patrolled >= watchAfter+lonelyPatrols:
 			o.abort(errNobodyLeft)
-		case o.waiter != nil: // another goroutine may be about to send to this rank
-			o.patrolled++
+		case o.waiter != nil || o.tested || o.extra != nil && o.extra.done != nil:
+			o.patrolled++ // another goroutine may be about to send to this rank
+			o.tested = false
 			fallthrough
 		default:
 			d.startPatrol()
@@ -221,11 +222,11 @@ func (c *Comm) tellWatchers() {
 func (c *Comm) closedBy(p *peer, member int) {
 	c.note(member, noteClosed)
 	c.anyClosed = true
-	if c.pending == 0 {
+	if len(c.pending) == 0 {
 		return
 	}
-	for o := range c.dev.unfinished() {
-		if o.comm == c && o.peer == p && o.listens() && !o.patient() {
+	for o := range c.unfinished() {
+		if o.peer == p && o.listens() && !o.patient() {
 			o.abort(errPeerClosed)
 		}
 	}

@@ -76,7 +76,11 @@ func (s *Session) Comm(ctx context.Context, pset, tag string) (*Comm, error) {
 		}
 		hash := fnv.New64a()
 		hash.Write([]byte(tag))
-		return construct.Subset(ctx, s.session.Device.Base(), ranks, hash.Sum64(), tag)
+		// Giving up half way would revoke the base, which later calls need.
+		calls, _ := s.creations.LoadOrStore([2]string{pset, tag}, new(construct.Sequence))
+		return calls.(*construct.Sequence).Do(ctx, func(ctx context.Context) (*ch4.Comm, error) {
+			return construct.Subset(ctx, s.session.Device.Base(), ranks, hash.Sum64(), tag)
+		})
 	})
 }
 

@@ -7,6 +7,7 @@ import (
 	"os"
 	"runtime/debug"
 	"strings"
+	"sync"
 	"time"
 
 	"go.uber.org/zap"
@@ -28,6 +29,7 @@ type Session struct {
 	session             *session.Session
 	world, self, parent *Comm
 	names               dynamic.Names
+	creations           sync.Map // a *construct.Sequence for each process set and tag
 }
 
 // Open joins the job, and is collective over it. Without a launcher the world has one

@@ -3,7 +3,6 @@ package construct
 import (
 	"context"
 	"errors"
-	"sync"
 
 	"github.com/methane/methane/ch4"
 	"github.com/methane/methane/ch4/datatype"
@@ -17,8 +16,8 @@ import (
 // member that lives to the end, everybody holds the same one. This rests on a death
 // being certain when reported, and costs each member a few messages with every other.
 type Agreement struct {
-	running sync.Mutex
-	rounds  uint64
+	calls  Sequence
+	rounds uint64
 }
 
 // An outcome is a byte for the vote, and then a bit for each member that took part.
@@ -29,60 +28,74 @@ func (o outcome) add(member int)      { o[1+member/8] |= 1 << (member % 8) }
 
 // Agree returns whether all the members that took part voted yes. Every member that
 // returns gets the same answer, whoever dies meanwhile, and also if c is revoked.
-func (a *Agreement) Agree(ctx context.Context, c *ch4.Comm, yes bool) (agreed bool, err error) {
-	err = a.run(ctx, c, "agree", yes, 0, func(o outcome, _ []uint64) error {
-		agreed = o[0] == 1
-		return nil
+func (a *Agreement) Agree(ctx context.Context, c *ch4.Comm, yes bool) (bool, error) {
+	agreed := false
+	_, err := a.do(ctx, c, "agree", func(ctx context.Context) (*ch4.Comm, error) {
+		o, _, err := a.vote(ctx, c, yes, 0)
+		agreed = err == nil && o[0] == 1
+		return nil, err
 	})
-	return agreed, err
+	return err == nil && agreed, err
 }
 
 // Shrink returns a communicator of the members that took part, in their order.
 func (a *Agreement) Shrink(ctx context.Context, c *ch4.Comm) (*ch4.Comm, error) {
-	child := c.Device().NewComm()
-	err := a.run(ctx, c, "shrink", true, child.ID(), func(o outcome, contexts []uint64) error {
-		var members []int
-		_, second := groups(c)
-		boundary := 0
-		for member := range contexts {
-			if !o.has(member) {
-				continue
-			}
-			if members = append(members, member); member < second.Start {
-				boundary++
-			}
+	return a.do(ctx, c, "shrink", func(ctx context.Context) (*ch4.Comm, error) {
+		child := c.Device().NewComm()
+		o, contexts, err := a.vote(ctx, c, true, child.ID())
+		if err == nil {
+			err = bindSurvivors(child, c, o, contexts)
 		}
-		if !o.has(c.Me()) {
-			return fault.ProcFailed.Errorf("the other ranks have given this one up for dead")
-		}
-		if c.IsInter() && (boundary == 0 || boundary == len(members)) {
-			return fault.ProcFailed.Errorf("nobody is left in the remote group")
-		}
-		// A member that was heard by others but not here is dead, and needs no id.
-		return bind(child, c, "shrink", members, boundary, func(i int) uint64 { return contexts[members[i]] })
+		return keep(child, true, err)
 	})
-	return keep(child, true, err)
 }
 
-func (a *Agreement) run(ctx context.Context, c *ch4.Comm, operation string, yes bool, id uint64, decided func(outcome, []uint64) error) error {
-	if !a.running.TryLock() {
-		return fault.Concurrent
+func bindSurvivors(child, c *ch4.Comm, o outcome, contexts []uint64) error {
+	var members []int
+	_, second := groups(c)
+	boundary := 0
+	for member := range contexts {
+		if !o.has(member) {
+			continue
+		}
+		if members = append(members, member); member < second.Start {
+			boundary++
+		}
 	}
-	defer a.running.Unlock()
+	if !o.has(c.Me()) {
+		return fault.ProcFailed.Errorf("the other ranks have given this one up for dead")
+	}
+	if c.IsInter() && (boundary == 0 || boundary == len(members)) {
+		return fault.ProcFailed.Errorf("nobody is left in the remote group")
+	}
+	// A member that was heard by others but not here is dead, and needs no id.
+	return bind(child, c, "shrink", members, boundary, func(i int) uint64 { return contexts[members[i]] })
+}
+
+func (a *Agreement) do(ctx context.Context, c *ch4.Comm, operation string, work func(context.Context) (*ch4.Comm, error)) (*ch4.Comm, error) {
 	if err := c.Hold(ch4.Agreement); err != nil {
-		return err
+		return nil, err
 	}
-	defer c.Release()
+	made, err := a.calls.Do(ctx, func(ctx context.Context) (*ch4.Comm, error) {
+		defer c.Release()
+		return work(ctx)
+	})
+	if err != nil {
+		c.RevokeAfter(operation, err)
+	}
+	if errors.Is(err, fault.Concurrent) { // and so work will not run
+		c.Release()
+	}
+	return made, err
+}
+
+func (a *Agreement) vote(ctx context.Context, c *ch4.Comm, yes bool, id uint64) (outcome, []uint64, error) {
 	a.rounds += 2
 	v := voting{ctx: ctx, comm: c, tag: ch4.Agreement.Tag(a.rounds)}
 	proposal, contexts := v.propose(yes, id)
 	v.tag = ch4.Agreement.Tag(a.rounds + 1)
 	v.settle(proposal)
-	if v.err != nil {
-		c.RevokeAfter(operation, v.err)
-		return v.err
-	}
-	return decided(proposal, contexts)
+	return proposal, contexts, v.err
 }
 
 // A voting keeps the first error that is not a member's absence.

@@ -214,7 +214,11 @@ func Merge(ctx context.Context, c *coll.Comm, high bool) (*ch4.Comm, error) {
 // process is not among them. It is collective over those members only. Calls that may
 // run at once need different tags.
 func Subset(ctx context.Context, c *ch4.Comm, members []int, tag uint64, suffix string) (*ch4.Comm, error) {
-	if err := c.Hold(ch4.Creation); err != nil {
+	plane := ch4.Creation
+	if len(members) == 1 { // it needs no message, and so no healthy communicator
+		plane = ch4.Agreement
+	}
+	if err := c.Hold(plane); err != nil {
 		return nil, err
 	}
 	defer c.Release()

@@ -11,15 +11,18 @@
 package dynamic
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math"
 	"time"
 
 	"github.com/methane/methane/ch4"
 	"github.com/methane/methane/ch4/coll"
 	"github.com/methane/methane/ch4/construct"
+	"github.com/methane/methane/ch4/datatype"
 	"github.com/methane/methane/internal/fault"
 )
 
@@ -40,7 +43,8 @@ type handshake struct {
 	call    *coll.Call
 	root    int // a member index
 	channel channel
-	ctx     context.Context // the caller's, for the root's dealings with the other root
+	caller  context.Context
+	ctx     context.Context // for the root's dealings with the other root
 	arrived func()          // the whole group is known to be in the call
 	ended   bool            // the channel has been told of a failure
 }
@@ -53,11 +57,14 @@ func join(ctx context.Context, c *coll.Comm, operation string, root int, open fu
 	groupCtx, arrived, release := patientContext(ctx)
 	defer release()
 	err = c.Run(groupCtx, operation, func(k *coll.Call) (err error) {
-		h := handshake{comm: c.Comm, call: k, root: c.Comm.Local().Start + root, ctx: ctx, arrived: arrived}
+		h := handshake{comm: c.Comm, call: k, root: c.Comm.Local().Start + root, caller: ctx, ctx: ctx, arrived: arrived}
 		if err := checkRoot(c.Comm, root); err != nil {
 			return err
 		}
 		if h.root == c.Comm.Me() {
+			var stop func()
+			h.ctx, stop = whileUsable(ctx, c.Comm)
+			defer stop()
 			h.channel = open()
 		}
 		for err = errAgain; errors.Is(err, errAgain); {
@@ -69,6 +76,23 @@ func join(ctx context.Context, c *coll.Comm, operation string, root int, open fu
 		err = fmt.Errorf("the rest of the group did not arrive: %w", ctx.Err())
 	}
 	return inter, err
+}
+
+// whileUsable returns a context that also ends when c is revoked or its session closed. Those
+// are the only ends of a receive that nobody will ever match.
+func whileUsable(ctx context.Context, c *ch4.Comm) (_ context.Context, stop func()) {
+	usable, cancel := context.WithCancel(ctx)
+	tripwire := c.Irecv(datatype.Buffer{}, ch4.AnySource, ch4.Service.Tag(math.MaxInt32))
+	tripped := tripwire.Done()
+	go func() {
+		<-tripped
+		cancel()
+	}()
+	return usable, func() {
+		if !tripwire.Cancel() {
+			_, _ = tripwire.Wait(context.Background()) // the handshake has met the same error
+		}
+	}
 }
 
 func checkRoot(c *ch4.Comm, root int) error {
@@ -197,6 +221,10 @@ func round[T any](h *handshake, mine T, vet func(all []T) error) (r report[T], e
 	}
 	if data, err = h.call.BcastBlob(h.comm.Local(), h.root, data); err != nil {
 		return r, err
+	}
+	if rootErr != nil && h.caller.Err() == nil && h.ctx.Err() != nil { // a group of one has sent nothing that could say why
+		_, err := h.comm.Probe(h.caller, ch4.ProcNull, ch4.Collective.Tag(0))
+		return r, cmp.Or(err, rootErr)
 	}
 	if h.channel == nil {
 		if err := json.Unmarshal(data, &r); err != nil {

@@ -1,0 +1,54 @@
+package construct
+
+import (
+	"context"
+	"sync"
+
+	"github.com/methane/methane/ch4"
+	"github.com/methane/methane/internal/fault"
+)
+
+// A Sequence runs collectives that no revocation can end, so that this process must play its
+// part even when its caller has stopped waiting. The zero Sequence is ready.
+type Sequence struct {
+	calling  sync.Mutex
+	previous chan struct{} // closed when the last call's work is over
+}
+
+// Do returns the results of work, which runs after that of earlier calls. If ctx ends first,
+// work goes on alone, and the communicator that it makes, if any, is revoked and closed.
+func (s *Sequence) Do(ctx context.Context, work func(context.Context) (*ch4.Comm, error)) (*ch4.Comm, error) {
+	if !s.calling.TryLock() {
+		return nil, fault.Concurrent
+	}
+	defer s.calling.Unlock()
+	type result struct {
+		made *ch4.Comm
+		err  error
+	}
+	previous, over, results := s.previous, make(chan struct{}), make(chan result)
+	s.previous = over
+	abandoned := make(chan struct{})
+	go func() {
+		defer close(over)
+		if previous != nil {
+			<-previous
+		}
+		made, err := work(context.WithoutCancel(ctx))
+		select {
+		case results <- result{made, err}:
+		case <-abandoned:
+			if made != nil {
+				made.Revoke(ctx.Err())
+				_ = made.Close() // a revoked communicator holds no messages
+			}
+		}
+	}()
+	select {
+	case r := <-results:
+		return r.made, r.err
+	case <-ctx.Done():
+		close(abandoned)
+		return nil, ctx.Err()
+	}
+}
