@@ -18,7 +18,7 @@ RXM := $(NETWORK) FI_PROVIDER='tcp;ofi_rxm'
 # Packages run one at a time: their ranks spin, and would slow each other down.
 GOTEST := go test -count=1 -p 1
 
-.PHONY: build demo test test-netmods test-cluster test-verbs lint soak bench packages
+.PHONY: build demo test test-netmods test-cluster test-verbs lint soak bench bench-plot packages
 
 build:
 	go build -tags '$(TAGS)' -o bin/ ./cmd/mpiexec ./cmd/mpiinfo ./cmd/mpibench
@@ -52,9 +52,9 @@ test-verbs:
 	tests/verbs/run
 
 lint: packages $(LINT)
-	$(LINT) run --build-tags ucx,pmix,cluster,abi ./...
+	$(LINT) run --build-tags ucx,pmix,cluster,abi,abi ./...
 	go vet ./...
-	go vet -tags ucx,pmix,cluster,abi ./...
+	go vet -tags ucx,pmix,cluster,abi,abi ./...
 	go vet -tags noofi ./...
 	CGO_ENABLED=0 go vet ./...
 	CGO_ENABLED=0 GOARCH=arm64 go build ./...
@@ -64,8 +64,16 @@ soak: packages
 	METHANE_SOAK=1 $(GOTEST) -timeout 3h ./mpi ./tests
 	METHANE_SOAK=1 $(RXM) $(GOTEST) -timeout 1h -run 'Histories|MemoryIsFlat' ./tests
 
-bench:
+bench: packages
 	bench/compare $(ROWS)
+
+SIZES := 8 64 512 4096 16384 32768 65536 262144 1048576 4194304 16777216
+
+bench-plot: packages
+	tests/packages python3-matplotlib
+	mkdir -p bin
+	-bench/compare --rounds 3 --times bin/pingpong.tsv $(SIZES:%=node/pingpong:%)
+	bench/plot bin/pingpong.tsv docs/pingpong.png
 
 $(LINT):
 	micromamba create -qy -p $(TOOLS)/lint --override-channels -c conda-forge golangci-lint=2.12.2
