@@ -28,6 +28,8 @@ const (
 	moveEvery = 5 * time.Millisecond
 	// The clock and the context are looked at once in this many polls.
 	pollsPerCheck = 64
+	// Or in this many, if each is a system call. The peer must yield in time to be noticed.
+	slowPollsPerCheck = 4
 )
 
 type progress struct {
@@ -187,7 +189,7 @@ func (d *Device) spin(ctx context.Context, w *waiter) (err error) {
 		}
 		// Traffic that only serves other goroutines is no reason to keep the role.
 		active = active || happened && !d.woke
-		if n%pollsPerCheck == 0 || generous {
+		if n%pollsPerCheck == 0 || generous || len(d.networks) > 0 && n%slowPollsPerCheck == 0 {
 			now = spin.Clock()
 			if active || lastEvent == 0 {
 				active, lastEvent = false, now

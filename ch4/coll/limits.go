@@ -23,8 +23,8 @@ type thresholds struct {
 }
 
 var limits = thresholds{
-	halving:   32 << 10,
-	segment:   2 << 20,
+	halving:   64 << 10,
+	segment:   4 << 20,
 	scattered: 16 << 10,
 	ring:      128 << 10,
 	chain:     32 << 10,

@@ -23,6 +23,9 @@ func (k *Call) reduce(t *team, dst, src []byte, root int) {
 	}
 	unit := max(k.op.Size, 1)
 	halving := len(src) >= max(limits.halving, t.size*unit)
+	if t.size < 4 { // it saves no traffic, only half the arithmetic
+		halving = halving && len(src)/16 >= limits.halving
+	}
 	mark, step := k.mark(), max(limits.segment/unit, t.size)*unit
 	for at := 0; k.more(at, len(src)); at += step {
 		if t.hosts != nil && (t.hosts.inOrder || k.op.Commutes) {
