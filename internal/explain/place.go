@@ -13,6 +13,10 @@ import (
 
 const module = "github.com/methane/methane/"
 
+// CallInC returns the MPI function that the code at an address stands for, or "". The C
+// front end sets it.
+var CallInC = func(uintptr) string { return "" }
+
 // A Place is where a goroutine is, as the program's author sees it.
 type Place struct {
 	Name    string // of the function that the program has called
@@ -58,9 +62,7 @@ func Locate(stack []uintptr) Place {
 				otherCall = path.Base(pkg) + "." + name
 			}
 		case strings.Contains(frame.File, "/cmd/libmpi_abi/") && !strings.HasSuffix(frame.File, "_test.go"):
-			if path.Base(pkg) == "front" && !strings.Contains(name, ".") {
-				mpiCall = nameInC(name)
-			}
+			mpiCall = cmp.Or(mpiCall, CallInC(frame.Entry))
 		case ours && !strings.HasSuffix(frame.File, "_test.go"):
 			if strings.HasPrefix(inner, "mpi") && isExported(name) && name != "Main" {
 				mpiCall = publicName(inner, name)
@@ -93,18 +95,6 @@ func publicName(pkg, name string) string {
 		return path.Base(pkg) + "." + name
 	}
 	return strings.TrimPrefix(strings.TrimPrefix(name, "Comm."), "Request.")
-}
-
-// nameInC turns the C front end's "commSplit" into "MPI_Comm_split".
-func nameInC(name string) string {
-	text := "MPI_" + strings.ToUpper(name[:1])
-	for _, letter := range name[1:] {
-		if unicode.IsUpper(letter) {
-			text += "_"
-		}
-		text += string(unicode.ToLower(letter))
-	}
-	return text
 }
 
 // isStandard reports whether a package is Go's own. Outside the program's module, only
