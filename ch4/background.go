@@ -64,14 +64,16 @@ func (d *Device) background() {
 	d.lock()
 	defer d.unlock()
 	for d.life.Err() == nil {
-		if d.busy || d.poller != nil {
+		busy := d.busy // a handler's polls are not the program's
+		d.runHandlers()
+		if d.busy = busy; busy || d.poller != nil {
 			d.standBy(standby)
 			continue
 		}
 		happened := d.poll()
 		d.busy = false
 		nap := time.Duration(0)
-		if !happened {
+		if !happened && d.due.len() == 0 {
 			nap = d.arm()
 		}
 		if nap > 0 {

@@ -91,6 +91,7 @@ type unusualData struct {
 // opExtra holds what few ops need.
 type opExtra struct {
 	done    chan struct{}
+	handler func()   // see handler.go
 	message *message // of an mprobe
 	name    string   // of a task
 	region  *Region  // of an await
@@ -180,6 +181,10 @@ func (o *op) complete(err error) {
 func (o *op) notifyOthers() {
 	if o.extra != nil && o.extra.done != nil {
 		close(o.extra.done)
+	}
+	if o.extra != nil && o.extra.handler != nil {
+		o.dev.due.push(o.extra.handler)
+		o.dev.rouse()
 	}
 	if o.batch != nil && o.kind != opBatch {
 		o.batch.partEnded(o.err)

@@ -38,10 +38,11 @@ type progress struct {
 	heirs     []*waiter // parked only because there is a poller
 	handovers int       // how many have parked so, since the background goroutine last looked
 	spare     []*waiter
-	nobody    waiter // marks an op that a blocking call will wait for next
-	woke      bool   // a goroutine has become runnable
-	held      bool   // a link may be holding packets back
-	awaits    []*op  // parked, and so in need of nudges
+	nobody    waiter        // marks an op that a blocking call will wait for next
+	woke      bool          // a goroutine has become runnable
+	held      bool          // a link may be holding packets back
+	awaits    []*op         // parked, and so in need of nudges
+	due       queue[func()] // handlers whose requests have ended
 
 	crowded    atomic.Bool
 	neighbours int // ranks of other jobs on this host
@@ -181,6 +182,9 @@ func (d *Device) spin(ctx context.Context, w *waiter) (err error) {
 	active, generous := false, d.crowded.Load() || d.sharesCore.Load()
 	for n := 1; ; n++ {
 		happened := d.poll()
+		if d.due.len() > 0 {
+			d.runHandlers()
+		}
 		if w.region != nil && !w.ready && w.op.reached() {
 			w.op.complete(nil)
 		}
@@ -242,6 +246,7 @@ func (d *Device) sharesP() bool { return d.oneP || deviceCount.Load() > 1 }
 
 // rest lets others run after a test that came to nothing, since its caller may be spinning.
 func (d *Device) rest() {
+	d.runHandlers()
 	if sharesP := d.sharesP(); sharesP || d.crowded.Load() {
 		d.unlock()
 		if sharesP {
