@@ -67,14 +67,32 @@ func (w *Win[T]) begin(name string, a *rma.Access, err error) Request {
 	return Request{request}
 }
 
+// run returns the address of n elements if a short access to them is just a copy, or nil.
+func (w *Win[T]) run(ctx context.Context, rank, off, n int) unsafe.Pointer {
+	const short = 64 << 10
+	size := n * int(unsafe.Sizeof(*new(T)))
+	if w == nil || size == 0 || size > short || ctx.Err() != nil {
+		return nil
+	}
+	return w.window.Run(rank, off, size)
+}
+
 // Put stores src at a rank, from element off on (MPI_Put). When it returns, src may be
 // reused; the target has the data after a flush or the end of the epoch.
 func (w *Win[T]) Put(ctx context.Context, src []T, rank, off int) error {
+	if run := w.run(ctx, rank, off, len(src)); run != nil {
+		copy(unsafe.Slice((*T)(run), len(src)), src)
+		return nil
+	}
 	return w.do(ctx, "put", &rma.Access{Kind: rma.Put, Src: elements(src), Rank: rank, Disp: off}, nil)
 }
 
 // Get fills dst from a rank, from element off on (MPI_Get). When it returns, dst is filled.
 func (w *Win[T]) Get(ctx context.Context, dst []T, rank, off int) error {
+	if run := w.run(ctx, rank, off, len(dst)); run != nil {
+		copy(dst, unsafe.Slice((*T)(run), len(dst)))
+		return nil
+	}
 	return w.do(ctx, "get", &rma.Access{Kind: rma.Get, Dst: elements(dst), Rank: rank, Disp: off}, nil)
 }
 
@@ -85,6 +103,9 @@ func (w *Win[T]) Get(ctx context.Context, dst []T, rank, off int) error {
 // element with respect to one another, and one rank's take effect in the order of its calls.
 func (w *Win[T]) Accumulate(ctx context.Context, src []T, rank, off int, op Op[T]) error {
 	o, err := op.resolve()
+	if w != nil && err == nil && ctx.Err() == nil && w.window.TryAccumulate(elements(src).Base, len(src), rank, off, o) {
+		return nil
+	}
 	return w.do(ctx, "accumulate", &rma.Access{Kind: rma.Accumulate, Src: elements(src), Rank: rank, Disp: off, Op: o}, err)
 }
 

@@ -241,19 +241,71 @@ func (w *Window) applyHere(ctx context.Context, t *target, at place, a *Access) 
 
 // apply carries out a checked access on memory of t.
 func (w *Window) apply(ctx context.Context, t *target, memory datatype.Buffer, a *Access) error {
-	switch {
-	case a.Kind == Put:
-		datatype.Copy(memory, a.Src)
-	case a.Kind == Get:
-		datatype.Copy(a.Dst, memory)
-	case w.direct:
+	if w.direct && a.Kind >= Accumulate {
 		return w.updateShared(ctx, t, memory, a)
+	}
+	w.noteCopy()
+	w.applyPrivately(memory, a)
+	return nil
+}
+
+// applyPrivately is apply, where no other process makes updates.
+func (w *Window) applyPrivately(memory datatype.Buffer, a *Access) {
+	switch a.Kind {
+	case Put:
+		Copy(memory, a.Src)
+	case Get:
+		Copy(a.Dst, memory)
 	default:
 		w.updating.Lock()
 		update(memory, a)
 		w.updating.Unlock()
 	}
-	return nil
+}
+
+// Go's copy bypasses the cache from a mebibyte on, which pays only when the data is too
+// long to stay there anyway.
+const (
+	cachedCopy   = 512 << 10
+	uncachedCopy = 16 << 20
+)
+
+// Copy is [datatype.Copy], tuned for data that is about to be used.
+func Copy(dst, src datatype.Buffer) {
+	size := min(dst.Size, src.Size)
+	if size <= cachedCopy || size >= uncachedCopy || dst.Layout != nil || src.Layout != nil ||
+		uintptr(dst.Base)-uintptr(src.Base) < uintptr(size) {
+		datatype.Copy(dst, src)
+		return
+	}
+	for at := 0; at < size; at += cachedCopy {
+		copy(dst.Bytes()[at:min(at+cachedCopy, size)], src.Bytes()[at:])
+	}
+}
+
+// Run returns the address of size contiguous bytes, if an epoch allows access to them and
+// a put or a get is just a [Copy]. Otherwise it returns nil, and the access is one for Do.
+func (w *Window) Run(rank, disp, size int) unsafe.Pointer {
+	w.noteCopy()
+	return w.reach(rank, disp, size)
+}
+
+func (w *Window) noteCopy() {
+	if !w.copies.Load() {
+		w.copies.Store(true)
+	}
+}
+
+func (w *Window) reach(rank, disp, size int) unsafe.Pointer {
+	if !w.direct || uint(rank) >= uint(len(w.targets)) {
+		return nil
+	}
+	t := &w.targets[rank]
+	offset := uint(disp * t.unit)
+	if uint(disp|t.unit) >= 1<<31 || offset+uint(size) > uint(t.size) || !w.mayAccess(t) {
+		return nil
+	}
+	return unsafe.Add(t.base, offset)
 }
 
 func refusedBy(rank int) error {

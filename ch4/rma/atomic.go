@@ -39,18 +39,31 @@ func isWord(p unsafe.Pointer, size int) bool {
 // and [Update] or [Swap] may be applied to it. Otherwise it returns nil, and the access is
 // one for [Window.Do].
 func (w *Window) Word(rank, disp, size int) unsafe.Pointer {
-	if !w.direct || uint(rank) >= uint(len(w.targets)) {
-		return nil
-	}
-	t := &w.targets[rank]
-	offset := uint(disp * t.unit)
-	if uint(disp|t.unit) >= 1<<31 || offset+uint(size) > uint(t.size) || !w.mayAccess(t) {
-		return nil
-	}
-	if p := unsafe.Add(t.base, offset); isWord(p, size) && t.isHot(offset) {
-		return p
+	if p := w.reach(rank, disp, size); p != nil && isWord(p, size) {
+		if t := &w.targets[rank]; t.isHot(t.offsetOf(p)) {
+			return p
+		}
 	}
 	return nil
+}
+
+// TryAccumulate makes a contiguous accumulate of a predefined operation with a kernel, and
+// reports whether it could without waiting. Otherwise the access is one for [Window.Do].
+func (w *Window) TryAccumulate(src unsafe.Pointer, count, rank, disp int, o *op.Op) bool {
+	p := w.reach(rank, disp, count*o.Size)
+	if p == nil || o.Code == op.UserDefined || o.Code == op.NoOp {
+		return false
+	}
+	c := w.targets[rank].control
+	if c.anyHot.Load() || !w.tryLatch(c, c.latch.Load()) {
+		return false
+	}
+	cold := !c.anyHot.Load()
+	if cold {
+		o.Combine(p, p, src, count)
+	}
+	w.unlatch(c)
+	return cold
 }
 
 // Update sets a word to word ∘ operand, and returns what it held. Values are in the low bytes.
@@ -142,10 +155,10 @@ func (w *Window) updateShared(ctx context.Context, t *target, memory datatype.Bu
 	}
 	switch {
 	case single && a.Kind.fetches():
-		t.control.anyHot = true
+		t.control.anyHot.Store(true)
 		t.hot[offset/hotGroup].Or(1 << (offset / line % 64))
 		updateWords(memory.Base, unit, 0, unit, a)
-	case !t.control.anyHot || a.Element != nil || unit != 4 && unit != 8 || a.Kind == CompareAndSwap:
+	case !t.control.anyHot.Load() || a.Element != nil || unit != 4 && unit != 8 || a.Kind == CompareAndSwap:
 		update(memory, a)
 	default:
 		t.updateAmongHot(memory, a)

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"runtime"
-	"sync"
 	"sync/atomic"
 
 	"github.com/methane/methane/ch4"
@@ -13,111 +12,109 @@ import (
 	"github.com/methane/methane/internal/spin"
 )
 
-// epochs is which accesses this process may make. An epoch belongs to the process, not to
-// a goroutine. The mutex is never held across a wait, so an epoch is claimed first, and
-// opened when the wait is over.
-type epochs struct {
-	everywhere atomic.Bool // all parts are open
-	passive    atomic.Bool // some lock is claimed
-	freed      atomic.Bool
-	fence      atomic.Uint32 // changed only for the memory barrier
-
-	mu       sync.Mutex
-	fenced   bool
-	locks    int      // on single parts
-	all      lockMode // of LockAll
-	allOpen  bool
-	started  []int // the targets of an access epoch; not nil while there is one
-	exposure *exposure
-}
-
-type lockMode uint8
+// epochs is which access epochs this process is in. They belong to the process, not to a
+// goroutine. One that has to wait is claimed first, and opened when the wait is over.
+type epochs struct{ atomic.Uint64 }
 
 const (
-	unlocked lockMode = iota
+	freed      = 1 << iota
+	fenced     // opens all parts, while no other epoch is claimed
+	started    // claimed by Start
+	allClaimed // by LockAll
+	allOpen
+	allUnchecked
+	oneLock // and above: the number of parts that Lock has claimed
+
+	anyLock   = ^uint64(oneLock - 1)
+	anyAccess = started | allClaimed | anyLock
+)
+
+func (e *epochs) has(bits uint64) bool { return e.Load()&bits != 0 }
+
+// claim adds to the epochs, unless they have one of the bits that conflict.
+func (e *epochs) claim(add, conflicts uint64) error {
+	for {
+		now := e.Load()
+		if now&(conflicts|freed) != 0 {
+			return conflictError(now & (conflicts | freed))
+		}
+		if e.CompareAndSwap(now, now+add) {
+			return nil
+		}
+	}
+}
+
+func conflictError(bits uint64) error {
+	switch {
+	case bits&freed != 0:
+		return errFreed
+	case bits&allClaimed != 0:
+		return fault.Epoch.Errorf("all ranks are locked")
+	case bits&started != 0:
+		return fault.Epoch.Errorf("a start has not been completed")
+	}
+	return fault.Epoch.Errorf("a lock is still held")
+}
+
+// A grant is how one part is open. Those from shared to unchecked are the kinds of lock.
+type grant = uint32
+
+const (
+	closed  grant = iota
+	claimed       // by a Lock or an Unlock that is running
 	shared
 	exclusive
 	unchecked // the program vouches that nobody conflicts
+	posted    // to a Start
 )
 
-func (w *Window) mayAccess(t *target) bool { return w.everywhere.Load() || t.open.Load() }
-
-// change calls f under the mutex, and publishes what it has done.
-func (w *Window) change(f func() error) error {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if w.freed.Load() {
-		return errFreed
+func lockOf(isExclusive, noCheck bool) grant {
+	switch {
+	case noCheck:
+		return unchecked
+	case isExclusive:
+		return exclusive
 	}
-	err := f()
-	passive := w.locks > 0 || w.all != unlocked
-	set(&w.passive, passive)
-	set(&w.everywhere, w.allOpen || w.fenced && !passive && w.started == nil)
-	return err
+	return shared
 }
 
-func set(flag *atomic.Bool, value bool) {
-	if flag.Load() != value {
-		flag.Store(value)
-	}
+func (w *Window) mayAccess(t *target) bool {
+	now := w.epochs.Load()
+	return now&allOpen != 0 || now == fenced || t.grant.Load() > claimed
 }
 
-// shut closes every epoch for good, and reports whether it was the first to.
-func (w *Window) shut() bool {
-	return w.change(func() error {
-		w.freed.Store(true)
-		w.fenced, w.locks, w.all, w.allOpen = false, 0, unlocked, false
-		for rank := range w.targets {
-			w.targets[rank].open.Store(false)
-		}
-		if w.exposure != nil {
-			for i := range w.exposure.requests {
-				_, _ = w.exposure.requests[i].Finish(context.Background()) // the window is revoked
-			}
-		}
-		return nil
-	}) == nil
-}
-
-// whyClosed explains why a rank may not be accessed.
+// whyClosed explains why a rank may not be accessed. For ch4.ProcNull, that is no error.
 func (w *Window) whyClosed(rank int) error {
-	if rank == ch4.ProcNull {
-		_, err := w.target(w.me)
-		return err
-	}
 	if _, err := w.target(rank); err != nil {
-		return err
+		return unlessNull(rank, err)
 	}
 	return fault.Epoch.Errorf("no fence, lock or start has opened rank %d to access", rank)
 }
 
-// accessConflict returns the access epoch that keeps another from opening, or nil.
-func (w *Window) accessConflict() error {
-	switch {
-	case w.all != unlocked:
-		return fault.Epoch.Errorf("all ranks are locked")
-	case w.started != nil:
-		return fault.Epoch.Errorf("a start has not been completed")
+func unlessNull(rank int, err error) error {
+	if rank == ch4.ProcNull && err != errFreed { //nolint:errorlint // target does not wrap it
+		return nil
+	}
+	return err
+}
+
+// misuse returns an error of the class fault.Epoch, unless the window has been freed.
+func (w *Window) misuse(text string) error {
+	if w.epochs.has(freed) {
+		return errFreed
+	}
+	return fault.Epoch.Errorf("%s", text)
+}
+
+// checkQuiet returns an error if any epoch but a fence's is open.
+func (w *Window) checkQuiet() error {
+	if open := w.epochs.Load() & (anyAccess | freed); open != 0 {
+		return conflictError(open)
+	}
+	if w.groups.exposed.Load() {
+		return errExposed
 	}
 	return nil
-}
-
-func (w *Window) anyAccessConflict() error {
-	if w.locks > 0 {
-		return fault.Epoch.Errorf("a lock is still held")
-	}
-	return w.accessConflict()
-}
-
-var errExposed = fault.Epoch.Errorf("a post has not been waited for")
-
-func (w *Window) checkQuiet() error {
-	return w.change(func() error {
-		if w.exposure != nil {
-			return errExposed
-		}
-		return w.anyAccessConflict()
-	})
 }
 
 // Fence completes every rank's accesses, and is collective. It opens all parts until the
@@ -127,17 +124,19 @@ func (w *Window) Fence(ctx context.Context, last bool) error {
 		return err
 	}
 	err := w.meet(ctx)
-	return cmp.Or(err, w.change(func() error {
-		w.fenced = !last
-		return nil
-	}))
+	if last {
+		w.epochs.And(^uint64(fenced))
+	} else if !w.epochs.has(fenced) {
+		w.epochs.Or(fenced)
+	}
+	return err
 }
 
 var barrier = coll.Args{Kind: coll.Barrier}
 
 func (w *Window) meet(ctx context.Context) error {
 	flushed := w.flushAll(ctx, true)
-	if ch4.IsGone(flushed) {
+	if flushed != nil && ch4.IsGone(flushed) {
 		w.comm.RevokeAfter("fence", flushed)
 	}
 	return cmp.Or(flushed, w.comm.Do(ctx, &barrier))
@@ -150,72 +149,42 @@ func (w *Window) Lock(ctx context.Context, rank int, isExclusive, noCheck bool) 
 	if err != nil {
 		return unlessNull(rank, err)
 	}
-	mode := modeOf(isExclusive, noCheck)
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	if err := w.change(func() error {
-		if t.held != unlocked {
-			return fault.Epoch.Errorf("this process has locked rank %d already", rank)
-		}
-		if err := w.accessConflict(); err != nil {
-			return err
-		}
-		t.held = mode
-		w.locks++
-		return nil
-	}); err != nil {
+	if err := w.epochs.claim(oneLock, started|allClaimed); err != nil {
 		return err
 	}
-	if err := w.take(ctx, rank, mode); err != nil {
-		w.forget(t)
+	lock := lockOf(isExclusive, noCheck)
+	if !t.grant.CompareAndSwap(closed, claimed) {
+		err = fault.Epoch.Errorf("this process has locked rank %d already", rank)
+	} else if err = w.take(ctx, rank, lock); err != nil {
+		t.grant.Store(closed)
+	}
+	if err != nil {
+		w.epochs.Add(anyLock) // which is -oneLock
 		return err
 	}
-	t.open.Store(true)
+	t.grant.Store(lock)
 	return nil
 }
 
-func unlessNull(rank int, err error) error {
-	if rank == ch4.ProcNull {
-		return nil
-	}
-	return err
-}
-
-func modeOf(isExclusive, noCheck bool) lockMode {
+func (w *Window) take(ctx context.Context, rank int, lock grant) error {
 	switch {
-	case noCheck:
-		return unchecked
-	case isExclusive:
-		return exclusive
-	}
-	return shared
-}
-
-func (w *Window) forget(t *target) {
-	_ = w.change(func() error { // a freed window has forgotten everything
-		t.held = unlocked
-		w.locks--
-		return nil
-	})
-}
-
-func (w *Window) take(ctx context.Context, rank int, mode lockMode) error {
-	switch {
-	case mode == unchecked:
+	case lock == unchecked:
 		return nil
 	case w.direct:
-		return w.acquire(ctx, w.targets[rank].control, mode)
+		return w.acquire(ctx, w.targets[rank].control, lock)
 	}
-	return w.linkTo(rank).lock(ctx, mode)
+	return w.linkTo(rank).lock(ctx, lock)
 }
 
 // give starts to complete the accesses to a part and to release its lock. A flush ends that.
-func (w *Window) give(rank int, mode lockMode) {
+func (w *Window) give(rank int, lock grant) {
 	switch {
-	case mode == unchecked:
+	case lock == unchecked:
 	case w.direct:
-		w.relinquish(w.targets[rank].control, mode)
+		w.relinquish(w.targets[rank].control, lock)
 	default:
 		w.linkTo(rank).settle(verbUnlock)
 	}
@@ -227,18 +196,18 @@ func (w *Window) Unlock(ctx context.Context, rank int) error {
 	if err != nil {
 		return unlessNull(rank, err)
 	}
-	var mode lockMode
-	if err := w.change(func() error {
-		if mode = t.held; mode == unlocked || !t.open.Swap(false) {
-			return fault.Epoch.Errorf("rank %d is not locked", rank)
-		}
-		return nil
-	}); err != nil {
-		return err
+	lock, next := t.grant.Load(), claimed
+	if w.direct { // and so there is nothing to wait for
+		next = closed
 	}
-	w.give(rank, mode)
-	err = w.flush(ctx, t, true)
-	w.forget(t)
+	if lock < shared || lock > unchecked || !t.grant.CompareAndSwap(lock, next) {
+		return fault.Epoch.Errorf("rank %d is not locked", rank)
+	}
+	if w.give(rank, lock); !w.direct {
+		err = w.flush(ctx, t, true)
+		t.grant.Store(closed)
+	}
+	w.epochs.Add(anyLock)
 	return err
 }
 
@@ -247,80 +216,73 @@ func (w *Window) LockAll(ctx context.Context, noCheck bool) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	mode := modeOf(false, noCheck)
-	err := w.change(func() error {
-		if err := w.anyAccessConflict(); err != nil {
-			return err
-		}
-		w.all = mode
-		return nil
-	})
-	if err != nil {
+	lock, bits := lockOf(false, noCheck), uint64(allClaimed)
+	if noCheck {
+		bits |= allUnchecked
+	}
+	if err := w.epochs.claim(bits, anyAccess); err != nil {
 		return err
 	}
 	// Locks are granted in turn, so only taking them in one order rules out a deadlock.
-	for rank := 0; rank < len(w.targets) && err == nil; rank++ {
-		if err = w.take(ctx, rank, mode); err != nil {
-			_ = w.giveAll(ctx, rank, mode) // the first error says why
+	for rank := range w.targets {
+		if err := w.take(ctx, rank, lock); err != nil {
+			return cmp.Or(err, w.giveAll(ctx, rank, lock))
 		}
 	}
-	return cmp.Or(err, w.change(func() error {
-		w.allOpen = err == nil
-		return nil
-	}))
+	w.epochs.Or(allOpen)
+	return nil
 }
 
 // UnlockAll completes all accesses, and undoes LockAll, even if it fails.
 func (w *Window) UnlockAll(ctx context.Context) error {
-	var mode lockMode
-	if err := w.change(func() error {
-		if !w.allOpen {
-			return fault.Epoch.Errorf("not all ranks are locked")
-		}
-		mode, w.allOpen = w.all, false
-		return nil
-	}); err != nil {
-		return err
+	before := w.epochs.And(^uint64(allOpen))
+	if before&allOpen == 0 {
+		return w.misuse("not all ranks are locked")
 	}
-	return w.giveAll(ctx, len(w.targets), mode)
+	return w.giveAll(ctx, len(w.targets), lockOf(false, before&allUnchecked != 0))
 }
 
-func (w *Window) giveAll(ctx context.Context, ranks int, mode lockMode) error {
+func (w *Window) giveAll(ctx context.Context, ranks int, lock grant) error {
 	for rank := range ranks {
-		w.give(rank, mode)
+		w.give(rank, lock)
 	}
-	return cmp.Or(w.flushAll(ctx, true), w.change(func() error {
-		w.all = unlocked
-		return nil
-	}))
+	err := w.flushAll(ctx, true)
+	w.epochs.And(^uint64(allClaimed | allUnchecked))
+	return err
 }
-
-var errNotPassive = fault.Epoch.Errorf("a flush needs a lock")
 
 // Flush completes the accesses to a locked part: at the target too if remote is set
 // (MPI_Win_flush), or else at the origin only (MPI_Win_flush_local).
 func (w *Window) Flush(ctx context.Context, rank int, remote bool) error {
-	if uint(rank) >= uint(len(w.targets)) || !w.mayAccess(&w.targets[rank]) {
+	switch {
+	case uint(rank) >= uint(len(w.targets)) || !w.mayAccess(&w.targets[rank]):
 		return w.whyClosed(rank)
-	}
-	if !w.passive.Load() {
-		return errNotPassive
+	case !w.epochs.has(allOpen | anyLock):
+		return w.misuse("a flush needs a lock")
+	case w.direct:
+		if w.copies.Load() {
+			w.fence.Add(1)
+		}
+		return nil
 	}
 	return w.flush(ctx, &w.targets[rank], remote)
 }
 
 // FlushAll is Flush for every part that is locked.
 func (w *Window) FlushAll(ctx context.Context, remote bool) error {
-	if !w.passive.Load() {
-		return cmp.Or(w.whyClosed(ch4.ProcNull), errNotPassive)
+	if !w.epochs.has(allOpen | anyLock) {
+		return w.misuse("a flush needs a lock")
 	}
 	return w.flushAll(ctx, remote)
 }
 
+// flush is for a window that is not direct.
 func (w *Window) flush(ctx context.Context, t *target, remote bool) error {
+	if t == &w.targets[w.me] { // a rank that polls its own part serves the others meanwhile
+		w.comm.Device().Progress()
+	}
 	l := t.link.Load()
 	if l == nil {
-		w.fence.Add(1)
 		return nil
 	}
 	if remote {
@@ -347,12 +309,16 @@ func (w *Window) flushAll(ctx context.Context, remote bool) (err error) {
 }
 
 // Sync orders this process's loads and stores with the accesses of others (MPI_Win_sync).
-// Programs call it while they poll, so it lets whoever they wait for run.
+// Programs call it while they poll, so it serves whoever they wait for, or lets them run.
 func (w *Window) Sync() {
 	w.fence.Add(1)
 	spin.Edge()
-	runtime.Gosched()
-	if w.comm.Device().Crowded() {
+	device := w.comm.Device()
+	if !w.direct {
+		device.Progress()
+	}
+	if device.Crowded() {
+		runtime.Gosched()
 		spin.YieldCore()
 	}
 }

@@ -219,9 +219,9 @@ func (t *transfer) hasEnded() bool {
 	}
 }
 
-func (l *link) lock(ctx context.Context, mode lockMode) error {
+func (l *link) lock(ctx context.Context, lock grant) error {
 	v := verbLockShared
-	if mode == exclusive {
+	if lock == exclusive {
 		v = verbLockExclusive
 	}
 	l.mu.Lock()

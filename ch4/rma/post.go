@@ -4,29 +4,57 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"sync"
+	"sync/atomic"
 
 	"github.com/methane/methane/ch4"
 	"github.com/methane/methane/ch4/datatype"
 	"github.com/methane/methane/internal/fault"
 )
 
-// An exposure is the messages of a post: one to each origin, and one back when it completes.
-type exposure struct {
+// groups is the state of the epochs that involve some ranks only:
+//
+//	Post, to each origin   ->   Start
+//	Wait                   <-   Complete, after a flush
+//
+// Post starts the receives too, so that Complete never waits for Wait.
+type groups struct {
+	access  sync.Mutex // held through Start and Complete
+	targets []int
+
+	exposure sync.Mutex // held through Post, Wait and Test
+	exposed  atomic.Bool
 	requests []ch4.Request
-	err      error // of the first that failed
+	failure  error // of the first of them that failed
+}
+
+var errExposed = fault.Epoch.Errorf("a post has not been waited for")
+
+// abandon collects the requests of a window that is revoked.
+func (g *groups) abandon() {
+	g.exposure.Lock()
+	defer g.exposure.Unlock()
+	for i := range g.requests {
+		_, _ = g.requests[i].Finish(context.Background()) // which fails with the revocation
+	}
+	g.exposed.Store(false)
 }
 
 func (w *Window) checkGroup(ranks []int) error {
-	sorted := slices.Sorted(slices.Values(ranks))
-	for i, rank := range sorted {
+	if !slices.IsSorted(ranks) {
+		ranks = slices.Clone(ranks)
+		slices.Sort(ranks)
+	}
+	for i, rank := range ranks {
 		if _, err := w.target(rank); err != nil {
 			return err
 		}
-		if i > 0 && rank == sorted[i-1] {
+		if i > 0 && rank == ranks[i-1] {
 			return fault.Rank.Errorf("%d is listed twice", rank)
 		}
 	}
-	return nil
+	_, err := w.target(w.me)
+	return err
 }
 
 // Post exposes this rank's part to the given origins, until Wait or Test.
@@ -34,17 +62,20 @@ func (w *Window) Post(origins []int) error {
 	if err := w.checkGroup(origins); err != nil {
 		return err
 	}
-	return w.change(func() error {
-		if w.exposure != nil {
-			return errExposed
-		}
-		w.exposure = &exposure{requests: make([]ch4.Request, 0, 2*len(origins))}
-		for _, origin := range origins {
-			w.exposure.requests = append(w.exposure.requests,
-				w.comm.Irecv(datatype.Buffer{}, origin, tagComplete), w.comm.Isend(datatype.Buffer{}, origin, tagPost))
-		}
-		return nil
-	})
+	g := &w.groups
+	if g.exposed.Swap(true) {
+		return errExposed
+	}
+	g.exposure.Lock()
+	defer g.exposure.Unlock()
+	g.requests, g.failure = g.requests[:0], nil
+	for _, origin := range origins {
+		g.requests = append(g.requests, w.comm.Isend(datatype.Buffer{}, origin, tagPost))
+	}
+	for _, origin := range origins {
+		g.requests = append(g.requests, w.comm.Irecv(datatype.Buffer{}, origin, tagComplete))
+	}
+	return nil
 }
 
 // Start opens the given parts, once their ranks have posted to this one.
@@ -52,49 +83,46 @@ func (w *Window) Start(ctx context.Context, targets []int) error {
 	if err := cmp.Or(ctx.Err(), w.checkGroup(targets)); err != nil {
 		return err
 	}
-	if err := w.change(func() error {
-		if err := w.anyAccessConflict(); err != nil {
-			return err
-		}
-		w.started = append(make([]int, 0, len(targets)), targets...)
-		return nil
-	}); err != nil {
+	if err := w.epochs.claim(started, anyAccess); err != nil {
 		return err
 	}
+	g := &w.groups
+	g.access.Lock()
+	defer g.access.Unlock()
+	g.targets = append(g.targets[:0], targets...)
 	for _, rank := range targets {
 		if _, err := w.comm.Recv(ctx, datatype.Buffer{}, rank, tagPost); err != nil {
 			w.comm.RevokeAfter("start", err) // or the targets that have posted would wait for ever
-			_, _ = w.endStart()
+			w.endStart()
 			return err
 		}
-		w.targets[rank].open.Store(true)
+		w.targets[rank].grant.Store(posted)
 	}
 	return nil
 }
 
-func (w *Window) endStart() (targets []int, err error) {
-	err = w.change(func() error {
-		if targets, w.started = w.started, nil; targets == nil {
-			return fault.Epoch.Errorf("there is no start to complete")
-		}
-		for _, rank := range targets {
-			w.targets[rank].open.Store(false)
-		}
-		return nil
-	})
-	return targets, err
+func (w *Window) endStart() {
+	for _, rank := range w.groups.targets {
+		w.targets[rank].grant.Store(closed)
+	}
+	w.epochs.And(^uint64(started))
 }
 
 // Complete completes the accesses since Start, and tells their targets.
-func (w *Window) Complete(ctx context.Context) error {
-	targets, err := w.endStart()
-	if err != nil {
-		return err
+func (w *Window) Complete(ctx context.Context) (err error) {
+	g := &w.groups
+	g.access.Lock()
+	defer g.access.Unlock()
+	if !w.epochs.has(started) {
+		return w.misuse("there is no start to complete")
 	}
-	err = w.flushAll(ctx, true)
-	for _, rank := range targets {
+	if !w.direct {
+		err = w.flushAll(ctx, true)
+	}
+	for _, rank := range g.targets {
 		err = cmp.Or(err, w.interrupted(ctx, w.comm.Send(ctx, datatype.Buffer{}, rank, tagComplete)))
 	}
+	w.endStart()
 	return err
 }
 
@@ -117,25 +145,22 @@ func (w *Window) Test() (done bool, err error) {
 }
 
 // endExposure tries to collect each of the exposure's requests.
-func (w *Window) endExposure(collect func(*ch4.Request) error) (done bool, err error) {
-	var e *exposure
-	if err := w.change(func() error {
-		if e, w.exposure = w.exposure, nil; e == nil {
-			return fault.Epoch.Errorf("there is no post to wait for")
-		}
-		return nil
-	}); err != nil {
-		return false, err
+func (w *Window) endExposure(collect func(*ch4.Request) error) (done bool, _ error) {
+	g := &w.groups
+	if !g.exposure.TryLock() {
+		return false, w.misuse("another goroutine is posting or waiting")
 	}
-	for i := range e.requests {
-		failure := collect(&e.requests[i])
-		if e.requests[i].Live() {
-			return false, cmp.Or(failure, w.change(func() error {
-				w.exposure = e
-				return nil
-			}))
-		}
-		e.err = cmp.Or(e.err, failure)
+	defer g.exposure.Unlock()
+	if !g.exposed.Load() {
+		return false, w.misuse("there is no post to wait for")
 	}
-	return true, e.err
+	for i := range g.requests {
+		err := collect(&g.requests[i])
+		if g.requests[i].Live() {
+			return false, err
+		}
+		g.failure = cmp.Or(g.failure, err)
+	}
+	g.exposed.Store(false)
+	return true, g.failure
 }

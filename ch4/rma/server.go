@@ -3,7 +3,7 @@ package rma
 import (
 	"context"
 	"errors"
-	"time"
+	"sync"
 
 	"github.com/methane/methane/ch4"
 	"github.com/methane/methane/ch4/datatype"
@@ -11,179 +11,176 @@ import (
 	"github.com/methane/methane/internal/fault"
 )
 
-// patrolEvery is how often the holders of a lock that others wait for are asked after.
-const patrolEvery = 100 * time.Millisecond
-
-// A server carries out the requests to this rank's part, one at a time. It waits only for
-// messages whose other side has been started, so no program can hold it up.
+// A server carries out the requests to this rank's part, one at a time. It has no goroutine:
+// each step starts a message and names the step that follows, and whoever polls the device
+// takes that when the message has ended. An access goes
+//
+//	listen, begin, described, then for each piece: feed, carryOut, feed, ...
+//
+// It waits only for messages whose other side has been started, so no program can hold it up.
 type server struct {
-	w      *Window
-	life   context.Context // ends the wait for the next request
-	always context.Context // a transfer that an origin has seen end may yet be running here
+	w       *Window
+	handler func() // run, bound once
 
-	inbox            [maxRequest]byte
-	operand, fetched []byte
-	blind            op.Op        // a Replace or NoOp of the current request's size
-	refused          map[int]bool // origins whose next flush fails
+	mu      sync.Mutex
+	pending ch4.Request
+	next    func(*server) // nil once the server has stopped
+	status  ch4.Status    // of the last message
+	refused map[int]bool  // origins whose next flush fails
+	lockQueue
 
-	holders   map[int]bool
-	exclusive bool
-	waiters   []waiter
-	patrol    *time.Ticker // runs while there are waiters
-}
+	// The current request.
+	origin      int
+	header      header
+	access      Access
+	memory      datatype.Buffer
+	accepted    bool
+	done        int // bytes of it
+	description []byte
+	operands    []byte
 
-type waiter struct {
-	origin    int
-	reply     ch4.Tag
-	exclusive bool
+	inbox             [maxRequest]byte
+	received, fetched []byte
+	blind             op.Op // a Replace or NoOp of the current request's size
 }
 
 func (w *Window) startServer() {
-	life, end := context.WithCancel(context.Background())
-	ended := make(chan struct{})
-	w.stop = func() {
-		end()
-		<-ended
-	}
-	s := &server{w: w, life: life, always: context.Background(), refused: map[int]bool{}, holders: map[int]bool{}, patrol: time.NewTicker(patrolEvery)}
-	s.patrol.Stop()
-	go func() {
-		defer close(ended)
-		defer s.patrol.Stop()
-		s.serve()
-	}()
+	s := &server{w: w, next: (*server).listen, refused: map[int]bool{}}
+	s.handler, s.holders, w.server = s.run, map[int]bool{}, s
+	s.run()
 }
 
-// serve returns when the window is freed or revoked, or the session is closed.
-func (s *server) serve() {
-	for {
-		status, err := s.next()
-		if err == nil {
-			err = s.handle(status.Source, s.inbox[:status.Bytes])
-		}
-		if err == nil || ch4.IsGone(err) { // an origin's death is no reason to fail the others
-			continue
-		}
-		if s.life.Err() == nil {
-			s.w.comm.RevokeAfter("serving a window", err)
-		}
-		return
+// stop returns when the server has finished with the window's memory.
+func (s *server) stop() {
+	s.mu.Lock()
+	pending := s.pending
+	s.next, s.waiters = nil, nil
+	s.mu.Unlock()
+	if !pending.Cancel() {
+		// The origin has seen this transfer end, or else the window is revoked.
+		_, _ = pending.Finish(context.Background())
 	}
 }
 
-// next sleeps until a request has arrived.
-func (s *server) next() (ch4.Status, error) {
-	request := s.w.comm.Irecv(datatype.Bytes(s.inbox[:]), ch4.AnySource, tagRequest)
-	if status, done, err := request.Test(); done {
-		return status, err
-	}
-	for arrived := request.Done(); ; {
-		select {
-		case <-arrived:
-		case <-s.life.Done():
-		case <-s.patrol.C:
-			s.checkHolders()
-			continue
+// run takes steps until one has to wait.
+func (s *server) run() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for s.next != nil {
+		status, done, err := s.pending.Then(s.handler)
+		switch s.status = status; {
+		case !done:
+			return
+		case err == nil, !s.accepted && errors.Is(err, fault.Truncate):
+			s.next(s)
+		case ch4.IsGone(err): // an origin's death is no reason to fail the others
+			s.grant()
+		default:
+			s.fail(err)
 		}
-		return request.Finish(s.life)
 	}
 }
 
-var errGarbled = fault.Arg.Errorf("a one-sided request is garbled")
+func (s *server) fail(err error) {
+	s.w.comm.RevokeAfter("serving a window", err)
+	s.next = nil
+}
 
-func (s *server) handle(origin int, request []byte) error {
-	if len(request) < headerBytes {
-		return errGarbled
-	}
-	switch h := parseHeader(request); h.verb {
-	case verbLockShared, verbLockExclusive:
-		s.waiters = append(s.waiters, waiter{origin, h.replyTag(), h.verb == verbLockExclusive})
-		return s.grant()
-	case verbUnlock, verbFlush:
-		err := s.acknowledge(origin, h.replyTag(), !s.refused[origin])
-		if delete(s.refused, origin); h.verb == verbFlush {
-			return err
-		}
-		delete(s.holders, origin)
-		return errors.Join(s.grant(), err)
-	default:
-		return s.access(origin, &h, request[headerBytes:])
-	}
+func (s *server) listen() {
+	s.memory, s.access, s.description, s.operands, s.accepted = datatype.Buffer{}, Access{}, nil, nil, true
+	s.pending, s.next = s.w.comm.Irecv(datatype.Bytes(s.inbox[:]), ch4.AnySource, tagRequest), (*server).begin
+}
+
+func (s *server) receive(b datatype.Buffer, next func(*server)) {
+	s.pending, s.next = s.w.comm.Irecv(b, s.origin, tagSequel), next
+}
+
+func (s *server) reply(b datatype.Buffer, next func(*server)) {
+	s.pending, s.next = s.w.comm.Isend(b, s.origin, s.header.replyTag()), next
 }
 
 var acknowledgement = [1]byte{1}
 
-func (s *server) acknowledge(origin int, tag ch4.Tag, ok bool) error {
-	return s.w.comm.Send(s.always, datatype.Bytes(acknowledgement[:bit(ok)]), origin, tag)
-}
+func verdict(ok bool) datatype.Buffer { return datatype.Bytes(acknowledgement[:bit(ok)]) }
 
-// grant gives the lock to as many waiters as can have it, in their order.
-func (s *server) grant() error {
-	for len(s.waiters) > 0 {
-		next := s.waiters[0]
-		if len(s.holders) > 0 && (s.exclusive || next.exclusive) {
-			s.patrol.Reset(patrolEvery)
-			return nil
-		}
-		s.waiters = s.waiters[1:]
-		if err := s.acknowledge(next.origin, next.reply, true); err == nil {
-			s.holders[next.origin], s.exclusive = true, next.exclusive
-		} else if !ch4.IsGone(err) {
-			return err
-		}
-	}
-	return nil
-}
+var errGarbled = fault.Arg.Errorf("a one-sided request is garbled")
 
-// checkHolders revokes the window if a rank has gone with the lock. Passing the lock on
-// would show the next holder whatever was left half done.
-func (s *server) checkHolders() {
-	if len(s.waiters) == 0 {
-		s.patrol.Stop()
+func (s *server) begin() {
+	if s.status.Bytes < headerBytes {
+		s.fail(errGarbled)
 		return
 	}
-	for holder := range s.holders {
-		if _, _, err := s.w.comm.TryProbe(holder, tagNever); err != nil {
-			s.w.comm.RevokeAfter("lock", err)
+	s.origin, s.header, s.operands = s.status.Source, parseHeader(s.inbox[:]), s.inbox[headerBytes:s.status.Bytes]
+	switch h := &s.header; {
+	case h.verb == verbLockShared || h.verb == verbLockExclusive:
+		s.waiters = append(s.waiters, waiter{s.origin, h.replyTag(), h.verb == verbLockExclusive})
+		s.grant()
+	case h.verb == verbUnlock || h.verb == verbFlush:
+		if h.verb == verbUnlock {
+			delete(s.holders, s.origin)
 		}
+		s.reply(verdict(!s.refused[s.origin]), (*server).grant)
+		delete(s.refused, s.origin)
+	case !h.isSound() || h.bodyBytes() != len(s.operands):
+		s.fail(errGarbled)
+	case h.fitsDescription():
+		s.description, s.operands = s.operands[:h.description], s.operands[h.description:]
+		s.described()
+	default:
+		s.description = make([]byte, h.description)
+		s.receive(datatype.Bytes(s.description), (*server).described)
 	}
 }
 
-// access carries out a put, a get or an update. body is what came with the header.
-func (s *server) access(origin int, h *header, body []byte) error {
-	inline := 0
-	if h.fitsDescription() {
-		inline = int(h.description)
+func (s *server) described() {
+	s.access, s.done = Access{Kind: Kind(s.header.verb)}, 0
+	s.memory, s.accepted = s.resolve(&s.header, s.description, &s.access)
+	s.feed()
+}
+
+func (s *server) piece() datatype.Buffer {
+	return within(s.memory, s.done, min(s.header.piece, s.header.size-s.done))
+}
+
+// feed gets the operands of the next piece. Those of a long put go straight into the window.
+func (s *server) feed() {
+	switch {
+	case s.done == s.header.size:
+		s.listen()
+	case s.header.fitsOperands():
+		s.carryOut()
+	case !s.accepted:
+		s.receive(datatype.Buffer{}, (*server).carryOut)
+	case s.access.Kind == Put:
+		s.receive(s.memory, (*server).listen)
+	default:
+		s.operands = room(&s.received, s.piece().Size)
+		s.receive(datatype.Bytes(s.operands), (*server).carryOut)
 	}
-	if h.fitsOperands() {
-		inline += h.operandBytes()
+}
+
+func (s *server) carryOut() {
+	a, result := &s.access, verdict(false)
+	if s.accepted {
+		result = s.piece()
 	}
-	a := Access{Kind: Kind(h.verb)}
-	if !h.isSound() || inline != len(body) {
-		return errGarbled
-	}
-	var description []byte
-	if h.fitsDescription() {
-		description, body = body[:h.description], body[h.description:]
-	} else {
-		description = make([]byte, h.description)
-		if _, err := s.w.comm.Recv(s.always, datatype.Bytes(description), origin, tagSequel); err != nil {
-			return err
+	s.done += min(s.header.piece, s.header.size-s.done)
+	if s.accepted && a.Kind != Get {
+		memory := result
+		if a.Src = datatype.Bytes(s.operands[:min(len(s.operands), memory.Size)]); a.Kind == CompareAndSwap {
+			a.Compare = datatype.Bytes(s.operands[memory.Size:]).Base
 		}
-	}
-	memory, ok := s.resolve(h, description, &a)
-	for at := 0; at < h.size; at += h.piece {
-		var err error
-		if ok {
-			err = s.carryOut(origin, h, within(memory, at, min(h.piece, h.size-at)), &a, body)
-		} else {
-			err = s.refuse(origin, h)
+		if a.Kind.fetches() {
+			result = datatype.Bytes(room(&s.fetched, memory.Size))
+			a.Dst = result
 		}
-		if err != nil {
-			return err
-		}
+		s.w.applyPrivately(memory, a)
 	}
-	return nil
+	if s.next = (*server).feed; a.Kind.fetches() {
+		s.reply(result, (*server).feed)
+	} else if !s.accepted {
+		s.refused[s.origin] = true
+	}
 }
 
 // resolve checks what a request names against the window, and completes a.
@@ -227,48 +224,6 @@ func (s *server) resolveOp(h *header, description []byte, at place, a *Access) b
 	// What is staged is no more than the memory that it spans, and so than the window.
 	lb, ub := at.bounds()
 	return at.size <= ub-lb && a.checkUpdate(h.size) == nil && a.checkUpdate(h.piece) == nil
-}
-
-// refuse drops one piece of a request.
-func (s *server) refuse(origin int, h *header) error {
-	if !h.fitsOperands() {
-		if _, err := s.w.comm.Recv(s.always, datatype.Buffer{}, origin, tagSequel); !errors.Is(err, fault.Truncate) && err != nil {
-			return err
-		}
-	}
-	if Kind(h.verb).fetches() {
-		return s.acknowledge(origin, h.replyTag(), false)
-	}
-	s.refused[origin] = true
-	return nil
-}
-
-// carryOut serves one piece of a request. Puts and gets go straight to and from the window.
-func (s *server) carryOut(origin int, h *header, memory datatype.Buffer, a *Access, operands []byte) error {
-	c := s.w.comm
-	switch {
-	case a.Kind == Get:
-		return c.Send(s.always, memory, origin, h.replyTag())
-	case a.Kind == Put && !h.fitsOperands():
-		_, err := c.Recv(s.always, memory, origin, tagSequel)
-		return err
-	case !h.fitsOperands():
-		operands = room(&s.operand, memory.Size)
-		if _, err := c.Recv(s.always, datatype.Bytes(operands), origin, tagSequel); err != nil {
-			return err
-		}
-	}
-	if a.Src = datatype.Bytes(operands[:min(len(operands), memory.Size)]); a.Kind == CompareAndSwap {
-		a.Compare = datatype.Bytes(operands[memory.Size:]).Base
-	}
-	if !a.Kind.fetches() {
-		return s.w.apply(s.always, nil, memory, a)
-	}
-	a.Dst = datatype.Bytes(room(&s.fetched, memory.Size))
-	if err := s.w.apply(s.always, nil, memory, a); err != nil {
-		return err
-	}
-	return c.Send(s.always, a.Dst, origin, h.replyTag())
 }
 
 // room returns size bytes, which are kept for the next request if they are few.

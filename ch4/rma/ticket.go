@@ -13,14 +13,14 @@ import (
 type control struct {
 	// The latch keeps updates apart. It is a count of releases, then the holder's rank plus 1.
 	latch  atomic.Uint64
-	anyHot bool // guarded by the latch
+	anyHot atomic.Bool // set under the latch
 	_      [2*line - 16]byte
 
 	// MPI's lock is granted in the order of tickets. An exclusive holder waits until all
 	// before it have left, and a shared one until all before it have let it pass: the
 	// exclusive ones by leaving, and the shared ones by entering.
 	tickets, passed, left atomic.Uint64
-	writer                atomic.Uint64 // the exclusive holder's rank plus 1, or 0
+	writer                uint64 // the exclusive holder's rank plus 1, or 0; only the holder stores to it
 	_                     [2*line - 32]byte
 }
 
@@ -32,30 +32,35 @@ const (
 func (w *Window) latch(ctx context.Context, c *control) error {
 	for {
 		seen := c.latch.Load()
-		holder := int(seen&holderMask) - 1
-		if holder < 0 {
-			if c.latch.CompareAndSwap(seen, seen|uint64(w.me+1)) {
-				spin.Edge()
-				return nil
+		if w.tryLatch(c, seen) {
+			return nil
+		}
+		if holder := int(seen&holderMask) - 1; holder >= 0 {
+			if err := w.region.Await(ctx, &c.latch, (seen|holderMask)+1, holder); err != nil {
+				return err
 			}
-		} else if err := w.region.Await(ctx, &c.latch, (seen|holderMask)+1, holder); err != nil {
-			return err
 		}
 	}
+}
+
+func (w *Window) tryLatch(c *control, seen uint64) bool {
+	taken := seen&holderMask == 0 && c.latch.CompareAndSwap(seen, seen|uint64(w.me+1))
+	spin.Edge()
+	return taken
 }
 
 func (w *Window) unlatch(c *control) { w.region.Publish(&c.latch, (c.latch.Load()|holderMask)+1) }
 
 // acquire takes MPI's lock on a part. A ticket cannot be given back, so a failure revokes
 // the window.
-func (w *Window) acquire(ctx context.Context, c *control, mode lockMode) error {
+func (w *Window) acquire(ctx context.Context, c *control, lock grant) error {
 	ticket, gate := c.tickets.Add(1)-1, &c.passed
-	if mode == exclusive {
+	if lock == exclusive {
 		gate = &c.left
 	}
 	for seen := gate.Load(); seen < ticket; seen = gate.Load() {
 		// A writer that is named after the gate was read has yet to advance it.
-		holder := int(c.writer.Load()) - 1
+		holder := int(atomic.LoadUint64(&c.writer)) - 1
 		if holder < 0 {
 			holder = ch4.AnySource
 		}
@@ -65,8 +70,8 @@ func (w *Window) acquire(ctx context.Context, c *control, mode lockMode) error {
 		}
 	}
 	spin.Edge()
-	if mode == exclusive {
-		c.writer.Store(uint64(w.me + 1))
+	if lock == exclusive {
+		c.writer = uint64(w.me + 1)
 	} else {
 		c.passed.Add(1)
 		w.region.Wake()
@@ -74,10 +79,10 @@ func (w *Window) acquire(ctx context.Context, c *control, mode lockMode) error {
 	return nil
 }
 
-func (w *Window) relinquish(c *control, mode lockMode) {
+func (w *Window) relinquish(c *control, lock grant) {
 	spin.Edge()
-	if mode == exclusive {
-		c.writer.Store(0)
+	if lock == exclusive {
+		c.writer = 0
 		c.passed.Add(1)
 	}
 	c.left.Add(1)

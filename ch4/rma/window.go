@@ -2,8 +2,8 @@
 //
 // A window whose memory the runtime allocates, and whose ranks share a host, is direct:
 // it lies in one shared region, and an access is a load, a store or an atomic instruction
-// (update.go, ticket.go). Any other window sends its accesses (origin.go, wire.go) to a
-// goroutine at the target (server.go), so they complete while the target computes.
+// (atomic.go, ticket.go). Any other window sends its accesses (origin.go, wire.go) to a
+// server at the target (server.go), which works on while the target computes.
 //
 // A call that its context ends in mid-wait leaves work half done at the target, so it
 // revokes the window. So does the death of a rank that a lock is waiting for.
@@ -56,7 +56,10 @@ type Spec struct {
 type Window struct {
 	targets []target
 	direct  bool
-	epochs
+	epochs  epochs
+	fence   atomic.Uint32 // changed only for the memory barrier
+	copies  atomic.Bool   // there has been a put or a get; updates are barriers themselves
+	groups  groups
 
 	comm   *coll.Comm
 	me     int
@@ -67,15 +70,14 @@ type Window struct {
 
 	updating sync.Mutex // in place of the region's latches, if the window is not direct
 	attached attachments
-	stop     func() // the server
+	server   *server // if it is not direct
 }
 
 // A target is one rank's part of the window.
 type target struct {
 	base       unsafe.Pointer // nil unless it is mapped here
 	size, unit int
-	open       atomic.Bool // by a lock or a start
-	held       lockMode    // guarded by epochs.mu
+	grant      atomic.Uint32 // how it is open
 
 	control *control        // if the window is direct
 	hot     []atomic.Uint64 // likewise
@@ -258,7 +260,7 @@ func (w *Window) Part(rank int) (base unsafe.Pointer, size, unit int, err error)
 var errFreed = fault.Closed.Errorf("the window has been freed")
 
 func (w *Window) target(rank int) (*target, error) {
-	if w.freed.Load() {
+	if w.epochs.has(freed) {
 		return nil, errFreed
 	}
 	if uint(rank) >= uint(len(w.targets)) {
@@ -281,7 +283,7 @@ func (w *Window) Free(ctx context.Context) error {
 
 // Abandon revokes the window, so that no rank waits for this one, and releases it here.
 func (w *Window) Abandon(cause error) {
-	if !w.freed.Load() {
+	if !w.epochs.has(freed) {
 		w.comm.Revoke(cause)
 		_ = w.flushAll(context.Background(), false) // which only collects what the revocation ended
 		w.release()
@@ -289,11 +291,15 @@ func (w *Window) Abandon(cause error) {
 }
 
 func (w *Window) release() {
-	if !w.shut() {
+	if w.epochs.Swap(freed) == freed {
 		return
 	}
-	if w.stop != nil {
-		w.stop()
+	for rank := range w.targets {
+		w.targets[rank].grant.Store(closed)
+	}
+	w.groups.abandon()
+	if w.server != nil {
+		w.server.stop()
 	}
 	w.private.Unmap()
 	_ = w.comm.Close() // its user plane is never used, so nothing can have leaked

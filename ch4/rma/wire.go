@@ -104,6 +104,17 @@ func (h *header) fitsOperands() bool {
 	return h.operandBytes() == 0 || h.operandBytes() <= maxRequest-headerBytes-int(h.description)
 }
 
+// bodyBytes returns how much follows the header in its message.
+func (h *header) bodyBytes() (size int) {
+	if h.fitsDescription() {
+		size = int(h.description)
+	}
+	if h.fitsOperands() {
+		size += h.operandBytes()
+	}
+	return size
+}
+
 // isSound reports whether an origin could have made the header of an access.
 func (h *header) isSound() bool {
 	switch {
