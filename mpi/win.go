@@ -23,6 +23,7 @@ type Win[T any] struct {
 	window *rma.Window
 	comm   *Comm
 	local  []T
+	counts bool // T is an integer
 }
 
 // AllocWin returns a window with n zeroed elements on this rank (MPI_Win_allocate). It is
@@ -67,6 +68,7 @@ func newWin[T any](ctx context.Context, c *Comm, spec rma.Spec, n int) (*Win[T],
 		return nil, c.fail("window", err)
 	}
 	w := &Win[T]{window: window, comm: &Comm{comm: window.Comm(), session: c.session}}
+	w.counts = datatype.Of[T]().Kind <= datatype.Int64
 	w.local, err = w.part(c.Rank())
 	return w, err
 }

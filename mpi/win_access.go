@@ -125,15 +125,8 @@ func getAccumulate[T any](dst, src []T, rank, off int, reduction Op[T]) (rma.Acc
 	return rma.Access{Kind: rma.GetAccumulate, Src: apartFrom(elements(src), fetched), Dst: fetched, Rank: rank, Disp: off, Op: o}, err
 }
 
-// word returns an element on which one atomic instruction does the access, or nil.
-func (w *Win[T]) word(ctx context.Context, rank, off int) unsafe.Pointer {
-	if w == nil || ctx.Err() != nil {
-		return nil
-	}
-	return w.window.Word(rank, off, int(unsafe.Sizeof(*new(T))))
-}
-
-// toWord and fromWord are for a T that Word has accepted, which fits and holds no pointers.
+// toWord and fromWord are for an integer or a T that Word has accepted, which fits
+// and holds no pointers.
 
 func toWord[T any](v T) (bits uint64) {
 	*(*T)(unsafe.Pointer(&bits)) = v
@@ -144,6 +137,24 @@ func fromWord[T any](bits uint64) T { return *(*T)(unsafe.Pointer(&bits)) }
 
 // FetchAndOp sets one element to element ∘ v, and returns what it held (MPI_Fetch_and_op).
 func (w *Win[T]) FetchAndOp(ctx context.Context, v T, rank, off int, reduction Op[T]) (old T, err error) {
+	// Ranks take turns at a counter's cache line, so every instruction here delays them all.
+	if w != nil && w.counts && reduction != nil && reduction().code == op.Sum && ctx.Err() == nil {
+		if bits, ok := w.window.TryAdd(rank, off, int(unsafe.Sizeof(v)), toWord(v)); ok {
+			return fromWord[T](bits), nil
+		}
+	}
+	return w.fetchAndOp(ctx, v, rank, off, reduction)
+}
+
+// word returns an element on which one atomic instruction does the access, or nil.
+func (w *Win[T]) word(ctx context.Context, rank, off int) unsafe.Pointer {
+	if w == nil || ctx.Err() != nil {
+		return nil
+	}
+	return w.window.Word(rank, off, int(unsafe.Sizeof(*new(T))))
+}
+
+func (w *Win[T]) fetchAndOp(ctx context.Context, v T, rank, off int, reduction Op[T]) (T, error) {
 	o, err := reduction.resolve()
 	if word := w.word(ctx, rank, off); word != nil && err == nil && o.Code != op.UserDefined {
 		return fromWord[T](rma.Update(word, o, toWord(v))), nil

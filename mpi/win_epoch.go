@@ -68,7 +68,10 @@ func (w *Win[T]) Flush(ctx context.Context, rank int) error {
 	if w == nil {
 		return w.call("flush", nil)
 	}
-	return w.comm.fail("flush", w.window.Flush(ctx, rank, true))
+	if err := w.window.Flush(ctx, rank, true); err != nil {
+		return w.comm.fail("flush", err)
+	}
+	return nil
 }
 
 // FlushAll is [Win.Flush] for every locked rank (MPI_Win_flush_all).

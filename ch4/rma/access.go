@@ -301,11 +301,16 @@ func (w *Window) reach(rank, disp, size int) unsafe.Pointer {
 		return nil
 	}
 	t := &w.targets[rank]
-	offset := uint(disp * t.unit)
-	if uint(disp|t.unit) >= 1<<31 || offset+uint(size) > uint(t.size) || !w.mayAccess(t) {
-		return nil
+	if offset, ok := t.span(disp, size); ok && w.mayAccess(t) {
+		return unsafe.Add(t.base, offset)
 	}
-	return unsafe.Add(t.base, offset)
+	return nil
+}
+
+// span returns the offset of size bytes, if it is plain that they are within the part.
+func (t *target) span(disp, size int) (offset uint, ok bool) {
+	offset = uint(disp * t.unit)
+	return offset, uint(disp|t.unit) < 1<<31 && offset+uint(size) <= uint(t.size)
 }
 
 func refusedBy(rank int) error {

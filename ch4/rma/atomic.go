@@ -29,6 +29,10 @@ func (t *target) isHot(offset uint) bool {
 	return t.hot[offset/hotGroup].Load()>>(offset/line%64)&1 != 0
 }
 
+func (t *target) isHotWord(offset uint, size int) bool {
+	return isWord(unsafe.Add(t.base, offset), size) && t.isHot(offset)
+}
+
 func (t *target) offsetOf(p unsafe.Pointer) uint { return uint(uintptr(p) - uintptr(t.base)) }
 
 func isWord(p unsafe.Pointer, size int) bool {
@@ -39,12 +43,26 @@ func isWord(p unsafe.Pointer, size int) bool {
 // and [Update] or [Swap] may be applied to it. Otherwise it returns nil, and the access is
 // one for [Window.Do].
 func (w *Window) Word(rank, disp, size int) unsafe.Pointer {
-	if p := w.reach(rank, disp, size); p != nil && isWord(p, size) {
-		if t := &w.targets[rank]; t.isHot(t.offsetOf(p)) {
-			return p
-		}
+	if !w.direct || uint(rank) >= uint(len(w.targets)) {
+		return nil
+	}
+	t := &w.targets[rank]
+	if offset, ok := t.span(disp, size); ok && w.mayAccess(t) && t.isHotWord(offset, size) {
+		return unsafe.Add(t.base, offset)
 	}
 	return nil
+}
+
+// TryAdd is Word and then Update for a sum of integers, in one call.
+func (w *Window) TryAdd(rank, disp, size int, operand uint64) (old uint64, ok bool) {
+	if !w.direct || uint(rank) >= uint(len(w.targets)) {
+		return 0, false
+	}
+	t := &w.targets[rank]
+	if offset, ok := t.span(disp, size); ok && w.mayAccess(t) && t.isHotWord(offset, size) {
+		return add(unsafe.Add(t.base, offset), size, operand), true
+	}
+	return 0, false
 }
 
 // TryAccumulate makes a contiguous accumulate of a predefined operation with a kernel, and
@@ -69,10 +87,7 @@ func (w *Window) TryAccumulate(src unsafe.Pointer, count, rank, disp int, o *op.
 // Update sets a word to word ∘ operand, and returns what it held. Values are in the low bytes.
 func Update(word unsafe.Pointer, o *op.Op, operand uint64) uint64 {
 	if o.Code == op.Sum && o.Kind <= datatype.Int64 {
-		if o.Size == wordBytes {
-			return atomic.AddUint64((*uint64)(word), operand) - operand
-		}
-		return uint64(atomic.AddUint32((*uint32)(word), uint32(operand)) - uint32(operand))
+		return add(word, o.Size, operand)
 	}
 	for old := load(word, o.Size); ; {
 		next := operand
@@ -89,6 +104,13 @@ func Update(word unsafe.Pointer, o *op.Op, operand uint64) uint64 {
 		}
 		old = found
 	}
+}
+
+func add(word unsafe.Pointer, size int, operand uint64) uint64 {
+	if size == wordBytes {
+		return atomic.AddUint64((*uint64)(word), operand) - operand
+	}
+	return uint64(atomic.AddUint32((*uint32)(word), uint32(operand)) - uint32(operand))
 }
 
 // Swap stores next in a word if that holds expected, and returns what it held.

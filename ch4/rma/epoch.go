@@ -255,14 +255,14 @@ func (w *Window) giveAll(ctx context.Context, ranks int, lock grant) error {
 // (MPI_Win_flush), or else at the origin only (MPI_Win_flush_local).
 func (w *Window) Flush(ctx context.Context, rank int, remote bool) error {
 	switch {
+	case w.direct && w.epochs.has(allOpen) && !w.copies.Load() && uint(rank) < uint(len(w.targets)):
+		return nil
 	case uint(rank) >= uint(len(w.targets)) || !w.mayAccess(&w.targets[rank]):
 		return w.whyClosed(rank)
 	case !w.epochs.has(allOpen | anyLock):
 		return w.misuse("a flush needs a lock")
 	case w.direct:
-		if w.copies.Load() {
-			w.fence.Add(1)
-		}
+		w.fence.Add(1)
 		return nil
 	}
 	return w.flush(ctx, &w.targets[rank], remote)
