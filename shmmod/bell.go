@@ -34,7 +34,7 @@ func newBell() (bell, *os.File, error) {
 	if err != nil {
 		return bell{}, nil, err
 	}
-	event, err := unix.Eventfd(0, unix.EFD_CLOEXEC|unix.EFD_NONBLOCK)
+	event, err := newEvent()
 	if err != nil {
 		segment.Unmap()
 		page.Close()

@@ -98,7 +98,7 @@ func (b *block) commit() error {
 		return err
 	}
 	if err = populate(heap.fd, b.offset, b.size); err == nil {
-		b.memory, err = unix.Mmap(heap.fd, int64(b.offset), b.size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED|unix.MAP_POPULATE)
+		b.memory, err = unix.Mmap(heap.fd, int64(b.offset), b.size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED|mapPopulate)
 	}
 	if err != nil {
 		b.release()
@@ -107,8 +107,7 @@ func (b *block) commit() error {
 }
 
 func (b *block) release() {
-	// This fails only for a file that is sealed against writing.
-	_ = unix.Fallocate(heap.fd, unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, int64(b.offset), int64(b.size))
+	punchHole(heap.fd, int64(b.offset), int64(b.size))
 }
 
 // growHeap at least doubles a file that is too short, since peers then have to map it again.
@@ -127,11 +126,11 @@ func growHeap(size int) error {
 		}
 		return err
 	}
-	fd, err := unix.MemfdCreate(heapName(heapID), unix.MFD_CLOEXEC|unix.MFD_ALLOW_SEALING)
+	fd, err := newMemoryFile(heapName(heapID))
 	if err != nil {
 		return err
 	}
-	if _, err = unix.FcntlInt(uintptr(fd), unix.F_ADD_SEALS, unix.F_SEAL_SHRINK|unix.F_SEAL_SEAL); err == nil {
+	if err = seal(fd, onlyGrows); err == nil {
 		err = unix.Ftruncate(fd, int64(size))
 	}
 	if err != nil {
@@ -221,6 +220,6 @@ func (p *peerMemory) mapHeap(theirs int) Segment {
 		return nil
 	}
 	memory, _ := unix.Mmap(fd, 0, int(stat.Size), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
-	_ = unix.Madvise(memory, unix.MADV_DONTDUMP) // a core dump would fill in every hole
+	keepFromDumps(memory) // a core dump would fill in every hole
 	return memory
 }

@@ -4,8 +4,6 @@ import (
 	"os"
 	"strings"
 	"sync"
-
-	"golang.org/x/sys/unix"
 )
 
 // The kernel pins a buffer page by page for each copy between processes, which with small
@@ -43,7 +41,7 @@ func (h *hugePages) note(address uint64, n int) {
 		if use.bytes += int(next - address); use.bytes >= collapseAt && hugePagesAllowed() {
 			// It is tried again much later, in case the page has been split or could not be had.
 			use.bytes = -64 * collapseAt
-			_, _, _ = unix.Syscall(unix.SYS_MADVISE, uintptr(frame*frameSize), frameSize, unix.MADV_COLLAPSE)
+			collapse(uintptr(frame*frameSize), frameSize)
 		}
 		address = next
 	}

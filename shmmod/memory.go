@@ -49,10 +49,6 @@ func (m *localMemory) expose(buf []byte) uint64 {
 	return address
 }
 
-// AllowPeers lets the descendants of the given process, a launcher, copy to and
-// from this one where Yama would forbid it. Without Yama there is nothing to do.
-func AllowPeers(pid int) { _ = unix.Prctl(unix.PR_SET_PTRACER, uintptr(pid), 0, 0, 0) }
-
 type peerMemory struct {
 	memoryID
 	probed, denied bool
@@ -69,7 +65,7 @@ func (p *peerMemory) reachable() bool {
 		p.probed = true
 		var token uint64
 		var err error
-		if p.pidfd, err = unix.PidfdOpen(int(p.PID), 0); err != nil {
+		if p.pidfd, err = openProcess(int(p.PID)); err != nil {
 			p.pidfd = -1
 		}
 		found := err == nil && p.copy([]piece{{local: unsafe.Slice((*byte)(unsafe.Pointer(&token)), 8), address: p.TokenAddress}}, false) == nil
@@ -83,10 +79,7 @@ func (p *peerMemory) alive() bool {
 	if p.reachable(); p.pidfd < 0 {
 		return unix.Kill(int(p.PID), 0) == nil
 	}
-	ready := [1]unix.PollFd{{Fd: int32(p.pidfd), Events: unix.POLLIN}}
-	var now unix.Timespec
-	n, _, errno := unix.RawSyscall6(unix.SYS_PPOLL, uintptr(unsafe.Pointer(&ready)), 1, uintptr(unsafe.Pointer(&now)), 0, 0, 0)
-	return errno != 0 || n == 0
+	return running(p.pidfd)
 }
 
 // copy moves the pieces to or from the peer.
@@ -102,24 +95,10 @@ func (p *peerMemory) copy(pieces []piece, write bool) error {
 		}
 		p.trustedUntil = now + time.Millisecond
 	}
-	call := uintptr(unix.SYS_PROCESS_VM_READV)
-	if write {
-		call = unix.SYS_PROCESS_VM_WRITEV
-	}
-	var local [batchChunks]unix.Iovec
-	var remote [batchChunks]unix.RemoteIovec
-	count, total := uintptr(len(pieces)), 0
-	for i, piece := range pieces {
-		local[i] = unix.Iovec{Base: unsafe.SliceData(piece.local), Len: uint64(len(piece.local))}
-		remote[i] = unix.RemoteIovec{Base: uintptr(piece.address), Len: len(piece.local)}
-		total += len(piece.local)
-	}
-	// A raw call, because the scheduler would hand our P to another thread in mid-copy.
-	n, _, errno := unix.RawSyscall6(call, uintptr(p.PID), uintptr(unsafe.Pointer(&local)), count, uintptr(unsafe.Pointer(&remote)), count, 0)
-	switch {
+	switch complete, errno := copyAcross(p.PID, pieces, write); {
 	case errno == unix.ESRCH:
 		return errPeerGone
-	case errno == unix.EFAULT, errno == 0 && int(n) < total:
+	case errno == unix.EFAULT, errno == 0 && !complete:
 		return unix.EFAULT // these pages cannot be pinned; others may be
 	case errno != 0:
 		p.denied = true

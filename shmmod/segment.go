@@ -16,15 +16,13 @@ import (
 // kernel frees it when the last process unmaps it or dies.
 type Segment []byte
 
-const seals = unix.F_SEAL_SHRINK | unix.F_SEAL_GROW | unix.F_SEAL_SEAL
-
 // NewSegment makes zeroed memory, and the file by which other processes map it.
 // Every page is reserved and the size is sealed first, so no access can raise SIGBUS.
 func NewSegment(size int) (Segment, *os.File, error) {
 	if err := host.CheckRoom(size); err != nil {
 		return nil, nil, err
 	}
-	fd, err := unix.MemfdCreate("methane", unix.MFD_CLOEXEC|unix.MFD_ALLOW_SEALING)
+	fd, err := newMemoryFile("methane")
 	if err != nil {
 		return nil, nil, fmt.Errorf("create shared memory: %w", err)
 	}
@@ -42,7 +40,7 @@ func populate(fd, offset, size int) error {
 	// A signal undoes the whole call, so small steps keep a profiled program moving.
 	const step = 1 << 20
 	for at := 0; at < size; {
-		switch err := unix.Fallocate(fd, 0, int64(offset+at), int64(min(step, size-at))); {
+		switch err := allocate(fd, int64(offset+at), int64(min(step, size-at))); {
 		case err == nil:
 			at += step
 		case !errors.Is(err, unix.EINTR):
@@ -56,7 +54,7 @@ func reserve(file *os.File, size int) (Segment, error) {
 	if err := populate(int(file.Fd()), 0, size); err != nil {
 		return nil, err
 	}
-	if _, err := unix.FcntlInt(file.Fd(), unix.F_ADD_SEALS, seals); err != nil {
+	if err := seal(int(file.Fd()), fixedSize); err != nil {
 		return nil, err
 	}
 	return MapSegment(file, size)
@@ -65,8 +63,7 @@ func reserve(file *os.File, size int) (Segment, error) {
 // MapSegment maps a file from [NewSegment], which must have the given size.
 func MapSegment(file *os.File, size int) (Segment, error) {
 	var stat unix.Stat_t
-	have, err := unix.FcntlInt(file.Fd(), unix.F_GET_SEALS, 0)
-	if err != nil || have&seals != seals || unix.Fstat(int(file.Fd()), &stat) != nil || stat.Size != int64(size) {
+	if !sealed(int(file.Fd()), fixedSize) || unix.Fstat(int(file.Fd()), &stat) != nil || stat.Size != int64(size) {
 		return nil, fmt.Errorf("not a sealed segment of %d bytes", size)
 	}
 	mem, err := unix.Mmap(int(file.Fd()), 0, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)

@@ -104,7 +104,7 @@ func (f *File) open(k *coll.Call, name string, bad error) error {
 		Size                int64
 	}
 	stat := &f.disk.stat
-	all, err := poll(k, identity{f.comm.Device().Host(), stat.Dev, stat.Ino, stat.Size}, err)
+	all, err := poll(k, identity{f.comm.Device().Host(), uint64(stat.Dev), stat.Ino, stat.Size}, err) //nolint:unconvert // it is an int32 on macOS
 	if err != nil {
 		return err
 	}

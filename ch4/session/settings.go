@@ -10,6 +10,7 @@ import (
 
 	"github.com/methane/methane/internal/fault"
 	"github.com/methane/methane/internal/host"
+	"github.com/methane/methane/shmmod"
 )
 
 type settings struct {
@@ -28,6 +29,7 @@ func readSettings(cfg Config) (s settings, err error) {
 	if s.sharedMemory, err = flag("METHANE_SHM", true); err != nil {
 		return s, err
 	}
+	s.sharedMemory = s.sharedMemory && shmmod.Supported
 	if s.check, err = flag("METHANE_CHECK", false); err != nil {
 		return s, err
 	}

@@ -18,6 +18,7 @@ func postPath(key string) string { return socketPath(fmt.Sprintf("name-%d-%s", o
 // Post offers a short text to this user's processes on this host, until remove is called
 // or this process ends. It fails with [fs.ErrExist] if the key is taken.
 func Post(key, text string) (remove func(), err error) {
+	removeStale(postPath(key))
 	listener, err := net.ListenUnix("unix", &net.UnixAddr{Name: postPath(key)})
 	if errors.Is(err, syscall.EADDRINUSE) {
 		return nil, fs.ErrExist

@@ -11,6 +11,8 @@ import (
 // An abstract socket has no file to leave behind, and belongs to one network namespace.
 func socketPath(name string) string { return "@methane/" + name }
 
+func removeStale(string) {}
+
 func peerUser(fd int) (uint32, error) {
 	peer, err := unix.GetsockoptUcred(fd, unix.SOL_SOCKET, unix.SO_PEERCRED)
 	if err != nil {

@@ -10,6 +10,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"sync"
+	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -42,7 +43,7 @@ func (n *network) oneIn(odds int) bool { return n.random.IntN(odds) == 0 }
 type node struct {
 	*network
 	id       uint64
-	bell     int // an eventfd
+	bell     [2]int // an eventfd
 	armed    bool
 	receives []*framed.Op // in the order of posting
 	arrivals []arrival
@@ -61,8 +62,22 @@ type outcome struct {
 	err error
 }
 
+// newBell returns a pipe that never blocks.
+func newBell() (ends [2]int, err error) {
+	syscall.ForkLock.RLock()
+	defer syscall.ForkLock.RUnlock()
+	if err := unix.Pipe(ends[:]); err != nil {
+		return ends, err
+	}
+	for _, fd := range ends {
+		unix.CloseOnExec(fd)
+		err = errors.Join(err, unix.SetNonblock(fd, true))
+	}
+	return ends, err
+}
+
 func (n *network) open(netmod.Config) (netmod.Transport, error) {
-	bell, err := unix.Eventfd(0, unix.EFD_CLOEXEC|unix.EFD_NONBLOCK)
+	bell, err := newBell()
 	if err != nil {
 		return nil, err
 	}
@@ -173,7 +188,7 @@ func (n *node) finish(o outcome) {
 func (n *node) ring() {
 	if n.armed {
 		n.armed = false
-		_, _ = unix.Write(n.bell, binary.NativeEndian.AppendUint64(nil, 1)) // the counter cannot overflow
+		_, _ = unix.Write(n.bell[1], []byte{1}) // it is emptied before it is rung again
 	}
 }
 
@@ -213,12 +228,12 @@ func (n *node) Arm() time.Duration {
 	if len(n.outcomes) > 0 || slices.ContainsFunc(n.arrivals, func(a arrival) bool { return n.match(a) >= 0 }) {
 		return 0
 	}
-	_, _ = unix.Read(n.bell, make([]byte, 8)) // fails if it has not rung
+	_, _ = unix.Read(n.bell[0], make([]byte, 8)) // fails if it has not rung
 	n.armed = true
 	return netmod.Forever
 }
 
-func (n *node) Fd() int { return n.bell }
+func (n *node) Fd() int { return n.bell[0] }
 
 // Close lets the sends on their way to n succeed, although nobody gets them.
 func (n *node) Close() error {
@@ -230,5 +245,5 @@ func (n *node) Close() error {
 	for _, a := range n.arrivals {
 		a.from.finish(outcome{op: a.op})
 	}
-	return unix.Close(n.bell)
+	return errors.Join(unix.Close(n.bell[0]), unix.Close(n.bell[1]))
 }

@@ -119,8 +119,7 @@ func (b *bed) wait(safe time.Duration, deadline time.Time) bool {
 	}
 	limit := min(safe, time.Until(deadline))
 	for end := time.Now().Add(limit); limit > 0; limit = time.Until(end) {
-		timeout := unix.NsecToTimespec(int64(limit))
-		if _, err := unix.Ppoll(fds, &timeout, nil); !errors.Is(err, unix.EINTR) {
+		if _, err := unix.Poll(fds, int((limit+time.Millisecond-1)/time.Millisecond)); !errors.Is(err, unix.EINTR) {
 			break
 		}
 	}

@@ -96,7 +96,7 @@ func playPeer(b *bed) {
 
 // startPeer runs the top-level test again, and links to it.
 func (b *bed) startPeer() (*exec.Cmd, *pump) {
-	fds, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	fds, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|closeOnExec, 0)
 	if err != nil {
 		b.Fatal(err)
 	}

@@ -164,7 +164,7 @@ func (b *bed) mapped(size int) []byte {
 	if err != nil {
 		b.Fatal(err)
 	}
-	_ = unix.Madvise(buf, unix.MADV_HUGEPAGE) // only for speed
+	_ = unix.Madvise(buf, hugePages) // only for speed
 	b.Cleanup(func() { _ = unix.Munmap(buf) })
 	return buf
 }

@@ -58,7 +58,7 @@ func (c *conn) Connect(address []byte, cookie uint64) error {
 	}
 	fd, err := dial(c.f.local, peer)
 	if err == nil {
-		if err = c.f.watch(unix.EPOLL_CTL_ADD, fd, unix.EPOLLIN); err != nil {
+		if err = c.f.watch(addWatch, fd, readable); err != nil {
 			unix.Close(fd)
 		}
 	}
@@ -157,11 +157,11 @@ func (c *conn) wakeForRoom(wanted bool) {
 		return
 	}
 	c.wakes = wanted
-	events := uint32(unix.EPOLLIN)
+	events := uint32(readable)
 	if wanted {
-		events |= unix.EPOLLOUT
+		events |= writable
 	}
-	if err := c.f.watch(unix.EPOLL_CTL_MOD, c.fd, events); err != nil {
+	if err := c.f.watch(changeWatch, c.fd, events); err != nil {
 		c.fail(err)
 	}
 }

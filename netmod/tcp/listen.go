@@ -20,8 +20,6 @@ type caller struct {
 const (
 	// maxStrangers is how many callers are kept beyond those that links wait for.
 	maxStrangers = 16
-	// The kernel holds back a connection that says nothing, for this many seconds.
-	deferAccept = 60
 	// The kernel lowers this to its own limit.
 	backlog = 1 << 16
 )
@@ -33,14 +31,14 @@ func (f *fabric) listen() (address []byte, err error) {
 	if f.listener, err = boundSocket(f.local); err != nil {
 		return nil, err
 	}
-	if f.epoll, err = unix.EpollCreate1(unix.EPOLL_CLOEXEC); err != nil {
+	if f.epoll, err = newPollSet(); err != nil {
 		unix.Close(f.listener)
 		return nil, err
 	}
 	err = errors.Join(
-		unix.SetsockoptInt(f.listener, unix.IPPROTO_TCP, unix.TCP_DEFER_ACCEPT, deferAccept),
+		deferAccept(f.listener),
 		unix.Listen(f.listener, backlog),
-		f.watch(unix.EPOLL_CTL_ADD, f.listener, unix.EPOLLIN))
+		f.watch(addWatch, f.listener, readable))
 	port, nameErr := localPort(f.listener)
 	if err = errors.Join(err, nameErr); err != nil {
 		return nil, errors.Join(err, f.Close())
@@ -50,9 +48,9 @@ func (f *fabric) listen() (address []byte, err error) {
 
 func (f *fabric) accept() {
 	for range len(f.events) {
-		fd, _, err := unix.Accept4(f.listener, unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC)
+		fd, err := accept(f.listener)
 		if err == nil {
-			if err = f.watch(unix.EPOLL_CTL_ADD, fd, unix.EPOLLIN); err != nil {
+			if err = f.watch(addWatch, fd, readable); err != nil {
 				unix.Close(fd)
 			}
 		}
@@ -83,11 +81,11 @@ func (f *fabric) deafen(cause error) {
 			c.fail(fmt.Errorf("accepting a connection: %w", cause))
 		}
 	}
-	f.deaf = f.watch(unix.EPOLL_CTL_MOD, f.listener, 0) == nil
+	f.deaf = f.watch(changeWatch, f.listener, 0) == nil
 }
 
 func (f *fabric) hear() {
-	f.deaf = f.deaf && f.watch(unix.EPOLL_CTL_MOD, f.listener, unix.EPOLLIN) != nil
+	f.deaf = f.deaf && f.watch(changeWatch, f.listener, readable) != nil
 }
 
 func (f *fabric) dismiss(i int) {

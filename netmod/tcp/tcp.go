@@ -44,7 +44,7 @@ type fabric struct {
 	shortcut int     // polls that may still go straight to it
 
 	spareInboxes [][]byte
-	events       [64]unix.EpollEvent
+	events       [64]pollEvent
 }
 
 func open(config netmod.Config) (netmod.Transport, error) {
@@ -61,14 +61,10 @@ func open(config netmod.Config) (netmod.Transport, error) {
 	return f.transport, nil
 }
 
-func (f *fabric) watch(op, fd int, events uint32) error {
-	return unix.EpollCtl(f.epoll, op, fd, &unix.EpollEvent{Events: events, Fd: int32(fd)})
-}
-
 // drop closes a socket. It leaves the epoll set first, because a child between
 // fork and exec would keep it there.
 func (f *fabric) drop(fd int) {
-	_ = f.watch(unix.EPOLL_CTL_DEL, fd, 0) // fails only if it was never added
+	_ = f.watch(removeWatch, fd, 0) // fails only if it was never added
 	unix.Close(fd)
 }
 
@@ -121,10 +117,10 @@ func (f *fabric) Poll() (busy bool) {
 	}
 	f.shortcut = pollsPerEpoll
 	for _, event := range f.events[:ready(f.epoll, f.events[:])] {
-		fd := int(event.Fd)
+		fd, onlyRoom := describe(&event)
 		switch c := f.sockets[fd]; {
 		case c != nil:
-			busy = event.Events != unix.EPOLLOUT && c.read() || busy
+			busy = !onlyRoom && c.read() || busy
 		case fd == f.listener:
 			f.accept()
 			busy = true

@@ -1,0 +1,9 @@
+package spin
+
+import "runtime"
+
+// YieldCore can only let another goroutine run here.
+func YieldCore() { runtime.Gosched() }
+
+// ChangeCore leaves it to the kernel.
+func ChangeCore() {}

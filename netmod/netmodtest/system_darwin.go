@@ -1,0 +1,3 @@
+package netmodtest
+
+const closeOnExec, hugePages = 0, 0

@@ -1,0 +1,5 @@
+package netmodtest
+
+import "golang.org/x/sys/unix"
+
+const closeOnExec, hugePages = unix.SOCK_CLOEXEC, unix.MADV_HUGEPAGE

@@ -1,0 +1,80 @@
+package shmmod
+
+import (
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// Supported reports whether this system has what the transport needs.
+const Supported = true
+
+const (
+	onlyGrows   = unix.F_SEAL_SHRINK | unix.F_SEAL_SEAL
+	fixedSize   = onlyGrows | unix.F_SEAL_GROW
+	mapPopulate = unix.MAP_POPULATE
+)
+
+func newMemoryFile(name string) (int, error) {
+	return unix.MemfdCreate(name, unix.MFD_CLOEXEC|unix.MFD_ALLOW_SEALING)
+}
+
+func seal(fd, seals int) error {
+	_, err := unix.FcntlInt(uintptr(fd), unix.F_ADD_SEALS, seals)
+	return err
+}
+
+func sealed(fd, seals int) bool {
+	have, err := unix.FcntlInt(uintptr(fd), unix.F_GET_SEALS, 0)
+	return err == nil && have&seals == seals
+}
+
+func allocate(fd int, offset, size int64) error { return unix.Fallocate(fd, 0, offset, size) }
+
+// punchHole fails only for a file that is sealed against writing.
+func punchHole(fd int, offset, size int64) {
+	_ = unix.Fallocate(fd, unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, offset, size)
+}
+
+// These two are advice, which the kernel may decline.
+
+func keepFromDumps(memory []byte) { _ = unix.Madvise(memory, unix.MADV_DONTDUMP) }
+
+func collapse(address, size uintptr) {
+	_, _, _ = unix.Syscall(unix.SYS_MADVISE, address, size, unix.MADV_COLLAPSE)
+}
+
+func newEvent() (int, error) { return unix.Eventfd(0, unix.EFD_CLOEXEC|unix.EFD_NONBLOCK) }
+
+// AllowPeers lets the descendants of the given process, a launcher, copy to and
+// from this one where Yama would forbid it. Without Yama there is nothing to do.
+func AllowPeers(pid int) { _ = unix.Prctl(unix.PR_SET_PTRACER, uintptr(pid), 0, 0, 0) }
+
+func openProcess(pid int) (pidfd int, err error) { return unix.PidfdOpen(pid, 0) }
+
+// The pointers below become integers within the call expression, which keeps their memory in place.
+
+func running(pidfd int) bool {
+	ready := [1]unix.PollFd{{Fd: int32(pidfd), Events: unix.POLLIN}}
+	var now unix.Timespec
+	n, _, errno := unix.RawSyscall6(unix.SYS_PPOLL, uintptr(unsafe.Pointer(&ready)), 1, uintptr(unsafe.Pointer(&now)), 0, 0, 0)
+	return errno != 0 || n == 0
+}
+
+func copyAcross(pid int32, pieces []piece, write bool) (complete bool, _ unix.Errno) {
+	call := uintptr(unix.SYS_PROCESS_VM_READV)
+	if write {
+		call = unix.SYS_PROCESS_VM_WRITEV
+	}
+	var local [batchChunks]unix.Iovec
+	var remote [batchChunks]unix.RemoteIovec
+	count, total := uintptr(len(pieces)), 0
+	for i, piece := range pieces {
+		local[i] = unix.Iovec{Base: unsafe.SliceData(piece.local), Len: uint64(len(piece.local))}
+		remote[i] = unix.RemoteIovec{Base: uintptr(piece.address), Len: len(piece.local)}
+		total += len(piece.local)
+	}
+	// A raw call, because the scheduler would hand our P to another thread in mid-copy.
+	n, _, errno := unix.RawSyscall6(call, uintptr(pid), uintptr(unsafe.Pointer(&local)), count, uintptr(unsafe.Pointer(&remote)), count, 0)
+	return int(n) == total, errno
+}
