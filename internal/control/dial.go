@@ -16,7 +16,9 @@ var ErrUnreachable = errors.New("not reachable")
 
 // Dial connects to the listener with the given secret: on this host if it is here,
 // and otherwise at whichever of the addresses that locate returns answers first.
-// It waits for a listener that is busy or stopped.
+// It waits for a listener that is busy or stopped, but on this host, for no more than
+// [HostTimeout] unless that is known to be this user's: anybody can take a name that has
+// fallen free.
 func Dial(ctx context.Context, secret Secret, locate func() ([]netip.AddrPort, error)) (*Conn, error) {
 	conn, err := call(ctx, "unix", socketPath(secret.socketName()), secret)
 	if !errors.Is(err, ErrUnreachable) {
@@ -75,9 +77,12 @@ func call(ctx context.Context, network, address string, secret Secret) (*Conn, e
 	// A crowded listener hangs up on some callers. Something else that always does is a stranger.
 	const maxHangUps = 50
 	var backoff Backoff
-	for hangUps := 0; ; {
+	for hangUps, giveUp := 0, time.Now().Add(HostTimeout); ; {
 		socket, err := dialer.DialContext(ctx, network, address)
 		if err == nil {
+			if network == "unix" && !sameUser(socket) {
+				_ = socket.SetDeadline(giveUp) // fails only if it is closed
+			}
 			stop := context.AfterFunc(ctx, func() { socket.Close() })
 			if err = greetListener(socket, secret, WireVersion); stop() && err == nil {
 				if err = settle(socket); err == nil {
@@ -92,7 +97,7 @@ func call(ctx context.Context, network, address string, secret Secret) (*Conn, e
 			return nil, ctx.Err()
 		case wrongVersion, errors.Is(err, syscall.EMFILE), errors.Is(err, syscall.ENFILE):
 			return nil, err
-		case errors.Is(err, syscall.EAGAIN): // the listener's queue is full
+		case errors.Is(err, syscall.EAGAIN) && time.Now().Before(giveUp): // the listener's queue is full
 		case HungUp(err) && hangUps < maxHangUps:
 			hangUps++
 		default:
