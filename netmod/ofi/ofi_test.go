@@ -35,10 +35,18 @@ func TestConformanceOfNativeTCP(t *testing.T) {
 func TestUnknownProviderIsAnErrorThatListsTheOthers(t *testing.T) {
 	netmodtest.WithSettings(t, func(t *testing.T) {
 		_, err := Driver.Probe()
-		if want := regexp.MustCompile(`FI_PROVIDER="mlx".* tcp,.*METHANE_NETMOD=ucx`); !errors.Is(err, fault.Transport) || !want.MatchString(err.Error()) {
+		if want := regexp.MustCompile(`FI_PROVIDER="mlx".* tcp\b.*METHANE_NETMOD=ucx`); !errors.Is(err, fault.Transport) || !want.MatchString(err.Error()) {
 			t.Errorf("got %v", err)
 		}
 	}, "FI_PROVIDER=mlx")
+}
+
+func TestUnfitProviderIsRefused(t *testing.T) {
+	netmodtest.WithSettings(t, func(t *testing.T) {
+		if info, err := Driver.Probe(); !errors.Is(err, fault.Transport) {
+			t.Errorf("got %+v, %v", info, err)
+		}
+	}, "FI_PROVIDER=sockets,udp")
 }
 
 func chosenAddr(t *testing.T, configured string) string {

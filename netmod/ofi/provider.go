@@ -34,9 +34,11 @@ func (p provider) core() string {
 func (p provider) layeredOnRxm() bool { return strings.HasSuffix(p.name(), ";ofi_rxm") }
 
 // interfaceSettings has the providers that run on the kernel's sockets.
-var interfaceSettings = map[string]string{
-	"tcp": "FI_TCP_IFACE", "net": "FI_NET_IFACE", "sockets": "FI_SOCKETS_IFACE", "udp": "FI_UDP_IFACE",
-}
+var interfaceSettings = map[string]string{"tcp": "FI_TCP_IFACE", "net": "FI_NET_IFACE"}
+
+// unfit has the providers and layers that fail the conformance suite. The first holds
+// messages back, and the others go on writing to a receive after its peer is removed.
+var unfit = []string{"sockets", "udp", "ofi_rxd"}
 
 func (p provider) onSockets() bool { return interfaceSettings[p.core()] != "" }
 
@@ -63,7 +65,8 @@ func (p provider) partSize() int { return int(min(p.info.ep_attr.max_msg_size, m
 
 func (p provider) usable() bool {
 	tagBits := bits.Len64(uint64(p.info.ep_attr.mem_tag_format))
-	return (tagBits == 0 || tagBits >= framed.TagBits) && p.partSize() >= p.frameSize()
+	return (tagBits == 0 || tagBits >= framed.TagBits) && p.partSize() >= p.frameSize() &&
+		!slices.ContainsFunc(strings.Split(p.name(), ";"), func(layer string) bool { return slices.Contains(unfit, layer) })
 }
 
 // host decodes a fabric address, if it is an IP one.
@@ -149,7 +152,8 @@ func noProvider() error {
 	defer list.free()
 	var names []string
 	for _, p := range all {
-		if name := p.name(); !strings.HasPrefix(name, "ofi_hook") && !strings.HasPrefix(name, "off_") {
+		name := p.name()
+		if !slices.Contains(unfit, name) && !strings.HasPrefix(name, "ofi_hook") && !strings.HasPrefix(name, "off_") {
 			names = append(names, name)
 		}
 	}
@@ -159,7 +163,7 @@ func noProvider() error {
 		advice = "; for what mlx drives, build with -tags ucx and set METHANE_NETMOD=ucx"
 	}
 	major, minor := version()
-	return fmt.Errorf("no provider works here with FI_PROVIDER=%q; libfabric %d.%d has %s%s",
+	return fmt.Errorf("no provider works here with FI_PROVIDER=%q; libfabric %d.%d has these to try: %s%s",
 		wanted, major, minor, strings.Join(names, ", "), advice)
 }
 
