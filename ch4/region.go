@@ -30,6 +30,7 @@ type Region struct {
 	segment  shmmod.Segment
 	sleepers *atomic.Int32  // in all members
 	sleeping []atomic.Int32 // in each
+	yields   atomic.Uint32  // waits on a crowded host
 }
 
 // shared announces a region's file on the control socket.
@@ -196,7 +197,7 @@ func (r *Region) nudge(member int) {
 // For AnySource, that is a death of any member.
 func (r *Region) Await(ctx context.Context, counter *atomic.Uint64, want uint64, from int) error {
 	d := r.comm.dev
-	if counter.Load() >= want || d.soon(counter, want) {
+	if counter.Load() >= want || r.soon(counter, want) {
 		spin.Edge()
 		return nil
 	}
@@ -221,15 +222,22 @@ func (r *Region) Await(ctx context.Context, counter *atomic.Uint64, want uint64,
 	return err
 }
 
+const spreadEvery = 256
+
 // soon reports whether a counter has reached want after a short wait, which is not worth
 // the lock, nor a look at the transports.
-func (d *Device) soon(counter *atomic.Uint64, want uint64) bool {
-	tries, pass := 256, spin.Pause
+func (r *Region) soon(counter *atomic.Uint64, want uint64) bool {
+	d, tries, pass := r.comm.dev, 256, spin.Pause
 	switch {
 	case d.sharesP():
 		return false
 	case d.crowded.Load():
 		tries, pass = 32, spin.YieldCore
+		// Ranks in lockstep go at the pace of the fullest core, and as they never sleep, the
+		// scheduler is slow to even the cores out.
+		if r.yields.Add(1)%spreadEvery == 0 && len(r.members) == d.cfg.LocalSize {
+			spin.SpreadOut(r.me, len(r.members))
+		}
 	case d.sharesCore.Load():
 		tries = 16 // enough for a peer that has moved away since
 	}

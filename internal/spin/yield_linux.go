@@ -11,9 +11,32 @@ import (
 // handing that over would wake yet another thread on a host that is already full.
 func YieldCore() { _, _ = unix.RawSyscallNoError(unix.SYS_SCHED_YIELD, 0, 0, 0) }
 
-// ChangeCore moves this thread to another of the cores that it may use, if there is one, and
-// leaves it free to move again. It is only a hint, so it has no error.
+// ChangeCore moves this thread to any other core that it may use.
 func ChangeCore() {
+	move(func(cores unix.CPUSet, current int) unix.CPUSet {
+		cores.Clear(current)
+		return cores
+	})
+}
+
+// SpreadOut moves this thread to the core that falls to the i-th of n, when the cores that it
+// may use are dealt out evenly and in order.
+func SpreadOut(i, n int) {
+	move(func(cores unix.CPUSet, _ int) (only unix.CPUSet) {
+		home := -1
+		for skip := i * cores.Count() / n; skip >= 0; {
+			if home++; cores.IsSet(home) {
+				skip--
+			}
+		}
+		only.Set(home)
+		return only
+	})
+}
+
+// move narrows the thread's cores for a moment, so the scheduler stays free to move it again.
+// It is only a hint, so it has no error.
+func move(narrow func(cores unix.CPUSet, current int) unix.CPUSet) {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	var allowed unix.CPUSet
@@ -23,8 +46,7 @@ func ChangeCore() {
 	if errno != 0 || unix.SchedGetaffinity(0, &allowed) != nil || allowed.Count() < 2 {
 		return
 	}
-	others := allowed
-	if others.Clear(int(current)); unix.SchedSetaffinity(0, &others) == nil {
+	if wanted := narrow(allowed, int(current)); !wanted.IsSet(int(current)) && unix.SchedSetaffinity(0, &wanted) == nil {
 		_ = unix.SchedSetaffinity(0, &allowed)
 	}
 }
