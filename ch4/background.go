@@ -82,6 +82,7 @@ func (d *Device) background() {
 			d.unlock()
 			d.sleeper.sleep()
 			d.lock()
+			d.sleeper.disarm()
 			d.asleep = false
 		} else if d.woke || d.knocking.Load() > 0 || d.sharesP() {
 			d.woke = false

@@ -49,14 +49,22 @@ func (s *sleeper) add(fd int) error {
 // prepare comes before sleep, under the lock that interrupt is called with. Its
 // calls, like those below, fail only on a descriptor that is closed.
 func (s *sleeper) prepare(nap time.Duration) {
-	for _, fd := range s.fds {
-		_ = unix.EpollCtl(s.epoll, unix.EPOLL_CTL_MOD, fd, &unix.EpollEvent{Events: unix.EPOLLIN | unix.EPOLLONESHOT})
-	}
+	s.listen(unix.EPOLLIN)
 	var deadline time.Time
 	if nap != netmod.Forever {
 		deadline = time.Now().Add(nap)
 	}
 	_ = s.file.SetReadDeadline(deadline)
+}
+
+// disarm comes after sleep. A descriptor that stayed armed would wake the thread in Go's
+// network poller for every packet, on the core of a goroutine that is polling.
+func (s *sleeper) disarm() { s.listen(0) }
+
+func (s *sleeper) listen(events uint32) {
+	for _, fd := range s.fds {
+		_ = unix.EpollCtl(s.epoll, unix.EPOLL_CTL_MOD, fd, &unix.EpollEvent{Events: events | unix.EPOLLONESHOT})
+	}
 }
 
 func (s *sleeper) sleep()     { _ = s.raw.Read(s.ready) }
