@@ -222,7 +222,7 @@ func (r *Region) Await(ctx context.Context, counter *atomic.Uint64, want uint64,
 	return err
 }
 
-const spreadEvery = 256
+const spreadEvery = 64
 
 // soon reports whether a counter has reached want after a short wait, which is not worth
 // the lock, nor a look at the transports.

@@ -33,6 +33,7 @@ type board struct {
 	seen     uint64 // a round that all ranks are known to have posted
 	inline   bool   // this round's data is in the notes
 	operands [][]byte
+	spare    []byte // for folding the shortest ones
 }
 
 type note struct {
@@ -100,7 +101,7 @@ func (k *Call) openBoard(t *team) *board {
 	if region := k.share(t, noteDepth*noteSize, &boardCount, 1, limits.boards); region != nil {
 		t.board = &board{
 			team: t, region: region, notes: shmmod.View[note](region.Memory, 0, t.size*noteDepth),
-			crowded: crowded, operands: make([][]byte, t.size),
+			crowded: crowded, operands: make([][]byte, t.size), spare: make([]byte, treeOf(t.size).spare(cacheLine)),
 		}
 	}
 	return t.board

@@ -54,22 +54,30 @@ func (k *Call) count(size int) int {
 
 func base(b []byte) unsafe.Pointer { return unsafe.Pointer(unsafe.SliceData(b)) }
 
-// fold combines the operands of two or more ranks in dst, which may be one of them.
-func (k *Call) fold(dst []byte, operands [][]byte) {
+// fold combines the operands of two or more ranks in dst, which may be one of them. It keeps
+// partial results in spare, if that is long enough.
+func (k *Call) fold(dst []byte, operands [][]byte, spare []byte) {
 	if len(operands) == 2 || len(dst) == 0 {
 		k.combine(dst, operands[0], operands[1])
 		return
 	}
-	// A little at a time keeps the partial results in the first-level cache.
+	// A little at a time keeps them in the first-level cache.
 	const stride = 4 << 10
-	step := min(max(stride/k.op.Size, 1)*k.op.Size, len(dst))
-	f := folding{tree: treeOf(len(operands)), operands: operands}
-	defer k.release(k.mark())
-	spare := k.temp(2 * step * bits.Len(uint(f.leaves)))
+	f, step := folding{tree: treeOf(len(operands)), operands: operands}, len(dst)
+	if step > stride {
+		step = max(k.count(stride), 1) * k.op.Size
+	}
+	if needed := f.spare(step); len(spare) < needed {
+		defer k.release(k.mark())
+		spare = k.temp(needed)
+	}
 	for ; f.at < len(dst); f.at += step {
 		k.foldLeaves(&f, cut(dst, f.at, step), spare, 0, f.leaves)
 	}
 }
+
+// spare returns the room for the partial results of operands of one size.
+func (t tree) spare(size int) int { return 2 * size * bits.Len(uint(t.leaves)) }
 
 type folding struct {
 	tree
@@ -80,6 +88,8 @@ type folding struct {
 // foldLeaves returns the result of n leaves, which is in out unless it is a bare operand.
 func (k *Call) foldLeaves(f *folding, out, spare []byte, leaf, n int) []byte {
 	switch size, rank := len(out), f.first(leaf); {
+	case n == 2 && leaf >= f.pairs:
+		k.combine(out, f.operands[rank][f.at:], f.operands[rank+1][f.at:])
 	case n > 1:
 		lower := k.foldLeaves(f, spare[:size], spare[size:], leaf, n/2)
 		k.combine(out, lower, k.foldLeaves(f, spare[size:2*size], spare[2*size:], leaf+n/2, n/2))

@@ -42,7 +42,7 @@ func (b *board) takeOperands(own []byte, size int) {
 }
 
 func (k *Call) foldOperands(b *board, dst []byte) {
-	k.fold(dst, b.operands)
+	k.fold(dst, b.operands, b.spare)
 	b.operands[b.me] = nil // it is the program's memory
 }
 

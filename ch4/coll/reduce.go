@@ -80,7 +80,7 @@ func (k *Call) exchangeAndFold(t *team, dst []byte, src pieces, at, size int) {
 		}
 	}
 	k.finish()
-	k.fold(dst, room.operands)
+	k.fold(dst, room.operands, nil)
 }
 
 // A reduction is one rank's part in combining the leaves of a tree.
