@@ -125,7 +125,7 @@ func getAccumulate[T any](dst, src []T, rank, off int, reduction Op[T]) (rma.Acc
 	return rma.Access{Kind: rma.GetAccumulate, Src: apartFrom(elements(src), fetched), Dst: fetched, Rank: rank, Disp: off, Op: o}, err
 }
 
-// toWord and fromWord are for an integer or a T that Word has accepted, which fits
+// toWord and fromWord are for an integer, or a T that Word has accepted. Either fits a word
 // and holds no pointers.
 
 func toWord[T any](v T) (bits uint64) {

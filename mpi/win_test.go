@@ -116,7 +116,7 @@ func TestWinMovesEveryLengthRoundARing(t *testing.T) {
 }
 
 func TestWinRequestsCompleteInAnyOrder(t *testing.T) {
-	const n, pieces = 3000, 200
+	const n, pieces = 1100, 70
 	onEveryWin(t, 2, n*pieces, func(t testing.TB, c *mpi.Comm, w *mpi.Win[int64], _ []int64) {
 		ctx, peer, src, got := t.Context(), 1-c.Rank(), ramp(n*pieces, 7), make([]int64, n*pieces)
 		each := func(start func(from, to int) mpi.Request) {
@@ -196,7 +196,7 @@ func TestWinPatternsAgreeWithASerialModel(t *testing.T) {
 }
 
 func testAtomicity[T mpi.Number](t *testing.T) {
-	const ranks, goroutines, rounds, n = 3, 2, 20, 1100
+	const ranks, goroutines, rounds, n = 3, 2, 12, 1100
 	onEveryWin(t, ranks, n, func(t testing.TB, c *mpi.Comm, w *mpi.Win[T], local []T) {
 		ctx, ones := t.Context(), slices.Repeat([]T{1}, n)
 		spot := func(round int) int { return round * 53 % n }

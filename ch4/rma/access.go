@@ -56,20 +56,13 @@ const maxSwap = 16
 func (a *Access) reads() bool { return a.Kind == Get || a.Op != nil && a.Op.Code == op.NoOp }
 
 // Do returns when the access is complete at the origin: Src may be reused, and Dst is filled.
-func (w *Window) Do(ctx context.Context, a *Access) error {
-	t, at, err := w.admit(ctx, a)
-	switch {
-	case t == nil:
-		return err
-	case w.isNear(a.Rank):
-		return w.applyHere(ctx, t, at, a)
-	}
-	return w.linkTo(a.Rank).do(ctx, at, a)
-}
+func (w *Window) Do(ctx context.Context, a *Access) error { return w.access(ctx, a, false) }
 
 // Defer starts an access that owns its buffers until a flush or the end of its epoch, as
 // MPI_Put and MPI_Get do. Many can then be in flight at once.
-func (w *Window) Defer(ctx context.Context, a *Access) error {
+func (w *Window) Defer(ctx context.Context, a *Access) error { return w.access(ctx, a, true) }
+
+func (w *Window) access(ctx context.Context, a *Access, deferred bool) error {
 	t, at, err := w.admit(ctx, a)
 	switch {
 	case t == nil:
@@ -77,7 +70,7 @@ func (w *Window) Defer(ctx context.Context, a *Access) error {
 	case w.isNear(a.Rank):
 		return w.applyHere(ctx, t, at, a)
 	}
-	return w.linkTo(a.Rank).post(ctx, at, a)
+	return w.linkTo(a.Rank).do(ctx, at, a, deferred)
 }
 
 // Begin starts an access whose request ends when Do would return. It is the zero request

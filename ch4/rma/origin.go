@@ -149,26 +149,18 @@ func (l *link) finish(ctx context.Context, t *transfer) (err error) {
 	return err
 }
 
-func (l *link) do(ctx context.Context, at place, a *Access) error {
+func (l *link) do(ctx context.Context, at place, a *Access, deferred bool) error {
 	t, h, err := encode(at, a)
 	if err != nil {
 		return err
 	}
-	if !h.borrows() {
+	if deferred || !h.borrows() {
 		return l.queue(ctx, t, &h, a)
 	}
 	l.mu.Lock()
 	l.issue(t, &h, a.Src, a.Dst)
 	l.mu.Unlock()
 	return l.finish(ctx, t)
-}
-
-func (l *link) post(ctx context.Context, at place, a *Access) error {
-	t, h, err := encode(at, a)
-	if err != nil {
-		return err
-	}
-	return l.queue(ctx, t, &h, a)
 }
 
 // queue leaves a transfer for a drain. Since nothing polls meanwhile, a burst of short
