@@ -57,15 +57,21 @@ func (c *Comm) send(ctx context.Context, kind opKind, buf datatype.Buffer, dest 
 
 // Isend starts a Send.
 func (c *Comm) Isend(buf datatype.Buffer, dest int, tag Tag) Request {
-	return c.isend(opSend, buf, dest, tag)
+	return c.isend(opSend, buf, dest, tag, false)
 }
 
 // Issend starts an Ssend.
 func (c *Comm) Issend(buf datatype.Buffer, dest int, tag Tag) Request {
-	return c.isend(opSsend, buf, dest, tag)
+	return c.isend(opSsend, buf, dest, tag, false)
 }
 
-func (c *Comm) isend(kind opKind, buf datatype.Buffer, dest int, tag Tag) Request {
+// IsendAhead is Isend for a message that another will probably follow. Even the first of
+// a burst may then wait for the next poll, to share its packet.
+func (c *Comm) IsendAhead(buf datatype.Buffer, dest int, tag Tag) Request {
+	return c.isend(opSend, buf, dest, tag, true)
+}
+
+func (c *Comm) isend(kind opKind, buf datatype.Buffer, dest int, tag Tag, more bool) Request {
 	if trace.On() {
 		c.recordStart(kind, buf, dest, tag)
 	}
@@ -73,9 +79,8 @@ func (c *Comm) isend(kind opKind, buf datatype.Buffer, dest int, tag Tag) Reques
 	d.lock()
 	p, err := c.route(dest, tag, false)
 	// The first send since a poll goes at once. The rest of a burst may share a packet.
-	more := false
 	if p != nil {
-		more, p.burst = p.burst == d.polls, d.polls
+		more, p.burst = more || p.burst == d.polls, d.polls
 	}
 	var o *op
 	if err == nil && p != nil && kind == opSend && p.ready && p.sendEager(c, buf, dest, tag, more) {
