@@ -115,9 +115,12 @@ func (l *link) issue(t *transfer, h *header, src, dst datatype.Buffer) {
 	} else {
 		l.dirty = true
 	}
-	if h.put(t.request); h.fitsDescription() {
+	switch h.put(t.request); {
+	case h.fitsDescription() && !h.borrows(): // its flush cannot be far behind
+		t.steps = append(t.steps, step{request: c.IsendAhead(datatype.Bytes(t.request), l.rank, tagRequest)})
+	case h.fitsDescription():
 		send(datatype.Bytes(t.request), tagRequest)
-	} else {
+	default:
 		send(datatype.Bytes(t.request[:headerBytes]), tagRequest)
 		send(datatype.Bytes(t.request[headerBytes:]), tagSequel)
 	}
