@@ -64,9 +64,13 @@ func (d *Device) background() {
 	d.lock()
 	defer d.unlock()
 	for d.life.Err() == nil {
-		busy := d.busy // a handler's polls are not the program's
-		d.runHandlers()
-		if d.busy = busy; busy || d.poller != nil {
+		if d.due.len() > 0 {
+			busy := d.busy // a handler's polls are not the program's
+			d.runHandlers()
+			d.busy = busy
+			continue // the device may have been shut down meanwhile
+		}
+		if d.busy || d.poller != nil {
 			d.standBy(standby)
 			continue
 		}
