@@ -136,6 +136,12 @@ func TestFirstCauseSetsTheExitCode(t *testing.T) {
 	})
 }
 
+func TestRankKilledInMidSentenceIsNamedForItsDeath(t *testing.T) {
+	onOneAndTwoHosts(t, func(t *testing.T, hosts string) {
+		launcher(t, shell(hosts+"-n 1", `printf 'cmd=report state 1 {"Ca' >&$PMI_FD; kill -9 $$`)).failWith(137, "killed by SIGKILL")
+	})
+}
+
 func TestStartFailuresAreNamed(t *testing.T) {
 	t.Parallel()
 	idler := append(ranks(1, "idle"), ":")

@@ -30,10 +30,12 @@ const (
 	parentKey  = "PARENT_ROOT_PORT_NAME"
 )
 
-// NewScanner returns a scanner of the protocol's lines.
+// NewScanner returns a scanner of the protocol's lines. It drops a last line that has no
+// end, which is what a process leaves if it is killed while it writes.
 func NewScanner(r io.Reader) *bufio.Scanner {
 	lines := bufio.NewScanner(r)
 	lines.Buffer(nil, MaxLine)
+	lines.Split(func(data []byte, _ bool) (int, []byte, error) { return bufio.ScanLines(data, false) })
 	return lines
 }
 
