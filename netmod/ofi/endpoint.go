@@ -77,9 +77,13 @@ func open(config netmod.Config) (netmod.Transport, error) {
 	return e.transport, nil
 }
 
+// maxExpected bounds the room that an address vector starts with. Providers fill it all
+// in at the first peer, and add more when it runs out.
+const maxExpected = 256
+
 func (e *endpoint) enable(peers int) error {
 	c := e.c
-	av := C.struct_fi_av_attr{_type: e.info.domain_attr.av_type, count: C.size_t(max(peers, 16))}
+	av := C.struct_fi_av_attr{_type: e.info.domain_attr.av_type, count: C.size_t(min(max(peers, 16), maxExpected))}
 	for _, step := range []func() error{
 		func() error { return check("fi_fabric", C.mofi_fabric(e.info, &c.fabric)) },
 		func() error { return check("fi_domain", C.fi_domain(c.fabric, e.info, &c.domain, nil)) },

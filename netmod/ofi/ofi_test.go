@@ -3,12 +3,16 @@
 package ofi
 
 import (
+	"encoding/binary"
 	"errors"
+	"fmt"
 	"net/netip"
+	"os"
 	"regexp"
 	"testing"
 
 	"github.com/methane/methane/internal/fault"
+	"github.com/methane/methane/netmod"
 	"github.com/methane/methane/netmod/netmodtest"
 )
 
@@ -47,6 +51,65 @@ func TestUnfitProviderIsRefused(t *testing.T) {
 			t.Errorf("got %+v, %v", info, err)
 		}
 	}, "FI_PROVIDER=sockets,udp")
+}
+
+func residentBytes(t *testing.T) int {
+	statm, err := os.ReadFile("/proc/self/statm")
+	var mapped, resident int
+	if err == nil {
+		_, err = fmt.Sscan(string(statm), &mapped, &resident)
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	return resident * os.Getpagesize()
+}
+
+// memoryOfOneLink returns what a transport takes that expects many peers and meets one.
+func memoryOfOneLink(t *testing.T, peers int) int {
+	before := residentBytes(t)
+	transport, err := Driver.Open(netmod.Config{Addr: netip.MustParseAddr("127.0.0.1"), Peers: peers})
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { transport.Close() })
+	link, offer, err := transport.NewLink(nil)
+	if err == nil {
+		err = link.Connect(offer)
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	return residentBytes(t) - before
+}
+
+func TestPeersThatNeverComeTakeNoMemory(t *testing.T) {
+	netmodtest.WithSettings(t, func(t *testing.T) {
+		const few, many = 1000, 100_000
+		memoryOfOneLink(t, few) // loads the library
+		small, large := memoryOfOneLink(t, few), memoryOfOneLink(t, many)
+		if large-small > 8*many {
+			t.Errorf("%d bytes for %d expected peers, and %d for %d", small, few, large, many)
+		}
+	}, "FI_PROVIDER=tcp")
+}
+
+func TestMorePeersMayComeThanWereExpected(t *testing.T) {
+	netmodtest.WithSettings(t, func(t *testing.T) {
+		transport := netmodtest.Opener(Driver)(t)
+		defer transport.Close()
+		for port := range uint16(4 * maxExpected) {
+			link, offer, err := transport.NewLink(nil)
+			if err == nil {
+				const portFromEnd = 14 // of a sockaddr_in, to which nothing is sent
+				binary.BigEndian.PutUint16(offer.Data[len(offer.Data)-portFromEnd:], port+1)
+				err = link.Connect(offer)
+			}
+			if err != nil {
+				t.Fatalf("peer %d: %v", port, err)
+			}
+		}
+	}, "FI_PROVIDER=tcp")
 }
 
 func chosenAddr(t *testing.T, configured string) string {
