@@ -81,6 +81,13 @@ func parseArgs(args []string) (*config, error) {
 		if err != nil {
 			return nil, fmt.Errorf("config file %s: %w", name, err)
 		}
+		// As a default of each program, the list would start over for every line.
+		if loose.hosts != nil && c.hosts == nil && c.hostFile == "" {
+			if c.hosts, err = hosts.ParseList(loose.hosts); err != nil {
+				return nil, err
+			}
+			loose.hosts = nil
+		}
 		for i := range c.programs {
 			c.programs[i].inherit(loose)
 		}

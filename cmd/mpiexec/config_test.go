@@ -74,6 +74,7 @@ var dialects = []struct{ commandLine, file, want string }{
 	{"-configfile FILE", "-n 2 ./a 'x y' \\\n  z\n-n 1 ./b : c\n", "here:./a|x y|z here:./a|x y|z here:./b here:c"},
 	{"-x A=1 --app FILE", "-np 1 --host a p # first\n-np 1 --host b q\n", "a:p,A=1 b:q,A=1"},
 	{"-env B 2 -configfile FILE", "-genv A 1\n-host a -n 1 p\n-host b -n 1 q\n", "a:p,A=1,B=2 b:q,A=1,B=2"},
+	{"-host a,b -configfile FILE", "-n 1 p\n-n 1 q\n-n 1 -host c r\n", "a:p b:q c:r"},
 	{"-np 3 -config FILE", "-n 2 : /path/testA\n-n 1 : /path/testB x : y\n", "here:/path/testA here:/path/testA here:/path/testB|x|:|y"},
 }
 
