@@ -141,7 +141,6 @@ func (j *job) plan() (map[Host]*Order, pmi.Layout) {
 		if order == nil {
 			order = &Order{
 				Size:     len(j.seats),
-				Programs: j.cmds,
 				Spawned:  j.spawned(),
 				Bind:     l.options.Bind && !j.spawned(),
 				Prompts:  l.options.Prompts,
@@ -150,7 +149,11 @@ func (j *job) plan() (map[Host]*Order, pmi.Layout) {
 			nodes[seat.Host] = len(orders)
 			orders[seat.Host] = order
 		}
-		order.Ranks = append(order.Ranks, Rank{rank, seat.Program})
+		// A host gets only the programs that it runs, as each comes with a whole environment.
+		if last := len(order.Ranks) - 1; last < 0 || j.seats[order.Ranks[last].Rank].Program != seat.Program {
+			order.Programs = append(order.Programs, j.cmds[seat.Program])
+		}
+		order.Ranks = append(order.Ranks, Rank{rank, len(order.Programs) - 1})
 		layout.Nodes = append(layout.Nodes, nodes[seat.Host])
 		layout.Programs = append(layout.Programs, seat.Program)
 	}
