@@ -79,12 +79,11 @@ func complete(cmds []Cmd) ([]Cmd, error) {
 }
 
 func spawnThroughHydra(ctx context.Context, job pmi.Job, cmds []Cmd, port string) (pmi.Child, error) {
+	if err := locatePrograms(cmds); err != nil {
+		return pmi.Child{}, err
+	}
 	var hosts []string
 	for _, cmd := range cmds {
-		// Hydra would end every job over a missing program, so it is looked for here.
-		if _, err := newImage(&Order{Ranks: []Rank{{}}}, cmd); err != nil {
-			return pmi.Child{}, err
-		}
 		entries := cmd.Hosts
 		if len(entries) == 0 {
 			entries = []string{hostname()}
@@ -99,6 +98,19 @@ func spawnThroughHydra(ctx context.Context, job pmi.Job, cmds []Cmd, port string
 		}
 	}
 	return pmi.SpawnThroughHydra(ctx, job, cmds, hosts, port)
+}
+
+// locatePrograms gives each command the full path of its program. Hydra would end every
+// job over one that is missing, or that only a look in the working directory finds.
+func locatePrograms(cmds []Cmd) error {
+	for i, cmd := range cmds {
+		img, err := newImage(&Order{Ranks: []Rank{{}}}, cmd)
+		if err != nil {
+			return err
+		}
+		cmds[i].Path = img.path
+	}
+	return nil
 }
 
 // ownLauncher runs the jobs that this process starts itself.
