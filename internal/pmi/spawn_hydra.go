@@ -36,7 +36,10 @@ func SpawnThroughHydra(ctx context.Context, job Job, cmds []Cmd, hosts []string,
 	known := strings.Split(string(original), "\x00")
 	blocks := make([]string, len(cmds))
 	for i, cmd := range cmds {
-		script := startScript(cmd, known)
+		script, err := startScript(cmd, known)
+		if err != nil {
+			return Child{}, err
+		}
 		if len(script) > maxHydraScript {
 			return Child{}, fmt.Errorf("under Hydra a command's arguments and new variables may take at most %d bytes", maxHydraScript)
 		}
@@ -56,12 +59,15 @@ func SpawnThroughHydra(ctx context.Context, job Job, cmds []Cmd, hosts []string,
 
 // startScript returns the shell commands that start cmd, given that the
 // settings in known are made already.
-func startScript(cmd Cmd, known []string) string {
+func startScript(cmd Cmd, known []string) (string, error) {
 	words := []string{"cd", ShellQuote(cmd.Dir)}
 	changed := map[string]bool{}
 	for _, setting := range cmd.Env {
 		name, _, _ := strings.Cut(setting, "=")
 		if !IsLauncherVar(setting) && (changed[name] || !slices.Contains(known, setting)) {
+			if !isShellName(name) { // the shell would exit, and Hydra end every job
+				return "", fmt.Errorf("under Hydra a new variable's name may have only letters, digits and underscores, unlike %.40q", name)
+			}
 			changed[name] = true
 			words = append(words, "&& export", ShellQuote(setting))
 		}
@@ -70,7 +76,12 @@ func startScript(cmd Cmd, known []string) string {
 	for _, arg := range cmd.Args {
 		words = append(words, ShellQuote(arg))
 	}
-	return strings.Join(words, " ")
+	return strings.Join(words, " "), nil
+}
+
+func isShellName(name string) bool {
+	const initials = "_abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
+	return strings.IndexAny(name, initials) == 0 && strings.Trim(name, initials+"0123456789") == ""
 }
 
 // ShellQuote returns the word that a shell reads as s.
