@@ -57,6 +57,9 @@ func TestRanksThatDisagreeGetAnErrorThatSaysHow(t *testing.T) {
 			{"where 16 were expected", func(c *mpi.Comm) error {
 				return mpi.GathervInto(ctx, c, [][]int{ints(1), ints(1), ints(2)}, ints(1), 0)
 			}},
+			{"where 24 were expected", func(c *mpi.Comm) error {
+				return mpi.AlltoallvInto(ctx, c, [][]int{ints(1 + 2*odd), ints(1), ints(1)}, [][]int{ints(1), ints(1), ints(1)})
+			}},
 			// In these two nobody sends, and nobody receives.
 			{"root ", func(c *mpi.Comm) error { return mpi.Bcast(ctx, c, ints(1), (c.Rank()+1)%3) }},
 			{"root ", func(c *mpi.Comm) error { return mpi.Scatter(ctx, c, ints(1e5), ints(3e5), c.Rank()) }},

@@ -16,6 +16,14 @@ func (k *Call) alltoall(t *team, dst, src []byte) {
 	}
 }
 
+// alltoallv sends only the blocks that are too long for one round on a board.
+func (k *Call) alltoallv(t *team, dst, src *blocks) {
+	if b := k.board(t, limits.lane, t.share(cacheLine) > 0); b != nil {
+		k.alltoallvOnBoard(b, dst, src)
+	}
+	k.exchange(t, dst, src)
+}
+
 // exchange sends each block straight to its peer. In each round the ranks pair off, so
 // those that work in place, and must finish a round before the next, fit in with the rest.
 func (k *Call) exchange(peers *team, dst, src *blocks) {
@@ -24,7 +32,7 @@ func (k *Call) exchange(peers *team, dst, src *blocks) {
 	for round := range rounds {
 		peer := (round + rounds - me) % rounds
 		if peer < peers.size && peer != peers.me {
-			if out := src.buffer(peer); out.Size > 0 && out.Base == dst.buffer(peer).Base {
+			if out := src.buffer(peer); out.Size >= max(src.settled, 1) && out.Base == dst.buffer(peer).Base {
 				saved := k.temp(out.Size)
 				out.Pack(saved, 0)
 				k.irecvBlock(dst, peer, peers.member(peer))

@@ -48,9 +48,9 @@ func (p *pieces) at(i int) []byte { return p.run(i, i+1) }
 type blocks struct {
 	pieces
 	list []datatype.Buffer // if set, it replaces the pieces
-	// sparse is set if the ranks have told each other the sizes, so that an empty block
-	// needs no message to show that they agree.
-	sparse bool
+	// settled is the size below which a block needs no message. It is 0 unless the ranks
+	// have told each other the sizes, since even an empty message shows that they agree.
+	settled int
 }
 
 func (b *blocks) buffer(rank int) datatype.Buffer {
@@ -88,13 +88,13 @@ func (k *Call) distribute(b *blocks, from pieces) {
 }
 
 func (k *Call) irecvBlock(b *blocks, rank, from int) {
-	if block := b.buffer(rank); block.Size > 0 || !b.sparse {
+	if block := b.buffer(rank); block.Size >= b.settled {
 		k.irecv(block, from)
 	}
 }
 
 func (k *Call) isendBlock(b *blocks, rank, to int) {
-	if block := b.buffer(rank); block.Size > 0 || !b.sparse {
+	if block := b.buffer(rank); block.Size >= b.settled {
 		k.isend(block, to)
 	}
 }

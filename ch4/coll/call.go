@@ -96,12 +96,16 @@ func (k *Call) received(status ch4.Status, err error, size int) {
 	switch {
 	case err == nil && status.Bytes == size:
 	case err == nil:
-		k.fail(fault.Mismatch.Errorf("%s sent %d bytes, where %d were expected", k.nameOf(status.Source), status.Bytes, size))
+		k.wrongSize(status.Source, status.Bytes, size)
 	case errors.Is(err, fault.Truncate):
 		k.fail(fault.Mismatch.Errorf("%s sent more than the %d bytes that were expected", k.nameOf(status.Source), size))
 	default:
 		k.sent(err)
 	}
+}
+
+func (k *Call) wrongSize(member, sent, expected int) {
+	k.fail(fault.Mismatch.Errorf("%s sent %d bytes, where %d were expected", k.nameOf(member), sent, expected))
 }
 
 func (k *Call) nameOf(member int) string {

@@ -139,7 +139,7 @@ func (k *Call) doVaried(a *Args, r role) (err error) {
 		return k.doReduceScatterv(a)
 	}
 	t, inter := &k.c.group, k.c.IsInter()
-	dst, src := blocks{list: a.Dsts}, blocks{list: a.Srcs, sparse: a.Room != nil}
+	dst, src := blocks{list: a.Dsts}, blocks{list: a.Srcs}
 	srcs := a.Srcs
 	if !a.Kind.has(srcEach) {
 		srcs = []datatype.Buffer{a.Src}[:r.srcs]
@@ -148,6 +148,7 @@ func (k *Call) doVaried(a *Args, r role) (err error) {
 		if dst, err = k.learn(a, r, srcs); err != nil {
 			return err
 		}
+		dst.settled, src.settled = 1, 1
 	} else if !a.Kind.has(dstEach) {
 		dst.list = []datatype.Buffer{a.Dst}
 	}
@@ -157,7 +158,7 @@ func (k *Call) doVaried(a *Args, r role) (err error) {
 	peers := t
 	if inter {
 		peers = new(k.others())
-	} else if a.Kind != Allgatherv && a.Room == nil {
+	} else if a.Kind != Allgatherv && a.Kind != Alltoallv && a.Room == nil {
 		k.announce(t)
 	}
 	switch {
@@ -171,8 +172,10 @@ func (k *Call) doVaried(a *Args, r role) (err error) {
 	case a.Kind == Allgatherv:
 		k.setLength(dst.summary(t.size))
 		k.allgather(t, &dst, k.input(a.Src))
-	case a.Kind == Alltoallv:
+	case a.Kind == Alltoallv && inter:
 		k.exchange(peers, &dst, &src)
+	case a.Kind == Alltoallv:
+		k.alltoallv(t, &dst, &src)
 	case a.Kind == NeighborAllgatherv:
 		k.neighborExchange(a.Neighbors, &dst, nil, a.Src)
 	default:
@@ -191,7 +194,7 @@ func (k *Call) learn(a *Args, r role, srcs []datatype.Buffer) (dst blocks, err e
 	print := k.print
 	k.setLength(learning)
 	k.doRegular(traits[a.Kind].regular, intBytes(in), intBytes(out), a)
-	if k.print, dst.sparse = print, true; k.err != nil || r.dsts == 0 && !a.Kind.has(neighborly) {
+	if k.print = print; k.err != nil || r.dsts == 0 && !a.Kind.has(neighborly) {
 		return dst, k.err
 	}
 	if dst.offsets, err = k.offsetsOf(in); err == nil {

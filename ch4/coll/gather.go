@@ -114,7 +114,7 @@ func (k *Call) gatherv(peers *team, dst *blocks, mine datatype.Buffer, root int)
 		k.fromEach(peers, dst)
 		copyBlock(dst.buffer(root), mine)
 	default:
-		if mine.Size > 0 || !dst.sparse {
+		if mine.Size >= dst.settled {
 			k.isend(mine, peers.member(root))
 			k.finish()
 		}
@@ -129,7 +129,7 @@ func (k *Call) scatterv(peers *team, mine datatype.Buffer, src *blocks, root int
 		k.toEach(peers, src)
 		copyBlock(mine, src.buffer(root))
 	default:
-		if mine.Size > 0 || !src.sparse {
+		if mine.Size >= src.settled {
 			k.irecv(mine, peers.member(root))
 			k.finish()
 		}

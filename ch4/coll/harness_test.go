@@ -110,7 +110,7 @@ var tunings = map[string]func(*thresholds){
 		l.warm, l.halving, l.scattered, l.ring, l.chain, l.relayed, l.relayFrom = never, never, never, never, never, never, 0
 	},
 	"messages, long": func(l *thresholds) {
-		l.warm, l.halving, l.segment, l.scattered, l.ring, l.chain, l.relayFrom, l.window = never, 0, 1000, 0, 0, 0, never, 3
+		l.warm, l.halving, l.segment, l.scattered, l.ring, l.chain, l.relayFrom, l.window = never, 0, 1000, 0, 0, 16, never, 3
 	},
 	"board, whole":         func(l *thresholds) { l.warm, l.lane, l.whole, l.direct = 1, 1024, never, never },
 	"board, sliced, star":  func(l *thresholds) { l.warm, l.lane, l.whole, l.direct, l.star = 1, 1024, 0, never, 1 },

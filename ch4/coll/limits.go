@@ -7,7 +7,7 @@ type thresholds struct {
 	segment   int // and is done in parts of this size, which bounds its temporary memory
 	scattered int // a broadcast from this size for each rank is a scatter and an allgather
 	ring      int // an allgather of pieces from this size goes round a ring
-	chain     int // a scan from this size for each rank flows down a chain, in parts of this size
+	chain     int // a scan from this size for each rank flows down a chain, in parts of 4 to 32 times that
 	relayed   int // an alltoall, gather or scatter of blocks up to this size takes log(ranks) steps
 	relayFrom int // on at least so many ranks
 	window    int // the peers that an exchange has in flight
@@ -27,7 +27,7 @@ var limits = thresholds{
 	segment:   4 << 20,
 	scattered: 16 << 10,
 	ring:      128 << 10,
-	chain:     32 << 10,
+	chain:     4 << 10,
 	relayed:   256,
 	relayFrom: 12,
 	window:    32,

@@ -1,5 +1,7 @@
 package coll
 
+import "encoding/binary"
+
 // The algorithms on a board. Each takes at least one round, even for no data, so that
 // fingerprints are always compared.
 
@@ -79,6 +81,32 @@ func (k *Call) alltoallOnBoard(b *board, dst, src pieces) {
 		for distance := 1; distance < b.size; distance++ {
 			rank := b.wrap(b.me + distance)
 			copy(dst.at(rank)[at:at+size], b.slot(rank, b.me, size))
+		}
+	}
+}
+
+// alltoallvOnBoard posts the size of each block, and the block too if it fits in its slot.
+func (k *Call) alltoallvOnBoard(b *board, dst, src *blocks) {
+	const header = 8
+	size := b.share(cacheLine)
+	settled := size - header + 1
+	dst.settled, src.settled = settled, settled
+	k.outbox(b, limits.lane)
+	for distance := 1; distance < b.size && k.err == nil; distance++ {
+		rank := b.wrap(b.me + distance)
+		slot, block := b.slot(b.me, rank, size), src.buffer(rank)
+		if binary.NativeEndian.PutUint64(slot, uint64(block.Size)); block.Size < settled {
+			block.Pack(slot[header:], 0)
+		}
+	}
+	k.postAndAwaitAll(b)
+	for distance := 1; distance < b.size && k.err == nil; distance++ {
+		rank := b.wrap(b.me + distance)
+		slot, block := b.slot(rank, b.me, size), dst.buffer(rank)
+		if sent := int(binary.NativeEndian.Uint64(slot)); sent != block.Size {
+			k.wrongSize(b.member(rank), sent, block.Size)
+		} else if block.Size < settled {
+			block.Unpack(0, slot[header:])
 		}
 	}
 }

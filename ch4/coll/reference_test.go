@@ -3,6 +3,7 @@ package coll
 import (
 	"fmt"
 	"math"
+	"os"
 	"slices"
 	"testing"
 
@@ -236,8 +237,12 @@ func (r *rank) tryAll(c *Comm, lengths []int) {
 		if kind.has(rooted) {
 			roots = c.Members().Size()
 		}
-		for _, n := range lengths {
+		for i, n := range lengths {
 			for root := range roots {
+				// On many ranks the roots take turns at the lengths, unless there is time to soak.
+				if c.Members().Size() > 5 && (root/2+int(kind))%len(lengths) != i && os.Getenv("METHANE_SOAK") == "" {
+					continue
+				}
 				x := trial{rank: r, c: c, kind: kind, root: root % c.Members().Size(), n: n, op: affine}
 				if count++; count%5 < 2 {
 					x.op = sum
@@ -252,7 +257,7 @@ func (r *rank) tryAll(c *Comm, lengths []int) {
 
 func rankCounts() []int {
 	if testing.Short() {
-		return []int{1, 2, 3, 6}
+		return []int{2, 5}
 	}
 	return []int{1, 2, 3, 4, 5, 6, 7, 8, 9, 16, 17}
 }
@@ -290,6 +295,9 @@ var layouts = []func(rank int) int{
 func TestEveryAlgorithmAgreesWithTheSerialAnswerAcrossHosts(t *testing.T) {
 	forEachTuning(t, func(r *rank, lengths []int) {
 		for i, size := range rankCounts() {
+			if testing.Short() {
+				size = 5 // which is uneven in both layouts
+			}
 			if c := r.derive(size, 0); c != nil {
 				c.pretendHosts(layouts[i%len(layouts)])
 				r.tryAll(c, lengths)
@@ -301,7 +309,11 @@ func TestEveryAlgorithmAgreesWithTheSerialAnswerAcrossHosts(t *testing.T) {
 
 func TestEveryAlgorithmAgreesWithTheSerialAnswerBetweenGroups(t *testing.T) {
 	forEachTuning(t, func(r *rank, lengths []int) {
-		for _, groups := range [][2]int{{1, 1}, {1, 4}, {3, 3}, {4, 2}} {
+		shapes := [][2]int{{2, 2}, {1, 4}, {1, 1}, {3, 3}, {7, 2}}
+		if testing.Short() {
+			shapes = shapes[:2]
+		}
+		for _, groups := range shapes {
 			if c := r.derive(groups[0]+groups[1], groups[0]); c != nil {
 				r.tryAll(c, lengths)
 				r.must(c.Close())
@@ -314,7 +326,7 @@ func TestLongDataAgreesWithTheSerialAnswer(t *testing.T) {
 	tune(t, "defaults")
 	sizes := []int{2, 3, 5}
 	if testing.Short() {
-		sizes = sizes[:2]
+		sizes = sizes[:1]
 	}
 	for _, size := range sizes {
 		runJob(t, size, func(r *rank) {

@@ -9,7 +9,8 @@ func (k *Call) scan(t *team, dst, src []byte, exclusive bool) {
 		k.scanDoubling(t, dst, src, exclusive)
 		return
 	}
-	step := max(4*limits.chain/k.op.Size, 1) * k.op.Size
+	unit := max(k.op.Size, 1)
+	step := max(min(max(len(src)/t.size, 4*limits.chain), 32*limits.chain)/unit, 1) * unit
 	spare := k.temp(min(step, len(src)))
 	for at := 0; k.more(at, len(src)); at += step {
 		k.scanChain(t, cut(dst, at, step), cut(src, at, step), spare, exclusive)
