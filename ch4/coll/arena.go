@@ -19,7 +19,11 @@ type arena struct {
 
 var arenas = sync.Pool{New: func() any { return new(arena) }}
 
-const cacheLine = 64
+const (
+	cacheLine = 64
+	// An arena that is in steady use is never collected, so it must not keep a rare large need.
+	arenaLimit = 16 << 20
+)
 
 func (k *Call) arena() *arena {
 	if k.room == nil {
@@ -38,7 +42,9 @@ func (k *Call) temp(size int) []byte {
 	a := k.arena()
 	start, padded := a.used, (size+cacheLine-1)&^(cacheLine-1)
 	a.used += padded
-	a.most = max(a.most, a.used)
+	if a.used <= arenaLimit {
+		a.most = max(a.most, a.used)
+	}
 	if start == 0 && a.most > len(a.block) {
 		a.block = make([]byte, a.most)
 	}
