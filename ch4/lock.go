@@ -15,7 +15,8 @@ import (
 type deviceLock struct {
 	locked   uint32
 	knocking atomic.Int32
-	line     sync.Mutex // all but the first of those knocking sleep here
+	line     sync.Mutex  // all but the first of those knocking sleep here
+	threads  atomic.Bool // callers from C use it, for whom sleeping is dear; see [Thread]
 }
 
 func (l *deviceLock) lock() {
@@ -26,10 +27,18 @@ func (l *deviceLock) lock() {
 
 func (l *deviceLock) unlock() { spin.StoreRelease(&l.locked, 0) }
 
+func (l *deviceLock) take() bool {
+	return atomic.LoadUint32(&l.locked) == 0 && atomic.CompareAndSwapUint32(&l.locked, 0, 1)
+}
+
 func (l *deviceLock) knock() {
 	l.knocking.Add(1)
+	defer l.knocking.Add(-1)
+	if l.threads.Load() && l.takeWithoutSleeping() {
+		return
+	}
 	l.line.Lock()
-	for tries := 0; atomic.LoadUint32(&l.locked) != 0 || !atomic.CompareAndSwapUint32(&l.locked, 0, 1); tries++ {
+	for tries := 0; !l.take(); tries++ {
 		switch {
 		case tries < 32:
 			spin.Pause()
@@ -41,5 +50,4 @@ func (l *deviceLock) knock() {
 		}
 	}
 	l.line.Unlock()
-	l.knocking.Add(-1)
 }

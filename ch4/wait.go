@@ -37,6 +37,7 @@ type progress struct {
 	poller    *waiter
 	heirs     []*waiter // parked only because there is a poller
 	handovers int       // how many have parked so, since the background goroutine last looked
+	turning   int       // threads in takeTurns
 	spare     []*waiter
 	nobody    waiter        // marks an op that a blocking call will wait for next
 	woke      bool          // a goroutine has become runnable
@@ -151,9 +152,13 @@ func (d *Device) await(ctx context.Context, w *waiter) (err error) {
 	// Polling cannot speed up a task or a handshake, and would take a core from them.
 	eager := w.op == nil || w.region != nil || w.op.kind != opTask && (w.op.peer == nil || w.op.peer.phase == connected)
 	for !w.ready && err == nil {
-		if eager && d.poller == nil {
+		switch {
+		case eager && (d.poller != nil || d.turning > 0) && isThread(ctx):
+			eager = false
+			d.takeTurns(w)
+		case eager && d.poller == nil:
 			eager, err = false, d.spin(ctx, w)
-		} else {
+		default:
 			err = d.park(ctx, w, eager)
 		}
 	}
@@ -204,6 +209,10 @@ func (d *Device) spin(ctx context.Context, w *waiter) (err error) {
 			generous = d.crowded.Load() || d.sharesCore.Load() || now-lastEvent > selfishTime
 		}
 		switch {
+		case (d.woke || d.turning > 0 || d.knocking.Load() > 0) && isThread(ctx):
+			d.poller = nil
+			d.takeTurns(w)
+			return nil
 		case d.woke || d.knocking.Load() > 0 || !happened && d.sharesP():
 			d.woke = false
 			d.unlock()
