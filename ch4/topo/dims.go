@@ -11,7 +11,7 @@ import (
 
 // ChooseDims replaces the zeros in sizes, so that the product is n (MPI_Dims_create).
 // The new sizes do not increase. Their range is as narrow as can be, and of the choices
-// that tie on that, the one whose smallest size is largest wins, as in MPICH.
+// that tie on that, the one whose smallest sizes are largest wins, as in MPICH.
 func ChooseDims(n int, sizes []int) error {
 	if n < 1 || n > math.MaxInt32 {
 		return fault.Arg.Errorf("a grid cannot have %d processes", n)
@@ -72,7 +72,7 @@ func (s *search) extend(factors []int, rest int) {
 		if len(factors) == s.slots {
 			least = factors[s.slots-1]
 		}
-		if width := factors[0] - least; width < s.bestRange || width == s.bestRange && factors[0] > s.best[0] {
+		if width := factors[0] - least; width < s.bestRange || width == s.bestRange && endsHigher(factors, s.best) {
 			s.best, s.bestRange = slices.Clone(factors), width
 		}
 		return
@@ -91,4 +91,17 @@ func (s *search) extend(factors []int, rest int) {
 			s.extend(append(factors, d), rest/d)
 		}
 	}
+}
+
+// endsHigher compares two factorisations from their smallest factors up.
+func endsHigher(a, b []int) bool {
+	if len(a) != len(b) { // the shorter has more factors of 1
+		return len(a) > len(b)
+	}
+	for i, factor := range slices.Backward(a) {
+		if factor != b[i] {
+			return factor > b[i]
+		}
+	}
+	return false
 }

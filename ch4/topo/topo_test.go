@@ -20,11 +20,12 @@ func narrowest(prefix []int, n, slots, limit int) (best []int) {
 		return nil
 	}
 	width := func(s []int) int { return s[0] - s[len(s)-1] }
+	upwards := func(s []int) []int { return slices.Sorted(slices.Values(s)) }
 	for d := 1; d <= min(n, limit); d++ {
 		if n%d != 0 {
 			continue
 		}
-		if s := narrowest(append(prefix, d), n/d, slots-1, d); s != nil && (best == nil || width(s) < width(best) || width(s) == width(best) && s[0] > best[0]) {
+		if s := narrowest(append(prefix, d), n/d, slots-1, d); s != nil && (best == nil || width(s) < width(best) || width(s) == width(best) && slices.Compare(upwards(s), upwards(best)) > 0) {
 			best = s
 		}
 	}
