@@ -1,19 +1,32 @@
 //go:build cgo
 
 /* The way into Go, and the functions that are too small to be worth the trip. */
+#include <pthread.h>
+#include <stdatomic.h>
 #include <time.h>
 
 #include "_cgo_export.h"
 
 #include "entry.h"
 
-static __thread bool entered __attribute__((tls_model("initial-exec")));
+static __thread bool welcomed __attribute__((tls_model("initial-exec")));
+static atomic_int threads;
+static pthread_key_t living;
+
+static void count_exit(void *unused) { threads--; }
+static void make_key(void) { pthread_key_create(&living, count_exit); }
+
+static __attribute__((noinline)) void welcome(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, make_key);
+    pthread_setspecific(living, &living);
+    welcomed = true;
+    methaneWelcome(++threads);
+}
 
 int methane_enter(word *frame) {
-    if (!entered) {
-        entered = true;
-        methaneGrowStack();
-    }
+    if (!welcomed)
+        welcome();
     int result = methaneCall(frame);
     if (frame[HANDLER]) { /* called with no Go on the stack, so that it may throw or longjmp */
         int code = (int)frame[CODE];

@@ -16,6 +16,8 @@ package main
 import "C"
 
 import (
+	"runtime"
+	"sync"
 	"unsafe"
 
 	"github.com/methane/methane/cmd/libmpi_abi/internal/abi"
@@ -33,11 +35,24 @@ func methaneCall(frame unsafe.Pointer) int32 { return (*front.Frame)(frame).Call
 //export methaneExit
 func methaneExit() { front.Exit() }
 
-// methaneGrowStack leaves room on the calling thread's goroutine for a signal handler of
-// the program's, which the kernel starts on whatever stack it finds.
+// methaneWelcome prepares for a thread's first call, given how many of the program's
+// living threads have made one.
 //
-//export methaneGrowStack
-func methaneGrowStack() { occupy(nil) }
+//export methaneWelcome
+func methaneWelcome(threads int) {
+	// The kernel starts a signal handler of the program's on whatever stack it finds.
+	occupy(nil)
+
+	// A thread keeps its P while it waits in MPI, and for a while after it has returned.
+	const spare, step, most = 1, 8, 1024
+	procs.Lock()
+	defer procs.Unlock()
+	if threads+spare > runtime.GOMAXPROCS(0) && threads < most {
+		runtime.GOMAXPROCS(threads + min(threads, step))
+	}
+}
+
+var procs sync.Mutex
 
 // occupy has a frame of over half the size that the stack is to have. It is not zeroed,
 // and so not made resident, unless use is set.

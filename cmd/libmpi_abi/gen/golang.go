@@ -49,7 +49,8 @@ func writeConstants(w io.Writer, t tables) error {
 // writeStubs writes, for each function, the Go that checks and converts its parameters.
 func writeStubs(w io.Writer, t tables) error {
 	var b, names strings.Builder
-	b.WriteString("package front\n\nimport \"github.com/methane/methane/cmd/libmpi_abi/internal/abi\"\n\n")
+	const module = "github.com/methane/methane"
+	fmt.Fprintf(&b, "package front\n\nimport (\n%q\n%q\n)\n\n", module+"/ch4/coll", module+"/cmd/libmpi_abi/internal/abi")
 	b.WriteString("var stubs = [...]func(*Frame) int32{\n")
 	for entry, f := range t.functions {
 		fmt.Fprintf(&b, "%d: func(f *Frame) int32 { // MPI_%s\nc := call{Frame: f}\n%s\nreturn c.end()\n},\n", entry, f.name, f.stub())
@@ -96,7 +97,8 @@ func (f function) stub() string {
 	}
 	invoke := fmt.Sprintf("%s(%s)", f.goName, strings.Join(s.args, ", "))
 	if f.form != "" {
-		invoke = fmt.Sprintf("%s.%s(%s)", s.comm, f.form, invoke)
+		names, values = append(names, "a"), append(values, "new(coll.Args)")
+		invoke = fmt.Sprintf("%s.%s(a, %s(a, %s))", s.comm, f.form, f.goName, strings.Join(s.args, ", "))
 	}
 	body := "c.err = " + invoke
 	if len(s.results) > 0 {

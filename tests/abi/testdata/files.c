@@ -3,7 +3,7 @@
 int main(int argc, char **argv) {
     char path[4096];
     unsigned char bytes[4];
-    MPI_Datatype alternate;
+    MPI_Datatype alternate, backwards;
     MPI_File f;
     MPI_Offset length;
     MPI_Request r;
@@ -15,6 +15,12 @@ int main(int argc, char **argv) {
     CHECK(MPI_File_open(WORLD, path, MPI_MODE_CREATE, MPI_INFO_NULL, &f) == MPI_ERR_AMODE);
     MPI_File_set_errhandler(MPI_FILE_NULL, MPI_ERRORS_ARE_FATAL);
     MPI_File_open(WORLD, path, MPI_MODE_CREATE | MPI_MODE_RDWR | MPI_MODE_DELETE_ON_CLOSE, MPI_INFO_NULL, &f);
+
+    MPI_Type_create_indexed_block(2, 1, (int[]){3, 0}, MPI_INT, &backwards);
+    MPI_Type_commit(&backwards);
+    MPI_File_set_errhandler(f, MPI_ERRORS_RETURN);
+    CHECK(MPI_File_set_view(f, 0, MPI_INT, backwards, "native", MPI_INFO_NULL) == MPI_ERR_IO);
+    MPI_File_set_errhandler(f, MPI_ERRORS_ARE_FATAL);
 
     MPI_Type_create_resized(MPI_INT, 0, 2 * sizeof(int), &alternate);
     MPI_Type_commit(&alternate);

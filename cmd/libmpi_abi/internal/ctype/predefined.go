@@ -51,7 +51,7 @@ func Predefined(define func(abi.Handle, *Type)) {
 			Layout: datatype.Basic(size, s.width), size: size, dense: true, signature: s.kind.Signature(),
 			elements: 1, external: s.external * s.numbers, scalar: &s,
 		}
-		t.Basic = t
+		t.beBasic()
 		for _, h := range handles {
 			types[h] = t
 			define(h, t)
@@ -115,7 +115,7 @@ func Pair(value, index *Type) *Type {
 	// Two small fields cannot overflow.
 	layout, _ := datatype.Struct([]datatype.Field{{Count: 1, Layout: value.Layout}, {Offset: at, Count: 1, Layout: index.Layout}})
 	t := Derive(layout, Part{1, value}, Part{1, index})
-	t.Basic = t
+	t.beBasic()
 	return t
 }
 

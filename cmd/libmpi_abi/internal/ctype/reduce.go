@@ -32,6 +32,8 @@ func (t *Type) Kernel(code op.Code) (*op.Op, *datatype.Layout) {
 	switch basic := t.Basic; {
 	case basic == nil:
 		return nil, nil
+	case (code == op.Replace || code == op.NoOp) && (basic.scalar == nil || basic.scalar.kind == noKind):
+		return &basic.movers[code-op.Replace], basic.Layout
 	case basic.inC != nil:
 		return basic.inC[code], nil
 	case basic.scalar != nil:
@@ -40,6 +42,14 @@ func (t *Type) Kernel(code op.Code) (*op.Op, *datatype.Layout) {
 		return op.Paired(code, basic.parts[0].Type.scalar.kind, basic.parts[1].Type.scalar.kind), nil
 	default:
 		return op.Paired(code, basic.parts[0].Type.scalar.kind, basic.parts[1].Type.scalar.kind), basic.Layout
+	}
+}
+
+// beBasic marks t as predefined.
+func (t *Type) beBasic() {
+	t.Basic, t.movers = t, new([2]op.Op)
+	for i, code := range []op.Code{op.Replace, op.NoOp} {
+		t.movers[i] = op.Op{Name: code.String(), Code: code, Kind: datatype.Composite, Size: t.Layout.Extent()}
 	}
 }
 

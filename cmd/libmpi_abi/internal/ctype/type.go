@@ -22,7 +22,8 @@ type Type struct {
 	dense     bool // copies lie in memory as they are packed
 	signature datatype.Signature
 	elements  int
-	external  int // bytes in external32
+	external  int       // bytes in external32
+	movers    *[2]op.Op // Replace and NoOp, which only a window applies, and without a kernel
 	inC       map[op.Code]*op.Op
 
 	scalar *scalar // either this

@@ -7,15 +7,15 @@
 package front
 
 import (
-	"context"
 	"math"
 
+	"github.com/methane/methane/ch4"
 	"github.com/methane/methane/cmd/libmpi_abi/internal/abi"
 	"github.com/methane/methane/cmd/libmpi_abi/internal/handle"
 )
 
 // forever is the context of every call: C has no way to cancel one.
-var forever = context.Background()
+var forever = ch4.Thread
 
 // A Frame is one call, in C's memory. Only as many arguments exist as the function has.
 type Frame struct {

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/methane/methane/ch4/datatype"
 	"github.com/methane/methane/ch4/file"
 	"github.com/methane/methane/cmd/libmpi_abi/internal/abi"
 	"github.com/methane/methane/cmd/libmpi_abi/internal/handle"
@@ -118,6 +119,8 @@ func fileSetView(f *mpiFile, disp int, etype, filetype *mpiType, representation 
 	switch external, _ := filetype.ExternalBytes(1); {
 	case !etype.committed.Load() || !filetype.committed.Load():
 		err = errUncommitted
+	case !ascends(filetype.Layout, f.amode&abi.ModeRdonly != 0) || !ascends(etype.Layout, f.amode&abi.ModeRdonly != 0):
+		err = abi.ErrIo.Errorf("the displacements in a view must not be negative or decrease, nor overlap in a file that is written")
 	case !slices.Contains([]string{"native", "internal", external32}, representation):
 		err = abi.ErrUnsupportedDatarep.Errorf("%q", representation)
 	case representation == external32 && external != filetype.Size():
@@ -127,6 +130,19 @@ func fileSetView(f *mpiFile, disp int, etype, filetype *mpiType, representation 
 		f.etype, f.filetype, f.representation = etype, filetype, representation
 	}
 	return err
+}
+
+func ascends(l *datatype.Layout, mayOverlap bool) bool {
+	least := 0
+	for s := range l.Strips(0) {
+		if s.Offset < least || s.Count > 1 && (s.Stride < 0 || s.Stride < s.Length && !mayOverlap) {
+			return false
+		}
+		if least = s.End(); mayOverlap {
+			least -= s.Length
+		}
+	}
+	return true
 }
 
 func fileGetView(f *mpiFile) (disp int, etype, filetype abi.Handle, representation string, err error) {

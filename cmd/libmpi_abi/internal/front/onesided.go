@@ -59,20 +59,16 @@ func (x *transfer) describe(a *rma.Access) (err error) {
 
 // onWindow sets the operation of an accumulate.
 func (o *mpiOp) onWindow(t *mpiType, a *rma.Access) error {
-	if t.Size() == 0 {
+	if t.Size() == 0 || t.Basic == nil && !o.commutes { // nothing, or a mixture that is only moved
 		a.Op = op.Predefined(op.Replace, datatype.Uint8)
-		return nil
+		if o.code == op.NoOp {
+			a.Op = op.Predefined(op.NoOp, datatype.Uint8)
+		}
+	} else {
+		a.Op, a.Element = t.Kernel(o.code)
 	}
-	if a.Op, a.Element = t.Kernel(o.code); a.Op != nil {
-		return nil
-	}
-	if o.code != op.Replace && o.code != op.NoOp {
+	if a.Op == nil || o.code == op.UserDefined {
 		return abi.ErrOp.Errorf("%v cannot be applied to this datatype in a window", o.code)
-	}
-	// These two only move elements, so they need no kernel.
-	a.Op, a.Element = &op.Op{Name: o.code.String(), Code: o.code, Kind: datatype.Composite, Size: 1}, nil
-	if t.Basic != nil {
-		a.Op.Size, a.Element = t.Basic.Layout.Extent(), t.Basic.Layout
 	}
 	return nil
 }

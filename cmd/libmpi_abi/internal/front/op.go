@@ -58,7 +58,7 @@ func (o *mpiOp) on(h abi.Handle) (*op.Op, error) {
 	if o.code == op.UserDefined {
 		return t.UserReduction(o.commutes, func(in, inout abi.Address, n int) { abi.C.Reduce(o.function, in, inout, n, h) }), nil
 	}
-	if reduction := t.Reduction(o.code); reduction != nil && o.commutes {
+	if reduction := t.Reduction(o.code); reduction != nil && o.commutes { // which Replace and NoOp do not
 		return reduction, nil
 	}
 	return nil, abi.ErrOp.Errorf("%v cannot reduce this datatype", o.code)

@@ -1,6 +1,7 @@
 package front
 
 import (
+	"context"
 	"encoding/binary"
 	"math"
 	"sync"
@@ -50,7 +51,7 @@ func psendInit(base abi.Address, n, count int, t *mpiType, dest, tag int, c *com
 	name := make([]byte, channelBytes)
 	pairing := c.Irecv(datatype.Bytes(name), c.member(dest), ch4.Pairing.Tag(uint64(tag)))
 	paired := sync.OnceValue(func() error {
-		_, err := pairing.Wait(forever)
+		_, err := pairing.Wait(context.Background())
 		return err
 	})
 	p := &partitions{count: n, ready: make([]bool, n)}
@@ -60,7 +61,7 @@ func psendInit(base abi.Address, n, count int, t *mpiType, dest, tag int, c *com
 			defer c.release()
 			err := paired()
 			if err == nil {
-				err = c.Send(forever, b, c.member(dest), ch4.Partitioned.Tag(binary.LittleEndian.Uint64(name)))
+				err = c.Send(context.Background(), b, c.member(dest), ch4.Partitioned.Tag(binary.LittleEndian.Uint64(name)))
 			}
 			task.End(ch4.Status{}, err)
 		}()

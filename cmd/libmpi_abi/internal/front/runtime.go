@@ -138,13 +138,14 @@ func initThread(required int) (int, error) {
 		parentComm.Store(parent)
 	}
 	threadLevel, mainThread = grantedLevel(required), abi.C.Thread()
+	requests.Serial = threadLevel < abi.ThreadMultiple && liveSessions == 0
 	describeEnvironment(infos.Get(abi.InfoEnv), os.Args)
 	infos.Get(abi.InfoEnv).set("maxprocs", strconv.Itoa(r.Job.Size()))
 	worldPhase.Store(running)
 	return threadLevel, nil
 }
 
-// grantedLevel returns the lowest level that satisfies a request. All are equally safe.
+// grantedLevel returns the lowest level that satisfies a request.
 func grantedLevel(required int) int {
 	for _, level := range []int{abi.ThreadSingle, abi.ThreadFunneled, abi.ThreadSerialized} {
 		if required <= level {

@@ -37,6 +37,9 @@ func sessionInit(hints *info, e *errhandler) (_ abi.Handle, err error) {
 	if s.rank, err = openRank(); err != nil {
 		return 0, err
 	}
+	if requests.Serial { // so no other thread is in a call
+		requests.Serial = false
+	}
 	s.hints.set("thread_level", "MPI_THREAD_MULTIPLE")
 	s.hints.set(memoryKindsKey, memoryKinds(hints))
 	if s.handle, err = sessions.Add(s); err == nil {

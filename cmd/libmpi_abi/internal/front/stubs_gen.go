@@ -2,7 +2,10 @@
 
 package front
 
-import "github.com/methane/methane/cmd/libmpi_abi/internal/abi"
+import (
+	"github.com/methane/methane/ch4/coll"
+	"github.com/methane/methane/cmd/libmpi_abi/internal/abi"
+)
 
 var stubs = [...]func(*Frame) int32{
 	0: func(f *Frame) int32 { // MPI_Init
@@ -2099,15 +2102,15 @@ var stubs = [...]func(*Frame) int32{
 	},
 	249: func(f *Frame) int32 { // MPI_Barrier
 		c := call{Frame: f}
-		if p0 := c.comm(c.handle(0)); c.err == nil {
-			c.err = p0.run(barrier(p0))
+		if p0, a := c.comm(c.handle(0)), new(coll.Args); c.err == nil {
+			c.err = p0.run(a, barrier(a, p0))
 		}
 		return c.end()
 	},
 	250: func(f *Frame) int32 { // MPI_Ibarrier
 		c := call{Frame: f}
-		if p0 := c.comm(c.handle(0)); c.err == nil && c.has(1) {
-			p1, err := p0.begin(barrier(p0))
+		if p0, a := c.comm(c.handle(0)), new(coll.Args); c.err == nil && c.has(1) {
+			p1, err := p0.begin(a, barrier(a, p0))
 			c.err = err
 			c.setHandle(1, p1, abi.RequestNull)
 		}
@@ -2115,8 +2118,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	251: func(f *Frame) int32 { // MPI_Barrier_init
 		c := call{Frame: f}
-		if p0, _ := c.comm(c.handle(0)), c.info(c.handle(1)); c.err == nil && c.has(2) {
-			p2, err := p0.persist(barrier(p0))
+		if p0, _, a := c.comm(c.handle(0)), c.info(c.handle(1)), new(coll.Args); c.err == nil && c.has(2) {
+			p2, err := p0.persist(a, barrier(a, p0))
 			c.err = err
 			c.setHandle(2, p2, abi.RequestNull)
 		}
@@ -2124,15 +2127,15 @@ var stubs = [...]func(*Frame) int32{
 	},
 	252: func(f *Frame) int32 { // MPI_Bcast
 		c := call{Frame: f}
-		if p2, p1, p0 := c.comm(c.handle(4)), c.int(3), c.data(0); c.err == nil {
-			c.err = p2.run(bcast(p0, p1, p2))
+		if p2, p1, p0, a := c.comm(c.handle(4)), c.int(3), c.data(0), new(coll.Args); c.err == nil {
+			c.err = p2.run(a, bcast(a, p0, p1, p2))
 		}
 		return c.end()
 	},
 	253: func(f *Frame) int32 { // MPI_Ibcast
 		c := call{Frame: f}
-		if p2, p1, p0 := c.comm(c.handle(4)), c.int(3), c.data(0); c.err == nil && c.has(5) {
-			p3, err := p2.begin(bcast(p0, p1, p2))
+		if p2, p1, p0, a := c.comm(c.handle(4)), c.int(3), c.data(0), new(coll.Args); c.err == nil && c.has(5) {
+			p3, err := p2.begin(a, bcast(a, p0, p1, p2))
 			c.err = err
 			c.setHandle(5, p3, abi.RequestNull)
 		}
@@ -2140,8 +2143,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	254: func(f *Frame) int32 { // MPI_Bcast_init
 		c := call{Frame: f}
-		if p2, p1, p0, _ := c.comm(c.handle(4)), c.int(3), c.data(0), c.info(c.handle(5)); c.err == nil && c.has(6) {
-			p4, err := p2.persist(bcast(p0, p1, p2))
+		if p2, p1, p0, _, a := c.comm(c.handle(4)), c.int(3), c.data(0), c.info(c.handle(5)), new(coll.Args); c.err == nil && c.has(6) {
+			p4, err := p2.persist(a, bcast(a, p0, p1, p2))
 			c.err = err
 			c.setHandle(6, p4, abi.RequestNull)
 		}
@@ -2149,15 +2152,15 @@ var stubs = [...]func(*Frame) int32{
 	},
 	255: func(f *Frame) int32 { // MPI_Gather
 		c := call{Frame: f}
-		if p3, p1, p2, p0 := c.comm(c.handle(7)), c.data(3), c.int(6), c.data(0); c.err == nil {
-			c.err = p3.run(gather(p0, p1, p2, p3))
+		if p3, p1, p2, p0, a := c.comm(c.handle(7)), c.data(3), c.int(6), c.data(0), new(coll.Args); c.err == nil {
+			c.err = p3.run(a, gather(a, p0, p1, p2, p3))
 		}
 		return c.end()
 	},
 	256: func(f *Frame) int32 { // MPI_Igather
 		c := call{Frame: f}
-		if p3, p1, p2, p0 := c.comm(c.handle(7)), c.data(3), c.int(6), c.data(0); c.err == nil && c.has(8) {
-			p4, err := p3.begin(gather(p0, p1, p2, p3))
+		if p3, p1, p2, p0, a := c.comm(c.handle(7)), c.data(3), c.int(6), c.data(0), new(coll.Args); c.err == nil && c.has(8) {
+			p4, err := p3.begin(a, gather(a, p0, p1, p2, p3))
 			c.err = err
 			c.setHandle(8, p4, abi.RequestNull)
 		}
@@ -2165,8 +2168,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	257: func(f *Frame) int32 { // MPI_Gather_init
 		c := call{Frame: f}
-		if p3, p1, p2, p0, _ := c.comm(c.handle(7)), c.data(3), c.int(6), c.data(0), c.info(c.handle(8)); c.err == nil && c.has(9) {
-			p5, err := p3.persist(gather(p0, p1, p2, p3))
+		if p3, p1, p2, p0, _, a := c.comm(c.handle(7)), c.data(3), c.int(6), c.data(0), c.info(c.handle(8)), new(coll.Args); c.err == nil && c.has(9) {
+			p5, err := p3.persist(a, gather(a, p0, p1, p2, p3))
 			c.err = err
 			c.setHandle(9, p5, abi.RequestNull)
 		}
@@ -2174,15 +2177,15 @@ var stubs = [...]func(*Frame) int32{
 	},
 	258: func(f *Frame) int32 { // MPI_Gatherv
 		c := call{Frame: f}
-		if p3, p1, p2, p0 := c.comm(c.handle(8)), c.blocks(3), c.int(7), c.data(0); c.err == nil {
-			c.err = p3.run(gatherv(p0, p1, p2, p3))
+		if p3, p1, p2, p0, a := c.comm(c.handle(8)), c.blocks(3), c.int(7), c.data(0), new(coll.Args); c.err == nil {
+			c.err = p3.run(a, gatherv(a, p0, p1, p2, p3))
 		}
 		return c.end()
 	},
 	259: func(f *Frame) int32 { // MPI_Igatherv
 		c := call{Frame: f}
-		if p3, p1, p2, p0 := c.comm(c.handle(8)), c.blocks(3), c.int(7), c.data(0); c.err == nil && c.has(9) {
-			p4, err := p3.begin(gatherv(p0, p1, p2, p3))
+		if p3, p1, p2, p0, a := c.comm(c.handle(8)), c.blocks(3), c.int(7), c.data(0), new(coll.Args); c.err == nil && c.has(9) {
+			p4, err := p3.begin(a, gatherv(a, p0, p1, p2, p3))
 			c.err = err
 			c.setHandle(9, p4, abi.RequestNull)
 		}
@@ -2190,8 +2193,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	260: func(f *Frame) int32 { // MPI_Gatherv_init
 		c := call{Frame: f}
-		if p3, p1, p2, p0, _ := c.comm(c.handle(8)), c.blocks(3), c.int(7), c.data(0), c.info(c.handle(9)); c.err == nil && c.has(10) {
-			p5, err := p3.persist(gatherv(p0, p1, p2, p3))
+		if p3, p1, p2, p0, _, a := c.comm(c.handle(8)), c.blocks(3), c.int(7), c.data(0), c.info(c.handle(9)), new(coll.Args); c.err == nil && c.has(10) {
+			p5, err := p3.persist(a, gatherv(a, p0, p1, p2, p3))
 			c.err = err
 			c.setHandle(10, p5, abi.RequestNull)
 		}
@@ -2199,15 +2202,15 @@ var stubs = [...]func(*Frame) int32{
 	},
 	261: func(f *Frame) int32 { // MPI_Scatter
 		c := call{Frame: f}
-		if p3, p1, p2, p0 := c.comm(c.handle(7)), c.data(3), c.int(6), c.data(0); c.err == nil {
-			c.err = p3.run(scatter(p0, p1, p2, p3))
+		if p3, p1, p2, p0, a := c.comm(c.handle(7)), c.data(3), c.int(6), c.data(0), new(coll.Args); c.err == nil {
+			c.err = p3.run(a, scatter(a, p0, p1, p2, p3))
 		}
 		return c.end()
 	},
 	262: func(f *Frame) int32 { // MPI_Iscatter
 		c := call{Frame: f}
-		if p3, p1, p2, p0 := c.comm(c.handle(7)), c.data(3), c.int(6), c.data(0); c.err == nil && c.has(8) {
-			p4, err := p3.begin(scatter(p0, p1, p2, p3))
+		if p3, p1, p2, p0, a := c.comm(c.handle(7)), c.data(3), c.int(6), c.data(0), new(coll.Args); c.err == nil && c.has(8) {
+			p4, err := p3.begin(a, scatter(a, p0, p1, p2, p3))
 			c.err = err
 			c.setHandle(8, p4, abi.RequestNull)
 		}
@@ -2215,8 +2218,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	263: func(f *Frame) int32 { // MPI_Scatter_init
 		c := call{Frame: f}
-		if p3, p1, p2, p0, _ := c.comm(c.handle(7)), c.data(3), c.int(6), c.data(0), c.info(c.handle(8)); c.err == nil && c.has(9) {
-			p5, err := p3.persist(scatter(p0, p1, p2, p3))
+		if p3, p1, p2, p0, _, a := c.comm(c.handle(7)), c.data(3), c.int(6), c.data(0), c.info(c.handle(8)), new(coll.Args); c.err == nil && c.has(9) {
+			p5, err := p3.persist(a, scatter(a, p0, p1, p2, p3))
 			c.err = err
 			c.setHandle(9, p5, abi.RequestNull)
 		}
@@ -2224,15 +2227,15 @@ var stubs = [...]func(*Frame) int32{
 	},
 	264: func(f *Frame) int32 { // MPI_Scatterv
 		c := call{Frame: f}
-		if p3, p1, p2, p0 := c.comm(c.handle(8)), c.data(4), c.int(7), c.blocks(0); c.err == nil {
-			c.err = p3.run(scatterv(p0, p1, p2, p3))
+		if p3, p1, p2, p0, a := c.comm(c.handle(8)), c.data(4), c.int(7), c.blocks(0), new(coll.Args); c.err == nil {
+			c.err = p3.run(a, scatterv(a, p0, p1, p2, p3))
 		}
 		return c.end()
 	},
 	265: func(f *Frame) int32 { // MPI_Iscatterv
 		c := call{Frame: f}
-		if p3, p1, p2, p0 := c.comm(c.handle(8)), c.data(4), c.int(7), c.blocks(0); c.err == nil && c.has(9) {
-			p4, err := p3.begin(scatterv(p0, p1, p2, p3))
+		if p3, p1, p2, p0, a := c.comm(c.handle(8)), c.data(4), c.int(7), c.blocks(0), new(coll.Args); c.err == nil && c.has(9) {
+			p4, err := p3.begin(a, scatterv(a, p0, p1, p2, p3))
 			c.err = err
 			c.setHandle(9, p4, abi.RequestNull)
 		}
@@ -2240,8 +2243,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	266: func(f *Frame) int32 { // MPI_Scatterv_init
 		c := call{Frame: f}
-		if p3, p1, p2, p0, _ := c.comm(c.handle(8)), c.data(4), c.int(7), c.blocks(0), c.info(c.handle(9)); c.err == nil && c.has(10) {
-			p5, err := p3.persist(scatterv(p0, p1, p2, p3))
+		if p3, p1, p2, p0, _, a := c.comm(c.handle(8)), c.data(4), c.int(7), c.blocks(0), c.info(c.handle(9)), new(coll.Args); c.err == nil && c.has(10) {
+			p5, err := p3.persist(a, scatterv(a, p0, p1, p2, p3))
 			c.err = err
 			c.setHandle(10, p5, abi.RequestNull)
 		}
@@ -2249,15 +2252,15 @@ var stubs = [...]func(*Frame) int32{
 	},
 	267: func(f *Frame) int32 { // MPI_Allgather
 		c := call{Frame: f}
-		if p2, p1, p0 := c.comm(c.handle(6)), c.data(3), c.data(0); c.err == nil {
-			c.err = p2.run(allgather(p0, p1, p2))
+		if p2, p1, p0, a := c.comm(c.handle(6)), c.data(3), c.data(0), new(coll.Args); c.err == nil {
+			c.err = p2.run(a, allgather(a, p0, p1, p2))
 		}
 		return c.end()
 	},
 	268: func(f *Frame) int32 { // MPI_Iallgather
 		c := call{Frame: f}
-		if p2, p1, p0 := c.comm(c.handle(6)), c.data(3), c.data(0); c.err == nil && c.has(7) {
-			p3, err := p2.begin(allgather(p0, p1, p2))
+		if p2, p1, p0, a := c.comm(c.handle(6)), c.data(3), c.data(0), new(coll.Args); c.err == nil && c.has(7) {
+			p3, err := p2.begin(a, allgather(a, p0, p1, p2))
 			c.err = err
 			c.setHandle(7, p3, abi.RequestNull)
 		}
@@ -2265,8 +2268,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	269: func(f *Frame) int32 { // MPI_Allgather_init
 		c := call{Frame: f}
-		if p2, p1, p0, _ := c.comm(c.handle(6)), c.data(3), c.data(0), c.info(c.handle(7)); c.err == nil && c.has(8) {
-			p4, err := p2.persist(allgather(p0, p1, p2))
+		if p2, p1, p0, _, a := c.comm(c.handle(6)), c.data(3), c.data(0), c.info(c.handle(7)), new(coll.Args); c.err == nil && c.has(8) {
+			p4, err := p2.persist(a, allgather(a, p0, p1, p2))
 			c.err = err
 			c.setHandle(8, p4, abi.RequestNull)
 		}
@@ -2274,15 +2277,15 @@ var stubs = [...]func(*Frame) int32{
 	},
 	270: func(f *Frame) int32 { // MPI_Allgatherv
 		c := call{Frame: f}
-		if p2, p1, p0 := c.comm(c.handle(7)), c.blocks(3), c.data(0); c.err == nil {
-			c.err = p2.run(allgatherv(p0, p1, p2))
+		if p2, p1, p0, a := c.comm(c.handle(7)), c.blocks(3), c.data(0), new(coll.Args); c.err == nil {
+			c.err = p2.run(a, allgatherv(a, p0, p1, p2))
 		}
 		return c.end()
 	},
 	271: func(f *Frame) int32 { // MPI_Iallgatherv
 		c := call{Frame: f}
-		if p2, p1, p0 := c.comm(c.handle(7)), c.blocks(3), c.data(0); c.err == nil && c.has(8) {
-			p3, err := p2.begin(allgatherv(p0, p1, p2))
+		if p2, p1, p0, a := c.comm(c.handle(7)), c.blocks(3), c.data(0), new(coll.Args); c.err == nil && c.has(8) {
+			p3, err := p2.begin(a, allgatherv(a, p0, p1, p2))
 			c.err = err
 			c.setHandle(8, p3, abi.RequestNull)
 		}
@@ -2290,8 +2293,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	272: func(f *Frame) int32 { // MPI_Allgatherv_init
 		c := call{Frame: f}
-		if p2, p1, p0, _ := c.comm(c.handle(7)), c.blocks(3), c.data(0), c.info(c.handle(8)); c.err == nil && c.has(9) {
-			p4, err := p2.persist(allgatherv(p0, p1, p2))
+		if p2, p1, p0, _, a := c.comm(c.handle(7)), c.blocks(3), c.data(0), c.info(c.handle(8)), new(coll.Args); c.err == nil && c.has(9) {
+			p4, err := p2.persist(a, allgatherv(a, p0, p1, p2))
 			c.err = err
 			c.setHandle(9, p4, abi.RequestNull)
 		}
@@ -2299,15 +2302,15 @@ var stubs = [...]func(*Frame) int32{
 	},
 	273: func(f *Frame) int32 { // MPI_Alltoall
 		c := call{Frame: f}
-		if p2, p1, p0 := c.comm(c.handle(6)), c.data(3), c.data(0); c.err == nil {
-			c.err = p2.run(alltoall(p0, p1, p2))
+		if p2, p1, p0, a := c.comm(c.handle(6)), c.data(3), c.data(0), new(coll.Args); c.err == nil {
+			c.err = p2.run(a, alltoall(a, p0, p1, p2))
 		}
 		return c.end()
 	},
 	274: func(f *Frame) int32 { // MPI_Ialltoall
 		c := call{Frame: f}
-		if p2, p1, p0 := c.comm(c.handle(6)), c.data(3), c.data(0); c.err == nil && c.has(7) {
-			p3, err := p2.begin(alltoall(p0, p1, p2))
+		if p2, p1, p0, a := c.comm(c.handle(6)), c.data(3), c.data(0), new(coll.Args); c.err == nil && c.has(7) {
+			p3, err := p2.begin(a, alltoall(a, p0, p1, p2))
 			c.err = err
 			c.setHandle(7, p3, abi.RequestNull)
 		}
@@ -2315,8 +2318,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	275: func(f *Frame) int32 { // MPI_Alltoall_init
 		c := call{Frame: f}
-		if p2, p1, p0, _ := c.comm(c.handle(6)), c.data(3), c.data(0), c.info(c.handle(7)); c.err == nil && c.has(8) {
-			p4, err := p2.persist(alltoall(p0, p1, p2))
+		if p2, p1, p0, _, a := c.comm(c.handle(6)), c.data(3), c.data(0), c.info(c.handle(7)), new(coll.Args); c.err == nil && c.has(8) {
+			p4, err := p2.persist(a, alltoall(a, p0, p1, p2))
 			c.err = err
 			c.setHandle(8, p4, abi.RequestNull)
 		}
@@ -2324,15 +2327,15 @@ var stubs = [...]func(*Frame) int32{
 	},
 	276: func(f *Frame) int32 { // MPI_Alltoallv
 		c := call{Frame: f}
-		if p2, p1, p0 := c.comm(c.handle(8)), c.blocks(4), c.blocks(0); c.err == nil {
-			c.err = p2.run(alltoallv(p0, p1, p2))
+		if p2, p1, p0, a := c.comm(c.handle(8)), c.blocks(4), c.blocks(0), new(coll.Args); c.err == nil {
+			c.err = p2.run(a, alltoallv(a, p0, p1, p2))
 		}
 		return c.end()
 	},
 	277: func(f *Frame) int32 { // MPI_Ialltoallv
 		c := call{Frame: f}
-		if p2, p1, p0 := c.comm(c.handle(8)), c.blocks(4), c.blocks(0); c.err == nil && c.has(9) {
-			p3, err := p2.begin(alltoallv(p0, p1, p2))
+		if p2, p1, p0, a := c.comm(c.handle(8)), c.blocks(4), c.blocks(0), new(coll.Args); c.err == nil && c.has(9) {
+			p3, err := p2.begin(a, alltoallv(a, p0, p1, p2))
 			c.err = err
 			c.setHandle(9, p3, abi.RequestNull)
 		}
@@ -2340,8 +2343,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	278: func(f *Frame) int32 { // MPI_Alltoallv_init
 		c := call{Frame: f}
-		if p2, p1, p0, _ := c.comm(c.handle(8)), c.blocks(4), c.blocks(0), c.info(c.handle(9)); c.err == nil && c.has(10) {
-			p4, err := p2.persist(alltoallv(p0, p1, p2))
+		if p2, p1, p0, _, a := c.comm(c.handle(8)), c.blocks(4), c.blocks(0), c.info(c.handle(9)), new(coll.Args); c.err == nil && c.has(10) {
+			p4, err := p2.persist(a, alltoallv(a, p0, p1, p2))
 			c.err = err
 			c.setHandle(10, p4, abi.RequestNull)
 		}
@@ -2349,15 +2352,15 @@ var stubs = [...]func(*Frame) int32{
 	},
 	279: func(f *Frame) int32 { // MPI_Alltoallw
 		c := call{Frame: f}
-		if p2, p1, p0 := c.comm(c.handle(8)), c.typedBlocks(4), c.typedBlocks(0); c.err == nil {
-			c.err = p2.run(alltoallw(p0, p1, p2))
+		if p2, p1, p0, a := c.comm(c.handle(8)), c.typedBlocks(4), c.typedBlocks(0), new(coll.Args); c.err == nil {
+			c.err = p2.run(a, alltoallv(a, p0, p1, p2))
 		}
 		return c.end()
 	},
 	280: func(f *Frame) int32 { // MPI_Ialltoallw
 		c := call{Frame: f}
-		if p2, p1, p0 := c.comm(c.handle(8)), c.typedBlocks(4), c.typedBlocks(0); c.err == nil && c.has(9) {
-			p3, err := p2.begin(alltoallw(p0, p1, p2))
+		if p2, p1, p0, a := c.comm(c.handle(8)), c.typedBlocks(4), c.typedBlocks(0), new(coll.Args); c.err == nil && c.has(9) {
+			p3, err := p2.begin(a, alltoallv(a, p0, p1, p2))
 			c.err = err
 			c.setHandle(9, p3, abi.RequestNull)
 		}
@@ -2365,8 +2368,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	281: func(f *Frame) int32 { // MPI_Alltoallw_init
 		c := call{Frame: f}
-		if p2, p1, p0, _ := c.comm(c.handle(8)), c.typedBlocks(4), c.typedBlocks(0), c.info(c.handle(9)); c.err == nil && c.has(10) {
-			p4, err := p2.persist(alltoallw(p0, p1, p2))
+		if p2, p1, p0, _, a := c.comm(c.handle(8)), c.typedBlocks(4), c.typedBlocks(0), c.info(c.handle(9)), new(coll.Args); c.err == nil && c.has(10) {
+			p4, err := p2.persist(a, alltoallv(a, p0, p1, p2))
 			c.err = err
 			c.setHandle(10, p4, abi.RequestNull)
 		}
@@ -2374,15 +2377,15 @@ var stubs = [...]func(*Frame) int32{
 	},
 	282: func(f *Frame) int32 { // MPI_Reduce
 		c := call{Frame: f}
-		if p4, p1, p2, p3, p0 := c.comm(c.handle(6)), c.data(1), c.op(c.handle(4)), c.int(5), c.address(0); c.err == nil {
-			c.err = p4.run(reduce(p0, p1, p2, p3, p4))
+		if p4, p1, p2, p3, p0, a := c.comm(c.handle(6)), c.data(1), c.op(c.handle(4)), c.int(5), c.address(0), new(coll.Args); c.err == nil {
+			c.err = p4.run(a, reduce(a, p0, p1, p2, p3, p4))
 		}
 		return c.end()
 	},
 	283: func(f *Frame) int32 { // MPI_Ireduce
 		c := call{Frame: f}
-		if p4, p1, p2, p3, p0 := c.comm(c.handle(6)), c.data(1), c.op(c.handle(4)), c.int(5), c.address(0); c.err == nil && c.has(7) {
-			p5, err := p4.begin(reduce(p0, p1, p2, p3, p4))
+		if p4, p1, p2, p3, p0, a := c.comm(c.handle(6)), c.data(1), c.op(c.handle(4)), c.int(5), c.address(0), new(coll.Args); c.err == nil && c.has(7) {
+			p5, err := p4.begin(a, reduce(a, p0, p1, p2, p3, p4))
 			c.err = err
 			c.setHandle(7, p5, abi.RequestNull)
 		}
@@ -2390,8 +2393,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	284: func(f *Frame) int32 { // MPI_Reduce_init
 		c := call{Frame: f}
-		if p4, p1, p2, p3, p0, _ := c.comm(c.handle(6)), c.data(1), c.op(c.handle(4)), c.int(5), c.address(0), c.info(c.handle(7)); c.err == nil && c.has(8) {
-			p6, err := p4.persist(reduce(p0, p1, p2, p3, p4))
+		if p4, p1, p2, p3, p0, _, a := c.comm(c.handle(6)), c.data(1), c.op(c.handle(4)), c.int(5), c.address(0), c.info(c.handle(7)), new(coll.Args); c.err == nil && c.has(8) {
+			p6, err := p4.persist(a, reduce(a, p0, p1, p2, p3, p4))
 			c.err = err
 			c.setHandle(8, p6, abi.RequestNull)
 		}
@@ -2399,15 +2402,15 @@ var stubs = [...]func(*Frame) int32{
 	},
 	285: func(f *Frame) int32 { // MPI_Allreduce
 		c := call{Frame: f}
-		if p3, p1, p2, p0 := c.comm(c.handle(5)), c.data(1), c.op(c.handle(4)), c.address(0); c.err == nil {
-			c.err = p3.run(allreduce(p0, p1, p2, p3))
+		if p3, p1, p2, p0, a := c.comm(c.handle(5)), c.data(1), c.op(c.handle(4)), c.address(0), new(coll.Args); c.err == nil {
+			c.err = p3.run(a, allreduce(a, p0, p1, p2, p3))
 		}
 		return c.end()
 	},
 	286: func(f *Frame) int32 { // MPI_Iallreduce
 		c := call{Frame: f}
-		if p3, p1, p2, p0 := c.comm(c.handle(5)), c.data(1), c.op(c.handle(4)), c.address(0); c.err == nil && c.has(6) {
-			p4, err := p3.begin(allreduce(p0, p1, p2, p3))
+		if p3, p1, p2, p0, a := c.comm(c.handle(5)), c.data(1), c.op(c.handle(4)), c.address(0), new(coll.Args); c.err == nil && c.has(6) {
+			p4, err := p3.begin(a, allreduce(a, p0, p1, p2, p3))
 			c.err = err
 			c.setHandle(6, p4, abi.RequestNull)
 		}
@@ -2415,8 +2418,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	287: func(f *Frame) int32 { // MPI_Allreduce_init
 		c := call{Frame: f}
-		if p3, p1, p2, p0, _ := c.comm(c.handle(5)), c.data(1), c.op(c.handle(4)), c.address(0), c.info(c.handle(6)); c.err == nil && c.has(7) {
-			p5, err := p3.persist(allreduce(p0, p1, p2, p3))
+		if p3, p1, p2, p0, _, a := c.comm(c.handle(5)), c.data(1), c.op(c.handle(4)), c.address(0), c.info(c.handle(6)), new(coll.Args); c.err == nil && c.has(7) {
+			p5, err := p3.persist(a, allreduce(a, p0, p1, p2, p3))
 			c.err = err
 			c.setHandle(7, p5, abi.RequestNull)
 		}
@@ -2424,15 +2427,15 @@ var stubs = [...]func(*Frame) int32{
 	},
 	288: func(f *Frame) int32 { // MPI_Scan
 		c := call{Frame: f}
-		if p3, p1, p2, p0 := c.comm(c.handle(5)), c.data(1), c.op(c.handle(4)), c.address(0); c.err == nil {
-			c.err = p3.run(scan(p0, p1, p2, p3))
+		if p3, p1, p2, p0, a := c.comm(c.handle(5)), c.data(1), c.op(c.handle(4)), c.address(0), new(coll.Args); c.err == nil {
+			c.err = p3.run(a, scan(a, p0, p1, p2, p3))
 		}
 		return c.end()
 	},
 	289: func(f *Frame) int32 { // MPI_Iscan
 		c := call{Frame: f}
-		if p3, p1, p2, p0 := c.comm(c.handle(5)), c.data(1), c.op(c.handle(4)), c.address(0); c.err == nil && c.has(6) {
-			p4, err := p3.begin(scan(p0, p1, p2, p3))
+		if p3, p1, p2, p0, a := c.comm(c.handle(5)), c.data(1), c.op(c.handle(4)), c.address(0), new(coll.Args); c.err == nil && c.has(6) {
+			p4, err := p3.begin(a, scan(a, p0, p1, p2, p3))
 			c.err = err
 			c.setHandle(6, p4, abi.RequestNull)
 		}
@@ -2440,8 +2443,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	290: func(f *Frame) int32 { // MPI_Scan_init
 		c := call{Frame: f}
-		if p3, p1, p2, p0, _ := c.comm(c.handle(5)), c.data(1), c.op(c.handle(4)), c.address(0), c.info(c.handle(6)); c.err == nil && c.has(7) {
-			p5, err := p3.persist(scan(p0, p1, p2, p3))
+		if p3, p1, p2, p0, _, a := c.comm(c.handle(5)), c.data(1), c.op(c.handle(4)), c.address(0), c.info(c.handle(6)), new(coll.Args); c.err == nil && c.has(7) {
+			p5, err := p3.persist(a, scan(a, p0, p1, p2, p3))
 			c.err = err
 			c.setHandle(7, p5, abi.RequestNull)
 		}
@@ -2449,15 +2452,15 @@ var stubs = [...]func(*Frame) int32{
 	},
 	291: func(f *Frame) int32 { // MPI_Exscan
 		c := call{Frame: f}
-		if p3, p1, p2, p0 := c.comm(c.handle(5)), c.data(1), c.op(c.handle(4)), c.address(0); c.err == nil {
-			c.err = p3.run(exscan(p0, p1, p2, p3))
+		if p3, p1, p2, p0, a := c.comm(c.handle(5)), c.data(1), c.op(c.handle(4)), c.address(0), new(coll.Args); c.err == nil {
+			c.err = p3.run(a, exscan(a, p0, p1, p2, p3))
 		}
 		return c.end()
 	},
 	292: func(f *Frame) int32 { // MPI_Iexscan
 		c := call{Frame: f}
-		if p3, p1, p2, p0 := c.comm(c.handle(5)), c.data(1), c.op(c.handle(4)), c.address(0); c.err == nil && c.has(6) {
-			p4, err := p3.begin(exscan(p0, p1, p2, p3))
+		if p3, p1, p2, p0, a := c.comm(c.handle(5)), c.data(1), c.op(c.handle(4)), c.address(0), new(coll.Args); c.err == nil && c.has(6) {
+			p4, err := p3.begin(a, exscan(a, p0, p1, p2, p3))
 			c.err = err
 			c.setHandle(6, p4, abi.RequestNull)
 		}
@@ -2465,8 +2468,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	293: func(f *Frame) int32 { // MPI_Exscan_init
 		c := call{Frame: f}
-		if p3, p1, p2, p0, _ := c.comm(c.handle(5)), c.data(1), c.op(c.handle(4)), c.address(0), c.info(c.handle(6)); c.err == nil && c.has(7) {
-			p5, err := p3.persist(exscan(p0, p1, p2, p3))
+		if p3, p1, p2, p0, _, a := c.comm(c.handle(5)), c.data(1), c.op(c.handle(4)), c.address(0), c.info(c.handle(6)), new(coll.Args); c.err == nil && c.has(7) {
+			p5, err := p3.persist(a, exscan(a, p0, p1, p2, p3))
 			c.err = err
 			c.setHandle(7, p5, abi.RequestNull)
 		}
@@ -2474,15 +2477,15 @@ var stubs = [...]func(*Frame) int32{
 	},
 	294: func(f *Frame) int32 { // MPI_Reduce_scatter_block
 		c := call{Frame: f}
-		if p3, p1, p2, p0 := c.comm(c.handle(5)), c.data(1), c.op(c.handle(4)), c.address(0); c.err == nil {
-			c.err = p3.run(reduceScatterBlock(p0, p1, p2, p3))
+		if p3, p1, p2, p0, a := c.comm(c.handle(5)), c.data(1), c.op(c.handle(4)), c.address(0), new(coll.Args); c.err == nil {
+			c.err = p3.run(a, reduceScatterBlock(a, p0, p1, p2, p3))
 		}
 		return c.end()
 	},
 	295: func(f *Frame) int32 { // MPI_Ireduce_scatter_block
 		c := call{Frame: f}
-		if p3, p1, p2, p0 := c.comm(c.handle(5)), c.data(1), c.op(c.handle(4)), c.address(0); c.err == nil && c.has(6) {
-			p4, err := p3.begin(reduceScatterBlock(p0, p1, p2, p3))
+		if p3, p1, p2, p0, a := c.comm(c.handle(5)), c.data(1), c.op(c.handle(4)), c.address(0), new(coll.Args); c.err == nil && c.has(6) {
+			p4, err := p3.begin(a, reduceScatterBlock(a, p0, p1, p2, p3))
 			c.err = err
 			c.setHandle(6, p4, abi.RequestNull)
 		}
@@ -2490,8 +2493,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	296: func(f *Frame) int32 { // MPI_Reduce_scatter_block_init
 		c := call{Frame: f}
-		if p3, p1, p2, p0, _ := c.comm(c.handle(5)), c.data(1), c.op(c.handle(4)), c.address(0), c.info(c.handle(6)); c.err == nil && c.has(7) {
-			p5, err := p3.persist(reduceScatterBlock(p0, p1, p2, p3))
+		if p3, p1, p2, p0, _, a := c.comm(c.handle(5)), c.data(1), c.op(c.handle(4)), c.address(0), c.info(c.handle(6)), new(coll.Args); c.err == nil && c.has(7) {
+			p5, err := p3.persist(a, reduceScatterBlock(a, p0, p1, p2, p3))
 			c.err = err
 			c.setHandle(7, p5, abi.RequestNull)
 		}
@@ -2499,15 +2502,15 @@ var stubs = [...]func(*Frame) int32{
 	},
 	297: func(f *Frame) int32 { // MPI_Reduce_scatter
 		c := call{Frame: f}
-		if p5, p1, p2, p3, p4, p0 := c.comm(c.handle(5)), c.address(1), c.array(2, c.width()), c.datatype(c.handle(3)), c.op(c.handle(4)), c.address(0); c.err == nil {
-			c.err = p5.run(reduceScatter(p0, p1, p2, p3, p4, p5))
+		if p5, p1, p2, p3, p4, p0, a := c.comm(c.handle(5)), c.address(1), c.array(2, c.width()), c.datatype(c.handle(3)), c.op(c.handle(4)), c.address(0), new(coll.Args); c.err == nil {
+			c.err = p5.run(a, reduceScatter(a, p0, p1, p2, p3, p4, p5))
 		}
 		return c.end()
 	},
 	298: func(f *Frame) int32 { // MPI_Ireduce_scatter
 		c := call{Frame: f}
-		if p5, p1, p2, p3, p4, p0 := c.comm(c.handle(5)), c.address(1), c.array(2, c.width()), c.datatype(c.handle(3)), c.op(c.handle(4)), c.address(0); c.err == nil && c.has(6) {
-			p6, err := p5.begin(reduceScatter(p0, p1, p2, p3, p4, p5))
+		if p5, p1, p2, p3, p4, p0, a := c.comm(c.handle(5)), c.address(1), c.array(2, c.width()), c.datatype(c.handle(3)), c.op(c.handle(4)), c.address(0), new(coll.Args); c.err == nil && c.has(6) {
+			p6, err := p5.begin(a, reduceScatter(a, p0, p1, p2, p3, p4, p5))
 			c.err = err
 			c.setHandle(6, p6, abi.RequestNull)
 		}
@@ -2515,8 +2518,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	299: func(f *Frame) int32 { // MPI_Reduce_scatter_init
 		c := call{Frame: f}
-		if p5, p1, p2, p3, p4, p0, _ := c.comm(c.handle(5)), c.address(1), c.array(2, c.width()), c.datatype(c.handle(3)), c.op(c.handle(4)), c.address(0), c.info(c.handle(6)); c.err == nil && c.has(7) {
-			p7, err := p5.persist(reduceScatter(p0, p1, p2, p3, p4, p5))
+		if p5, p1, p2, p3, p4, p0, _, a := c.comm(c.handle(5)), c.address(1), c.array(2, c.width()), c.datatype(c.handle(3)), c.op(c.handle(4)), c.address(0), c.info(c.handle(6)), new(coll.Args); c.err == nil && c.has(7) {
+			p7, err := p5.persist(a, reduceScatter(a, p0, p1, p2, p3, p4, p5))
 			c.err = err
 			c.setHandle(7, p7, abi.RequestNull)
 		}
@@ -2524,15 +2527,15 @@ var stubs = [...]func(*Frame) int32{
 	},
 	300: func(f *Frame) int32 { // MPI_Neighbor_allgather
 		c := call{Frame: f}
-		if p2, p1, p0 := c.comm(c.handle(6)), c.data(3), c.data(0); c.err == nil {
-			c.err = p2.run(neighborAllgather(p0, p1, p2))
+		if p2, p1, p0, a := c.comm(c.handle(6)), c.data(3), c.data(0), new(coll.Args); c.err == nil {
+			c.err = p2.run(a, neighborAllgather(a, p0, p1, p2))
 		}
 		return c.end()
 	},
 	301: func(f *Frame) int32 { // MPI_Ineighbor_allgather
 		c := call{Frame: f}
-		if p2, p1, p0 := c.comm(c.handle(6)), c.data(3), c.data(0); c.err == nil && c.has(7) {
-			p3, err := p2.begin(neighborAllgather(p0, p1, p2))
+		if p2, p1, p0, a := c.comm(c.handle(6)), c.data(3), c.data(0), new(coll.Args); c.err == nil && c.has(7) {
+			p3, err := p2.begin(a, neighborAllgather(a, p0, p1, p2))
 			c.err = err
 			c.setHandle(7, p3, abi.RequestNull)
 		}
@@ -2540,8 +2543,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	302: func(f *Frame) int32 { // MPI_Neighbor_allgather_init
 		c := call{Frame: f}
-		if p2, p1, p0, _ := c.comm(c.handle(6)), c.data(3), c.data(0), c.info(c.handle(7)); c.err == nil && c.has(8) {
-			p4, err := p2.persist(neighborAllgather(p0, p1, p2))
+		if p2, p1, p0, _, a := c.comm(c.handle(6)), c.data(3), c.data(0), c.info(c.handle(7)), new(coll.Args); c.err == nil && c.has(8) {
+			p4, err := p2.persist(a, neighborAllgather(a, p0, p1, p2))
 			c.err = err
 			c.setHandle(8, p4, abi.RequestNull)
 		}
@@ -2549,15 +2552,15 @@ var stubs = [...]func(*Frame) int32{
 	},
 	303: func(f *Frame) int32 { // MPI_Neighbor_allgatherv
 		c := call{Frame: f}
-		if p2, p1, p0 := c.comm(c.handle(7)), c.blocks(3), c.data(0); c.err == nil {
-			c.err = p2.run(neighborAllgatherv(p0, p1, p2))
+		if p2, p1, p0, a := c.comm(c.handle(7)), c.blocks(3), c.data(0), new(coll.Args); c.err == nil {
+			c.err = p2.run(a, neighborAllgatherv(a, p0, p1, p2))
 		}
 		return c.end()
 	},
 	304: func(f *Frame) int32 { // MPI_Ineighbor_allgatherv
 		c := call{Frame: f}
-		if p2, p1, p0 := c.comm(c.handle(7)), c.blocks(3), c.data(0); c.err == nil && c.has(8) {
-			p3, err := p2.begin(neighborAllgatherv(p0, p1, p2))
+		if p2, p1, p0, a := c.comm(c.handle(7)), c.blocks(3), c.data(0), new(coll.Args); c.err == nil && c.has(8) {
+			p3, err := p2.begin(a, neighborAllgatherv(a, p0, p1, p2))
 			c.err = err
 			c.setHandle(8, p3, abi.RequestNull)
 		}
@@ -2565,8 +2568,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	305: func(f *Frame) int32 { // MPI_Neighbor_allgatherv_init
 		c := call{Frame: f}
-		if p2, p1, p0, _ := c.comm(c.handle(7)), c.blocks(3), c.data(0), c.info(c.handle(8)); c.err == nil && c.has(9) {
-			p4, err := p2.persist(neighborAllgatherv(p0, p1, p2))
+		if p2, p1, p0, _, a := c.comm(c.handle(7)), c.blocks(3), c.data(0), c.info(c.handle(8)), new(coll.Args); c.err == nil && c.has(9) {
+			p4, err := p2.persist(a, neighborAllgatherv(a, p0, p1, p2))
 			c.err = err
 			c.setHandle(9, p4, abi.RequestNull)
 		}
@@ -2574,15 +2577,15 @@ var stubs = [...]func(*Frame) int32{
 	},
 	306: func(f *Frame) int32 { // MPI_Neighbor_alltoall
 		c := call{Frame: f}
-		if p2, p1, p0 := c.comm(c.handle(6)), c.data(3), c.data(0); c.err == nil {
-			c.err = p2.run(neighborAlltoall(p0, p1, p2))
+		if p2, p1, p0, a := c.comm(c.handle(6)), c.data(3), c.data(0), new(coll.Args); c.err == nil {
+			c.err = p2.run(a, neighborAlltoall(a, p0, p1, p2))
 		}
 		return c.end()
 	},
 	307: func(f *Frame) int32 { // MPI_Ineighbor_alltoall
 		c := call{Frame: f}
-		if p2, p1, p0 := c.comm(c.handle(6)), c.data(3), c.data(0); c.err == nil && c.has(7) {
-			p3, err := p2.begin(neighborAlltoall(p0, p1, p2))
+		if p2, p1, p0, a := c.comm(c.handle(6)), c.data(3), c.data(0), new(coll.Args); c.err == nil && c.has(7) {
+			p3, err := p2.begin(a, neighborAlltoall(a, p0, p1, p2))
 			c.err = err
 			c.setHandle(7, p3, abi.RequestNull)
 		}
@@ -2590,8 +2593,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	308: func(f *Frame) int32 { // MPI_Neighbor_alltoall_init
 		c := call{Frame: f}
-		if p2, p1, p0, _ := c.comm(c.handle(6)), c.data(3), c.data(0), c.info(c.handle(7)); c.err == nil && c.has(8) {
-			p4, err := p2.persist(neighborAlltoall(p0, p1, p2))
+		if p2, p1, p0, _, a := c.comm(c.handle(6)), c.data(3), c.data(0), c.info(c.handle(7)), new(coll.Args); c.err == nil && c.has(8) {
+			p4, err := p2.persist(a, neighborAlltoall(a, p0, p1, p2))
 			c.err = err
 			c.setHandle(8, p4, abi.RequestNull)
 		}
@@ -2599,15 +2602,15 @@ var stubs = [...]func(*Frame) int32{
 	},
 	309: func(f *Frame) int32 { // MPI_Neighbor_alltoallv
 		c := call{Frame: f}
-		if p2, p1, p0 := c.comm(c.handle(8)), c.blocks(4), c.blocks(0); c.err == nil {
-			c.err = p2.run(neighborAlltoallv(p0, p1, p2))
+		if p2, p1, p0, a := c.comm(c.handle(8)), c.blocks(4), c.blocks(0), new(coll.Args); c.err == nil {
+			c.err = p2.run(a, neighborAlltoallv(a, p0, p1, p2))
 		}
 		return c.end()
 	},
 	310: func(f *Frame) int32 { // MPI_Ineighbor_alltoallv
 		c := call{Frame: f}
-		if p2, p1, p0 := c.comm(c.handle(8)), c.blocks(4), c.blocks(0); c.err == nil && c.has(9) {
-			p3, err := p2.begin(neighborAlltoallv(p0, p1, p2))
+		if p2, p1, p0, a := c.comm(c.handle(8)), c.blocks(4), c.blocks(0), new(coll.Args); c.err == nil && c.has(9) {
+			p3, err := p2.begin(a, neighborAlltoallv(a, p0, p1, p2))
 			c.err = err
 			c.setHandle(9, p3, abi.RequestNull)
 		}
@@ -2615,8 +2618,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	311: func(f *Frame) int32 { // MPI_Neighbor_alltoallv_init
 		c := call{Frame: f}
-		if p2, p1, p0, _ := c.comm(c.handle(8)), c.blocks(4), c.blocks(0), c.info(c.handle(9)); c.err == nil && c.has(10) {
-			p4, err := p2.persist(neighborAlltoallv(p0, p1, p2))
+		if p2, p1, p0, _, a := c.comm(c.handle(8)), c.blocks(4), c.blocks(0), c.info(c.handle(9)), new(coll.Args); c.err == nil && c.has(10) {
+			p4, err := p2.persist(a, neighborAlltoallv(a, p0, p1, p2))
 			c.err = err
 			c.setHandle(10, p4, abi.RequestNull)
 		}
@@ -2624,15 +2627,15 @@ var stubs = [...]func(*Frame) int32{
 	},
 	312: func(f *Frame) int32 { // MPI_Neighbor_alltoallw
 		c := call{Frame: f}
-		if p2, p1, p0 := c.comm(c.handle(8)), c.farBlocks(4), c.farBlocks(0); c.err == nil {
-			c.err = p2.run(neighborAlltoallw(p0, p1, p2))
+		if p2, p1, p0, a := c.comm(c.handle(8)), c.farBlocks(4), c.farBlocks(0), new(coll.Args); c.err == nil {
+			c.err = p2.run(a, neighborAlltoallv(a, p0, p1, p2))
 		}
 		return c.end()
 	},
 	313: func(f *Frame) int32 { // MPI_Ineighbor_alltoallw
 		c := call{Frame: f}
-		if p2, p1, p0 := c.comm(c.handle(8)), c.farBlocks(4), c.farBlocks(0); c.err == nil && c.has(9) {
-			p3, err := p2.begin(neighborAlltoallw(p0, p1, p2))
+		if p2, p1, p0, a := c.comm(c.handle(8)), c.farBlocks(4), c.farBlocks(0), new(coll.Args); c.err == nil && c.has(9) {
+			p3, err := p2.begin(a, neighborAlltoallv(a, p0, p1, p2))
 			c.err = err
 			c.setHandle(9, p3, abi.RequestNull)
 		}
@@ -2640,8 +2643,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	314: func(f *Frame) int32 { // MPI_Neighbor_alltoallw_init
 		c := call{Frame: f}
-		if p2, p1, p0, _ := c.comm(c.handle(8)), c.farBlocks(4), c.farBlocks(0), c.info(c.handle(9)); c.err == nil && c.has(10) {
-			p4, err := p2.persist(neighborAlltoallw(p0, p1, p2))
+		if p2, p1, p0, _, a := c.comm(c.handle(8)), c.farBlocks(4), c.farBlocks(0), c.info(c.handle(9)), new(coll.Args); c.err == nil && c.has(10) {
+			p4, err := p2.persist(a, neighborAlltoallv(a, p0, p1, p2))
 			c.err = err
 			c.setHandle(10, p4, abi.RequestNull)
 		}

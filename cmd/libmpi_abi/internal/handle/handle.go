@@ -23,6 +23,9 @@ const (
 // Get takes no lock: a program can only have learnt a handle after it was stored, and
 // must not free an object while another thread uses it.
 type Table[T any] struct {
+	// Serial promises that no two calls overlap, which saves the lock.
+	Serial bool
+
 	mu     sync.Mutex
 	issued int
 	free   []abi.Handle // as they will next be issued
@@ -87,7 +90,10 @@ func (t *Table[T]) New() (abi.Handle, *T, error) {
 }
 
 func (t *Table[T]) take() (*slot[T], error) {
-	t.mu.Lock()
+	if !t.Serial {
+		t.mu.Lock()
+		defer t.mu.Unlock()
+	}
 	var h abi.Handle
 	if last := len(t.free) - 1; last >= 0 {
 		h, t.free = t.free[last], t.free[:last]
@@ -95,12 +101,10 @@ func (t *Table[T]) take() (*slot[T], error) {
 		h = abi.Handle(1<<slotBits | (predefined + t.issued))
 		t.issued++
 	} else {
-		t.mu.Unlock()
 		return nil, errFull
 	}
 	s := t.slot(h)
 	s.handle = h
-	t.mu.Unlock()
 	return s, nil
 }
 
@@ -114,10 +118,12 @@ func (t *Table[T]) Remove(h abi.Handle) {
 
 // Recycle ends a handle that New returned, and keeps its object for the next.
 func (t *Table[T]) Recycle(h abi.Handle) {
-	t.mu.Lock()
+	if !t.Serial {
+		t.mu.Lock()
+		defer t.mu.Unlock()
+	}
 	if s := t.slot(h); s.handle == h {
 		s.handle = 0
 		t.free = append(t.free, (h>>slotBits%generations+1)<<slotBits|h&slotMask)
 	}
-	t.mu.Unlock()
 }
