@@ -15,8 +15,8 @@ var errNilSession = fault.Arg.Errorf("the session is nil")
 // system call. It is local, and meant for large buffers that are used many times: each takes
 // whole pages, and a process may have 16,384 at once.
 //
-// The garbage collector does not manage the memory. It is valid until [Free], or until the
-// process ends. Memory that cannot be had is [ErrNoMemory].
+// The memory counts as part of Go's heap, but is never collected before [Free]. Memory that
+// cannot be had is [ErrNoMemory].
 func Alloc[T any](s *Session, n int) ([]T, error) {
 	e := datatype.Of[T]()
 	switch {
@@ -40,7 +40,8 @@ func Alloc[T any](s *Session, n int) ([]T, error) {
 
 // Free gives back all the memory of a buffer from [Alloc], which buf must start at
 // (MPI_Free_mem). It refuses with [ErrRequest] while one of the session's transfers uses it.
-// Touching the memory afterwards, also by starting a [Plan] that names it, crashes the program.
+// The contents are lost, but a slice, a [Plan] or a window that still names the buffer does no
+// harm: it finds zeros, in ordinary memory that is collected along with it.
 func Free[T any](s *Session, buf []T) error {
 	if s == nil {
 		return (*Comm)(nil).fail("free", errNilSession)

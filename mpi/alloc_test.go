@@ -7,8 +7,12 @@ import (
 	"math/rand/v2"
 	"os"
 	"regexp"
+	"runtime"
+	"slices"
 	"strconv"
 	"testing"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/methane/methane/internal/testkit"
 	"github.com/methane/methane/mpi"
@@ -88,5 +92,44 @@ func TestAllocAndFreeRefuseWhatTheyCannotDo(t *testing.T) {
 		req.Cancel()
 		noError(t, mpi.Free(s, buf))
 		wantError(t, mpi.Free(s, buf), mpi.ErrArg, "freed")
+	})
+}
+
+func TestWhatStillNamesFreedMemoryDoesNoHarm(t *testing.T) {
+	mpitest.Exec(t, 2, func(t testing.TB, c *mpi.Comm) {
+		const n = 1 << 15
+		ctx, s, other, alloc := t.Context(), c.Session(), 1-c.Rank(), valid[[]int](t)
+		buf, ones := alloc(mpi.Alloc[int](s, 2*n)), slices.Repeat([]int{1}, 2*n)
+		w := valid[*mpi.Win[int]](t)(mpi.NewWin(ctx, c, buf))
+		plan, sum := c.NewPlan(), mpi.AllreduceInit(c, buf, ones, mpi.Sum)
+		plan.Send(mpi.Slice(buf[:n]), other, 0)
+		plan.Recv(mpi.Slice(buf[n:]), other, 0)
+		noError(t, mpi.Free(s, buf))
+		runtime.GC()
+		next := alloc(mpi.Alloc[int](s, 2*n))
+
+		noError(t, plan.Run(ctx))
+		noError(t, second(new(sum.Start()).Wait(ctx)))
+		noError(t, w.Fence(ctx))
+		noError(t, w.Put(ctx, ones, other, 0))
+		noError(t, w.Free(ctx))
+		if slices.Max(next) != 0 {
+			t.Error("a later buffer was written to")
+		}
+		wantError(t, mpi.Free(s, buf), mpi.ErrArg, "freed")
+		noError(t, mpi.Free(s, next))
+	})
+}
+
+func TestAllocPastTheLimitOnAddressesIsAnError(t *testing.T) {
+	mpitest.Exec(t, 1, func(t testing.TB, c *mpi.Comm) {
+		var pages uint64
+		var limit unix.Rlimit
+		noError(t, second(fmt.Sscan(string(valid[[]byte](t)(os.ReadFile("/proc/self/statm"))), &pages)))
+		noError(t, unix.Getrlimit(unix.RLIMIT_AS, &limit))
+		noError(t, unix.Setrlimit(unix.RLIMIT_AS, &unix.Rlimit{Cur: pages*uint64(os.Getpagesize()) + 256<<20, Max: limit.Max}))
+		_, err := mpi.Alloc[byte](c.Session(), 512<<20)
+		noError(t, unix.Setrlimit(unix.RLIMIT_AS, &limit))
+		wantError(t, err, mpi.ErrNoMemory)
 	})
 }

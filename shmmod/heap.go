@@ -22,6 +22,11 @@ import (
 // nobody has to be told, and a peer keeps nothing but addresses.
 //
 // The heap belongs to the process, since a block may outlive the transports.
+//
+// A block is mapped over a slice of Go's, and freeing it maps ordinary zeros there again. So
+// the collector keeps its addresses for as long as anything names them, and a window, a plan
+// or a slice that outlives the block can neither fault nor reach another's memory. That is
+// valid because the collector does not move a slice, or look into one of bytes.
 
 const (
 	// A buffer in the heap is exposed as heapKey | descriptor<<offsetBits | offset.
@@ -49,6 +54,8 @@ var heap struct {
 	growing  sync.Mutex
 	fd, size int     // size is 0 until there is a file
 	byOffset []block // guarded by growing
+	// Slices that could not be given ordinary pages again, and so must never be collected.
+	spoiled [][]byte
 
 	byAddress atomic.Pointer[blockIndex]
 }
@@ -97,8 +104,18 @@ func (b *block) commit() error {
 	if err != nil {
 		return err
 	}
+	page := os.Getpagesize()
+	// The runtime dies if it is refused addresses, which it takes 64 MiB at a time. So ask first.
+	trial, err := unix.Mmap(-1, 0, b.size+page+64<<20, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON)
+	if err != nil {
+		return err
+	}
+	Segment(trial).Unmap()
+	padded := make([]byte, b.size+page)
+	b.memory = padded[-addressOf(padded)%uintptr(page):][:b.size:b.size]
+	b.makeOrdinary() // so that pages which make has touched are not held along with the file's
 	if err = populate(heap.fd, b.offset, b.size); err == nil {
-		b.memory, err = unix.Mmap(heap.fd, int64(b.offset), b.size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED|mapPopulate)
+		err = b.remap(heap.fd, b.offset, unix.MAP_SHARED|mapPopulate)
 	}
 	if err != nil {
 		b.release()
@@ -106,7 +123,19 @@ func (b *block) commit() error {
 	return err
 }
 
+func (b *block) remap(fd, offset, flags int) error {
+	_, err := unix.MmapPtr(fd, int64(offset), unsafe.Pointer(unsafe.SliceData(b.memory)), uintptr(b.size), unix.PROT_READ|unix.PROT_WRITE, flags|unix.MAP_FIXED)
+	return err
+}
+
+func (b *block) makeOrdinary() {
+	if b.remap(-1, 0, unix.MAP_PRIVATE|unix.MAP_ANON) != nil {
+		heap.spoiled = append(heap.spoiled, b.memory)
+	}
+}
+
 func (b *block) release() {
+	b.makeOrdinary()
 	punchHole(heap.fd, int64(b.offset), int64(b.size))
 }
 
@@ -156,15 +185,18 @@ func Free(buf []byte, busy func(block []byte) bool) error {
 		return errNotAllocated
 	}
 	b := index.blocks[i]
-	if busy(b.memory) {
-		return fault.Request.Errorf("a transfer that has not been waited for uses the buffer")
-	}
+	// It is hidden first, or a transfer that starts just after the question would get its key.
 	index.Lock()
 	index.blocks = slices.Delete(index.blocks, i, i+1)
 	index.Unlock()
+	if busy(b.memory) {
+		index.Lock()
+		defer index.Unlock()
+		index.blocks = slices.Insert(index.blocks, i, b)
+		return fault.Request.Errorf("a transfer that has not been waited for uses the buffer")
+	}
 	place, _ := slices.BinarySearchFunc(heap.byOffset, b.offset, func(b block, offset int) int { return b.offset - offset })
 	heap.byOffset = slices.Delete(heap.byOffset, place, place+1)
-	Segment(b.memory).Unmap()
 	b.release()
 	return nil
 }
