@@ -134,3 +134,17 @@ func TestTheLibraryAndTheHostHaveNames(t *testing.T) {
 		t.Errorf("got %q on %q", mpi.LibraryVersion(), mpi.ProcessorName())
 	}
 }
+
+func TestWaitAnyReportsOneSidedAccessesThatEndAtOnce(t *testing.T) {
+	onEveryWin(t, 2, 4, func(t testing.TB, c *mpi.Comm, w *mpi.Win[int32], _ []int32) {
+		ctx, peer, buf := t.Context(), 1-c.Rank(), make([]int32, 3)
+		noError(t, w.LockAll(ctx))
+		reqs := []mpi.Request{w.Iget(buf[:1], peer, 0), w.Iput(buf[1:2], peer, 1), w.Iget(buf[2:], c.Rank(), 2), w.Iget(nil, peer, 0)}
+		for left := len(reqs); left > 0; left-- {
+			if i, _, err := mpi.WaitAny(ctx, reqs); i < 0 || err != nil {
+				t.Errorf("with %d requests left, WaitAny gave %d, %v", left, i, err)
+			}
+		}
+		noError(t, w.UnlockAll(ctx))
+	})
+}

@@ -64,6 +64,11 @@ func (w *Win[T]) begin(name string, a *rma.Access, err error) Request {
 	if err != nil {
 		return w.comm.failedRequest(name, err)
 	}
+	if !request.Live() { // WaitAny and its kin would skip it
+		var task ch4.Task
+		task, request = w.window.Comm().StartTask(name)
+		task.End(ch4.Status{Source: ProcNull, Tag: ch4.AnyTag}, nil)
+	}
 	return Request{request}
 }
 
