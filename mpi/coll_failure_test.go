@@ -224,3 +224,11 @@ func TestARankThatLeavesWithoutACollectiveHangsNobody(t *testing.T) {
 		})
 	})
 }
+
+func TestScanTakesElementsOfNoSize(t *testing.T) {
+	mpitest.Run(t, 2, func(t testing.TB, c *mpi.Comm) {
+		buf, nothing := make([]struct{}, 3), mpi.NewOp(func(_, _ []struct{}) {}, true)
+		noError(t, mpi.Scan(t.Context(), c, buf, buf, nothing))
+		noError(t, mpi.Exscan(t.Context(), c, buf, buf, nothing))
+	})
+}
