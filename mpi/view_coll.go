@@ -10,7 +10,7 @@ import (
 
 // withViews fills in the blocks of a w form.
 func withViews(a *coll.Args, dst, src []View) *coll.Args {
-	a.Dst.Signature, a.Src.Signature = datatype.Any, datatype.Any
+	a.Dst.Signature, a.Src.Signature, a.Typed = datatype.Any, datatype.Any, true
 	blocks := make([]datatype.Buffer, 0, len(dst)+len(src))
 	for _, side := range [...][]View{dst, src} {
 		for _, v := range side {

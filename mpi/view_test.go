@@ -3,6 +3,7 @@ package mpi_test
 import (
 	"errors"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/methane/methane/mpi"
@@ -115,5 +116,30 @@ func TestBadViewsAreErrors(t *testing.T) {
 	}
 	if err := mpi.Copy(mpi.Slice(buf), mpi.Slice(make([]float32, 10))); !errors.Is(err, mpi.ErrType) {
 		t.Errorf("copying floats to integers: %v", err)
+	}
+}
+
+func TestAlltoallwRefusesABlockOfAnotherType(t *testing.T) {
+	for _, wrong := range []string{"the peer's", "the peer's in shared memory", "its own"} {
+		t.Run(wrong, func(t *testing.T) {
+			mpitest.Run(t, 2, func(t testing.TB, c *mpi.Comm) {
+				ints := func() mpi.View { return mpi.Slice(make([]int32, 4)) }
+				dst, src := []mpi.View{ints(), ints()}, []mpi.View{ints(), ints()}
+				for i := 0; i < 20 && strings.HasSuffix(wrong, "shared memory"); i++ { // which a busy communicator gets
+					if err := c.Alltoallw(t.Context(), dst, src); err != nil && !errors.Is(err, mpi.ErrRevoked) {
+						t.Fatal(err)
+					}
+				}
+				if wrong == "its own" {
+					dst[c.Rank()] = mpi.Slice(make([]float32, 4))
+				} else {
+					dst[1-c.Rank()] = mpi.Slice(make([]float32, 4))
+				}
+				// The first rank to notice revokes the communicator, with this as the cause.
+				if err := c.Alltoallw(t.Context(), dst, src); err == nil || !strings.Contains(err.Error(), "float32") {
+					t.Errorf("got %v", err)
+				}
+			})
+		})
 	}
 }

@@ -33,10 +33,11 @@ func (k *Call) exchange(peers *team, dst, src *blocks) {
 		peer := (round + rounds - me) % rounds
 		if peer < peers.size && peer != peers.me {
 			if out := src.buffer(peer); out.Size >= max(src.settled, 1) && out.Base == dst.buffer(peer).Base {
-				saved := k.temp(out.Size)
-				out.Pack(saved, 0)
+				saved := datatype.Bytes(k.temp(out.Size))
+				saved.Signature = out.Signature
+				out.Pack(saved.Bytes(), 0)
 				k.irecvBlock(dst, peer, peers.member(peer))
-				k.isend(datatype.Bytes(saved), peers.member(peer))
+				k.isend(saved, peers.member(peer))
 				k.finish()
 				k.release(mark)
 			} else {

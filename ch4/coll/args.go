@@ -111,6 +111,9 @@ type Args struct {
 	Neighbors *Neighbors
 	// MayOverlap lets the blocks in Dsts overlap. What the common bytes then hold is undefined.
 	MayOverlap bool
+	// Typed has each block in Dsts and Srcs checked by its own signature. Those of Dst and Src
+	// must then be datatype.Any.
+	Typed bool
 	// Err is a bad argument that the front end has found. It fails the collective.
 	Err error
 }

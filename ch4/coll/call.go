@@ -25,6 +25,7 @@ type Call struct {
 	err   error
 	room  *arena
 	aside bool // among some members only, so that a failure does not revoke
+	typed bool // see Args.Typed
 }
 
 func (c *Comm) open(ctx context.Context, name string) *Call {
@@ -34,7 +35,7 @@ func (c *Comm) open(ctx context.Context, name string) *Call {
 	}
 	k := &c.call
 	k.c, k.ctx, k.name = c, ctx, name
-	k.tag, k.print = k.Tag(), 0
+	k.tag, k.print, k.typed = k.Tag(), 0, false
 	return k
 }
 
@@ -143,37 +144,53 @@ func (k *Call) trade(out datatype.Buffer, to int, in datatype.Buffer, from int) 
 type transfer struct {
 	request ch4.Request
 	size    int // to be received, or -1 for a send
+	print   fingerprint
+}
+
+// printOf returns the fingerprint of a block, which may have an element type of its own.
+func (k *Call) printOf(b datatype.Buffer) fingerprint {
+	if k.typed && b.Size > 0 {
+		return k.print | typeField(b.Signature)
+	}
+	return k.print
+}
+
+func (k *Call) stampBlock(b *datatype.Buffer) fingerprint {
+	print := k.printOf(*b)
+	b.Signature = datatype.Signature(print)
+	return print
 }
 
 // isend starts a send that finish waits for.
 func (k *Call) isend(b datatype.Buffer, to int) {
 	if k.err == nil {
-		room := k.arena()
-		room.transfers = append(room.transfers, transfer{k.c.Isend(k.stamp(b), to, k.tag), -1})
+		room, print := k.arena(), k.stampBlock(&b)
+		room.transfers = append(room.transfers, transfer{k.c.Isend(b, to, k.tag), -1, print})
 	}
 }
 
 // irecv starts a receive that finish waits for.
 func (k *Call) irecv(b datatype.Buffer, from int) {
 	if k.err == nil && from != ch4.ProcNull {
-		room := k.arena()
-		room.transfers = append(room.transfers, transfer{k.c.Irecv(k.stamp(b), from, k.tag), b.Size})
+		room, print := k.arena(), k.stampBlock(&b)
+		room.transfers = append(room.transfers, transfer{k.c.Irecv(b, from, k.tag), b.Size, print})
 	}
 }
 
 // finish waits for all transfers. After a failure, the revocation ends them.
 func (k *Call) finish() {
-	room := k.arena()
+	room, print := k.arena(), k.print
 	for i := range room.transfers {
 		t := &room.transfers[i]
 		if k.err != nil && t.request.Cancel() {
 			continue
 		}
+		k.print = t.print // for the wording of a mismatch
 		if status, err := t.request.Finish(k.ctx); t.size < 0 {
 			k.sent(err)
 		} else {
 			k.received(status, err, t.size)
 		}
 	}
-	room.transfers = room.transfers[:0]
+	room.transfers, k.print = room.transfers[:0], print
 }

@@ -155,6 +155,7 @@ func (k *Call) doVaried(a *Args, r role) (err error) {
 	if err := k.validateBlocks(a, &dst, r.dsts, srcs); err != nil {
 		return err
 	}
+	k.typed = a.Typed
 	peers := t
 	if inter {
 		peers = new(k.others())

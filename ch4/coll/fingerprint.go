@@ -36,12 +36,16 @@ const (
 
 func digest(x uint64, bits int) uint64 { return x * goldenRatio >> (64 - bits) }
 
-func newFingerprint(kind Kind, code op.Code, root, length int, element datatype.Signature) fingerprint {
+func typeField(element datatype.Signature) fingerprint {
 	typ := uint64(element)
 	if typ >= uint64(datatype.Composite) {
 		typ = max(digest(typ, typeBits), uint64(datatype.Composite))
 	}
-	return fingerprint(uint64(kind)<<kindShift | uint64(code)<<opShift | uint64(root)%(1<<rootBits)<<rootShift | typ).withLength(length)
+	return fingerprint(typ)
+}
+
+func newFingerprint(kind Kind, code op.Code, root, length int, element datatype.Signature) fingerprint {
+	return fingerprint(uint64(kind)<<kindShift|uint64(code)<<opShift|uint64(root)%(1<<rootBits)<<rootShift).withLength(length) | typeField(element)
 }
 
 func (f fingerprint) withLength(length int) fingerprint {

@@ -85,9 +85,10 @@ func (k *Call) alltoallOnBoard(b *board, dst, src pieces) {
 	}
 }
 
-// alltoallvOnBoard posts the size of each block, and the block too if it fits in its slot.
+// alltoallvOnBoard posts the size and fingerprint of each block, and the block too if it fits
+// in its slot.
 func (k *Call) alltoallvOnBoard(b *board, dst, src *blocks) {
-	const header = 8
+	const header = 16
 	size := b.share(cacheLine)
 	settled := size - header + 1
 	dst.settled, src.settled = settled, settled
@@ -95,6 +96,7 @@ func (k *Call) alltoallvOnBoard(b *board, dst, src *blocks) {
 	for distance := 1; distance < b.size && k.err == nil; distance++ {
 		rank := b.wrap(b.me + distance)
 		slot, block := b.slot(b.me, rank, size), src.buffer(rank)
+		binary.NativeEndian.PutUint64(slot[8:], uint64(k.printOf(block)))
 		if binary.NativeEndian.PutUint64(slot, uint64(block.Size)); block.Size < settled {
 			block.Pack(slot[header:], 0)
 		}
@@ -105,6 +107,9 @@ func (k *Call) alltoallvOnBoard(b *board, dst, src *blocks) {
 		slot, block := b.slot(rank, b.me, size), dst.buffer(rank)
 		if sent := int(binary.NativeEndian.Uint64(slot)); sent != block.Size {
 			k.wrongSize(b.member(rank), sent, block.Size)
+		} else if mine, theirs := k.printOf(block), fingerprint(binary.NativeEndian.Uint64(slot[8:])); !mine.matches(theirs) {
+			k.print = mine
+			k.fail(k.mismatch(b.member(rank), theirs))
 		} else if block.Size < settled {
 			block.Unpack(0, slot[header:])
 		}

@@ -150,6 +150,11 @@ func (k *Call) validateBlocks(a *Args, dst *blocks, n int, srcs []datatype.Buffe
 	if own && dst.buffer(ownDst).Size != srcs[ownSrc].Size {
 		return fault.Count.Errorf("this rank gives itself %s, but has room for %s", amount(srcs[ownSrc].Size, a.Src), amount(dst.buffer(ownDst).Size, a.Dst))
 	}
+	if own && a.Typed {
+		if in, out := dst.buffer(ownDst), srcs[ownSrc]; out.Size > 0 && !out.Signature.Matches(in.Signature) {
+			return fault.Mismatch.Errorf("this rank gives itself %v, but expects %v", out.Signature, in.Signature)
+		}
+	}
 	defer k.release(k.mark())
 	starts, ends := k.tempInts(n)[:0], k.tempInts(n)[:0]
 	for i := range n {
