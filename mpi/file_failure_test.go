@@ -111,3 +111,19 @@ func TestFileWhoseRankDiesFailsTheCollectives(t *testing.T) {
 		wantError(t, f.Close(ctx), mpi.ErrProcFailed)
 	})
 }
+
+func TestReadingAGrowingFileStaysOnWholeElements(t *testing.T) {
+	mpitest.Run(t, 1, func(t testing.TB, c *mpi.Comm) {
+		ctx, got := t.Context(), make([]uint16, 2)
+		f := valid[*mpi.File[uint16]](t)(mpi.OpenFile[uint16](ctx, c, filepath.Join(t.TempDir(), "log"), os.O_RDWR|os.O_CREATE, 0o600))
+		raw := mpi.FileAs[byte](f)
+		noError(t, second(raw.WriteAt([]byte{1, 1, 2}, 0)))
+		if n, err := f.Read(got); n != 1 || !errors.Is(err, io.EOF) {
+			t.Errorf("read %d elements: %v", n, err)
+		}
+		noError(t, second(raw.WriteAt([]byte{2, 3, 3}, 3)))
+		n, err := f.Read(got)
+		wantPrinted(t, "the rest", err, got[:n], fmt.Sprint([]uint16{0x202, 0x303}))
+		noError(t, f.Close(ctx))
+	})
+}

@@ -105,6 +105,7 @@ func (f *File) settle(s *start, moved int) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.view == s.view && f.pointer == s.at+s.Buf.Size {
+		moved -= moved % s.Buf.Signature.Size() // part of an element has not been read
 		f.pointer = s.at + moved - moved%s.view.Unit
 	}
 }
