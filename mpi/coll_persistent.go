@@ -8,6 +8,8 @@ import (
 // A Collective is a collective that is described once and started many times, with whatever
 // its buffers hold by then: a persistent request in C. Making one is local, and it needs no
 // closing. A bad argument is reported when it is started.
+//
+// Unlike in C, all ranks must start a communicator's collectives in the same order, these too.
 type Collective struct {
 	comm *Comm
 	args coll.Args
