@@ -7,7 +7,7 @@ TAGS ?= $(shell echo '\#include <rdma/fabric.h>' | $(CC) -E - >/dev/null 2>&1 ||
 
 TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/methane-tools
 LINT := $(TOOLS)/lint/bin/golangci-lint
-FABRIC2 := $(TOOLS)/fabric2/lib/libfabric.so.1
+FABRIC2 := $(TOOLS)/fabric2-env/lib/libfabric.so.1
 
 # The packages whose tests follow the transport in the environment.
 SUITE := ./mpi/... ./examples/... ./tests
@@ -78,9 +78,8 @@ bench-plot: packages
 $(LINT):
 	micromamba create -qy -p $(TOOLS)/lint --override-channels -c conda-forge golangci-lint=2.12.2
 
-# The folder holds libfabric alone, so that putting it on the library path replaces nothing else.
+# It needs the RDMA libraries beside it, which are newer than the system's.
 $(FABRIC2):
 	micromamba create -qy -p $(TOOLS)/fabric2-env --override-channels -c conda-forge 'libfabric>=2'
-	mkdir -p $(@D) && ln -sf $(TOOLS)/fabric2-env/lib/libfabric.so.1 $@
 
 -include install.mk dist.mk
