@@ -9,6 +9,7 @@ import (
 	"net/netip"
 	"os"
 	"regexp"
+	"strings"
 	"testing"
 
 	"github.com/methane/methane/internal/fault"
@@ -135,4 +136,21 @@ func TestUsersInterfaceWinsOverTheConfiguredAddress(t *testing.T) {
 			t.Errorf("got %s", got)
 		}
 	}, "FI_PROVIDER=tcp", "FI_TCP_IFACE=lo")
+}
+
+// Libfabric 1.17 ignores the name, and 2 offers an endpoint that nobody could call.
+func TestUnknownInterfaceNeverLeadsToAnEndpointWithoutAnAddress(t *testing.T) {
+	netmodtest.WithSettings(t, func(t *testing.T) {
+		p, err := choose(netip.Addr{})
+		if err != nil {
+			if !strings.Contains(err.Error(), `FI_TCP_IFACE="nosuch"`) {
+				t.Errorf("got %v", err)
+			}
+			return
+		}
+		defer p.free()
+		if !p.localAddr().IsValid() {
+			t.Errorf("%s was chosen without an address", p.name())
+		}
+	}, "FI_PROVIDER=tcp", "FI_TCP_IFACE=nosuch")
 }

@@ -129,6 +129,13 @@ func choose(local netip.Addr) (provider, error) {
 	if len(offers) == 0 {
 		return provider{}, noProvider()
 	}
+	// If the user's interface is not there, the offer has no address, and no peer could call it.
+	first := offers[0]
+	offers = slices.DeleteFunc(offers, func(p provider) bool { return p.onSockets() && !p.followsConfig() && !p.localAddr().IsValid() })
+	if len(offers) == 0 {
+		setting := interfaceSettings[first.core()]
+		return provider{}, fmt.Errorf("%s=%q names no interface that provider %s can use", setting, os.Getenv(setting), first.core())
+	}
 	best := offers[max(0, slices.IndexFunc(offers, func(p provider) bool { return !p.onSockets() }))]
 	local = local.Unmap()
 	if best.followsConfig() && local.IsValid() {
