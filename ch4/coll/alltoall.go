@@ -16,7 +16,7 @@ func (k *Call) alltoall(t *team, dst, src []byte) {
 	}
 }
 
-// alltoallv sends only the blocks that are too long for one round on a board.
+// alltoallv sends only the blocks that are too long for a board.
 func (k *Call) alltoallv(t *team, dst, src *blocks) {
 	if b := k.board(t, limits.lane, t.share(cacheLine) > 0); b != nil {
 		k.alltoallvOnBoard(b, dst, src)

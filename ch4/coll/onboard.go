@@ -85,33 +85,45 @@ func (k *Call) alltoallOnBoard(b *board, dst, src pieces) {
 	}
 }
 
-// alltoallvOnBoard posts the size and fingerprint of each block, and the block too if it fits
-// in its slot.
+// alltoallvOnBoard moves the blocks that fit in a few rounds. Each slot starts with its block's
+// size, the longest that its rank posts, from which all know the number of rounds, and the
+// block's fingerprint.
 func (k *Call) alltoallvOnBoard(b *board, dst, src *blocks) {
-	const header = 16
-	size := b.share(cacheLine)
-	settled := size - header + 1
+	const header, rounds = 24, 8
+	size, longest := b.share(cacheLine), 0
+	step := size - header
+	settled := min(rounds*step+1, limits.direct)
 	dst.settled, src.settled = settled, settled
-	k.outbox(b, limits.lane)
-	for distance := 1; distance < b.size && k.err == nil; distance++ {
-		rank := b.wrap(b.me + distance)
-		slot, block := b.slot(b.me, rank, size), src.buffer(rank)
-		binary.NativeEndian.PutUint64(slot[8:], uint64(k.printOf(block)))
-		if binary.NativeEndian.PutUint64(slot, uint64(block.Size)); block.Size < settled {
-			block.Pack(slot[header:], 0)
+	for rank := range b.size {
+		if block := src.buffer(rank); rank != b.me && block.Size < settled {
+			longest = max(longest, block.Size)
 		}
 	}
-	k.postAndAwaitAll(b)
-	for distance := 1; distance < b.size && k.err == nil; distance++ {
-		rank := b.wrap(b.me + distance)
-		slot, block := b.slot(rank, b.me, size), dst.buffer(rank)
-		if sent := int(binary.NativeEndian.Uint64(slot)); sent != block.Size {
-			k.wrongSize(b.member(rank), sent, block.Size)
-		} else if mine, theirs := k.printOf(block), fingerprint(binary.NativeEndian.Uint64(slot[8:])); !mine.matches(theirs) {
-			k.print = mine
-			k.fail(k.mismatch(b.member(rank), theirs))
-		} else if block.Size < settled {
-			block.Unpack(0, slot[header:])
+	for at := 0; k.more(at, longest); at += step {
+		k.outbox(b, limits.lane)
+		for distance := 1; distance < b.size && k.err == nil; distance++ {
+			rank := b.wrap(b.me + distance)
+			slot, block := b.slot(b.me, rank, size), src.buffer(rank)
+			binary.NativeEndian.PutUint64(slot, uint64(block.Size))
+			binary.NativeEndian.PutUint64(slot[8:], uint64(longest))
+			binary.NativeEndian.PutUint64(slot[16:], uint64(k.printOf(block)))
+			if at < block.Size && block.Size < settled {
+				block.Pack(slot[header:], at)
+			}
+		}
+		k.postAndAwaitAll(b)
+		for distance := 1; distance < b.size && k.err == nil; distance++ {
+			rank := b.wrap(b.me + distance)
+			slot, block := b.slot(rank, b.me, size), dst.buffer(rank)
+			longest = max(longest, int(binary.NativeEndian.Uint64(slot[8:])))
+			if sent := int(binary.NativeEndian.Uint64(slot)); sent != block.Size {
+				k.wrongSize(b.member(rank), sent, block.Size)
+			} else if mine, theirs := k.printOf(block), fingerprint(binary.NativeEndian.Uint64(slot[16:])); !mine.matches(theirs) {
+				k.print = mine
+				k.fail(k.mismatch(b.member(rank), theirs))
+			} else if at < block.Size && block.Size < settled {
+				block.Unpack(at, slot[header:])
+			}
 		}
 	}
 }
