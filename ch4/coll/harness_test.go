@@ -2,6 +2,8 @@ package coll
 
 import (
 	"context"
+	"runtime/debug"
+	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -97,6 +99,12 @@ func (c *Comm) pretendHosts(hostOf func(rank int) int) {
 		ids[i] = uint64(hostOf(i))
 	}
 	c.group.arrange(ids)
+}
+
+// hurried reports whether to keep to a few rank counts: the race detector takes ten times as long.
+func hurried() bool {
+	build, _ := debug.ReadBuildInfo()
+	return testing.Short() || slices.Contains(build.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
 }
 
 const never = 1 << 40

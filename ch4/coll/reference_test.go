@@ -256,7 +256,7 @@ func (r *rank) tryAll(c *Comm, lengths []int) {
 }
 
 func rankCounts() []int {
-	if testing.Short() {
+	if hurried() {
 		return []int{2, 5}
 	}
 	return []int{1, 2, 3, 4, 5, 6, 7, 8, 9, 16, 17}
@@ -295,7 +295,7 @@ var layouts = []func(rank int) int{
 func TestEveryAlgorithmAgreesWithTheSerialAnswerAcrossHosts(t *testing.T) {
 	forEachTuning(t, func(r *rank, lengths []int) {
 		for i, size := range rankCounts() {
-			if testing.Short() {
+			if hurried() {
 				size = 5 // which is uneven in both layouts
 			}
 			if c := r.derive(size, 0); c != nil {
@@ -310,7 +310,7 @@ func TestEveryAlgorithmAgreesWithTheSerialAnswerAcrossHosts(t *testing.T) {
 func TestEveryAlgorithmAgreesWithTheSerialAnswerBetweenGroups(t *testing.T) {
 	forEachTuning(t, func(r *rank, lengths []int) {
 		shapes := [][2]int{{2, 2}, {1, 4}, {1, 1}, {3, 3}, {7, 2}}
-		if testing.Short() {
+		if hurried() {
 			shapes = shapes[:2]
 		}
 		for _, groups := range shapes {
@@ -325,7 +325,7 @@ func TestEveryAlgorithmAgreesWithTheSerialAnswerBetweenGroups(t *testing.T) {
 func TestLongDataAgreesWithTheSerialAnswer(t *testing.T) {
 	tune(t, "defaults")
 	sizes := []int{2, 3, 5}
-	if testing.Short() {
+	if hurried() {
 		sizes = sizes[:1]
 	}
 	for _, size := range sizes {
