@@ -19,10 +19,10 @@ const pmiDescriptor = 3
 // A process is a rank on this host. Unless it is detached it leads a process
 // group, so that signals reach the program behind a wrapper script too.
 type process struct {
-	pid, pidfd int
-	socket     *os.File
-	outputs    []*os.File // by Stream; nil if detached
-	lifeline   *os.File   // closing it, as dying does, kills the group; nil if detached
+	pid      int
+	socket   *os.File
+	outputs  []*os.File // by Stream; nil if detached
+	lifeline *os.File   // closing it, as dying does, kills the group; nil if detached
 
 	mu      sync.Mutex
 	target  int // what kill(2) is given; 0 once that may name someone else
@@ -32,7 +32,7 @@ type process struct {
 }
 
 func startProcess(img image, stdin *os.File, detached bool) (_ *process, err error) {
-	p := &process{pidfd: -1}
+	p := &process{}
 	var theirs []*os.File
 	defer func() {
 		closeAll(theirs...)
@@ -63,7 +63,7 @@ func startProcess(img image, stdin *os.File, detached bool) (_ *process, err err
 	}
 
 	// os.StartProcess would first start a throwaway process to probe for pidfds.
-	attr := &syscall.ProcAttr{Dir: img.dir, Env: img.env, Files: files, Sys: processAttributes(detached, &p.pidfd)}
+	attr := &syscall.ProcAttr{Dir: img.dir, Env: img.env, Files: files, Sys: processAttributes(detached)}
 	if p.pid, err = forkExec(img.path, img.argv, attr); err != nil {
 		return nil, fmt.Errorf("%s: %w", img.argv[0], err)
 	}
@@ -122,7 +122,7 @@ func (p *process) watch(rank int, observer Observer, prompts bool) {
 }
 
 func (p *process) wait() Exit {
-	awaitExit(p.pidfd)
+	awaitExit(p.pid)
 	var status unix.WaitStatus
 	_, err := unix.Wait4(p.pid, &status, 0, nil)
 	for errors.Is(err, unix.EINTR) {

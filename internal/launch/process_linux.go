@@ -14,11 +14,11 @@ func socketPair() ([2]int, error) {
 	return unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
 }
 
-func processAttributes(detached bool, pidfd *int) *syscall.SysProcAttr {
+func processAttributes(detached bool) *syscall.SysProcAttr {
 	if detached {
-		return &syscall.SysProcAttr{PidFD: pidfd}
+		return &syscall.SysProcAttr{}
 	}
-	return &syscall.SysProcAttr{PidFD: pidfd, Setpgid: true, Pdeathsig: unix.SIGKILL}
+	return &syscall.SysProcAttr{Setpgid: true, Pdeathsig: unix.SIGKILL}
 }
 
 // killGroupOnHangup has the kernel kill a process group when the other end of
@@ -31,10 +31,11 @@ func killGroupOnHangup(pipe *os.File, group int) {
 	_, _ = unix.FcntlInt(fd, unix.F_SETFL, unix.O_ASYNC)
 }
 
-// awaitExit waits in Go's poller, which costs no thread, and closes pidfd.
+// awaitExit waits for a child in Go's poller, which costs no thread.
 // Where that cannot be done it returns at once, and wait4 does the waiting.
-func awaitExit(pidfd int) {
-	if pidfd < 0 {
+func awaitExit(pid int) {
+	pidfd, err := unix.PidfdOpen(pid, 0) // QEMU refuses to make one along with the child
+	if err != nil {
 		return
 	}
 	_ = unix.SetNonblock(pidfd, true)

@@ -24,7 +24,7 @@ func socketPair() ([2]int, error) {
 	return fds, err
 }
 
-func processAttributes(detached bool, _ *int) *syscall.SysProcAttr {
+func processAttributes(detached bool) *syscall.SysProcAttr {
 	return &syscall.SysProcAttr{Setpgid: !detached}
 }
 
