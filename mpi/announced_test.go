@@ -1,17 +1,19 @@
 package mpi_test
 
 import (
+	"fmt"
 	"testing"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/methane/methane/internal/host"
 	"github.com/methane/methane/mpi"
 	"github.com/methane/methane/mpi/mpitest"
 )
 
-// vast returns more bytes than any host has, none of which may be touched.
+// vast returns more bytes than this host has, none of which may be touched.
 func vast(t *testing.T) []byte {
-	data, err := unix.Mmap(-1, 0, 1<<42, unix.PROT_NONE, unix.MAP_PRIVATE|unix.MAP_ANON|unix.MAP_NORESERVE)
+	data, err := unix.Mmap(-1, 0, int(2*host.MemoryHeadroom()+1<<30), unix.PROT_NONE, unix.MAP_PRIVATE|unix.MAP_ANON|unix.MAP_NORESERVE)
 	noError(t, err)
 	t.Cleanup(func() { noError(t, unix.Munmap(data)) })
 	return data
@@ -28,7 +30,7 @@ func TestALengthBeyondMemoryIsAnErrorAtTheReceiver(t *testing.T) {
 			return
 		}
 		_, _, err := mpi.RecvAppend[byte](ctx, c, nil, 1, 0)
-		wantError(t, err, mpi.ErrTruncate, "4398046511104 byte sent")
-		wantError(t, mpi.Gatherv(ctx, c, new(mpi.Parts[byte]), nil, 0), mpi.ErrNoMemory, "4398046511104 bytes wanted")
+		wantError(t, err, mpi.ErrTruncate, fmt.Sprint(len(data), " byte sent"))
+		wantError(t, mpi.Gatherv(ctx, c, new(mpi.Parts[byte]), nil, 0), mpi.ErrNoMemory, fmt.Sprint(len(data), " bytes wanted"))
 	})
 }
