@@ -7,3 +7,6 @@ func YieldCore() { runtime.Gosched() }
 
 // ChangeCore leaves it to the kernel.
 func ChangeCore() {}
+
+// SpreadOut does too.
+func SpreadOut(int, int) {}
