@@ -31,9 +31,9 @@ func boundSocket(local netip.Addr) (int, error) {
 		return -1, err
 	}
 	avoidPacing(fd)
+	deferPort(fd)
 	if err := errors.Join(
 		unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_NODELAY, 1),
-		deferPort(fd),
 		unix.Bind(fd, address),
 	); err != nil {
 		unix.Close(fd)

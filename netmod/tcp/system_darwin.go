@@ -82,5 +82,5 @@ func own(open func() (int, error)) (int, error) {
 	return fd, err
 }
 
-func deferPort(int) error   { return nil }
+func deferPort(int)         {}
 func deferAccept(int) error { return nil }

@@ -78,9 +78,9 @@ func accept(listener int) (int, error) {
 	return fd, err
 }
 
-// deferPort lets connections to different peers share a local port.
-func deferPort(fd int) error {
-	return unix.SetsockoptInt(fd, unix.IPPROTO_IP, unix.IP_BIND_ADDRESS_NO_PORT, 1)
+// deferPort lets connections to different peers share a local port, where that can be had.
+func deferPort(fd int) {
+	_ = unix.SetsockoptInt(fd, unix.IPPROTO_IP, unix.IP_BIND_ADDRESS_NO_PORT, 1)
 }
 
 // deferAccept has the kernel hold back a connection that says nothing.
