@@ -66,6 +66,7 @@ func main() {
 	flag.Usage = func() {
 		fmt.Fprintf(flag.CommandLine.Output(), "usage: mpiexec -n N mpibench NAME[:BYTES]...\nnames: idle %s\n",
 			strings.Join(slices.Sorted(maps.Keys(rows)), " "))
+		flag.PrintDefaults()
 	}
 	flag.Parse()
 	mpi.Main(func(ctx context.Context, world *mpi.Comm) error {
