@@ -5,7 +5,6 @@ import (
 	"net"
 	"net/netip"
 	"strconv"
-	"strings"
 
 	"golang.org/x/sys/unix"
 )
@@ -40,19 +39,6 @@ func boundSocket(local netip.Addr) (int, error) {
 		return -1, err
 	}
 	return fd, nil
-}
-
-// avoidPacing replaces BBR, if that is the host's default. It spreads a burst over
-// time, and ranks send in bursts and then wait for them. Any other choice stands.
-func avoidPacing(fd int) {
-	if current, _ := unix.GetsockoptString(fd, unix.IPPROTO_TCP, unix.TCP_CONGESTION); !strings.HasPrefix(current, "bbr") {
-		return
-	}
-	for _, other := range []string{"cubic", "reno"} { // every user may have the last
-		if unix.SetsockoptString(fd, unix.IPPROTO_TCP, unix.TCP_CONGESTION, other) == nil {
-			return
-		}
-	}
 }
 
 // dial starts to connect. A failure may also show in the first read or write.

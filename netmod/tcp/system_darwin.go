@@ -82,5 +82,6 @@ func own(open func() (int, error)) (int, error) {
 	return fd, err
 }
 
+func avoidPacing(int)       {}
 func deferPort(int)         {}
 func deferAccept(int) error { return nil }
