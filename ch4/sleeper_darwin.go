@@ -50,6 +50,9 @@ func (s *sleeper) interrupt() {
 	_ = s.change(unix.Kevent_t{Filter: unix.EVFILT_USER, Fflags: unix.NOTE_TRIGGER})
 }
 
+// disarm has nothing to do, since an event wakes no thread but the one in sleep.
+func (*sleeper) disarm() {}
+
 func (s *sleeper) close() {
 	if s.opened {
 		unix.Close(s.queue)

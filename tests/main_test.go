@@ -196,3 +196,6 @@ func memoryKiB(file, field string) (kib int) {
 	must(fmt.Sscan(rest, &kib))
 	return kib
 }
+
+// cleanRun is how the output of inSandbox ends when all went well.
+const cleanRun = "result: <nil>\nleft behind: []\n"

@@ -1,3 +1,5 @@
+//go:build linux
+
 package tests
 
 import (
@@ -62,5 +64,3 @@ func inSandbox(t *testing.T, argv []string, env ...string) *process {
 	p.SysProcAttr.GidMappings = []syscall.SysProcIDMap{{HostID: os.Getegid(), Size: 1}}
 	return p.start()
 }
-
-const cleanRun = "result: <nil>\nleft behind: []\n"
