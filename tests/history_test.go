@@ -110,7 +110,13 @@ func (a *actor) kill(i int, s step) {
 	if a.me != s.rank {
 		return
 	}
-	expect(testkit.Eventually(func() bool { return len(must(filepath.Glob(fmt.Sprint(a.dir, "/step ", i, " *")))) == len(s.who) }), "the others are stuck")
+	for p := range s.size {
+		word := fmt.Sprint("end ", p)
+		if slices.Contains(s.who, p) {
+			word = fmt.Sprint("step ", i, " ", p)
+		}
+		expect(testkit.Eventually(func() bool { return errorOf(os.Stat(filepath.Join(a.dir, word))) == nil }), "no word of %s", word)
+	}
 	a.leaveWord("end ", a.me)
 	die()
 }

@@ -247,7 +247,7 @@ func (h *history) end() {
 		h.finalize(p)
 	} else {
 		h.leaveAll(p, func() action { return kill })
-		h.gone[p], h.steps = kill, append(h.steps, step{action: kill, who: living, rank: p})
+		h.gone[p], h.steps = kill, append(h.steps, step{action: kill, who: living, rank: p, size: len(h.gone)})
 	}
 }
 

@@ -134,7 +134,7 @@ func (p *planner) plan(pids []int) round {
 	case 1:
 		process, pause := must(os.FindProcess(pids[victim])), time.Duration(p.random.Int64N(int64(50*time.Millisecond)))
 		p.stopped.Go(func() { // it may be dead by now
-			defer process.Release()
+			defer func() { _ = process.Release() }()
 			time.Sleep(pause / 50)
 			_ = process.Signal(syscall.SIGSTOP)
 			time.Sleep(pause)

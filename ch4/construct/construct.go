@@ -47,7 +47,7 @@ type chooser func(all ballots) (members []int, boundary int, err error)
 
 // derive is collective over all of c's members.
 func derive(ctx context.Context, c *coll.Comm, operation, suffix string, color, key int, choose chooser) (*ch4.Comm, error) {
-	child := c.Comm.Device().NewComm()
+	child := c.Device().NewComm()
 	bound := false
 	err := c.Run(ctx, operation, func(k *coll.Call) (err error) {
 		bound, err = elect(k, child, c.Comm, suffix, ballot{child.ID(), int64(color), int64(key)}, choose)
@@ -129,7 +129,7 @@ func Dup(ctx context.Context, c *coll.Comm, operation string) (*ch4.Comm, error)
 // StartDup is the nonblocking form of Dup. The communicator may be used once the request
 // has succeeded, and must be closed in any case.
 func StartDup(c *coll.Comm, operation string) (*ch4.Comm, ch4.Request) {
-	child := c.Comm.Device().NewComm()
+	child := c.Device().NewComm()
 	return child, c.Start(operation, func(k *coll.Call) error {
 		_, err := elect(k, child, c.Comm, operation, ballot{context: child.ID()}, everybody(c.Comm))
 		return err

@@ -16,7 +16,7 @@ import (
 func Intercomm(ctx context.Context, c *coll.Comm, leader int, bridge *ch4.Comm, remoteLeader int, tag int32) (*ch4.Comm, error) {
 	return join(ctx, c, "intercomm", leader, func() channel {
 		switch {
-		case bridge == nil || bridge.Device() != c.Comm.Device():
+		case bridge == nil || bridge.Device() != c.Device():
 			return broken{fault.Arg.Errorf("the bridge is not a communicator of this session")}
 		case remoteLeader < 0 || remoteLeader >= bridge.Remote().Size || bridge.Remote().Start+remoteLeader == bridge.Me():
 			return broken{fault.Rank.Errorf("the remote leader %d is not another rank of %s", remoteLeader, bridge.Name())}

@@ -57,11 +57,11 @@ func join(ctx context.Context, c *coll.Comm, operation string, root int, open fu
 	groupCtx, arrived, release := patientContext(ctx)
 	defer release()
 	err = c.Run(groupCtx, operation, func(k *coll.Call) (err error) {
-		h := handshake{comm: c.Comm, call: k, root: c.Comm.Local().Start + root, caller: ctx, ctx: ctx, arrived: arrived}
+		h := handshake{comm: c.Comm, call: k, root: c.Local().Start + root, caller: ctx, ctx: ctx, arrived: arrived}
 		if err := checkRoot(c.Comm, root); err != nil {
 			return err
 		}
-		if h.root == c.Comm.Me() {
+		if h.root == c.Me() {
 			var stop func()
 			h.ctx, stop = whileUsable(ctx, c.Comm)
 			defer stop()

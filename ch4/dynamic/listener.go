@@ -70,7 +70,7 @@ func Listen(ctx context.Context, s *session.Session, c *coll.Comm, root int) (l 
 			Failure *failure
 		}
 		var data []byte
-		if c.Comm.Rank() == root {
+		if c.Rank() == root {
 			if l, err = Open(s, true); err != nil {
 				result.Failure = newFailure(err)
 			} else {
@@ -78,7 +78,7 @@ func Listen(ctx context.Context, s *session.Session, c *coll.Comm, root int) (l 
 			}
 			data, _ = json.Marshal(result) // of strings and flags
 		}
-		if data, err = k.BcastBlob(c.Comm.Local(), root, data); err == nil {
+		if data, err = k.BcastBlob(c.Local(), root, data); err == nil {
 			err = json.Unmarshal(data, &result)
 		}
 		if port = result.Port; result.Failure != nil {
