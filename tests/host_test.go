@@ -25,15 +25,6 @@ import (
 	"github.com/methane/methane/mpi"
 )
 
-// keepBusy uses messages and enough collectives to need their shared region.
-func keepBusy(ctx context.Context, c *mpi.Comm) {
-	check(testkit.Talk(ctx, c, 100<<10))
-	for i := range 40 {
-		sum := must(mpi.AllreduceValue(ctx, c, i, mpi.Sum))
-		expect(sum == i*c.Size(), "sum %d", sum)
-	}
-}
-
 var unsteady = program("unsteady", func([]string) {
 	time.Sleep(rand.N(3 * time.Millisecond))
 	mpi.Main(func(ctx context.Context, world *mpi.Comm) error {
@@ -240,8 +231,6 @@ var libraries = ranks("libraries", func(ctx context.Context, world *mpi.Comm, _ 
 		expect(strings.Count(string(sockets), "\n") <= 1, "on the network:\n%s", sockets)
 	}
 })
-
-var noSettings = []string{"METHANE_SHM=", "METHANE_NETMOD=", "FI_PROVIDER=", "UCX_TLS="}
 
 func TestAOneHostJobLoadsNoFabricAndStaysOffTheNetwork(t *testing.T) {
 	if out := inSandbox(t, libraries.on(3), noSettings...).exits(0); out != cleanRun {

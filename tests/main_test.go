@@ -199,3 +199,14 @@ func memoryKiB(file, field string) (kib int) {
 
 // cleanRun is how the output of inSandbox ends when all went well.
 const cleanRun = "result: <nil>\nleft behind: []\n"
+
+// keepBusy uses messages and enough collectives to need their shared region.
+func keepBusy(ctx context.Context, c *mpi.Comm) {
+	check(testkit.Talk(ctx, c, 100<<10))
+	for i := range 40 {
+		sum := must(mpi.AllreduceValue(ctx, c, i, mpi.Sum))
+		expect(sum == i*c.Size(), "sum %d", sum)
+	}
+}
+
+var noSettings = []string{"METHANE_SHM=", "METHANE_NETMOD=", "FI_PROVIDER=", "UCX_TLS="}

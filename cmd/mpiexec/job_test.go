@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -108,9 +109,7 @@ func TestRanksShareTheCores(t *testing.T) {
 	launcher(t, shell("-x GOMAXPROCS=7", "echo $GOMAXPROCS")).succeed("7")
 	launcher(t, shell("-x GOMAXPROCS=999 -x METHANE_GOMAXPROCS=999", "echo $GOMAXPROCS")).succeed(strconv.Itoa(max(2, cores)))
 
-	var allowed unix.CPUSet
-	check(unix.SchedGetaffinity(0, &allowed))
-	n := min(allowed.Count(), 4)
+	n := min(runtime.NumCPU(), 4)
 	o := launcher(t, with(fmt.Sprint("-bind-to core -n ", n), []string{"grep", "Cpus_allowed_list", "/proc/self/status"})).finish()
 	if shares := slices.Compact(strings.Split(strings.ReplaceAll(o.sorted(), ",C", "\nC"), "\n")); o.code != 0 || len(shares) != n {
 		t.Errorf("want %d different shares, got %s", n, o)
