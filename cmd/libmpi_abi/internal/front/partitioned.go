@@ -25,6 +25,7 @@ type partitions struct {
 	task    ch4.Task
 	ready   []bool
 	missing int
+	used    bool // a message has been sent
 }
 
 func (c *comm) checkPartitioned(base abi.Address, n, count int, t *mpiType, rank, tag int) (datatype.Buffer, error) {
@@ -54,23 +55,39 @@ func psendInit(base abi.Address, n, count int, t *mpiType, dest, tag int, c *com
 		_, err := pairing.Wait(context.Background())
 		return err
 	})
+	transmit := func() ch4.Request {
+		if err := paired(); err != nil {
+			return ch4.Failed(err)
+		}
+		return c.Isend(b, c.member(dest), ch4.Partitioned.Tag(binary.LittleEndian.Uint64(name)))
+	}
 	p := &partitions{count: n, ready: make([]bool, n)}
 	p.send = func(task ch4.Task) {
+		// Pready must not block, but a short message to a receiver that is known needs no goroutine.
+		var sending ch4.Request
+		p.used = true
+		if !pairing.Live() || pairing.Ended() {
+			if sending = transmit(); sending.Ended() {
+				task.End(sending.Wait(forever))
+				return
+			}
+		}
 		c.retain() // the request may be freed meanwhile
 		go func() {
 			defer c.release()
-			err := paired()
-			if err == nil {
-				err = c.Send(context.Background(), b, c.member(dest), ch4.Partitioned.Tag(binary.LittleEndian.Uint64(name)))
+			if !sending.Live() {
+				sending = transmit()
 			}
-			task.End(ch4.Status{}, err)
+			task.End(sending.Wait(context.Background()))
 		}()
 	}
 	return c.newPersistent(collectiveRequest, &extension{
 		partitions: p,
 		start:      func() (ch4.Request, error) { return p.arm(c), nil },
 		release: func() error {
-			orphans.add(pairing, true) // unless it was used, it has the receiver's message to take
+			if !p.used { // the receiver's message is still to be taken
+				orphans.add(pairing, true)
+			}
 			return nil
 		},
 	})
