@@ -37,12 +37,12 @@ func withTwoUsers(t *testing.T, r role, env ...string) *process {
 	}
 	t.Parallel()
 	if os.Geteuid() != 0 {
-		return prepare(t, append([]string{"unshare", "--map-root-user", "--map-auto", "--net"}, r.bare()...), env...).start()
+		return prepare(t, append([]string{"unshare", "--map-root-user", "--map-auto", "--net", "--mount"}, r.bare()...), env...).start()
 	}
 	const nobody = 65534
 	p := prepare(t, r.bare(), env...)
 	ids := []syscall.SysProcIDMap{{Size: 1}, {ContainerID: 1, HostID: nobody, Size: 1}}
-	p.SysProcAttr.Cloneflags = syscall.CLONE_NEWUSER | syscall.CLONE_NEWNET
+	p.SysProcAttr.Cloneflags = syscall.CLONE_NEWUSER | syscall.CLONE_NEWNET | syscall.CLONE_NEWNS
 	p.SysProcAttr.UidMappings, p.SysProcAttr.GidMappings = ids, ids
 	return p.start()
 }
@@ -57,6 +57,8 @@ func ip(commands string) {
 
 func enterEmptyNetwork() {
 	expect(len(must(net.InterfaceAddrs())) == 0, "this network is not the test's own")
+	check(unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""))
+	check(unix.Mount("sysfs", "/sys", "sysfs", 0, "")) // where UCX looks for interfaces
 	ip("link set lo up")
 }
 
@@ -83,7 +85,7 @@ func asOtherUser(r role) *puppet {
 
 // onOtherHost starts a role at 10.72.n.2, with a cable to this host, which is 10.72.n.1.
 func onOtherHost(r role, n int) *puppet {
-	p := startPuppet(r.with(n).bare(), syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWNET})
+	p := startPuppet(r.with(n).bare(), syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWNET | syscall.CLONE_NEWNS})
 	ip(fmt.Sprintf("link add eth%d up type veth peer name eth0 netns %d\naddress add 10.72.%[1]d.1/24 dev eth%[1]d", n, p.Process.Pid))
 	p.cue("plugged in")
 	p.line()
