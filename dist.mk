@@ -18,6 +18,7 @@ dist:
 	mkdir -p dist; \
 	tar -C "$$stage" --owner=0 --group=0 -czf "dist/$$name.tar.gz" "$$name"
 
+# QEMU ignores a limit on addresses.
 test-arm64:
 	tests/packages qemu-user
-	CGO_ENABLED=0 GOARCH=arm64 $(GOTEST) -short -exec '$(CURDIR)/tests/qemu-arm64' ./shmmod ./mpi
+	CGO_ENABLED=0 GOARCH=arm64 $(GOTEST) -short -skip LimitOnAddresses -exec '$(CURDIR)/tests/qemu-arm64' ./shmmod ./mpi
