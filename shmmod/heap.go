@@ -124,8 +124,7 @@ func (b *block) commit() error {
 }
 
 func (b *block) remap(fd, offset, flags int) error {
-	_, err := unix.MmapPtr(fd, int64(offset), unsafe.Pointer(unsafe.SliceData(b.memory)), uintptr(b.size), unix.PROT_READ|unix.PROT_WRITE, flags|unix.MAP_FIXED)
-	return err
+	return mapOver(b.memory, fd, offset, flags|unix.MAP_FIXED)
 }
 
 func (b *block) makeOrdinary() {

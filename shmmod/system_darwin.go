@@ -3,6 +3,7 @@ package shmmod
 import (
 	"errors"
 	"os"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
@@ -45,3 +46,8 @@ func openProcess(int) (int, error) { return -1, errors.ErrUnsupported }
 func running(int) bool             { return false }
 
 func copyAcross(int32, []piece, bool) (bool, unix.Errno) { return false, unix.ENOSYS }
+
+func mapOver(memory []byte, fd, offset, flags int) error {
+	_, err := unix.MmapPtr(fd, int64(offset), unsafe.Pointer(unsafe.SliceData(memory)), uintptr(len(memory)), unix.PROT_READ|unix.PROT_WRITE, flags)
+	return err
+}

@@ -78,3 +78,14 @@ func copyAcross(pid int32, pieces []piece, write bool) (complete bool, _ unix.Er
 	n, _, errno := unix.RawSyscall6(call, uintptr(pid), uintptr(unsafe.Pointer(&local)), count, uintptr(unsafe.Pointer(&remote)), count, 0)
 	return int(n) == total, errno
 }
+
+// mapOver is unix.MmapPtr without its result, which -race would reject as a pointer into
+// Go's heap that was made from an integer.
+func mapOver(memory []byte, fd, offset, flags int) error {
+	_, _, errno := unix.Syscall6(unix.SYS_MMAP, uintptr(unsafe.Pointer(unsafe.SliceData(memory))), uintptr(len(memory)),
+		unix.PROT_READ|unix.PROT_WRITE, uintptr(flags), uintptr(fd), uintptr(offset))
+	if errno != 0 {
+		return errno
+	}
+	return nil
+}
