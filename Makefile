@@ -15,8 +15,8 @@ SUITE := ./mpi/... ./examples/... ./tests
 LARGE := -run 'OwnModule|FourGibibytes' ./tests
 NETWORK := METHANE_SHM=0
 RXM := $(NETWORK) FI_PROVIDER='tcp;ofi_rxm'
-# Packages run one at a time: their ranks spin, and would slow each other down.
-GOTEST := go test -count=1 -p 1
+# Two packages at a time: their ranks spin, and some move gibibytes. make lint runs vet.
+GOTEST := go test -count=1 -p 2 -vet=off
 
 .PHONY: build demo test test-netmods test-cluster test-verbs lint soak bench bench-plot packages
 
@@ -28,7 +28,7 @@ demo:
 	bin/mpiexec -n 4 bin/jacobi
 
 packages:
-	tests/packages gcc libc6-dev libfabric-dev libucx-dev libpmix-dev iproute2 nftables
+	tests/packages gcc libc6-dev libfabric-dev libucx-dev libpmix-dev iproute2 nftables uidmap g++
 
 test: packages
 	$(GOTEST) ./...
