@@ -21,7 +21,10 @@ func (t *Table[E]) World() Group {
 }
 
 // NewGroup returns the group whose rank i is at(i).
-func NewGroup(size int, at func(rank int) Handle) Group {
+func NewGroup(size int, at func(rank int) Handle) Group { return newGroup(size, at, nil) }
+
+// newGroup shares the list of tables of a group of one job that holds all the processes.
+func newGroup(size int, at func(rank int) Handle, within []tableID) Group {
 	if size == 0 {
 		return Group{}
 	}
@@ -33,8 +36,11 @@ func NewGroup(size int, at func(rank int) Handle) Group {
 	for regular < size && at(regular) == g.Handle(regular) {
 		regular++
 	}
-	g.tables = []tableID{g.first.tableID}
-	if regular == size {
+	if regular == size && len(within) == 1 {
+		g.tables = within
+		return g
+	}
+	if g.tables = []tableID{g.first.tableID}; regular == size {
 		return g
 	}
 	g.handles = make([]Handle, size)
@@ -64,7 +70,7 @@ func (g *Group) Handle(rank int) Handle {
 
 // Select returns the group of the given ranks, in that order.
 func (g *Group) Select(ranks []int) Group {
-	return NewGroup(len(ranks), func(i int) Handle { return g.Handle(ranks[i]) })
+	return newGroup(len(ranks), func(i int) Handle { return g.Handle(ranks[i]) }, g.tables)
 }
 
 // Jobs returns the number of jobs that the processes belong to.

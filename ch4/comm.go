@@ -24,7 +24,7 @@ type Comm struct {
 	local    Span
 	remote   Span // whom the user plane addresses; local on an intracommunicator
 	members  av.Group
-	contexts []uint64 // one for each member, or one for all
+	contexts []uint64 // each member's, or nil if all have ours
 	recent   [4]recentPeer
 	matcher  matcher
 	pending  []*op // the unfinished ones, in no order
@@ -56,7 +56,7 @@ type Shape struct {
 	Members  av.Group
 	Me       int
 	Boundary int      // the first member of the second group, or 0 if there is only one
-	Contexts []uint64 // each member's [Comm.ID], or just one if they are equal
+	Contexts []uint64 // each member's [Comm.ID], or none if all have the same
 }
 
 // NewComm reserves a context id. Messages may arrive under it as soon as a peer knows
@@ -104,10 +104,9 @@ func (c *Comm) bind(s Shape) error {
 	}
 	d.clock++
 	c.name, c.members, c.me, c.born, c.bound = s.Name, s.Members, s.Me, d.clock, true
-	if !slices.ContainsFunc(s.Contexts, func(id uint64) bool { return id != c.id }) {
-		s.Contexts = s.Contexts[:1]
+	if slices.ContainsFunc(s.Contexts, func(id uint64) bool { return id != c.id }) {
+		c.contexts = slices.Clone(s.Contexts)
 	}
-	c.contexts = slices.Clone(s.Contexts)
 	first, second := Span{0, s.Boundary}, Span{s.Boundary, s.Members.Size() - s.Boundary}
 	switch {
 	case s.Boundary == 0:
@@ -231,8 +230,8 @@ func (c *Comm) reachable(member int) *peer {
 }
 
 func (c *Comm) contextOf(rank int, tag Tag) uint64 {
-	if len(c.contexts) == 1 {
-		return c.contexts[0]
+	if c.contexts == nil {
+		return c.id
 	}
 	return c.contexts[c.memberAt(rank, tag)]
 }

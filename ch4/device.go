@@ -131,9 +131,9 @@ func (d *Device) openWorld() error {
 	d.self.connectToSelf()
 	d.world, d.solo, d.base = d.newComm(), d.newComm(), d.newComm()
 	return errors.Join(
-		d.world.bind(Shape{Name: "world", Members: all, Me: d.cfg.Rank, Contexts: []uint64{d.world.id}}),
-		d.solo.bind(Shape{Name: "self", Members: all.Select([]int{d.cfg.Rank}), Contexts: []uint64{d.solo.id}}),
-		d.base.bind(Shape{Name: "session", Members: all, Me: d.cfg.Rank, Contexts: []uint64{d.base.id}}),
+		d.world.bind(Shape{Name: "world", Members: all, Me: d.cfg.Rank}),
+		d.solo.bind(Shape{Name: "self", Members: all.Select([]int{d.cfg.Rank})}),
+		d.base.bind(Shape{Name: "session", Members: all, Me: d.cfg.Rank}),
 	)
 }
 

@@ -75,6 +75,9 @@ func (d *Device) peerOf(t *table, rank int32) *peer {
 	return t.Entries[rank]
 }
 
+// Visiting implements [shmmod.Visitor].
+func (p *peer) Visiting() bool { return p.table != p.dev.self.table }
+
 func (p *peer) connectToSelf() {
 	d := p.dev
 	d.loop.sink = p

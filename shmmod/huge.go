@@ -4,6 +4,8 @@ import (
 	"os"
 	"strings"
 	"sync"
+
+	"golang.org/x/sys/unix"
 )
 
 // The kernel pins a buffer page by page for each copy between processes, which with small
@@ -41,7 +43,9 @@ func (h *hugePages) note(address uint64, n int) {
 		if use.bytes += int(next - address); use.bytes >= collapseAt && hugePagesAllowed() {
 			// It is tried again much later, in case the page has been split or could not be had.
 			use.bytes = -64 * collapseAt
-			collapse(uintptr(frame*frameSize), frameSize)
+			if collapse(uintptr(frame*frameSize), frameSize) == unix.EAGAIN { // a copy had it pinned
+				use.bytes = 0
+			}
 		}
 		address = next
 	}

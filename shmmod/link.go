@@ -47,9 +47,16 @@ type offer struct {
 	Memory        memoryID
 }
 
+// A Visitor is a sink that knows whether its peer belongs to another job. Such peers come and
+// go, so they do not get the largest rings, which take longer to make than the rest of a link.
+type Visitor interface{ Visiting() bool }
+
 // NewLink implements [netmod.Transport].
 func (t *Transport) NewLink(sink netmod.Sink) (netmod.Link, netmod.Offer, error) {
 	l := &link{transport: t, sink: sink, bit: uint8(t.made % bellBits), wantsRoom: -1}
+	if v, ok := sink.(Visitor); ok && v.Visiting() {
+		l.geometry = 1
+	}
 	for int(l.geometry) < len(geometryCaps) && t.sized[l.geometry] >= geometryCaps[l.geometry] {
 		l.geometry++
 	}

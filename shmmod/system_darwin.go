@@ -36,14 +36,14 @@ func allocate(fd int, offset, size int64) error {
 // AllowPeers has nothing to do here.
 func AllowPeers(int) {}
 
-func seal(int, int) error          { return nil }
-func sealed(int, int) bool         { return true }
-func punchHole(int, int64, int64)  {}
-func keepFromDumps([]byte)         {}
-func collapse(uintptr, uintptr)    {}
-func newEvent() (int, error)       { return -1, errors.ErrUnsupported }
-func openProcess(int) (int, error) { return -1, errors.ErrUnsupported }
-func running(int) bool             { return false }
+func seal(int, int) error                  { return nil }
+func sealed(int, int) bool                 { return true }
+func punchHole(int, int64, int64)          {}
+func keepFromDumps([]byte)                 {}
+func collapse(uintptr, uintptr) unix.Errno { return unix.ENOSYS }
+func newEvent() (int, error)               { return -1, errors.ErrUnsupported }
+func openProcess(int) (int, error)         { return -1, errors.ErrUnsupported }
+func running(int) bool                     { return false }
 
 func copyAcross(int32, []piece, bool) (bool, unix.Errno) { return false, unix.ENOSYS }
 

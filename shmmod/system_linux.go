@@ -40,8 +40,9 @@ func punchHole(fd int, offset, size int64) {
 
 func keepFromDumps(memory []byte) { _ = unix.Madvise(memory, unix.MADV_DONTDUMP) }
 
-func collapse(address, size uintptr) {
-	_, _, _ = unix.Syscall(unix.SYS_MADVISE, address, size, unix.MADV_COLLAPSE)
+func collapse(address, size uintptr) unix.Errno {
+	_, _, errno := unix.Syscall(unix.SYS_MADVISE, address, size, unix.MADV_COLLAPSE)
+	return errno
 }
 
 func newEvent() (int, error) { return unix.Eventfd(0, unix.EFD_CLOEXEC|unix.EFD_NONBLOCK) }

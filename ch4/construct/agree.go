@@ -69,7 +69,7 @@ func bindSurvivors(child, c *ch4.Comm, o outcome, contexts []uint64) error {
 		return fault.ProcFailed.Errorf("nobody is left in the remote group")
 	}
 	// A member that was heard by others but not here is dead, and needs no id.
-	return bind(child, c, "shrink", members, boundary, func(i int) uint64 { return contexts[members[i]] })
+	return new(workspace).bind(child, c, label{word: "shrink"}, members, boundary, func(i int) uint64 { return contexts[members[i]] })
 }
 
 func (a *Agreement) do(ctx context.Context, c *ch4.Comm, operation string, work func(context.Context) (*ch4.Comm, error)) (*ch4.Comm, error) {

@@ -9,7 +9,6 @@ import (
 	"context"
 	"encoding/binary"
 	"slices"
-	"strconv"
 
 	"github.com/methane/methane/ch4"
 	"github.com/methane/methane/ch4/coll"
@@ -41,34 +40,37 @@ func (b ballots) set(member int, v ballot) {
 
 var wire = binary.LittleEndian
 
-// A chooser returns the parent's members that the new communicator has, in order, and
-// its boundary. No members means that this process gets no communicator.
-type chooser func(all ballots) (members []int, boundary int, err error)
+// A chooser returns the parent's members that the new communicator has, in order and
+// appended to room, and its boundary. No members means that this process gets no communicator.
+type chooser func(all ballots, room []int) (members []int, boundary int, err error)
 
 // derive is collective over all of c's members.
-func derive(ctx context.Context, c *coll.Comm, operation, suffix string, color, key int, choose chooser) (*ch4.Comm, error) {
+func derive(ctx context.Context, c *coll.Comm, operation string, l label, color, key int, choose chooser) (*ch4.Comm, error) {
 	child := c.Device().NewComm()
 	bound := false
 	err := c.Run(ctx, operation, func(k *coll.Call) (err error) {
-		bound, err = elect(k, child, c.Comm, suffix, ballot{child.ID(), int64(color), int64(key)}, choose)
+		bound, err = elect(k, child, c.Comm, l, ballot{child.ID(), int64(color), int64(key)}, choose)
 		return err
 	})
 	return keep(child, bound, err)
 }
 
 // elect gathers the ballots, and binds child unless this process gets no communicator.
-func elect(k *coll.Call, child, parent *ch4.Comm, suffix string, mine ballot, choose chooser) (bound bool, _ error) {
+func elect(k *coll.Call, child, parent *ch4.Comm, l label, mine ballot, choose chooser) (bound bool, _ error) {
+	w := workspaces.Get().(*workspace)
+	defer workspaces.Put(w)
 	size := parent.Members().Size()
-	all := make(ballots, size*ballotBytes)
-	all.set(parent.Me(), mine)
-	if err := k.Allgather(ch4.Span{Size: size}, all); err != nil {
+	w.ballots = slices.Grow(w.ballots[:0], size*ballotBytes)[:size*ballotBytes]
+	w.ballots.set(parent.Me(), mine)
+	if err := k.Allgather(ch4.Span{Size: size}, w.ballots); err != nil {
 		return false, err
 	}
-	members, boundary, err := choose(all)
+	w.members = slices.Grow(w.members[:0], size)
+	members, boundary, err := choose(w.ballots, w.members)
 	if len(members) == 0 {
 		return false, err
 	}
-	return true, bind(child, parent, suffix, members, boundary, func(i int) uint64 { return all.at(members[i]).context })
+	return true, w.bind(child, parent, l, members, boundary, func(i int) uint64 { return w.ballots.at(members[i]).context })
 }
 
 func keep(child *ch4.Comm, bound bool, err error) (*ch4.Comm, error) {
@@ -80,15 +82,14 @@ func keep(child *ch4.Comm, bound bool, err error) (*ch4.Comm, error) {
 }
 
 // bind gives child the listed members of parent, which must be held.
-func bind(child, parent *ch4.Comm, suffix string, members []int, boundary int, contextOf func(i int) uint64) error {
-	var few [8]uint64
-	contexts := few[:0]
+func (w *workspace) bind(child, parent *ch4.Comm, l label, members []int, boundary int, contextOf func(i int) uint64) error {
+	w.contexts = w.contexts[:0]
 	for i := range members {
-		contexts = append(contexts, contextOf(i))
+		w.contexts = append(w.contexts, contextOf(i))
 	}
 	return child.Bind(ch4.Shape{
-		Name: Name(parent, suffix), Members: parent.Members().Select(members),
-		Me: slices.Index(members, parent.Me()), Boundary: boundary, Contexts: contexts,
+		Name: w.nameOf(parent, l), Members: parent.Members().Select(members),
+		Me: slices.Index(members, parent.Me()), Boundary: boundary, Contexts: w.contexts,
 	})
 }
 
@@ -123,7 +124,7 @@ func appendSpan(members []int, span ch4.Span) []int {
 
 // Dup returns a communicator with the same members. The operation's name appears in errors.
 func Dup(ctx context.Context, c *coll.Comm, operation string) (*ch4.Comm, error) {
-	return derive(ctx, c, operation, operation, 0, 0, everybody(c.Comm))
+	return derive(ctx, c, operation, label{word: operation}, 0, 0, everybody(c.Comm))
 }
 
 // StartDup is the nonblocking form of Dup. The communicator may be used once the request
@@ -131,15 +132,15 @@ func Dup(ctx context.Context, c *coll.Comm, operation string) (*ch4.Comm, error)
 func StartDup(c *coll.Comm, operation string) (*ch4.Comm, ch4.Request) {
 	child := c.Device().NewComm()
 	return child, c.Start(operation, func(k *coll.Call) error {
-		_, err := elect(k, child, c.Comm, operation, ballot{context: child.ID()}, everybody(c.Comm))
+		_, err := elect(k, child, c.Comm, label{word: operation}, ballot{context: child.ID()}, everybody(c.Comm))
 		return err
 	})
 }
 
 func everybody(c *ch4.Comm) chooser {
-	return func(ballots) ([]int, int, error) {
+	return func(_ ballots, room []int) ([]int, int, error) {
 		_, second := groups(c)
-		return appendSpan(nil, ch4.Span{Size: c.Members().Size()}), second.Start, nil
+		return appendSpan(room, ch4.Span{Size: c.Members().Size()}), second.Start, nil
 	}
 }
 
@@ -147,19 +148,19 @@ func everybody(c *ch4.Comm) chooser {
 // then by rank. It returns nil for a negative color, and where an intercommunicator's
 // other group has nobody of that color.
 func Split(ctx context.Context, c *coll.Comm, color, key int) (*ch4.Comm, error) {
-	return split(ctx, c, "split("+strconv.Itoa(color)+")", color, key)
+	return split(ctx, c, label{"split", color, true}, color, key)
 }
 
 // SplitNode splits by host.
 func SplitNode(ctx context.Context, c *coll.Comm, key int) (*ch4.Comm, error) {
-	return split(ctx, c, "node", HostColor(c.Comm), key)
+	return split(ctx, c, label{word: "node"}, HostColor(c.Comm), key)
 }
 
 // HostColor returns the color with which Split divides by host.
 func HostColor(c *ch4.Comm) int { return int(c.Device().Host() >> 1) }
 
-func split(ctx context.Context, c *coll.Comm, suffix string, color, key int) (*ch4.Comm, error) {
-	return derive(ctx, c, "split", suffix, color, key, func(all ballots) (members []int, boundary int, _ error) {
+func split(ctx context.Context, c *coll.Comm, l label, color, key int) (*ch4.Comm, error) {
+	return derive(ctx, c, "split", l, color, key, func(all ballots, members []int) (_ []int, boundary int, _ error) {
 		if color < 0 {
 			return nil, 0, nil
 		}
@@ -191,7 +192,7 @@ func Merge(ctx context.Context, c *coll.Comm, high bool) (*ch4.Comm, error) {
 	if high {
 		key = 1
 	}
-	return derive(ctx, c, "merge", "merge", 0, key, func(all ballots) ([]int, int, error) {
+	return derive(ctx, c, "merge", label{word: "merge"}, 0, key, func(all ballots, room []int) ([]int, int, error) {
 		first, second := groups(c.Comm)
 		if second.Size == 0 {
 			return nil, 0, coll.Agreed(fault.Arg.Errorf("not an intercommunicator"))
@@ -206,7 +207,7 @@ func Merge(ctx context.Context, c *coll.Comm, high bool) (*ch4.Comm, error) {
 		if all.at(first.Start).key > all.at(second.Start).key {
 			first, second = second, first
 		}
-		return appendSpan(appendSpan(nil, first), second), 0, nil
+		return appendSpan(appendSpan(room, first), second), 0, nil
 	})
 }
 
@@ -239,7 +240,7 @@ func Subset(ctx context.Context, c *ch4.Comm, members []int, tag uint64, suffix 
 		}
 	}
 	if err == nil {
-		err = bind(child, c, suffix, members, 0, func(i int) uint64 { return all.at(i).context })
+		err = new(workspace).bind(child, c, label{word: suffix}, members, 0, func(i int) uint64 { return all.at(i).context })
 	}
 	if err != nil {
 		c.RevokeAfter("subset", err)
