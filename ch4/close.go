@@ -67,6 +67,9 @@ func (c *Comm) windDown(leaks *Leaks) {
 }
 
 func (c *Comm) dropUnexpected(leaks *Leaks) {
+	if c.matcher.waiting == 0 {
+		return
+	}
 	for plane := range planes {
 		for c.matcher.arrived[plane] != nil && c.drops(plane) {
 			msg := c.matcher.arrived[plane]

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/netip"
 	"os"
+	"time"
 
 	"github.com/methane/methane/av"
 	"github.com/methane/methane/internal/control"
@@ -46,6 +47,10 @@ const (
 	refuseBroken          // see Reason
 )
 
+// callersGrace is how long to wait for a call that is known to be coming, instead of making
+// a link only to throw it away.
+const callersGrace = 5 * time.Millisecond
+
 var errCallAgain = errors.New("call again")
 
 // dial expects the lock held, and starts the goroutine.
@@ -57,6 +62,7 @@ func (p *peer) dial() {
 	p.attempt++
 	d.clock++
 	call := call{peer: p, attempt: p.attempt, began: d.clock, secret: control.Secret(p.table.Secret).For(p.name.Rank)}
+	call.expectsCall = p.greeted && p.name.Compare(d.self.name) < 0
 	p.setPhase(dialing)
 	d.workers.Go(call.run)
 }
@@ -64,9 +70,10 @@ func (p *peer) dial() {
 // A call is one attempt to connect, which the peer's own call may overtake.
 type call struct {
 	*peer
-	attempt uint32
-	began   uint64
-	secret  control.Secret
+	attempt     uint32
+	began       uint64
+	expectsCall bool // the peer is about to call too, and its call would win
+	secret      control.Secret
 }
 
 func (c call) current() bool { return c.peer.attempt == c.attempt }
@@ -74,6 +81,17 @@ func (c call) current() bool { return c.peer.attempt == c.attempt }
 func (c call) run() {
 	d := c.dev
 	var backoff control.Backoff
+	if c.expectsCall {
+		select {
+		case <-time.After(callersGrace):
+		case <-d.life.Done():
+		}
+		d.lock()
+		overtaken := !c.current()
+		if d.unlock(); overtaken {
+			return
+		}
+	}
 	for {
 		conn, err := control.Dial(d.life, c.secret, c.locate)
 		if err == nil {

@@ -124,7 +124,10 @@ func (c *Comm) transfer(kind explain.Kind, peer int, tag Tag) explain.Transfer {
 }
 
 func (c *Comm) listUnmatched(list *explain.List) {
-	first := c.matcher.arrived[user]
+	var first *message
+	if c.matcher.waiting > 0 {
+		first = c.matcher.arrived[user]
+	}
 	for msg := first; msg != nil; msg = msg.following(first) {
 		list.Add(func() explain.Transfer {
 			t := c.transfer(explain.Receive, msg.envelope.member()-c.remote.Start, msg.envelope.tag())

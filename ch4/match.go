@@ -11,9 +11,13 @@ type matcher struct {
 	wildPosted int // receives with a wildcard
 	order      uint64
 
+	waiting  int
+	*mailbox // made for the first unexpected message
+}
+
+type mailbox struct {
 	unexpected index[message]
 	arrived    [planes]*message // the wildBoth lists, which need no hashing
-	waiting    int
 	// Most programs use neither of the half-wild patterns, so their lists are built on first use.
 	listed [wildnesses]bool
 }
@@ -80,7 +84,9 @@ func (m *matcher) takePosted(e envelope) *op {
 
 // keep stores a message that no receive has matched.
 func (m *matcher) keep(msg *message) {
-	m.waiting++
+	if m.waiting++; m.mailbox == nil {
+		m.mailbox = new(mailbox)
+	}
 	m.listed[exact] = true
 	for w := range wildBoth {
 		if m.listed[w] {

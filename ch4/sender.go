@@ -22,6 +22,9 @@ func (p *peer) failForgery(e envelope) {
 }
 
 func (c *Comm) dropForgeries() {
+	if c.matcher.waiting == 0 {
+		return
+	}
 	var forged []*message
 	for _, first := range c.matcher.arrived {
 		for msg := first; msg != nil; msg = msg.following(first) {

@@ -29,8 +29,8 @@ type Call struct {
 }
 
 func (c *Comm) open(ctx context.Context, name string) *Call {
-	if c.group.size == 0 {
-		c.group = c.spanTeam(c.Local())
+	if c.stage == nil {
+		c.stage = &stage{group: c.spanTeam(c.Local())}
 		c.group.oneHost = c.OnOneHost()
 	}
 	k := &c.call

@@ -34,8 +34,12 @@ type Comm struct {
 	surveyed bool
 	tags     uint64
 	history  uint64 // a digest of the fingerprints so far
-	group    team
-	call     Call
+	*stage          // made by the first collective, since many communicators never see one
+}
+
+type stage struct {
+	group team
+	call  Call
 }
 
 // A turn is a place in the queue: a nonblocking collective, or a blocking one that waits.

@@ -93,7 +93,7 @@ func (r *rank) derive(size, boundary int) *Comm {
 
 // pretendHosts has c take its ranks to be on the given hosts.
 func (c *Comm) pretendHosts(hostOf func(rank int) int) {
-	c.group, c.surveyed = c.spanTeam(c.Local()), true
+	c.stage, c.surveyed = &stage{group: c.spanTeam(c.Local())}, true
 	ids := make([]uint64, c.group.size)
 	for i := range ids {
 		ids[i] = uint64(hostOf(i))
