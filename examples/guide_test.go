@@ -50,14 +50,21 @@ func TestTheGuidesSnippetsComeFromCodeThatRuns(t *testing.T) {
 	for _, name := range files(t, "*/main.go", "../mpi/example_test.go", "../mpi/*/example_test.go") {
 		tested.WriteString(squeeze(read(t, name)))
 	}
-	guide := read(t, "../docs/guide.md")
-	for _, snippet := range matches(t, "(?s)```go\n(.*?)```", guide) {
+	for _, snippet := range matches(t, "(?s)```go\n(.*?)```", read(t, "../docs/guide.md")+read(t, "../README.md")) {
 		if !strings.Contains(tested.String(), squeeze(snippet)) {
 			t.Errorf("no example has this:\n%s", snippet)
 		}
 	}
-	for _, link := range matches(t, `\]\(([\w./-]+\.(?:md|go))\)`, guide) {
-		files(t, "../docs/"+link)
+}
+
+func TestEveryLinkInTheManualLeadsSomewhere(t *testing.T) {
+	link := regexp.MustCompile(`\]\(([\w./-]+)(?:#[\w-]+)?\)`)
+	for _, page := range files(t, "../*.md", "../docs/*.md") {
+		for _, target := range link.FindAllStringSubmatch(read(t, page), -1) {
+			if _, err := os.Stat(filepath.Join(filepath.Dir(page), target[1])); err != nil {
+				t.Errorf("%s: %v", page, err)
+			}
+		}
 	}
 }
 
