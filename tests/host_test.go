@@ -205,7 +205,7 @@ var signalled = ranks("signalled", func(ctx context.Context, world *mpi.Comm, _ 
 	func() {
 		defer func() { expect(recover() != nil, "no panic") }()
 		var nowhere *int
-		fmt.Println(*nowhere) //nolint:staticcheck // the fault is the point
+		fmt.Println(*nowhere)
 	}()
 	terms := make(chan os.Signal, 1)
 	signal.Notify(terms, syscall.SIGTERM)
