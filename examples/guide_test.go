@@ -59,8 +59,9 @@ func TestTheGuidesSnippetsComeFromCodeThatRuns(t *testing.T) {
 
 func TestEveryLinkInTheManualLeadsSomewhere(t *testing.T) {
 	link := regexp.MustCompile(`\]\(([\w./-]+)(?:#[\w-]+)?\)`)
+	code := regexp.MustCompile("(?s)```.*?```|`[^`]*`") // where a generic call looks like a link
 	for _, page := range files(t, "../*.md", "../docs/*.md") {
-		for _, target := range link.FindAllStringSubmatch(read(t, page), -1) {
+		for _, target := range link.FindAllStringSubmatch(code.ReplaceAllString(read(t, page), ""), -1) {
 			if _, err := os.Stat(filepath.Join(filepath.Dir(page), target[1])); err != nil {
 				t.Errorf("%s: %v", page, err)
 			}
