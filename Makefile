@@ -41,6 +41,7 @@ test-netmods: packages $(FABRIC2)
 	$(NETWORK) METHANE_NETMOD=tcp $(GOTEST) -short $(SUITE)
 	$(NETWORK) METHANE_NETMOD=tcp $(GOTEST) -run FourGibibytes ./tests
 	$(NETWORK) FI_PROVIDER=tcp LD_LIBRARY_PATH=$(dir $(FABRIC2)) $(GOTEST) -short ./netmod/ofi $(SUITE)
+	$(NETWORK) FI_PROVIDER=tcp LD_LIBRARY_PATH=$(dir $(FABRIC2)) $(GOTEST) -run FourGibibytes ./tests
 	$(NETWORK) UCX_TLS=tcp,self $(GOTEST) -tags ucx -short ./netmod/... $(SUITE)
 	$(NETWORK) UCX_TLS=tcp,self $(GOTEST) -tags ucx -run FourGibibytes ./tests
 
