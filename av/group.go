@@ -21,10 +21,7 @@ func (t *Table[E]) World() Group {
 }
 
 // NewGroup returns the group whose rank i is at(i).
-func NewGroup(size int, at func(rank int) Handle) Group { return newGroup(size, at, nil) }
-
-// newGroup shares the list of tables of a group of one job that holds all the processes.
-func newGroup(size int, at func(rank int) Handle, within []tableID) Group {
+func NewGroup(size int, at func(rank int) Handle) Group {
 	if size == 0 {
 		return Group{}
 	}
@@ -35,10 +32,6 @@ func newGroup(size int, at func(rank int) Handle, within []tableID) Group {
 	regular := 1
 	for regular < size && at(regular) == g.Handle(regular) {
 		regular++
-	}
-	if regular == size && len(within) == 1 {
-		g.tables = within
-		return g
 	}
 	if g.tables = []tableID{g.first.tableID}; regular == size {
 		return g
@@ -70,7 +63,24 @@ func (g *Group) Handle(rank int) Handle {
 
 // Select returns the group of the given ranks, in that order.
 func (g *Group) Select(ranks []int) Group {
-	return newGroup(len(ranks), func(i int) Handle { return g.Handle(ranks[i]) }, g.tables)
+	if step, even := spacing(ranks); even && g.handles == nil { // the usual case allocates nothing
+		return Group{size: len(ranks), first: g.Handle(ranks[0]), stride: int32(step) * g.stride, tables: g.tables}
+	}
+	return NewGroup(len(ranks), func(i int) Handle { return g.Handle(ranks[i]) })
+}
+
+// spacing returns the distance between successive ranks, if there are any and it is constant.
+func spacing(ranks []int) (step int, even bool) {
+	if len(ranks) < 2 {
+		return 0, len(ranks) == 1
+	}
+	step = ranks[1] - ranks[0]
+	for i := 2; i < len(ranks); i++ {
+		if ranks[i]-ranks[i-1] != step {
+			return 0, false
+		}
+	}
+	return step, true
 }
 
 // Jobs returns the number of jobs that the processes belong to.

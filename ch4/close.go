@@ -103,7 +103,9 @@ func (c *Comm) releaseIfIdle() {
 	for _, file := range c.files {
 		file.Close()
 	}
-	d.comms[uint32(c.id)] = nil
+	*c.traffic = traffic{}
+	spareTraffic.Put(c.traffic)
+	c.traffic, d.comms[uint32(c.id)] = &d.idle, nil
 	if c.id>>32 < math.MaxUint32 { // or the slot is retired
 		d.freeIDs = append(d.freeIDs, c.id+1<<32)
 	}

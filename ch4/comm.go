@@ -4,6 +4,7 @@ import (
 	"math"
 	"os"
 	"slices"
+	"sync"
 	"sync/atomic"
 
 	"github.com/methane/methane/av"
@@ -23,25 +24,33 @@ type Comm struct {
 	me       int
 	local    Span
 	remote   Span // whom the user plane addresses; local on an intracommunicator
+	*traffic      // the device's idle one, once c is released
 	members  av.Group
-	contexts []uint64 // each member's, or nil if all have ours
-	recent   [4]recentPeer
-	matcher  matcher
-	pending  []*op // the unfinished ones, in no order
 
 	name     string
-	reserved uint64 // the clock at NewComm
+	revoked  error
 	gate     atomic.Uint32
-	holds    int
+	holds    int32
 	bound    bool
 	closed   bool
 	released bool
-	revoked  error
+}
+
+// traffic is the larger part of a communicator. It is recycled, which the Comm itself
+// cannot be, as a program may keep that after closing it.
+type traffic struct {
+	contexts []uint64 // each member's, or nil if all have ours
+	recent   [4]recentPeer
+	matcher  matcher
+	pending  []*op  // the unfinished ones, in no order
+	reserved uint64 // the clock at NewComm
 	watching
 
 	regions []*Region
 	files   map[Tag]*os.File // of regions, until they are mapped
 }
+
+var spareTraffic = sync.Pool{New: func() any { return new(traffic) }}
 
 // A Span is a range of member indices.
 type Span struct{ Start, Size int }
@@ -68,7 +77,8 @@ func (d *Device) NewComm() *Comm {
 }
 
 func (d *Device) newComm() *Comm {
-	c := &Comm{dev: d, reserved: d.clock, id: 1<<32 | uint64(len(d.comms))}
+	c := &Comm{dev: d, traffic: spareTraffic.Get().(*traffic), id: 1<<32 | uint64(len(d.comms))}
+	c.reserved = d.clock
 	if last := len(d.freeIDs) - 1; last >= 0 {
 		c.id, d.freeIDs = d.freeIDs[last], d.freeIDs[:last]
 	} else {
@@ -87,14 +97,14 @@ func (d *Device) findComm(id uint64) *Comm {
 	return nil
 }
 
-// Bind makes a reserved communicator usable. It does not keep s.Contexts.
-func (c *Comm) Bind(s Shape) error {
+// Bind makes a reserved communicator usable. It keeps neither s nor s.Contexts.
+func (c *Comm) Bind(s *Shape) error {
 	c.dev.lock()
 	defer c.dev.unlock()
 	return c.bind(s)
 }
 
-func (c *Comm) bind(s Shape) error {
+func (c *Comm) bind(s *Shape) error {
 	d := c.dev
 	if d.closing {
 		return ErrSessionClosed

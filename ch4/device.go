@@ -54,6 +54,7 @@ type Device struct {
 	attended []*peer                       // those with work for the next poll
 	comms    []*Comm                       // by the slot in their context id
 	freeIDs  []uint64
+	idle     traffic // of released communicators, whose operations fail at once
 	ops      opPool
 	messages messagePool
 
@@ -131,9 +132,9 @@ func (d *Device) openWorld() error {
 	d.self.connectToSelf()
 	d.world, d.solo, d.base = d.newComm(), d.newComm(), d.newComm()
 	return errors.Join(
-		d.world.bind(Shape{Name: "world", Members: all, Me: d.cfg.Rank}),
-		d.solo.bind(Shape{Name: "self", Members: all.Select([]int{d.cfg.Rank})}),
-		d.base.bind(Shape{Name: "session", Members: all, Me: d.cfg.Rank}),
+		d.world.bind(&Shape{Name: "world", Members: all, Me: d.cfg.Rank}),
+		d.solo.bind(&Shape{Name: "self", Members: all.Select([]int{d.cfg.Rank})}),
+		d.base.bind(&Shape{Name: "session", Members: all, Me: d.cfg.Rank}),
 	)
 }
 

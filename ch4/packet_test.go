@@ -165,7 +165,7 @@ func (s *scene) deliver(t testing.TB, packets []packet) error {
 		p.Packet(packet.Head, packet.body)
 		p.advance()
 	}
-	noError(t, s.unbound.bind(Shape{Members: d.world.members, Contexts: []uint64{unboundID}}))
+	noError(t, s.unbound.bind(&Shape{Members: d.world.members, Contexts: []uint64{unboundID}}))
 	return p.bye.broken
 }
 

@@ -22,7 +22,12 @@ func (s *Session) wrap(c *ch4.Comm) *Comm {
 	if c == nil {
 		return nil
 	}
-	return &Comm{comm: c, coll: coll.New(c, s.session.Check), session: s}
+	both := new(struct { // one allocation
+		Comm
+		side coll.Comm
+	})
+	both.comm, both.coll, both.session = c, both.side.Init(c, s.session.Check), s
+	return &both.Comm
 }
 
 // Rank returns this process's rank in its group (MPI_Comm_rank).

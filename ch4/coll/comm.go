@@ -52,7 +52,13 @@ type turn struct {
 
 // New does not communicate, and c need not be bound yet. With check, a collective makes
 // sure that its send buffers stay unchanged, and first compares everybody's arguments.
-func New(c *ch4.Comm, check bool) *Comm { return &Comm{Comm: c, wantsCheck: check, check: check} }
+func New(c *ch4.Comm, check bool) *Comm { return new(Comm).Init(c, check) }
+
+// Init is New for a zero Comm that the caller has allocated.
+func (c *Comm) Init(of *ch4.Comm, check bool) *Comm {
+	c.Comm, c.wantsCheck, c.check = of, check, check
+	return c
+}
 
 type agreed struct{ error }
 

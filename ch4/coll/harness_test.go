@@ -87,7 +87,7 @@ func (r *rank) derive(size, boundary int) *Comm {
 		ranks, shape.Contexts = append(ranks, i), append(shape.Contexts, uint64(ids[i]))
 	}
 	shape.Members = r.world.Members().Select(ranks)
-	r.must(c.Bind(shape))
+	r.must(c.Bind(&shape))
 	return New(c, false)
 }
 

@@ -83,14 +83,13 @@ func keep(child *ch4.Comm, bound bool, err error) (*ch4.Comm, error) {
 
 // bind gives child the listed members of parent, which must be held.
 func (w *workspace) bind(child, parent *ch4.Comm, l label, members []int, boundary int, contextOf func(i int) uint64) error {
-	w.contexts = w.contexts[:0]
+	s := &w.shape
+	s.Name, s.Me, s.Boundary, s.Contexts = w.nameOf(parent, l), slices.Index(members, parent.Me()), boundary, s.Contexts[:0]
+	s.Members = parent.Members().Select(members)
 	for i := range members {
-		w.contexts = append(w.contexts, contextOf(i))
+		s.Contexts = append(s.Contexts, contextOf(i))
 	}
-	return child.Bind(ch4.Shape{
-		Name: w.nameOf(parent, l), Members: parent.Members().Select(members),
-		Me: slices.Index(members, parent.Me()), Boundary: boundary, Contexts: w.contexts,
-	})
+	return child.Bind(s)
 }
 
 // Name returns the name of a communicator that was made from parent.

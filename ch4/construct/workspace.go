@@ -10,9 +10,9 @@ import (
 // A workspace is the temporary memory of one constructor. Allocating it afresh would cost
 // more than the exchange between the ranks.
 type workspace struct {
-	ballots  ballots
-	members  []int
-	contexts []uint64
+	ballots ballots
+	members []int
+	shape   ch4.Shape
 
 	// The last name that was made here: loops make the same one again and again.
 	parent, name string

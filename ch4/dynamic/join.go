@@ -162,7 +162,7 @@ func (h *handshake) run(operation string) (_ *ch4.Comm, err error) {
 			contexts = append(contexts, p.Context)
 		}
 		boundary := len(r.Groups[0])
-		err = inter.Bind(ch4.Shape{
+		err = inter.Bind(&ch4.Shape{
 			Name: construct.Name(h.comm, operation), Members: members,
 			Me: r.Ours*boundary + h.comm.Rank(), Boundary: boundary, Contexts: contexts,
 		})

@@ -192,7 +192,7 @@ func (c *comm) privately(join func(over *coll.Comm) (*ch4.Comm, error)) (*ch4.Co
 	}
 	alone := c.rank.Device.NewComm()
 	defer alone.Close()
-	if err := alone.Bind(ch4.Shape{Name: c.Name(), Members: *c.Members(), Contexts: []uint64{alone.ID()}}); err != nil {
+	if err := alone.Bind(&ch4.Shape{Name: c.Name(), Members: *c.Members(), Contexts: []uint64{alone.ID()}}); err != nil {
 		return nil, err
 	}
 	return join(coll.New(alone, c.rank.Check))
