@@ -4,7 +4,7 @@
 //
 // A row is NAME or NAME:BYTES, with BYTES at least 8. Rank 0 prints one line for each:
 // the row, a tab, and microseconds per operation. That is the median of 5 batches of at
-// least 20 ms each, on the slowest rank. Every row checks what it received.
+// least 20 ms each (5 ms for a wide row), on the slowest rank. Every row checks what it received.
 package main
 
 import (
@@ -33,6 +33,9 @@ type bench struct {
 	out, in          []float64 // out starts as rank+1
 	cleanUp          func()
 	counter          *counter
+	exposed          *exposed
+	file             *mpi.File[float64]
+	particles        []particle
 }
 
 type row struct {
@@ -64,8 +67,8 @@ var rows = map[string]row{
 func main() {
 	version.Flag("mpibench")
 	flag.Usage = func() {
-		fmt.Fprintf(flag.CommandLine.Output(), "usage: mpiexec -n N mpibench NAME[:BYTES]...\nnames: idle %s\n",
-			strings.Join(slices.Sorted(maps.Keys(rows)), " "))
+		fmt.Fprintf(flag.CommandLine.Output(), "usage: mpiexec -n N mpibench NAME[:BYTES]...\nnames: idle %s\nwide rows: %s\n",
+			strings.Join(slices.Sorted(maps.Keys(rows)), " "), strings.Join(slices.Sorted(maps.Keys(wideRows())), " "))
 		flag.PrintDefaults()
 	}
 	flag.Parse()
@@ -96,7 +99,12 @@ func (b bench) time(arg string) (seconds float64, err error) {
 	if sized {
 		bytes, _ = strconv.Atoi(size) // 0 if it is no number
 	}
+	enough := 0.02
 	r, known := rows[name]
+	if !known {
+		r, known = wideRows()[name]
+		enough = 0.005
+	}
 	if !known || bytes < 8 {
 		return 0, fmt.Errorf("no row named %s", arg)
 	}
@@ -109,7 +117,6 @@ func (b bench) time(arg string) (seconds float64, err error) {
 		b.out[i], b.in[i] = float64(b.rank+1), 0
 	}
 
-	const enough = 0.02
 	n := 2
 	for min(b.batch(r, n), b.batch(r, n)) < enough { // twice: one stall must not end it
 		n *= 2
