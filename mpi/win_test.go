@@ -404,3 +404,23 @@ func TestHotWinCallsDoNotAllocate(t *testing.T) {
 		noError(t, w.Free(ctx))
 	})
 }
+
+func TestWinLockAllAndExclusiveLocksNeitherOverlapNorDeadlock(t *testing.T) {
+	onEveryWin(t, 4, 1, func(t testing.TB, c *mpi.Comm, w *mpi.Win[int64], _ []int64) {
+		ctx, got := t.Context(), []int64{0}
+		for turn := range 10 * testkit.Repeats(100) {
+			if target := (c.Rank() + turn) % 4; c.Rank()%2 == 1 {
+				noError(t, w.WithLock(ctx, target, true, func() error {
+					return errors.Join(w.Put(ctx, []int64{1}, target, 0), w.Flush(ctx, target), w.Put(ctx, []int64{0}, target, 0))
+				}))
+				continue
+			}
+			noError(t, w.LockAll(ctx))
+			for target := range 4 {
+				noError(t, w.Get(ctx, got, target, 0))
+				wantElements(t, "a part under a shared lock", got, []int64{0})
+			}
+			noError(t, w.UnlockAll(ctx))
+		}
+	})
+}

@@ -223,14 +223,37 @@ func (w *Window) LockAll(ctx context.Context, noCheck bool) error {
 	if err := w.epochs.claim(bits, anyAccess); err != nil {
 		return err
 	}
-	// Locks are granted in turn, so only taking them in one order rules out a deadlock.
-	for rank := range w.targets {
+	held := 0
+	if !w.direct && !noCheck {
+		held = w.tryAll(ctx)
+	}
+	// Locks are granted in turn, so only waiting for them in one order rules out a deadlock.
+	for rank := held; rank < len(w.targets); rank++ {
 		if err := w.take(ctx, rank, lock); err != nil {
 			return cmp.Or(err, w.giveAll(ctx, rank, lock))
 		}
 	}
 	w.epochs.Or(allOpen)
 	return nil
+}
+
+// tryAll asks all ranks at once for a shared lock that needs no wait. It keeps those up to the
+// first that it does not get, and returns their number. Asking that rank again tells why.
+func (w *Window) tryAll(ctx context.Context) (held int) {
+	asked := make([]*transfer, len(w.targets))
+	for rank := range asked {
+		asked[rank] = w.linkTo(rank).request(verbTryShared)
+	}
+	for rank, t := range asked {
+		switch err := w.linkTo(rank).finish(ctx, t); {
+		case err != nil:
+		case held == rank:
+			held++
+		default:
+			w.give(rank, shared)
+		}
+	}
+	return held
 }
 
 // UnlockAll completes all accesses, and undoes LockAll, even if it fails.

@@ -219,10 +219,14 @@ func (l *link) lock(ctx context.Context, lock grant) error {
 	if lock == exclusive {
 		v = verbLockExclusive
 	}
+	return l.finish(ctx, l.request(v))
+}
+
+// request is ask for a caller that does not hold mu.
+func (l *link) request(v verb) *transfer {
 	l.mu.Lock()
-	t := l.ask(v)
-	l.mu.Unlock()
-	return l.finish(ctx, t)
+	defer l.mu.Unlock()
+	return l.ask(v)
 }
 
 // settle sends an unlock, or a flush if there is need, for the next drain to wait on.

@@ -19,14 +19,7 @@ import (
 
 // The tests here are of what only C programs reach. Those of package mpi cover the rest.
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
-func bufferOf[T any](s []T) datatype.Buffer { return must(datatype.Slice(s)) }
+func bufferOf[T any](s []T) datatype.Buffer { return testkit.Must(datatype.Slice(s)) }
 
 func same[T comparable](got, want []T) error {
 	if !slices.Equal(got, want) {
@@ -49,7 +42,7 @@ func inEpoch[T any](t *testing.T, n, unit int, access func(ctx context.Context, 
 		t.Run(name, func(t *testing.T) {
 			testkit.Untyped(t, 2, func(c *coll.Comm) error {
 				ctx, own := t.Context(), bufferOf(make([]T, n))
-				w := must(rma.New(ctx, c, rma.Spec{Flavor: flavor, Base: own.Base, Size: own.Size, Unit: unit}))
+				w := testkit.Must(rma.New(ctx, c, rma.Spec{Flavor: flavor, Base: own.Base, Size: own.Size, Unit: unit}))
 				base, _, _, err := w.Part(c.Rank())
 				return errors.Join(err, w.Fence(ctx, false), access(ctx, w, 1-c.Rank()), w.Fence(ctx, true), check(unsafe.Slice((*T)(base), n)),
 					expect(w.Do(ctx, &rma.Access{Kind: rma.Get, Dst: own}), fault.Epoch), w.Free(ctx))
@@ -64,7 +57,7 @@ func TestDeferredAccessesCompleteAtTheFence(t *testing.T) {
 	for i := range n {
 		want[2*i+1] = int32(i)
 	}
-	odd := must(datatype.Basic(4, 4).Hindexed([]int{1}, []int{4}))
+	odd := testkit.Must(datatype.Basic(4, 4).Hindexed([]int{1}, []int{4}))
 	inEpoch(t, 2*n, 8, func(ctx context.Context, w *rma.Window, peer int) (err error) {
 		got := make([]int32, n)
 		for i := range n {
@@ -81,7 +74,7 @@ func TestDeferredAccessesCompleteAtTheFence(t *testing.T) {
 }
 
 func TestTargetCopiesMayRunBackwardsAndHaveRoomToSpare(t *testing.T) {
-	backwards := must(datatype.Basic(1, 1).Resized(0, -2))
+	backwards := testkit.Must(datatype.Basic(1, 1).Resized(0, -2))
 	inEpoch(t, 8, 1, func(ctx context.Context, w *rma.Window, peer int) error {
 		put := func(disp, count int) error {
 			return w.Do(ctx, &rma.Access{Src: datatype.Bytes([]byte("abc")), Rank: peer, Disp: disp, Layout: backwards, Count: count})
@@ -96,7 +89,7 @@ func TestPaddedPairsAreCombinedWithoutTheirPadding(t *testing.T) {
 		Index          int32
 	}
 	const n = 50_000 // several stages
-	element := must(datatype.Struct([]datatype.Field{{Count: 1, Layout: datatype.Basic(2, 2)}, {Offset: 4, Count: 1, Layout: datatype.Basic(4, 4)}}))
+	element := testkit.Must(datatype.Struct([]datatype.Field{{Count: 1, Layout: datatype.Basic(2, 2)}, {Offset: 4, Count: 1, Layout: datatype.Basic(4, 4)}}))
 	src, want := make([]shortInt, n), make([]shortInt, n)
 	for i := range src {
 		if src[i] = (shortInt{int16(i%3 - 1), 99, int32(i)}); src[i].Value > 0 {
@@ -105,7 +98,7 @@ func TestPaddedPairsAreCombinedWithoutTheirPadding(t *testing.T) {
 	}
 	inEpoch(t, n, 1, func(ctx context.Context, w *rma.Window, peer int) error {
 		return w.Do(ctx, &rma.Access{
-			Kind: rma.Accumulate, Src: must(element.Buffer(unsafe.Pointer(&src[0]), n, datatype.Any)), Rank: peer, Layout: element, Count: n,
+			Kind: rma.Accumulate, Src: testkit.Must(element.Buffer(unsafe.Pointer(&src[0]), n, datatype.Any)), Rank: peer, Layout: element, Count: n,
 			Op: op.Paired(op.MaxLoc, datatype.Int16, datatype.Int32), Element: element,
 		})
 	}, func(local []shortInt) error { return same(local, want) })
@@ -131,12 +124,12 @@ func TestOneDatatypeMayAddressSeveralAttachments(t *testing.T) {
 	testkit.Untyped(t, 2, func(c *coll.Comm) error {
 		const address = 1 << 46
 		ctx, memory := t.Context(), make([]byte, 8)
-		w := must(rma.New(ctx, c, rma.Spec{Flavor: rma.Dynamic, Unit: 1}))
+		w := testkit.Must(rma.New(ctx, c, rma.Spec{Flavor: rma.Dynamic, Unit: 1}))
 		get := func(rank int, offsets ...int) error {
-			layout := must(datatype.Basic(1, 1).HindexedBlock(1, offsets))
+			layout := testkit.Must(datatype.Basic(1, 1).HindexedBlock(1, offsets))
 			return w.Do(ctx, &rma.Access{Kind: rma.Get, Dst: datatype.Bytes(make([]byte, 2)), Rank: rank, Layout: layout, Count: 1})
 		}
-		apart := must(datatype.Basic(1, 1).HindexedBlock(1, []int{address + 6, address + 1}))
+		apart := testkit.Must(datatype.Basic(1, 1).HindexedBlock(1, []int{address + 6, address + 1}))
 		return errors.Join(
 			w.Attach(unsafe.Pointer(&memory[0]), 2, address), w.Attach(unsafe.Pointer(&memory[5]), 3, address+5), w.Fence(ctx, false),
 			w.Do(ctx, &rma.Access{Src: datatype.Bytes([]byte("ab")), Rank: 1 - c.Rank(), Layout: apart, Count: 1}), w.Fence(ctx, false),
@@ -149,7 +142,7 @@ func TestOneDatatypeMayAddressSeveralAttachments(t *testing.T) {
 func TestSharedPartsFollowOneAnotherUnlessSpread(t *testing.T) {
 	for spread, distance := range map[bool]uintptr{false: 5, true: 4096} {
 		testkit.Untyped(t, 2, func(c *coll.Comm) error {
-			w := must(rma.New(t.Context(), c, rma.Spec{Flavor: rma.Shared, Size: 5, Unit: 1, Spread: spread}))
+			w := testkit.Must(rma.New(t.Context(), c, rma.Spec{Flavor: rma.Shared, Size: 5, Unit: 1, Spread: spread}))
 			first, _, _, _ := w.Part(0)
 			second, _, _, err := w.Part(1)
 			return errors.Join(err, same([]uintptr{uintptr(second) - uintptr(first)}, []uintptr{distance}), w.Free(t.Context()))
@@ -160,7 +153,7 @@ func TestSharedPartsFollowOneAnotherUnlessSpread(t *testing.T) {
 func TestTheTargetChecksOffsetsItself(t *testing.T) {
 	testkit.Untyped(t, 2, func(c *coll.Comm) (err error) {
 		ctx, peer, memory := t.Context(), 1-c.Rank(), make([]byte, 16)
-		w := must(rma.New(ctx, c, rma.Spec{Flavor: rma.User, Base: unsafe.Pointer(&memory[0]), Size: 8, Unit: 1}))
+		w := testkit.Must(rma.New(ctx, c, rma.Spec{Flavor: rma.User, Base: unsafe.Pointer(&memory[0]), Size: 8, Unit: 1}))
 		w.Misjudge(peer, 1<<30)
 		err = errors.Join(w.Lock(ctx, peer, false, true), w.Lock(ctx, ch4.ProcNull, false, false))
 		for _, size := range []int{9, 1 << 20} {
@@ -169,5 +162,28 @@ func TestTheTargetChecksOffsetsItself(t *testing.T) {
 				expect(w.Do(ctx, &rma.Access{Kind: rma.GetAccumulate, Src: data, Dst: datatype.Bytes(make([]byte, size)), Rank: peer, Op: op.Predefined(op.Sum, datatype.Uint8)}), fault.Range))
 		}
 		return errors.Join(err, expect(w.Free(ctx), fault.Epoch), w.Unlock(ctx, peer), w.Free(ctx), same(memory, make([]byte, 16)))
+	})
+}
+
+func TestLockAllAsksEveryRankAtOnce(t *testing.T) {
+	stalled, lastLocked := make(chan struct{}), make(chan bool, 1)
+	testkit.Untyped(t, 3, func(c *coll.Comm) (err error) {
+		ctx := t.Context()
+		w := testkit.Must(rma.New(ctx, c, rma.Spec{Flavor: rma.User, Unit: 1}))
+		switch c.Rank() {
+		case 0:
+			resume := w.Stall()
+			close(stalled)
+			if !<-lastLocked {
+				err = errors.New("the last rank was not asked before the first had answered")
+			}
+			resume()
+		case 1:
+			<-stalled
+			err = errors.Join(w.LockAll(ctx, false), w.UnlockAll(ctx))
+		case 2:
+			lastLocked <- testkit.Eventually(func() bool { return w.Holders() == 1 })
+		}
+		return errors.Join(err, w.Free(ctx))
 	})
 }

@@ -112,7 +112,9 @@ func (s *server) begin() {
 	}
 	s.origin, s.header, s.operands = s.status.Source, parseHeader(s.inbox[:]), s.inbox[headerBytes:s.status.Bytes]
 	switch h := &s.header; {
-	case h.verb == verbLockShared || h.verb == verbLockExclusive:
+	case h.verb == verbTryShared && (len(s.waiters) > 0 || s.exclusive && len(s.holders) > 0):
+		s.reply(verdict(false), (*server).listen)
+	case h.verb == verbLockShared || h.verb == verbLockExclusive || h.verb == verbTryShared:
 		s.waiters = append(s.waiters, waiter{s.origin, h.replyTag(), h.verb == verbLockExclusive})
 		s.grant()
 	case h.verb == verbUnlock || h.verb == verbFlush:

@@ -42,6 +42,7 @@ type verb uint8
 const (
 	verbLockShared = verb(CompareAndSwap) + 1 + iota
 	verbLockExclusive
+	verbTryShared // refused, unless it can be granted at once
 	verbUnlock
 	verbFlush
 )

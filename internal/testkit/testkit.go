@@ -102,6 +102,14 @@ func Each[T any](t testing.TB, items []T, f func(i int, item T) error) {
 	}
 }
 
+// Must returns the value of a call that cannot fail in a sound test.
+func Must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
 // Holdings is what a process could leak.
 type Holdings struct {
 	ch4.Census
