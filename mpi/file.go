@@ -68,6 +68,9 @@ func (f *File[T]) call(op string, work func(*file.File) error) error {
 
 // Close waits for this rank's accesses and closes the file, also when it fails
 // (MPI_File_close). It is collective. Like os.File's, it does not [File.Sync].
+//
+// Requests that were under way can still be waited for. If ctx ends first, the file is revoked,
+// and those that it cuts short fail with [ErrRevoked].
 func (f *File[T]) Close(ctx context.Context) error {
 	return f.call("close", func(opened *file.File) error { return opened.Close(ctx) })
 }

@@ -1,6 +1,7 @@
 package mpi_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -9,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -77,7 +79,7 @@ func sharedName(t testing.TB, c *mpi.Comm, folder string) string {
 	return filepath.Join(string(name[:n]), "data")
 }
 
-func TestFileWithNoSpaceOnOneRankFailsEveryRank(t *testing.T) {
+func TestFileSizeLimitOnOneRankFailsEveryRank(t *testing.T) {
 	const limit, n = 1 << 30, 200_000
 	mpitest.Exec(t, 3, func(t testing.TB, c *mpi.Comm) {
 		ctx, folder := t.Context(), valid[string](t)(os.MkdirTemp("", "full"))
@@ -126,4 +128,50 @@ func TestReadingAGrowingFileStaysOnWholeElements(t *testing.T) {
 		wantPrinted(t, "the rest", err, got[:n], fmt.Sprint([]uint16{0x202, 0x303}))
 		noError(t, f.Close(ctx))
 	})
+}
+
+func TestFileRequestsOutliveTheirCommunicatorAndTheirFile(t *testing.T) {
+	const n = 200_000
+	name, before := filepath.Join(t.TempDir(), "data"), testkit.Held()
+	mpitest.Run(t, 2, func(t testing.TB, world *mpi.Comm) {
+		ctx, me := t.Context(), int64(world.Rank())
+		c := valid[*mpi.Comm](t)(world.Dup(ctx))
+		f, got := openFile[int64](t, c, name), make([]int64, n)
+		noError(t, f.SetView(ctx, 8*me, mpi.StridedPattern[int64](1, 1, 2)))
+		requests := []mpi.Request{f.IwriteAtAll(ramp(n, me), 0), f.IreadAtAll(got, 0), f.IwriteAt(ramp(n, 0), n)}
+		noError(t, errors.Join(c.Close(), f.Close(ctx)))
+		statuses := make([]mpi.Status, len(requests))
+		if noError(t, mpi.WaitAll(ctx, requests, statuses)); statuses[1].Count != n || statuses[2].Count != n {
+			t.Errorf("the statuses are %+v", statuses)
+		}
+		wantElements(t, "what was read", got, ramp(n, me))
+	})
+	noError(t, testkit.Settle(before))
+}
+
+func TestFileCloseEndsWithItsContext(t *testing.T) {
+	name, before := filepath.Join(t.TempDir(), "data"), testkit.Held()
+	for _, withRequest := range []bool{false, true} {
+		mpitest.Run(t, 2, func(t testing.TB, c *mpi.Comm) {
+			ctx, f := t.Context(), openFile[int64](t, c, name)
+			if noError(t, c.Barrier(ctx)); c.Rank() == 1 { // it comes late
+				noError(t, c.Barrier(ctx))
+				wantError(t, f.Close(ctx), mpi.ErrRevoked)
+				return
+			}
+			var request mpi.Request
+			if withRequest {
+				request = f.IwriteAll(ramp(1, 0))
+			}
+			brief, cancel := context.WithTimeout(ctx, 10*time.Millisecond)
+			defer cancel()
+			wantError(t, f.Close(brief), context.DeadlineExceeded)
+			wantError(t, f.Close(ctx), mpi.ErrClosed)
+			if _, err := request.Wait(ctx); withRequest {
+				wantError(t, err, mpi.ErrRevoked)
+			}
+			noError(t, c.Barrier(ctx))
+		})
+	}
+	noError(t, testkit.Settle(before))
 }

@@ -3,6 +3,7 @@ package file
 import (
 	"cmp"
 	"context"
+	"errors"
 
 	"github.com/methane/methane/ch4"
 	"github.com/methane/methane/ch4/coll"
@@ -139,8 +140,7 @@ func (f *File) Begin(a *Access) ch4.Request {
 	if err := f.enter(); err != nil {
 		return f.comm.Fail(a.name(), err)
 	}
-	ctx := context.Background()
-	s := f.claim(ctx, a)
+	s := f.claim(f.life, a)
 	task, request := f.comm.StartTask(a.name())
 	var moved int
 	var collective ch4.Request
@@ -151,9 +151,11 @@ func (f *File) Begin(a *Access) ch4.Request {
 		})
 	}
 	go func() {
-		_, err := collective.Wait(ctx)
+		_, err := collective.Wait(context.Background())
 		if !s.Collective {
-			moved, err = f.runAlone(ctx, &s)
+			if moved, err = f.runAlone(f.life, &s); errors.Is(err, context.Canceled) {
+				err = context.Cause(f.life)
+			}
 		}
 		f.settle(&s, moved)
 		task.End(ch4.Status{Source: ch4.ProcNull, Tag: ch4.AnyTag, Bytes: moved, Signature: s.Buf.Signature}, err)

@@ -59,10 +59,12 @@ type File struct {
 	disk   disk
 	shared *rma.Window // the shared pointer, at rank 0
 
-	inUse  sync.RWMutex // every call reads it, and Close writes it
-	closed bool
+	life    context.Context // of nonblocking accesses
+	endLife context.CancelCauseFunc
 
 	mu      sync.Mutex
+	users   int           // calls and requests under way
+	idle    chan struct{} // made by Close, and closed when there are no users
 	view    *view
 	pointer int // in bytes of the view
 	atomic  bool
@@ -79,6 +81,7 @@ func Open(ctx context.Context, c *coll.Comm, name string, mode Mode, bad error) 
 		return nil, err
 	}
 	f := &File{comm: coll.New(own, false), mode: mode, view: &view{View: View{Unit: 1}, ordered: true}}
+	f.life, f.endLife = context.WithCancelCause(context.Background())
 	err = f.comm.Run(ctx, "open", func(k *coll.Call) error { return f.open(k, name, cmp.Or(bad, mode.check())) })
 	if err == nil {
 		err = f.openShared(ctx)
@@ -170,14 +173,35 @@ var errClosed = fault.Closed.Errorf("the file has been closed")
 
 // enter keeps the file open until leave.
 func (f *File) enter() error {
-	if f.inUse.RLock(); f.closed {
-		f.inUse.RUnlock()
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.idle != nil {
 		return errClosed
 	}
+	f.users++
 	return nil
 }
 
-func (f *File) leave() { f.inUse.RUnlock() }
+func (f *File) leave() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.users--; f.users == 0 && f.idle != nil {
+		close(f.idle)
+	}
+}
+
+// bar refuses new users, and reports whether it is the first to.
+func (f *File) bar() bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.idle != nil {
+		return false
+	}
+	if f.idle = make(chan struct{}); f.users == 0 {
+		close(f.idle)
+	}
+	return true
+}
 
 func (f *File) collective(ctx context.Context, name string, work func(*coll.Call) error) error {
 	if err := f.enter(); err != nil {
@@ -195,13 +219,20 @@ func (f *File) Mode() Mode { return f.mode }
 
 // Close waits for this rank's accesses and closes the file, also when it fails. It is
 // collective: afterwards any rank that opens the file sees all that was written.
+//
+// If ctx ends first, the file is revoked. Accesses under way then end as soon as the system
+// lets them, and keep their buffers until they have.
 func (f *File) Close(ctx context.Context) error {
-	f.inUse.Lock()
-	defer f.inUse.Unlock()
-	if f.closed {
+	if !f.bar() {
 		return errClosed
 	}
-	f.closed = true
+	select {
+	case <-f.idle:
+	case <-ctx.Done():
+		if f.abandon(ctx.Err()) {
+			return ctx.Err()
+		}
+	}
 	closing := f.disk.close()
 	err := f.comm.Run(ctx, "close", func(k *coll.Call) error {
 		if err := k.Unanimous(closing); err != nil || !f.mode.DeleteOnClose {
@@ -211,6 +242,24 @@ func (f *File) Close(ctx context.Context) error {
 		return err
 	})
 	return cmp.Or(err, f.closeShared(ctx, err), f.comm.Close())
+}
+
+// abandon has the file released after its users, and reports whether there are any.
+func (f *File) abandon(cause error) bool {
+	select {
+	case <-f.idle:
+		return false
+	default:
+	}
+	f.endLife(fault.Revoked.Errorf("the file was closed during the access: %v", cause))
+	f.comm.RevokeAfter("close", cause)
+	f.shared.Comm().RevokeAfter("close", cause)
+	go func() {
+		<-f.idle
+		f.shared.Abandon(cause)
+		_, _ = f.disk.close(), f.comm.Close() // Close has reported the cause
+	}()
+	return true
 }
 
 // Delete removes a file. It is local.

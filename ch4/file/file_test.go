@@ -17,13 +17,6 @@ import (
 
 // The tests here are of what only C programs reach. Those of package mpi cover the rest.
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
 // withText opens a file of the alphabet on one rank.
 func withText(t *testing.T, mode file.Mode, use func(f *file.File)) {
 	name := filepath.Join(t.TempDir(), "text")
@@ -31,7 +24,7 @@ func withText(t *testing.T, mode file.Mode, use func(f *file.File)) {
 		t.Fatal(err)
 	}
 	testkit.Untyped(t, 1, func(c *coll.Comm) error {
-		f := must(file.Open(t.Context(), c, name, mode, nil))
+		f := testkit.Must(file.Open(t.Context(), c, name, mode, nil))
 		use(f)
 		return f.Close(t.Context())
 	})
@@ -47,11 +40,11 @@ func read(t *testing.T, f *file.File, a file.Access, size int) (string, error) {
 func TestFiletypesOfEveryShapeAreRead(t *testing.T) {
 	pair := datatype.Basic(2, 1)
 	for want, tile := range map[string]*datatype.Layout{
-		"efijklop": must(pair.Hindexed([]int{1, 1}, []int{2, 6})),  // starts after a gap
-		"efghijkl": must(pair.Hindexed([]int{1}, []int{2})),        // has no gap after all
-		"cdijefkl": must(must(pair.Vector(2, 1, 3)).Resized(0, 2)), // its copies interleave
-		"cdcdefef": must(pair.HindexedBlock(1, []int{0, 0})),       // overlaps itself
-		"cdklst":   must(pair.Resized(-3, 8)),                      // meets the end of the file
+		"efijklop": testkit.Must(pair.Hindexed([]int{1, 1}, []int{2, 6})),          // starts after a gap
+		"efghijkl": testkit.Must(pair.Hindexed([]int{1}, []int{2})),                // has no gap after all
+		"cdijefkl": testkit.Must(testkit.Must(pair.Vector(2, 1, 3)).Resized(0, 2)), // its copies interleave
+		"cdcdefef": testkit.Must(pair.HindexedBlock(1, []int{0, 0})),               // overlaps itself
+		"cdklst":   testkit.Must(pair.Resized(-3, 8)),                              // meets the end of the file
 	} {
 		withText(t, file.Mode{}, func(f *file.File) {
 			err := f.SetView(t.Context(), file.View{Disp: 2, Unit: 2, Filetype: tile}, nil)
@@ -66,9 +59,9 @@ func TestFiletypesOfEveryShapeAreRead(t *testing.T) {
 
 func TestOffsetsCountEtypes(t *testing.T) {
 	withText(t, file.Mode{}, func(f *file.File) {
-		err := f.SetView(t.Context(), file.View{Disp: 1, Unit: 4, Filetype: must(datatype.Basic(4, 1).Resized(0, 11))}, nil)
-		got := fmt.Sprintln(err, must(read(t, f, file.Access{Offset: 1}, 4)), must(f.ByteOffset(2)), must(f.Seek(0, io.SeekEnd)),
-			must(f.Seek(1, io.SeekStart)), must(read(t, f, file.Access{At: file.Individual}, 12)), must(f.Seek(0, io.SeekCurrent)))
+		err := f.SetView(t.Context(), file.View{Disp: 1, Unit: 4, Filetype: testkit.Must(datatype.Basic(4, 1).Resized(0, 11))}, nil)
+		got := fmt.Sprintln(err, testkit.Must(read(t, f, file.Access{Offset: 1}, 4)), testkit.Must(f.ByteOffset(2)), testkit.Must(f.Seek(0, io.SeekEnd)),
+			testkit.Must(f.Seek(1, io.SeekStart)), testkit.Must(read(t, f, file.Access{At: file.Individual}, 12)), testkit.Must(f.Seek(0, io.SeekCurrent)))
 		if want := "<nil> mnop 23 3 1 mnopxyz 2\n"; got != want {
 			t.Errorf("got %q, want %q", got, want)
 		}
@@ -80,7 +73,7 @@ func TestOffsetsCountEtypes(t *testing.T) {
 
 func TestAnEmptyFiletypeAllowsOnlyEmptyAccesses(t *testing.T) {
 	withText(t, file.Mode{}, func(f *file.File) {
-		err := f.SetView(t.Context(), file.View{Unit: 1, Filetype: must(datatype.Basic(1, 1).Contiguous(0))}, nil)
+		err := f.SetView(t.Context(), file.View{Unit: 1, Filetype: testkit.Must(datatype.Basic(1, 1).Contiguous(0))}, nil)
 		_, empty := read(t, f, file.Access{Collective: true}, 0)
 		if _, full := read(t, f, file.Access{}, 1); err != nil || empty != nil || !errors.Is(full, fault.Type) {
 			t.Errorf("got %v, %v, %v", err, empty, full)
@@ -90,7 +83,7 @@ func TestAnEmptyFiletypeAllowsOnlyEmptyAccesses(t *testing.T) {
 
 func TestASequentialFileHasOnlyItsSharedPointer(t *testing.T) {
 	withText(t, file.Mode{Sequential: true}, func(f *file.File) {
-		got := must(read(t, f, file.Access{At: file.Shared}, 2)) + must(read(t, f, file.Access{At: file.Shared, Collective: true}, 1))
+		got := testkit.Must(read(t, f, file.Access{At: file.Shared}, 2)) + testkit.Must(read(t, f, file.Access{At: file.Shared, Collective: true}, 1))
 		if _, err := read(t, f, file.Access{}, 1); got != "abc" || !errors.Is(err, fault.Unsupported) {
 			t.Errorf("got %q, %v", got, err)
 		}
