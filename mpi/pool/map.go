@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"iter"
 
+	"github.com/methane/methane/internal/fault"
 	"github.com/methane/methane/mpi/internal/codec"
 )
 
@@ -76,7 +77,7 @@ func (p *Pool[In, Out]) Map(ctx context.Context, in iter.Seq[In]) iter.Seq2[Out,
 
 // A Result is the output of a task, with the place of its input among the others.
 type Result[Out any] struct {
-	Index int // -1 with the error of the context
+	Index int // -1 with an error that is no task's
 	Value Out
 }
 
@@ -93,8 +94,12 @@ func (p *Pool[In, Out]) MapUnordered(ctx context.Context, in iter.Seq[In]) iter.
 	}
 }
 
-// stream runs the tasks, and gives each to take as it ends. Its error is the context's.
+// stream runs the tasks, and gives each to take as it ends. Its error is the context's,
+// or that there are no inputs to range over.
 func (p *Pool[In, Out]) stream(ctx context.Context, in iter.Seq[In], take func(*task) (yielded int, more bool)) (err error) {
+	if in == nil {
+		return fault.Arg.Errorf("pool: the sequence of inputs is nil")
+	}
 	ctx, leave := p.scope(ctx)
 	defer leave()
 	window := 1024 + 4*p.Workers()

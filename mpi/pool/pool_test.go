@@ -280,3 +280,20 @@ func TestTypesThatCannotBeSentAreRefused(t *testing.T) {
 		})
 	})
 }
+
+func TestNilInputsAreAnError(t *testing.T) {
+	mpitest.Run(t, 2, func(t testing.TB, c *mpi.Comm) {
+		run(t, c, pid, func(p *pool.Pool[int, int]) {
+			var errs []error
+			for _, err := range p.Map(t.Context(), nil) {
+				errs = append(errs, err)
+			}
+			for _, err := range p.MapUnordered(t.Context(), nil) {
+				errs = append(errs, err)
+			}
+			if len(errs) != 2 || !errors.Is(errs[0], mpi.ErrArg) || !errors.Is(errs[1], mpi.ErrArg) {
+				t.Errorf("got %v", errs)
+			}
+		})
+	})
+}
