@@ -2,7 +2,6 @@ package obj
 
 import (
 	"context"
-	"slices"
 
 	"github.com/methane/methane/internal/fault"
 	"github.com/methane/methane/internal/host"
@@ -65,17 +64,29 @@ func Bcast[T any](ctx context.Context, c *mpi.Comm, v T, root int) (zero T, err 
 			return zero, abandon(c, "bcast", err)
 		}
 	}
+	if message, err = bcastMessage(ctx, c, message, root); err != nil {
+		return zero, err
+	}
+	if isRoot || !isLeaf {
+		return v, nil
+	}
+	return decodeResult[T](c, "bcast", message)
+}
+
+// bcastMessage returns root's message.
+func bcastMessage(ctx context.Context, c *mpi.Comm, message []byte, root int) (_ []byte, err error) {
+	isRoot, _ := roles(c, root)
 	p := preface{length: uint64(len(message))}
 	copy(p.start[:], message)
 	if p, err = mpi.BcastValue(ctx, c, p, root); err != nil {
-		return zero, err
+		return nil, err
 	}
 	if p.length > maxMessage {
-		return zero, abandon(c, "bcast", fault.Count.Errorf("the root announced a value of %d bytes", p.length))
+		return nil, abandon(c, "bcast", fault.Count.Errorf("the root announced a value of %d bytes", p.length))
 	}
 	if !isRoot {
 		if err := host.CheckRoom(int(p.length)); err != nil {
-			return zero, abandon(c, "bcast", err)
+			return nil, abandon(c, "bcast", err)
 		}
 		message = make([]byte, p.length)
 		copy(message, p.start[:])
@@ -83,14 +94,10 @@ func Bcast[T any](ctx context.Context, c *mpi.Comm, v T, root int) (zero T, err 
 	// The rest of an intercommunicator's sending group does not learn the length.
 	if rest := message[min(len(message), len(p.start)):]; len(rest) > 0 || c.IsInter() {
 		if err := mpi.Bcast(ctx, c, rest, root); err != nil {
-			return zero, err
+			return nil, err
 		}
 	}
-	if isRoot || !isLeaf {
-		return v, nil
-	}
-	v, err = codec.Decode[T](message)
-	return v, abandon(c, "bcast", err)
+	return message, nil
 }
 
 // Gather returns all ranks' values at root, in rank order, and nil elsewhere.
@@ -135,8 +142,7 @@ func Scatter[T any](ctx context.Context, c *mpi.Comm, values []T, root int) (v T
 	if err != nil || !isLeaf {
 		return v, err
 	}
-	v, err = codec.Decode[T](message)
-	return v, abandon(c, "scatter", err)
+	return decodeResult[T](c, "scatter", message)
 }
 
 // Alltoall sends values[i] to rank i, and returns what each rank sent to this one.
@@ -150,82 +156,4 @@ func Alltoall[T any](ctx context.Context, c *mpi.Comm, values []T) ([]T, error) 
 		return nil, err
 	}
 	return decodeEach[T](c, "alltoall", &all)
-}
-
-var errNilOp = fault.Arg.Errorf("the operation is nil")
-
-func fold[T any](values []T, op func(a, b T) T) (result T) {
-	for i, v := range values {
-		if i > 0 {
-			v = op(result, v)
-		}
-		result = v
-	}
-	return result
-}
-
-// Reduce returns op(op(v0, v1), v2) and so on at root, and the zero value elsewhere. The
-// root gathers the values and applies op, which may change its arguments.
-func Reduce[T any](ctx context.Context, c *mpi.Comm, v T, op func(a, b T) T, root int) (zero T, _ error) {
-	if op == nil {
-		return zero, abandon(c, "reduce", errNilOp)
-	}
-	values, err := Gather(ctx, c, v, root)
-	return fold(values, op), err
-}
-
-// Allreduce is a [Reduce] whose result every rank gets.
-func Allreduce[T any](ctx context.Context, c *mpi.Comm, v T, op func(a, b T) T) (T, error) {
-	if c != nil && c.IsInter() && op != nil {
-		values, err := Allgather(ctx, c, v)
-		return fold(values, op), err
-	}
-	result, err := Reduce(ctx, c, v, op, 0)
-	if err != nil {
-		return result, err
-	}
-	return Bcast(ctx, c, result, 0)
-}
-
-// Scan returns, on each rank, the [Reduce] of the values up to its own.
-func Scan[T any](ctx context.Context, c *mpi.Comm, v T, op func(a, b T) T) (T, error) {
-	return scan(ctx, c, "scan", v, op, true)
-}
-
-// Exscan is like [Scan] without a rank's own value. Rank 0 gets the zero value.
-func Exscan[T any](ctx context.Context, c *mpi.Comm, v T, op func(a, b T) T) (T, error) {
-	return scan(ctx, c, "exscan", v, op, false)
-}
-
-func scan[T any](ctx context.Context, c *mpi.Comm, name string, v T, op func(a, b T) T, inclusive bool) (zero T, _ error) {
-	switch {
-	case op == nil:
-		return zero, abandon(c, name, errNilOp)
-	case c != nil && c.IsInter():
-		return zero, describe(c, name, mpi.AnyTag, fault.Arg.Errorf("not an intracommunicator"))
-	}
-	values, err := Gather(ctx, c, v, 0)
-	if err != nil {
-		return zero, err
-	}
-	// Each prefix is encoded before op can change it.
-	prefixes := make([][]byte, len(values))
-	for i := 0; i < len(values) && err == nil; i++ {
-		if i > 0 {
-			values[i] = op(values[i-1], values[i])
-		}
-		prefixes[i], err = codec.Append(nil, values[i])
-	}
-	if err != nil {
-		return zero, abandon(c, name, err)
-	}
-	if !inclusive {
-		prefixes = slices.Insert(prefixes, 0, nil)[:len(values)]
-	}
-	message, err := mpi.Scatterv(ctx, c, nil, prefixes, 0)
-	if err != nil || len(message) == 0 {
-		return zero, err
-	}
-	v, err = codec.Decode[T](message)
-	return v, abandon(c, name, err)
 }

@@ -10,6 +10,9 @@
 // points to a zero number or string, and a cycle. So is a value that is received as a type
 // with other fields or kinds; the names of types do not matter.
 //
+// A value made only of numbers, strings, slices, arrays and structs bypasses gob. It is many
+// times faster, and keeps every bit. In any other, a field that is -0.0 arrives as 0.
+//
 // As in package mpi, a collective that fails on one rank revokes the communicator.
 package obj
 
@@ -31,12 +34,11 @@ func describe(c *mpi.Comm, op string, tag mpi.Tag, err error) error {
 	return e
 }
 
-func encode[T any](c *mpi.Comm, v T, tag mpi.Tag) ([]byte, error) {
-	data, err := codec.Append(nil, v)
-	if err != nil {
-		return nil, describe(c, "send", tag, err)
+func encode[T any](c *mpi.Comm, room *codec.Scratch, v T, tag mpi.Tag) (err error) {
+	if room.Data, err = codec.Append(room.Data, v); err != nil {
+		return describe(c, "send", tag, err)
 	}
-	return data, nil
+	return nil
 }
 
 // decode takes the results of a receive.
@@ -53,25 +55,30 @@ func decode[T any](c *mpi.Comm, data []byte, st mpi.Status, err error) (v T, _ m
 
 // Send sends v to rank dest, as one message of bytes. See [mpi.Send].
 func Send[T any](ctx context.Context, c *mpi.Comm, v T, dest int, tag mpi.Tag) error {
-	data, err := encode(c, v, tag)
-	if err != nil {
+	room := codec.NewScratch()
+	defer room.Release()
+	if err := encode(c, room, v, tag); err != nil {
 		return err
 	}
-	return mpi.Send(ctx, c, data, dest, tag)
+	return mpi.Send(ctx, c, room.Data, dest, tag)
 }
 
 // Ssend is like [Send], but returns only after a receive has matched the message.
 func Ssend[T any](ctx context.Context, c *mpi.Comm, v T, dest int, tag mpi.Tag) error {
-	data, err := encode(c, v, tag)
-	if err != nil {
+	room := codec.NewScratch()
+	defer room.Release()
+	if err := encode(c, room, v, tag); err != nil {
 		return err
 	}
-	return mpi.Ssend(ctx, c, data, dest, tag)
+	return mpi.Ssend(ctx, c, room.Data, dest, tag)
 }
 
 // Recv waits for a value from rank src. From [mpi.ProcNull] it is the zero value.
 func Recv[T any](ctx context.Context, c *mpi.Comm, src int, tag mpi.Tag) (T, mpi.Status, error) {
-	data, st, err := mpi.RecvAppend[byte](ctx, c, nil, src, tag)
+	room := codec.NewScratch()
+	defer room.Release()
+	data, st, err := mpi.RecvAppend(ctx, c, room.Data, src, tag)
+	room.Data = data
 	return decode[T](c, data, st, err)
 }
 
@@ -81,11 +88,12 @@ func Sendrecv[T any](ctx context.Context, c *mpi.Comm, v T, dest, src int, tag m
 	if err := ctx.Err(); err != nil {
 		return got, mpi.Status{}, describe(c, "sendrecv", tag, err)
 	}
-	data, err := encode(c, v, tag)
-	if err != nil {
+	room := codec.NewScratch()
+	defer room.Release()
+	if err := encode(c, room, v, tag); err != nil {
 		return got, mpi.Status{}, err
 	}
-	send := mpi.Isend(c, data, dest, tag)
+	send := mpi.Isend(c, room.Data, dest, tag)
 	if _, _, err := send.Test(); err != nil {
 		return got, mpi.Status{}, err
 	}

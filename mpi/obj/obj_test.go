@@ -150,3 +150,21 @@ func TestAValueThatCannotBeEncodedFailsTheCollectiveEverywhere(t *testing.T) {
 		}
 	})
 }
+
+func TestNoRankDoesMoreThanItsShareOfAReduction(t *testing.T) {
+	const ranks, steps = 11, 4
+	mpitest.Run(t, ranks, func(t testing.TB, c *mpi.Comm) {
+		ctx, all, calls := t.Context(), strings.Split("abcdefghijk", ""), 0
+		spoil := func(a, b []string) []string {
+			calls++
+			defer clear(b)
+			return append(a, b...)
+		}
+		mine := []string{all[c.Rank()]}
+		expect(t, "allreduce", all)(obj.Allreduce(ctx, c, mine, spoil))
+		expect(t, "scan", all[:c.Rank()+1])(obj.Scan(ctx, c, mine, spoil))
+		if calls > 2*steps {
+			t.Errorf("the operation ran %d times", calls)
+		}
+	})
+}

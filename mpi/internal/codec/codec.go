@@ -3,7 +3,8 @@
 // A message is the signature of its type, the length of a primer, the primer, and the value.
 // The primer is a gob stream that describes the type. That costs far more to read than a small
 // value does, so primed coders are kept, and each message can still be read alone.
-// A type without pointers, or a slice of numbers, follows its signature as it lies in memory.
+// A type without pointers follows its signature as it lies in memory, and a flat one (flat.go)
+// nearly so.
 package codec
 
 import (
@@ -35,7 +36,7 @@ type box[T any] struct {
 
 type codec[T any] struct {
 	shape
-	flat               bool
+	flat               *form // nil if no flat message can be of this type
 	encoders, decoders sync.Pool
 }
 
@@ -45,7 +46,11 @@ func codecOf[T any]() *codec[T] {
 	t := reflect.TypeFor[T]()
 	c, known := codecs.Load(t)
 	if !known {
-		c, _ = codecs.LoadOrStore(t, &codec[T]{shape: inspect(t), flat: isFlat(t)})
+		made := &codec[T]{shape: inspect(t)}
+		if f, ok := formOf(t, nil); ok && made.err == nil {
+			made.flat = &f
+		}
+		c, _ = codecs.LoadOrStore(t, made)
 	}
 	return c.(*codec[T])
 }
@@ -88,13 +93,14 @@ type encoder struct {
 
 // Append appends the message for v to data.
 func Append[T any](data []byte, v T) ([]byte, error) {
-	if plain, err := datatype.Slice([]T{v}); err == nil {
-		return append(wire.AppendUint64(data, uint64(plain.Signature)), plain.Bytes()...), nil
+	if datatype.Of[T]().Err == nil {
+		plain, _ := datatype.Slice([]T{v}) // the type has just been checked
+		return append(wire.AppendUint64(slices.Grow(data, signatureBytes+plain.Size), uint64(plain.Signature)), plain.Bytes()...), nil
 	}
 	c, boxed := codecOf[T](), &box[T]{V: v}
 	value := reflect.ValueOf(&boxed.V).Elem()
-	if c.flat {
-		return append(wire.AppendUint64(data, ^c.signature), flatBytes(value)...), nil
+	if c.flat != nil && !c.linked {
+		return c.flat.append(wire.AppendUint64(slices.Grow(data, signatureBytes+c.flat.least), ^c.signature), value), nil
 	}
 	novel, err := c.vet(value)
 	if err != nil {
@@ -172,8 +178,12 @@ func Decode[T any](data []byte) (v T, _ error) {
 	if c.err != nil {
 		return v, c.err
 	}
-	if c.flat && len(data) >= signatureBytes && wire.Uint64(data) == ^c.signature {
-		return decodeFlat[T](data[signatureBytes:])
+	if c.flat != nil && len(data) >= signatureBytes && wire.Uint64(data) == ^c.signature {
+		made := new(T)
+		if rest, ok := c.flat.read(data[signatureBytes:], reflect.ValueOf(made).Elem()); !ok || len(rest) > 0 {
+			return v, wrongType[T]()
+		}
+		return *made, nil
 	}
 	if len(data) < headerBytes || wire.Uint64(data) != c.signature || int(wire.Uint32(data[signatureBytes:])) > len(data)-headerBytes {
 		return v, wrongType[T]()
@@ -195,6 +205,21 @@ func Decode[T any](data []byte) (v T, _ error) {
 		value.Set(reflect.New(value.Type().Elem()))
 	}
 	return boxed.V, nil
+}
+
+// A Scratch is room for a message that is not needed beyond one call.
+type Scratch struct{ Data []byte }
+
+var scratches = sync.Pool{New: func() any { return new(Scratch) }}
+
+// NewScratch returns one whose Data is empty.
+func NewScratch() *Scratch { return scratches.Get().(*Scratch) }
+
+// Release gives the room back.
+func (s *Scratch) Release() {
+	if s.Data = s.Data[:0]; cap(s.Data) <= 2*keptBytes {
+		scratches.Put(s)
+	}
 }
 
 func wrongType[T any]() error {

@@ -1,0 +1,179 @@
+package obj
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/methane/methane/ch4"
+	"github.com/methane/methane/ch4/coll"
+	"github.com/methane/methane/ch4/datatype"
+	"github.com/methane/methane/internal/fault"
+	"github.com/methane/methane/internal/host"
+	"github.com/methane/methane/mpi"
+	"github.com/methane/methane/mpi/internal/bridge"
+	"github.com/methane/methane/mpi/internal/codec"
+)
+
+// Reduce returns op(op(v0, v1), v2) and so on at root, and the zero value elsewhere. The
+// values are combined in rank order up a tree, so op runs on several ranks and must be
+// associative. It need not commute, and it gets copies, which it may change.
+func Reduce[T any](ctx context.Context, c *mpi.Comm, v T, op func(a, b T) T, root int) (zero T, _ error) {
+	isRoot, isLeaf := roles(c, root)
+	message, err := combine(ctx, c, "reduce", op, func(f *folder[T]) {
+		if isLeaf {
+			f.reduce(v)
+		}
+	})
+	if err != nil {
+		return zero, err
+	}
+	var only mpi.Parts[byte]
+	if err := mpi.Gatherv(ctx, c, &only, message, root); err != nil || !isRoot {
+		return zero, err
+	}
+	return decodeResult[T](c, "reduce", only.Data)
+}
+
+// Allreduce is a [Reduce] whose result every rank gets.
+func Allreduce[T any](ctx context.Context, c *mpi.Comm, v T, op func(a, b T) T) (zero T, _ error) {
+	message, err := combine(ctx, c, "allreduce", op, func(f *folder[T]) { f.reduce(v) })
+	if err != nil {
+		return zero, err
+	}
+	var only mpi.Parts[byte]
+	if c.IsInter() {
+		err = mpi.Allgatherv(ctx, c, &only, message)
+	} else {
+		only.Data, err = bcastMessage(ctx, c, message, 0)
+	}
+	if err != nil {
+		return zero, err
+	}
+	return decodeResult[T](c, "allreduce", only.Data)
+}
+
+// Scan returns, on each rank, the [Reduce] of the values up to its own.
+func Scan[T any](ctx context.Context, c *mpi.Comm, v T, op func(a, b T) T) (T, error) {
+	return scan(ctx, c, "scan", v, op, true)
+}
+
+// Exscan is like [Scan] without a rank's own value. Rank 0 gets the zero value.
+func Exscan[T any](ctx context.Context, c *mpi.Comm, v T, op func(a, b T) T) (T, error) {
+	return scan(ctx, c, "exscan", v, op, false)
+}
+
+func scan[T any](ctx context.Context, c *mpi.Comm, name string, v T, op func(a, b T) T, inclusive bool) (zero T, _ error) {
+	if c != nil && c.IsInter() {
+		return zero, describe(c, name, mpi.AnyTag, fault.Arg.Errorf("not an intracommunicator"))
+	}
+	message, err := combine(ctx, c, name, op, func(f *folder[T]) { f.scan(v, inclusive) })
+	if err != nil || message == nil {
+		return zero, err
+	}
+	return decodeResult[T](c, name, message)
+}
+
+func decodeResult[T any](c *mpi.Comm, name string, message []byte) (T, error) {
+	v, err := codec.Decode[T](message)
+	return v, abandon(c, name, err)
+}
+
+// A folder combines encoded values among the ranks of one group. Its first failure sticks,
+// and makes no-ops of the later steps.
+type folder[T any] struct {
+	ctx  context.Context
+	comm *ch4.Comm
+	tag  ch4.Tag
+	op   func(a, b T) T
+	held []byte // this rank's result so far, if it has one
+	err  error
+}
+
+// combine runs an algorithm as one collective, and returns what this rank holds in the end.
+func combine[T any](ctx context.Context, c *mpi.Comm, name string, op func(a, b T) T, algorithm func(*folder[T])) ([]byte, error) {
+	f := folder[T]{op: op}
+	err := bridge.Run(ctx, c, name, func(comm *ch4.Comm, k *coll.Call) error {
+		if op == nil {
+			return fault.Arg.Errorf("the operation is nil")
+		}
+		f.ctx, f.comm, f.tag = k.Context(), comm, k.Tag()
+		algorithm(&f)
+		return f.err
+	})
+	return f.held, err
+}
+
+// reduce leaves the result at rank 0, by a binomial tree.
+func (f *folder[T]) reduce(v T) {
+	f.held, f.err = codec.Append(nil, v)
+	rank := f.comm.Rank()
+	for step := 1; step < f.comm.Local().Size; step *= 2 {
+		if rank&step != 0 {
+			f.trade(rank-step, -1)
+			f.held = nil
+			return
+		}
+		f.join(f.held, f.trade(-1, rank+step))
+	}
+}
+
+// scan doubles, in each step, the number of lower ranks whose values a rank has.
+func (f *folder[T]) scan(v T, inclusive bool) {
+	f.held, f.err = codec.Append(nil, v)
+	rank := f.comm.Rank()
+	if !inclusive {
+		f.held = f.trade(rank+1, rank-1)
+	}
+	for step := 1; step < f.comm.Local().Size; step *= 2 {
+		f.join(f.trade(rank+step, rank-step), f.held)
+	}
+}
+
+// join holds op(lower, upper), or the one of them that is not empty.
+func (f *folder[T]) join(lower, upper []byte) {
+	if f.held = lower; len(lower) == 0 {
+		f.held = upper
+	}
+	if f.err != nil || len(lower) == 0 || len(upper) == 0 {
+		return
+	}
+	a, lowerErr := codec.Decode[T](lower)
+	b, upperErr := codec.Decode[T](upper)
+	if f.err = cmp.Or(lowerErr, upperErr); f.err == nil {
+		f.held, f.err = codec.Append(nil, f.op(a, b))
+	}
+}
+
+// trade sends what is held to one rank, and returns the message of another. A rank outside
+// the group stands for nobody.
+func (f *folder[T]) trade(to, from int) (message []byte) {
+	if f.err != nil {
+		return nil
+	}
+	group := f.comm.Local()
+	var send ch4.Request
+	if to += group.Start; group.Has(to) {
+		send = f.comm.Isend(datatype.Bytes(f.held), to, f.tag)
+	}
+	if from += group.Start; group.Has(from) {
+		if message, f.err = f.receive(from); f.err != nil {
+			f.comm.RevokeAfter("a reduction", f.err) // which ends the send
+		}
+	}
+	_, err := send.Finish(f.ctx)
+	f.err = cmp.Or(f.err, err)
+	return message
+}
+
+func (f *folder[T]) receive(member int) ([]byte, error) {
+	status, err := f.comm.Probe(f.ctx, member, f.tag)
+	if err == nil {
+		err = host.CheckRoom(status.Bytes)
+	}
+	if err != nil {
+		return nil, err
+	}
+	message := make([]byte, status.Bytes)
+	_, err = f.comm.Recv(f.ctx, datatype.Bytes(message), member, f.tag)
+	return message, err
+}
