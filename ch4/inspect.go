@@ -55,7 +55,7 @@ func (d *Device) Inspect(state *explain.State) {
 	answered.Wait()
 	for _, q := range questions {
 		q.call.Place = explain.Locate(q.callers)
-		state.AddCall(q.call)
+		state.Calls = append(state.Calls, q.call)
 	}
 }
 

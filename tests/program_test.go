@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -129,6 +130,7 @@ var failing = program("failing", func(args []string) {
 	mpi.Main(func(ctx context.Context, world *mpi.Comm) error {
 		keepBusy(ctx, world)
 		if world.Rank() == 2 {
+			fmt.Println("failing")
 			switch args[0] {
 			case "panic":
 				panic("out of cheese")
@@ -144,13 +146,21 @@ var failing = program("failing", func(args []string) {
 	})
 })
 
-func TestTheFirstFailureIsNamedOnceAndEndsTheJob(t *testing.T) {
+func TestTheFirstFailureIsNamedOnceAndEndsTheJobWithinASecond(t *testing.T) {
 	for _, c := range []struct {
 		how  string
 		code int
 		says string
 	}{{"panic", 1, "rank 2: panic: out of cheese"}, {"error", 7, "rank 2: helper: exit status 7"}, {"exit", 3, "rank 2"}, {"kill", 137, "rank 2"}} {
-		out := prepare(t, failing.with(c.how).on(4)).start().exits(c.code)
+		p := prepare(t, failing.with(c.how).on(4)).start()
+		p.awaitText("failing\n", 1)
+		var ended atomic.Bool
+		prompt := make(chan bool, 1)
+		go func() { prompt <- testkit.Within(time.Second, ended.Load) }()
+		out := p.exits(c.code)
+		if ended.Store(true); !<-prompt {
+			t.Errorf("%s: the job took over a second to end", c.how)
+		}
 		if strings.Count(out, c.says) != 1 || strings.Contains(out, "process failed") {
 			t.Errorf("%s:\n%s", c.how, out)
 		}

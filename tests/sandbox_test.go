@@ -28,6 +28,8 @@ var sandbox = program("sandbox", func(argv []string) {
 	check(unix.IoctlIfreq(socket, unix.SIOCSIFFLAGS, loopback))
 	check(unix.Close(socket))
 
+	check(unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)) // so that orphans can be seen
+
 	cmd := exec.Command(argv[0], argv[1:]...)
 	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
 	orders := make(chan os.Signal, 1)
@@ -52,10 +54,22 @@ var sandbox = program("sandbox", func(argv []string) {
 				}
 			}
 		}
+		if !reapedAll() {
+			left = append(left, "a process")
+		}
 		return len(left) == 0
 	})
 	fmt.Println("left behind:", left)
 })
+
+// reapedAll reaps the children that have ended, and reports whether that was all of them.
+func reapedAll() bool {
+	for {
+		if pid, err := unix.Wait4(-1, nil, unix.WNOHANG, nil); pid <= 0 {
+			return err == unix.ECHILD
+		}
+	}
+}
 
 func inSandbox(t *testing.T, argv []string, env ...string) *process {
 	p := prepare(t, append(sandbox.bare(), argv...), append(env, "TMPDIR="+t.TempDir())...)

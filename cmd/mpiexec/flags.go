@@ -14,9 +14,6 @@ import (
 	"github.com/methane/methane/internal/pmi"
 )
 
-// bindByDefault is the default of -bind-to: true for core, false for none.
-const bindByDefault = false
-
 const usage = `Usage: mpiexec [options] program [arguments] [: [options] program [arguments]]...
 
 Options of one program:
@@ -179,7 +176,7 @@ func (c *config) setTimeout(text string) (err error) {
 
 // newConfig returns the defaults.
 func newConfig() (*config, error) {
-	c := &config{bind: bindByDefault}
+	c := new(config)
 	if text := os.Getenv("MPIEXEC_TIMEOUT"); text != "" {
 		if err := c.setTimeout(text); err != nil {
 			return nil, fmt.Errorf("MPIEXEC_TIMEOUT is %q: %w", text, err)

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/methane/methane/internal/pmi"
+	"github.com/methane/methane/internal/testkit"
 	"github.com/methane/methane/mpi"
 )
 
@@ -78,9 +79,9 @@ func startHang(t *testing.T, args []string) (h *hang, pid int) {
 func (h *hang) expect(lines ...string) {
 	h.t.Helper()
 	want, got := "mpiexec: "+strings.Join(lines, "\nmpiexec: ")+"\n", ""
-	if !eventually(func() bool {
+	if !testkit.Eventually(func() bool {
 		check(h.Process.Signal(unix.SIGQUIT))
-		eventually(func() bool { got = steady(h.said.take()); return got != "" })
+		testkit.Eventually(func() bool { got = steady(h.said.take()); return got != "" })
 		return got == want
 	}) {
 		h.t.Errorf("got:\n%swant:\n%s", got, want)
@@ -143,6 +144,21 @@ func TestEachKindOfWaitIsNamed(t *testing.T) {
 		"rank 4 is outside MPI at hang_test.go")
 }
 
+var swarm = mpiRole("swarm", func(ctx context.Context, world *mpi.Comm, _ []string) error {
+	for range 19 {
+		go func() { check(receive(ctx, world, mpi.AnySource, 1)) }()
+	}
+	ready()
+	return receive(ctx, world, mpi.AnySource, 1)
+})
+
+func TestCallsThatAreLeftOutAreCounted(t *testing.T) {
+	t.Parallel()
+	h, _ := startHang(t, ranks(2, swarm))
+	defer h.end()
+	h.expect("ranks 0-1 " + strings.Repeat("wait in Recv from any rank with tag 1 on world at hang_test.go (T), and ", 8) + "are in 12 more calls")
+}
+
 var family = mpiRole("family", func(ctx context.Context, world *mpi.Comm, _ []string) error {
 	if parent := world.Session().Parent(); parent != nil {
 		return receive(ctx, parent, 0, 2)
@@ -169,7 +185,7 @@ var stopping = mpiRole("stopping", func(ctx context.Context, world *mpi.Comm, ar
 		return receive(ctx, world, 1, 0)
 	}
 	ready()
-	eventually(func() bool { return unix.Access(args[0], unix.F_OK) == nil })
+	testkit.Eventually(func() bool { return unix.Access(args[0], unix.F_OK) == nil })
 	return mpi.Send(ctx, world, []byte{1}, 0, 0)
 })
 
@@ -178,7 +194,7 @@ func TestStoppedRankIsNamedAndTheJobGoesOn(t *testing.T) {
 		gate := filepath.Join(t.TempDir(), "gate")
 		h, pid := startHang(t, with(hosts, append(shell("-n 2", `"$0" rank "$1" "$2"; true`), self, stopping, gate)))
 		check(unix.Kill(pid, unix.SIGSTOP))
-		eventually(func() bool { return state(pid) == "T" })
+		testkit.Eventually(func() bool { return state(pid) == "T" })
 		h.expect("rank 0 waits in Recv from 1 with tag 0 on world at hang_test.go (T)", "rank 1 is stopped by a signal or a debugger")
 		check(os.WriteFile(gate, nil, 0o600))
 		check(unix.Kill(pid, unix.SIGCONT))

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/methane/methane/internal/launch/remote"
+	"github.com/methane/methane/internal/testkit"
 )
 
 const deadline = 60 * time.Second
@@ -164,16 +165,6 @@ func (r *trial) failWith(code int, parts ...string) outcome {
 	return o
 }
 
-// eventually reports whether done comes true in time.
-func eventually(done func() bool) bool {
-	for limit := time.Now().Add(deadline / 2); !done(); time.Sleep(2 * time.Millisecond) {
-		if time.Now().After(limit) {
-			return false
-		}
-	}
-	return true
-}
-
 // state returns the letter for a process's state, or "" if it is gone.
 func state(pid int) string {
 	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
@@ -183,12 +174,12 @@ func state(pid int) string {
 	return string(stat[bytes.LastIndexByte(stat, ')')+2])
 }
 
+// expectGone expects ranks to follow the end of their job within 2 s.
 func expectGone(t *testing.T, pids []int) {
 	t.Helper()
-	for _, pid := range pids {
-		if !eventually(func() bool { return state(pid) == "" || state(pid) == "Z" }) {
-			t.Errorf("process %d outlived the job", pid)
-		}
+	alive := func(pid int) bool { return !slices.Contains([]string{"", "Z"}, state(pid)) }
+	if !testkit.Within(2*time.Second, func() bool { return !slices.ContainsFunc(pids, alive) }) {
+		t.Errorf("one of the processes %v outlived the job", pids)
 	}
 }
 

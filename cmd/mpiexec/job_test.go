@@ -109,8 +109,12 @@ func TestRanksShareTheCores(t *testing.T) {
 	launcher(t, shell("-x GOMAXPROCS=7", "echo $GOMAXPROCS")).succeed("7")
 	launcher(t, shell("-x GOMAXPROCS=999 -x METHANE_GOMAXPROCS=999", "echo $GOMAXPROCS")).succeed(strconv.Itoa(max(2, cores)))
 
+	allowed := []string{"grep", "Cpus_allowed_list", "/proc/self/status"}
+	if all, ranks := prepare(t, allowed...).finish(), launcher(t, with("-n 2", allowed)).finish(); all.stdout == "" || ranks.stdout != all.stdout+all.stdout {
+		t.Errorf("by default, ranks may use less than %s: %s", all.stdout, ranks)
+	}
 	n := min(runtime.NumCPU(), 4)
-	o := launcher(t, with(fmt.Sprint("-bind-to core -n ", n), []string{"grep", "Cpus_allowed_list", "/proc/self/status"})).finish()
+	o := launcher(t, with(fmt.Sprint("-bind-to core -n ", n), allowed)).finish()
 	if shares := slices.Compact(strings.Split(strings.ReplaceAll(o.sorted(), ",C", "\nC"), "\n")); o.code != 0 || len(shares) != n {
 		t.Errorf("want %d different shares, got %s", n, o)
 	}

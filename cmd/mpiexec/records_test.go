@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/methane/methane/internal/testkit"
 	"github.com/methane/methane/mpi"
 )
 
@@ -107,7 +108,7 @@ func TestTraceOfAKilledJobShowsTheCallsUnderWay(t *testing.T) {
 	file := filepath.Join(t.TempDir(), "trace")
 	r := launcher(t, with("-trace "+file, ranks(2, ring))).start()
 	r.awaitPIDs(1)
-	eventually(func() bool {
+	testkit.Eventually(func() bool {
 		text := string(must(os.ReadFile(file)))
 		return strings.Count(text, "Ssend") == 2 && strings.HasSuffix(text, "}")
 	})

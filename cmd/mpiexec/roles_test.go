@@ -19,6 +19,7 @@ import (
 
 	"github.com/methane/methane/internal/launch"
 	"github.com/methane/methane/internal/pmi"
+	"github.com/methane/methane/internal/testkit"
 )
 
 var background = context.Background()
@@ -195,7 +196,7 @@ func spawn(args []string) {
 	}
 	c.Release()
 	if os.Getenv("PMI_RANK") == "" { // as its own launcher, it must stay for their second Join
-		if !eventually(func() bool { return len(childrenOf(os.Getpid())) == 0 }) {
+		if !testkit.Eventually(func() bool { return len(childrenOf(os.Getpid())) == 0 }) {
 			panic("the children are not reaped")
 		}
 	}
@@ -222,7 +223,7 @@ func orphan(args []string) {
 	if job.Rank() == 1 {
 		check(unix.Kill(parent, unix.SIGUSR1))
 	}
-	if !eventually(func() bool { return state(parent) == "" || state(parent) == "Z" }) {
+	if !testkit.Eventually(func() bool { return state(parent) == "" || state(parent) == "Z" }) {
 		panic("the parent does not exit")
 	}
 	fmt.Println("sibling", must(job.Get(1-job.Rank(), "rank")))
@@ -290,7 +291,7 @@ func cycle(args []string) {
 		}
 		awaitEnd(c)
 	}
-	if !eventually(func() bool {
+	if !testkit.Eventually(func() bool {
 		for i, n := range holdings() {
 			if n > before[i] {
 				return false

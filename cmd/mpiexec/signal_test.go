@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/methane/methane/internal/testkit"
 )
 
 func TestRanksDieWithTheLauncher(t *testing.T) {
@@ -67,7 +69,7 @@ func TestOtherSignalsArePassedOn(t *testing.T) {
 	r := launcher(t, ranks(1, "trap", "calm")).start()
 	pid := r.awaitPIDs(1)[0]
 	check(r.Process.Signal(unix.SIGTSTP))
-	if !eventually(func() bool { return state(pid) == "T" && state(r.Process.Pid) == "T" }) {
+	if !testkit.Eventually(func() bool { return state(pid) == "T" && state(r.Process.Pid) == "T" }) {
 		t.Error("the job does not stop")
 	}
 	check(r.Process.Signal(unix.SIGCONT))

@@ -140,6 +140,11 @@ func (w wording) rank(r *Rank) string {
 	if len(clauses) == 0 {
 		clauses = append(clauses, w.verb("is", "are")+" outside MPI")
 	}
+	if r.MoreCalls == 1 {
+		clauses = append(clauses, w.verb("is", "are")+" in 1 more call")
+	} else if r.MoreCalls > 1 {
+		clauses = append(clauses, fmt.Sprintf("%s in %d more calls", w.verb("is", "are"), r.MoreCalls))
+	}
 	if r.Pending.Count > 0 {
 		clauses = append(clauses, w.verb("has", "have")+" started "+w.list(r.Pending, " and ", w.operation))
 	}
@@ -151,11 +156,6 @@ func (w wording) rank(r *Rank) string {
 		clauses = append(clauses, w.verb("holds", "hold")+what+w.list(r.Unmatched, " and ", w.envelope))
 	}
 	return strings.Join(clauses, ", and ")
-}
-
-// shown returns the program's calls.
-func (r *Rank) shown() []Call {
-	return slices.DeleteFunc(slices.Clone(r.Calls), func(c Call) bool { return !c.visible() })
 }
 
 func (w wording) call(c Call) string {

@@ -13,6 +13,7 @@ import (
 type State struct {
 	Names     []av.Name // its own, one for each session
 	Calls     []Call
+	MoreCalls int  // of the program's, for which there was no room
 	Pending   List // started, with no call asleep on them
 	Unmatched List // messages that no receive has taken
 }
@@ -64,18 +65,8 @@ type Transfer struct {
 	Who       *av.Name `json:",omitempty"` // the peer, if there is a certain one
 }
 
-// maxCalls bounds what a process with many goroutines says.
-const maxCalls = 8
-
-// AddCall adds a call, unless there are plenty.
-func (s *State) AddCall(c Call) {
-	if len(s.Calls) < maxCalls {
-		s.Calls = append(s.Calls, c)
-	}
-}
-
 // AddStacks adds the goroutines that are in MPI but not asleep in the device, or if none
-// is in MPI at all, those that run the program's own code.
+// is in MPI at all, those that run the program's own code. It completes the state.
 func (s *State) AddStacks(stacks [][]uintptr) {
 	var inside, outside []Place
 	for _, stack := range stacks {
@@ -91,11 +82,30 @@ func (s *State) AddStacks(stacks [][]uintptr) {
 		inside = outside
 	}
 	slices.SortFunc(inside, Place.compare)
-	for _, place := range inside {
-		if !slices.ContainsFunc(s.Calls, func(c Call) bool { return c.Place == place }) {
-			s.AddCall(Call{Place: place})
+	listed := map[Place]bool{}
+	for _, c := range s.Calls {
+		listed[c.Place] = true
+	}
+	for _, place := range slices.Compact(inside) {
+		if !listed[place] {
+			s.Calls = append(s.Calls, Call{Place: place})
 		}
 	}
+	s.abridge()
+}
+
+// abridge bounds what a process with many goroutines says. The runtime's own calls, which
+// only serve to find cycles, take no room from the program's.
+func (s *State) abridge() {
+	const maxCalls = 8
+	shown, hidden := s.shown(), slices.DeleteFunc(s.Calls, Call.visible)
+	s.MoreCalls = max(len(shown)-maxCalls, 0)
+	s.Calls = slices.Concat(shown[:len(shown)-s.MoreCalls], hidden[:min(len(hidden), maxCalls)])
+}
+
+// shown returns the program's calls.
+func (s *State) shown() []Call {
+	return slices.DeleteFunc(slices.Clone(s.Calls), func(c Call) bool { return !c.visible() })
 }
 
 // visible reports whether the call is the program's, and not the runtime's own.

@@ -150,6 +150,19 @@ func Eventually(holds func() bool) bool {
 	return true
 }
 
+// Within reports whether a condition came to hold within a promised time. It counts naps
+// and not the clock, so time in which the machine runs nothing of the test's is not charged.
+func Within(limit time.Duration, holds func() bool) bool {
+	const nap = 10 * time.Millisecond
+	for ; !holds(); limit -= nap {
+		if limit <= 0 {
+			return false
+		}
+		time.Sleep(nap)
+	}
+	return true
+}
+
 // Pattern returns n bytes that differ from place to place, and with the seed.
 func Pattern(n, seed int) []byte {
 	data := make([]byte, n)

@@ -11,6 +11,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/methane/methane/internal/testkit"
 )
 
 // What the probe's roles print when all is well.
@@ -114,15 +116,13 @@ func TestRemoteRanksDieWithTheLauncher(t *testing.T) {
 	j := start(t, "h1", mpiexec+" -hosts h2,h3 sh -c", `"$0" wait; true`, probe)
 	pids := []string{j.line(), j.line()}
 	must(t, j.Process.Kill())
-	j.finish()
+	defer j.finish()
 	alive := func(pid string) bool {
 		_, err := os.Stat("/proc/" + pid)
 		return err == nil
 	}
-	for limit := time.Now().Add(30 * time.Second); slices.ContainsFunc(pids, alive); time.Sleep(10 * time.Millisecond) {
-		if time.Now().After(limit) {
-			t.Fatalf("one of the ranks %v outlived the launcher", pids)
-		}
+	if !testkit.Within(2*time.Second, func() bool { return !slices.ContainsFunc(pids, alive) }) {
+		t.Errorf("one of the ranks %v outlived the launcher", pids)
 	}
 }
 
