@@ -18,7 +18,7 @@ RXM := $(NETWORK) FI_PROVIDER='tcp;ofi_rxm'
 # Two packages at a time: their ranks spin, and some move gibibytes. make lint runs vet.
 GOTEST := go test -count=1 -p 2 -vet=off
 
-.PHONY: build demo test test-netmods test-cluster test-verbs lint soak bench bench-plot packages
+.PHONY: build demo test test-netmods test-cluster test-verbs lint soak fuzz bench bench-plot packages
 
 build:
 	go build -tags '$(TAGS)' -o bin/ ./cmd/mpiexec ./cmd/mpiinfo ./cmd/mpibench
@@ -64,6 +64,13 @@ lint: packages $(LINT)
 soak: packages
 	METHANE_SOAK=1 $(GOTEST) -timeout 3h ./mpi ./tests
 	METHANE_SOAK=1 $(RXM) $(GOTEST) -timeout 1h -run 'Histories|MemoryIsFlat' ./tests
+
+FUZZTIME ?= 30s
+
+fuzz:
+	git grep -o '^func Fuzz[A-Za-z]*' -- '*_test.go' | while read -r file name; do \
+		go test -tags '$(TAGS)' -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZTIME) "./$${file%/*}" || exit; \
+	done
 
 bench: packages
 	bench/compare $(ROWS)

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -17,6 +16,7 @@ import (
 	"github.com/methane/methane/internal/testkit"
 	"github.com/methane/methane/mpi"
 	"github.com/methane/methane/netmod/drivers"
+	"github.com/methane/methane/tests/manual"
 )
 
 func built(netmod string) bool {
@@ -28,12 +28,9 @@ func TestAProgramInItsOwnModule(t *testing.T) {
 	if testing.Short() {
 		t.Skip("it builds a module and moves gibibytes")
 	}
-	dir, root := t.TempDir(), must(filepath.Abs(".."))
+	dir := t.TempDir()
 	check(os.CopyFS(dir, os.DirFS("testdata/ring")))
-	module := strings.Replace(string(must(os.ReadFile("../go.mod"))), "module ", "module example.test/ring\n\nreplace ", 1)
-	module = strings.Replace(module, "methane\n", "methane => "+root+"\n\nrequire github.com/methane/methane v0.0.0\n", 1)
-	check(errors.Join(os.WriteFile(filepath.Join(dir, "go.mod"), []byte(module), 0o600),
-		os.WriteFile(filepath.Join(dir, "go.sum"), must(os.ReadFile("../go.sum")), 0o600)))
+	manual.NewModule(t, dir)
 	inModule := func(argv ...string) string {
 		p := prepare(t, argv)
 		p.Dir = dir

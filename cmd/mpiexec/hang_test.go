@@ -227,23 +227,3 @@ func TestRankThatDoesNotAnswerIsNamed(t *testing.T) {
 	defer h.end()
 	h.expect("rank 0 does not answer")
 }
-
-// TestManualShowsWhatIsPrinted runs each command of docs/debugging.md that starts with "$ mpiexec".
-func TestManualShowsWhatIsPrinted(t *testing.T) {
-	t.Parallel()
-	dir := t.TempDir()
-	prepare(t, "go", "build", "-o", dir, "./testdata/halo").succeed("")
-	manual := string(must(os.ReadFile("../../docs/debugging.md")))
-	examples := regexp.MustCompile("(?s)\n\\$ mpiexec (.*?)\n(.*?)```").FindAllStringSubmatch(manual, -1)
-	if len(examples) < 2 {
-		t.Fatalf("the manual has %d examples", len(examples))
-	}
-	for _, example := range examples {
-		r := launcher(t, strings.Fields(example[1]))
-		r.Dir, r.Env = dir, append(r.Env, "METHANE_SHM=1")
-		o := r.finish()
-		if timedOut := strings.Contains(example[2], "timed out"); steady(o.stderr) != steady(example[2]) || timedOut != (o.code == exitTimeout) {
-			t.Errorf("mpiexec %s: %v\nwant:\n%s", example[1], o, example[2])
-		}
-	}
-}

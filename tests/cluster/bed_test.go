@@ -111,16 +111,21 @@ type job struct {
 	stderr strings.Builder
 }
 
+// onHost returns the words that run a command on a host.
+func onHost(host string) []string {
+	// ip netns exec also shows the host's own interfaces in /sys, where UCX looks for them.
+	return []string{"ip", "netns", "exec", host, "nsenter", "--uts=/run/uts/" + host, "env"}
+}
+
 // start runs a command on a host. Its first argument is split into words, and
 // may begin with settings; the others are passed as they are.
 func start(t *testing.T, host, words string, args ...string) *job {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), deadline)
 	t.Cleanup(cancel)
-	// ip netns exec also shows the host's own interfaces in /sys, where UCX looks for them.
-	enter := []string{"netns", "exec", host, "nsenter", "--uts=/run/uts/" + host, "env"}
 	command := slices.Concat(strings.Fields(words), args)
-	j := &job{Cmd: exec.CommandContext(ctx, "ip", slices.Concat(enter, command)...), t: t, name: fmt.Sprintf("%.200s", strings.Join(command, " "))}
+	argv := slices.Concat(onHost(host), command)
+	j := &job{Cmd: exec.CommandContext(ctx, argv[0], argv[1:]...), t: t, name: fmt.Sprintf("%.200s", strings.Join(command, " "))}
 	j.Dir, j.Stderr, j.WaitDelay = bed, &j.stderr, 10*time.Second
 	j.Env = []string{"PATH=" + os.Getenv("PATH"), "HOME=" + bed, "SLURM_CONF=" + bed + "/slurm.conf"}
 	out, w, err := os.Pipe()

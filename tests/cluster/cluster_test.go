@@ -9,10 +9,12 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
 	"github.com/methane/methane/internal/testkit"
+	"github.com/methane/methane/tests/manual"
 )
 
 // What the probe's roles print when all is well.
@@ -155,9 +157,21 @@ func TestOpenMPI(t *testing.T) {
 	start(t, "h1", openMPI, probe, "mix").fail(anyFailure, "-tags pmix")
 }
 
+var startSlurm = sync.OnceValue(func() error { return script(`exec sh -eu testdata/slurm.sh "$0"`, bed) })
+
+func TestTheManualsCommandsRun(t *testing.T) {
+	t.Parallel()
+	must(t, startSlurm())
+	desk := manual.NewDesk(t)
+	desk.Prefix, desk.Env = onHost("h1"), append(desk.Env, "SLURM_CONF="+bed+"/slurm.conf")
+	for _, page := range manual.Pages(t, manual.Cluster) {
+		desk.Follow(t, page)
+	}
+}
+
 func TestSlurm(t *testing.T) {
 	t.Parallel()
-	must(t, script(`exec sh -eu testdata/slurm.sh "$0"`, bed))
+	must(t, startSlurm())
 	const four = " -N2 --ntasks-per-node=2 "
 	start(t, "h1", "srun --mpi=pmi2"+four, probe, "mix").succeed(mixedOnTwo)
 	start(t, "h1", "srun --mpi=pmi2 -N2", probe, "spawn").succeed(spawnedAtOne)
