@@ -4,16 +4,26 @@ import (
 	"runtime"
 	"time"
 
+	"github.com/methane/methane/internal/spin"
 	"github.com/methane/methane/netmod"
 )
 
-// takeover is how long the program may leave the transports alone before the
-// background goroutine polls them, so that transfers and goodbyes advance meanwhile.
-const takeover = time.Millisecond
+// The background goroutine polls while the program does not, so that transfers and goodbyes
+// advance meanwhile. With nothing to do it is asleep, on the transports' descriptors. While the
+// program polls it stands by, on an alarm alone. The program keeps putting that alarm off,
+// as each wake-up would take the core from a rank for several switches between threads.
+
+const (
+	// How long the program may leave the transports alone.
+	takeover = time.Millisecond
+	// The alarm is looked at once in this many polls.
+	pollsPerPostponement = 32
+	// More handovers than this in one period mean that goroutines take quick turns.
+	quickTurns = 32
+)
 
 func (d *Device) openProgress() error {
 	d.polls = 1 // so that no peer starts out in a burst
-	d.summoned = make(chan struct{}, 1)
 	d.oneP = runtime.GOMAXPROCS(0) == 1
 	d.spareP = runtime.GOMAXPROCS(0) == 2 && d.cfg.Cores < 2*d.cfg.LocalSize
 	d.countNeighbour(nil, 0)
@@ -31,20 +41,39 @@ func (d *Device) countNeighbour(p *peer, change int) {
 // summon has the background goroutine take over now.
 func (d *Device) summon() {
 	if d.busy = false; !d.asleep {
-		d.sitting.Rise()
-		select {
-		case d.summoned <- struct{}{}:
-		default:
-		}
+		d.alert()
 	}
 }
 
-// rouse ends the background goroutine's sleep. Touching a transport disarms it, so
-// the goroutine has to stand by to arm it again.
+// alert wakes the background goroutine, whatever it waits for.
+func (d *Device) alert() {
+	d.sitting.Rise()
+	d.sleeper.interrupt()
+}
+
+// rouse has the background goroutine stand by, if it is asleep. Touching a transport
+// disarms that, so the goroutine must come back to arm it again.
 func (d *Device) rouse() {
 	if d.asleep {
-		d.asleep, d.busy = false, true
-		d.sleeper.interrupt()
+		d.endSleep()
+	}
+}
+
+func (d *Device) endSleep() {
+	d.asleep, d.busy = false, true
+	d.sleeper.disarm()
+	d.setAlarm()
+}
+
+func (d *Device) setAlarm() {
+	d.alarmSet = spin.Clock()
+	d.sleeper.setAlarm(takeover)
+}
+
+func (d *Device) postponeAlarm() {
+	if spin.Clock()-d.alarmSet > takeover/2 && !d.wantsSeat() && d.due.len() == 0 {
+		d.handovers = 0
+		d.setAlarm()
 	}
 }
 
@@ -59,8 +88,6 @@ func (d *Device) pollOnce() {
 }
 
 func (d *Device) background() {
-	standby := time.NewTimer(takeover)
-	defer standby.Stop()
 	d.lock()
 	defer d.unlock()
 	for d.life.Err() == nil {
@@ -71,7 +98,7 @@ func (d *Device) background() {
 			continue // the device may have been shut down meanwhile
 		}
 		if d.busy || d.poller != nil {
-			d.standBy(standby)
+			d.standBy()
 			continue
 		}
 		happened := d.poll()
@@ -82,41 +109,39 @@ func (d *Device) background() {
 		}
 		if nap > 0 {
 			d.asleep = true
-			d.sleeper.prepare(nap)
+			d.sleeper.arm()
+			d.sleeper.setAlarm(nap)
 			d.unlock()
 			d.sleeper.sleep()
-			d.lock()
-			d.sleeper.disarm()
-			d.asleep = false
+			if d.lock(); d.asleep {
+				d.asleep = false
+				d.sleeper.disarm()
+			}
 		} else if d.woke || d.knocking.Load() > 0 || d.sharesP() {
-			d.woke = false
-			d.unlock()
-			runtime.Gosched()
-			d.lock()
+			d.giveWay()
 		}
 	}
 }
 
-// standBy waits out one period in which the program may be polling.
-func (d *Device) standBy(timer *time.Timer) {
-	// Where goroutines take quick turns at the device, Go wakes a thread for the idle P at
-	// nearly every turn, and on a single core that doubles the cost. Sitting on that P, which
-	// is there for this goroutine's sake, keeps the turns on one thread.
-	const quickTurns = 32
-	sit := d.spareP && d.handovers > quickTurns && !d.sharesP()
-	d.busy, d.handovers = false, 0
+// wantsSeat reports whether the background goroutine should keep its P while it stands by.
+// Where goroutines take quick turns at the device, Go wakes a thread for the idle P at
+// nearly every turn, and on a single core that doubles the cost. Sitting on that P, which
+// is there for this goroutine's sake, keeps the turns on one thread.
+func (d *Device) wantsSeat() bool { return d.spareP && d.handovers > quickTurns && !d.sharesP() }
+
+// standBy waits until the program has not polled for a while, or may have stopped.
+func (d *Device) standBy() {
+	sit := d.wantsSeat()
+	if d.busy, d.handovers = false, 0; !sit {
+		d.setAlarm()
+	}
 	d.unlock()
 	defer d.lock()
 	if sit {
 		d.sitting.Sit(takeover)
 		runtime.Gosched()
-		return
-	}
-	timer.Reset(takeover)
-	select {
-	case <-timer.C:
-	case <-d.summoned:
-	case <-d.life.Done():
+	} else {
+		d.sleeper.sleep()
 	}
 }
 

@@ -172,7 +172,7 @@ func (d *Device) shutDown() {
 		d.listener.Wait()
 	}
 	d.lock()
-	d.rouse()
+	d.alert()
 	if d.patrol != nil {
 		d.patrol.Stop()
 	}

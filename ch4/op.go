@@ -184,7 +184,9 @@ func (o *op) notifyOthers() {
 	}
 	if o.extra != nil && o.extra.handler != nil {
 		o.dev.due.push(o.extra.handler)
-		o.dev.rouse()
+		if o.dev.asleep {
+			o.dev.alert()
+		}
 	}
 	if o.batch != nil && o.kind != opBatch {
 		o.batch.partEnded(o.err)

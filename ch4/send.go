@@ -46,7 +46,7 @@ func (c *Comm) send(ctx context.Context, kind opKind, buf datatype.Buffer, dest 
 	if err == nil {
 		p, err = c.route(dest, tag, false)
 	}
-	if err == nil && p != nil && kind == opSend && p.ready && p.sendEager(c, buf, dest, tag, false) {
+	if err == nil && p != nil && kind == opSend && p.ready && p.sendEager(c, buf, dest, tag, d.expectsMore()) {
 		d.unlock()
 		return nil
 	}

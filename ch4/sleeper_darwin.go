@@ -13,7 +13,7 @@ import (
 type sleeper struct {
 	queue  int
 	opened bool
-	limit  *unix.Timespec
+	fds    []int
 }
 
 func (s *sleeper) open() (err error) {
@@ -33,25 +33,35 @@ func (s *sleeper) add(fd int) error {
 	if fd < 0 {
 		return nil
 	}
-	return s.change(unix.Kevent_t{Ident: uint64(fd), Filter: unix.EVFILT_READ, Flags: unix.EV_ADD})
+	s.fds = append(s.fds, fd)
+	return s.change(unix.Kevent_t{Ident: uint64(fd), Filter: unix.EVFILT_READ, Flags: unix.EV_ADD | unix.EV_DISABLE})
 }
 
-func (s *sleeper) prepare(nap time.Duration) {
-	if s.limit = nil; nap != netmod.Forever {
-		s.limit = new(unix.NsecToTimespec(int64(nap)))
+// A signal may end a sleep early, which is harmless. The calls below fail otherwise only on a
+// descriptor that is closed, or for want of an alarm to delete.
+
+func (s *sleeper) setAlarm(after time.Duration) {
+	alarm := unix.Kevent_t{Filter: unix.EVFILT_TIMER, Flags: unix.EV_ADD | unix.EV_ONESHOT, Fflags: unix.NOTE_NSECONDS, Data: int64(after)}
+	if after == netmod.Forever {
+		alarm.Flags = unix.EV_DELETE
+	}
+	_ = s.change(alarm)
+}
+
+func (s *sleeper) arm()    { s.listen(unix.EV_ENABLE) }
+func (s *sleeper) disarm() { s.listen(unix.EV_DISABLE) }
+
+func (s *sleeper) listen(flags uint16) {
+	for _, fd := range s.fds {
+		_ = s.change(unix.Kevent_t{Ident: uint64(fd), Filter: unix.EVFILT_READ, Flags: flags})
 	}
 }
 
-// A signal may end a sleep early, which is harmless. The calls fail otherwise only on a
-// descriptor that is closed.
-func (s *sleeper) sleep() { _, _ = unix.Kevent(s.queue, nil, make([]unix.Kevent_t, 4), s.limit) }
+func (s *sleeper) sleep() { _, _ = unix.Kevent(s.queue, nil, make([]unix.Kevent_t, 4), nil) }
 
 func (s *sleeper) interrupt() {
 	_ = s.change(unix.Kevent_t{Filter: unix.EVFILT_USER, Fflags: unix.NOTE_TRIGGER})
 }
-
-// disarm has nothing to do, since an event wakes no thread but the one in sleep.
-func (*sleeper) disarm() {}
 
 func (s *sleeper) close() {
 	if s.opened {

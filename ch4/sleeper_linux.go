@@ -46,18 +46,21 @@ func (s *sleeper) add(fd int) error {
 	return unix.EpollCtl(s.epoll, unix.EPOLL_CTL_ADD, fd, &unix.EpollEvent{Events: unix.EPOLLONESHOT})
 }
 
-// prepare comes before sleep, under the lock that interrupt is called with. Its
-// calls, like those below, fail only on a descriptor that is closed.
-func (s *sleeper) prepare(nap time.Duration) {
-	s.listen(unix.EPOLLIN)
+// The calls below, except sleep, are made under the device's lock. They fail only on a
+// descriptor that is closed.
+
+// setAlarm ends the present or next sleep after the given time.
+func (s *sleeper) setAlarm(after time.Duration) {
 	var deadline time.Time
-	if nap != netmod.Forever {
-		deadline = time.Now().Add(nap)
+	if after != netmod.Forever {
+		deadline = time.Now().Add(after)
 	}
 	_ = s.file.SetReadDeadline(deadline)
 }
 
-// disarm comes after sleep. A descriptor that stayed armed would wake the thread in Go's
+func (s *sleeper) arm() { s.listen(unix.EPOLLIN) }
+
+// disarm undoes arm. A descriptor that stayed armed would wake the thread in Go's
 // network poller for every packet, on the core of a goroutine that is polling.
 func (s *sleeper) disarm() { s.listen(0) }
 

@@ -26,6 +26,9 @@ const (
 	minSwitchTime = 2500 * time.Nanosecond
 	// A rank that shares its core needlessly moves, but no more often than this.
 	moveEvery = 5 * time.Millisecond
+	// Go preempts a goroutine after 10 ms. If that catches it in a call to C, the runtime's
+	// monitor then wakes fifty times in a row. So an idle poller gives way of its own accord.
+	giveWayEvery = 8 * time.Millisecond
 	// The clock and the context are looked at once in this many polls.
 	pollsPerCheck = 64
 	// Or in this many, if each is a system call. The peer must yield in time to be noticed.
@@ -41,6 +44,7 @@ type progress struct {
 	spare     []*waiter
 	nobody    waiter        // marks an op that a blocking call will wait for next
 	woke      bool          // a goroutine has become runnable
+	waking    int           // so many have yet to come back from park
 	held      bool          // a link may be holding packets back
 	awaits    []*op         // parked, and so in need of nudges
 	due       queue[func()] // handlers whose requests have ended
@@ -51,10 +55,11 @@ type progress struct {
 	spareP     bool          // this rank has one core, and two Ps
 	sharesCore atomic.Bool   // with a peer, by the look of the last yield
 	nextMove   time.Duration // the earliest time to change cores again
+	gaveWay    time.Duration
 
 	busy     bool // somebody has polled since the background goroutine last looked
 	asleep   bool // that goroutine sleeps on the transports
-	summoned chan struct{}
+	alarmSet time.Duration
 	sitting  spin.Seat
 	sleeper  sleeper
 }
@@ -96,14 +101,22 @@ func (d *Device) wake(w *waiter) {
 
 func (d *Device) unpark(w *waiter) {
 	w.parked, d.woke = false, true
+	d.waking++
 	w.wake <- struct{}{}
 }
 
+// expectsMore reports whether a send may be held back to share a packet. Goroutines that one
+// packet has woken mostly answer in turn. The last of them to come back, or the poller,
+// sends what is left.
+func (d *Device) expectsMore() bool { return d.waking > 0 }
+
 // poll advances everything once, and reports whether anything happened.
 func (d *Device) poll() (happened bool) {
-	d.polls++
 	d.busy = true
 	d.rouse()
+	if d.polls++; d.polls%pollsPerPostponement == 0 {
+		d.postponeAlarm()
+	}
 	if d.shm != nil && d.shm.Poll() {
 		happened = true
 	}
@@ -186,6 +199,9 @@ func (d *Device) spin(ctx context.Context, w *waiter) (err error) {
 	var now, lastEvent time.Duration
 	active, generous := false, d.crowded.Load() || d.sharesCore.Load()
 	for n := 1; ; n++ {
+		for i := d.waking; i > 0 && d.held && d.expectsMore() && !isThread(ctx); i-- {
+			d.giveWay() // to those whose packets can still join
+		}
 		happened := d.poll()
 		if d.due.len() > 0 {
 			d.runHandlers()
@@ -214,11 +230,11 @@ func (d *Device) spin(ctx context.Context, w *waiter) (err error) {
 			d.takeTurns(w)
 			return nil
 		case d.woke || d.knocking.Load() > 0 || !happened && d.sharesP():
-			d.woke = false
-			d.unlock()
-			runtime.Gosched()
-			d.lock()
+			d.giveWay()
 		case happened:
+		case now-d.gaveWay > giveWayEvery && !isThread(ctx):
+			d.gaveWay = now
+			d.giveWay()
 		case generous:
 			d.yieldCore(now)
 		default:
@@ -230,6 +246,14 @@ func (d *Device) spin(ctx context.Context, w *waiter) (err error) {
 	}
 	d.poller = nil
 	return err
+}
+
+// giveWay lets other goroutines run, and use the device.
+func (d *Device) giveWay() {
+	d.woke = false
+	d.unlock()
+	runtime.Gosched()
+	d.lock()
 }
 
 // yieldCore offers the core to a peer. The scheduler may have put one on it although the
@@ -299,8 +323,10 @@ func (d *Device) park(ctx context.Context, w *waiter, heir bool) (err error) {
 		}
 	}
 	d.lock()
-	if !woken && !w.parked {
-		<-w.wake
+	if !w.parked {
+		if d.waking--; !woken {
+			<-w.wake
+		}
 	}
 	if w.parked = false; w.question != nil {
 		w.answer()
@@ -308,6 +334,9 @@ func (d *Device) park(ctx context.Context, w *waiter, heir bool) (err error) {
 	if heir {
 		i := slices.Index(d.heirs, w)
 		d.heirs = slices.Delete(d.heirs, i, i+1)
+	}
+	if d.held && d.waking == 0 && d.poller == nil { // see expectsMore
+		d.pollOnce()
 	}
 	return err
 }

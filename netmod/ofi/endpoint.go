@@ -5,9 +5,7 @@ package ofi
 /*
 #include "shim.h"
 #cgo nocallback mofi_post
-#cgo noescape mofi_post
 #cgo nocallback mofi_read
-#cgo noescape mofi_read
 #cgo noescape fi_cq_readerr
 */
 import "C"
@@ -71,7 +69,7 @@ func open(config netmod.Config) (netmod.Transport, error) {
 		return nil, fault.Transport.Errorf("%s: %w", name, errors.Join(err, e.Close()))
 	}
 	e.transport = framed.New(e, framed.Traits{
-		Name: name, Address: e.address, Foreign: true, Logger: config.Logger,
+		Name: name, Address: e.address, Foreign: true, OwnSockets: p.onSockets(), Logger: config.Logger,
 		FrameSize: p.frameSize(), PartSize: p.partSize(), Window: 16, Receives: 32,
 	})
 	return e.transport, nil
@@ -177,6 +175,9 @@ func closeRegion(context *C.struct_mofi_context) {
 // addressOf is valid while op is pinned, which it is from Register to Deregister.
 func addressOf(op *framed.Op) C.uintptr_t { return C.uintptr_t(uintptr(bytesPointer(op.Buf))) }
 
+// unchecked hides a pointer to C's memory from cgo, which would search it for Go's on every call.
+func unchecked[T any](p *T) C.uintptr_t { return C.uintptr_t(uintptr(unsafe.Pointer(p))) }
+
 func (e *endpoint) leadOf(op *framed.Op) int {
 	if e.padded && op.Tag != framed.FrameTag {
 		return min(framed.Lead, len(e.c.padding))
@@ -189,9 +190,9 @@ func (e *endpoint) Post(op *framed.Op) bool {
 	if !op.Recv {
 		to = op.Conn.(*conn).peer.handle
 	}
-	result := C.mofi_post(e.c, e.contexts[op.ID], C._Bool(op.Recv),
+	C.mofi_post(unchecked(e.c), unchecked(e.contexts[op.ID]), C._Bool(op.Recv),
 		C.size_t(e.leadOf(op)), addressOf(op), C.size_t(len(op.Buf)), to, C.uint64_t(op.Tag))
-	switch {
+	switch result := e.c.result; {
 	case result == 0:
 	case result == -C.FI_EAGAIN:
 		return false
@@ -210,7 +211,8 @@ func (e *endpoint) Cancel(op *framed.Op) {
 }
 
 func (e *endpoint) Poll() bool {
-	n := C.mofi_read(e.c)
+	C.mofi_read(unchecked(e.c))
+	n := e.c.result
 	switch {
 	case n == -C.FI_EAGAIN, n == 0:
 		return false

@@ -46,23 +46,30 @@ struct mofi_endpoint {
 	struct fid_av *av;
 	struct fid_cq *cq;
 	struct fid_ep *ep;
+	ssize_t result; // of a post or a read: cgo's way of returning one costs a call more
 	struct fi_cq_msg_entry done[MOFI_BATCH];
 	char padding[MOFI_LEAD]; // zeros, sent and received
 };
 
-static inline ssize_t mofi_post(struct mofi_endpoint *e, struct mofi_context *context, _Bool recv,
-				size_t lead, uintptr_t buf, size_t len, fi_addr_t peer, uint64_t tag) {
+static inline void mofi_post(uintptr_t endpoint, uintptr_t operation, _Bool recv,
+			     size_t lead, uintptr_t buf, size_t len, fi_addr_t peer, uint64_t tag) {
+	struct mofi_endpoint *e = (void *)endpoint;
+	struct mofi_context *context = (void *)operation;
 	if (lead) {
 		struct iovec iov[] = {{e->padding, lead}, {(void *)buf, len}};
-		return recv ? fi_trecvv(e->ep, iov, NULL, 2, FI_ADDR_UNSPEC, tag, 0, context)
-			    : fi_tsendv(e->ep, iov, NULL, 2, peer, tag, context);
+		e->result = recv ? fi_trecvv(e->ep, iov, NULL, 2, FI_ADDR_UNSPEC, tag, 0, context)
+				 : fi_tsendv(e->ep, iov, NULL, 2, peer, tag, context);
+		return;
 	}
 	void *desc = context->region ? fi_mr_desc(context->region) : NULL;
-	return recv ? fi_trecv(e->ep, (void *)buf, len, desc, FI_ADDR_UNSPEC, tag, 0, context)
-		    : fi_tsend(e->ep, (void *)buf, len, desc, peer, tag, context);
+	e->result = recv ? fi_trecv(e->ep, (void *)buf, len, desc, FI_ADDR_UNSPEC, tag, 0, context)
+			 : fi_tsend(e->ep, (void *)buf, len, desc, peer, tag, context);
 }
 
-static inline ssize_t mofi_read(struct mofi_endpoint *e) { return fi_cq_read(e->cq, e->done, MOFI_BATCH); }
+static inline void mofi_read(uintptr_t endpoint) {
+	struct mofi_endpoint *e = (void *)endpoint;
+	e->result = fi_cq_read(e->cq, e->done, MOFI_BATCH);
+}
 
 static inline int mofi_trywait(struct mofi_endpoint *e) {
 	struct fid *cq = &e->cq->fid;

@@ -7,6 +7,8 @@ import (
 	"strconv"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/methane/methane/netmod/internal/sockets"
 )
 
 var errHungUp = errors.New("the peer closed the connection")
@@ -29,7 +31,7 @@ func boundSocket(local netip.Addr) (int, error) {
 	if err != nil {
 		return -1, err
 	}
-	avoidPacing(fd)
+	sockets.AvoidPacing(fd)
 	deferPort(fd)
 	if err := errors.Join(
 		unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_NODELAY, 1),

@@ -82,6 +82,5 @@ func own(open func() (int, error)) (int, error) {
 	return fd, err
 }
 
-func avoidPacing(int)       {}
 func deferPort(int)         {}
 func deferAccept(int) error { return nil }

@@ -1,7 +1,6 @@
 package tcp
 
 import (
-	"strings"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -88,17 +87,4 @@ func deferPort(fd int) {
 func deferAccept(listener int) error {
 	const seconds = 60
 	return unix.SetsockoptInt(listener, unix.IPPROTO_TCP, unix.TCP_DEFER_ACCEPT, seconds)
-}
-
-// avoidPacing replaces BBR, if that is the host's default. It spreads a burst over
-// time, and ranks send in bursts and then wait for them. Any other choice stands.
-func avoidPacing(fd int) {
-	if current, _ := unix.GetsockoptString(fd, unix.IPPROTO_TCP, unix.TCP_CONGESTION); !strings.HasPrefix(current, "bbr") {
-		return
-	}
-	for _, other := range []string{"cubic", "reno"} { // every user may have the last
-		if unix.SetsockoptString(fd, unix.IPPROTO_TCP, unix.TCP_CONGESTION, other) == nil {
-			return
-		}
-	}
 }

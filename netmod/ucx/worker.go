@@ -67,7 +67,7 @@ func open(config netmod.Config) (netmod.Transport, error) {
 	}
 	host := local.As16()
 	traits := framed.Traits{
-		Name: "ucx", Address: append(host[:], address...), Foreign: true, Logger: config.Logger,
+		Name: "ucx", Address: append(host[:], address...), Foreign: true, OwnSockets: true, Logger: config.Logger,
 		FrameSize: framed.WideFrame, PartSize: 1 << 30, Window: 16, Receives: 32,
 	}
 	w.transport = framed.New(w, traits)

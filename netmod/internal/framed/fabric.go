@@ -72,6 +72,9 @@ type Traits struct {
 	Stream bool
 	// Foreign is set if C code holds on to posted buffers.
 	Foreign bool
+	// OwnSockets is set if the fabric may keep TCP sockets in the epoll set that is its Fd,
+	// and does not tune them.
+	OwnSockets bool
 
 	Logger *zap.Logger
 }

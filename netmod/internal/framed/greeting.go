@@ -84,8 +84,10 @@ func (l *Link) Interrupt(err error) (broken bool) {
 func (l *Link) greeted(kind uint32) {
 	if kind == hello {
 		l.owesAnswer = true
-	} else {
-		l.proven = true
+	} else if !l.proven {
+		if l.proven = true; l.t.traits.OwnSockets {
+			l.t.tuner.Added(l.t.Fd())
+		}
 	}
 	l.hold()
 }

@@ -9,6 +9,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/methane/methane/netmod"
+	"github.com/methane/methane/netmod/internal/sockets"
 )
 
 // A Transport implements [netmod.Transport].
@@ -22,6 +23,7 @@ type Transport struct {
 	watched []*Link          // broken, or closed and lingering
 	ended   []*move          // whose Done is due
 	nextTag uint64
+	tuner   sockets.Tuner
 
 	// Listeners are matched in the order of posting, so those from taken up to
 	// posted are sure to be free. An earlier one may be stuck on a silent peer.

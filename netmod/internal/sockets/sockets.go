@@ -1,4 +1,4 @@
-// Package sockets finds and ends the TCP connections inside a fabric library.
+// Package sockets finds, tunes and ends the TCP connections inside a fabric library.
 //
 // When a host goes silent in the middle of a transfer, libfabric's native tcp and
 // UCX have no call that stops them from writing to the user's buffer, should the
@@ -9,14 +9,15 @@ package sockets
 import (
 	"net/netip"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 
 	"golang.org/x/sys/unix"
 )
 
-// To returns the connections to host in an epoll set, and in the sets within it.
-func To(host netip.Addr, epoll int) (found []int) {
+// members returns the descriptors in an epoll set, and in the sets within it.
+func members(epoll int) (found []int) {
 	// What is no epoll set has no members, and neither has what cannot be read.
 	info, _ := os.ReadFile("/proc/self/fdinfo/" + strconv.Itoa(epoll))
 	for line := range strings.Lines(string(info)) {
@@ -28,14 +29,21 @@ func To(host netip.Addr, epoll int) (found []int) {
 		if err != nil || member == epoll {
 			continue
 		}
-		switch remote, err := unix.Getpeername(member); {
-		case err != nil:
-			found = append(found, To(host, member)...)
-		case hostOf(remote) == host.WithZone(""):
+		if _, err := unix.Getsockname(member); err == nil {
 			found = append(found, member)
+		} else {
+			found = append(found, members(member)...)
 		}
 	}
 	return found
+}
+
+// To returns the connections to host in an epoll set.
+func To(host netip.Addr, epoll int) []int {
+	return slices.DeleteFunc(members(epoll), func(fd int) bool {
+		remote, err := unix.Getpeername(fd)
+		return err != nil || hostOf(remote) != host.WithZone("")
+	})
 }
 
 func hostOf(address unix.Sockaddr) (none netip.Addr) {
@@ -52,5 +60,22 @@ func hostOf(address unix.Sockaddr) (none netip.Addr) {
 func End(fds []int) {
 	for _, fd := range fds {
 		_ = unix.Shutdown(fd, unix.SHUT_RDWR) // fails only if it has ended already
+	}
+}
+
+// A Tuner applies [AvoidPacing] to the sockets that a library has made.
+type Tuner struct{ known, added int }
+
+// Added notes a new connection in an epoll set. The set is read again only when it has grown
+// by a good part, which keeps the work linear, and may leave that part as it is.
+func (t *Tuner) Added(epoll int) {
+	const part = 8
+	if t.added++; t.added*part < t.known {
+		return
+	}
+	all := members(epoll)
+	t.known, t.added = len(all), 0
+	for _, fd := range all {
+		AvoidPacing(fd)
 	}
 }
