@@ -302,7 +302,7 @@ func (p *peer) adopt(link netmod.Link, conn *control.Conn, transport netmod.Tran
 		link: link, conn: conn, maxBody: link.MaxBody(), credit: creditWindow,
 		needsPoll: d.shm == nil || transport != netmod.Transport(d.shm),
 	}
-	p.putter, _ = link.(netmod.Putter)
+	p.shortcut, _ = link.(netmod.Shortcut)
 	p.pid, p.hostname = theirs.PID, theirs.Host
 	trace.Linked(d.self.name, p.name, transport.Name())
 	d.rouse()

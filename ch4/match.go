@@ -22,6 +22,11 @@ type mailbox struct {
 	listed [wildnesses]bool
 }
 
+// empty reports whether neither a receive nor a message is waiting.
+func (m *matcher) empty() bool {
+	return m.waiting == 0 && m.posted.used == 0 && m.posted.only.head == nil
+}
+
 func (m *matcher) post(o *op) {
 	m.order++
 	o.order = m.order

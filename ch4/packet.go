@@ -126,11 +126,16 @@ func (p *peer) sendCredit() {
 	}
 }
 
+// count notes that a packet has come.
+func (p *peer) count(h netmod.Head) {
+	p.received++
+	p.credit += int(h.Kind >> 8)
+}
+
 // Packet implements [netmod.Sink].
 func (p *peer) Packet(h netmod.Head, body []byte) bool {
 	d := p.dev
-	p.received++
-	p.credit += int(h.Kind >> 8)
+	p.count(h)
 	if kind := packetKind(h.Kind); kind == packetEager {
 		p.arrive(h.Context, &arrival{
 			envelope: envelope(h.Match), signature: datatype.Signature(h.Check), size: len(body), epoch: p.epoch, peer: p,

@@ -52,9 +52,9 @@ type peer struct {
 // A connection is the part of a peer that starts afresh with each link.
 type connection struct {
 	link           netmod.Link
-	putter         netmod.Putter // the link, if it is one
-	ready          bool          // a new packet may go straight to the link
-	needsPoll      bool          // the link is not done with a packet when Commit returns
+	shortcut       netmod.Shortcut // the link, if it is one
+	ready          bool            // a new packet may go straight to the link
+	needsPoll      bool            // the link is not done with a packet when Commit returns
 	maxBody        int
 	credit         int // eager bytes that we may still send
 	owed           int // and those that we have consumed but not yet given back

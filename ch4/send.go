@@ -165,7 +165,7 @@ func (p *peer) sendEager(c *Comm, buf datatype.Buffer, dest int, tag Tag, more b
 		return false
 	}
 	h := p.head(packetEager, c.contextOf(dest, tag), uint64(exactEnvelope(c.me, tag)), uint64(buf.Signature))
-	if p.putter != nil && buf.Layout == nil && p.putter.Put(h, buf.Bytes()) {
+	if p.shortcut != nil && buf.Layout == nil && p.shortcut.Put(h, buf.Bytes()) {
 		p.owed = 0
 		p.sent++
 	} else {

@@ -112,11 +112,16 @@ type Link interface {
 	Close()
 }
 
-// A Putter is a [Link] with a shortcut for the smallest packets.
-type Putter interface {
+// A Shortcut is a [Link] whose packets are so quick that the usual calls would take as long.
+type Shortcut interface {
 	// Put does Reserve, a copy and Commit in one call, and leaves nothing for Poll to do.
 	// If it returns false, the caller takes the long way.
 	Put(h Head, body []byte) bool
+	// Peek returns the packet that Poll would deliver next, if it comes within so many
+	// spins. Its body is valid until Skip.
+	Peek(spins int) (h Head, body []byte, ok bool)
+	// Skip removes that packet, whose body had n bytes.
+	Skip(n int)
 }
 
 // MinBody is the body size that every link can carry in one packet.

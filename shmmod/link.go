@@ -138,7 +138,7 @@ func (l *link) Commit(h netmod.Head, _ bool) {
 	l.notify()
 }
 
-// Put implements [netmod.Putter].
+// Put implements [netmod.Shortcut].
 func (l *link) Put(h netmod.Head, body []byte) bool {
 	out := &l.out
 	if len(body) > inlineBody || !out.fits(out.arenaDone) {
@@ -183,30 +183,52 @@ func (l *link) deliver() bool {
 		if c == nil || l.closed {
 			break
 		}
-		spin.Edge()
-		if l.in.cellsDone != l.repliedTo { // in a burst
-			spin.Fetch(unsafe.Pointer(&l.in.cells[(l.in.cell+4)&(len(l.in.cells)-1)]), cacheLine)
-		}
 		if n > l.in.maxBody() {
 			l.sink.Fail(fmt.Errorf("a packet of %d bytes in shared memory", n))
 			return false
 		}
-		if l.repliedTo == l.in.cellsDone && l.connected() { // the last packet had a reply, so this one may too
-			spin.Own(unsafe.Pointer(&l.out.cells[l.out.cell]), cacheLine)
-		}
-		start, done := l.in.place(n)
-		if n > inlineBody {
-			spin.Fetch(unsafe.Pointer(&l.in.arena[start]), min(n, 512)) // overlaps with matching
-		}
-		more := l.sink.Packet(netmod.Head{Context: c.context, Match: c.match, Check: c.check, Kind: c.kind}, l.in.body(start, n))
-		if l.in.consume(done) {
-			l.notify()
-		}
-		if !more {
+		more := l.sink.Packet(c.head(), l.open(n))
+		if l.Skip(n); !more {
 			return false
 		}
 	}
 	return true
+}
+
+// Peek implements [netmod.Shortcut].
+func (l *link) Peek(spins int) (h netmod.Head, body []byte, ok bool) {
+	c, n := l.in.peek()
+	for ; c == nil && spins > 0; spins-- {
+		spin.Pause()
+		c, n = l.in.peek()
+	}
+	if c == nil || n > l.in.maxBody() {
+		return h, nil, false
+	}
+	return c.head(), l.open(n), true
+}
+
+// open returns the next packet's body, and asks for the cache lines that will be needed next.
+func (l *link) open(n int) []byte {
+	spin.Edge()
+	if l.in.cellsDone != l.repliedTo { // in a burst
+		spin.Fetch(unsafe.Pointer(&l.in.cells[(l.in.cell+4)&(len(l.in.cells)-1)]), cacheLine)
+	} else if l.connected() { // the last packet had a reply, so this one may too
+		spin.Own(unsafe.Pointer(&l.out.cells[l.out.cell]), cacheLine)
+	}
+	if n <= inlineBody {
+		return l.in.cells[l.in.cell].body[:n]
+	}
+	start, _ := l.in.place(n)
+	spin.Fetch(unsafe.Pointer(&l.in.arena[start]), min(n, 512)) // overlaps with matching
+	return l.in.body(start, n)
+}
+
+// Skip implements [netmod.Shortcut].
+func (l *link) Skip(n int) {
+	if _, done := l.in.place(n); l.in.consume(done) {
+		l.notify()
+	}
 }
 
 func (l *link) Close() {

@@ -32,6 +32,10 @@ type cell struct {
 	body                  [inlineBody]byte
 }
 
+func (c *cell) head() netmod.Head {
+	return netmod.Head{Context: c.context, Match: c.match, Check: c.check, Kind: c.kind}
+}
+
 // The header's groups are two lines apart, since processors fetch lines in pairs.
 type ringHeader struct {
 	unwatched atomic.Uint32 // the reader is not polling this ring, and needs its bell rung
