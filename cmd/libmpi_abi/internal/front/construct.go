@@ -230,6 +230,9 @@ func intercommCreate(c *comm, leader int, bridge abi.Handle, remoteLeader, tag i
 	if err := c.checkRoot(leader, abi.ErrRank); err != nil {
 		return 0, err
 	}
+	if tag < 0 {
+		return 0, abi.ErrTag.Errorf("%d is negative", tag)
+	}
 	var through *ch4.Comm
 	if c.Rank() == leader {
 		peer, err := find(&comms, bridge, abi.ErrComm)

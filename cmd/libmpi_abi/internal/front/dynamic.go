@@ -2,6 +2,7 @@ package front
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -168,8 +169,14 @@ func commConnect(port abi.Address, h abi.Handle, root int, c *comm) (abi.Handle,
 	if err := c.checkRoot(root, abi.ErrRoot); err != nil {
 		return 0, err
 	}
+	hints, unreadable := findInfo(h)
+	if c.Rank() != root {
+		hints, unreadable = nil, nil
+	} else if unreadable != nil {
+		port = 0 // so that the whole group fails together
+	}
 	ctx := forever
-	if text, ok := infos.Get(h).get("timeout"); ok && c.Rank() == root {
+	if text, ok := hints.get("timeout"); ok {
 		if seconds, err := strconv.Atoi(text); err == nil && seconds > 0 {
 			var cancel context.CancelFunc
 			ctx, cancel = context.WithTimeout(ctx, time.Duration(seconds)*time.Second)
@@ -177,7 +184,7 @@ func commConnect(port abi.Address, h abi.Handle, root int, c *comm) (abi.Handle,
 		}
 	}
 	h, err := c.connect(ctx, root, c.portAt(root, port))
-	return h, recast(err, context.DeadlineExceeded, abi.ErrPort)
+	return h, cmp.Or(unreadable, recast(err, context.DeadlineExceeded, abi.ErrPort))
 }
 
 func (c *comm) connect(ctx context.Context, root int, port string) (abi.Handle, error) {
