@@ -112,7 +112,7 @@ func (r *Request) recordFinish(ctx context.Context) (Status, error) {
 }
 
 // beginWaits starts the span of a wait for several requests.
-func beginWaits(ctx context.Context, name string, n int, at func(int) *Request) *trace.Span {
+func beginWaits(ctx context.Context, name string, n int, at func(int) Request) *trace.Span {
 	var call trace.Call
 	for i := 0; i < n && call.Name == ""; i++ {
 		call = at(i).call(name)
@@ -121,13 +121,13 @@ func beginWaits(ctx context.Context, name string, n int, at func(int) *Request) 
 }
 
 func recordWaitAll(ctx context.Context, requests []Request, report func(int, Status, error)) error {
-	span := beginWaits(ctx, "WaitAll", len(requests), func(i int) *Request { return &requests[i] })
+	span := beginWaits(ctx, "WaitAll", len(requests), func(i int) Request { return requests[i] })
 	defer span.End()
 	return WaitAll(span, requests, report)
 }
 
 func (d *Device) recordWaitAny(ctx context.Context, n int, at func(int) *Request) (int, error) {
-	span := beginWaits(ctx, "WaitAny", n, at)
+	span := beginWaits(ctx, "WaitAny", n, func(i int) Request { return *at(i) })
 	defer span.End()
 	return d.AwaitAny(span, n, at)
 }

@@ -9,6 +9,8 @@
 
 #include "entry.h"
 
+int methane_sizes[PREDEFINED];
+
 static __thread bool welcomed __attribute__((tls_model("initial-exec")));
 static atomic_int threads;
 static pthread_key_t living;

@@ -16,3 +16,15 @@ int methane_enter(word *frame);
         word frame[] = {0, 0, 0, __VA_ARGS__}; \
         return methane_enter(frame); \
     }
+
+/* Libraries ask a predefined type's size for each element that they touch, so Go publishes
+ * the answers. Anything else, and so every error, takes the usual way. */
+#define SIZE_ENTRY(name, params, ...) \
+    EXPORT(int, name, params) { \
+        if (a < PREDEFINED && methane_sizes[a] && b >= FIRST_ADDRESS) { \
+            *(int *)b = methane_sizes[a]; \
+            return 0; \
+        } \
+        word frame[] = {0, 0, 0, __VA_ARGS__}; \
+        return methane_enter(frame); \
+    }

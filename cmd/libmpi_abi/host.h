@@ -6,6 +6,12 @@
 
 typedef uintptr_t word;
 
+/* The standard's handles, and its special addresses, lie below these. */
+enum { PREDEFINED = 1024, FIRST_ADDRESS = 4096 };
+
+/* The size of each predefined datatype, by its handle. */
+extern int methane_sizes[PREDEFINED];
+
 void methane_loaded(void);
 word methane_alloc(size_t size, size_t alignment);
 word methane_thread(void);

@@ -26,6 +26,9 @@ import (
 
 func init() {
 	abi.C = host{}
+	for h := range C.methane_sizes {
+		C.methane_sizes[h] = C.int(front.SizeOf(abi.Handle(h)))
+	}
 	C.methane_loaded()
 }
 

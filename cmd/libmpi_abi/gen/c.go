@@ -84,7 +84,11 @@ func writeEntries(w io.Writer, t tables) error {
 			}
 			params, words = append(params, ctype+name), append(words, name)
 		}
-		fmt.Fprintf(&b, "ENTRY(%s, (%s), %s)\n", s.Name, list(params), strings.Join(words, ", "))
+		macro := "ENTRY"
+		if s.Name == "Type_size" {
+			macro = "SIZE_ENTRY"
+		}
+		fmt.Fprintf(&b, "%s(%s, (%s), %s)\n", macro, s.Name, list(params), strings.Join(words, ", "))
 	}
 	_, err := io.WriteString(w, b.String())
 	return err

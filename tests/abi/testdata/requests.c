@@ -96,6 +96,37 @@ static void generalized(void) {
     CHECK(!strcmp(calls, "cqff"));
 }
 
+static void long_mixed_list(void) {
+    enum { N = 200, NONE = 3, GENERAL = 70, PERSISTENT = 71, TRUNCATED = 150 };
+    int got[N] = {0};
+    char calls[8] = "";
+    MPI_Request r[N];
+    MPI_Status s[N];
+    MPI_Comm c;
+    MPI_Comm_dup(WORLD, &c);
+    MPI_Comm_set_errhandler(c, MPI_ERRORS_RETURN);
+    for (int i = 0; i < N; i++) {
+        r[i] = MPI_REQUEST_NULL, s[i].MPI_ERROR = -1;
+        if (i == PERSISTENT)
+            MPI_Recv_init(&got[i], 1, MPI_INT, peer, i, c, &r[i]), MPI_Start(&r[i]);
+        else if (i != NONE && i != GENERAL)
+            MPI_Irecv(&got[i], 1, MPI_INT, peer, i, c, &r[i]);
+    }
+    MPI_Grequest_start(query, release, cancel, calls, &r[GENERAL]);
+    MPI_Grequest_complete(r[GENERAL]);
+    for (int i = N - 1; i >= 0; i--)
+        if (i != NONE && i != GENERAL)
+            MPI_Send((int[]){i, i}, i == TRUNCATED ? 2 : 1, MPI_INT, peer, i, c);
+    CHECK(MPI_Waitall(N, r, s) == MPI_ERR_IN_STATUS && !strcmp(calls, "qf") && s[NONE].MPI_TAG == MPI_ANY_TAG);
+    for (int i = 0; i < N; i++) {
+        CHECK(s[i].MPI_ERROR == (i == TRUNCATED ? MPI_ERR_TRUNCATE : MPI_SUCCESS));
+        CHECK((r[i] == MPI_REQUEST_NULL) == (i != PERSISTENT));
+        CHECK(i == NONE || i == GENERAL || i == TRUNCATED || (got[i] == i && s[i].MPI_TAG == i && s[i].MPI_SOURCE == peer));
+    }
+    CHECK(MPI_Request_free(&r[PERSISTENT]) == MPI_SUCCESS);
+    MPI_Comm_free(&c);
+}
+
 static void freed_send_is_delivered_across_finalize(void) {
     static char data[1 << 20];
     MPI_Request r;
@@ -116,6 +147,7 @@ int main(void) {
     persistent_requests_outlive_their_communicator();
     receive_stays_pending_when_its_sender_has_left();
     generalized();
+    long_mixed_list();
     freed_send_is_delivered_across_finalize();
     return end();
 }

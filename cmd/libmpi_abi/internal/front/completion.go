@@ -72,8 +72,10 @@ func requestGetStatus(h abi.Handle, status *abi.Status) (bool, error) {
 // checked returns a list in which every handle is valid.
 func (list handles) checked(n int) ([]abi.Handle, error) {
 	all, err := list.slice(n)
-	for i := 0; i < len(all) && err == nil; i++ {
-		_, err = findActive(all[i])
+	for _, h := range all {
+		if requests.Get(h) == nil && h != abi.RequestNull {
+			return nil, badHandle(h, abi.ErrRequest)
+		}
 	}
 	return all, err
 }
@@ -92,26 +94,67 @@ func newReport(statuses *abi.Status, n int) report {
 	return report{statuses: abi.Slice[abi.Status](addressOf(statuses), n)}
 }
 
-func (p *report) add(f finisher, h *abi.Handle) {
-	var status *abi.Status
-	if p.statuses != nil {
-		status = &p.statuses[p.done]
+// next returns the status that is to be filled, or nil.
+func (p *report) next() *abi.Status {
+	if p.statuses == nil {
+		return nil
 	}
+	return &p.statuses[p.done]
+}
+
+func (p *report) add(f finisher, h *abi.Handle) {
 	var err error
 	if r := active(*h); r != nil {
-		err = f.apply(r, h, status)
+		err = f.apply(r, h, p.next())
 	} else {
-		setEmpty(status)
+		setEmpty(p.next())
 	}
-	if err != nil && p.first == nil {
+	p.advance(err)
+}
+
+// advance moves past a status that has been filled but for its error.
+func (p *report) advance(err error) {
+	if err != nil || p.first != nil {
+		p.setError(err)
+	}
+	p.done++
+}
+
+func (p *report) setError(err error) {
+	status := p.next()
+	if p.first == nil {
 		p.first = err
 		for i := 0; i < p.done && status != nil; i++ {
 			p.statuses[i].Error = int32(abi.Success)
 		}
 	}
-	if p.done++; p.first != nil && status != nil {
+	if status != nil {
 		status.Error = int32(classOf(err))
 	}
+}
+
+// addRun collects requests from the start of the list in one go.
+// The device stays locked meanwhile, so the run ends before a request that has more to do.
+func (p *report) addRun(all []abi.Handle) {
+	var inner [64]ch4.Request
+	n := 0
+	for ; n < min(len(all), len(inner)); n++ {
+		if r := active(all[n]); r != nil && r.plain() {
+			inner[n] = r.inner
+		} else if r != nil {
+			break
+		}
+	}
+	_ = ch4.WaitAll(forever, inner[:n], func(i int, result ch4.Status, err error) { // only its context could fail it
+		r := active(all[i])
+		if r == nil {
+			setEmpty(p.next())
+			p.advance(nil)
+			return
+		}
+		r.inner = ch4.Request{}
+		p.advance(r.conclude(&all[i], result, err, p.next()))
+	})
 }
 
 func (p *report) err() error {
@@ -134,7 +177,15 @@ func waitall(n int, list handles, statuses *abi.Status) error {
 	if err != nil {
 		return err
 	}
-	return finishAll(collecting, all, statuses)
+	p := newReport(statuses, n)
+	for p.done < n {
+		if r := active(all[p.done]); r != nil && !r.plain() {
+			p.add(collecting, &all[p.done])
+		} else {
+			p.addRun(all[p.done:])
+		}
+	}
+	return p.err()
 }
 
 func testAll(f finisher, n int, list handles, statuses *abi.Status) (bool, error) {

@@ -6,52 +6,6 @@ import (
 	"github.com/methane/methane/cmd/libmpi_abi/internal/abi"
 )
 
-// data is a buffer as C describes one. It is checked when it is used, since a collective
-// ignores some of its arguments.
-type data struct {
-	base     abi.Address
-	count    int
-	datatype abi.Handle
-}
-
-func (c *call) data(i int) data { return data{c.address(i), c.int(i + 1), c.handle(i + 2)} }
-
-// buffer returns memory that matches a message of any type, as C programs have come to expect.
-func (d data) buffer() (datatype.Buffer, error) {
-	t, err := findCommitted(d.datatype)
-	if err != nil {
-		return datatype.Buffer{}, d.unlessEmpty(err)
-	}
-	return t.Buffer(d.base, d.count)
-}
-
-// message returns memory to send, with the type that a Go rank will check.
-func (d data) message() (datatype.Buffer, error) {
-	t, err := findCommitted(d.datatype)
-	if err != nil {
-		return datatype.Buffer{}, d.unlessEmpty(err)
-	}
-	b, err := t.Buffer(d.base, d.count)
-	b.Signature = t.Signature()
-	return b, err
-}
-
-// unlessEmpty lets MPI_DATATYPE_NULL stand for the type of no elements.
-func (d data) unlessEmpty(err error) error {
-	if d.count == 0 && d.datatype == abi.DatatypeNull {
-		return nil
-	}
-	return err
-}
-
-// packed returns a copy of what b holds.
-func packed(b datatype.Buffer) datatype.Buffer {
-	copied := datatype.Bytes(make([]byte, b.Size))
-	copied.Signature = b.Signature
-	datatype.Copy(copied, b)
-	return copied
-}
-
 func deviceRank(rank int) int {
 	switch {
 	case rank >= 0:
@@ -109,11 +63,11 @@ func bsend(d data, dest, tag int, c *comm) error {
 	return err
 }
 
+// exact reports whether an envelope is valid, and has no wildcard or MPI_PROC_NULL.
+func (c *comm) exact(rank, tag int) bool { return uint(rank) < uint(c.Remote().Size) && tag >= 0 }
+
 // checkEnvelope finds at once what the device would report only when the request is waited for.
 func (c *comm) checkEnvelope(rank, tag int, receiving bool) error {
-	if uint(rank) < uint(c.Remote().Size) && tag >= 0 {
-		return nil
-	}
 	if uint(rank) >= uint(c.Remote().Size) && rank != abi.ProcNull && (rank != abi.AnySource || !receiving) {
 		return abi.ErrRank.Errorf("%d is not between 0 and %d", rank, c.Remote().Size-1)
 	}
@@ -156,6 +110,9 @@ func (c *comm) checkRecv(d data, source, tag int) (datatype.Buffer, error) {
 }
 
 func isend(mode sendMode, d data, dest, tag int, c *comm) (abi.Handle, error) {
+	if mode == standardMode && d.basic() && c.exact(dest, tag) {
+		return c.newRequest(c.Isend(d.typedRun(), dest, ch4.Tag(tag)), sendRequest)
+	}
 	b, err := c.checkSend(d, dest, tag)
 	if err != nil {
 		return 0, err
@@ -186,6 +143,9 @@ func recv(d data, source, tag int, c *comm, status *abi.Status) error {
 }
 
 func irecv(d data, source, tag int, c *comm) (abi.Handle, error) {
+	if d.basic() && c.exact(source, tag) {
+		return c.newRequest(c.Irecv(d.run(), source, ch4.Tag(tag)), recvRequest)
+	}
 	b, err := c.checkRecv(d, source, tag)
 	if err != nil {
 		return 0, err

@@ -92,6 +92,9 @@ func (c *comm) newPersistent(kind requestKind, e *extension) (abi.Handle, error)
 
 func (r *request) persistent() bool { return r.extension != nil && r.start != nil }
 
+// plain reports whether collecting the request runs no callback.
+func (r *request) plain() bool { return r.extension == nil || r.start != nil && r.report == nil }
+
 // destroy ends the handle.
 func (r *request) destroy() error {
 	h, e := r.handle, r.extension
@@ -133,6 +136,11 @@ func (r *request) collect(h *abi.Handle, status *abi.Status) error {
 }
 
 func (r *request) conclude(h *abi.Handle, result ch4.Status, err error, status *abi.Status) error {
+	if err == nil && status == nil && r.extension == nil {
+		requests.Recycle(*h)
+		*h = abi.RequestNull
+		return nil
+	}
 	err = r.describe(result, err, status)
 	if r.persistent() {
 		r.active = false

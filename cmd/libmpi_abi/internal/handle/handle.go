@@ -11,10 +11,12 @@ import (
 	"github.com/methane/methane/cmd/libmpi_abi/internal/abi"
 )
 
+// FirstIssued is the lowest slot that is not the standard's.
+const FirstIssued = 1024
+
 const (
 	slotBits    = 24
 	chunkBits   = 12
-	predefined  = 1024
 	generations = 127
 )
 
@@ -28,13 +30,17 @@ type Table[T any] struct {
 
 	mu     sync.Mutex
 	issued int
-	free   []abi.Handle // as they will next be issued
+	free   *slot[T]
 	chunks [1 << (slotBits - chunkBits)]*[1 << chunkBits]slot[T]
 }
 
 type slot[T any] struct {
 	handle abi.Handle // 0 while it is free
 	object *T
+
+	// While it is free:
+	reissue abi.Handle
+	next    *slot[T]
 }
 
 const chunkMask, slotMask = 1<<chunkBits - 1, 1<<slotBits - 1
@@ -59,13 +65,13 @@ func (t *Table[T]) slot(h abi.Handle) *slot[T] {
 func (t *Table[T]) Define(h abi.Handle, object *T) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	*t.slot(h) = slot[T]{h, object}
+	*t.slot(h) = slot[T]{handle: h, object: object}
 }
 
 // Predefined reports whether h is one of the standard's handles.
-func Predefined(h abi.Handle) bool { return h < predefined }
+func Predefined(h abi.Handle) bool { return h < FirstIssued }
 
-var errFull = abi.ErrNoMem.Errorf("a process can have at most %d objects of one kind", slotMask+1-predefined)
+var errFull = abi.ErrNoMem.Errorf("a process can have at most %d objects of one kind", slotMask+1-FirstIssued)
 
 // Add returns a new handle for the object.
 func (t *Table[T]) Add(object *T) (abi.Handle, error) {
@@ -79,6 +85,11 @@ func (t *Table[T]) Add(object *T) (abi.Handle, error) {
 
 // New is like Add, for an object that an earlier Recycle left behind, or else a zero one.
 func (t *Table[T]) New() (abi.Handle, *T, error) {
+	if t.Serial && t.free != nil && t.free.object != nil {
+		s := t.free
+		t.free, s.handle = s.next, s.reissue
+		return s.handle, s.object, nil
+	}
 	s, err := t.take()
 	if err != nil {
 		return 0, nil, err
@@ -90,19 +101,17 @@ func (t *Table[T]) New() (abi.Handle, *T, error) {
 }
 
 func (t *Table[T]) take() (*slot[T], error) {
-	if !t.Serial {
-		t.mu.Lock()
-		defer t.mu.Unlock()
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if s := t.free; s != nil {
+		t.free, s.handle = s.next, s.reissue
+		return s, nil
 	}
-	var h abi.Handle
-	if last := len(t.free) - 1; last >= 0 {
-		h, t.free = t.free[last], t.free[:last]
-	} else if predefined+t.issued <= slotMask {
-		h = abi.Handle(1<<slotBits | (predefined + t.issued))
-		t.issued++
-	} else {
+	if FirstIssued+t.issued > slotMask {
 		return nil, errFull
 	}
+	h := abi.Handle(1<<slotBits | (FirstIssued + t.issued))
+	t.issued++
 	s := t.slot(h)
 	s.handle = h
 	return s, nil
@@ -118,12 +127,17 @@ func (t *Table[T]) Remove(h abi.Handle) {
 
 // Recycle ends a handle that New returned, and keeps its object for the next.
 func (t *Table[T]) Recycle(h abi.Handle) {
-	if !t.Serial {
+	serial := t.Serial
+	if !serial {
 		t.mu.Lock()
-		defer t.mu.Unlock()
 	}
 	if s := t.slot(h); s.handle == h {
-		s.handle = 0
-		t.free = append(t.free, (h>>slotBits%generations+1)<<slotBits|h&slotMask)
+		if s.reissue = h + 1<<slotBits; h>>slotBits == generations {
+			s.reissue = 1<<slotBits | h&slotMask
+		}
+		s.handle, s.next, t.free = 0, t.free, s
+	}
+	if !serial {
+		t.mu.Unlock()
 	}
 }

@@ -24,8 +24,8 @@ func TestOnlyALiveHandleNamesAnObject(t *testing.T) {
 		table.Remove(h)
 		previous = h
 	}
-	if table.issued != 1 || len(table.free) != 1 {
-		t.Errorf("%d slots issued and %d free, want one reused", table.issued, len(table.free))
+	if table.issued != 1 || table.free == nil || table.free.next != nil {
+		t.Errorf("%d slots issued, want one that is reused and now free once", table.issued)
 	}
 }
 
