@@ -7,7 +7,6 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
-	"runtime/debug"
 	"strings"
 	"sync"
 	"syscall"
@@ -121,11 +120,6 @@ func children(pid string) (n int) {
 		}
 	}
 	return n
-}
-
-func settledKiB() int {
-	debug.FreeOSMemory()
-	return memoryKiB("status", "RssAnon") + memoryKiB("status", "RssShmem")
 }
 
 func TestRepeatedSpawnsLeaveEverythingFlat(t *testing.T) {

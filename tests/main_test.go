@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime/debug"
 	"slices"
 	"strconv"
 	"strings"
@@ -195,6 +196,12 @@ func memoryKiB(file, field string) (kib int) {
 	_, rest, _ := strings.Cut(string(must(os.ReadFile("/proc/self/"+file))), "\n"+field+":")
 	must(fmt.Sscan(rest, &kib))
 	return kib
+}
+
+// settledKiB returns the process's own and shared memory, after a collection.
+func settledKiB() int {
+	debug.FreeOSMemory()
+	return memoryKiB("status", "RssAnon") + memoryKiB("status", "RssShmem")
 }
 
 // cleanRun is how the output of inSandbox ends when all went well.

@@ -8,7 +8,6 @@ import (
 	"os"
 	"os/exec"
 	"regexp"
-	"runtime/debug"
 	"strings"
 	"sync"
 	"syscall"
@@ -108,21 +107,25 @@ var _ = program("recruit", func(args []string) {
 // A planner decides the rounds, and keeps the books.
 type planner struct {
 	random               *rand.Rand
-	end, warm            time.Time
+	end, warm, rested    time.Time
 	rounds, kills, stops int
 	warmKiB              int
 	stopped              sync.WaitGroup
 }
 
-func residentKiB() int {
-	debug.FreeOSMemory()
-	return memoryKiB("status", "RssAnon") + memoryKiB("status", "RssShmem")
+// rest idles for two thirds of a long soak. That spares the machine, and has the crew fall asleep and wake.
+func (p *planner) rest() {
+	if testkit.Soaking() && p.rounds%16 == 0 {
+		time.Sleep(min(2*time.Since(p.rested), time.Second))
+		p.rested = time.Now()
+	}
 }
 
 func (p *planner) plan(pids []int) round {
+	p.rest()
 	r := round{Seed: p.random.Uint64()}
 	if p.rounds++; p.warmKiB == 0 && time.Now().After(p.warm) {
-		p.warmKiB = residentKiB()
+		p.warmKiB = settledKiB()
 	}
 	if r.Last = time.Now().After(p.end) && p.rounds > 80 && p.kills > 0 && p.stops > 0; r.Last || len(pids) == 1 {
 		return r
@@ -157,7 +160,7 @@ var soaker = ranks("soaker", func(ctx context.Context, world *mpi.Comm, args []s
 		return held.Tables == 1 && held.Connections == 0 && held.Comms <= 3 && held.Requests == 0 && held.Descriptors < 48 && held.Goroutines < 16
 	}), "still held: %+v", held)
 	const slackKiB = 16 << 10
-	endKiB := residentKiB()
+	endKiB := settledKiB()
 	expect(endKiB < p.warmKiB+slackKiB, "memory has grown from %d KiB to %d", p.warmKiB, endKiB)
 	fmt.Printf("soaked: %d rounds, %d kills, %d stops; %d KiB, then %d\n", p.rounds, p.kills, p.stops, p.warmKiB, endKiB)
 })
@@ -174,7 +177,9 @@ var lossy = program("lossy", func(argv []string) {
 	cmd := exec.Command(argv[0], argv[1:]...)
 	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
 	check(cmd.Run())
-	expect(!strings.Contains(nft("list ruleset"), "packets 0 "), "no packet was lost")
+	lost := number(regexp.MustCompile(`packets (\d+)`).FindStringSubmatch(nft("list ruleset"))[1])
+	expect(lost > 0, "no packet was lost")
+	fmt.Println("soaked:", lost, "packets lost")
 })
 
 // soakLength is 30 minutes for METHANE_SOAK=1, which may also be a duration.
@@ -198,8 +203,8 @@ func TestEveryFeatureSurvivesKillsStopsAndLoss(t *testing.T) {
 		"with loss":    inSandbox(t, append(lossy.bare(), soak()...), "METHANE_SHM=0"),
 	} {
 		out := p.exits(0)
-		summary := regexp.MustCompile(`(?m)^soaked: .*`).FindString(out)
-		if t.Log(name, summary); summary == "" || !strings.HasSuffix(out, cleanRun) || strings.Contains(out, "panic") {
+		summary := regexp.MustCompile(`(?m)^soaked: .*`).FindAllString(out, -1)
+		if t.Log(name, summary); summary == nil || !strings.HasSuffix(out, cleanRun) || strings.Contains(out, "panic") {
 			t.Errorf("%s:\n%s", name, out)
 		}
 	}

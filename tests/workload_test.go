@@ -12,6 +12,7 @@ import (
 
 	"github.com/methane/methane/mpi"
 	"github.com/methane/methane/mpi/obj"
+	"github.com/methane/methane/mpi/pool"
 )
 
 // A task is one use of a feature. All ranks have the same, so each knows what it must
@@ -25,6 +26,7 @@ type task struct {
 
 var features = []func(task, context.Context) error{
 	task.ring, task.wildcards, task.views, task.collectives, task.varied, task.halves, task.window, task.file, task.objects,
+	task.plan, task.grid, task.pool,
 }
 
 // work runs the feature that the seed chooses.
@@ -250,6 +252,46 @@ func (k task) objects(ctx context.Context) error {
 		got = append(got, value["block"]...)
 	}
 	return k.verify(err, "objects", got, k.blocks())
+}
+
+// plan runs persistent transfers and a persistent collective twice.
+func (k task) plan(ctx context.Context) (err error) {
+	mine, got, sum := k.block(k.Rank()), make([]uint64, k.n), make([]uint64, k.n)
+	p, reduce := k.NewPlan(), mpi.AllreduceInit(k.Comm, sum, got, mpi.Sum)
+	defer p.Close()
+	p.Send(mpi.Slice(mine), k.beside(1), 4)
+	p.Recv(mpi.Slice(got), k.beside(-1), 4)
+	for i := 0; i < 2 && err == nil; i++ {
+		clear(got)
+		if err = k.verify(p.Run(ctx), "a plan", got, k.block(k.beside(-1))); err == nil {
+			request := reduce.Start()
+			err = k.verify(errorOf(request.Wait(ctx)), "a persistent allreduce", sum, k.sum())
+		}
+	}
+	return err
+}
+
+func (k task) grid(ctx context.Context) error {
+	ring, err := k.Cart(ctx, mpi.Dim{Periodic: true})
+	if err != nil {
+		return err
+	}
+	defer ring.Close()
+	got := make([]uint64, 2*k.n)
+	err = mpi.NeighborAllgather(ctx, ring, got, k.block(k.Rank()))
+	return k.verify(err, "a grid", got, slices.Concat(k.block(k.beside(-1)), k.block(k.beside(1))))
+}
+
+func (k task) pool(ctx context.Context) error {
+	block := func(_ context.Context, rank int) ([]uint64, error) { return k.block(rank), nil }
+	return pool.Run(ctx, k.Comm, block, func(p *pool.Pool[int, []uint64]) error {
+		for rank := range k.Size() {
+			if got, err := p.Do(ctx, rank); k.verify(err, "a pool", got, k.block(rank)) != nil {
+				return err
+			}
+		}
+		return nil
+	})
 }
 
 // settle has the ranks agree on whether all went well, and returns the communicator to go
