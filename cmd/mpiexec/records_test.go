@@ -110,18 +110,25 @@ func TestTraceOfAKilledJobShowsTheCallsUnderWay(t *testing.T) {
 	r.awaitPIDs(1)
 	testkit.Eventually(func() bool {
 		text := string(must(os.ReadFile(file)))
-		return strings.Count(text, "Ssend") == 2 && strings.HasSuffix(text, "}")
+		return strings.Count(text, "Ssend") == 2 && json.Valid([]byte(text))
 	})
 	check(r.Process.Signal(unix.SIGKILL))
 	r.finish()
 	waiting := map[int]any{}
-	for _, e := range readTrace(t, string(must(os.ReadFile(file)))+"]") {
+	for _, e := range readTrace(t, string(must(os.ReadFile(file)))) {
 		if e.Name == "Ssend" && e.Ph == "B" {
 			waiting[e.Pid-1] = e.Args["peer"]
 		}
 	}
 	if want := map[int]any{0: 1.0, 1: 0.0}; !maps.Equal(waiting, want) {
 		t.Errorf("the ranks wait for %v, want %v", waiting, want)
+	}
+}
+
+func TestTraceMayGoToAPipe(t *testing.T) {
+	t.Parallel()
+	if o := launcher(t, with("-trace /dev/stdout -n 2", []string{"true"})).finish(); o.code != 0 || len(readTrace(t, o.stdout)) != 4 {
+		t.Error(o)
 	}
 }
 

@@ -25,6 +25,7 @@ type Collector struct {
 
 	mu        sync.Mutex
 	timeline  io.Writer // nil if there is none
+	seeker    io.Seeker // the timeline, unless that is a pipe
 	separator string
 	err       error       // the first failed write
 	offsets   map[int]int // by job
@@ -35,13 +36,18 @@ type Collector struct {
 	links     map[link]bool
 }
 
-// NewCollector returns a collector that writes a timeline as a JSON array, unless that is
-// nil. Viewers accept the array without its end, so it is of use at any moment.
+// NewCollector returns a collector that writes a timeline as a JSON array, unless that is nil.
 func NewCollector(timeline io.Writer) *Collector {
-	return &Collector{
+	c := &Collector{
 		epoch: time.Now(), timeline: timeline, separator: "[\n", offsets: map[int]int{}, spent: map[explain.ID]bool{},
 		totals: map[string]map[explain.ID]totals{}, names: map[av.Name]explain.ID{}, links: map[link]bool{},
 	}
+	if file, ok := timeline.(io.Seeker); ok {
+		if _, err := file.Seek(0, io.SeekCurrent); err == nil {
+			c.seeker = file
+		}
+	}
+	return c
 }
 
 // Order adds a job, and returns what its ranks give to [Start].
@@ -71,11 +77,20 @@ func encode(v any) []byte {
 	return data
 }
 
-// write appends the elements of a JSON array to the timeline.
+const arrayEnd = "\n]\n"
+
+// write appends the elements of a JSON array to the timeline. Perfetto refuses an array
+// without its end, so in a file each write has one, which the next overwrites.
 func (c *Collector) write(array []byte) {
-	if c.timeline != nil && c.err == nil && len(bytes.Trim(array, "[] \t\r\n")) > 0 {
-		_, c.err = c.timeline.Write(append([]byte(c.separator), array[1:len(array)-1]...))
-		c.separator = ",\n"
+	if c.timeline == nil || c.err != nil || len(bytes.Trim(array, "[] \t\r\n")) == 0 {
+		return
+	}
+	data := append([]byte(c.separator), array[1:len(array)-1]...)
+	c.separator = ",\n"
+	if c.seeker == nil {
+		_, c.err = c.timeline.Write(data)
+	} else if _, c.err = c.timeline.Write(append(data, arrayEnd...)); c.err == nil {
+		_, c.err = c.seeker.Seek(-int64(len(arrayEnd)), io.SeekCurrent)
 	}
 }
 
@@ -128,7 +143,7 @@ func (c *Collector) Close() (remark string, err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.timeline != nil && c.err == nil {
-		end := "\n]\n"
+		end := arrayEnd
 		if c.processes == 0 {
 			end = "[]\n"
 		}
