@@ -60,7 +60,7 @@ func (d *Device) rouse() {
 }
 
 func (d *Device) endSleep() {
-	d.asleep, d.busy = false, true
+	d.asleep = false
 	d.sleeper.disarm()
 	d.setAlarm()
 }
