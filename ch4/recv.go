@@ -28,8 +28,8 @@ func (c *Comm) Recv(ctx context.Context, buf datatype.Buffer, source int, tag Ta
 	if err == nil {
 		p, err = c.route(source, tag, true)
 	}
-	if err == nil && p != nil && p.shortcut != nil {
-		if n := c.takeNext(p, buf, source, tag); n >= 0 {
+	if err == nil && p != nil && tag >= 0 && c.matcher.empty() { // then it may need no op
+		if n := p.takeNext(c.id, exactEnvelope(c.memberAt(source, tag), tag), buf); n >= 0 {
 			d.unlock()
 			return Status{source, tag, n, buf.Signature}, nil
 		}
@@ -37,28 +37,6 @@ func (c *Comm) Recv(ctx context.Context, buf datatype.Buffer, source int, tag Ta
 	status, err := c.startRecv(opRecv, buf, source, tag, p, err).finish(ctx)
 	d.unlock()
 	return status, err
-}
-
-// takeNext is a blocking receive without an op, for a rank that has nothing else going on: it
-// watches the peer's link for a moment, and takes the next packet if that is the message. It
-// returns the length, or -1.
-func (c *Comm) takeNext(p *peer, buf datatype.Buffer, source int, tag Tag) int {
-	d := c.dev
-	if tag < 0 || tag&anyTagBits == anyTagBits || buf.Size > p.maxBody || !c.matcher.empty() || !d.undisturbed() {
-		return -1
-	}
-	h, body, ok := p.shortcut.Peek(d.patience())
-	if !ok || packetKind(h.Kind) != packetEager || h.Context != c.id || len(body) > buf.Size ||
-		envelope(h.Match) != exactEnvelope(c.memberAt(source, tag), tag) || datatype.Signature(h.Check) != buf.Signature {
-		return -1
-	}
-	buf.Unpack(0, body)
-	p.shortcut.Skip(len(body))
-	p.count(h)
-	p.repay(len(body))
-	d.polls++
-	d.busy = true
-	return len(body)
 }
 
 // Irecv starts a Recv.

@@ -199,6 +199,9 @@ func (r Request) Done() <-chan struct{} {
 
 // wait returns when the op has news, or with the context's error.
 func (o *op) wait(ctx context.Context) error {
+	if o.takeNext() {
+		return nil
+	}
 	d := o.dev
 	w := d.newWaiter()
 	w.op, o.waiter = o, w

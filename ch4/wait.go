@@ -138,21 +138,6 @@ func (d *Device) poll() (happened bool) {
 	return happened
 }
 
-// undisturbed reports whether a wait may look at one link alone, in place of a poll. A real
-// one is due every so often all the same.
-func (d *Device) undisturbed() bool {
-	return (d.polls+1)%pollsPerPostponement != 0 && d.poller == nil && !d.asleep && !d.held &&
-		d.waking|d.turning|d.transfers|len(d.attended) == 0
-}
-
-// patience returns for how many spins such a wait may last.
-func (d *Device) patience() int {
-	if d.crowded.Load() || d.sharesCore.Load() || d.sharesP() {
-		return 0
-	}
-	return 128
-}
-
 // mayIgnoreNetwork keeps most system calls out of a wait on shared memory.
 func (d *Device) mayIgnoreNetwork() bool {
 	w := d.poller

@@ -1,0 +1,4 @@
+package sockets
+
+// AvoidPacing has nothing to do on this system.
+func AvoidPacing(int) {}
