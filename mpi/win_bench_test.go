@@ -77,6 +77,9 @@ func BenchmarkWinEpoch(b *testing.B) {
 	b.Run("lock", func(b *testing.B) {
 		benchWin(b, sizes, nothing, func(w *winBench) error { return w.WithLock(w.ctx, w.peer, true, func() error { return puts(w) }) })
 	})
+	b.Run("lock all", func(b *testing.B) {
+		benchWin(b, sizes, nothing, func(w *winBench) error { return errors.Join(w.LockAll(w.ctx), puts(w), w.UnlockAll(w.ctx)) })
+	})
 	b.Run("post", func(b *testing.B) {
 		benchWin(b, sizes, nothing, func(w *winBench) error {
 			return errors.Join(w.Post(w.peer), w.Start(w.ctx, w.peer), puts(w), w.Complete(w.ctx), w.Wait(w.ctx))

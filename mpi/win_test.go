@@ -424,3 +424,23 @@ func TestWinLockAllAndExclusiveLocksNeitherOverlapNorDeadlock(t *testing.T) {
 		}
 	})
 }
+
+// A write that follows a lone one asks for its own reply, which must not pass for that of a later one.
+func TestWinFlushCompletesAnyNumberOfWrites(t *testing.T) {
+	const long = 10_000
+	onEveryWin(t, 2, long, func(t testing.TB, c *mpi.Comm, w *mpi.Win[int64], local []int64) {
+		ctx, peer, total := t.Context(), 1-c.Rank(), int64(0)
+		noError(t, w.LockAll(ctx))
+		for _, lengths := range [][]int{{1}, {1}, {1, 1}, {1}, {}, {1}, {long}, {1, long}, {1}, {2}} {
+			for _, n := range lengths {
+				noError(t, w.Accumulate(ctx, slices.Repeat([]int64{1}, n), peer, 0, mpi.Sum))
+				total++
+			}
+			noError(t, errors.Join(w.Flush(ctx, peer), c.Barrier(ctx)))
+			w.Sync()
+			wantElements(t, "the flushed sum", local[:1], []int64{total})
+			noError(t, c.Barrier(ctx))
+		}
+		noError(t, w.UnlockAll(ctx))
+	})
+}

@@ -23,7 +23,9 @@ type link struct {
 
 	mu      sync.Mutex // keeps the messages of one request together
 	replies uint32
-	dirty   bool // a write has gone since the last flush
+	writes  int  // since the last flush
+	dirty   bool // one of them has gone without asking for a reply
+	lone    bool // the last flush was for one write
 	pending []*transfer
 
 	draining sync.Mutex
@@ -105,18 +107,24 @@ func (l *link) issue(t *transfer, h *header, src, dst datatype.Buffer) {
 	send := func(b datatype.Buffer, tag ch4.Tag) {
 		t.steps = append(t.steps, step{request: c.Isend(b, l.rank, tag)})
 	}
-	if Kind(h.verb).fetches() {
-		l.replies++
-		h.reply = firstReplyTag + l.replies%replyTags
-		for at := 0; at < h.size; at += h.piece {
-			piece := within(dst, at, min(h.piece, h.size-at))
-			t.steps = append(t.steps, step{c.Irecv(piece, l.rank, h.replyTag()), piece.Size})
+	expect := func(b datatype.Buffer) {
+		if h.reply == 0 {
+			l.replies++
+			h.reply = firstReplyTag + l.replies%replyTags
 		}
+		t.steps = append(t.steps, step{c.Irecv(b, l.rank, h.replyTag()), b.Size})
+	}
+	if Kind(h.verb).fetches() {
+		for at := 0; at < h.size; at += h.piece {
+			expect(within(dst, at, min(h.piece, h.size-at)))
+		}
+	} else if l.writes++; l.flushesEach() && !h.borrows() {
+		expect(datatype.Bytes(t.ack[:]))
 	} else {
 		l.dirty = true
 	}
 	switch h.put(t.request); {
-	case h.fitsDescription() && !h.borrows(): // its flush cannot be far behind
+	case h.fitsDescription() && !h.borrows() && h.reply == 0: // its flush cannot be far behind
 		t.steps = append(t.steps, step{request: c.IsendAhead(datatype.Bytes(t.request), l.rank, tagRequest)})
 	case h.fitsDescription():
 		send(datatype.Bytes(t.request), tagRequest)
@@ -128,6 +136,11 @@ func (l *link) issue(t *transfer, h *header, src, dst datatype.Buffer) {
 		send(within(src, at, min(h.piece, h.size-at)), tagSequel)
 	}
 }
+
+// flushesEach reports whether the write being issued will probably be flushed alone. It then
+// asks for a reply, and its flush needs no message. A dynamic window may refuse a write,
+// which only a flush must report.
+func (l *link) flushesEach() bool { return l.lone && l.writes == 1 && l.w.flavor != Dynamic }
 
 // ask issues a request whose reply is one byte. The caller holds mu.
 func (l *link) ask(v verb) *transfer {
@@ -233,6 +246,9 @@ func (l *link) request(v verb) *transfer {
 func (l *link) settle(v verb) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	if l.writes > 0 {
+		l.writes, l.lone = 0, l.writes == 1 && v == verbFlush
+	}
 	if l.dirty || v == verbUnlock {
 		l.dirty, l.pending = false, append(l.pending, l.ask(v))
 	}

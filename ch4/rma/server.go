@@ -40,7 +40,7 @@ type server struct {
 	operands    []byte
 
 	inbox             [maxRequest]byte
-	received, fetched []byte
+	received, fetched staging
 	blind             op.Op // a Replace or NoOp of the current request's size
 }
 
@@ -87,6 +87,8 @@ func (s *server) fail(err error) {
 }
 
 func (s *server) listen() {
+	s.received.trim()
+	s.fetched.trim()
 	s.memory, s.access, s.description, s.operands, s.accepted = datatype.Buffer{}, Access{}, nil, nil, true
 	s.pending, s.next = s.w.comm.Irecv(datatype.Bytes(s.inbox[:]), ch4.AnySource, tagRequest), (*server).begin
 }
@@ -102,6 +104,12 @@ func (s *server) reply(b datatype.Buffer, next func(*server)) {
 var acknowledgement = [1]byte{1}
 
 func verdict(ok bool) datatype.Buffer { return datatype.Bytes(acknowledgement[:bit(ok)]) }
+
+// acknowledge tells the origin whether its writes so far have all been carried out.
+func (s *server) acknowledge(next func(*server)) {
+	s.reply(verdict(!s.refused[s.origin]), next)
+	delete(s.refused, s.origin)
+}
 
 var errGarbled = fault.Arg.Errorf("a one-sided request is garbled")
 
@@ -121,8 +129,7 @@ func (s *server) begin() {
 		if h.verb == verbUnlock {
 			delete(s.holders, s.origin)
 		}
-		s.reply(verdict(!s.refused[s.origin]), (*server).grant)
-		delete(s.refused, s.origin)
+		s.acknowledge((*server).grant)
 	case !h.isSound() || h.bodyBytes() != len(s.operands):
 		s.fail(errGarbled)
 	case h.fitsDescription():
@@ -147,6 +154,8 @@ func (s *server) piece() datatype.Buffer {
 // feed gets the operands of the next piece. Those of a long put go straight into the window.
 func (s *server) feed() {
 	switch {
+	case s.done == s.header.size && !s.access.Kind.fetches() && s.header.reply != 0:
+		s.acknowledge((*server).listen)
 	case s.done == s.header.size:
 		s.listen()
 	case s.header.fitsOperands():
@@ -156,7 +165,7 @@ func (s *server) feed() {
 	case s.access.Kind == Put:
 		s.receive(s.memory, (*server).listen)
 	default:
-		s.operands = room(&s.received, s.piece().Size)
+		s.operands = s.received.room(s.piece().Size)
 		s.receive(datatype.Bytes(s.operands), (*server).carryOut)
 	}
 }
@@ -173,7 +182,7 @@ func (s *server) carryOut() {
 			a.Compare = datatype.Bytes(s.operands[memory.Size:]).Base
 		}
 		if a.Kind.fetches() {
-			result = datatype.Bytes(room(&s.fetched, memory.Size))
+			result = datatype.Bytes(s.fetched.room(memory.Size))
 			a.Dst = result
 		}
 		s.w.applyPrivately(memory, a)
@@ -228,14 +237,31 @@ func (s *server) resolveOp(h *header, description []byte, at place, a *Access) b
 	return at.size <= ub-lb && a.checkUpdate(h.size) == nil && a.checkUpdate(h.piece) == nil
 }
 
-// room returns size bytes, which are kept for the next request if they are few.
-func room(kept *[]byte, size int) []byte {
-	if size <= cap(*kept) {
-		return (*kept)[:size]
+// A staging is memory for operands or results. It keeps a piece's worth. What an access through
+// a layout needs beyond that is on loan, since fresh pages would cost more than the access.
+type staging struct {
+	kept []byte
+	loan *[]byte
+}
+
+var loans = sync.Pool{New: func() any { return new([]byte) }}
+
+func (s *staging) room(size int) []byte {
+	memory := &s.kept
+	if size > pieceBytes {
+		s.trim()
+		s.loan = loans.Get().(*[]byte)
+		memory = s.loan
 	}
-	fresh := make([]byte, size)
-	if size <= pieceBytes {
-		*kept = fresh
+	if size > len(*memory) {
+		*memory = make([]byte, size)
 	}
-	return fresh
+	return (*memory)[:size]
+}
+
+func (s *staging) trim() {
+	if s.loan != nil {
+		loans.Put(s.loan)
+		s.loan = nil
+	}
 }

@@ -18,7 +18,7 @@ import (
 // A long accumulate's operands and results go in pieces, so the target stages little. A
 // server takes each origin's requests in order, so the reply to a flush or an unlock
 // shows that all before it are complete. An empty reply is a refusal; that of a put or
-// an accumulate is kept for the next flush.
+// an accumulate is kept for the next flush. A short write with a reply tag is its own flush.
 var (
 	tagRequest  = ch4.Service.Tag(0)
 	tagSequel   = ch4.Service.Tag(1) // what did not fit with its header
