@@ -21,9 +21,9 @@ func (p *Pool[In, Out]) scope(ctx context.Context) (context.Context, func()) {
 
 // newTask ends the task at once if its input cannot be encoded, and then returns nil.
 func newTask[In any](ctx context.Context, in In, index int, done chan<- *task) *task {
-	t := &task{ctx: ctx, index: index, done: done}
+	t := &task{ctx: ctx, index: index, done: done, input: codec.NewScratch()}
 	var err error
-	if t.data, err = codec.Append(nil, in); err != nil {
+	if t.input.Data, err = codec.Append(t.input.Data, in); err != nil {
 		t.end(nil, fmt.Errorf("pool: %w", err))
 		return nil
 	}

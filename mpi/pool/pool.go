@@ -63,14 +63,16 @@ type Pool[In, Out any] struct {
 type task struct {
 	ctx    context.Context
 	index  int
-	data   []byte // the input, and then the result
+	input  *codec.Scratch // until it ends
+	result *codec.Scratch
 	err    error
 	deaths int
 	done   chan<- *task // which has room
 }
 
-func (t *task) end(data []byte, err error) {
-	t.data, t.err = data, err
+func (t *task) end(result *codec.Scratch, err error) {
+	t.input.Release()
+	t.input, t.result, t.err = nil, result, err
 	t.done <- t
 }
 
@@ -216,7 +218,7 @@ func (p *Pool[In, Out]) workLocally(needed context.Context) {
 		if t.deaths > 1 { // too likely to take the driver along
 			t.end(nil, t.err)
 		} else {
-			t.end(p.apply(t.ctx, t.data), nil)
+			t.end(p.apply(t.ctx, t.input.Data), nil)
 		}
 	}
 }
@@ -249,8 +251,8 @@ func (p *Pool[In, Out]) steward(c *mpi.Comm, rank int) {
 	}
 }
 
-func (p *Pool[In, Out]) exchange(c *mpi.Comm, rank int, number uint64, t *task) ([]byte, error) {
-	if err := mpi.Send(p.life, c, t.data, rank, tagTask); err != nil {
+func (p *Pool[In, Out]) exchange(c *mpi.Comm, rank int, number uint64, t *task) (_ *codec.Scratch, err error) {
+	if err := mpi.Send(p.life, c, t.input.Data, rank, tagTask); err != nil {
 		return nil, err
 	}
 	cancelled := make(chan struct{})
@@ -258,7 +260,8 @@ func (p *Pool[In, Out]) exchange(c *mpi.Comm, rank int, number uint64, t *task) 
 		_ = mpi.SendValue(p.life, c, number, rank, tagCancel) // if it fails, so does the receive
 		close(cancelled)
 	})
-	result, _, err := mpi.RecvAppend[byte](p.life, c, nil, rank, tagResult)
+	result := codec.NewScratch()
+	result.Data, _, err = mpi.RecvAppend(p.life, c, result.Data, rank, tagResult)
 	if !unwatch() {
 		<-cancelled // so that stop is the last message
 	}

@@ -54,17 +54,18 @@ const (
 )
 
 // An applier turns the message of a task into that of its result.
-type applier func(ctx context.Context, task []byte) []byte
+type applier func(ctx context.Context, task []byte) *codec.Scratch
 
 func encoded[In, Out any](work func(context.Context, In) (Out, error), rank int) applier {
 	failure := func(e *TaskError) []byte {
 		message, _ := codec.Append([]byte{isError}, e) // any value of this type can be encoded
 		return message
 	}
-	return func(ctx context.Context, task []byte) (message []byte) {
+	return func(ctx context.Context, task []byte) (message *codec.Scratch) {
+		message = codec.NewScratch()
 		defer func() {
 			if value := recover(); value != nil {
-				message = failure(&TaskError{Rank: rank, Text: fmt.Sprint(value), Stack: string(debug.Stack())})
+				message.Data = failure(&TaskError{Rank: rank, Text: fmt.Sprint(value), Stack: string(debug.Stack())})
 			}
 		}()
 		var out Out
@@ -73,27 +74,30 @@ func encoded[In, Out any](work func(context.Context, In) (Out, error), rank int)
 			out, err = work(ctx, in)
 		}
 		if err == nil {
-			message, err = codec.Append([]byte{isValue}, out)
+			message.Data, err = codec.Append(append(message.Data, isValue), out)
 		}
 		if err != nil {
 			e := &TaskError{Rank: rank, Text: err.Error()}
 			e.noteWrapped(err)
-			return failure(e)
+			message.Data = failure(e)
 		}
 		return message
 	}
 }
 
 func result[Out any](t *task) (out Out, err error) {
-	switch {
-	case t.err != nil:
+	if t.err != nil {
 		return out, t.err
-	case len(t.data) == 0:
-		return out, fault.Type.Errorf("pool: a worker sent an empty result")
-	case t.data[0] == isValue:
-		return codec.Decode[Out](t.data[1:])
 	}
-	failure, err := codec.Decode[TaskError](t.data[1:])
+	defer t.result.Release()
+	data := t.result.Data
+	switch {
+	case len(data) == 0:
+		return out, fault.Type.Errorf("pool: a worker sent an empty result")
+	case data[0] == isValue:
+		return codec.Decode[Out](data[1:])
+	}
+	failure, err := codec.Decode[TaskError](data[1:])
 	if err != nil {
 		return out, err
 	}
@@ -126,7 +130,8 @@ func serve(ctx context.Context, c *mpi.Comm, apply applier) error {
 			message := apply(taskCtx, task)
 			w.cancel()
 			// The driver may have the result, and say to stop, before this side has seen the send end.
-			err = mpi.Send(ctx, c, message, 0, tagResult)
+			err = mpi.Send(ctx, c, message.Data, 0, tagResult)
+			message.Release()
 		}
 	}
 	if ctx.Err() != nil {
