@@ -57,7 +57,7 @@ loop:
 	RET
 
 // func scatter4AVX2(memory *byte, packed *byte, stride int, lines int)
-// Requires: AVX
+// Requires: AVX, MMX+
 TEXT ·scatter4AVX2(SB), NOSPLIT, $0-32
 	MOVQ memory+0(FP), AX
 	MOVQ stride+16(FP), CX
@@ -66,45 +66,46 @@ TEXT ·scatter4AVX2(SB), NOSPLIT, $0-32
 	LEAQ (CX)(CX*2), DX
 
 loop:
-	MOVL (BX), DI
-	MOVL DI, (AX)
-	MOVL 4(BX), DI
-	MOVL DI, (AX)(CX*1)
-	MOVL 8(BX), DI
-	MOVL DI, (AX)(CX*2)
-	MOVL 12(BX), DI
-	MOVL DI, (AX)(DX*1)
-	MOVL 16(BX), DI
-	LEAQ (AX)(CX*4), AX
-	MOVL DI, (AX)
-	MOVL 20(BX), DI
-	MOVL DI, (AX)(CX*1)
-	MOVL 24(BX), DI
-	MOVL DI, (AX)(CX*2)
-	MOVL 28(BX), DI
-	MOVL DI, (AX)(DX*1)
-	MOVL 32(BX), DI
-	LEAQ (AX)(CX*4), AX
-	MOVL DI, (AX)
-	MOVL 36(BX), DI
-	MOVL DI, (AX)(CX*1)
-	MOVL 40(BX), DI
-	MOVL DI, (AX)(CX*2)
-	MOVL 44(BX), DI
-	MOVL DI, (AX)(DX*1)
-	MOVL 48(BX), DI
-	LEAQ (AX)(CX*4), AX
-	MOVL DI, (AX)
-	MOVL 52(BX), DI
-	MOVL DI, (AX)(CX*1)
-	MOVL 56(BX), DI
-	MOVL DI, (AX)(CX*2)
-	MOVL 60(BX), DI
-	MOVL DI, (AX)(DX*1)
-	LEAQ (AX)(CX*4), AX
-	ADDQ $0x40, BX
-	DECQ SI
-	JNZ  loop
+	PREFETCHT0 1024(BX)
+	MOVL       (BX), DI
+	MOVL       DI, (AX)
+	MOVL       4(BX), DI
+	MOVL       DI, (AX)(CX*1)
+	MOVL       8(BX), DI
+	MOVL       DI, (AX)(CX*2)
+	MOVL       12(BX), DI
+	MOVL       DI, (AX)(DX*1)
+	MOVL       16(BX), DI
+	LEAQ       (AX)(CX*4), AX
+	MOVL       DI, (AX)
+	MOVL       20(BX), DI
+	MOVL       DI, (AX)(CX*1)
+	MOVL       24(BX), DI
+	MOVL       DI, (AX)(CX*2)
+	MOVL       28(BX), DI
+	MOVL       DI, (AX)(DX*1)
+	MOVL       32(BX), DI
+	LEAQ       (AX)(CX*4), AX
+	MOVL       DI, (AX)
+	MOVL       36(BX), DI
+	MOVL       DI, (AX)(CX*1)
+	MOVL       40(BX), DI
+	MOVL       DI, (AX)(CX*2)
+	MOVL       44(BX), DI
+	MOVL       DI, (AX)(DX*1)
+	MOVL       48(BX), DI
+	LEAQ       (AX)(CX*4), AX
+	MOVL       DI, (AX)
+	MOVL       52(BX), DI
+	MOVL       DI, (AX)(CX*1)
+	MOVL       56(BX), DI
+	MOVL       DI, (AX)(CX*2)
+	MOVL       60(BX), DI
+	MOVL       DI, (AX)(DX*1)
+	LEAQ       (AX)(CX*4), AX
+	ADDQ       $0x40, BX
+	DECQ       SI
+	JNZ        loop
 	VZEROUPPER
 	RET
 
@@ -143,7 +144,7 @@ loop:
 	RET
 
 // func scatter8AVX2(memory *byte, packed *byte, stride int, lines int)
-// Requires: AVX
+// Requires: AVX, MMX+
 TEXT ·scatter8AVX2(SB), NOSPLIT, $0-32
 	MOVQ memory+0(FP), AX
 	MOVQ stride+16(FP), CX
@@ -152,27 +153,28 @@ TEXT ·scatter8AVX2(SB), NOSPLIT, $0-32
 	LEAQ (CX)(CX*2), DX
 
 loop:
-	MOVQ (BX), DI
-	MOVQ DI, (AX)
-	MOVQ 8(BX), DI
-	MOVQ DI, (AX)(CX*1)
-	MOVQ 16(BX), DI
-	MOVQ DI, (AX)(CX*2)
-	MOVQ 24(BX), DI
-	MOVQ DI, (AX)(DX*1)
-	MOVQ 32(BX), DI
-	LEAQ (AX)(CX*4), AX
-	MOVQ DI, (AX)
-	MOVQ 40(BX), DI
-	MOVQ DI, (AX)(CX*1)
-	MOVQ 48(BX), DI
-	MOVQ DI, (AX)(CX*2)
-	MOVQ 56(BX), DI
-	MOVQ DI, (AX)(DX*1)
-	LEAQ (AX)(CX*4), AX
-	ADDQ $0x40, BX
-	DECQ SI
-	JNZ  loop
+	PREFETCHT0 1024(BX)
+	MOVQ       (BX), DI
+	MOVQ       DI, (AX)
+	MOVQ       8(BX), DI
+	MOVQ       DI, (AX)(CX*1)
+	MOVQ       16(BX), DI
+	MOVQ       DI, (AX)(CX*2)
+	MOVQ       24(BX), DI
+	MOVQ       DI, (AX)(DX*1)
+	MOVQ       32(BX), DI
+	LEAQ       (AX)(CX*4), AX
+	MOVQ       DI, (AX)
+	MOVQ       40(BX), DI
+	MOVQ       DI, (AX)(CX*1)
+	MOVQ       48(BX), DI
+	MOVQ       DI, (AX)(CX*2)
+	MOVQ       56(BX), DI
+	MOVQ       DI, (AX)(DX*1)
+	LEAQ       (AX)(CX*4), AX
+	ADDQ       $0x40, BX
+	DECQ       SI
+	JNZ        loop
 	VZEROUPPER
 	RET
 
@@ -200,7 +202,7 @@ loop:
 	RET
 
 // func scatter16AVX2(memory *byte, packed *byte, stride int, lines int)
-// Requires: AVX
+// Requires: AVX, MMX+
 TEXT ·scatter16AVX2(SB), NOSPLIT, $0-32
 	MOVQ memory+0(FP), AX
 	MOVQ stride+16(FP), CX
@@ -209,18 +211,19 @@ TEXT ·scatter16AVX2(SB), NOSPLIT, $0-32
 	LEAQ (CX)(CX*2), DX
 
 loop:
-	VMOVDQU (BX), X0
-	VMOVDQU X0, (AX)
-	VMOVDQU 16(BX), X0
-	VMOVDQU X0, (AX)(CX*1)
-	VMOVDQU 32(BX), X0
-	VMOVDQU X0, (AX)(CX*2)
-	VMOVDQU 48(BX), X0
-	VMOVDQU X0, (AX)(DX*1)
-	LEAQ    (AX)(CX*4), AX
-	ADDQ    $0x40, BX
-	DECQ    SI
-	JNZ     loop
+	PREFETCHT0 1024(BX)
+	VMOVDQU    (BX), X0
+	VMOVDQU    X0, (AX)
+	VMOVDQU    16(BX), X0
+	VMOVDQU    X0, (AX)(CX*1)
+	VMOVDQU    32(BX), X0
+	VMOVDQU    X0, (AX)(CX*2)
+	VMOVDQU    48(BX), X0
+	VMOVDQU    X0, (AX)(DX*1)
+	LEAQ       (AX)(CX*4), AX
+	ADDQ       $0x40, BX
+	DECQ       SI
+	JNZ        loop
 	VZEROUPPER
 	RET
 
@@ -274,4 +277,29 @@ loop:
 	DECQ     BX
 	JNZ      loop
 	VZEROUPPER
+	RET
+
+// func copyPastCacheAVX2(dst *byte, src *byte, lines int)
+// Requires: AVX
+TEXT ·copyPastCacheAVX2(SB), NOSPLIT, $0-24
+	MOVQ dst+0(FP), AX
+	MOVQ src+8(FP), CX
+	MOVQ lines+16(FP), DX
+
+loop:
+	VMOVDQU  (CX), Y0
+	VMOVNTDQ Y0, (AX)
+	VMOVDQU  32(CX), Y0
+	VMOVNTDQ Y0, 32(AX)
+	ADDQ     $0x40, CX
+	ADDQ     $0x40, AX
+	DECQ     DX
+	JNZ      loop
+	VZEROUPPER
+	RET
+
+// func storeFence()
+// Requires: MMX+
+TEXT ·storeFence(SB), NOSPLIT, $0
+	SFENCE
 	RET

@@ -51,3 +51,22 @@ func moveVectorFast(dir direction, memory unsafe.Pointer, stride int, packed uns
 		return 0
 	}
 }
+
+func canBypass(dst []byte) bool {
+	return cpu.X86.HasAVX2 && uintptr(unsafe.Pointer(unsafe.SliceData(dst)))%lineBytes == 0
+}
+
+// packPastCache fills the whole lines of a dst that canBypass has accepted, and returns their size.
+func packPastCache(b Buffer, dst []byte, offset int) (done int) {
+	const stageBytes = 1 << 10 // short, so that one's stores drain while the next is gathered
+	var room [stageBytes + lineBytes]byte
+	stage := room[-uintptr(unsafe.Pointer(&room))%lineBytes:][:stageBytes]
+	for whole := len(dst) &^ (lineBytes - 1); done < whole; {
+		chunk := stage[:min(len(stage), whole-done)]
+		b.Pack(chunk, offset+done)
+		copyPastCacheAVX2(&dst[done], &chunk[0], len(chunk)/lineBytes)
+		done += len(chunk)
+	}
+	storeFence()
+	return done
+}

@@ -6,3 +6,7 @@ import "unsafe"
 
 // moveVectorFast leaves every block to the portable loops.
 func moveVectorFast(direction, unsafe.Pointer, int, unsafe.Pointer, int, int) (done int) { return 0 }
+
+func canBypass([]byte) bool { return false }
+
+func packPastCache(Buffer, []byte, int) (done int) { return 0 }

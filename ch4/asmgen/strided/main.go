@@ -12,6 +12,9 @@ import (
 const (
 	vectorBytes = 32
 	lineBytes   = 64 // packed bytes in each turn of a loop
+	// Packed bytes mostly come from another core, which the processor's own prefetch is too
+	// timid for.
+	fetchAhead = 1024
 )
 
 func main() {
@@ -23,7 +26,31 @@ func main() {
 	for _, size := range []int{4, 8} {
 		kernel(fmt.Sprint("gatherAlternate", size), size, gatherAlternate)
 	}
+	pastCache()
 	Generate()
+}
+
+// pastCache emits a copy whose stores bypass the cache, and the fence that must follow them.
+func pastCache() {
+	TEXT("copyPastCacheAVX2", NOSPLIT, "func(dst, src *byte, lines int)")
+	Pragma("noescape")
+	dst, src, lines := Load(Param("dst"), GP64()), Load(Param("src"), GP64()), Load(Param("lines"), GP64())
+	Label("loop")
+	for offset := 0; offset < lineBytes; offset += vectorBytes {
+		v := YMM()
+		VMOVDQU(Mem{Base: src, Disp: offset}, v)
+		VMOVNTDQ(v, Mem{Base: dst, Disp: offset})
+	}
+	ADDQ(U8(lineBytes), src)
+	ADDQ(U8(lineBytes), dst)
+	DECQ(lines)
+	JNZ(LabelRef("loop"))
+	VZEROUPPER()
+	RET()
+
+	TEXT("storeFence", NOSPLIT, "func()")
+	SFENCE()
+	RET()
 }
 
 // A cursor addresses strided blocks, four from each position of its base.
@@ -112,6 +139,9 @@ func gatherAlternate(c *cursor, packed Mem) {
 // scatter stores each block by itself: the gaps must not be written, and AVX2's
 // masked stores are far slower on AMD processors.
 func scatter(c *cursor, packed Mem) {
+	if packed.Disp == 0 {
+		PREFETCHT0(packed.Offset(fetchAhead))
+	}
 	for offset := 0; offset < vectorBytes; offset += c.size {
 		var block reg.Register
 		var move func(from, to Op)
