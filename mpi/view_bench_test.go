@@ -42,7 +42,7 @@ func BenchmarkIndexedViewConstruction(b *testing.B) {
 }
 
 func BenchmarkPlanOfManyTransfers(b *testing.B) {
-	testkit.Steps(b, 2, []int{1, 4, 1000, 10000}, func(c *mpi.Comm, transfers int) (testkit.Step, error) {
+	testkit.Steps(b, 2, []int{1, 4, 1000, 10000, 100000}, func(c *mpi.Comm, transfers int) (testkit.Step, error) {
 		ctx, p := b.Context(), c.NewPlan()
 		for tag := range mpi.Tag(transfers) {
 			p.Send(mpi.Slice(make([]float64, 1)), 1-c.Rank(), tag)
@@ -61,5 +61,12 @@ func BenchmarkTestSome(b *testing.B) {
 			}
 			return mpi.TestSome(reqs, outcomes[:0])[n-1].Err
 		}, nil
+	})
+}
+
+func BenchmarkViewCopy(b *testing.B) {
+	testkit.Steps(b, 1, viewElements, func(_ *mpi.Comm, n int) (testkit.Step, error) {
+		dst, src := viewMakers(n)["strided"](make([]float64, 2*n)), viewMakers(n)["subarray"](make([]float64, 2*n))
+		return func() error { return mpi.Copy(dst, src) }, nil
 	})
 }

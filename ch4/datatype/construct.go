@@ -2,6 +2,7 @@ package datatype
 
 import (
 	"math"
+	"slices"
 
 	"github.com/methane/methane/internal/fault"
 )
@@ -66,10 +67,7 @@ func (l *Layout) HindexedBlock(block int, offsets []int) (*Layout, error) {
 
 func (l *Layout) indexedBlock(block int, offsets []int, unit int) (*Layout, error) {
 	var b builder
-	item := b.block(*l, block)
-	return b.finish(b.join(len(offsets), func(i int) Layout {
-		return b.shift(item, b.mul(offsets[i], unit))
-	}))
+	return b.finish(b.scatter(b.block(*l, block), offsets, unit))
 }
 
 // A Field is Count copies of Layout, starting Offset bytes into a struct.
@@ -177,6 +175,30 @@ func (b *builder) repeat(l Layout, count, stride int) Layout {
 	}
 	l.data = repeat(l.data, count, stride)
 	return l
+}
+
+// scatter is join for copies of one item, at offsets that count units. The outermost two
+// settle the bounds and any overflow, so the rest need no checks.
+func (b *builder) scatter(item Layout, offsets []int, unit int) Layout {
+	if len(offsets) == 0 {
+		return Layout{}
+	}
+	outermost := [2]int{b.mul(slices.Min(offsets), unit), b.mul(slices.Max(offsets), unit)}
+	ends := [2]Layout{b.shift(item, outermost[0]), b.shift(item, outermost[1])}
+	whole := ends[0]
+	whole.bounds = whole.bounds.union(ends[1].bounds)
+	b.checkWidth(ends[0].data.reach().union(ends[1].data.reach()))
+	if b.mul(len(offsets), item.data.size); b.err != nil || item.void() {
+		return Layout{}
+	}
+	if item.data.size > 0 {
+		parts := make([]piece, len(offsets))
+		for i, offset := range offsets {
+			parts[i] = item.data.at(item.data.offset + offset*unit)
+		}
+		whole.data = join(parts)
+	}
+	return whole
 }
 
 // join returns member(0) to member(n-1), one after another.

@@ -86,6 +86,9 @@ func (l *Layout) Overlaps() bool {
 	if l.Size() > l.TrueExtent() {
 		return true
 	}
+	if repeats, known := l.data.shape.repeatsSlot(); known {
+		return repeats
+	}
 	if l.data.plainlyDisjoint() {
 		return false
 	}
@@ -94,6 +97,27 @@ func (l *Layout) Overlaps() bool {
 		runs = append(runs, span{offset, offset + length})
 	}
 	return !disjoint(runs)
+}
+
+// repeatsSlot settles the commonest irregular case without a sort: a table of runs that pick
+// elements of an array, which is not so sparse that a bit for each would be wasteful.
+func (s *shape) repeatsSlot() (repeats, known bool) {
+	if s == nil || s.offsets == nil || s.item.shape != nil {
+		return false, false
+	}
+	words := (s.reach.hi-s.reach.lo)/s.item.size/64 + 1
+	if words > 4*s.count {
+		return false, false
+	}
+	taken := make([]uint64, words)
+	for _, offset := range s.offsets {
+		slot, astray := uint(offset-s.reach.lo)/uint(s.item.size), uint(offset-s.reach.lo)%uint(s.item.size) != 0
+		if astray || taken[slot/64]>>(slot%64)&1 != 0 {
+			return true, !astray
+		}
+		taken[slot/64] |= 1 << (slot % 64)
+	}
+	return false, true
 }
 
 // plainlyDisjoint reports whether reaches alone show that p has no overlap.

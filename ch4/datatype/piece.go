@@ -115,23 +115,42 @@ func join(parts []piece) piece {
 	if len(parts) == 0 {
 		return piece{}
 	}
-	fused := fuse(parts)
+	count := fusedCount(parts)
+	asTheyAre := count*minFusion > len(parts) && allCongruent(parts)
+	if asTheyAre && (count == len(parts) || len(parts)%count != 0) { // fusing cannot make a better table
+		return table(parts)
+	}
+	fused := fuse(parts, count)
 	switch {
 	case allCongruent(fused):
 		return table(fused)
-	case len(fused)*minFusion > len(parts) && allCongruent(parts):
+	case asTheyAre:
 		return table(parts)
 	default:
 		return list(fused)
 	}
 }
 
+func (p piece) leadsInto(q piece) bool {
+	return p.shape == nil && q.shape == nil && p.offset+p.size == q.offset
+}
+
+// fusedCount returns how many parts fuse would leave.
+func fusedCount(parts []piece) int {
+	count := 1
+	for i, p := range parts[1:] {
+		if !parts[i].leadsInto(p) {
+			count++
+		}
+	}
+	return count
+}
+
 // fuse returns a copy of parts in which runs that follow on are one.
-func fuse(parts []piece) []piece {
-	fused := []piece{parts[0]}
+func fuse(parts []piece, count int) []piece {
+	fused := append(make([]piece, 0, count), parts[0])
 	for _, p := range parts[1:] {
-		last := &fused[len(fused)-1]
-		if last.shape == nil && p.shape == nil && last.offset+last.size == p.offset {
+		if last := &fused[len(fused)-1]; last.leadsInto(p) {
 			last.size += p.size
 		} else {
 			fused = append(fused, p)

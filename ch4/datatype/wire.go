@@ -86,7 +86,11 @@ func (d *decoder) piece(depth int) (l Layout) {
 		l = d.repeat(d.piece(depth-1), n, stride)
 	case tableForm:
 		item := d.piece(depth - 1)
-		l = d.join(n, func(int) Layout { return d.shift(item, d.int()) })
+		offsets := make([]int, 0, min(n, len(d.wire)))
+		for len(offsets) < n && d.err == nil {
+			offsets = append(offsets, d.int())
+		}
+		l = d.scatter(item, offsets, 1)
 	case listForm:
 		l = d.join(n, func(int) Layout { return d.piece(depth - 1) })
 	default:
