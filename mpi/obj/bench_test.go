@@ -1,6 +1,7 @@
 package obj_test
 
 import (
+	"context"
 	"slices"
 	"testing"
 
@@ -52,4 +53,19 @@ func BenchmarkAlltoall(b *testing.B) {
 			return err
 		}, nil
 	})
+}
+
+func BenchmarkReductions(b *testing.B) {
+	type reduction = func(context.Context, *mpi.Comm, []sample, func(a, b []sample) []sample) ([]sample, error)
+	for name, reduce := range map[string]reduction{"allreduce": obj.Allreduce[[]sample], "scan": obj.Scan[[]sample]} {
+		b.Run(name, func(b *testing.B) {
+			testkit.Steps(b, 2, sampleCounts, func(c *mpi.Comm, n int) (testkit.Step, error) {
+				ctx, v := b.Context(), samples(n)
+				return func() error {
+					_, err := reduce(ctx, c, v, func(lower, _ []sample) []sample { return lower })
+					return err
+				}, nil
+			})
+		})
+	}
 }

@@ -81,8 +81,10 @@ func (f *form) append(data []byte, v reflect.Value) []byte {
 		if data = wire.AppendUint64(data, uint64(n)); n > 0 && isNumber(element.kind) {
 			return append(data, element.memory(v.Index(0), n)...)
 		}
-		data = slices.Grow(data, n*element.least)
 		for i := range n {
+			if cap(data)-len(data) < cap(data)/8 { // append would grow a long message by too little
+				data = slices.Grow(data, cap(data))
+			}
 			data = element.append(data, v.Index(i))
 		}
 		return data
