@@ -160,7 +160,10 @@ func (o *op) receive(a *arrival, data []byte) {
 	if o.unusual && o.extra != nil && o.extra.provide != nil {
 		o.buf = o.extra.provide(o.status)
 	}
-	plain := a.sender == 0 && a.signature == o.buf.Signature && a.size <= o.buf.Size
+	if o.buf.Signature == datatype.Any && a.envelope.plane() == user { // as every receive in C is
+		o.status.Signature = datatype.Any
+	}
+	plain := a.sender == 0 && o.status.Signature == o.buf.Signature && a.size <= o.buf.Size
 	if !plain {
 		o.unusual, o.sent, o.size, o.length = true, a.signature, a.size, min(a.size, o.buf.Size)
 		if o.wrongType() {
