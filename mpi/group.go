@@ -5,6 +5,7 @@ import (
 
 	"github.com/methane/methane/av"
 	"github.com/methane/methane/ch4"
+	"github.com/methane/methane/ch4/construct"
 	"github.com/methane/methane/internal/fault"
 )
 
@@ -26,11 +27,7 @@ func (s *Session) group(members av.Group) Group {
 }
 
 func (c *Comm) groupOf(span ch4.Span) Group {
-	all := c.comm.Members()
-	if span.Size == all.Size() {
-		return c.session.group(*all)
-	}
-	return c.session.group(av.NewGroup(span.Size, func(rank int) av.Handle { return all.Handle(span.Start + rank) }))
+	return c.session.group(construct.GroupOf(c.comm, span))
 }
 
 // Group returns this process's group, in rank order (MPI_Comm_group).
@@ -68,26 +65,16 @@ func (g Group) Rank() int {
 
 func groupError(err error) error { return (*Comm)(nil).fail("group", err) }
 
-func (g Group) checkRank(rank int) error {
-	if rank < 0 || rank >= g.Size() {
-		return groupError(fault.Rank.Errorf("%d is not in a group of %d", rank, g.Size()))
+func (g Group) part(members av.Group, err error) (Group, error) {
+	if err != nil {
+		return Group{}, groupError(err)
 	}
-	return nil
+	return g.session.group(members), nil
 }
 
 // Include returns the group of the given ranks, in that order (MPI_Group_incl).
 func (g Group) Include(ranks ...int) (Group, error) {
-	listed := make(map[int]bool, min(len(ranks), g.Size()))
-	for _, rank := range ranks {
-		if err := g.checkRank(rank); err != nil {
-			return Group{}, err
-		}
-		if listed[rank] {
-			return Group{}, groupError(fault.Rank.Errorf("%d is listed twice", rank))
-		}
-		listed[rank] = true
-	}
-	return g.session.group(g.members.Select(ranks)), nil
+	return g.part(construct.Include(&g.members, ranks))
 }
 
 // Exclude returns the group without the given ranks (MPI_Group_excl).
@@ -98,22 +85,11 @@ type Range struct{ First, Last, Stride int }
 
 // IncludeRanges is [Group.Include] for the ranks of each range in turn (MPI_Group_range_incl).
 func (g Group) IncludeRanges(ranges ...Range) (Group, error) {
-	var ranks []int
-	for _, r := range ranges {
-		if err := g.checkRank(r.First); err != nil {
-			return Group{}, err
-		}
-		if r.Stride == 0 || r.First != r.Last && (r.First < r.Last) != (r.Stride > 0) {
-			return Group{}, groupError(fault.Arg.Errorf("steps of %d do not lead from %d to %d", r.Stride, r.First, r.Last))
-		}
-		// One rank more than the group has is enough to show what is wrong.
-		for rank := r.First; (r.Stride > 0 && rank <= r.Last || r.Stride < 0 && rank >= r.Last) && len(ranks) <= g.Size(); rank += r.Stride {
-			if ranks = append(ranks, rank); r.Stride > 0 && r.Stride > r.Last-rank {
-				break
-			}
-		}
+	list := make([]construct.Range, len(ranges))
+	for i, r := range ranges {
+		list[i] = construct.Range(r)
 	}
-	return g.Include(ranks...)
+	return g.part(construct.IncludeRanges(&g.members, list))
 }
 
 // ExcludeRanges is [Group.Exclude] for the ranks of the ranges (MPI_Group_range_excl).
@@ -162,17 +138,9 @@ func (g Group) Translate(h Group, ranks ...int) ([]int, error) {
 	if _, err := g.sessionWith(h); err != nil {
 		return nil, groupError(err)
 	}
-	find, theirs := h.members.Finder(), make([]int, len(ranks))
-	for i, rank := range ranks {
-		if theirs[i] = ProcNull; rank == ProcNull {
-			continue
-		}
-		if err := g.checkRank(rank); err != nil {
-			return nil, err
-		}
-		if theirs[i] = find(g.members.Handle(rank)); theirs[i] == av.Absent {
-			theirs[i] = Undefined
-		}
+	theirs, err := construct.Translate(&g.members, &h.members, ranks, ProcNull, Undefined)
+	if err != nil {
+		return nil, groupError(err)
 	}
 	return theirs, nil
 }

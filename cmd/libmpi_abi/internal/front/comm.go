@@ -7,6 +7,7 @@ import (
 
 	"github.com/methane/methane/ch4"
 	"github.com/methane/methane/ch4/coll"
+	"github.com/methane/methane/ch4/construct"
 	"github.com/methane/methane/cmd/libmpi_abi/internal/abi"
 	"github.com/methane/methane/cmd/libmpi_abi/internal/handle"
 	"github.com/methane/methane/internal/pmi"
@@ -133,7 +134,7 @@ func (c *comm) needIntra() error {
 func commRemoteSize(c *comm) (int, error) { return c.Remote().Size, c.needInter() }
 
 func (c *comm) groupOf(span ch4.Span) (abi.Handle, error) {
-	return (&group{origin: origin{c.Comm.Comm, c.session}}).with(membersOf(c.Comm.Comm, span))
+	return (&group{origin: origin{c.Comm.Comm, c.session}}).with(construct.GroupOf(c.Comm.Comm, span))
 }
 
 func commGroup(c *comm) (abi.Handle, error) { return c.groupOf(c.Local()) }
@@ -150,8 +151,8 @@ func commCompare(a, b *comm) (int, error) {
 		return abi.Ident, nil
 	}
 	x, y := a.Comm.Comm, b.Comm.Comm
-	local := compareMembers(membersOf(x, x.Local()), membersOf(y, y.Local()))
-	remote := compareMembers(membersOf(x, x.Remote()), membersOf(y, y.Remote()))
+	local := compareMembers(construct.GroupOf(x, x.Local()), construct.GroupOf(y, y.Local()))
+	remote := compareMembers(construct.GroupOf(x, x.Remote()), construct.GroupOf(y, y.Remote()))
 	return max(local, remote, abi.Congruent), nil // the results are in order of likeness
 }
 

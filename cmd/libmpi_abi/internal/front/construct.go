@@ -92,7 +92,7 @@ func (c *comm) splitStrictly(key int) (abi.Handle, error) {
 
 // placesOf returns the rank of each of g's members in c's own group.
 func placesOf(g *group, c *ch4.Comm) ([]int, error) {
-	local := membersOf(c, c.Local())
+	local := construct.GroupOf(c, c.Local())
 	ranks := ranksIn(&g.members, &local)
 	if i := slices.Index(ranks, abi.Undefined); i >= 0 {
 		return nil, abi.ErrGroup.Errorf("its rank %d is not in the communicator", i)
@@ -205,13 +205,13 @@ func intercommCreateFromGroups(g *group, leader int, remote abi.Handle, remoteLe
 func (g *group) bridgeTo(r *rank, remote abi.Handle, leader int) (*ch4.Comm, int, error) {
 	other, err := find(&groups, remote, abi.ErrGroup)
 	if err == nil {
-		err = other.checkRank(leader)
+		err = construct.CheckRank(&other.members, leader)
 	}
 	if err != nil {
 		return nil, 0, err
 	}
 	bridge := other.meetingPlace(r, g)
-	reachable := membersOf(bridge, bridge.Remote())
+	reachable := construct.GroupOf(bridge, bridge.Remote())
 	return bridge, ranksIn(&other.members, &reachable)[leader], nil
 }
 

@@ -5,6 +5,7 @@ import (
 
 	"github.com/methane/methane/av"
 	"github.com/methane/methane/ch4"
+	"github.com/methane/methane/ch4/construct"
 	"github.com/methane/methane/cmd/libmpi_abi/internal/abi"
 	"github.com/methane/methane/cmd/libmpi_abi/internal/handle"
 )
@@ -26,10 +27,6 @@ var groups handle.Table[group]
 func init() { groups.Define(abi.GroupEmpty, &group{handle: abi.GroupEmpty}) }
 
 func (c *call) group(h abi.Handle) *group { return lookup(c, &groups, h, abi.ErrGroup) }
-
-func membersOf(c *ch4.Comm, span ch4.Span) av.Group {
-	return av.NewGroup(span.Size, func(i int) av.Handle { return c.Members().Handle(span.Start + i) })
-}
 
 // ranksIn returns the rank that each of g's members has in other, or MPI_UNDEFINED.
 func ranksIn(g, other *av.Group) []int {
@@ -70,27 +67,13 @@ func groupRank(g *group) (int, error) {
 	return abi.Undefined, nil
 }
 
-func (g *group) checkRank(rank int) error {
-	if uint(rank) >= uint(g.members.Size()) {
-		return abi.ErrRank.Errorf("%d is not in a group of %d", rank, g.members.Size())
-	}
-	return nil
-}
-
 func groupTranslateRanks(from *group, n int, given array, to *group, translated array) error {
 	ranks, err := given.read(n)
 	if err != nil {
 		return err
 	}
-	places := ranksIn(&from.members, &to.members)
-	for i, rank := range ranks {
-		if rank == abi.ProcNull {
-			continue
-		}
-		if err := from.checkRank(rank); err != nil {
-			return err
-		}
-		ranks[i] = places[rank]
+	if ranks, err = construct.Translate(&from.members, &to.members, ranks, abi.ProcNull, abi.Undefined); err != nil {
+		return err
 	}
 	return translated.write(n, ranks)
 }
@@ -121,64 +104,47 @@ func groupUnion(a, b *group) (abi.Handle, error) {
 	return a.with(a.members.Union(&b.members))
 }
 
-func groupIncl(g *group, n int, ranks array) (abi.Handle, error) {
-	return g.choose(true)(ranks.read(n))
-}
+func groupIncl(g *group, n int, ranks array) (abi.Handle, error) { return g.only(g.listed(n, ranks)) }
 func groupExcl(g *group, n int, ranks array) (abi.Handle, error) {
-	return g.choose(false)(ranks.read(n))
+	return g.without(g.listed(n, ranks))
 }
 
 func groupRangeIncl(g *group, n int, ranges array) (abi.Handle, error) {
-	return g.choose(true)(g.expand(ranges, n))
+	return g.only(g.inRanges(n, ranges))
 }
 
 func groupRangeExcl(g *group, n int, ranges array) (abi.Handle, error) {
-	return g.choose(false)(g.expand(ranges, n))
+	return g.without(g.inRanges(n, ranges))
 }
 
-// choose returns a function that makes the group of a list of ranks, or of all the others.
-func (g *group) choose(include bool) func([]int, error) (abi.Handle, error) {
-	return func(ranks []int, err error) (abi.Handle, error) {
-		if err != nil {
-			return 0, err
-		}
-		listed := make([]bool, g.members.Size())
-		for _, rank := range ranks {
-			if err := g.checkRank(rank); err != nil {
-				return 0, err
-			}
-			if listed[rank] {
-				return 0, abi.ErrRank.Errorf("%d is listed twice", rank)
-			}
-			listed[rank] = true
-		}
-		if !include {
-			ranks = nil
-			for rank, excluded := range listed {
-				if !excluded {
-					ranks = append(ranks, rank)
-				}
-			}
-		}
-		return g.with(g.members.Select(ranks))
-	}
-}
-
-// expand returns the ranks in n triplets of first, last and stride.
-func (g *group) expand(ranges array, n int) (ranks []int, _ error) {
-	triplets, err := ranges.read(3 * n)
+func (g *group) only(chosen av.Group, err error) (abi.Handle, error) {
 	if err != nil {
-		return nil, err
+		return 0, err
 	}
+	return g.with(chosen)
+}
+
+func (g *group) without(chosen av.Group, err error) (abi.Handle, error) {
+	return g.only(g.members.Difference(&chosen), err)
+}
+
+func (g *group) listed(n int, list array) (av.Group, error) {
+	ranks, err := list.read(n)
+	if err != nil {
+		return av.Group{}, err
+	}
+	return construct.Include(&g.members, ranks)
+}
+
+// inRanges returns the members in n triplets of first, last and stride.
+func (g *group) inRanges(n int, list array) (av.Group, error) {
+	triplets, err := list.read(3 * n)
+	if err != nil {
+		return av.Group{}, err
+	}
+	var ranges []construct.Range
 	for t := range slices.Chunk(triplets, 3) {
-		first, last, stride := t[0], t[1], t[2]
-		if stride == 0 || (last-first)*stride < 0 {
-			return nil, abi.ErrArg.Errorf("a stride of %d does not lead from %d to %d", stride, first, last)
-		}
-		// A list that is longer than the group has a fault that choose will find.
-		for i := 0; i <= (last-first)/stride && len(ranks) <= g.members.Size(); i++ {
-			ranks = append(ranks, first+i*stride)
-		}
+		ranges = append(ranges, construct.Range{First: t[0], Last: t[1], Stride: t[2]})
 	}
-	return ranks, nil
+	return construct.IncludeRanges(&g.members, ranges)
 }

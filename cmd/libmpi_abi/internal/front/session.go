@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/methane/methane/ch4"
+	"github.com/methane/methane/ch4/construct"
 	"github.com/methane/methane/cmd/libmpi_abi/internal/abi"
 	"github.com/methane/methane/cmd/libmpi_abi/internal/handle"
 )
@@ -107,5 +108,5 @@ func groupFromSessionPset(s *mpiSession, name string) (abi.Handle, error) {
 	if err != nil {
 		return 0, err
 	}
-	return (&group{origin: origin{s.rank.base.Comm, s}}).with(membersOf(set, set.Local()))
+	return (&group{origin: origin{s.rank.base.Comm, s}}).with(construct.GroupOf(set, set.Local()))
 }
