@@ -8,11 +8,13 @@ import (
 	"context"
 	"flag"
 	"fmt"
+	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strconv"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -40,7 +42,21 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-func installed(path string) string { return filepath.Join(prefix, path) }
+func installed(path string) string {
+	noteSources()
+	return filepath.Join(prefix, path)
+}
+
+// noteSources reads the directories that make builds from. Otherwise go test would not see
+// a change there, and would repeat a cached result.
+var noteSources = sync.OnceFunc(func() {
+	_ = filepath.WalkDir("../..", func(_ string, entry fs.DirEntry, err error) error { // at worst a result is cached
+		if err == nil && entry.Name() == ".git" && entry.IsDir() {
+			return fs.SkipDir
+		}
+		return nil
+	})
+})
 
 // attempt runs a command with further settings in its environment.
 func attempt(t *testing.T, env []string, argv ...string) (output string, err error) {
