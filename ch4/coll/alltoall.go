@@ -5,15 +5,26 @@ import "github.com/methane/methane/ch4/datatype"
 // alltoall exchanges blocks of one size. dst may be src.
 func (k *Call) alltoall(t *team, dst, src []byte) {
 	in, out := blocks{pieces: equalPieces(dst, t.size)}, blocks{pieces: equalPieces(src, t.size)}
-	switch b := k.board(t, len(src), t.staged(out.each) && t.share(1) > 0); {
-	case b != nil:
+	if b := k.board(t, len(src), t.staged(out.each) && t.size <= limits.lane); b != nil {
 		k.alltoallOnBoard(b, in.pieces, out.pieces)
-		copy(in.at(t.me), out.at(t.me))
-	case t.relays(out.each):
-		k.alltoallBruck(t, in.pieces, out.pieces)
-	default:
-		k.exchange(t, &in, &out)
+		copyBlock(in.buffer(t.me), out.buffer(t.me))
+		return
 	}
+	if t.hosts.crates(out.each) {
+		k.alltoallAcross(t, dst, src)
+		return
+	}
+	if t.rehearses(t.hosts.crates(0)) {
+		k.alltoallAcross(t, nil, nil)
+	}
+	if t.relays(out.each) {
+		k.alltoallBruck(t, in.pieces, out.pieces)
+		return
+	}
+	if t.rehearses(t.relays(0)) { // Bruck's first step goes all round the ring, which is enough
+		k.sendrecv(nil, t.beside(1), nil, t.beside(-1))
+	}
+	k.exchange(t, &in, &out)
 }
 
 // alltoallv sends only the blocks that are too long for a board.
@@ -27,7 +38,10 @@ func (k *Call) alltoallv(t *team, dst, src *blocks) {
 // exchange sends each block straight to its peer. In each round the ranks pair off, so
 // those that work in place, and must finish a round before the next, fit in with the rest.
 func (k *Call) exchange(peers *team, dst, src *blocks) {
-	me, rounds := k.c.group.me, max(k.c.group.size, peers.size)
+	me, rounds := peers.me, peers.size
+	if me == nobody {
+		me, rounds = k.c.group.me, max(k.c.group.size, peers.size)
+	}
 	mark := k.mark()
 	for round := range rounds {
 		peer := (round + rounds - me) % rounds

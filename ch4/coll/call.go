@@ -179,7 +179,10 @@ func (k *Call) irecv(b datatype.Buffer, from int) {
 
 // finish waits for all transfers. After a failure, the revocation ends them.
 func (k *Call) finish() {
-	room, print := k.arena(), k.print
+	room, print := k.room, k.print
+	if room == nil {
+		return
+	}
 	for i := range room.transfers {
 		t := &room.transfers[i]
 		if k.err != nil && t.request.Cancel() {

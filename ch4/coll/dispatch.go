@@ -159,8 +159,10 @@ func (k *Call) doVaried(a *Args, r role) (err error) {
 	peers := t
 	if inter {
 		peers = new(k.others())
-	} else if a.Kind != Allgatherv && a.Kind != Alltoallv && a.Room == nil {
+	} else if a.Kind.has(neighborly) || a.Kind == Scatterv && t.size > noteData/8 {
 		k.announce(t)
+	} else if a.Kind.has(rooted) {
+		k.settleOnBoard(t, a, &dst, &src)
 	}
 	switch {
 	case inter && a.Kind.has(rooted) && a.Root == ch4.ProcNull:
@@ -183,6 +185,17 @@ func (k *Call) doVaried(a *Args, r role) (err error) {
 		k.neighborExchange(a.Neighbors, &dst, &src, datatype.Buffer{})
 	}
 	return nil
+}
+
+// settleOnBoard moves the short blocks of a gatherv or a scatterv, if there is a board.
+func (k *Call) settleOnBoard(t *team, a *Args, dst, src *blocks) {
+	switch b := k.board(t, noteData, true); {
+	case b == nil:
+	case a.Kind == Gatherv:
+		dst.settled = k.gathervOnBoard(b, dst, a.Src, a.Root)
+	default:
+		src.settled = k.scattervOnBoard(b, dst.buffer(0), src, a.Root)
+	}
 }
 
 // learn has the senders tell the sizes of their blocks, and makes room for them.

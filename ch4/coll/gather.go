@@ -5,42 +5,71 @@ import "github.com/methane/methane/ch4/datatype"
 // relays reports whether blocks of this size are worth forwarding through other ranks.
 func (t *team) relays(size int) bool { return t.size >= limits.relayFrom && size <= limits.relayed }
 
+// bundles is relays for a collective whose ranks may also send through their host's leader.
+func (t *team) bundles(size int) bool {
+	return t.relays(size) || t.hosts != nil && size <= limits.bundled
+}
+
 // staged reports whether blocks of this size are better copied in and out of a board than
 // sent. Ranks that take turns on the cores lose more by a handshake than by a copy.
 func (t *team) staged(size int) bool {
 	return size < limits.direct || t.board != nil && t.board.crowded
 }
 
+// handed is staged for data that goes only one way. A pair of ranks then has a core to spare,
+// which shares in the copying of a message.
+func (t *team) handed(size int) bool {
+	return t.staged(size) && (size < limits.oneWay || t.size > 2 || t.board != nil && t.board.crowded)
+}
+
 // gather puts blocks of one size in dst at root.
 func (k *Call) gather(t *team, dst, mine []byte, root int) {
 	all := blocks{pieces: pieces{data: dst, each: len(mine)}}
-	switch b := k.board(t, len(mine), len(mine) < limits.direct); {
+	switch b := k.board(t, len(mine), t.handed(len(mine))); {
 	case b != nil:
 		k.gatherOnBoard(b, &all, mine, len(mine), root)
-	case t.relays(len(mine)):
-		k.gatherBinomial(t, dst, mine, root)
-	case t.me == root:
-		k.fromEach(t, &all)
+	case t.bundles(len(mine)):
+		k.gatherRelayed(t, dst, mine, len(mine), root)
 	default:
-		k.send(mine, t.member(root))
+		if t.rehearses(t.bundles(0)) {
+			k.gatherRelayed(t, nil, nil, 0, root)
+		}
+		if t.me == root {
+			k.fromEach(t, &all)
+		} else {
+			k.send(mine, t.member(root))
+		}
 	}
 	if t.me == root {
-		copy(all.at(root), mine)
+		copyBlock(all.buffer(root), datatype.Bytes(mine))
 	}
 }
 
-func (k *Call) gatherBinomial(t *team, dst, mine []byte, root int) {
+// gatherRelayed passes blocks of the given size up a tree.
+func (k *Call) gatherRelayed(t *team, dst, mine []byte, each, root int) {
+	if t.hosts != nil {
+		k.gatherAcross(t, dst, mine, root)
+		return
+	}
 	position, reach := t.binomial(root)
-	held := pieces{data: k.temp(min(reach, t.size-position) * len(mine)), each: len(mine)}
+	held, n := k.subtree(t, position, reach, each)
 	copy(held.data, mine)
-	for step := 1; step < reach && position+step < t.size; step *= 2 {
-		k.recv(held.run(step, 2*step), t.beside(step))
+	for step := 1; step < n; step *= 2 {
+		k.recv(held.run(step, min(2*step, n)), t.beside(step))
 	}
 	if position != 0 {
 		k.send(held.data, t.beside(-reach))
 	} else if k.err == nil {
 		rotate(dst, held.data, held.offset(t.size-root))
 	}
+}
+
+// subtree returns room for the blocks of the n ranks from this one down in a binomial tree.
+func (k *Call) subtree(t *team, position, reach, each int) (held pieces, n int) {
+	n = min(reach, t.size-position)
+	held.offsets = k.offsets(n, func(i int) int { return each * t.standsFor(t.wrap(t.me+i)) })
+	held.data = k.temp(held.offsets[n])
+	return held, n
 }
 
 // fromEach receives a block from each other rank.
@@ -66,25 +95,39 @@ func (k *Call) toEach(t *team, src *blocks) {
 // scatter deals out root's src in blocks of one size.
 func (k *Call) scatter(t *team, mine, src []byte, root int) {
 	all := blocks{pieces: pieces{data: src, each: len(mine)}}
-	switch b := k.board(t, t.size*len(mine), len(mine) < limits.direct && t.share(1) > 0); {
+	switch b := k.board(t, t.size*len(mine), t.handed(len(mine)) && t.size <= limits.lane); {
 	case b != nil:
 		k.scatterOnBoard(b, mine, &all.pieces, root)
-	case t.relays(len(mine)):
-		position, reach := t.binomial(root)
-		held := pieces{data: k.temp(min(reach, t.size-position) * len(mine)), each: len(mine)}
-		if position == 0 {
-			rotate(held.data, src, all.offset(root))
-		}
-		if k.scatterDown(t, held, position, position, reach); position != 0 && k.err == nil {
-			copy(mine, held.data)
-		}
-	case t.me == root:
-		k.toEach(t, &all)
+	case t.bundles(len(mine)):
+		k.scatterRelayed(t, mine, src, len(mine), root)
 	default:
-		k.recv(mine, t.member(root))
+		if t.rehearses(t.bundles(0)) {
+			k.scatterRelayed(t, nil, nil, 0, root)
+		}
+		if t.me == root {
+			k.toEach(t, &all)
+		} else {
+			k.recv(mine, t.member(root))
+		}
 	}
 	if t.me == root {
 		copyBlock(datatype.Bytes(mine), all.buffer(root))
+	}
+}
+
+// scatterRelayed passes blocks of the given size down a tree, and leaves out the root's own.
+func (k *Call) scatterRelayed(t *team, mine, src []byte, each, root int) {
+	if t.hosts != nil {
+		k.scatterAcross(t, mine, src, root)
+		return
+	}
+	position, reach := t.binomial(root)
+	held, _ := k.subtree(t, position, reach, each)
+	if position == 0 {
+		rotate(held.data, src, len(src)-held.offset(t.size-root))
+	}
+	if k.scatterDown(t, held, position, position, reach); position != 0 && k.err == nil {
+		copy(mine, held.data)
 	}
 }
 

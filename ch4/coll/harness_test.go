@@ -115,10 +115,10 @@ var defaults = limits
 var tunings = map[string]func(*thresholds){
 	"defaults": func(*thresholds) {},
 	"messages, short": func(l *thresholds) {
-		l.warm, l.halving, l.scattered, l.ring, l.chain, l.relayed, l.relayFrom = never, never, never, never, never, never, 0
+		l.warm, l.halving, l.scattered, l.ring, l.chain, l.relayed, l.relayFrom, l.bundled = never, never, never, never, never, never, 0, never
 	},
 	"messages, long": func(l *thresholds) {
-		l.warm, l.halving, l.segment, l.scattered, l.ring, l.chain, l.relayFrom, l.window = never, 0, 1000, 0, 0, 16, never, 3
+		l.warm, l.halving, l.segment, l.scattered, l.ring, l.chain, l.relayFrom, l.bundled, l.window = never, 0, 1000, 0, 0, 16, never, 0, 3
 	},
 	"board, whole":         func(l *thresholds) { l.warm, l.lane, l.whole, l.direct = 1, 1024, never, never },
 	"board, sliced, star":  func(l *thresholds) { l.warm, l.lane, l.whole, l.direct, l.star = 1, 1024, 0, never, 1 },

@@ -2,6 +2,7 @@ package coll
 
 import (
 	"encoding/binary"
+	"slices"
 
 	"github.com/methane/methane/ch4"
 )
@@ -13,10 +14,14 @@ type hosts struct {
 	host, place    []int // for each rank: the index of its host, and its rank there
 	order          []int // the ranks, host by host
 	starts         []int // where each host starts in order, and the last ends
+	most           int   // ranks on one host
 	inOrder        bool  // order is the identity
 }
 
 func (h *hosts) leads() bool { return h.local.me == 0 }
+
+// leaderOf returns the leader of a rank's host.
+func (h *hosts) leaderOf(rank int) int { return h.order[h.starts[h.host[rank]]] }
 
 // everyone returns the team of all members: both groups of an intercommunicator.
 func (c *Comm) everyone() team { return c.spanTeam(ch4.Span{Size: c.Members().Size()}) }
@@ -81,70 +86,6 @@ func (t *team) arrange(ids []uint64) {
 		h.order[position], h.inOrder = rank, h.inOrder && position == rank
 	}
 	h.local.size, h.local.me, h.local.oneHost = len(h.local.members), h.place[t.me], true
-	h.leaders.size, h.leaders.me = len(counts), h.host[t.me]
+	h.leaders.size, h.leaders.me, h.leaders.starts, h.most = len(counts), h.host[t.me], h.starts, slices.Max(counts)
 	t.hosts = h
-}
-
-func (k *Call) barrierAcross(h *hosts) {
-	if k.barrier(&h.local); h.leads() {
-		k.barrier(&h.leaders)
-	}
-	k.bcast(&h.local, nil, 0)
-}
-
-func (k *Call) bcastAcross(h *hosts, data []byte, root int) {
-	// A root that is not a leader reaches its own by serving its host first.
-	first := h.host[root] == h.leaders.me && h.place[root] != 0
-	if first {
-		k.bcast(&h.local, data, h.place[root])
-	}
-	if h.leads() {
-		k.bcast(&h.leaders, data, h.host[root])
-	}
-	if !first {
-		k.bcast(&h.local, data, 0)
-	}
-}
-
-func (k *Call) reduceAcross(t *team, dst, src []byte, root int) {
-	h, partial := t.hosts, dst
-	if h.leads() && root != everybody && root != t.me {
-		partial = k.temp(len(src))
-	}
-	k.reduce(&h.local, partial, src, 0)
-	switch {
-	case root == everybody:
-		if h.leads() {
-			k.reduce(&h.leaders, dst, dst, everybody)
-		}
-		k.bcast(&h.local, dst, 0)
-	case h.leads():
-		if k.reduce(&h.leaders, partial, partial, h.host[root]); h.host[root] == h.leaders.me && root != t.me {
-			k.send(partial, t.member(root))
-		}
-	case root == t.me:
-		k.recv(dst, h.local.member(0))
-	}
-}
-
-func (k *Call) allgatherAcross(t *team, all *blocks, mine []byte, total int) {
-	h := t.hosts
-	offsets := k.offsets(t.size, func(position int) int { return all.buffer(h.order[position]).Size })
-	grouped := pieces{data: all.data, offsets: offsets}
-	staged := all.list != nil || !h.inOrder
-	if staged {
-		grouped.data = k.temp(total)
-	}
-	start := h.starts[h.leaders.me]
-	here := k.offsets(h.local.size, func(place int) int { return len(grouped.at(start + place)) })
-	k.allgather(&h.local, &blocks{pieces: pieces{data: grouped.run(start, start+h.local.size), offsets: here}}, mine)
-	if h.leads() {
-		byHost := k.offsets(h.leaders.size, func(host int) int { return len(grouped.run(h.starts[host], h.starts[host+1])) })
-		whole := blocks{pieces: pieces{data: grouped.data, offsets: byHost}}
-		k.allgather(&h.leaders, &whole, whole.at(h.leaders.me))
-	}
-	k.bcast(&h.local, grouped.data, 0)
-	for position := 0; staged && position < t.size && k.err == nil; position++ {
-		all.buffer(h.order[position]).Unpack(0, grouped.at(position))
-	}
 }

@@ -7,9 +7,10 @@ type thresholds struct {
 	segment   int // and is done in parts of this size, which bounds its temporary memory
 	scattered int // a broadcast from this size for each rank is a scatter and an allgather
 	ring      int // an allgather of pieces from this size goes round a ring
-	chain     int // a scan from this size for each rank flows down a chain, in parts of 4 to 32 times that
+	chain     int // a scan from this size for each rank flows down a chain, in parts of 4 to 64 times that
 	relayed   int // an alltoall, gather or scatter of blocks up to this size takes log(ranks) steps
 	relayFrom int // on at least so many ranks
+	bundled   int // and across hosts, blocks up to this size go through the leaders
 	window    int // the peers that an exchange has in flight
 
 	// Boards.
@@ -17,6 +18,7 @@ type thresholds struct {
 	lane   int // what a rank can post in one round
 	whole  int // a reduction whose operands add up to this is done in full by each rank that wants it
 	direct int // from this size, a block is better copied straight between the processes
+	oneWay int // or from this, if one of two ranks only gives
 	star   int // on more ranks than this, rank 0 collects the arrivals
 	budget int // the lanes of one process, over all its communicators
 	boards int // and the number of its boards
@@ -30,12 +32,14 @@ var limits = thresholds{
 	chain:     4 << 10,
 	relayed:   256,
 	relayFrom: 12,
+	bundled:   2 << 10,
 	window:    32,
 
 	warm:   8,
 	lane:   128 << 10,
 	whole:  16 << 10,
 	direct: 128 << 10,
+	oneWay: 32 << 10,
 	star:   16,
 	budget: 8 << 20,
 	boards: 1024,

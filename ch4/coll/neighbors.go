@@ -31,17 +31,17 @@ func (n *Neighbors) validate(c *Comm) error {
 
 // neighborExchange sends each destination its block of src, or common if src is nil.
 func (k *Call) neighborExchange(n *Neighbors, dst, src *blocks, common datatype.Buffer) {
+	for i, dest := range n.Dests { // first, as nothing is received before the wait
+		if src != nil {
+			common = src.buffer(i)
+		}
+		k.isend(common, dest)
+	}
 	for i := range n.Sources {
 		if n.Cartesian {
 			i ^= 1
 		}
 		k.irecv(dst.buffer(i), n.Sources[i])
-	}
-	for i, dest := range n.Dests {
-		if src != nil {
-			common = src.buffer(i)
-		}
-		k.isend(common, dest)
 	}
 	k.finish()
 }

@@ -1,6 +1,10 @@
 package coll
 
-import "encoding/binary"
+import (
+	"encoding/binary"
+
+	"github.com/methane/methane/ch4/datatype"
+)
 
 // The algorithms on a board. Each takes at least one round, even for no data, so that
 // fingerprints are always compared.
@@ -89,8 +93,12 @@ func (k *Call) alltoallOnBoard(b *board, dst, src pieces) {
 // size, the longest that its rank posts, from which all know the number of rounds, and the
 // block's fingerprint.
 func (k *Call) alltoallvOnBoard(b *board, dst, src *blocks) {
-	const header, rounds = 24, 8
+	const rounds = 8
 	size, longest := b.share(cacheLine), 0
+	if b.size == 2 { // each has only one slot
+		size = limits.lane
+	}
+	const header = 32 // copy is slow unless both sides are aligned to this
 	step := size - header
 	settled := min(rounds*step+1, limits.direct)
 	dst.settled, src.settled = settled, settled
@@ -126,4 +134,52 @@ func (k *Call) alltoallvOnBoard(b *board, dst, src *blocks) {
 			}
 		}
 	}
+}
+
+// In a gatherv or a scatterv, the giver's note has the size of each block, and then the block
+// itself if it fits. The functions return the size from which blocks are left for messages.
+
+func putSized(slot []byte, block datatype.Buffer) {
+	if binary.NativeEndian.PutUint64(slot, uint64(block.Size)); block.Size <= len(slot)-8 {
+		block.Pack(slot[8:], 0)
+	}
+}
+
+func (k *Call) takeSized(b *board, rank int, slot []byte, block datatype.Buffer) {
+	if k.err != nil {
+		return
+	}
+	if sent := int(binary.NativeEndian.Uint64(slot)); sent != block.Size {
+		k.wrongSize(b.member(rank), sent, block.Size)
+	} else if sent <= len(slot)-8 {
+		block.Unpack(0, slot[8:])
+	}
+}
+
+func (k *Call) gathervOnBoard(b *board, dst *blocks, mine datatype.Buffer, root int) (settled int) {
+	if out := k.outbox(b, noteData); b.me != root {
+		putSized(out, mine)
+	}
+	if k.postAndCollect(b, root) {
+		for distance := 1; distance < b.size; distance++ {
+			rank := b.wrap(b.me + distance)
+			k.takeSized(b, rank, b.inbox(rank), dst.buffer(rank))
+		}
+	}
+	return noteData - 7
+}
+
+// noteShare returns how much of a note there is for each other rank.
+func (t *team) noteShare() int { return int(noteData/uint32(t.size-1)) &^ 7 }
+
+func (k *Call) scattervOnBoard(b *board, mine datatype.Buffer, src *blocks, root int) (settled int) {
+	out, size := k.outbox(b, noteData), b.noteShare()
+	for distance := 1; b.me == root && distance < b.size; distance++ {
+		putSized(out[(distance-1)*size:][:size], src.buffer(b.wrap(root+distance)))
+	}
+	if k.post(b); b.me != root {
+		k.follow(b, root)
+		k.takeSized(b, root, b.inbox(root)[(b.wrap(b.me-root)-1)*size:][:size], mine)
+	}
+	return size - 7
 }

@@ -110,3 +110,37 @@ func (k *Call) allreducePair(b *board, dst, src []byte) {
 	}
 	copy(home, b.inbox(other))
 }
+
+// scanOnBoard combines the operands in the same order as scanDoubling.
+func (k *Call) scanOnBoard(b *board, dst, src []byte, exclusive bool) {
+	if out := k.outbox(b, len(src)); b.me < b.size-1 {
+		copy(out, src)
+	}
+	k.post(b)
+	for rank := b.me - 1; rank >= 0; rank-- {
+		k.follow(b, rank)
+	}
+	if b.me == 0 && !exclusive {
+		copy(dst, src)
+	}
+	for distance := 1; distance <= b.me && k.err == nil; distance, src = 2*distance, dst {
+		if below := k.foldRun(b, b.me-distance, distance, len(src)); exclusive && distance == 1 {
+			copy(dst, below)
+		} else {
+			k.combine(dst, below, src)
+		}
+	}
+}
+
+// foldRun returns the result of the n ranks up to last, as far as they exist. n is a power of two.
+func (k *Call) foldRun(b *board, last, n, size int) []byte {
+	switch {
+	case n == 1:
+		return b.inbox(last)[:size]
+	case last < n/2:
+		return k.foldRun(b, last, n/2, size)
+	}
+	result := k.temp(size)
+	k.combine(result, k.foldRun(b, last-n/2, n/2, size), k.foldRun(b, last, n/2, size))
+	return result
+}

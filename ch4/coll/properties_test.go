@@ -36,17 +36,64 @@ func TestFloatSumsHaveTheSameBitsOnEveryRankInEveryCallByEveryAlgorithm(t *testi
 					for call := range 2 * defaults.warm {
 						dst := make([]float64, len(src))
 						a := Args{Kind: Allreduce, Dst: buffer(dst), Src: buffer(src), Op: op.Predefined(op.Sum, datatype.Float64)}
+						group := [4]int{size, layout}
 						if call%3 == 2 {
 							a.Kind, a.Root = Reduce, call%size
+						} else if call%3 == 1 && limits.chain == defaults.chain { // its order goes with the length
+							a.Kind = Scan + Kind(call%2)
+							group[2], group[3] = int(a.Kind), c.Rank()
 						}
 						if r.must(c.Do(r.ctx, &a)); a.Kind == Reduce && a.Root != c.Rank() {
 							continue
 						}
-						if first, _ := answers.LoadOrStore([2]int{size, layout}, dst); !slices.Equal(first.([]float64), dst) {
+						if first, _ := answers.LoadOrStore(group, dst); !slices.Equal(first.([]float64), dst) {
 							r.failf("%s: call %d on %d ranks in layout %d has other bits", name, call, size, layout)
 						}
 					}
 					r.must(c.Close())
+				}
+			}
+		})
+	}
+}
+
+func TestLengthsThatWouldChooseDifferentAlgorithmsAreAMismatch(t *testing.T) {
+	const size, short, long = 7, 1, 400
+	for _, warm := range []int{never, 1} {
+		tune(t, "defaults")
+		limits.warm, limits.relayFrom, limits.window, limits.star = warm, 4, 2, 4
+		limits.halving, limits.scattered, limits.ring, limits.chain, limits.whole, limits.direct = 1000, 100, 1000, 100, 1000, 1000
+		runJob(t, size, func(r *rank) {
+			for layout, hostOf := range append(layouts, func(int) int { return 0 }) {
+				for _, kind := range []Kind{Bcast, Reduce, Allreduce, ReduceScatter, Scan, Exscan, Gather, Scatter, Allgather, Alltoall} {
+					for variant := range 2 * size {
+						if hurried() && variant%5 != int(kind)%5 {
+							continue
+						}
+						c, n := r.derive(size, 0), short
+						if c.pretendHosts(hostOf); (c.Rank() == variant/2) == (variant%2 == 0) {
+							n = long
+						}
+						dst, src := make([]uint64, size*n), make([]uint64, size*n)
+						if !kind.has(dstEach) {
+							dst = dst[:n]
+						}
+						if !kind.has(srcEach) {
+							src = src[:n]
+						}
+						r.must(c.Do(r.ctx, &Args{Kind: Barrier}))
+						r.must(r.world.Do(r.ctx, &Args{Kind: Barrier}))
+						noticed := []uint64{0}
+						if err := c.Do(r.ctx, &Args{Kind: kind, Root: 2, Op: sum, Dst: buffer(dst), Src: buffer(src)}); errors.Is(err, fault.Mismatch) {
+							noticed[0]++
+						} else if !errors.Is(err, fault.Revoked) {
+							r.must(err)
+						}
+						if r.must(r.world.Do(r.ctx, &Args{Kind: Allreduce, Op: sum, Dst: buffer(noticed), Src: buffer(noticed)})); noticed[0] == 0 {
+							r.failf("nobody noticed in %v, layout %d, variant %d", kind, layout, variant)
+						}
+						r.must(c.Close())
+					}
 				}
 			}
 		})

@@ -54,6 +54,9 @@ func (k *Call) reduceScatter(t *team, dst []byte, src pieces) {
 		k.reduce(t, all.data, src.data, everybody)
 		result = all.at(t.me)
 	default:
+		if t.rehearses(t.size > 2) {
+			k.reduce(t, nil, nil, everybody)
+		}
 		for at, step := 0, max(limits.segment/t.size/unit, 1)*unit; k.more(at, longest); at += step {
 			k.exchangeAndFold(t, cut(result, at, step), src, at, step)
 		}

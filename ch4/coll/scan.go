@@ -5,15 +5,23 @@ import "github.com/methane/methane/ch4"
 // scan combines in dst the src of the ranks up to this one, or below it if exclusive.
 // dst may be src. Unlike a reduction's, its order of combining depends on the length.
 func (k *Call) scan(t *team, dst, src []byte, exclusive bool) {
-	if k.announce(t); t.size > 2 && len(src)/t.size < limits.chain {
+	short, across := len(src)/t.size < limits.chain, t.hosts != nil && t.hosts.inOrder
+	switch b := k.board(t, len(src), short && len(src)*t.size <= limits.whole && len(src) <= limits.lane); {
+	case b != nil:
+		k.scanOnBoard(b, dst, src, exclusive)
+	case short && across:
+		k.scanAcross(t.hosts, dst, src, exclusive)
+	case short && t.size > 2:
 		k.scanDoubling(t, dst, src, exclusive)
-		return
-	}
-	unit := max(k.op.Size, 1)
-	step := max(min(max(len(src)/t.size, 4*limits.chain), 32*limits.chain)/unit, 1) * unit
-	spare := k.temp(min(step, len(src)))
-	for at := 0; k.more(at, len(src)); at += step {
-		k.scanChain(t, cut(dst, at, step), cut(src, at, step), spare, exclusive)
+	default:
+		if t.rehearses(across) {
+			k.scanAcross(t.hosts, nil, nil, exclusive)
+		}
+		unit := max(k.op.Size, 1)
+		step := max(min(max(len(src)/max(t.size-1, 1), 4*limits.chain), 64*limits.chain)/unit, 1) * unit
+		for at := 0; k.more(at, len(src)); at += step {
+			k.scanChain(t, cut(dst, at, step), cut(src, at, step), exclusive)
+		}
 	}
 }
 
@@ -25,24 +33,24 @@ func (t *team) along(distance int) int {
 	return t.member(t.me + distance)
 }
 
-func (k *Call) scanChain(t *team, dst, src, spare []byte, exclusive bool) {
-	if t.me == 0 {
+func (k *Call) scanChain(t *team, dst, src []byte, exclusive bool) {
+	switch {
+	case t.me == 0:
 		if k.send(src, t.along(1)); !exclusive {
 			copy(dst, src)
 		}
 		return
-	}
-	below := spare[:len(src)]
-	if k.recv(below, t.along(-1)); !exclusive {
-		k.combine(dst, below, src)
-		k.send(dst, t.along(1))
+	case t.me == t.size-1 && exclusive:
+		k.recv(dst, t.along(-1))
 		return
 	}
-	if t.me < t.size-1 {
-		k.combine(dst, below, src)
-		k.send(dst, t.along(1))
+	defer k.release(k.mark())
+	below := k.temp(len(src))
+	k.recv(below, t.along(-1))
+	k.combine(dst, below, src)
+	if k.send(dst, t.along(1)); exclusive {
+		copy(dst, below)
 	}
-	copy(dst, below)
 }
 
 // scanDoubling doubles, at each step, the run of ranks that a partial result covers.

@@ -13,6 +13,7 @@ type team struct {
 	size, me int
 	start    int   // the first member, if they are consecutive
 	members  []int // or all of them
+	starts   []int // among leaders: how many ranks are on the hosts before each, and on all
 
 	oneHost  bool
 	board    *board // on one host, once the team has proved busy
@@ -45,3 +46,17 @@ func (t *team) wrap(position int) int {
 
 // beside returns the member that is so many places after this one on the ring.
 func (t *team) beside(distance int) int { return t.member(t.wrap(t.me + distance)) }
+
+// standsFor returns the number of ranks whose blocks a rank carries.
+func (t *team) standsFor(rank int) int {
+	if t.starts == nil {
+		return 1
+	}
+	return t.starts[rank+1] - t.starts[rank]
+}
+
+// rehearses reports whether long data must wait for an empty run of the algorithm for short
+// data, given that the team has one with other partners. Ranks that disagree on the length
+// then meet, and compare fingerprints, where they would have waited for each other in
+// different algorithms. On a board they have met already.
+func (t *team) rehearses(differs bool) bool { return differs && t.board == nil }

@@ -155,15 +155,21 @@ func (k *Call) validateBlocks(a *Args, dst *blocks, n int, srcs []datatype.Buffe
 			return fault.Mismatch.Errorf("this rank gives itself %v, but expects %v", out.Signature, in.Signature)
 		}
 	}
-	defer k.release(k.mark())
-	starts, ends := k.tempInts(n)[:0], k.tempInts(n)[:0]
+	var few [2][8]int
+	starts, ends := few[0][:0], few[1][:0]
+	if n > len(few[0]) {
+		defer k.release(k.mark())
+		starts, ends = k.tempInts(n)[:0], k.tempInts(n)[:0]
+	}
 	for i := range n {
 		if b := dst.buffer(i); b.Size > 0 && b.Layout == nil {
 			starts, ends = append(starts, int(uintptr(b.Base))), append(ends, int(uintptr(b.Base))+b.Size)
 		}
 	}
-	slices.Sort(starts)
-	slices.Sort(ends)
+	if !slices.IsSorted(starts) || !slices.IsSorted(ends) {
+		slices.Sort(starts)
+		slices.Sort(ends)
+	}
 	for i := 1; i < len(starts) && !a.MayOverlap; i++ {
 		if starts[i] < ends[i-1] {
 			return fault.Arg.Errorf("two blocks of dst overlap")
