@@ -6,23 +6,34 @@ import (
 )
 
 // A Collective is a collective that is described once and started many times, with whatever
-// its buffers hold by then: a persistent request in C. Making one is local, and it needs no
-// closing. A bad argument is reported when it is started.
+// its buffers hold by then: a persistent request in C. Making one does not communicate, and a
+// bad argument is reported when it is started.
 //
-// Unlike in C, all ranks must start a communicator's collectives in the same order, these too.
-type Collective struct {
-	comm *Comm
-	args coll.Args
+// All ranks must make a communicator's Collectives in the same order, which is how they pair
+// up. They may start them in any order, among themselves and among other collectives.
+type Collective struct{ persistent *coll.Persistent }
+
+func (c *Comm) persist(a *coll.Args) Collective {
+	if c == nil {
+		return Collective{}
+	}
+	return Collective{c.coll.Persist(a)}
 }
 
-func (c *Comm) persist(a *coll.Args) Collective { return Collective{c, *a} }
-
-// Start begins the collective, as its nonblocking form would (MPI_Start).
+// Start begins the collective, after any earlier start of it has ended (MPI_Start).
 func (p Collective) Start() Request {
-	if p.comm == nil {
+	if p.persistent == nil {
 		return Request{ch4.Failed(errNilComm)}
 	}
-	return Request{p.comm.coll.Begin(p.args)}
+	return Request{p.persistent.Start()}
+}
+
+// Close frees the shared memory that the collective may have taken, which otherwise goes with
+// its communicator (MPI_Request_free). It is local, and lets a start that is in flight end.
+func (p Collective) Close() {
+	if p.persistent != nil {
+		p.persistent.Close()
+	}
 }
 
 // BarrierInit describes a [Comm.Barrier] (MPI_Barrier_init).

@@ -145,24 +145,101 @@ func TestEveryReductionCombinesValues(t *testing.T) {
 }
 
 func TestCollectivesRunInTheOrderInWhichTheyWereStarted(t *testing.T) {
-	mpitest.Run(t, 3, func(t testing.TB, world *mpi.Comm) {
-		ctx, value := t.Context(), []int{1}
-		c, err := world.Dup(ctx)
-		noError(t, err)
-		triple, reqs := mpi.AllreduceInit(c, value, value, mpi.Sum), make([]mpi.Request, 6)
+	mpitest.Run(t, 3, func(t testing.TB, c *mpi.Comm) {
+		ctx, value, reqs := t.Context(), []int{1}, make([]mpi.Request, 6)
 		for want := 1; want < 1e12; {
 			for i := range reqs {
-				reqs[i], want = triple.Start(), 3*want
+				reqs[i], want = mpi.Iallreduce(c, value, value, mpi.Sum), 3*want
 			}
 			if err := mpi.Allreduce(ctx, c, value, value, mpi.Max); err != nil || value[0] != want {
 				t.Fatalf("got %d, %v; want %d", value[0], err, want)
 			}
 			noError(t, mpi.WaitAll(ctx, reqs, nil))
 		}
-		value[0] = 5
-		last := triple.Start()
-		noError(t, c.Close())
-		wantPrinted(t, "after the close", second(last.Wait(ctx)), value, "[15]")
+	})
+}
+
+func TestPersistentCollectivesPairUpWhateverTheOrderOfTheirStarts(t *testing.T) {
+	mpitest.Run(t, 3, func(t testing.TB, c *mpi.Comm) {
+		ctx, values, reqs := t.Context(), make([]int, 3), make([]mpi.Request, 3)
+		sums := []mpi.Collective{
+			mpi.AllreduceInit(c, values[:1], values[:1], mpi.Sum),
+			mpi.AllreduceInit(c, values[1:2], values[1:2], mpi.Sum),
+		}
+		for round := range 20 { // past the making of boards
+			copy(values, []int{1, 10, 100})
+			for turn := range 3 {
+				if i := (turn + round + c.Rank()) % 3; i < len(sums) {
+					reqs[i] = sums[i].Start()
+				} else {
+					reqs[i] = mpi.Iallreduce(c, values[2:], values[2:], mpi.Sum)
+				}
+			}
+			wantPrinted(t, "sums", mpi.WaitAll(ctx, reqs, nil), values, "[3 30 300]")
+		}
+		reqs[0], reqs[1] = sums[0].Start(), sums[0].Start()
+		sums[0].Close()
+		wantPrinted(t, "in flight at the close", mpi.WaitAll(ctx, reqs, nil), values, "[27 30 300]")
+		sums[1].Close()
+		wantError(t, second(new(sums[1].Start()).Wait(ctx)), mpi.ErrClosed)
+
+		ownRoot := mpi.BcastInit(c, values, c.Rank())
+		wantError(t, second(new(ownRoot.Start()).Wait(ctx)), mpi.ErrMismatch, "root 2")
+		noError(t, c.Barrier(ctx))
+	})
+}
+
+func TestStartingACollectiveWaitsForNoOtherProgram(t *testing.T) {
+	mpitest.Run(t, 3, func(t testing.TB, c *mpi.Comm) {
+		ctx, me := t.Context(), c.Rank()
+		for late := range 2 * c.Size() {
+			// The late rank starts only when the others have started more than a board has room for.
+			late, all, reqs := late%c.Size(), make([]int, 60*4), make([]mpi.Request, 60)
+			for rank := 0; me == late && rank < 2; rank++ {
+				noError(t, second(mpi.Recv[int](ctx, c, nil, mpi.AnySource, 0)))
+			}
+			for i := range reqs {
+				switch row := all[4*i:][:4]; i / 20 {
+				case 0:
+					row[0] = me
+					reqs[i] = mpi.Ibcast(c, row[:1], 1)
+				case 1:
+					row[3] = me + 1
+					reqs[i] = mpi.Igather(c, row[:3], row[3:], 0)
+				default:
+					row[0] = me
+					reqs[i] = mpi.Iallreduce(c, row, row, mpi.Sum)
+				}
+			}
+			if me != late {
+				noError(t, mpi.Send[int](ctx, c, nil, late, 0))
+			}
+			if noError(t, mpi.WaitAll(ctx, reqs, nil)); all[4*19] != 1 || me == 0 && all[4*39+2] != 3 || all[4*59] != 3 {
+				t.Errorf("got %v", all)
+			}
+		}
+	})
+}
+
+func TestClosingACommunicatorLetsItsCollectivesEnd(t *testing.T) {
+	mpitest.Run(t, 3, func(t testing.TB, world *mpi.Comm) {
+		for _, n := range []int{1, 50_000} {
+			freshAndBusy(t, world, func(c *mpi.Comm) {
+				ctx, a, b := t.Context(), slices.Repeat([]int{1}, n), slices.Repeat([]int{2}, n)
+				sum := mpi.AllreduceInit(c, b, b, mpi.Sum)
+				if c.Rank() == 0 { // so that the others close with theirs in flight
+					noError(t, world.Barrier(ctx))
+				}
+				reqs := []mpi.Request{mpi.Iallreduce(c, a, a, mpi.Sum), sum.Start(), c.Ibarrier()}
+				if noError(t, c.Close()); c.Rank() != 0 {
+					noError(t, world.Barrier(ctx))
+				}
+				wantError(t, second(new(c.Ibarrier()).Wait(ctx)), mpi.ErrClosed)
+				wantError(t, second(new(sum.Start()).Wait(ctx)), mpi.ErrClosed)
+				wantPrinted(t, "sums", mpi.WaitAll(ctx, reqs, nil), []int{a[n-1], b[n-1]}, "[3 6]")
+				sum.Close()
+			})
+		}
 	})
 }
 

@@ -86,7 +86,10 @@ func withBlocks[T any](a *coll.Args, dst, src []T, dsts, srcs [][]T) *coll.Args 
 }
 
 func listBuffers[T any](list []datatype.Buffer, blocks [][]T) []datatype.Buffer {
-	list = slices.Grow(list[:0], len(blocks))
+	if list = list[:0]; len(blocks) == 0 {
+		return list
+	}
+	list = slices.Grow(list, len(blocks))
 	for _, block := range blocks {
 		b, _ := datatype.Slice(block) // the type has passed
 		list = append(list, b)

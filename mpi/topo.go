@@ -1,6 +1,7 @@
 package mpi
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"hash/fnv"
@@ -20,10 +21,41 @@ type Dim struct {
 }
 
 // A Cart is a communicator whose ranks form a grid, with the last coordinate varying fastest.
+//
+// A rank outside the grid gets nil. Cart's own methods and the neighbourhood collectives take
+// that as a grid of no ranks, and fail with [ErrArg] if they can fail. It has no Comm to use.
 type Cart struct {
 	*Comm
-	grid topo.Grid
-	neighborhood
+	grid      topo.Grid
+	neighbors coll.Neighbors
+}
+
+// What a nil topology stands for. Neither is ever changed.
+var (
+	noCart  Cart
+	noGraph Graph
+)
+
+func (c *Cart) orNone() *Cart { return cmp.Or(c, &noCart) }
+
+// place returns this rank and the number of ranks, also for the communicator of a nil topology.
+func (c *Comm) place() (rank, size int) {
+	if c == nil {
+		return Undefined, 0
+	}
+	return c.Rank(), c.Size()
+}
+
+// Rank is [Comm.Rank], or [Undefined] outside the grid.
+func (c *Cart) Rank() int {
+	rank, _ := c.orNone().place()
+	return rank
+}
+
+// Size is [Comm.Size], or 0 outside the grid.
+func (c *Cart) Size() int {
+	_, size := c.orNone().place()
+	return size
 }
 
 func newCart(c *Comm, grid topo.Grid) *Cart {
@@ -31,7 +63,7 @@ func newCart(c *Comm, grid topo.Grid) *Cart {
 		return nil
 	}
 	around := grid.Neighbors(c.Rank())
-	return &Cart{c, grid, neighborhood{coll.Neighbors{Sources: around, Dests: around, Cartesian: true}}}
+	return &Cart{c, grid, coll.Neighbors{Sources: around, Dests: around, Cartesian: true}}
 }
 
 // ChooseDims returns sizes with its zeros replaced by numbers as close together as they can
@@ -122,8 +154,9 @@ func (c *Comm) firstRanks(ctx context.Context, op string, n int) (*Comm, error) 
 
 // Dims returns the grid's dimensions (MPI_Cart_get).
 func (c *Cart) Dims() []Dim {
-	dims := make([]Dim, len(c.grid))
-	for i, dim := range c.grid {
+	grid := c.orNone().grid
+	dims := make([]Dim, len(grid))
+	for i, dim := range grid {
 		dims[i] = Dim(dim)
 	}
 	return dims
@@ -131,18 +164,24 @@ func (c *Cart) Dims() []Dim {
 
 // Coords returns this rank's place in the grid.
 func (c *Cart) Coords() []int {
-	coords, _ := c.grid.Coords(c.Rank()) // which is in the grid
+	coords, _ := c.CoordsOf(c.Rank()) // nil outside the grid
 	return coords
 }
 
 // CoordsOf returns any rank's place in the grid (MPI_Cart_coords).
 func (c *Cart) CoordsOf(rank int) ([]int, error) {
+	if err := c.orNone().canHaveTopology("coords"); err != nil {
+		return nil, err
+	}
 	coords, err := c.grid.Coords(rank)
 	return coords, c.fail("coords", err)
 }
 
 // RankAt returns the rank at a place, which wraps in periodic dimensions (MPI_Cart_rank).
 func (c *Cart) RankAt(coords ...int) (int, error) {
+	if err := c.orNone().canHaveTopology("rank"); err != nil {
+		return Undefined, err
+	}
 	rank, err := c.grid.Rank(coords)
 	return rank, c.fail("rank", err)
 }
@@ -151,7 +190,7 @@ func (c *Cart) RankAt(coords ...int) (int, error) {
 // places along a dimension (MPI_Cart_shift). Beyond an edge that is [ProcNull]. For a
 // dimension that the grid lacks, both are [Undefined], and a transfer with them is [ErrRank].
 func (c *Cart) Shift(dim, by int) (src, dest int) {
-	src, dest, err := c.grid.Shift(c.Rank(), dim, by)
+	src, dest, err := c.orNone().grid.Shift(c.Rank(), dim, by)
 	if err != nil {
 		return Undefined, Undefined
 	}
@@ -161,8 +200,7 @@ func (c *Cart) Shift(dim, by int) (src, dest int) {
 // Sub cuts the grid into grids of the dimensions for which keep is true, and returns the
 // one with this rank. It is collective (MPI_Cart_sub).
 func (c *Cart) Sub(ctx context.Context, keep ...bool) (*Cart, error) {
-	comm, _ := c.parts()
-	if err := comm.agreeOnTopology(ctx, "sub", keep); err != nil {
+	if err := c.orNone().agreeOnTopology(ctx, "sub", keep); err != nil {
 		return nil, err
 	}
 	grid, color, err := c.grid.Sub(c.Rank(), keep)
@@ -175,8 +213,7 @@ func (c *Cart) Sub(ctx context.Context, keep ...bool) (*Cart, error) {
 
 // Dup is [Comm.Dup], and keeps the topology.
 func (c *Cart) Dup(ctx context.Context) (*Cart, error) {
-	comm, _ := c.parts()
-	made, err := comm.Dup(ctx)
+	made, err := c.orNone().Comm.Dup(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -185,8 +222,7 @@ func (c *Cart) Dup(ctx context.Context) (*Cart, error) {
 
 // Close is [Comm.Close]. It may be called on the nil that a rank outside the grid gets.
 func (c *Cart) Close() error {
-	comm, _ := c.parts()
-	return comm.Close()
+	return c.orNone().Comm.Close()
 }
 
 // copyAs is Dup under another name.

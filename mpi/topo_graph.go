@@ -1,10 +1,12 @@
 package mpi
 
 import (
+	"cmp"
 	"context"
 	"math/rand/v2"
 	"slices"
 
+	"github.com/methane/methane/ch4/coll"
 	"github.com/methane/methane/ch4/topo"
 	"github.com/methane/methane/internal/fault"
 )
@@ -16,11 +18,25 @@ type Edge struct {
 }
 
 // A Graph is a communicator in which each rank has sources that it hears from, and
-// destinations that it talks to. Ranks keep their numbers.
+// destinations that it talks to. Ranks keep their numbers. A nil one is like a nil [Cart].
 type Graph struct {
 	*Comm
-	in, out []Edge
-	neighborhood
+	in, out   []Edge
+	neighbors coll.Neighbors
+}
+
+func (g *Graph) orNone() *Graph { return cmp.Or(g, &noGraph) }
+
+// Rank is [Comm.Rank], or [Undefined] outside the graph.
+func (g *Graph) Rank() int {
+	rank, _ := g.orNone().place()
+	return rank
+}
+
+// Size is [Comm.Size], or 0 outside the graph.
+func (g *Graph) Size() int {
+	_, size := g.orNone().place()
+	return size
 }
 
 func newGraph(c *Comm, in, out []Edge) *Graph {
@@ -138,12 +154,13 @@ func convertEdges[To, From Edge | topo.Edge](edges []From) []To {
 
 // Edges returns those that end at this rank and those that start there, with their weights,
 // in the order of its sources and destinations (MPI_Dist_graph_neighbors).
-func (g *Graph) Edges() (in, out []Edge) { return slices.Clone(g.in), slices.Clone(g.out) }
+func (g *Graph) Edges() (in, out []Edge) {
+	return slices.Clone(g.orNone().in), slices.Clone(g.orNone().out)
+}
 
 // Dup is [Comm.Dup], and keeps the topology.
 func (g *Graph) Dup(ctx context.Context) (*Graph, error) {
-	comm, _ := g.parts()
-	made, err := comm.Dup(ctx)
+	made, err := g.orNone().Comm.Dup(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -152,6 +169,5 @@ func (g *Graph) Dup(ctx context.Context) (*Graph, error) {
 
 // Close is [Comm.Close]. It may be called on the nil that a rank outside the graph gets.
 func (g *Graph) Close() error {
-	comm, _ := g.parts()
-	return comm.Close()
+	return g.orNone().Comm.Close()
 }

@@ -16,32 +16,25 @@ import (
 type Topology interface {
 	Sources() []int
 	Dests() []int
-	// parts returns nil for both if the topology is nil.
+	// parts returns a nil communicator if the topology is nil.
 	parts() (*Comm, *coll.Neighbors)
 }
 
-type neighborhood struct{ neighbors coll.Neighbors }
+// Sources returns the ranks that this one hears from in a neighbourhood collective: the one
+// before and the one after, or [ProcNull], for each dimension in turn.
+func (c *Cart) Sources() []int { return slices.Clone(c.orNone().neighbors.Sources) }
 
-// Sources returns the ranks that this one hears from in a neighbourhood collective. In a
-// grid they are the one before and the one after, or [ProcNull], for each dimension in turn.
-func (n *neighborhood) Sources() []int { return slices.Clone(n.neighbors.Sources) }
+// Dests returns the ranks that this one talks to, which are its sources.
+func (c *Cart) Dests() []int { return c.Sources() }
 
-// Dests returns the ranks that this one talks to. In a grid they are the same as its sources.
-func (n *neighborhood) Dests() []int { return slices.Clone(n.neighbors.Dests) }
+// Sources returns the ranks that this one hears from in a neighbourhood collective.
+func (g *Graph) Sources() []int { return slices.Clone(g.orNone().neighbors.Sources) }
 
-func (c *Cart) parts() (*Comm, *coll.Neighbors) {
-	if c == nil {
-		return nil, nil
-	}
-	return c.Comm, &c.neighbors
-}
+// Dests returns the ranks that this one talks to.
+func (g *Graph) Dests() []int { return slices.Clone(g.orNone().neighbors.Dests) }
 
-func (g *Graph) parts() (*Comm, *coll.Neighbors) {
-	if g == nil {
-		return nil, nil
-	}
-	return g.Comm, &g.neighbors
-}
+func (c *Cart) parts() (*Comm, *coll.Neighbors)  { return c.orNone().Comm, &c.orNone().neighbors }
+func (g *Graph) parts() (*Comm, *coll.Neighbors) { return g.orNone().Comm, &g.orNone().neighbors }
 
 // along gives a collective its neighbours, and returns its communicator.
 func along(t Topology, a *coll.Args) (c *Comm) {
@@ -54,6 +47,8 @@ func along(t Topology, a *coll.Args) (c *Comm) {
 func doAlong(ctx context.Context, t Topology, a *coll.Args) error {
 	return along(t, a).doCollective(ctx, a)
 }
+
+func beginAlong(t Topology, a *coll.Args) Request { return along(t, a).begin(a) }
 
 func persistAlong(t Topology, a *coll.Args) Collective { return along(t, a).persist(a) }
 
@@ -104,7 +99,7 @@ func NeighborAllgatherInit[T any](t Topology, dst, src []T) Collective {
 
 // IneighborAllgather starts a [NeighborAllgather].
 func IneighborAllgather[T any](t Topology, dst, src []T) Request {
-	return NeighborAllgatherInit(t, dst, src).Start()
+	return beginAlong(t, withBuffers(&coll.Args{Kind: coll.NeighborAllgather}, dst, src))
 }
 
 // NeighborAlltoallInit describes a persistent [NeighborAlltoall].
@@ -114,7 +109,7 @@ func NeighborAlltoallInit[T any](t Topology, dst, src []T) Collective {
 
 // IneighborAlltoall starts a [NeighborAlltoall].
 func IneighborAlltoall[T any](t Topology, dst, src []T) Request {
-	return NeighborAlltoallInit(t, dst, src).Start()
+	return beginAlong(t, withBuffers(&coll.Args{Kind: coll.NeighborAlltoall}, dst, src))
 }
 
 // NeighborAllgathervIntoInit describes a persistent [NeighborAllgathervInto].
@@ -124,7 +119,7 @@ func NeighborAllgathervIntoInit[T any](t Topology, dst [][]T, src []T) Collectiv
 
 // IneighborAllgathervInto starts a [NeighborAllgathervInto].
 func IneighborAllgathervInto[T any](t Topology, dst [][]T, src []T) Request {
-	return NeighborAllgathervIntoInit(t, dst, src).Start()
+	return beginAlong(t, withBlocks(&coll.Args{Kind: coll.NeighborAllgatherv}, nil, src, dst, nil))
 }
 
 // NeighborAlltoallvIntoInit describes a persistent [NeighborAlltoallvInto].
@@ -134,7 +129,7 @@ func NeighborAlltoallvIntoInit[T any](t Topology, dst, src [][]T) Collective {
 
 // IneighborAlltoallvInto starts a [NeighborAlltoallvInto].
 func IneighborAlltoallvInto[T any](t Topology, dst, src [][]T) Request {
-	return NeighborAlltoallvIntoInit(t, dst, src).Start()
+	return beginAlong(t, withBlocks(&coll.Args{Kind: coll.NeighborAlltoallv}, nil, nil, dst, src))
 }
 
 // NeighborAlltoallwInit describes a persistent [NeighborAlltoallw].
@@ -144,5 +139,5 @@ func NeighborAlltoallwInit(t Topology, dst, src []View) Collective {
 
 // IneighborAlltoallw starts a [NeighborAlltoallw].
 func IneighborAlltoallw(t Topology, dst, src []View) Request {
-	return NeighborAlltoallwInit(t, dst, src).Start()
+	return beginAlong(t, withViews(&coll.Args{Kind: coll.NeighborAlltoallv}, dst, src))
 }

@@ -78,3 +78,24 @@ func TestEveryWayToDescribeAGraphGivesTheSameOne(t *testing.T) {
 		}
 	})
 }
+
+func TestANilTopologyHasNoRanks(t *testing.T) {
+	ctx, grid, graph := t.Context(), (*mpi.Cart)(nil), (*mpi.Graph)(nil)
+	in, out := graph.Edges()
+	src, dest := grid.Shift(0, 1)
+	if len(grid.Dims())+len(in)+len(out)+grid.Size()+graph.Size() != 0 ||
+		len(slices.Concat(grid.Coords(), grid.Sources(), grid.Dests(), graph.Sources(), graph.Dests())) != 0 ||
+		[...]int{src, dest, grid.Rank(), graph.Rank()} != [...]int{mpi.Undefined, mpi.Undefined, mpi.Undefined, mpi.Undefined} {
+		t.Error("it has something")
+	}
+	errs := []error{second(grid.CoordsOf(0)), second(grid.RankAt()), second(grid.Sub(ctx)), second(grid.Dup(ctx)), second(graph.Dup(ctx))}
+	for _, none := range []mpi.Topology{grid, graph, nil, new(mpi.Cart)} {
+		errs = append(errs, mpi.NeighborAlltoall[int](ctx, none, nil, nil),
+			second(new(mpi.IneighborAllgather[int](none, nil, nil)).Wait(ctx)),
+			second(new(mpi.NeighborAlltoallwInit(none, nil, nil).Start()).Wait(ctx)))
+	}
+	for _, err := range errs {
+		wantError(t, err, mpi.ErrArg, "nil")
+	}
+	noError(t, errors.Join(grid.Close(), graph.Close()))
+}

@@ -36,4 +36,6 @@ func (c *Comm) AlltoallwInit(dst, src []View) Collective {
 }
 
 // Ialltoallw starts a [Comm.Alltoallw].
-func (c *Comm) Ialltoallw(dst, src []View) Request { return c.AlltoallwInit(dst, src).Start() }
+func (c *Comm) Ialltoallw(dst, src []View) Request {
+	return c.begin(withViews(&coll.Args{Kind: coll.Alltoallv}, dst, src))
+}

@@ -17,7 +17,7 @@ func (k *Call) barrier(t *team) {
 
 func (k *Call) bcast(t *team, data []byte, root int) {
 	// On a board one copy serves all the readers.
-	switch b := k.board(t, len(data), t.size > 2 || t.handed(len(data))); {
+	switch b := k.board(t, len(data), t.size > 2 || t.handed(len(data)) || t.board != nil && t.board.crowded); {
 	case b != nil:
 		k.bcastOnBoard(b, data, root)
 	case t.hosts != nil:

@@ -23,31 +23,39 @@ import (
 // fingerprint that it waited for, ranks that disagree find out rather than hang.
 type board struct {
 	*team
-	region   *ch4.Region
-	notes    []note // noteDepth for each rank
-	lanes    []byte // laneDepth for each rank, once some data has not fitted in a note
-	forLanes patience
-	crowded  bool // the ranks take turns on the cores
+	region     *ch4.Region
+	notes      []note // noteDepth for each rank
+	lanes      []byte // laneDepth for each rank, once some data has not fitted in a note
+	laneRegion *ch4.Region
+	forLanes   patience
+	crowded    bool // the ranks take turns on the cores
 
 	round    uint64
 	seen     uint64 // a round that all ranks are known to have posted
+	caughtUp uint64 // the last round in which a rank that this one follows was late
+	misses   int    // roll calls in a row that somebody was late for
 	inline   bool   // this round's data is in the notes
 	operands [][]byte
 	spare    []byte // for folding the shortest ones
 }
 
 type note struct {
-	round atomic.Uint64
+	stage atomic.Uint64 // begun or posted
 	print fingerprint
 	data  [noteData]byte
 }
 
+// The stages of a round. Only a nonblocking collective tells that it has begun.
+func begun(round uint64) uint64  { return 2*round - 1 }
+func posted(round uint64) uint64 { return 2 * round }
+
 const (
 	noteSize  = 256
 	noteData  = noteSize - 16
-	noteDepth = 16 // how far a rank that only gives may run ahead
+	noteDepth = 32            // how far a rank that only gives may run ahead
+	leeway    = noteDepth / 2 // and how far it still may, after it has waited for the others
 	laneDepth = 2
-	lookAhead = 2 // how many rounds early a note is fetched
+	lookAhead = 4 // how many rounds early a note is fetched
 )
 
 // patience counts the occasions for getting shared memory, and spaces out the attempts.
@@ -76,17 +84,17 @@ func (k *Call) board(t *team, size int, suits bool) *board {
 	// What follows depends on the arguments, so it would hang if they differed.
 	if k.meet(b); suits && b.forLanes.due(1) {
 		if region := k.share(t, laneDepth*limits.lane, &laneBytes, laneDepth*limits.lane, limits.budget); region != nil {
-			b.lanes = region.Memory
+			b.lanes, b.laneRegion = region.Memory, region
 			return b
 		}
 	}
 	return nil
 }
 
-// announce goes before a collective that never uses the board, for the sake of a rank that
-// has called another by mistake.
+// announce goes before a collective that moves no data on the board, for the sake of a rank that
+// has called another by mistake, and of the roll call.
 func (k *Call) announce(t *team) {
-	if b := t.board; b != nil {
+	if b := k.board(t, 0, true); b != nil {
 		k.outbox(b, 0)
 		k.post(b)
 	}
@@ -107,12 +115,28 @@ func (k *Call) openBoard(t *team) *board {
 	return t.board
 }
 
+// closeBoards is for a team that will not be used again.
+func (t *team) closeBoards() {
+	if t.hosts != nil {
+		t.hosts.local.closeBoards()
+	}
+	if b := t.board; b != nil {
+		t.board = nil
+		if b.region.Close(); b.laneRegion != nil {
+			b.laneRegion.Close()
+		}
+	}
+}
+
 // What this process's boards have taken.
 var boardCount, laneBytes atomic.Int64
 
 // share returns a region with size bytes for each rank, or nil on all ranks if any of them
 // cannot have it, or cannot add cost to its account within the limit.
 func (k *Call) share(t *team, size int, account *atomic.Int64, cost, limit int) *ch4.Region {
+	if k.c.apart { // a program may make any number, and must not starve its communicators
+		limit /= 2
+	}
 	refund := func() { account.Add(-int64(cost)) }
 	if k.anybody(t, account.Add(int64(cost)) > int64(limit) || !k.c.Device().SharesMemory()) || k.err != nil {
 		refund()
@@ -153,8 +177,8 @@ func (b *board) note(rank int, round uint64) *note {
 // outbox starts a round in which no rank posts more than size bytes.
 func (k *Call) outbox(b *board, size int) []byte {
 	b.round++
-	if b.inline = size <= noteData; b.inline && b.round-b.seen >= noteDepth-lookAhead {
-		k.catchUp(b, b.round-noteDepth/4)
+	if b.inline = size <= noteData; b.inline && b.outruns(b.round) {
+		k.catchUp(b, b.round-leeway)
 	} else if !b.inline && b.round-b.seen >= laneDepth {
 		k.catchUp(b, b.round-laneDepth+1)
 	}
@@ -164,9 +188,12 @@ func (k *Call) outbox(b *board, size int) []byte {
 	return b.inbox(b.me)[:size]
 }
 
+// outruns reports whether a round would reuse a note that somebody may still be reading.
+func (b *board) outruns(round uint64) bool { return round-b.seen >= noteDepth-lookAhead }
+
 func (k *Call) catchUp(b *board, round uint64) {
 	for rank := 0; rank < b.size && k.err == nil; rank++ {
-		k.fail(b.region.Await(k.ctx, &b.note(rank, round).round, round, b.member(rank)))
+		k.fail(b.region.Await(k.ctx, &b.note(rank, round).stage, posted(round), b.member(rank)))
 	}
 	b.seen = round
 }
@@ -190,9 +217,10 @@ func (b *board) inbox(rank int) []byte {
 // bytes for each. All ranks then use slots instead of their outbox.
 func (b *board) slot(from, to, size int) []byte {
 	switch {
+	case b.inline:
 	case b.size == 2:
 		to = 0
-	case !b.inline && b.round/laneDepth%2 == 1:
+	case b.round/laneDepth%2 == 1:
 		from, to = to, from
 	}
 	return b.inbox(from)[to*size:][:size]
@@ -205,7 +233,7 @@ func (k *Call) postFor(b *board, member int) {
 	if k.err == nil {
 		mine := b.note(b.me, b.round)
 		mine.print = k.print
-		b.region.PublishTo(member, &mine.round, b.round)
+		b.region.PublishTo(member, &mine.stage, posted(b.round))
 		// Owning the line already saves a later round a trip to the other cores.
 		spin.Own(base(b.note(b.me, b.round+lookAhead).data[:]), 1)
 		spin.Settle()
@@ -217,16 +245,19 @@ func (k *Call) await(b *board, rank int) {
 		return
 	}
 	theirs := b.note(rank, b.round)
-	if err := b.region.Await(k.ctx, &theirs.round, b.round, b.member(rank)); err != nil {
+	if err := b.region.Await(k.ctx, &theirs.stage, posted(b.round), b.member(rank)); err != nil {
 		k.fail(err)
 	} else if !k.print.matches(theirs.print) {
 		k.fail(k.mismatch(b.member(rank), theirs.print))
 	}
 }
 
-// follow awaits a rank that does not wait in this round, and so may be well ahead.
+// follow awaits a rank that does not wait in this round, and so may be well ahead. Fetching a
+// note that it has yet to write would hold it up, so it must first have been early many times.
 func (k *Call) follow(b *board, rank int) {
-	if b.note(rank, b.round).round.Load() >= b.round {
+	if b.note(rank, b.round).stage.Load() < posted(b.round) {
+		b.caughtUp = b.round
+	} else if b.round-b.caughtUp >= leeway-lookAhead {
 		spin.Fetch(base(b.note(rank, b.round+lookAhead).data[:]), 1)
 	}
 	k.await(b, rank)

@@ -2,28 +2,82 @@ package coll
 
 import "github.com/methane/methane/ch4/op"
 
-// brief runs a barrier or a short allreduce on a board, and reports whether a was one. They
-// are what programs repeat most, and the general path's checks and choices would take as
-// long as the exchange. The rounds are the same, so other ranks may take either path.
+// brief runs a collective whose data fits in a note, and reports whether a was one. They are
+// what programs repeat most, and the general path's checks and choices would take as long as
+// the exchange. Whatever is unusual is left to that path, whose rounds are the same.
 func (k *Call) brief(a *Args) bool {
-	c := k.c
-	b, size := c.group.board, a.Src.Size
+	c, kind := k.c, a.Kind
+	b := c.group.board
 	if b == nil || !c.plain || a.Err != nil {
 		return false
 	}
-	if a.Kind == Barrier {
+	if kind == Barrier {
 		k.print = newFingerprint(Barrier, op.UserDefined, 0, 0, 0).after(c.history)
 		k.remember()
 		k.meet(b)
 		return true
 	}
-	if a.Kind != Allreduce || uint(size-1) >= noteData || size*b.size > limits.whole || a.Op == nil || a.Op.Size == 0 ||
-		a.Dst.Size != size || a.Dst.Signature != a.Src.Signature || a.Dst.Layout != nil || a.Src.Layout != nil ||
-		a.Dst.Base != a.Src.Base && overlap(a.Dst, a.Src) {
+	// Every rank has one block. Some also have another side, of so many blocks.
+	is, one, other, blocks := traits[kind].trait, &a.Src, &a.Dst, 1
+	if is&fromRoot != 0 {
+		one, other = other, one
+	}
+	if is&(dstEach|srcEach) != 0 {
+		blocks = b.size
+	}
+	size, root, code := one.Size, 0, op.UserDefined
+	if is&rooted != 0 {
+		root = a.Root
+	}
+	if is&(varied|neighborly) != 0 || is&(srcEach|fromRoot) == srcEach || uint(root) >= uint(b.size) ||
+		uint(size-1) >= noteData || size*b.size > limits.whole || one.Layout != nil || kind == Scatter && size*b.size > noteData {
 		return false
 	}
-	k.op, k.print = a.Op, newFingerprint(Allreduce, a.Op.Code, 0, size, a.Src.Signature).after(c.history)
+	if (is&rooted == 0 || root == b.me) && (other.Size != blocks*size || other.Layout != nil || other.Signature != one.Signature ||
+		overlap(*one, *other) && (blocks > 1 || one.Base != other.Base)) {
+		return false
+	}
+	if is&reduces != 0 {
+		if a.Op == nil || a.Op.Size == 0 {
+			return false
+		}
+		k.op, code = a.Op, a.Op.Code
+	}
+	k.print = newFingerprint(kind, code, root, size, one.Signature).after(c.history)
 	k.remember()
-	k.reduceWhole(b, a.Dst.Bytes(), a.Src.Bytes(), everybody)
+	k.doBrief(b, a, one.Bytes())
 	return true
+}
+
+func (k *Call) doBrief(b *board, a *Args, mine []byte) {
+	switch a.Kind {
+	case Allreduce:
+		k.reduceWhole(b, a.Dst.Bytes(), mine, everybody)
+	case Reduce:
+		k.reduceWhole(b, a.Dst.Bytes(), mine, a.Root)
+	case Scan, Exscan:
+		k.scanOnBoard(b, a.Dst.Bytes(), mine, a.Kind == Exscan)
+	case Bcast:
+		k.bcastRound(b, mine, a.Root)
+	case Scatter:
+		k.scatterBrief(b, mine, a.Src.Bytes(), a.Root)
+	case Gather:
+		k.gatherBrief(b, a.Dst.Bytes(), mine, a.Root)
+	default:
+		k.gatherBrief(b, a.Dst.Bytes(), mine, everybody)
+	}
+}
+
+func (k *Call) gatherBrief(b *board, dst, mine []byte, root int) {
+	if copy(k.outbox(b, len(mine)), mine); k.postAndCollect(b, root) {
+		for rank := range b.size {
+			copy(dst[rank*len(mine):][:len(mine)], b.inbox(rank))
+		}
+	}
+}
+
+func (k *Call) scatterBrief(b *board, mine, src []byte, root int) {
+	if k.hear(b, src, b.size*len(mine), root) {
+		copy(mine, b.inbox(root)[b.me*len(mine):])
+	}
 }

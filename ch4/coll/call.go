@@ -57,13 +57,24 @@ func (k *Call) close(err error) error {
 	return err
 }
 
+var errAbandoned = errors.New("the goroutine panicked or exited")
+
+// abandon ends the call for the others' sake, unless it has been closed.
+func (k *Call) abandon() {
+	if k.ctx != nil {
+		_ = k.close(errAbandoned)
+	}
+}
+
 // Context returns the context of the collective.
 func (k *Call) Context() context.Context { return k.ctx }
 
 // Tag returns a fresh tag of the Collective plane, for the caller's own messages or
 // [ch4.Comm.Share]. It is equal on all members if all ask equally often.
 func (k *Call) Tag() ch4.Tag {
-	k.c.tags++
+	if !k.c.apart {
+		k.c.tags = (k.c.tags + 1) % persistentTags
+	}
 	return ch4.Collective.Tag(k.c.tags)
 }
 

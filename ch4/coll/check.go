@@ -19,7 +19,9 @@ import (
 func (k *Call) compare() error {
 	mine, all := k.print, k.c.everyone()
 	prints := k.tempInts(all.size)
-	prints[all.me] = int(mine)
+	if prints[all.me] = int(mine); !k.c.check { // only ranks that trade data need agree on its type
+		prints[all.me] &^= 1<<typeBits - 1
+	}
 	k.setInternal(checking)
 	k.allgatherBruck(&all, equalPieces(intBytes(prints), all.size))
 	if k.print = mine; k.err != nil {

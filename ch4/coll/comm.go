@@ -3,13 +3,14 @@
 // A front end describes a collective in [Args], and gives that to [Comm.Do] or
 // [Comm.Begin]. The runtime's own collectives are functions of a [Call], given to
 // [Comm.Run] or [Comm.Start]. Either way one piece of blocking code does the work, and a
-// communicator runs one at a time, in the order in which they were started.
+// communicator runs one at a time, in the order in which they were started. Each
+// [Persistent] collective has an order of its own.
 package coll
 
 import (
 	"context"
-	"errors"
 	"sync"
+	"sync/atomic"
 
 	"github.com/methane/methane/ch4"
 	"github.com/methane/methane/internal/fault"
@@ -19,7 +20,9 @@ import (
 // A Comm is the collective side of a communicator. There must be only one for each.
 type Comm struct {
 	*ch4.Comm
-	wantsCheck bool
+	wantsCheck  bool
+	apart       bool          // it serves one persistent collective, and leaves the gate to its maker
+	persistents atomic.Uint32 // made so far
 
 	// A blocking collective that finds nothing else going on takes the turn at the gate of
 	// the ch4.Comm. Any other joins the queue, which bars the gate until it has run dry.
@@ -32,6 +35,7 @@ type Comm struct {
 	check    bool // all members want it
 	plain    bool // it is surveyed, has one group, and makes no checks
 	surveyed bool
+	vetted   bool // the members have compared the arguments of a persistent collective
 	tags     uint64
 	history  uint64 // a digest of the fingerprints so far
 	*stage          // made by the first collective, since many communicators never see one
@@ -100,6 +104,11 @@ func (c *Comm) Start(name string, f func(*Call) error) ch4.Request {
 	if err := c.Hold(ch4.Collective); err != nil {
 		return c.Fail(name, err)
 	}
+	return c.enqueue(name, f)
+}
+
+// enqueue takes over the caller's hold.
+func (c *Comm) enqueue(name string, f func(*Call) error) ch4.Request {
 	task, request := c.StartTask(name)
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -113,11 +122,37 @@ func (c *Comm) advance() {
 	switch {
 	case c.serving:
 	case len(c.queue) == 0:
-		c.Unbar()
-	case !c.Bar():
+		c.unbar()
+	case !c.bar():
 		c.serving = true
 		go c.serve()
 	}
+}
+
+func (c *Comm) bar() (entered bool) { return !c.apart && c.Bar() }
+
+func (c *Comm) unbar() {
+	if !c.apart {
+		c.Unbar()
+	}
+}
+
+// seize takes the turn until cede, if nobody has it or waits for it.
+func (c *Comm) seize() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.serving || len(c.queue) > 0 || c.bar() {
+		return false
+	}
+	c.serving = true
+	return true
+}
+
+func (c *Comm) cede() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.serving = false
+	c.advance()
 }
 
 var errConcurrent = fault.Concurrent.Errorf("another goroutine is in a blocking collective on this communicator")
@@ -160,13 +195,9 @@ func (c *Comm) join(wake chan struct{}) error {
 	return nil
 }
 
-var errAbandoned = errors.New("the goroutine panicked or exited")
-
 // leave ends a blocking collective.
 func (c *Comm) leave(queued bool) {
-	if c.call.ctx != nil {
-		_ = c.call.close(errAbandoned) // for the others' sake
-	}
+	c.call.abandon()
 	if queued {
 		c.Release()
 	}
@@ -184,6 +215,8 @@ func (c *Comm) passOn(queued bool) {
 	c.advance()
 }
 
+var noStatus = ch4.Status{Source: ch4.ProcNull, Tag: ch4.AnyTag}
+
 // serve has the turn, and works through the queue.
 func (c *Comm) serve() {
 	for next, ok := c.next(); ok; {
@@ -197,7 +230,7 @@ func (c *Comm) serve() {
 		// With the gate open first, a blocking collective that follows the wait need not queue.
 		done := next.task
 		next, ok = c.next()
-		done.End(ch4.Status{Source: ch4.ProcNull, Tag: ch4.AnyTag}, err)
+		done.End(noStatus, err)
 	}
 }
 
@@ -206,7 +239,7 @@ func (c *Comm) next() (head turn, ok bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.serving = len(c.queue) > 0; !c.serving {
-		c.Unbar()
+		c.unbar()
 		return head, false
 	}
 	head, c.queue[0] = c.queue[0], turn{}

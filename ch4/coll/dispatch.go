@@ -16,28 +16,13 @@ func (c *Comm) Do(ctx context.Context, a *Args) error {
 	if trace.Wanted(ctx) {
 		return c.recordDo(ctx, a)
 	}
-	return c.run(ctx, a.Kind.String(), func(k *Call) error {
-		if k.brief(a) {
-			return k.err
-		}
-		return k.do(a, nil)
-	})
-}
-
-// Begin starts a nonblocking collective, which owns what a refers to until it ends. A
-// persistent collective is one that is begun again and again.
-func (c *Comm) Begin(a Args) ch4.Request {
-	if trace.On() {
-		c.recordBegin(&a)
-	}
-	var sealed *seal
-	if c.wantsCheck {
-		sealed = c.seal(a)
-	}
-	return c.Start(a.Kind.String(), func(k *Call) error { return k.do(&a, sealed) })
+	return c.run(ctx, a.Kind.String(), func(k *Call) error { return k.do(a, nil) })
 }
 
 func (k *Call) do(a *Args, sealed *seal) error {
+	if k.brief(a) {
+		return k.err
+	}
 	c := k.c
 	r, err := c.validate(a)
 	if err != nil {
@@ -50,10 +35,11 @@ func (k *Call) do(a *Args, sealed *seal) error {
 	if c.wantsCheck && sealed == nil {
 		sealed = c.seal(*a)
 	}
-	if c.check {
+	if c.check || c.apart && !c.vetted && !c.IsInter() {
 		if err := k.compare(); err != nil {
 			return err
 		}
+		c.vetted = true
 	}
 	if !c.IsInter() {
 		k.remember()

@@ -60,8 +60,13 @@ func (f fingerprint) after(history uint64) fingerprint {
 	return f&^((1<<historyBits-1)<<historyShift) | fingerprint(history>>(64-historyBits)<<historyShift)
 }
 
-// remember adds the call to the history.
-func (k *Call) remember() { k.c.history = (k.c.history + uint64(k.print>>typeBits) + 1) * goldenRatio }
+// remember adds the call to the history. A persistent collective has none, as all that goes
+// under its one tag must look alike.
+func (k *Call) remember() {
+	if !k.c.apart {
+		k.c.history = (k.c.history + uint64(k.print>>typeBits) + 1) * goldenRatio
+	}
+}
 
 // setInternal starts a step of the runtime's own, whose ranks must agree on detail.
 func (k *Call) setInternal(detail int) {

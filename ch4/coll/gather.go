@@ -16,10 +16,10 @@ func (t *team) staged(size int) bool {
 	return size < limits.direct || t.board != nil && t.board.crowded
 }
 
-// handed is staged for data that goes only one way. A pair of ranks then has a core to spare,
-// which shares in the copying of a message.
+// handed reports the same for data that goes only one way. A pair of ranks then has a core to
+// spare, which shares in the copying of a message.
 func (t *team) handed(size int) bool {
-	return t.staged(size) && (size < limits.oneWay || t.size > 2 || t.board != nil && t.board.crowded)
+	return size < limits.direct && (size < limits.oneWay || t.size > 2)
 }
 
 // gather puts blocks of one size in dst at root.

@@ -19,6 +19,7 @@ type thresholds struct {
 	whole  int // a reduction whose operands add up to this is done in full by each rank that wants it
 	direct int // from this size, a block is better copied straight between the processes
 	oneWay int // or from this, if one of two ranks only gives
+	prompt int // a nonblocking collective up to this size may be done by its caller
 	star   int // on more ranks than this, rank 0 collects the arrivals
 	budget int // the lanes of one process, over all its communicators
 	boards int // and the number of its boards
@@ -40,6 +41,7 @@ var limits = thresholds{
 	whole:  16 << 10,
 	direct: 128 << 10,
 	oneWay: 32 << 10,
+	prompt: 1 << 20,
 	star:   16,
 	budget: 8 << 20,
 	boards: 1024,

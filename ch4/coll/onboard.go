@@ -14,16 +14,25 @@ func (k *Call) more(at, size int) bool { return at == 0 || at < size && k.err ==
 
 func (k *Call) bcastOnBoard(b *board, data []byte, root int) {
 	for at, step := 0, limits.lane/2; k.more(at, len(data)); at += step {
-		part := cut(data, at, step)
-		if out := k.outbox(b, len(part)); b.me == root {
-			copy(out, part)
-		}
-		if k.post(b); b.me != root {
-			if k.follow(b, root); k.err == nil {
-				copy(part, b.inbox(root))
-			}
-		}
+		k.bcastRound(b, cut(data, at, step), root)
 	}
+}
+
+func (k *Call) bcastRound(b *board, data []byte, root int) {
+	if k.hear(b, data, len(data), root) && b.me != root {
+		copy(data, b.inbox(root))
+	}
+}
+
+// hear is a round in which root posts its data, of the given size. It reports whether that can be read.
+func (k *Call) hear(b *board, data []byte, size, root int) bool {
+	if out := k.outbox(b, size); b.me == root {
+		copy(out, data)
+	}
+	if k.post(b); b.me != root {
+		k.follow(b, root)
+	}
+	return k.err == nil
 }
 
 // gatherOnBoard fills all at root, which may be everybody, except for its own block.

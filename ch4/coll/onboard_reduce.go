@@ -5,14 +5,15 @@ func (k *Call) reduceOnBoard(b *board, dst, src []byte, root int) {
 	switch {
 	case len(src)*b.size <= limits.whole && len(src) <= limits.lane:
 		k.reduceWhole(b, dst, src, root)
-	case b.size > 2:
-		k.reduceSliced(b, dst, src, root)
-	case root == everybody:
-		k.allreducePair(b, dst, src)
-	default: // one rank copies while the other combines
-		for at, step := 0, b.share(k.op.Size); k.more(at, len(src)); at += step {
+	case root != everybody && (b.size == 2 || len(src) < limits.halving):
+		// The others copy while the root combines, and need not wait for each other.
+		for at, step := 0, limits.lane/2/k.op.Size*k.op.Size; k.more(at, len(src)); at += step {
 			k.reduceWhole(b, cut(dst, at, step), cut(src, at, step), root)
 		}
+	case b.size == 2:
+		k.allreducePair(b, dst, src)
+	default:
+		k.reduceSliced(b, dst, src, root)
 	}
 }
 

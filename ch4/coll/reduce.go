@@ -13,7 +13,8 @@ func (k *Call) reduce(t *team, dst, src []byte, root int) {
 	if posted*t.size > limits.whole {
 		posted = limits.lane // slices are rounded up, so no note will do
 	}
-	if b := k.board(t, posted, t.size*k.op.Size <= limits.lane); b != nil {
+	oneWay := t.size == 2 && root != everybody
+	if b := k.board(t, posted, t.size*k.op.Size <= limits.lane && (!oneWay || t.handed(len(src)/2))); b != nil {
 		k.reduceOnBoard(b, dst, src, root)
 		return
 	}

@@ -193,10 +193,9 @@ func (x *trial) run() {
 	if a.Dst = dst.all(); x.kind.has(varied) {
 		x.addLists(&a, dst, src)
 	}
-	request := ch4.Request{}
 	err := error(nil)
-	if x.strided { // which is as good an occasion as any for the nonblocking form
-		request = x.c.Begin(a)
+	if x.strided || x.root%4 == 1 { // which is as good an occasion as any for the nonblocking form
+		request := x.c.Begin(&a)
 		_, err = request.Wait(x.ctx)
 	} else {
 		err = x.c.Do(x.ctx, &a)

@@ -6,7 +6,8 @@ import "github.com/methane/methane/ch4"
 // dst may be src. Unlike a reduction's, its order of combining depends on the length.
 func (k *Call) scan(t *team, dst, src []byte, exclusive bool) {
 	short, across := len(src)/t.size < limits.chain, t.hosts != nil && t.hosts.inOrder
-	switch b := k.board(t, len(src), short && len(src)*t.size <= limits.whole && len(src) <= limits.lane); {
+	suits := t.size == 2 && t.handed(len(src)) || short && len(src)*t.size <= 4*limits.whole
+	switch b := k.board(t, len(src), suits && len(src) <= limits.lane); {
 	case b != nil:
 		k.scanOnBoard(b, dst, src, exclusive)
 	case short && across:

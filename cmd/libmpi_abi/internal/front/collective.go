@@ -5,7 +5,6 @@ import (
 
 	"github.com/methane/methane/ch4"
 	"github.com/methane/methane/ch4/coll"
-	"github.com/methane/methane/ch4/construct"
 	"github.com/methane/methane/ch4/datatype"
 	"github.com/methane/methane/cmd/libmpi_abi/internal/abi"
 )
@@ -25,23 +24,17 @@ func (c *comm) begin(a *coll.Args, err error) (abi.Handle, error) {
 	if err != nil {
 		return 0, err
 	}
-	return c.newRequest(c.Begin(*a), collectiveRequest)
+	return c.newRequest(c.Begin(a), collectiveRequest)
 }
 
-// persist gives the collective a communicator of its own, since ranks may start persistent
-// ones in different orders.
 func (c *comm) persist(a *coll.Args, err error) (abi.Handle, error) {
 	if err != nil {
 		return 0, err
 	}
-	made, err := construct.Dup(forever, c.Comm, "persistent")
-	if err != nil {
-		return 0, err
-	}
-	own := coll.New(made, c.rank.Check)
-	return newExtended(&c.sink, ch4.Request{}, collectiveRequest, &extension{
-		start:   func() (ch4.Request, error) { return own.Begin(*a), nil },
-		release: own.Close,
+	p := c.Persist(a)
+	return c.newPersistent(collectiveRequest, &extension{
+		start:   func() (ch4.Request, error) { return p.Start(), nil },
+		release: func() error { p.Close(); return nil },
 	})
 }
 
