@@ -12,14 +12,15 @@ import (
 
 // A benchRank has buffers of one block, and of a block for each rank.
 type benchRank struct {
-	ctx             context.Context
-	c               *mpi.Comm
-	in, out         []float64
-	allIn, allOut   []float64
-	listIn, listOut [][]float64
-	locs            []mpi.Loc[float64]
-	parts           mpi.Parts[float64]
-	persistent      mpi.Collective
+	ctx               context.Context
+	c                 *mpi.Comm
+	in, out           []float64
+	allIn, allOut     []float64
+	listIn, listOut   [][]float64
+	locs              []mpi.Loc[float64]
+	parts             mpi.Parts[float64]
+	persistent        mpi.Collective
+	viewsIn, viewsOut []mpi.View
 }
 
 func newBenchRank(ctx context.Context, c *mpi.Comm, n int) *benchRank {
@@ -27,6 +28,9 @@ func newBenchRank(ctx context.Context, c *mpi.Comm, n int) *benchRank {
 	r := &benchRank{ctx: ctx, c: c, in: floats(n), out: floats(n), allIn: floats(n * c.Size()), allOut: floats(n * c.Size())}
 	r.listIn, r.listOut = slices.Collect(slices.Chunk(r.allIn, n)), slices.Collect(slices.Chunk(r.allOut, n))
 	r.locs, r.persistent = make([]mpi.Loc[float64], (n+1)/2), mpi.AllreduceInit(c, r.in, r.out, mpi.Sum)
+	for rank := range c.Size() {
+		r.viewsIn, r.viewsOut = append(r.viewsIn, mpi.Slice(r.listIn[rank])), append(r.viewsOut, mpi.Slice(r.listOut[rank]))
+	}
 	return r
 }
 
@@ -38,12 +42,15 @@ var benchOp = mpi.NewOp(func(acc, in []float64) {
 	}
 }, false)
 
-// BenchmarkCollectives has its ranks in one process. Command mpibench times real ones.
+// BenchmarkCollectives has its ranks in one process. Command mpibench times real ones. Copy
+// moves an alltoall's data within each rank, and so shows what the caches alone make of a size.
 func BenchmarkCollectives(b *testing.B) {
 	for _, bench := range []struct {
 		name string
 		call func(r *benchRank) error
 	}{
+		{"Copy", func(r *benchRank) error { copy(r.allIn, r.allOut); return nil }},
+		{"AllreduceValue", func(r *benchRank) error { return second(mpi.AllreduceValue(r.ctx, r.c, 1, mpi.Sum)) }},
 		{"Barrier", func(r *benchRank) error { return r.c.Barrier(r.ctx) }},
 		{"Bcast", func(r *benchRank) error { return mpi.Bcast(r.ctx, r.c, r.in, 0) }},
 		{"Reduce", func(r *benchRank) error { return mpi.Reduce(r.ctx, r.c, r.in, r.out, mpi.Sum, 0) }},
@@ -62,13 +69,18 @@ func BenchmarkCollectives(b *testing.B) {
 		{"Scatterv", func(r *benchRank) error { return second(mpi.Scatterv(r.ctx, r.c, r.in, r.listOut, 0)) }},
 		{"Allgatherv", func(r *benchRank) error { return mpi.Allgatherv(r.ctx, r.c, &r.parts, r.out) }},
 		{"Alltoallv", func(r *benchRank) error { return mpi.Alltoallv(r.ctx, r.c, &r.parts, r.listOut) }},
+		{"GathervInto", func(r *benchRank) error { return mpi.GathervInto(r.ctx, r.c, r.listIn, r.out, 0) }},
+		{"ScattervInto", func(r *benchRank) error { return mpi.ScattervInto(r.ctx, r.c, r.in, r.listOut, 0) }},
+		{"AllgathervInto", func(r *benchRank) error { return mpi.AllgathervInto(r.ctx, r.c, r.listIn, r.out) }},
+		{"Alltoallw", func(r *benchRank) error { return r.c.Alltoallw(r.ctx, r.viewsIn, r.viewsOut) }},
+		{"Ibcast", func(r *benchRank) error { return r.wait(mpi.Ibcast(r.c, r.in, 0)) }},
 		{"AlltoallvInto", func(r *benchRank) error { return mpi.AlltoallvInto(r.ctx, r.c, r.listIn, r.listOut) }},
 		{"Iallreduce", func(r *benchRank) error { return r.wait(mpi.Iallreduce(r.c, r.in, r.out, mpi.Sum)) }},
 		{"AllreduceInit", func(r *benchRank) error { return r.wait(r.persistent.Start()) }},
 	} {
 		for _, ranks := range []int{2, 5} {
-			for _, bytes := range []int{8, 100_000, 1_000_000} {
-				if bench.name == "Barrier" && bytes > 8 {
+			for _, bytes := range []int{8, 1000, 10_000, 100_000, 1_000_000} {
+				if (bench.name == "Barrier" || bench.name == "AllreduceValue") && bytes > 8 {
 					continue
 				}
 				b.Run(fmt.Sprintf("%s/ranks=%d/bytes=%d", bench.name, ranks, bytes), func(b *testing.B) {
