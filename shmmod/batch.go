@@ -45,7 +45,7 @@ func (l *link) gather(batch []piece, own bool) []piece {
 		if len(batch) > 0 && (sh.sending != batch[0].share.sending || (sh.remote|batch[0].address)&heapKey != 0) {
 			break
 		}
-		chunk, ok := sh.claim(l.fromFront, own)
+		chunk, ok := sh.claim(l.fromFront != (sh.chunks == 1 && sh.index%2 == 1), own)
 		if sh.halfDone = !ok || sh.chunks <= 2; !ok {
 			continue
 		}

@@ -23,6 +23,9 @@ const (
 	// A longer system call would hold up the garbage collector.
 	maxChunk = 1 << 20
 	pageSize = 4096
+	// With so many transfers under way, the two sides take short ones in turn instead of
+	// halving them, as the kernel pins each piece by itself.
+	busyShares = 4
 )
 
 // Flags of a slot.
@@ -96,7 +99,11 @@ func (l *link) Recv(t *netmod.Transfer, key uint64) (uint64, error) {
 	l.lent |= 1 << index
 	l.receiving |= 1 << index
 
-	chunk := min(maxChunk, ((len(t.Buf)+1)/2+pageSize-1)&^(pageSize-1))
+	chunk := (len(t.Buf) + 1) / 2
+	if len(l.shares) >= busyShares && len(t.Buf) <= batchBytes {
+		chunk = len(t.Buf)
+	}
+	chunk = min(maxChunk, (chunk+pageSize-1)&^(pageSize-1))
 	s := &l.in.slots[index]
 	s.address, s.length, s.chunk = l.transport.memory.expose(t.Buf), uint64(len(t.Buf)), uint64(chunk)
 	sh := l.begin(share{owner: t, slot: s, index: index, remote: key, chunk: chunk})
@@ -111,7 +118,7 @@ func (l *link) Send(t *netmod.Transfer, ticket uint64) {
 	s := &l.out.slots[ticket%slotCount]
 	s.flags.Or(slotJoined) // first, so that one cache miss fetches the line for writing
 	chunk := int(min(max(s.chunk, pageSize), maxChunk))
-	l.begin(share{owner: t, slot: s, remote: s.address, chunk: chunk, sending: true})
+	l.begin(share{owner: t, slot: s, index: int(ticket % slotCount), remote: s.address, chunk: chunk, sending: true})
 	if s.length != uint64(len(t.Buf)) {
 		l.cancel(s, slotStopped)
 	}
