@@ -30,14 +30,6 @@ func (d *Device) openProgress() error {
 	return d.sleeper.open()
 }
 
-// countNeighbour notes that a connection has come or gone.
-func (d *Device) countNeighbour(p *peer, change int) {
-	if p != nil && p.table != d.self.table && p.conn.Local() {
-		d.neighbours += change
-	}
-	d.crowded.Store(d.cfg.LocalSize+d.neighbours > d.cfg.Cores)
-}
-
 // summon has the background goroutine take over now.
 func (d *Device) summon() {
 	if d.busy = false; !d.asleep {

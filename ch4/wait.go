@@ -2,10 +2,7 @@ package ch4
 
 import (
 	"context"
-	"math/rand/v2"
-	"runtime"
 	"slices"
-	"sync/atomic"
 	"time"
 
 	"github.com/methane/methane/internal/spin"
@@ -22,10 +19,6 @@ const (
 	spinTime = 400 * time.Microsecond
 	// After this the poller offers its core between polls, in case the peer needs it.
 	selfishTime = 30 * time.Microsecond
-	// Switching to another process and back takes at least this.
-	minSwitchTime = 2500 * time.Nanosecond
-	// A rank that shares its core needlessly moves, but no more often than this.
-	moveEvery = 5 * time.Millisecond
 	// Go preempts a goroutine after 10 ms. If that catches it in a call to C, the runtime's
 	// monitor then wakes fifty times in a row. So an idle poller gives way of its own accord.
 	giveWayEvery = 8 * time.Millisecond
@@ -36,6 +29,7 @@ const (
 )
 
 type progress struct {
+	cores
 	polls     uint64
 	poller    *waiter
 	heirs     []*waiter // parked only because there is a poller
@@ -48,14 +42,6 @@ type progress struct {
 	held      bool          // a link may be holding packets back
 	awaits    []*op         // parked, and so in need of nudges
 	due       queue[func()] // handlers whose requests have ended
-
-	crowded    atomic.Bool
-	neighbours int // ranks of other jobs on this host
-	oneP       bool
-	spareP     bool          // this rank has one core, and two Ps
-	sharesCore atomic.Bool   // with a peer, by the look of the last yield
-	nextMove   time.Duration // the earliest time to change cores again
-	gaveWay    time.Duration
 
 	busy     bool // somebody has polled since the background goroutine last looked
 	asleep   bool // that goroutine sleeps on the transports
@@ -109,56 +95,6 @@ func (d *Device) unpark(w *waiter) {
 // packet has woken mostly answer in turn. The last of them to come back, or the poller,
 // sends what is left.
 func (d *Device) expectsMore() bool { return d.waking > 0 }
-
-// poll advances everything once, and reports whether anything happened.
-func (d *Device) poll() (happened bool) {
-	d.busy = true
-	d.rouse()
-	if d.polls++; d.polls%pollsPerPostponement == 0 {
-		d.postponeAlarm()
-	}
-	if d.shm != nil && d.shm.Poll() {
-		happened = true
-	}
-	if d.loop.pending {
-		d.loop.poll()
-		happened = true
-	}
-	if len(d.networks) > 0 && !d.mayIgnoreNetwork() {
-		for _, n := range d.networks {
-			if n.Poll() {
-				happened = true
-			}
-		}
-	}
-	d.held = false
-	if len(d.attended) > 0 && d.advancePeers() {
-		happened = true
-	}
-	return happened
-}
-
-// mayIgnoreNetwork keeps most system calls out of a wait on shared memory.
-func (d *Device) mayIgnoreNetwork() bool {
-	w := d.poller
-	return !d.held && d.polls%16 != 0 && w != nil && w.op != nil && w.op.peer != nil && !w.op.peer.needsPoll
-}
-
-func (d *Device) advancePeers() (happened bool) {
-	for i := 0; i < len(d.attended); { // advance may add peers
-		p := d.attended[i]
-		moved, more := p.advance()
-		if happened = happened || moved; more {
-			i++
-			continue
-		}
-		p.attended = false
-		last := len(d.attended) - 1
-		d.attended[i], d.attended[last] = d.attended[last], nil
-		d.attended = d.attended[:last]
-	}
-	return happened
-}
 
 // await returns when w is ready, or with the context's error.
 func (d *Device) await(ctx context.Context, w *waiter) (err error) {
@@ -246,49 +182,6 @@ func (d *Device) spin(ctx context.Context, w *waiter) (err error) {
 	}
 	d.poller = nil
 	return err
-}
-
-// giveWay lets other goroutines run, and use the device.
-func (d *Device) giveWay() {
-	d.woke = false
-	d.unlock()
-	runtime.Gosched()
-	d.lock()
-}
-
-// yieldCore offers the core to a peer. The scheduler may have put one on it although the
-// host has room, and can take seconds to part them, as neither ever sleeps.
-func (d *Device) yieldCore(now time.Duration) {
-	d.unlock()
-	spin.YieldCore()
-	d.lock()
-	// A yield that comes back at once ran nobody, and a long one ran somebody who is not polling.
-	away := spin.Clock() - now
-	shares := away > minSwitchTime && away < selfishTime*3
-	// The peer sees the same, and chance keeps the two from leaving together.
-	if again := d.sharesCore.Swap(shares); shares && again && !d.crowded.Load() && now > d.nextMove && rand.N(16) == 0 {
-		d.nextMove = now + moveEvery
-		d.unlock()
-		spin.ChangeCore()
-		d.lock()
-	}
-}
-
-// sharesP reports whether the goroutine that the poller waits for may need its P.
-func (d *Device) sharesP() bool { return d.oneP || deviceCount.Load() > 1 }
-
-// rest lets others run after a test that came to nothing, since its caller may be spinning.
-func (d *Device) rest() {
-	d.runHandlers()
-	if sharesP := d.sharesP(); sharesP || d.crowded.Load() {
-		d.unlock()
-		if sharesP {
-			runtime.Gosched()
-		} else {
-			spin.YieldCore()
-		}
-		d.lock()
-	}
 }
 
 // park blocks until w is ready, or is made the poller if it is an heir.

@@ -148,6 +148,9 @@ func (s *Session) openDevice(ctx context.Context, set settings, stage Stage) (er
 			return err
 		}
 	}
+	if job.Size() == 1 {
+		return nil
+	}
 	// After this barrier everybody listens, so a rank that refuses a call has gone.
 	return job.Barrier(ctx)
 }
