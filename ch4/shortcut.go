@@ -35,7 +35,6 @@ func (p *peer) takeNext(context uint64, e envelope, buf datatype.Buffer) int {
 	p.count(h)
 	p.repay(len(body))
 	d.polls++
-	d.busy = true
 	return len(body)
 }
 
