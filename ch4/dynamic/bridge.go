@@ -30,13 +30,6 @@ func Intercomm(ctx context.Context, c *coll.Comm, leader int, bridge *ch4.Comm, 
 	})
 }
 
-// broken is the channel of a root whose arguments are wrong.
-type broken struct{ err error }
-
-func (b broken) swap(context.Context, parts) (parts, error) { return nil, b.err }
-func (broken) end(error) bool                               { return false }
-func (broken) leads() bool                                  { return false }
-
 type bridgeChannel struct {
 	comm   *ch4.Comm
 	member int

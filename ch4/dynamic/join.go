@@ -37,6 +37,13 @@ type channel interface {
 	leads() bool
 }
 
+// broken is the channel of a root whose arguments are wrong.
+type broken struct{ err error }
+
+func (b broken) swap(context.Context, parts) (parts, error) { return nil, b.err }
+func (broken) end(error) bool                               { return false }
+func (broken) leads() bool                                  { return false }
+
 // A handshake is one rank's part in joining its group to another.
 type handshake struct {
 	comm    *ch4.Comm
@@ -252,22 +259,4 @@ func swap[T any](h *handshake, gathered [][]byte, vet func([]T) error) (report[T
 		return report[T]{}, err
 	}
 	return newReport(ours, theirs, h.channel.leads(), vet)
-}
-
-// A failure is a root's error, as the rest of its group sees it.
-type failure struct {
-	Text               string
-	Class              fault.Class
-	Canceled, TimedOut bool
-}
-
-func newFailure(err error) *failure {
-	class, _ := errors.AsType[fault.Class](err)
-	return &failure{err.Error(), class, errors.Is(err, context.Canceled), errors.Is(err, context.DeadlineExceeded)}
-}
-
-func (f *failure) Error() string { return f.Text }
-
-func (f *failure) Is(target error) bool {
-	return target == f.Class || f.Canceled && target == context.Canceled || f.TimedOut && target == context.DeadlineExceeded
 }

@@ -1,6 +1,7 @@
 package dynamic
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -104,4 +105,22 @@ func vetPledges(all []pledge, cards int) error {
 		}
 	}
 	return nil
+}
+
+// A failure is a root's error, as the rest of its group sees it.
+type failure struct {
+	Text               string
+	Class              fault.Class
+	Canceled, TimedOut bool
+}
+
+func newFailure(err error) *failure {
+	class, _ := errors.AsType[fault.Class](err)
+	return &failure{err.Error(), class, errors.Is(err, context.Canceled), errors.Is(err, context.DeadlineExceeded)}
+}
+
+func (f *failure) Error() string { return f.Text }
+
+func (f *failure) Is(target error) bool {
+	return target == f.Class || f.Canceled && target == context.Canceled || f.TimedOut && target == context.DeadlineExceeded
 }

@@ -63,7 +63,7 @@ func (s *spawner) awaitChild(ctx context.Context, mine parts) (parts, error) {
 	defer cancel(nil)
 	go func() {
 		select {
-		case why := <-s.child.Ended():
+		case why := <-s.child.Ended:
 			cancel(why)
 		case <-running.Done():
 		}

@@ -191,7 +191,7 @@ func spawn(args []string) {
 		must(io.ReadAll(os.Stdin))
 		c.Kill()
 	}
-	if why := <-c.Ended(); os.Getenv("TELL") != "" {
+	if why := <-c.Ended; os.Getenv("TELL") != "" {
 		fmt.Println(why)
 	}
 	c.Release()
@@ -249,7 +249,7 @@ func spawnAll([]string) {
 }
 
 func awaitEnd(c *launch.Child) {
-	if why := <-c.Ended(); !strings.HasPrefix(why.Error(), "spawned rank") {
+	if why := <-c.Ended; !strings.HasPrefix(why.Error(), "spawned rank") {
 		panic(why)
 	}
 	c.Release()

@@ -166,3 +166,17 @@ func (l *Listener) Close() {
 
 // Wait returns when the listener is closed and every call of serve has returned.
 func (l *Listener) Wait() { l.done.Wait() }
+
+// acceptAll serves a listener's callers until it is closed.
+func acceptAll(listener net.Listener, serve func(net.Conn)) {
+	for {
+		switch caller, err := listener.Accept(); {
+		case errors.Is(err, net.ErrClosed):
+			return
+		case err != nil: // out of descriptors, for now
+			time.Sleep(acceptRetry)
+		default:
+			serve(caller)
+		}
+	}
+}

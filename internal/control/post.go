@@ -10,7 +10,6 @@ import (
 	"os"
 	"sync"
 	"syscall"
-	"time"
 )
 
 func postPath(key string) string { return socketPath(fmt.Sprintf("name-%d-%s", os.Geteuid(), key)) }
@@ -58,18 +57,4 @@ func Fetch(ctx context.Context, key string, limit int64) (string, error) {
 		return "", fs.ErrNotExist
 	}
 	return string(text), err
-}
-
-// acceptAll serves a listener's callers until it is closed.
-func acceptAll(listener net.Listener, serve func(net.Conn)) {
-	for {
-		switch caller, err := listener.Accept(); {
-		case errors.Is(err, net.ErrClosed):
-			return
-		case err != nil: // out of descriptors, for now
-			time.Sleep(acceptRetry)
-		default:
-			serve(caller)
-		}
-	}
 }

@@ -1,6 +1,7 @@
 package explain
 
 import (
+	"encoding/json"
 	"slices"
 	"strings"
 	"testing"
@@ -76,4 +77,20 @@ func TestReportOfUnlikeRanksStaysShort(t *testing.T) {
 
 func TestRanksAreGivenInRuns(t *testing.T) {
 	expectLines(t, []string{Ranks([]ID{{1, 1}, {0, 4}, {0, 0}, {0, 1}, {0, 2}, {1, 0}})}, "ranks 0-2,4,1:0-1")
+}
+
+// A rank's state reaches the launcher as JSON.
+func FuzzAnyStateCanBeDescribed(f *testing.F) {
+	seed, _ := json.Marshal(waiting(0, 2, "Recv", Receive, 0, 7).State)
+	f.Add(seed)
+	f.Add([]byte(`{"Calls":[{"Name":"Wait","For":{"First":[{"Kind":9,"Size":-1,"Peer":-5}],"Count":-1}}],"Unmatched":{"Count":3}}`))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		var state State
+		if json.Unmarshal(data, &state) != nil {
+			return
+		}
+		if lines := describeJob(3, func(i int) Rank { return Rank{ID: ID{Rank: i}, State: state} }); !strings.HasPrefix(lines[0], "ranks 0-2 ") {
+			t.Errorf("like ranks are not folded: %q", lines)
+		}
+	})
 }

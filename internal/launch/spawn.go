@@ -15,16 +15,7 @@ import (
 )
 
 // A Child is a spawned job.
-type Child struct{ job pmi.Child }
-
-// Ended gets a description when the first of the job's processes exits or aborts.
-func (c *Child) Ended() <-chan error { return c.job.Ended }
-
-// Kill ends the job, which then counts as no failure. It must precede Release.
-func (c *Child) Kill() { c.job.Kill() }
-
-// Release lets go of the job, which lives on and is reaped when it ends.
-func (c *Child) Release() { c.job.Release() }
+type Child = pmi.Child
 
 // Spawn starts cmds as one new job whose Parent is port. An empty Path is this
 // executable, an empty Dir is the working directory, and Env adds to this
@@ -42,7 +33,7 @@ func Spawn(ctx context.Context, job pmi.Job, cmds []Cmd, port string) (*Child, e
 		return nil, err
 	}
 	child, err := pmi.Spawn(ctx, job, cmds, port)
-	if errors.Is(err, errors.ErrUnsupported) && slices.ContainsFunc(cmds, func(cmd Cmd) bool { return remoteHost(cmd) != "" }) {
+	if errors.Is(err, errors.ErrUnsupported) && nameOtherHosts(cmds) {
 		child, err = spawnThroughHydra(ctx, job, cmds, port)
 	}
 	if errors.Is(err, errors.ErrUnsupported) {
@@ -51,7 +42,7 @@ func Spawn(ctx context.Context, job pmi.Job, cmds []Cmd, port string) (*Child, e
 	if err != nil {
 		return nil, err
 	}
-	return &Child{child}, nil
+	return &child, nil
 }
 
 // complete returns cmds with nothing left that depends on this process.
@@ -78,9 +69,9 @@ func complete(cmds []Cmd) ([]Cmd, error) {
 	return cmds, validate(cmds)
 }
 
-func spawnThroughHydra(ctx context.Context, job pmi.Job, cmds []Cmd, port string) (pmi.Child, error) {
+func spawnThroughHydra(ctx context.Context, job pmi.Job, cmds []Cmd, port string) (Child, error) {
 	if err := locatePrograms(cmds); err != nil {
-		return pmi.Child{}, err
+		return Child{}, err
 	}
 	var hosts []string
 	for _, cmd := range cmds {
@@ -92,7 +83,7 @@ func spawnThroughHydra(ctx context.Context, job pmi.Job, cmds []Cmd, port string
 			name, count, counted := strings.Cut(entries[i%len(entries)], ":")
 			slots, err := strconv.Atoi(count)
 			if counted && (err != nil || slots < 1) || name == "" || name[0] == '-' || strings.ContainsAny(name, ", \t\n") {
-				return pmi.Child{}, fmt.Errorf("the host %q is not of the form name or name:slots", entries[i%len(entries)])
+				return Child{}, fmt.Errorf("the host %q is not of the form name or name:slots", entries[i%len(entries)])
 			}
 			hosts = append(hosts, slices.Repeat([]string{name}, min(max(slots, 1), end-len(hosts)))...)
 		}
@@ -120,7 +111,7 @@ var ownLauncher = sync.OnceValue(func() *Launcher {
 	return l
 })
 
-func spawnHere(cmds []Cmd, port string) (pmi.Child, error) {
+func spawnHere(cmds []Cmd, port string) (Child, error) {
 	started, ended := make(chan error, 1), make(chan error, 1)
 	j := ownLauncher().start(request{
 		cmds:    cmds,
@@ -129,5 +120,5 @@ func spawnHere(cmds []Cmd, port string) (pmi.Child, error) {
 		started: func(err error) { started <- err },
 		ended:   func(why error) { ended <- why },
 	})
-	return pmi.Child{Ended: ended, Kill: j.cancel, Release: func() {}}, <-started
+	return Child{Ended: ended, Kill: j.cancel, Release: func() {}}, <-started
 }

@@ -235,3 +235,11 @@ func (c *client) finalize() error {
 	}
 	return err
 }
+
+// clientOf returns job's connection to a launcher that speaks PMI-1, or nil.
+func clientOf(job Job) (c *client) {
+	if m, ok := job.(*member); ok {
+		c, _ = m.process.link.(*client)
+	}
+	return c
+}

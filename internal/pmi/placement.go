@@ -6,12 +6,8 @@ import "context"
 // and how many ranks its hosts have room for (MPI_UNIVERSE_SIZE). Either is negative if
 // the launcher does not say.
 func Placement(ctx context.Context, job Job) (program, slots int) {
-	m, ok := job.(*member)
-	if !ok {
-		return -1, -1
-	}
-	c, ok := m.process.link.(*client)
-	if !ok {
+	c := clientOf(job)
+	if c == nil {
 		return -1, -1
 	}
 	ask := func(command, reply, key string) int {

@@ -89,12 +89,8 @@ type Reporter struct{ client *client }
 // NewReporter returns nil unless the job runs under Methane's mpiexec. From the next
 // barrier on, inspect answers that launcher's questions, with one line of text.
 func NewReporter(job Job, inspect func() string) *Reporter {
-	m, ok := job.(*member)
-	if !ok {
-		return nil
-	}
-	c, ok := m.process.link.(*client)
-	if !ok || c.kind() != mpiexec {
+	c := clientOf(job)
+	if c == nil || c.kind() != mpiexec {
 		return nil
 	}
 	c.inspect.Store(&inspect)

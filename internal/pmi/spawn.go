@@ -22,7 +22,8 @@ type Cmd struct {
 type Child struct {
 	// Ended gets a description when the first of the job's processes ends.
 	Ended <-chan error
-	// Kill ends the job. Release forgets it.
+	// Kill ends the job, which then counts as no failure. Release, which comes last, lets
+	// go of it: if it lives on, it is reaped when it ends.
 	Kill, Release func()
 }
 
@@ -30,22 +31,20 @@ type Child struct {
 // job whose Parent is port. It returns [errors.ErrUnsupported] if job has
 // another launcher, or none.
 func Spawn(ctx context.Context, job Job, cmds []Cmd, port string) (Child, error) {
-	c, err := clientOf(job, mpiexec)
+	c, err := launcherOf(job, mpiexec)
 	if err != nil {
 		return Child{}, err
 	}
 	return c.spawn(ctx, cmds, port)
 }
 
-// clientOf returns job's connection, if that is to the given kind of launcher.
-func clientOf(job Job, kind launcherKind) (*client, error) {
-	if m, ok := job.(*member); ok {
-		if m.left.Load() {
-			return nil, errLeft
-		}
-		if c, ok := m.process.link.(*client); ok && c.kind() == kind {
-			return c, nil
-		}
+// launcherOf returns job's connection, if that is to the given kind of launcher.
+func launcherOf(job Job, kind launcherKind) (*client, error) {
+	if m, ok := job.(*member); ok && m.left.Load() {
+		return nil, errLeft
+	}
+	if c := clientOf(job); c != nil && c.kind() == kind {
+		return c, nil
 	}
 	return nil, errors.ErrUnsupported
 }

@@ -24,7 +24,7 @@ const (
 // Hydra's spawn has no environment, and drops empty arguments and newlines. So
 // it is asked for a shell, which is given the real command in base64.
 func SpawnThroughHydra(ctx context.Context, job Job, cmds []Cmd, hosts []string, port string) (Child, error) {
-	c, err := clientOf(job, hydra)
+	c, err := launcherOf(job, hydra)
 	if err != nil {
 		return Child{}, err
 	}

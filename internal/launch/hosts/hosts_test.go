@@ -48,13 +48,16 @@ func TestSpawnedRanksTakeFreeSlotsAndThenJoinTheSpawner(t *testing.T) {
 	place(launch.Cmd{N: 1, Hosts: []string{"localhost"}}, spawner, "a")
 }
 
-func FuzzParseFile(f *testing.F) {
-	for _, seed := range []string{"a:2 user=me\n", "a slots = 2 max_slots=3 # c", "a:2:mlx5_0:1", "me@[::1]:2", "fe80::1%eth0", "-a", "[", "@", "a:"} {
+func FuzzHosts(f *testing.F) {
+	for _, seed := range []string{"a:2 user=me\n", "a slots = 2 max_slots=3 # c", "a:2:mlx5_0:1", "me@[::1]:2", "fe80::1%eth0", "-a", "[", "@", "a:", "a:2,b", "4(x2),1"} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		entries, _ := ParseFile(text)
-		for _, e := range entries {
+		fromFile, _ := ParseFile(text)
+		fromList, _ := ParseList([]string{text})
+		fromSlurm := []Entry{{Name: "a", Slots: 1}}
+		_ = setSlots(fromSlurm, text) // most are refused
+		for _, e := range slices.Concat(fromFile, fromList, fromSlurm) {
 			if e.Slots < 1 || e.Name == "" || e.Name[0] == '-' || strings.HasPrefix(e.User, "-") || strings.ContainsAny(e.Name+e.User, " ;$`'\"") {
 				t.Errorf("accepted %+v", e)
 			}

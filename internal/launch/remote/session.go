@@ -1,0 +1,179 @@
+package remote
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+)
+
+// exitPatience is how long a command gets to exit once its connection is closed.
+const exitPatience = time.Second
+
+// A session is the life of one agent.
+type session struct {
+	wake, closing, ended chan struct{}
+	hangUp               func()
+
+	mu        sync.Mutex
+	queue     []frame // so that nobody waits for a slow host
+	crews     map[int]*crew
+	lastCrew  int
+	connected bool
+	broken    bool
+}
+
+func newSession() *session {
+	s := &session{wake: make(chan struct{}, 1), closing: make(chan struct{}), ended: make(chan struct{}), crews: map[int]*crew{}}
+	s.hangUp = sync.OnceFunc(func() { close(s.closing) })
+	return s
+}
+
+// enlist makes c one of the session's crews, unless the session is over.
+func (s *session) enlist(c *crew) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.broken {
+		return false
+	}
+	s.lastCrew++
+	c.session, c.id, s.crews[s.lastCrew] = s, s.lastCrew, c
+	return true
+}
+
+func (s *session) send(f frame) {
+	s.mu.Lock()
+	if !s.broken {
+		s.queue = append(s.queue, f)
+	}
+	s.mu.Unlock()
+	notify(s.wake)
+}
+
+func (s *session) isConnected() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.connected
+}
+
+// run runs the command, and tells the crews that outlast it why it ended.
+func (s *session) run(argv []string) {
+	defer close(s.ended)
+	err := s.converse(argv)
+	s.mu.Lock()
+	crews := s.crews
+	s.crews, s.queue, s.broken = nil, nil, true
+	s.mu.Unlock()
+	for _, c := range crews {
+		c.abandon(err, false)
+	}
+}
+
+func (s *session) converse(argv []string) error {
+	var complaint tail
+	cmd := exec.Command(argv[0], argv[1:]...)
+	cmd.Stderr, cmd.WaitDelay = &complaint, exitPatience
+	// Away from the terminal it can ask no questions, and Ctrl-C does not cut the
+	// connection that must carry the signal.
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	in, err := cmd.StdinPipe()
+	if err != nil {
+		return err
+	}
+	out, err := cmd.StdoutPipe()
+	if err != nil {
+		return err
+	}
+	if err := cmd.Start(); err != nil {
+		return err
+	}
+	go s.transmit(in)
+	go func() {
+		<-s.closing
+		in.Close()
+		if s.isConnected() {
+			select {
+			case <-s.ended:
+			case <-time.After(exitPatience):
+			}
+		}
+		_ = cmd.Process.Kill() // it has usually exited
+		out.Close()
+	}()
+
+	err = s.receive(newFrameReader(out))
+	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+		// Give the command time to say why.
+		defer time.AfterFunc(exitPatience, s.hangUp).Stop()
+		defer s.hangUp()
+		err = errors.New("the connection closed")
+		if exit := cmd.Wait(); exit != nil {
+			err = fmt.Errorf("%s: %w", filepath.Base(argv[0]), exit)
+		}
+	} else {
+		s.hangUp()
+		_ = cmd.Wait() // err is the cause
+	}
+	if text := strings.TrimSpace(strings.ReplaceAll(string(complaint), "\r", "")); text != "" {
+		return fmt.Errorf("%s (%w)", text, err)
+	}
+	return err
+}
+
+func (s *session) transmit(w io.Writer) {
+	for frames := newFrameWriter(w); ; {
+		select {
+		case <-s.wake:
+		case <-s.closing:
+			return
+		}
+		s.mu.Lock()
+		queue := s.queue
+		s.queue = nil
+		s.mu.Unlock()
+		for _, f := range queue {
+			if frames.write(f) != nil {
+				return // receive finds out why
+			}
+		}
+	}
+}
+
+func (s *session) receive(frames *frameReader) error {
+	if err := frames.awaitGreeting(); err != nil {
+		return err
+	}
+	s.mu.Lock()
+	s.connected = true
+	s.mu.Unlock()
+	for {
+		f, err := frames.read()
+		if err != nil {
+			return err
+		}
+		s.mu.Lock()
+		c := s.crews[f.Crew]
+		s.mu.Unlock()
+		if c == nil { // a ping, or news of a crew that was given up
+			continue
+		}
+		if err := c.deliver(f); err != nil {
+			return err
+		}
+	}
+}
+
+// A tail keeps the end of what is written to it.
+type tail []byte
+
+func (t *tail) Write(data []byte) (int, error) {
+	const keep = 2048
+	*t = append(*t, data...)
+	*t = (*t)[max(0, len(*t)-keep):]
+	return len(data), nil
+}
