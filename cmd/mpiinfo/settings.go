@@ -18,6 +18,8 @@ var settings = []setting{
 	{"METHANE_SSH", "ssh", "command with which mpiexec reaches other hosts"},
 	{"METHANE_AGENT", "as here", "path of mpiexec on other hosts"},
 	{"MPIEXEC_TIMEOUT", "none", "time after which mpiexec kills the job"},
+	{"METHANE_CC", "cc", "compiler that mpicc runs"},
+	{"METHANE_CXX", "c++", "compiler that mpicxx runs"},
 	{"FI_PROVIDER", "best", "libfabric provider; setting it chooses ofi"},
 	{"FI_TCP_IFACE", "as above", "interface for libfabric's tcp provider"},
 	{"FI_MR_CACHE_MONITOR", "disabled", "userfaultfd or kdreg2 lets libfabric cache registrations"},
