@@ -153,6 +153,11 @@ func (o *op) observe(a *arrival) {
 	}
 }
 
+// takesAnyType reports whether a receive need not look at a message's type, as none in C does.
+func takesAnyType(buf datatype.Buffer, e envelope) bool {
+	return buf.Signature == datatype.Any && e.plane() == user
+}
+
 // receive starts to store a matched message.
 func (o *op) receive(a *arrival, data []byte) {
 	p := a.peer
@@ -160,7 +165,7 @@ func (o *op) receive(a *arrival, data []byte) {
 	if o.unusual && o.extra != nil && o.extra.provide != nil {
 		o.buf = o.extra.provide(o.status)
 	}
-	if o.buf.Signature == datatype.Any && a.envelope.plane() == user { // as every receive in C is
+	if takesAnyType(o.buf, a.envelope) {
 		o.status.Signature = datatype.Any
 	}
 	plain := a.sender == 0 && o.status.Signature == o.buf.Signature && a.size <= o.buf.Size

@@ -27,7 +27,7 @@ func (p *peer) takeNext(context uint64, e envelope, buf datatype.Buffer) int {
 	}
 	h, body, ok := p.shortcut.Peek(spins)
 	if !ok || packetKind(h.Kind) != packetEager || h.Context != context || envelope(h.Match) != e ||
-		datatype.Signature(h.Check) != buf.Signature || len(body) > buf.Size {
+		datatype.Signature(h.Check) != buf.Signature && !takesAnyType(buf, e) || len(body) > buf.Size {
 		return -1
 	}
 	buf.Unpack(0, body)
