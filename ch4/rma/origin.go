@@ -56,9 +56,9 @@ func (w *Window) linkTo(rank int) *link {
 	return slot.Load()
 }
 
-func newTransfer() *transfer {
+func newTransfer(h *header) *transfer {
 	t := transfers.Get().(*transfer)
-	t.request = slices.Grow(t.request[:0], headerBytes)[:headerBytes]
+	t.request = slices.Grow(t.request[:0], headerBytes)[:h.length()]
 	return t
 }
 
@@ -75,14 +75,14 @@ func encode(at place, a *Access) (*transfer, header, error) {
 			h.piece = min(at.size, max(pieceBytes/unit, 1)*unit)
 		}
 	}
-	t := newTransfer()
+	t := newTransfer(&h)
 	if h.hasLayout {
 		t.request = at.layout.Append(t.request)
 	}
 	if h.hasElement {
 		t.request = a.Element.Append(t.request)
 	}
-	described := len(t.request) - headerBytes
+	described := len(t.request) - h.length()
 	if described > maxDescription {
 		return nil, h, fault.Type.Errorf("the target's datatype takes %d bytes to describe, and the limit is %d", described, maxDescription)
 	}
@@ -144,8 +144,9 @@ func (l *link) flushesEach() bool { return l.lone && l.writes == 1 && l.w.flavor
 
 // ask issues a request whose reply is one byte. The caller holds mu.
 func (l *link) ask(v verb) *transfer {
-	t := newTransfer()
-	l.issue(t, &header{verb: v, size: 1, piece: 1}, datatype.Buffer{}, datatype.Bytes(t.ack[:]))
+	h := header{verb: v, size: 1, piece: 1}
+	t := newTransfer(&h)
+	l.issue(t, &h, datatype.Buffer{}, datatype.Bytes(t.ack[:]))
 	return t
 }
 

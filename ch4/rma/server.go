@@ -114,11 +114,12 @@ func (s *server) acknowledge(next func(*server)) {
 var errGarbled = fault.Arg.Errorf("a one-sided request is garbled")
 
 func (s *server) begin() {
-	if s.status.Bytes < headerBytes {
+	body, ok := s.header.parse(s.inbox[:s.status.Bytes])
+	if !ok {
 		s.fail(errGarbled)
 		return
 	}
-	s.origin, s.header, s.operands = s.status.Source, parseHeader(s.inbox[:]), s.inbox[headerBytes:s.status.Bytes]
+	s.origin, s.operands = s.status.Source, body
 	switch h := &s.header; {
 	case h.verb == verbTryShared && (len(s.waiters) > 0 || s.exclusive && len(s.holders) > 0):
 		s.reply(verdict(false), (*server).listen)

@@ -1,6 +1,7 @@
 package rma
 
 import (
+	"math"
 	"sync"
 
 	"github.com/methane/methane/ch4"
@@ -58,25 +59,52 @@ type header struct {
 	offset, size, piece   int
 }
 
-const headerBytes = 48
+// The header of a short, contiguous access ends early. With a word of operands, it then lies in
+// the one cache line that announces a packet.
+const (
+	briefBytes  = 24
+	headerBytes = 48
+)
+
+// length returns the bytes that the header takes.
+func (h *header) length() int {
+	if !h.hasLayout && !h.hasElement && h.piece == h.size && h.size <= math.MaxUint16 && h.unit <= math.MaxUint16 {
+		return briefBytes
+	}
+	return headerBytes
+}
 
 func (h *header) put(b []byte) {
 	b[0], b[1], b[2], b[3] = byte(h.verb), byte(h.code), bit(h.hasLayout), bit(h.hasElement)
 	wire.PutUint16(b[4:], h.kernel)
+	wire.PutUint16(b[6:], uint16(h.length()))
 	wire.PutUint32(b[8:], h.reply)
-	wire.PutUint32(b[12:], h.description)
-	wire.PutUint32(b[16:], h.unit)
-	wire.PutUint64(b[24:], uint64(h.offset))
-	wire.PutUint64(b[32:], uint64(h.size))
-	wire.PutUint64(b[40:], uint64(h.piece))
+	wire.PutUint16(b[12:], uint16(h.unit))
+	wire.PutUint16(b[14:], uint16(h.size))
+	wire.PutUint64(b[16:], uint64(h.offset))
+	if h.length() == headerBytes {
+		wire.PutUint32(b[24:], h.description)
+		wire.PutUint32(b[28:], h.unit)
+		wire.PutUint64(b[32:], uint64(h.size))
+		wire.PutUint64(b[40:], uint64(h.piece))
+	}
 }
 
-func parseHeader(b []byte) header {
-	return header{
-		verb: verb(b[0]), code: op.Code(b[1]), hasLayout: b[2] != 0, hasElement: b[3] != 0, kernel: wire.Uint16(b[4:]),
-		reply: wire.Uint32(b[8:]), description: wire.Uint32(b[12:]), unit: wire.Uint32(b[16:]),
-		offset: int(wire.Uint64(b[24:])), size: int(wire.Uint64(b[32:])), piece: int(wire.Uint64(b[40:])),
+// parse reads the header of a message, and returns the rest.
+func (h *header) parse(b []byte) (body []byte, ok bool) {
+	if len(b) < briefBytes {
+		return nil, false
 	}
+	length, size := int(wire.Uint16(b[6:])), int(wire.Uint16(b[14:]))
+	*h = header{
+		verb: verb(b[0]), code: op.Code(b[1]), hasLayout: b[2] != 0, hasElement: b[3] != 0, kernel: wire.Uint16(b[4:]),
+		reply: wire.Uint32(b[8:]), unit: uint32(wire.Uint16(b[12:])), offset: int(wire.Uint64(b[16:])), size: size, piece: size,
+	}
+	if length == headerBytes && len(b) >= headerBytes {
+		h.description, h.unit, h.size, h.piece = wire.Uint32(b[24:]), wire.Uint32(b[28:]), int(wire.Uint64(b[32:])), int(wire.Uint64(b[40:]))
+		return b[headerBytes:], true
+	}
+	return b[briefBytes:], length == briefBytes
 }
 
 func bit(b bool) byte {
