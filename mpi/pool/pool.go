@@ -17,6 +17,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -204,13 +205,33 @@ func (p *Pool[In, Out]) next(ctx context.Context) *task {
 		select {
 		case <-ctx.Done():
 		case t := <-p.tasks:
-			if t.ctx.Err() == nil {
+			if t.isWanted() {
 				return t
 			}
-			t.end(nil, context.Cause(t.ctx))
 		}
 	}
 	return nil
+}
+
+// waiting is next without the wait.
+func (p *Pool[In, Out]) waiting() *task {
+	select {
+	case t := <-p.tasks:
+		if t.isWanted() {
+			return t
+		}
+	default:
+	}
+	return nil
+}
+
+// isWanted ends the task if its context has ended.
+func (t *task) isWanted() bool {
+	if t.ctx.Err() == nil {
+		return true
+	}
+	t.end(nil, context.Cause(t.ctx))
+	return false
 }
 
 func (p *Pool[In, Out]) workLocally(needed context.Context) {
@@ -225,14 +246,34 @@ func (p *Pool[In, Out]) workLocally(needed context.Context) {
 
 // steward feeds one worker until the pool closes or the worker is lost.
 func (p *Pool[In, Out]) steward(c *mpi.Comm, rank int) {
-	for number := uint64(1); ; number++ {
-		t := p.next(p.open)
-		if t == nil {
-			break
+	// A result is handed over only once the worker has its next task, if one is waiting, so
+	// that the worker is not idle while the program takes the one and makes another.
+	var last *task
+	var result *codec.Scratch
+	handOver := func() {
+		if last != nil {
+			last.end(result, nil)
+			last = nil
 		}
-		result, err := p.exchange(c, rank, number, t)
+	}
+	for number := uint64(1); ; number++ {
+		t := p.waiting()
+		if t == nil {
+			handOver()
+			if t = p.next(p.open); t == nil {
+				break
+			}
+		}
+		err := mpi.Send(p.life, c, t.input.Data, rank, tagTask)
+		if last != nil {
+			handOver()
+			runtime.Gosched() // or the program would wait for another thread, while this one polls
+		}
 		if err == nil {
-			t.end(result, nil)
+			result, err = p.await(c, rank, number, t)
+		}
+		if err == nil {
+			last = t
 			continue
 		}
 		if p.life.Err() != nil {
@@ -251,10 +292,8 @@ func (p *Pool[In, Out]) steward(c *mpi.Comm, rank int) {
 	}
 }
 
-func (p *Pool[In, Out]) exchange(c *mpi.Comm, rank int, number uint64, t *task) (_ *codec.Scratch, err error) {
-	if err := mpi.Send(p.life, c, t.input.Data, rank, tagTask); err != nil {
-		return nil, err
-	}
+// await returns the result of a task that has been sent, and passes its cancellation on.
+func (p *Pool[In, Out]) await(c *mpi.Comm, rank int, number uint64, t *task) (_ *codec.Scratch, err error) {
 	cancelled := make(chan struct{})
 	unwatch := context.AfterFunc(t.ctx, func() {
 		_ = mpi.SendValue(p.life, c, number, rank, tagCancel) // if it fails, so does the receive
