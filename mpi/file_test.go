@@ -173,13 +173,13 @@ func testPartition(t *testing.T, p partition) {
 }
 
 func TestFileReadsStopAtTheEnd(t *testing.T) {
-	const length = 200_001
-	withFile(t, 2, ramp(length, 0), func(t testing.TB, c *mpi.Comm, f *mpi.File[int64]) {
-		ctx, buf, mine := t.Context(), make([]int64, 2*length), (length+1-c.Rank())/2
-		noError(t, f.SetView(ctx, 8*int64(c.Rank()), mpi.StridedPattern[int64](1, 1, 2)))
+	const length = 200_002
+	withFile(t, 3, ramp(length, 0), func(t testing.TB, c *mpi.Comm, f *mpi.File[int64]) {
+		ctx, buf, mine := t.Context(), make([]int64, 2*length), (length+2-c.Rank())/3
+		noError(t, f.SetView(ctx, 8*int64(c.Rank()), mpi.StridedPattern[int64](1, 1, 3)))
 		moved(t, mine-5, io.EOF)(f.ReadAt(buf, 5))
 		moved(t, mine, io.EOF)(f.ReadAll(ctx, buf))
-		if buf[mine-1] != int64(2*mine-2+c.Rank()) || buf[mine] != 0 {
+		if buf[mine-1] != int64(3*mine-3+c.Rank()) || buf[mine] != 0 {
 			t.Errorf("it ends with %v", buf[mine-1:][:2])
 		}
 		moved(t, 0, io.EOF)(f.Read(buf))

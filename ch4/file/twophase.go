@@ -28,6 +28,8 @@ const (
 	longPiece = 64 << 10
 	// Rounds cover the gaps too, so those must not be most of the span by far.
 	maxSparseness = 16
+	// Trading a byte costs about as much as reading it from the page cache this many times.
+	maxOverread = 2
 )
 
 // An extent is what a rank tells the others about its job.
@@ -47,7 +49,7 @@ func (f *File) together(k *coll.Call, j *job, bad error) (moved int, err error) 
 		return 0, err
 	}
 	start, end, worthwhile := plan(extents)
-	if !worthwhile || j.atomic {
+	if !worthwhile || j.atomic || !j.write && f.comm.OnOneHost() && overreadIsCheap(extents) {
 		moved, err = f.disk.transfer(k.Context(), j)
 		return moved, k.Unanimous(err)
 	}
@@ -80,6 +82,16 @@ func plan(extents []extent) (start, end int, worthwhile bool) {
 		start, end, size, runs = min(start, e.Start), max(end, e.End), size+e.Size, runs+e.Runs
 	}
 	return start, end, interleaved && runs >= 4*len(extents) && size/runs < longPiece && (end-start)/maxSparseness <= size
+}
+
+// overreadIsCheap reports whether ranks that share a page cache had better each read their
+// own span, gaps and all.
+func overreadIsCheap(extents []extent) bool {
+	spans, size := 0, 0
+	for _, e := range extents {
+		spans, size = spans+(e.End-e.Start), size+e.Size
+	}
+	return spans <= max(maxOverread*size, longPiece)
 }
 
 // aggregation is the part of a workspace that only collective accesses use.
