@@ -3,7 +3,7 @@
 # README.md describes the other targets.
 
 # Without libfabric's headers, build without the ofi netmod.
-TAGS ?= $(shell echo '\#include <rdma/fabric.h>' | $(CC) -E - >/dev/null 2>&1 || echo noofi)
+TAGS ?= $(shell $(CC) -E -include rdma/fabric.h -x c /dev/null >/dev/null 2>&1 || echo noofi)
 
 TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/methane-tools
 LINT := $(TOOLS)/lint/bin/golangci-lint
