@@ -68,8 +68,8 @@ soak: packages
 FUZZTIME ?= 30s
 
 fuzz:
-	git grep -o '^func Fuzz[A-Za-z]*' -- '*_test.go' | while read -r file name; do \
-		go test -tags '$(TAGS)' -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZTIME) "./$${file%/*}" || exit; \
+	grep -ro --include='*_test.go' '^func Fuzz[A-Za-z]*' . | while read -r file name; do \
+		go test -tags '$(TAGS)' -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZTIME) "$${file%/*}" || exit; \
 	done
 
 bench: packages
