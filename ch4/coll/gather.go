@@ -133,9 +133,8 @@ func (k *Call) scatterRelayed(t *team, mine, src []byte, each, root int) {
 
 // copyBlock leaves a block that is in place alone, as its memory may be read-only.
 func copyBlock(dst, src datatype.Buffer) {
-	// Past the second-level cache, a loop of vector moves beats the string instruction that
-	// copy takes for long runs by a sixth. From 2 MiB on, copy bypasses the caches.
-	const from, to, stride = 256 << 10, 2 << 20, 1 << 10
+	// From 2 MiB on, copy bypasses the caches, which is slower while they can hold the data.
+	const from, to, stride = 256 << 10, 8 << 20, 64 << 10
 	switch {
 	case dst.Base == src.Base && dst.Layout == src.Layout:
 	case dst.Layout == nil && src.Layout == nil && from <= src.Size && src.Size < to:

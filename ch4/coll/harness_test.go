@@ -120,8 +120,10 @@ var tunings = map[string]func(*thresholds){
 	"messages, long": func(l *thresholds) {
 		l.warm, l.halving, l.segment, l.scattered, l.ring, l.chain, l.relayFrom, l.bundled, l.window = never, 0, 1000, 0, 0, 16, never, 0, 3
 	},
-	"board, whole":         func(l *thresholds) { l.warm, l.lane, l.whole, l.direct = 1, 1024, never, never },
-	"board, sliced, star":  func(l *thresholds) { l.warm, l.lane, l.whole, l.direct, l.star, l.halving = 1, 1024, 0, never, 1, 0 },
+	"board, whole": func(l *thresholds) { l.warm, l.lane, l.whole, l.direct = 1, 1024, never, never },
+	"board, sliced, star": func(l *thresholds) {
+		l.warm, l.lane, l.whole, l.direct, l.star, l.halving, l.uncached = 1, 1024, 0, never, 1, 0, 0
+	},
 	"board, without lanes": func(l *thresholds) { l.warm, l.budget = 1, 0 },
 }
 

@@ -14,15 +14,16 @@ type thresholds struct {
 	window    int // the peers that an exchange has in flight
 
 	// Boards.
-	warm   int // the collective at which a team makes one
-	lane   int // what a rank can post in one round
-	whole  int // a reduction whose operands add up to this is done in full by each rank that wants it
-	direct int // from this size, a block is better copied straight between the processes
-	oneWay int // or from this, if one of two ranks only gives
-	prompt int // a nonblocking collective up to this size may be done by its caller
-	star   int // on more ranks than this, rank 0 collects the arrivals
-	budget int // the lanes of one process, over all its communicators
-	boards int // and the number of its boards
+	warm     int // the collective at which a team makes one
+	lane     int // what a rank can post in one round
+	whole    int // a reduction whose operands add up to this is done in full by each rank that wants it
+	direct   int // from this size, a block is better copied straight between the processes
+	oneWay   int // or from this, if one of two ranks only gives
+	prompt   int // a nonblocking collective up to this size may be done by its caller
+	uncached int // results that add up to this are written past the caches
+	star     int // on more ranks than this, rank 0 collects the arrivals
+	budget   int // the lanes of one process, over all its communicators
+	boards   int // and the number of its boards
 }
 
 var limits = thresholds{
@@ -36,13 +37,14 @@ var limits = thresholds{
 	bundled:   2 << 10,
 	window:    32,
 
-	warm:   8,
-	lane:   128 << 10,
-	whole:  16 << 10,
-	direct: 128 << 10,
-	oneWay: 32 << 10,
-	prompt: 1 << 20,
-	star:   16,
-	budget: 8 << 20,
-	boards: 1024,
+	warm:     8,
+	lane:     128 << 10,
+	whole:    16 << 10,
+	direct:   128 << 10,
+	oneWay:   32 << 10,
+	prompt:   1 << 20,
+	uncached: 16 << 20,
+	star:     16,
+	budget:   8 << 20,
+	boards:   1024,
 }

@@ -1,5 +1,10 @@
 package coll
 
+import (
+	"github.com/methane/methane/ch4/op"
+	"github.com/methane/methane/internal/spin"
+)
+
 // reduceOnBoard needs room in a lane for an element from each rank.
 func (k *Call) reduceOnBoard(b *board, dst, src []byte, root int) {
 	switch {
@@ -62,6 +67,7 @@ func (k *Call) reduceScatterOnBoard(b *board, dst []byte, src pieces, longest in
 // reduceSliced has each rank combine one slice. In a round it posts a part of the others'
 // slices, and in the gap for its own, its result for the round before.
 func (k *Call) reduceSliced(b *board, dst, src []byte, root int) {
+	uncached := b.outgrowsCaches(dst, src)
 	in := slicesOf(src, b.size, k.op.Size)
 	results, step := pieces{data: dst, each: in.each}, min(b.share(k.op.Size), in.each)
 	for at := 0; k.more(at, in.each+step); at += step {
@@ -79,7 +85,7 @@ func (k *Call) reduceSliced(b *board, dst, src []byte, root int) {
 		}
 		for distance := range b.size {
 			rank := b.wrap(b.me + distance)
-			copy(cut(results.at(rank), at-step, step), b.slot(rank, rank, step))
+			store(cut(results.at(rank), at-step, step), b.slot(rank, rank, step), uncached)
 		}
 	}
 }
@@ -87,6 +93,7 @@ func (k *Call) reduceSliced(b *board, dst, src []byte, root int) {
 // allreducePair has each of two ranks combine one half where the other has posted it, which
 // is where it posts in the next round.
 func (k *Call) allreducePair(b *board, dst, src []byte) {
+	uncached := b.outgrowsCaches(dst, src)
 	in, other := slicesOf(src, 2, k.op.Size), 1-b.me
 	results, step := pieces{data: dst, each: in.each}, b.share(k.op.Size)
 	// Going a little at a time keeps the program's two buffers streaming at once.
@@ -95,21 +102,44 @@ func (k *Call) allreducePair(b *board, dst, src []byte) {
 	for at := 0; k.more(at, in.each); at += step {
 		lane, lent := k.outbox(b, limits.lane), cut(in.at(other), at, step)
 		for i := 0; i < max(len(home), len(lent)); i += stride {
-			copy(cut(home, i, stride), lane[i:])
+			fetch(lent, i+2*stride, stride, uncached)
+			store(cut(home, i, stride), lane[i:], uncached)
 			copy(lane[i:], cut(lent, i, stride))
 		}
 		k.postAndAwaitAll(b)
 		own, mine := cut(in.at(b.me), at, step), cut(results.at(b.me), at, step)
 		lane = k.outbox(b, limits.lane)[:len(own)]
 		for i := 0; i < len(own); i += stride {
+			fetch(own, i+2*stride, stride, uncached)
 			part := cut(lane, i, stride)
 			k.combineWith(part, own[i:], part, other == 0)
-			copy(mine[i:], part)
+			store(mine[i:], part, uncached)
 		}
 		k.postAndAwaitAll(b)
 		home = cut(results.at(other), at, step)
 	}
 	copy(home, b.inbox(other))
+}
+
+// outgrowsCaches reports whether the ranks' results would only push their operands out of the
+// caches. One that is in place goes where its operand has just been read.
+func (b *board) outgrowsCaches(dst, src []byte) bool {
+	return len(dst)*b.size >= limits.uncached && base(dst) != base(src)
+}
+
+func store(dst, src []byte, uncached bool) {
+	if uncached {
+		op.Stream(dst, src)
+	} else {
+		copy(dst, src)
+	}
+}
+
+// fetch makes up for the processor's own prefetching, which stops at the end of each page.
+func fetch(data []byte, at, size int, uncached bool) {
+	if uncached && at < len(data) {
+		spin.Fetch(base(data[at:]), size)
+	}
 }
 
 // scanOnBoard combines the operands in the same order as scanDoubling.
