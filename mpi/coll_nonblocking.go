@@ -75,20 +75,20 @@ func Ialltoall[T any](c *Comm, dst, src []T) Request {
 
 // IgathervInto starts a [GathervInto] (MPI_Igatherv).
 func IgathervInto[T any](c *Comm, dst [][]T, src []T, root int) Request {
-	return c.begin(withBlocks(&coll.Args{Kind: coll.Gatherv, Root: root}, nil, src, dst, nil))
+	return beginBlocks(c, &coll.Args{Kind: coll.Gatherv, Root: root}, nil, src, dst, nil)
 }
 
 // IscattervInto starts a [ScattervInto] (MPI_Iscatterv).
 func IscattervInto[T any](c *Comm, dst []T, src [][]T, root int) Request {
-	return c.begin(withBlocks(&coll.Args{Kind: coll.Scatterv, Root: root}, dst, nil, nil, src))
+	return beginBlocks(c, &coll.Args{Kind: coll.Scatterv, Root: root}, dst, nil, nil, src)
 }
 
 // IallgathervInto starts an [AllgathervInto] (MPI_Iallgatherv).
 func IallgathervInto[T any](c *Comm, dst [][]T, src []T) Request {
-	return c.begin(withBlocks(&coll.Args{Kind: coll.Allgatherv}, nil, src, dst, nil))
+	return beginBlocks(c, &coll.Args{Kind: coll.Allgatherv}, nil, src, dst, nil)
 }
 
 // IalltoallvInto starts an [AlltoallvInto] (MPI_Ialltoallv).
 func IalltoallvInto[T any](c *Comm, dst, src [][]T) Request {
-	return c.begin(withBlocks(&coll.Args{Kind: coll.Alltoallv}, nil, nil, dst, src))
+	return beginBlocks(c, &coll.Args{Kind: coll.Alltoallv}, nil, nil, dst, src)
 }

@@ -97,19 +97,40 @@ func listBuffers[T any](list []datatype.Buffer, blocks [][]T) []datatype.Buffer 
 	return list
 }
 
-var blockLists = sync.Pool{New: func() any { return new([2][]datatype.Buffer) }}
+// blockLists spares the v forms the allocation of their lists.
+type blockLists [2][]datatype.Buffer
 
-// doBlocks runs a v form without allocating its lists.
-func doBlocks[T any](ctx context.Context, c *Comm, a *coll.Args, dst, src []T, dsts, srcs [][]T) error {
-	lists := blockLists.Get().(*[2][]datatype.Buffer)
+var spareLists = sync.Pool{New: func() any { return new(blockLists) }}
+
+// withSpareLists is withBlocks with lists that must be given back.
+func withSpareLists[T any](a *coll.Args, dst, src []T, dsts, srcs [][]T) *blockLists {
+	if dsts == nil && srcs == nil {
+		withBuffers(a, dst, src)
+		return nil
+	}
+	lists := spareLists.Get().(*blockLists)
 	a.Dsts, a.Srcs = lists[0], lists[1]
 	withBlocks(a, dst, src, dsts, srcs)
 	lists[0], lists[1] = a.Dsts, a.Srcs
-	err := c.doCollective(ctx, a)
-	clear(lists[0])
-	clear(lists[1])
-	blockLists.Put(lists)
-	return err
+	return lists
+}
+
+func (l *blockLists) giveBack() {
+	if l != nil {
+		clear(l[0])
+		clear(l[1])
+		spareLists.Put(l)
+	}
+}
+
+func doBlocks[T any](ctx context.Context, c *Comm, a *coll.Args, dst, src []T, dsts, srcs [][]T) error {
+	defer withSpareLists(a, dst, src, dsts, srcs).giveBack()
+	return c.doCollective(ctx, a)
+}
+
+func beginBlocks[T any](c *Comm, a *coll.Args, dst, src []T, dsts, srcs [][]T) Request {
+	defer withSpareLists(a, dst, src, dsts, srcs).giveBack()
+	return c.begin(a)
 }
 
 // Gatherv is a [Gather] of any lengths, which root learns from the senders (MPI_Gatherv).

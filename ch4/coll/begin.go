@@ -2,6 +2,7 @@ package coll
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/methane/methane/ch4"
@@ -15,8 +16,8 @@ import (
 // their programs do next. So on a board the caller looks for them for a moment, and if they
 // are there, does the work itself.
 
-// Begin starts a nonblocking collective, which owns what a refers to until it ends. It may
-// change a.
+// Begin starts a nonblocking collective, which owns the buffers in a until it ends, but not
+// the lists of them. It may change a.
 func (c *Comm) Begin(a *Args) ch4.Request {
 	if trace.On() {
 		c.recordBegin(a)
@@ -35,6 +36,7 @@ func (c *Comm) Begin(a *Args) ch4.Request {
 		sealed = c.seal(*a)
 	}
 	kept := *a
+	kept.Dsts, kept.Srcs = slices.Clone(a.Dsts), slices.Clone(a.Srcs)
 	return c.enqueue(name, func(k *Call) error { return k.do(&kept, sealed) })
 }
 

@@ -6,7 +6,6 @@ import (
 
 	"github.com/methane/methane/ch4"
 	"github.com/methane/methane/internal/fault"
-	"github.com/methane/methane/internal/spin"
 	"github.com/methane/methane/shmmod"
 )
 
@@ -31,10 +30,12 @@ type board struct {
 	crowded    bool // the ranks take turns on the cores
 
 	round    uint64
-	seen     uint64 // a round that all ranks are known to have posted
-	caughtUp uint64 // the last round in which a rank that this one follows was late
-	misses   int    // roll calls in a row that somebody was late for
-	inline   bool   // this round's data is in the notes
+	seen     uint64   // a round that all ranks are known to have posted
+	heard    []uint64 // the last round in which each rank was awaited
+	unread   []uint8  // where the next parcel in its note of that round starts
+	caughtUp uint64   // the last round in which a rank that this one follows was late
+	misses   int      // roll calls in a row that somebody was late for
+	inline   bool     // this round's data is in the notes
 	operands [][]byte
 	spare    []byte // for folding the shortest ones
 }
@@ -74,6 +75,9 @@ func (p *patience) due(first int) bool {
 func (k *Call) board(t *team, size int, suits bool) *board {
 	b := t.board
 	if b == nil {
+		if t.hosts != nil { // whether or not the collective goes on to use that board
+			k.announce(&t.hosts.local)
+		}
 		if b = k.openBoard(t); b == nil {
 			return nil
 		}
@@ -92,7 +96,7 @@ func (k *Call) board(t *team, size int, suits bool) *board {
 }
 
 // announce goes before a collective that moves no data on the board, for the sake of a rank that
-// has called another by mistake, and of the roll call.
+// has called another by mistake.
 func (k *Call) announce(t *team) {
 	if b := k.board(t, 0, true); b != nil {
 		k.outbox(b, 0)
@@ -109,7 +113,8 @@ func (k *Call) openBoard(t *team) *board {
 	if region := k.share(t, noteDepth*noteSize, &boardCount, 1, limits.boards); region != nil {
 		t.board = &board{
 			team: t, region: region, notes: shmmod.View[note](region.Memory, 0, t.size*noteDepth),
-			crowded: crowded, operands: make([][]byte, t.size), spare: make([]byte, treeOf(t.size).spare(cacheLine)),
+			crowded: crowded, heard: make([]uint64, t.size), unread: make([]uint8, t.size),
+			operands: make([][]byte, t.size), spare: make([]byte, treeOf(t.size).spare(cacheLine)),
 		}
 	}
 	return t.board
@@ -168,140 +173,4 @@ func (k *Call) anybody(t *team, yes bool) bool {
 		mine[0] |= theirs[0]
 	}
 	return mine[0] != 0
-}
-
-func (b *board) note(rank int, round uint64) *note {
-	return &b.notes[rank*noteDepth+int(round%noteDepth)]
-}
-
-// outbox starts a round in which no rank posts more than size bytes.
-func (k *Call) outbox(b *board, size int) []byte {
-	b.round++
-	if b.inline = size <= noteData; b.inline && b.outruns(b.round) {
-		k.catchUp(b, b.round-leeway)
-	} else if !b.inline && b.round-b.seen >= laneDepth {
-		k.catchUp(b, b.round-laneDepth+1)
-	}
-	if k.err != nil { // the others may still be reading
-		return k.temp(size)
-	}
-	return b.inbox(b.me)[:size]
-}
-
-// outruns reports whether a round would reuse a note that somebody may still be reading.
-func (b *board) outruns(round uint64) bool { return round-b.seen >= noteDepth-lookAhead }
-
-func (k *Call) catchUp(b *board, round uint64) {
-	for rank := 0; rank < b.size && k.err == nil; rank++ {
-		k.fail(b.region.Await(k.ctx, &b.note(rank, round).stage, posted(round), b.member(rank)))
-	}
-	b.seen = round
-}
-
-// Writing cache lines that this core has just read saves fetching them from another. So two
-// ranks swap lanes after each round, and more swap the slots that they have for each other.
-
-// inbox returns the memory that a rank posts in this round.
-func (b *board) inbox(rank int) []byte {
-	lane := rank*laneDepth + int(b.round%laneDepth)
-	switch {
-	case b.inline:
-		return b.note(rank, b.round).data[:]
-	case b.size == 2:
-		lane = (rank + int(b.round)) & 1
-	}
-	return b.lanes[lane*limits.lane:][:limits.lane]
-}
-
-// slot returns the memory that one rank posts for another, in a round that has so many
-// bytes for each. All ranks then use slots instead of their outbox.
-func (b *board) slot(from, to, size int) []byte {
-	switch {
-	case b.inline:
-	case b.size == 2:
-		to = 0
-	case b.round/laneDepth%2 == 1:
-		from, to = to, from
-	}
-	return b.inbox(from)[to*size:][:size]
-}
-
-func (k *Call) post(b *board) { k.postFor(b, ch4.AnySource) }
-
-// postFor posts a note that only the given member waits for.
-func (k *Call) postFor(b *board, member int) {
-	if k.err == nil {
-		mine := b.note(b.me, b.round)
-		mine.print = k.print
-		b.region.PublishTo(member, &mine.stage, posted(b.round))
-		// Owning the line already saves a later round a trip to the other cores.
-		spin.Own(base(b.note(b.me, b.round+lookAhead).data[:]), 1)
-		spin.Settle()
-	}
-}
-
-func (k *Call) await(b *board, rank int) {
-	if k.err != nil {
-		return
-	}
-	theirs := b.note(rank, b.round)
-	if err := b.region.Await(k.ctx, &theirs.stage, posted(b.round), b.member(rank)); err != nil {
-		k.fail(err)
-	} else if !k.print.matches(theirs.print) {
-		k.fail(k.mismatch(b.member(rank), theirs.print))
-	}
-}
-
-// follow awaits a rank that does not wait in this round, and so may be well ahead. Fetching a
-// note that it has yet to write would hold it up, so it must first have been early many times.
-func (k *Call) follow(b *board, rank int) {
-	if b.note(rank, b.round).stage.Load() < posted(b.round) {
-		b.caughtUp = b.round
-	} else if b.round-b.caughtUp >= leeway-lookAhead {
-		spin.Fetch(base(b.note(rank, b.round+lookAhead).data[:]), 1)
-	}
-	k.await(b, rank)
-}
-
-func (k *Call) awaitAll(b *board) {
-	for distance := 1; distance < b.size; distance++ {
-		k.await(b, b.wrap(b.me+distance))
-	}
-	b.seen = b.round
-}
-
-// postAndAwaitAll returns when every rank has posted.
-func (k *Call) postAndAwaitAll(b *board) {
-	switch {
-	case b.size <= limits.star:
-		k.post(b)
-		k.awaitAll(b)
-	case b.me == 0:
-		k.awaitAll(b)
-		k.post(b)
-	default:
-		k.postFor(b, b.member(0))
-		k.await(b, 0)
-		b.seen = b.round
-	}
-}
-
-// postAndCollect lets root, which may be everybody, read what all ranks have posted. It
-// reports whether this rank is to do so.
-func (k *Call) postAndCollect(b *board, root int) bool {
-	if root == everybody {
-		k.postAndAwaitAll(b)
-	} else if k.post(b); root == b.me {
-		for distance := 1; distance < b.size; distance++ {
-			k.follow(b, b.wrap(b.me+distance))
-		}
-		b.seen = b.round
-	}
-	return k.err == nil && (root == everybody || root == b.me)
-}
-
-// meet is a round without data: a barrier.
-func (k *Call) meet(b *board) {
-	k.outbox(b, 0)
-	k.postAndAwaitAll(b)
 }

@@ -24,8 +24,9 @@ type Call struct {
 	op    *op.Op
 	err   error
 	room  *arena
-	aside bool // among some members only, so that a failure does not revoke
-	typed bool // see Args.Typed
+	only  [1]datatype.Buffer // a list of one block, which on the stack would escape
+	aside bool               // among some members only, so that a failure does not revoke
+	typed bool               // see Args.Typed
 }
 
 func (c *Comm) open(ctx context.Context, name string) *Call {

@@ -111,10 +111,8 @@ func (k *Call) doRegular(kind Kind, dst, src []byte, a *Args) {
 	case Alltoall:
 		k.alltoall(t, dst, src)
 	case NeighborAllgather:
-		k.announce(t)
 		k.neighborExchange(a.Neighbors, &blocks{pieces: equalPieces(dst, len(a.Neighbors.Sources))}, nil, datatype.Bytes(src))
 	case NeighborAlltoall:
-		k.announce(t)
 		in, out := equalPieces(dst, len(a.Neighbors.Sources)), equalPieces(src, len(a.Neighbors.Dests))
 		k.neighborExchange(a.Neighbors, &blocks{pieces: in}, &blocks{pieces: out}, datatype.Buffer{})
 	}
@@ -136,7 +134,8 @@ func (k *Call) doVaried(a *Args, r role) (err error) {
 		}
 		dst.settled, src.settled = 1, 1
 	} else if !a.Kind.has(dstEach) {
-		dst.list = []datatype.Buffer{a.Dst}
+		k.only[0], dst.list = a.Dst, k.only[:]
+		defer clear(dst.list)
 	}
 	if err := k.validateBlocks(a, &dst, r.dsts, srcs); err != nil {
 		return err
@@ -145,7 +144,7 @@ func (k *Call) doVaried(a *Args, r role) (err error) {
 	peers := t
 	if inter {
 		peers = new(k.others())
-	} else if a.Kind.has(neighborly) || a.Kind == Scatterv && t.size > noteData/8 {
+	} else if a.Kind == Scatterv && t.size > noteData/8 {
 		k.announce(t)
 	} else if a.Kind.has(rooted) {
 		k.settleOnBoard(t, a, &dst, &src)

@@ -133,16 +133,25 @@ func (k *Call) alltoallvOnBoard(b *board, dst, src *blocks) {
 			rank := b.wrap(b.me + distance)
 			slot, block := b.slot(rank, b.me, size), dst.buffer(rank)
 			longest = max(longest, int(binary.NativeEndian.Uint64(slot[8:])))
-			if sent := int(binary.NativeEndian.Uint64(slot)); sent != block.Size {
-				k.wrongSize(b.member(rank), sent, block.Size)
-			} else if mine, theirs := k.printOf(block), fingerprint(binary.NativeEndian.Uint64(slot[16:])); !mine.matches(theirs) {
-				k.print = mine
-				k.fail(k.mismatch(b.member(rank), theirs))
-			} else if at < block.Size && block.Size < settled {
+			sent, theirs := int(binary.NativeEndian.Uint64(slot)), fingerprint(binary.NativeEndian.Uint64(slot[16:]))
+			if k.expect(b, rank, block, sent, theirs) && at < block.Size && block.Size < settled {
 				block.Unpack(at, slot[header:])
 			}
 		}
 	}
+}
+
+// expect reports whether a rank has posted a block of the size and fingerprint that suit in.
+func (k *Call) expect(b *board, rank int, in datatype.Buffer, sent int, theirs fingerprint) bool {
+	switch mine := k.printOf(in); {
+	case k.err != nil:
+	case sent != in.Size:
+		k.wrongSize(b.member(rank), sent, in.Size)
+	case !mine.matches(theirs):
+		k.print = mine
+		k.fail(k.mismatch(b.member(rank), theirs))
+	}
+	return k.err == nil
 }
 
 // In a gatherv or a scatterv, the giver's note has the size of each block, and then the block
@@ -155,12 +164,7 @@ func putSized(slot []byte, block datatype.Buffer) {
 }
 
 func (k *Call) takeSized(b *board, rank int, slot []byte, block datatype.Buffer) {
-	if k.err != nil {
-		return
-	}
-	if sent := int(binary.NativeEndian.Uint64(slot)); sent != block.Size {
-		k.wrongSize(b.member(rank), sent, block.Size)
-	} else if sent <= len(slot)-8 {
+	if sent := int(binary.NativeEndian.Uint64(slot)); k.expect(b, rank, block, sent, k.print) && sent <= len(slot)-8 {
 		block.Unpack(0, slot[8:])
 	}
 }

@@ -85,7 +85,7 @@ func (k *Call) reduceSliced(b *board, dst, src []byte, root int) {
 		}
 		for distance := range b.size {
 			rank := b.wrap(b.me + distance)
-			store(cut(results.at(rank), at-step, step), b.slot(rank, rank, step), uncached)
+			putResult(cut(results.at(rank), at-step, step), b.slot(rank, rank, step), uncached)
 		}
 	}
 }
@@ -103,7 +103,7 @@ func (k *Call) allreducePair(b *board, dst, src []byte) {
 		lane, lent := k.outbox(b, limits.lane), cut(in.at(other), at, step)
 		for i := 0; i < max(len(home), len(lent)); i += stride {
 			fetch(lent, i+2*stride, stride, uncached)
-			store(cut(home, i, stride), lane[i:], uncached)
+			putResult(cut(home, i, stride), lane[i:], uncached)
 			copy(lane[i:], cut(lent, i, stride))
 		}
 		k.postAndAwaitAll(b)
@@ -113,7 +113,7 @@ func (k *Call) allreducePair(b *board, dst, src []byte) {
 			fetch(own, i+2*stride, stride, uncached)
 			part := cut(lane, i, stride)
 			k.combineWith(part, own[i:], part, other == 0)
-			store(mine[i:], part, uncached)
+			putResult(mine[i:], part, uncached)
 		}
 		k.postAndAwaitAll(b)
 		home = cut(results.at(other), at, step)
@@ -127,7 +127,7 @@ func (b *board) outgrowsCaches(dst, src []byte) bool {
 	return len(dst)*b.size >= limits.uncached && base(dst) != base(src)
 }
 
-func store(dst, src []byte, uncached bool) {
+func putResult(dst, src []byte, uncached bool) {
 	if uncached {
 		op.Stream(dst, src)
 	} else {

@@ -100,6 +100,31 @@ func TestLengthsThatWouldChooseDifferentAlgorithmsAreAMismatch(t *testing.T) {
 	}
 }
 
+func TestRanksThatWaitOnABoardAndForAMessageFindEachOtherOut(t *testing.T) {
+	tune(t, "board, whole")
+	runJob(t, 3, func(r *rank) {
+		for _, bcasts := range []int{1, 2 * noteDepth} {
+			c, word := r.derive(3, 0), buffer([]int{0})
+			c.pretendHosts(func(rank int) int { return rank / 2 })
+			r.must(c.Do(r.ctx, &Args{Kind: Barrier}))
+			r.must(r.world.Do(r.ctx, &Args{Kind: Barrier}))
+			var err error
+			if c.Rank() == 1 {
+				err = c.Do(r.ctx, &Args{Kind: Scatterv, Dst: word})
+			}
+			for i := 0; i < bcasts && err == nil; i++ {
+				err = c.Do(r.ctx, &Args{Kind: Bcast, Dst: word, Src: word})
+			}
+			if err == nil {
+				err = c.Do(r.ctx, &Args{Kind: Barrier})
+			}
+			if !errors.Is(err, fault.Mismatch) || !strings.Contains(err.Error(), "called scatterv") {
+				r.failf("got %v", err)
+			}
+		}
+	})
+}
+
 func TestNeighborsGetTheirBlocksInOrder(t *testing.T) {
 	const null, blank = ch4.ProcNull, -1
 	runJob(t, 3, func(r *rank) {
@@ -140,6 +165,26 @@ func TestNeighborsGetTheirBlocksInOrder(t *testing.T) {
 				if !slices.Equal(dst, want) {
 					r.failf("%v among %v: got %v, want %v", kind, c.Neighbors, dst, want)
 				}
+			}
+		}
+	})
+}
+
+func TestNeighborsMayDifferInWhetherTheirBlocksFitInANote(t *testing.T) {
+	runJob(t, 3, func(r *rank) {
+		me := r.world.Rank()
+		next, prev := (me+1)%3, (me+2)%3
+		ring := Neighbors{[]int{prev, next}, []int{prev, next}, true}
+		block := func(from, to, round int) []byte { return bytes.Repeat([]byte{byte(3*from + to)}, round+40*from+to) }
+		for round := range 130 {
+			want := [][]byte{block(prev, me, round), block(next, me, round)}
+			got := [][]byte{make([]byte, len(want[0])), make([]byte, len(want[1]))}
+			r.must(r.world.Do(r.ctx, &Args{
+				Kind: NeighborAlltoallv, Neighbors: &ring, Dsts: []datatype.Buffer{buffer(got[0]), buffer(got[1])},
+				Srcs: []datatype.Buffer{buffer(block(me, prev, round)), buffer(block(me, next, round))},
+			}))
+			if !slices.EqualFunc(got, want, bytes.Equal) {
+				r.failf("round %d: got %v, want %v", round, got, want)
 			}
 		}
 	})

@@ -1,6 +1,7 @@
 package coll
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/methane/methane/ch4"
@@ -155,21 +156,18 @@ func (k *Call) validateBlocks(a *Args, dst *blocks, n int, srcs []datatype.Buffe
 			return fault.Mismatch.Errorf("this rank gives itself %v, but expects %v", out.Signature, in.Signature)
 		}
 	}
-	var few [2][8]int
-	starts, ends := few[0][:0], few[1][:0]
-	if n > len(few[0]) {
-		defer k.release(k.mark())
-		starts, ends = k.tempInts(n)[:0], k.tempInts(n)[:0]
+	if plainlyApart(dst, n, srcs) {
+		return nil
 	}
+	defer k.release(k.mark())
+	starts, ends := k.tempInts(n)[:0], k.tempInts(n)[:0]
 	for i := range n {
 		if b := dst.buffer(i); b.Size > 0 && b.Layout == nil {
 			starts, ends = append(starts, int(uintptr(b.Base))), append(ends, int(uintptr(b.Base))+b.Size)
 		}
 	}
-	if !slices.IsSorted(starts) || !slices.IsSorted(ends) {
-		slices.Sort(starts)
-		slices.Sort(ends)
-	}
+	slices.Sort(starts)
+	slices.Sort(ends)
 	for i := 1; i < len(starts) && !a.MayOverlap; i++ {
 		if starts[i] < ends[i-1] {
 			return fault.Arg.Errorf("two blocks of dst overlap")
@@ -191,4 +189,23 @@ func (k *Call) validateBlocks(a *Args, dst *blocks, n int, srcs []datatype.Buffe
 		}
 	}
 	return nil
+}
+
+// plainlyApart reports whether n blocks are in order, as most are, with no source among them.
+func plainlyApart(dst *blocks, n int, srcs []datatype.Buffer) bool {
+	var start, end uintptr
+	for i := range n {
+		if b := dst.buffer(i); b.Size > 0 && b.Layout == nil {
+			if uintptr(b.Base) < end {
+				return false
+			}
+			start, end = cmp.Or(start, uintptr(b.Base)), uintptr(b.Base)+uintptr(b.Size)
+		}
+	}
+	for _, b := range srcs {
+		if uintptr(b.Base) < end && start < uintptr(b.Base)+uintptr(b.Size) {
+			return false
+		}
+	}
+	return true
 }
