@@ -1,6 +1,7 @@
 package manual
 
 import (
+	"cmp"
 	"go/ast"
 	"go/doc"
 	"go/parser"
@@ -82,12 +83,16 @@ func TestCommandsInTheTextNameWhatExists(t *testing.T) {
 }
 
 func TestEveryLinkInTheManualLeadsSomewhere(t *testing.T) {
-	link := regexp.MustCompile(`\]\(([\w./-]+)(?:#[\w-]+)?\)`)
+	link := regexp.MustCompile(`\]\(([\w./-]*)(?:#([\w-]+))?\)`)
 	code := regexp.MustCompile("(?s)```.*?```|`[^`]*`") // where a generic call looks like a link
 	for _, page := range files(t, "*.md", "docs/*.md") {
-		for _, target := range link.FindAllStringSubmatch(code.ReplaceAllString(read(t, page), ""), -1) {
-			if _, err := os.Stat(filepath.Join(Root(t), filepath.Dir(page), target[1])); err != nil {
+		for _, match := range link.FindAllStringSubmatch(code.ReplaceAllString(read(t, page), ""), -1) {
+			target := filepath.Join(filepath.Dir(page), cmp.Or(match[1], filepath.Base(page)))
+			heading := regexp.MustCompile(`(?mi)^#+ ` + strings.ReplaceAll(match[2], "-", `\W+`) + `$`)
+			if _, err := os.Stat(filepath.Join(Root(t), target)); err != nil {
 				t.Errorf("%s: %v", page, err)
+			} else if match[2] != "" && !heading.MatchString(read(t, target)) {
+				t.Errorf("%s: %s has no heading %q", page, target, match[2])
 			}
 		}
 	}
