@@ -5,6 +5,7 @@ import (
 	"net/netip"
 
 	"github.com/methane/methane/av"
+	"github.com/methane/methane/ch4/datatype"
 	"github.com/methane/methane/internal/control"
 	"github.com/methane/methane/netmod"
 )
@@ -56,6 +57,7 @@ type connection struct {
 	ready          bool            // a new packet may go straight to the link
 	needsPoll      bool            // the link is not done with a packet when Commit returns
 	maxBody        int
+	courier        datatype.Courier
 	credit         int // eager bytes that we may still send
 	owed           int // and those that we have consumed but not yet given back
 	sent, received uint64

@@ -306,7 +306,7 @@ func (p *peer) stream() (happened bool) {
 		if !ok {
 			break
 		}
-		o.buf.Pack(body, o.moved)
+		p.courier.Pack(o.buf, body, o.moved)
 		p.commit(packetData, uint64(o.remote), 0, 0, false)
 		budget--
 		if o.moved += len(body); o.moved == o.length {

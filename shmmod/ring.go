@@ -148,7 +148,7 @@ func (r *ring) publish(h netmod.Head, n int, arenaDone uint64) {
 	// out of the next sends. The very next cell is left alone: the reader polls it.
 	const ahead = 8
 	spin.Own(unsafe.Pointer(&r.cells[(r.cell+ahead)&(len(r.cells)-1)]), cacheLine)
-	if n > inlineBody {
+	if n > inlineBody && n < maxBody {
 		if start, done := r.place(n); r.fits(done) {
 			spin.Own(unsafe.Pointer(&r.arena[start]), min(n, 4<<10))
 		}
