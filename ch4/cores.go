@@ -16,7 +16,7 @@ const (
 	// Switching to another process and back takes at least this.
 	minSwitchTime = 2500 * time.Nanosecond
 	// A rank that shares its core needlessly moves, but no more often than this.
-	moveEvery = 5 * time.Millisecond
+	moveEvery = time.Millisecond
 )
 
 type cores struct {
@@ -54,8 +54,18 @@ func (d *Device) yieldCore(now time.Duration) {
 	// A yield that comes back at once ran nobody, and a long one ran somebody who is not polling.
 	away := spin.Clock() - now
 	shares := away > minSwitchTime && away < selfishTime*3
-	// The peer sees the same, and chance keeps the two from leaving together.
-	if again := d.sharesCore.Swap(shares); shares && again && !d.crowded.Load() && now > d.nextMove && rand.N(16) == 0 {
+	again := d.sharesCore.Swap(shares)
+	if away < minSwitchTime || now < d.nextMove || d.crowded.Load() {
+		return
+	}
+	switch local := d.cfg.LocalRank; {
+	case d.neighbours == 0 && d.cfg.LocalSize > 1 && uint(local) < uint(d.cfg.LocalSize):
+		// Whoever that was, a rank of this job does not meet another in its own share of the cores.
+		d.nextMove = now + moveEvery
+		d.unlock()
+		spin.SpreadOut(local, d.cfg.LocalSize)
+		d.lock()
+	case shares && again && rand.N(16) == 0: // the peer sees the same, and must not leave too
 		d.nextMove = now + moveEvery
 		d.unlock()
 		spin.ChangeCore()

@@ -24,6 +24,7 @@ type Config struct {
 	Secret     control.Secret
 	Rank, Size int
 	LocalSize  int // the job's ranks on this host
+	LocalRank  int // this one's place among them, or -1 if that is not known
 	Cores      int // that those ranks share
 
 	SharedMemory bool

@@ -104,7 +104,7 @@ func Open(ctx context.Context, cfg Config) (*Session, error) {
 func (s *Session) openDevice(ctx context.Context, set settings, stage Stage) (err error) {
 	job, network := s.Job, stage.Network
 	cfg := ch4.Config{
-		Rank: job.Rank(), Size: job.Size(), LocalSize: job.LocalSize(), Cores: set.cores,
+		Rank: job.Rank(), Size: job.Size(), LocalSize: job.LocalSize(), LocalRank: set.localRank, Cores: set.cores,
 		SharedMemory: set.sharedMemory && (network == nil || stage.Hosts != nil),
 		Hosts:        stage.Hosts,
 		Locate:       s.locate,

@@ -17,6 +17,7 @@ type settings struct {
 	netmod       string
 	sharedMemory bool
 	check        bool
+	localRank    int
 	cores        int // of the host, as the launcher counted before it bound us
 	logger       *zap.Logger
 }
@@ -25,6 +26,9 @@ func readSettings(cfg Config) (s settings, err error) {
 	s = settings{netmod: cmp.Or(cfg.Netmod, os.Getenv("METHANE_NETMOD")), logger: cfg.Logger}
 	if s.cores, _ = strconv.Atoi(os.Getenv("METHANE_CORES")); s.cores == 0 { // under another launcher
 		s.cores = host.Cores()
+	}
+	if s.localRank, err = strconv.Atoi(os.Getenv("MPI_LOCALRANKID")); err != nil {
+		s.localRank = -1
 	}
 	if s.sharedMemory, err = flag("METHANE_SHM", true); err != nil {
 		return s, err

@@ -19,18 +19,21 @@ func ChangeCore() {
 	})
 }
 
-// SpreadOut moves this thread to the core that falls to the i-th of n, when the cores that it
+// SpreadOut moves this thread to the cores that fall to the i-th of n, when those that it
 // may use are dealt out evenly and in order.
 func SpreadOut(i, n int) {
-	move(func(cores unix.CPUSet, _ int) (only unix.CPUSet) {
-		home := -1
-		for skip := i * cores.Count() / n; skip >= 0; {
-			if home++; cores.IsSet(home) {
-				skip--
+	move(func(cores unix.CPUSet, _ int) (share unix.CPUSet) {
+		first := i * cores.Count() / n
+		end := min(max(first+1, (i+1)*cores.Count()/n), cores.Count())
+		for core, place := 0, 0; place < end; core++ {
+			if !cores.IsSet(core) {
+				continue
+			}
+			if place++; place > first {
+				share.Set(core)
 			}
 		}
-		only.Set(home)
-		return only
+		return share
 	})
 }
 
