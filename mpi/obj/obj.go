@@ -10,8 +10,8 @@
 // points to a zero number or string, and a cycle. So is a value that is received as a type
 // with other fields or kinds; the names of types do not matter.
 //
-// A value made only of numbers, strings, slices, arrays and structs bypasses gob. It is many
-// times faster, and keeps every bit. In any other, a field that is -0.0 arrives as 0.
+// A slice of numbers, and a value without pointers, travel as they lie in memory, which is many
+// times faster. In any other value, gob delivers a field that is -0.0 as 0.
 //
 // As in package mpi, a collective that fails on one rank revokes the communicator.
 package obj

@@ -3,8 +3,7 @@
 // A message is the signature of its type, the length of a primer, the primer, and the value.
 // The primer is a gob stream that describes the type. That costs far more to read than a small
 // value does, so primed coders are kept, and each message can still be read alone.
-// A type without pointers follows its signature as it lies in memory, and a flat one (flat.go)
-// nearly so.
+// A type without pointers, or a slice of numbers, follows its signature as it lies in memory.
 package codec
 
 import (
@@ -36,7 +35,7 @@ type box[T any] struct {
 
 type codec[T any] struct {
 	shape
-	flat               *form // nil if no flat message can be of this type
+	flat               bool
 	encoders, decoders sync.Pool
 }
 
@@ -46,11 +45,7 @@ func codecOf[T any]() *codec[T] {
 	t := reflect.TypeFor[T]()
 	c, known := codecs.Load(t)
 	if !known {
-		made := &codec[T]{shape: inspect(t)}
-		if f, ok := formOf(t, nil); ok && made.err == nil {
-			made.flat = &f
-		}
-		c, _ = codecs.LoadOrStore(t, made)
+		c, _ = codecs.LoadOrStore(t, &codec[T]{shape: inspect(t), flat: isFlat(t)})
 	}
 	return c.(*codec[T])
 }
@@ -99,8 +94,8 @@ func Append[T any](data []byte, v T) ([]byte, error) {
 	}
 	c, boxed := codecOf[T](), &box[T]{V: v}
 	value := reflect.ValueOf(&boxed.V).Elem()
-	if c.flat != nil && !c.linked {
-		return c.flat.append(wire.AppendUint64(slices.Grow(data, signatureBytes+c.flat.least), ^c.signature), value), nil
+	if c.flat {
+		return append(wire.AppendUint64(data, ^c.signature), flatBytes(value)...), nil
 	}
 	novel, err := c.vet(value)
 	if err != nil {
@@ -178,12 +173,8 @@ func Decode[T any](data []byte) (v T, _ error) {
 	if c.err != nil {
 		return v, c.err
 	}
-	if c.flat != nil && len(data) >= signatureBytes && wire.Uint64(data) == ^c.signature {
-		made := new(T)
-		if rest, ok := c.flat.read(data[signatureBytes:], reflect.ValueOf(made).Elem()); !ok || len(rest) > 0 {
-			return v, wrongType[T]()
-		}
-		return *made, nil
+	if c.flat && len(data) >= signatureBytes && wire.Uint64(data) == ^c.signature {
+		return decodeFlat[T](data[signatureBytes:])
 	}
 	if len(data) < headerBytes || wire.Uint64(data) != c.signature || int(wire.Uint32(data[signatureBytes:])) > len(data)-headerBytes {
 		return v, wrongType[T]()

@@ -3,7 +3,6 @@ package codec_test
 import (
 	"encoding/gob"
 	"errors"
-	"math"
 	"math/big"
 	"reflect"
 	"slices"
@@ -133,35 +132,5 @@ func TestAnotherTypeOrABrokenMessageIsAnError(t *testing.T) {
 		if !errors.Is(err, fault.Type) {
 			t.Errorf("case %d: %v", i, err)
 		}
-	}
-}
-
-type track struct {
-	Name   string
-	_      int
-	Speed  float64
-	Points []struct{ X, Y float32 }
-	Tags   [2][]string
-	Flags  []bool
-}
-
-func TestFlatValuesKeepEveryBit(t *testing.T) {
-	sent := track{Name: "t", Speed: math.Copysign(0, -1), Points: []struct{ X, Y float32 }{{1, 2}}, Tags: [2][]string{{"", "a"}}, Flags: []bool{true}}
-	roundTrip(t, track{}, sent)
-	data, err := codec.Append(nil, []track{sent})
-	if got, _ := codec.Decode[[]*track](data); err != nil || len(got) != 1 || !reflect.DeepEqual(*got[0], sent) || !math.Signbit(got[0].Speed) {
-		t.Fatalf("got %v, %v", got, err)
-	}
-	for n := range data {
-		huge := slices.Clone(data)
-		huge[n] = 0x7f
-		_, _ = codec.Decode[[]track](huge) // which may be another value, but must not believe a length
-		if _, err := codec.Decode[[]track](data[:n]); !errors.Is(err, fault.Type) {
-			t.Errorf("the first %d bytes gave %v", n, err)
-		}
-	}
-	data, _ = codec.Append(nil, [2]string{})
-	if _, err := codec.Decode[[1]string](data); !errors.Is(err, fault.Type) {
-		t.Errorf("an array of another length gave %v", err)
 	}
 }
