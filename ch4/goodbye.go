@@ -107,6 +107,7 @@ func (d *Device) Close(ctx context.Context) error {
 		d.unlock()
 		return nil
 	}
+	d.poll() // what this rank has sent to itself still counts
 	d.closing = true
 	var leaks Leaks
 	for _, o := range d.ops.all {

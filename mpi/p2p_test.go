@@ -312,6 +312,12 @@ func TestFinalizeReportsLeaksAndEndsBlockedCalls(t *testing.T) {
 	wantError(t, second(mpi.Recv(ctx, b, make([]byte, rendezvousBytes), 0, 5)), mpi.ErrProcFailed)
 }
 
+func TestFinalizeReportsAMessageToOneself(t *testing.T) {
+	ctx, a, _ := twoRanks(t)
+	noError(t, mpi.SendValue(ctx, a, 1, 0, 9))
+	wantError(t, a.Session().Close(ctx), mpi.ErrRequest, "message from rank 0 tag 9 on world")
+}
+
 func TestTransfersAdvanceWhileNobodyCalls(t *testing.T) {
 	ctx, a, b := twoRanks(t)
 	sends := []mpi.Request{mpi.Isend(a, []int{1}, 1, 0), mpi.Isend(a, []int{2}, 1, 0), mpi.Isend(a, make([]int, rendezvousBytes), 1, 0)}

@@ -444,3 +444,19 @@ func TestWinFlushCompletesAnyNumberOfWrites(t *testing.T) {
 		noError(t, w.UnlockAll(ctx))
 	})
 }
+
+func TestViewsMoveWithoutBlockingAndShowAfterSync(t *testing.T) {
+	onEveryWin(t, 2, 8, func(t testing.TB, c *mpi.Comm, w *mpi.Win[int64], local []int64) {
+		ctx, peer, odd := t.Context(), 1-c.Rank(), mpi.StridedPattern[int64](4, 1, 2)
+		noError(t, w.LockAll(ctx))
+		put := w.IputView(mpi.Slice(ramp(4, 10)), peer, 1, odd)
+		noError(t, errors.Join(second(put.Wait(ctx)), w.Flush(ctx, peer), c.Barrier(ctx)))
+		w.Sync()
+		wantElements(t, "window", local, []int64{0, 10, 0, 11, 0, 12, 0, 13})
+
+		got := make([]int64, 7)
+		get := w.IgetView(mpi.Strided(got, 4, 1, 2), peer, 1, odd)
+		noError(t, errors.Join(second(get.Wait(ctx)), w.UnlockAll(ctx)))
+		wantElements(t, "view", got, []int64{10, 0, 11, 0, 12, 0, 13})
+	})
+}

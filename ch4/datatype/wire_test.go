@@ -46,13 +46,30 @@ func TestDamagedDescriptionsAreRefusedOrKeepTheirBounds(t *testing.T) {
 			t.Fatalf("%s: half a description was accepted", m.recipe)
 		}
 		wire[g.IntN(len(wire))] = byte(g.IntN(256))
-		damaged, _, err := Decode(wire)
-		if err != nil || damaged.Size() > 1<<12 {
-			continue
-		}
-		lb, ub := damaged.TrueBounds()
-		if bytes := selected(damaged, 0); len(bytes) != damaged.Size() || len(bytes) > 0 && (slices.Min(bytes) < lb || slices.Max(bytes) >= ub) {
-			t.Fatalf("%v selects %v, outside %d to %d", wire, bytes, lb, ub)
-		}
+		checkBounds(t, wire)
+	}
+}
+
+func FuzzDescription(f *testing.F) {
+	for _, wire := range [][]byte{
+		appendInts(nil, 4, runForm, 8),
+		appendInts(nil, 0, vectorForm, 3, -16, 0, runForm, 8),
+		appendInts(nil, 0, tableForm, 2, 0, runForm, 4, 40, 8),
+		appendInts(nil, 0, listForm, 2, 0, runForm, 1, 8, vectorForm, 1<<40, 1<<40, 0, runForm, 2),
+	} {
+		f.Add(wire)
+	}
+	f.Fuzz(checkBounds)
+}
+
+// checkBounds fails if a description is accepted, and selects bytes outside the bounds that it claims.
+func checkBounds(t *testing.T, wire []byte) {
+	l, _, err := Decode(wire)
+	if err != nil || l.Size() > 1<<12 {
+		return
+	}
+	lb, ub := l.TrueBounds()
+	if bytes := selected(l, 0); len(bytes) != l.Size() || len(bytes) > 0 && (slices.Min(bytes) < lb || slices.Max(bytes) >= ub) {
+		t.Fatalf("%v selects %v, outside %d to %d", wire, bytes, lb, ub)
 	}
 }

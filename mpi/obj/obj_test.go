@@ -168,3 +168,16 @@ func TestNoRankDoesMoreThanItsShareOfAReduction(t *testing.T) {
 		}
 	})
 }
+
+func TestACancelledFutureLeavesItsMessage(t *testing.T) {
+	mpitest.Run(t, 1, func(t testing.TB, c *mpi.Comm) {
+		ctx, future := t.Context(), obj.Irecv[string](c, 0, 0)
+		if !future.Cancel() {
+			t.Fatal("a receive with no message could not be cancelled")
+		}
+		if _, _, err := future.Wait(ctx); !errors.Is(err, context.Canceled) {
+			t.Errorf("got %v, want a cancellation", err)
+		}
+		expect(t, "sendrecv", "late")(value(obj.Sendrecv(ctx, c, "late", 0, 0, 0)))
+	})
+}

@@ -1,6 +1,10 @@
 // Most of libfabric is inline functions, which Go cannot call, and the rest is
 // found at run time. Buffers pass as integers: their owner has pinned them.
 
+#if !__has_include(<rdma/fabric.h>)
+#error "the ofi netmod needs libfabric's headers: install them (Debian: libfabric-dev), or build with -tags noofi"
+#endif
+
 #include <stdlib.h>
 #include <string.h>
 #include <rdma/fabric.h>

@@ -134,3 +134,22 @@ func TestAnotherTypeOrABrokenMessageIsAnError(t *testing.T) {
 		}
 	}
 }
+
+func FuzzMessage(f *testing.F) {
+	tree, _ := codec.Append(nil, node{Name: "root", Children: []*node{{Name: "leaf"}}})
+	numbers, _ := codec.Append(nil, []float64{1, 2})
+	f.Add(tree)
+	f.Add(numbers)
+	f.Fuzz(func(t *testing.T, data []byte) {
+		_, treeErr := codec.Decode[node](data)
+		_, numbersErr := codec.Decode[[]float64](data)
+		for _, err := range []error{treeErr, numbersErr} {
+			if err != nil && !errors.Is(err, fault.Type) {
+				t.Fatalf("got %v, want a type error", err)
+			}
+		}
+		if treeErr == nil && numbersErr == nil {
+			t.Fatal("one message was taken for two types")
+		}
+	})
+}
