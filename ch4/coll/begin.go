@@ -66,11 +66,14 @@ func (b *board) rollCall(a *Args) bool {
 			longest, total = max(longest, list[i].Size), total+list[i].Size
 		}
 	}
-	next := b.round + 1
+	next, posts := b.round+1, longest+16 // with room for its size
+	if a.Kind.has(srcEach) {
+		posts *= b.size
+	}
 	switch {
 	case total > limits.prompt:
 		return false
-	case !a.Kind.has(rooted) || uint(a.Root) >= uint(b.size) || longest == 0 || (longest+16)*b.size > min(noteData, limits.whole):
+	case !a.Kind.has(rooted) || uint(a.Root) >= uint(b.size) || longest == 0 || posts > noteData || longest*b.size > limits.whole:
 		b.note(b.me, next).stage.Store(begun(next))
 		return b.soon(0, b.size, next, begun(next))
 	// What is left takes one round of notes, in which a rank that only gives waits for nobody.
@@ -88,7 +91,7 @@ func (b *board) soon(from, to int, round, stage uint64) bool {
 	const mostMisses = 4
 	moment, pass := 8*time.Microsecond, spin.Pause
 	if b.crowded {
-		moment, pass = 128*time.Microsecond, spin.YieldCore
+		moment, pass = time.Duration(b.size)*moment, spin.YieldCore
 	}
 	var deadline time.Duration
 	for rank := from; rank < to; rank++ {

@@ -44,6 +44,9 @@ func (k *Call) neighborExchange(n *Neighbors, dst, src *blocks, common datatype.
 		for i, dest := range n.Dests { // first, as nothing is received before the wait
 			k.isend(block(i), dest)
 		}
+		if b != nil && b.crowded { // a wait on the board then takes many turns before it polls
+			k.c.Device().Progress()
+		}
 	}
 	for i := range n.Sources {
 		if n.Cartesian {
