@@ -44,6 +44,7 @@ func newGraph(c *Comm, in, out []Edge) *Graph {
 		return nil
 	}
 	g := &Graph{Comm: c, in: in, out: out}
+	g.neighbors.Sources, g.neighbors.Dests = make([]int, 0, len(in)), make([]int, 0, len(out))
 	for _, e := range in {
 		g.neighbors.Sources = append(g.neighbors.Sources, e.From)
 	}
@@ -54,6 +55,7 @@ func newGraph(c *Comm, in, out []Edge) *Graph {
 }
 
 func edgesAt(rank int, sources, dests []int) (in, out []Edge) {
+	in, out = slices.Grow(in, len(sources)), slices.Grow(out, len(dests))
 	for _, source := range sources {
 		in = append(in, Edge{From: source, To: rank})
 	}

@@ -2,6 +2,7 @@ package coll
 
 import (
 	"context"
+	"runtime"
 	"slices"
 	"time"
 
@@ -92,6 +93,9 @@ func (b *board) soon(from, to int, round, stage uint64) bool {
 	moment, pass := 8*time.Microsecond, spin.Pause
 	if b.crowded {
 		moment, pass = time.Duration(b.size)*moment, spin.YieldCore
+	}
+	if b.goroutines {
+		pass = runtime.Gosched
 	}
 	var deadline time.Duration
 	for rank := from; rank < to; rank++ {

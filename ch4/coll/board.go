@@ -2,6 +2,7 @@ package coll
 
 import (
 	"errors"
+	"os"
 	"sync/atomic"
 
 	"github.com/methane/methane/ch4"
@@ -28,6 +29,7 @@ type board struct {
 	laneRegion *ch4.Region
 	forLanes   patience
 	crowded    bool // the ranks take turns on the cores
+	goroutines bool // they seem to be in one process, as in a test
 
 	round    uint64
 	seen     uint64   // a round that all ranks are known to have posted
@@ -109,11 +111,13 @@ func (k *Call) openBoard(t *team) *board {
 	if !t.oneHost || t.size == 1 || !t.forBoard.due(limits.warm) {
 		return nil
 	}
-	crowded := k.anybody(t, k.c.Device().Crowded())
+	crowded, pids := k.anybody(t, k.c.Device().Crowded()), []int{os.Getpid(), 0}
+	k.sendrecv(intBytes(pids[:1]), t.beside(1), intBytes(pids[1:]), t.beside(-1))
 	if region := k.share(t, noteDepth*noteSize, &boardCount, 1, limits.boards); region != nil {
 		t.board = &board{
 			team: t, region: region, notes: shmmod.View[note](region.Memory, 0, t.size*noteDepth),
-			crowded: crowded, heard: make([]uint64, t.size), unread: make([]uint8, t.size),
+			crowded: crowded, goroutines: pids[0] == pids[1],
+			heard: make([]uint64, t.size), unread: make([]uint8, t.size),
 			operands: make([][]byte, t.size), spare: make([]byte, treeOf(t.size).spare(cacheLine)),
 		}
 	}

@@ -5,9 +5,9 @@ import "github.com/methane/methane/ch4"
 // scan combines in dst the src of the ranks up to this one, or below it if exclusive.
 // dst may be src. Unlike a reduction's, its order of combining depends on the length.
 func (k *Call) scan(t *team, dst, src []byte, exclusive bool) {
-	short, across := len(src)/t.size < limits.chain, t.hosts != nil && t.hosts.inOrder
-	suits := t.size == 2 && t.handed(len(src)) || short && len(src)*t.size <= 4*limits.whole
-	switch b := k.board(t, len(src), suits && len(src) <= limits.lane); {
+	short, across := len(src) < max(t.size, 32)*limits.chain, t.hosts != nil && t.hosts.inOrder
+	suits := short && len(src) <= limits.lane && len(src)*t.size <= 32*limits.whole && t.handed(len(src))
+	switch b := k.board(t, len(src), suits); {
 	case b != nil:
 		k.scanOnBoard(b, dst, src, exclusive)
 	case short && across:
