@@ -7,7 +7,7 @@ type thresholds struct {
 	segment   int // and is done in parts of this size, which bounds its temporary memory
 	scattered int // a broadcast from this size for each rank is a scatter and an allgather
 	ring      int // an allgather of pieces from this size goes round a ring
-	chain     int // a scan from this size for each rank, and for no fewer than 32, flows down a chain, in parts of 4 to 64 times that
+	chain     int // a scan from this size for each rank, unless it is little in all, flows down a chain, in parts of 4 to 64 times that
 	relayed   int // an alltoall, gather or scatter of blocks up to this size takes log(ranks) steps
 	relayFrom int // on at least so many ranks
 	bundled   int // and across hosts, blocks up to this size go through the leaders

@@ -5,10 +5,22 @@ import "github.com/methane/methane/ch4"
 // scan combines in dst the src of the ranks up to this one, or below it if exclusive.
 // dst may be src. Unlike a reduction's, its order of combining depends on the length.
 func (k *Call) scan(t *team, dst, src []byte, exclusive bool) {
-	short, across := len(src) < max(t.size, 32)*limits.chain, t.hosts != nil && t.hosts.inOrder
-	suits := short && len(src) <= limits.lane && len(src)*t.size <= 32*limits.whole && t.handed(len(src))
-	switch b := k.board(t, len(src), suits); {
-	case b != nil:
+	little := len(src) < 32*limits.chain && len(src)*t.size <= 128*limits.chain // for one rank to combine
+	short, suits := little || len(src) < t.size*limits.chain, little && len(src) <= limits.lane && t.handed(len(src))
+	across := t.hosts != nil && t.hosts.inOrder
+	posts := 0
+	if suits {
+		posts = len(src)
+	}
+	b := k.board(t, posts, true)
+	if b != nil && !suits { // comparing with the rank before is enough, and lets scans overlap
+		k.outbox(b, 0)
+		if k.post(b); t.me > 0 {
+			k.await(b, t.me-1)
+		}
+	}
+	switch {
+	case b != nil && suits:
 		k.scanOnBoard(b, dst, src, exclusive)
 	case short && across:
 		k.scanAcross(t.hosts, dst, src, exclusive)
@@ -18,8 +30,11 @@ func (k *Call) scan(t *team, dst, src []byte, exclusive bool) {
 		if t.rehearses(across) {
 			k.scanAcross(t.hosts, nil, nil, exclusive)
 		}
-		unit := max(k.op.Size, 1)
-		step := max(min(max(len(src)/max(t.size-1, 1), 4*limits.chain), 64*limits.chain)/unit, 1) * unit
+		unit, step := max(k.op.Size, 1), 64*limits.chain
+		if b == nil || !b.crowded { // or each part would cost a turn on the core
+			step = min(max(len(src)/max(t.size-1, 1), 4*limits.chain), step)
+		}
+		step = max(step/unit, 1) * unit
 		for at := 0; k.more(at, len(src)); at += step {
 			k.scanChain(t, cut(dst, at, step), cut(src, at, step), exclusive)
 		}
