@@ -96,6 +96,13 @@ func (d *Device) unpark(w *waiter) {
 // sends what is left.
 func (d *Device) expectsMore() bool { return d.waking > 0 }
 
+// sendHeld is for a goroutine that comes back from park, or stops being the poller.
+func (d *Device) sendHeld() {
+	if d.held && !d.expectsMore() && d.poller == nil {
+		d.pollOnce()
+	}
+}
+
 // await returns when w is ready, or with the context's error.
 func (d *Device) await(ctx context.Context, w *waiter) (err error) {
 	// Polling cannot speed up a task or a handshake, and would take a core from them.
@@ -181,6 +188,7 @@ func (d *Device) spin(ctx context.Context, w *waiter) (err error) {
 		}
 	}
 	d.poller = nil
+	d.sendHeld() // what was left to the poller while it gave way
 	return err
 }
 
@@ -228,9 +236,7 @@ func (d *Device) park(ctx context.Context, w *waiter, heir bool) (err error) {
 		i := slices.Index(d.heirs, w)
 		d.heirs = slices.Delete(d.heirs, i, i+1)
 	}
-	if d.held && d.waking == 0 && d.poller == nil { // see expectsMore
-		d.pollOnce()
-	}
+	d.sendHeld()
 	return err
 }
 
