@@ -62,8 +62,10 @@ func (d *Device) setAlarm() {
 	d.sleeper.setAlarm(takeover)
 }
 
+// postponeAlarm also cancels an alert that the background goroutine has yet to see, so it must
+// leave the alarm alone if that goroutine has more to do than poll.
 func (d *Device) postponeAlarm() {
-	if spin.Clock()-d.alarmSet > takeover/2 && !d.wantsSeat() && d.due.len() == 0 {
+	if spin.Clock()-d.alarmSet > takeover/2 && !d.wantsSeat() && d.due.len() == 0 && !d.closing {
 		d.handovers = 0
 		d.setAlarm()
 	}

@@ -66,5 +66,6 @@ func (s *sleeper) interrupt() {
 func (s *sleeper) close() {
 	if s.opened {
 		unix.Close(s.queue)
+		s.queue = -1 // a closed device may still be polled, and the number may be reused
 	}
 }
