@@ -3,6 +3,7 @@ package obj
 import (
 	"cmp"
 	"context"
+	"slices"
 
 	"github.com/methane/methane/ch4"
 	"github.com/methane/methane/ch4/coll"
@@ -89,8 +90,24 @@ type folder[T any] struct {
 	err  error
 }
 
+var reductions = []string{"reduce", "allreduce", "scan", "exscan"}
+
+// agreeOn makes sure that all ranks have called the named reduction. A folder's messages
+// cannot: it would wait for ever for a rank that waits in another collective.
+func agreeOn(ctx context.Context, c *mpi.Comm, name string) error {
+	mine := int8(slices.Index(reductions, name))
+	own, extremes := [2]int8{mine, -mine}, [2]int8{}
+	if err := mpi.Allreduce(ctx, c, extremes[:], own[:], mpi.Max); err != nil || extremes == own {
+		return err
+	}
+	return abandon(c, name, fault.Mismatch.Errorf("not all have called this reduction of objects"))
+}
+
 // combine runs an algorithm as one collective, and returns what this rank holds in the end.
 func combine[T any](ctx context.Context, c *mpi.Comm, name string, op func(a, b T) T, algorithm func(*folder[T])) ([]byte, error) {
+	if err := agreeOn(ctx, c, name); err != nil {
+		return nil, err
+	}
 	f := folder[T]{op: op}
 	err := bridge.Run(ctx, c, name, func(comm *ch4.Comm, k *coll.Call) error {
 		if op == nil {
