@@ -53,6 +53,9 @@ func (c *Comm) doAtOnce(a *Args) (done bool, _ error) {
 	defer c.Release()
 	k := c.open(context.Background(), a.Kind.String())
 	defer k.abandon()
+	if k.brief(a) {
+		return true, k.close(nil)
+	}
 	return true, k.close(k.do(a, nil))
 }
 
@@ -78,7 +81,7 @@ func (b *board) rollCall(a *Args) bool {
 		b.note(b.me, next).stage.Store(begun(next))
 		return b.soon(0, b.size, next, begun(next))
 	// What is left takes one round of notes, in which a rank that only gives waits for nobody.
-	case b.outruns(next) && !b.soon(0, b.size, next-leeway, posted(next-leeway)):
+	case b.outruns(next) && !b.soon(0, b.size, next-b.leeway(), posted(next-b.leeway())):
 		return false
 	case a.Kind.has(fromRoot):
 		return b.soon(a.Root, a.Root+1, next, posted(next))

@@ -24,7 +24,8 @@ import (
 type board struct {
 	*team
 	region     *ch4.Region
-	notes      []note // noteDepth for each rank
+	notes      []note // depth for each rank
+	depth      uint64 // a power of two
 	lanes      []byte // laneDepth for each rank, once some data has not fitted in a note
 	laneRegion *ch4.Region
 	forLanes   patience
@@ -33,7 +34,7 @@ type board struct {
 
 	round    uint64
 	seen     uint64   // a round that all ranks are known to have posted
-	heard    []uint64 // the last round in which each rank was awaited
+	heard    []uint64 // a round past seen in which each rank was awaited, if any
 	unread   []uint8  // where the next parcel in its note of that round starts
 	caughtUp uint64   // the last round in which a rank that this one follows was late
 	misses   int      // roll calls in a row that somebody was late for
@@ -55,10 +56,9 @@ func posted(round uint64) uint64 { return 2 * round }
 const (
 	noteSize  = 256
 	noteData  = noteSize - 16
-	noteDepth = 32            // how far a rank that only gives may run ahead
-	leeway    = noteDepth / 2 // and how far it still may, after it has waited for the others
+	noteDepth = 16 // how far a rank that only gives may run ahead; on a crowded host, twice that
 	laneDepth = 2
-	lookAhead = 4 // how many rounds early a note is fetched
+	lookAhead = 2 // how many rounds early a note is fetched
 )
 
 // patience counts the occasions for getting shared memory, and spaces out the attempts.
@@ -113,9 +113,13 @@ func (k *Call) openBoard(t *team) *board {
 	}
 	crowded, pids := k.anybody(t, k.c.Device().Crowded()), []int{os.Getpid(), 0}
 	k.sendrecv(intBytes(pids[:1]), t.beside(1), intBytes(pids[1:]), t.beside(-1))
-	if region := k.share(t, noteDepth*noteSize, &boardCount, 1, limits.boards); region != nil {
+	depth := noteDepth
+	if crowded {
+		depth *= 2
+	}
+	if region := k.share(t, depth*noteSize, &boardCount, 1, limits.boards); region != nil {
 		t.board = &board{
-			team: t, region: region, notes: shmmod.View[note](region.Memory, 0, t.size*noteDepth),
+			team: t, region: region, notes: shmmod.View[note](region.Memory, 0, t.size*depth), depth: uint64(depth),
 			crowded: crowded, goroutines: pids[0] == pids[1],
 			heard: make([]uint64, t.size), unread: make([]uint8, t.size),
 			operands: make([][]byte, t.size), spare: make([]byte, treeOf(t.size).spare(cacheLine)),

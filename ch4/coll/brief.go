@@ -18,41 +18,47 @@ func (k *Call) brief(a *Args) bool {
 		return true
 	}
 	// Every rank has one block. Some also have another side, of so many blocks.
-	is, one, other, blocks := traits[kind].trait, &a.Src, &a.Dst, 1
-	if is&fromRoot != 0 {
-		one, other = other, one
-	}
-	if is&(dstEach|srcEach) != 0 {
+	one, other, blocks, root, both := &a.Src, &a.Dst, 1, 0, true
+	switch kind {
+	case Allreduce, Scan, Exscan:
+	case Allgather:
 		blocks = b.size
-	}
-	size, root, code := one.Size, 0, op.UserDefined
-	if is&rooted != 0 {
-		root = a.Root
-	}
-	if is&(varied|neighborly) != 0 || is&(srcEach|fromRoot) == srcEach || uint(root) >= uint(b.size) ||
-		uint(size-1) >= noteData || size*b.size > limits.whole || one.Layout != nil || kind == Scatter && size*b.size > noteData {
+	case Reduce:
+		root, both = a.Root, a.Root == b.me
+	case Gather:
+		root, both, blocks = a.Root, a.Root == b.me, b.size
+	case Bcast:
+		root, both, one, other = a.Root, a.Root == b.me, other, one
+	case Scatter:
+		if root, both, blocks, one, other = a.Root, a.Root == b.me, b.size, other, one; one.Size*blocks > noteData {
+			return false
+		}
+	default:
 		return false
 	}
-	if (is&rooted == 0 || root == b.me) && (other.Size != blocks*size || other.Layout != nil || other.Signature != one.Signature ||
-		overlap(*one, *other) && (blocks > 1 || one.Base != other.Base)) {
+	size, code := one.Size, op.UserDefined
+	if uint(root) >= uint(b.size) || uint(size-1) >= noteData || size*b.size > limits.whole || one.Layout != nil ||
+		both && (other.Size != blocks*size || other.Layout != nil || other.Signature != one.Signature ||
+			(blocks > 1 || one.Base != other.Base) && overlap(*one, *other)) {
 		return false
 	}
-	if is&reduces != 0 {
+	if kind.has(reduces) {
 		if a.Op == nil || a.Op.Size == 0 {
 			return false
 		}
 		k.op, code = a.Op, a.Op.Code
 	}
 	k.print = newFingerprint(kind, code, root, size, one.Signature).after(c.history)
-	k.remember()
-	k.doBrief(b, a, one.Bytes())
+	if k.remember(); kind == Allreduce {
+		k.reduceWhole(b, other.Bytes(), one.Bytes(), everybody)
+	} else {
+		k.doBrief(b, a, one.Bytes())
+	}
 	return true
 }
 
 func (k *Call) doBrief(b *board, a *Args, mine []byte) {
 	switch a.Kind {
-	case Allreduce:
-		k.reduceWhole(b, a.Dst.Bytes(), mine, everybody)
 	case Reduce:
 		k.reduceWhole(b, a.Dst.Bytes(), mine, a.Root)
 	case Scan, Exscan:

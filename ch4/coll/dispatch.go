@@ -16,13 +16,15 @@ func (c *Comm) Do(ctx context.Context, a *Args) error {
 	if trace.Wanted(ctx) {
 		return c.recordDo(ctx, a)
 	}
-	return c.run(ctx, a.Kind.String(), func(k *Call) error { return k.do(a, nil) })
+	return c.run(ctx, a.Kind.String(), func(k *Call) error {
+		if k.brief(a) {
+			return k.err
+		}
+		return k.do(a, nil)
+	})
 }
 
 func (k *Call) do(a *Args, sealed *seal) error {
-	if k.brief(a) {
-		return k.err
-	}
 	c := k.c
 	r, err := c.validate(a)
 	if err != nil {

@@ -95,7 +95,7 @@ func (k *Call) postParcels(b *board, dests []int, block func(int) datatype.Buffe
 func (k *Call) takeParcel(b *board, source int, in datatype.Buffer) bool {
 	if b.heard[source] < b.round {
 		k.await(b, source)
-		b.unread[source] = parcelSize
+		b.heard[source], b.unread[source] = b.round, parcelSize
 	}
 	note := b.inbox(source)
 	end := int(parcelAt(note, 0).size)

@@ -103,7 +103,7 @@ func TestLengthsThatWouldChooseDifferentAlgorithmsAreAMismatch(t *testing.T) {
 func TestRanksThatWaitOnABoardAndForAMessageFindEachOtherOut(t *testing.T) {
 	tune(t, "board, whole")
 	runJob(t, 3, func(r *rank) {
-		for _, bcasts := range []int{1, 2 * noteDepth} {
+		for _, bcasts := range []int{1, 4 * noteDepth} {
 			c, word := r.derive(3, 0), buffer([]int{0})
 			c.pretendHosts(func(rank int) int { return rank / 2 })
 			r.must(c.Do(r.ctx, &Args{Kind: Barrier}))

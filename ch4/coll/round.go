@@ -8,14 +8,14 @@ import (
 // The steps of a round on a board.
 
 func (b *board) note(rank int, round uint64) *note {
-	return &b.notes[rank*noteDepth+int(round%noteDepth)]
+	return &b.notes[rank*int(b.depth)+int(round&(b.depth-1))]
 }
 
 // outbox starts a round in which no rank posts more than size bytes.
 func (k *Call) outbox(b *board, size int) []byte {
 	b.round++
 	if b.inline = size <= noteData; b.inline && b.outruns(b.round) {
-		k.catchUp(b, b.round-leeway)
+		k.catchUp(b, b.round-b.leeway())
 	} else if !b.inline && b.round-b.seen >= laneDepth {
 		k.catchUp(b, b.round-laneDepth+1)
 	}
@@ -26,7 +26,10 @@ func (k *Call) outbox(b *board, size int) []byte {
 }
 
 // outruns reports whether a round would reuse a note that somebody may still be reading.
-func (b *board) outruns(round uint64) bool { return round-b.seen >= noteDepth-lookAhead }
+func (b *board) outruns(round uint64) bool { return round-b.seen >= b.depth-lookAhead }
+
+// leeway returns how far a rank is still ahead after it has waited for the others.
+func (b *board) leeway() uint64 { return b.depth / 2 }
 
 func (k *Call) catchUp(b *board, round uint64) {
 	for rank := 0; rank < b.size && k.err == nil; rank++ {
@@ -100,10 +103,13 @@ func (k *Call) postFor(b *board, member int) {
 }
 
 func (k *Call) await(b *board, rank int) {
-	if heard := max(b.seen, b.heard[rank]); heard+1 < b.round && !b.hasPosted(rank) {
-		k.trail(b, rank, heard+1, b.round-1)
+	if b.seen+1 < b.round {
+		if heard := max(b.seen, b.heard[rank]); heard+1 < b.round && !b.hasPosted(rank) {
+			k.trail(b, rank, heard+1, b.round-1)
+		}
+		b.heard[rank] = b.round
 	}
-	if b.heard[rank] = b.round; k.err != nil {
+	if k.err != nil {
 		return
 	}
 	theirs := b.note(rank, b.round)
@@ -119,7 +125,7 @@ func (k *Call) await(b *board, rank int) {
 func (k *Call) follow(b *board, rank int) {
 	if !b.hasPosted(rank) {
 		b.caughtUp = b.round
-	} else if b.round-b.caughtUp >= leeway-lookAhead {
+	} else if b.round-b.caughtUp >= b.leeway()-lookAhead {
 		spin.Fetch(base(b.note(rank, b.round+lookAhead).data[:]), 1)
 	}
 	k.await(b, rank)
