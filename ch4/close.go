@@ -127,6 +127,11 @@ func (c *Comm) Disconnect(ctx context.Context) error {
 	d.poll() // what this rank has sent to itself still counts
 	c.close(&leaks)
 	var open []Request
+	for _, o := range d.ops.all { // the peer may have left first
+		if o.comm == c && o.state == opDone && o.waiter == nil && o.tag.plane() == user {
+			open = append(open, o.request())
+		}
+	}
 	for o := range c.unfinished() {
 		switch o.watch(); {
 		case o.tag.plane() != user:

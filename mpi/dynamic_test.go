@@ -318,6 +318,17 @@ func TestDisconnectReportsLeaksAndWaitsForWhatCanFinish(t *testing.T) {
 	wantError(t, mpi.WaitAll(ctx, reqs, nil), mpi.ErrClosed)
 }
 
+func TestDisconnectReportsLeaksAfterThePeerHasLeft(t *testing.T) {
+	ctx := testkit.Context(t)
+	sides := connectJobs(t, testkit.Job(t, 1, nil), testkit.Job(t, 1, nil))
+	a, b := sides[0][0], sides[1][0]
+	recv := mpi.Irecv[int](a, nil, 0, 2)
+	noError(t, b.Disconnect(ctx))
+	<-recv.Done()
+	wantError(t, a.Disconnect(ctx), mpi.ErrRequest, "recv request from rank 0 tag 2 on world/accept")
+	wantError(t, second(recv.Wait(ctx)), mpi.ErrClosed)
+}
+
 func TestNamesAreFoundAndVanishWithTheirOwner(t *testing.T) {
 	for place, folder := range map[string]string{"host": "", "folder": t.TempDir()} {
 		t.Run(place, func(t *testing.T) {
