@@ -5,6 +5,7 @@
 // A row is NAME or NAME:BYTES, with BYTES at least 8. Rank 0 prints one line for each:
 // the row, a tab, and microseconds per operation. That is the median of 5 batches of at
 // least 20 ms each (5 ms for a wide row), on the slowest rank. Every row checks what it received.
+// The wide rows are built in with -tags wide.
 package main
 
 import (
@@ -33,9 +34,7 @@ type bench struct {
 	out, in          []float64 // out starts as rank+1
 	cleanUp          func()
 	counter          *counter
-	exposed          *exposed
-	file             *mpi.File[float64]
-	particles        []particle
+	wideState
 }
 
 type row struct {
@@ -67,8 +66,8 @@ var rows = map[string]row{
 func main() {
 	version.Flag("mpibench")
 	flag.Usage = func() {
-		fmt.Fprintf(flag.CommandLine.Output(), "usage: mpiexec -n N mpibench NAME[:BYTES]...\nnames: idle %s\nwide rows: %s\n",
-			strings.Join(slices.Sorted(maps.Keys(rows)), " "), strings.Join(slices.Sorted(maps.Keys(wideRows())), " "))
+		fmt.Fprintf(flag.CommandLine.Output(), "usage: mpiexec -n N mpibench NAME[:BYTES]...\nnames: idle %s\n",
+			strings.Join(slices.Concat(slices.Sorted(maps.Keys(rows)), slices.Sorted(maps.Keys(wideRows()))), " "))
 		flag.PrintDefaults()
 	}
 	flag.Parse()

@@ -1,3 +1,5 @@
+//go:build wide
+
 package main
 
 import (
@@ -10,6 +12,13 @@ import (
 	"github.com/methane/methane/mpi/obj"
 	"github.com/methane/methane/mpi/pool"
 )
+
+// wideState is what a wide row keeps between batches.
+type wideState struct {
+	exposed   *exposed
+	file      *mpi.File[float64]
+	particles []particle
+}
 
 // The wide rows are what programs do besides the classic benchmarks. bench/wide.h has their twins.
 func wideRows() map[string]row {
