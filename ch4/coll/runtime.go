@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/methane/methane/ch4"
+	"github.com/methane/methane/ch4/datatype"
 	"github.com/methane/methane/internal/fault"
 	"github.com/methane/methane/internal/host"
 )
@@ -82,6 +83,20 @@ func (k *Call) BcastBlob(span ch4.Span, root int, data []byte) ([]byte, error) {
 	}
 	k.bcastOnward(&t, data, position, reach)
 	return data, k.err
+}
+
+// TradeBlobs sends out to the rank so many places on in this group, and returns the blob of
+// the rank at another distance. Past either end of the group, or at 0, there is nobody.
+func (k *Call) TradeBlobs(out []byte, to, from int) (in []byte, _ error) {
+	t := &k.c.group
+	if k.setInternal(0); to != 0 {
+		k.isend(datatype.Bytes(out), t.along(to))
+	}
+	if source := t.along(from); from != 0 && source != ch4.ProcNull {
+		in = k.recvAppend(nil, source)
+	}
+	k.finish()
+	return in, k.err
 }
 
 // recvAppend receives a message of any length, and appends it to data.

@@ -7,9 +7,7 @@ import (
 
 	"github.com/methane/methane/ch4"
 	"github.com/methane/methane/ch4/coll"
-	"github.com/methane/methane/ch4/datatype"
 	"github.com/methane/methane/internal/fault"
-	"github.com/methane/methane/internal/host"
 	"github.com/methane/methane/mpi"
 	"github.com/methane/methane/mpi/internal/bridge"
 	"github.com/methane/methane/mpi/internal/codec"
@@ -82,9 +80,8 @@ func decodeResult[T any](c *mpi.Comm, name string, message []byte) (T, error) {
 // A folder combines encoded values among the ranks of one group. Its first failure sticks,
 // and makes no-ops of the later steps.
 type folder[T any] struct {
-	ctx  context.Context
 	comm *ch4.Comm
-	tag  ch4.Tag
+	call *coll.Call
 	op   func(a, b T) T
 	held []byte // this rank's result so far, if it has one
 	err  error
@@ -113,7 +110,7 @@ func combine[T any](ctx context.Context, c *mpi.Comm, name string, op func(a, b 
 		if op == nil {
 			return fault.Arg.Errorf("the operation is nil")
 		}
-		f.ctx, f.comm, f.tag = k.Context(), comm, k.Tag()
+		f.comm, f.call = comm, k
 		algorithm(&f)
 		return f.err
 	})
@@ -126,23 +123,22 @@ func (f *folder[T]) reduce(v T) {
 	rank := f.comm.Rank()
 	for step := 1; step < f.comm.Local().Size; step *= 2 {
 		if rank&step != 0 {
-			f.trade(rank-step, -1)
+			f.trade(-step, 0)
 			f.held = nil
 			return
 		}
-		f.join(f.held, f.trade(-1, rank+step))
+		f.join(f.held, f.trade(0, step))
 	}
 }
 
 // scan doubles, in each step, the number of lower ranks whose values a rank has.
 func (f *folder[T]) scan(v T, inclusive bool) {
 	f.held, f.err = codec.Append(nil, v)
-	rank := f.comm.Rank()
 	if !inclusive {
-		f.held = f.trade(rank+1, rank-1)
+		f.held = f.trade(1, -1)
 	}
 	for step := 1; step < f.comm.Local().Size; step *= 2 {
-		f.join(f.trade(rank+step, rank-step), f.held)
+		f.join(f.trade(step, -step), f.held)
 	}
 }
 
@@ -161,36 +157,10 @@ func (f *folder[T]) join(lower, upper []byte) {
 	}
 }
 
-// trade sends what is held to one rank, and returns the message of another. A rank outside
-// the group stands for nobody.
+// trade sends what is held, and returns another rank's message. See [coll.Call.TradeBlobs].
 func (f *folder[T]) trade(to, from int) (message []byte) {
-	if f.err != nil {
-		return nil
+	if f.err == nil {
+		message, f.err = f.call.TradeBlobs(f.held, to, from)
 	}
-	group := f.comm.Local()
-	var send ch4.Request
-	if to += group.Start; group.Has(to) {
-		send = f.comm.Isend(datatype.Bytes(f.held), to, f.tag)
-	}
-	if from += group.Start; group.Has(from) {
-		if message, f.err = f.receive(from); f.err != nil {
-			f.comm.RevokeAfter("a reduction", f.err) // which ends the send
-		}
-	}
-	_, err := send.Finish(f.ctx)
-	f.err = cmp.Or(f.err, err)
 	return message
-}
-
-func (f *folder[T]) receive(member int) ([]byte, error) {
-	status, err := f.comm.Probe(f.ctx, member, f.tag)
-	if err == nil {
-		err = host.CheckRoom(status.Bytes)
-	}
-	if err != nil {
-		return nil, err
-	}
-	message := make([]byte, status.Bytes)
-	_, err = f.comm.Recv(f.ctx, datatype.Bytes(message), member, f.tag)
-	return message, err
 }
