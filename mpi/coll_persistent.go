@@ -10,7 +10,8 @@ import (
 // bad argument is reported when it is started.
 //
 // All ranks must make a communicator's Collectives in the same order, which is how they pair
-// up. They may start them in any order, among themselves and among other collectives.
+// up. They may start them in any order, among themselves and among other collectives. So
+// they also run in any order: wait for one before another collective uses its result.
 type Collective struct{ persistent *coll.Persistent }
 
 func (c *Comm) persist(a *coll.Args) Collective {
@@ -28,8 +29,8 @@ func (p Collective) Start() Request {
 	return Request{p.persistent.Start()}
 }
 
-// Close frees the shared memory that the collective may have taken, which otherwise goes with
-// its communicator (MPI_Request_free). It is local, and lets a start that is in flight end.
+// Close frees the shared memory that the collective may have taken, which otherwise waits for
+// the garbage collector (MPI_Request_free). It is local, and lets a start that is in flight end.
 func (p Collective) Close() {
 	if p.persistent != nil {
 		p.persistent.Close()

@@ -3,6 +3,7 @@ package coll
 import (
 	"errors"
 	"os"
+	"runtime"
 	"sync/atomic"
 
 	"github.com/methane/methane/ch4"
@@ -166,7 +167,10 @@ func (k *Call) share(t *team, size int, account *atomic.Int64, cost, limit int) 
 		}
 		return nil
 	}
-	region.Unmapped = refund
+	if region.Unmapped = refund; k.c.apart { // closing it is optional, and it is reachable while in flight
+		cleanup := runtime.AddCleanup(k.c, (*ch4.Region).Close, region)
+		region.Unmapped = func() { refund(); cleanup.Stop() }
+	}
 	return region
 }
 

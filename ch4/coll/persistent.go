@@ -39,7 +39,7 @@ func (p *Persistent) Start() ch4.Request {
 }
 
 // Close is local, and gives up the shared memory. If the collective is in flight it goes on,
-// and the memory goes with the communicator.
+// and the memory goes as if it had not been closed: with p, or with the communicator.
 func (p *Persistent) Close() {
 	c := &p.own
 	if p.closed.Swap(true) || c.Hold(ch4.Collective) != nil {

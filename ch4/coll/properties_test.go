@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -247,20 +248,29 @@ func TestOnlyAnAgreedErrorLeavesTheCommunicatorUsable(t *testing.T) {
 	})
 }
 
-func TestAPersistentCollectiveGivesItsBoardBack(t *testing.T) {
+func TestAPersistentCollectiveGivesItsBoardBackWhenClosedOrDropped(t *testing.T) {
 	tune(t, "board, whole")
 	runJob(t, 2, func(r *rank) {
-		data := make([]uint64, 500)
-		p := r.world.Persist(&Args{Kind: Allreduce, Op: sum, Dst: buffer(data), Src: buffer(data)})
-		request := p.Start()
-		_, err := request.Wait(r.ctx)
-		if r.must(err); p.own.group.board == nil || p.own.group.board.lanes == nil {
-			r.failf("it has no board with lanes")
-		}
-		p.Close()
-		r.must(r.world.Run(r.ctx, "meet", func(k *Call) error { k.anybody(&r.world.group, false); return nil }))
-		if boardCount.Load() != 0 || laneBytes.Load() != 0 {
-			r.failf("%d boards and %d bytes of lanes are left", boardCount.Load(), laneBytes.Load())
+		for _, closed := range []bool{true, false} {
+			data := make([]uint64, 500)
+			p := r.world.Persist(&Args{Kind: Allreduce, Op: sum, Dst: buffer(data), Src: buffer(data)})
+			request := p.Start()
+			_, err := request.Wait(r.ctx)
+			if r.must(err); p.own.group.board == nil || p.own.group.board.lanes == nil {
+				r.failf("it has no board with lanes")
+			}
+			if closed {
+				p.Close()
+			}
+			meet := func(k *Call) error { k.anybody(&r.world.group, false); return nil }
+			r.must(r.world.Run(r.ctx, "meet", meet))
+			for boardCount.Load() != 0 || laneBytes.Load() != 0 {
+				if closed || r.ctx.Err() != nil {
+					r.failf("%d boards and %d bytes of lanes are left", boardCount.Load(), laneBytes.Load())
+				}
+				runtime.GC()
+			}
+			r.must(r.world.Run(r.ctx, "meet", meet))
 		}
 	})
 }
