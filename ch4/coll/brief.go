@@ -1,6 +1,9 @@
 package coll
 
-import "github.com/methane/methane/ch4/op"
+import (
+	"github.com/methane/methane/ch4/datatype"
+	"github.com/methane/methane/ch4/op"
+)
 
 // brief runs a collective whose data fits in a note, and reports whether a was one. They are
 // what programs repeat most, and the general path's checks and choices would take as long as
@@ -33,6 +36,10 @@ func (k *Call) brief(a *Args) bool {
 		if root, both, blocks, one, other = a.Root, a.Root == b.me, b.size, other, one; one.Size*blocks > noteData {
 			return false
 		}
+	case Gatherv:
+		return k.briefVaried(b, a, &a.Src, &a.Dst, a.Dsts, noteData)
+	case Scatterv:
+		return k.briefVaried(b, a, &a.Dst, &a.Src, a.Srcs, b.noteShare())
 	default:
 		return false
 	}
@@ -72,6 +79,33 @@ func (k *Call) doBrief(b *board, a *Args, mine []byte) {
 	default:
 		k.gatherBrief(b, a.Dst.Bytes(), mine, everybody)
 	}
+}
+
+// briefVaried is brief for a gatherv or a scatterv whose blocks at this rank fit in slots of
+// the given size. The root's list of blocks has the signature of other.
+func (k *Call) briefVaried(b *board, a *Args, mine, other *datatype.Buffer, list []datatype.Buffer, slot int) bool {
+	isRoot, all := a.Root == b.me, blocks{list: list}
+	if a.Room != nil || a.Typed || uint(a.Root) >= uint(b.size) || !fitsSized(mine.Size, slot) ||
+		isRoot && (len(list) != b.size || list[b.me].Size != mine.Size || other.Signature != mine.Signature) {
+		return false
+	}
+	for rank := 0; isRoot && rank < b.size; rank++ {
+		if !fitsSized(list[rank].Size, slot) {
+			return false
+		}
+	}
+	if isRoot && !plainlyApart(&all, b.size, []datatype.Buffer{*mine}) {
+		return false
+	}
+	k.print = newFingerprint(a.Kind, op.UserDefined, a.Root, 0, mine.Signature).after(k.c.history)
+	if k.remember(); a.Kind == Gatherv {
+		if k.gathervOnBoard(b, &all, *mine, a.Root); isRoot {
+			copyBlock(list[b.me], *mine)
+		}
+	} else if k.scattervOnBoard(b, *mine, &all, a.Root); isRoot {
+		copyBlock(*mine, list[b.me])
+	}
+	return true
 }
 
 func (k *Call) gatherBrief(b *board, dst, mine []byte, root int) {

@@ -146,7 +146,7 @@ func (k *Call) doVaried(a *Args, r role) (err error) {
 	peers := t
 	if inter {
 		peers = new(k.others())
-	} else if a.Kind == Scatterv && t.size > noteData/8 {
+	} else if a.Kind == Scatterv && !fitsSized(0, t.noteShare()) {
 		k.announce(t)
 	} else if a.Kind.has(rooted) {
 		k.settleOnBoard(t, a, &dst, &src)

@@ -157,14 +157,16 @@ func (k *Call) expect(b *board, rank int, in datatype.Buffer, sent int, theirs f
 // In a gatherv or a scatterv, the giver's note has the size of each block, and then the block
 // itself if it fits. The functions return the size from which blocks are left for messages.
 
+func fitsSized(size, slot int) bool { return size <= slot-8 }
+
 func putSized(slot []byte, block datatype.Buffer) {
-	if binary.NativeEndian.PutUint64(slot, uint64(block.Size)); block.Size <= len(slot)-8 {
+	if binary.NativeEndian.PutUint64(slot, uint64(block.Size)); fitsSized(block.Size, len(slot)) {
 		block.Pack(slot[8:], 0)
 	}
 }
 
 func (k *Call) takeSized(b *board, rank int, slot []byte, block datatype.Buffer) {
-	if sent := int(binary.NativeEndian.Uint64(slot)); k.expect(b, rank, block, sent, k.print) && sent <= len(slot)-8 {
+	if sent := int(binary.NativeEndian.Uint64(slot)); k.expect(b, rank, block, sent, k.print) && fitsSized(sent, len(slot)) {
 		block.Unpack(0, slot[8:])
 	}
 }
@@ -183,7 +185,7 @@ func (k *Call) gathervOnBoard(b *board, dst *blocks, mine datatype.Buffer, root 
 }
 
 // noteShare returns how much of a note there is for each other rank.
-func (t *team) noteShare() int { return int(noteData/uint32(t.size-1)) &^ 7 }
+func (t *team) noteShare() int { return int(noteData/uint32(max(t.size-1, 1))) &^ 7 }
 
 func (k *Call) scattervOnBoard(b *board, mine datatype.Buffer, src *blocks, root int) (settled int) {
 	out, size := k.outbox(b, noteData), b.noteShare()

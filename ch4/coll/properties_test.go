@@ -191,6 +191,31 @@ func TestNeighborsMayDifferInWhetherTheirBlocksFitInANote(t *testing.T) {
 	})
 }
 
+func TestTheRanksOfAGathervOrScattervMayDifferInWhetherTheirBlocksFitInANote(t *testing.T) {
+	// From 32 ranks on, a note has no room even for the sizes of a scatterv.
+	for size, rounds := range map[int]int{3: 260, 31: 8, 32: 8} {
+		if hurried() && size > 3 {
+			continue
+		}
+		runJob(t, size, func(r *rank) {
+			me := r.world.Rank()
+			for round := range rounds {
+				block := func(rank int) []byte { return bytes.Repeat([]byte{byte(rank + round)}, rank%3*round/2) }
+				all, mine, root := make([]byte, size*round), make([]byte, len(block(me))), round%size
+				var list []datatype.Buffer
+				for rank := range size {
+					list = append(list, buffer(all[rank*round:][:len(block(rank))]))
+				}
+				r.must(r.world.Do(r.ctx, &Args{Kind: Gatherv, Root: root, Dst: buffer(all[:0]), Dsts: list, Src: buffer(block(me))}))
+				r.must(r.world.Do(r.ctx, &Args{Kind: Scatterv, Root: root, Dst: buffer(mine), Src: buffer(all[:0]), Srcs: list}))
+				if !bytes.Equal(mine, block(me)) {
+					r.failf("round %d of %d ranks: got %v back", round, size, mine)
+				}
+			}
+		})
+	}
+}
+
 type growing []int
 
 func (g *growing) Make(offsets []int) ([]byte, error) {
