@@ -25,9 +25,10 @@ import (
 type board struct {
 	*team
 	region     *ch4.Region
-	notes      []note // depth for each rank
-	depth      uint64 // a power of two
-	lanes      []byte // laneDepth for each rank, once some data has not fitted in a note
+	notes      []note                    // depth for each rank
+	depth      uint64                    // a power of two
+	traded     *[laneDepth]atomic.Uint64 // the last round in which a rank wrote to the others' lanes
+	lanes      []byte                    // laneDepth for each rank, once some data has not fitted in a note
 	laneRegion *ch4.Region
 	forLanes   patience
 	crowded    bool // the ranks take turns on the cores
@@ -118,9 +119,10 @@ func (k *Call) openBoard(t *team) *board {
 	if crowded {
 		depth *= 2
 	}
-	if region := k.share(t, depth*noteSize, &boardCount, 1, limits.boards); region != nil {
+	if region := k.share(t, depth*noteSize+cacheLine, &boardCount, 1, limits.boards); region != nil {
 		t.board = &board{
 			team: t, region: region, notes: shmmod.View[note](region.Memory, 0, t.size*depth), depth: uint64(depth),
+			traded:  &shmmod.View[[laneDepth]atomic.Uint64](region.Memory, t.size*depth*noteSize, 1)[0],
 			crowded: crowded, goroutines: pids[0] == pids[1],
 			heard: make([]uint64, t.size), unread: make([]uint8, t.size),
 			operands: make([][]byte, t.size), spare: make([]byte, treeOf(t.size).spare(cacheLine)),

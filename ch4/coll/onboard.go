@@ -21,6 +21,7 @@ func (k *Call) bcastOnBoard(b *board, data []byte, root int) {
 func (k *Call) bcastRound(b *board, data []byte, root int) {
 	if k.hear(b, data, len(data), root) && b.me != root {
 		copy(data, b.inbox(root))
+		k.vouch(b)
 	}
 }
 
@@ -57,11 +58,10 @@ func (k *Call) gatherOnBoard(b *board, all *blocks, mine []byte, longest, root i
 // share returns how much of a lane each rank's block gets, in whole units.
 func (t *team) share(unit int) int { return limits.lane / t.size / unit * unit }
 
-// spread starts a round with size bytes for each rank, which come from at in its piece
-// unless this rank gives nothing.
+// spread starts a round with size bytes for each rank, which come from at in its piece.
 func (k *Call) spread(b *board, src *pieces, at, size int) {
-	k.outbox(b, b.size*size)
-	for rank := 0; src != nil && rank < b.size && k.err == nil; rank++ {
+	k.slots(b, b.size*size)
+	for rank := 0; rank < b.size && k.err == nil; rank++ {
 		if rank != b.me {
 			copy(b.slot(b.me, rank, size), cut(src.at(rank), at, size))
 		}
@@ -69,16 +69,19 @@ func (k *Call) spread(b *board, src *pieces, at, size int) {
 }
 
 func (k *Call) scatterOnBoard(b *board, dst []byte, src *pieces, root int) {
-	if b.me != root {
-		src = nil
-	}
 	for at, step := 0, b.share(1); k.more(at, len(dst)); at += step {
 		part := cut(dst, at, step)
-		k.spread(b, src, at, len(part))
-		if k.post(b); b.me != root {
-			if k.follow(b, root); k.err == nil {
-				copy(part, b.slot(root, b.me, len(part)))
-			}
+		k.outbox(b, b.size*len(part))
+		for distance := 1; b.me == root && distance < b.size && k.err == nil; distance++ {
+			rank := b.wrap(root + distance)
+			copy(b.ownSlot(root, rank, len(part)), cut(src.at(rank), at, len(part)))
+		}
+		if k.post(b); b.me == root {
+			continue
+		}
+		if k.follow(b, root); k.err == nil {
+			copy(part, b.ownSlot(root, b.me, len(part)))
+			k.vouch(b)
 		}
 	}
 }
@@ -117,7 +120,7 @@ func (k *Call) alltoallvOnBoard(b *board, dst, src *blocks) {
 		}
 	}
 	for at := 0; k.more(at, longest); at += step {
-		k.outbox(b, limits.lane)
+		k.slots(b, limits.lane)
 		for distance := 1; distance < b.size && k.err == nil; distance++ {
 			rank := b.wrap(b.me + distance)
 			slot, block := b.slot(b.me, rank, size), src.buffer(rank)

@@ -161,6 +161,7 @@ func (k *Call) scanOnBoard(b *board, dst, src []byte, exclusive bool) {
 			k.combine(dst, below, src)
 		}
 	}
+	k.vouch(b)
 }
 
 // foldRun returns the result of the n ranks up to last, as far as they exist. n is a power of two.

@@ -126,6 +126,38 @@ func TestRanksThatWaitOnABoardAndForAMessageFindEachOtherOut(t *testing.T) {
 	})
 }
 
+func TestAStrayAlltoallNeverSpoilsABcastUnnoticed(t *testing.T) {
+	tune(t, "board, whole")
+	const root, stray, reader = 0, 1, 2
+	runJob(t, 3, func(r *rank) {
+		for before := range 2 * laneDepth { // every arrangement of the lanes
+			c, want, data := r.derive(3, 0), slices.Repeat([]int{7}, 48), make([]int, 48)
+			bcast := func() error {
+				if clear(data); c.Rank() == root {
+					copy(data, want)
+				}
+				return c.Do(r.ctx, &Args{Kind: Bcast, Dst: buffer(data), Src: buffer(data)})
+			}
+			for range 1 + before {
+				r.must(bcast())
+			}
+			r.must(c.Do(r.ctx, &Args{Kind: Barrier}))
+			// Each goes after the one before has posted.
+			if b := c.group.board; c.Rank() != root {
+				r.must(b.region.Await(r.ctx, &b.note(c.Rank()-1, b.round+1).stage, posted(b.round+1), c.Rank()-1))
+			}
+			if c.Rank() == stray {
+				if err := c.Do(r.ctx, &Args{Kind: Alltoall, Dst: buffer(data), Src: buffer(make([]int, 48))}); !errors.Is(err, fault.Mismatch) {
+					r.failf("got %v", err)
+				}
+			} else if err := bcast(); c.Rank() == reader && err == nil && !slices.Equal(data, want) {
+				r.failf("got %v without an error", data)
+			}
+			r.must(r.world.Do(r.ctx, &Args{Kind: Barrier}))
+		}
+	})
+}
+
 func TestNeighborsGetTheirBlocksInOrder(t *testing.T) {
 	const null, blank = ch4.ProcNull, -1
 	runJob(t, 3, func(r *rank) {

@@ -2,6 +2,7 @@ package coll
 
 import (
 	"github.com/methane/methane/ch4"
+	"github.com/methane/methane/internal/fault"
 	"github.com/methane/methane/internal/spin"
 )
 
@@ -75,17 +76,38 @@ func (b *board) inbox(rank int) []byte {
 	return b.lanes[lane*limits.lane:][:limits.lane]
 }
 
-// slot returns the memory that one rank posts for another, in a round that has so many
-// bytes for each. All ranks then use slots instead of their outbox.
+// slots is outbox for a round in which all ranks use slots, and wait for each other.
+func (k *Call) slots(b *board, size int) {
+	k.outbox(b, size)
+	if traded := &b.traded[b.round%laneDepth]; b.tradesSlots() && k.err == nil && traded.Load() != b.round {
+		traded.Swap(b.round) // which no later write overtakes
+	}
+}
+
+func (b *board) tradesSlots() bool { return !b.inline && b.size > 2 && b.round/laneDepth%2 == 1 }
+
+// slot returns the memory that one rank posts for another, in a round that has so many bytes for each.
 func (b *board) slot(from, to, size int) []byte {
-	switch {
-	case b.inline:
-	case b.size == 2:
-		to = 0
-	case b.round/laneDepth%2 == 1:
+	if b.tradesSlots() {
 		from, to = to, from
 	}
+	return b.ownSlot(from, to, size)
+}
+
+// ownSlot is a slot in the memory of the rank that posts it.
+func (b *board) ownSlot(from, to, size int) []byte {
+	if b.size == 2 && !b.inline {
+		to = 0
+	}
 	return b.inbox(from)[to*size:][:size]
+}
+
+// vouch follows the reading of a rank that has not compared everybody's fingerprints. One of
+// the others may have called a collective that writes to all the lanes.
+func (k *Call) vouch(b *board) {
+	if b.tradesSlots() && b.traded[b.round%laneDepth].Load() == b.round {
+		k.fail(fault.Mismatch.Errorf("another rank has called a different collective"))
+	}
 }
 
 func (k *Call) post(b *board) { k.postFor(b, ch4.AnySource) }

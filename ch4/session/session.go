@@ -148,10 +148,8 @@ func (s *Session) openDevice(ctx context.Context, set settings, stage Stage) (er
 			return err
 		}
 	}
-	if job.Size() == 1 {
-		return nil
-	}
-	// After this barrier everybody listens, so a rank that refuses a call has gone.
+	// After this barrier everybody listens, so a rank that refuses a call has gone. It also
+	// tells mpiexec that the rank can answer questions.
 	return job.Barrier(ctx)
 }
 
