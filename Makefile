@@ -28,7 +28,7 @@ demo:
 	bin/mpiexec -n 4 bin/jacobi
 
 packages:
-	tests/packages gcc libc6-dev libfabric-dev libucx-dev libpmix-dev iproute2 nftables uidmap g++
+	tests/packages git gcc libc6-dev libfabric-dev libucx-dev libpmix-dev iproute2 nftables uidmap g++
 
 test: packages
 	$(GOTEST) ./...
