@@ -9,8 +9,8 @@ import (
 	"github.com/methane/methane/internal/spin"
 )
 
-// Spinning pays only while nobody else needs the core, or Go's P. These find out who does,
-// and step aside.
+// Spinning pays only while nobody else needs the core, or Go's P. The functions here find out
+// who does, and step aside.
 
 const (
 	// Switching to another process and back takes at least this.
@@ -20,9 +20,9 @@ const (
 )
 
 type cores struct {
-	crowded    atomic.Bool
-	neighbours int // ranks of other jobs on this host
-	oneP       bool
+	crowded    atomic.Bool   // the host has more ranks than cores
+	neighbours int           // ranks of other jobs on this host
+	oneP       bool          // GOMAXPROCS is 1
 	spareP     bool          // this rank has one core, and two Ps
 	sharesCore atomic.Bool   // with a peer, by the look of the last yield
 	nextMove   time.Duration // the earliest time to change cores again

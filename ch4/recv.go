@@ -28,7 +28,7 @@ func (c *Comm) Recv(ctx context.Context, buf datatype.Buffer, source int, tag Ta
 	if err == nil {
 		p, err = c.route(source, tag, true)
 	}
-	if err == nil && p != nil && tag >= 0 && c.matcher.empty() { // then it may need no op
+	if err == nil && p != nil && tag >= 0 && c.matcher.empty() { // nothing is ahead of it, so try the shortcut
 		if n := p.takeNext(c.id, exactEnvelope(c.memberAt(source, tag), tag), buf); n >= 0 {
 			d.unlock()
 			return Status{source, tag, n, buf.Signature}, nil

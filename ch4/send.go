@@ -160,12 +160,14 @@ func (c *Comm) startSend(kind opKind, buf datatype.Buffer, dest int, tag Tag, p 
 
 func (p *peer) fitsEager(size int) bool { return size <= p.maxBody && size+messageOverhead <= p.credit }
 
+// sendEager sends a message in one packet, if that fits and the link has room. With more,
+// the link may hold it back until the next poll.
 func (p *peer) sendEager(c *Comm, buf datatype.Buffer, dest int, tag Tag, more bool) bool {
 	if !p.fitsEager(buf.Size) {
 		return false
 	}
 	h := p.head(packetEager, c.contextOf(dest, tag), uint64(exactEnvelope(c.me, tag)), uint64(buf.Signature))
-	if p.shortcut != nil && buf.Layout == nil && p.shortcut.Put(h, buf.Bytes()) {
+	if p.shortcut != nil && buf.Layout == nil && p.shortcut.Put(h, buf.Bytes()) { // in place of Reserve and commit
 		p.owed = 0
 		p.sent++
 	} else {

@@ -38,7 +38,8 @@ func (p *peer) takeNext(context uint64, e envelope, buf datatype.Buffer) int {
 	return len(body)
 }
 
-// undisturbed reports whether a poll can be left out.
+// undisturbed reports whether a poll can be left out: no other goroutine, held packet, transfer
+// or backlog depends on one, and the transports are not armed.
 func (d *Device) undisturbed() bool {
 	return (d.polls+1)%realPollEvery != 0 && d.poller == nil && !d.asleep && !d.held &&
 		d.waking|d.turning|d.transfers|len(d.attended) == 0

@@ -103,7 +103,8 @@ func (d *Device) sendHeld() {
 	}
 }
 
-// await returns when w is ready, or with the context's error.
+// await returns when w is ready, or with the context's error. An eager waiter is one that
+// is still to have its turn at polling.
 func (d *Device) await(ctx context.Context, w *waiter) (err error) {
 	// Polling cannot speed up a task or a handshake, and would take a core from them.
 	eager := w.op == nil || w.region != nil || w.op.kind != opTask && (w.op.peer == nil || w.op.peer.phase == connected)
@@ -127,6 +128,7 @@ func (d *Device) await(ctx context.Context, w *waiter) (err error) {
 	return err
 }
 
+// passOn wakes an heir to be the next poller.
 func (d *Device) passOn() {
 	for _, heir := range d.heirs {
 		if !heir.parked {
@@ -140,6 +142,7 @@ func (d *Device) passOn() {
 func (d *Device) spin(ctx context.Context, w *waiter) (err error) {
 	d.poller, d.woke = w, false
 	var now, lastEvent time.Duration
+	// A generous poller offers its core after each poll that finds nothing.
 	active, generous := false, d.crowded.Load() || d.sharesCore.Load()
 	for n := 1; ; n++ {
 		for i := d.waking; i > 0 && d.held && d.expectsMore() && !isThread(ctx); i-- {

@@ -11,7 +11,7 @@ import (
 //
 // All ranks must make a communicator's Collectives in the same order, which is how they pair
 // up. They may start them in any order, among themselves and among other collectives. So
-// they also run in any order: wait for one before another collective uses its result.
+// they also run in any order: wait for one before another collective uses its buffers.
 type Collective struct{ persistent *coll.Persistent }
 
 func (c *Comm) persist(a *coll.Args) Collective {

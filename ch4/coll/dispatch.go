@@ -24,6 +24,8 @@ func (c *Comm) Do(ctx context.Context, a *Args) error {
 	})
 }
 
+// do is the general path. With checks on, sealed describes the send buffers of a nonblocking
+// collective as they were when it began.
 func (k *Call) do(a *Args, sealed *seal) error {
 	c := k.c
 	r, err := c.validate(a)
@@ -120,6 +122,7 @@ func (k *Call) doRegular(kind Kind, dst, src []byte, a *Args) {
 	}
 }
 
+// doVaried runs a collective whose blocks each have their own size.
 func (k *Call) doVaried(a *Args, r role) (err error) {
 	if a.Kind == ReduceScatterv {
 		return k.doReduceScatterv(a)

@@ -5,9 +5,9 @@ import (
 	"unsafe"
 )
 
-// A tree is the order in which a team's operands are combined. Every algorithm follows
-// it, so the choice among them never changes the bits of a result, and operations need
-// not commute. It is a perfect binary tree whose first leaves are pairs of ranks.
+// A tree is the order in which a team's operands are combined. Every algorithm but the
+// scans follows it, so the choice among them never changes the bits of a result, and operations
+// need not commute. It is a perfect binary tree whose first leaves are pairs of ranks.
 type tree struct{ leaves, pairs int }
 
 func treeOf(ranks int) tree {

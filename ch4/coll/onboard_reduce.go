@@ -22,6 +22,7 @@ func (k *Call) reduceOnBoard(b *board, dst, src []byte, root int) {
 	}
 }
 
+// reduceWhole takes one round: the ranks post all of src, and each that wants the result combines it.
 func (k *Call) reduceWhole(b *board, dst, src []byte, root int) {
 	if out := k.outbox(b, len(src)); b.me != root {
 		copy(out, src)

@@ -100,6 +100,8 @@ func (r *reduction) partner(distance int) int {
 	return r.team.member(r.speaker(r.leaf^distance, max(r.root, 0)))
 }
 
+// reduceByMessages first has each pair of ranks become one leaf, for which one of them speaks.
+// That leaves a power of two for the exchanges.
 func (k *Call) reduceByMessages(t *team, dst, src []byte, root int, halving bool) {
 	tree := treeOf(t.size)
 	r := reduction{tree: tree, team: t, leaf: tree.leaf(t.me), root: root, own: src, acc: dst}

@@ -6,7 +6,7 @@ import (
 	"github.com/methane/methane/internal/spin"
 )
 
-// The steps of a round on a board.
+// The steps of a round on a board, which board.go describes.
 
 func (b *board) note(rank int, round uint64) *note {
 	return &b.notes[rank*int(b.depth)+int(round&(b.depth-1))]
