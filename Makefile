@@ -16,7 +16,7 @@ LARGE := -run 'OwnModule|FourGibibytes' ./tests
 NETWORK := METHANE_SHM=0
 RXM := $(NETWORK) FI_PROVIDER='tcp;ofi_rxm'
 # Two packages at a time: their ranks spin, and some move gibibytes. make lint runs vet.
-GOTEST := go test -count=1 -p 2 -vet=off
+GOTEST := go test -count=1 -p 2 -vet=off -timeout 20m
 
 .PHONY: build demo test test-netmods test-cluster test-verbs lint soak fuzz bench bench-plot packages
 

@@ -2,19 +2,6 @@ package coll
 
 import "math/bits"
 
-func (k *Call) barrier(t *team) {
-	switch b := k.board(t, 0, true); {
-	case b != nil:
-		k.meet(b)
-	case t.hosts != nil:
-		k.barrierAcross(t.hosts)
-	default:
-		for distance := 1; distance < t.size; distance *= 2 {
-			k.sendrecv(nil, t.beside(distance), nil, t.beside(-distance))
-		}
-	}
-}
-
 func (k *Call) bcast(t *team, data []byte, root int) {
 	// On a board one copy serves all the readers.
 	switch b := k.board(t, len(data), t.size > 2 || t.handed(len(data)) || t.board != nil && t.board.crowded); {

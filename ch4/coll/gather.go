@@ -2,26 +2,6 @@ package coll
 
 import "github.com/methane/methane/ch4/datatype"
 
-// relays reports whether blocks of this size are worth forwarding through other ranks.
-func (t *team) relays(size int) bool { return t.size >= limits.relayFrom && size <= limits.relayed }
-
-// bundles is relays for a collective whose ranks may also send through their host's leader.
-func (t *team) bundles(size int) bool {
-	return t.relays(size) || t.hosts != nil && size <= limits.bundled
-}
-
-// staged reports whether blocks of this size are better copied in and out of a board than
-// sent. Ranks that take turns on the cores lose more by a handshake than by a copy.
-func (t *team) staged(size int) bool {
-	return size < limits.direct || t.board != nil && t.board.crowded
-}
-
-// handed reports the same for data that goes only one way. A pair of ranks then has a core to
-// spare, which shares in the copying of a message.
-func (t *team) handed(size int) bool {
-	return size < limits.direct && (size < limits.oneWay || t.size > 2)
-}
-
 // gather puts blocks of one size in dst at root.
 func (k *Call) gather(t *team, dst, mine []byte, root int) {
 	all := blocks{pieces: pieces{data: dst, each: len(mine)}}

@@ -48,3 +48,23 @@ var limits = thresholds{
 	budget:   8 << 20,
 	boards:   1024,
 }
+
+// relays reports whether blocks of this size are worth forwarding through other ranks.
+func (t *team) relays(size int) bool { return t.size >= limits.relayFrom && size <= limits.relayed }
+
+// bundles is relays for a collective whose ranks may also send through their host's leader.
+func (t *team) bundles(size int) bool {
+	return t.relays(size) || t.hosts != nil && size <= limits.bundled
+}
+
+// staged reports whether blocks of this size are better copied in and out of a board than
+// sent. Ranks that take turns on the cores lose more by a handshake than by a copy.
+func (t *team) staged(size int) bool {
+	return size < limits.direct || t.board != nil && t.board.crowded
+}
+
+// handed reports the same for data that goes only one way. A pair of ranks then has a core to
+// spare, which shares in the copying of a message.
+func (t *team) handed(size int) bool {
+	return size < limits.direct && (size < limits.oneWay || t.size > 2)
+}

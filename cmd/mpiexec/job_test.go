@@ -139,6 +139,12 @@ func TestFirstCauseSetsTheExitCode(t *testing.T) {
 	})
 }
 
+func TestADeathWhileOthersAreStillStartingIsTheCause(t *testing.T) {
+	onOneAndTwoHosts(t, func(t *testing.T, hosts string) {
+		launcher(t, shell(hosts+"-n 200", `[ $PMI_RANK = 0 ] && kill -9 $$; exec sleep 100`)).failWith(137, "rank 0", "killed by SIGKILL")
+	})
+}
+
 func TestRankKilledInMidSentenceIsNamedForItsDeath(t *testing.T) {
 	onOneAndTwoHosts(t, func(t *testing.T, hosts string) {
 		launcher(t, shell(hosts+"-n 1", `printf 'cmd=report state 1 {"Ca' >&$PMI_FD; kill -9 $$`)).failWith(137, "killed by SIGKILL")

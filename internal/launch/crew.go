@@ -77,18 +77,22 @@ func (c *localCrew) startAll(stdin *os.File) *StartError {
 		if err := bind(i, len(c.order.Ranks)); err != nil {
 			return startError(r.Rank, fmt.Errorf("bind to cores: %w", err))
 		}
-		if err := c.start(r.Rank, images[r.Program].forRank(r.Rank, i), input); err != nil {
+		if err := c.start(r.Rank, images[r.Program].forRank(r.Rank, i), input); errors.Is(err, errEnding) {
+			break // whatever ends the job is the cause to report
+		} else if err != nil {
 			return startError(r.Rank, err)
 		}
 	}
 	return nil
 }
 
+var errEnding = errors.New("the job is ending")
+
 func (c *localCrew) start(rank int, img image, stdin *os.File) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.ending {
-		return errors.New("the job is ending")
+		return errEnding
 	}
 	p, err := startProcess(img, stdin, c.order.Detached)
 	if err != nil {
