@@ -104,7 +104,7 @@ func (c *Comm) releaseIfIdle() {
 		file.Close()
 	}
 	*c.traffic = traffic{}
-	spareTraffic.Put(c.traffic)
+	d.spareTraffic = c.traffic
 	c.traffic, d.comms[uint32(c.id)] = &d.idle, nil
 	if c.id>>32 < math.MaxUint32 { // or the slot is retired
 		d.freeIDs = append(d.freeIDs, c.id+1<<32)

@@ -4,7 +4,6 @@ import (
 	"math"
 	"os"
 	"slices"
-	"sync"
 	"sync/atomic"
 
 	"github.com/methane/methane/av"
@@ -50,8 +49,6 @@ type traffic struct {
 	files   map[Tag]*os.File // of regions, until they are mapped
 }
 
-var spareTraffic = sync.Pool{New: func() any { return new(traffic) }}
-
 // A Span is a range of member indices.
 type Span struct{ Start, Size int }
 
@@ -77,7 +74,10 @@ func (d *Device) NewComm() *Comm {
 }
 
 func (d *Device) newComm() *Comm {
-	c := &Comm{dev: d, traffic: spareTraffic.Get().(*traffic), id: 1<<32 | uint64(len(d.comms))}
+	c := &Comm{dev: d, traffic: d.spareTraffic, id: 1<<32 | uint64(len(d.comms))}
+	if d.spareTraffic = nil; c.traffic == nil {
+		c.traffic = new(traffic)
+	}
 	c.reserved = d.clock
 	if last := len(d.freeIDs) - 1; last >= 0 {
 		c.id, d.freeIDs = d.freeIDs[last], d.freeIDs[:last]

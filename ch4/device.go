@@ -50,14 +50,15 @@ type Device struct {
 	networks []network
 	loop     loopback
 
-	tables   av.Manager[peer]
-	active   map[*table]map[*peer]struct{} // the peers that are not idle
-	attended []*peer                       // those with work for the next poll
-	comms    []*Comm                       // by the slot in their context id
-	freeIDs  []uint64
-	idle     traffic // of released communicators, whose operations fail at once
-	ops      opPool
-	messages messagePool
+	tables       av.Manager[peer]
+	active       map[*table]map[*peer]struct{} // the peers that are not idle
+	attended     []*peer                       // those with work for the next poll
+	comms        []*Comm                       // by the slot in their context id
+	freeIDs      []uint64
+	idle         traffic  // of released communicators, whose operations fail at once
+	spareTraffic *traffic // of the last to be released
+	ops          opPool
+	messages     messagePool
 
 	clock      uint64 // orders the births of communicators against partings
 	deaths     int

@@ -110,7 +110,9 @@ func (k *Call) briefVaried(b *board, a *Args, mine, other *datatype.Buffer, list
 
 func (k *Call) gatherBrief(b *board, dst, mine []byte, root int) {
 	if copy(k.outbox(b, len(mine)), mine); k.postAndCollect(b, root) {
-		for rank := range b.size {
+		copy(dst[b.me*len(mine):], mine) // not from the note, whose cache line a reader may have taken
+		for distance := 1; distance < b.size; distance++ {
+			rank := b.wrap(b.me + distance)
 			copy(dst[rank*len(mine):][:len(mine)], b.inbox(rank))
 		}
 	}

@@ -21,7 +21,11 @@ func (k *Call) Allgather(span ch4.Span, all []byte) error {
 		t = new(k.c.spanTeam(span))
 	}
 	k.setInternal(len(all))
-	k.allgatherInPlace(t, all)
+	if each := len(all) / t.size; t.board != nil && each <= noteData {
+		k.gatherBrief(t.board, all, all[t.me*each:][:each], everybody)
+	} else {
+		k.allgatherInPlace(t, all)
+	}
 	return k.err
 }
 
