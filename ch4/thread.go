@@ -31,7 +31,7 @@ func (d *Device) takeTurns(w *waiter) {
 	for idle := 0; idle < idleTurns && !w.ready; idle++ {
 		before, end := d.poller, spin.Clock()+turn
 		d.poller, d.woke = w, false
-		for {
+		for !d.held || !d.expectsMore() || idle > d.turning { // or the others' packets can still join
 			if d.poll() && d.turning == 1 {
 				idle = 0
 			}
@@ -43,12 +43,18 @@ func (d *Device) takeTurns(w *waiter) {
 			}
 		}
 		if d.poller = before; !w.ready {
+			w.away = true
 			d.unlock()
 			spin.YieldCore()
 			d.lock()
+			if w.away = false; w.ready {
+				d.waking--
+			}
 		}
 	}
-	d.turning--
+	if d.turning--; d.turning == 0 {
+		d.sendHeld()
+	}
 }
 
 func (l *deviceLock) takeWithoutSleeping() bool {

@@ -38,7 +38,7 @@ type progress struct {
 	spare     []*waiter
 	nobody    waiter        // marks an op that a blocking call will wait for next
 	woke      bool          // a goroutine has become runnable
-	waking    int           // so many have yet to come back from park
+	waking    int           // so many have yet to come back to the device
 	held      bool          // a link may be holding packets back
 	awaits    []*op         // parked, and so in need of nudges
 	due       queue[func()] // handlers whose requests have ended
@@ -54,6 +54,7 @@ type progress struct {
 type waiter struct {
 	ready  bool
 	parked bool
+	away   bool    // it is a thread that has yielded its core; see takeTurns
 	op     *op     // nil if it waits for any of several
 	region *Region // of an await
 	wake   chan struct{}
@@ -79,6 +80,9 @@ func (d *Device) freeWaiter(w *waiter) {
 
 // wake tells a waiter that what it waits for has happened.
 func (d *Device) wake(w *waiter) {
+	if w.away && !w.ready {
+		d.waking++
+	}
 	w.ready = true
 	if w.parked {
 		d.unpark(w)
