@@ -1,7 +1,7 @@
 package coll
 
 import (
-	"github.com/methane/methane/ch4/op"
+	"github.com/methane/methane/ch4/datatype"
 	"github.com/methane/methane/internal/spin"
 )
 
@@ -130,7 +130,7 @@ func (b *board) outgrowsCaches(dst, src []byte) bool {
 
 func putResult(dst, src []byte, uncached bool) {
 	if uncached {
-		op.Stream(dst, src)
+		datatype.Stream(dst, src)
 	} else {
 		copy(dst, src)
 	}

@@ -70,3 +70,18 @@ func packPastCache(b Buffer, dst []byte, offset int) (done int) {
 	storeFence()
 	return done
 }
+
+// Stream is copy, for a part of a result that is too long for the caches. It spares the read
+// of each line that an ordinary store begins with. Other cores see the bytes after the caller's
+// next atomic write, which orders these stores as it does any others.
+func Stream(dst, src []byte) {
+	head := int(-uintptr(unsafe.Pointer(unsafe.SliceData(dst))) % lineBytes)
+	lines := (min(len(dst), len(src)) - head) / lineBytes
+	if !cpu.X86.HasAVX2 || lines <= 0 {
+		copy(dst, src)
+		return
+	}
+	copy(dst[:head], src)
+	copyPastCacheAVX2(&dst[head], &src[head], lines)
+	copy(dst[head+lines*lineBytes:], src[head+lines*lineBytes:])
+}

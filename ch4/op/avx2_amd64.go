@@ -144,6 +144,3 @@ func minFloat64AVX2(dst *byte, a *byte, b *byte, bytes int)
 
 //go:noescape
 func maxFloat64AVX2(dst *byte, a *byte, b *byte, bytes int)
-
-//go:noescape
-func streamAVX2(dst *byte, src *byte, lines int)

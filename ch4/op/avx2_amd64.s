@@ -2644,22 +2644,3 @@ test1:
 	JGE  loop1
 	VZEROUPPER
 	RET
-
-// func streamAVX2(dst *byte, src *byte, lines int)
-// Requires: AVX
-TEXT ·streamAVX2(SB), NOSPLIT, $0-24
-	MOVQ dst+0(FP), AX
-	MOVQ src+8(FP), CX
-	MOVQ lines+16(FP), DX
-
-line:
-	VMOVDQU  (CX), Y0
-	VMOVDQU  32(CX), Y1
-	VMOVNTDQ Y0, (AX)
-	VMOVNTDQ Y1, 32(AX)
-	ADDQ     $0x40, CX
-	ADDQ     $0x40, AX
-	DECQ     DX
-	JG       line
-	VZEROUPPER
-	RET

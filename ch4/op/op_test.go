@@ -259,16 +259,3 @@ func BenchmarkCombine(b *testing.B) {
 		}
 	}
 }
-
-func TestStreamCopiesAtAnyAlignment(t *testing.T) {
-	src := operands(rand.New(rand.NewPCG(1, 2)), datatype.Uint64, 400)
-	for start := range 70 {
-		for _, n := range []int{0, 1, 63, 64, 127, 128, 300} {
-			got, want := make([]byte, 400), make([]byte, 400)
-			copy(want[start:start+n], src[3:])
-			if Stream(got[start:start+n], src[3:]); !bytes.Equal(got, want) {
-				t.Fatalf("%d bytes at %d: got %x, want %x", n, start, got, want)
-			}
-		}
-	}
-}

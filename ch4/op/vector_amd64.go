@@ -1,8 +1,6 @@
 package op
 
 import (
-	"unsafe"
-
 	"golang.org/x/sys/cpu"
 
 	"github.com/methane/methane/ch4/datatype"
@@ -41,20 +39,4 @@ func vectorFor(code Code, kind datatype.Kind) vectorKernel {
 		return nil
 	}
 	return avx2[code][kind]
-}
-
-// Stream is copy, for a part of a result that is too long for the caches. It spares the read
-// of each line that an ordinary store begins with. Other cores see the bytes after the caller's
-// next atomic write, which orders these stores as it does any others.
-func Stream(dst, src []byte) {
-	const line = 64
-	head := int(-uintptr(unsafe.Pointer(unsafe.SliceData(dst))) % line)
-	lines := (min(len(dst), len(src)) - head) / line
-	if !cpu.X86.HasAVX2 || lines <= 0 {
-		copy(dst, src)
-		return
-	}
-	copy(dst[:head], src)
-	streamAVX2(&dst[head], &src[head], lines)
-	copy(dst[head+lines*line:], src[head+lines*line:])
 }

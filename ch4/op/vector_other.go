@@ -6,6 +6,3 @@ import "github.com/methane/methane/ch4/datatype"
 
 // vectorFor returns nil: this architecture has no vector kernels.
 func vectorFor(Code, datatype.Kind) vectorKernel { return nil }
-
-// Stream is copy, for a part of a result that is too long for the caches.
-func Stream(dst, src []byte) { copy(dst, src) }

@@ -8,6 +8,8 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/methane/methane/internal/spin"
 )
 
 func socketPair() ([2]int, error) {
@@ -83,18 +85,8 @@ func newBinder() func(i, n int) error {
 	if err := unix.SchedGetaffinity(0, &allowed); err != nil {
 		return func(int, int) error { return err }
 	}
-	var cpus []int
-	for cpu, count := 0, allowed.Count(); len(cpus) < count; cpu++ {
-		if allowed.IsSet(cpu) {
-			cpus = append(cpus, cpu)
-		}
-	}
 	return func(i, n int) error {
-		var share unix.CPUSet
-		first := i * len(cpus) / n
-		for _, cpu := range cpus[first:max(first+1, (i+1)*len(cpus)/n)] {
-			share.Set(cpu)
-		}
+		share := spin.Share(&allowed, i, n)
 		return unix.SchedSetaffinity(0, &share)
 	}
 }

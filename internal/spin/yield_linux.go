@@ -19,22 +19,26 @@ func ChangeCore() {
 	})
 }
 
-// SpreadOut moves this thread to the cores that fall to the i-th of n, when those that it
-// may use are dealt out evenly and in order.
+// SpreadOut moves this thread to the i-th of n shares of the cores that it may use.
 func SpreadOut(i, n int) {
-	move(func(cores unix.CPUSet, _ int) (share unix.CPUSet) {
-		first := i * cores.Count() / n
-		end := min(max(first+1, (i+1)*cores.Count()/n), cores.Count())
-		for core, place := 0, 0; place < end; core++ {
-			if !cores.IsSet(core) {
-				continue
-			}
-			if place++; place > first {
-				share.Set(core)
-			}
+	move(func(cores unix.CPUSet, _ int) unix.CPUSet { return Share(&cores, i, n) })
+}
+
+// Share returns the cores that fall to the i-th of n, when they are dealt out evenly and in
+// order. Each gets at least one.
+func Share(cores *unix.CPUSet, i, n int) (share unix.CPUSet) {
+	count := cores.Count()
+	first := i * count / n
+	end := min(max(first+1, (i+1)*count/n), count)
+	for core, place := 0, 0; place < end; core++ {
+		if !cores.IsSet(core) {
+			continue
 		}
-		return share
-	})
+		if place++; place > first {
+			share.Set(core)
+		}
+	}
+	return share
 }
 
 // move narrows the thread's cores for a moment, so the scheduler stays free to move it again.

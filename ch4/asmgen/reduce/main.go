@@ -32,7 +32,6 @@ func main() {
 	ConstraintExpr("amd64")
 	integers()
 	floats()
-	stream()
 	Generate()
 }
 
@@ -231,23 +230,4 @@ func allOnes() reg.VecVirtual {
 	v := zeros()
 	VPCMPEQB(v, v, v)
 	return v
-}
-
-// stream emits a copy of whole cache lines to an aligned dst, with stores that bypass the caches.
-func stream() {
-	TEXT("streamAVX2", NOSPLIT, "func(dst, src *byte, lines int)")
-	Pragma("noescape")
-	dst, src, lines := Load(Param("dst"), GP64()), Load(Param("src"), GP64()), Load(Param("lines"), GP64())
-	Label("line")
-	low, high := YMM(), YMM()
-	VMOVDQU(Mem{Base: src}, low)
-	VMOVDQU(Mem{Base: src, Disp: vectorBytes}, high)
-	VMOVNTDQ(low, Mem{Base: dst})
-	VMOVNTDQ(high, Mem{Base: dst, Disp: vectorBytes})
-	ADDQ(U8(2*vectorBytes), src)
-	ADDQ(U8(2*vectorBytes), dst)
-	DECQ(lines)
-	JG(LabelRef("line"))
-	VZEROUPPER()
-	RET()
 }
