@@ -28,3 +28,7 @@ func Own(p unsafe.Pointer, n int)
 //
 //go:noescape
 func Fetch(p unsafe.Pointer, n int)
+
+// Fence orders all earlier loads and stores before all later ones. An atomic operation does
+// not: on arm64 without LSE it is a load and a store, and other accesses may meet between them.
+func Fence()

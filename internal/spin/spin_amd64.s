@@ -8,6 +8,12 @@ TEXT ·Settle(SB), NOSPLIT, $0-0
 	LFENCE
 	RET
 
+// A locked instruction is as strong as MFENCE for ordinary memory, and quicker.
+TEXT ·Fence(SB), NOSPLIT, $0-0
+	LOCK
+	ORL $0, -8(SP)
+	RET
+
 TEXT ·Own(SB), NOSPLIT, $0-16
 	MOVQ p+0(FP), AX
 	MOVQ n+8(FP), CX
