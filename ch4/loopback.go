@@ -88,6 +88,15 @@ func (l *loopback) end(ticket uint64, err error) {
 	}
 }
 
+// deliverToSelf takes the rank's messages to itself as far as they can go. Both ends of their
+// handshakes are here, so one that has met its receive is complete when this returns.
+func (d *Device) deliverToSelf() {
+	for d.loop.pending {
+		d.loop.poll()
+		d.self.advance()
+	}
+}
+
 func (l *loopback) poll() {
 	batch := l.queued
 	l.queued, l.pending = loopBatch{l.spare.events[:0], l.spare.bodies[:0]}, false

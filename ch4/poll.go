@@ -11,7 +11,7 @@ func (d *Device) poll() (happened bool) {
 		happened = true
 	}
 	if d.loop.pending {
-		d.loop.poll()
+		d.deliverToSelf()
 		happened = true
 	}
 	if len(d.networks) > 0 && !d.mayIgnoreNetwork() {

@@ -27,13 +27,14 @@ func Failed(err error) Request {
 // Live reports whether r has a result still to be collected.
 func (r Request) Live() bool { return r.op != nil }
 
-// Ended reports, without polling, whether r is live and Wait would not block.
+// Ended reports, without polling the transports, whether r is live and Wait would not block.
 func (r Request) Ended() bool {
 	if r.op == nil {
 		return false
 	}
 	r.op.dev.lock()
 	defer r.op.dev.unlock()
+	r.op.dev.deliverToSelf()
 	return r.op.gen != r.gen || r.op.state == opDone
 }
 
@@ -145,6 +146,7 @@ func (r *Request) Cancel() bool {
 	}
 	o.dev.lock()
 	defer o.dev.unlock()
+	o.dev.deliverToSelf()
 	if o.gen != r.gen || o.state != opPosted {
 		return false
 	}
@@ -164,6 +166,7 @@ func (r Request) Withdraw() {
 	}
 	o.dev.lock()
 	defer o.dev.unlock()
+	o.dev.deliverToSelf()
 	switch {
 	case o.gen != r.gen:
 	case o.state == opPosted:
@@ -187,6 +190,7 @@ func (r Request) Done() <-chan struct{} {
 	}
 	o.dev.lock()
 	defer o.dev.unlock()
+	o.dev.deliverToSelf()
 	if o.gen != r.gen || o.state == opDone {
 		return alreadyDone
 	}

@@ -49,7 +49,8 @@ func advance(reqs []Request) bool {
 	return first >= 0
 }
 
-func (r Request) ended() bool { return r.request.Ended() }
+func (r Request) ended() bool    { return r.request.Ended() }
+func (r Request) underWay() bool { return r.Live() && !r.ended() }
 
 // An Outcome is the result of one of several requests.
 type Outcome struct {
@@ -61,7 +62,9 @@ type Outcome struct {
 // TestSome finishes the requests that have ended, and appends their results to outcomes
 // (MPI_Testsome).
 func TestSome(reqs []Request, outcomes []Outcome) []Outcome {
-	advance(reqs)
+	if i := slices.IndexFunc(reqs, Request.underWay); i >= 0 {
+		advance(reqs[i:])
+	}
 	for i := range reqs {
 		if reqs[i].ended() {
 			st, _, err := reqs[i].Test()

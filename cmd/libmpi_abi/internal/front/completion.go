@@ -290,6 +290,9 @@ func finishSome(f finisher, all []abi.Handle, first int, indices array, statuses
 	if err := checkArray(indices.at, len(all)); err != nil {
 		return 0, err
 	}
+	if r := open.Load(); r != nil && first < len(all)-1 {
+		r.Device.Progress() // finding the first may have taken no poll, or have cut one short
+	}
 	p := newReport(statuses, len(all))
 	for i := first; i < len(all); i++ {
 		if r := active(all[i]); r != nil && r.ended() {
