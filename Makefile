@@ -2,12 +2,10 @@
 # make test    install what the tests need, and run them on shared memory and libfabric
 # README.md describes the other targets.
 
-# Without libfabric's headers, build without the ofi netmod.
-TAGS ?= $(shell $(CC) -E -include rdma/fabric.h -x c /dev/null >/dev/null 2>&1 || echo noofi)
-
 TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/methane-tools
 LINT := $(TOOLS)/lint/bin/golangci-lint
 FABRIC2 := $(TOOLS)/fabric2-env/lib/libfabric.so.1
+NEW_HEADERS := $(TOOLS)/headers/include
 
 # The packages whose tests follow the transport in the environment.
 SUITE := ./mpi/... ./examples/... ./tests
@@ -37,13 +35,14 @@ test: packages
 	$(RXM) $(GOTEST) $(LARGE)
 	$(RXM) GOEXPERIMENT=cgocheck2 $(GOTEST) -short -run 'BuffersSurvive|EverySize|RandomTraffic' ./mpi
 
-test-netmods: packages $(FABRIC2)
+test-netmods: packages $(FABRIC2) $(NEW_HEADERS)
+	tests/headers/run $(NEW_HEADERS)
 	$(NETWORK) METHANE_NETMOD=tcp $(GOTEST) -short $(SUITE)
 	$(NETWORK) METHANE_NETMOD=tcp $(GOTEST) -run FourGibibytes ./tests
 	$(NETWORK) FI_PROVIDER=tcp LD_LIBRARY_PATH=$(dir $(FABRIC2)) $(GOTEST) -short ./netmod/ofi $(SUITE)
 	$(NETWORK) FI_PROVIDER=tcp LD_LIBRARY_PATH=$(dir $(FABRIC2)) $(GOTEST) -run FourGibibytes ./tests
-	$(NETWORK) UCX_TLS=tcp,self $(GOTEST) -tags ucx -short ./netmod/... $(SUITE)
-	$(NETWORK) UCX_TLS=tcp,self $(GOTEST) -tags ucx -run FourGibibytes ./tests
+	$(NETWORK) UCX_TLS=tcp,self $(GOTEST) -short ./netmod/... $(SUITE)
+	$(NETWORK) UCX_TLS=tcp,self $(GOTEST) -run FourGibibytes ./tests
 
 test-cluster:
 	tests/cluster/install
@@ -53,9 +52,9 @@ test-verbs:
 	tests/verbs/run
 
 lint: packages $(LINT)
-	$(LINT) run --build-tags ucx,pmix,cluster,abi,wide ./...
+	$(LINT) run --build-tags cluster,abi,wide ./...
 	go vet ./...
-	go vet -tags ucx,pmix,cluster,abi,wide ./...
+	go vet -tags cluster,abi,wide ./...
 	go vet -tags noofi ./...
 	CGO_ENABLED=0 go vet ./...
 	CGO_ENABLED=0 GOARCH=arm64 go build ./...
@@ -89,5 +88,9 @@ $(LINT):
 # It needs the RDMA libraries beside it, which are newer than the system's.
 $(FABRIC2):
 	micromamba create -qy -p $(TOOLS)/fabric2-env --override-channels -c conda-forge 'libfabric>=2'
+
+# conda-forge has the headers of libfabric 2 only in this package.
+$(NEW_HEADERS):
+	micromamba create -qy -p $(TOOLS)/headers --no-deps --override-channels -c conda-forge mvapich=4.1 ucx=1.22
 
 -include install.mk dist.mk

@@ -36,11 +36,7 @@ func TestAProgramInItsOwnModule(t *testing.T) {
 		p.Dir = dir
 		return p.start().exits(0)
 	}
-	tags := "-tags="
-	if built("ucx") {
-		tags += "ucx"
-	}
-	inModule("go", "build", tags, "-o", "ring", ".")
+	inModule("go", "build", "-o", "ring", ".")
 	jobs := map[int]int{1: 1 << 24, 2: 1 << 30, 3: 1 << 24, 8: 1 << 24, 64: 1 << 20}
 	if !testkit.OnSharedMemory() {
 		delete(jobs, 64)
@@ -50,7 +46,7 @@ func TestAProgramInItsOwnModule(t *testing.T) {
 			t.Error(out)
 		}
 	}
-	if out := inModule("go", "run", tags, "-exec", mpiexec+" -n 4", ".", "64"); out != "4 ranks passed 64 bytes\n" {
+	if out := inModule("go", "run", "-exec", mpiexec+" -n 4", ".", "64"); out != "4 ranks passed 64 bytes\n" {
 		t.Error(out)
 	}
 	if out := inModule("./ring", "64"); out != "1 ranks passed 64 bytes\n" {

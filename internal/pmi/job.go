@@ -1,6 +1,6 @@
 // Package pmi connects the ranks of a job to their launcher, through which
 // they learn who they are and exchange addresses. It holds both ends of the
-// PMI-1 protocol, and a PMIx client when built with the tag pmix.
+// PMI-1 protocol, and a PMIx client when built with cgo.
 package pmi
 
 import (

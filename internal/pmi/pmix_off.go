@@ -1,10 +1,5 @@
-//go:build !pmix || !cgo
+//go:build !cgo
 
 package pmi
 
-import "errors"
-
-func newPMIx() (link, error) {
-	return nil, errors.New("pmi: the launcher speaks PMIx, which this build lacks: " +
-		"run srun --mpi=pmi2 or Methane's mpiexec, or build with cgo and -tags pmix")
-}
+func newPMIx() (link, error) { return nil, noPMIx("build with cgo") }

@@ -24,7 +24,7 @@ type Module struct {
 func Modules() []Module {
 	return []Module{
 		{"ofi", ofiDriver, "cgo, and no noofi tag", "FI_PROVIDER"},
-		{"ucx", ucxDriver, "cgo and -tags ucx", "UCX_TLS"},
+		{"ucx", ucxDriver, "cgo", "UCX_TLS"},
 		{"tcp", &tcp.Driver, "", ""},
 	}
 }

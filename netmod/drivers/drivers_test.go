@@ -22,7 +22,7 @@ func TestChoice(t *testing.T) {
 		{about: "both serve the device", device: "mlx5_0", servedBy: "ofi ucx", build: "ofi ucx tcp", want: "ofi"},
 		{about: "ucx serves the device", device: "mlx5_0", servedBy: "ucx", build: "ofi ucx tcp", want: "ucx"},
 		{about: "none serves the device", device: "mlx5_0", build: "ofi tcp", want: "tcp"},
-		{about: "not built", tls: "rc", build: "ofi tcp", wantError: "UCX_TLS is set, but it needs a build with cgo and -tags ucx"},
+		{about: "not built", tls: "rc", build: "ofi tcp", wantError: "UCX_TLS is set, but it needs a build with cgo"},
 		{about: "unknown", name: "myrinet", build: "ofi tcp", wantError: `"myrinet"; METHANE_NETMOD can be ofi, tcp`},
 	} {
 		t.Run(c.about, func(t *testing.T) {

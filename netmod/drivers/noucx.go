@@ -1,4 +1,4 @@
-//go:build !cgo || !ucx
+//go:build !cgo
 
 package drivers
 

@@ -25,6 +25,9 @@ import (
 const maxPart = 1 << 30
 
 var load = sync.OnceValue(func() error {
+	if C.MOFI_HEADERS == 0 {
+		return clib.NoHeaders("libfabric", "libfabric-dev", "libfabric-devel")
+	}
 	tune()
 	// The versions are those that go with the interface of 1.17, which later libraries keep.
 	return clib.Load("libfabric.so.1", []clib.Symbol{

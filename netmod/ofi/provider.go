@@ -93,7 +93,7 @@ func newHints() *C.struct_fi_info {
 	hints.ep_attr._type = C.FI_EP_RDM
 	domain := hints.domain_attr
 	domain.threading = C.FI_THREAD_DOMAIN
-	domain.data_progress = C.FI_PROGRESS_MANUAL
+	C.mofi_want_manual_progress(domain)
 	domain.resource_mgmt = C.FI_RM_ENABLED
 	domain.mr_mode = C.FI_MR_LOCAL | C.FI_MR_VIRT_ADDR | C.FI_MR_ALLOCATED | C.FI_MR_PROV_KEY | C.FI_MR_ENDPOINT
 	return hints
@@ -167,7 +167,7 @@ func noProvider() error {
 	slices.Sort(names)
 	wanted, advice := os.Getenv("FI_PROVIDER"), ""
 	if strings.Contains(wanted, "mlx") {
-		advice = "; for what mlx drives, build with -tags ucx and set METHANE_NETMOD=ucx"
+		advice = "; for what mlx drives, set METHANE_NETMOD=ucx"
 	}
 	major, minor := version()
 	return fmt.Errorf("no provider works here with FI_PROVIDER=%q; libfabric %d.%d has these to try: %s%s",

@@ -1,18 +1,20 @@
 // Most of libfabric is inline functions, which Go cannot call, and the rest is
 // found at run time. Buffers pass as integers: their owner has pinned them.
 
-#if !__has_include(<rdma/fabric.h>)
-#error "the ofi netmod needs libfabric's headers: install them (Debian: libfabric-dev), or build with -tags noofi"
-#endif
-
 #include <stdlib.h>
-#include <string.h>
+
+#if __has_include(<rdma/fabric.h>)
+#define MOFI_HEADERS 1
 #include <rdma/fabric.h>
 #include <rdma/fi_cm.h>
 #include <rdma/fi_domain.h>
 #include <rdma/fi_endpoint.h>
 #include <rdma/fi_errno.h>
 #include <rdma/fi_tagged.h>
+#else
+#define MOFI_HEADERS 0
+#include "absent.h"
+#endif
 
 struct mofi_library {
 	__typeof__(fi_getinfo) *getinfo;
@@ -34,6 +36,9 @@ static inline uint32_t mofi_version(void) { return mofi.version(); }
 static inline int mofi_fabric(struct fi_info *info, struct fid_fabric **fabric) {
 	return mofi.fabric(info->fabric_attr, fabric, NULL);
 }
+
+// From version 2 on, this field is in an anonymous union, which Go cannot name.
+static inline void mofi_want_manual_progress(struct fi_domain_attr *domain) { domain->data_progress = FI_PROGRESS_MANUAL; }
 
 // The provider owns the first part of a context while its operation is posted.
 struct mofi_context {

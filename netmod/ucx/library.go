@@ -1,4 +1,4 @@
-//go:build cgo && ucx
+//go:build cgo
 
 package ucx
 
@@ -14,7 +14,6 @@ import (
 	"net"
 	"net/netip"
 	"os"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -27,6 +26,9 @@ import (
 )
 
 var load = sync.OnceValue(func() error {
+	if C.MUCX_HEADERS == 0 {
+		return clib.NoHeaders("UCX 1.13 or later", "libucx-dev", "ucx-devel")
+	}
 	tune()
 	names := strings.Fields(C.GoString(C.mucx_names()))
 	// The structure has one function pointer for each name, and nothing else.
@@ -176,8 +178,14 @@ func devices(local netip.Addr) (string, error) {
 func resources(context C.ucp_context_h) (names []string) {
 	text := C.mucx_describe(context)
 	defer C.free(unsafe.Pointer(text))
-	network := regexp.MustCompile(`\b(tcp|(rc|ud|dc)_\w+|srd|ugni_\w+)/\S+`)
-	return network.FindAllString(C.GoString(text), -1)
+	for _, word := range strings.Fields(C.GoString(text)) {
+		transport, _, isResource := strings.Cut(word, "/")
+		family, _, _ := strings.Cut(transport, "_")
+		if isResource && slices.Contains([]string{"tcp", "rc", "ud", "dc", "srd", "ugni"}, family) {
+			names = append(names, word)
+		}
+	}
+	return names
 }
 
 func anyRDMA(resources []string) bool {

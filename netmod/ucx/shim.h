@@ -3,7 +3,17 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+
+#if __has_include(<ucp/api/ucp_version.h>)
+#include <ucp/api/ucp_version.h>
+#endif
+#if UCP_API_MAJOR * 100 + UCP_API_MINOR >= 113
+#define MUCX_HEADERS 1
 #include <ucp/api/ucp.h>
+#else
+#define MUCX_HEADERS 0
+#include "absent.h"
+#endif
 
 #define MUCX_FUNCTIONS(F) \
 	F(ucs_status_string) F(ucp_get_version) F(ucp_config_read) F(ucp_config_modify) \

@@ -55,7 +55,7 @@ func enterBed() error {
 	defer os.RemoveAll(dir)
 	const build = `
 		CGO_ENABLED=0 go build -tags cluster -o "$0/" ../../cmd/mpiexec ./probe
-		CGO_ENABLED=1 go build -tags cluster,ucx,pmix -o "$0/probe-cgo" ./probe`
+		CGO_ENABLED=1 go build -tags cluster -o "$0/probe-cgo" ./probe`
 	if err := script(build, dir); err != nil {
 		return err
 	}

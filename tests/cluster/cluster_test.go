@@ -154,7 +154,7 @@ func TestMPICHProgramRunsUnderOurLauncher(t *testing.T) {
 func TestOpenMPI(t *testing.T) {
 	openMPI := launcher(t, "METHANE_OPENMPI", "mpiexec.openmpi") + " --allow-run-as-root --bind-to none --host h1:2,h2:2 -n 4"
 	start(t, "h1", openMPI, probeC, "mix").succeed(mixedOnTwo)
-	start(t, "h1", openMPI, probe, "mix").fail(anyFailure, "-tags pmix")
+	start(t, "h1", openMPI, probe, "mix").fail(anyFailure, "build with cgo")
 }
 
 var startSlurm = sync.OnceValue(func() error { return script(`exec sh -eu testdata/slurm.sh "$0"`, bed) })

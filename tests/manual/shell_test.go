@@ -79,16 +79,6 @@ func TestANewcomerCanFollowTheManual(t *testing.T) {
 	home.in("methane-" + release + "-" + platform + "/bin").tryCommands(t)
 }
 
-func TestMakeLeavesOutLibfabricOnlyWhereItsHeadersAreMissing(t *testing.T) {
-	if testing.Short() {
-		t.Skip("it needs a C compiler and libfabric")
-	}
-	s := Shell{Dir: Root(t), Env: []string{"MAKEFLAGS="}}
-	if with, without := s.Do(t, "make -n demo"), s.Do(t, "make -n demo CC='cc -nostdinc'"); strings.Contains(with, "noofi") || !strings.Contains(without, "noofi") {
-		t.Errorf("with the headers:\n%swithout:\n%s", with, without)
-	}
-}
-
 func TestTheCommandsForADeskRun(t *testing.T) {
 	if testing.Short() {
 		t.Skip("it builds the C library, and needs libfabric")

@@ -92,6 +92,13 @@ func load(file string, symbols []Symbol) error {
 	return nil
 }
 
+// NoHeaders is the error of a netmod that was compiled without its library's headers.
+// Go's build cache does not notice that they have been installed since, hence the -a.
+func NoHeaders(library, debian, fedora string) error {
+	return fmt.Errorf("this program was built without the headers of %s: install them (Debian: %s, Fedora: %s), "+
+		"and rebuild it with go build -a", library, debian, fedora)
+}
+
 // SetDefault gives C code an environment variable, unless the user has set it.
 // Package os, and so the processes that Go starts, do not see it.
 func SetDefault(name, value string) { setenv(name, value, 0) }
