@@ -34,6 +34,17 @@ func (c *Comm) RevokeAfter(operation string, cause error) {
 	c.revoke(c.blame(operation, cause))
 }
 
+// Revoked returns the error that a revocation, or the session's end, gives operations on c.
+// It is nil if there has been neither.
+func (c *Comm) Revoked() error {
+	c.dev.lock()
+	defer c.dev.unlock()
+	if c.revoked == nil && c.dev.closing {
+		return ErrSessionClosed
+	}
+	return c.revoked
+}
+
 // A revocation is the error of operations on a revoked communicator.
 type revocation struct {
 	text  string

@@ -47,7 +47,7 @@ func (c *Comm) doAtOnce(a *Args) (done bool, _ error) {
 		return false, nil
 	}
 	defer c.cede()
-	if !c.plain || c.group.board == nil || !c.group.board.rollCall(a) {
+	if !c.plain || c.failure != nil || c.group.board == nil || !c.group.board.rollCall(a) {
 		return false, nil
 	}
 	defer c.Release()

@@ -15,6 +15,8 @@ import (
 //
 // Its first failure sticks: it revokes the communicator, and turns every later step into
 // a no-op. So an algorithm reads as its message flow, without a check after each line.
+// Collectives that were already queued start out failed: this rank no longer knows how far
+// the others have read, and would overwrite what a slower one still needs.
 type Call struct {
 	c     *Comm
 	ctx   context.Context
@@ -35,7 +37,7 @@ func (c *Comm) open(ctx context.Context, name string) *Call {
 		c.group.oneHost = c.OnOneHost()
 	}
 	k := &c.call
-	k.c, k.ctx, k.name = c, ctx, name
+	k.c, k.ctx, k.name, k.err = c, ctx, name, c.failure
 	k.tag, k.print, k.typed = k.Tag(), 0, false
 	return k
 }
@@ -83,8 +85,10 @@ func (k *Call) fail(err error) {
 	if k.err != nil || err == nil {
 		return
 	}
-	if k.err = err; !k.aside {
+	k.err = err
+	if !k.aside {
 		k.c.RevokeAfter(k.name, err)
+		k.c.failure = k.c.Revoked()
 	}
 }
 

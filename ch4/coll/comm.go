@@ -35,7 +35,8 @@ type Comm struct {
 	check    bool // all members want it
 	plain    bool // it is surveyed, has one group, and makes no checks
 	surveyed bool
-	vetted   bool // the members have compared the arguments of a persistent collective
+	vetted   bool  // the members have compared the arguments of a persistent collective
+	failure  error // of every further collective, once one has left its rounds unfinished
 	tags     uint64
 	history  uint64 // a digest of the fingerprints so far
 	*stage          // made by the first collective, since many communicators never see one
@@ -173,15 +174,20 @@ func (c *Comm) waitInLine(ctx context.Context, name string) error {
 			return nil
 		case <-ctx.Done():
 			err = ctx.Err()
-			go func() {
-				<-wake
-				c.passOn(true)
-			}()
+			defer func() { go c.skip(wake) }() // once c is revoked
 		}
 	}
 	c.RevokeAfter(name, err)
 	c.Release()
 	return err
+}
+
+// skip passes on the turn of a collective that has stopped waiting for it. Those behind it
+// must not run, or they would pair up with the wrong collectives of the other ranks.
+func (c *Comm) skip(wake chan struct{}) {
+	<-wake
+	c.failure = c.Revoked()
+	c.passOn(true)
 }
 
 func (c *Comm) join(wake chan struct{}) error {

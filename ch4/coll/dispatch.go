@@ -26,7 +26,7 @@ func (c *Comm) Do(ctx context.Context, a *Args) error {
 func (k *Call) do(a *Args, sealed *seal) error {
 	c := k.c
 	r, err := c.validate(a)
-	if err != nil {
+	if err != nil || k.err != nil {
 		return err
 	}
 	if !c.surveyed {

@@ -2,8 +2,12 @@ package coll
 
 import (
 	"context"
+	"fmt"
+	"os"
+	"path/filepath"
 	"runtime/debug"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -12,6 +16,7 @@ import (
 
 	"github.com/methane/methane/ch4"
 	"github.com/methane/methane/ch4/session"
+	"github.com/methane/methane/internal/launch"
 	"github.com/methane/methane/internal/pmi"
 )
 
@@ -40,34 +45,67 @@ func (r *rank) must(err error) {
 	}
 }
 
+const jobDeadline = 3 * time.Minute
+
 func runJob(t *testing.T, size int, f func(*rank)) {
 	t.Helper()
-	ctx, stop := context.WithTimeout(t.Context(), 3*time.Minute)
+	ctx, stop := context.WithTimeout(t.Context(), jobDeadline)
 	defer stop()
 	t.Setenv("METHANE_SHM", "1") // the tests choose between boards and messages themselves
 	var ranks sync.WaitGroup
 	for _, job := range pmi.Local(size) {
-		ranks.Go(func() {
-			s, err := session.Open(session.OnStage(ctx, session.Stage{Job: job}), session.Config{Logger: zap.NewNop()})
-			if err != nil {
-				t.Error(err)
-				return
-			}
-			r := &rank{t, ctx, New(s.Device.World(), false), stop}
-			defer func() {
-				if value := recover(); value != nil && value != r {
-					panic(value)
-				}
-				if err := s.Close(ctx); err != nil && !t.Failed() {
-					t.Error(err)
-				}
-			}()
-			f(r)
-		})
+		ranks.Go(func() { runRank(session.OnStage(ctx, session.Stage{Job: job}), t, stop, f) })
 	}
 	ranks.Wait()
 	if t.Failed() {
 		t.FailNow()
+	}
+}
+
+func runRank(ctx context.Context, t *testing.T, stop context.CancelFunc, f func(*rank)) {
+	s, err := session.Open(ctx, session.Config{Logger: zap.NewNop()})
+	if err != nil {
+		t.Error(err)
+		return
+	}
+	r := &rank{t, ctx, New(s.Device.World(), false), stop}
+	defer func() {
+		if value := recover(); value != nil && value != r {
+			panic(value)
+		}
+		if err := s.Close(ctx); err != nil && !t.Failed() {
+			t.Error(err)
+		}
+	}()
+	f(r)
+}
+
+// runProcesses is runJob with a process for each rank, which runs the same test again.
+// One of them is to die.
+func runProcesses(t *testing.T, size int, f func(*rank)) {
+	t.Helper()
+	const isRank, survived = "METHANE_COLL_TEST_RANK", "the rank has survived"
+	if os.Getenv(isRank) != "" {
+		ctx, stop := context.WithTimeout(t.Context(), jobDeadline)
+		defer stop()
+		if runRank(ctx, t, stop, f); !t.Failed() {
+			fmt.Println(survived)
+		}
+		return
+	}
+	output, err := os.Create(filepath.Join(t.TempDir(), "output"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer output.Close()
+	launcher := launch.New(launch.Options{Name: "test", Stdout: output, Stderr: output, KeepGoing: true})
+	defer time.AfterFunc(2*jobDeadline, func() { launcher.Expire(1, "no end") }).Stop()
+	launcher.Run([]launch.Cmd{{
+		Path: os.Args[0], N: size, Args: []string{"-test.run=^" + strings.ReplaceAll(t.Name(), "/", "$/^") + "$"},
+		Env: append(os.Environ(), isRank+"=1", "METHANE_SHM=1", "GORACE=atexit_sleep_ms=0"),
+	}})
+	if text, err := os.ReadFile(output.Name()); err != nil || strings.Count(string(text), survived) != size-1 {
+		t.Fatalf("%v\n%s", err, text)
 	}
 }
 

@@ -33,6 +33,7 @@ type trial struct {
 	inPlace bool
 	strided bool
 	learn   bool
+	salt    uint64 // makes the data differ from that of a like trial
 }
 
 const untouched = math.MaxUint64
@@ -53,7 +54,7 @@ func (x *trial) block(from, to int) []uint64 {
 	}
 	s := make([]uint64, n)
 	for i := range s {
-		s[i] = (uint64(from)<<40+uint64(to)<<20+uint64(i)+uint64(x.kind))*goldenRatio | 1<<32
+		s[i] = (uint64(from)<<40+uint64(to)<<20+uint64(i)+uint64(x.kind)+x.salt)*goldenRatio | 1<<32
 	}
 	return s
 }
@@ -81,10 +82,30 @@ func (x *trial) reduced(span ch4.Span, operand func(member int) []uint64) [][]ui
 	return [][]uint64{acc}
 }
 
+func (x *trial) isPossible() bool {
+	scatters := x.kind == ReduceScatter || x.kind == ReduceScatterv
+	return !x.c.IsInter() || !x.kind.has(prefix|neighborly) && (!scatters || x.c.Local().Size == x.c.Remote().Size)
+}
+
+// ring returns this rank's neighbours.
+func (x *trial) ring() []int {
+	size := x.c.Local().Size
+	return []int{(x.c.Rank() + size - 1) % size, (x.c.Rank() + 1) % size}
+}
+
 // expect returns the blocks that this rank gives, and those that it should get.
 func (x *trial) expect() (src, want [][]uint64) {
 	me, peers, local := x.c.Me(), x.c.Remote(), x.c.Local()
 	toMe := func(from int) []uint64 { return x.block(from, me) }
+	if x.kind.has(neighborly) {
+		for _, neighbor := range x.ring() {
+			src, want = append(src, x.block(me, neighbor)), append(want, toMe(neighbor))
+		}
+		if !x.kind.has(srcEach) {
+			src = src[:1]
+		}
+		return src, want
+	}
 	if src = [][]uint64{x.block(me, 0)}; x.kind == ReduceScatter || x.kind == ReduceScatterv {
 		src = each(local, func(to int) []uint64 { return x.block(me, x.rankOf(to)) })
 		return src, x.reduced(peers, func(from int) []uint64 { return x.block(from, x.c.Rank()) })
@@ -166,8 +187,33 @@ func (s *store) Make(offsets []int) ([]byte, error) {
 	return buffer(s.words).Bytes(), nil
 }
 
+func (x *trial) String() string {
+	return fmt.Sprintf("%v on %v, root %d, n %d, %s, in place %v, strided %v, learning %v",
+		x.kind, x.c.Local(), x.root, x.n, x.op.Name, x.inPlace, x.strided, x.learn)
+}
+
+// An attempt is a trial's arguments, and their memory.
+type attempt struct {
+	Args
+	src, dst *store
+	isRight  func() bool
+}
+
 func (x *trial) run() {
 	x.Helper()
+	a, err := x.prepare(), error(nil)
+	if x.strided || x.root%4 == 1 { // which is as good an occasion as any for the nonblocking form
+		request := x.c.Begin(&a.Args)
+		_, err = request.Wait(x.ctx)
+	} else {
+		err = x.c.Do(x.ctx, &a.Args)
+	}
+	if err != nil || !a.isRight() {
+		x.failf("%v: wrong data, or %v", x, err)
+	}
+}
+
+func (x *trial) prepare() *attempt {
 	given, wanted := x.expect()
 	src, dst, me := x.store(given, false), x.store(wanted, true), x.c.Rank()
 	a := Args{Kind: x.kind, Op: x.op, Root: x.rankOf(x.root), Dst: dst.all(), Src: src.all()}
@@ -193,18 +239,14 @@ func (x *trial) run() {
 	if a.Dst = dst.all(); x.kind.has(varied) {
 		x.addLists(&a, dst, src)
 	}
-	err := error(nil)
-	if x.strided || x.root%4 == 1 { // which is as good an occasion as any for the nonblocking form
-		request := x.c.Begin(&a)
-		_, err = request.Wait(x.ctx)
-	} else {
-		err = x.c.Do(x.ctx, &a)
+	if x.kind.has(neighborly) {
+		a.Neighbors = &Neighbors{Sources: x.ring(), Dests: x.ring()}
 	}
-	if err != nil || wanted != nil && !slices.Equal(dst.words, x.store(wanted, false).words) ||
-		!inPlace && !slices.Equal(src.words, x.store(given, false).words) {
-		x.failf("%v on %v, root %d, n %d, %s, in place %v, strided %v, learning %v: wrong data, or %v",
-			x.kind, x.c.Local(), x.root, x.n, x.op.Name, x.inPlace, x.strided, x.learn, err)
-	}
+	return &attempt{a, src, dst, func() bool {
+		given, wanted := x.expect()
+		return (wanted == nil || slices.Equal(dst.words, x.store(wanted, false).words)) &&
+			(inPlace || slices.Equal(src.words, x.store(given, false).words))
+	}}
 }
 
 func (x *trial) addLists(a *Args, dst, src *store) {
@@ -228,8 +270,7 @@ func (x *trial) addLists(a *Args, dst, src *store) {
 func (r *rank) tryAll(c *Comm, lengths []int) {
 	count := 0
 	for kind := Barrier; kind < NeighborAllgather; kind++ {
-		scatters := kind == ReduceScatter || kind == ReduceScatterv
-		if c.IsInter() && (kind.has(prefix) || scatters && c.Local().Size != c.Remote().Size) {
+		if !(&trial{c: c, kind: kind}).isPossible() {
 			continue
 		}
 		roots := 6 // which gives a collective without one each of the variants

@@ -49,8 +49,10 @@ func (k *Call) trail(b *board, rank int, from, to uint64) {
 	for round := from; round <= to && k.err == nil; round++ {
 		theirs, mine := b.note(rank, round), b.note(b.me, round).print
 		k.fail(b.region.Await(k.ctx, &theirs.stage, posted(round), b.member(rank)))
+		print := theirs.print
+		spin.LoadFence()
 		// A rank that has got as far as this one is not stuck, and may have reused the note.
-		if print := theirs.print; k.err == nil && print>>ch4.PurposeShift != mine>>ch4.PurposeShift && !b.hasPosted(rank) {
+		if k.err == nil && print>>ch4.PurposeShift != mine>>ch4.PurposeShift && !b.hasPosted(rank) {
 			k.print = mine
 			k.fail(k.mismatch(b.member(rank), print))
 		}
@@ -80,7 +82,8 @@ func (b *board) inbox(rank int) []byte {
 func (k *Call) slots(b *board, size int) {
 	k.outbox(b, size)
 	if traded := &b.traded[b.round%laneDepth]; b.tradesSlots() && k.err == nil && traded.Load() != b.round {
-		traded.Swap(b.round) // which no later write overtakes
+		traded.Store(b.round)
+		spin.Fence() // whoever sees the writes that follow must see this too
 	}
 }
 
@@ -102,10 +105,15 @@ func (b *board) ownSlot(from, to, size int) []byte {
 	return b.inbox(from)[to*size:][:size]
 }
 
-// vouch follows the reading of a rank that has not compared everybody's fingerprints. One of
-// the others may have called a collective that writes to all the lanes.
+// vouch checks, after the fact, that the data just read was intact. A rank that waits for only
+// some of the others cannot know whether one of the rest has called another collective by
+// mistake, which writes to every rank's lane. Such a writer marks the round first.
 func (k *Call) vouch(b *board) {
-	if b.tradesSlots() && b.traded[b.round%laneDepth].Load() == b.round {
+	if !b.tradesSlots() {
+		return
+	}
+	spin.LoadFence()
+	if b.traded[b.round%laneDepth].Load() == b.round {
 		k.fail(fault.Mismatch.Errorf("another rank has called a different collective"))
 	}
 }
