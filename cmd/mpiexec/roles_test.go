@@ -41,9 +41,6 @@ var roles = map[string]func(args []string){
 		child := exec.Command(self, "rank", "exchange")
 		child.Stdout, child.Stderr = os.Stdout, os.Stderr
 		check(child.Run())
-		if strings.Contains(string(must(exec.Command("ls", "-l", "/proc/self/fd").Output())), "socket") {
-			panic("a child inherits the PMI socket")
-		}
 		check(meet().Leave())
 	},
 }

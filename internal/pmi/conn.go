@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/methane/methane/internal/clofork"
 )
 
 var errLost = errors.New("lost the connection to the launcher")
@@ -44,6 +46,7 @@ func newConn(fd int, notify func(message), lost func()) (*conn, error) {
 	if err := unix.SetNonblock(fd, true); err != nil {
 		return nil, err
 	}
+	clofork.Set(fd)
 	return &conn{socket: os.NewFile(uintptr(fd), "pmi"), fd: fd, notify: notify, lost: lost, pending: map[string]*call{}}, nil
 }
 

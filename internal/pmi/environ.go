@@ -6,17 +6,14 @@ import (
 	"os"
 	"strconv"
 	"strings"
+	"sync"
 
 	"golang.org/x/sys/unix"
 )
 
-// claimVar names the Slurm step or PMIx job of which an ancestor of this
-// process is a rank. Those launchers' variables are left for the program to
-// read, so this is how its children know that the variables are not theirs.
-const claimVar = "METHANE_CLAIMED"
-
 var (
 	thisProcess process
+	thisClaim   = claim{mailbox: -1}
 	errLauncher error // why the launcher of this process cannot be joined
 )
 
@@ -28,26 +25,49 @@ func init() {
 
 // claimLauncher returns a link to the launcher, or nil if there is none, and
 // hides the launcher from the programs that this process starts.
-func claimLauncher() (link, error) {
-	fd, port := os.Getenv("PMI_FD"), os.Getenv("PMI_PORT")
-	step := os.Getenv("PMIX_NAMESPACE") + "/" + os.Getenv("SLURM_JOB_ID") + "/" + os.Getenv("SLURM_STEP_ID")
-	inherited := os.Getenv(claimVar) == step
-	l, err := findLauncher(fd, port, inherited)
+func claimLauncher() (l link, err error) {
+	variable := os.Getenv("PMI_FD")
+	socket, number := -1, -1
+	if earlier, found := earlierClaim(variable); found {
+		var passes bool
+		if socket, passes, err = earlier.inherit(); !passes {
+			return nil, nil
+		}
+		number = earlier.mailbox
+	} else if variable != "" {
+		socket, err = parseSocket(variable)
+		number = socket
+	}
+	if err == nil {
+		l, err = findLauncher(socket)
+	}
 	if l == nil && err == nil {
 		return nil, nil
 	}
-	return l, errors.Join(err, os.Unsetenv("PMI_FD"), os.Unsetenv("PMI_PORT"), os.Setenv(claimVar, step))
+	thisClaim = newClaim(socket, number)
+	return l, errors.Join(err, os.Unsetenv("PMI_FD"), os.Setenv(claimVar, thisClaim.String()))
 }
 
-func findLauncher(fd, port string, inherited bool) (link, error) {
+// takePlace empties the mailbox, after which the claim passes to nobody.
+var takePlace = sync.OnceValue(func() error {
+	if thisClaim.mailbox < 0 {
+		return nil
+	}
+	socket, err := receive(thisClaim.mailbox, 0)
+	if c, ok := thisProcess.link.(*client); ok {
+		c.fd = socket
+	}
+	return err
+})
+
+// findLauncher is given the PMI socket, or -1.
+func findLauncher(socket int) (link, error) {
 	switch {
-	case fd != "":
-		return inheritSocket(fd)
-	case inherited:
-		return nil, nil
+	case socket >= 0:
+		return newClient(socket)
 	case os.Getenv("PMIX_NAMESPACE") != "":
 		return newPMIx()
-	case port != "":
+	case os.Getenv("PMI_PORT") != "":
 		return nil, errors.New("pmi: the launcher offers PMI on a network port, which is not supported: run it without -pmi-port, or use Methane's mpiexec")
 	case intVar("SLURM_STEP_NUM_TASKS") > 1:
 		return nil, fmt.Errorf("pmi: srun started %d tasks with no way to find each other: run srun --mpi=pmi2", intVar("SLURM_STEP_NUM_TASKS"))
@@ -60,21 +80,25 @@ func findLauncher(fd, port string, inherited bool) (link, error) {
 	return nil, nil
 }
 
-// inheritSocket takes over the descriptor that PMI_FD names.
-func inheritSocket(number string) (link, error) {
-	fd, err := strconv.Atoi(number)
+// parseSocket returns the descriptor that PMI_FD names.
+func parseSocket(variable string) (int, error) {
+	fd, err := strconv.Atoi(variable)
 	if err == nil {
 		_, err = unix.GetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_TYPE)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("pmi: PMI_FD=%s is not an open socket; a wrapper around the program must pass it on: %w", number, err)
+		return -1, fmt.Errorf("pmi: PMI_FD=%s is not an open socket; a wrapper around the program must pass it on: %w", variable, err)
 	}
-	unix.CloseOnExec(fd)
+	return fd, nil
+}
+
+func newClient(socket int) (link, error) {
+	unix.CloseOnExec(socket)
 	self := identity{rank: intVar("PMI_RANK"), size: intVar("PMI_SIZE")}
 	if self.rank < 0 || self.rank >= self.size {
 		return nil, fmt.Errorf("pmi: PMI_RANK=%q and PMI_SIZE=%q do not name a rank", os.Getenv("PMI_RANK"), os.Getenv("PMI_SIZE"))
 	}
-	return &client{fd: fd, self: self, spawned: intVar("PMI_SPAWNED") == 1}, nil
+	return &client{fd: socket, self: self, spawned: intVar("PMI_SPAWNED") == 1}, nil
 }
 
 // intVar returns the value of a numeric variable, or -1.

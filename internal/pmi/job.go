@@ -88,6 +88,9 @@ func Join(ctx context.Context) (Job, error) {
 	case thisProcess.link == nil:
 		return Local(1)[0], nil
 	}
+	if err := takePlace(); err != nil {
+		return nil, err
+	}
 	return thisProcess.join(ctx)
 }
 
