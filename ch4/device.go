@@ -36,7 +36,10 @@ type Config struct {
 	Locate func(rank int) ([]netip.AddrPort, error)
 	// Finalized tells whether a rank of this job that cannot be reached left in good order.
 	Finalized func(rank int) bool
-	Logger    *zap.Logger
+	// Exited tells whether the launcher has seen a rank end, or lost its host. It is nil if
+	// the launcher cannot be asked.
+	Exited func(rank int) bool
+	Logger *zap.Logger
 }
 
 type table = av.Table[peer]

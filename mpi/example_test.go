@@ -296,7 +296,7 @@ func ExampleComm_DistGraph() {
 func ExampleComm_Shrink() {
 	mpitest.Main(3, func(ctx context.Context, world *mpi.Comm) error {
 		if world.Rank() == 2 {
-			return nil // it leaves the others in the lurch
+			world.Revoke(errors.New("bad input")) // had it died instead, 2 ranks would go on
 		}
 		err := world.Barrier(ctx)
 		if ok, err := world.Agree(ctx, err == nil); ok || err != nil {
@@ -312,7 +312,7 @@ func ExampleComm_Shrink() {
 		}
 		return nil
 	})
-	// Output: going on with 2 ranks
+	// Output: going on with 3 ranks
 }
 
 func ExampleWin_FetchAndOp() {

@@ -23,6 +23,9 @@ type ballot struct {
 
 const ballotBytes = 24
 
+// noContext is the id of no communicator.
+const noContext = 0
+
 // ballots holds one for each member.
 type ballots []byte
 

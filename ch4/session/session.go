@@ -109,6 +109,7 @@ func (s *Session) openDevice(ctx context.Context, set settings, stage Stage) (er
 		Hosts:        stage.Hosts,
 		Locate:       s.locate,
 		Finalized:    func(rank int) bool { return pmi.Retired(job, rank) },
+		Exited:       pmi.Exits(job),
 		Logger:       set.logger.With(zap.Int("rank", job.Rank())),
 		Netmod: sync.OnceValues(func() (netmod.Driver, error) {
 			if network != nil {

@@ -54,8 +54,7 @@ func race(ctx context.Context, secret Secret, addrs []netip.AddrPort) (winner *C
 	for range addrs {
 		switch r := <-results; {
 		case r.err != nil:
-			// An answer from the listener itself says more than another address's silence.
-			if err == nil || errors.Is(err, ErrUnreachable) {
+			if err == nil || weight(r.err) > weight(err) {
 				err = r.err
 			}
 		case winner == nil:
@@ -69,6 +68,18 @@ func race(ctx context.Context, secret Secret, addrs []netip.AddrPort) (winner *C
 		return winner, nil
 	}
 	return nil, err
+}
+
+// weight orders the failures at a listener's addresses: an answer from the listener says more
+// than its host's refusal, and that says more than silence.
+func weight(err error) int {
+	switch {
+	case errors.Is(err, syscall.ECONNREFUSED):
+		return 1
+	case errors.Is(err, ErrUnreachable), errors.Is(err, context.DeadlineExceeded):
+		return 0
+	}
+	return 2
 }
 
 // call tries one address.

@@ -1,6 +1,14 @@
 package pmi
 
+import (
+	"context"
+	"strconv"
+)
+
 const retiredKey = "retired"
+
+// exitedKey is set by the server, once the rank's process has ended or its host is lost.
+func exitedKey(rank int) string { return "methane-exited-" + strconv.Itoa(rank) }
 
 // Retire records that a rank is about to leave in good order.
 func Retire(job Job) error {
@@ -17,6 +25,22 @@ func Retired(job Job, rank int) bool {
 	}
 	_, err := job.Get(rank, retiredKey)
 	return err == nil
+}
+
+// Exits returns a way to ask whether the launcher has seen the end of a rank, or nil if it would
+// not tell. Where it would, [Retired] is the rank's own word.
+func Exits(job Job) func(rank int) bool {
+	if !survivesDeaths(job) {
+		return nil
+	}
+	return func(rank int) bool {
+		c := clientOf(job)
+		if c == nil { // the ranks are in this process
+			return false
+		}
+		_, err := c.getRaw(context.Background(), exitedKey(rank))
+		return err == nil
+	}
 }
 
 // survivesDeaths reports whether the job may run on after one of its ranks has died.

@@ -229,6 +229,7 @@ func (s *Server) Exited(rank int, why error) {
 		s.deserter = why
 	}
 	s.ranks[rank].children, s.ranks[rank].Exited = nil, true
+	s.values[exitedKey(rank)] = "yes"
 	replies := s.settleBarrier()
 	s.mu.Unlock()
 	s.send(replies)
