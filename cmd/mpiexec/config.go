@@ -4,36 +4,29 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
-	"os"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/google/shlex"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"github.com/methane/methane/internal/launch/hosts"
 )
 
-// maxFile is the size of the largest host or config file.
-const maxFile = 16 << 20
-
 // A config is what the command line and the config file ask for.
 type config struct {
-	programs   []program
-	configFile string
-	hostFile   string
-	hosts      []hosts.Entry
-	perHost    int
-	byNode     bool
-	env        []string
-	launcher   string
-	timeout    time.Duration
-	traceFile  string
+	programs     []program
+	configFile   string
+	job          placing
+	defaultHosts []string // from a -host beside -configfile
+	genv         []string
+	exports      []export
+	launcher     string
+	bindTo       string
+	timeout      time.Duration
+	traceFile    string
 
-	label, bind, keepGoing, stats, version bool
+	label, keepGoing, stats, version bool
 }
 
 // A program is one group of arguments.
@@ -43,16 +36,18 @@ type program struct {
 	hosts []string
 	env   []string
 	dir   string
+
+	// These may turn out to be the job's. See repeat.go.
+	placing
+	exports []export
 }
 
+// hasOptions reports whether p has options that make sense only with a program.
 func (p *program) hasOptions() bool { return p.n != 0 || p.hosts != nil || p.env != nil || p.dir != "" }
 
 // inherit takes from defaults the options that p lacks.
 func (p *program) inherit(defaults program) {
 	p.n, p.dir, p.env = cmp.Or(p.n, defaults.n), cmp.Or(p.dir, defaults.dir), slices.Concat(defaults.env, p.env)
-	if p.hosts == nil {
-		p.hosts = defaults.hosts
-	}
 }
 
 var errNoProgram = errors.New("no program is named (see mpiexec -help)")
@@ -72,26 +67,21 @@ func parseArgs(args []string) (*config, error) {
 		return nil, errors.New("name the programs either in a config file or on the command line, not in both")
 	case c.configFile != "":
 		name := c.configFile
-		text, err := readText(name)
+		text, err := hosts.ReadText(name)
 		if err == nil {
 			err = c.addConfig(text)
 		}
 		if err != nil {
 			return nil, fmt.Errorf("config file %s: %w", name, err)
 		}
-		// As a default of each program, the list would start over for every line.
-		if loose.hosts != nil && c.hosts == nil && c.hostFile == "" {
-			if c.hosts, err = hosts.ParseList(loose.hosts); err != nil {
-				return nil, err
-			}
-			loose.hosts = nil
-		}
+		c.defaultHosts = loose.hosts
 		for i := range c.programs {
 			c.programs[i].inherit(loose)
 		}
 	case len(c.programs) == 0 || loose.hasOptions():
 		return nil, errNoProgram
 	}
+	c.promoteFirstMentions()
 	return c, nil
 }
 
@@ -100,8 +90,11 @@ func parseArgs(args []string) (*config, error) {
 func (c *config) addPrograms(args []string, inFile bool) (loose program, err error) {
 	for len(args) > 0 {
 		var p program
-		if args, err = parseFlags(newFlagSet(c, &p), args); err != nil || len(args) == 0 {
+		if args, err = parseFlags(newFlagSet(c, &p), args); err != nil {
 			return p, err
+		}
+		if len(args) == 0 {
+			return p, c.addJobOptions(p)
 		}
 		switch end := slices.Index(args, ":"); {
 		case end < 0:
@@ -158,21 +151,4 @@ func (c *config) addLine(line string) error {
 		return errNoProgram
 	}
 	return nil
-}
-
-// readText reads a file as any editor may have saved it, with "\n" ending its lines.
-func readText(name string) (string, error) {
-	f, err := os.Open(name)
-	if err != nil {
-		return "", errors.Unwrap(err)
-	}
-	defer f.Close()
-	data, err := io.ReadAll(io.LimitReader(transform.NewReader(f, unicode.BOMOverride(transform.Nop)), maxFile+1))
-	if err != nil {
-		return "", err
-	}
-	if len(data) > maxFile {
-		return "", fmt.Errorf("it is larger than %d MiB", maxFile>>20)
-	}
-	return strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(data)), nil
 }

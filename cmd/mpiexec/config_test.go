@@ -20,7 +20,7 @@ func placement(t *testing.T, commandLine, text string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	pool, cmds, err := cfg.plan(nil, func(e hosts.Entry) launch.Host { return remote.NewHost(e.Name, nil) })
+	pool, cmds, err := cfg.plan(func(e hosts.Entry) launch.Host { return remote.NewHost(e.Name, nil) })
 	if err != nil {
 		return "", err
 	}

@@ -22,17 +22,20 @@ Options of one program:
   -env NAME VALUE  set a variable; NAME=VALUE works too
   -wdir DIR        run in DIR (default: this directory)
 
-Options of the whole job:
+Options of the whole job; given again with another program, they are that program's:
   -f FILE          read the hosts from FILE                        also -hostfile, -machinefile
-  -hosts a:2,b     list the hosts
+  -hosts a:2,b     list the hosts (default: those of the batch allocation, or this one)
   -ppn N           give every host N slots                         also -N, -perhost, -npernode
   -map-by HOW      slot (the default), node, or ppr:N:node
+  -x NAME[=VALUE]  set a variable
+  -iface NAME      use this network interface between hosts
+
+Options of the whole job only:
   -configfile FILE read the programs from FILE, one on each line   also -config, -app
-  -genv NAME VALUE set a variable for every program                also -x NAME[=VALUE]
+  -genv NAME VALUE set a variable for every program
   -l               start each line of output with its rank         also -prepend-rank, -tag-output
   -bind-to WHAT    core gives each rank its own share of a host's cores; none does not
-  -iface NAME      use this network interface between hosts
-  -launcher HOW    reach other hosts by ssh, or by slurm (the default in an allocation)
+  -launcher HOW    reach other hosts by ssh, or by slurm (the default in its allocations)
   -timeout TIME    say what the ranks wait for and kill them after TIME, in seconds or as in 10m
                    (default: $MPIEXEC_TIMEOUT)
   -keep-going      let the other ranks go on when one dies
@@ -44,7 +47,10 @@ Ctrl-\ (SIGQUIT) prints what the ranks wait for, and lets them go on.
 The exit code is that of the first failure, 128+N for signal N, or 124 for a timeout.
 `
 
-var errVersion = errors.New("the version was asked for")
+var (
+	errVersion  = errors.New("the version was asked for")
+	errNotAFile = errors.New("it must be the name of a file")
+)
 
 // newFlagSet returns the flags, which set c and p. Each has the spellings of the other launchers.
 func newFlagSet(c *config, p *program) *flag.FlagSet {
@@ -68,23 +74,29 @@ func newFlagSet(c *config, p *program) *flag.FlagSet {
 		return err
 	})
 	value("env", func(s string) error { return addSetting(&p.env, s) })
-	value("wdir wd", func(s string) error { p.dir = s; return nil })
+	value("wdir wd", func(s string) error { return setOnce(&p.dir, s) })
 
-	value("f hostfile machinefile", func(s string) error { c.hostFile = s; return nil })
-	value("hosts", func(s string) (err error) { c.hosts, err = hosts.ParseList([]string{s}); return err })
-	value("ppn N perhost npernode", func(s string) error { return setCount(&c.perHost, s) })
-	value("map-by", c.setMapping)
-	value("configfile config app", func(s string) error { c.configFile = s; return nil })
-	value("genv", func(s string) error { return addSetting(&c.env, s) })
-	value("x", func(s string) error {
-		if !strings.Contains(s, "=") { // the whole environment is passed on anyway
-			return nil
+	value("f hostfile machinefile", func(s string) error {
+		if s == "" {
+			return errNotAFile
 		}
-		return addSetting(&c.env, s)
+		p.addList(hostList{file: s})
+		return nil
 	})
-	value("iface", func(s string) error { return addSetting(&c.env, "METHANE_IFACE="+s) })
-	value("bind-to", func(s string) error { c.bind = s == "core"; return oneOf(s, "core", "none") })
-	value("launcher", func(s string) error { c.launcher = s; return oneOf(s, "ssh", "slurm") })
+	value("hosts", func(s string) error {
+		p.addList(hostList{text: s})
+		_, err := hosts.ParseList([]string{s})
+		return err
+	})
+	value("ppn N perhost npernode", func(s string) error { return setCount(&p.perHost, s) })
+	value("map-by", p.setMapping)
+	value("x", p.addExport)
+	value("iface", func(s string) error { return p.addExport("METHANE_IFACE=" + s) })
+
+	value("configfile config app", func(s string) error { return setOnce(&c.configFile, s) })
+	value("genv", func(s string) error { return addSetting(&c.genv, s) })
+	value("bind-to", func(s string) error { return setChoice(&c.bindTo, s, "core", "none") })
+	value("launcher", func(s string) error { return setChoice(&c.launcher, s, "ssh", "slurm") })
 	value("timeout", c.setTimeout)
 	value("trace", c.setTraceFile)
 	toggle("stats", &c.stats)
@@ -121,11 +133,12 @@ func parseFlags(fs *flag.FlagSet, args []string) ([]string, error) {
 	return args, nil
 }
 
-func setCount(n *int, text string) (err error) {
-	if *n, err = strconv.Atoi(text); err != nil || *n < 1 || *n > pmi.MaxRanks {
+func setCount(option *int, text string) error {
+	n, err := strconv.Atoi(text)
+	if err != nil || n < 1 || n > pmi.MaxRanks {
 		return fmt.Errorf("it must be a whole number from 1 to %d", pmi.MaxRanks)
 	}
-	return nil
+	return setOnce(option, n)
 }
 
 func addSetting(env *[]string, setting string) error {
@@ -136,32 +149,49 @@ func addSetting(env *[]string, setting string) error {
 	return nil
 }
 
-func oneOf(s, a, b string) error {
-	if s != a && s != b {
-		return fmt.Errorf("it must be %s or %s", a, b)
+func (p *program) addExport(text string) error {
+	switch name, _, hasValue := strings.Cut(text, "="); {
+	case name == "":
+		return errors.New("it must be NAME or NAME=VALUE")
+	case hasValue:
+		p.exports = append(p.exports, export{name, text})
+	default: // the whole environment is passed on anyway
+		p.exports = append(p.exports, export{name: name})
 	}
 	return nil
 }
 
-func (c *config) setMapping(how string) error {
+func setChoice(option *string, s, a, b string) error {
+	if s != a && s != b {
+		return fmt.Errorf("it must be %s or %s", a, b)
+	}
+	return setOnce(option, s)
+}
+
+func (p *placing) setMapping(how string) error {
 	switch fields := strings.Split(strings.TrimSuffix(strings.ToLower(how), ":oversubscribe"), ":"); {
 	case len(fields) == 3 && fields[0] == "ppr" && fields[2] == "node":
-		return setCount(&c.perHost, fields[1])
+		var n int
+		if err := setCount(&n, fields[1]); err != nil {
+			return err
+		}
+		return setOnce(&p.mapBy, policy(fmt.Sprintf("ppr:%d:node", n)))
 	case len(fields) == 1 && fields[0] == "node":
-		c.byNode = true
-	case len(fields) == 1 && (fields[0] == "slot" || fields[0] == "core" || fields[0] == ""):
-	default:
-		return errors.New("it must be slot, node or ppr:N:node")
+		return setOnce(&p.mapBy, "node")
+	case len(fields) == 1 && (fields[0] == "slot" || fields[0] == "core"):
+		return setOnce(&p.mapBy, "slot")
+	case len(fields) == 1 && fields[0] == "":
+		return nil
 	}
-	return nil
+	return errors.New("it must be slot, node or ppr:N:node")
 }
 
 func (c *config) setTraceFile(name string) error {
 	// Hydra's -trace takes no value, and the next option must not become a file.
-	if c.traceFile = name; name == "" || name[0] == '-' {
-		return errors.New("it must be the name of a file")
+	if name == "" || name[0] == '-' {
+		return errNotAFile
 	}
-	return nil
+	return setOnce(&c.traceFile, name)
 }
 
 func (c *config) setTimeout(text string) (err error) {

@@ -15,6 +15,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/methane/methane/internal/launch/hosts"
 	"github.com/methane/methane/internal/launch/remote"
 	"github.com/methane/methane/internal/testkit"
 )
@@ -36,7 +37,7 @@ func TestMain(m *testing.M) {
 		os.Exit(0)
 	}
 	// Nothing of the user's own may steer the jobs.
-	for _, name := range []string{"GOMAXPROCS", "MPIEXEC_TIMEOUT", "SLURM_JOB_NODELIST", "METHANE_AGENT"} {
+	for _, name := range append([]string{"GOMAXPROCS", "MPIEXEC_TIMEOUT", "METHANE_AGENT"}, hosts.AllocationVars()...) {
 		check(os.Unsetenv(name))
 	}
 	check(os.Setenv("GORACE", "atexit_sleep_ms=0"))

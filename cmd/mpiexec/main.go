@@ -56,16 +56,12 @@ func mpiexec(args []string) int {
 
 // run runs the job and returns its exit code, or says why it cannot be tried.
 func run(cfg *config) (int, error) {
-	allocation, err := hosts.Allocation()
-	if err != nil {
-		return 0, err
-	}
-	dialer, err := newDialer(cfg.launcher == "slurm" || cfg.launcher == "" && allocation != nil)
+	dialer, err := newDialer(cfg.launcher == "slurm" || cfg.launcher == "" && hosts.InSlurm())
 	if err != nil {
 		return 0, err
 	}
 	defer dialer.close()
-	pool, cmds, err := cfg.plan(allocation, dialer.host)
+	pool, cmds, err := cfg.plan(dialer.host)
 	if err != nil {
 		return 0, err
 	}
@@ -84,7 +80,7 @@ func run(cfg *config) (int, error) {
 		Placer:    pool,
 		Label:     cfg.label,
 		Prompts:   isTerminal(os.Stdout),
-		Bind:      cfg.bind,
+		Bind:      cfg.bindTo == "core",
 		KeepGoing: cfg.keepGoing,
 		Collector: records.collector,
 	})

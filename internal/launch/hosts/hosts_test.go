@@ -28,7 +28,8 @@ func TestSlurmTaskCounts(t *testing.T) {
 }
 
 func TestSpawnedRanksTakeFreeSlotsAndThenJoinTheSpawner(t *testing.T) {
-	pool := NewPool([]Entry{{Name: "a", Slots: 2}, {Name: "b", Slots: 2}}, 0, func(e Entry) launch.Host { return remote.NewHost(e.Name, nil) })
+	job := &Mapping{Entries: []Entry{{Name: "a", Slots: 2}, {Name: "b", Slots: 2}}, ByNode: true}
+	pool := NewPool(job, []*Mapping{job}, func(e Entry) launch.Host { return remote.NewHost(e.Name, nil) })
 	place := func(cmd launch.Cmd, spawner launch.Host, want string) []launch.Seat {
 		t.Helper()
 		seats, err := pool.Place([]launch.Cmd{cmd}, spawner)
@@ -49,7 +50,7 @@ func TestSpawnedRanksTakeFreeSlotsAndThenJoinTheSpawner(t *testing.T) {
 }
 
 func FuzzHosts(f *testing.F) {
-	for _, seed := range []string{"a:2 user=me\n", "a slots = 2 max_slots=3 # c", "a:2:mlx5_0:1", "me@[::1]:2", "fe80::1%eth0", "-a", "[", "@", "a:", "a:2,b", "4(x2),1"} {
+	for _, seed := range []string{"a:2 user=me\n", "a slots = 2 max_slots=3 # c", "a:2:mlx5_0:1", "me@[::1]:2", "fe80::1%eth0", "-a", "[", "@", "a:", "a:2,b", "4(x2),1", "a 2 b 1"} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
@@ -57,7 +58,9 @@ func FuzzHosts(f *testing.F) {
 		fromList, _ := ParseList([]string{text})
 		fromSlurm := []Entry{{Name: "a", Slots: 1}}
 		_ = setSlots(fromSlurm, text) // most are refused
-		for _, e := range slices.Concat(fromFile, fromList, fromSlurm) {
+		fromLSF, _ := parseLSFCounts(text)
+		fromGridEngine, _ := parseGridEngine(text)
+		for _, e := range slices.Concat(fromFile, fromList, fromSlurm, fromLSF, fromGridEngine) {
 			if e.Slots < 1 || e.Name == "" || e.Name[0] == '-' || strings.HasPrefix(e.User, "-") || strings.ContainsAny(e.Name+e.User, " ;$`'\"") {
 				t.Errorf("accepted %+v", e)
 			}

@@ -1,5 +1,5 @@
 // Package hosts reads lists of hosts, in the notations of the common MPI
-// launchers and of Slurm, and places ranks on them.
+// launchers and batch systems, and places ranks on them.
 package hosts
 
 import (
@@ -43,7 +43,10 @@ func ParseList(items []string) ([]Entry, error) {
 
 // ParseFile reads the text of a host file of Hydra, Open MPI, Intel MPI or
 // MVAPICH. Their notations do not conflict, so a file may even mix them.
-func ParseFile(text string) ([]Entry, error) {
+func ParseFile(text string) ([]Entry, error) { return parseLines(text, parseLine) }
+
+// parseLines gives parse the words of each line that has any.
+func parseLines(text string, parse func(words []string) (Entry, error)) ([]Entry, error) {
 	var entries []Entry
 	number := 0
 	for line := range strings.Lines(text) {
@@ -53,7 +56,7 @@ func ParseFile(text string) ([]Entry, error) {
 		if len(words) == 0 {
 			continue
 		}
-		entry, err := parseLine(words)
+		entry, err := parse(words)
 		if err != nil {
 			return nil, fmt.Errorf("line %d: %w", number, err)
 		}

@@ -2,6 +2,7 @@ package hosts
 
 import (
 	"fmt"
+	"maps"
 	"strings"
 	"sync"
 
@@ -10,59 +11,60 @@ import (
 
 // A Pool is the [launch.Placer] of mpiexec.
 //
-// Ranks fill each entry's slots in turn, and start over when all are full.
-// Spawned ranks that name no host take the free slots, and then join their spawner.
+// The first job's ranks go where the mappings of their programs say. Spawned ranks that
+// name no host take the job's free slots, and then join their spawner.
 type Pool struct {
-	entries []Entry
-	perHost int
-	byNode  bool
-	remote  func(Entry) launch.Host
+	remote   func(Entry) launch.Host
+	job      *Mapping
+	programs []*Mapping // of the first job
+	shares   map[*Mapping][]share
 
 	mu    sync.Mutex
 	hosts map[string]launch.Host
 	load  map[launch.Host]int
-	limit map[launch.Host]int
+	limit map[launch.Host]int // 0 for none
 }
 
-// NewPool returns a pool of entries, or of this host alone if there are none.
-// If perHost is not 0, it replaces every host's slots. remote is called once for
-// each other host, and must not connect to it yet.
-func NewPool(entries []Entry, perHost int, remote func(Entry) launch.Host) *Pool {
+// NewPool returns a pool for a job and its programs, whose mappings may be the job's. One
+// without entries has this host alone. remote is called once for each other host, and
+// must not connect to it yet.
+func NewPool(job *Mapping, programs []*Mapping, remote func(Entry) launch.Host) *Pool {
 	p := &Pool{
-		perHost: perHost,
-		remote:  remote,
-		hosts:   map[string]launch.Host{},
-		load:    map[launch.Host]int{},
-		limit:   map[launch.Host]int{},
+		remote:   remote,
+		job:      job,
+		programs: programs,
+		shares:   map[*Mapping][]share{},
+		hosts:    map[string]launch.Host{},
+		load:     map[launch.Host]int{},
+		limit:    map[launch.Host]int{},
 	}
-	if len(entries) == 0 {
-		entries = []Entry{{Name: "localhost", Slots: 1}}
+	for _, m := range append([]*Mapping{job}, programs...) {
+		if p.shares[m] == nil {
+			p.add(m)
+		}
 	}
-	for _, entry := range entries {
-		p.limit[p.host(entry)] += entry.Max
-	}
-	p.entries = p.respace(entries)
 	return p
 }
 
-// Interleave makes the hosts take one rank each in turn, whatever their slots.
-// It must precede Place.
-func (p *Pool) Interleave() { p.byNode = true }
-
-// respace gives each distinct host perHost slots, if that is set.
-func (p *Pool) respace(entries []Entry) []Entry {
-	if p.perHost == 0 {
-		return entries
+func (p *Pool) add(m *Mapping) {
+	entries := m.Entries
+	if len(entries) == 0 {
+		entries = []Entry{{Name: "localhost", Slots: 1}}
 	}
-	var distinct []Entry
-	seen := map[launch.Host]bool{}
+	var shares []share
+	limits := map[launch.Host]int{}
 	for _, entry := range entries {
-		if host := p.host(entry); !seen[host] {
-			seen[host], entry.Slots = true, p.perHost
-			distinct = append(distinct, entry)
-		}
+		host := p.host(entry)
+		shares = append(shares, share{host, entry.Slots})
+		limits[host] += entry.Max
 	}
-	return distinct
+	for host, limit := range limits {
+		p.limit[host] = max(p.limit[host], limit)
+	}
+	if m.PerHost != 0 {
+		shares = evenly(shares, m.PerHost)
+	}
+	p.shares[m] = shares
 }
 
 // host returns the one Host for a name. Its first mention says how to log in.
@@ -84,53 +86,38 @@ func (p *Pool) OnlyHere() bool {
 	return here && len(p.limit) == 1
 }
 
-// Slots returns the number of the pool's slots.
-func (p *Pool) Slots() int { return countSlots(p.entries) }
+// Slots returns the number of the job's slots.
+func (p *Pool) Slots() int { return countSlots(p.shares[p.job]) }
 
-// SlotsFor returns the number of slots on the hosts that cmd would run on.
-func (p *Pool) SlotsFor(cmd launch.Cmd) (int, error) {
-	if len(cmd.Hosts) == 0 {
-		return p.Slots(), nil
-	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	entries, err := ParseList(cmd.Hosts)
-	return countSlots(p.respace(entries)), err
-}
+// SlotsFor returns the number of slots in the mapping of one of the first job's programs.
+func (p *Pool) SlotsFor(program int) int { return countSlots(p.shares[p.programs[program]]) }
 
-func countSlots(entries []Entry) (n int) {
-	for _, entry := range entries {
-		n += entry.Slots
-	}
-	return n
-}
+// A dealer returns the host of each rank of one program in turn. It is called for the
+// programs in order, each time after the ranks of the one before have been seated.
+type dealer func(program int) (next func() launch.Host, err error)
 
 // Place seats the ranks of a job.
 func (p *Pool) Place(cmds []launch.Cmd, spawner launch.Host) ([]launch.Seat, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	shared := p.inTurn(p.entries, nil)
-	if spawner != nil {
-		shared = p.whereFree(spawner)
+	var deal dealer
+	if spawner == nil {
+		deal = p.dealFirstJob(cmds)
+	} else {
+		deal = p.dealSpawned(cmds, spawner)
 	}
 	var seats []launch.Seat
 	for i, cmd := range cmds {
-		next := shared
-		if len(cmd.Hosts) > 0 {
-			entries, err := ParseList(cmd.Hosts)
-			if err != nil {
-				p.vacate(seats)
-				return nil, err
-			}
-			if spawner == nil {
-				entries = p.respace(entries)
-			}
-			next = p.inTurn(entries, spawner)
+		next, err := deal(i)
+		if err != nil {
+			p.vacate(seats)
+			return nil, err
 		}
 		for range cmd.N {
 			host := next()
 			seats = append(seats, launch.Seat{Host: host, Program: i})
-			if p.load[host]++; p.limit[host] != 0 && p.load[host] > p.limit[host] {
+			p.load[host]++
+			if p.limit[host] != 0 && p.load[host] > p.limit[host] {
 				p.vacate(seats)
 				return nil, fmt.Errorf("the job needs more ranks on %s than its max_slots=%d", host.Name(), p.limit[host])
 			}
@@ -139,33 +126,67 @@ func (p *Pool) Place(cmds []launch.Cmd, spawner launch.Host) ([]launch.Seat, err
 	return seats, nil
 }
 
-// inTurn returns a function that goes round the slots of entries. To a spawner,
-// localhost is its own host.
-func (p *Pool) inTurn(entries []Entry, spawner launch.Host) func() launch.Host {
-	index, used := 0, 0
-	return func() launch.Host {
-		if used == entries[index].Slots || p.byNode && used == 1 {
-			index, used = (index+1)%len(entries), 0
+func (p *Pool) dealFirstJob(cmds []launch.Cmd) dealer {
+	toCome := map[*Mapping]int{}
+	for i, cmd := range cmds {
+		toCome[p.programs[i]] += cmd.N
+	}
+	begun := map[*Mapping]func() launch.Host{}
+	return func(program int) (func() launch.Host, error) {
+		m := p.programs[program]
+		// The ranks of another mapping may have taken some of this one's slots meanwhile.
+		if begun[m] == nil || !m.Exact && p.programs[program-1] != m {
+			begun[m] = p.begin(m, toCome[m])
 		}
-		used++
-		if spawner != nil && launch.IsLoopback(entries[index].Name) {
-			return spawner
+		toCome[m] -= cmds[program].N
+		return begun[m], nil
+	}
+}
+
+// begin starts to go round the slots of a mapping that is to take so many more ranks.
+func (p *Pool) begin(m *Mapping, ranks int) func() launch.Host {
+	shares := p.shares[m]
+	var taken map[launch.Host]int
+	if !m.Exact && ranks != countSlots(shares) { // one rank for each slot leaves no choice
+		taken = maps.Clone(p.load)
+	}
+	if m.ByNode {
+		for _, s := range merge(shares) {
+			ranks += min(taken[s.host], s.slots)
 		}
-		return p.host(entries[index])
+		shares = interleave(shares, ranks)
+	}
+	return inTurn(shares, taken)
+}
+
+func (p *Pool) dealSpawned(cmds []launch.Cmd, spawner launch.Host) dealer {
+	free := p.whereFree(spawner)
+	return func(program int) (func() launch.Host, error) {
+		if len(cmds[program].Hosts) == 0 {
+			return free, nil
+		}
+		entries, err := ParseList(cmds[program].Hosts)
+		if err != nil {
+			return nil, err
+		}
+		shares := make([]share, len(entries))
+		for i, entry := range entries {
+			shares[i] = share{spawner, entry.Slots} // to which localhost is its own host
+			if !launch.IsLoopback(entry.Name) {
+				shares[i].host = p.host(entry)
+			}
+		}
+		return inTurn(shares, nil), nil
 	}
 }
 
 // whereFree returns a function that gives the first host with a free slot, or fallback.
 func (p *Pool) whereFree(fallback launch.Host) func() launch.Host {
-	slots := map[launch.Host]int{}
-	for _, entry := range p.entries {
-		slots[p.host(entry)] += entry.Slots
-	}
-	rest := p.entries
+	rest := merge(p.shares[p.job])
 	return func() launch.Host {
 		for ; len(rest) > 0; rest = rest[1:] {
-			if host := p.host(rest[0]); p.load[host] < slots[host] {
-				return host
+			if s := rest[0]; p.load[s.host] < s.slots {
+				return s.host
 			}
 		}
 		return fallback

@@ -1,0 +1,46 @@
+package hosts
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// maxFile is the size of the largest host or config file.
+const maxFile = 16 << 20
+
+// ReadFile reads a host file. See [ParseFile].
+func ReadFile(name string) ([]Entry, error) { return readEntries(name, ParseFile) }
+
+func readEntries(name string, parse func(string) ([]Entry, error)) (entries []Entry, err error) {
+	text, err := ReadText(name)
+	if err == nil {
+		entries, err = parse(text)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("host file %s: %w", name, err)
+	}
+	return entries, nil
+}
+
+// ReadText reads a file as any editor may have saved it, with "\n" ending its lines.
+func ReadText(name string) (string, error) {
+	f, err := os.Open(name)
+	if err != nil {
+		return "", errors.Unwrap(err)
+	}
+	defer f.Close()
+	data, err := io.ReadAll(io.LimitReader(transform.NewReader(f, unicode.BOMOverride(transform.Nop)), maxFile+1))
+	if err != nil {
+		return "", err
+	}
+	if len(data) > maxFile {
+		return "", fmt.Errorf("it is larger than %d MiB", maxFile>>20)
+	}
+	return strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(data)), nil
+}
