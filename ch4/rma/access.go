@@ -10,6 +10,7 @@ import (
 	"github.com/methane/methane/ch4/datatype"
 	"github.com/methane/methane/ch4/op"
 	"github.com/methane/methane/internal/fault"
+	"github.com/methane/methane/internal/spin"
 )
 
 // A Kind says what an access does.
@@ -286,6 +287,7 @@ func (w *Window) Run(rank, disp, size int) unsafe.Pointer {
 func (w *Window) noteCopy() {
 	if !w.copies.Load() {
 		w.copies.Store(true)
+		spin.FenceAfterAtomic() // for the flushes so far, which have done without
 	}
 }
 

@@ -47,20 +47,28 @@ func (w *Window) Attach(base unsafe.Pointer, size, offset int) error {
 	return nil
 }
 
-// Detach undoes the Attach at an offset. Accesses to that memory must have completed.
+// Detach undoes the Attach at an offset. Accesses to that memory must have completed or failed.
 func (w *Window) Detach(offset int) error {
 	if err := w.checkDynamic(); err != nil {
 		return err
 	}
-	s := &w.attached
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	i, found := s.search(offset)
+	part, found := w.attached.remove(offset)
 	if !found {
 		return fault.Range.Errorf("nothing is attached at byte %d", offset)
 	}
-	s.parts = slices.Delete(s.parts, i, i+1)
+	w.server.leave(part.start, part.end)
 	return nil
+}
+
+func (s *attachments) remove(offset int) (part attachment, found bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	i, found := s.search(offset)
+	if found {
+		part = s.parts[i]
+		s.parts = slices.Delete(s.parts, i, i+1)
+	}
+	return part, found
 }
 
 func (w *Window) checkDynamic() error {

@@ -3,6 +3,7 @@ package rma
 import (
 	"cmp"
 	"context"
+	"errors"
 	"runtime"
 	"sync/atomic"
 
@@ -18,6 +19,7 @@ type epochs struct{ atomic.Uint64 }
 
 const (
 	freed      = 1 << iota
+	outOfStep  // see Window.fail
 	fenced     // opens all parts, while no other epoch is claimed
 	started    // claimed by Start
 	allClaimed // by LockAll
@@ -32,22 +34,25 @@ const (
 func (e *epochs) has(bits uint64) bool { return e.Load()&bits != 0 }
 
 // claim adds to the epochs, unless they have one of the bits that conflict.
-func (e *epochs) claim(add, conflicts uint64) error {
+func (w *Window) claim(add, conflicts uint64) error {
+	conflicts |= freed | outOfStep
 	for {
-		now := e.Load()
-		if now&(conflicts|freed) != 0 {
-			return conflictError(now & (conflicts | freed))
+		now := w.epochs.Load()
+		if now&conflicts != 0 {
+			return w.conflict(now & conflicts)
 		}
-		if e.CompareAndSwap(now, now+add) {
+		if w.epochs.CompareAndSwap(now, now+add) {
 			return nil
 		}
 	}
 }
 
-func conflictError(bits uint64) error {
+func (w *Window) conflict(bits uint64) error {
 	switch {
 	case bits&freed != 0:
 		return errFreed
+	case bits&outOfStep != 0:
+		return w.comm.Revoked()
 	case bits&allClaimed != 0:
 		return fault.Epoch.Errorf("all ranks are locked")
 	case bits&started != 0:
@@ -88,7 +93,7 @@ func (w *Window) whyClosed(rank int) error {
 	if _, err := w.target(rank); err != nil {
 		return unlessNull(rank, err)
 	}
-	return fault.Epoch.Errorf("no fence, lock or start has opened rank %d to access", rank)
+	return w.misuse("no fence, lock or start has opened rank %d to access", rank)
 }
 
 func unlessNull(rank int, err error) error {
@@ -98,18 +103,18 @@ func unlessNull(rank int, err error) error {
 	return err
 }
 
-// misuse returns an error of the class fault.Epoch, unless the window has been freed.
-func (w *Window) misuse(text string) error {
-	if w.epochs.has(freed) {
-		return errFreed
+// misuse returns an error of the class fault.Epoch, unless the window has been freed or has failed.
+func (w *Window) misuse(format string, args ...any) error {
+	if ended := w.epochs.Load() & (freed | outOfStep); ended != 0 {
+		return w.conflict(ended)
 	}
-	return fault.Epoch.Errorf("%s", text)
+	return fault.Epoch.Errorf(format, args...)
 }
 
 // checkQuiet returns an error if any epoch but a fence's is open.
 func (w *Window) checkQuiet() error {
 	if open := w.epochs.Load() & (anyAccess | freed); open != 0 {
-		return conflictError(open)
+		return w.conflict(open)
 	}
 	if w.groups.exposed.Load() {
 		return errExposed
@@ -135,11 +140,14 @@ func (w *Window) Fence(ctx context.Context, last bool) error {
 var barrier = coll.Args{Kind: coll.Barrier}
 
 func (w *Window) meet(ctx context.Context) error {
-	flushed := w.flushAll(ctx, true)
-	if flushed != nil && ch4.IsGone(flushed) {
-		w.comm.RevokeAfter("fence", flushed)
+	flushed := w.flushEach(ctx, true, everyPart)
+	if flushed != nil && !errors.Is(flushed, fault.Range) {
+		return w.fail("fence", flushed)
 	}
-	return cmp.Or(flushed, w.comm.Do(ctx, &barrier))
+	if err := w.comm.Do(ctx, &barrier); err != nil {
+		return w.fail("fence", err)
+	}
+	return flushed
 }
 
 // Lock opens one part, once no other rank holds a lock on it that conflicts. With noCheck
@@ -152,7 +160,7 @@ func (w *Window) Lock(ctx context.Context, rank int, isExclusive, noCheck bool) 
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	if err := w.epochs.claim(oneLock, started|allClaimed); err != nil {
+	if err := w.claim(oneLock, started|allClaimed); err != nil {
 		return err
 	}
 	lock := lockOf(isExclusive, noCheck)
@@ -174,7 +182,7 @@ func (w *Window) take(ctx context.Context, rank int, lock grant) error {
 	case lock == unchecked:
 		return nil
 	case w.direct:
-		return w.acquire(ctx, w.targets[rank].control, lock)
+		return w.acquire(ctx, rank, lock)
 	}
 	return w.linkTo(rank).lock(ctx, lock)
 }
@@ -184,7 +192,7 @@ func (w *Window) give(rank int, lock grant) {
 	switch {
 	case lock == unchecked:
 	case w.direct:
-		w.relinquish(w.targets[rank].control, lock)
+		w.relinquish(&w.targets[rank], lock)
 	default:
 		w.linkTo(rank).settle(verbUnlock)
 	}
@@ -208,6 +216,7 @@ func (w *Window) Unlock(ctx context.Context, rank int) error {
 		t.grant.Store(closed)
 	}
 	w.epochs.Add(anyLock)
+	spin.FenceAfterAtomic()
 	return err
 }
 
@@ -220,7 +229,7 @@ func (w *Window) LockAll(ctx context.Context, noCheck bool) error {
 	if noCheck {
 		bits |= allUnchecked
 	}
-	if err := w.epochs.claim(bits, anyAccess); err != nil {
+	if err := w.claim(bits, anyAccess); err != nil {
 		return err
 	}
 	held := 0
@@ -269,7 +278,7 @@ func (w *Window) giveAll(ctx context.Context, ranks int, lock grant) error {
 	for rank := range ranks {
 		w.give(rank, lock)
 	}
-	err := w.flushAll(ctx, true)
+	err := w.flushEach(ctx, true, everyPart)
 	w.epochs.And(^uint64(allClaimed | allUnchecked))
 	return err
 }
@@ -285,7 +294,7 @@ func (w *Window) Flush(ctx context.Context, rank int, remote bool) error {
 	case !w.epochs.has(allOpen | anyLock):
 		return w.misuse("a flush needs a lock")
 	case w.direct:
-		w.fence.Add(1)
+		spin.Fence()
 		return nil
 	}
 	return w.flush(ctx, &w.targets[rank], remote)
@@ -296,7 +305,7 @@ func (w *Window) FlushAll(ctx context.Context, remote bool) error {
 	if !w.epochs.has(allOpen | anyLock) {
 		return w.misuse("a flush needs a lock")
 	}
-	return w.flushAll(ctx, remote)
+	return w.flushEach(ctx, remote, w.isOpen)
 }
 
 // flush is for a window that is not direct.
@@ -314,17 +323,23 @@ func (w *Window) flush(ctx context.Context, t *target, remote bool) error {
 	return l.drain(ctx)
 }
 
-func (w *Window) flushAll(ctx context.Context, remote bool) (err error) {
-	if w.fence.Add(1); w.direct {
+func everyPart(int) bool { return true }
+
+func (w *Window) isOpen(rank int) bool { return w.mayAccess(&w.targets[rank]) }
+
+// flushEach flushes the chosen parts. The others may have failed long ago, which is no concern of this call.
+func (w *Window) flushEach(ctx context.Context, remote bool, chosen func(rank int) bool) (err error) {
+	spin.Fence()
+	if w.direct {
 		return nil
 	}
 	for rank := range w.targets {
-		if l := w.targets[rank].link.Load(); l != nil && remote {
+		if l := w.targets[rank].link.Load(); l != nil && remote && chosen(rank) {
 			l.settle(verbFlush)
 		}
 	}
 	for rank := range w.targets {
-		if l := w.targets[rank].link.Load(); l != nil {
+		if l := w.targets[rank].link.Load(); l != nil && chosen(rank) {
 			err = cmp.Or(err, l.drain(ctx))
 		}
 	}
@@ -334,7 +349,7 @@ func (w *Window) flushAll(ctx context.Context, remote bool) (err error) {
 // Sync orders this process's loads and stores with the accesses of others (MPI_Win_sync).
 // Programs call it while they poll, so it serves whoever they wait for, or lets them run.
 func (w *Window) Sync() {
-	w.fence.Add(1)
+	spin.Fence()
 	spin.Edge()
 	device := w.comm.Device()
 	if !w.direct {

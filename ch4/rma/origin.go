@@ -6,6 +6,7 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"unsafe"
 
 	"github.com/methane/methane/ch4"
@@ -30,7 +31,8 @@ type link struct {
 
 	draining sync.Mutex
 	spare    []*transfer
-	broken   error // so that every goroutine that flushes hears of it
+
+	broken atomic.Pointer[error] // the first failure of a transfer, which every later flush reports
 }
 
 // A transfer is the messages of one request.
@@ -155,15 +157,25 @@ func (l *link) finish(ctx context.Context, t *transfer) (err error) {
 	for i := range t.steps {
 		s := &t.steps[i]
 		status, failure := s.request.Finish(ctx)
-		if failure == nil && status.Bytes < s.want {
+		if failure != nil {
+			l.breakWith(ctx, failure)
+		} else if status.Bytes < s.want {
 			failure = refusedBy(l.rank)
 		}
-		err = cmp.Or(err, l.w.interrupted(ctx, failure))
+		err = cmp.Or(err, failure)
 	}
 	if t.steps = t.steps[:0]; cap(t.request) <= 2*maxRequest {
 		transfers.Put(t)
 	}
 	return err
+}
+
+func (l *link) breakWith(ctx context.Context, err error) {
+	err = l.w.interrupted(ctx, err)
+	if l.w.epochs.has(outOfStep) {
+		err = l.w.comm.Revoked() // a later call must not report this one's context
+	}
+	l.broken.CompareAndSwap(nil, &err)
 }
 
 func (l *link) do(ctx context.Context, at place, a *Access, deferred bool) error {
@@ -257,7 +269,12 @@ func (l *link) settle(v verb) {
 
 // drain finishes the transfers that are pending.
 func (l *link) drain(ctx context.Context) (err error) {
-	l.draining.Lock()
+	if !l.draining.TryLock() {
+		// The goroutine that is draining may wait for longer than this one may.
+		stop := context.AfterFunc(ctx, func() { l.breakWith(ctx, ctx.Err()) })
+		l.draining.Lock()
+		stop()
+	}
 	defer l.draining.Unlock()
 	l.mu.Lock()
 	batch := l.pending
@@ -277,11 +294,8 @@ func (l *link) drain(ctx context.Context) (err error) {
 	}
 	clear(batch)
 	l.spare = batch[:0]
-	if err == nil {
-		return l.broken
-	}
-	if !errors.Is(err, fault.Range) {
-		l.broken = err
+	if broken := l.broken.Load(); broken != nil && (err == nil || errors.Is(err, fault.Range)) {
+		return *broken
 	}
 	return err
 }

@@ -83,7 +83,7 @@ func (w *Window) Start(ctx context.Context, targets []int) error {
 	if err := cmp.Or(ctx.Err(), w.checkGroup(targets)); err != nil {
 		return err
 	}
-	if err := w.epochs.claim(started, anyAccess); err != nil {
+	if err := w.claim(started, anyAccess); err != nil {
 		return err
 	}
 	g := &w.groups
@@ -92,9 +92,8 @@ func (w *Window) Start(ctx context.Context, targets []int) error {
 	g.targets = append(g.targets[:0], targets...)
 	for _, rank := range targets {
 		if _, err := w.comm.Recv(ctx, datatype.Buffer{}, rank, tagPost); err != nil {
-			w.comm.RevokeAfter("start", err) // or the targets that have posted would wait for ever
-			w.endStart()
-			return err
+			defer w.endStart()
+			return w.fail("start", err) // or the targets that have posted would wait for ever
 		}
 		w.targets[rank].grant.Store(posted)
 	}
@@ -117,7 +116,7 @@ func (w *Window) Complete(ctx context.Context) (err error) {
 		return w.misuse("there is no start to complete")
 	}
 	if !w.direct {
-		err = w.flushAll(ctx, true)
+		err = w.flushEach(ctx, true, w.isOpen)
 	}
 	for _, rank := range g.targets {
 		err = cmp.Or(err, w.interrupted(ctx, w.comm.Send(ctx, datatype.Buffer{}, rank, tagComplete)))
@@ -162,5 +161,5 @@ func (w *Window) endExposure(collect func(*ch4.Request) error) (done bool, _ err
 		g.failure = cmp.Or(g.failure, err)
 	}
 	g.exposed.Store(false)
-	return true, g.failure
+	return true, w.interrupted(context.Background(), g.failure)
 }

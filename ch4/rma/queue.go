@@ -12,9 +12,12 @@ import (
 type lockQueue struct {
 	holders    map[int]bool
 	exclusive  bool
+	granting   int // the holder that is being told so, or nobody
 	waiters    []waiter
 	patrolling bool
 }
+
+const nobody = -1
 
 type waiter struct {
 	origin    int
@@ -27,6 +30,7 @@ const patrolEvery = 100 * time.Millisecond
 
 // grant is the step that gives the lock to as many waiters as can have it, in their order.
 func (s *server) grant() {
+	s.granting = nobody
 	if len(s.waiters) == 0 {
 		s.listen()
 		return
@@ -41,7 +45,7 @@ func (s *server) grant() {
 		return
 	}
 	s.waiters = slices.Delete(s.waiters, 0, 1)
-	s.holders[first.origin], s.exclusive = true, first.exclusive
+	s.holders[first.origin], s.exclusive, s.granting = true, first.exclusive, first.origin
 	s.pending, s.next = s.w.comm.Isend(verdict(true), first.origin, first.reply), (*server).grant
 }
 
@@ -49,18 +53,25 @@ func (s *server) grant() {
 // show the next holder whatever was left half done.
 func (s *server) patrol() {
 	s.mu.Lock()
-	var holders []int
-	if s.patrolling = len(s.waiters) > 0 && s.next != nil; s.patrolling {
-		holders = slices.Collect(maps.Keys(s.holders))
-	}
+	s.patrolling = len(s.waiters) > 0 && s.next != nil
+	wanted, holders := s.patrolling, slices.Collect(maps.Keys(s.holders))
 	s.mu.Unlock()
+	if !wanted {
+		return
+	}
 	for _, holder := range holders {
-		if _, _, err := s.w.comm.TryProbe(holder, tagNever); err != nil {
+		if _, _, err := s.w.comm.TryProbe(holder, tagNever); err != nil && s.isHeldBy(holder) {
 			s.w.comm.RevokeAfter("lock", err)
 			return
 		}
 	}
-	if holders != nil {
-		time.AfterFunc(patrolEvery, s.patrol)
-	}
+	time.AfterFunc(patrolEvery, s.patrol)
+}
+
+// isHeldBy first serves what has come, since a rank may have unlocked before it went.
+func (s *server) isHeldBy(rank int) bool {
+	s.run()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.holders[rank]
 }

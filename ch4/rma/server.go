@@ -33,6 +33,7 @@ type server struct {
 	origin      int
 	header      header
 	access      Access
+	place       place
 	memory      datatype.Buffer
 	accepted    bool
 	done        int // bytes of it
@@ -46,7 +47,7 @@ type server struct {
 
 func (w *Window) startServer() {
 	s := &server{w: w, next: (*server).listen, refused: map[int]bool{}}
-	s.handler, s.holders, w.server = s.run, map[int]bool{}, s
+	s.handler, s.holders, s.granting, w.server = s.run, map[int]bool{}, nobody, s
 	s.run()
 }
 
@@ -62,6 +63,22 @@ func (s *server) stop() {
 	}
 }
 
+// leave returns when no access is under way between two offsets of a dynamic window. One can
+// outlive its epoch if that has failed.
+func (s *server) leave(start, end int) {
+	for {
+		s.run()
+		s.mu.Lock()
+		lb, ub := s.place.bounds()
+		pending, busy := s.pending, s.next != nil && s.accepted && s.place.offset+lb < end && s.place.offset+ub > start
+		s.mu.Unlock()
+		if !busy {
+			return
+		}
+		<-pending.Done()
+	}
+}
+
 // run takes steps until one has to wait.
 func (s *server) run() {
 	s.mu.Lock()
@@ -74,6 +91,7 @@ func (s *server) run() {
 		case err == nil, !s.accepted && errors.Is(err, fault.Truncate):
 			s.next(s)
 		case ch4.IsGone(err): // an origin's death is no reason to fail the others
+			delete(s.holders, s.granting) // it went before it had the lock
 			s.grant()
 		default:
 			s.fail(err)
@@ -89,6 +107,7 @@ func (s *server) fail(err error) {
 func (s *server) listen() {
 	s.received.trim()
 	s.fetched.trim()
+	s.place = place{}
 	s.memory, s.access, s.description, s.operands, s.accepted = datatype.Buffer{}, Access{}, nil, nil, true
 	s.pending, s.next = s.w.comm.Irecv(datatype.Bytes(s.inbox[:]), ch4.AnySource, tagRequest), (*server).begin
 }
@@ -209,6 +228,7 @@ func (s *server) resolve(h *header, description []byte, a *Access) (_ datatype.B
 		return datatype.Buffer{}, false
 	}
 	if s.w.flavor == Dynamic {
+		s.place = at
 		return s.w.attached.find(at)
 	}
 	t := &s.w.targets[s.w.me]

@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 
 	"github.com/methane/methane/ch4"
+	"github.com/methane/methane/internal/fault"
 	"github.com/methane/methane/internal/spin"
 )
 
@@ -16,12 +17,11 @@ type control struct {
 	anyHot atomic.Bool // set under the latch
 	_      [2*line - 16]byte
 
-	// MPI's lock is granted in the order of tickets. An exclusive holder waits until all
-	// before it have left, and a shared one until all before it have let it pass: the
+	// MPI's lock is granted in the order of tickets. An exclusive holder may enter when all
+	// before it have left, and a shared one when all before it have let it pass: the
 	// exclusive ones by leaving, and the shared ones by entering.
 	tickets, passed, left atomic.Uint64
-	writer                uint64 // the exclusive holder's rank plus 1, or 0; only the holder stores to it
-	_                     [2*line - 32]byte
+	_                     [2*line - 24]byte
 }
 
 const (
@@ -51,40 +51,113 @@ func (w *Window) tryLatch(c *control, seen uint64) bool {
 
 func (w *Window) unlatch(c *control) { w.region.Publish(&c.latch, (c.latch.Load()|holderMask)+1) }
 
-// acquire takes MPI's lock on a part. A ticket cannot be given back, so a failure revokes
-// the window.
-func (w *Window) acquire(ctx context.Context, c *control, lock grant) error {
-	ticket, gate := c.tickets.Add(1)-1, &c.passed
+// A stand says where one rank is with the lock of one part: ticket<<stepBits | step. It only
+// grows. The counters of a control say that a rank must wait, and the stands say for whom, so
+// that only that rank's death is a failure. A ticket that is never used leaves the counters
+// behind for good, and then the stands alone decide.
+type stand uint64
+
+// The steps. In the first two, the ticket is the least that the rank can draw next.
+const (
+	idle stand = iota
+	drawing
+	waitsShared
+	waitsExclusive
+	holdsShared
+	holdsExclusive
+
+	stepBits = 3
+)
+
+func (s stand) step() stand    { return s & (1<<stepBits - 1) }
+func (s stand) ticket() uint64 { return uint64(s >> stepBits) }
+func (s stand) waits() bool    { return s.step() == waitsShared || s.step() == waitsExclusive }
+func (s stand) exclusive() bool {
+	return s.step() == waitsExclusive || s.step() == holdsExclusive
+}
+
+// over returns the stand of a rank that is done with this ticket.
+func (s stand) over() uint64 { return (s.ticket() + 1) << stepBits }
+
+// standWords returns the length of one rank's row of stands, which has cache lines of its own.
+func standWords(ranks int) int { return roundUp(ranks, 2*line/wordBytes) }
+
+// acquire takes MPI's lock on a rank's part.
+func (w *Window) acquire(ctx context.Context, part int, lock grant) error {
+	c, mine := w.targets[part].control, w.targets[part].stand
+	spin.StoreRelease64(mine, mine.Load()+uint64(drawing))
+	ticket := c.tickets.Add(1) - 1
+	gate, waits, holds := &c.passed, waitsShared, holdsShared
 	if lock == exclusive {
-		gate = &c.left
+		gate, waits, holds = &c.left, waitsExclusive, holdsExclusive
 	}
-	for seen := gate.Load(); seen < ticket; seen = gate.Load() {
-		// A writer that is named after the gate was read has yet to advance it.
-		holder := int(atomic.LoadUint64(&c.writer)) - 1
-		if holder < 0 {
-			holder = ch4.AnySource
-		}
-		if err := w.region.Await(ctx, gate, seen+1, holder); err != nil {
-			w.comm.RevokeAfter("lock", err)
-			return err
-		}
+	drawn := stand(ticket << stepBits)
+	if gate.Load() >= ticket {
+		spin.StoreRelease64(mine, uint64(drawn|holds))
+	} else if err := w.awaitTurn(ctx, part, gate, drawn|waits, drawn|holds); err != nil {
+		w.region.Publish(mine, drawn.over())
+		return w.fail("lock", err)
 	}
 	spin.Edge()
-	if lock == exclusive {
-		c.writer = uint64(w.me + 1)
-	} else {
+	if lock != exclusive {
 		c.passed.Add(1)
 		w.region.Wake()
 	}
 	return nil
 }
 
-func (w *Window) relinquish(c *control, lock grant) {
-	spin.Edge()
-	if lock == exclusive {
-		c.writer = 0
-		c.passed.Add(1)
+var errPassedOver = fault.Transport.Errorf("a rank that cannot reach this one has taken its turn at the lock")
+
+func (w *Window) awaitTurn(ctx context.Context, part int, gate *atomic.Uint64, waiting, holding stand) error {
+	mine := w.targets[part].stand
+	w.region.Publish(mine, uint64(waiting))
+	for gate.Load() < waiting.ticket() {
+		rank, theirs := w.ahead(part, waiting)
+		if rank < 0 {
+			break
+		}
+		word, want := &w.targets[rank].stands[part], theirs.over()
+		if theirs.step() == drawing {
+			want = uint64(theirs) + 1
+		}
+		switch err := w.region.Await(ctx, word, want, rank); {
+		case err == nil:
+		case !ch4.IsGone(err):
+			return err
+		case theirs.waits(): // it has touched nothing, and should it live, the swap keeps it out
+			word.CompareAndSwap(uint64(theirs), theirs.over())
+			w.region.Wake()
+		case word.Load() == uint64(theirs):
+			return err
+		}
 	}
-	c.left.Add(1)
+	if !mine.CompareAndSwap(uint64(waiting), uint64(holding)) {
+		return errPassedOver
+	}
+	return nil
+}
+
+// ahead returns the last rank before a waiter that conflicts with it, or else one whose ticket
+// is not known yet, or else -1.
+func (w *Window) ahead(part int, waiter stand) (last int, at stand) {
+	last = -1
+	for rank := range w.targets {
+		switch s := stand(w.targets[rank].stands[part].Load()); {
+		case s.step() == idle || s.ticket() >= waiter.ticket():
+		case s.step() == drawing && last < 0,
+			s.step() != drawing && (s.exclusive() || waiter.exclusive()) && (s > at || at.step() == drawing):
+			last, at = rank, s
+		}
+	}
+	return last, at
+}
+
+func (w *Window) relinquish(t *target, lock grant) {
+	spin.Edge()
+	spin.StoreRelease64(t.stand, stand(t.stand.Load()).over())
+	if lock == exclusive {
+		t.control.passed.Add(1)
+	}
+	t.control.left.Add(1)
 	w.region.Wake()
 }

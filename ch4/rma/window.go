@@ -6,7 +6,8 @@
 // server at the target (server.go), which works on while the target computes.
 //
 // A call that its context ends in mid-wait leaves work half done at the target, so it
-// revokes the window. So does the death of a rank that a lock is waiting for.
+// revokes the window. So does the death of a rank that a fence or a start waits for, or that
+// holds a lock which another wants. A rank whose call has failed so opens no more epochs.
 package rma
 
 import (
@@ -57,8 +58,7 @@ type Window struct {
 	targets []target
 	direct  bool
 	epochs  epochs
-	fence   atomic.Uint32 // changed only for the memory barrier
-	copies  atomic.Bool   // there has been a put or a get; updates are barriers themselves
+	copies  atomic.Bool // there has been a put or a get; updates are barriers themselves
 	groups  groups
 
 	comm   *coll.Comm
@@ -81,6 +81,8 @@ type target struct {
 
 	control *control        // if the window is direct
 	hot     []atomic.Uint64 // likewise
+	stands  []atomic.Uint64 // likewise: this rank's, at each part
+	stand   *atomic.Uint64  // likewise: this process's, at this part
 	link    atomic.Pointer[link]
 }
 
@@ -185,10 +187,11 @@ const (
 
 func roundUp(n, unit int) int { return (n + unit - 1) / unit * unit }
 
-// share puts all parts in one region: the controls, the maps of hot lines, and the memory.
+// share puts all parts in one region: the controls, the stands, the maps of hot lines, and the memory.
 func (w *Window) share(k *coll.Call, direct, spread bool) error {
 	members, maps, parts := make([]int, len(w.targets)), make([]int, len(w.targets)), make([]int, len(w.targets))
-	end := len(w.targets) * int(unsafe.Sizeof(control{}))
+	firstRow, row := len(w.targets)*int(unsafe.Sizeof(control{})), standWords(len(w.targets))
+	end := firstRow + len(w.targets)*row*wordBytes
 	for rank := range w.targets {
 		members[rank], maps[rank] = rank, end
 		end += 8 * hotWords(w.targets[rank].size)
@@ -209,10 +212,12 @@ func (w *Window) share(k *coll.Call, direct, spread bool) error {
 	}
 	w.region, w.direct = region, direct
 	controls := shmmod.View[control](region.Memory, 0, len(w.targets))
+	stands := shmmod.View[atomic.Uint64](region.Memory, firstRow, len(w.targets)*row)
 	for rank := range w.targets {
 		t := &w.targets[rank]
 		if t.base = unsafe.Pointer(&region.Memory[parts[rank]]); direct {
 			t.control, t.hot = &controls[rank], shmmod.View[atomic.Uint64](region.Memory, maps[rank], hotWords(t.size))
+			t.stands, t.stand = stands[rank*row:][:row], &stands[w.me*row+rank]
 		}
 	}
 	return nil
@@ -285,13 +290,13 @@ func (w *Window) Free(ctx context.Context) error {
 func (w *Window) Abandon(cause error) {
 	if !w.epochs.has(freed) {
 		w.comm.Revoke(cause)
-		_ = w.flushAll(context.Background(), false) // which only collects what the revocation ended
+		_ = w.flushEach(context.Background(), false, everyPart) // which only collects what the revocation ended
 		w.release()
 	}
 }
 
 func (w *Window) release() {
-	if w.epochs.Swap(freed) == freed {
+	if w.epochs.Swap(freed)&freed != 0 {
 		return
 	}
 	for rank := range w.targets {
@@ -306,10 +311,18 @@ func (w *Window) release() {
 	w.comm.Release()
 }
 
-// interrupted revokes the window if err is the context's.
+// fail revokes the window, and returns err. This rank is then out of step with the others,
+// and what it did in a new epoch could land in one that they are still in.
+func (w *Window) fail(operation string, err error) error {
+	w.comm.RevokeAfter(operation, err)
+	w.epochs.Or(outOfStep)
+	return err
+}
+
+// interrupted is fail, if err is the context's or a revocation.
 func (w *Window) interrupted(ctx context.Context, err error) error {
-	if err != nil && ctx.Err() != nil && errors.Is(err, ctx.Err()) {
-		w.comm.RevokeAfter("a one-sided call", err)
+	if err != nil && (errors.Is(err, fault.Revoked) || ctx.Err() != nil && errors.Is(err, ctx.Err())) {
+		return w.fail("a one-sided call", err)
 	}
 	return err
 }
