@@ -77,6 +77,8 @@ func (b *board) rollCall(a *Args) bool {
 	switch {
 	case total > limits.prompt:
 		return false
+	case a.Op != nil && a.Op.Defer != nil && !b.reducesInOneRound(a.Kind, total):
+		return false // a second round would wait for the others' programs to combine
 	case !a.Kind.has(rooted) || uint(a.Root) >= uint(b.size) || longest == 0 || posts > noteData || longest*b.size > limits.whole:
 		b.note(b.me, next).stage.Store(begun(next))
 		return b.soon(0, b.size, next, begun(next))
@@ -87,6 +89,11 @@ func (b *board) rollCall(a *Args) bool {
 		return b.soon(a.Root, a.Root+1, next, posted(next))
 	}
 	return a.Root != b.me || b.soon(0, b.size, next, posted(next))
+}
+
+// reducesInOneRound reports whether a reduction of so many bytes is sure to.
+func (b *board) reducesInOneRound(kind Kind, size int) bool {
+	return size*b.size <= limits.whole && (len(b.lanes) > 0 || size <= noteData && kind != ReduceScatterv)
 }
 
 // soon reports whether the other ranks from one up to another reach a stage in a moment.

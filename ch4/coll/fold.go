@@ -57,10 +57,17 @@ func base(b []byte) unsafe.Pointer { return unsafe.Pointer(unsafe.SliceData(b)) 
 // fold combines the operands of two or more ranks in dst, which may be one of them. It keeps
 // partial results in spare, if that is long enough.
 func (k *Call) fold(dst []byte, operands [][]byte, spare []byte) {
-	if len(operands) == 2 || len(dst) == 0 {
+	switch {
+	case len(operands) == 2 || len(dst) == 0:
 		k.combine(dst, operands[0], operands[1])
-		return
+	case k.op.Defer != nil:
+		k.op.Defer(func() { k.foldMany(dst, operands, spare) })
+	default:
+		k.foldMany(dst, operands, spare)
 	}
+}
+
+func (k *Call) foldMany(dst []byte, operands [][]byte, spare []byte) {
 	// A little at a time keeps them in the first-level cache.
 	const stride = 4 << 10
 	f, step := folding{tree: treeOf(len(operands)), operands: operands}, len(dst)

@@ -99,6 +99,9 @@ func (k *Call) allreducePair(b *board, dst, src []byte) {
 	results, step := pieces{data: dst, each: in.each}, b.share(k.op.Size)
 	// Going a little at a time keeps the program's two buffers streaming at once.
 	stride := max(1024/k.op.Size, 1) * k.op.Size
+	if k.op.Defer != nil {
+		stride = step
+	}
 	var home []byte // of the result that the other rank has posted last
 	for at := 0; k.more(at, in.each); at += step {
 		lane, lent := k.outbox(b, limits.lane), cut(in.at(other), at, step)

@@ -53,9 +53,8 @@ func pairOps[V, I Real]() *[2]Op {
 	size := int(unsafe.Sizeof(pair[V, I]{}))
 	var ops [2]Op
 	for i, code := range [...]Code{MinLoc, MaxLoc} {
-		ops[i] = Op{code.String(), code, datatype.Composite, size, true, func(dst, a, b unsafe.Pointer, n int) {
-			locate[V, I](dst, a, b, n, code == MaxLoc)
-		}}
+		ops[i] = Op{Name: code.String(), Code: code, Kind: datatype.Composite, Size: size, Commutes: true}
+		ops[i].Combine = func(dst, a, b unsafe.Pointer, n int) { locate[V, I](dst, a, b, n, code == MaxLoc) }
 	}
 	return &ops
 }

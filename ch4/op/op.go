@@ -60,6 +60,12 @@ type Op struct {
 	// Combine sets dst[i] = a[i] ∘ b[i] for n elements, where a comes from the
 	// lower ranks. dst may be a or b, but must not overlap them otherwise.
 	Combine func(dst, a, b unsafe.Pointer, n int)
+
+	// Defer is set if Combine has to wait for the program's thread, which may be until that
+	// next calls MPI. It runs work on that thread, so that many calls of Combine wait once.
+	Defer func(work func())
+	// Owner is for the front end that made the Op.
+	Owner any
 }
 
 type kernel = func(dst, a, b unsafe.Pointer, n int)

@@ -39,5 +39,5 @@ func User[T any](f func(acc, in []T), commutes bool) *Op {
 		}
 		scratches.Put(scratch)
 	}
-	return &Op{UserDefined.String(), UserDefined, element.Kind, element.Size, commutes, combine}
+	return &Op{Name: UserDefined.String(), Code: UserDefined, Kind: element.Kind, Size: element.Size, Commutes: commutes, Combine: combine}
 }

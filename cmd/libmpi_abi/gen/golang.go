@@ -48,18 +48,21 @@ func writeConstants(w io.Writer, t tables) error {
 
 // writeStubs writes, for each function, the Go that checks and converts its parameters.
 func writeStubs(w io.Writer, t tables) error {
-	var b, names strings.Builder
+	var b, names, paces strings.Builder
 	const module = "github.com/methane/methane"
 	fmt.Fprintf(&b, "package front\n\nimport (\n%q\n%q\n)\n\n", module+"/ch4/coll", module+"/cmd/libmpi_abi/internal/abi")
 	b.WriteString("var stubs = [...]func(*Frame) int32{\n")
 	for entry, f := range t.functions {
 		fmt.Fprintf(&b, "%d: func(f *Frame) int32 { // MPI_%s\nc := call{Frame: f}\n%s\nreturn c.end()\n},\n", entry, f.name, f.stub())
 		fmt.Fprintf(&names, "%q,", f.name)
+		fmt.Fprintf(&paces, "%s,", f.pace)
 		if entry%6 == 5 {
 			names.WriteString("\n")
+			paces.WriteString("\n")
 		}
 	}
 	fmt.Fprintf(&b, "}\n\nvar entryNames = [...]string{\n%s\n}\n", &names)
+	fmt.Fprintf(&b, "\nvar paces = [...]pace{\n%s\n}\n", &paces)
 	return writeGo(w, b.String())
 }
 

@@ -56,6 +56,7 @@ type function struct {
 	name   string
 	twin   bool
 	params []param
+	pace   string // blocking, polling or local
 
 	goName string
 	goArgs []string // that come before the parameters
@@ -76,12 +77,17 @@ var (
 )
 
 func readFunctions() (all []function, err error) {
+	var pace string
 	for _, row := range rows(functionsText) {
+		if row[0] == '@' {
+			pace = row[1:]
+			continue
+		}
 		m := rowSyntax.FindStringSubmatch(row)
 		if m == nil {
 			return nil, fmt.Errorf("malformed row %q", row)
 		}
-		f := function{name: m[1], twin: m[2] != "", goCall: m[5], goName: m[6], goArgs: strings.Fields(m[7])}
+		f := function{name: m[1], twin: m[2] != "", pace: pace, goCall: m[5], goName: m[6], goArgs: strings.Fields(m[7])}
 		if f.goName == "" {
 			f.goName = strings.ToLower(f.name[:1]) + camel(f.name)[1:]
 		}
@@ -92,8 +98,9 @@ func readFunctions() (all []function, err error) {
 			all = append(all, f)
 			continue
 		}
+		all = append(all, f.inForm("run", f.name, ""))
+		f.pace = "polling"
 		all = append(all,
-			f.inForm("run", f.name, ""),
 			f.inForm("begin", "I"+strings.ToLower(f.name), ">request"),
 			f.inForm("persist", f.name+"_init", "-info >request"))
 	}

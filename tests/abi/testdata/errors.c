@@ -75,7 +75,7 @@ static void truncation(void) {
     MPI_Status s[2];
     MPI_Isend(data, 2, MPI_INT, 1 - rank, 0, WORLD, &r[0]);
     MPI_Irecv(&length, 1, MPI_INT, 1 - rank, 0, WORLD, &r[1]);
-    FAILS(MPI_Waitall(2, r, s), MPI_ERR_IN_STATUS);
+    CHECK(MPI_Waitall(2, r, s) == MPI_ERR_IN_STATUS && raised == MPI_ERR_TRUNCATE);
     CHECK(raised_on == WORLD && s[0].MPI_ERROR == MPI_SUCCESS && s[1].MPI_ERROR == MPI_ERR_TRUNCATE);
     MPI_Error_string(MPI_ERR_IN_STATUS, text, &length);
     CHECK(strstr(text, "MPI_Waitall") && strstr(text, "truncated"));

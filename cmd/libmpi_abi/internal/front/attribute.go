@@ -109,7 +109,7 @@ func (a *attributes) put(k *keyval, value abi.Address) {
 // retire calls the delete callback for the key's present value, if it has one.
 func (a *attributes) retire(object abi.Handle, k *keyval) error {
 	if value, ok := a.get(k); ok && k.remove != abi.NullDeleteFn {
-		return abi.C.DeleteAttr(k.remove, object, k.id, k.state, value).Err()
+		return onCaller(func() abi.Class { return abi.C.DeleteAttr(k.remove, object, k.id, k.state, value) }).Err()
 	}
 	return nil
 }
@@ -143,7 +143,10 @@ func (a *attributes) copyTo(to *attributes, object abi.Handle) error {
 	for _, at := range a.snapshot() {
 		k, value, keep, code := at.key, at.value, at.key.copy == abi.DupFn, abi.Success
 		if !k.copy.Special() {
-			value, keep, code = abi.C.CopyAttr(k.copy, object, k.id, k.state, value)
+			code = onCaller(func() (code abi.Class) {
+				value, keep, code = abi.C.CopyAttr(k.copy, object, k.id, k.state, value)
+				return code
+			})
 		}
 		if code != abi.Success {
 			return code

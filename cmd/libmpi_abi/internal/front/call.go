@@ -29,7 +29,12 @@ type Frame struct {
 }
 
 // Call runs the function, and returns its error code.
-func (f *Frame) Call() int32 { return stubs[f.entry](f) }
+func (f *Frame) Call() int32 {
+	if deferred.exist.Load() {
+		return f.callAndServe()
+	}
+	return stubs[f.entry](f)
+}
 
 // A call reads the arguments of a frame, by their positions. Its first error sticks.
 type call struct {
@@ -227,7 +232,7 @@ func find[T any](table *handle.Table[T], h abi.Handle, class abi.Class) (*T, err
 	if object := table.Get(h); object != nil {
 		return object, nil
 	}
-	return nil, badHandle(h, class)
+	return findLent[T](h, class)
 }
 
 func badHandle(h abi.Handle, class abi.Class) error {
@@ -243,7 +248,9 @@ func badHandle(h abi.Handle, class abi.Class) error {
 func lookup[T any](c *call, table *handle.Table[T], h abi.Handle, class abi.Class) *T {
 	object := table.Get(h)
 	if object == nil {
-		c.fail(badHandle(h, class))
+		var err error
+		object, err = findLent[T](h, class)
+		c.fail(err)
 	}
 	return object
 }

@@ -17,12 +17,18 @@ func (c *comm) run(a *coll.Args, err error) error {
 	if err != nil {
 		return err
 	}
+	if u := holdReduction(a); u != nil {
+		return u.run(c, a)
+	}
 	return c.Do(forever, a)
 }
 
 func (c *comm) begin(a *coll.Args, err error) (abi.Handle, error) {
 	if err != nil {
 		return 0, err
+	}
+	if u := holdReduction(a); u != nil {
+		return u.begin(c, a)
 	}
 	return c.newRequest(c.Begin(a), collectiveRequest)
 }
@@ -32,9 +38,14 @@ func (c *comm) persist(a *coll.Args, err error) (abi.Handle, error) {
 		return 0, err
 	}
 	p := c.Persist(a)
+	start, u := p.Start, holdReduction(a)
+	if u != nil {
+		start = u.starting(c, start)
+	}
 	return c.newPersistent(collectiveRequest, &extension{
-		start:   func() (ch4.Request, error) { return p.Start(), nil },
-		release: func() error { p.Close(); return nil },
+		start:     func() (ch4.Request, error) { return start(), nil },
+		release:   func() error { p.Close(); return nil },
+		reduction: u,
 	})
 }
 

@@ -43,22 +43,23 @@ var commHints = []string{
 func (c *call) comm(h abi.Handle) *comm {
 	found := comms.Get(h)
 	if found == nil {
-		c.fail(badHandle(h, abi.ErrComm))
-		return nil
+		if found = lookup(c, &comms, h, abi.ErrComm); found == nil {
+			return nil
+		}
 	}
 	c.blame(&found.sink)
 	return found
 }
 
 func defineComm(h abi.Handle, name string, c *comm) {
-	c.handle, c.known = h, commHints
+	c.handle, c.owner, c.known = h, c, commHints
 	c.name.set(name)
 	c.retain()
 	comms.Define(h, c)
 }
 
 func (c *comm) register() (_ abi.Handle, err error) {
-	c.known = commHints
+	c.owner, c.known = c, commHints
 	c.retain()
 	if c.handle, err = comms.Add(c); err != nil {
 		c.release()
@@ -93,6 +94,9 @@ func (c *comm) release() {
 func (c *comm) retire() error {
 	if handle.Predefined(c.handle) {
 		return abi.ErrComm.Errorf("a predefined one cannot be freed")
+	}
+	if c.isFreed() { // an error handler has it on loan
+		return badHandle(c.handle, abi.ErrComm)
 	}
 	if err := c.attrs.clear(c.handle); err != nil {
 		return err

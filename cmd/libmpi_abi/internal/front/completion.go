@@ -161,7 +161,7 @@ func (p *report) err() error {
 	if p.first == nil {
 		return nil
 	}
-	return abi.ErrInStatus.Errorf("%w", p.first)
+	return inStatusError{p.first}
 }
 
 func finishAll(f finisher, all []abi.Handle, statuses *abi.Status) error {

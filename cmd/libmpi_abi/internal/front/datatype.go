@@ -12,12 +12,14 @@ import (
 )
 
 // An mpiType is an MPI_Datatype. Whatever uses one keeps it alive through the collector,
-// so freeing it ends only the handle.
+// so freeing it ends only the handle. That waits for the reductions that pass it to the program.
 type mpiType struct {
 	*ctype.Type
 	handle    abi.Handle
 	committed atomic.Bool
 	permanent bool // it cannot be freed
+	freed     atomic.Bool
+	borrowers atomic.Int64 // those reductions, less one once it is freed
 	recipe    *recipe
 	attrs     attributes
 	named
@@ -87,6 +89,26 @@ func typeFree(t *mpiType) error {
 	if t.permanent {
 		return abi.ErrType.Errorf("a predefined one cannot be freed")
 	}
+	if t.freed.Swap(true) {
+		return badHandle(t.handle, abi.ErrType)
+	}
+	err := t.release()
+	if err != nil { // a delete callback has refused
+		t.retain()
+		t.freed.Store(false)
+	}
+	return err
+}
+
+func (t *mpiType) retain() { t.borrowers.Add(1) }
+
+// release deletes the attributes and the handle, if nobody else has a use for them.
+func (t *mpiType) release() error {
+	if t.borrowers.Add(-1) >= 0 {
+		return nil
+	}
+	t.retain() // a delete callback may reduce with it
+	defer t.borrowers.Add(-1)
 	err := t.attrs.clear(t.handle)
 	if err == nil {
 		datatypes.Remove(t.handle)

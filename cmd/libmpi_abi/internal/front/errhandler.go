@@ -95,6 +95,7 @@ func (e *errhandler) suits(kind objectKind) error {
 type sink struct {
 	handle  abi.Handle
 	kind    objectKind
+	owner   any                        // the communicator, window or file
 	handler atomic.Pointer[errhandler] // nil until one is set
 }
 
@@ -156,6 +157,21 @@ func (e forcedError) Unwrap() error { return e.Class }
 
 func callErrhandler(code int) error { return forcedError{abi.Class(code)} }
 
+// An inStatusError is the failure of a call on many requests. It holds that of the first.
+type inStatusError struct{ first error }
+
+func (e inStatusError) Error() string   { return fmt.Sprintf("%v: %v", abi.ErrInStatus, e.first) }
+func (e inStatusError) Unwrap() []error { return []error{abi.ErrInStatus, e.first} }
+
+// codeForHandler returns the call's error code. In place of MPI_ERR_IN_STATUS, the standard
+// gives a handler the code that is in the status.
+func codeForHandler(err error) abi.Class {
+	if many, ok := errors.AsType[inStatusError](err); ok {
+		err = many.first
+	}
+	return classOf(err)
+}
+
 // raise applies an error handler, and returns the call's result.
 func (f *Frame) raise(s *sink, err error) abi.Class {
 	class := classOf(err)
@@ -174,7 +190,8 @@ func (f *Frame) raise(s *sink, err error) abi.Class {
 	}
 	switch e := s.current(); {
 	case e.function != 0:
-		f.handler, f.object, f.code = e.function, s.handle, int(class)
+		s.lendIfFreed()
+		f.handler, f.object, f.code = e.function, s.handle, int(codeForHandler(err))
 	case e != errorsReturn:
 		// If this only echoes another rank's failure, let the launcher hear of that first.
 		if errors.Is(err, fault.ProcFailed) || errors.Is(err, fault.Revoked) {

@@ -89,6 +89,7 @@ func fileOpen(c *comm, name string, amode int, hints *info) (_ abi.Handle, err e
 	}
 	f.group = group{members: *f.Comm().Members(), origin: origin{c.Comm.Comm, c.session}}
 	f.handler.Store(nullFile.handler.Load())
+	f.owner = f
 	f.handle, err = files.Add(f)
 	return f.handle, err
 }

@@ -31,11 +31,13 @@ func grequestStart(query, release, cancelled, state abi.Address) (abi.Handle, er
 			if status == nil {
 				status = new(abi.Status)
 			}
-			return abi.C.QueryRequest(query, state, status).Err()
+			return onCaller(func() abi.Class { return abi.C.QueryRequest(query, state, status) }).Err()
 		}
 	}
 	if !release.Special() {
-		e.release = func() error { return abi.C.FreeRequest(release, state).Err() }
+		e.release = func() error {
+			return onCaller(func() abi.Class { return abi.C.FreeRequest(release, state) }).Err()
+		}
 	}
 	return newExtended(nil, started, sendRequest, e)
 }

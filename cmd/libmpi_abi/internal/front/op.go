@@ -56,7 +56,7 @@ func (o *mpiOp) on(h abi.Handle) (*op.Op, error) {
 		return nil, err
 	}
 	if o.code == op.UserDefined {
-		return t.UserReduction(o.commutes, func(in, inout abi.Address, n int) { abi.C.Reduce(o.function, in, inout, n, h) }), nil
+		return o.userReduction(t), nil
 	}
 	if reduction := t.Reduction(o.code); reduction != nil && o.commutes { // which Replace and NoOp do not
 		return reduction, nil

@@ -3,8 +3,6 @@ package front
 import (
 	"context"
 	"errors"
-	"slices"
-	"sync"
 
 	"github.com/methane/methane/ch4"
 	"github.com/methane/methane/cmd/libmpi_abi/internal/abi"
@@ -39,6 +37,7 @@ type extension struct {
 
 	general    *generalRequest
 	partitions *partitions
+	reduction  *userReduction
 }
 
 var requests handle.Table[request]
@@ -96,14 +95,17 @@ func (r *request) persistent() bool { return r.extension != nil && r.start != ni
 func (r *request) plain() bool { return r.extension == nil || r.start != nil && r.report == nil }
 
 // destroy ends the handle.
-func (r *request) destroy() error {
+func (r *request) destroy() (err error) {
 	h, e := r.handle, r.extension
 	r.extension = nil
 	requests.Recycle(h)
 	if e != nil && e.release != nil {
-		return e.release()
+		err = e.release()
 	}
-	return nil
+	if e != nil && e.reduction != nil {
+		err = errors.Join(err, e.reduction.release())
+	}
+	return err
 }
 
 func setEmpty(status *abi.Status) {
@@ -201,53 +203,11 @@ func requestFree(r *request) error {
 	if r.extension != nil && r.general != nil && !r.general.abandon() {
 		return nil
 	}
-	orphans.add(r.inner, r.kind == recvRequest)
+	left := orphan{request: r.inner, receiving: r.kind == recvRequest}
+	if r.extension != nil && r.inner.Live() {
+		left.reduction, r.reduction = r.reduction, nil
+	}
+	orphans.adopt(left)
 	r.inner = ch4.Request{}
 	return r.destroy()
-}
-
-// orphans are operations whose requests were freed while they were active.
-var orphans orphanage
-
-type orphanage struct {
-	mu      sync.Mutex
-	list    []orphan
-	sweepAt int
-}
-
-// An orphan has nobody to report a failure to.
-type orphan struct {
-	request   ch4.Request
-	receiving bool
-}
-
-func (o *orphanage) add(r ch4.Request, receiving bool) {
-	if !r.Live() {
-		return
-	}
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	if o.list = append(o.list, orphan{r, receiving}); len(o.list) <= o.sweepAt {
-		return
-	}
-	o.list = slices.DeleteFunc(o.list, func(x orphan) bool {
-		ended := x.request.Ended()
-		if ended {
-			_, _ = x.request.Wait(forever)
-		}
-		return ended
-	})
-	o.sweepAt = 2 * len(o.list)
-}
-
-// finish waits for them all, except for receives that nothing has matched.
-func (o *orphanage) finish() {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	for _, x := range o.list {
-		if !x.receiving || !x.request.Cancel() {
-			_, _ = x.request.Wait(forever)
-		}
-	}
-	o.list = nil
 }

@@ -24,14 +24,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	2: func(f *Frame) int32 { // MPI_Finalize
-		c := call{Frame: f}
-		if c.err == nil {
-			c.err = finalize()
-		}
-		return c.end()
-	},
-	3: func(f *Frame) int32 { // MPI_Initialized
+	2: func(f *Frame) int32 { // MPI_Initialized
 		c := call{Frame: f}
 		if c.err == nil && c.has(0) {
 			p0, err := initialized()
@@ -40,7 +33,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	4: func(f *Frame) int32 { // MPI_Finalized
+	3: func(f *Frame) int32 { // MPI_Finalized
 		c := call{Frame: f}
 		if c.err == nil && c.has(0) {
 			p0, err := finalized()
@@ -49,7 +42,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	5: func(f *Frame) int32 { // MPI_Query_thread
+	4: func(f *Frame) int32 { // MPI_Query_thread
 		c := call{Frame: f}
 		if c.err == nil && c.has(0) {
 			p0, err := queryThread()
@@ -58,7 +51,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	6: func(f *Frame) int32 { // MPI_Is_thread_main
+	5: func(f *Frame) int32 { // MPI_Is_thread_main
 		c := call{Frame: f}
 		if c.err == nil && c.has(0) {
 			p0, err := isThreadMain()
@@ -67,14 +60,14 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	7: func(f *Frame) int32 { // MPI_Abort
+	6: func(f *Frame) int32 { // MPI_Abort
 		c := call{Frame: f}
 		if _, p1 := c.handle(0), c.int(1); c.err == nil {
 			c.err = abort(p1)
 		}
 		return c.end()
 	},
-	8: func(f *Frame) int32 { // MPI_Session_init
+	7: func(f *Frame) int32 { // MPI_Session_init
 		c := call{Frame: f}
 		if p0, p1 := c.info(c.handle(0)), c.errhandler(c.handle(1)); c.err == nil && c.has(2) {
 			p2, err := sessionInit(p0, p1)
@@ -83,15 +76,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	9: func(f *Frame) int32 { // MPI_Session_finalize
-		c := call{Frame: f}
-		if p0 := c.session(*c.handleCell(0)); c.err == nil {
-			c.err = sessionFinalize(p0)
-			c.freed(0, abi.SessionNull)
-		}
-		return c.end()
-	},
-	10: func(f *Frame) int32 { // MPI_Session_get_info
+	8: func(f *Frame) int32 { // MPI_Session_get_info
 		c := call{Frame: f}
 		if p0 := c.session(c.handle(0)); c.err == nil && c.has(1) {
 			p1, err := sessionGetInfo(p0)
@@ -100,7 +85,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	11: func(f *Frame) int32 { // MPI_Session_get_num_psets
+	9: func(f *Frame) int32 { // MPI_Session_get_num_psets
 		c := call{Frame: f}
 		if _, _ = c.session(c.handle(0)), c.info(c.handle(1)); c.err == nil && c.has(2) {
 			p2, err := sessionGetNumPsets()
@@ -109,14 +94,14 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	12: func(f *Frame) int32 { // MPI_Session_get_nth_pset
+	10: func(f *Frame) int32 { // MPI_Session_get_nth_pset
 		c := call{Frame: f}
 		if _, _, p2, p3, p4 := c.session(c.handle(0)), c.info(c.handle(1)), c.int(2), c.cell(3, narrow), c.address(4); c.err == nil {
 			c.err = sessionGetNthPset(p2, p3, p4)
 		}
 		return c.end()
 	},
-	13: func(f *Frame) int32 { // MPI_Session_get_pset_info
+	11: func(f *Frame) int32 { // MPI_Session_get_pset_info
 		c := call{Frame: f}
 		if p0, p1 := c.session(c.handle(0)), c.string(1); c.err == nil && c.has(2) {
 			p2, err := sessionGetPsetInfo(p0, p1)
@@ -125,12 +110,27 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	14: func(f *Frame) int32 { // MPI_Group_from_session_pset
+	12: func(f *Frame) int32 { // MPI_Group_from_session_pset
 		c := call{Frame: f}
 		if p0, p1 := c.session(c.handle(0)), c.string(1); c.err == nil && c.has(2) {
 			p2, err := groupFromSessionPset(p0, p1)
 			c.err = err
 			c.setHandle(2, p2, abi.GroupNull)
+		}
+		return c.end()
+	},
+	13: func(f *Frame) int32 { // MPI_Finalize
+		c := call{Frame: f}
+		if c.err == nil {
+			c.err = finalize()
+		}
+		return c.end()
+	},
+	14: func(f *Frame) int32 { // MPI_Session_finalize
+		c := call{Frame: f}
+		if p0 := c.session(*c.handleCell(0)); c.err == nil {
+			c.err = sessionFinalize(p0)
+			c.freed(0, abi.SessionNull)
 		}
 		return c.end()
 	},
@@ -801,159 +801,35 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	98: func(f *Frame) int32 { // MPI_Bsend
-		c := call{Frame: f}
-		if p3, p1, p2, p0 := c.comm(c.handle(5)), c.int(3), c.int(4), c.data(0); c.err == nil {
-			c.err = bsend(p0, p1, p2, p3)
-		}
-		return c.end()
-	},
-	99: func(f *Frame) int32 { // MPI_Isend
-		c := call{Frame: f}
-		if p3, p1, p2, p0 := c.comm(c.handle(5)), c.int(3), c.int(4), c.data(0); c.err == nil && c.has(6) {
-			p4, err := isend(standardMode, p0, p1, p2, p3)
-			c.err = err
-			c.setHandle(6, p4, abi.RequestNull)
-		}
-		return c.end()
-	},
-	100: func(f *Frame) int32 { // MPI_Irsend
-		c := call{Frame: f}
-		if p3, p1, p2, p0 := c.comm(c.handle(5)), c.int(3), c.int(4), c.data(0); c.err == nil && c.has(6) {
-			p4, err := isend(standardMode, p0, p1, p2, p3)
-			c.err = err
-			c.setHandle(6, p4, abi.RequestNull)
-		}
-		return c.end()
-	},
-	101: func(f *Frame) int32 { // MPI_Issend
-		c := call{Frame: f}
-		if p3, p1, p2, p0 := c.comm(c.handle(5)), c.int(3), c.int(4), c.data(0); c.err == nil && c.has(6) {
-			p4, err := isend(synchronousMode, p0, p1, p2, p3)
-			c.err = err
-			c.setHandle(6, p4, abi.RequestNull)
-		}
-		return c.end()
-	},
-	102: func(f *Frame) int32 { // MPI_Ibsend
-		c := call{Frame: f}
-		if p3, p1, p2, p0 := c.comm(c.handle(5)), c.int(3), c.int(4), c.data(0); c.err == nil && c.has(6) {
-			p4, err := isend(bufferedMode, p0, p1, p2, p3)
-			c.err = err
-			c.setHandle(6, p4, abi.RequestNull)
-		}
-		return c.end()
-	},
-	103: func(f *Frame) int32 { // MPI_Send_init
-		c := call{Frame: f}
-		if p3, p1, p2, p0 := c.comm(c.handle(5)), c.int(3), c.int(4), c.data(0); c.err == nil && c.has(6) {
-			p4, err := sendInit(standardMode, p0, p1, p2, p3)
-			c.err = err
-			c.setHandle(6, p4, abi.RequestNull)
-		}
-		return c.end()
-	},
-	104: func(f *Frame) int32 { // MPI_Rsend_init
-		c := call{Frame: f}
-		if p3, p1, p2, p0 := c.comm(c.handle(5)), c.int(3), c.int(4), c.data(0); c.err == nil && c.has(6) {
-			p4, err := sendInit(standardMode, p0, p1, p2, p3)
-			c.err = err
-			c.setHandle(6, p4, abi.RequestNull)
-		}
-		return c.end()
-	},
-	105: func(f *Frame) int32 { // MPI_Ssend_init
-		c := call{Frame: f}
-		if p3, p1, p2, p0 := c.comm(c.handle(5)), c.int(3), c.int(4), c.data(0); c.err == nil && c.has(6) {
-			p4, err := sendInit(synchronousMode, p0, p1, p2, p3)
-			c.err = err
-			c.setHandle(6, p4, abi.RequestNull)
-		}
-		return c.end()
-	},
-	106: func(f *Frame) int32 { // MPI_Bsend_init
-		c := call{Frame: f}
-		if p3, p1, p2, p0 := c.comm(c.handle(5)), c.int(3), c.int(4), c.data(0); c.err == nil && c.has(6) {
-			p4, err := sendInit(bufferedMode, p0, p1, p2, p3)
-			c.err = err
-			c.setHandle(6, p4, abi.RequestNull)
-		}
-		return c.end()
-	},
-	107: func(f *Frame) int32 { // MPI_Recv
+	98: func(f *Frame) int32 { // MPI_Recv
 		c := call{Frame: f}
 		if p3, p1, p2, p0, p4 := c.comm(c.handle(5)), c.int(3), c.int(4), c.data(0), c.status(6); c.err == nil {
 			c.err = recv(p0, p1, p2, p3, p4)
 		}
 		return c.end()
 	},
-	108: func(f *Frame) int32 { // MPI_Irecv
-		c := call{Frame: f}
-		if p3, p1, p2, p0 := c.comm(c.handle(5)), c.int(3), c.int(4), c.data(0); c.err == nil && c.has(6) {
-			p4, err := irecv(p0, p1, p2, p3)
-			c.err = err
-			c.setHandle(6, p4, abi.RequestNull)
-		}
-		return c.end()
-	},
-	109: func(f *Frame) int32 { // MPI_Recv_init
-		c := call{Frame: f}
-		if p3, p1, p2, p0 := c.comm(c.handle(5)), c.int(3), c.int(4), c.data(0); c.err == nil && c.has(6) {
-			p4, err := recvInit(p0, p1, p2, p3)
-			c.err = err
-			c.setHandle(6, p4, abi.RequestNull)
-		}
-		return c.end()
-	},
-	110: func(f *Frame) int32 { // MPI_Sendrecv
+	99: func(f *Frame) int32 { // MPI_Sendrecv
 		c := call{Frame: f}
 		if p6, p1, p2, p3, p4, p5, p0, p7 := c.comm(c.handle(10)), c.int(3), c.int(4), c.data(5), c.int(8), c.int(9), c.data(0), c.status(11); c.err == nil {
 			c.err = sendrecv(p0, p1, p2, p3, p4, p5, p6, p7)
 		}
 		return c.end()
 	},
-	111: func(f *Frame) int32 { // MPI_Isendrecv
-		c := call{Frame: f}
-		if p6, p1, p2, p3, p4, p5, p0 := c.comm(c.handle(10)), c.int(3), c.int(4), c.data(5), c.int(8), c.int(9), c.data(0); c.err == nil && c.has(11) {
-			p7, err := isendrecv(p0, p1, p2, p3, p4, p5, p6)
-			c.err = err
-			c.setHandle(11, p7, abi.RequestNull)
-		}
-		return c.end()
-	},
-	112: func(f *Frame) int32 { // MPI_Sendrecv_replace
+	100: func(f *Frame) int32 { // MPI_Sendrecv_replace
 		c := call{Frame: f}
 		if p5, p1, p2, p3, p4, p0, p6 := c.comm(c.handle(7)), c.int(3), c.int(4), c.int(5), c.int(6), c.data(0), c.status(8); c.err == nil {
 			c.err = sendrecvReplace(p0, p1, p2, p3, p4, p5, p6)
 		}
 		return c.end()
 	},
-	113: func(f *Frame) int32 { // MPI_Isendrecv_replace
-		c := call{Frame: f}
-		if p5, p1, p2, p3, p4, p0 := c.comm(c.handle(7)), c.int(3), c.int(4), c.int(5), c.int(6), c.data(0); c.err == nil && c.has(8) {
-			p6, err := isendrecvReplace(p0, p1, p2, p3, p4, p5)
-			c.err = err
-			c.setHandle(8, p6, abi.RequestNull)
-		}
-		return c.end()
-	},
-	114: func(f *Frame) int32 { // MPI_Probe
+	101: func(f *Frame) int32 { // MPI_Probe
 		c := call{Frame: f}
 		if p2, p1, p0, p3 := c.comm(c.handle(2)), c.int(1), c.int(0), c.status(3); c.err == nil {
 			c.err = probe(p0, p1, p2, p3)
 		}
 		return c.end()
 	},
-	115: func(f *Frame) int32 { // MPI_Iprobe
-		c := call{Frame: f}
-		if p2, p1, p0, p4 := c.comm(c.handle(2)), c.int(1), c.int(0), c.status(4); c.err == nil && c.has(3) {
-			p3, err := iprobe(p0, p1, p2, p4)
-			c.err = err
-			c.setFlag(3, p3)
-		}
-		return c.end()
-	},
-	116: func(f *Frame) int32 { // MPI_Mprobe
+	102: func(f *Frame) int32 { // MPI_Mprobe
 		c := call{Frame: f}
 		if p2, p1, p0, p4 := c.comm(c.handle(2)), c.int(1), c.int(0), c.status(4); c.err == nil && c.has(3) {
 			p3, err := mprobe(p0, p1, p2, p4)
@@ -962,17 +838,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	117: func(f *Frame) int32 { // MPI_Improbe
-		c := call{Frame: f}
-		if p2, p1, p0, p5 := c.comm(c.handle(2)), c.int(1), c.int(0), c.status(5); c.err == nil && c.has(3) && c.has(4) {
-			p3, p4, err := improbe(p0, p1, p2, p5)
-			c.err = err
-			c.setFlag(3, p3)
-			c.setHandle(4, p4, abi.MessageNull)
-		}
-		return c.end()
-	},
-	118: func(f *Frame) int32 { // MPI_Mrecv
+	103: func(f *Frame) int32 { // MPI_Mrecv
 		c := call{Frame: f}
 		if p0, p1, p2 := c.data(0), c.message(*c.handleCell(3)), c.status(4); c.err == nil {
 			c.err = mrecv(p0, p1, p2)
@@ -980,72 +846,14 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	119: func(f *Frame) int32 { // MPI_Imrecv
-		c := call{Frame: f}
-		if p0, p1 := c.data(0), c.message(*c.handleCell(3)); c.err == nil && c.has(4) {
-			p2, err := imrecv(p0, p1)
-			c.err = err
-			c.freed(3, abi.MessageNull)
-			c.setHandle(4, p2, abi.RequestNull)
-		}
-		return c.end()
-	},
-	120: func(f *Frame) int32 { // MPI_Psend_init
-		c := call{Frame: f}
-		if p6, p1, p2, p3, p4, p5, p0, _ := c.comm(c.handle(6)), c.int(1), c.int(2), c.datatype(c.handle(3)), c.int(4), c.int(5), c.address(0), c.info(c.handle(7)); c.err == nil && c.has(8) {
-			p8, err := psendInit(p0, p1, p2, p3, p4, p5, p6)
-			c.err = err
-			c.setHandle(8, p8, abi.RequestNull)
-		}
-		return c.end()
-	},
-	121: func(f *Frame) int32 { // MPI_Precv_init
-		c := call{Frame: f}
-		if p6, p1, p2, p3, p4, p5, p0, _ := c.comm(c.handle(6)), c.int(1), c.int(2), c.datatype(c.handle(3)), c.int(4), c.int(5), c.address(0), c.info(c.handle(7)); c.err == nil && c.has(8) {
-			p8, err := precvInit(p0, p1, p2, p3, p4, p5, p6)
-			c.err = err
-			c.setHandle(8, p8, abi.RequestNull)
-		}
-		return c.end()
-	},
-	122: func(f *Frame) int32 { // MPI_Pready
-		c := call{Frame: f}
-		if p0, p1 := c.int(0), c.request(c.handle(1)); c.err == nil {
-			c.err = pready(p0, p1)
-		}
-		return c.end()
-	},
-	123: func(f *Frame) int32 { // MPI_Pready_range
-		c := call{Frame: f}
-		if p0, p1, p2 := c.int(0), c.int(1), c.request(c.handle(2)); c.err == nil {
-			c.err = preadyRange(p0, p1, p2)
-		}
-		return c.end()
-	},
-	124: func(f *Frame) int32 { // MPI_Pready_list
-		c := call{Frame: f}
-		if p0, p1, p2 := c.int(0), c.array(1, narrow), c.request(c.handle(2)); c.err == nil {
-			c.err = preadyList(p0, p1, p2)
-		}
-		return c.end()
-	},
-	125: func(f *Frame) int32 { // MPI_Parrived
-		c := call{Frame: f}
-		if p0, p1 := c.handle(0), c.int(1); c.err == nil && c.has(2) {
-			p2, err := parrived(p0, p1)
-			c.err = err
-			c.setFlag(2, p2)
-		}
-		return c.end()
-	},
-	126: func(f *Frame) int32 { // MPI_Buffer_attach
+	104: func(f *Frame) int32 { // MPI_Buffer_attach
 		c := call{Frame: f}
 		if p0, p1 := c.address(0), c.int(1); c.err == nil {
 			c.err = attachBuffer(&process, p0, p1)
 		}
 		return c.end()
 	},
-	127: func(f *Frame) int32 { // MPI_Buffer_detach
+	105: func(f *Frame) int32 { // MPI_Buffer_detach
 		c := call{Frame: f}
 		if c.err == nil && c.has(0) && c.has(1) {
 			p0, p1, err := detachBuffer(&process)
@@ -1055,14 +863,14 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	128: func(f *Frame) int32 { // MPI_Buffer_flush
+	106: func(f *Frame) int32 { // MPI_Buffer_flush
 		c := call{Frame: f}
 		if c.err == nil {
 			c.err = flushBuffer(&process)
 		}
 		return c.end()
 	},
-	129: func(f *Frame) int32 { // MPI_Buffer_iflush
+	107: func(f *Frame) int32 { // MPI_Buffer_iflush
 		c := call{Frame: f}
 		if c.err == nil && c.has(0) {
 			p0, err := iflushBuffer(&process)
@@ -1071,14 +879,14 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	130: func(f *Frame) int32 { // MPI_Comm_attach_buffer
+	108: func(f *Frame) int32 { // MPI_Comm_attach_buffer
 		c := call{Frame: f}
 		if p0, p1, p2 := c.comm(c.handle(0)), c.address(1), c.int(2); c.err == nil {
 			c.err = attachBuffer(p0, p1, p2)
 		}
 		return c.end()
 	},
-	131: func(f *Frame) int32 { // MPI_Comm_detach_buffer
+	109: func(f *Frame) int32 { // MPI_Comm_detach_buffer
 		c := call{Frame: f}
 		if p0 := c.comm(c.handle(0)); c.err == nil && c.has(1) && c.has(2) {
 			p1, p2, err := detachBuffer(p0)
@@ -1088,14 +896,14 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	132: func(f *Frame) int32 { // MPI_Comm_flush_buffer
+	110: func(f *Frame) int32 { // MPI_Comm_flush_buffer
 		c := call{Frame: f}
 		if p0 := c.comm(c.handle(0)); c.err == nil {
 			c.err = flushBuffer(p0)
 		}
 		return c.end()
 	},
-	133: func(f *Frame) int32 { // MPI_Comm_iflush_buffer
+	111: func(f *Frame) int32 { // MPI_Comm_iflush_buffer
 		c := call{Frame: f}
 		if p0 := c.comm(c.handle(0)); c.err == nil && c.has(1) {
 			p1, err := iflushBuffer(p0)
@@ -1104,14 +912,14 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	134: func(f *Frame) int32 { // MPI_Session_attach_buffer
+	112: func(f *Frame) int32 { // MPI_Session_attach_buffer
 		c := call{Frame: f}
 		if p0, p1, p2 := c.session(c.handle(0)), c.address(1), c.int(2); c.err == nil {
 			c.err = attachBuffer(p0, p1, p2)
 		}
 		return c.end()
 	},
-	135: func(f *Frame) int32 { // MPI_Session_detach_buffer
+	113: func(f *Frame) int32 { // MPI_Session_detach_buffer
 		c := call{Frame: f}
 		if p0 := c.session(c.handle(0)); c.err == nil && c.has(1) && c.has(2) {
 			p1, p2, err := detachBuffer(p0)
@@ -1121,19 +929,211 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	136: func(f *Frame) int32 { // MPI_Session_flush_buffer
+	114: func(f *Frame) int32 { // MPI_Session_flush_buffer
 		c := call{Frame: f}
 		if p0 := c.session(c.handle(0)); c.err == nil {
 			c.err = flushBuffer(p0)
 		}
 		return c.end()
 	},
-	137: func(f *Frame) int32 { // MPI_Session_iflush_buffer
+	115: func(f *Frame) int32 { // MPI_Session_iflush_buffer
 		c := call{Frame: f}
 		if p0 := c.session(c.handle(0)); c.err == nil && c.has(1) {
 			p1, err := iflushBuffer(p0)
 			c.err = err
 			c.setHandle(1, p1, abi.RequestNull)
+		}
+		return c.end()
+	},
+	116: func(f *Frame) int32 { // MPI_Bsend
+		c := call{Frame: f}
+		if p3, p1, p2, p0 := c.comm(c.handle(5)), c.int(3), c.int(4), c.data(0); c.err == nil {
+			c.err = bsend(p0, p1, p2, p3)
+		}
+		return c.end()
+	},
+	117: func(f *Frame) int32 { // MPI_Isend
+		c := call{Frame: f}
+		if p3, p1, p2, p0 := c.comm(c.handle(5)), c.int(3), c.int(4), c.data(0); c.err == nil && c.has(6) {
+			p4, err := isend(standardMode, p0, p1, p2, p3)
+			c.err = err
+			c.setHandle(6, p4, abi.RequestNull)
+		}
+		return c.end()
+	},
+	118: func(f *Frame) int32 { // MPI_Irsend
+		c := call{Frame: f}
+		if p3, p1, p2, p0 := c.comm(c.handle(5)), c.int(3), c.int(4), c.data(0); c.err == nil && c.has(6) {
+			p4, err := isend(standardMode, p0, p1, p2, p3)
+			c.err = err
+			c.setHandle(6, p4, abi.RequestNull)
+		}
+		return c.end()
+	},
+	119: func(f *Frame) int32 { // MPI_Issend
+		c := call{Frame: f}
+		if p3, p1, p2, p0 := c.comm(c.handle(5)), c.int(3), c.int(4), c.data(0); c.err == nil && c.has(6) {
+			p4, err := isend(synchronousMode, p0, p1, p2, p3)
+			c.err = err
+			c.setHandle(6, p4, abi.RequestNull)
+		}
+		return c.end()
+	},
+	120: func(f *Frame) int32 { // MPI_Ibsend
+		c := call{Frame: f}
+		if p3, p1, p2, p0 := c.comm(c.handle(5)), c.int(3), c.int(4), c.data(0); c.err == nil && c.has(6) {
+			p4, err := isend(bufferedMode, p0, p1, p2, p3)
+			c.err = err
+			c.setHandle(6, p4, abi.RequestNull)
+		}
+		return c.end()
+	},
+	121: func(f *Frame) int32 { // MPI_Send_init
+		c := call{Frame: f}
+		if p3, p1, p2, p0 := c.comm(c.handle(5)), c.int(3), c.int(4), c.data(0); c.err == nil && c.has(6) {
+			p4, err := sendInit(standardMode, p0, p1, p2, p3)
+			c.err = err
+			c.setHandle(6, p4, abi.RequestNull)
+		}
+		return c.end()
+	},
+	122: func(f *Frame) int32 { // MPI_Rsend_init
+		c := call{Frame: f}
+		if p3, p1, p2, p0 := c.comm(c.handle(5)), c.int(3), c.int(4), c.data(0); c.err == nil && c.has(6) {
+			p4, err := sendInit(standardMode, p0, p1, p2, p3)
+			c.err = err
+			c.setHandle(6, p4, abi.RequestNull)
+		}
+		return c.end()
+	},
+	123: func(f *Frame) int32 { // MPI_Ssend_init
+		c := call{Frame: f}
+		if p3, p1, p2, p0 := c.comm(c.handle(5)), c.int(3), c.int(4), c.data(0); c.err == nil && c.has(6) {
+			p4, err := sendInit(synchronousMode, p0, p1, p2, p3)
+			c.err = err
+			c.setHandle(6, p4, abi.RequestNull)
+		}
+		return c.end()
+	},
+	124: func(f *Frame) int32 { // MPI_Bsend_init
+		c := call{Frame: f}
+		if p3, p1, p2, p0 := c.comm(c.handle(5)), c.int(3), c.int(4), c.data(0); c.err == nil && c.has(6) {
+			p4, err := sendInit(bufferedMode, p0, p1, p2, p3)
+			c.err = err
+			c.setHandle(6, p4, abi.RequestNull)
+		}
+		return c.end()
+	},
+	125: func(f *Frame) int32 { // MPI_Irecv
+		c := call{Frame: f}
+		if p3, p1, p2, p0 := c.comm(c.handle(5)), c.int(3), c.int(4), c.data(0); c.err == nil && c.has(6) {
+			p4, err := irecv(p0, p1, p2, p3)
+			c.err = err
+			c.setHandle(6, p4, abi.RequestNull)
+		}
+		return c.end()
+	},
+	126: func(f *Frame) int32 { // MPI_Recv_init
+		c := call{Frame: f}
+		if p3, p1, p2, p0 := c.comm(c.handle(5)), c.int(3), c.int(4), c.data(0); c.err == nil && c.has(6) {
+			p4, err := recvInit(p0, p1, p2, p3)
+			c.err = err
+			c.setHandle(6, p4, abi.RequestNull)
+		}
+		return c.end()
+	},
+	127: func(f *Frame) int32 { // MPI_Isendrecv
+		c := call{Frame: f}
+		if p6, p1, p2, p3, p4, p5, p0 := c.comm(c.handle(10)), c.int(3), c.int(4), c.data(5), c.int(8), c.int(9), c.data(0); c.err == nil && c.has(11) {
+			p7, err := isendrecv(p0, p1, p2, p3, p4, p5, p6)
+			c.err = err
+			c.setHandle(11, p7, abi.RequestNull)
+		}
+		return c.end()
+	},
+	128: func(f *Frame) int32 { // MPI_Isendrecv_replace
+		c := call{Frame: f}
+		if p5, p1, p2, p3, p4, p0 := c.comm(c.handle(7)), c.int(3), c.int(4), c.int(5), c.int(6), c.data(0); c.err == nil && c.has(8) {
+			p6, err := isendrecvReplace(p0, p1, p2, p3, p4, p5)
+			c.err = err
+			c.setHandle(8, p6, abi.RequestNull)
+		}
+		return c.end()
+	},
+	129: func(f *Frame) int32 { // MPI_Iprobe
+		c := call{Frame: f}
+		if p2, p1, p0, p4 := c.comm(c.handle(2)), c.int(1), c.int(0), c.status(4); c.err == nil && c.has(3) {
+			p3, err := iprobe(p0, p1, p2, p4)
+			c.err = err
+			c.setFlag(3, p3)
+		}
+		return c.end()
+	},
+	130: func(f *Frame) int32 { // MPI_Improbe
+		c := call{Frame: f}
+		if p2, p1, p0, p5 := c.comm(c.handle(2)), c.int(1), c.int(0), c.status(5); c.err == nil && c.has(3) && c.has(4) {
+			p3, p4, err := improbe(p0, p1, p2, p5)
+			c.err = err
+			c.setFlag(3, p3)
+			c.setHandle(4, p4, abi.MessageNull)
+		}
+		return c.end()
+	},
+	131: func(f *Frame) int32 { // MPI_Imrecv
+		c := call{Frame: f}
+		if p0, p1 := c.data(0), c.message(*c.handleCell(3)); c.err == nil && c.has(4) {
+			p2, err := imrecv(p0, p1)
+			c.err = err
+			c.freed(3, abi.MessageNull)
+			c.setHandle(4, p2, abi.RequestNull)
+		}
+		return c.end()
+	},
+	132: func(f *Frame) int32 { // MPI_Psend_init
+		c := call{Frame: f}
+		if p6, p1, p2, p3, p4, p5, p0, _ := c.comm(c.handle(6)), c.int(1), c.int(2), c.datatype(c.handle(3)), c.int(4), c.int(5), c.address(0), c.info(c.handle(7)); c.err == nil && c.has(8) {
+			p8, err := psendInit(p0, p1, p2, p3, p4, p5, p6)
+			c.err = err
+			c.setHandle(8, p8, abi.RequestNull)
+		}
+		return c.end()
+	},
+	133: func(f *Frame) int32 { // MPI_Precv_init
+		c := call{Frame: f}
+		if p6, p1, p2, p3, p4, p5, p0, _ := c.comm(c.handle(6)), c.int(1), c.int(2), c.datatype(c.handle(3)), c.int(4), c.int(5), c.address(0), c.info(c.handle(7)); c.err == nil && c.has(8) {
+			p8, err := precvInit(p0, p1, p2, p3, p4, p5, p6)
+			c.err = err
+			c.setHandle(8, p8, abi.RequestNull)
+		}
+		return c.end()
+	},
+	134: func(f *Frame) int32 { // MPI_Pready
+		c := call{Frame: f}
+		if p0, p1 := c.int(0), c.request(c.handle(1)); c.err == nil {
+			c.err = pready(p0, p1)
+		}
+		return c.end()
+	},
+	135: func(f *Frame) int32 { // MPI_Pready_range
+		c := call{Frame: f}
+		if p0, p1, p2 := c.int(0), c.int(1), c.request(c.handle(2)); c.err == nil {
+			c.err = preadyRange(p0, p1, p2)
+		}
+		return c.end()
+	},
+	136: func(f *Frame) int32 { // MPI_Pready_list
+		c := call{Frame: f}
+		if p0, p1, p2 := c.int(0), c.array(1, narrow), c.request(c.handle(2)); c.err == nil {
+			c.err = preadyList(p0, p1, p2)
+		}
+		return c.end()
+	},
+	137: func(f *Frame) int32 { // MPI_Parrived
+		c := call{Frame: f}
+		if p0, p1 := c.handle(0), c.int(1); c.err == nil && c.has(2) {
+			p2, err := parrived(p0, p1)
+			c.err = err
+			c.setFlag(2, p2)
 		}
 		return c.end()
 	},
@@ -1144,32 +1144,14 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	139: func(f *Frame) int32 { // MPI_Test
-		c := call{Frame: f}
-		if p0, p2 := c.handleCell(0), c.status(2); c.err == nil && c.has(1) {
-			p1, err := testOne(collecting, p0, p2)
-			c.err = err
-			c.setFlag(1, p1)
-		}
-		return c.end()
-	},
-	140: func(f *Frame) int32 { // MPI_Waitall
+	139: func(f *Frame) int32 { // MPI_Waitall
 		c := call{Frame: f}
 		if p0, p1, p2 := c.int(0), c.handles(1), c.status(2); c.err == nil {
 			c.err = waitall(p0, p1, p2)
 		}
 		return c.end()
 	},
-	141: func(f *Frame) int32 { // MPI_Testall
-		c := call{Frame: f}
-		if p0, p1, p3 := c.int(0), c.handles(1), c.status(3); c.err == nil && c.has(2) {
-			p2, err := testAll(collecting, p0, p1, p3)
-			c.err = err
-			c.setFlag(2, p2)
-		}
-		return c.end()
-	},
-	142: func(f *Frame) int32 { // MPI_Waitany
+	140: func(f *Frame) int32 { // MPI_Waitany
 		c := call{Frame: f}
 		if p0, p1, p3 := c.int(0), c.handles(1), c.status(3); c.err == nil && c.has(2) {
 			p2, err := waitany(p0, p1, p3)
@@ -1178,22 +1160,40 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	143: func(f *Frame) int32 { // MPI_Testany
+	141: func(f *Frame) int32 { // MPI_Waitsome
+		c := call{Frame: f}
+		if p0, p1, p3, p4 := c.int(0), c.handles(1), c.array(3, narrow), c.status(4); c.err == nil && c.has(2) {
+			p2, err := waitsome(p0, p1, p3, p4)
+			c.err = err
+			c.array(2, narrow).set(0, p2)
+		}
+		return c.end()
+	},
+	142: func(f *Frame) int32 { // MPI_Test
+		c := call{Frame: f}
+		if p0, p2 := c.handleCell(0), c.status(2); c.err == nil && c.has(1) {
+			p1, err := testOne(collecting, p0, p2)
+			c.err = err
+			c.setFlag(1, p1)
+		}
+		return c.end()
+	},
+	143: func(f *Frame) int32 { // MPI_Testall
+		c := call{Frame: f}
+		if p0, p1, p3 := c.int(0), c.handles(1), c.status(3); c.err == nil && c.has(2) {
+			p2, err := testAll(collecting, p0, p1, p3)
+			c.err = err
+			c.setFlag(2, p2)
+		}
+		return c.end()
+	},
+	144: func(f *Frame) int32 { // MPI_Testany
 		c := call{Frame: f}
 		if p0, p1, p4 := c.int(0), c.handles(1), c.status(4); c.err == nil && c.has(2) && c.has(3) {
 			p2, p3, err := testAny(collecting, p0, p1, p4)
 			c.err = err
 			c.array(2, narrow).set(0, p2)
 			c.setFlag(3, p3)
-		}
-		return c.end()
-	},
-	144: func(f *Frame) int32 { // MPI_Waitsome
-		c := call{Frame: f}
-		if p0, p1, p3, p4 := c.int(0), c.handles(1), c.array(3, narrow), c.status(4); c.err == nil && c.has(2) {
-			p2, err := waitsome(p0, p1, p3, p4)
-			c.err = err
-			c.array(2, narrow).set(0, p2)
 		}
 		return c.end()
 	},
@@ -1899,7 +1899,87 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	226: func(f *Frame) int32 { // MPI_Comm_idup
+	226: func(f *Frame) int32 { // MPI_Comm_split
+		c := call{Frame: f}
+		if p0, p1, p2 := c.comm(c.handle(0)), c.int(1), c.int(2); c.err == nil && c.has(3) {
+			p3, err := commSplit(p0, p1, p2)
+			c.err = err
+			c.setHandle(3, p3, abi.CommNull)
+		}
+		return c.end()
+	},
+	227: func(f *Frame) int32 { // MPI_Comm_split_type
+		c := call{Frame: f}
+		if p0, p1, p2, p3 := c.comm(c.handle(0)), c.int(1), c.int(2), c.info(c.handle(3)); c.err == nil && c.has(4) {
+			p4, err := commSplitType(p0, p1, p2, p3)
+			c.err = err
+			c.setHandle(4, p4, abi.CommNull)
+		}
+		return c.end()
+	},
+	228: func(f *Frame) int32 { // MPI_Comm_create
+		c := call{Frame: f}
+		if p0, p1 := c.comm(c.handle(0)), c.group(c.handle(1)); c.err == nil && c.has(2) {
+			p2, err := commCreate(p0, p1)
+			c.err = err
+			c.setHandle(2, p2, abi.CommNull)
+		}
+		return c.end()
+	},
+	229: func(f *Frame) int32 { // MPI_Comm_create_group
+		c := call{Frame: f}
+		if p0, p1, p2 := c.comm(c.handle(0)), c.group(c.handle(1)), c.int(2); c.err == nil && c.has(3) {
+			p3, err := commCreateGroup(p0, p1, p2)
+			c.err = err
+			c.setHandle(3, p3, abi.CommNull)
+		}
+		return c.end()
+	},
+	230: func(f *Frame) int32 { // MPI_Comm_create_from_group
+		c := call{Frame: f}
+		if p0, p1, p2, p3 := c.group(c.handle(0)), c.string(1), c.info(c.handle(2)), c.errhandler(c.handle(3)); c.err == nil && c.has(4) {
+			p4, err := commCreateFromGroup(p0, p1, p2, p3)
+			c.err = err
+			c.setHandle(4, p4, abi.CommNull)
+		}
+		return c.end()
+	},
+	231: func(f *Frame) int32 { // MPI_Intercomm_create
+		c := call{Frame: f}
+		if p0, p1, p2, p3, p4 := c.comm(c.handle(0)), c.int(1), c.handle(2), c.int(3), c.int(4); c.err == nil && c.has(5) {
+			p5, err := intercommCreate(p0, p1, p2, p3, p4)
+			c.err = err
+			c.setHandle(5, p5, abi.CommNull)
+		}
+		return c.end()
+	},
+	232: func(f *Frame) int32 { // MPI_Intercomm_create_from_groups
+		c := call{Frame: f}
+		if p0, p1, p2, p3, p4, p5, p6 := c.group(c.handle(0)), c.int(1), c.handle(2), c.int(3), c.string(4), c.info(c.handle(5)), c.errhandler(c.handle(6)); c.err == nil && c.has(7) {
+			p7, err := intercommCreateFromGroups(p0, p1, p2, p3, p4, p5, p6)
+			c.err = err
+			c.setHandle(7, p7, abi.CommNull)
+		}
+		return c.end()
+	},
+	233: func(f *Frame) int32 { // MPI_Intercomm_merge
+		c := call{Frame: f}
+		if p0, p1 := c.comm(c.handle(0)), c.flag(1); c.err == nil && c.has(2) {
+			p2, err := intercommMerge(p0, p1)
+			c.err = err
+			c.setHandle(2, p2, abi.CommNull)
+		}
+		return c.end()
+	},
+	234: func(f *Frame) int32 { // MPI_Comm_free
+		c := call{Frame: f}
+		if p0 := c.comm(*c.handleCell(0)); c.err == nil {
+			c.err = commFree(p0)
+			c.freed(0, abi.CommNull)
+		}
+		return c.end()
+	},
+	235: func(f *Frame) int32 { // MPI_Comm_idup
 		c := call{Frame: f}
 		if p0 := c.comm(c.handle(0)); c.err == nil && c.has(1) && c.has(2) {
 			p1, p2, err := commIdup(p0)
@@ -1909,93 +1989,13 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	227: func(f *Frame) int32 { // MPI_Comm_idup_with_info
+	236: func(f *Frame) int32 { // MPI_Comm_idup_with_info
 		c := call{Frame: f}
 		if p0, p1 := c.comm(c.handle(0)), c.info(c.handle(1)); c.err == nil && c.has(2) && c.has(3) {
 			p2, p3, err := commIdupWithInfo(p0, p1)
 			c.err = err
 			c.setHandle(2, p2, abi.CommNull)
 			c.setHandle(3, p3, abi.RequestNull)
-		}
-		return c.end()
-	},
-	228: func(f *Frame) int32 { // MPI_Comm_split
-		c := call{Frame: f}
-		if p0, p1, p2 := c.comm(c.handle(0)), c.int(1), c.int(2); c.err == nil && c.has(3) {
-			p3, err := commSplit(p0, p1, p2)
-			c.err = err
-			c.setHandle(3, p3, abi.CommNull)
-		}
-		return c.end()
-	},
-	229: func(f *Frame) int32 { // MPI_Comm_split_type
-		c := call{Frame: f}
-		if p0, p1, p2, p3 := c.comm(c.handle(0)), c.int(1), c.int(2), c.info(c.handle(3)); c.err == nil && c.has(4) {
-			p4, err := commSplitType(p0, p1, p2, p3)
-			c.err = err
-			c.setHandle(4, p4, abi.CommNull)
-		}
-		return c.end()
-	},
-	230: func(f *Frame) int32 { // MPI_Comm_create
-		c := call{Frame: f}
-		if p0, p1 := c.comm(c.handle(0)), c.group(c.handle(1)); c.err == nil && c.has(2) {
-			p2, err := commCreate(p0, p1)
-			c.err = err
-			c.setHandle(2, p2, abi.CommNull)
-		}
-		return c.end()
-	},
-	231: func(f *Frame) int32 { // MPI_Comm_create_group
-		c := call{Frame: f}
-		if p0, p1, p2 := c.comm(c.handle(0)), c.group(c.handle(1)), c.int(2); c.err == nil && c.has(3) {
-			p3, err := commCreateGroup(p0, p1, p2)
-			c.err = err
-			c.setHandle(3, p3, abi.CommNull)
-		}
-		return c.end()
-	},
-	232: func(f *Frame) int32 { // MPI_Comm_create_from_group
-		c := call{Frame: f}
-		if p0, p1, p2, p3 := c.group(c.handle(0)), c.string(1), c.info(c.handle(2)), c.errhandler(c.handle(3)); c.err == nil && c.has(4) {
-			p4, err := commCreateFromGroup(p0, p1, p2, p3)
-			c.err = err
-			c.setHandle(4, p4, abi.CommNull)
-		}
-		return c.end()
-	},
-	233: func(f *Frame) int32 { // MPI_Intercomm_create
-		c := call{Frame: f}
-		if p0, p1, p2, p3, p4 := c.comm(c.handle(0)), c.int(1), c.handle(2), c.int(3), c.int(4); c.err == nil && c.has(5) {
-			p5, err := intercommCreate(p0, p1, p2, p3, p4)
-			c.err = err
-			c.setHandle(5, p5, abi.CommNull)
-		}
-		return c.end()
-	},
-	234: func(f *Frame) int32 { // MPI_Intercomm_create_from_groups
-		c := call{Frame: f}
-		if p0, p1, p2, p3, p4, p5, p6 := c.group(c.handle(0)), c.int(1), c.handle(2), c.int(3), c.string(4), c.info(c.handle(5)), c.errhandler(c.handle(6)); c.err == nil && c.has(7) {
-			p7, err := intercommCreateFromGroups(p0, p1, p2, p3, p4, p5, p6)
-			c.err = err
-			c.setHandle(7, p7, abi.CommNull)
-		}
-		return c.end()
-	},
-	235: func(f *Frame) int32 { // MPI_Intercomm_merge
-		c := call{Frame: f}
-		if p0, p1 := c.comm(c.handle(0)), c.flag(1); c.err == nil && c.has(2) {
-			p2, err := intercommMerge(p0, p1)
-			c.err = err
-			c.setHandle(2, p2, abi.CommNull)
-		}
-		return c.end()
-	},
-	236: func(f *Frame) int32 { // MPI_Comm_free
-		c := call{Frame: f}
-		if p0 := c.comm(*c.handleCell(0)); c.err == nil {
-			c.err = commFree(p0)
-			c.freed(0, abi.CommNull)
 		}
 		return c.end()
 	},
@@ -2708,25 +2708,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	322: func(f *Frame) int32 { // MPI_Cart_create
-		c := call{Frame: f}
-		if p0, p1, p2, p3, _ := c.comm(c.handle(0)), c.int(1), c.array(2, narrow), c.array(3, narrow), c.int(4); c.err == nil && c.has(5) {
-			p5, err := cartCreate(p0, p1, p2, p3)
-			c.err = err
-			c.setHandle(5, p5, abi.CommNull)
-		}
-		return c.end()
-	},
-	323: func(f *Frame) int32 { // MPI_Cart_sub
-		c := call{Frame: f}
-		if p0, p1 := c.comm(c.handle(0)), c.array(1, narrow); c.err == nil && c.has(2) {
-			p2, err := cartSub(p0, p1)
-			c.err = err
-			c.setHandle(2, p2, abi.CommNull)
-		}
-		return c.end()
-	},
-	324: func(f *Frame) int32 { // MPI_Cart_map
+	322: func(f *Frame) int32 { // MPI_Cart_map
 		c := call{Frame: f}
 		if p0, p1, p2, p3 := c.comm(c.handle(0)), c.int(1), c.array(2, narrow), c.array(3, narrow); c.err == nil && c.has(4) {
 			p4, err := cartMap(p0, p1, p2, p3)
@@ -2735,7 +2717,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	325: func(f *Frame) int32 { // MPI_Cartdim_get
+	323: func(f *Frame) int32 { // MPI_Cartdim_get
 		c := call{Frame: f}
 		if p0 := c.comm(c.handle(0)); c.err == nil && c.has(1) {
 			p1, err := cartdimGet(p0)
@@ -2744,14 +2726,14 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	326: func(f *Frame) int32 { // MPI_Cart_get
+	324: func(f *Frame) int32 { // MPI_Cart_get
 		c := call{Frame: f}
 		if p0, p1, p2, p3, p4 := c.comm(c.handle(0)), c.int(1), c.array(2, narrow), c.array(3, narrow), c.array(4, narrow); c.err == nil {
 			c.err = cartGet(p0, p1, p2, p3, p4)
 		}
 		return c.end()
 	},
-	327: func(f *Frame) int32 { // MPI_Cart_rank
+	325: func(f *Frame) int32 { // MPI_Cart_rank
 		c := call{Frame: f}
 		if p0, p1 := c.comm(c.handle(0)), c.array(1, narrow); c.err == nil && c.has(2) {
 			p2, err := cartRank(p0, p1)
@@ -2760,14 +2742,14 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	328: func(f *Frame) int32 { // MPI_Cart_coords
+	326: func(f *Frame) int32 { // MPI_Cart_coords
 		c := call{Frame: f}
 		if p0, p1, p2, p3 := c.comm(c.handle(0)), c.int(1), c.int(2), c.array(3, narrow); c.err == nil {
 			c.err = cartCoords(p0, p1, p2, p3)
 		}
 		return c.end()
 	},
-	329: func(f *Frame) int32 { // MPI_Cart_shift
+	327: func(f *Frame) int32 { // MPI_Cart_shift
 		c := call{Frame: f}
 		if p0, p1, p2 := c.comm(c.handle(0)), c.int(1), c.int(2); c.err == nil && c.has(3) && c.has(4) {
 			p3, p4, err := cartShift(p0, p1, p2)
@@ -2777,16 +2759,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	330: func(f *Frame) int32 { // MPI_Graph_create
-		c := call{Frame: f}
-		if p0, p1, p2, p3, _ := c.comm(c.handle(0)), c.int(1), c.array(2, narrow), c.array(3, narrow), c.int(4); c.err == nil && c.has(5) {
-			p5, err := graphCreate(p0, p1, p2, p3)
-			c.err = err
-			c.setHandle(5, p5, abi.CommNull)
-		}
-		return c.end()
-	},
-	331: func(f *Frame) int32 { // MPI_Graph_map
+	328: func(f *Frame) int32 { // MPI_Graph_map
 		c := call{Frame: f}
 		if p0, p1, _, _ := c.comm(c.handle(0)), c.int(1), c.array(2, narrow), c.array(3, narrow); c.err == nil && c.has(4) {
 			p4, err := graphMap(p0, p1)
@@ -2795,7 +2768,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	332: func(f *Frame) int32 { // MPI_Graphdims_get
+	329: func(f *Frame) int32 { // MPI_Graphdims_get
 		c := call{Frame: f}
 		if p0 := c.comm(c.handle(0)); c.err == nil && c.has(1) && c.has(2) {
 			p1, p2, err := graphdimsGet(p0)
@@ -2805,14 +2778,14 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	333: func(f *Frame) int32 { // MPI_Graph_get
+	330: func(f *Frame) int32 { // MPI_Graph_get
 		c := call{Frame: f}
 		if p0, p1, p2, p3, p4 := c.comm(c.handle(0)), c.int(1), c.int(2), c.array(3, narrow), c.array(4, narrow); c.err == nil {
 			c.err = graphGet(p0, p1, p2, p3, p4)
 		}
 		return c.end()
 	},
-	334: func(f *Frame) int32 { // MPI_Graph_neighbors_count
+	331: func(f *Frame) int32 { // MPI_Graph_neighbors_count
 		c := call{Frame: f}
 		if p0, p1 := c.comm(c.handle(0)), c.int(1); c.err == nil && c.has(2) {
 			p2, err := graphNeighborsCount(p0, p1)
@@ -2821,32 +2794,14 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	335: func(f *Frame) int32 { // MPI_Graph_neighbors
+	332: func(f *Frame) int32 { // MPI_Graph_neighbors
 		c := call{Frame: f}
 		if p0, p1, p2, p3 := c.comm(c.handle(0)), c.int(1), c.int(2), c.array(3, narrow); c.err == nil {
 			c.err = graphNeighbors(p0, p1, p2, p3)
 		}
 		return c.end()
 	},
-	336: func(f *Frame) int32 { // MPI_Dist_graph_create
-		c := call{Frame: f}
-		if p0, p1, p2, p3, p4, p5, _, _ := c.comm(c.handle(0)), c.int(1), c.array(2, narrow), c.array(3, narrow), c.array(4, narrow), c.array(5, narrow), c.info(c.handle(6)), c.int(7); c.err == nil && c.has(8) {
-			p8, err := distGraphCreate(p0, p1, p2, p3, p4, p5)
-			c.err = err
-			c.setHandle(8, p8, abi.CommNull)
-		}
-		return c.end()
-	},
-	337: func(f *Frame) int32 { // MPI_Dist_graph_create_adjacent
-		c := call{Frame: f}
-		if p0, p1, p2, p3, p4, p5, p6, _, _ := c.comm(c.handle(0)), c.int(1), c.array(2, narrow), c.array(3, narrow), c.int(4), c.array(5, narrow), c.array(6, narrow), c.info(c.handle(7)), c.int(8); c.err == nil && c.has(9) {
-			p9, err := distGraphCreateAdjacent(p0, p1, p2, p3, p4, p5, p6)
-			c.err = err
-			c.setHandle(9, p9, abi.CommNull)
-		}
-		return c.end()
-	},
-	338: func(f *Frame) int32 { // MPI_Dist_graph_neighbors_count
+	333: func(f *Frame) int32 { // MPI_Dist_graph_neighbors_count
 		c := call{Frame: f}
 		if p0 := c.comm(c.handle(0)); c.err == nil && c.has(1) && c.has(2) && c.has(3) {
 			p1, p2, p3, err := distGraphNeighborsCount(p0)
@@ -2857,10 +2812,55 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	339: func(f *Frame) int32 { // MPI_Dist_graph_neighbors
+	334: func(f *Frame) int32 { // MPI_Dist_graph_neighbors
 		c := call{Frame: f}
 		if p0, p1, p2, p3, p4, p5, p6 := c.comm(c.handle(0)), c.int(1), c.array(2, narrow), c.array(3, narrow), c.int(4), c.array(5, narrow), c.array(6, narrow); c.err == nil {
 			c.err = distGraphNeighbors(p0, p1, p2, p3, p4, p5, p6)
+		}
+		return c.end()
+	},
+	335: func(f *Frame) int32 { // MPI_Cart_create
+		c := call{Frame: f}
+		if p0, p1, p2, p3, _ := c.comm(c.handle(0)), c.int(1), c.array(2, narrow), c.array(3, narrow), c.int(4); c.err == nil && c.has(5) {
+			p5, err := cartCreate(p0, p1, p2, p3)
+			c.err = err
+			c.setHandle(5, p5, abi.CommNull)
+		}
+		return c.end()
+	},
+	336: func(f *Frame) int32 { // MPI_Cart_sub
+		c := call{Frame: f}
+		if p0, p1 := c.comm(c.handle(0)), c.array(1, narrow); c.err == nil && c.has(2) {
+			p2, err := cartSub(p0, p1)
+			c.err = err
+			c.setHandle(2, p2, abi.CommNull)
+		}
+		return c.end()
+	},
+	337: func(f *Frame) int32 { // MPI_Graph_create
+		c := call{Frame: f}
+		if p0, p1, p2, p3, _ := c.comm(c.handle(0)), c.int(1), c.array(2, narrow), c.array(3, narrow), c.int(4); c.err == nil && c.has(5) {
+			p5, err := graphCreate(p0, p1, p2, p3)
+			c.err = err
+			c.setHandle(5, p5, abi.CommNull)
+		}
+		return c.end()
+	},
+	338: func(f *Frame) int32 { // MPI_Dist_graph_create
+		c := call{Frame: f}
+		if p0, p1, p2, p3, p4, p5, _, _ := c.comm(c.handle(0)), c.int(1), c.array(2, narrow), c.array(3, narrow), c.array(4, narrow), c.array(5, narrow), c.info(c.handle(6)), c.int(7); c.err == nil && c.has(8) {
+			p8, err := distGraphCreate(p0, p1, p2, p3, p4, p5)
+			c.err = err
+			c.setHandle(8, p8, abi.CommNull)
+		}
+		return c.end()
+	},
+	339: func(f *Frame) int32 { // MPI_Dist_graph_create_adjacent
+		c := call{Frame: f}
+		if p0, p1, p2, p3, p4, p5, p6, _, _ := c.comm(c.handle(0)), c.int(1), c.array(2, narrow), c.array(3, narrow), c.int(4), c.array(5, narrow), c.array(6, narrow), c.info(c.handle(7)), c.int(8); c.err == nil && c.has(9) {
+			p9, err := distGraphCreateAdjacent(p0, p1, p2, p3, p4, p5, p6)
+			c.err = err
+			c.setHandle(9, p9, abi.CommNull)
 		}
 		return c.end()
 	},
@@ -3854,9 +3854,9 @@ var stubs = [...]func(*Frame) int32{
 }
 
 var entryNames = [...]string{
-	"Init", "Init_thread", "Finalize", "Initialized", "Finalized", "Query_thread",
-	"Is_thread_main", "Abort", "Session_init", "Session_finalize", "Session_get_info", "Session_get_num_psets",
-	"Session_get_nth_pset", "Session_get_pset_info", "Group_from_session_pset", "Get_version", "Get_library_version", "Get_processor_name",
+	"Init", "Init_thread", "Initialized", "Finalized", "Query_thread", "Is_thread_main",
+	"Abort", "Session_init", "Session_get_info", "Session_get_num_psets", "Session_get_nth_pset", "Session_get_pset_info",
+	"Group_from_session_pset", "Finalize", "Session_finalize", "Get_version", "Get_library_version", "Get_processor_name",
 	"Get_hw_resource_info", "Alloc_mem", "Free_mem", "Abi_get_version", "Abi_get_info", "Abi_get_fortran_info",
 	"Abi_set_fortran_info", "Abi_get_fortran_booleans", "Abi_set_fortran_booleans", "Error_class", "Error_string", "Add_error_class",
 	"Add_error_code", "Add_error_string", "Remove_error_class", "Remove_error_code", "Remove_error_string", "Errhandler_free",
@@ -3870,15 +3870,15 @@ var entryNames = [...]string{
 	"Attr_get", "Comm_delete_attr", "Type_delete_attr", "Win_delete_attr", "Attr_delete", "Comm_set_name",
 	"Type_set_name", "Win_set_name", "Comm_get_name", "Type_get_name", "Win_get_name", "Comm_set_info",
 	"Win_set_info", "File_set_info", "Comm_get_info", "Win_get_info", "File_get_info", "Send",
-	"Rsend", "Ssend", "Bsend", "Isend", "Irsend", "Issend",
-	"Ibsend", "Send_init", "Rsend_init", "Ssend_init", "Bsend_init", "Recv",
-	"Irecv", "Recv_init", "Sendrecv", "Isendrecv", "Sendrecv_replace", "Isendrecv_replace",
-	"Probe", "Iprobe", "Mprobe", "Improbe", "Mrecv", "Imrecv",
+	"Rsend", "Ssend", "Recv", "Sendrecv", "Sendrecv_replace", "Probe",
+	"Mprobe", "Mrecv", "Buffer_attach", "Buffer_detach", "Buffer_flush", "Buffer_iflush",
+	"Comm_attach_buffer", "Comm_detach_buffer", "Comm_flush_buffer", "Comm_iflush_buffer", "Session_attach_buffer", "Session_detach_buffer",
+	"Session_flush_buffer", "Session_iflush_buffer", "Bsend", "Isend", "Irsend", "Issend",
+	"Ibsend", "Send_init", "Rsend_init", "Ssend_init", "Bsend_init", "Irecv",
+	"Recv_init", "Isendrecv", "Isendrecv_replace", "Iprobe", "Improbe", "Imrecv",
 	"Psend_init", "Precv_init", "Pready", "Pready_range", "Pready_list", "Parrived",
-	"Buffer_attach", "Buffer_detach", "Buffer_flush", "Buffer_iflush", "Comm_attach_buffer", "Comm_detach_buffer",
-	"Comm_flush_buffer", "Comm_iflush_buffer", "Session_attach_buffer", "Session_detach_buffer", "Session_flush_buffer", "Session_iflush_buffer",
-	"Wait", "Test", "Waitall", "Testall", "Waitany", "Testany",
-	"Waitsome", "Testsome", "Request_get_status", "Request_get_status_all", "Request_get_status_any", "Request_get_status_some",
+	"Wait", "Waitall", "Waitany", "Waitsome", "Test", "Testall",
+	"Testany", "Testsome", "Request_get_status", "Request_get_status_all", "Request_get_status_any", "Request_get_status_some",
 	"Request_free", "Cancel", "Start", "Startall", "Grequest_start", "Grequest_complete",
 	"Get_count", "Get_elements", "Get_elements_x", "Test_cancelled", "Status_get_source", "Status_get_tag",
 	"Status_get_error", "Status_set_source", "Status_set_tag", "Status_set_error", "Status_set_cancelled", "Status_set_elements",
@@ -3891,9 +3891,9 @@ var entryNames = [...]string{
 	"Pack_external_size", "Group_size", "Group_rank", "Group_translate_ranks", "Group_compare", "Group_union",
 	"Group_intersection", "Group_difference", "Group_incl", "Group_excl", "Group_range_incl", "Group_range_excl",
 	"Group_free", "Comm_rank", "Comm_size", "Comm_remote_size", "Comm_test_inter", "Comm_group",
-	"Comm_remote_group", "Comm_compare", "Comm_dup", "Comm_dup_with_info", "Comm_idup", "Comm_idup_with_info",
-	"Comm_split", "Comm_split_type", "Comm_create", "Comm_create_group", "Comm_create_from_group", "Intercomm_create",
-	"Intercomm_create_from_groups", "Intercomm_merge", "Comm_free", "Comm_spawn", "Comm_spawn_multiple", "Comm_get_parent",
+	"Comm_remote_group", "Comm_compare", "Comm_dup", "Comm_dup_with_info", "Comm_split", "Comm_split_type",
+	"Comm_create", "Comm_create_group", "Comm_create_from_group", "Intercomm_create", "Intercomm_create_from_groups", "Intercomm_merge",
+	"Comm_free", "Comm_idup", "Comm_idup_with_info", "Comm_spawn", "Comm_spawn_multiple", "Comm_get_parent",
 	"Open_port", "Close_port", "Comm_accept", "Comm_connect", "Comm_join", "Comm_disconnect",
 	"Publish_name", "Unpublish_name", "Lookup_name", "Barrier", "Ibarrier", "Barrier_init",
 	"Bcast", "Ibcast", "Bcast_init", "Gather", "Igather", "Gather_init",
@@ -3907,10 +3907,10 @@ var entryNames = [...]string{
 	"Neighbor_allgather", "Ineighbor_allgather", "Neighbor_allgather_init", "Neighbor_allgatherv", "Ineighbor_allgatherv", "Neighbor_allgatherv_init",
 	"Neighbor_alltoall", "Ineighbor_alltoall", "Neighbor_alltoall_init", "Neighbor_alltoallv", "Ineighbor_alltoallv", "Neighbor_alltoallv_init",
 	"Neighbor_alltoallw", "Ineighbor_alltoallw", "Neighbor_alltoallw_init", "Reduce_local", "Op_create", "Op_create_c",
-	"Op_commutative", "Op_free", "Topo_test", "Dims_create", "Cart_create", "Cart_sub",
-	"Cart_map", "Cartdim_get", "Cart_get", "Cart_rank", "Cart_coords", "Cart_shift",
-	"Graph_create", "Graph_map", "Graphdims_get", "Graph_get", "Graph_neighbors_count", "Graph_neighbors",
-	"Dist_graph_create", "Dist_graph_create_adjacent", "Dist_graph_neighbors_count", "Dist_graph_neighbors", "Win_create", "Win_allocate",
+	"Op_commutative", "Op_free", "Topo_test", "Dims_create", "Cart_map", "Cartdim_get",
+	"Cart_get", "Cart_rank", "Cart_coords", "Cart_shift", "Graph_map", "Graphdims_get",
+	"Graph_get", "Graph_neighbors_count", "Graph_neighbors", "Dist_graph_neighbors_count", "Dist_graph_neighbors", "Cart_create",
+	"Cart_sub", "Graph_create", "Dist_graph_create", "Dist_graph_create_adjacent", "Win_create", "Win_allocate",
 	"Win_allocate_shared", "Win_create_dynamic", "Win_shared_query", "Win_attach", "Win_detach", "Win_get_group",
 	"Win_free", "Put", "Get", "Accumulate", "Get_accumulate", "Rput",
 	"Rget", "Raccumulate", "Rget_accumulate", "Fetch_and_op", "Compare_and_swap", "Win_fence",
@@ -3934,4 +3934,87 @@ var entryNames = [...]string{
 	"T_cvar_handle_free", "T_cvar_read", "T_cvar_write", "T_pvar_handle_free", "T_pvar_read", "T_pvar_readreset",
 	"T_pvar_write", "T_event_handle_free", "T_event_handle_get_info", "T_event_handle_set_info", "T_event_register_callback", "T_event_callback_get_info",
 	"T_event_callback_set_info", "T_event_set_dropped_handler", "T_event_copy", "T_event_read", "T_event_get_source", "T_event_get_timestamp",
+}
+
+var paces = [...]pace{
+	local, local, local, local, local, local,
+	local, local, local, local, local, local,
+	local, blocking, blocking, local, local, local,
+	local, local, local, local, local, local,
+	local, local, local, local, local, local,
+	local, local, local, local, local, local,
+	local, local, local, local, local, local,
+	local, local, local, local, local, local,
+	local, local, local, local, local, local,
+	local, local, local, local, local, local,
+	local, local, local, local, local, local,
+	local, local, local, local, local, local,
+	local, local, local, local, local, local,
+	local, local, local, local, local, local,
+	local, local, local, local, local, local,
+	local, local, local, local, local, blocking,
+	blocking, blocking, blocking, blocking, blocking, blocking,
+	blocking, blocking, blocking, blocking, blocking, blocking,
+	blocking, blocking, blocking, blocking, blocking, blocking,
+	blocking, blocking, polling, polling, polling, polling,
+	polling, polling, polling, polling, polling, polling,
+	polling, polling, polling, polling, polling, polling,
+	polling, polling, polling, polling, polling, polling,
+	blocking, blocking, blocking, blocking, polling, polling,
+	polling, polling, polling, polling, polling, polling,
+	polling, polling, polling, polling, local, local,
+	local, local, local, local, local, local,
+	local, local, local, local, local, local,
+	local, local, local, local, local, local,
+	local, local, local, local, local, local,
+	local, local, local, local, local, local,
+	local, local, local, local, local, local,
+	local, local, local, local, local, local,
+	local, local, local, local, local, local,
+	local, local, local, local, local, local,
+	local, local, local, local, local, local,
+	local, local, local, local, local, local,
+	local, local, blocking, blocking, blocking, blocking,
+	blocking, blocking, blocking, blocking, blocking, blocking,
+	blocking, polling, polling, blocking, blocking, blocking,
+	blocking, blocking, blocking, blocking, blocking, blocking,
+	blocking, blocking, blocking, blocking, polling, polling,
+	blocking, polling, polling, blocking, polling, polling,
+	blocking, polling, polling, blocking, polling, polling,
+	blocking, polling, polling, blocking, polling, polling,
+	blocking, polling, polling, blocking, polling, polling,
+	blocking, polling, polling, blocking, polling, polling,
+	blocking, polling, polling, blocking, polling, polling,
+	blocking, polling, polling, blocking, polling, polling,
+	blocking, polling, polling, blocking, polling, polling,
+	blocking, polling, polling, blocking, polling, polling,
+	blocking, polling, polling, blocking, polling, polling,
+	blocking, polling, polling, local, local, local,
+	local, local, local, local, local, local,
+	local, local, local, local, local, local,
+	local, local, local, local, local, blocking,
+	blocking, blocking, blocking, blocking, blocking, blocking,
+	blocking, blocking, blocking, blocking, blocking, blocking,
+	blocking, blocking, blocking, blocking, blocking, blocking,
+	blocking, blocking, blocking, blocking, blocking, blocking,
+	blocking, blocking, blocking, blocking, blocking, blocking,
+	blocking, blocking, blocking, blocking, blocking, blocking,
+	blocking, blocking, blocking, blocking, blocking, blocking,
+	blocking, blocking, blocking, blocking, blocking, blocking,
+	blocking, blocking, blocking, blocking, blocking, blocking,
+	blocking, blocking, blocking, blocking, blocking, blocking,
+	blocking, blocking, blocking, blocking, blocking, blocking,
+	blocking, blocking, blocking, blocking, blocking, blocking,
+	blocking, blocking, blocking, blocking, blocking, blocking,
+	blocking, blocking, blocking, blocking, blocking, blocking,
+	blocking, blocking, blocking, blocking, blocking, blocking,
+	blocking, blocking, blocking, local, local, local,
+	local, local, local, local, local, local,
+	local, local, local, local, local, local,
+	local, local, local, local, local, local,
+	local, local, local, local, local, local,
+	local, local, local, local, local, local,
+	local, local, local, local, local, local,
+	local, local, local, local, local, local,
+	local, local, local, local, local, local,
 }

@@ -75,6 +75,7 @@ func (c *comm) newWindow(flavor int32, spec rma.Spec, hints *info) (base abi.Add
 	w.base, w.kind, w.known = abi.Address(own), winKind, windowHints
 	w.group = group{members: *w.Comm().Members(), origin: origin{c.Comm.Comm, c.session}}
 	w.adopt(hints)
+	w.owner = w
 	w.handle, err = windows.Add(w)
 	return w.base, w.handle, err
 }
