@@ -96,7 +96,7 @@ func (p *peerMemory) copy(pieces []piece, write bool) error {
 		p.trustedUntil = now + time.Millisecond
 	}
 	switch complete, errno := copyAcross(p.PID, pieces, write); {
-	case errno == unix.ESRCH:
+	case errno == unix.ESRCH && !p.alive(): // one that lives on without its main thread is denied, below
 		return errPeerGone
 	case errno == unix.EFAULT, errno == 0 && !complete:
 		return unix.EFAULT // these pages cannot be pinned; others may be

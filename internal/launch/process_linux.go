@@ -54,28 +54,36 @@ func awaitExit(pid int) {
 // isDying reports whether a process has begun to exit. Its peers see its
 // sockets close a little before its parent is told.
 func isDying(pid int) bool {
-	const flagsField, exitingFlag = 6, 0x4 // counted after the command's name; PF_EXITING
-	fields, err := statFields(pid)
+	fields, err := liveThread(pid)
 	if err != nil {
 		return unix.Kill(pid, 0) != nil
 	}
-	if len(fields) <= flagsField {
-		return true
-	}
-	flags, _ := strconv.ParseUint(string(fields[flagsField]), 10, 64)
-	return flags&exitingFlag != 0
+	return fields == nil
 }
 
 // isStopped reports whether a signal or a debugger holds a process.
 func isStopped(pid int) bool {
-	fields, _ := statFields(pid) // one that has gone is not
-	return len(fields) > 0 && bytes.EqualFold(fields[0], []byte("T"))
+	fields, _ := liveThread(pid) // one that has gone is not
+	return fields != nil && bytes.EqualFold(fields[0], []byte("T"))
 }
 
-// statFields returns what the kernel lists after a process's name.
-func statFields(pid int) ([][]byte, error) {
-	stat, err := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/stat")
-	return bytes.Fields(stat[bytes.LastIndexByte(stat, ')')+1:]), err
+// liveThread returns what the kernel lists after the name of a process's first thread that
+// is not exiting, or nil. That need not be its main thread, which a C program can end alone.
+func liveThread(pid int) ([][]byte, error) {
+	const flagsField, exitingFlag = 6, 0x4 // PF_EXITING
+	dir := "/proc/" + strconv.Itoa(pid) + "/task/"
+	threads, err := os.ReadDir(dir)
+	for _, thread := range threads {
+		stat, _ := os.ReadFile(dir + thread.Name() + "/stat") // empty if it has gone
+		fields := bytes.Fields(stat[bytes.LastIndexByte(stat, ')')+1:])
+		if len(fields) <= flagsField {
+			continue
+		}
+		if flags, _ := strconv.ParseUint(string(fields[flagsField]), 10, 64); flags&exitingFlag == 0 {
+			return fields, nil
+		}
+	}
+	return nil, err
 }
 
 // newBinder returns a function that confines the calling thread, and so the
