@@ -10,6 +10,8 @@ import (
 	"path/filepath"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/methane/methane/internal/clofork"
 )
 
 // A folderBoard keeps each entry in a file that only its user can read. The owner holds a
@@ -28,6 +30,7 @@ func (f folderBoard) post(key, text string) (func(), error) {
 		return nil, fmt.Errorf("METHANE_NAMES: %w", err)
 	}
 	defer os.Remove(file.Name())
+	clofork.SetOn(file)
 	if _, err = file.WriteString(text); err == nil {
 		err = errors.Join(file.Sync(), unix.Flock(int(file.Fd()), unix.LOCK_EX))
 	}

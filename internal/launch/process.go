@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/methane/methane/internal/clofork"
 	"github.com/methane/methane/internal/pmi"
 )
 
@@ -82,6 +83,7 @@ func newSocketPair() (ours, theirs *os.File, err error) {
 		return nil, nil, os.NewSyscallError("socketpair", err)
 	}
 	_ = unix.SetNonblock(fds[0], true) // cannot fail on an open socket
+	clofork.Set(fds[0])
 	return os.NewFile(uintptr(fds[0]), "pmi"), os.NewFile(uintptr(fds[1]), "pmi"), nil
 }
 

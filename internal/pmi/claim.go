@@ -8,6 +8,8 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/methane/methane/internal/clofork"
 )
 
 // A rank's place in its job must last through exec, since a program may start itself again
@@ -107,6 +109,7 @@ func newClaim(socket, number int) claim {
 		return bare
 	}
 	defer unix.Close(ends[1])
+	clofork.Set(ends[0])
 	c := bare
 	if socket < 0 {
 		c.mailbox = ends[0]

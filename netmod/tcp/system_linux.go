@@ -4,6 +4,8 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/methane/methane/internal/clofork"
 )
 
 // The calls of the data path are raw: they never block, so the scheduler need not
@@ -70,11 +72,19 @@ func ready(epoll int, events []unix.EpollEvent) int {
 func describe(e *pollEvent) (fd int, onlyRoom bool) { return int(e.Fd), e.Events == writable }
 
 func newSocket(family int) (int, error) {
-	return unix.Socket(family, unix.SOCK_STREAM|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0)
+	return own(unix.Socket(family, unix.SOCK_STREAM|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0))
 }
 
 func accept(listener int) (int, error) {
 	fd, _, err := unix.Accept4(listener, unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC)
+	return own(fd, err)
+}
+
+// own keeps a new socket from forked children.
+func own(fd int, err error) (int, error) {
+	if err == nil {
+		clofork.Set(fd)
+	}
 	return fd, err
 }
 
