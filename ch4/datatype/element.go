@@ -62,6 +62,9 @@ func Pointee(pointer any) *Element {
 }
 
 func describe(t reflect.Type) Element {
+	if t == reflect.TypeFor[Encoded]() {
+		return Element{Signature: encodedSignature, Size: 1, Kind: Composite}
+	}
 	e := Element{Size: int(t.Size()), Kind: kindOf(t)}
 	if e.Kind != Composite {
 		e.Signature = e.Kind.Signature()

@@ -81,6 +81,13 @@ type Signature uint64
 // Any is the signature of byte, and of C's derived and packed types. It matches every other.
 const Any Signature = 0
 
+// Encoded is a byte of a value that package obj has encoded. It has a signature of its own, so
+// that such a value and a message of numbers are never taken for each other.
+type Encoded byte
+
+// encodedSignature is that of a composite of one byte, with a digest that no struct has.
+const encodedSignature Signature = compositeBit | 1
+
 const (
 	compositeBit   = 1 << 63
 	maxElementSize = 1<<36 - 1 // also the mask of a composite's size
@@ -106,6 +113,9 @@ func (s Signature) Size() int {
 func (s Signature) String() string {
 	if s < Signature(Composite) {
 		return scalars[s].name
+	}
+	if s == encodedSignature {
+		return "a value encoded by package obj"
 	}
 	return fmt.Sprintf("struct of %d bytes", uint64(s&maxElementSize))
 }

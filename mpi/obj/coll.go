@@ -3,6 +3,7 @@ package obj
 import (
 	"context"
 
+	"github.com/methane/methane/ch4/datatype"
 	"github.com/methane/methane/internal/fault"
 	"github.com/methane/methane/internal/host"
 	"github.com/methane/methane/mpi"
@@ -29,18 +30,22 @@ func roles(c *mpi.Comm, root int) (isRoot, isLeaf bool) {
 	return root == c.Rank(), true
 }
 
-func encodeEach[T any](values []T) (_ [][]byte, err error) {
-	messages := make([][]byte, len(values))
-	for i := 0; i < len(values) && err == nil; i++ {
-		messages[i], err = codec.Append(nil, values[i])
+func encodeEach[T any](values []T) ([][]datatype.Encoded, error) {
+	messages := make([][]datatype.Encoded, len(values))
+	for i, v := range values {
+		message, err := codec.Append(nil, v)
+		if err != nil {
+			return nil, err
+		}
+		messages[i] = codec.Encoded(message)
 	}
-	return messages, err
+	return messages, nil
 }
 
-func decodeEach[T any](c *mpi.Comm, op string, messages *mpi.Parts[byte]) (_ []T, err error) {
+func decodeEach[T any](c *mpi.Comm, op string, messages *mpi.Parts[datatype.Encoded]) (_ []T, err error) {
 	values := make([]T, messages.Len())
 	for rank, message := range messages.All() {
-		if values[rank], err = codec.Decode[T](message); err != nil {
+		if values[rank], err = codec.Decode[T](codec.Bytes(message)); err != nil {
 			return nil, abandon(c, op, err)
 		}
 	}
@@ -93,7 +98,7 @@ func bcastMessage(ctx context.Context, c *mpi.Comm, message []byte, root int) (_
 	}
 	// The rest of an intercommunicator's sending group does not learn the length.
 	if rest := message[min(len(message), len(p.start)):]; len(rest) > 0 || c.IsInter() {
-		if err := mpi.Bcast(ctx, c, rest, root); err != nil {
+		if err := mpi.Bcast(ctx, c, codec.Encoded(rest), root); err != nil {
 			return nil, err
 		}
 	}
@@ -109,8 +114,8 @@ func Gather[T any](ctx context.Context, c *mpi.Comm, v T, root int) (_ []T, err 
 			return nil, abandon(c, "gather", err)
 		}
 	}
-	var all mpi.Parts[byte]
-	if err := mpi.Gatherv(ctx, c, &all, message, root); err != nil || !isRoot {
+	var all mpi.Parts[datatype.Encoded]
+	if err := mpi.Gatherv(ctx, c, &all, codec.Encoded(message), root); err != nil || !isRoot {
 		return nil, err
 	}
 	return decodeEach[T](c, "gather", &all)
@@ -122,8 +127,8 @@ func Allgather[T any](ctx context.Context, c *mpi.Comm, v T) ([]T, error) {
 	if err != nil {
 		return nil, abandon(c, "allgather", err)
 	}
-	var all mpi.Parts[byte]
-	if err := mpi.Allgatherv(ctx, c, &all, message); err != nil {
+	var all mpi.Parts[datatype.Encoded]
+	if err := mpi.Allgatherv(ctx, c, &all, codec.Encoded(message)); err != nil {
 		return nil, err
 	}
 	return decodeEach[T](c, "allgather", &all)
@@ -132,7 +137,7 @@ func Allgather[T any](ctx context.Context, c *mpi.Comm, v T) ([]T, error) {
 // Scatter returns root's values[i] on rank i. The others' values are ignored.
 func Scatter[T any](ctx context.Context, c *mpi.Comm, values []T, root int) (v T, err error) {
 	isRoot, isLeaf := roles(c, root)
-	var messages [][]byte
+	var messages [][]datatype.Encoded
 	if isRoot {
 		if messages, err = encodeEach(values); err != nil {
 			return v, abandon(c, "scatter", err)
@@ -142,7 +147,7 @@ func Scatter[T any](ctx context.Context, c *mpi.Comm, values []T, root int) (v T
 	if err != nil || !isLeaf {
 		return v, err
 	}
-	return decodeResult[T](c, "scatter", message)
+	return decodeResult[T](c, "scatter", codec.Bytes(message))
 }
 
 // Alltoall sends values[i] to rank i, and returns what each rank sent to this one.
@@ -151,7 +156,7 @@ func Alltoall[T any](ctx context.Context, c *mpi.Comm, values []T) ([]T, error) 
 	if err != nil {
 		return nil, abandon(c, "alltoall", err)
 	}
-	var all mpi.Parts[byte]
+	var all mpi.Parts[datatype.Encoded]
 	if err := mpi.Alltoallv(ctx, c, &all, messages); err != nil {
 		return nil, err
 	}

@@ -1,17 +1,21 @@
 // Package obj sends values that hold pointers: strings, slices, maps, trees, interfaces.
 // It encodes them, so it allocates, and numbers in bulk go faster through package mpi.
 //
-// Values are encoded by [encoding/gob], up to 8 GiB each, and its rules apply. A type that is
-// sent inside an interface must be given to [encoding/gob.Register] on both sides, unless it
-// is basic, a slice of a basic type, []any or map[string]any. An empty slice arrives as nil,
-// and two pointers to one value as two copies. A type may encode itself with MarshalBinary.
+// Values are encoded by [encoding/gob], up to 8 GiB each. A type that is sent inside an interface
+// must be given to [encoding/gob.Register] on both sides, unless it is basic, a slice of a basic
+// type, []any or map[string]any. A slice of numbers, and a value without pointers, travel as they
+// lie in memory, which is many times faster.
 //
-// What gob would lose without a word is [mpi.ErrType] here: an unexported field, a field that
-// points to a zero number or string, and a cycle. So is a value that is received as a type
-// with other fields or kinds; the names of types do not matter.
+// A value arrives as it was sent, also where gob alone would alter it: numbers keep every bit,
+// nil and empty stay apart, and a pointer to a zero stays one. Two pointers to one value arrive
+// as two copies. A type may encode itself with a GobEncode or MarshalBinary method of its own,
+// which then decides what arrives. A [time.Time] keeps its location if the receiver's host knows
+// that, and loses its monotonic reading.
 //
-// A slice of numbers, and a value without pointers, travel as they lie in memory, which is many
-// times faster. In any other value, gob delivers a field that is -0.0 as 0.
+// A value that cannot arrive intact is [mpi.ErrType]: one with an unexported field, a cycle, or a
+// nil pointer in a slice, an array, a map or an interface. So is a value that is received as a type
+// with other fields or kinds, or with its fields in another order. The names of types matter only
+// where they encode themselves. Package mpi can receive a value only as bytes, to pass it on.
 //
 // As in package mpi, a collective that fails on one rank revokes the communicator.
 package obj
@@ -21,6 +25,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/methane/methane/ch4/datatype"
 	"github.com/methane/methane/mpi"
 	"github.com/methane/methane/mpi/internal/codec"
 )
@@ -42,25 +47,25 @@ func encode[T any](c *mpi.Comm, room *codec.Scratch, v T, tag mpi.Tag) (err erro
 }
 
 // decode takes the results of a receive.
-func decode[T any](c *mpi.Comm, data []byte, st mpi.Status, err error) (v T, _ mpi.Status, _ error) {
+func decode[T any](c *mpi.Comm, data []datatype.Encoded, st mpi.Status, err error) (v T, _ mpi.Status, _ error) {
 	if err != nil || st.Source == mpi.ProcNull {
 		return v, st, err
 	}
-	if v, err = codec.Decode[T](data); err != nil {
+	if v, err = codec.Decode[T](codec.Bytes(data)); err != nil {
 		return v, st, describe(c, "recv", st.Tag, err)
 	}
 	st.Count = 1
 	return v, st, nil
 }
 
-// Send sends v to rank dest, as one message of bytes. See [mpi.Send].
+// Send sends v to rank dest, as one message. See [mpi.Send].
 func Send[T any](ctx context.Context, c *mpi.Comm, v T, dest int, tag mpi.Tag) error {
 	room := codec.NewScratch()
 	defer room.Release()
 	if err := encode(c, room, v, tag); err != nil {
 		return err
 	}
-	return mpi.Send(ctx, c, room.Data, dest, tag)
+	return mpi.Send(ctx, c, codec.Encoded(room.Data), dest, tag)
 }
 
 // Ssend is like [Send], but returns only after a receive has matched the message.
@@ -70,15 +75,15 @@ func Ssend[T any](ctx context.Context, c *mpi.Comm, v T, dest int, tag mpi.Tag) 
 	if err := encode(c, room, v, tag); err != nil {
 		return err
 	}
-	return mpi.Ssend(ctx, c, room.Data, dest, tag)
+	return mpi.Ssend(ctx, c, codec.Encoded(room.Data), dest, tag)
 }
 
 // Recv waits for a value from rank src. From [mpi.ProcNull] it is the zero value.
 func Recv[T any](ctx context.Context, c *mpi.Comm, src int, tag mpi.Tag) (T, mpi.Status, error) {
 	room := codec.NewScratch()
 	defer room.Release()
-	data, st, err := mpi.RecvAppend(ctx, c, room.Data, src, tag)
-	room.Data = data
+	data, st, err := mpi.RecvAppend(ctx, c, codec.Encoded(room.Data), src, tag)
+	room.Data = codec.Bytes(data)
 	return decode[T](c, data, st, err)
 }
 
@@ -93,7 +98,7 @@ func Sendrecv[T any](ctx context.Context, c *mpi.Comm, v T, dest, src int, tag m
 	if err := encode(c, room, v, tag); err != nil {
 		return got, mpi.Status{}, err
 	}
-	send := mpi.Isend(c, room.Data, dest, tag)
+	send := mpi.Isend(c, codec.Encoded(room.Data), dest, tag)
 	if _, _, err := send.Test(); err != nil {
 		return got, mpi.Status{}, err
 	}
@@ -115,7 +120,7 @@ func Isend[T any](c *mpi.Comm, v T, dest int, tag mpi.Tag) mpi.Request {
 	if err != nil {
 		return c.Go("send", func() error { return err })
 	}
-	return mpi.Isend(c, data, dest, tag)
+	return mpi.Isend(c, codec.Encoded(data), dest, tag)
 }
 
 // A Future is a value that is being received. Its methods are those of an [mpi.Request],
@@ -123,7 +128,7 @@ func Isend[T any](c *mpi.Comm, v T, dest int, tag mpi.Tag) mpi.Request {
 type Future[T any] struct {
 	request mpi.Request
 	comm    *mpi.Comm
-	data    []byte
+	data    []datatype.Encoded
 
 	value  T
 	status mpi.Status

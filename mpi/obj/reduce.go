@@ -7,6 +7,7 @@ import (
 
 	"github.com/methane/methane/ch4"
 	"github.com/methane/methane/ch4/coll"
+	"github.com/methane/methane/ch4/datatype"
 	"github.com/methane/methane/internal/fault"
 	"github.com/methane/methane/mpi"
 	"github.com/methane/methane/mpi/internal/bridge"
@@ -26,11 +27,11 @@ func Reduce[T any](ctx context.Context, c *mpi.Comm, v T, op func(a, b T) T, roo
 	if err != nil {
 		return zero, err
 	}
-	var only mpi.Parts[byte]
-	if err := mpi.Gatherv(ctx, c, &only, message, root); err != nil || !isRoot {
+	var only mpi.Parts[datatype.Encoded]
+	if err := mpi.Gatherv(ctx, c, &only, codec.Encoded(message), root); err != nil || !isRoot {
 		return zero, err
 	}
-	return decodeResult[T](c, "reduce", only.Data)
+	return decodeResult[T](c, "reduce", codec.Bytes(only.Data))
 }
 
 // Allreduce is a [Reduce] whose result every rank gets.
@@ -39,16 +40,17 @@ func Allreduce[T any](ctx context.Context, c *mpi.Comm, v T, op func(a, b T) T) 
 	if err != nil {
 		return zero, err
 	}
-	var only mpi.Parts[byte]
 	if c.IsInter() {
-		err = mpi.Allgatherv(ctx, c, &only, message)
+		var only mpi.Parts[datatype.Encoded]
+		err = mpi.Allgatherv(ctx, c, &only, codec.Encoded(message))
+		message = codec.Bytes(only.Data)
 	} else {
-		only.Data, err = bcastMessage(ctx, c, message, 0)
+		message, err = bcastMessage(ctx, c, message, 0)
 	}
 	if err != nil {
 		return zero, err
 	}
-	return decodeResult[T](c, "allreduce", only.Data)
+	return decodeResult[T](c, "allreduce", message)
 }
 
 // Scan returns, on each rank, the [Reduce] of the values up to its own.

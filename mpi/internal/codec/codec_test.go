@@ -60,7 +60,7 @@ func TestValuesArriveAsTheyWereSent(t *testing.T) {
 	roundTrip(t, struct{}{})
 	roundTrip(t, struct{ x, y float32 }{1, 2})
 	roundTrip(t, "", "\xff", strings.Repeat("x", 2<<20))
-	roundTrip(t, nil, []byte("bytes"))
+	roundTrip(t, nil, []byte{}, []byte("bytes"))
 	roundTrip(t, []complex64{1, 2i}, []complex64{3})
 	roundTrip(t, nil, new(0), new(5))
 	roundTrip(t, nil, &node{}, &node{"a", new(1.5), []*node{{Name: "b"}}, nil}, list)
@@ -110,7 +110,6 @@ func TestValuesThatWouldArriveChangedAreRefused(t *testing.T) {
 	refuses(t, []hidden{{secret: 1}}, "field secret")
 	refuses[any](t, hidden{}, "field secret")
 	refuses(t, struct{ F func() }{}, "another process")
-	refuses(t, node{Weight: new(0.0)}, "field Weight")
 	refuses(t, []*node{nil}, "nil element")
 	refuses[any](t, record{}, "not registered")
 	refuses[any](t, (*node)(nil), "nil pointer")
@@ -138,7 +137,9 @@ func TestAnotherTypeOrABrokenMessageIsAnError(t *testing.T) {
 func FuzzMessage(f *testing.F) {
 	tree, _ := codec.Append(nil, node{Name: "root", Children: []*node{{Name: "leaf"}}})
 	numbers, _ := codec.Append(nil, []float64{1, 2})
+	repaired, _ := codec.Append(nil, node{Weight: new(0.0), Children: []*node{{Children: []*node{}}}})
 	f.Add(tree)
+	f.Add(repaired)
 	f.Add(numbers)
 	f.Fuzz(func(t *testing.T, data []byte) {
 		_, treeErr := codec.Decode[node](data)

@@ -1,23 +1,26 @@
 package codec
 
-import (
-	"reflect"
-	"unsafe"
-)
+import "reflect"
 
 // A slice of numbers is the commonest large value, and gob would copy it several times, a
 // number at a time. So it travels as it lies in memory.
 
-func isFlat(t reflect.Type) bool {
-	if t.Kind() != reflect.Slice || encodesItself(t) || encodesItself(t.Elem()) {
+func isFlat(s *shape) bool {
+	if s.typ.Kind() != reflect.Slice || s.encodesItself || s.parts()[0].encodesItself {
 		return false
 	}
-	return reflect.Int <= t.Elem().Kind() && t.Elem().Kind() <= reflect.Complex128
+	kind := s.typ.Elem().Kind()
+	return reflect.Int <= kind && kind <= reflect.Complex128
 }
 
-// flatBytes returns the memory of a flat slice, which is valid as bytes since it has no pointers.
-func flatBytes(slice reflect.Value) []byte {
-	return unsafe.Slice((*byte)(slice.UnsafePointer()), slice.Len()*int(slice.Type().Elem().Size()))
+// nilFlat returns the signature that stands for a nil slice, as opposed to an empty one.
+func nilFlat(signature uint64) uint64 { return signature + 1 }
+
+func appendFlat(data []byte, signature uint64, slice reflect.Value) []byte {
+	if slice.IsNil() {
+		signature = nilFlat(signature)
+	}
+	return append(wire.AppendUint64(data, signature), flatBytes(slice)...)
 }
 
 func decodeFlat[T any](data []byte) (v T, _ error) {
@@ -25,6 +28,9 @@ func decodeFlat[T any](data []byte) (v T, _ error) {
 	size := int(slice.Type().Elem().Size())
 	if len(data)%size != 0 {
 		return v, wrongType[T]()
+	}
+	if len(data) == 0 {
+		slice.Set(reflect.MakeSlice(slice.Type(), 0, 0))
 	}
 	slice.Grow(len(data) / size)
 	slice.SetLen(len(data) / size)

@@ -1,0 +1,172 @@
+package codec
+
+import (
+	"bytes"
+	"encoding/gob"
+	"reflect"
+	"slices"
+	"sync"
+
+	"github.com/methane/methane/internal/fault"
+)
+
+// A section is one value in gob: the length of a primer, the primer, and the value. The primer
+// is a gob stream that describes the type. That costs far more to read than a small value does,
+// so primed coders are kept, and each section can still be read alone.
+
+const (
+	lengthBytes = 4
+	// A coder keeps a buffer as long as its longest section, so it is dropped after a longer one.
+	keptBytes = 1 << 20
+)
+
+// common holds the types that need a description, and are often found in an interface.
+var common = []any{[]any{}, map[string]any{}, []string{}, []int{}, []float64{}}
+
+func init() {
+	for _, v := range common {
+		gob.Register(v)
+	}
+}
+
+func isPrimed(t reflect.Type) bool {
+	return t.PkgPath() == "" && t.Name() != "" || slices.ContainsFunc(common, func(v any) bool { return reflect.TypeOf(v) == t })
+}
+
+// A gobCoder writes and reads the sections of one type.
+type gobCoder struct {
+	shape              *shape
+	boxType            reflect.Type
+	encoders, decoders sync.Pool
+}
+
+func newGobCoder(s *shape) *gobCoder {
+	fields := []reflect.StructField{{Name: "V", Type: s.typ}, {Name: "Repaired", Type: reflect.TypeFor[bool]()}}
+	return &gobCoder{shape: s, boxType: reflect.StructOf(fields)}
+}
+
+// A box is a struct around a value. It lets gob take what it refuses at the top: a nil pointer,
+// or an interface.
+type box struct {
+	pointer  any
+	value    reflect.Value
+	repaired reflect.Value // a bool: repairs follow the section
+}
+
+func (c *gobCoder) newBox() box {
+	pointer := reflect.New(c.boxType)
+	return box{pointer.Interface(), pointer.Elem().Field(0), pointer.Elem().Field(1)}
+}
+
+// An appender is an io.Writer that appends.
+type appender struct{ data []byte }
+
+func (a *appender) Write(p []byte) (int, error) {
+	a.data = append(a.data, p...)
+	return len(p), nil
+}
+
+type encoder struct {
+	gob    *gob.Encoder
+	out    appender
+	primer []byte // empty in one that serves a single value
+}
+
+// append appends a section to data. It is novel if an interface in it holds a type that is not primed.
+func (c *gobCoder) append(data []byte, b box, novel bool) ([]byte, error) {
+	e := c.encoder(novel)
+	e.out.data = append(wire.AppendUint32(data, uint32(len(e.primer))), e.primer...)
+	if err := e.gob.Encode(b.pointer); err != nil {
+		return nil, fault.Type.Errorf("cannot encode %v: %w", c.shape.typ, err)
+	}
+	grown := e.out.data
+	e.out.data = nil
+	if len(e.primer) > 0 && len(grown)-len(data) <= keptBytes {
+		c.encoders.Put(e)
+	}
+	return grown, nil
+}
+
+func newEncoder() *encoder {
+	e := new(encoder)
+	e.gob = gob.NewEncoder(&e.out)
+	return e
+}
+
+// encoder returns a primed one, unless the value would teach it types that decoders lack.
+func (c *gobCoder) encoder(novel bool) *encoder {
+	if novel {
+		return newEncoder()
+	}
+	if e, ok := c.encoders.Get().(*encoder); ok {
+		return e
+	}
+	e := newEncoder()
+	if e.gob.Encode(c.newBox().pointer) != nil || c.shape.dynamic && e.gob.Encode(common) != nil {
+		return newEncoder() // the zero value cannot be encoded, though others may
+	}
+	e.primer = e.out.data
+	return e
+}
+
+type decoder struct {
+	gob    *gob.Decoder
+	in     bytes.Reader
+	primer []byte
+}
+
+// decode reads the section that data starts with, and returns what follows it.
+func (c *gobCoder) decode(data []byte) (b box, rest []byte, _ error) {
+	if len(data) < lengthBytes || int(wire.Uint32(data)) > len(data)-lengthBytes {
+		return b, nil, errBroken
+	}
+	primer := data[lengthBytes:][:wire.Uint32(data)]
+	d, err := c.decoder(primer)
+	if err != nil {
+		return b, nil, err
+	}
+	b = c.newBox()
+	d.in.Reset(data[lengthBytes+len(primer):])
+	if err := d.gob.Decode(b.pointer); err != nil {
+		return b, nil, err
+	}
+	rest = data[len(data)-d.in.Len():]
+	d.in.Reset(nil)
+	if len(primer) > 0 && len(data)-len(rest) <= keptBytes {
+		c.decoders.Put(d)
+	}
+	return b, rest, nil
+}
+
+func (c *gobCoder) decoder(primer []byte) (*decoder, error) {
+	if len(primer) > 0 {
+		if d, ok := c.decoders.Get().(*decoder); ok && bytes.Equal(d.primer, primer) {
+			return d, nil
+		}
+	}
+	d := &decoder{primer: bytes.Clone(primer)}
+	d.in.Reset(primer)
+	d.gob = gob.NewDecoder(&d.in)
+	if len(primer) == 0 {
+		return d, nil
+	}
+	err := d.gob.Decode(c.newBox().pointer)
+	if err == nil && c.shape.dynamic {
+		err = d.gob.Decode(new([]any))
+	}
+	return d, err
+}
+
+// appendSection appends the section of v, for a value that has no box yet.
+func appendSection(data []byte, v reflect.Value, novel bool) ([]byte, error) {
+	c := shapeOf(v.Type()).gob()
+	b := c.newBox()
+	b.value.Set(v)
+	return c.append(data, b, novel)
+}
+
+// decodeSection returns the value of a section. It is addressable.
+func decodeSection(data []byte, t reflect.Type) (reflect.Value, error) {
+	b, _, err := shapeOf(t).gob().decode(data)
+	return b.value, err
+}

@@ -1,0 +1,387 @@
+package codec
+
+import (
+	"bytes"
+	"fmt"
+	"math"
+	"reflect"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/methane/methane/internal/fault"
+)
+
+const (
+	// Only a path this long is searched for a cycle, so that most values cost no map.
+	suspectDepth = 200
+	// Gob recurses, and a goroutine's stack ends at a gigabyte.
+	maxDepth = 100_000
+)
+
+// A survey walks a value before gob does. It lists a repair for each part that gob would alter,
+// and refuses what would overflow gob's stack.
+type survey struct {
+	repairs []repair
+	novel   bool // an interface holds a type that is not primed
+	depth   int
+	path    map[link]bool
+}
+
+var surveys = sync.Pool{New: func() any { return new(survey) }}
+
+func newSurvey() *survey { return surveys.Get().(*survey) }
+
+// release keeps the room for repairs, unless it has grown large.
+func (s *survey) release() {
+	const keptRepairs = 1 << 14
+	clear(s.repairs)
+	*s = survey{repairs: s.repairs[:0]}
+	if cap(s.repairs) <= keptRepairs {
+		surveys.Put(s)
+	}
+}
+
+type link struct {
+	address uintptr
+	length  int
+	typ     reflect.Type
+}
+
+// A place is where a value stands, which decides what gob does with a zero.
+type place bool
+
+const (
+	inField   place = true  // it is left out
+	inElement place = false // it is sent; this is also so in a map or an interface
+)
+
+func (s *survey) add(r repair) { s.repairs = append(s.repairs, r) }
+
+// wrap adds a repair whose inner ones are those that have been added since there were so many.
+func (s *survey) wrap(since int, r repair) {
+	r.inner = len(s.repairs) - since
+	s.add(r)
+}
+
+// top surveys a whole value, which may be received through a pointer that it was not sent through,
+// or the other way round.
+func (s *survey) top(sh *shape, v reflect.Value) error {
+	if v.Kind() == reflect.Pointer && v.IsNil() {
+		s.add(repair{action: leaveNil})
+	} else if v.Kind() != reflect.Pointer && isLeftOut(sh, v) {
+		s.add(repair{action: allocate})
+	}
+	return s.walk(sh, v, inField)
+}
+
+// isLeftOut reports whether gob may send nothing for a field that is v, or that points to it.
+func isLeftOut(sh *shape, v reflect.Value) bool {
+	switch kind := v.Kind(); {
+	case sh.encodesItself:
+		return v.IsZero()
+	case kind == reflect.Struct, kind == reflect.Array:
+		return false
+	case kind == reflect.Slice:
+		return v.Len() == 0
+	}
+	return v.IsZero()
+}
+
+func (s *survey) walk(sh *shape, v reflect.Value, at place) error {
+	if sh.exact {
+		return nil
+	}
+	if sh.encodesItself {
+		return s.selfEncoded(sh, v, at)
+	}
+	s.depth++
+	err := s.walkKind(sh, v, at)
+	s.depth--
+	return err
+}
+
+func (s *survey) walkKind(sh *shape, v reflect.Value, at place) error {
+	switch v.Kind() {
+	case reflect.Struct:
+		return s.fields(sh, v)
+	case reflect.Array:
+		return s.elements(sh, v)
+	case reflect.Interface:
+		return s.content(v)
+	case reflect.Pointer, reflect.Slice, reflect.Map:
+		return s.reference(sh, v, at)
+	default:
+		s.number(v, at)
+		return nil
+	}
+}
+
+// reference surveys a pointer, a slice or a map, through which a value can lead back to itself.
+func (s *survey) reference(sh *shape, v reflect.Value, at place) error {
+	if v.IsNil() {
+		if v.Kind() == reflect.Map && at == inElement {
+			s.add(repair{action: clearMap})
+		}
+		return nil
+	}
+	if s.depth > suspectDepth {
+		here, err := s.enter(v)
+		if err != nil {
+			return err
+		}
+		defer delete(s.path, here)
+	}
+	switch {
+	case v.Kind() == reflect.Pointer:
+		return s.target(sh, v, at)
+	case v.Kind() == reflect.Map:
+		return s.entries(sh, v)
+	case v.Len() == 0:
+		s.add(repair{action: makeEmpty})
+		return nil
+	}
+	return s.elements(sh, v)
+}
+
+func (s *survey) enter(v reflect.Value) (link, error) {
+	here := link{address: v.Pointer(), typ: v.Type()}
+	if v.Kind() == reflect.Slice {
+		here.length = v.Len()
+	}
+	if s.depth > maxDepth {
+		return here, fault.Type.Errorf("cannot encode a %v that is nested over %d deep", v.Type(), maxDepth)
+	}
+	if s.path[here] {
+		return here, fault.Type.Errorf("cannot encode a %v that leads back to itself", v.Type())
+	}
+	if s.path == nil {
+		s.path = map[link]bool{}
+	}
+	s.path[here] = true
+	return here, nil
+}
+
+// follow returns what a chain of pointers leads to, or the nil one that it ends with, and how
+// many it has passed.
+func follow(sh *shape, v reflect.Value) (_ *shape, _ reflect.Value, pointers int) {
+	for v.Kind() == reflect.Pointer && !v.IsNil() {
+		sh, v = sh.parts()[0], v.Elem()
+		pointers++
+	}
+	return sh, v, pointers
+}
+
+func (s *survey) target(sh *shape, pointer reflect.Value, at place) error {
+	sh, v, pointers := follow(sh, pointer)
+	if v.Kind() == reflect.Pointer {
+		s.add(repair{action: leaveNil, n: pointers})
+		return nil
+	}
+	if at == inField && isLeftOut(sh, v) {
+		s.add(repair{action: allocate})
+	}
+	return s.walk(sh, v, at)
+}
+
+func (s *survey) fields(sh *shape, v reflect.Value) error {
+	for i, part := range sh.parts() {
+		if part.exact {
+			continue
+		}
+		field, since := v.Field(i), len(s.repairs)
+		if !field.CanInterface() { // it is blank
+			continue
+		}
+		if err := s.walk(part, field, inField); err != nil {
+			return err
+		}
+		if len(s.repairs) > since {
+			s.wrap(since, repair{action: enterPart, n: i})
+		}
+	}
+	return nil
+}
+
+func (s *survey) elements(sh *shape, v reflect.Value) error {
+	element := sh.parts()[0]
+	if element.exact || !element.encodesItself && areIntactNumbers(element.typ.Kind(), v) {
+		return nil
+	}
+	for i := range v.Len() {
+		since := len(s.repairs)
+		if err := s.walk(element, v.Index(i), inElement); err != nil {
+			return err
+		}
+		if len(s.repairs) > since {
+			s.wrap(since, repair{action: enterPart, n: i})
+		}
+	}
+	return nil
+}
+
+// areIntactNumbers spares a long run of floating-point numbers the walk.
+func areIntactNumbers(kind reflect.Kind, v reflect.Value) bool {
+	if isSingle(kind) {
+		return v.Kind() == reflect.Slice && !hasSignalingNaN(flatBytes(v))
+	}
+	return kind == reflect.Float64 || kind == reflect.Complex128
+}
+
+func isSingle(kind reflect.Kind) bool { return kind == reflect.Float32 || kind == reflect.Complex64 }
+
+// hasSignalingNaN looks at the memory of float32s. Gob makes float64s of them, which quiets such a NaN.
+func hasSignalingNaN(memory []byte) bool {
+	const sign, infinity, firstQuiet = 1 << 31, 0x7f800000, 0x7fc00000
+	for ; len(memory) >= 4; memory = memory[4:] {
+		if magnitude := wire.Uint32(memory) &^ sign; infinity < magnitude && magnitude < firstQuiet {
+			return true
+		}
+	}
+	return false
+}
+
+func (s *survey) number(v reflect.Value, at place) {
+	var re, im float64
+	if v.CanFloat() {
+		re = v.Float()
+	} else {
+		re, im = real(v.Complex()), imag(v.Complex())
+	}
+	losesSign := at == inField && re == 0 && im == 0 && (math.Signbit(re) || math.Signbit(im))
+	if losesSign || isSingle(v.Kind()) && (math.IsNaN(re) || math.IsNaN(im)) && hasSignalingNaN(memoryOf(v)) {
+		s.add(repair{action: setBits, data: bytes.Clone(memoryOf(v))})
+	}
+}
+
+// entries surveys a map. The receiver finds an entry to repair by its key, so that is sent again.
+// If keys may not arrive equal, all the entries are.
+func (s *survey) entries(sh *shape, v reflect.Value) error {
+	keyShape, valueShape := sh.parts()[0], sh.parts()[1]
+	if keyShape.exact && valueShape.exact || v.Len() == 0 {
+		return nil
+	}
+	if !keyShape.exact {
+		return s.allEntries(v)
+	}
+	value, since := reflect.New(valueShape.typ).Elem(), len(s.repairs)
+	var keys reflect.Value
+	for entry := v.MapRange(); entry.Next(); {
+		value.SetIterValue(entry)
+		before := len(s.repairs)
+		if err := s.walk(valueShape, value, inElement); err != nil {
+			return err
+		}
+		if len(s.repairs) == before {
+			continue
+		}
+		if !keys.IsValid() {
+			keys = reflect.Zero(reflect.SliceOf(keyShape.typ))
+		}
+		s.wrap(before, repair{action: enterPart, n: keys.Len()})
+		keys = reflect.Append(keys, entry.Key())
+	}
+	if !keys.IsValid() {
+		return nil
+	}
+	return s.send(since, enterEntries, keys)
+}
+
+func (s *survey) allEntries(v reflect.Value) error {
+	list, since := reflect.MakeSlice(entryList(v.Type()), v.Len(), v.Len()), len(s.repairs)
+	for i, entry := 0, v.MapRange(); entry.Next(); i++ {
+		list.Index(i).Field(0).Index(0).SetIterKey(entry)
+		list.Index(i).Field(1).Index(0).SetIterValue(entry)
+	}
+	if err := s.elements(shapeOf(list.Type()), list); err != nil || len(s.repairs) == since {
+		return err
+	}
+	return s.send(since, refillMap, list)
+}
+
+// entryList returns the type of a slice of a map's entries. Key and value are each in an array of
+// one, where gob treats them as it does in the map.
+func entryList(t reflect.Type) reflect.Type {
+	fields := []reflect.StructField{{Name: "K", Type: reflect.ArrayOf(1, t.Key())}, {Name: "V", Type: reflect.ArrayOf(1, t.Elem())}}
+	return reflect.SliceOf(reflect.StructOf(fields))
+}
+
+// send is wrap for a repair that brings a value, which has been surveyed.
+func (s *survey) send(since int, a action, v reflect.Value) error {
+	data, err := appendSection(nil, v, s.novel && shapeOf(v.Type()).dynamic)
+	s.wrap(since, repair{action: a, data: data})
+	return err
+}
+
+// content surveys what an interface holds. Gob knows that by its name alone, and gives it as
+// many pointers as it was registered with.
+func (s *survey) content(holder reflect.Value) error {
+	if holder.IsNil() {
+		return nil
+	}
+	v, since := holder.Elem(), len(s.repairs)
+	sh := shapeOf(v.Type())
+	if sh.err != nil {
+		return sh.err
+	}
+	if err := s.walk(sh, v, inElement); err != nil || sh.primed && len(s.repairs) == since {
+		return err
+	}
+	s.novel = s.novel || !sh.primed
+	_, _, pointers := follow(sh, v)
+	s.wrap(since, repair{action: enterContent, n: pointers, signature: sh.signature})
+	return nil
+}
+
+// selfEncoded surveys a value that encodes itself. What its own method leaves out is not missed.
+func (s *survey) selfEncoded(sh *shape, v reflect.Value, at place) error {
+	switch {
+	case sh.inherits:
+		return s.inheritorsFields(sh, addressable(v))
+	case sh.typ == timeType:
+		t, _ := reflect.TypeAssert[time.Time](v)
+		if r, needed := zoneRepair(t); needed {
+			s.add(r)
+		}
+	case at == inField && v.IsZero() && slices.ContainsFunc(memoryOf(v), func(b byte) bool { return b != 0 }):
+		// It may hold a -0, and gob does not call the method for what it takes for zero.
+		one := reflect.MakeSlice(reflect.SliceOf(sh.typ), 1, 1)
+		one.Index(0).Set(v)
+		return s.send(len(s.repairs), replaceSelfEncoded, one)
+	}
+	return nil
+}
+
+// inheritorsFields sends each field of a struct that gob takes for one of its embedded fields.
+func (s *survey) inheritorsFields(sh *shape, v reflect.Value) error {
+	for i, part := range sh.parts() {
+		name, since := sh.typ.Field(i).Name, len(s.repairs)
+		if name == "_" || part.typ == reflect.TypeFor[sync.Mutex]() || part.typ == reflect.TypeFor[sync.RWMutex]() {
+			continue
+		}
+		if err := s.inheritorsField(part, fieldOf(v, i)); err != nil {
+			return fmt.Errorf("field %s of %v: %w", name, sh.typ, err)
+		}
+		if len(s.repairs) > since {
+			s.wrap(since, repair{action: enterPart, n: i})
+		}
+	}
+	return nil
+}
+
+func (s *survey) inheritorsField(sh *shape, v reflect.Value) error {
+	switch {
+	case sh.err == nil:
+	case v.Kind() == reflect.Struct:
+		return s.inheritorsFields(sh, v)
+	case v.IsZero():
+		return nil
+	default:
+		return sh.err
+	}
+	since := len(s.repairs)
+	if err := s.walk(sh, v, inField); err != nil || v.IsZero() {
+		return err
+	}
+	return s.send(since, replace, v)
+}
