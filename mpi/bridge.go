@@ -9,6 +9,7 @@ import (
 )
 
 func init() {
+	bridge.LineageOf = func(comm any) *bridge.Lineage { return &comm.(*Comm).lineage }
 	bridge.Run = func(ctx context.Context, comm any, name string, f func(*ch4.Comm, *coll.Call) error) error {
 		c := comm.(*Comm)
 		if c == nil {

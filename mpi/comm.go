@@ -6,6 +6,7 @@ import (
 	"github.com/methane/methane/ch4"
 	"github.com/methane/methane/ch4/coll"
 	"github.com/methane/methane/ch4/construct"
+	"github.com/methane/methane/mpi/internal/bridge"
 )
 
 // A Comm is a communicator: a group of processes, and a space of messages among them
@@ -16,6 +17,7 @@ type Comm struct {
 	coll      *coll.Comm
 	agreement construct.Agreement
 	session   *Session
+	lineage   bridge.Lineage
 }
 
 func (s *Session) wrap(c *ch4.Comm) *Comm {

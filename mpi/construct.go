@@ -8,6 +8,7 @@ import (
 	"github.com/methane/methane/ch4/construct"
 	"github.com/methane/methane/ch4/dynamic"
 	"github.com/methane/methane/internal/fault"
+	"github.com/methane/methane/mpi/internal/bridge"
 )
 
 // derive runs a constructor, unless c is nil, and wraps its result.
@@ -15,8 +16,17 @@ func (c *Comm) derive(op string, constructor func() (*ch4.Comm, error)) (*Comm, 
 	if c == nil {
 		return nil, c.fail(op, errNilComm)
 	}
-	made, err := constructor()
-	return c.session.wrap(made), c.fail(op, err)
+	return c.deriveFrom(&c.lineage, op, constructor)
+}
+
+func (c *Comm) deriveFrom(parent *bridge.Lineage, op string, constructor func() (*ch4.Comm, error)) (*Comm, error) {
+	id := parent.NextComm()
+	inner, err := constructor()
+	made := c.session.wrap(inner)
+	if made != nil {
+		made.lineage.ID = id
+	}
+	return made, c.fail(op, err)
 }
 
 // Dup returns a communicator with the same ranks and its own messages. It is collective
@@ -59,10 +69,20 @@ const (
 	PsetSelf  = "mpi://SELF"
 )
 
+// creations are the calls of [Session.Comm] with one process set and tag.
+type creations struct {
+	sequence construct.Sequence
+	lineage  bridge.Lineage
+}
+
 // Comm returns a new communicator of a process set, and is collective over that set
 // (MPI_Comm_create_from_group). Calls that may run at the same time need different tags.
 func (s *Session) Comm(ctx context.Context, pset, tag string) (*Comm, error) {
-	return s.world.derive("comm", func() (*ch4.Comm, error) {
+	hash := fnv.New64a()
+	hash.Write([]byte(tag))
+	known, _ := s.creations.LoadOrStore([2]string{pset, tag}, &creations{lineage: bridge.Lineage{ID: bridge.RootID(pset + tag)}})
+	calls := known.(*creations)
+	return s.world.deriveFrom(&calls.lineage, "comm", func() (*ch4.Comm, error) {
 		var ranks []int
 		switch pset {
 		case PsetSelf:
@@ -74,11 +94,8 @@ func (s *Session) Comm(ctx context.Context, pset, tag string) (*Comm, error) {
 		default:
 			return nil, fault.Arg.Errorf("there is no process set %q, only %s and %s", pset, PsetWorld, PsetSelf)
 		}
-		hash := fnv.New64a()
-		hash.Write([]byte(tag))
 		// Giving up half way would revoke the base, which later calls need.
-		calls, _ := s.creations.LoadOrStore([2]string{pset, tag}, new(construct.Sequence))
-		return calls.(*construct.Sequence).Do(ctx, func(ctx context.Context) (*ch4.Comm, error) {
+		return calls.sequence.Do(ctx, func(ctx context.Context) (*ch4.Comm, error) {
 			return construct.Subset(ctx, s.session.Device.Base(), ranks, hash.Sum64(), tag)
 		})
 	})

@@ -15,6 +15,7 @@ import (
 	"github.com/methane/methane/ch4"
 	"github.com/methane/methane/ch4/dynamic"
 	"github.com/methane/methane/ch4/session"
+	"github.com/methane/methane/mpi/internal/bridge"
 )
 
 // Config holds the settings of a [Session]. The environment supplies those left zero.
@@ -29,7 +30,7 @@ type Session struct {
 	session             *session.Session
 	world, self, parent *Comm
 	names               dynamic.Names
-	creations           sync.Map // a *construct.Sequence for each process set and tag
+	creations           sync.Map // a *creations for each process set and tag
 }
 
 // Open joins the job, and is collective over it. Without a launcher the world has one
@@ -45,6 +46,7 @@ func Open(ctx context.Context, cfg *Config) (*Session, error) {
 	}
 	s := &Session{session: inner}
 	s.world, s.self = s.wrap(inner.Device.World()), s.wrap(inner.Device.Self())
+	s.self.lineage.ID = bridge.RootID("self")
 	parent, err := dynamic.Parent(ctx, inner, s.world.coll)
 	if err != nil {
 		return nil, errors.Join(s.world.fail("open", err), s.Close(ctx))

@@ -9,18 +9,18 @@
 //
 // Tasks and results may be of any type that package obj can send. A worker runs one task at
 // a time. If it dies, its task runs again elsewhere, so a task should be safe to repeat; under
-// mpiexec, pass -keep-going to let the job outlive a rank.
+// mpiexec, pass -keep-going to let the job outlive a rank. The task may be what killed the worker,
+// so it fails with [mpi.ErrProcFailed] after three deaths, or when no worker is left.
 package pool
 
 import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
+	"hash/maphash"
 	"runtime"
 	"slices"
 	"sync"
-	"sync/atomic"
 
 	"github.com/methane/methane/internal/fault"
 	"github.com/methane/methane/mpi"
@@ -29,6 +29,7 @@ import (
 
 // The driver has a goroutine for each worker, which takes tasks from one channel:
 //
+//	                 <-      joined, if Grow has started the worker
 //	task             ->      the worker counts them from 1
 //	cancel (number)  ->      perhaps
 //	                 <-      result, always
@@ -37,17 +38,19 @@ const (
 	tagTask mpi.Tag = iota
 	tagResult
 	tagCancel
+	tagJoined
 
 	stop = 0
 	// A task that this many workers have died of is given up.
 	maxDeaths = 3
-	// grownVar marks the processes that Grow starts.
-	grownVar = "METHANE_POOL_WORKER"
+	// A send of a task that is no longer than this can only fail before the worker has any of it.
+	eagerBytes = 8 << 10
 )
 
 // A Pool hands tasks to workers. Its methods are safe from many goroutines.
 type Pool[In, Out any] struct {
 	comm  *mpi.Comm
+	id    identity
 	apply applier
 	tasks chan *task
 
@@ -59,6 +62,7 @@ type Pool[In, Out any] struct {
 	workers   int
 	stopLocal context.CancelFunc // non-nil while the driver does the work itself
 	closed    bool
+	deadly    map[uint64]error // for the digest of each input that a worker was lost with
 }
 
 type task struct {
@@ -79,20 +83,12 @@ func (t *task) end(result *codec.Scratch, err error) {
 
 var errClosed = fault.Closed.Errorf("pool: the function that drove the pool has returned")
 
-// grown is whether this process was started by Grow, and has not yet served.
-var grown atomic.Bool
-
-func init() {
-	grown.Store(os.Getenv(grownVar) != "")
-	os.Unsetenv(grownVar) // it is not for this process's own children
-}
-
 // Run is collective over c: rank 0 calls drive, and the other ranks apply work to tasks until
 // drive returns. The contexts of tasks that are then still running end, and Run waits for
 // them. Rank 0 gets drive's error, and the others an error only if they lose rank 0.
 //
-// While there is no other rank, rank 0 does the work itself. In a process that [Pool.Grow]
-// has started, the first Run makes every rank a worker of that pool.
+// While there is no other rank, rank 0 does the work itself, except on an input that a worker
+// was lost with. [Pool.Grow] says what Run does in a process that it has started.
 func Run[In, Out any](ctx context.Context, c *mpi.Comm, work func(context.Context, In) (Out, error), drive func(*Pool[In, Out]) error) error {
 	if c == nil || c.IsInter() {
 		return fault.Arg.Errorf("pool: an intracommunicator is needed")
@@ -100,15 +96,19 @@ func Run[In, Out any](ctx context.Context, c *mpi.Comm, work func(context.Contex
 	if err := errors.Join(codec.Check[In](), codec.Check[Out]()); err != nil {
 		return fmt.Errorf("pool: %w", err)
 	}
-	parent := c.Session().Parent()
-	joins := parent != nil && grown.Swap(false)
-	if work == nil || drive == nil && c.Rank() == 0 && !joins {
-		err := fault.Arg.Errorf("pool: work or drive is nil")
-		c.Revoke(err)
-		return err
+	if work == nil {
+		return refuse(c, "work")
 	}
-	if joins {
-		return errors.Join(serve(ctx, parent, encoded(work, parent.Rank())), parent.Disconnect(ctx))
+	id := identify(c, work)
+	switch role, err := chooseRole(ctx, c, id, drive == nil); {
+	case err != nil, role == skips:
+		return err
+	case role == joins:
+		parent := c.Session().Parent()
+		return join(ctx, parent, encoded(work, parent.Rank()))
+	}
+	if drive == nil && c.Rank() == 0 {
+		return refuse(c, "drive")
 	}
 	private, err := c.Dup(ctx)
 	if err != nil {
@@ -120,7 +120,7 @@ func Run[In, Out any](ctx context.Context, c *mpi.Comm, work func(context.Contex
 	}
 
 	open, closePool := context.WithCancelCause(ctx)
-	p := &Pool[In, Out]{comm: c, apply: encoded(work, 0), tasks: make(chan *task), life: ctx, open: open}
+	p := &Pool[In, Out]{comm: c, id: id, deadly: map[uint64]error{}, apply: encoded(work, 0), tasks: make(chan *task), life: ctx, open: open}
 	defer func() {
 		closePool(errClosed)
 		p.mu.Lock()
@@ -132,38 +132,17 @@ func Run[In, Out any](ctx context.Context, c *mpi.Comm, work func(context.Contex
 	return drive(p)
 }
 
+func refuse(c *mpi.Comm, argument string) error {
+	err := fault.Arg.Errorf("pool: %s is nil", argument)
+	c.Revoke(err)
+	return err
+}
+
 // Workers returns how many processes take tasks, not counting rank 0 or those known to have died.
 func (p *Pool[In, Out]) Workers() int {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return p.workers
-}
-
-// Grow spawns cmd, and adds its ranks to the workers. The program, which is this one if
-// cmd.Path is empty, must call [Run] with the same types. Its own world is a new one, so
-// whatever only the driver should do belongs in drive.
-func (p *Pool[In, Out]) Grow(ctx context.Context, cmd mpi.Cmd) error {
-	if err := context.Cause(p.open); err != nil {
-		return err
-	}
-	cmd.Env = append(slices.Clip(cmd.Env), grownVar+"=1")
-	// A spawn that is interrupted revokes its communicator, so that must be our own.
-	self, err := p.comm.Session().Comm(ctx, mpi.PsetSelf, "pool")
-	if err != nil {
-		return err
-	}
-	defer self.Close()
-	children, err := self.Spawn(ctx, 0, cmd)
-	if err != nil {
-		return err
-	}
-	// Nothing is left to tell of a failure to close: every task has had its result.
-	release := func() { _ = children.Close() }
-	if !p.hire(children, 0, children.RemoteSize(), release) {
-		release()
-		return errClosed
-	}
-	return nil
 }
 
 // hire starts a steward for each of the ranks from first to before end, and calls release after the last.
@@ -236,12 +215,27 @@ func (t *task) isWanted() bool {
 
 func (p *Pool[In, Out]) workLocally(needed context.Context) {
 	for t := p.next(needed); t != nil; t = p.next(needed) {
-		if t.deaths > 1 { // too likely to take the driver along
-			t.end(nil, t.err)
+		if err := p.earlierLoss(t); err != nil { // it may take the driver along
+			t.end(nil, err)
 		} else {
 			t.end(p.apply(t.ctx, t.input.Data), nil)
 		}
 	}
+}
+
+var digestSeed = maphash.MakeSeed()
+
+func (t *task) digest() uint64 { return maphash.Bytes(digestSeed, t.input.Data) }
+
+// earlierLoss returns the error of a worker that was lost with the task's input, or nil. That
+// may have been in another task, since a program that gets an error is likely to try again.
+func (p *Pool[In, Out]) earlierLoss(t *task) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if len(p.deadly) == 0 {
+		return nil
+	}
+	return p.deadly[t.digest()]
 }
 
 // steward feeds one worker until the pool closes or the worker is lost.
@@ -264,7 +258,7 @@ func (p *Pool[In, Out]) steward(c *mpi.Comm, rank int) {
 				break
 			}
 		}
-		err := mpi.Send(p.life, c, t.input.Data, rank, tagTask)
+		delivered, err := p.deliver(c, rank, t)
 		if last != nil {
 			handOver()
 			runtime.Gosched() // or the program would wait for another thread, while this one polls
@@ -280,14 +274,24 @@ func (p *Pool[In, Out]) steward(c *mpi.Comm, rank int) {
 			t.end(nil, context.Cause(p.life))
 			break
 		}
-		p.mu.Lock()
-		p.recount(-1)
-		p.mu.Unlock()
-		p.retry(t, err)
+		p.lose(t, delivered, err)
 		return
 	}
-	// Sending to a worker that has died since its last task fails, and that is just as good.
-	if err := mpi.SendValue[uint64](p.life, c, stop, rank, tagCancel); p.life.Err() != nil {
+	p.dismiss(c, rank)
+}
+
+// deliver sends a task, and reports whether it may have reached the worker. A long one can kill
+// it, for want of memory, before the send has ended.
+func (p *Pool[In, Out]) deliver(c *mpi.Comm, rank int, t *task) (delivered bool, err error) {
+	risky := len(t.input.Data) > eagerBytes && !slices.Contains(c.Failed(), rank)
+	err = mpi.Send(p.life, c, t.input.Data, rank, tagTask)
+	return err == nil || risky, err
+}
+
+// dismiss tells a worker to stop. If it has died since its last task that fails, which is just as good.
+func (p *Pool[In, Out]) dismiss(c *mpi.Comm, rank int) {
+	err := mpi.SendValue[uint64](p.life, c, stop, rank, tagCancel)
+	if p.life.Err() != nil {
 		c.Revoke(errors.Join(err, context.Cause(p.life)))
 	}
 }
@@ -304,16 +308,21 @@ func (p *Pool[In, Out]) await(c *mpi.Comm, rank int, number uint64, t *task) (_ 
 	if !unwatch() {
 		<-cancelled // so that stop is the last message
 	}
-	if err != nil { // only now may the task be to blame
-		t.deaths++
-	}
 	return result, err
 }
 
-func (p *Pool[In, Out]) retry(t *task, cause error) {
-	t.err = fmt.Errorf("pool: %d workers were lost while running the task: %w", t.deaths, cause)
+// lose gives up a worker, and has its task run elsewhere. The task is suspected only if it was delivered.
+func (p *Pool[In, Out]) lose(t *task, delivered bool, cause error) {
+	p.mu.Lock()
+	if delivered {
+		t.deaths++
+		cause = fmt.Errorf("pool: the task may have killed its worker (%d lost): %w", t.deaths, cause)
+		p.deadly[t.digest()] = cause
+	}
+	p.recount(-1)
+	p.mu.Unlock()
 	if t.deaths >= maxDeaths {
-		t.end(nil, t.err)
+		t.end(nil, cause)
 		return
 	}
 	select {

@@ -25,6 +25,9 @@ func TestMain(m *testing.M) {
 	if slices.Contains(os.Args, childArg) {
 		mpi.Main(func(ctx context.Context, world *mpi.Comm) error { return pool.Run(ctx, world, pid, nil) })
 	}
+	if len(os.Args) > 2 && os.Args[1] == programArg {
+		mpi.Main(programs[os.Args[2]].main)
+	}
 	os.Exit(m.Run())
 }
 
@@ -192,7 +195,7 @@ func TestWorkersLeaveWhenTheDriversContextEnds(t *testing.T) {
 }
 
 func TestADeadWorkersTaskRunsElsewhere(t *testing.T) {
-	for _, ranks := range []int{2, 4} { // with 2, that is on the driver
+	for _, ranks := range []int{3, 4} {
 		mpitest.Exec(t, ranks, func(t testing.TB, c *mpi.Comm) {
 			work := func(_ context.Context, n int) (int, error) {
 				if c.Rank() == 1 {

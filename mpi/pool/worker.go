@@ -1,6 +1,7 @@
 package pool
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -113,12 +114,20 @@ type worker struct {
 
 var errStopped = errors.New("the pool has closed")
 
+// taskKey marks the context of a worker's task.
+type taskKey struct{}
+
+// isInTask reports whether the caller is a worker's task, or has the context of one.
+func isInTask(ctx context.Context) bool {
+	return ctx.Value(taskKey{}) != nil || bytes.Contains(debug.Stack(), []byte("/mpi/pool.serve("))
+}
+
 // serve applies tasks from rank 0 of c until it says to stop.
 func serve(ctx context.Context, c *mpi.Comm, apply applier) error {
 	var w worker
 	var listener sync.WaitGroup
 	defer listener.Wait()
-	serving, quit := context.WithCancelCause(ctx)
+	serving, quit := context.WithCancelCause(context.WithValue(ctx, taskKey{}, true))
 	defer quit(nil)
 	listener.Go(func() { quit(w.listen(serving, c)) })
 

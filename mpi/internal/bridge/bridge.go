@@ -1,4 +1,4 @@
-// Package bridge lets the packages beside mpi write collectives of their own, with no trace
+// Package bridge gives the packages beside mpi what they need of a communicator, with no trace
 // of that in its API.
 package bridge
 

@@ -1,0 +1,174 @@
+package pool
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+	"sync"
+	"sync/atomic"
+
+	"github.com/methane/methane/internal/fault"
+	"github.com/methane/methane/mpi"
+)
+
+// Grow spawns cmd, and adds its ranks to the workers once they have all called [Run] for this
+// pool. If one ends before that, it adds none, and returns [mpi.ErrSpawn].
+//
+// An empty cmd.Path is this program. If its cmd.Args is nil, it gets the arguments that this
+// process was started with, and unless cmd.Dir is set, the working directory too. It runs from its
+// start, in a world of its own, and serves in the call of Run that corresponds to this pool's: the
+// one with the same work, after as many pools on a communicator that was made in the same way.
+// Where drive is nil and work captures no variable, the same work is enough. Every other Run returns
+// nil at once, unless a task has called it. So whatever only the driver should do belongs in drive,
+// and whatever work needs from an earlier drive belongs in its tasks.
+//
+// Another program serves in its first Run that has the same types.
+func (p *Pool[In, Out]) Grow(ctx context.Context, cmd mpi.Cmd) error {
+	if err := context.Cause(p.open); err != nil {
+		return err
+	}
+	ctx, leave := p.scope(ctx)
+	defer leave()
+	self, err := ownComm(ctx, p.comm.Session())
+	if err != nil {
+		return err
+	}
+	defer self.Close()
+	children, err := self.Spawn(ctx, 0, workerCmd(cmd, p.id))
+	if err != nil {
+		return err
+	}
+	// Nothing is left to tell of a failure to close: every task has had its result.
+	release := func() { _ = children.Close() }
+	remain, err := p.awaitWorkers(ctx, children)
+	if err == nil && !p.hire(children, 0, children.RemoteSize(), release) {
+		err = errClosed
+	}
+	if err != nil {
+		for _, rank := range remain {
+			p.dismiss(children, rank)
+		}
+		release()
+	}
+	return err
+}
+
+// awaitWorkers waits for each child to join or to end. Those that remain have not been seen to end.
+func (p *Pool[In, Out]) awaitWorkers(ctx context.Context, children *mpi.Comm) (remain []int, failure error) {
+	for rank := range children.RemoteSize() {
+		_, err := mpi.Recv[byte](ctx, children, nil, rank, tagJoined)
+		switch {
+		case err == nil:
+			remain = append(remain, rank)
+		case ctx.Err() != nil:
+			remain, failure = append(remain, rank), context.Cause(ctx)
+		default:
+			failure = fault.Spawn.Errorf("pool: a new worker ended before it came to this pool's Run, with the work of %s: %v", p.id.Function, err)
+		}
+	}
+	return remain, failure
+}
+
+// making serializes the calls in ownComm, which have one tag.
+var making sync.Mutex
+
+// ownComm returns a communicator of this process alone. A spawn that is interrupted revokes its
+// communicator, so that must not be the program's.
+func ownComm(ctx context.Context, s *mpi.Session) (*mpi.Comm, error) {
+	making.Lock()
+	defer making.Unlock()
+	return s.Comm(context.WithoutCancel(ctx), mpi.PsetSelf, "pool") // which waits for nobody
+}
+
+// The program may change these once it runs, and a copy of it will do the same.
+var (
+	startArgs   = slices.Clone(os.Args[min(1, len(os.Args)):])
+	startDir, _ = os.Getwd() // if that is unknown, a worker gets the present one
+)
+
+func workerCmd(cmd mpi.Cmd, pool identity) mpi.Cmd {
+	if cmd.Args == nil && isThisProgram(cmd.Path) {
+		cmd.Path, cmd.Args = "", startArgs
+		if cmd.Dir == "" {
+			cmd.Dir = startDir
+		}
+	}
+	order := fmt.Sprintf(orderFormat, pool.Program, pool.In, pool.Out, pool.Function, pool.Turn, pool.Comm)
+	cmd.Env = append(slices.Clip(cmd.Env), orderVar+"="+order, ownerVar+"=")
+	return cmd
+}
+
+func isThisProgram(path string) bool {
+	if path == "" {
+		return true
+	}
+	executable, _ := os.Executable() // if that is unknown, so is own
+	own, ownErr := os.Stat(executable)
+	other, otherErr := os.Stat(path)
+	return ownErr == nil && otherErr == nil && os.SameFile(own, other)
+}
+
+const (
+	// orderVar has the identity of the pool that a process was grown for.
+	orderVar    = "METHANE_POOL_WORKER"
+	orderFormat = "%q %x %x %q %x %q"
+	// ownerVar has the id of the process that took the order. So the order outlives an exec, but is
+	// not for that process's children.
+	ownerVar = "METHANE_POOL_WORKER_PID"
+)
+
+var (
+	grownFor, isGrown = takeOrder()
+	hasJoined         atomic.Bool
+)
+
+func takeOrder() (pool identity, ok bool) {
+	pid := strconv.Itoa(os.Getpid())
+	if owner := os.Getenv(ownerVar); owner != "" && owner != pid {
+		return pool, false
+	}
+	_, err := fmt.Sscanf(os.Getenv(orderVar), orderFormat, &pool.Program, &pool.In, &pool.Out, &pool.Function, &pool.Turn, &pool.Comm)
+	if err != nil {
+		return pool, false
+	}
+	os.Setenv(ownerVar, pid)
+	return pool, true
+}
+
+// A role is what a call of Run does.
+type role uint8
+
+const (
+	runs  role = iota // it is a pool of its own
+	joins             // it serves the pool that has grown this process
+	skips             // it is another pool of the driver's
+)
+
+// chooseRole is collective in a grown process, since only rank 0 is sure to pass what the driver did.
+func chooseRole(ctx context.Context, c *mpi.Comm, id identity, cannotDrive bool) (role, error) {
+	if !isGrown || c.Session().Parent() == nil || isInTask(ctx) {
+		return runs, nil
+	}
+	serves, err := mpi.BcastValue(ctx, c, id.serves(grownFor, cannotDrive), 0)
+	switch {
+	case err != nil:
+		return skips, err
+	case serves && hasJoined.CompareAndSwap(false, true):
+		return joins, nil
+	case id.Program == grownFor.Program:
+		return skips, nil
+	}
+	return runs, nil
+}
+
+// join serves the pool that has grown this process.
+func join(ctx context.Context, parent *mpi.Comm, apply applier) error {
+	// Grow may have given up on this process. If the driver has gone, serve finds out why.
+	if _, dismissed, err := parent.TryProbe(0, tagCancel); err == nil && !dismissed {
+		_ = mpi.Send[byte](ctx, parent, nil, 0, tagJoined)
+	}
+	return errors.Join(serve(ctx, parent, apply), parent.Disconnect(ctx))
+}
