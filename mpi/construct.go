@@ -57,7 +57,9 @@ func (c *Comm) SplitNode(ctx context.Context) (*Comm, error) {
 func (c *Comm) Subset(ctx context.Context, ranks []int, tag Tag) (*Comm, error) {
 	return c.derive("subset", func() (*ch4.Comm, error) {
 		if tag < 0 {
-			return nil, fault.Tag.Errorf("%d is negative", tag)
+			err := fault.Tag.Errorf("%d is negative", tag)
+			c.comm.RevokeAfter("subset", err) // or the others would wait for this rank
+			return nil, err
 		}
 		return construct.Subset(ctx, c.comm, ranks, uint64(tag), "subset")
 	})
@@ -121,9 +123,10 @@ func (c *Comm) Merge(ctx context.Context, high bool) (*Comm, error) {
 	return c.derive("merge", func() (*ch4.Comm, error) { return construct.Merge(ctx, c.coll, high) })
 }
 
-// Agree returns whether ok was true on every rank that took part. It is collective over
-// the ranks that are alive, in both groups of an intercommunicator, and all get the same
-// answer whoever dies meanwhile. It works on a revoked communicator (MPIX_Comm_agree).
+// Agree returns whether ok was true on every rank, apart from those that are known to have
+// died. It is collective over both groups of an intercommunicator, and works on a revoked
+// communicator (MPIX_Comm_agree). All ranks that get an answer get the same, whoever dies
+// meanwhile. A rank that cannot be reached, has closed c or has finalized is an error.
 func (c *Comm) Agree(ctx context.Context, ok bool) (bool, error) {
 	if c == nil {
 		return false, c.fail("agree", errNilComm)
@@ -132,9 +135,8 @@ func (c *Comm) Agree(ctx context.Context, ok bool) (bool, error) {
 	return agreed, c.fail("agree", err)
 }
 
-// Shrink returns a communicator of the ranks that are alive, in their order. It is
-// collective over them, and works on a revoked communicator (MPIX_Comm_shrink). A rank
-// that dies during the call may be in the result.
+// Shrink returns a communicator without the ranks that are known to have died, and otherwise
+// is like [Comm.Agree] (MPIX_Comm_shrink). A rank that dies during the call may be in the result.
 func (c *Comm) Shrink(ctx context.Context) (*Comm, error) {
 	return c.derive("shrink", func() (*ch4.Comm, error) { return c.agreement.Shrink(ctx, c.comm) })
 }
