@@ -243,7 +243,7 @@ func (l *link) Close() {
 	t.byBit[l.bit] = slices.DeleteFunc(t.byBit[l.bit], this)
 	t.sized[l.geometry]--
 	if l.connected() {
-		l.out.header.withdrawn.Store(1)
+		l.withdraw()
 	}
 	for i := range l.shares {
 		l.cancel(l.shares[i].slot, slotStopped)

@@ -153,7 +153,13 @@ func (l *link) Stop(t *netmod.Transfer) {
 	}
 	// The peer may read the buffer at any time, unaware that it was taken back. From
 	// now on it trusts what it read only once this side has joined the transfer.
+	l.withdraw()
+}
+
+// withdraw tells the peer that a buffer which it may be reading is the program's again.
+func (l *link) withdraw() {
 	l.out.header.withdrawn.Store(1)
+	spin.FenceAfterAtomic() // or the peer could see the program's next stores, and not this one
 }
 
 // cancel settles the chunks that nobody has claimed, if there are any.
