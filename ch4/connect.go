@@ -11,6 +11,7 @@ import (
 	"github.com/methane/methane/av"
 	"github.com/methane/methane/internal/control"
 	"github.com/methane/methane/internal/fault"
+	"github.com/methane/methane/internal/shortage"
 	"github.com/methane/methane/internal/trace"
 	"github.com/methane/methane/netmod"
 )
@@ -24,6 +25,8 @@ import (
 //
 // If both call at once, the call of the lower name goes through. Until the
 // confirmation a broken socket means only "call again"; after it, a death.
+// A side that runs out of descriptors lets go of all that the call has taken, and the caller
+// calls again, for as long as the shortage moves. After that, see unreachable.go.
 //
 // The functions here run on goroutines of their own, and take the lock themselves.
 
@@ -33,8 +36,8 @@ type hello struct {
 	PID       int
 	Transport string
 	Offer     []byte
-	Refusal   refusal `json:",omitempty"`
-	Reason    string  `json:",omitempty"`
+	Refusal   refusal   `json:",omitempty"` // from a caller, it says that it has given up
+	Reason    peerError `json:",omitempty"`
 }
 
 type refusal uint8
@@ -86,38 +89,50 @@ func (c call) run() {
 		case <-time.After(callersGrace):
 		case <-d.life.Done():
 		}
-		d.lock()
-		overtaken := !c.current()
-		if d.unlock(); overtaken {
-			return
-		}
 	}
-	for {
-		conn, err := control.Dial(d.life, c.secret, c.locate)
+	for c.wanted() {
+		conn, err := c.open()
 		if err == nil {
 			err = d.serve(conn, c.greet)
 		}
-		if errors.Is(err, errCallAgain) {
-			backoff.Wait(d.life)
+		if err == nil {
+			return
 		}
-		finalized := errors.Is(err, control.ErrUnreachable) && c.table == d.self.table && d.cfg.Finalized(int(c.name.Rank))
-		d.lock()
-		switch {
-		case err == nil || !c.current() || d.life.Err() != nil:
-		case errors.Is(err, errCallAgain):
-			d.unlock()
-			continue
-		case finalized:
-			c.lose(errPeerFinalized, false)
-		case !errors.Is(err, control.ErrUnreachable):
-			c.lose(fault.Transport.Errorf("%w", err), false)
-		case c.table == d.self.table || c.greeted:
-			c.lose(fault.ProcFailed.Errorf("%w", err), true)
-		default:
-			c.lose(fault.ProcFailed.Errorf("it has finalized or died: %w", err), false)
+		if !errors.Is(err, errCallAgain) && !shortage.Open.Again(err) {
+			c.fail(err)
+			return
 		}
-		d.unlock()
-		return
+		backoff.Wait(d.life)
+	}
+}
+
+// wanted reports whether the call is still to be made.
+func (c call) wanted() bool {
+	c.dev.lock()
+	defer c.dev.unlock()
+	return c.current() && c.dev.life.Err() == nil
+}
+
+// fail draws the conclusion from a call that cannot go through.
+func (c call) fail(err error) {
+	d := c.dev
+	gone := errors.Is(err, control.ErrUnreachable)
+	finalized := gone && c.table == d.self.table && d.cfg.Finalized(int(c.name.Rank))
+	if _, peerKnows := errors.AsType[peerError](err); !gone && !peerKnows && c.wanted() {
+		c.announceFailure(err)
+	}
+	d.lock()
+	defer d.unlock()
+	switch {
+	case !c.current() || d.life.Err() != nil:
+	case finalized:
+		c.lose(errPeerFinalized, false)
+	case !gone:
+		c.giveUp(err)
+	case c.table == d.self.table || c.greeted:
+		c.lose(fault.ProcFailed.Errorf("%w", err), true)
+	default:
+		c.lose(fault.ProcFailed.Errorf("it has finalized or died: %w", err), false)
 	}
 }
 
@@ -142,8 +157,11 @@ func (d *Device) serve(conn *control.Conn, handshake func(*control.Conn) (*peer,
 	return err
 }
 
-func (d *Device) hello(transport netmod.Transport, offer netmod.Offer) hello {
-	return hello{Name: d.self.name, Host: d.hostname, PID: os.Getpid(), Transport: transport.Name(), Offer: offer.Data}
+// sendHello closes the offer's files.
+func (d *Device) sendHello(conn *control.Conn, transport netmod.Transport, offer netmod.Offer) error {
+	defer control.CloseFiles(offer.Files)
+	ours := hello{Name: d.self.name, Host: d.hostname, PID: os.Getpid(), Transport: transport.Name(), Offer: offer.Data}
+	return conn.SendInTurn(d.life, ours, offer.Files...)
 }
 
 // greet is the caller's handshake.
@@ -165,10 +183,9 @@ func (c call) greet(conn *control.Conn) (*peer, error) {
 	d.unlock()
 	var reply hello
 	var files []*os.File
-	if err = conn.Send(d.hello(transport, offer), offer.Files...); err == nil {
+	if err = d.sendHello(conn, transport, offer); err == nil {
 		files, err = conn.Receive(&reply)
 	}
-	control.CloseFiles(offer.Files)
 	defer control.CloseFiles(files)
 	d.lock()
 
@@ -183,7 +200,7 @@ func (c call) greet(conn *control.Conn) (*peer, error) {
 	case reply.Refusal == refuseClosing:
 		c.lose(errPeerFinalized, false)
 	case reply.Refusal != accepted:
-		err = errors.New(reply.Reason)
+		err = reply.Reason
 	default:
 		if err = link.Connect(netmod.Offer{Data: reply.Offer, Files: files}); err == nil {
 			c.adopt(link, conn, transport, &reply)
@@ -205,44 +222,56 @@ func (d *Device) answer(conn *control.Conn) {
 func (d *Device) welcome(conn *control.Conn) (*peer, error) {
 	var theirs hello
 	files, err := conn.Receive(&theirs)
-	if err != nil {
+	if err != nil && !shortage.Is(err) {
 		return nil, err
 	}
-	transport, err := d.transportFor(conn, theirs.Name)
+	if err == nil {
+		err = conn.Shortage()
+	}
+	var transport netmod.Transport
+	if err == nil && theirs.Refusal == accepted {
+		transport, err = d.transportFor(conn, theirs.Name)
+	}
 
 	d.lock()
 	defer d.unlock()
 	p, refusal := d.screen(theirs.Name)
+	if theirs.Refusal != accepted {
+		control.CloseFiles(files)
+		// If we are connected, our own call has overtaken the one that it is giving up.
+		if p != nil && refusal != refuseBroken && p.phase != connected {
+			p.giveUp(theirs.Reason)
+		}
+		return nil, conn.Send(hello{})
+	}
 	var offer netmod.Offer
 	if refusal == accepted && err == nil {
 		offer, err = p.linkTo(transport, conn, &theirs, files)
 	}
 	control.CloseFiles(files)
-	if refusal == accepted && err != nil {
-		refusal = refuseBroken
-		p.lose(fault.Transport.Errorf("%w", err), false)
-	}
-	if refusal != accepted {
-		reply := hello{Refusal: refusal}
-		if refusal == refuseBroken && p != nil {
-			reply.Reason = fmt.Sprintf("refused by rank %d on %s: %v", d.cfg.Rank, d.hostname, p.parted)
-			if err != nil {
-				reply.Reason = err.Error()
-			}
-		}
-		return nil, conn.Send(reply)
+	switch {
+	case refusal != accepted:
+		return nil, d.refuseCall(conn, p, refusal)
+	case shortage.Open.Again(err):
+		return nil, d.refuseCall(conn, p, refuseBusy)
+	case err != nil:
+		p.giveUp(err)
+		return nil, d.refuseCall(conn, p, refuseBroken)
 	}
 
 	attempt := p.attempt
 	d.unlock()
-	if err = conn.Send(d.hello(transport, offer), offer.Files...); err == nil {
+	if err = d.sendHello(conn, transport, offer); err == nil {
 		err = conn.Read(new(notice))
 	}
-	control.CloseFiles(offer.Files)
 	d.lock()
 	switch {
 	case p.attempt != attempt:
 		return nil, err
+	case shortage.Is(err):
+		p.conn = nil // which is to outlive the link
+		p.giveUp(err)
+		return nil, d.refuseCall(conn, p, refuseBroken)
 	case err != nil:
 		p.hangUp()
 		return nil, err
@@ -276,6 +305,19 @@ func (d *Device) screen(name av.Name) (*peer, refusal) {
 	return p, accepted
 }
 
+// refuseCall answers a caller, which is p if it is known.
+func (d *Device) refuseCall(conn *control.Conn, p *peer, refusal refusal) error {
+	reply := hello{Refusal: refusal}
+	switch {
+	case refusal != refuseBroken || p == nil:
+	case p.unreachable != nil:
+		reply.Reason = d.errorForPeer(p.unreachable)
+	default:
+		reply.Reason = peerError(fmt.Sprintf("refused by rank %d on %s: %v", d.cfg.Rank, d.hostname, p.parted))
+	}
+	return conn.Send(reply)
+}
+
 func (p *peer) linkTo(transport netmod.Transport, conn *control.Conn, theirs *hello, files []*os.File) (netmod.Offer, error) {
 	if transport.Name() != theirs.Transport {
 		return netmod.Offer{}, fmt.Errorf("rank %d on %s chose %s, but rank %d on %s chose %s",
@@ -304,6 +346,7 @@ func (p *peer) adopt(link netmod.Link, conn *control.Conn, transport netmod.Tran
 	}
 	p.shortcut, _ = link.(netmod.Shortcut)
 	p.pid, p.hostname = theirs.PID, theirs.Host
+	shortage.InFlight.Moved() // its offer has come through
 	trace.Linked(d.self.name, p.name, transport.Name())
 	d.rouse()
 }
@@ -311,6 +354,7 @@ func (p *peer) adopt(link netmod.Link, conn *control.Conn, transport netmod.Tran
 func (p *peer) comeUp() {
 	d := p.dev
 	p.setPhase(connected)
+	shortage.Open.Moved()
 	d.countNeighbour(p, 1)
 	if d.closing || !p.table.Held() {
 		p.wantGoodbye()

@@ -14,6 +14,7 @@ import (
 	"github.com/methane/methane/av"
 	"github.com/methane/methane/internal/control"
 	"github.com/methane/methane/internal/host"
+	"github.com/methane/methane/internal/shortage"
 	"github.com/methane/methane/netmod"
 	"github.com/methane/methane/shmmod"
 )
@@ -39,6 +40,10 @@ type Config struct {
 	// Exited tells whether the launcher has seen a rank end, or lost its host. It is nil if
 	// the launcher cannot be asked.
 	Exited func(rank int) bool
+	// GiveUp leaves word for a rank of this job that it cannot be connected to, and GaveUp
+	// returns the word that such a rank has left, or "". They may be nil.
+	GiveUp func(rank int, reason string) error
+	GaveUp func(rank int) string
 	Logger *zap.Logger
 }
 
@@ -64,7 +69,7 @@ type Device struct {
 	messages     messagePool
 
 	clock      uint64 // orders the births of communicators against partings
-	deaths     int
+	losses     int    // peers that are dead or unreachable
 	transfers  int
 	patrol     *time.Timer
 	patrolling bool
@@ -77,6 +82,8 @@ type Device struct {
 	world, solo, base *Comm
 	hostname          string
 	listener          *control.Listener
+	spareSocket       shortage.Spare // see unreachable.go
+	spareTurn         sync.Mutex
 	openNetwork       sync.Mutex
 	life              context.Context // ends the goroutines below
 	endLife           context.CancelFunc
@@ -98,9 +105,13 @@ func Open(cfg Config) (_ *Device, err error) {
 	defer func() {
 		if err != nil {
 			d.shutDown()
+			err = shortage.Explain(err)
 		}
 	}()
 	if err := d.openProgress(); err != nil {
+		return nil, err
+	}
+	if err := d.spareSocket.Keep(); err != nil {
 		return nil, err
 	}
 	if cfg.SharedMemory {
@@ -183,6 +194,7 @@ func (d *Device) shutDown() {
 	}
 	d.unlock()
 	d.workers.Wait()
+	d.spareSocket.Release()
 
 	d.lock()
 	defer d.unlock()

@@ -6,19 +6,27 @@ import (
 
 	"github.com/methane/methane/internal/control"
 	"github.com/methane/methane/internal/fault"
+	"github.com/methane/methane/internal/shortage"
 )
 
 // Only the control socket declares a peer dead: the kernel closes it with the
 // process, and keeps it open however busy or stopped the process is.
 
 // Fail implements [netmod.Sink]. A broken link takes its control socket along, so
-// that both sides see a death, on the usual path.
+// that both sides see a death, on the usual path, unless it only lacked a descriptor.
 func (p *peer) Fail(err error) {
 	// After our ack the peer may close its end at any moment.
-	if p.conn != nil && !p.bye.acknowledged && p.bye.broken == nil {
-		p.bye.broken = err
-		p.conn.Close()
+	if p.conn == nil || p.bye.acknowledged || p.bye.broken != nil {
+		return
 	}
+	p.bye.broken = err
+	if shortage.Is(err) {
+		// The link's own error calls it a death.
+		reason := p.dev.errorForPeer(shortage.Cause(err))
+		p.bye.broken = reason
+		p.say(notice{Unreachable: reason})
+	}
+	p.conn.Close()
 }
 
 var errConnectionLost = errors.New("connection lost")
@@ -46,20 +54,27 @@ func (p *peer) die(cause error) {
 		p.hangUp()
 		return
 	}
+	if _, alive := errors.AsType[peerError](cause); alive {
+		p.giveUp(cause)
+		return
+	}
 	p.lose(fault.ProcFailed.Errorf("%w", cause), true)
 }
 
-// lose gives up on a peer for good. It is dead if it is known not to have finalized.
+// lose parts from a peer for good. It is dead if it is known not to have finalized.
 func (p *peer) lose(why error, dead bool) {
 	d := p.dev
 	p.part(forever, why)
-	if dead {
-		p.dead = true
-		d.deaths++
+	p.dead = dead
+	if p.failsWildcards() {
+		d.losses++
 		p.failWildcards()
 	}
 	p.hangUp()
 }
+
+// failsWildcards reports whether the peer may have had more to send, which will never come.
+func (p *peer) failsWildcards() bool { return p.dead || p.unreachable != nil }
 
 // part fails what depends on the peer in communicators born before the given time.
 func (p *peer) part(at uint64, why error) {
@@ -118,6 +133,7 @@ func (c *Comm) memberOf(p *peer) int {
 }
 
 // Failed returns the members of a span that are known here to have died, counted from its start.
+// One that is only unreachable is not among them.
 func (c *Comm) Failed(span Span) (ranks []int) {
 	c.dev.lock()
 	defer c.dev.unlock()

@@ -1,9 +1,8 @@
 package ch4
 
 import (
-	"os"
-
 	"github.com/methane/methane/internal/control"
+	"github.com/methane/methane/internal/shortage"
 )
 
 // A notice is what the control socket carries after the handshake.
@@ -11,11 +10,13 @@ type notice struct {
 	Goodbye *farewell `json:",omitempty"`
 	Ack     bool      `json:",omitempty"`
 	Region  *shared   `json:",omitempty"`
+	// Unreachable comes before a hang-up that is no death.
+	Unreachable peerError `json:",omitempty"`
 }
 
 // say sends a notice. There are so few that the socket never fills.
-func (p *peer) say(n notice, files ...*os.File) {
-	if err := p.conn.Send(n, files...); err != nil && !control.HungUp(err) {
+func (p *peer) say(n notice) {
+	if err := p.conn.Send(n); err != nil && !control.HungUp(err) {
 		p.Fail(err) // listen finds out about a hang-up, after reading what came before it
 	}
 }
@@ -29,14 +30,19 @@ func (p *peer) listen(conn *control.Conn) {
 		d.lock()
 		switch {
 		case p.conn != conn || d.life.Err() != nil:
+		case n.Region != nil && (shortage.Is(err) || err == nil && len(files) == 1):
+			if d.keepFile(*n.Region, files) {
+				files = nil
+			}
+			err = nil
 		case err != nil:
 			p.die(err)
 		case n.Goodbye != nil:
 			p.hearGoodbye(*n.Goodbye)
 		case n.Ack:
 			p.bye.confirmed = true
-		case n.Region != nil && len(files) == 1 && d.keepFile(*n.Region, files[0]):
-			files = nil
+		case n.Unreachable != "":
+			p.bye.broken = n.Unreachable
 		}
 		d.pollOnce()
 		alive = err == nil && p.conn == conn

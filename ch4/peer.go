@@ -29,9 +29,10 @@ type peer struct {
 	pending int // ops that depend on it
 
 	// Communicators born before partedAt have lost this peer, for the reason in parted.
-	partedAt uint64
-	parted   error
-	dead     bool
+	partedAt    uint64
+	parted      error
+	dead        bool  // it is known to have ended without finalizing
+	unreachable error // why no link to it can be had, though it may live
 
 	backlog   queue[outgoing]
 	streams   queue[streamRef]

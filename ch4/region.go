@@ -2,13 +2,9 @@ package ch4
 
 import (
 	"context"
-	"errors"
-	"os"
 	"slices"
 	"sync/atomic"
 
-	"github.com/methane/methane/ch4/datatype"
-	"github.com/methane/methane/internal/fault"
 	"github.com/methane/methane/internal/spin"
 	"github.com/methane/methane/shmmod"
 )
@@ -31,112 +27,6 @@ type Region struct {
 	sleepers *atomic.Int32  // in all members
 	sleeping []atomic.Int32 // in each
 	yields   atomic.Uint32  // waits on a crowded host
-}
-
-// shared announces a region's file on the control socket.
-type shared struct {
-	Context uint64
-	Tag     Tag
-}
-
-// Share makes a region. It is collective over the given members, which pass the same
-// arguments. If the memory cannot be had, all get fault.NoMemory, and c stays usable.
-func (c *Comm) Share(ctx context.Context, members []int, tag Tag, size int) (*Region, error) {
-	const line, page = 128, 4096
-	header := (line + 4*len(members) + page - 1) &^ (page - 1)
-	var segment shmmod.Segment
-	var err error
-	if members[0] == c.me {
-		segment, err = c.handOut(ctx, members[1:], tag, header+size)
-	} else {
-		segment, err = c.obtain(ctx, members[0], tag, header+size)
-	}
-	if err != nil {
-		segment.Unmap()
-		return nil, err
-	}
-	r := &Region{
-		Memory: segment[header:], comm: c, members: slices.Clone(members), me: slices.Index(members, c.me), segment: segment,
-		sleepers: &shmmod.View[atomic.Int32](segment, 0, 1)[0], sleeping: shmmod.View[atomic.Int32](segment, line, len(members)),
-	}
-	c.dev.lock()
-	defer c.dev.unlock()
-	c.regions = append(c.regions, r)
-	return r, nil
-}
-
-func (c *Comm) handOut(ctx context.Context, others []int, tag Tag, size int) (shmmod.Segment, error) {
-	segment, file, failure := shmmod.NewSegment(size)
-	var verdict []byte
-	if failure == nil {
-		defer file.Close()
-	} else {
-		verdict = []byte(failure.Error())
-	}
-	for _, member := range others {
-		// Hearing from a member proves that there is a control socket to it.
-		if _, err := c.Recv(ctx, datatype.Buffer{}, member, tag); err != nil {
-			return segment, err
-		}
-		c.dev.lock()
-		if p := c.reachable(member); failure == nil && p != nil && p.conn != nil {
-			p.say(notice{Region: &shared{c.contextOf(member, tag), tag}}, file)
-		}
-		c.dev.unlock()
-		if err := c.Send(ctx, datatype.Bytes(verdict), member, tag); err != nil {
-			return segment, err
-		}
-	}
-	if failure != nil {
-		return nil, noMemory(verdict)
-	}
-	return segment, nil
-}
-
-type noMemory string
-
-func (e noMemory) Error() string { return string(e) }
-func (noMemory) Unwrap() error   { return fault.NoMemory }
-
-func (c *Comm) obtain(ctx context.Context, maker int, tag Tag, size int) (shmmod.Segment, error) {
-	if err := c.Send(ctx, datatype.Buffer{}, maker, tag); err != nil {
-		return nil, err
-	}
-	verdict := make([]byte, 512)
-	status, err := c.Recv(ctx, datatype.Bytes(verdict), maker, tag)
-	if err != nil {
-		return nil, err
-	}
-	if status.Bytes > 0 {
-		return nil, noMemory(verdict[:status.Bytes])
-	}
-	c.dev.lock()
-	err = c.dev.until(ctx, func() bool { return c.files[tag] != nil || c.reachable(maker) == nil || c.dev.closing })
-	file := c.files[tag]
-	delete(c.files, tag)
-	c.dev.unlock()
-	if file == nil {
-		return nil, errors.Join(err, fault.ProcFailed.Errorf("the shared memory did not arrive"))
-	}
-	defer file.Close()
-	segment, err := shmmod.MapSegment(file, size)
-	if err != nil { // here alone, so it must not pass for the failure that all have
-		return nil, fault.Transport.Errorf("%s", err.Error())
-	}
-	return segment, nil
-}
-
-func (d *Device) keepFile(s shared, file *os.File) bool {
-	c := d.findComm(s.Context)
-	if c == nil || c.files[s.Tag] != nil {
-		return false
-	}
-	if c.files == nil {
-		c.files = map[Tag]*os.File{}
-	}
-	c.files[s.Tag] = file
-	d.announce()
-	return true
 }
 
 // Close unmaps the region in this process.

@@ -25,7 +25,7 @@ const (
 type watching struct {
 	notes      map[int]memberNote
 	anyClosed  bool
-	deathsSeen int
+	lossesSeen int
 	tries      uint // probes that found nothing
 	watchers   []watcher
 	doubts     map[int]doubt // by member
@@ -36,7 +36,7 @@ type memberNote uint8
 const (
 	noteWatched memberNote = 1 << iota
 	noteClosed
-	noteMourned // a wildcard has reported its death
+	noteMourned // a wildcard has reported its loss
 )
 
 // A watcher is a peer that wants to know when a communicator is closed here.
@@ -61,8 +61,8 @@ func (c *Comm) hopeless(o *op) error {
 	p := o.peer
 	switch {
 	case p == nil:
-		if c.deathsSeen != c.dev.deaths && o.mourns() {
-			return c.nextDeath(o)
+		if c.lossesSeen != c.dev.losses && o.mourns() {
+			return c.nextLoss(o)
 		}
 	case c.born < p.partedAt:
 		return p.parted
@@ -96,18 +96,19 @@ func (o *op) senders() Span {
 	return Span{0, o.comm.members.Size()}
 }
 
-// nextDeath blames a wildcard's failure on a death that none has reported yet, if there is one.
-func (c *Comm) nextDeath(o *op) error {
+// nextLoss blames a wildcard's failure on a dead or unreachable sender that none has reported
+// yet, if there is one.
+func (c *Comm) nextLoss(o *op) error {
 	senders := o.senders()
 	for rank := range senders.Size {
 		member := senders.Start + rank
-		if p := c.knownPeer(member); p != nil && p.dead && c.note(member, noteMourned) {
+		if p := c.knownPeer(member); p != nil && p.failsWildcards() && c.note(member, noteMourned) {
 			o.status.Source = rank
 			o.dependOn(p)
 			return p.parted
 		}
 	}
-	c.deathsSeen = c.dev.deaths
+	c.lossesSeen = c.dev.losses
 	return nil
 }
 
@@ -127,7 +128,7 @@ func (d *Device) goOnPatrol() {
 	d.lock()
 	defer d.unlock()
 	d.patrolling = false
-	lonely := map[*Comm]bool{}
+	lonely := map[*Comm]error{}
 	for o := range d.unfinished() {
 		if o.suspect(); !o.listens() || o.peer == nil && !o.mourns() {
 			continue
@@ -144,12 +145,12 @@ func (d *Device) goOnPatrol() {
 		}
 		c := o.comm
 		if _, known := lonely[c]; !known {
-			lonely[c] = c.allGone(o.senders())
+			lonely[c] = c.whyLonely(o.senders())
 		}
 		switch alone := c.closed || !o.senders().Has(c.me); {
-		case !lonely[c] || o.patient():
+		case lonely[c] == nil || o.patient() && HasLeft(lonely[c]):
 		case alone || o.patrolled >= watchAfter+lonelyPatrols:
-			o.abort(errNobodyLeft)
+			o.abort(lonely[c])
 		case o.waiter != nil || o.tested || o.extra != nil && o.extra.done != nil:
 			o.patrolled++ // another goroutine may be about to send to this rank
 			o.tested = false
@@ -163,14 +164,22 @@ func (d *Device) goOnPatrol() {
 // listens reports whether the op waits for a peer that does not know of it.
 func (o *op) listens() bool { return o.state == opPosted || o.kind == opAwait }
 
-// allGone reports whether a span has other members, and all have left.
-func (c *Comm) allGone(span Span) bool {
+// whyLonely returns the error of a wildcard if a span has other members and none of them can
+// send any more, or else nil.
+func (c *Comm) whyLonely(span Span) error {
+	if span.Size == 1 && span.Has(c.me) && !c.closed {
+		return nil
+	}
+	why := errNobodyLeft
 	for member := span.Start; member < span.Start+span.Size; member++ {
 		if c.reachable(member) != nil && c.notes[member]&noteClosed == 0 {
-			return false
+			return nil
+		}
+		if p := c.knownPeer(member); p != nil && p.unreachable != nil {
+			why = p.parted
 		}
 	}
-	return span.Size > 1 || !span.Has(c.me) || c.closed
+	return why
 }
 
 func (o *op) watch() {

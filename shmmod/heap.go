@@ -2,6 +2,7 @@ package shmmod
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"math/rand/v2"
 	"os"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/methane/methane/internal/fault"
 	"github.com/methane/methane/internal/host"
+	"github.com/methane/methane/internal/shortage"
 )
 
 // The heap is memory that peers can map, so that they move it with a plain copy instead
@@ -154,7 +156,11 @@ func growHeap(size int) error {
 		}
 		return err
 	}
-	fd, err := newMemoryFile(heapName(heapID))
+	var fd int
+	err := shortage.Open.Retry(context.Background(), func() (err error) {
+		fd, err = newMemoryFile(heapName(heapID))
+		return err
+	})
 	if err != nil {
 		return err
 	}

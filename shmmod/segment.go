@@ -10,6 +10,7 @@ import (
 
 	"github.com/methane/methane/internal/fault"
 	"github.com/methane/methane/internal/host"
+	"github.com/methane/methane/internal/shortage"
 )
 
 // A Segment is mapped shared memory. It has no name in any file system, and the
@@ -24,7 +25,7 @@ func NewSegment(size int) (Segment, *os.File, error) {
 	}
 	fd, err := newMemoryFile("methane")
 	if err != nil {
-		return nil, nil, fmt.Errorf("create shared memory: %w", err)
+		return nil, nil, fault.NoMemory.Errorf("create shared memory: %w", shortage.Explain(err))
 	}
 	file := os.NewFile(uintptr(fd), "shared memory")
 	segment, err := reserve(file, size)

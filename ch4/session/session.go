@@ -110,6 +110,8 @@ func (s *Session) openDevice(ctx context.Context, set settings, stage Stage) (er
 		Locate:       s.locate,
 		Finalized:    func(rank int) bool { return pmi.Retired(job, rank) },
 		Exited:       pmi.Exits(job),
+		GiveUp:       func(rank int, reason string) error { return pmi.GiveUp(job, rank, reason) },
+		GaveUp:       func(rank int) string { return pmi.GaveUp(job, rank) },
 		Logger:       set.logger.With(zap.Int("rank", job.Rank())),
 		Netmod: sync.OnceValues(func() (netmod.Driver, error) {
 			if network != nil {

@@ -9,6 +9,7 @@ package control
 
 import (
 	"bytes"
+	"context"
 	"encoding/binary"
 	"encoding/json"
 	"errors"
@@ -21,6 +22,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/methane/methane/internal/shortage"
 )
 
 const (
@@ -33,7 +36,12 @@ const (
 type Conn struct {
 	socket  net.Conn
 	sending sync.Mutex
+	short   error
 }
+
+// Shortage returns an error if the socket was accepted in the place of the listener's spare
+// descriptor. No other caller may be heard until it is closed.
+func (c *Conn) Shortage() error { return c.short }
 
 // Local reports whether the other end is a process of this user on this host.
 func (c *Conn) Local() bool { return sameUser(c.socket) }
@@ -100,6 +108,22 @@ func (c *Conn) Send(value any, files ...*os.File) error {
 	return err
 }
 
+// filesTurn lets one goroutine at a time try for a place among the descriptors in flight.
+var filesTurn = make(chan struct{}, 1)
+
+// SendInTurn is like Send, but waits while too many descriptors are in flight.
+func (c *Conn) SendInTurn(ctx context.Context, value any, files ...*os.File) error {
+	if len(files) > 0 {
+		select {
+		case filesTurn <- struct{}{}:
+			defer func() { <-filesTurn }()
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	return shortage.InFlight.Retry(ctx, func() error { return c.Send(value, files...) })
+}
+
 func (c *Conn) sendFiles(frame []byte, files []*os.File) (int, error) {
 	socket, ok := c.socket.(*net.UnixConn)
 	if !ok {
@@ -110,18 +134,25 @@ func (c *Conn) sendFiles(frame []byte, files []*os.File) (int, error) {
 		fds[i] = int(file.Fd())
 	}
 	n, _, err := socket.WriteMsgUnix(frame, unix.UnixRights(fds...), nil)
+	if failed, ok := errors.AsType[*net.OpError](err); ok {
+		err = failed.Err // the socket's name would only be in the way
+	}
 	return max(n, 0), err
 }
 
-// Receive reads the next value, and returns the files that came with it.
+// Receive reads the next value, and returns the files that came with it. If there were no
+// descriptors for those, the error is a shortage; the value is then good, and so is the socket.
 func (c *Conn) Receive(value any) ([]*os.File, error) {
 	var header [4]byte
-	n, files, err := c.receiveFiles(header[:])
+	n, files, truncated, err := c.receiveFiles(header[:])
 	if err == nil {
 		_, err = io.ReadFull(c.socket, header[n:])
 	}
 	if err == nil {
 		err = decode(c.socket, binary.BigEndian.Uint32(header[:]), value)
+	}
+	if err == nil && truncated {
+		err = os.NewSyscallError("recvmsg", unix.EMFILE)
 	}
 	if err != nil {
 		CloseFiles(files)
@@ -156,15 +187,15 @@ func decode(r io.Reader, length uint32, value any) error {
 	return json.Unmarshal(body.Bytes(), value)
 }
 
-func (c *Conn) receiveFiles(header []byte) (n int, files []*os.File, err error) {
+func (c *Conn) receiveFiles(header []byte) (n int, files []*os.File, truncated bool, err error) {
 	socket, ok := c.socket.(*net.UnixConn)
 	if !ok {
-		return 0, nil, nil
+		return 0, nil, false, nil
 	}
 	oob := make([]byte, unix.CmsgSpace(4*maxFiles))
 	n, oobLength, flags, _, err := socket.ReadMsgUnix(header, oob)
 	if err != nil {
-		return 0, nil, err
+		return 0, nil, false, err
 	}
 	messages, err := unix.ParseSocketControlMessage(oob[:oobLength])
 	for _, message := range messages {
@@ -173,10 +204,7 @@ func (c *Conn) receiveFiles(header []byte) (n int, files []*os.File, err error) 
 			files = append(files, os.NewFile(uintptr(fd), "received file"))
 		}
 	}
-	if flags&unix.MSG_CTRUNC != 0 {
-		err = fmt.Errorf("receive files: %w", unix.EMFILE)
-	}
-	return n, files, err
+	return n, files, flags&unix.MSG_CTRUNC != 0, err
 }
 
 // CloseFiles closes the files of a message.

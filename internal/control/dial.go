@@ -7,8 +7,11 @@ import (
 	"io"
 	"net"
 	"net/netip"
+	"os"
 	"syscall"
 	"time"
+
+	"github.com/methane/methane/internal/shortage"
 )
 
 // ErrUnreachable means that nothing that knows the secret is listening.
@@ -18,8 +21,21 @@ var ErrUnreachable = errors.New("not reachable")
 // and otherwise at whichever of the addresses that locate returns answers first.
 // It waits for a listener that is busy or stopped, but on this host, for no more than
 // [HostTimeout] unless that is known to be this user's: anybody can take a name that has
-// fallen free.
+// fallen free. It also waits out a shortage of descriptors.
 func Dial(ctx context.Context, secret Secret, locate func() ([]netip.AddrPort, error)) (*Conn, error) {
+	for {
+		// This is not Retry, because a socket alone is no progress: its handshake may undo it.
+		conn, err := dial(ctx, secret, locate)
+		if !shortage.Open.Again(err) {
+			return conn, shortage.Explain(err)
+		}
+		if err := shortage.Open.Pause(ctx); err != nil {
+			return nil, err
+		}
+	}
+}
+
+func dial(ctx context.Context, secret Secret, locate func() ([]netip.AddrPort, error)) (*Conn, error) {
 	conn, err := call(ctx, "unix", socketPath(secret.socketName()), secret)
 	if !errors.Is(err, ErrUnreachable) {
 		return conn, err
@@ -90,8 +106,9 @@ func call(ctx context.Context, network, address string, secret Secret) (*Conn, e
 	var backoff Backoff
 	for hangUps, giveUp := 0, time.Now().Add(HostTimeout); ; {
 		socket, err := dialer.DialContext(ctx, network, address)
+		ours := err == nil && sameUser(socket)
 		if err == nil {
-			if network == "unix" && !sameUser(socket) {
+			if network == "unix" && !ours {
 				_ = socket.SetDeadline(giveUp) // fails only if it is closed
 			}
 			stop := context.AfterFunc(ctx, func() { socket.Close() })
@@ -106,9 +123,12 @@ func call(ctx context.Context, network, address string, secret Secret) (*Conn, e
 		switch {
 		case ctx.Err() != nil:
 			return nil, ctx.Err()
-		case wrongVersion, errors.Is(err, syscall.EMFILE), errors.Is(err, syscall.ENFILE):
+		case shortage.Is(err):
+			return nil, os.NewSyscallError("socket", shortage.Cause(err))
+		case wrongVersion, errors.Is(err, syscall.ENOBUFS), errors.Is(err, syscall.ENOMEM): // no sign that it has gone
 			return nil, err
 		case errors.Is(err, syscall.EAGAIN) && time.Now().Before(giveUp): // the listener's queue is full
+		case HungUp(err) && ours: // once it has ended, the call is refused
 		case HungUp(err) && hangUps < maxHangUps:
 			hangUps++
 		default:

@@ -2,7 +2,6 @@ package control
 
 import (
 	"container/list"
-	"context"
 	"errors"
 	"fmt"
 	"net"
@@ -11,6 +10,8 @@ import (
 	"time"
 
 	"go.uber.org/zap"
+
+	"github.com/methane/methane/internal/shortage"
 )
 
 const (
@@ -19,7 +20,6 @@ const (
 	// out calls again.
 	proofTimeout = 10 * time.Second
 	maxUnproven  = 32
-	acceptRetry  = 10 * time.Millisecond
 )
 
 // A Listener accepts the callers that know its secret. It is reachable on this
@@ -58,7 +58,7 @@ func originOf(socket net.Conn) origin {
 
 // Listen calls serve, on a goroutine of its own, with each proven connection.
 func Listen(secret Secret, log *zap.Logger, serve func(*Conn)) (*Listener, error) {
-	socket, err := net.Listen("unix", socketPath(secret.socketName()))
+	socket, err := listen("unix", socketPath(secret.socketName()))
 	if err != nil {
 		return nil, fmt.Errorf("open control socket: %w", err)
 	}
@@ -79,14 +79,13 @@ func (l *Listener) Expose() ([]netip.AddrPort, error) {
 	}
 	addrs, err := Advertised()
 	if err != nil || len(addrs) == 0 {
-		return nil, err
+		return nil, shortage.Explain(err)
 	}
 	var bind string // every interface, unless there is only one address
 	if len(addrs) == 1 {
 		bind = addrs[0].String()
 	}
-	config := net.ListenConfig{KeepAliveConfig: keepAlive}
-	socket, err := config.Listen(context.Background(), "tcp", net.JoinHostPort(bind, "0"))
+	socket, err := listen("tcp", net.JoinHostPort(bind, "0"))
 	if err != nil {
 		return nil, fmt.Errorf("open control socket: %w", err)
 	}
@@ -100,10 +99,10 @@ func (l *Listener) Expose() ([]netip.AddrPort, error) {
 
 func (l *Listener) add(socket net.Listener) {
 	l.sockets = append(l.sockets, socket)
-	l.done.Go(func() { acceptAll(socket, l.admit) })
+	l.done.Go(newAcceptor(socket, l.admit).run)
 }
 
-func (l *Listener) admit(socket net.Conn) {
+func (l *Listener) admit(socket net.Conn, short error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.closed {
@@ -126,7 +125,7 @@ func (l *Listener) admit(socket net.Conn) {
 			err = settle(socket)
 		}
 		if err == nil {
-			l.serve(&Conn{socket: socket})
+			l.serve(&Conn{socket: socket, short: short})
 			return
 		}
 		socket.Close()
@@ -166,17 +165,3 @@ func (l *Listener) Close() {
 
 // Wait returns when the listener is closed and every call of serve has returned.
 func (l *Listener) Wait() { l.done.Wait() }
-
-// acceptAll serves a listener's callers until it is closed.
-func acceptAll(listener net.Listener, serve func(net.Conn)) {
-	for {
-		switch caller, err := listener.Accept(); {
-		case errors.Is(err, net.ErrClosed):
-			return
-		case err != nil: // out of descriptors, for now
-			time.Sleep(acceptRetry)
-		default:
-			serve(caller)
-		}
-	}
-}

@@ -10,6 +10,8 @@ import (
 	"os"
 	"sync"
 	"syscall"
+
+	"github.com/methane/methane/internal/shortage"
 )
 
 func postPath(key string) string { return socketPath(fmt.Sprintf("name-%d-%s", os.Geteuid(), key)) }
@@ -18,21 +20,19 @@ func postPath(key string) string { return socketPath(fmt.Sprintf("name-%d-%s", o
 // or this process ends. It fails with [fs.ErrExist] if the key is taken.
 func Post(key, text string) (remove func(), err error) {
 	removeStale(postPath(key))
-	listener, err := net.ListenUnix("unix", &net.UnixAddr{Name: postPath(key)})
+	listener, err := listen("unix", postPath(key))
 	if errors.Is(err, syscall.EADDRINUSE) {
 		return nil, fs.ErrExist
 	} else if err != nil {
 		return nil, err
 	}
 	var serving sync.WaitGroup
-	serving.Go(func() {
-		acceptAll(listener, func(reader net.Conn) {
-			if sameUser(reader) {
-				_, _ = io.WriteString(reader, text) // it fits the socket; a reader that has left needs nothing
-			}
-			reader.Close()
-		})
-	})
+	serving.Go(newAcceptor(listener, func(reader net.Conn, _ error) {
+		if sameUser(reader) {
+			_, _ = io.WriteString(reader, text) // it fits the socket; a reader that has left needs nothing
+		}
+		reader.Close()
+	}).run)
 	return func() {
 		listener.Close()
 		serving.Wait()
@@ -41,7 +41,11 @@ func Post(key, text string) (remove func(), err error) {
 
 // Fetch returns up to limit bytes of a posted text, or [fs.ErrNotExist].
 func Fetch(ctx context.Context, key string, limit int64) (string, error) {
-	socket, err := new(net.Dialer).DialContext(ctx, "unix", postPath(key))
+	var socket net.Conn
+	err := shortage.Open.Retry(ctx, func() (err error) {
+		socket, err = new(net.Dialer).DialContext(ctx, "unix", postPath(key))
+		return err
+	})
 	if errors.Is(err, syscall.ECONNREFUSED) || errors.Is(err, syscall.EAGAIN) {
 		return "", fs.ErrNotExist
 	} else if err != nil {

@@ -1,0 +1,126 @@
+// Package shortage is the one policy for running out of file descriptors.
+//
+// Connecting takes more descriptors for a moment than it keeps, so a job that connects all at
+// once can run out of them and still fit. A shortage is therefore a queue to wait in for as
+// long as it moves, and an error only when it has stood still for [Patience].
+package shortage
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"syscall"
+	"time"
+)
+
+// Patience is how long a queue may stand still.
+const Patience = 2 * time.Second
+
+// A Queue follows this process's attempts to get one kind of descriptor.
+type Queue struct {
+	errnos []error
+	pause  time.Duration // between two attempts of Retry
+
+	mu      sync.Mutex
+	failed  time.Time     // the last attempt
+	stalled time.Duration // since it last moved
+}
+
+// The two things to run out of.
+var (
+	// Open is for new descriptors, which count against this process's limit and the host's.
+	Open = &Queue{errnos: []error{syscall.EMFILE, syscall.ENFILE}, pause: 25 * time.Millisecond}
+	// InFlight is for descriptors that have been sent on a Unix socket and not yet received.
+	// Linux counts those of all a user's processes against the limit of the one that sends.
+	InFlight = &Queue{errnos: []error{syscall.ETOOMANYREFS}, pause: 5 * time.Millisecond}
+)
+
+// Is reports whether an error is a shortage of either kind.
+func Is(err error) bool { return Open.covers(err) || InFlight.covers(err) }
+
+// Cause returns the system's own error in a shortage, without what has been wrapped around it.
+func Cause(err error) error {
+	errno, _ := errors.AsType[syscall.Errno](err)
+	return errno
+}
+
+func (q *Queue) covers(err error) bool {
+	return slices.ContainsFunc(q.errnos, func(errno error) bool { return errors.Is(err, errno) })
+}
+
+// Moved notes that something which needed descriptors has been done. A step that a later
+// failure undoes must not count, or attempts that never succeed would keep each other going.
+func (q *Queue) Moved() {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.stalled = 0
+}
+
+// Again takes the result of an attempt, and reports whether to make another after a pause.
+func (q *Queue) Again(err error) bool {
+	if !q.covers(err) {
+		return false
+	}
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	gap := time.Since(q.failed)
+	q.failed = time.Now()
+	if gap > Patience/2 { // this is a new shortage
+		q.stalled = 0
+	} else {
+		// Time in which a crowded host did not run this process says nothing about the queue.
+		q.stalled += min(gap, 5*q.pause)
+	}
+	return q.stalled < Patience
+}
+
+// Retry repeats an attempt for as long as [Queue.Again] says so, and explains its last error.
+func (q *Queue) Retry(ctx context.Context, attempt func() error) error {
+	err := attempt()
+	for q.Again(err) {
+		if err = q.Pause(ctx); err != nil {
+			return err
+		}
+		if err = attempt(); err == nil {
+			q.Moved()
+		}
+	}
+	return Explain(err)
+}
+
+// Pause waits until the next attempt is due, or returns the context's error.
+func (q *Queue) Pause(ctx context.Context) error {
+	select {
+	case <-time.After(q.pause):
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+type explained struct {
+	error
+	limit string
+}
+
+func (e explained) Error() string { return fmt.Sprintf("%v (%s)", e.error, e.limit) }
+func (e explained) Unwrap() error { return e.error }
+
+// Explain adds to a shortage the limit that was reached. It returns any other error as it is.
+func Explain(err error) error {
+	if _, done := errors.AsType[explained](err); done || !Is(err) {
+		return err
+	}
+	if errors.Is(err, syscall.ENFILE) {
+		return explained{err, "the host has reached its limit on open files, fs.file-max"}
+	}
+	var limit syscall.Rlimit
+	_ = syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit) // fails only for an unknown resource
+	what := "the process is out of descriptors"
+	if InFlight.covers(err) {
+		what = "this user's processes have too many descriptors in flight"
+	}
+	return explained{err, fmt.Sprintf("%s: the limit on open files, RLIMIT_NOFILE, is %d; raise it with ulimit -n", what, limit.Cur)}
+}
