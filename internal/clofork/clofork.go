@@ -17,7 +17,12 @@ const Mark = 16
 func SetOn(file any) {
 	if conn, ok := file.(syscall.Conn); ok {
 		if raw, err := conn.SyscallConn(); err == nil {
-			_ = raw.Control(func(fd uintptr) { Set(int(fd)) }) // fails only if it is closed
+			_ = Control("", "", raw) // fails only if it is closed
 		}
 	}
+}
+
+// Control is [Set] in the form that a dialer or a listener calls as it makes a socket.
+func Control(_, _ string, raw syscall.RawConn) error {
+	return raw.Control(func(fd uintptr) { Set(int(fd)) })
 }

@@ -6,13 +6,14 @@ import (
 	"net"
 	"time"
 
+	"github.com/methane/methane/internal/clofork"
 	"github.com/methane/methane/internal/shortage"
 )
 
 const acceptRetry = 10 * time.Millisecond
 
 func listen(network, address string) (listener net.Listener, err error) {
-	ctx, config := context.Background(), net.ListenConfig{KeepAliveConfig: keepAlive}
+	ctx, config := context.Background(), net.ListenConfig{KeepAliveConfig: keepAlive, Control: clofork.Control}
 	err = shortage.Open.Retry(ctx, func() error {
 		listener, err = config.Listen(ctx, network, address)
 		return err
@@ -40,6 +41,7 @@ func (a *acceptor) run() {
 	defer a.spare.Release()
 	for {
 		caller, err := a.accept()
+		clofork.SetOn(caller)
 		short := a.spare.Keep()
 		switch {
 		case errors.Is(err, net.ErrClosed):

@@ -11,6 +11,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/methane/methane/internal/clofork"
 	"github.com/methane/methane/internal/shortage"
 )
 
@@ -100,7 +101,7 @@ func weight(err error) int {
 
 // call tries one address.
 func call(ctx context.Context, network, address string, secret Secret) (*Conn, error) {
-	dialer := net.Dialer{Timeout: HostTimeout, KeepAliveConfig: keepAlive}
+	dialer := net.Dialer{Timeout: HostTimeout, KeepAliveConfig: keepAlive, Control: clofork.Control}
 	// A crowded listener hangs up on some callers. Something else that always does is a stranger.
 	const maxHangUps = 50
 	var backoff Backoff
