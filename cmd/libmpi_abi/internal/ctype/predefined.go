@@ -121,3 +121,11 @@ func Pair(value, index *Type) *Type {
 
 // IsScalar reports whether t is a predefined type other than a pair.
 func (t *Type) IsScalar() bool { return t.scalar != nil }
+
+// IsReal reports whether t is a scalar that is neither logical nor complex.
+func (t *Type) IsReal() bool {
+	return t.IsScalar() && t.scalar.form != logical && t.scalar.numbers == 1
+}
+
+// IsInteger reports whether t is such a scalar, and has no fraction.
+func (t *Type) IsInteger() bool { return t.IsScalar() && t.scalar.form <= signed }

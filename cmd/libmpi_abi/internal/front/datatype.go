@@ -2,6 +2,7 @@ package front
 
 import (
 	"errors"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -12,14 +13,14 @@ import (
 )
 
 // An mpiType is an MPI_Datatype. Whatever uses one keeps it alive through the collector,
-// so freeing it ends only the handle. That waits for the reductions that pass it to the program.
+// so freeing it ends only the handle. That waits for the operations that pass it to a callback.
 type mpiType struct {
 	*ctype.Type
 	handle    abi.Handle
 	committed atomic.Bool
 	permanent bool // it cannot be freed
 	freed     atomic.Bool
-	borrowers atomic.Int64 // those reductions, less one once it is freed
+	borrowers atomic.Int64 // those operations, less one once it is freed
 	recipe    *recipe
 	attrs     attributes
 	named
@@ -209,13 +210,20 @@ func typeMatchSize(class, size int) (abi.Handle, error) {
 	return 0, abi.ErrArg.Errorf("class %d has no type of %d bytes", class, size)
 }
 
+// isNumber reports whether t is a predefined integer or real. Text and bytes are held as
+// integers, but have no order.
+func (t *mpiType) isNumber() bool {
+	unordered := []abi.Handle{abi.TypeByte, abi.TypePacked, abi.TypeChar, abi.TypeWchar, abi.TypeCharacter}
+	return t.permanent && t.IsReal() && !slices.Contains(unordered, t.handle)
+}
+
 func typeGetValueIndex(value, index *mpiType) (abi.Handle, error) {
 	for _, p := range ctype.Pairs {
 		if p.Value == value.handle && p.Index == index.handle {
 			return p.Handle, nil
 		}
 	}
-	if !value.permanent || !index.permanent || !value.IsScalar() || !index.IsScalar() {
+	if !value.isNumber() || !index.isNumber() || !index.IsInteger() {
 		return abi.DatatypeNull, nil
 	}
 	pair := ctype.Pair(value.Type, index.Type)
