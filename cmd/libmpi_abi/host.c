@@ -51,6 +51,15 @@ int methane_query_request(word function, word state, void *status) { return ((in
 int methane_free_request(word function, word state) { return ((int (*)(word))function)(state); }
 int methane_cancel_request(word function, word state, bool completed) { return ((int (*)(word, int))function)(state, completed); }
 
+int methane_file_extent(word function, word datatype, int64_t *extent, word state) {
+    return ((int (*)(word, int64_t *, word))function)(datatype, extent, state);
+}
+
+/* A function that takes an int reads the low half of the same register. */
+int methane_convert(word function, word memory, word datatype, int64_t items, void *stored, word state) {
+    return ((int (*)(word, word, int64_t, void *, int64_t, word))function)(memory, datatype, items, stored, 0, state);
+}
+
 /* The count fits an int and both processors are little-endian, so it serves either kind of function. */
 void methane_reduce(word function, word in, word inout, int64_t count, word datatype) {
     ((void (*)(word, word, int64_t *, word *))function)(in, inout, &count, &datatype);

@@ -47,6 +47,16 @@ func (host) CancelRequest(function, state abi.Address, completed bool) abi.Class
 	return abi.Class(C.methane_cancel_request(C.word(function), C.word(state), C.bool(completed)))
 }
 
+func (host) FileExtent(function abi.Address, datatype abi.Handle, state abi.Address) (int, abi.Class) {
+	var extent C.int64_t
+	code := C.methane_file_extent(C.word(function), C.word(datatype), &extent, C.word(state))
+	return int(extent), abi.Class(code)
+}
+
+func (host) Convert(function, memory abi.Address, datatype abi.Handle, items int, stored []byte, state abi.Address) abi.Class {
+	return abi.Class(C.methane_convert(C.word(function), C.word(memory), C.word(datatype), C.int64_t(items), unsafe.Pointer(&stored[0]), C.word(state)))
+}
+
 func (host) Reduce(function, in, inout abi.Address, count int, datatype abi.Handle) {
 	C.methane_reduce(C.word(function), C.word(in), C.word(inout), C.int64_t(count), C.word(datatype))
 }

@@ -25,5 +25,7 @@ int methane_delete_attr(word function, word object, int key, word state, word va
 int methane_query_request(word function, word state, void *status);
 int methane_free_request(word function, word state);
 int methane_cancel_request(word function, word state, bool completed);
+int methane_file_extent(word function, word datatype, int64_t *extent, word state);
+int methane_convert(word function, word memory, word datatype, int64_t items, void *stored, word state);
 void methane_reduce(word function, word in, word inout, int64_t count, word datatype);
 void methane_reduce_long_double(int kernel, word in, word inout, size_t count);

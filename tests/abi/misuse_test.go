@@ -21,7 +21,7 @@ var roles = []struct {
 	{"TYPES", regexp.MustCompile(`MPI_Datatype \w+\[`)},
 	{"MESSAGE", regexp.MustCompile(`^MPI_Message \*`)},
 	{"TEXT", regexp.MustCompile(`^const char \*\w+$`)},
-	{"OPTIONAL", regexp.MustCompile(`\* ?(state|location|argc|argv|argvs|copy|remove|yes|no)$|void \*value$|errcodes|^MPI_Grequest`)},
+	{"OPTIONAL", regexp.MustCompile(`\* ?(state|location|argc|argv|argvs|copy|remove|decode|encode|yes|no)$|void \*value$|errcodes|^MPI_Grequest`)},
 	{"BUFFER", regexp.MustCompile(`void \*\w*(buf|origin|result|compare)$`)},
 	{"COUNTS", regexp.MustCompile(`^const int \w*(counts|ends|degrees)\[|\*(buflen|length)$`)},
 	{"LARGE_COUNTS", regexp.MustCompile(`^const MPI_Count \w*counts\[`)},

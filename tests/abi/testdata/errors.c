@@ -64,7 +64,7 @@ static void bad_arguments(void) {
     FAILS(MPI_Type_indexed(2, NULL, NULL, MPI_INT, &t), MPI_ERR_ARG);
     FAILS(MPI_Allgatherv(&n, 1, MPI_INT, &n, NULL, NULL, MPI_INT, WORLD), MPI_ERR_ARG);
     FAILS(MPI_Cartdim_get(WORLD, &n), MPI_ERR_TOPOLOGY);
-    FAILS(MPI_Register_datarep("x", NULL, NULL, NULL, NULL), MPI_ERR_UNSUPPORTED_OPERATION);
+    FAILS(MPI_Abi_set_fortran_info(MPI_INFO_NULL), MPI_ERR_UNSUPPORTED_OPERATION);
     CHECK(MPI_Barrier(WORLD) == MPI_SUCCESS);
 }
 

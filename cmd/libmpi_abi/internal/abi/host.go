@@ -22,6 +22,9 @@ type Caller interface {
 	QueryRequest(function, state Address, status *Status) Class
 	FreeRequest(function, state Address) Class
 	CancelRequest(function, state Address, completed bool) Class
+	FileExtent(function Address, datatype Handle, state Address) (extent int, code Class)
+	// Convert calls an MPI_Datarep_conversion_function, from the first item of memory on.
+	Convert(function, memory Address, datatype Handle, items int, stored []byte, state Address) Class
 	// Reduce calls an MPI_User_function with a count that fits an int.
 	Reduce(function, in, inout Address, count int, datatype Handle)
 	ReduceLongDouble(kernel LongDoubleKernel, in, inout Address, count int)

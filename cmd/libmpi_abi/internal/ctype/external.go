@@ -10,7 +10,7 @@ import (
 // Both of our processors are little-endian.
 
 // ExternalBytes returns the size of count copies in external32.
-func (t *Type) ExternalBytes(count int) (int, error) { return times(count, t.external) }
+func (t *Type) ExternalBytes(count int) (int, error) { return Times(count, t.external) }
 
 // Export converts count packed copies to external32.
 func (t *Type) Export(external, packed []byte, count int) {

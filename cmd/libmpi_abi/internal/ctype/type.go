@@ -72,9 +72,10 @@ func (t *Type) Size() int { return t.size }
 func (t *Type) Signature() datatype.Signature { return t.signature }
 
 // Bytes returns the packed size of count copies.
-func (t *Type) Bytes(count int) (int, error) { return times(count, t.size) }
+func (t *Type) Bytes(count int) (int, error) { return Times(count, t.size) }
 
-func times(count, size int) (int, error) {
+// Times returns the bytes in count elements of a size, unless that is negative or too large.
+func Times(count, size int) (int, error) {
 	if over, product := bits.Mul64(uint64(count), uint64(size)); count >= 0 && over == 0 && product <= math.MaxInt {
 		return int(product), nil
 	}
@@ -87,7 +88,7 @@ func badCount(count, size int) error {
 
 // Buffer returns count copies at base, which may be MPI_BOTTOM.
 func (t *Type) Buffer(base abi.Address, count int) (datatype.Buffer, error) {
-	size, err := times(count, t.size)
+	size, err := Times(count, t.size)
 	switch {
 	case size == 0:
 		return datatype.Buffer{}, err

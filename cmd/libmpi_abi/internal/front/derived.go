@@ -2,6 +2,7 @@ package front
 
 import (
 	"errors"
+	"iter"
 	"slices"
 
 	"github.com/methane/methane/ch4/datatype"
@@ -14,6 +15,7 @@ type recipe struct {
 	combiner                    int
 	integers, addresses, counts []int
 	types                       []*mpiType
+	lengths                     []int // of a struct's blocks
 
 	large bool
 	err   error // the first argument that could not be read
@@ -124,6 +126,7 @@ func typeCreateStruct(count int, lengths, places array, types handles, large boo
 	r := newRecipe(abi.CombinerStruct, large)
 	r.note(asCount, count)
 	blocks, offsets := r.read(asCount, lengths, count), r.read(asAddress, places, count)
+	r.lengths = blocks
 	members, err := types.slice(count)
 	if err := errors.Join(r.err, err); err != nil {
 		return 0, err
@@ -182,6 +185,29 @@ func typeCreateDarray(size, rank, n int, sizes, distributions, arguments, proces
 		}
 		return l.Darray(size, rank, axes, o)
 	})
+}
+
+// members yields the types of which t is directly made, each with its number of copies.
+func (t *mpiType) members() iter.Seq2[int, *mpiType] {
+	return func(yield func(int, *mpiType) bool) {
+		types := t.recipe.types
+		for _, p := range ctype.Pairs {
+			if p.Handle == t.handle {
+				types = []*mpiType{datatypes.Get(p.Value), datatypes.Get(p.Index)}
+			}
+		}
+		for i, member := range types {
+			copies := t.Size() / max(member.Size(), 1)
+			if t.permanent { // a pair
+				copies = 1
+			} else if t.recipe.combiner == abi.CombinerStruct {
+				copies = t.recipe.lengths[i]
+			}
+			if !yield(copies, member) {
+				return
+			}
+		}
+	}
 }
 
 var errLargeRecipe = abi.ErrType.Errorf("it was made with large counts, so the function that ends in _c must decode it")

@@ -24,6 +24,7 @@ type mpiFile struct {
 
 	etype, filetype *mpiType
 	representation  string
+	datarep         datarep    // nil if that is the native one
 	split           abi.Handle // the request of a split collective that is under way
 }
 
@@ -116,21 +117,31 @@ func fileSetView(f *mpiFile, disp int, etype, filetype *mpiType, representation 
 			disp, err = f.ByteOffset(disp)
 		}
 	}
-	representation = strings.ToLower(representation)
-	switch external, _ := filetype.ExternalBytes(1); {
+	rep, representation, unknown := findDatarep(representation)
+	view := file.View{Disp: disp}
+	switch {
 	case !etype.committed.Load() || !filetype.committed.Load():
 		err = errUncommitted
 	case !ascends(filetype.Layout, f.amode&abi.ModeRdonly != 0) || !ascends(etype.Layout, f.amode&abi.ModeRdonly != 0):
 		err = abi.ErrIo.Errorf("the displacements in a view must not be negative or decrease, nor overlap in a file that is written")
-	case !slices.Contains([]string{"native", "internal", external32}, representation):
-		err = abi.ErrUnsupportedDatarep.Errorf("%q", representation)
-	case representation == external32 && external != filetype.Size():
-		err = abi.ErrUnsupportedDatarep.Errorf("a view in external32 cannot have a type whose size changes, such as MPI_LONG")
+	case unknown != nil:
+		err = unknown
+	case err == nil:
+		view.Unit, view.Filetype, err = viewIn(rep, etype, filetype)
 	}
-	if err = cmp.Or(err, f.SetView(forever, file.View{Disp: disp, Unit: etype.Size(), Filetype: filetype.Layout}, err)); err == nil {
-		f.etype, f.filetype, f.representation = etype, filetype, representation
+	if err = cmp.Or(err, f.SetView(forever, view, err)); err == nil {
+		f.etype, f.filetype, f.representation, f.datarep = etype, filetype, representation, rep
 	}
 	return err
+}
+
+func viewIn(rep datarep, etype, filetype *mpiType) (unit int, tile *datatype.Layout, err error) {
+	element, err := layoutIn(rep, etype)
+	if err != nil {
+		return 0, nil, err
+	}
+	tile, err = layoutIn(rep, filetype)
+	return element.Size(), tile, err
 }
 
 func ascends(l *datatype.Layout, mayOverlap bool) bool {
@@ -154,10 +165,11 @@ func fileGetView(f *mpiFile) (disp int, etype, filetype abi.Handle, representati
 }
 
 func fileGetTypeExtent(f *mpiFile, t *mpiType) (int, error) {
-	if f.representation == external32 && t.IsScalar() {
-		return t.ExternalBytes(1)
+	stored, err := layoutIn(f.datarep, t)
+	if err != nil {
+		return 0, err
 	}
-	return t.Layout.Extent(), nil
+	return stored.Extent(), nil
 }
 
 func fileGetByteOffset(f *mpiFile, offset int) (int, error) { return f.ByteOffset(offset) }

@@ -7,6 +7,8 @@ import (
 	"github.com/methane/methane/ch4/datatype"
 	"github.com/methane/methane/ch4/file"
 	"github.com/methane/methane/cmd/libmpi_abi/internal/abi"
+	"github.com/methane/methane/cmd/libmpi_abi/internal/ctype"
+	"github.com/methane/methane/internal/host"
 )
 
 // A manner says which of the many reads and writes was called.
@@ -25,7 +27,9 @@ type fileAccess struct {
 	file.Access
 	// convert is set if the file is not in native form. It takes the bytes that were
 	// moved, and returns how many of the program's that makes.
-	convert func(moved int) int
+	convert func(moved int) (int, error)
+	// The conversion may be given the handle of this type.
+	datatype *mpiType
 }
 
 func (f *mpiFile) describe(how manner, offset int, d data) (a fileAccess) {
@@ -35,45 +39,55 @@ func (f *mpiFile) describe(how manner, offset int, d data) (a fileAccess) {
 	} else if how&explicit != 0 {
 		a.At = file.Explicit
 	}
-	if a.Buf, a.Err = d.buffer(); a.Buf.Size > 0 && f.representation == external32 {
-		a.externalize(datatypes.Get(d.datatype), d.count)
+	if a.Buf, a.Err = d.buffer(); a.Buf.Size > 0 && f.datarep != nil {
+		a.Err = a.externalize(f.datarep, d)
 	}
 	return a
 }
 
-// externalize puts a buffer in external32 in place of the program's.
-func (a *fileAccess) externalize(t *mpiType, count int) {
-	memory := a.Buf
-	size, _ := t.ExternalBytes(count) // no more than the native size
-	external := make([]byte, size)
-	if a.Buf = datatype.Bytes(external); a.Write {
-		t.Export(external, packed(memory).Bytes(), count)
+// externalize puts a buffer in the file's form in place of the program's.
+func (a *fileAccess) externalize(rep datarep, d data) error {
+	t, reads := datatypes.Get(d.datatype), !a.Write
+	each, err := rep.size(t)
+	if err != nil {
+		return err
 	}
-	a.convert = func(moved int) int {
-		whole := moved / (size / count)
-		if !a.Write {
-			native := make([]byte, whole*t.Size())
-			t.Import(native, external, whole)
-			memory.Unpack(0, native)
+	size, err := ctype.Times(d.count, each)
+	if err == nil {
+		err = host.CheckRoom(size)
+	}
+	if err != nil {
+		return err
+	}
+	stored := make([]byte, size)
+	a.Buf, a.datatype = datatype.Bytes(stored), t
+	a.convert = func(moved int) (_ int, err error) {
+		whole := moved / each
+		if reads {
+			err = rep.decode(stored[:whole*each], data{d.base, whole, d.datatype}, t)
 		}
-		return whole * t.Size()
+		return whole * t.Size(), err
 	}
+	if reads {
+		return nil
+	}
+	return rep.encode(stored, d, t)
 }
 
-func (a *fileAccess) report(status *abi.Status, moved int) {
+func (a *fileAccess) report(status *abi.Status, moved int) (err error) {
 	if a.convert != nil {
-		moved = a.convert(moved)
+		moved, err = a.convert(moved)
 	}
 	if status != nil {
 		status.Cancelled = 0
 		status.SetBytes(moved)
 	}
+	return err
 }
 
 func (f *mpiFile) do(a fileAccess, status *abi.Status) error {
 	moved, err := f.Do(forever, &a.Access)
-	a.report(status, moved)
-	return cmp.Or(a.Err, err)
+	return cmp.Or(a.Err, err, a.report(status, moved))
 }
 
 func (f *mpiFile) begin(a fileAccess) (abi.Handle, error) {
@@ -82,10 +96,12 @@ func (f *mpiFile) begin(a fileAccess) (abi.Handle, error) {
 		orphans.add(started, false)
 		return 0, a.Err
 	}
-	return newExtended(&f.sink, started, sendRequest, &extension{report: func(result ch4.Status, status *abi.Status) error {
-		a.report(status, result.Bytes)
-		return nil
-	}})
+	e := &extension{report: func(result ch4.Status, status *abi.Status) error { return a.report(status, result.Bytes) }}
+	if a.datatype != nil {
+		a.datatype.retain()
+		e.release = a.datatype.release
+	}
+	return newExtended(&f.sink, started, sendRequest, e)
 }
 
 func (f *mpiFile) beginSplit(a fileAccess) (err error) {

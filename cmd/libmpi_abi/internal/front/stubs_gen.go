@@ -3546,12 +3546,16 @@ var stubs = [...]func(*Frame) int32{
 	},
 	427: func(f *Frame) int32 { // MPI_Register_datarep
 		c := call{Frame: f}
-		c.err = unsupported()
+		if p0, p1, p2, p3, p4 := c.string(0), c.address(1), c.address(2), c.address(3), c.address(4); c.err == nil {
+			c.err = registerDatarep(narrow, p0, p1, p2, p3, p4)
+		}
 		return c.end()
 	},
 	428: func(f *Frame) int32 { // MPI_Register_datarep_c
 		c := call{Frame: f}
-		c.err = unsupported()
+		if p0, p1, p2, p3, p4 := c.string(0), c.address(1), c.address(2), c.address(3), c.address(4); c.err == nil {
+			c.err = registerDatarep(wide, p0, p1, p2, p3, p4)
+		}
 		return c.end()
 	},
 	429: func(f *Frame) int32 { // MPI_T_init_thread
