@@ -7,41 +7,12 @@ package construct
 import (
 	"cmp"
 	"context"
-	"encoding/binary"
 	"slices"
 
 	"github.com/methane/methane/ch4"
 	"github.com/methane/methane/ch4/coll"
 	"github.com/methane/methane/internal/fault"
 )
-
-// A ballot is what each member tells the others.
-type ballot struct {
-	context    uint64
-	color, key int64
-}
-
-const ballotBytes = 24
-
-// noContext is the id of no communicator.
-const noContext = 0
-
-// ballots holds one for each member.
-type ballots []byte
-
-func (b ballots) at(member int) ballot {
-	raw := b[member*ballotBytes:]
-	return ballot{wire.Uint64(raw), int64(wire.Uint64(raw[8:])), int64(wire.Uint64(raw[16:]))}
-}
-
-func (b ballots) set(member int, v ballot) {
-	raw := b[member*ballotBytes:]
-	wire.PutUint64(raw, v.context)
-	wire.PutUint64(raw[8:], uint64(v.color))
-	wire.PutUint64(raw[16:], uint64(v.key))
-}
-
-var wire = binary.LittleEndian
 
 // A chooser returns the parent's members that the new communicator has, in order and
 // appended to room, and its boundary. No members means that this process gets no communicator.
@@ -64,8 +35,7 @@ func elect(k *coll.Call, child, parent *ch4.Comm, l label, mine ballot, choose c
 	defer workspaces.Put(w)
 	size := parent.Members().Size()
 	w.ballots = slices.Grow(w.ballots[:0], size*ballotBytes)[:size*ballotBytes]
-	w.ballots.set(parent.Me(), mine)
-	if err := k.Allgather(ch4.Span{Size: size}, w.ballots); err != nil {
+	if err := w.ballots.gather(k, parent, mine, nil); err != nil {
 		return false, err
 	}
 	w.members = slices.Grow(w.members[:0], size)

@@ -140,7 +140,7 @@ func (h *handshake) run(operation string) (_ *ch4.Comm, err error) {
 		}
 	}()
 	// The first broadcast may be long in coming, so arrival is established by itself.
-	if err := h.call.Allgather(h.comm.Local(), make([]byte, h.comm.Local().Size)); err != nil {
+	if err := construct.Convene(h.call, h.comm); err != nil {
 		return nil, err
 	}
 	h.arrived()

@@ -68,12 +68,13 @@ func writeStubs(w io.Writer, t tables) error {
 
 // A stub collects the pieces of one function's Go.
 type stub struct {
-	inputs  []input
-	args    []string
-	results []string
-	checks  []string
-	stores  []string
-	comm    string
+	inputs   []input
+	args     []string
+	results  []string
+	checks   []string
+	stores   []string
+	comm     string
+	commWord int // of the first communicator
 }
 
 type input struct {
@@ -115,7 +116,11 @@ func (f function) stub() string {
 		}
 		condition = strings.Join(names, ", ") + assign + strings.Join(values, ", ") + "; " + condition
 	}
-	return fmt.Sprintf("if %s {\n%s\n}", condition, strings.Join(append([]string{body}, s.stores...), "\n"))
+	code := fmt.Sprintf("if %s {\n%s\n}", condition, strings.Join(append([]string{body}, s.stores...), "\n"))
+	if f.constructor {
+		return fmt.Sprintf("t := turnOn(c.handle(%d))\n%s\nt.keep(&c)", s.commWord, code)
+	}
+	return code
 }
 
 // add handles the parameter whose first C parameter is the given word of the frame.
@@ -129,8 +134,8 @@ func (s *stub) add(p param, name string, word int) {
 	} else {
 		s.args = append(s.args, name)
 	}
-	if p.get == "comm" {
-		s.comm = name
+	if p.get == "comm" && s.comm == "" {
+		s.comm, s.commWord = name, word
 	}
 	if p.mark == "!" {
 		s.stores = append(s.stores, fmt.Sprintf("c.freed(%d, %s)", word, p.null))

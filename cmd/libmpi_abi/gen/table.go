@@ -53,10 +53,11 @@ func readConstants() (families []family, err error) {
 
 // A function is one entry point, with its large-count twin if it has one.
 type function struct {
-	name   string
-	twin   bool
-	params []param
-	pace   string // blocking, polling or local
+	name        string
+	twin        bool
+	constructor bool
+	params      []param
+	pace        string // blocking, polling or local
 
 	goName string
 	goArgs []string // that come before the parameters
@@ -72,7 +73,7 @@ type param struct {
 }
 
 var (
-	rowSyntax   = regexp.MustCompile(`^(\w+)(\+?)(\*?)([^=]*)(?:=> (.+)|= (\w+)(?:\((.+)\))?)?$`)
+	rowSyntax   = regexp.MustCompile(`^(\w+)(\+?)([*^]?)([^=]*)(?:=> (.+)|= (\w+)(?:\((.+)\))?)?$`)
 	paramSyntax = regexp.MustCompile(`^(-?)([>&\[\]~!]?)(\w+)(?::(\w+)|:\{(.+)\})?$`)
 )
 
@@ -87,14 +88,14 @@ func readFunctions() (all []function, err error) {
 		if m == nil {
 			return nil, fmt.Errorf("malformed row %q", row)
 		}
-		f := function{name: m[1], twin: m[2] != "", pace: pace, goCall: m[5], goName: m[6], goArgs: strings.Fields(m[7])}
+		f := function{name: m[1], twin: m[2] != "", constructor: m[3] == "^", pace: pace, goCall: m[5], goName: m[6], goArgs: strings.Fields(m[7])}
 		if f.goName == "" {
 			f.goName = strings.ToLower(f.name[:1]) + camel(f.name)[1:]
 		}
 		if f.params, err = readParams(m[4]); err != nil {
 			return nil, fmt.Errorf("%s: %w", f.name, err)
 		}
-		if m[3] == "" {
+		if m[3] != "*" {
 			all = append(all, f)
 			continue
 		}

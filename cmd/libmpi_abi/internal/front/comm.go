@@ -27,6 +27,7 @@ type comm struct {
 	topology *topology
 	users    atomic.Int64  // its handle, and the persistent requests that may outlive that
 	channels atomic.Uint64 // counts the partitioned receives
+	turns    atomic.Uint32 // counts the constructors; see decline.go
 }
 
 var (

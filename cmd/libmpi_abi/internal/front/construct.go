@@ -15,7 +15,7 @@ import (
 func commDup(c *comm) (abi.Handle, error) { return commDupWithInfo(c, nil) }
 
 func commDupWithInfo(c *comm, hints *info) (abi.Handle, error) {
-	made, err := construct.Dup(forever, c.Comm, "dup")
+	made, err := construct.Dup(forever, c.takeTurn(), "dup")
 	if err != nil {
 		return 0, err
 	}
@@ -25,7 +25,7 @@ func commDupWithInfo(c *comm, hints *info) (abi.Handle, error) {
 func commIdup(c *comm) (child, request abi.Handle, _ error) { return commIdupWithInfo(c, nil) }
 
 func commIdupWithInfo(c *comm, hints *info) (child, request abi.Handle, err error) {
-	made, started := construct.StartDup(c.Comm, "dup")
+	made, started := construct.StartDup(c.takeTurn(), "dup")
 	if child, err = c.duplicate(made, hints); err != nil {
 		orphans.add(started, false)
 		return 0, 0, err
@@ -53,7 +53,7 @@ func commSplit(c *comm, color, key int) (abi.Handle, error) {
 	if color < 0 && color != abi.Undefined {
 		return 0, abi.ErrArg.Errorf("the color %d is negative", color)
 	}
-	return c.adoptChild(construct.Split(forever, c.Comm, color, key))
+	return c.adoptChild(construct.Split(forever, c.takeTurn(), color, key))
 }
 
 func commSplitType(c *comm, by, key int, hints *info) (abi.Handle, error) {
@@ -83,7 +83,7 @@ func (c *comm) jobColor() int {
 
 // splitStrictly splits by host, unless that would divide nothing.
 func (c *comm) splitStrictly(key int) (abi.Handle, error) {
-	made, err := construct.SplitNode(forever, c.Comm, key)
+	made, err := construct.SplitNode(forever, c.takeTurn(), key)
 	if made != nil && made.Local().Size == c.Local().Size {
 		return 0, withoutLeaks(made.Close())
 	}
@@ -241,12 +241,12 @@ func intercommCreate(c *comm, leader int, bridge abi.Handle, remoteLeader, tag i
 		}
 		through = peer.Comm.Comm
 	}
-	return c.adoptChild(dynamic.Intercomm(forever, c.Comm, leader, through, remoteLeader, int32(tag)))
+	return c.adoptChild(dynamic.Intercomm(forever, c.takeTurn(), leader, through, remoteLeader, int32(tag)))
 }
 
 func intercommMerge(c *comm, high bool) (abi.Handle, error) {
 	if err := c.needInter(); err != nil {
 		return 0, err
 	}
-	return c.adoptChild(construct.Merge(forever, c.Comm, high))
+	return c.adoptChild(construct.Merge(forever, c.takeTurn(), high))
 }

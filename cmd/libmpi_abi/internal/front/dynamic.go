@@ -195,7 +195,7 @@ func (c *comm) connect(ctx context.Context, root int, port string) (abi.Handle, 
 // because programs spawn and accept on MPI_COMM_SELF from several threads at once.
 func (c *comm) privately(join func(over *coll.Comm) (*ch4.Comm, error)) (*ch4.Comm, error) {
 	if c.Members().Size() > 1 {
-		return join(c.Comm)
+		return join(c.takeTurn())
 	}
 	alone := c.rank.Device.NewComm()
 	defer alone.Close()

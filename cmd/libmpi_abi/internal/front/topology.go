@@ -13,7 +13,7 @@ import (
 	"github.com/methane/methane/internal/fault"
 )
 
-// A topology is immutable. Ranks are never reordered.
+// A topology is immutable once its constructor has returned. Ranks are never reordered.
 type topology struct {
 	kind      int
 	neighbors coll.Neighbors
@@ -47,7 +47,7 @@ func (c *comm) arrange(color int, shape func(rank int) *topology) (abi.Handle, e
 	if err := c.needIntra(); err != nil {
 		return 0, err
 	}
-	made, err := construct.Split(forever, c.Comm, color, 0)
+	made, err := construct.Split(forever, c.takeTurn(), color, 0)
 	if made == nil {
 		return 0, err
 	}
@@ -289,18 +289,23 @@ func distGraphCreate(c *comm, n int, sources, degrees, dests, weights array) (ab
 			edges = append(edges, topo.Edge{From: sources.get(i), To: ends[len(edges)], Weight: costs[len(edges)]})
 		}
 	}
-	in, out, err := topo.Assemble(forever, c.Comm, edges)
+	// The communicator comes first, since that is the step which a rank with bad edges declines.
+	t := &topology{kind: abi.DistGraph, weighted: weights.at != abi.Unweighted}
+	h, err := c.arrange(0, func(int) *topology { return t })
 	if err != nil {
 		return 0, err
 	}
-	t := &topology{kind: abi.DistGraph, weighted: weights.at != abi.Unweighted}
+	in, out, err := topo.Assemble(forever, c.Comm, edges)
+	if err != nil {
+		return 0, errors.Join(err, commFree(comms.Get(h)))
+	}
 	for _, e := range in {
 		t.neighbors.Sources, t.inWeights = append(t.neighbors.Sources, e.From), append(t.inWeights, e.Weight)
 	}
 	for _, e := range out {
 		t.neighbors.Dests, t.outWeights = append(t.neighbors.Dests, e.To), append(t.outWeights, e.Weight)
 	}
-	return c.arrange(0, func(int) *topology { return t })
+	return h, nil
 }
 
 func distGraphNeighborsCount(c *comm) (in, out int, weighted bool, _ error) {

@@ -68,7 +68,7 @@ func (c *comm) newWindow(flavor int32, spec rma.Spec, hints *info) (base abi.Add
 	spread, _ := hints.get(spreadKey)
 	spec.Spread, _ = strconv.ParseBool(spread) // a hint that cannot be read is ignored
 	w := &window{size: spec.Size, unit: int32(spec.Unit), flavor: flavor, model: abi.WinUnified}
-	if w.Window, err = rma.New(forever, c.Comm, spec); err != nil {
+	if w.Window, err = rma.New(forever, c.takeTurn(), spec); err != nil {
 		return 0, 0, err
 	}
 	own, _, _, _ := w.Part(c.Rank()) // a dynamic window has none
@@ -108,18 +108,24 @@ func winCreateDynamic(hints *info, c *comm) (abi.Handle, error) {
 }
 
 func winSharedQuery(w *window, rank int) (size, unit int, _ abi.Address, _ error) {
-	if rank == abi.ProcNull { // the first that has any memory
-		for rank = range w.group.members.Size() {
-			if base, size, _, _ := w.Part(rank); size > 0 && base != nil {
-				break
-			}
-		}
+	if rank == abi.ProcNull {
+		rank = w.firstWithMemory()
 	}
 	base, size, unit, err := w.Part(rank)
 	if base == nil || size == 0 {
 		return 0, unit, 0, err
 	}
 	return size, unit, abi.Address(base), err
+}
+
+// firstWithMemory returns the lowest rank whose part is not empty, or else 0.
+func (w *window) firstWithMemory() int {
+	for rank := range w.group.members.Size() {
+		if _, size, _, _ := w.Part(rank); size > 0 {
+			return rank
+		}
+	}
+	return 0
 }
 
 func winAttach(w *window, base abi.Address, size int) error {
@@ -174,11 +180,10 @@ func checkAssertions(given int) error {
 	return nil
 }
 
+// winFence joins the other ranks even if its assertions are bad, and then takes them for none.
 func winFence(assertions int, w *window) error {
-	if err := checkAssertions(assertions); err != nil {
-		return err
-	}
-	return w.Fence(forever, assertions&abi.ModeNosucceed != 0)
+	bad := checkAssertions(assertions)
+	return cmp.Or(bad, w.Fence(forever, bad == nil && assertions&abi.ModeNosucceed != 0))
 }
 
 func (w *window) partners(g *group, assertions int) ([]int, error) {
