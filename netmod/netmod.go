@@ -112,6 +112,14 @@ type Link interface {
 	Close()
 }
 
+// A Buffered is a [Link] whose packets may still depend on this process after Commit.
+// Its peer's last packets may also come a moment after the news of that peer's death.
+type Buffered interface {
+	// Settled returns how many of the packets committed so far will arrive even if
+	// this process ends now. Poll raises it, and may need the peer's Poll to do so.
+	Settled() uint64
+}
+
 // A Shortcut is a [Link] whose packets are so quick that the usual calls would take as long.
 type Shortcut interface {
 	// Put does Reserve, a copy and Commit in one call, and leaves nothing for Poll to do.
@@ -146,7 +154,8 @@ type Sink interface {
 type Transfer struct {
 	Buf []byte // Go or foreign memory; the transport pins it if C is to hold it
 	// Done is called once for each Recv and Send, when the transport has finished
-	// with Buf. A receiver's nil means that every byte has arrived.
+	// with Buf. A receiver's nil means that every byte has arrived, and a sender's
+	// that they will even if it ends now.
 	Done func(error)
 }
 

@@ -165,11 +165,10 @@ func (n *node) Post(op *framed.Op) bool {
 		n.receives = append(n.receives, op)
 		return true
 	}
-	greeting := op.Tag == framed.FrameTag && len(op.Buf) == framed.HeaderSize
 	switch peer := n.nodes[op.Conn.(*conn).peer]; {
 	case op.Tag != framed.FrameTag && n.oneIn(4):
 		return false
-	case greeting && n.oneIn(16), peer == nil && n.oneIn(2):
+	case framed.IsGreeting(op) && n.oneIn(16), peer == nil && n.oneIn(2):
 		n.finish(outcome{op: op})
 	case peer == nil:
 		return false

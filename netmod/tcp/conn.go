@@ -23,14 +23,24 @@ type conn struct {
 	sending     *framed.Op
 	prefix, out []byte // still to be written, in this order
 	header      [partHeaderSize]byte
-	blocked     bool // in the fabric's list of writers
-	wakes       bool // room in the socket makes the epoll set readable
+	written     int64       // bytes that the socket has taken
+	leaving     []departure // what it has taken whole, and may not have sent
+	blocked     bool        // in the fabric's list of writers
+	wakes       bool        // an empty socket makes the epoll set readable
 
 	receives   []*framed.Op // that have not begun
 	receiving  *framed.Op
 	in         []byte // the rest of its buffer
 	inbox      []byte // held only while it has something in it
 	start, end int    // of what it has
+}
+
+// A departure is a send that ends at the given byte of the connection. It is finished only when
+// the kernel has sent that: once this process is gone, anything that the peer sends resets the
+// connection, and the kernel discards the rest.
+type departure struct {
+	op  *framed.Op
+	end int64
 }
 
 const (
@@ -100,11 +110,15 @@ func (c *conn) fail(err error) {
 			op.Finish(0, err)
 		}
 	}
+	c.finishLeaving(len(c.leaving), err)
 	c.fd, c.receives, c.receiving, c.sending = -1, nil, nil, nil
 	c.prefix, c.out, c.in = nil, nil, nil
 }
 
 func (c *conn) unsent() bool { return len(c.out) > 0 }
+
+// busy reports whether there is more to write, or to see off.
+func (c *conn) busy() bool { return c.unsent() || len(c.leaving) > 0 }
 
 func (c *conn) send(op *framed.Op) bool {
 	if c.fd < 0 || c.unsent() {
@@ -120,13 +134,14 @@ func (c *conn) send(op *framed.Op) bool {
 }
 
 func (c *conn) startWriting() {
-	if c.write(); c.unsent() && !c.blocked {
+	c.write()
+	if c.busy() && !c.blocked {
 		c.blocked = true
 		c.f.writing = append(c.f.writing, c)
 	}
 }
 
-// write reports whether the socket took anything. A failed write leaves the
+// write reports whether the socket took or sent anything. A failed write leaves the
 // connection open for reading: what the peer sent before it left still counts.
 func (c *conn) write() (busy bool) {
 	for range callsPerPoll {
@@ -140,16 +155,35 @@ func (c *conn) write() (busy bool) {
 		busy = true
 		ofPrefix := min(n, len(c.prefix))
 		c.prefix, c.out = c.prefix[ofPrefix:], c.out[n-ofPrefix:]
+		c.written += int64(n)
 		if err != nil {
 			c.link.Break(err)
 			c.prefix, c.out = nil, nil
 		}
 		if op := c.sending; op != nil && !c.unsent() {
 			c.sending, c.out = nil, nil
-			op.Finish(0, err)
+			c.leaving = append(c.leaving, departure{op, c.written})
+		}
+		if err != nil {
+			c.finishLeaving(len(c.leaving), err)
 		}
 	}
-	return busy
+	if len(c.leaving) == 0 {
+		return busy
+	}
+	sent, gone := c.written-int64(notSent(c.fd)), 0
+	for gone < len(c.leaving) && c.leaving[gone].end <= sent {
+		gone++
+	}
+	c.finishLeaving(gone, nil)
+	return busy || gone > 0
+}
+
+func (c *conn) finishLeaving(n int, err error) {
+	for _, d := range c.leaving[:n] {
+		d.op.Finish(0, err)
+	}
+	c.leaving = slices.Delete(c.leaving, 0, n)
 }
 
 func (c *conn) wakeForRoom(wanted bool) {
@@ -157,6 +191,7 @@ func (c *conn) wakeForRoom(wanted bool) {
 		return
 	}
 	c.wakes = wanted
+	writableOnlyIfEmpty(c.fd, wanted)
 	events := uint32(readable)
 	if wanted {
 		events |= writable

@@ -84,3 +84,8 @@ func own(open func() (int, error)) (int, error) {
 
 func deferPort(int)         {}
 func deferAccept(int) error { return nil }
+
+// notSent is 0, as macOS does not tell unsent bytes from unacknowledged ones.
+func notSent(int) int { return 0 }
+
+func writableOnlyIfEmpty(int, bool) {}

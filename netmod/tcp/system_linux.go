@@ -36,6 +36,23 @@ func transmit(fd int, prefix, data []byte) (int, error) {
 	return outcome(n, errno)
 }
 
+// notSent returns how many of the bytes that a socket has taken it has yet to send.
+func notSent(fd int) int {
+	var n int32 // stays 0 if the kernel cannot tell
+	_, _, _ = unix.RawSyscall(unix.SYS_IOCTL, uintptr(fd), unix.SIOCOUTQNSD, uintptr(unsafe.Pointer(&n)))
+	return int(n)
+}
+
+// writableOnlyIfEmpty makes a socket count as full until it has sent everything.
+// That slows a large write, so it is only for the time of a sleep.
+func writableOnlyIfEmpty(fd int, on bool) {
+	limit := 0 // the host's default
+	if on {
+		limit = 1
+	}
+	_ = unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_NOTSENT_LOWAT, limit) // or the sleeper wakes early
+}
+
 func outcome(n uintptr, errno unix.Errno) (int, error) {
 	switch errno {
 	case 0:

@@ -39,7 +39,7 @@ type fabric struct {
 	sockets  map[int]*conn    // by descriptor
 	awaited  map[uint64]*conn // by cookie: links that the peer has yet to dial
 	callers  []caller
-	writing  []*conn // whose sockets were full
+	writing  []*conn // whose sockets were full, or had yet to send
 	only     *conn   // the one connection, if there is just one
 	shortcut int     // polls that may still go straight to it
 
@@ -104,10 +104,8 @@ func (f *fabric) Poll() (busy bool) {
 	if len(f.writing) > 0 {
 		f.writing = slices.DeleteFunc(f.writing, func(c *conn) bool {
 			busy = c.write() || busy
-			c.blocked = c.unsent()
-			if !c.blocked {
-				c.wakeForRoom(false)
-			}
+			c.blocked = c.busy()
+			c.wakeForRoom(false)
 			return !c.blocked
 		})
 	}

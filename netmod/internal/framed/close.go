@@ -52,7 +52,7 @@ func (l *Link) Close() {
 		return
 	}
 	t := l.t
-	l.state, l.sink, l.early, l.earlyBytes = closed, nil, nil, 0
+	l.state, l.sink, l.early = closed, nil, nil
 	delete(t.links, l.cookie)
 	if l.filling != nil {
 		l.full.push(l.filling)
@@ -61,6 +61,11 @@ func (l *Link) Close() {
 	for op := l.full.pop(); op != nil; op = l.full.pop() {
 		t.freeFrame(op)
 	}
+	for _, m := range l.unreceipted {
+		m.err = netmod.ErrStopped
+		t.partEnded(m)
+	}
+	l.unreceipted = nil
 	if l.posted > 0 || !l.sends.empty() || !l.recvs.empty() {
 		for _, op := range t.ops {
 			if op.link == l && op.role == part {

@@ -7,6 +7,7 @@
 //	transfers  Recv posts the user's buffer under a fresh tag, which is the
 //	           ticket; Send posts the other buffer under that tag (transfer.go)
 //	greeting   a link proves its path before it trusts data to it (greeting.go)
+//	acks       bound what the peer queues, and tell when a send would survive us (ack.go)
 //	closing    a closed link lingers until the fabric lets go of its buffers (close.go)
 //
 // Nothing here locks: the device serialises all calls.
@@ -67,8 +68,9 @@ type Traits struct {
 	Receives  int // transfers that one link may receive at a time
 
 	// Stream is set if each link has a fresh connection of its own, whose frames
-	// the fabric hands to [Transport.Deliver], and if the fabric's descriptor tells
-	// when to retry a Post. Otherwise frames are received under [FrameTag].
+	// the fabric hands to [Transport.Deliver] as it reads them, if a send is finished
+	// only once it has left this host, and if the fabric's descriptor tells when to
+	// retry a Post. Otherwise frames are received under [FrameTag].
 	Stream bool
 	// Foreign is set if C code holds on to posted buffers.
 	Foreign bool

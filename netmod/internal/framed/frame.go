@@ -3,22 +3,23 @@ package framed
 import (
 	"encoding/binary"
 	"errors"
+	"slices"
 
 	"github.com/methane/methane/netmod"
 )
 
 // A frame is a header and any number of records. All numbers are little-endian.
 //
-//	header  cookie:8 sequence:4 length:4
+//	header  cookie:8 sequence:4 length:4 ack:4 flags:4
 //	record  context:8 match:8 check:8 kind:4 size:4 body, padded to 8 bytes
 //
-// A record whose size is refusalSize has no body, and is no packet: it says that
-// the transfer whose ticket is in match will not come, for the reason in kind.
+// A record whose size is verdictSize has no body, and is no packet: its kind is the
+// [outcome] of the transfer whose ticket is in match.
 const (
 	// HeaderSize is the length of a [Header] on the wire.
-	HeaderSize  = 16
+	HeaderSize  = 24
 	recordSize  = 32
-	refusalSize = 1 << 31
+	verdictSize = 1 << 31
 )
 
 var wire = binary.LittleEndian
@@ -28,6 +29,8 @@ type Header struct {
 	Cookie   uint64 // the receiving link's
 	Sequence uint32
 	Length   uint32 // of what follows
+	Ack      uint32 // how many frames the sender has delivered
+	WantsAck bool
 }
 
 // Put writes h to the start of buf.
@@ -35,11 +38,17 @@ func (h Header) Put(buf []byte) {
 	wire.PutUint64(buf, h.Cookie)
 	wire.PutUint32(buf[8:], h.Sequence)
 	wire.PutUint32(buf[12:], h.Length)
+	wire.PutUint32(buf[16:], h.Ack)
+	var flags uint32
+	if h.WantsAck {
+		flags = 1
+	}
+	wire.PutUint32(buf[20:], flags)
 }
 
 // ReadHeader reads the first [HeaderSize] bytes of buf.
 func ReadHeader(buf []byte) Header {
-	return Header{wire.Uint64(buf), wire.Uint32(buf[8:]), wire.Uint32(buf[12:])}
+	return Header{wire.Uint64(buf), wire.Uint32(buf[8:]), wire.Uint32(buf[12:]), wire.Uint32(buf[16:]), wire.Uint32(buf[20:]) != 0}
 }
 
 // span is the room that a record with a body of n bytes takes.
@@ -59,9 +68,6 @@ var (
 	errDisorder = errors.New("a frame is missing or repeated")
 )
 
-// maxEarlyBytes bounds the frames that a link keeps while an earlier one is missing.
-const maxEarlyBytes = 64 << 20
-
 // Deliver takes a frame from the network, inside [Fabric.Poll]. It drops one that
 // is for no open link: that is late, or a stranger's.
 func (t *Transport) Deliver(frame []byte) {
@@ -75,40 +81,43 @@ func (t *Transport) Deliver(frame []byte) {
 	}
 	t.progress = true
 	switch {
-	case int(h.Length) != len(records):
+	case int(h.Length) != len(records) || !l.hearAck(h.Ack):
 		l.Break(errGarbled)
 	case len(records) == 0:
 		l.greeted(h.Sequence)
 	case h.Sequence != l.expected:
-		l.keep(h.Sequence, records)
+		l.keep(h.Sequence, frame)
 	default:
-		for ; records != nil; records = l.takeEarly() {
+		for ; frame != nil; frame = l.takeEarly() {
 			l.expected++
-			l.unpack(records)
+			if ReadHeader(frame).WantsAck {
+				l.owesAck = true
+				l.hold()
+			}
+			l.unpack(frame[HeaderSize:])
 		}
 	}
 }
 
-func (l *Link) keep(sequence uint32, records []byte) {
-	if int32(sequence-l.expected) < 0 || l.early[sequence] != nil || l.earlyBytes > maxEarlyBytes {
+// keep copies a frame that has overtaken another.
+func (l *Link) keep(sequence uint32, frame []byte) {
+	if sequence-l.expected >= maxUnacked || l.early[sequence] != nil {
 		l.Break(errDisorder)
 		return
 	}
 	if l.early == nil {
 		l.early = make(map[uint32][]byte)
 	}
-	l.early[sequence] = append([]byte(nil), records...)
-	l.earlyBytes += len(records)
+	l.early[sequence] = slices.Clone(frame)
 }
 
 func (l *Link) takeEarly() []byte {
-	if l.earlyBytes == 0 {
+	if len(l.early) == 0 {
 		return nil
 	}
-	records := l.early[l.expected]
+	frame := l.early[l.expected]
 	delete(l.early, l.expected)
-	l.earlyBytes -= len(records)
-	return records
+	return frame
 }
 
 // unpack delivers a whole frame even if the sink asks for a pause, since its
@@ -124,8 +133,8 @@ func (l *Link) unpack(records []byte) {
 			Check: wire.Uint64(records[16:]), Kind: wire.Uint32(records[24:]),
 		}
 		switch size := int(wire.Uint32(records[28:])); {
-		case size == refusalSize:
-			l.refused(refusal{ticket: h.Match, usePackets: h.Kind != 0})
+		case size == verdictSize:
+			l.hearVerdict(verdict{h.Match, outcome(h.Kind)})
 			records = records[recordSize:]
 		case span(size) > len(records):
 			l.garble()

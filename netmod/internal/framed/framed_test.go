@@ -97,7 +97,8 @@ func TestBurstIsOneFrame(t *testing.T) {
 
 func TestFramesAreOrderedAcrossTheWrapOfTheirNumbers(t *testing.T) {
 	r := newRig(t, true)
-	r.link.sequence, r.link.expected = math.MaxUint32-1, math.MaxUint32-1
+	const start = math.MaxUint32 - 1
+	r.link.sequence, r.link.expected, r.link.acked, r.link.settled = start, start, start, start
 	for i := range uint64(5) {
 		r.send(i, false)
 	}
@@ -194,7 +195,7 @@ func FuzzRecords(f *testing.F) {
 		return data
 	}
 	for _, seed := range [][]byte{
-		{}, {1}, record(0, 0), record(5, 8), record(5, 5), record(9, 8), record(refusalSize, 0),
+		{}, {1}, record(0, 0), record(5, 8), record(5, 5), record(9, 8), record(verdictSize, 0),
 		record(math.MaxUint32, 8), append(record(8, 8), record(16, 8)...), record(0, recordSize-1),
 	} {
 		f.Add(seed, uint32(0), int8(0))
@@ -205,7 +206,7 @@ func FuzzRecords(f *testing.F) {
 	f.Fuzz(func(t *testing.T, records []byte, sequence uint32, skew int8) {
 		r := newRig(t, true)
 		frame := append(make([]byte, HeaderSize), records...)
-		Header{r.link.cookie, sequence, uint32(len(records) + int(skew))}.Put(frame)
+		Header{Cookie: r.link.cookie, Sequence: sequence, Length: uint32(len(records) + int(skew))}.Put(frame)
 		r.Deliver(frame)
 		switch {
 		case r.bytes > len(records):

@@ -1,10 +1,6 @@
 package framed
 
-import (
-	"time"
-
-	"go.uber.org/zap"
-)
+import "time"
 
 // Fabrics keep their connections by address, and learn late that one has ended.
 // A new link may thus inherit a connection that the peer closed with an earlier
@@ -15,19 +11,19 @@ import (
 const (
 	hello uint32 = iota
 	answer
+	bareAck // no greeting, and never lost; see ack.go
 )
 
 const (
 	firstHelloPause = 2 * time.Millisecond
 	lastHelloPause  = time.Second
 	maxHelloErrors  = 12
-	hellosToWarn    = 40 // about half a minute
 )
 
 type greeter struct {
 	proven     bool // the peer has answered
 	owesAnswer bool
-	greetings  int // posted
+	empties    int // posted
 	hellos     int
 	failures   int
 	nextHello  time.Time
@@ -35,38 +31,38 @@ type greeter struct {
 
 // greet sends the greetings that are due, and reports whether data may follow.
 func (l *Link) greet() bool {
-	if l.owesAnswer && l.postGreeting(answer) {
+	if l.owesAnswer && l.postEmpty(answer) {
 		l.owesAnswer = false
 	}
-	if now := time.Now(); !l.proven && l.greetings == 0 && now.After(l.nextHello) && l.postGreeting(hello) {
+	if now := time.Now(); !l.proven && l.empties == 0 && now.After(l.nextHello) && l.postEmpty(hello) {
 		l.nextHello = now.Add(min(firstHelloPause<<min(l.hellos, 16), lastHelloPause))
-		if l.hellos++; l.hellos == hellosToWarn {
-			l.t.traits.Logger.Warn("a peer does not answer on the fabric: it is stopped, or out of reach there",
-				zap.String("transport", l.t.traits.Name))
-		}
+		l.hellos++
 	}
 	return l.proven && !l.owesAnswer
 }
 
-func (l *Link) postGreeting(kind uint32) bool {
-	op, err := l.t.newFrame(greeting, l)
+// IsGreeting reports whether op is a frame that a fabric may lose.
+func IsGreeting(op *Op) bool { return op.role == empty && ReadHeader(op.Buf).Sequence != bareAck }
+
+func (l *Link) postEmpty(kind uint32) bool {
+	op, err := l.t.newFrame(empty, l)
 	if err != nil {
 		l.Break(err)
 		return false
 	}
 	op.Buf = op.Buf[:HeaderSize]
-	Header{Cookie: l.peerCookie, Sequence: kind}.Put(op.Buf)
-	l.greetings++
+	Header{Cookie: l.peerCookie, Sequence: kind, Ack: l.expected}.Put(op.Buf)
+	l.empties++
 	if !l.t.post(op) {
-		l.greetings--
+		l.empties--
 		l.t.freeFrame(op)
 		return false
 	}
 	return true
 }
 
-func (l *Link) greetingSent(err error) {
-	l.greetings--
+func (l *Link) emptySent(err error) {
+	l.empties--
 	if err != nil {
 		l.Interrupt(err)
 	}
@@ -82,10 +78,14 @@ func (l *Link) Interrupt(err error) (broken bool) {
 }
 
 func (l *Link) greeted(kind uint32) {
-	if kind == hello {
+	switch {
+	case kind == hello:
 		l.owesAnswer = true
-	} else if !l.proven {
-		if l.proven = true; l.t.traits.OwnSockets {
+	case kind != answer || l.proven:
+		return
+	default:
+		l.proven = true
+		if l.t.traits.OwnSockets {
 			l.t.tuner.Added(l.t.Fd())
 		}
 	}

@@ -28,15 +28,15 @@ type Link struct {
 	active   bool // in the transport's list of links with something to post
 
 	full, sends, recvs queue // waiting for the fabric
-	refusals           []refusal
+	verdicts           []verdict
 	posted             int // operations that the fabric holds
 	receiving          int // transfers
 
-	expected   uint32 // sequence number of the next frame to deliver
-	early      map[uint32][]byte
-	earlyBytes int
-	garbled    bool
+	expected uint32 // sequence number of the next frame to deliver
+	early    map[uint32][]byte
+	garbled  bool
 
+	acks
 	greeter
 	ending
 }
@@ -109,6 +109,7 @@ func (l *Link) Reserve(n int) ([]byte, bool) {
 func (l *Link) Commit(h netmod.Head, more bool) {
 	putRecord(l.filling.Buf[l.used:], h, uint32(l.reserved))
 	l.used += span(l.reserved)
+	l.committed++
 	if more {
 		l.hold()
 	} else {
@@ -124,11 +125,11 @@ func (l *Link) makeRoom(n int) bool {
 		}
 		l.full.push(l.seal())
 		l.filling = nil
-		if !l.proven || !l.t.postAll(&l.full) {
+		if !l.proven || !l.postFull() {
 			l.hold()
 		}
 	}
-	if l.frames == l.t.traits.Window || l.state != open || l.cause != nil {
+	if l.frames == l.t.traits.Window || l.sequence-l.acked == maxUnacked || l.state != open || l.cause != nil {
 		return false
 	}
 	op, err := l.t.newFrame(frame, l)
@@ -137,6 +138,8 @@ func (l *Link) makeRoom(n int) bool {
 		return false
 	}
 	l.filling, l.used = op, HeaderSize
+	op.serial = uint64(l.sequence)
+	*l.flight(l.sequence) = flight{}
 	l.frames++
 	l.sequence++
 	return true
@@ -146,8 +149,19 @@ func (l *Link) makeRoom(n int) bool {
 func (l *Link) seal() *Op {
 	op := l.filling
 	op.Buf = op.Buf[:l.used]
-	Header{l.peerCookie, l.sequence - 1, uint32(l.used - HeaderSize)}.Put(op.Buf)
+	*l.flight(l.sequence - 1) = flight{packets: l.committed, bytes: int32(l.used)}
 	return op
+}
+
+// postFull posts the frames that are full, and reports whether none is left.
+func (l *Link) postFull() bool {
+	for op := l.full.pop(); op != nil; op = l.full.pop() {
+		if !l.postFrame(op) {
+			l.full.pushFront(op)
+			return false
+		}
+	}
+	return true
 }
 
 // hold leaves what the link has queued to the next Poll.
@@ -166,44 +180,57 @@ func (l *Link) push() {
 	}
 }
 
-// flush posts what it can, and reports whether nothing is left. Frames go before
-// transfers, and a frame that the fabric refuses goes on filling.
+// flush posts what it can, and reports whether nothing is left.
 func (l *Link) flush() bool {
 	if l.state != open {
 		return true
 	}
-	t := l.t
-	done := t.postAll(&l.recvs)
+	done := l.t.postAll(&l.recvs)
+	done = l.postData() && done
+	if l.owesAck && l.postEmpty(bareAck) {
+		l.owesAck = false
+	}
+	return done && !l.owesAck
+}
+
+// postData reports whether it could post all. Frames go before transfers, and a frame
+// that the fabric refuses goes on filling.
+func (l *Link) postData() bool {
 	if (!l.proven || l.owesAnswer) && !l.greet() {
 		return false
 	}
-	if len(l.refusals) > 0 {
-		done = l.packRefusals() && done
-	}
-	if !t.postAll(&l.full) {
+	done := len(l.verdicts) == 0 || l.packVerdicts()
+	if !l.postFull() {
 		return false
 	}
 	if op := l.filling; op != nil {
-		if !t.post(l.seal()) {
+		if !l.postFrame(l.seal()) {
 			op.Buf = op.Buf[:cap(op.Buf)]
 			return false
 		}
-		l.filling, t.progress = nil, true
+		l.filling = nil
 	}
-	return t.postAll(&l.sends) && done
+	return l.t.postAll(&l.sends) && done
 }
 
 // sent is told that the fabric has finished with a frame.
-func (l *Link) sent(role role, err error) {
-	if role == greeting {
-		l.greetingSent(err)
+func (l *Link) sent(op *Op, err error) {
+	if op.role == empty {
+		l.emptySent(err)
 		return
 	}
 	l.frames--
-	if l.starved {
-		l.starved, l.t.untried = false, true
-	}
+	l.madeRoom()
 	if err != nil {
 		l.Break(err)
+		return
+	}
+	l.frameFinished(uint32(op.serial))
+}
+
+// madeRoom keeps the device from sleeping while a refused Reserve might succeed.
+func (l *Link) madeRoom() {
+	if l.starved {
+		l.starved, l.t.untried = false, true
 	}
 }

@@ -20,7 +20,7 @@ type Op struct {
 	posted bool
 	link   *Link  // nil once abandoned
 	move   *move  // of a part
-	serial uint64 // of a listener, in the order of posting
+	serial uint64 // of a listener, in the order of posting; of a frame, its sequence number
 	next   *Op    // in a queue
 	pin    runtime.Pinner
 }
@@ -30,7 +30,7 @@ type role uint8
 const (
 	unused    role = iota
 	frame          // carries packets out
-	greeting       // an empty frame, which may be lost
+	empty          // a greeting or an ack
 	listener       // waits for a frame
 	part           // of a transfer
 	abandoned      // a part that the fabric never gave back
@@ -63,7 +63,7 @@ func (op *Op) Finish(n int, err error) {
 		t.freeOp(op)
 	default:
 		if l != nil {
-			l.sent(op.role, err)
+			l.sent(op, err)
 		}
 		t.freeFrame(op)
 	}
@@ -182,11 +182,11 @@ func (q *queue) pop() *Op {
 	return op
 }
 
-// postAll posts the operations of q in order, and reports whether none is left.
+// postAll posts the parts in q in order, and reports whether none is left.
 func (t *Transport) postAll(q *queue) bool {
 	for op := q.pop(); op != nil; op = q.pop() {
 		switch {
-		case op.role == part && op.move.err != nil:
+		case op.move.err != nil:
 			t.endPart(op)
 		case !t.post(op):
 			q.pushFront(op)

@@ -15,15 +15,23 @@ type move struct {
 	link     *Link
 	recv     bool
 	ticket   uint64
-	parts    int // not yet ended
+	parts    int // not yet ended; a receipt counts as one
 	err      error
 }
 
-// A refusal tells a receiver that its transfer will not come.
-type refusal struct {
-	ticket     uint64
-	usePackets bool
+// A verdict tells the other side of a transfer how that has ended here.
+type verdict struct {
+	ticket uint64
+	outcome
 }
+
+type outcome uint32
+
+const (
+	refused    outcome = iota // by the sender
+	usePackets                // likewise, as it cannot register its buffer
+	received                  // the receipt; see ack.go
+)
 
 // Expose implements [netmod.Link]. Senders push, so there is nothing to advertise.
 func (*Link) Expose(*netmod.Transfer) uint64 { return 0 }
@@ -55,10 +63,13 @@ func (l *Link) Recv(transfer *netmod.Transfer, _ uint64) (uint64, error) {
 // Send implements [netmod.Link].
 func (l *Link) Send(transfer *netmod.Transfer, ticket uint64) {
 	m := l.newMove(transfer, ticket, false)
-	if !l.queueParts(m, &l.sends) {
+	switch {
+	case !l.queueParts(m, &l.sends):
 		m.err = netmod.ErrUsePackets
 		l.t.ended = append(l.t.ended, m)
-		l.refusals = append(l.refusals, refusal{ticket: ticket, usePackets: true})
+		l.verdicts = append(l.verdicts, verdict{ticket, usePackets})
+	case l.state == open && !l.t.traits.Stream:
+		l.awaitReceipt(m)
 	}
 	if l.state != open {
 		l.t.postAll(&l.sends) // which ends them
@@ -68,7 +79,7 @@ func (l *Link) Send(transfer *netmod.Transfer, ticket uint64) {
 
 // Refuse implements [netmod.Link].
 func (l *Link) Refuse(ticket uint64) {
-	l.refusals = append(l.refusals, refusal{ticket: ticket})
+	l.verdicts = append(l.verdicts, verdict{ticket, refused})
 	l.push()
 }
 
@@ -131,7 +142,10 @@ func (t *Transport) warnOfCopies(err error) {
 // detach takes a part from its transfer, which ends with the last one.
 func (t *Transport) detach(op *Op) {
 	t.letGo(op)
-	m := op.move
+	t.partEnded(op.move)
+}
+
+func (t *Transport) partEnded(m *move) {
 	if m.parts--; m.parts == 0 {
 		t.ended = append(t.ended, m)
 	}
@@ -150,35 +164,40 @@ func (t *Transport) report() {
 		if m.recv {
 			m.link.receiving--
 		}
+		if l := m.link; m.recv && err == nil && !t.traits.Stream {
+			l.verdicts = append(l.verdicts, verdict{m.ticket, received})
+			l.hold()
+		}
 		t.freeMove(m)
 		transfer.Done(err)
 	}
 	t.ended, t.progress = slices.Delete(t.ended, 0, due), true
 }
 
-// packRefusals reports whether there was room for them all.
-func (l *Link) packRefusals() bool {
+// packVerdicts reports whether there was room for them all.
+func (l *Link) packVerdicts() bool {
 	packed := 0
-	for ; packed < len(l.refusals) && l.makeRoom(recordSize); packed++ {
-		h := netmod.Head{Match: l.refusals[packed].ticket}
-		if l.refusals[packed].usePackets {
-			h.Kind = 1
-		}
-		putRecord(l.filling.Buf[l.used:], h, refusalSize)
+	for ; packed < len(l.verdicts) && l.makeRoom(recordSize); packed++ {
+		v := l.verdicts[packed]
+		putRecord(l.filling.Buf[l.used:], netmod.Head{Match: v.ticket, Kind: uint32(v.outcome)}, verdictSize)
 		l.used += recordSize
 	}
-	l.refusals = slices.Delete(l.refusals, 0, packed)
-	return len(l.refusals) == 0
+	l.verdicts = slices.Delete(l.verdicts, 0, packed)
+	return len(l.verdicts) == 0
 }
 
-// refused ends the receive that the peer will not supply.
-func (l *Link) refused(r refusal) {
+// hearVerdict ends the send that the peer has received, or the receive that it will not supply.
+func (l *Link) hearVerdict(v verdict) {
+	if v.outcome == received {
+		l.receipted(v.ticket)
+		return
+	}
 	for _, op := range l.t.ops {
-		if op.link != l || op.role != part || !op.Recv || op.move.ticket != r.ticket {
+		if op.link != l || op.role != part || !op.Recv || op.move.ticket != v.ticket {
 			continue
 		}
 		op.move.err = netmod.ErrStopped
-		if r.usePackets {
+		if v.outcome == usePackets {
 			op.move.err = netmod.ErrUsePackets
 		}
 		if op.posted {
