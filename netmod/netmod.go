@@ -36,6 +36,8 @@ type Info struct {
 	Device   string // if it does not follow from [Config.Addr]
 	Version  string // of the library, if there is one
 	RDMA     bool
+	// The bytes that it locks in memory, as far as that is known.
+	Locked, LockedPerPeer int
 }
 
 // Config is what a network transport is opened with.

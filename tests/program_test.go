@@ -20,8 +20,7 @@ import (
 )
 
 func built(netmod string) bool {
-	_, _, err := drivers.Select(netmod)
-	return err == nil
+	return slices.ContainsFunc(drivers.Modules(), func(m drivers.Module) bool { return m.Name == netmod && m.Driver != nil })
 }
 
 func TestAProgramInItsOwnModule(t *testing.T) {
@@ -172,9 +171,6 @@ func TestSessionsOverlapAndFollowEachOther(t *testing.T) { runQuietly(t, reopeni
 
 func TestBadSettingsAreErrorsThatSayWhatIsRight(t *testing.T) {
 	settings := map[string]string{"METHANE_SHM=maybe": "must be 0 or 1", "METHANE_LOG=loud": "debug, info", "METHANE_NETMOD=pigeon": "tcp"}
-	if built("ofi") {
-		settings["FI_PROVIDER=pigeon"] = "tcp"
-	}
 	for setting, says := range settings {
 		out := prepare(t, lateReceiver.bare(), append(slices.Clone(noSettings), setting)...).start().exits(1)
 		if _, value, _ := strings.Cut(setting, "="); !strings.Contains(out, says) || !strings.Contains(out, value) {

@@ -22,7 +22,6 @@ import (
 	"github.com/methane/methane/internal/pmi"
 	"github.com/methane/methane/internal/trace"
 	"github.com/methane/methane/netmod"
-	"github.com/methane/methane/netmod/drivers"
 	"github.com/methane/methane/shmmod"
 )
 
@@ -113,22 +112,9 @@ func (s *Session) openDevice(ctx context.Context, set settings, stage Stage) (er
 		GiveUp:       func(rank int, reason string) error { return pmi.GiveUp(job, rank, reason) },
 		GaveUp:       func(rank int) string { return pmi.GaveUp(job, rank) },
 		Logger:       set.logger.With(zap.Int("rank", job.Rank())),
-		Netmod: sync.OnceValues(func() (netmod.Driver, error) {
-			if network != nil {
-				return *network, nil
-			}
-			driver, _, err := drivers.Select(set.netmod)
-			return driver, err
-		}),
 	}
-	if network == nil && drivers.Asked(set.netmod) {
-		driver, err := cfg.Netmod()
-		if err == nil {
-			_, err = driver.Probe()
-		}
-		if err != nil {
-			return err
-		}
+	if cfg.Netmod, err = s.chooseNetmod(set, stage); err != nil {
+		return err
 	}
 	if launcher, err := strconv.Atoi(os.Getenv("METHANE_LAUNCHER_PID")); err == nil {
 		shmmod.AllowPeers(launcher)

@@ -79,16 +79,15 @@ func describe(info netmod.Info, err error) string {
 }
 
 func reportNetmod(table io.Writer) error {
-	choice, err := drivers.Choose(os.Getenv("METHANE_NETMOD"))
-	if err != nil {
-		return err
-	}
-	info, err := choice.Driver.Probe()
+	choice, err := drivers.Choose(os.Getenv("METHANE_NETMOD"), 1)
 	if err != nil {
 		return err
 	}
 	fmt.Fprintf(table, "  netmod\t%s, because %s\n", choice.Driver.Name, choice.Reason)
-	fmt.Fprintf(table, "  provider\t%s\n", describe(info, nil))
+	fmt.Fprintf(table, "  provider\t%s\n", describe(choice.Info, nil))
+	if choice.Warning != "" {
+		fmt.Fprintf(table, "  warning\t%s\n", choice.Warning)
+	}
 	return nil
 }
 

@@ -119,8 +119,8 @@ func (c *conn) Shut() {
 	n.withdraw(func(op *framed.Op) bool { return op.Conn == c })
 }
 
-func (*conn) Cut() bool { return true }
-func (*conn) Release()  {}
+func (*conn) Cut() []*framed.Link { return nil }
+func (*conn) Release()            {}
 
 // withdraw cancels those operations of n that have not met their match.
 func (n *node) withdraw(chosen func(*framed.Op) bool) {

@@ -4,6 +4,7 @@ package drivers
 import (
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/methane/methane/internal/fault"
@@ -29,80 +30,114 @@ func Modules() []Module {
 	}
 }
 
-// A Choice is a driver, and why it was chosen.
+// A Choice is a driver that works here, and why it was chosen.
 type Choice struct {
-	Driver netmod.Driver
-	Asked  bool   // the user named this netmod or one of its providers
-	Reason string // completes "chosen because ..."
+	Driver  netmod.Driver
+	Info    netmod.Info
+	Reason  string // completes "chosen because ..."
+	Warning string // what the user would expect in its place, and why that cannot be had
 }
 
 // Asked reports whether name, or a setting of a fabric library, asks for a netmod.
 // It loads nothing.
-func Asked(name string) bool {
-	wanted, _ := request(name)
-	return wanted != ""
+func Asked(name string) bool { return name != "" || slices.ContainsFunc(Modules(), Module.asked) }
+
+func (m Module) asked() bool { return os.Getenv(m.setting) != "" }
+
+// Choose returns the netmod called name, or if name is empty, the best one here for so many
+// peers. Unless it is asked to, it loads a library only on a host that has an RDMA device.
+func Choose(name string, peers int) (Choice, error) {
+	return choose(name, peers, Modules(), rdmaDevices)
 }
 
-// Select is [Choose] without the reason.
-func Select(name string) (driver netmod.Driver, asked bool, err error) {
-	choice, err := Choose(name)
-	return choice.Driver, choice.Asked, err
-}
-
-// Choose returns the netmod called name, or the best one here if name is empty.
-// It loads a library only to learn whether that serves this host's RDMA devices.
-func Choose(name string) (Choice, error) {
-	return choose(name, Modules(), rdmaDevices)
-}
-
-func choose(name string, modules []Module, devices func() []string) (Choice, error) {
-	if wanted, reason := request(name); wanted != "" {
-		driver, err := find(wanted, reason, modules)
-		return Choice{Driver: driver, Asked: true, Reason: reason}, err
+func choose(name string, peers int, modules []Module, devices func() []string) (Choice, error) {
+	switch {
+	case name != "":
+		return byName(name, modules)
+	case Asked(""):
+		return bySetting(modules)
 	}
-	reason := "this host has no RDMA device"
-	if found := strings.Join(devices(), ", "); found != "" {
-		for _, m := range modules {
-			if m.Driver == nil {
-				continue
-			}
-			if info, err := m.Driver.Probe(); err == nil && info.RDMA {
-				return Choice{Driver: *m.Driver, Reason: "its " + info.Provider + " serves " + found}, nil
-			}
-		}
-		reason = "no other netmod of this build serves " + found
-	}
-	driver, err := find("tcp", reason, modules)
-	return Choice{Driver: driver, Reason: reason}, err
+	return byDevice(strings.Join(devices(), ", "), peers, modules)
 }
 
-// request returns the netmod that the user asked for, if any, and how they did.
-func request(name string) (wanted, reason string) {
-	if name != "" {
-		return name, "it was asked for by name"
-	}
-	for _, m := range Modules() {
-		if os.Getenv(m.setting) != "" {
-			return m.Name, m.setting + " is set"
-		}
-	}
-	return "", ""
-}
-
-func find(name, reason string, modules []Module) (netmod.Driver, error) {
+func byName(name string, modules []Module) (Choice, error) {
 	var built []string
-	problem := fmt.Sprintf("there is no netmod %q", name)
 	for _, m := range modules {
-		switch {
-		case m.Name == name && m.Driver != nil:
-			return *m.Driver, nil
-		case m.Name == name:
-			problem = fmt.Sprintf("netmod %s is wanted because %s, but it needs a build with %s", name, reason, m.Needs)
-		case m.Driver != nil:
+		if m.Name == name {
+			return m.probe("it was asked for by name")
+		}
+		if m.Driver != nil {
 			built = append(built, m.Name)
 		}
 	}
-	return netmod.Driver{}, fault.Transport.Errorf("%s; METHANE_NETMOD can be %s", problem, strings.Join(built, ", "))
+	return Choice{}, fault.Transport.Errorf("there is no netmod %q; METHANE_NETMOD can be %s", name, strings.Join(built, ", "))
+}
+
+// bySetting takes the first module that works of those whose settings are set.
+func bySetting(modules []Module) (Choice, error) {
+	var problems []string
+	for _, m := range modules {
+		if !m.asked() {
+			continue
+		}
+		choice, err := m.probe(m.setting + " is set")
+		if err == nil {
+			return choice.despite(problems), nil
+		}
+		problems = append(problems, fmt.Sprintf("%s=%q cannot be served: %s", m.setting, os.Getenv(m.setting), detail(err)))
+	}
+	return Choice{}, fault.Transport.Errorf("%s", strings.Join(problems, "; "))
+}
+
+// byDevice takes the first module that works on the RDMA devices, or else the last, which is tcp.
+func byDevice(devices string, peers int, modules []Module) (Choice, error) {
+	fabrics, tcp := modules[:len(modules)-1], modules[len(modules)-1]
+	if devices == "" {
+		return tcp.probe("this host has no RDMA device")
+	}
+	var problems, failures []string // the second has only those of modules that serve the devices
+	for _, m := range fabrics {
+		choice, err := m.probe("it serves " + devices)
+		switch {
+		case err != nil:
+		case !choice.Info.RDMA:
+			err = fmt.Errorf("%s has only %s", m.Name, choice.Info.Provider)
+		default:
+			err = choice.try(peers)
+		}
+		if err == nil {
+			return choice.despite(failures), nil
+		}
+		problems = append(problems, detail(err))
+		if choice.Info.RDMA {
+			failures = append(failures, detail(err))
+		}
+	}
+	choice, err := tcp.probe("no other netmod can use " + devices)
+	return choice.despite(problems), err
+}
+
+// probe returns the module as a choice. With an error, that has what is known so far.
+func (m Module) probe(reason string) (Choice, error) {
+	if m.Driver == nil {
+		return Choice{}, fault.Transport.Errorf("%s needs a build with %s", m.Name, m.Needs)
+	}
+	info, err := m.Driver.Probe()
+	choice := Choice{Driver: *m.Driver, Info: info, Reason: reason}
+	if err == nil {
+		err = choice.checkLockedMemory(1)
+	}
+	return choice, err
+}
+
+// detail is an error's text without its class, which a list of them need not repeat.
+func detail(err error) string { return strings.TrimPrefix(err.Error(), fault.Transport.Error()+": ") }
+
+func (c Choice) despite(problems []string) Choice {
+	if len(problems) > 0 {
+		c.Warning = fmt.Sprintf("using netmod %s, because %s: %s", c.Driver.Name, c.Reason, strings.Join(problems, "; "))
+	}
+	return c
 }
 
 // rdmaDevices asks the kernel, which spares hosts without any the loading of a library.

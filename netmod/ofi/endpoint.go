@@ -37,6 +37,10 @@ func probe() (netmod.Info, error) {
 	if !p.followsConfig() {
 		info.Device = C.GoString(p.info.domain_attr.name)
 	}
+	if p.name() == "verbs;ofi_rxm" {
+		// Its two pools of buffers, and each connection's receives. With less it fails or hangs as it connects.
+		info.Locked, info.LockedPerPeer = 34<<20, 9<<18
+	}
 	return info, nil
 }
 
@@ -70,7 +74,7 @@ func open(config netmod.Config) (netmod.Transport, error) {
 	}
 	e.transport = framed.New(e, framed.Traits{
 		Name: name, Address: e.address, Foreign: true, OwnSockets: p.onSockets(), Logger: config.Logger,
-		FrameSize: p.frameSize(), PartSize: p.partSize(), Window: 16, Receives: 32,
+		FrameSize: p.frameSize(), PartSize: p.partSize(), Window: 16, Receives: p.receives(),
 	})
 	return e.transport, nil
 }
@@ -186,13 +190,19 @@ func (e *endpoint) leadOf(op *framed.Op) int {
 }
 
 func (e *endpoint) Post(op *framed.Op) bool {
-	var to C.fi_addr_t
+	var to *peer
+	var handle C.fi_addr_t
 	if !op.Recv {
-		to = op.Conn.(*conn).peer.handle
+		to = op.Conn.(*conn).peer
+		handle = to.handle
 	}
 	C.mofi_post(unchecked(e.c), unchecked(e.contexts[op.ID]), C._Bool(op.Recv),
-		C.size_t(e.leadOf(op)), addressOf(op), C.size_t(len(op.Buf)), to, C.uint64_t(op.Tag))
-	switch result := e.c.result; {
+		C.size_t(e.leadOf(op)), addressOf(op), C.size_t(len(op.Buf)), handle, C.uint64_t(op.Tag))
+	result := e.c.result
+	if to != nil && result != -C.FI_EAGAIN {
+		to.unreachable = result != 0
+	}
+	switch {
 	case result == 0:
 	case result == -C.FI_EAGAIN:
 		return false

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"slices"
 
 	"github.com/methane/methane/netmod/internal/framed"
 	"github.com/methane/methane/netmod/internal/sockets"
@@ -20,18 +21,22 @@ type peer struct {
 	address string
 	host    netip.Addr // if the address is an IP one
 	handle  C.fi_addr_t
-	open    int // links
+	open    []*framed.Link
 	held    int // links, the closed ones that linger too
 	removed bool
+	// The last send failed at once. rxm may then have a connection without an endpoint,
+	// and would crash as it closed that in fi_av_remove.
+	unreachable bool
 }
 
 // A conn implements [framed.Conn].
 type conn struct {
 	e    *endpoint
+	link *framed.Link
 	peer *peer // nil until Connect
 }
 
-func (e *endpoint) NewConn(*framed.Link) framed.Conn { return &conn{e: e} }
+func (e *endpoint) NewConn(link *framed.Link) framed.Conn { return &conn{e: e, link: link} }
 
 func (c *conn) Connect(address []byte, _ uint64) error {
 	e := c.e
@@ -51,36 +56,37 @@ func (c *conn) Connect(address []byte, _ uint64) error {
 		e.peers[p.address] = p
 	}
 	c.peer = p
-	p.open++
+	p.open = append(p.open, c.link)
 	p.held++
 	return nil
 }
 
 func (c *conn) Shut() {
-	if c.peer != nil {
-		c.peer.open--
+	if p := c.peer; p != nil {
+		p.open = slices.DeleteFunc(p.open, func(link *framed.Link) bool { return link == c.link })
 	}
 }
 
-func (c *conn) Cut() bool {
+func (c *conn) Cut() (others []*framed.Link) {
 	e, p := c.e, c.peer
 	switch {
 	case p.removed:
-	case p.open > 0:
-		return false
+	case len(p.open) > 0:
+		return p.open
 	case e.layeredOnRxm():
 		e.remove(p)
 	case e.onSockets():
-		// The peer's connection cannot be told from its neighbours'. If their host
-		// is silent, their links close too.
+		// The peer's connection cannot be told from its neighbours'.
 		for _, other := range e.peers {
-			if other.open > 0 && other.host == p.host {
-				return false
+			if other.host == p.host {
+				others = append(others, other.open...)
 			}
 		}
-		sockets.End(sockets.To(p.host, e.fd))
+		if len(others) == 0 {
+			sockets.End(sockets.To(p.host, e.fd))
+		}
 	}
-	return true
+	return others
 }
 
 func (c *conn) Release() {
@@ -92,6 +98,9 @@ func (c *conn) Release() {
 }
 
 func (e *endpoint) remove(p *peer) {
+	if p.unreachable && e.layeredOnRxm() {
+		return // it has no connection to end, and its entry serves the next link to it
+	}
 	handle := p.handle
 	C.fi_av_remove(e.c.av, &handle, 1, 0) // if it fails, the entry merely stays
 	p.removed = true

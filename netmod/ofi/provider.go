@@ -61,6 +61,16 @@ func (p provider) frameSize() int {
 	return framed.NarrowFrame
 }
 
+// receives is how many transfers a link takes at a time. libfabric has no call that stops a
+// receive which has begun. Where [conn.Cut] knows no other way, the program's memory is never
+// posted, and large messages go through frames.
+func (p provider) receives() int {
+	if p.layeredOnRxm() || p.onSockets() {
+		return 32
+	}
+	return 0
+}
+
 func (p provider) partSize() int { return int(min(p.info.ep_attr.max_msg_size, maxPart)) }
 
 func (p provider) usable() bool {

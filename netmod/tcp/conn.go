@@ -88,9 +88,9 @@ func (c *conn) attach(fd int) {
 	c.f.recount()
 }
 
-func (c *conn) Shut()     { c.fail(framed.ErrCancelled) }
-func (c *conn) Cut() bool { return true }
-func (c *conn) Release()  {}
+func (c *conn) Shut()               { c.fail(framed.ErrCancelled) }
+func (c *conn) Cut() []*framed.Link { return nil }
+func (c *conn) Release()            {}
 
 // fail ends the connection and all its operations.
 func (c *conn) fail(err error) {

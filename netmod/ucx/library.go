@@ -43,15 +43,19 @@ var load = sync.OnceValue(func() error {
 	// Over TCP, 1.13 aborts if a peer dies while it sends from the user's buffer.
 	// 1.22 does not. Those before it are made to copy.
 	var major, minor, release C.unsigned
-	if C.mucx_version(&major, &minor, &release); major == 1 && minor < 22 {
+	C.mucx_version(&major, &minor, &release)
+	version, before122 = fmt.Sprintf("%d.%d.%d", major, minor, release), major == 1 && minor < 22
+	if before122 {
 		clib.SetDefault("UCX_TCP_MAX_IOV", "0")
 	}
-	version = fmt.Sprintf("%d.%d.%d", major, minor, release)
 	return nil
 })
 
-// version is the library's, once it is loaded.
-var version string
+// The library's version, once it is loaded.
+var (
+	version   string
+	before122 bool
+)
 
 // tune makes the settings that UCX reads as it loads, or that every version takes
 // only from the environment.
@@ -65,9 +69,9 @@ func tune() {
 	// UCX would take the signals that Go turns into panics, and SIGHUP.
 	clib.Override("UCX_HANDLE_ERRORS", "none")
 	clib.Override("UCX_DEBUG_SIGNO", "0")
-	// Each version knows only some of these, and warns of what a dead peer leaves behind.
+	// Each version knows only some of these, and every rank would log the errors that UCX returns.
 	clib.SetDefault("UCX_WARN_UNUSED_ENV_VARS", "n")
-	clib.SetDefault("UCX_LOG_LEVEL", "error")
+	clib.SetDefault("UCX_LOG_LEVEL", "fatal")
 	clib.SetDefault("UCX_LOG_FILE", "stderr")
 	// Connecting to a silent host must not hold up the other links.
 	clib.SetDefault("UCX_TCP_CONN_NB", "y")

@@ -110,22 +110,25 @@ func (c *conn) Shut() {
 	}
 }
 
-func (c *conn) Cut() bool {
+func (c *conn) Cut() (others []*framed.Link) {
 	p := c.peer
 	if p.c == nil {
-		return true
+		return nil
 	}
-	// The peer's sockets cannot be told from its neighbours'. If their host is
-	// silent, their links close too.
+	// The peer's sockets cannot be told from its neighbours'.
 	found := sockets.To(p.host(), c.w.fd)
 	for _, other := range c.w.peers {
-		if len(other.open) > 0 && (other == p || len(found) > 0 && other.host() == p.host()) {
-			return false
+		if other == p || len(found) > 0 && other.host() == p.host() {
+			for _, open := range other.open {
+				others = append(others, open.link)
+			}
 		}
 	}
-	sockets.End(found)
-	p.disconnect()
-	return true
+	if len(others) == 0 {
+		sockets.End(found)
+		p.disconnect()
+	}
+	return others
 }
 
 func (c *conn) Release() {

@@ -20,7 +20,7 @@
 	F(ucp_config_release) F(ucp_init_version) F(ucp_context_print_info) F(ucp_cleanup) \
 	F(ucp_worker_create) F(ucp_worker_query) F(ucp_worker_release_address) F(ucp_worker_get_efd) \
 	F(ucp_worker_progress) F(ucp_worker_arm) F(ucp_worker_destroy) F(ucp_ep_create) F(ucp_ep_close_nbx) \
-	F(ucp_tag_send_nbx) F(ucp_tag_recv_nbx) F(ucp_request_cancel) F(ucp_request_free)
+	F(ucp_tag_send_nbx) F(ucp_tag_recv_nbx) F(ucp_request_cancel) F(ucp_request_free) F(ucp_mem_map) F(ucp_mem_unmap)
 
 #define MUCX_FIELD(name) __typeof__(name) *name;
 struct mucx_library { MUCX_FUNCTIONS(MUCX_FIELD) };
@@ -64,6 +64,7 @@ struct mucx_op {
 	struct mucx_worker *worker;
 	struct mucx_op *next;
 	void *request; // UCX's, from the posting until the operation is taken
+	ucp_mem_h region; // if its buffer is registered
 	long id;
 	size_t length;
 	ucs_status_t status;
@@ -87,6 +88,17 @@ static inline void mucx_worker_destroy(struct mucx_worker *w) { mucx.ucp_worker_
 static inline void mucx_cancel(struct mucx_op *op) { mucx.ucp_request_cancel(op->worker->handle, op->request); }
 static inline void mucx_request_free(struct mucx_op *op) { mucx.ucp_request_free(op->request); }
 
+static inline ucs_status_t mucx_register(ucp_context_h context, struct mucx_op *op, uintptr_t buf, size_t len) {
+	ucp_mem_map_params_t params = {
+		.field_mask = UCP_MEM_MAP_PARAM_FIELD_ADDRESS | UCP_MEM_MAP_PARAM_FIELD_LENGTH | UCP_MEM_MAP_PARAM_FIELD_PROT,
+		.address = (void *)buf,
+		.length = len,
+		.prot = UCP_MEM_MAP_PROT_LOCAL_READ | UCP_MEM_MAP_PROT_REMOTE_READ, // it may be read-only
+	};
+	return mucx.ucp_mem_map(context, &params, &op->region);
+}
+static inline void mucx_deregister(ucp_context_h context, struct mucx_op *op) { mucx.ucp_mem_unmap(context, op->region); }
+
 static inline void mucx_sent(void *request, ucs_status_t status, void *data) {
 	struct mucx_op *op = data;
 	struct mucx_worker *w = op->worker;
@@ -108,6 +120,10 @@ static inline ucs_status_t mucx_post(struct mucx_op *op, struct mucx_peer *peer,
 		.user_data = op,
 		.memory_type = UCS_MEMORY_TYPE_HOST,
 	};
+	if (op->region) {
+		params.op_attr_mask |= UCP_OP_ATTR_FIELD_MEMH;
+		params.memh = op->region;
+	}
 	ucs_status_ptr_t result;
 	if (peer) {
 		params.cb.send = mucx_sent;

@@ -40,11 +40,12 @@ func probe() (netmod.Info, error) {
 	return netmod.Info{Provider: strings.Join(found, ","), Version: version, RDMA: anyRDMA(found)}, nil
 }
 
-// A worker implements [framed.Fabric].
+// A worker implements [framed.Fabric] and [framed.Registrar].
 type worker struct {
 	context   C.ucp_context_h
 	c         *C.struct_mucx_worker
 	fd        int
+	registers bool // see Register
 	transport *framed.Transport
 	ops       []*C.struct_mucx_op // by ID
 	peers     map[string]*peer    // by address
@@ -58,7 +59,7 @@ func open(config netmod.Config) (netmod.Transport, error) {
 	}
 	w := &worker{
 		context: context, c: (*C.struct_mucx_worker)(C.calloc(1, C.sizeof_struct_mucx_worker)),
-		peers: make(map[string]*peer),
+		peers: make(map[string]*peer), registers: before122 && anyRDMA(resources(context)),
 	}
 	var address []byte
 	clib.Guard(func() { address, err = w.start() })
@@ -96,12 +97,39 @@ func (w *worker) start() ([]byte, error) {
 	return C.GoBytes(unsafe.Pointer(attr.address), C.int(attr.address_length)), err
 }
 
-func (w *worker) Post(op *framed.Op) bool {
+// Register registers the buffer of a large send on RDMA, for the versions that need it. With
+// their cache off, they crash as they invalidate a registration of their own when its peer dies.
+func (w *worker) Register(op *framed.Op) error {
 	for id := len(w.ops); id <= op.ID; id++ {
 		c := (*C.struct_mucx_op)(C.calloc(1, C.sizeof_struct_mucx_op))
 		c.worker, c.id = w.c, C.long(id)
 		w.ops = append(w.ops, c)
 	}
+	if !w.registers || op.Recv || len(op.Buf) <= framed.WideFrame {
+		return nil
+	}
+	c := w.ops[op.ID]
+	err := check("ucp_mem_map", C.mucx_register(w.context, c, addressOf(op), C.size_t(len(op.Buf))))
+	if err != nil {
+		c.region = nil
+	}
+	return err
+}
+
+func (w *worker) Deregister(op *framed.Op) { w.deregister(w.ops[op.ID]) }
+
+// deregister leaves the region of an abandoned send to the Poll that sees its end.
+func (w *worker) deregister(c *C.struct_mucx_op) {
+	if c.region != nil && c.request == nil {
+		C.mucx_deregister(w.context, c)
+		c.region = nil
+	}
+}
+
+// addressOf is valid while op is pinned, which it is from Register to Deregister.
+func addressOf(op *framed.Op) C.uintptr_t { return C.uintptr_t(uintptr(unsafe.Pointer(&op.Buf[0]))) }
+
+func (w *worker) Post(op *framed.Op) bool {
 	var to *C.struct_mucx_peer
 	if !op.Recv {
 		var err error
@@ -110,8 +138,7 @@ func (w *worker) Post(op *framed.Op) bool {
 			return true
 		}
 	}
-	buf := C.uintptr_t(uintptr(unsafe.Pointer(&op.Buf[0]))) // pinned until the operation ends
-	switch result := C.mucx_post(w.ops[op.ID], to, buf, C.size_t(len(op.Buf)), C.uint64_t(op.Tag)); {
+	switch result := C.mucx_post(w.ops[op.ID], to, addressOf(op), C.size_t(len(op.Buf)), C.uint64_t(op.Tag)); {
 	case result == C.UCS_INPROGRESS:
 	case op.Conn == nil:
 		w.transport.Break(asError(result))
@@ -134,6 +161,7 @@ func (w *worker) Poll() bool {
 	for w.c.first = nil; c != nil; {
 		done := *c
 		release(c)
+		w.deregister(c)
 		w.transport.Op(int(done.id)).Finish(int(done.length), asError(done.status))
 		c = done.next
 	}
@@ -188,10 +216,11 @@ func (w *worker) Close() error {
 		}
 		C.mucx_worker_destroy(w.c)
 	}
-	C.mucx_cleanup(w.context)
 	for _, c := range w.ops {
+		w.deregister(c)
 		C.free(unsafe.Pointer(c))
 	}
+	C.mucx_cleanup(w.context)
 	C.free(unsafe.Pointer(w.c))
 	return nil
 }

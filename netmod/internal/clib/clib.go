@@ -7,6 +7,14 @@ package clib
 #include <signal.h>
 #include <stdlib.h>
 
+#ifndef __GLIBC__ // the only one with versions of symbols
+#define dlvsym(library, name, version) dlsym(library, name)
+#endif
+
+static void *find(void *library, const char *name, const char *version) {
+	return *version ? dlvsym(library, name, version) : dlsym(library, name);
+}
+
 struct signals {
 	struct sigaction actions[NSIG];
 	stack_t stack;
@@ -80,10 +88,7 @@ func load(file string, symbols []Symbol) error {
 		return errors.New(C.GoString(C.dlerror()))
 	}
 	for _, s := range symbols {
-		function := C.dlsym(library, text.c(s.Name))
-		if s.Version != "" {
-			function = C.dlvsym(library, text.c(s.Name), text.c(s.Version))
-		}
+		function := C.find(library, text.c(s.Name), text.c(s.Version))
 		if function == nil {
 			return fmt.Errorf("%s is too old to have %s", file, s.Name)
 		}

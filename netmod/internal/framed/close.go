@@ -1,6 +1,7 @@
 package framed
 
 import (
+	"errors"
 	"slices"
 	"time"
 
@@ -19,9 +20,10 @@ const (
 	cutAfter = 150 * time.Millisecond
 	// Some providers lose track of operations when a connection ends.
 	abandonAfter = 400 * time.Millisecond
-	// A receive on a connection that cannot be cut may still be written to. If the
-	// peer's host has vanished, its other links close in this time, and then it can.
-	abandonUncutAfter = 2 * time.Minute
+	// A receive may be written to until its connection is cut, and so is never given back
+	// before. That cut may take other links along. If the peer's host has vanished, they close
+	// by themselves in this time. Otherwise they are broken for the receive's sake.
+	breakOthersAfter = 2 * time.Minute
 
 	// failAfter gives the device time to learn from the control socket why a
 	// connection ended: a peer that left in good order has not failed.
@@ -122,17 +124,33 @@ func (l *Link) linger(age time.Duration) bool {
 			}
 		})
 	case age < cutAfter:
-	case !l.cut && l.conn.Cut():
+	case !l.cut:
+		l.tryCut(age)
+	case age >= abandonAfter:
+		l.eachPosted(l.abandon)
+	}
+	return true
+}
+
+var errCutWithAnother = errors.New("its connection had to end with that of a peer that had gone")
+
+func (l *Link) tryCut(age time.Duration) {
+	others := l.conn.Cut()
+	switch {
+	case len(others) == 0:
 		l.cut = true
 		l.since = time.Now().Add(-cutAfter) // the errors that follow get their time
+	case age >= breakOthersAfter:
+		for _, other := range others {
+			other.Break(errCutWithAnother)
+		}
 	case age >= abandonAfter:
 		l.eachPosted(func(op *Op) {
-			if l.cut || !op.Recv || age >= abandonUncutAfter {
+			if !op.Recv {
 				l.abandon(op)
 			}
 		})
 	}
-	return true
 }
 
 func (l *Link) eachPosted(do func(*Op)) {

@@ -50,9 +50,9 @@ type Conn interface {
 	Connect(address []byte, cookie uint64) error
 	// Shut says that the link has been closed, and will post no more.
 	Shut()
-	// Cut comes after Shut if operations stay unfinished. It reports whether it
-	// could make sure that the peer no longer writes to them.
-	Cut() bool
+	// Cut comes after Shut if operations stay unfinished, and makes sure that the peer no
+	// longer writes to them. If that would end open links too, it only returns those.
+	Cut() []*Link
 	// Release frees the peer's address.
 	Release()
 }
@@ -65,7 +65,7 @@ type Traits struct {
 	FrameSize int // at least [MinFrame]
 	PartSize  int // transfers are posted in parts of at most this size
 	Window    int // frames that one link may hold at a time
-	Receives  int // transfers that one link may receive at a time
+	Receives  int // transfers that one link may receive at a time; 0 if [Conn.Cut] cannot stop one
 
 	// Stream is set if each link has a fresh connection of its own, whose frames
 	// the fabric hands to [Transport.Deliver] as it reads them, if a send is finished

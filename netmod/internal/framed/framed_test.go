@@ -18,7 +18,7 @@ type rig struct {
 	link *Link
 
 	held     []*Op
-	canCut   bool
+	sharers  []*Link // of the connection, which cannot be cut while they are open
 	released bool
 
 	packets []uint64 // their Match fields
@@ -36,7 +36,7 @@ func (f rigFabric) Fd() int                      { return -1 }
 func (f rigFabric) Close() error                 { return nil }
 func (f rigFabric) Connect([]byte, uint64) error { return nil }
 func (f rigFabric) Shut()                        {}
-func (f rigFabric) Cut() bool                    { return f.canCut }
+func (f rigFabric) Cut() []*Link                 { return f.sharers }
 func (f rigFabric) Release()                     { f.released = true }
 
 func (f rigFabric) Post(op *Op) bool {
@@ -170,11 +170,21 @@ func TestReceiveOfAClosedLinkEndsOnlyOnceItsConnectionIsCut(t *testing.T) {
 			t.Fatal(err)
 		}
 		r.link.Send(&netmod.Transfer{Buf: make([]byte, 100), Done: func(err error) { sent = err }}, ticket)
+		neighbour := &rig{}
+		link, _, _ := r.NewLink(neighbour)
+		r.sharers = []*Link{link.(*Link)}
 		r.link.Close()
 		if r.pollFor(900 * time.Millisecond); !errors.Is(sent, netmod.ErrStopped) || received != nil || r.released {
 			t.Fatalf("before the cut: send %v, receive %v, released %t", sent, received, r.released)
 		}
-		r.canCut = true
+		if r.pollFor(time.Minute); neighbour.failure != nil {
+			t.Fatalf("a link that shares the connection was given up early: %v", neighbour.failure)
+		}
+		if r.pollFor(10 * time.Minute); received != nil || !errors.Is(neighbour.failure, errCutWithAnother) {
+			t.Fatalf("long before the cut: receive %v, the other link %v", received, neighbour.failure)
+		}
+		link.Close()
+		r.sharers = nil
 		if r.pollFor(time.Second); !errors.Is(received, netmod.ErrStopped) || !r.released || r.Arm() != netmod.Forever {
 			t.Fatalf("after the cut: receive %v, released %t, sleep %v", received, r.released, r.Arm())
 		}

@@ -43,6 +43,9 @@ func (*Link) Stop(*netmod.Transfer) {}
 // Recv implements [netmod.Link].
 func (l *Link) Recv(transfer *netmod.Transfer, _ uint64) (uint64, error) {
 	t := l.t
+	if t.traits.Receives == 0 {
+		return 0, netmod.ErrUsePackets
+	}
 	if l.receiving == t.traits.Receives {
 		return 0, netmod.ErrBusy
 	}

@@ -57,9 +57,14 @@ func hostOf(address unix.Sockaddr) (none netip.Addr) {
 }
 
 // End shuts connections down, and leaves their descriptors to their owner.
+// What has arrived is discarded, or the owner would still read it into its buffers.
 func End(fds []int) {
+	scrap := make([]byte, 64<<10)
 	for _, fd := range fds {
 		_ = unix.Shutdown(fd, unix.SHUT_RDWR) // fails only if it has ended already
+		for n := 1; n > 0; {
+			n, _, _ = unix.Recvfrom(fd, scrap, unix.MSG_DONTWAIT)
+		}
 	}
 }
 

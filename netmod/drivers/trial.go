@@ -1,0 +1,77 @@
+package drivers
+
+import (
+	"errors"
+	"fmt"
+	"net/netip"
+	"time"
+
+	"github.com/methane/methane/internal/fault"
+	"github.com/methane/methane/netmod"
+	"github.com/methane/methane/netmod/internal/rdma"
+)
+
+// trialTime is long, as a rank that gives up too soon chooses differently from its peers.
+const trialTime = 10 * time.Second
+
+func (c Choice) checkLockedMemory(peers int) error {
+	if err := rdma.CanLock(c.Info.Locked + peers*c.Info.LockedPerPeer); err != nil {
+		return fault.Transport.Errorf("%s/%s %w", c.Driver.Name, c.Info.Provider, err)
+	}
+	return nil
+}
+
+// try sends a packet through the device and back. A library lists devices that it then cannot
+// open or connect through, and by the first real message it is too late to choose another.
+func (c Choice) try(peers int) error {
+	if err := c.checkLockedMemory(peers); err != nil {
+		return err
+	}
+	transport, err := c.Driver.Open(netmod.Config{Addr: netip.AddrFrom4([4]byte{127, 0, 0, 1}), Peers: peers})
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(sendToSelf(transport), transport.Close()); err != nil {
+		return fmt.Errorf("%s cannot send to itself: %w", transport.Name(), err)
+	}
+	return nil
+}
+
+// An echo is the sink of a link to itself.
+type echo struct {
+	heard bool
+	err   error
+}
+
+func (e *echo) Fail(err error) { e.err = err }
+
+func (e *echo) Packet(netmod.Head, []byte) bool {
+	e.heard = true
+	return true
+}
+
+func sendToSelf(transport netmod.Transport) error {
+	var e echo
+	link, offer, err := transport.NewLink(&e)
+	if err != nil {
+		return err
+	}
+	if err := link.Connect(offer); err != nil {
+		return err
+	}
+	sent := false
+	for deadline := time.Now().Add(trialTime); !e.heard && e.err == nil; {
+		if time.Now().After(deadline) {
+			return fmt.Errorf("nothing came in %v", trialTime)
+		}
+		if !sent {
+			if _, sent = link.Reserve(0); sent {
+				link.Commit(netmod.Head{}, false)
+			}
+		}
+		if !transport.Poll() {
+			time.Sleep(100 * time.Microsecond)
+		}
+	}
+	return e.err
+}

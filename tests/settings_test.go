@@ -1,0 +1,25 @@
+package tests
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/methane/methane/internal/testkit"
+	"github.com/methane/methane/mpi"
+)
+
+var talking = ranks("talking", func(ctx context.Context, world *mpi.Comm, _ []string) { check(testkit.Talk(ctx, world, 8)) })
+
+func TestASiteSettingThatCannotBeServedStopsOnlyJobsThatNeedIt(t *testing.T) {
+	for _, setting := range []string{"FI_PROVIDER=pigeon", "UCX_TLS=pigeon"} {
+		env := append(slices.Clone(noSettings), setting)
+		if out := run(t, talking.on(3), env...); strings.Count(out, "\n") != 1 || !strings.Contains(out, "pigeon") {
+			t.Errorf("%s should give one warning:\n%s", setting, out)
+		}
+		if out := prepare(t, talking.on(2), append(env, "METHANE_SHM=0")...).start().exits(1); !strings.Contains(out, "pigeon") {
+			t.Errorf("%s:\n%s", setting, out)
+		}
+	}
+}
