@@ -37,6 +37,7 @@ type codec struct {
 	signature uint64
 	size      int
 	shape     *shape
+	gob       *gobCoder
 	err       error
 }
 
@@ -48,7 +49,8 @@ func codecOf[T any]() *codec {
 		return c.(*codec)
 	}
 	s := shapeOf(t)
-	c := &codec{inGob, s.signature, int(t.Size()), s, s.err}
+	c := &codec{form: inGob, signature: s.signature, size: int(t.Size()), shape: s, err: s.err}
+	c.gob = &gobCoder{shape: s, newBox: func() any { return new(box[T]) }}
 	if e := datatype.Of[T](); e.Err == nil {
 		c.form, c.signature, c.err = plain, plainSignature(t, uint64(e.Signature)), nil
 	} else if isFlat(s) {
@@ -77,20 +79,18 @@ func Append[T any](data []byte, v T) ([]byte, error) {
 	if c.err != nil {
 		return nil, c.err
 	}
-	b := c.shape.gob().newBox()
-	*b.value.Addr().Interface().(*T) = v
-	return appendGob(wire.AppendUint64(data, c.signature), c.shape, b)
+	return appendGob(wire.AppendUint64(data, c.signature), c, &box[T]{V: v})
 }
 
-func appendGob(data []byte, s *shape, b box) ([]byte, error) {
+func appendGob[T any](data []byte, c *codec, boxed *box[T]) ([]byte, error) {
 	found := newSurvey()
 	defer found.release()
-	if err := found.top(s, b.value); err != nil {
+	if err := found.top(c.shape, inBox(boxed)); err != nil {
 		return nil, err
 	}
-	b.repaired.SetBool(len(found.repairs) > 0)
-	data, err := s.gob().append(data, b, found.novel)
-	if err != nil || len(found.repairs) == 0 {
+	boxed.Repaired = len(found.repairs) > 0
+	data, err := c.gob.append(data, boxed, found.novel)
+	if err != nil || !boxed.Repaired {
 		return data, err
 	}
 	return appendRepairs(data, found.repairs), nil
@@ -117,23 +117,27 @@ func Decode[T any](data []byte) (v T, _ error) {
 	case c.form == plain || signature != c.shape.signature:
 		return v, wrongType[T]()
 	}
-	value, err := decodeGob(body, c.shape)
+	boxed, err := decodeGob[T](body, c)
 	if err != nil {
 		return v, fault.Type.Errorf("cannot decode %v: %w", c.shape.typ, err)
 	}
-	return *value.Addr().Interface().(*T), nil
+	return boxed.V, nil
 }
 
-func decodeGob(data []byte, s *shape) (reflect.Value, error) {
-	b, rest, err := s.gob().decode(data)
-	if err != nil || !b.repaired.Bool() {
-		return b.value, err
+func decodeGob[T any](data []byte, c *codec) (*box[T], error) {
+	decoded, rest, err := c.gob.decode(data)
+	if err != nil {
+		return nil, err
+	}
+	boxed := decoded.(*box[T])
+	if !boxed.Repaired {
+		return boxed, nil
 	}
 	repairs, err := decodeRepairs(rest)
 	if err != nil {
-		return b.value, err
+		return nil, err
 	}
-	return b.value, mend(b.value, repairs)
+	return boxed, mend(inBox(boxed), repairs)
 }
 
 func wrongType[T any]() error {

@@ -33,30 +33,27 @@ func isPrimed(t reflect.Type) bool {
 	return t.PkgPath() == "" && t.Name() != "" || slices.ContainsFunc(common, func(v any) bool { return reflect.TypeOf(v) == t })
 }
 
+// A box lets gob take what it refuses at the top: a nil pointer, or an interface.
+type box[T any] struct {
+	V        T
+	Repaired bool // repairs follow the section
+}
+
 // A gobCoder writes and reads the sections of one type.
 type gobCoder struct {
 	shape              *shape
-	boxType            reflect.Type
+	newBox             func() any // returns a pointer to a struct whose first field is the value
 	encoders, decoders sync.Pool
 }
 
-func newGobCoder(s *shape) *gobCoder {
-	fields := []reflect.StructField{{Name: "V", Type: s.typ}, {Name: "Repaired", Type: reflect.TypeFor[bool]()}}
-	return &gobCoder{shape: s, boxType: reflect.StructOf(fields)}
+// newPartCoder returns the coder for a part of a value, whose type is known only at run time.
+func newPartCoder(s *shape) *gobCoder {
+	boxType := reflect.StructOf([]reflect.StructField{{Name: "V", Type: s.typ}})
+	return &gobCoder{shape: s, newBox: func() any { return reflect.New(boxType).Interface() }}
 }
 
-// A box is a struct around a value. It lets gob take what it refuses at the top: a nil pointer,
-// or an interface.
-type box struct {
-	pointer  any
-	value    reflect.Value
-	repaired reflect.Value // a bool: repairs follow the section
-}
-
-func (c *gobCoder) newBox() box {
-	pointer := reflect.New(c.boxType)
-	return box{pointer.Interface(), pointer.Elem().Field(0), pointer.Elem().Field(1)}
-}
+// inBox returns the value in a box. It is addressable.
+func inBox(boxed any) reflect.Value { return reflect.ValueOf(boxed).Elem().Field(0) }
 
 // An appender is an io.Writer that appends.
 type appender struct{ data []byte }
@@ -73,10 +70,10 @@ type encoder struct {
 }
 
 // append appends a section to data. It is novel if an interface in it holds a type that is not primed.
-func (c *gobCoder) append(data []byte, b box, novel bool) ([]byte, error) {
+func (c *gobCoder) append(data []byte, boxed any, novel bool) ([]byte, error) {
 	e := c.encoder(novel)
 	e.out.data = append(wire.AppendUint32(data, uint32(len(e.primer))), e.primer...)
-	if err := e.gob.Encode(b.pointer); err != nil {
+	if err := e.gob.Encode(boxed); err != nil {
 		return nil, fault.Type.Errorf("cannot encode %v: %w", c.shape.typ, err)
 	}
 	grown := e.out.data
@@ -102,7 +99,7 @@ func (c *gobCoder) encoder(novel bool) *encoder {
 		return e
 	}
 	e := newEncoder()
-	if e.gob.Encode(c.newBox().pointer) != nil || c.shape.dynamic && e.gob.Encode(common) != nil {
+	if e.gob.Encode(c.newBox()) != nil || c.shape.dynamic && e.gob.Encode(common) != nil {
 		return newEncoder() // the zero value cannot be encoded, though others may
 	}
 	e.primer = e.out.data
@@ -116,26 +113,26 @@ type decoder struct {
 }
 
 // decode reads the section that data starts with, and returns what follows it.
-func (c *gobCoder) decode(data []byte) (b box, rest []byte, _ error) {
+func (c *gobCoder) decode(data []byte) (boxed any, rest []byte, _ error) {
 	if len(data) < lengthBytes || int(wire.Uint32(data)) > len(data)-lengthBytes {
-		return b, nil, errBroken
+		return nil, nil, errBroken
 	}
 	primer := data[lengthBytes:][:wire.Uint32(data)]
 	d, err := c.decoder(primer)
 	if err != nil {
-		return b, nil, err
+		return nil, nil, err
 	}
-	b = c.newBox()
+	boxed = c.newBox()
 	d.in.Reset(data[lengthBytes+len(primer):])
-	if err := d.gob.Decode(b.pointer); err != nil {
-		return b, nil, err
+	if err := d.gob.Decode(boxed); err != nil {
+		return nil, nil, err
 	}
 	rest = data[len(data)-d.in.Len():]
 	d.in.Reset(nil)
 	if len(primer) > 0 && len(data)-len(rest) <= keptBytes {
 		c.decoders.Put(d)
 	}
-	return b, rest, nil
+	return boxed, rest, nil
 }
 
 func (c *gobCoder) decoder(primer []byte) (*decoder, error) {
@@ -150,23 +147,25 @@ func (c *gobCoder) decoder(primer []byte) (*decoder, error) {
 	if len(primer) == 0 {
 		return d, nil
 	}
-	err := d.gob.Decode(c.newBox().pointer)
+	err := d.gob.Decode(c.newBox())
 	if err == nil && c.shape.dynamic {
 		err = d.gob.Decode(new([]any))
 	}
 	return d, err
 }
 
-// appendSection appends the section of v, for a value that has no box yet.
-func appendSection(data []byte, v reflect.Value, novel bool) ([]byte, error) {
-	c := shapeOf(v.Type()).gob()
-	b := c.newBox()
-	b.value.Set(v)
-	return c.append(data, b, novel)
+// encodePart returns the section of a part that a repair brings.
+func encodePart(v reflect.Value, novel bool) ([]byte, error) {
+	s := shapeOf(v.Type())
+	boxed := s.partCoder().newBox()
+	inBox(boxed).Set(v)
+	return s.partCoder().append(nil, boxed, novel && s.dynamic)
 }
 
-// decodeSection returns the value of a section. It is addressable.
-func decodeSection(data []byte, t reflect.Type) (reflect.Value, error) {
-	b, _, err := shapeOf(t).gob().decode(data)
-	return b.value, err
+func decodePart(data []byte, t reflect.Type) (reflect.Value, error) {
+	boxed, _, err := shapeOf(t).partCoder().decode(data)
+	if err != nil {
+		return reflect.Value{}, err
+	}
+	return inBox(boxed), nil
 }

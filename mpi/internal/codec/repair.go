@@ -97,7 +97,7 @@ func (r *repair) apply(v reflect.Value, inner []repair) error {
 	case leaveNil:
 		return allocateOnly(v, r.n)
 	case replace:
-		sent, err := decodeSection(r.data, v.Type())
+		sent, err := decodePart(r.data, v.Type())
 		if err != nil {
 			return err
 		}
@@ -154,7 +154,7 @@ func allocateOnly(v reflect.Value, pointers int) error {
 }
 
 func replaceByOnly(v reflect.Value, data []byte) error {
-	one, err := decodeSection(data, reflect.SliceOf(v.Type()))
+	one, err := decodePart(data, reflect.SliceOf(v.Type()))
 	if err != nil {
 		return err
 	}
@@ -166,7 +166,7 @@ func replaceByOnly(v reflect.Value, data []byte) error {
 }
 
 func mendEntries(m reflect.Value, data []byte, inner []repair) error {
-	keys, err := decodeSection(data, reflect.SliceOf(m.Type().Key()))
+	keys, err := decodePart(data, reflect.SliceOf(m.Type().Key()))
 	if err != nil {
 		return err
 	}
@@ -188,7 +188,7 @@ func mendEntries(m reflect.Value, data []byte, inner []repair) error {
 }
 
 func refill(m reflect.Value, data []byte, inner []repair) error {
-	list, err := decodeSection(data, entryList(m.Type()))
+	list, err := decodePart(data, entryList(m.Type()))
 	if err != nil {
 		return err
 	}

@@ -31,8 +31,8 @@ type shape struct {
 
 	// parts returns the shapes of a struct's fields, a map's key and element, or the element of
 	// anything else. It is a function because a type may contain itself.
-	parts func() []*shape
-	gob   func() *gobCoder
+	parts     func() []*shape
+	partCoder func() *gobCoder
 }
 
 var shapes sync.Map // from a reflect.Type to its *shape
@@ -43,7 +43,7 @@ func shapeOf(t reflect.Type) *shape {
 	}
 	s := &shape{typ: t, encodesItself: encoderOf(t) != nil, inherits: inherits(t), primed: isPrimed(t), exact: true}
 	s.parts = sync.OnceValue(func() []*shape { return partsOf(t) })
-	s.gob = sync.OnceValue(func() *gobCoder { return newGobCoder(s) })
+	s.partCoder = sync.OnceValue(func() *gobCoder { return newPartCoder(s) })
 	hash := fnv.New64a()
 	in := inspector{shape: s, out: hash}
 	in.visit(t)

@@ -308,7 +308,7 @@ func entryList(t reflect.Type) reflect.Type {
 
 // send is wrap for a repair that brings a value, which has been surveyed.
 func (s *survey) send(since int, a action, v reflect.Value) error {
-	data, err := appendSection(nil, v, s.novel && shapeOf(v.Type()).dynamic)
+	data, err := encodePart(v, s.novel)
 	s.wrap(since, repair{action: a, data: data})
 	return err
 }
