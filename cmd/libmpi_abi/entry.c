@@ -2,34 +2,61 @@
 
 /* The way into Go, and the functions that are too small to be worth the trip. */
 #include <pthread.h>
-#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <time.h>
 
 #include "_cgo_export.h"
 
 #include "entry.h"
+#include "process.h"
+#include "published.h"
 
-int methane_sizes[PREDEFINED];
+struct published *methane_published;
+__thread enum place methane_place;
 
-static __thread bool welcomed __attribute__((tls_model("initial-exec")));
 static atomic_int threads;
 static pthread_key_t living;
 
 static void count_exit(void *unused) { threads--; }
 static void make_key(void) { pthread_key_create(&living, count_exit); }
 
-static __attribute__((noinline)) void welcome(void) {
+static void welcome(void) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, make_key);
     pthread_setspecific(living, &living);
-    welcomed = true;
+    methane_place = IN_LIBRARY;
     methaneWelcome(++threads);
 }
 
+/* Prepares a thread for its first call, or refuses a call that Go could not serve. */
+static __attribute__((noinline)) void admit(word entry) {
+    enum { ERR_OTHER = 16 };
+    char message[160];
+    if (methane_forked) {
+        snprintf(message, sizeof message, "MPI_%s: called in a child of fork, which may call only MPI_Abort and local queries", methane_names[entry]);
+        methane_fail(ERR_OTHER, message);
+    }
+    if (methane_place == IN_LIBRARY) {
+        snprintf(message, sizeof message, "MPI_%s: called in a signal handler that has interrupted another MPI call", methane_names[entry]);
+        methane_abort(ERR_OTHER, message);
+    }
+    welcome();
+}
+
+static void at_exit(void) {
+    if (!methane_forked && methane_place != IN_LIBRARY) /* or a signal handler has called exit */
+        methaneExit();
+}
+
+void methane_call_at_exit(void) { atexit(at_exit); }
+
 int methane_enter(word *frame) {
-    if (!welcomed)
-        welcome();
+    if (methane_place != IN_PROGRAM)
+        admit(frame[ENTRY_NUMBER]);
+    methane_place = IN_LIBRARY;
     int result = methaneCall(frame);
+    methane_place = IN_PROGRAM;
     if (frame[HANDLER]) { /* called with no Go on the stack, so that it may throw or longjmp */
         int code = (int)frame[CODE];
         ((void (*)(word *, int *, ...))frame[HANDLER])(&frame[OBJECT], &code);

@@ -1,10 +1,14 @@
 /* How an MPI function is defined. */
+#pragma once
 #include "host.h"
 
 /* The words of a front.Frame that come before the arguments. */
 enum { HANDLER, OBJECT, CODE, ENTRY_NUMBER, LARGE, FRAME_HEAD };
 
 int methane_enter(word *frame);
+
+/* The functions' names, by entry number. */
+extern const char *const methane_names[];
 
 /* A profiling library overrides the weak MPI_ name, and calls the PMPI_ one. */
 #define EXPORT(result, name, params) \
@@ -17,14 +21,11 @@ int methane_enter(word *frame);
         return methane_enter(frame); \
     }
 
-/* Libraries ask a predefined type's size for each element that they touch, so Go publishes
- * the answers. Anything else, and so every error, takes the usual way. */
-#define SIZE_ENTRY(name, params, ...) \
+/* A function that queries.h answers, if it can. */
+#define QUERY(name, params, entry, large, ...) \
     EXPORT(int, name, params) { \
-        if (a < PREDEFINED && methane_sizes[a] && b >= FIRST_ADDRESS) { \
-            *(int *)b = methane_sizes[a]; \
+        if (answer_##name(__VA_ARGS__)) \
             return 0; \
-        } \
-        word frame[] = {0, 0, 0, __VA_ARGS__}; \
+        word frame[] = {0, 0, 0, entry, large, __VA_ARGS__}; \
         return methane_enter(frame); \
     }

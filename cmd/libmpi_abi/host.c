@@ -3,11 +3,9 @@
 /* Calls into the program and the C library, and the arithmetic that Go lacks. */
 #include <complex.h>
 #include <pthread.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
 
-#include "_cgo_export.h"
+#include "process.h"
 
 extern char **environ;
 
@@ -19,50 +17,53 @@ word methane_alloc(size_t size, size_t alignment) {
     return posix_memalign(&memory, alignment, size ? size : 1) ? 0 : (word)memory;
 }
 
-/* Not fflush(NULL), which would wait for a thread that is blocked reading a stream. */
-void methane_flush(void) {
-    fflush(stdout);
-    fflush(stderr);
-}
-
-static pid_t rank_pid;
-
-static void at_exit(void) {
-    if (getpid() == rank_pid) /* a forked child has none of Go's threads */
-        methaneExit();
-}
-
-void methane_call_at_exit(void) {
-    rank_pid = getpid();
-    atexit(at_exit);
-}
+/* A callback may call MPI, so for its duration the thread is back in the program.
+ * Every call of a function of the program's goes through this. */
+#define CALL_BACK(call) \
+    ({ \
+        bool was_inside = methane_place == IN_LIBRARY; \
+        if (was_inside) \
+            methane_place = IN_PROGRAM; \
+        int code = call; \
+        if (was_inside) \
+            methane_place = IN_LIBRARY; \
+        code; \
+    })
 
 struct copied methane_copy_attr(word function, word object, int key, word state, word value) {
     struct copied r = {0};
-    r.code = ((int (*)(word, int, word, word, word *, int *))function)(object, key, state, value, &r.value, &r.keep);
+    r.code = CALL_BACK(((int (*)(word, int, word, word, word *, int *))function)(object, key, state, value, &r.value, &r.keep));
     return r;
 }
 
 int methane_delete_attr(word function, word object, int key, word state, word value) {
-    return ((int (*)(word, int, word, word))function)(object, key, value, state);
+    return CALL_BACK(((int (*)(word, int, word, word))function)(object, key, value, state));
 }
 
-int methane_query_request(word function, word state, void *status) { return ((int (*)(word, void *))function)(state, status); }
-int methane_free_request(word function, word state) { return ((int (*)(word))function)(state); }
-int methane_cancel_request(word function, word state, bool completed) { return ((int (*)(word, int))function)(state, completed); }
+int methane_query_request(word function, word state, void *status) {
+    return CALL_BACK(((int (*)(word, void *))function)(state, status));
+}
+
+int methane_free_request(word function, word state) {
+    return CALL_BACK(((int (*)(word))function)(state));
+}
+
+int methane_cancel_request(word function, word state, bool completed) {
+    return CALL_BACK(((int (*)(word, int))function)(state, completed));
+}
 
 int methane_file_extent(word function, word datatype, int64_t *extent, word state) {
-    return ((int (*)(word, int64_t *, word))function)(datatype, extent, state);
+    return CALL_BACK(((int (*)(word, int64_t *, word))function)(datatype, extent, state));
 }
 
 /* A function that takes an int reads the low half of the same register. */
 int methane_convert(word function, word memory, word datatype, int64_t items, void *stored, word state) {
-    return ((int (*)(word, word, int64_t, void *, int64_t, word))function)(memory, datatype, items, stored, 0, state);
+    return CALL_BACK(((int (*)(word, word, int64_t, void *, int64_t, word))function)(memory, datatype, items, stored, 0, state));
 }
 
 /* The count fits an int and both processors are little-endian, so it serves either kind of function. */
 void methane_reduce(word function, word in, word inout, int64_t count, word datatype) {
-    ((void (*)(word, word, int64_t *, word *))function)(in, inout, &count, &datatype);
+    CALL_BACK((((void (*)(word, word, int64_t *, word *))function)(in, inout, &count, &datatype), 0));
 }
 
 /* Packed data need not be aligned. */

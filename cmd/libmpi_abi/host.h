@@ -6,13 +6,16 @@
 
 typedef uintptr_t word;
 
-/* The standard's handles, and its special addresses, lie below these. */
-enum { PREDEFINED = 1024, FIRST_ADDRESS = 4096 };
+/* The standard's special addresses lie below this. */
+enum { FIRST_ADDRESS = 4096 };
 
-/* The size of each predefined datatype, by its handle. */
-extern int methane_sizes[PREDEFINED];
+/* Lets the program run, once Go has set up the tables of published.h. */
+void methane_loaded(word tables);
 
-void methane_loaded(void);
+/* Returns when the program has called MPI_Abort. */
+struct abort_request { int code; const char *message; };
+struct abort_request methane_await_abort(void);
+
 word methane_alloc(size_t size, size_t alignment);
 word methane_thread(void);
 word methane_environ(void);

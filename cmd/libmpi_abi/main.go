@@ -4,6 +4,7 @@
 // A call goes from its symbol in entry_gen.c, which puts the arguments in a frame, through
 // methaneCall, to its stub in package front, which checks them and calls the Go function of
 // the same name. Package gen writes the symbols, the stubs and mpi.h from one table.
+// Local queries (queries.h) and MPI_Abort (abort.c) stay in C.
 package main
 
 //go:generate go run ./gen
@@ -11,6 +12,7 @@ package main
 /*
 #cgo CFLAGS: -O2 -Wall -fvisibility=hidden
 #cgo LDFLAGS: -Wl,--wrap=pthread_create -Wl,-Bsymbolic-functions
+#include <stdlib.h>
 #include "host.h"
 */
 import "C"
@@ -22,14 +24,17 @@ import (
 
 	"github.com/methane/methane/cmd/libmpi_abi/internal/abi"
 	"github.com/methane/methane/cmd/libmpi_abi/internal/front"
+	"github.com/methane/methane/cmd/libmpi_abi/internal/published"
 )
 
 func init() {
 	abi.C = host{}
-	for h := range C.methane_sizes {
-		C.methane_sizes[h] = C.int(front.SizeOf(abi.Handle(h)))
-	}
-	C.methane_loaded()
+	front.Publish()
+	go func() {
+		request := C.methane_await_abort()
+		front.Abort(int(request.code), C.GoString(request.message))
+	}()
+	C.methane_loaded(C.word(uintptr(unsafe.Pointer(&published.Tables))))
 }
 
 //export methaneCall
@@ -37,6 +42,17 @@ func methaneCall(frame unsafe.Pointer) int32 { return (*front.Frame)(frame).Call
 
 //export methaneExit
 func methaneExit() { front.Exit() }
+
+// methaneLoaderEnds is called when the thread that loaded the library ends, as main's does
+// in pthread_exit. The process then exits with the last of the program's threads.
+//
+//export methaneLoaderEnds
+func methaneLoaderEnds() {
+	go func() {
+		awaitProgramThreads()
+		C.exit(0)
+	}()
+}
 
 // methaneWelcome prepares for a thread's first call, given how many of the program's
 // living threads have made one.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"regexp"
+	"slices"
 	"strings"
 	"text/template"
 )
@@ -69,11 +70,18 @@ func writeHeader(w io.Writer, t tables) error {
 
 var narrowParam = regexp.MustCompile(`^(int|MPI_T_cb_safety) \w+$`)
 
+// queries are the symbols that queries.h answers.
+var queries = strings.Fields(`
+	Get_version Abi_get_version Get_library_version Get_processor_name Get_address
+	Initialized Finalized Query_thread Is_thread_main Error_class Error_string
+	Comm_rank Comm_size Comm_test_inter Comm_remote_size Comm_get_name Group_rank Group_size
+	Type_size Type_size_c Type_size_x Type_get_extent Type_get_extent_c Type_get_extent_x`)
+
 // writeEntries defines the symbols. A parameter is either an int or fills a word, and
 // the calling conventions ask no more than that.
 func writeEntries(w io.Writer, t tables) error {
 	var b strings.Builder
-	b.WriteString(generated + "\n//go:build cgo\n\n#include \"entry.h\"\n\n")
+	b.WriteString(generated + "\n//go:build cgo\n\n#include \"entry.h\"\n#include \"queries.h\"\n\n")
 	for _, s := range symbols(t.functions) {
 		var params []string
 		words := []string{fmt.Sprint(s.entry), fmt.Sprint(s.large)}
@@ -85,11 +93,19 @@ func writeEntries(w io.Writer, t tables) error {
 			params, words = append(params, ctype+name), append(words, name)
 		}
 		macro := "ENTRY"
-		if s.Name == "Type_size" {
-			macro = "SIZE_ENTRY"
+		if slices.Contains(queries, s.Name) {
+			macro = "QUERY"
 		}
 		fmt.Fprintf(&b, "%s(%s, (%s), %s)\n", macro, s.Name, list(params), strings.Join(words, ", "))
 	}
+	b.WriteString("\nconst char *const methane_names[] = {")
+	for entry, f := range t.functions {
+		if entry%6 == 0 {
+			b.WriteString("\n   ")
+		}
+		fmt.Fprintf(&b, " %q,", f.name)
+	}
+	b.WriteString("\n};\n")
 	_, err := io.WriteString(w, b.String())
 	return err
 }

@@ -130,14 +130,6 @@ func typeDup(old *mpiType) (abi.Handle, error) {
 
 func typeSize(t *mpiType) (int, error) { return t.Size(), nil }
 
-// SizeOf returns the size of a datatype, or 0 if h is not one.
-func SizeOf(h abi.Handle) int {
-	if t := datatypes.Get(h); t != nil {
-		return t.Size()
-	}
-	return 0
-}
-
 func typeGetExtent(t *mpiType) (lb, extent int, _ error) {
 	lb, ub := t.Layout.Bounds()
 	return lb, ub - lb, nil

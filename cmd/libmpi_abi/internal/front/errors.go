@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/methane/methane/cmd/libmpi_abi/internal/abi"
+	"github.com/methane/methane/cmd/libmpi_abi/internal/published"
 	"github.com/methane/methane/internal/fault"
 )
 
@@ -87,37 +88,37 @@ func remember(class abi.Class, message string) {
 	defer codes.Unlock()
 	if class.Standard() {
 		codes.latest[class] = message
+		publishCode(class)
 	}
 }
 
 func errorClass(code int) (int, error) {
 	codes.Lock()
 	defer codes.Unlock()
-	if abi.Class(code).Standard() {
-		return code, nil
-	}
-	added, err := findAdded(code)
-	if err != nil {
-		return 0, err
-	}
-	return int(added.class), nil
+	d, err := describeCode(abi.Class(code))
+	return d.Class, err
 }
 
 func errorString(code int) (string, error) {
 	codes.Lock()
 	defer codes.Unlock()
-	class := abi.Class(code)
-	if latest, ok := codes.latest[class]; ok {
-		return clip(fmt.Sprintf("%v (most recently %s)", class, latest), abi.MaxErrorString), nil
+	d, err := describeCode(abi.Class(code))
+	return d.Text, err
+}
+
+func describeCode(code abi.Class) (published.Error, error) {
+	if code.Standard() {
+		text := code.Error()
+		if latest, ok := codes.latest[code]; ok {
+			text = clip(fmt.Sprintf("%s (most recently %s)", text, latest), abi.MaxErrorString)
+		}
+		return published.Error{Class: int(code), Text: text}, nil
 	}
-	if class.Standard() {
-		return class.Error(), nil
-	}
-	added, err := findAdded(code)
+	added, err := findAdded(int(code))
 	if err != nil {
-		return "", err
+		return published.Error{}, err
 	}
-	return added.text, nil
+	return published.Error{Class: int(added.class), Text: added.text}, nil
 }
 
 func findAdded(code int) (*addedCode, error) {
@@ -136,6 +137,7 @@ func addErrorClass() (int, error) {
 func addCode(class abi.Class) int {
 	codes.last++
 	codes.added[abi.Class(codes.last)] = &addedCode{class: class}
+	publishCode(abi.Class(codes.last))
 	return int(codes.last)
 }
 
@@ -156,6 +158,7 @@ func addErrorString(code int, text string) error {
 	added, err := findAdded(code)
 	if err == nil {
 		added.text = clip(text, abi.MaxErrorString)
+		publishCode(abi.Class(code))
 	}
 	return err
 }
@@ -177,6 +180,7 @@ func removeCode(code int, isClass bool) error {
 		return abi.ErrArg.Errorf("%d still has codes or a string", code)
 	}
 	delete(codes.added, abi.Class(code))
+	publishCode(abi.Class(code))
 	if parent := codes.added[added.class]; parent != nil {
 		parent.members--
 	}

@@ -14,12 +14,22 @@ type label struct{ text atomic.Pointer[string] }
 
 func (l *label) set(text string) { l.text.Store(&text) }
 
+func (l *label) get() string {
+	if text := l.text.Load(); text != nil {
+		return *text
+	}
+	return ""
+}
+
 type hasName interface{ label() *label }
 
 func (n *named) label() *label { return &n.name }
 
 func setName(object hasName, name string) error {
 	object.label().set(clip(name, abi.MaxObjectName))
+	if c, ok := object.(*comm); ok {
+		comms.Changed(c.handle)
+	}
 	return nil
 }
 
@@ -46,8 +56,5 @@ func nameIn[T any, P interface {
 	if err != nil {
 		return "", err
 	}
-	if text := P(object).label().text.Load(); text != nil {
-		return *text, nil
-	}
-	return "", nil
+	return P(object).label().get(), nil
 }

@@ -61,7 +61,7 @@ func openRank() (*rank, error) {
 		return r, nil
 	}
 	adoptEnvironment()
-	s, err := session.Open(forever, session.Config{})
+	s, err := openSession()
 	if err != nil {
 		return nil, err
 	}
@@ -71,7 +71,17 @@ func openRank() (*rank, error) {
 		return nil, errors.Join(err, s.Close(forever))
 	}
 	open.Store(r)
+	publishProcess()
 	return r, nil
+}
+
+// openSession works on one of Go's threads. Those that a fabric's or a launcher's library
+// starts inherit its signal mask, so they take no signal, and do not count as the program's.
+func openSession() (s *session.Session, err error) {
+	var opening sync.WaitGroup
+	opening.Go(func() { s, err = session.Open(forever, session.Config{}) })
+	opening.Wait()
+	return s, err
 }
 
 // adoptEnvironment catches up with what the program has set since Go took its copy.
@@ -91,6 +101,7 @@ func closeIfUnused() error {
 	}
 	orphans.finish()
 	open.Store(nil)
+	publishProcess()
 	return withoutLeaks(r.Close(forever))
 }
 
@@ -142,6 +153,7 @@ func initThread(required int) (int, error) {
 	describeEnvironment(infos.Get(abi.InfoEnv), os.Args)
 	infos.Get(abi.InfoEnv).set("maxprocs", strconv.Itoa(r.Job.Size()))
 	worldPhase.Store(running)
+	publishProcess()
 	return threadLevel, nil
 }
 
@@ -175,6 +187,7 @@ func finalize() error {
 	lifecycle.Lock()
 	defer lifecycle.Unlock()
 	worldPhase.Store(afterFinalize)
+	publishProcess()
 	comms.Define(abi.CommWorld, nil)
 	comms.Define(abi.CommSelf, nil)
 	return world.blame(errors.Join(err, closeIfUnused()))
@@ -197,10 +210,8 @@ func isThreadMain() (bool, error) {
 	return abi.C.Thread() == mainThread, nil
 }
 
-func abort(code int) error {
-	die(code, fmt.Sprintf("MPI_Abort with code %d", code))
-	return nil
-}
+// Abort does the work of MPI_Abort, on a goroutine of its own: see abort.c.
+func Abort(code int, message string) { die(code, message) }
 
 // die ends the job, and has the message printed once.
 func die(code int, message string) {

@@ -60,14 +60,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	6: func(f *Frame) int32 { // MPI_Abort
-		c := call{Frame: f}
-		if _, p1 := c.handle(0), c.int(1); c.err == nil {
-			c.err = abort(p1)
-		}
-		return c.end()
-	},
-	7: func(f *Frame) int32 { // MPI_Session_init
+	6: func(f *Frame) int32 { // MPI_Session_init
 		c := call{Frame: f}
 		if p0, p1 := c.info(c.handle(0)), c.errhandler(c.handle(1)); c.err == nil && c.has(2) {
 			p2, err := sessionInit(p0, p1)
@@ -76,7 +69,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	8: func(f *Frame) int32 { // MPI_Session_get_info
+	7: func(f *Frame) int32 { // MPI_Session_get_info
 		c := call{Frame: f}
 		if p0 := c.session(c.handle(0)); c.err == nil && c.has(1) {
 			p1, err := sessionGetInfo(p0)
@@ -85,7 +78,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	9: func(f *Frame) int32 { // MPI_Session_get_num_psets
+	8: func(f *Frame) int32 { // MPI_Session_get_num_psets
 		c := call{Frame: f}
 		if _, _ = c.session(c.handle(0)), c.info(c.handle(1)); c.err == nil && c.has(2) {
 			p2, err := sessionGetNumPsets()
@@ -94,14 +87,14 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	10: func(f *Frame) int32 { // MPI_Session_get_nth_pset
+	9: func(f *Frame) int32 { // MPI_Session_get_nth_pset
 		c := call{Frame: f}
 		if _, _, p2, p3, p4 := c.session(c.handle(0)), c.info(c.handle(1)), c.int(2), c.cell(3, narrow), c.address(4); c.err == nil {
 			c.err = sessionGetNthPset(p2, p3, p4)
 		}
 		return c.end()
 	},
-	11: func(f *Frame) int32 { // MPI_Session_get_pset_info
+	10: func(f *Frame) int32 { // MPI_Session_get_pset_info
 		c := call{Frame: f}
 		if p0, p1 := c.session(c.handle(0)), c.string(1); c.err == nil && c.has(2) {
 			p2, err := sessionGetPsetInfo(p0, p1)
@@ -110,7 +103,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	12: func(f *Frame) int32 { // MPI_Group_from_session_pset
+	11: func(f *Frame) int32 { // MPI_Group_from_session_pset
 		c := call{Frame: f}
 		if p0, p1 := c.session(c.handle(0)), c.string(1); c.err == nil && c.has(2) {
 			p2, err := groupFromSessionPset(p0, p1)
@@ -119,14 +112,14 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	13: func(f *Frame) int32 { // MPI_Finalize
+	12: func(f *Frame) int32 { // MPI_Finalize
 		c := call{Frame: f}
 		if c.err == nil {
 			c.err = finalize()
 		}
 		return c.end()
 	},
-	14: func(f *Frame) int32 { // MPI_Session_finalize
+	13: func(f *Frame) int32 { // MPI_Session_finalize
 		c := call{Frame: f}
 		if p0 := c.session(*c.handleCell(0)); c.err == nil {
 			c.err = sessionFinalize(p0)
@@ -134,7 +127,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	15: func(f *Frame) int32 { // MPI_Get_version
+	14: func(f *Frame) int32 { // MPI_Get_version
 		c := call{Frame: f}
 		if c.err == nil && c.has(0) && c.has(1) {
 			p0, p1, err := getVersion()
@@ -144,7 +137,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	16: func(f *Frame) int32 { // MPI_Get_library_version
+	15: func(f *Frame) int32 { // MPI_Get_library_version
 		c := call{Frame: f}
 		if c.err == nil && c.has(0) && c.has(1) {
 			p0, err := getLibraryVersion()
@@ -153,7 +146,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	17: func(f *Frame) int32 { // MPI_Get_processor_name
+	16: func(f *Frame) int32 { // MPI_Get_processor_name
 		c := call{Frame: f}
 		if c.err == nil && c.has(0) && c.has(1) {
 			p0, err := getProcessorName()
@@ -162,7 +155,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	18: func(f *Frame) int32 { // MPI_Get_hw_resource_info
+	17: func(f *Frame) int32 { // MPI_Get_hw_resource_info
 		c := call{Frame: f}
 		if c.err == nil && c.has(0) {
 			p0, err := getHwResourceInfo()
@@ -171,7 +164,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	19: func(f *Frame) int32 { // MPI_Alloc_mem
+	18: func(f *Frame) int32 { // MPI_Alloc_mem
 		c := call{Frame: f}
 		if p0, p1 := c.int(0), c.info(c.handle(1)); c.err == nil && c.has(2) {
 			p2, err := allocMem(p0, p1)
@@ -180,14 +173,14 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	20: func(f *Frame) int32 { // MPI_Free_mem
+	19: func(f *Frame) int32 { // MPI_Free_mem
 		c := call{Frame: f}
 		if p0 := c.address(0); c.err == nil {
 			c.err = freeMem(p0)
 		}
 		return c.end()
 	},
-	21: func(f *Frame) int32 { // MPI_Abi_get_version
+	20: func(f *Frame) int32 { // MPI_Abi_get_version
 		c := call{Frame: f}
 		if c.err == nil && c.has(0) && c.has(1) {
 			p0, p1, err := abiGetVersion()
@@ -197,7 +190,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	22: func(f *Frame) int32 { // MPI_Abi_get_info
+	21: func(f *Frame) int32 { // MPI_Abi_get_info
 		c := call{Frame: f}
 		if c.err == nil && c.has(0) {
 			p0, err := abiGetInfo()
@@ -206,7 +199,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	23: func(f *Frame) int32 { // MPI_Abi_get_fortran_info
+	22: func(f *Frame) int32 { // MPI_Abi_get_fortran_info
 		c := call{Frame: f}
 		if c.err == nil && c.has(0) {
 			p0, err := abiGetFortranInfo()
@@ -215,12 +208,12 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	24: func(f *Frame) int32 { // MPI_Abi_set_fortran_info
+	23: func(f *Frame) int32 { // MPI_Abi_set_fortran_info
 		c := call{Frame: f}
 		c.err = unsupported()
 		return c.end()
 	},
-	25: func(f *Frame) int32 { // MPI_Abi_get_fortran_booleans
+	24: func(f *Frame) int32 { // MPI_Abi_get_fortran_booleans
 		c := call{Frame: f}
 		if _, _, _ = c.int(0), c.address(1), c.address(2); c.err == nil && c.has(3) {
 			p3, err := abiGetFortranBooleans()
@@ -229,12 +222,12 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	26: func(f *Frame) int32 { // MPI_Abi_set_fortran_booleans
+	25: func(f *Frame) int32 { // MPI_Abi_set_fortran_booleans
 		c := call{Frame: f}
 		c.err = unsupported()
 		return c.end()
 	},
-	27: func(f *Frame) int32 { // MPI_Error_class
+	26: func(f *Frame) int32 { // MPI_Error_class
 		c := call{Frame: f}
 		if p0 := c.int(0); c.err == nil && c.has(1) {
 			p1, err := errorClass(p0)
@@ -243,7 +236,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	28: func(f *Frame) int32 { // MPI_Error_string
+	27: func(f *Frame) int32 { // MPI_Error_string
 		c := call{Frame: f}
 		if p0 := c.int(0); c.err == nil && c.has(1) && c.has(2) {
 			p1, err := errorString(p0)
@@ -252,7 +245,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	29: func(f *Frame) int32 { // MPI_Add_error_class
+	28: func(f *Frame) int32 { // MPI_Add_error_class
 		c := call{Frame: f}
 		if c.err == nil && c.has(0) {
 			p0, err := addErrorClass()
@@ -261,7 +254,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	30: func(f *Frame) int32 { // MPI_Add_error_code
+	29: func(f *Frame) int32 { // MPI_Add_error_code
 		c := call{Frame: f}
 		if p0 := c.int(0); c.err == nil && c.has(1) {
 			p1, err := addErrorCode(p0)
@@ -270,35 +263,35 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	31: func(f *Frame) int32 { // MPI_Add_error_string
+	30: func(f *Frame) int32 { // MPI_Add_error_string
 		c := call{Frame: f}
 		if p0, p1 := c.int(0), c.string(1); c.err == nil {
 			c.err = addErrorString(p0, p1)
 		}
 		return c.end()
 	},
-	32: func(f *Frame) int32 { // MPI_Remove_error_class
+	31: func(f *Frame) int32 { // MPI_Remove_error_class
 		c := call{Frame: f}
 		if p0 := c.int(0); c.err == nil {
 			c.err = removeErrorClass(p0)
 		}
 		return c.end()
 	},
-	33: func(f *Frame) int32 { // MPI_Remove_error_code
+	32: func(f *Frame) int32 { // MPI_Remove_error_code
 		c := call{Frame: f}
 		if p0 := c.int(0); c.err == nil {
 			c.err = removeErrorCode(p0)
 		}
 		return c.end()
 	},
-	34: func(f *Frame) int32 { // MPI_Remove_error_string
+	33: func(f *Frame) int32 { // MPI_Remove_error_string
 		c := call{Frame: f}
 		if p0 := c.int(0); c.err == nil {
 			c.err = removeErrorString(p0)
 		}
 		return c.end()
 	},
-	35: func(f *Frame) int32 { // MPI_Errhandler_free
+	34: func(f *Frame) int32 { // MPI_Errhandler_free
 		c := call{Frame: f}
 		if p0 := c.errhandler(*c.handleCell(0)); c.err == nil {
 			c.err = errhandlerFree(p0)
@@ -306,7 +299,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	36: func(f *Frame) int32 { // MPI_Comm_create_errhandler
+	35: func(f *Frame) int32 { // MPI_Comm_create_errhandler
 		c := call{Frame: f}
 		if p0 := c.address(0); c.err == nil && c.has(1) {
 			p1, err := createErrhandler(commKind, p0)
@@ -315,7 +308,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	37: func(f *Frame) int32 { // MPI_Win_create_errhandler
+	36: func(f *Frame) int32 { // MPI_Win_create_errhandler
 		c := call{Frame: f}
 		if p0 := c.address(0); c.err == nil && c.has(1) {
 			p1, err := createErrhandler(winKind, p0)
@@ -324,7 +317,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	38: func(f *Frame) int32 { // MPI_File_create_errhandler
+	37: func(f *Frame) int32 { // MPI_File_create_errhandler
 		c := call{Frame: f}
 		if p0 := c.address(0); c.err == nil && c.has(1) {
 			p1, err := createErrhandler(fileKind, p0)
@@ -333,7 +326,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	39: func(f *Frame) int32 { // MPI_Session_create_errhandler
+	38: func(f *Frame) int32 { // MPI_Session_create_errhandler
 		c := call{Frame: f}
 		if p0 := c.address(0); c.err == nil && c.has(1) {
 			p1, err := createErrhandler(sessionKind, p0)
@@ -342,35 +335,35 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	40: func(f *Frame) int32 { // MPI_Comm_set_errhandler
+	39: func(f *Frame) int32 { // MPI_Comm_set_errhandler
 		c := call{Frame: f}
 		if p0, p1 := c.comm(c.handle(0)), c.errhandler(c.handle(1)); c.err == nil {
 			c.err = setErrhandler(p0, p1)
 		}
 		return c.end()
 	},
-	41: func(f *Frame) int32 { // MPI_Win_set_errhandler
+	40: func(f *Frame) int32 { // MPI_Win_set_errhandler
 		c := call{Frame: f}
 		if p0, p1 := c.win(c.handle(0)), c.errhandler(c.handle(1)); c.err == nil {
 			c.err = setErrhandler(p0, p1)
 		}
 		return c.end()
 	},
-	42: func(f *Frame) int32 { // MPI_File_set_errhandler
+	41: func(f *Frame) int32 { // MPI_File_set_errhandler
 		c := call{Frame: f}
 		if p0, p1 := c.fileOrNull(c.handle(0)), c.errhandler(c.handle(1)); c.err == nil {
 			c.err = setErrhandler(p0, p1)
 		}
 		return c.end()
 	},
-	43: func(f *Frame) int32 { // MPI_Session_set_errhandler
+	42: func(f *Frame) int32 { // MPI_Session_set_errhandler
 		c := call{Frame: f}
 		if p0, p1 := c.session(c.handle(0)), c.errhandler(c.handle(1)); c.err == nil {
 			c.err = setErrhandler(p0, p1)
 		}
 		return c.end()
 	},
-	44: func(f *Frame) int32 { // MPI_Comm_get_errhandler
+	43: func(f *Frame) int32 { // MPI_Comm_get_errhandler
 		c := call{Frame: f}
 		if p0 := c.comm(c.handle(0)); c.err == nil && c.has(1) {
 			p1, err := getErrhandler(p0)
@@ -379,7 +372,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	45: func(f *Frame) int32 { // MPI_Win_get_errhandler
+	44: func(f *Frame) int32 { // MPI_Win_get_errhandler
 		c := call{Frame: f}
 		if p0 := c.win(c.handle(0)); c.err == nil && c.has(1) {
 			p1, err := getErrhandler(p0)
@@ -388,7 +381,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	46: func(f *Frame) int32 { // MPI_File_get_errhandler
+	45: func(f *Frame) int32 { // MPI_File_get_errhandler
 		c := call{Frame: f}
 		if p0 := c.fileOrNull(c.handle(0)); c.err == nil && c.has(1) {
 			p1, err := getErrhandler(p0)
@@ -397,7 +390,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	47: func(f *Frame) int32 { // MPI_Session_get_errhandler
+	46: func(f *Frame) int32 { // MPI_Session_get_errhandler
 		c := call{Frame: f}
 		if p0 := c.session(c.handle(0)); c.err == nil && c.has(1) {
 			p1, err := getErrhandler(p0)
@@ -406,35 +399,35 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	48: func(f *Frame) int32 { // MPI_Comm_call_errhandler
+	47: func(f *Frame) int32 { // MPI_Comm_call_errhandler
 		c := call{Frame: f}
 		if _, p1 := c.comm(c.handle(0)), c.int(1); c.err == nil {
 			c.err = callErrhandler(p1)
 		}
 		return c.end()
 	},
-	49: func(f *Frame) int32 { // MPI_Win_call_errhandler
+	48: func(f *Frame) int32 { // MPI_Win_call_errhandler
 		c := call{Frame: f}
 		if _, p1 := c.win(c.handle(0)), c.int(1); c.err == nil {
 			c.err = callErrhandler(p1)
 		}
 		return c.end()
 	},
-	50: func(f *Frame) int32 { // MPI_File_call_errhandler
+	49: func(f *Frame) int32 { // MPI_File_call_errhandler
 		c := call{Frame: f}
 		if _, p1 := c.fileOrNull(c.handle(0)), c.int(1); c.err == nil {
 			c.err = callErrhandler(p1)
 		}
 		return c.end()
 	},
-	51: func(f *Frame) int32 { // MPI_Session_call_errhandler
+	50: func(f *Frame) int32 { // MPI_Session_call_errhandler
 		c := call{Frame: f}
 		if _, p1 := c.session(c.handle(0)), c.int(1); c.err == nil {
 			c.err = callErrhandler(p1)
 		}
 		return c.end()
 	},
-	52: func(f *Frame) int32 { // MPI_Info_create
+	51: func(f *Frame) int32 { // MPI_Info_create
 		c := call{Frame: f}
 		if c.err == nil && c.has(0) {
 			p0, err := infoCreate()
@@ -443,7 +436,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	53: func(f *Frame) int32 { // MPI_Info_create_env
+	52: func(f *Frame) int32 { // MPI_Info_create_env
 		c := call{Frame: f}
 		if p0, p1 := c.int(0), c.address(1); c.err == nil && c.has(2) {
 			p2, err := infoCreateEnv(p0, p1)
@@ -452,7 +445,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	54: func(f *Frame) int32 { // MPI_Info_dup
+	53: func(f *Frame) int32 { // MPI_Info_dup
 		c := call{Frame: f}
 		if p0 := c.info(c.handle(0)); c.err == nil && c.has(1) {
 			p1, err := infoDup(p0)
@@ -461,7 +454,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	55: func(f *Frame) int32 { // MPI_Info_free
+	54: func(f *Frame) int32 { // MPI_Info_free
 		c := call{Frame: f}
 		if p0 := c.info(*c.handleCell(0)); c.err == nil {
 			c.err = infoFree(p0)
@@ -469,21 +462,21 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	56: func(f *Frame) int32 { // MPI_Info_set
+	55: func(f *Frame) int32 { // MPI_Info_set
 		c := call{Frame: f}
 		if p0, p1, p2 := c.info(c.handle(0)), c.string(1), c.string(2); c.err == nil {
 			c.err = infoSet(p0, p1, p2)
 		}
 		return c.end()
 	},
-	57: func(f *Frame) int32 { // MPI_Info_delete
+	56: func(f *Frame) int32 { // MPI_Info_delete
 		c := call{Frame: f}
 		if p0, p1 := c.info(c.handle(0)), c.string(1); c.err == nil {
 			c.err = infoDelete(p0, p1)
 		}
 		return c.end()
 	},
-	58: func(f *Frame) int32 { // MPI_Info_get
+	57: func(f *Frame) int32 { // MPI_Info_get
 		c := call{Frame: f}
 		if p0, p1, p2, p3 := c.info(c.handle(0)), c.string(1), c.int(2), c.address(3); c.err == nil && c.has(4) {
 			p4, err := infoGet(p0, p1, p2, p3)
@@ -492,7 +485,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	59: func(f *Frame) int32 { // MPI_Info_get_string
+	58: func(f *Frame) int32 { // MPI_Info_get_string
 		c := call{Frame: f}
 		if p0, p1, p2, p3 := c.info(c.handle(0)), c.string(1), c.cell(2, narrow), c.address(3); c.err == nil && c.has(4) {
 			p4, err := infoGetString(p0, p1, p2, p3)
@@ -501,7 +494,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	60: func(f *Frame) int32 { // MPI_Info_get_valuelen
+	59: func(f *Frame) int32 { // MPI_Info_get_valuelen
 		c := call{Frame: f}
 		if p0, p1, p2 := c.info(c.handle(0)), c.string(1), c.cell(2, narrow); c.err == nil && c.has(3) {
 			p3, err := infoGetValuelen(p0, p1, p2)
@@ -510,7 +503,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	61: func(f *Frame) int32 { // MPI_Info_get_nkeys
+	60: func(f *Frame) int32 { // MPI_Info_get_nkeys
 		c := call{Frame: f}
 		if p0 := c.info(c.handle(0)); c.err == nil && c.has(1) {
 			p1, err := infoGetNkeys(p0)
@@ -519,7 +512,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	62: func(f *Frame) int32 { // MPI_Info_get_nthkey
+	61: func(f *Frame) int32 { // MPI_Info_get_nthkey
 		c := call{Frame: f}
 		if p0, p1 := c.info(c.handle(0)), c.int(1); c.err == nil && c.has(2) {
 			p2, err := infoGetNthkey(p0, p1)
@@ -528,7 +521,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	63: func(f *Frame) int32 { // MPI_Comm_create_keyval
+	62: func(f *Frame) int32 { // MPI_Comm_create_keyval
 		c := call{Frame: f}
 		if p0, p1, p3 := c.address(0), c.address(1), c.address(3); c.err == nil && c.has(2) {
 			p2, err := createKeyval(commKind, p0, p1, p3)
@@ -537,7 +530,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	64: func(f *Frame) int32 { // MPI_Type_create_keyval
+	63: func(f *Frame) int32 { // MPI_Type_create_keyval
 		c := call{Frame: f}
 		if p0, p1, p3 := c.address(0), c.address(1), c.address(3); c.err == nil && c.has(2) {
 			p2, err := createKeyval(typeKind, p0, p1, p3)
@@ -546,7 +539,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	65: func(f *Frame) int32 { // MPI_Win_create_keyval
+	64: func(f *Frame) int32 { // MPI_Win_create_keyval
 		c := call{Frame: f}
 		if p0, p1, p3 := c.address(0), c.address(1), c.address(3); c.err == nil && c.has(2) {
 			p2, err := createKeyval(winKind, p0, p1, p3)
@@ -555,7 +548,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	66: func(f *Frame) int32 { // MPI_Keyval_create
+	65: func(f *Frame) int32 { // MPI_Keyval_create
 		c := call{Frame: f}
 		if p0, p1, p3 := c.address(0), c.address(1), c.address(3); c.err == nil && c.has(2) {
 			p2, err := createKeyval(commKind, p0, p1, p3)
@@ -564,63 +557,63 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	67: func(f *Frame) int32 { // MPI_Comm_free_keyval
+	66: func(f *Frame) int32 { // MPI_Comm_free_keyval
 		c := call{Frame: f}
 		if p0 := c.cell(0, narrow); c.err == nil {
 			c.err = freeKeyval(commKind, p0)
 		}
 		return c.end()
 	},
-	68: func(f *Frame) int32 { // MPI_Type_free_keyval
+	67: func(f *Frame) int32 { // MPI_Type_free_keyval
 		c := call{Frame: f}
 		if p0 := c.cell(0, narrow); c.err == nil {
 			c.err = freeKeyval(typeKind, p0)
 		}
 		return c.end()
 	},
-	69: func(f *Frame) int32 { // MPI_Win_free_keyval
+	68: func(f *Frame) int32 { // MPI_Win_free_keyval
 		c := call{Frame: f}
 		if p0 := c.cell(0, narrow); c.err == nil {
 			c.err = freeKeyval(winKind, p0)
 		}
 		return c.end()
 	},
-	70: func(f *Frame) int32 { // MPI_Keyval_free
+	69: func(f *Frame) int32 { // MPI_Keyval_free
 		c := call{Frame: f}
 		if p0 := c.cell(0, narrow); c.err == nil {
 			c.err = freeKeyval(commKind, p0)
 		}
 		return c.end()
 	},
-	71: func(f *Frame) int32 { // MPI_Comm_set_attr
+	70: func(f *Frame) int32 { // MPI_Comm_set_attr
 		c := call{Frame: f}
 		if p0, p1, p2 := c.comm(c.handle(0)), c.int(1), c.address(2); c.err == nil {
 			c.err = setAttr(p0, p1, p2)
 		}
 		return c.end()
 	},
-	72: func(f *Frame) int32 { // MPI_Type_set_attr
+	71: func(f *Frame) int32 { // MPI_Type_set_attr
 		c := call{Frame: f}
 		if p0, p1, p2 := c.datatype(c.handle(0)), c.int(1), c.address(2); c.err == nil {
 			c.err = setAttr(p0, p1, p2)
 		}
 		return c.end()
 	},
-	73: func(f *Frame) int32 { // MPI_Win_set_attr
+	72: func(f *Frame) int32 { // MPI_Win_set_attr
 		c := call{Frame: f}
 		if p0, p1, p2 := c.win(c.handle(0)), c.int(1), c.address(2); c.err == nil {
 			c.err = setAttr(p0, p1, p2)
 		}
 		return c.end()
 	},
-	74: func(f *Frame) int32 { // MPI_Attr_put
+	73: func(f *Frame) int32 { // MPI_Attr_put
 		c := call{Frame: f}
 		if p0, p1, p2 := c.comm(c.handle(0)), c.int(1), c.address(2); c.err == nil {
 			c.err = setAttr(p0, p1, p2)
 		}
 		return c.end()
 	},
-	75: func(f *Frame) int32 { // MPI_Comm_get_attr
+	74: func(f *Frame) int32 { // MPI_Comm_get_attr
 		c := call{Frame: f}
 		if p0, p1, p2 := c.comm(c.handle(0)), c.int(1), c.address(2); c.err == nil && c.has(3) {
 			p3, err := getAttr(p0, p1, p2)
@@ -629,7 +622,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	76: func(f *Frame) int32 { // MPI_Type_get_attr
+	75: func(f *Frame) int32 { // MPI_Type_get_attr
 		c := call{Frame: f}
 		if p0, p1, p2 := c.datatype(c.handle(0)), c.int(1), c.address(2); c.err == nil && c.has(3) {
 			p3, err := getAttr(p0, p1, p2)
@@ -638,7 +631,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	77: func(f *Frame) int32 { // MPI_Win_get_attr
+	76: func(f *Frame) int32 { // MPI_Win_get_attr
 		c := call{Frame: f}
 		if p0, p1, p2 := c.win(c.handle(0)), c.int(1), c.address(2); c.err == nil && c.has(3) {
 			p3, err := getAttr(p0, p1, p2)
@@ -647,7 +640,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	78: func(f *Frame) int32 { // MPI_Attr_get
+	77: func(f *Frame) int32 { // MPI_Attr_get
 		c := call{Frame: f}
 		if p0, p1, p2 := c.comm(c.handle(0)), c.int(1), c.address(2); c.err == nil && c.has(3) {
 			p3, err := getAttr(p0, p1, p2)
@@ -656,56 +649,56 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	79: func(f *Frame) int32 { // MPI_Comm_delete_attr
+	78: func(f *Frame) int32 { // MPI_Comm_delete_attr
 		c := call{Frame: f}
 		if p0, p1 := c.comm(c.handle(0)), c.int(1); c.err == nil {
 			c.err = deleteAttr(p0, p1)
 		}
 		return c.end()
 	},
-	80: func(f *Frame) int32 { // MPI_Type_delete_attr
+	79: func(f *Frame) int32 { // MPI_Type_delete_attr
 		c := call{Frame: f}
 		if p0, p1 := c.datatype(c.handle(0)), c.int(1); c.err == nil {
 			c.err = deleteAttr(p0, p1)
 		}
 		return c.end()
 	},
-	81: func(f *Frame) int32 { // MPI_Win_delete_attr
+	80: func(f *Frame) int32 { // MPI_Win_delete_attr
 		c := call{Frame: f}
 		if p0, p1 := c.win(c.handle(0)), c.int(1); c.err == nil {
 			c.err = deleteAttr(p0, p1)
 		}
 		return c.end()
 	},
-	82: func(f *Frame) int32 { // MPI_Attr_delete
+	81: func(f *Frame) int32 { // MPI_Attr_delete
 		c := call{Frame: f}
 		if p0, p1 := c.comm(c.handle(0)), c.int(1); c.err == nil {
 			c.err = deleteAttr(p0, p1)
 		}
 		return c.end()
 	},
-	83: func(f *Frame) int32 { // MPI_Comm_set_name
+	82: func(f *Frame) int32 { // MPI_Comm_set_name
 		c := call{Frame: f}
 		if p0, p1 := c.comm(c.handle(0)), c.string(1); c.err == nil {
 			c.err = setName(p0, p1)
 		}
 		return c.end()
 	},
-	84: func(f *Frame) int32 { // MPI_Type_set_name
+	83: func(f *Frame) int32 { // MPI_Type_set_name
 		c := call{Frame: f}
 		if p0, p1 := c.datatype(c.handle(0)), c.string(1); c.err == nil {
 			c.err = setName(p0, p1)
 		}
 		return c.end()
 	},
-	85: func(f *Frame) int32 { // MPI_Win_set_name
+	84: func(f *Frame) int32 { // MPI_Win_set_name
 		c := call{Frame: f}
 		if p0, p1 := c.win(c.handle(0)), c.string(1); c.err == nil {
 			c.err = setName(p0, p1)
 		}
 		return c.end()
 	},
-	86: func(f *Frame) int32 { // MPI_Comm_get_name
+	85: func(f *Frame) int32 { // MPI_Comm_get_name
 		c := call{Frame: f}
 		if p0 := c.handle(0); c.err == nil && c.has(1) && c.has(2) {
 			p1, err := commGetName(p0)
@@ -714,7 +707,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	87: func(f *Frame) int32 { // MPI_Type_get_name
+	86: func(f *Frame) int32 { // MPI_Type_get_name
 		c := call{Frame: f}
 		if p0 := c.handle(0); c.err == nil && c.has(1) && c.has(2) {
 			p1, err := typeGetName(p0)
@@ -723,7 +716,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	88: func(f *Frame) int32 { // MPI_Win_get_name
+	87: func(f *Frame) int32 { // MPI_Win_get_name
 		c := call{Frame: f}
 		if p0 := c.handle(0); c.err == nil && c.has(1) && c.has(2) {
 			p1, err := winGetName(p0)
@@ -732,28 +725,28 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	89: func(f *Frame) int32 { // MPI_Comm_set_info
+	88: func(f *Frame) int32 { // MPI_Comm_set_info
 		c := call{Frame: f}
 		if p0, p1 := c.comm(c.handle(0)), c.info(c.handle(1)); c.err == nil {
 			c.err = setHints(p0, p1)
 		}
 		return c.end()
 	},
-	90: func(f *Frame) int32 { // MPI_Win_set_info
+	89: func(f *Frame) int32 { // MPI_Win_set_info
 		c := call{Frame: f}
 		if p0, p1 := c.win(c.handle(0)), c.info(c.handle(1)); c.err == nil {
 			c.err = setHints(p0, p1)
 		}
 		return c.end()
 	},
-	91: func(f *Frame) int32 { // MPI_File_set_info
+	90: func(f *Frame) int32 { // MPI_File_set_info
 		c := call{Frame: f}
 		if p0, p1 := c.file(c.handle(0)), c.info(c.handle(1)); c.err == nil {
 			c.err = setHints(p0, p1)
 		}
 		return c.end()
 	},
-	92: func(f *Frame) int32 { // MPI_Comm_get_info
+	91: func(f *Frame) int32 { // MPI_Comm_get_info
 		c := call{Frame: f}
 		if p0 := c.comm(c.handle(0)); c.err == nil && c.has(1) {
 			p1, err := getHints(p0)
@@ -762,7 +755,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	93: func(f *Frame) int32 { // MPI_Win_get_info
+	92: func(f *Frame) int32 { // MPI_Win_get_info
 		c := call{Frame: f}
 		if p0 := c.win(c.handle(0)); c.err == nil && c.has(1) {
 			p1, err := getHints(p0)
@@ -771,7 +764,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	94: func(f *Frame) int32 { // MPI_File_get_info
+	93: func(f *Frame) int32 { // MPI_File_get_info
 		c := call{Frame: f}
 		if p0 := c.file(c.handle(0)); c.err == nil && c.has(1) {
 			p1, err := getHints(p0)
@@ -780,56 +773,56 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	95: func(f *Frame) int32 { // MPI_Send
+	94: func(f *Frame) int32 { // MPI_Send
 		c := call{Frame: f}
 		if p3, p1, p2, p0 := c.comm(c.handle(5)), c.int(3), c.int(4), c.data(0); c.err == nil {
 			c.err = send(p0, p1, p2, p3)
 		}
 		return c.end()
 	},
-	96: func(f *Frame) int32 { // MPI_Rsend
+	95: func(f *Frame) int32 { // MPI_Rsend
 		c := call{Frame: f}
 		if p3, p1, p2, p0 := c.comm(c.handle(5)), c.int(3), c.int(4), c.data(0); c.err == nil {
 			c.err = send(p0, p1, p2, p3)
 		}
 		return c.end()
 	},
-	97: func(f *Frame) int32 { // MPI_Ssend
+	96: func(f *Frame) int32 { // MPI_Ssend
 		c := call{Frame: f}
 		if p3, p1, p2, p0 := c.comm(c.handle(5)), c.int(3), c.int(4), c.data(0); c.err == nil {
 			c.err = ssend(p0, p1, p2, p3)
 		}
 		return c.end()
 	},
-	98: func(f *Frame) int32 { // MPI_Recv
+	97: func(f *Frame) int32 { // MPI_Recv
 		c := call{Frame: f}
 		if p3, p1, p2, p0, p4 := c.comm(c.handle(5)), c.int(3), c.int(4), c.data(0), c.status(6); c.err == nil {
 			c.err = recv(p0, p1, p2, p3, p4)
 		}
 		return c.end()
 	},
-	99: func(f *Frame) int32 { // MPI_Sendrecv
+	98: func(f *Frame) int32 { // MPI_Sendrecv
 		c := call{Frame: f}
 		if p6, p1, p2, p3, p4, p5, p0, p7 := c.comm(c.handle(10)), c.int(3), c.int(4), c.data(5), c.int(8), c.int(9), c.data(0), c.status(11); c.err == nil {
 			c.err = sendrecv(p0, p1, p2, p3, p4, p5, p6, p7)
 		}
 		return c.end()
 	},
-	100: func(f *Frame) int32 { // MPI_Sendrecv_replace
+	99: func(f *Frame) int32 { // MPI_Sendrecv_replace
 		c := call{Frame: f}
 		if p5, p1, p2, p3, p4, p0, p6 := c.comm(c.handle(7)), c.int(3), c.int(4), c.int(5), c.int(6), c.data(0), c.status(8); c.err == nil {
 			c.err = sendrecvReplace(p0, p1, p2, p3, p4, p5, p6)
 		}
 		return c.end()
 	},
-	101: func(f *Frame) int32 { // MPI_Probe
+	100: func(f *Frame) int32 { // MPI_Probe
 		c := call{Frame: f}
 		if p2, p1, p0, p3 := c.comm(c.handle(2)), c.int(1), c.int(0), c.status(3); c.err == nil {
 			c.err = probe(p0, p1, p2, p3)
 		}
 		return c.end()
 	},
-	102: func(f *Frame) int32 { // MPI_Mprobe
+	101: func(f *Frame) int32 { // MPI_Mprobe
 		c := call{Frame: f}
 		if p2, p1, p0, p4 := c.comm(c.handle(2)), c.int(1), c.int(0), c.status(4); c.err == nil && c.has(3) {
 			p3, err := mprobe(p0, p1, p2, p4)
@@ -838,7 +831,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	103: func(f *Frame) int32 { // MPI_Mrecv
+	102: func(f *Frame) int32 { // MPI_Mrecv
 		c := call{Frame: f}
 		if p0, p1, p2 := c.data(0), c.message(*c.handleCell(3)), c.status(4); c.err == nil {
 			c.err = mrecv(p0, p1, p2)
@@ -846,14 +839,14 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	104: func(f *Frame) int32 { // MPI_Buffer_attach
+	103: func(f *Frame) int32 { // MPI_Buffer_attach
 		c := call{Frame: f}
 		if p0, p1 := c.address(0), c.int(1); c.err == nil {
 			c.err = attachBuffer(&process, p0, p1)
 		}
 		return c.end()
 	},
-	105: func(f *Frame) int32 { // MPI_Buffer_detach
+	104: func(f *Frame) int32 { // MPI_Buffer_detach
 		c := call{Frame: f}
 		if c.err == nil && c.has(0) && c.has(1) {
 			p0, p1, err := detachBuffer(&process)
@@ -863,14 +856,14 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	106: func(f *Frame) int32 { // MPI_Buffer_flush
+	105: func(f *Frame) int32 { // MPI_Buffer_flush
 		c := call{Frame: f}
 		if c.err == nil {
 			c.err = flushBuffer(&process)
 		}
 		return c.end()
 	},
-	107: func(f *Frame) int32 { // MPI_Buffer_iflush
+	106: func(f *Frame) int32 { // MPI_Buffer_iflush
 		c := call{Frame: f}
 		if c.err == nil && c.has(0) {
 			p0, err := iflushBuffer(&process)
@@ -879,14 +872,14 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	108: func(f *Frame) int32 { // MPI_Comm_attach_buffer
+	107: func(f *Frame) int32 { // MPI_Comm_attach_buffer
 		c := call{Frame: f}
 		if p0, p1, p2 := c.comm(c.handle(0)), c.address(1), c.int(2); c.err == nil {
 			c.err = attachBuffer(p0, p1, p2)
 		}
 		return c.end()
 	},
-	109: func(f *Frame) int32 { // MPI_Comm_detach_buffer
+	108: func(f *Frame) int32 { // MPI_Comm_detach_buffer
 		c := call{Frame: f}
 		if p0 := c.comm(c.handle(0)); c.err == nil && c.has(1) && c.has(2) {
 			p1, p2, err := detachBuffer(p0)
@@ -896,14 +889,14 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	110: func(f *Frame) int32 { // MPI_Comm_flush_buffer
+	109: func(f *Frame) int32 { // MPI_Comm_flush_buffer
 		c := call{Frame: f}
 		if p0 := c.comm(c.handle(0)); c.err == nil {
 			c.err = flushBuffer(p0)
 		}
 		return c.end()
 	},
-	111: func(f *Frame) int32 { // MPI_Comm_iflush_buffer
+	110: func(f *Frame) int32 { // MPI_Comm_iflush_buffer
 		c := call{Frame: f}
 		if p0 := c.comm(c.handle(0)); c.err == nil && c.has(1) {
 			p1, err := iflushBuffer(p0)
@@ -912,14 +905,14 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	112: func(f *Frame) int32 { // MPI_Session_attach_buffer
+	111: func(f *Frame) int32 { // MPI_Session_attach_buffer
 		c := call{Frame: f}
 		if p0, p1, p2 := c.session(c.handle(0)), c.address(1), c.int(2); c.err == nil {
 			c.err = attachBuffer(p0, p1, p2)
 		}
 		return c.end()
 	},
-	113: func(f *Frame) int32 { // MPI_Session_detach_buffer
+	112: func(f *Frame) int32 { // MPI_Session_detach_buffer
 		c := call{Frame: f}
 		if p0 := c.session(c.handle(0)); c.err == nil && c.has(1) && c.has(2) {
 			p1, p2, err := detachBuffer(p0)
@@ -929,14 +922,14 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	114: func(f *Frame) int32 { // MPI_Session_flush_buffer
+	113: func(f *Frame) int32 { // MPI_Session_flush_buffer
 		c := call{Frame: f}
 		if p0 := c.session(c.handle(0)); c.err == nil {
 			c.err = flushBuffer(p0)
 		}
 		return c.end()
 	},
-	115: func(f *Frame) int32 { // MPI_Session_iflush_buffer
+	114: func(f *Frame) int32 { // MPI_Session_iflush_buffer
 		c := call{Frame: f}
 		if p0 := c.session(c.handle(0)); c.err == nil && c.has(1) {
 			p1, err := iflushBuffer(p0)
@@ -945,14 +938,14 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	116: func(f *Frame) int32 { // MPI_Bsend
+	115: func(f *Frame) int32 { // MPI_Bsend
 		c := call{Frame: f}
 		if p3, p1, p2, p0 := c.comm(c.handle(5)), c.int(3), c.int(4), c.data(0); c.err == nil {
 			c.err = bsend(p0, p1, p2, p3)
 		}
 		return c.end()
 	},
-	117: func(f *Frame) int32 { // MPI_Isend
+	116: func(f *Frame) int32 { // MPI_Isend
 		c := call{Frame: f}
 		if p3, p1, p2, p0 := c.comm(c.handle(5)), c.int(3), c.int(4), c.data(0); c.err == nil && c.has(6) {
 			p4, err := isend(standardMode, p0, p1, p2, p3)
@@ -961,7 +954,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	118: func(f *Frame) int32 { // MPI_Irsend
+	117: func(f *Frame) int32 { // MPI_Irsend
 		c := call{Frame: f}
 		if p3, p1, p2, p0 := c.comm(c.handle(5)), c.int(3), c.int(4), c.data(0); c.err == nil && c.has(6) {
 			p4, err := isend(standardMode, p0, p1, p2, p3)
@@ -970,7 +963,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	119: func(f *Frame) int32 { // MPI_Issend
+	118: func(f *Frame) int32 { // MPI_Issend
 		c := call{Frame: f}
 		if p3, p1, p2, p0 := c.comm(c.handle(5)), c.int(3), c.int(4), c.data(0); c.err == nil && c.has(6) {
 			p4, err := isend(synchronousMode, p0, p1, p2, p3)
@@ -979,7 +972,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	120: func(f *Frame) int32 { // MPI_Ibsend
+	119: func(f *Frame) int32 { // MPI_Ibsend
 		c := call{Frame: f}
 		if p3, p1, p2, p0 := c.comm(c.handle(5)), c.int(3), c.int(4), c.data(0); c.err == nil && c.has(6) {
 			p4, err := isend(bufferedMode, p0, p1, p2, p3)
@@ -988,7 +981,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	121: func(f *Frame) int32 { // MPI_Send_init
+	120: func(f *Frame) int32 { // MPI_Send_init
 		c := call{Frame: f}
 		if p3, p1, p2, p0 := c.comm(c.handle(5)), c.int(3), c.int(4), c.data(0); c.err == nil && c.has(6) {
 			p4, err := sendInit(standardMode, p0, p1, p2, p3)
@@ -997,7 +990,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	122: func(f *Frame) int32 { // MPI_Rsend_init
+	121: func(f *Frame) int32 { // MPI_Rsend_init
 		c := call{Frame: f}
 		if p3, p1, p2, p0 := c.comm(c.handle(5)), c.int(3), c.int(4), c.data(0); c.err == nil && c.has(6) {
 			p4, err := sendInit(standardMode, p0, p1, p2, p3)
@@ -1006,7 +999,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	123: func(f *Frame) int32 { // MPI_Ssend_init
+	122: func(f *Frame) int32 { // MPI_Ssend_init
 		c := call{Frame: f}
 		if p3, p1, p2, p0 := c.comm(c.handle(5)), c.int(3), c.int(4), c.data(0); c.err == nil && c.has(6) {
 			p4, err := sendInit(synchronousMode, p0, p1, p2, p3)
@@ -1015,7 +1008,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	124: func(f *Frame) int32 { // MPI_Bsend_init
+	123: func(f *Frame) int32 { // MPI_Bsend_init
 		c := call{Frame: f}
 		if p3, p1, p2, p0 := c.comm(c.handle(5)), c.int(3), c.int(4), c.data(0); c.err == nil && c.has(6) {
 			p4, err := sendInit(bufferedMode, p0, p1, p2, p3)
@@ -1024,7 +1017,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	125: func(f *Frame) int32 { // MPI_Irecv
+	124: func(f *Frame) int32 { // MPI_Irecv
 		c := call{Frame: f}
 		if p3, p1, p2, p0 := c.comm(c.handle(5)), c.int(3), c.int(4), c.data(0); c.err == nil && c.has(6) {
 			p4, err := irecv(p0, p1, p2, p3)
@@ -1033,7 +1026,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	126: func(f *Frame) int32 { // MPI_Recv_init
+	125: func(f *Frame) int32 { // MPI_Recv_init
 		c := call{Frame: f}
 		if p3, p1, p2, p0 := c.comm(c.handle(5)), c.int(3), c.int(4), c.data(0); c.err == nil && c.has(6) {
 			p4, err := recvInit(p0, p1, p2, p3)
@@ -1042,7 +1035,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	127: func(f *Frame) int32 { // MPI_Isendrecv
+	126: func(f *Frame) int32 { // MPI_Isendrecv
 		c := call{Frame: f}
 		if p6, p1, p2, p3, p4, p5, p0 := c.comm(c.handle(10)), c.int(3), c.int(4), c.data(5), c.int(8), c.int(9), c.data(0); c.err == nil && c.has(11) {
 			p7, err := isendrecv(p0, p1, p2, p3, p4, p5, p6)
@@ -1051,7 +1044,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	128: func(f *Frame) int32 { // MPI_Isendrecv_replace
+	127: func(f *Frame) int32 { // MPI_Isendrecv_replace
 		c := call{Frame: f}
 		if p5, p1, p2, p3, p4, p0 := c.comm(c.handle(7)), c.int(3), c.int(4), c.int(5), c.int(6), c.data(0); c.err == nil && c.has(8) {
 			p6, err := isendrecvReplace(p0, p1, p2, p3, p4, p5)
@@ -1060,7 +1053,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	129: func(f *Frame) int32 { // MPI_Iprobe
+	128: func(f *Frame) int32 { // MPI_Iprobe
 		c := call{Frame: f}
 		if p2, p1, p0, p4 := c.comm(c.handle(2)), c.int(1), c.int(0), c.status(4); c.err == nil && c.has(3) {
 			p3, err := iprobe(p0, p1, p2, p4)
@@ -1069,7 +1062,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	130: func(f *Frame) int32 { // MPI_Improbe
+	129: func(f *Frame) int32 { // MPI_Improbe
 		c := call{Frame: f}
 		if p2, p1, p0, p5 := c.comm(c.handle(2)), c.int(1), c.int(0), c.status(5); c.err == nil && c.has(3) && c.has(4) {
 			p3, p4, err := improbe(p0, p1, p2, p5)
@@ -1079,7 +1072,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	131: func(f *Frame) int32 { // MPI_Imrecv
+	130: func(f *Frame) int32 { // MPI_Imrecv
 		c := call{Frame: f}
 		if p0, p1 := c.data(0), c.message(*c.handleCell(3)); c.err == nil && c.has(4) {
 			p2, err := imrecv(p0, p1)
@@ -1089,7 +1082,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	132: func(f *Frame) int32 { // MPI_Psend_init
+	131: func(f *Frame) int32 { // MPI_Psend_init
 		c := call{Frame: f}
 		if p6, p1, p2, p3, p4, p5, p0, _ := c.comm(c.handle(6)), c.int(1), c.int(2), c.datatype(c.handle(3)), c.int(4), c.int(5), c.address(0), c.info(c.handle(7)); c.err == nil && c.has(8) {
 			p8, err := psendInit(p0, p1, p2, p3, p4, p5, p6)
@@ -1098,7 +1091,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	133: func(f *Frame) int32 { // MPI_Precv_init
+	132: func(f *Frame) int32 { // MPI_Precv_init
 		c := call{Frame: f}
 		if p6, p1, p2, p3, p4, p5, p0, _ := c.comm(c.handle(6)), c.int(1), c.int(2), c.datatype(c.handle(3)), c.int(4), c.int(5), c.address(0), c.info(c.handle(7)); c.err == nil && c.has(8) {
 			p8, err := precvInit(p0, p1, p2, p3, p4, p5, p6)
@@ -1107,28 +1100,28 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	134: func(f *Frame) int32 { // MPI_Pready
+	133: func(f *Frame) int32 { // MPI_Pready
 		c := call{Frame: f}
 		if p0, p1 := c.int(0), c.request(c.handle(1)); c.err == nil {
 			c.err = pready(p0, p1)
 		}
 		return c.end()
 	},
-	135: func(f *Frame) int32 { // MPI_Pready_range
+	134: func(f *Frame) int32 { // MPI_Pready_range
 		c := call{Frame: f}
 		if p0, p1, p2 := c.int(0), c.int(1), c.request(c.handle(2)); c.err == nil {
 			c.err = preadyRange(p0, p1, p2)
 		}
 		return c.end()
 	},
-	136: func(f *Frame) int32 { // MPI_Pready_list
+	135: func(f *Frame) int32 { // MPI_Pready_list
 		c := call{Frame: f}
 		if p0, p1, p2 := c.int(0), c.array(1, narrow), c.request(c.handle(2)); c.err == nil {
 			c.err = preadyList(p0, p1, p2)
 		}
 		return c.end()
 	},
-	137: func(f *Frame) int32 { // MPI_Parrived
+	136: func(f *Frame) int32 { // MPI_Parrived
 		c := call{Frame: f}
 		if p0, p1 := c.handle(0), c.int(1); c.err == nil && c.has(2) {
 			p2, err := parrived(p0, p1)
@@ -1137,21 +1130,21 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	138: func(f *Frame) int32 { // MPI_Wait
+	137: func(f *Frame) int32 { // MPI_Wait
 		c := call{Frame: f}
 		if p0, p1 := c.handleCell(0), c.status(1); c.err == nil {
 			c.err = wait(p0, p1)
 		}
 		return c.end()
 	},
-	139: func(f *Frame) int32 { // MPI_Waitall
+	138: func(f *Frame) int32 { // MPI_Waitall
 		c := call{Frame: f}
 		if p0, p1, p2 := c.int(0), c.handles(1), c.status(2); c.err == nil {
 			c.err = waitall(p0, p1, p2)
 		}
 		return c.end()
 	},
-	140: func(f *Frame) int32 { // MPI_Waitany
+	139: func(f *Frame) int32 { // MPI_Waitany
 		c := call{Frame: f}
 		if p0, p1, p3 := c.int(0), c.handles(1), c.status(3); c.err == nil && c.has(2) {
 			p2, err := waitany(p0, p1, p3)
@@ -1160,7 +1153,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	141: func(f *Frame) int32 { // MPI_Waitsome
+	140: func(f *Frame) int32 { // MPI_Waitsome
 		c := call{Frame: f}
 		if p0, p1, p3, p4 := c.int(0), c.handles(1), c.array(3, narrow), c.status(4); c.err == nil && c.has(2) {
 			p2, err := waitsome(p0, p1, p3, p4)
@@ -1169,7 +1162,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	142: func(f *Frame) int32 { // MPI_Test
+	141: func(f *Frame) int32 { // MPI_Test
 		c := call{Frame: f}
 		if p0, p2 := c.handleCell(0), c.status(2); c.err == nil && c.has(1) {
 			p1, err := testOne(collecting, p0, p2)
@@ -1178,7 +1171,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	143: func(f *Frame) int32 { // MPI_Testall
+	142: func(f *Frame) int32 { // MPI_Testall
 		c := call{Frame: f}
 		if p0, p1, p3 := c.int(0), c.handles(1), c.status(3); c.err == nil && c.has(2) {
 			p2, err := testAll(collecting, p0, p1, p3)
@@ -1187,7 +1180,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	144: func(f *Frame) int32 { // MPI_Testany
+	143: func(f *Frame) int32 { // MPI_Testany
 		c := call{Frame: f}
 		if p0, p1, p4 := c.int(0), c.handles(1), c.status(4); c.err == nil && c.has(2) && c.has(3) {
 			p2, p3, err := testAny(collecting, p0, p1, p4)
@@ -1197,7 +1190,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	145: func(f *Frame) int32 { // MPI_Testsome
+	144: func(f *Frame) int32 { // MPI_Testsome
 		c := call{Frame: f}
 		if p0, p1, p3, p4 := c.int(0), c.handles(1), c.array(3, narrow), c.status(4); c.err == nil && c.has(2) {
 			p2, err := testSome(collecting, p0, p1, p3, p4)
@@ -1206,7 +1199,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	146: func(f *Frame) int32 { // MPI_Request_get_status
+	145: func(f *Frame) int32 { // MPI_Request_get_status
 		c := call{Frame: f}
 		if p0, p2 := c.handle(0), c.status(2); c.err == nil && c.has(1) {
 			p1, err := requestGetStatus(p0, p2)
@@ -1215,7 +1208,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	147: func(f *Frame) int32 { // MPI_Request_get_status_all
+	146: func(f *Frame) int32 { // MPI_Request_get_status_all
 		c := call{Frame: f}
 		if p0, p1, p3 := c.int(0), c.handles(1), c.status(3); c.err == nil && c.has(2) {
 			p2, err := testAll(peeking, p0, p1, p3)
@@ -1224,7 +1217,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	148: func(f *Frame) int32 { // MPI_Request_get_status_any
+	147: func(f *Frame) int32 { // MPI_Request_get_status_any
 		c := call{Frame: f}
 		if p0, p1, p4 := c.int(0), c.handles(1), c.status(4); c.err == nil && c.has(2) && c.has(3) {
 			p2, p3, err := testAny(peeking, p0, p1, p4)
@@ -1234,7 +1227,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	149: func(f *Frame) int32 { // MPI_Request_get_status_some
+	148: func(f *Frame) int32 { // MPI_Request_get_status_some
 		c := call{Frame: f}
 		if p0, p1, p3, p4 := c.int(0), c.handles(1), c.array(3, narrow), c.status(4); c.err == nil && c.has(2) {
 			p2, err := testSome(peeking, p0, p1, p3, p4)
@@ -1243,7 +1236,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	150: func(f *Frame) int32 { // MPI_Request_free
+	149: func(f *Frame) int32 { // MPI_Request_free
 		c := call{Frame: f}
 		if p0 := c.request(*c.handleCell(0)); c.err == nil {
 			c.err = requestFree(p0)
@@ -1251,28 +1244,28 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	151: func(f *Frame) int32 { // MPI_Cancel
+	150: func(f *Frame) int32 { // MPI_Cancel
 		c := call{Frame: f}
 		if p0 := c.handleCell(0); c.err == nil {
 			c.err = cancel(p0)
 		}
 		return c.end()
 	},
-	152: func(f *Frame) int32 { // MPI_Start
+	151: func(f *Frame) int32 { // MPI_Start
 		c := call{Frame: f}
 		if p0 := c.handleCell(0); c.err == nil {
 			c.err = start(p0)
 		}
 		return c.end()
 	},
-	153: func(f *Frame) int32 { // MPI_Startall
+	152: func(f *Frame) int32 { // MPI_Startall
 		c := call{Frame: f}
 		if p0, p1 := c.int(0), c.handles(1); c.err == nil {
 			c.err = startall(p0, p1)
 		}
 		return c.end()
 	},
-	154: func(f *Frame) int32 { // MPI_Grequest_start
+	153: func(f *Frame) int32 { // MPI_Grequest_start
 		c := call{Frame: f}
 		if p0, p1, p2, p3 := c.address(0), c.address(1), c.address(2), c.address(3); c.err == nil && c.has(4) {
 			p4, err := grequestStart(p0, p1, p2, p3)
@@ -1281,14 +1274,14 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	155: func(f *Frame) int32 { // MPI_Grequest_complete
+	154: func(f *Frame) int32 { // MPI_Grequest_complete
 		c := call{Frame: f}
 		if p0 := c.request(c.handle(0)); c.err == nil {
 			c.err = grequestComplete(p0)
 		}
 		return c.end()
 	},
-	156: func(f *Frame) int32 { // MPI_Get_count
+	155: func(f *Frame) int32 { // MPI_Get_count
 		c := call{Frame: f}
 		if p0, p1 := c.requiredStatus(0), c.datatype(c.handle(1)); c.err == nil && c.has(2) {
 			p2, err := getCount(p0, p1)
@@ -1297,7 +1290,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	157: func(f *Frame) int32 { // MPI_Get_elements
+	156: func(f *Frame) int32 { // MPI_Get_elements
 		c := call{Frame: f}
 		if p0, p1 := c.requiredStatus(0), c.datatype(c.handle(1)); c.err == nil && c.has(2) {
 			p2, err := getElements(p0, p1)
@@ -1306,7 +1299,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	158: func(f *Frame) int32 { // MPI_Get_elements_x
+	157: func(f *Frame) int32 { // MPI_Get_elements_x
 		c := call{Frame: f}
 		if p0, p1 := c.requiredStatus(0), c.datatype(c.handle(1)); c.err == nil && c.has(2) {
 			p2, err := getElements(p0, p1)
@@ -1315,7 +1308,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	159: func(f *Frame) int32 { // MPI_Test_cancelled
+	158: func(f *Frame) int32 { // MPI_Test_cancelled
 		c := call{Frame: f}
 		if p0 := c.requiredStatus(0); c.err == nil && c.has(1) {
 			p1, err := testCancelled(p0)
@@ -1324,7 +1317,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	160: func(f *Frame) int32 { // MPI_Status_get_source
+	159: func(f *Frame) int32 { // MPI_Status_get_source
 		c := call{Frame: f}
 		if p0 := c.requiredStatus(0); c.err == nil && c.has(1) {
 			p1, err := statusGetSource(p0)
@@ -1333,7 +1326,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	161: func(f *Frame) int32 { // MPI_Status_get_tag
+	160: func(f *Frame) int32 { // MPI_Status_get_tag
 		c := call{Frame: f}
 		if p0 := c.requiredStatus(0); c.err == nil && c.has(1) {
 			p1, err := statusGetTag(p0)
@@ -1342,7 +1335,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	162: func(f *Frame) int32 { // MPI_Status_get_error
+	161: func(f *Frame) int32 { // MPI_Status_get_error
 		c := call{Frame: f}
 		if p0 := c.requiredStatus(0); c.err == nil && c.has(1) {
 			p1, err := statusGetError(p0)
@@ -1351,49 +1344,49 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	163: func(f *Frame) int32 { // MPI_Status_set_source
+	162: func(f *Frame) int32 { // MPI_Status_set_source
 		c := call{Frame: f}
 		if p0, p1 := c.requiredStatus(0), c.int(1); c.err == nil {
 			c.err = statusSetSource(p0, p1)
 		}
 		return c.end()
 	},
-	164: func(f *Frame) int32 { // MPI_Status_set_tag
+	163: func(f *Frame) int32 { // MPI_Status_set_tag
 		c := call{Frame: f}
 		if p0, p1 := c.requiredStatus(0), c.int(1); c.err == nil {
 			c.err = statusSetTag(p0, p1)
 		}
 		return c.end()
 	},
-	165: func(f *Frame) int32 { // MPI_Status_set_error
+	164: func(f *Frame) int32 { // MPI_Status_set_error
 		c := call{Frame: f}
 		if p0, p1 := c.requiredStatus(0), c.int(1); c.err == nil {
 			c.err = statusSetError(p0, p1)
 		}
 		return c.end()
 	},
-	166: func(f *Frame) int32 { // MPI_Status_set_cancelled
+	165: func(f *Frame) int32 { // MPI_Status_set_cancelled
 		c := call{Frame: f}
 		if p0, p1 := c.requiredStatus(0), c.flag(1); c.err == nil {
 			c.err = statusSetCancelled(p0, p1)
 		}
 		return c.end()
 	},
-	167: func(f *Frame) int32 { // MPI_Status_set_elements
+	166: func(f *Frame) int32 { // MPI_Status_set_elements
 		c := call{Frame: f}
 		if p0, p1, p2 := c.requiredStatus(0), c.datatype(c.handle(1)), c.int(2); c.err == nil {
 			c.err = statusSetElements(p0, p1, p2)
 		}
 		return c.end()
 	},
-	168: func(f *Frame) int32 { // MPI_Status_set_elements_x
+	167: func(f *Frame) int32 { // MPI_Status_set_elements_x
 		c := call{Frame: f}
 		if p0, p1, p2 := c.requiredStatus(0), c.datatype(c.handle(1)), c.int(2); c.err == nil {
 			c.err = statusSetElements(p0, p1, p2)
 		}
 		return c.end()
 	},
-	169: func(f *Frame) int32 { // MPI_Type_contiguous
+	168: func(f *Frame) int32 { // MPI_Type_contiguous
 		c := call{Frame: f}
 		if p0, p1, p3 := c.int(0), c.datatype(c.handle(1)), c.isLarge(); c.err == nil && c.has(2) {
 			p2, err := typeContiguous(p0, p1, p3)
@@ -1402,7 +1395,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	170: func(f *Frame) int32 { // MPI_Type_vector
+	169: func(f *Frame) int32 { // MPI_Type_vector
 		c := call{Frame: f}
 		if p0, p1, p2, p3, p5 := c.int(0), c.int(1), c.int(2), c.datatype(c.handle(3)), c.isLarge(); c.err == nil && c.has(4) {
 			p4, err := typeVector(p0, p1, p2, p3, p5)
@@ -1411,7 +1404,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	171: func(f *Frame) int32 { // MPI_Type_create_hvector
+	170: func(f *Frame) int32 { // MPI_Type_create_hvector
 		c := call{Frame: f}
 		if p0, p1, p2, p3, p5 := c.int(0), c.int(1), c.int(2), c.datatype(c.handle(3)), c.isLarge(); c.err == nil && c.has(4) {
 			p4, err := typeCreateHvector(p0, p1, p2, p3, p5)
@@ -1420,7 +1413,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	172: func(f *Frame) int32 { // MPI_Type_indexed
+	171: func(f *Frame) int32 { // MPI_Type_indexed
 		c := call{Frame: f}
 		if p0, p1, p2, p3, p5 := c.int(0), c.array(1, c.width()), c.array(2, c.width()), c.datatype(c.handle(3)), c.isLarge(); c.err == nil && c.has(4) {
 			p4, err := typeIndexed(p0, p1, p2, p3, p5)
@@ -1429,7 +1422,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	173: func(f *Frame) int32 { // MPI_Type_create_hindexed
+	172: func(f *Frame) int32 { // MPI_Type_create_hindexed
 		c := call{Frame: f}
 		if p0, p1, p2, p3, p5 := c.int(0), c.array(1, c.width()), c.array(2, wide), c.datatype(c.handle(3)), c.isLarge(); c.err == nil && c.has(4) {
 			p4, err := typeCreateHindexed(p0, p1, p2, p3, p5)
@@ -1438,7 +1431,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	174: func(f *Frame) int32 { // MPI_Type_create_indexed_block
+	173: func(f *Frame) int32 { // MPI_Type_create_indexed_block
 		c := call{Frame: f}
 		if p0, p1, p2, p3, p5 := c.int(0), c.int(1), c.array(2, c.width()), c.datatype(c.handle(3)), c.isLarge(); c.err == nil && c.has(4) {
 			p4, err := typeCreateIndexedBlock(p0, p1, p2, p3, p5)
@@ -1447,7 +1440,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	175: func(f *Frame) int32 { // MPI_Type_create_hindexed_block
+	174: func(f *Frame) int32 { // MPI_Type_create_hindexed_block
 		c := call{Frame: f}
 		if p0, p1, p2, p3, p5 := c.int(0), c.int(1), c.array(2, wide), c.datatype(c.handle(3)), c.isLarge(); c.err == nil && c.has(4) {
 			p4, err := typeCreateHindexedBlock(p0, p1, p2, p3, p5)
@@ -1456,7 +1449,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	176: func(f *Frame) int32 { // MPI_Type_create_struct
+	175: func(f *Frame) int32 { // MPI_Type_create_struct
 		c := call{Frame: f}
 		if p0, p1, p2, p3, p5 := c.int(0), c.array(1, c.width()), c.array(2, wide), c.handles(3), c.isLarge(); c.err == nil && c.has(4) {
 			p4, err := typeCreateStruct(p0, p1, p2, p3, p5)
@@ -1465,7 +1458,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	177: func(f *Frame) int32 { // MPI_Type_create_subarray
+	176: func(f *Frame) int32 { // MPI_Type_create_subarray
 		c := call{Frame: f}
 		if p0, p1, p2, p3, p4, p5, p7 := c.int(0), c.array(1, c.width()), c.array(2, c.width()), c.array(3, c.width()), c.int(4), c.datatype(c.handle(5)), c.isLarge(); c.err == nil && c.has(6) {
 			p6, err := typeCreateSubarray(p0, p1, p2, p3, p4, p5, p7)
@@ -1474,7 +1467,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	178: func(f *Frame) int32 { // MPI_Type_create_darray
+	177: func(f *Frame) int32 { // MPI_Type_create_darray
 		c := call{Frame: f}
 		if p0, p1, p2, p3, p4, p5, p6, p7, p8, p10 := c.int(0), c.int(1), c.int(2), c.array(3, c.width()), c.array(4, narrow), c.array(5, narrow), c.array(6, narrow), c.int(7), c.datatype(c.handle(8)), c.isLarge(); c.err == nil && c.has(9) {
 			p9, err := typeCreateDarray(p0, p1, p2, p3, p4, p5, p6, p7, p8, p10)
@@ -1483,7 +1476,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	179: func(f *Frame) int32 { // MPI_Type_create_resized
+	178: func(f *Frame) int32 { // MPI_Type_create_resized
 		c := call{Frame: f}
 		if p0, p1, p2, p4 := c.datatype(c.handle(0)), c.int(1), c.int(2), c.isLarge(); c.err == nil && c.has(3) {
 			p3, err := typeCreateResized(p0, p1, p2, p4)
@@ -1492,7 +1485,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	180: func(f *Frame) int32 { // MPI_Type_create_f90_integer
+	179: func(f *Frame) int32 { // MPI_Type_create_f90_integer
 		c := call{Frame: f}
 		if p0 := c.int(0); c.err == nil && c.has(1) {
 			p1, err := typeCreateF90Integer(p0)
@@ -1501,7 +1494,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	181: func(f *Frame) int32 { // MPI_Type_create_f90_real
+	180: func(f *Frame) int32 { // MPI_Type_create_f90_real
 		c := call{Frame: f}
 		if p0, p1 := c.int(0), c.int(1); c.err == nil && c.has(2) {
 			p2, err := typeCreateF90Real(p0, p1)
@@ -1510,7 +1503,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	182: func(f *Frame) int32 { // MPI_Type_create_f90_complex
+	181: func(f *Frame) int32 { // MPI_Type_create_f90_complex
 		c := call{Frame: f}
 		if p0, p1 := c.int(0), c.int(1); c.err == nil && c.has(2) {
 			p2, err := typeCreateF90Complex(p0, p1)
@@ -1519,7 +1512,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	183: func(f *Frame) int32 { // MPI_Type_match_size
+	182: func(f *Frame) int32 { // MPI_Type_match_size
 		c := call{Frame: f}
 		if p0, p1 := c.int(0), c.int(1); c.err == nil && c.has(2) {
 			p2, err := typeMatchSize(p0, p1)
@@ -1528,7 +1521,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	184: func(f *Frame) int32 { // MPI_Type_get_value_index
+	183: func(f *Frame) int32 { // MPI_Type_get_value_index
 		c := call{Frame: f}
 		if p0, p1 := c.datatype(c.handle(0)), c.datatype(c.handle(1)); c.err == nil && c.has(2) {
 			p2, err := typeGetValueIndex(p0, p1)
@@ -1537,7 +1530,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	185: func(f *Frame) int32 { // MPI_Type_dup
+	184: func(f *Frame) int32 { // MPI_Type_dup
 		c := call{Frame: f}
 		if p0 := c.datatype(c.handle(0)); c.err == nil && c.has(1) {
 			p1, err := typeDup(p0)
@@ -1546,14 +1539,14 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	186: func(f *Frame) int32 { // MPI_Type_commit
+	185: func(f *Frame) int32 { // MPI_Type_commit
 		c := call{Frame: f}
 		if p0 := c.handleCell(0); c.err == nil {
 			c.err = typeCommit(p0)
 		}
 		return c.end()
 	},
-	187: func(f *Frame) int32 { // MPI_Type_free
+	186: func(f *Frame) int32 { // MPI_Type_free
 		c := call{Frame: f}
 		if p0 := c.datatype(*c.handleCell(0)); c.err == nil {
 			c.err = typeFree(p0)
@@ -1561,7 +1554,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	188: func(f *Frame) int32 { // MPI_Type_size
+	187: func(f *Frame) int32 { // MPI_Type_size
 		c := call{Frame: f}
 		if p0 := c.datatype(c.handle(0)); c.err == nil && c.has(1) {
 			p1, err := typeSize(p0)
@@ -1570,7 +1563,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	189: func(f *Frame) int32 { // MPI_Type_size_x
+	188: func(f *Frame) int32 { // MPI_Type_size_x
 		c := call{Frame: f}
 		if p0 := c.datatype(c.handle(0)); c.err == nil && c.has(1) {
 			p1, err := typeSize(p0)
@@ -1579,7 +1572,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	190: func(f *Frame) int32 { // MPI_Type_get_extent
+	189: func(f *Frame) int32 { // MPI_Type_get_extent
 		c := call{Frame: f}
 		if p0 := c.datatype(c.handle(0)); c.err == nil && c.has(1) && c.has(2) {
 			p1, p2, err := typeGetExtent(p0)
@@ -1589,7 +1582,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	191: func(f *Frame) int32 { // MPI_Type_get_extent_x
+	190: func(f *Frame) int32 { // MPI_Type_get_extent_x
 		c := call{Frame: f}
 		if p0 := c.datatype(c.handle(0)); c.err == nil && c.has(1) && c.has(2) {
 			p1, p2, err := typeGetExtent(p0)
@@ -1599,7 +1592,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	192: func(f *Frame) int32 { // MPI_Type_get_true_extent
+	191: func(f *Frame) int32 { // MPI_Type_get_true_extent
 		c := call{Frame: f}
 		if p0 := c.datatype(c.handle(0)); c.err == nil && c.has(1) && c.has(2) {
 			p1, p2, err := typeGetTrueExtent(p0)
@@ -1609,7 +1602,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	193: func(f *Frame) int32 { // MPI_Type_get_true_extent_x
+	192: func(f *Frame) int32 { // MPI_Type_get_true_extent_x
 		c := call{Frame: f}
 		if p0 := c.datatype(c.handle(0)); c.err == nil && c.has(1) && c.has(2) {
 			p1, p2, err := typeGetTrueExtent(p0)
@@ -1619,7 +1612,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	194: func(f *Frame) int32 { // MPI_Type_get_envelope
+	193: func(f *Frame) int32 { // MPI_Type_get_envelope
 		c := call{Frame: f}
 		if p0 := c.datatype(c.handle(0)); c.err == nil && c.has(1) && c.has(2) && c.has(3) && c.has(4) {
 			p1, p2, p3, p4, err := typeGetEnvelope(p0)
@@ -1631,7 +1624,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	195: func(f *Frame) int32 { // MPI_Type_get_envelope_c
+	194: func(f *Frame) int32 { // MPI_Type_get_envelope_c
 		c := call{Frame: f}
 		if p0 := c.datatype(c.handle(0)); c.err == nil && c.has(1) && c.has(2) && c.has(3) && c.has(4) && c.has(5) {
 			p1, p2, p3, p4, p5, err := typeGetEnvelopeC(p0)
@@ -1644,21 +1637,21 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	196: func(f *Frame) int32 { // MPI_Type_get_contents
+	195: func(f *Frame) int32 { // MPI_Type_get_contents
 		c := call{Frame: f}
 		if p0, p1, p2, p3, p4, p5, p6 := c.datatype(c.handle(0)), c.int(1), c.int(2), c.int(3), c.array(4, narrow), c.array(5, wide), c.handles(6); c.err == nil {
 			c.err = typeGetContents(p0, p1, p2, p3, p4, p5, p6)
 		}
 		return c.end()
 	},
-	197: func(f *Frame) int32 { // MPI_Type_get_contents_c
+	196: func(f *Frame) int32 { // MPI_Type_get_contents_c
 		c := call{Frame: f}
 		if p0, p1, p2, p3, p4, p5, p6, p7, p8 := c.datatype(c.handle(0)), c.int(1), c.int(2), c.int(3), c.int(4), c.array(5, narrow), c.array(6, wide), c.array(7, wide), c.handles(8); c.err == nil {
 			c.err = typeGetContentsC(p0, p1, p2, p3, p4, p5, p6, p7, p8)
 		}
 		return c.end()
 	},
-	198: func(f *Frame) int32 { // MPI_Get_address
+	197: func(f *Frame) int32 { // MPI_Get_address
 		c := call{Frame: f}
 		if p0 := c.address(0); c.err == nil && c.has(1) {
 			p1, err := getAddress(p0)
@@ -1667,21 +1660,21 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	199: func(f *Frame) int32 { // MPI_Pack
+	198: func(f *Frame) int32 { // MPI_Pack
 		c := call{Frame: f}
 		if _, p1, p2, p3, p0 := c.comm(c.handle(6)), c.address(3), c.int(4), c.cell(5, c.width()), c.data(0); c.err == nil {
 			c.err = pack(p0, p1, p2, p3)
 		}
 		return c.end()
 	},
-	200: func(f *Frame) int32 { // MPI_Unpack
+	199: func(f *Frame) int32 { // MPI_Unpack
 		c := call{Frame: f}
 		if _, p1, p2, p3, p0 := c.comm(c.handle(6)), c.int(1), c.cell(2, c.width()), c.data(3), c.address(0); c.err == nil {
 			c.err = unpack(p0, p1, p2, p3)
 		}
 		return c.end()
 	},
-	201: func(f *Frame) int32 { // MPI_Pack_size
+	200: func(f *Frame) int32 { // MPI_Pack_size
 		c := call{Frame: f}
 		if _, p1, p0 := c.comm(c.handle(2)), c.datatype(c.handle(1)), c.int(0); c.err == nil && c.has(3) {
 			p3, err := packSize(p0, p1)
@@ -1690,21 +1683,21 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	202: func(f *Frame) int32 { // MPI_Pack_external
+	201: func(f *Frame) int32 { // MPI_Pack_external
 		c := call{Frame: f}
 		if p0, p1, p2, p3, p4 := c.string(0), c.data(1), c.address(4), c.int(5), c.cell(6, wide); c.err == nil {
 			c.err = packExternal(p0, p1, p2, p3, p4)
 		}
 		return c.end()
 	},
-	203: func(f *Frame) int32 { // MPI_Unpack_external
+	202: func(f *Frame) int32 { // MPI_Unpack_external
 		c := call{Frame: f}
 		if p0, p1, p2, p3, p4 := c.string(0), c.address(1), c.int(2), c.cell(3, wide), c.data(4); c.err == nil {
 			c.err = unpackExternal(p0, p1, p2, p3, p4)
 		}
 		return c.end()
 	},
-	204: func(f *Frame) int32 { // MPI_Pack_external_size
+	203: func(f *Frame) int32 { // MPI_Pack_external_size
 		c := call{Frame: f}
 		if p0, p1, p2 := c.string(0), c.int(1), c.datatype(c.handle(2)); c.err == nil && c.has(3) {
 			p3, err := packExternalSize(p0, p1, p2)
@@ -1713,7 +1706,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	205: func(f *Frame) int32 { // MPI_Group_size
+	204: func(f *Frame) int32 { // MPI_Group_size
 		c := call{Frame: f}
 		if p0 := c.group(c.handle(0)); c.err == nil && c.has(1) {
 			p1, err := groupSize(p0)
@@ -1722,7 +1715,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	206: func(f *Frame) int32 { // MPI_Group_rank
+	205: func(f *Frame) int32 { // MPI_Group_rank
 		c := call{Frame: f}
 		if p0 := c.group(c.handle(0)); c.err == nil && c.has(1) {
 			p1, err := groupRank(p0)
@@ -1731,14 +1724,14 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	207: func(f *Frame) int32 { // MPI_Group_translate_ranks
+	206: func(f *Frame) int32 { // MPI_Group_translate_ranks
 		c := call{Frame: f}
 		if p0, p1, p2, p3, p4 := c.group(c.handle(0)), c.int(1), c.array(2, narrow), c.group(c.handle(3)), c.array(4, narrow); c.err == nil {
 			c.err = groupTranslateRanks(p0, p1, p2, p3, p4)
 		}
 		return c.end()
 	},
-	208: func(f *Frame) int32 { // MPI_Group_compare
+	207: func(f *Frame) int32 { // MPI_Group_compare
 		c := call{Frame: f}
 		if p0, p1 := c.group(c.handle(0)), c.group(c.handle(1)); c.err == nil && c.has(2) {
 			p2, err := groupCompare(p0, p1)
@@ -1747,7 +1740,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	209: func(f *Frame) int32 { // MPI_Group_union
+	208: func(f *Frame) int32 { // MPI_Group_union
 		c := call{Frame: f}
 		if p0, p1 := c.group(c.handle(0)), c.group(c.handle(1)); c.err == nil && c.has(2) {
 			p2, err := groupUnion(p0, p1)
@@ -1756,7 +1749,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	210: func(f *Frame) int32 { // MPI_Group_intersection
+	209: func(f *Frame) int32 { // MPI_Group_intersection
 		c := call{Frame: f}
 		if p0, p1 := c.group(c.handle(0)), c.group(c.handle(1)); c.err == nil && c.has(2) {
 			p2, err := groupIntersection(p0, p1)
@@ -1765,7 +1758,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	211: func(f *Frame) int32 { // MPI_Group_difference
+	210: func(f *Frame) int32 { // MPI_Group_difference
 		c := call{Frame: f}
 		if p0, p1 := c.group(c.handle(0)), c.group(c.handle(1)); c.err == nil && c.has(2) {
 			p2, err := groupDifference(p0, p1)
@@ -1774,7 +1767,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	212: func(f *Frame) int32 { // MPI_Group_incl
+	211: func(f *Frame) int32 { // MPI_Group_incl
 		c := call{Frame: f}
 		if p0, p1, p2 := c.group(c.handle(0)), c.int(1), c.array(2, narrow); c.err == nil && c.has(3) {
 			p3, err := groupIncl(p0, p1, p2)
@@ -1783,7 +1776,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	213: func(f *Frame) int32 { // MPI_Group_excl
+	212: func(f *Frame) int32 { // MPI_Group_excl
 		c := call{Frame: f}
 		if p0, p1, p2 := c.group(c.handle(0)), c.int(1), c.array(2, narrow); c.err == nil && c.has(3) {
 			p3, err := groupExcl(p0, p1, p2)
@@ -1792,7 +1785,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	214: func(f *Frame) int32 { // MPI_Group_range_incl
+	213: func(f *Frame) int32 { // MPI_Group_range_incl
 		c := call{Frame: f}
 		if p0, p1, p2 := c.group(c.handle(0)), c.int(1), c.ranges(2); c.err == nil && c.has(3) {
 			p3, err := groupRangeIncl(p0, p1, p2)
@@ -1801,7 +1794,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	215: func(f *Frame) int32 { // MPI_Group_range_excl
+	214: func(f *Frame) int32 { // MPI_Group_range_excl
 		c := call{Frame: f}
 		if p0, p1, p2 := c.group(c.handle(0)), c.int(1), c.ranges(2); c.err == nil && c.has(3) {
 			p3, err := groupRangeExcl(p0, p1, p2)
@@ -1810,7 +1803,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	216: func(f *Frame) int32 { // MPI_Group_free
+	215: func(f *Frame) int32 { // MPI_Group_free
 		c := call{Frame: f}
 		if p0 := c.group(*c.handleCell(0)); c.err == nil {
 			c.err = groupFree(p0)
@@ -1818,7 +1811,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	217: func(f *Frame) int32 { // MPI_Comm_rank
+	216: func(f *Frame) int32 { // MPI_Comm_rank
 		c := call{Frame: f}
 		if p0 := c.comm(c.handle(0)); c.err == nil && c.has(1) {
 			p1, err := commRank(p0)
@@ -1827,7 +1820,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	218: func(f *Frame) int32 { // MPI_Comm_size
+	217: func(f *Frame) int32 { // MPI_Comm_size
 		c := call{Frame: f}
 		if p0 := c.comm(c.handle(0)); c.err == nil && c.has(1) {
 			p1, err := commSize(p0)
@@ -1836,7 +1829,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	219: func(f *Frame) int32 { // MPI_Comm_remote_size
+	218: func(f *Frame) int32 { // MPI_Comm_remote_size
 		c := call{Frame: f}
 		if p0 := c.comm(c.handle(0)); c.err == nil && c.has(1) {
 			p1, err := commRemoteSize(p0)
@@ -1845,7 +1838,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	220: func(f *Frame) int32 { // MPI_Comm_test_inter
+	219: func(f *Frame) int32 { // MPI_Comm_test_inter
 		c := call{Frame: f}
 		if p0 := c.comm(c.handle(0)); c.err == nil && c.has(1) {
 			p1, err := commTestInter(p0)
@@ -1854,7 +1847,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	221: func(f *Frame) int32 { // MPI_Comm_group
+	220: func(f *Frame) int32 { // MPI_Comm_group
 		c := call{Frame: f}
 		if p0 := c.comm(c.handle(0)); c.err == nil && c.has(1) {
 			p1, err := commGroup(p0)
@@ -1863,7 +1856,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	222: func(f *Frame) int32 { // MPI_Comm_remote_group
+	221: func(f *Frame) int32 { // MPI_Comm_remote_group
 		c := call{Frame: f}
 		if p0 := c.comm(c.handle(0)); c.err == nil && c.has(1) {
 			p1, err := commRemoteGroup(p0)
@@ -1872,7 +1865,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	223: func(f *Frame) int32 { // MPI_Comm_compare
+	222: func(f *Frame) int32 { // MPI_Comm_compare
 		c := call{Frame: f}
 		if p0, p1 := c.comm(c.handle(0)), c.comm(c.handle(1)); c.err == nil && c.has(2) {
 			p2, err := commCompare(p0, p1)
@@ -1881,7 +1874,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	224: func(f *Frame) int32 { // MPI_Comm_dup
+	223: func(f *Frame) int32 { // MPI_Comm_dup
 		c := call{Frame: f}
 		if p0 := c.comm(c.handle(0)); c.err == nil && c.has(1) {
 			p1, err := commDup(p0)
@@ -1890,7 +1883,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	225: func(f *Frame) int32 { // MPI_Comm_dup_with_info
+	224: func(f *Frame) int32 { // MPI_Comm_dup_with_info
 		c := call{Frame: f}
 		if p0, p1 := c.comm(c.handle(0)), c.info(c.handle(1)); c.err == nil && c.has(2) {
 			p2, err := commDupWithInfo(p0, p1)
@@ -1899,7 +1892,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	226: func(f *Frame) int32 { // MPI_Comm_split
+	225: func(f *Frame) int32 { // MPI_Comm_split
 		c := call{Frame: f}
 		if p0, p1, p2 := c.comm(c.handle(0)), c.int(1), c.int(2); c.err == nil && c.has(3) {
 			p3, err := commSplit(p0, p1, p2)
@@ -1908,7 +1901,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	227: func(f *Frame) int32 { // MPI_Comm_split_type
+	226: func(f *Frame) int32 { // MPI_Comm_split_type
 		c := call{Frame: f}
 		if p0, p1, p2, p3 := c.comm(c.handle(0)), c.int(1), c.int(2), c.info(c.handle(3)); c.err == nil && c.has(4) {
 			p4, err := commSplitType(p0, p1, p2, p3)
@@ -1917,7 +1910,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	228: func(f *Frame) int32 { // MPI_Comm_create
+	227: func(f *Frame) int32 { // MPI_Comm_create
 		c := call{Frame: f}
 		if p0, p1 := c.comm(c.handle(0)), c.group(c.handle(1)); c.err == nil && c.has(2) {
 			p2, err := commCreate(p0, p1)
@@ -1926,7 +1919,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	229: func(f *Frame) int32 { // MPI_Comm_create_group
+	228: func(f *Frame) int32 { // MPI_Comm_create_group
 		c := call{Frame: f}
 		if p0, p1, p2 := c.comm(c.handle(0)), c.group(c.handle(1)), c.int(2); c.err == nil && c.has(3) {
 			p3, err := commCreateGroup(p0, p1, p2)
@@ -1935,7 +1928,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	230: func(f *Frame) int32 { // MPI_Comm_create_from_group
+	229: func(f *Frame) int32 { // MPI_Comm_create_from_group
 		c := call{Frame: f}
 		if p0, p1, p2, p3 := c.group(c.handle(0)), c.string(1), c.info(c.handle(2)), c.errhandler(c.handle(3)); c.err == nil && c.has(4) {
 			p4, err := commCreateFromGroup(p0, p1, p2, p3)
@@ -1944,7 +1937,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	231: func(f *Frame) int32 { // MPI_Intercomm_create
+	230: func(f *Frame) int32 { // MPI_Intercomm_create
 		c := call{Frame: f}
 		if p0, p1, p2, p3, p4 := c.comm(c.handle(0)), c.int(1), c.handle(2), c.int(3), c.int(4); c.err == nil && c.has(5) {
 			p5, err := intercommCreate(p0, p1, p2, p3, p4)
@@ -1953,7 +1946,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	232: func(f *Frame) int32 { // MPI_Intercomm_create_from_groups
+	231: func(f *Frame) int32 { // MPI_Intercomm_create_from_groups
 		c := call{Frame: f}
 		if p0, p1, p2, p3, p4, p5, p6 := c.group(c.handle(0)), c.int(1), c.handle(2), c.int(3), c.string(4), c.info(c.handle(5)), c.errhandler(c.handle(6)); c.err == nil && c.has(7) {
 			p7, err := intercommCreateFromGroups(p0, p1, p2, p3, p4, p5, p6)
@@ -1962,7 +1955,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	233: func(f *Frame) int32 { // MPI_Intercomm_merge
+	232: func(f *Frame) int32 { // MPI_Intercomm_merge
 		c := call{Frame: f}
 		if p0, p1 := c.comm(c.handle(0)), c.flag(1); c.err == nil && c.has(2) {
 			p2, err := intercommMerge(p0, p1)
@@ -1971,7 +1964,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	234: func(f *Frame) int32 { // MPI_Comm_free
+	233: func(f *Frame) int32 { // MPI_Comm_free
 		c := call{Frame: f}
 		if p0 := c.comm(*c.handleCell(0)); c.err == nil {
 			c.err = commFree(p0)
@@ -1979,7 +1972,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	235: func(f *Frame) int32 { // MPI_Comm_idup
+	234: func(f *Frame) int32 { // MPI_Comm_idup
 		c := call{Frame: f}
 		if p0 := c.comm(c.handle(0)); c.err == nil && c.has(1) && c.has(2) {
 			p1, p2, err := commIdup(p0)
@@ -1989,7 +1982,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	236: func(f *Frame) int32 { // MPI_Comm_idup_with_info
+	235: func(f *Frame) int32 { // MPI_Comm_idup_with_info
 		c := call{Frame: f}
 		if p0, p1 := c.comm(c.handle(0)), c.info(c.handle(1)); c.err == nil && c.has(2) && c.has(3) {
 			p2, p3, err := commIdupWithInfo(p0, p1)
@@ -1999,7 +1992,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	237: func(f *Frame) int32 { // MPI_Comm_spawn
+	236: func(f *Frame) int32 { // MPI_Comm_spawn
 		c := call{Frame: f}
 		if p5, p1, p2, p3, p4, p0, p7 := c.comm(c.handle(5)), c.address(1), c.int(2), c.handle(3), c.int(4), c.address(0), c.array(7, narrow); c.err == nil && c.has(6) {
 			p6, err := commSpawn(p0, p1, p2, p3, p4, p5, p7)
@@ -2008,7 +2001,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	238: func(f *Frame) int32 { // MPI_Comm_spawn_multiple
+	237: func(f *Frame) int32 { // MPI_Comm_spawn_multiple
 		c := call{Frame: f}
 		if p6, p1, p2, p3, p4, p5, p0, p8 := c.comm(c.handle(6)), c.address(1), c.address(2), c.array(3, narrow), c.handles(4), c.int(5), c.int(0), c.array(8, narrow); c.err == nil && c.has(7) {
 			p7, err := commSpawnMultiple(p0, p1, p2, p3, p4, p5, p6, p8)
@@ -2017,7 +2010,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	239: func(f *Frame) int32 { // MPI_Comm_get_parent
+	238: func(f *Frame) int32 { // MPI_Comm_get_parent
 		c := call{Frame: f}
 		if c.err == nil && c.has(0) {
 			p0, err := commGetParent()
@@ -2026,7 +2019,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	240: func(f *Frame) int32 { // MPI_Open_port
+	239: func(f *Frame) int32 { // MPI_Open_port
 		c := call{Frame: f}
 		if _ = c.info(c.handle(0)); c.err == nil && c.has(1) {
 			p1, err := openPort()
@@ -2035,14 +2028,14 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	241: func(f *Frame) int32 { // MPI_Close_port
+	240: func(f *Frame) int32 { // MPI_Close_port
 		c := call{Frame: f}
 		if p0 := c.string(0); c.err == nil {
 			c.err = closePort(p0)
 		}
 		return c.end()
 	},
-	242: func(f *Frame) int32 { // MPI_Comm_accept
+	241: func(f *Frame) int32 { // MPI_Comm_accept
 		c := call{Frame: f}
 		if p3, _, p2, p0 := c.comm(c.handle(3)), c.info(c.handle(1)), c.int(2), c.address(0); c.err == nil && c.has(4) {
 			p4, err := commAccept(p0, p2, p3)
@@ -2051,7 +2044,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	243: func(f *Frame) int32 { // MPI_Comm_connect
+	242: func(f *Frame) int32 { // MPI_Comm_connect
 		c := call{Frame: f}
 		if p3, p1, p2, p0 := c.comm(c.handle(3)), c.handle(1), c.int(2), c.address(0); c.err == nil && c.has(4) {
 			p4, err := commConnect(p0, p1, p2, p3)
@@ -2060,7 +2053,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	244: func(f *Frame) int32 { // MPI_Comm_join
+	243: func(f *Frame) int32 { // MPI_Comm_join
 		c := call{Frame: f}
 		if p0 := c.int(0); c.err == nil && c.has(1) {
 			p1, err := commJoin(p0)
@@ -2069,7 +2062,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	245: func(f *Frame) int32 { // MPI_Comm_disconnect
+	244: func(f *Frame) int32 { // MPI_Comm_disconnect
 		c := call{Frame: f}
 		if p0 := c.comm(*c.handleCell(0)); c.err == nil {
 			c.err = commDisconnect(p0)
@@ -2077,21 +2070,21 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	246: func(f *Frame) int32 { // MPI_Publish_name
+	245: func(f *Frame) int32 { // MPI_Publish_name
 		c := call{Frame: f}
 		if p0, _, p2 := c.string(0), c.info(c.handle(1)), c.string(2); c.err == nil {
 			c.err = publishName(p0, p2)
 		}
 		return c.end()
 	},
-	247: func(f *Frame) int32 { // MPI_Unpublish_name
+	246: func(f *Frame) int32 { // MPI_Unpublish_name
 		c := call{Frame: f}
 		if p0, _, _ := c.string(0), c.info(c.handle(1)), c.string(2); c.err == nil {
 			c.err = unpublishName(p0)
 		}
 		return c.end()
 	},
-	248: func(f *Frame) int32 { // MPI_Lookup_name
+	247: func(f *Frame) int32 { // MPI_Lookup_name
 		c := call{Frame: f}
 		if p0, _ := c.string(0), c.info(c.handle(1)); c.err == nil && c.has(2) {
 			p2, err := lookupName(p0)
@@ -2100,14 +2093,14 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	249: func(f *Frame) int32 { // MPI_Barrier
+	248: func(f *Frame) int32 { // MPI_Barrier
 		c := call{Frame: f}
 		if p0, a := c.comm(c.handle(0)), new(coll.Args); c.err == nil {
 			c.err = p0.run(a, barrier(a, p0))
 		}
 		return c.end()
 	},
-	250: func(f *Frame) int32 { // MPI_Ibarrier
+	249: func(f *Frame) int32 { // MPI_Ibarrier
 		c := call{Frame: f}
 		if p0, a := c.comm(c.handle(0)), new(coll.Args); c.err == nil && c.has(1) {
 			p1, err := p0.begin(a, barrier(a, p0))
@@ -2116,7 +2109,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	251: func(f *Frame) int32 { // MPI_Barrier_init
+	250: func(f *Frame) int32 { // MPI_Barrier_init
 		c := call{Frame: f}
 		if p0, _, a := c.comm(c.handle(0)), c.info(c.handle(1)), new(coll.Args); c.err == nil && c.has(2) {
 			p2, err := p0.persist(a, barrier(a, p0))
@@ -2125,14 +2118,14 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	252: func(f *Frame) int32 { // MPI_Bcast
+	251: func(f *Frame) int32 { // MPI_Bcast
 		c := call{Frame: f}
 		if p2, p1, p0, a := c.comm(c.handle(4)), c.int(3), c.data(0), new(coll.Args); c.err == nil {
 			c.err = p2.run(a, bcast(a, p0, p1, p2))
 		}
 		return c.end()
 	},
-	253: func(f *Frame) int32 { // MPI_Ibcast
+	252: func(f *Frame) int32 { // MPI_Ibcast
 		c := call{Frame: f}
 		if p2, p1, p0, a := c.comm(c.handle(4)), c.int(3), c.data(0), new(coll.Args); c.err == nil && c.has(5) {
 			p3, err := p2.begin(a, bcast(a, p0, p1, p2))
@@ -2141,7 +2134,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	254: func(f *Frame) int32 { // MPI_Bcast_init
+	253: func(f *Frame) int32 { // MPI_Bcast_init
 		c := call{Frame: f}
 		if p2, p1, p0, _, a := c.comm(c.handle(4)), c.int(3), c.data(0), c.info(c.handle(5)), new(coll.Args); c.err == nil && c.has(6) {
 			p4, err := p2.persist(a, bcast(a, p0, p1, p2))
@@ -2150,14 +2143,14 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	255: func(f *Frame) int32 { // MPI_Gather
+	254: func(f *Frame) int32 { // MPI_Gather
 		c := call{Frame: f}
 		if p3, p1, p2, p0, a := c.comm(c.handle(7)), c.data(3), c.int(6), c.data(0), new(coll.Args); c.err == nil {
 			c.err = p3.run(a, gather(a, p0, p1, p2, p3))
 		}
 		return c.end()
 	},
-	256: func(f *Frame) int32 { // MPI_Igather
+	255: func(f *Frame) int32 { // MPI_Igather
 		c := call{Frame: f}
 		if p3, p1, p2, p0, a := c.comm(c.handle(7)), c.data(3), c.int(6), c.data(0), new(coll.Args); c.err == nil && c.has(8) {
 			p4, err := p3.begin(a, gather(a, p0, p1, p2, p3))
@@ -2166,7 +2159,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	257: func(f *Frame) int32 { // MPI_Gather_init
+	256: func(f *Frame) int32 { // MPI_Gather_init
 		c := call{Frame: f}
 		if p3, p1, p2, p0, _, a := c.comm(c.handle(7)), c.data(3), c.int(6), c.data(0), c.info(c.handle(8)), new(coll.Args); c.err == nil && c.has(9) {
 			p5, err := p3.persist(a, gather(a, p0, p1, p2, p3))
@@ -2175,14 +2168,14 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	258: func(f *Frame) int32 { // MPI_Gatherv
+	257: func(f *Frame) int32 { // MPI_Gatherv
 		c := call{Frame: f}
 		if p3, p1, p2, p0, a := c.comm(c.handle(8)), c.blocks(3), c.int(7), c.data(0), new(coll.Args); c.err == nil {
 			c.err = p3.run(a, gatherv(a, p0, p1, p2, p3))
 		}
 		return c.end()
 	},
-	259: func(f *Frame) int32 { // MPI_Igatherv
+	258: func(f *Frame) int32 { // MPI_Igatherv
 		c := call{Frame: f}
 		if p3, p1, p2, p0, a := c.comm(c.handle(8)), c.blocks(3), c.int(7), c.data(0), new(coll.Args); c.err == nil && c.has(9) {
 			p4, err := p3.begin(a, gatherv(a, p0, p1, p2, p3))
@@ -2191,7 +2184,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	260: func(f *Frame) int32 { // MPI_Gatherv_init
+	259: func(f *Frame) int32 { // MPI_Gatherv_init
 		c := call{Frame: f}
 		if p3, p1, p2, p0, _, a := c.comm(c.handle(8)), c.blocks(3), c.int(7), c.data(0), c.info(c.handle(9)), new(coll.Args); c.err == nil && c.has(10) {
 			p5, err := p3.persist(a, gatherv(a, p0, p1, p2, p3))
@@ -2200,14 +2193,14 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	261: func(f *Frame) int32 { // MPI_Scatter
+	260: func(f *Frame) int32 { // MPI_Scatter
 		c := call{Frame: f}
 		if p3, p1, p2, p0, a := c.comm(c.handle(7)), c.data(3), c.int(6), c.data(0), new(coll.Args); c.err == nil {
 			c.err = p3.run(a, scatter(a, p0, p1, p2, p3))
 		}
 		return c.end()
 	},
-	262: func(f *Frame) int32 { // MPI_Iscatter
+	261: func(f *Frame) int32 { // MPI_Iscatter
 		c := call{Frame: f}
 		if p3, p1, p2, p0, a := c.comm(c.handle(7)), c.data(3), c.int(6), c.data(0), new(coll.Args); c.err == nil && c.has(8) {
 			p4, err := p3.begin(a, scatter(a, p0, p1, p2, p3))
@@ -2216,7 +2209,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	263: func(f *Frame) int32 { // MPI_Scatter_init
+	262: func(f *Frame) int32 { // MPI_Scatter_init
 		c := call{Frame: f}
 		if p3, p1, p2, p0, _, a := c.comm(c.handle(7)), c.data(3), c.int(6), c.data(0), c.info(c.handle(8)), new(coll.Args); c.err == nil && c.has(9) {
 			p5, err := p3.persist(a, scatter(a, p0, p1, p2, p3))
@@ -2225,14 +2218,14 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	264: func(f *Frame) int32 { // MPI_Scatterv
+	263: func(f *Frame) int32 { // MPI_Scatterv
 		c := call{Frame: f}
 		if p3, p1, p2, p0, a := c.comm(c.handle(8)), c.data(4), c.int(7), c.blocks(0), new(coll.Args); c.err == nil {
 			c.err = p3.run(a, scatterv(a, p0, p1, p2, p3))
 		}
 		return c.end()
 	},
-	265: func(f *Frame) int32 { // MPI_Iscatterv
+	264: func(f *Frame) int32 { // MPI_Iscatterv
 		c := call{Frame: f}
 		if p3, p1, p2, p0, a := c.comm(c.handle(8)), c.data(4), c.int(7), c.blocks(0), new(coll.Args); c.err == nil && c.has(9) {
 			p4, err := p3.begin(a, scatterv(a, p0, p1, p2, p3))
@@ -2241,7 +2234,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	266: func(f *Frame) int32 { // MPI_Scatterv_init
+	265: func(f *Frame) int32 { // MPI_Scatterv_init
 		c := call{Frame: f}
 		if p3, p1, p2, p0, _, a := c.comm(c.handle(8)), c.data(4), c.int(7), c.blocks(0), c.info(c.handle(9)), new(coll.Args); c.err == nil && c.has(10) {
 			p5, err := p3.persist(a, scatterv(a, p0, p1, p2, p3))
@@ -2250,14 +2243,14 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	267: func(f *Frame) int32 { // MPI_Allgather
+	266: func(f *Frame) int32 { // MPI_Allgather
 		c := call{Frame: f}
 		if p2, p1, p0, a := c.comm(c.handle(6)), c.data(3), c.data(0), new(coll.Args); c.err == nil {
 			c.err = p2.run(a, allgather(a, p0, p1, p2))
 		}
 		return c.end()
 	},
-	268: func(f *Frame) int32 { // MPI_Iallgather
+	267: func(f *Frame) int32 { // MPI_Iallgather
 		c := call{Frame: f}
 		if p2, p1, p0, a := c.comm(c.handle(6)), c.data(3), c.data(0), new(coll.Args); c.err == nil && c.has(7) {
 			p3, err := p2.begin(a, allgather(a, p0, p1, p2))
@@ -2266,7 +2259,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	269: func(f *Frame) int32 { // MPI_Allgather_init
+	268: func(f *Frame) int32 { // MPI_Allgather_init
 		c := call{Frame: f}
 		if p2, p1, p0, _, a := c.comm(c.handle(6)), c.data(3), c.data(0), c.info(c.handle(7)), new(coll.Args); c.err == nil && c.has(8) {
 			p4, err := p2.persist(a, allgather(a, p0, p1, p2))
@@ -2275,14 +2268,14 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	270: func(f *Frame) int32 { // MPI_Allgatherv
+	269: func(f *Frame) int32 { // MPI_Allgatherv
 		c := call{Frame: f}
 		if p2, p1, p0, a := c.comm(c.handle(7)), c.blocks(3), c.data(0), new(coll.Args); c.err == nil {
 			c.err = p2.run(a, allgatherv(a, p0, p1, p2))
 		}
 		return c.end()
 	},
-	271: func(f *Frame) int32 { // MPI_Iallgatherv
+	270: func(f *Frame) int32 { // MPI_Iallgatherv
 		c := call{Frame: f}
 		if p2, p1, p0, a := c.comm(c.handle(7)), c.blocks(3), c.data(0), new(coll.Args); c.err == nil && c.has(8) {
 			p3, err := p2.begin(a, allgatherv(a, p0, p1, p2))
@@ -2291,7 +2284,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	272: func(f *Frame) int32 { // MPI_Allgatherv_init
+	271: func(f *Frame) int32 { // MPI_Allgatherv_init
 		c := call{Frame: f}
 		if p2, p1, p0, _, a := c.comm(c.handle(7)), c.blocks(3), c.data(0), c.info(c.handle(8)), new(coll.Args); c.err == nil && c.has(9) {
 			p4, err := p2.persist(a, allgatherv(a, p0, p1, p2))
@@ -2300,14 +2293,14 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	273: func(f *Frame) int32 { // MPI_Alltoall
+	272: func(f *Frame) int32 { // MPI_Alltoall
 		c := call{Frame: f}
 		if p2, p1, p0, a := c.comm(c.handle(6)), c.data(3), c.data(0), new(coll.Args); c.err == nil {
 			c.err = p2.run(a, alltoall(a, p0, p1, p2))
 		}
 		return c.end()
 	},
-	274: func(f *Frame) int32 { // MPI_Ialltoall
+	273: func(f *Frame) int32 { // MPI_Ialltoall
 		c := call{Frame: f}
 		if p2, p1, p0, a := c.comm(c.handle(6)), c.data(3), c.data(0), new(coll.Args); c.err == nil && c.has(7) {
 			p3, err := p2.begin(a, alltoall(a, p0, p1, p2))
@@ -2316,7 +2309,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	275: func(f *Frame) int32 { // MPI_Alltoall_init
+	274: func(f *Frame) int32 { // MPI_Alltoall_init
 		c := call{Frame: f}
 		if p2, p1, p0, _, a := c.comm(c.handle(6)), c.data(3), c.data(0), c.info(c.handle(7)), new(coll.Args); c.err == nil && c.has(8) {
 			p4, err := p2.persist(a, alltoall(a, p0, p1, p2))
@@ -2325,14 +2318,14 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	276: func(f *Frame) int32 { // MPI_Alltoallv
+	275: func(f *Frame) int32 { // MPI_Alltoallv
 		c := call{Frame: f}
 		if p2, p1, p0, a := c.comm(c.handle(8)), c.blocks(4), c.blocks(0), new(coll.Args); c.err == nil {
 			c.err = p2.run(a, alltoallv(a, p0, p1, p2))
 		}
 		return c.end()
 	},
-	277: func(f *Frame) int32 { // MPI_Ialltoallv
+	276: func(f *Frame) int32 { // MPI_Ialltoallv
 		c := call{Frame: f}
 		if p2, p1, p0, a := c.comm(c.handle(8)), c.blocks(4), c.blocks(0), new(coll.Args); c.err == nil && c.has(9) {
 			p3, err := p2.begin(a, alltoallv(a, p0, p1, p2))
@@ -2341,7 +2334,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	278: func(f *Frame) int32 { // MPI_Alltoallv_init
+	277: func(f *Frame) int32 { // MPI_Alltoallv_init
 		c := call{Frame: f}
 		if p2, p1, p0, _, a := c.comm(c.handle(8)), c.blocks(4), c.blocks(0), c.info(c.handle(9)), new(coll.Args); c.err == nil && c.has(10) {
 			p4, err := p2.persist(a, alltoallv(a, p0, p1, p2))
@@ -2350,14 +2343,14 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	279: func(f *Frame) int32 { // MPI_Alltoallw
+	278: func(f *Frame) int32 { // MPI_Alltoallw
 		c := call{Frame: f}
 		if p2, p1, p0, a := c.comm(c.handle(8)), c.typedBlocks(4), c.typedBlocks(0), new(coll.Args); c.err == nil {
 			c.err = p2.run(a, alltoallv(a, p0, p1, p2))
 		}
 		return c.end()
 	},
-	280: func(f *Frame) int32 { // MPI_Ialltoallw
+	279: func(f *Frame) int32 { // MPI_Ialltoallw
 		c := call{Frame: f}
 		if p2, p1, p0, a := c.comm(c.handle(8)), c.typedBlocks(4), c.typedBlocks(0), new(coll.Args); c.err == nil && c.has(9) {
 			p3, err := p2.begin(a, alltoallv(a, p0, p1, p2))
@@ -2366,7 +2359,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	281: func(f *Frame) int32 { // MPI_Alltoallw_init
+	280: func(f *Frame) int32 { // MPI_Alltoallw_init
 		c := call{Frame: f}
 		if p2, p1, p0, _, a := c.comm(c.handle(8)), c.typedBlocks(4), c.typedBlocks(0), c.info(c.handle(9)), new(coll.Args); c.err == nil && c.has(10) {
 			p4, err := p2.persist(a, alltoallv(a, p0, p1, p2))
@@ -2375,14 +2368,14 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	282: func(f *Frame) int32 { // MPI_Reduce
+	281: func(f *Frame) int32 { // MPI_Reduce
 		c := call{Frame: f}
 		if p4, p1, p2, p3, p0, a := c.comm(c.handle(6)), c.data(1), c.op(c.handle(4)), c.int(5), c.address(0), new(coll.Args); c.err == nil {
 			c.err = p4.run(a, reduce(a, p0, p1, p2, p3, p4))
 		}
 		return c.end()
 	},
-	283: func(f *Frame) int32 { // MPI_Ireduce
+	282: func(f *Frame) int32 { // MPI_Ireduce
 		c := call{Frame: f}
 		if p4, p1, p2, p3, p0, a := c.comm(c.handle(6)), c.data(1), c.op(c.handle(4)), c.int(5), c.address(0), new(coll.Args); c.err == nil && c.has(7) {
 			p5, err := p4.begin(a, reduce(a, p0, p1, p2, p3, p4))
@@ -2391,7 +2384,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	284: func(f *Frame) int32 { // MPI_Reduce_init
+	283: func(f *Frame) int32 { // MPI_Reduce_init
 		c := call{Frame: f}
 		if p4, p1, p2, p3, p0, _, a := c.comm(c.handle(6)), c.data(1), c.op(c.handle(4)), c.int(5), c.address(0), c.info(c.handle(7)), new(coll.Args); c.err == nil && c.has(8) {
 			p6, err := p4.persist(a, reduce(a, p0, p1, p2, p3, p4))
@@ -2400,14 +2393,14 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	285: func(f *Frame) int32 { // MPI_Allreduce
+	284: func(f *Frame) int32 { // MPI_Allreduce
 		c := call{Frame: f}
 		if p3, p1, p2, p0, a := c.comm(c.handle(5)), c.data(1), c.op(c.handle(4)), c.address(0), new(coll.Args); c.err == nil {
 			c.err = p3.run(a, allreduce(a, p0, p1, p2, p3))
 		}
 		return c.end()
 	},
-	286: func(f *Frame) int32 { // MPI_Iallreduce
+	285: func(f *Frame) int32 { // MPI_Iallreduce
 		c := call{Frame: f}
 		if p3, p1, p2, p0, a := c.comm(c.handle(5)), c.data(1), c.op(c.handle(4)), c.address(0), new(coll.Args); c.err == nil && c.has(6) {
 			p4, err := p3.begin(a, allreduce(a, p0, p1, p2, p3))
@@ -2416,7 +2409,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	287: func(f *Frame) int32 { // MPI_Allreduce_init
+	286: func(f *Frame) int32 { // MPI_Allreduce_init
 		c := call{Frame: f}
 		if p3, p1, p2, p0, _, a := c.comm(c.handle(5)), c.data(1), c.op(c.handle(4)), c.address(0), c.info(c.handle(6)), new(coll.Args); c.err == nil && c.has(7) {
 			p5, err := p3.persist(a, allreduce(a, p0, p1, p2, p3))
@@ -2425,14 +2418,14 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	288: func(f *Frame) int32 { // MPI_Scan
+	287: func(f *Frame) int32 { // MPI_Scan
 		c := call{Frame: f}
 		if p3, p1, p2, p0, a := c.comm(c.handle(5)), c.data(1), c.op(c.handle(4)), c.address(0), new(coll.Args); c.err == nil {
 			c.err = p3.run(a, scan(a, p0, p1, p2, p3))
 		}
 		return c.end()
 	},
-	289: func(f *Frame) int32 { // MPI_Iscan
+	288: func(f *Frame) int32 { // MPI_Iscan
 		c := call{Frame: f}
 		if p3, p1, p2, p0, a := c.comm(c.handle(5)), c.data(1), c.op(c.handle(4)), c.address(0), new(coll.Args); c.err == nil && c.has(6) {
 			p4, err := p3.begin(a, scan(a, p0, p1, p2, p3))
@@ -2441,7 +2434,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	290: func(f *Frame) int32 { // MPI_Scan_init
+	289: func(f *Frame) int32 { // MPI_Scan_init
 		c := call{Frame: f}
 		if p3, p1, p2, p0, _, a := c.comm(c.handle(5)), c.data(1), c.op(c.handle(4)), c.address(0), c.info(c.handle(6)), new(coll.Args); c.err == nil && c.has(7) {
 			p5, err := p3.persist(a, scan(a, p0, p1, p2, p3))
@@ -2450,14 +2443,14 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	291: func(f *Frame) int32 { // MPI_Exscan
+	290: func(f *Frame) int32 { // MPI_Exscan
 		c := call{Frame: f}
 		if p3, p1, p2, p0, a := c.comm(c.handle(5)), c.data(1), c.op(c.handle(4)), c.address(0), new(coll.Args); c.err == nil {
 			c.err = p3.run(a, exscan(a, p0, p1, p2, p3))
 		}
 		return c.end()
 	},
-	292: func(f *Frame) int32 { // MPI_Iexscan
+	291: func(f *Frame) int32 { // MPI_Iexscan
 		c := call{Frame: f}
 		if p3, p1, p2, p0, a := c.comm(c.handle(5)), c.data(1), c.op(c.handle(4)), c.address(0), new(coll.Args); c.err == nil && c.has(6) {
 			p4, err := p3.begin(a, exscan(a, p0, p1, p2, p3))
@@ -2466,7 +2459,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	293: func(f *Frame) int32 { // MPI_Exscan_init
+	292: func(f *Frame) int32 { // MPI_Exscan_init
 		c := call{Frame: f}
 		if p3, p1, p2, p0, _, a := c.comm(c.handle(5)), c.data(1), c.op(c.handle(4)), c.address(0), c.info(c.handle(6)), new(coll.Args); c.err == nil && c.has(7) {
 			p5, err := p3.persist(a, exscan(a, p0, p1, p2, p3))
@@ -2475,14 +2468,14 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	294: func(f *Frame) int32 { // MPI_Reduce_scatter_block
+	293: func(f *Frame) int32 { // MPI_Reduce_scatter_block
 		c := call{Frame: f}
 		if p3, p1, p2, p0, a := c.comm(c.handle(5)), c.data(1), c.op(c.handle(4)), c.address(0), new(coll.Args); c.err == nil {
 			c.err = p3.run(a, reduceScatterBlock(a, p0, p1, p2, p3))
 		}
 		return c.end()
 	},
-	295: func(f *Frame) int32 { // MPI_Ireduce_scatter_block
+	294: func(f *Frame) int32 { // MPI_Ireduce_scatter_block
 		c := call{Frame: f}
 		if p3, p1, p2, p0, a := c.comm(c.handle(5)), c.data(1), c.op(c.handle(4)), c.address(0), new(coll.Args); c.err == nil && c.has(6) {
 			p4, err := p3.begin(a, reduceScatterBlock(a, p0, p1, p2, p3))
@@ -2491,7 +2484,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	296: func(f *Frame) int32 { // MPI_Reduce_scatter_block_init
+	295: func(f *Frame) int32 { // MPI_Reduce_scatter_block_init
 		c := call{Frame: f}
 		if p3, p1, p2, p0, _, a := c.comm(c.handle(5)), c.data(1), c.op(c.handle(4)), c.address(0), c.info(c.handle(6)), new(coll.Args); c.err == nil && c.has(7) {
 			p5, err := p3.persist(a, reduceScatterBlock(a, p0, p1, p2, p3))
@@ -2500,14 +2493,14 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	297: func(f *Frame) int32 { // MPI_Reduce_scatter
+	296: func(f *Frame) int32 { // MPI_Reduce_scatter
 		c := call{Frame: f}
 		if p5, p1, p2, p3, p4, p0, a := c.comm(c.handle(5)), c.address(1), c.array(2, c.width()), c.datatype(c.handle(3)), c.op(c.handle(4)), c.address(0), new(coll.Args); c.err == nil {
 			c.err = p5.run(a, reduceScatter(a, p0, p1, p2, p3, p4, p5))
 		}
 		return c.end()
 	},
-	298: func(f *Frame) int32 { // MPI_Ireduce_scatter
+	297: func(f *Frame) int32 { // MPI_Ireduce_scatter
 		c := call{Frame: f}
 		if p5, p1, p2, p3, p4, p0, a := c.comm(c.handle(5)), c.address(1), c.array(2, c.width()), c.datatype(c.handle(3)), c.op(c.handle(4)), c.address(0), new(coll.Args); c.err == nil && c.has(6) {
 			p6, err := p5.begin(a, reduceScatter(a, p0, p1, p2, p3, p4, p5))
@@ -2516,7 +2509,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	299: func(f *Frame) int32 { // MPI_Reduce_scatter_init
+	298: func(f *Frame) int32 { // MPI_Reduce_scatter_init
 		c := call{Frame: f}
 		if p5, p1, p2, p3, p4, p0, _, a := c.comm(c.handle(5)), c.address(1), c.array(2, c.width()), c.datatype(c.handle(3)), c.op(c.handle(4)), c.address(0), c.info(c.handle(6)), new(coll.Args); c.err == nil && c.has(7) {
 			p7, err := p5.persist(a, reduceScatter(a, p0, p1, p2, p3, p4, p5))
@@ -2525,14 +2518,14 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	300: func(f *Frame) int32 { // MPI_Neighbor_allgather
+	299: func(f *Frame) int32 { // MPI_Neighbor_allgather
 		c := call{Frame: f}
 		if p2, p1, p0, a := c.comm(c.handle(6)), c.data(3), c.data(0), new(coll.Args); c.err == nil {
 			c.err = p2.run(a, neighborAllgather(a, p0, p1, p2))
 		}
 		return c.end()
 	},
-	301: func(f *Frame) int32 { // MPI_Ineighbor_allgather
+	300: func(f *Frame) int32 { // MPI_Ineighbor_allgather
 		c := call{Frame: f}
 		if p2, p1, p0, a := c.comm(c.handle(6)), c.data(3), c.data(0), new(coll.Args); c.err == nil && c.has(7) {
 			p3, err := p2.begin(a, neighborAllgather(a, p0, p1, p2))
@@ -2541,7 +2534,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	302: func(f *Frame) int32 { // MPI_Neighbor_allgather_init
+	301: func(f *Frame) int32 { // MPI_Neighbor_allgather_init
 		c := call{Frame: f}
 		if p2, p1, p0, _, a := c.comm(c.handle(6)), c.data(3), c.data(0), c.info(c.handle(7)), new(coll.Args); c.err == nil && c.has(8) {
 			p4, err := p2.persist(a, neighborAllgather(a, p0, p1, p2))
@@ -2550,14 +2543,14 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	303: func(f *Frame) int32 { // MPI_Neighbor_allgatherv
+	302: func(f *Frame) int32 { // MPI_Neighbor_allgatherv
 		c := call{Frame: f}
 		if p2, p1, p0, a := c.comm(c.handle(7)), c.blocks(3), c.data(0), new(coll.Args); c.err == nil {
 			c.err = p2.run(a, neighborAllgatherv(a, p0, p1, p2))
 		}
 		return c.end()
 	},
-	304: func(f *Frame) int32 { // MPI_Ineighbor_allgatherv
+	303: func(f *Frame) int32 { // MPI_Ineighbor_allgatherv
 		c := call{Frame: f}
 		if p2, p1, p0, a := c.comm(c.handle(7)), c.blocks(3), c.data(0), new(coll.Args); c.err == nil && c.has(8) {
 			p3, err := p2.begin(a, neighborAllgatherv(a, p0, p1, p2))
@@ -2566,7 +2559,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	305: func(f *Frame) int32 { // MPI_Neighbor_allgatherv_init
+	304: func(f *Frame) int32 { // MPI_Neighbor_allgatherv_init
 		c := call{Frame: f}
 		if p2, p1, p0, _, a := c.comm(c.handle(7)), c.blocks(3), c.data(0), c.info(c.handle(8)), new(coll.Args); c.err == nil && c.has(9) {
 			p4, err := p2.persist(a, neighborAllgatherv(a, p0, p1, p2))
@@ -2575,14 +2568,14 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	306: func(f *Frame) int32 { // MPI_Neighbor_alltoall
+	305: func(f *Frame) int32 { // MPI_Neighbor_alltoall
 		c := call{Frame: f}
 		if p2, p1, p0, a := c.comm(c.handle(6)), c.data(3), c.data(0), new(coll.Args); c.err == nil {
 			c.err = p2.run(a, neighborAlltoall(a, p0, p1, p2))
 		}
 		return c.end()
 	},
-	307: func(f *Frame) int32 { // MPI_Ineighbor_alltoall
+	306: func(f *Frame) int32 { // MPI_Ineighbor_alltoall
 		c := call{Frame: f}
 		if p2, p1, p0, a := c.comm(c.handle(6)), c.data(3), c.data(0), new(coll.Args); c.err == nil && c.has(7) {
 			p3, err := p2.begin(a, neighborAlltoall(a, p0, p1, p2))
@@ -2591,7 +2584,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	308: func(f *Frame) int32 { // MPI_Neighbor_alltoall_init
+	307: func(f *Frame) int32 { // MPI_Neighbor_alltoall_init
 		c := call{Frame: f}
 		if p2, p1, p0, _, a := c.comm(c.handle(6)), c.data(3), c.data(0), c.info(c.handle(7)), new(coll.Args); c.err == nil && c.has(8) {
 			p4, err := p2.persist(a, neighborAlltoall(a, p0, p1, p2))
@@ -2600,14 +2593,14 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	309: func(f *Frame) int32 { // MPI_Neighbor_alltoallv
+	308: func(f *Frame) int32 { // MPI_Neighbor_alltoallv
 		c := call{Frame: f}
 		if p2, p1, p0, a := c.comm(c.handle(8)), c.blocks(4), c.blocks(0), new(coll.Args); c.err == nil {
 			c.err = p2.run(a, neighborAlltoallv(a, p0, p1, p2))
 		}
 		return c.end()
 	},
-	310: func(f *Frame) int32 { // MPI_Ineighbor_alltoallv
+	309: func(f *Frame) int32 { // MPI_Ineighbor_alltoallv
 		c := call{Frame: f}
 		if p2, p1, p0, a := c.comm(c.handle(8)), c.blocks(4), c.blocks(0), new(coll.Args); c.err == nil && c.has(9) {
 			p3, err := p2.begin(a, neighborAlltoallv(a, p0, p1, p2))
@@ -2616,7 +2609,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	311: func(f *Frame) int32 { // MPI_Neighbor_alltoallv_init
+	310: func(f *Frame) int32 { // MPI_Neighbor_alltoallv_init
 		c := call{Frame: f}
 		if p2, p1, p0, _, a := c.comm(c.handle(8)), c.blocks(4), c.blocks(0), c.info(c.handle(9)), new(coll.Args); c.err == nil && c.has(10) {
 			p4, err := p2.persist(a, neighborAlltoallv(a, p0, p1, p2))
@@ -2625,14 +2618,14 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	312: func(f *Frame) int32 { // MPI_Neighbor_alltoallw
+	311: func(f *Frame) int32 { // MPI_Neighbor_alltoallw
 		c := call{Frame: f}
 		if p2, p1, p0, a := c.comm(c.handle(8)), c.farBlocks(4), c.farBlocks(0), new(coll.Args); c.err == nil {
 			c.err = p2.run(a, neighborAlltoallv(a, p0, p1, p2))
 		}
 		return c.end()
 	},
-	313: func(f *Frame) int32 { // MPI_Ineighbor_alltoallw
+	312: func(f *Frame) int32 { // MPI_Ineighbor_alltoallw
 		c := call{Frame: f}
 		if p2, p1, p0, a := c.comm(c.handle(8)), c.farBlocks(4), c.farBlocks(0), new(coll.Args); c.err == nil && c.has(9) {
 			p3, err := p2.begin(a, neighborAlltoallv(a, p0, p1, p2))
@@ -2641,7 +2634,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	314: func(f *Frame) int32 { // MPI_Neighbor_alltoallw_init
+	313: func(f *Frame) int32 { // MPI_Neighbor_alltoallw_init
 		c := call{Frame: f}
 		if p2, p1, p0, _, a := c.comm(c.handle(8)), c.farBlocks(4), c.farBlocks(0), c.info(c.handle(9)), new(coll.Args); c.err == nil && c.has(10) {
 			p4, err := p2.persist(a, neighborAlltoallv(a, p0, p1, p2))
@@ -2650,14 +2643,14 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	315: func(f *Frame) int32 { // MPI_Reduce_local
+	314: func(f *Frame) int32 { // MPI_Reduce_local
 		c := call{Frame: f}
 		if p0, p1, p2 := c.address(0), c.data(1), c.op(c.handle(4)); c.err == nil {
 			c.err = reduceLocal(p0, p1, p2)
 		}
 		return c.end()
 	},
-	316: func(f *Frame) int32 { // MPI_Op_create
+	315: func(f *Frame) int32 { // MPI_Op_create
 		c := call{Frame: f}
 		if p0, p1 := c.address(0), c.flag(1); c.err == nil && c.has(2) {
 			p2, err := opCreate(p0, p1)
@@ -2666,7 +2659,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	317: func(f *Frame) int32 { // MPI_Op_create_c
+	316: func(f *Frame) int32 { // MPI_Op_create_c
 		c := call{Frame: f}
 		if p0, p1 := c.address(0), c.flag(1); c.err == nil && c.has(2) {
 			p2, err := opCreate(p0, p1)
@@ -2675,7 +2668,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	318: func(f *Frame) int32 { // MPI_Op_commutative
+	317: func(f *Frame) int32 { // MPI_Op_commutative
 		c := call{Frame: f}
 		if p0 := c.op(c.handle(0)); c.err == nil && c.has(1) {
 			p1, err := opCommutative(p0)
@@ -2684,7 +2677,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	319: func(f *Frame) int32 { // MPI_Op_free
+	318: func(f *Frame) int32 { // MPI_Op_free
 		c := call{Frame: f}
 		if p0 := c.op(*c.handleCell(0)); c.err == nil {
 			c.err = opFree(p0)
@@ -2692,7 +2685,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	320: func(f *Frame) int32 { // MPI_Topo_test
+	319: func(f *Frame) int32 { // MPI_Topo_test
 		c := call{Frame: f}
 		if p0 := c.comm(c.handle(0)); c.err == nil && c.has(1) {
 			p1, err := topoTest(p0)
@@ -2701,14 +2694,14 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	321: func(f *Frame) int32 { // MPI_Dims_create
+	320: func(f *Frame) int32 { // MPI_Dims_create
 		c := call{Frame: f}
 		if p0, p1, p2 := c.int(0), c.int(1), c.array(2, narrow); c.err == nil {
 			c.err = dimsCreate(p0, p1, p2)
 		}
 		return c.end()
 	},
-	322: func(f *Frame) int32 { // MPI_Cart_map
+	321: func(f *Frame) int32 { // MPI_Cart_map
 		c := call{Frame: f}
 		if p0, p1, p2, p3 := c.comm(c.handle(0)), c.int(1), c.array(2, narrow), c.array(3, narrow); c.err == nil && c.has(4) {
 			p4, err := cartMap(p0, p1, p2, p3)
@@ -2717,7 +2710,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	323: func(f *Frame) int32 { // MPI_Cartdim_get
+	322: func(f *Frame) int32 { // MPI_Cartdim_get
 		c := call{Frame: f}
 		if p0 := c.comm(c.handle(0)); c.err == nil && c.has(1) {
 			p1, err := cartdimGet(p0)
@@ -2726,14 +2719,14 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	324: func(f *Frame) int32 { // MPI_Cart_get
+	323: func(f *Frame) int32 { // MPI_Cart_get
 		c := call{Frame: f}
 		if p0, p1, p2, p3, p4 := c.comm(c.handle(0)), c.int(1), c.array(2, narrow), c.array(3, narrow), c.array(4, narrow); c.err == nil {
 			c.err = cartGet(p0, p1, p2, p3, p4)
 		}
 		return c.end()
 	},
-	325: func(f *Frame) int32 { // MPI_Cart_rank
+	324: func(f *Frame) int32 { // MPI_Cart_rank
 		c := call{Frame: f}
 		if p0, p1 := c.comm(c.handle(0)), c.array(1, narrow); c.err == nil && c.has(2) {
 			p2, err := cartRank(p0, p1)
@@ -2742,14 +2735,14 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	326: func(f *Frame) int32 { // MPI_Cart_coords
+	325: func(f *Frame) int32 { // MPI_Cart_coords
 		c := call{Frame: f}
 		if p0, p1, p2, p3 := c.comm(c.handle(0)), c.int(1), c.int(2), c.array(3, narrow); c.err == nil {
 			c.err = cartCoords(p0, p1, p2, p3)
 		}
 		return c.end()
 	},
-	327: func(f *Frame) int32 { // MPI_Cart_shift
+	326: func(f *Frame) int32 { // MPI_Cart_shift
 		c := call{Frame: f}
 		if p0, p1, p2 := c.comm(c.handle(0)), c.int(1), c.int(2); c.err == nil && c.has(3) && c.has(4) {
 			p3, p4, err := cartShift(p0, p1, p2)
@@ -2759,7 +2752,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	328: func(f *Frame) int32 { // MPI_Graph_map
+	327: func(f *Frame) int32 { // MPI_Graph_map
 		c := call{Frame: f}
 		if p0, p1, _, _ := c.comm(c.handle(0)), c.int(1), c.array(2, narrow), c.array(3, narrow); c.err == nil && c.has(4) {
 			p4, err := graphMap(p0, p1)
@@ -2768,7 +2761,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	329: func(f *Frame) int32 { // MPI_Graphdims_get
+	328: func(f *Frame) int32 { // MPI_Graphdims_get
 		c := call{Frame: f}
 		if p0 := c.comm(c.handle(0)); c.err == nil && c.has(1) && c.has(2) {
 			p1, p2, err := graphdimsGet(p0)
@@ -2778,14 +2771,14 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	330: func(f *Frame) int32 { // MPI_Graph_get
+	329: func(f *Frame) int32 { // MPI_Graph_get
 		c := call{Frame: f}
 		if p0, p1, p2, p3, p4 := c.comm(c.handle(0)), c.int(1), c.int(2), c.array(3, narrow), c.array(4, narrow); c.err == nil {
 			c.err = graphGet(p0, p1, p2, p3, p4)
 		}
 		return c.end()
 	},
-	331: func(f *Frame) int32 { // MPI_Graph_neighbors_count
+	330: func(f *Frame) int32 { // MPI_Graph_neighbors_count
 		c := call{Frame: f}
 		if p0, p1 := c.comm(c.handle(0)), c.int(1); c.err == nil && c.has(2) {
 			p2, err := graphNeighborsCount(p0, p1)
@@ -2794,14 +2787,14 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	332: func(f *Frame) int32 { // MPI_Graph_neighbors
+	331: func(f *Frame) int32 { // MPI_Graph_neighbors
 		c := call{Frame: f}
 		if p0, p1, p2, p3 := c.comm(c.handle(0)), c.int(1), c.int(2), c.array(3, narrow); c.err == nil {
 			c.err = graphNeighbors(p0, p1, p2, p3)
 		}
 		return c.end()
 	},
-	333: func(f *Frame) int32 { // MPI_Dist_graph_neighbors_count
+	332: func(f *Frame) int32 { // MPI_Dist_graph_neighbors_count
 		c := call{Frame: f}
 		if p0 := c.comm(c.handle(0)); c.err == nil && c.has(1) && c.has(2) && c.has(3) {
 			p1, p2, p3, err := distGraphNeighborsCount(p0)
@@ -2812,14 +2805,14 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	334: func(f *Frame) int32 { // MPI_Dist_graph_neighbors
+	333: func(f *Frame) int32 { // MPI_Dist_graph_neighbors
 		c := call{Frame: f}
 		if p0, p1, p2, p3, p4, p5, p6 := c.comm(c.handle(0)), c.int(1), c.array(2, narrow), c.array(3, narrow), c.int(4), c.array(5, narrow), c.array(6, narrow); c.err == nil {
 			c.err = distGraphNeighbors(p0, p1, p2, p3, p4, p5, p6)
 		}
 		return c.end()
 	},
-	335: func(f *Frame) int32 { // MPI_Cart_create
+	334: func(f *Frame) int32 { // MPI_Cart_create
 		c := call{Frame: f}
 		if p0, p1, p2, p3, _ := c.comm(c.handle(0)), c.int(1), c.array(2, narrow), c.array(3, narrow), c.int(4); c.err == nil && c.has(5) {
 			p5, err := cartCreate(p0, p1, p2, p3)
@@ -2828,7 +2821,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	336: func(f *Frame) int32 { // MPI_Cart_sub
+	335: func(f *Frame) int32 { // MPI_Cart_sub
 		c := call{Frame: f}
 		if p0, p1 := c.comm(c.handle(0)), c.array(1, narrow); c.err == nil && c.has(2) {
 			p2, err := cartSub(p0, p1)
@@ -2837,7 +2830,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	337: func(f *Frame) int32 { // MPI_Graph_create
+	336: func(f *Frame) int32 { // MPI_Graph_create
 		c := call{Frame: f}
 		if p0, p1, p2, p3, _ := c.comm(c.handle(0)), c.int(1), c.array(2, narrow), c.array(3, narrow), c.int(4); c.err == nil && c.has(5) {
 			p5, err := graphCreate(p0, p1, p2, p3)
@@ -2846,7 +2839,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	338: func(f *Frame) int32 { // MPI_Dist_graph_create
+	337: func(f *Frame) int32 { // MPI_Dist_graph_create
 		c := call{Frame: f}
 		if p0, p1, p2, p3, p4, p5, _, _ := c.comm(c.handle(0)), c.int(1), c.array(2, narrow), c.array(3, narrow), c.array(4, narrow), c.array(5, narrow), c.info(c.handle(6)), c.int(7); c.err == nil && c.has(8) {
 			p8, err := distGraphCreate(p0, p1, p2, p3, p4, p5)
@@ -2855,7 +2848,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	339: func(f *Frame) int32 { // MPI_Dist_graph_create_adjacent
+	338: func(f *Frame) int32 { // MPI_Dist_graph_create_adjacent
 		c := call{Frame: f}
 		if p0, p1, p2, p3, p4, p5, p6, _, _ := c.comm(c.handle(0)), c.int(1), c.array(2, narrow), c.array(3, narrow), c.int(4), c.array(5, narrow), c.array(6, narrow), c.info(c.handle(7)), c.int(8); c.err == nil && c.has(9) {
 			p9, err := distGraphCreateAdjacent(p0, p1, p2, p3, p4, p5, p6)
@@ -2864,7 +2857,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	340: func(f *Frame) int32 { // MPI_Win_create
+	339: func(f *Frame) int32 { // MPI_Win_create
 		c := call{Frame: f}
 		if p4, p1, p2, p3, p0 := c.comm(c.handle(4)), c.int(1), c.int(2), c.info(c.handle(3)), c.address(0); c.err == nil && c.has(5) {
 			p5, err := winCreate(p0, p1, p2, p3, p4)
@@ -2873,7 +2866,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	341: func(f *Frame) int32 { // MPI_Win_allocate
+	340: func(f *Frame) int32 { // MPI_Win_allocate
 		c := call{Frame: f}
 		if p3, p1, p2, p0 := c.comm(c.handle(3)), c.int(1), c.info(c.handle(2)), c.int(0); c.err == nil && c.has(4) && c.has(5) {
 			p4, p5, err := winAllocate(p0, p1, p2, p3)
@@ -2883,7 +2876,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	342: func(f *Frame) int32 { // MPI_Win_allocate_shared
+	341: func(f *Frame) int32 { // MPI_Win_allocate_shared
 		c := call{Frame: f}
 		if p3, p1, p2, p0 := c.comm(c.handle(3)), c.int(1), c.info(c.handle(2)), c.int(0); c.err == nil && c.has(4) && c.has(5) {
 			p4, p5, err := winAllocateShared(p0, p1, p2, p3)
@@ -2893,7 +2886,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	343: func(f *Frame) int32 { // MPI_Win_create_dynamic
+	342: func(f *Frame) int32 { // MPI_Win_create_dynamic
 		c := call{Frame: f}
 		if p1, p0 := c.comm(c.handle(1)), c.info(c.handle(0)); c.err == nil && c.has(2) {
 			p2, err := winCreateDynamic(p0, p1)
@@ -2902,7 +2895,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	344: func(f *Frame) int32 { // MPI_Win_shared_query
+	343: func(f *Frame) int32 { // MPI_Win_shared_query
 		c := call{Frame: f}
 		if p0, p1 := c.win(c.handle(0)), c.int(1); c.err == nil && c.has(2) && c.has(3) && c.has(4) {
 			p2, p3, p4, err := winSharedQuery(p0, p1)
@@ -2913,21 +2906,21 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	345: func(f *Frame) int32 { // MPI_Win_attach
+	344: func(f *Frame) int32 { // MPI_Win_attach
 		c := call{Frame: f}
 		if p0, p1, p2 := c.win(c.handle(0)), c.address(1), c.int(2); c.err == nil {
 			c.err = winAttach(p0, p1, p2)
 		}
 		return c.end()
 	},
-	346: func(f *Frame) int32 { // MPI_Win_detach
+	345: func(f *Frame) int32 { // MPI_Win_detach
 		c := call{Frame: f}
 		if p0, p1 := c.win(c.handle(0)), c.address(1); c.err == nil {
 			c.err = winDetach(p0, p1)
 		}
 		return c.end()
 	},
-	347: func(f *Frame) int32 { // MPI_Win_get_group
+	346: func(f *Frame) int32 { // MPI_Win_get_group
 		c := call{Frame: f}
 		if p0 := c.win(c.handle(0)); c.err == nil && c.has(1) {
 			p1, err := winGetGroup(p0)
@@ -2936,7 +2929,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	348: func(f *Frame) int32 { // MPI_Win_free
+	347: func(f *Frame) int32 { // MPI_Win_free
 		c := call{Frame: f}
 		if p0 := c.win(*c.handleCell(0)); c.err == nil {
 			c.err = winFree(p0)
@@ -2944,35 +2937,35 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	349: func(f *Frame) int32 { // MPI_Put
+	348: func(f *Frame) int32 { // MPI_Put
 		c := call{Frame: f}
 		if p2, p1, p0 := c.win(c.handle(7)), c.target(3), c.data(0); c.err == nil {
 			c.err = put(p0, p1, p2)
 		}
 		return c.end()
 	},
-	350: func(f *Frame) int32 { // MPI_Get
+	349: func(f *Frame) int32 { // MPI_Get
 		c := call{Frame: f}
 		if p2, p1, p0 := c.win(c.handle(7)), c.target(3), c.data(0); c.err == nil {
 			c.err = get(p0, p1, p2)
 		}
 		return c.end()
 	},
-	351: func(f *Frame) int32 { // MPI_Accumulate
+	350: func(f *Frame) int32 { // MPI_Accumulate
 		c := call{Frame: f}
 		if p3, p1, p2, p0 := c.win(c.handle(8)), c.target(3), c.op(c.handle(7)), c.data(0); c.err == nil {
 			c.err = accumulate(p0, p1, p2, p3)
 		}
 		return c.end()
 	},
-	352: func(f *Frame) int32 { // MPI_Get_accumulate
+	351: func(f *Frame) int32 { // MPI_Get_accumulate
 		c := call{Frame: f}
 		if p4, p1, p2, p3, p0 := c.win(c.handle(11)), c.data(3), c.target(6), c.op(c.handle(10)), c.data(0); c.err == nil {
 			c.err = getAccumulate(p0, p1, p2, p3, p4)
 		}
 		return c.end()
 	},
-	353: func(f *Frame) int32 { // MPI_Rput
+	352: func(f *Frame) int32 { // MPI_Rput
 		c := call{Frame: f}
 		if p2, p1, p0 := c.win(c.handle(7)), c.target(3), c.data(0); c.err == nil && c.has(8) {
 			p3, err := rput(p0, p1, p2)
@@ -2981,7 +2974,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	354: func(f *Frame) int32 { // MPI_Rget
+	353: func(f *Frame) int32 { // MPI_Rget
 		c := call{Frame: f}
 		if p2, p1, p0 := c.win(c.handle(7)), c.target(3), c.data(0); c.err == nil && c.has(8) {
 			p3, err := rget(p0, p1, p2)
@@ -2990,7 +2983,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	355: func(f *Frame) int32 { // MPI_Raccumulate
+	354: func(f *Frame) int32 { // MPI_Raccumulate
 		c := call{Frame: f}
 		if p3, p1, p2, p0 := c.win(c.handle(8)), c.target(3), c.op(c.handle(7)), c.data(0); c.err == nil && c.has(9) {
 			p4, err := raccumulate(p0, p1, p2, p3)
@@ -2999,7 +2992,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	356: func(f *Frame) int32 { // MPI_Rget_accumulate
+	355: func(f *Frame) int32 { // MPI_Rget_accumulate
 		c := call{Frame: f}
 		if p4, p1, p2, p3, p0 := c.win(c.handle(11)), c.data(3), c.target(6), c.op(c.handle(10)), c.data(0); c.err == nil && c.has(12) {
 			p5, err := rgetAccumulate(p0, p1, p2, p3, p4)
@@ -3008,56 +3001,56 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	357: func(f *Frame) int32 { // MPI_Fetch_and_op
+	356: func(f *Frame) int32 { // MPI_Fetch_and_op
 		c := call{Frame: f}
 		if p6, p1, p2, p3, p4, p5, p0 := c.win(c.handle(6)), c.address(1), c.datatype(c.handle(2)), c.int(3), c.int(4), c.op(c.handle(5)), c.address(0); c.err == nil {
 			c.err = fetchAndOp(p0, p1, p2, p3, p4, p5, p6)
 		}
 		return c.end()
 	},
-	358: func(f *Frame) int32 { // MPI_Compare_and_swap
+	357: func(f *Frame) int32 { // MPI_Compare_and_swap
 		c := call{Frame: f}
 		if p6, p1, p2, p3, p4, p5, p0 := c.win(c.handle(6)), c.address(1), c.address(2), c.datatype(c.handle(3)), c.int(4), c.int(5), c.address(0); c.err == nil {
 			c.err = compareAndSwap(p0, p1, p2, p3, p4, p5, p6)
 		}
 		return c.end()
 	},
-	359: func(f *Frame) int32 { // MPI_Win_fence
+	358: func(f *Frame) int32 { // MPI_Win_fence
 		c := call{Frame: f}
 		if p1, p0 := c.win(c.handle(1)), c.int(0); c.err == nil {
 			c.err = winFence(p0, p1)
 		}
 		return c.end()
 	},
-	360: func(f *Frame) int32 { // MPI_Win_post
+	359: func(f *Frame) int32 { // MPI_Win_post
 		c := call{Frame: f}
 		if p2, p1, p0 := c.win(c.handle(2)), c.int(1), c.group(c.handle(0)); c.err == nil {
 			c.err = winPost(p0, p1, p2)
 		}
 		return c.end()
 	},
-	361: func(f *Frame) int32 { // MPI_Win_start
+	360: func(f *Frame) int32 { // MPI_Win_start
 		c := call{Frame: f}
 		if p2, p1, p0 := c.win(c.handle(2)), c.int(1), c.group(c.handle(0)); c.err == nil {
 			c.err = winStart(p0, p1, p2)
 		}
 		return c.end()
 	},
-	362: func(f *Frame) int32 { // MPI_Win_complete
+	361: func(f *Frame) int32 { // MPI_Win_complete
 		c := call{Frame: f}
 		if p0 := c.win(c.handle(0)); c.err == nil {
 			c.err = winComplete(p0)
 		}
 		return c.end()
 	},
-	363: func(f *Frame) int32 { // MPI_Win_wait
+	362: func(f *Frame) int32 { // MPI_Win_wait
 		c := call{Frame: f}
 		if p0 := c.win(c.handle(0)); c.err == nil {
 			c.err = winWait(p0)
 		}
 		return c.end()
 	},
-	364: func(f *Frame) int32 { // MPI_Win_test
+	363: func(f *Frame) int32 { // MPI_Win_test
 		c := call{Frame: f}
 		if p0 := c.win(c.handle(0)); c.err == nil && c.has(1) {
 			p1, err := winTest(p0)
@@ -3066,70 +3059,70 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	365: func(f *Frame) int32 { // MPI_Win_lock
+	364: func(f *Frame) int32 { // MPI_Win_lock
 		c := call{Frame: f}
 		if p3, p1, p2, p0 := c.win(c.handle(3)), c.int(1), c.int(2), c.int(0); c.err == nil {
 			c.err = winLock(p0, p1, p2, p3)
 		}
 		return c.end()
 	},
-	366: func(f *Frame) int32 { // MPI_Win_unlock
+	365: func(f *Frame) int32 { // MPI_Win_unlock
 		c := call{Frame: f}
 		if p1, p0 := c.win(c.handle(1)), c.int(0); c.err == nil {
 			c.err = winUnlock(p0, p1)
 		}
 		return c.end()
 	},
-	367: func(f *Frame) int32 { // MPI_Win_lock_all
+	366: func(f *Frame) int32 { // MPI_Win_lock_all
 		c := call{Frame: f}
 		if p1, p0 := c.win(c.handle(1)), c.int(0); c.err == nil {
 			c.err = winLockAll(p0, p1)
 		}
 		return c.end()
 	},
-	368: func(f *Frame) int32 { // MPI_Win_unlock_all
+	367: func(f *Frame) int32 { // MPI_Win_unlock_all
 		c := call{Frame: f}
 		if p0 := c.win(c.handle(0)); c.err == nil {
 			c.err = winUnlockAll(p0)
 		}
 		return c.end()
 	},
-	369: func(f *Frame) int32 { // MPI_Win_flush
+	368: func(f *Frame) int32 { // MPI_Win_flush
 		c := call{Frame: f}
 		if p1, p0 := c.win(c.handle(1)), c.int(0); c.err == nil {
 			c.err = winFlush(p0, p1)
 		}
 		return c.end()
 	},
-	370: func(f *Frame) int32 { // MPI_Win_flush_all
+	369: func(f *Frame) int32 { // MPI_Win_flush_all
 		c := call{Frame: f}
 		if p0 := c.win(c.handle(0)); c.err == nil {
 			c.err = winFlushAll(p0)
 		}
 		return c.end()
 	},
-	371: func(f *Frame) int32 { // MPI_Win_flush_local
+	370: func(f *Frame) int32 { // MPI_Win_flush_local
 		c := call{Frame: f}
 		if p1, p0 := c.win(c.handle(1)), c.int(0); c.err == nil {
 			c.err = winFlushLocal(p0, p1)
 		}
 		return c.end()
 	},
-	372: func(f *Frame) int32 { // MPI_Win_flush_local_all
+	371: func(f *Frame) int32 { // MPI_Win_flush_local_all
 		c := call{Frame: f}
 		if p0 := c.win(c.handle(0)); c.err == nil {
 			c.err = winFlushLocalAll(p0)
 		}
 		return c.end()
 	},
-	373: func(f *Frame) int32 { // MPI_Win_sync
+	372: func(f *Frame) int32 { // MPI_Win_sync
 		c := call{Frame: f}
 		if p0 := c.win(c.handle(0)); c.err == nil {
 			c.err = winSync(p0)
 		}
 		return c.end()
 	},
-	374: func(f *Frame) int32 { // MPI_File_open
+	373: func(f *Frame) int32 { // MPI_File_open
 		c := call{Frame: f}
 		if p0, p1, p2, p3 := c.comm(c.handle(0)), c.string(1), c.int(2), c.info(c.handle(3)); c.err == nil && c.has(4) {
 			p4, err := fileOpen(p0, p1, p2, p3)
@@ -3138,7 +3131,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	375: func(f *Frame) int32 { // MPI_File_close
+	374: func(f *Frame) int32 { // MPI_File_close
 		c := call{Frame: f}
 		if p0 := c.file(*c.handleCell(0)); c.err == nil {
 			c.err = fileClose(p0)
@@ -3146,14 +3139,14 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	376: func(f *Frame) int32 { // MPI_File_delete
+	375: func(f *Frame) int32 { // MPI_File_delete
 		c := call{Frame: f}
 		if p0, _ := c.string(0), c.info(c.handle(1)); c.err == nil {
 			c.err = fileDelete(p0)
 		}
 		return c.end()
 	},
-	377: func(f *Frame) int32 { // MPI_File_get_amode
+	376: func(f *Frame) int32 { // MPI_File_get_amode
 		c := call{Frame: f}
 		if p0 := c.file(c.handle(0)); c.err == nil && c.has(1) {
 			p1, err := fileGetAmode(p0)
@@ -3162,7 +3155,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	378: func(f *Frame) int32 { // MPI_File_get_group
+	377: func(f *Frame) int32 { // MPI_File_get_group
 		c := call{Frame: f}
 		if p0 := c.file(c.handle(0)); c.err == nil && c.has(1) {
 			p1, err := fileGetGroup(p0)
@@ -3171,7 +3164,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	379: func(f *Frame) int32 { // MPI_File_get_size
+	378: func(f *Frame) int32 { // MPI_File_get_size
 		c := call{Frame: f}
 		if p0 := c.file(c.handle(0)); c.err == nil && c.has(1) {
 			p1, err := fileGetSize(p0)
@@ -3180,21 +3173,21 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	380: func(f *Frame) int32 { // MPI_File_set_size
+	379: func(f *Frame) int32 { // MPI_File_set_size
 		c := call{Frame: f}
 		if p0, p1 := c.file(c.handle(0)), c.int(1); c.err == nil {
 			c.err = fileSetSize(p0, p1)
 		}
 		return c.end()
 	},
-	381: func(f *Frame) int32 { // MPI_File_preallocate
+	380: func(f *Frame) int32 { // MPI_File_preallocate
 		c := call{Frame: f}
 		if p0, p1 := c.file(c.handle(0)), c.int(1); c.err == nil {
 			c.err = filePreallocate(p0, p1)
 		}
 		return c.end()
 	},
-	382: func(f *Frame) int32 { // MPI_File_get_atomicity
+	381: func(f *Frame) int32 { // MPI_File_get_atomicity
 		c := call{Frame: f}
 		if p0 := c.file(c.handle(0)); c.err == nil && c.has(1) {
 			p1, err := fileGetAtomicity(p0)
@@ -3203,28 +3196,28 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	383: func(f *Frame) int32 { // MPI_File_set_atomicity
+	382: func(f *Frame) int32 { // MPI_File_set_atomicity
 		c := call{Frame: f}
 		if p0, p1 := c.file(c.handle(0)), c.flag(1); c.err == nil {
 			c.err = fileSetAtomicity(p0, p1)
 		}
 		return c.end()
 	},
-	384: func(f *Frame) int32 { // MPI_File_sync
+	383: func(f *Frame) int32 { // MPI_File_sync
 		c := call{Frame: f}
 		if p0 := c.file(c.handle(0)); c.err == nil {
 			c.err = fileSync(p0)
 		}
 		return c.end()
 	},
-	385: func(f *Frame) int32 { // MPI_File_set_view
+	384: func(f *Frame) int32 { // MPI_File_set_view
 		c := call{Frame: f}
 		if p0, p1, p2, p3, p4, p5 := c.file(c.handle(0)), c.int(1), c.datatype(c.handle(2)), c.datatype(c.handle(3)), c.string(4), c.info(c.handle(5)); c.err == nil {
 			c.err = fileSetView(p0, p1, p2, p3, p4, p5)
 		}
 		return c.end()
 	},
-	386: func(f *Frame) int32 { // MPI_File_get_view
+	385: func(f *Frame) int32 { // MPI_File_get_view
 		c := call{Frame: f}
 		if p0 := c.file(c.handle(0)); c.err == nil && c.has(1) && c.has(2) && c.has(3) && c.has(4) {
 			p1, p2, p3, p4, err := fileGetView(p0)
@@ -3236,7 +3229,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	387: func(f *Frame) int32 { // MPI_File_get_type_extent
+	386: func(f *Frame) int32 { // MPI_File_get_type_extent
 		c := call{Frame: f}
 		if p0, p1 := c.file(c.handle(0)), c.datatype(c.handle(1)); c.err == nil && c.has(2) {
 			p2, err := fileGetTypeExtent(p0, p1)
@@ -3245,7 +3238,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	388: func(f *Frame) int32 { // MPI_File_get_byte_offset
+	387: func(f *Frame) int32 { // MPI_File_get_byte_offset
 		c := call{Frame: f}
 		if p0, p1 := c.file(c.handle(0)), c.int(1); c.err == nil && c.has(2) {
 			p2, err := fileGetByteOffset(p0, p1)
@@ -3254,21 +3247,21 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	389: func(f *Frame) int32 { // MPI_File_seek
+	388: func(f *Frame) int32 { // MPI_File_seek
 		c := call{Frame: f}
 		if p0, p1, p2 := c.file(c.handle(0)), c.int(1), c.int(2); c.err == nil {
 			c.err = fileSeek(p0, p1, p2)
 		}
 		return c.end()
 	},
-	390: func(f *Frame) int32 { // MPI_File_seek_shared
+	389: func(f *Frame) int32 { // MPI_File_seek_shared
 		c := call{Frame: f}
 		if p0, p1, p2 := c.file(c.handle(0)), c.int(1), c.int(2); c.err == nil {
 			c.err = fileSeekShared(p0, p1, p2)
 		}
 		return c.end()
 	},
-	391: func(f *Frame) int32 { // MPI_File_get_position
+	390: func(f *Frame) int32 { // MPI_File_get_position
 		c := call{Frame: f}
 		if p0 := c.file(c.handle(0)); c.err == nil && c.has(1) {
 			p1, err := fileGetPosition(p0)
@@ -3277,7 +3270,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	392: func(f *Frame) int32 { // MPI_File_get_position_shared
+	391: func(f *Frame) int32 { // MPI_File_get_position_shared
 		c := call{Frame: f}
 		if p0 := c.file(c.handle(0)); c.err == nil && c.has(1) {
 			p1, err := fileGetPositionShared(p0)
@@ -3286,91 +3279,91 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	393: func(f *Frame) int32 { // MPI_File_read
+	392: func(f *Frame) int32 { // MPI_File_read
 		c := call{Frame: f}
 		if p0, p1, p2 := c.file(c.handle(0)), c.data(1), c.status(4); c.err == nil {
 			c.err = access(reading, p0, p1, p2)
 		}
 		return c.end()
 	},
-	394: func(f *Frame) int32 { // MPI_File_read_all
+	393: func(f *Frame) int32 { // MPI_File_read_all
 		c := call{Frame: f}
 		if p0, p1, p2 := c.file(c.handle(0)), c.data(1), c.status(4); c.err == nil {
 			c.err = access(reading|together, p0, p1, p2)
 		}
 		return c.end()
 	},
-	395: func(f *Frame) int32 { // MPI_File_read_shared
+	394: func(f *Frame) int32 { // MPI_File_read_shared
 		c := call{Frame: f}
 		if p0, p1, p2 := c.file(c.handle(0)), c.data(1), c.status(4); c.err == nil {
 			c.err = access(reading|shared, p0, p1, p2)
 		}
 		return c.end()
 	},
-	396: func(f *Frame) int32 { // MPI_File_read_ordered
+	395: func(f *Frame) int32 { // MPI_File_read_ordered
 		c := call{Frame: f}
 		if p0, p1, p2 := c.file(c.handle(0)), c.data(1), c.status(4); c.err == nil {
 			c.err = access(reading|shared|together, p0, p1, p2)
 		}
 		return c.end()
 	},
-	397: func(f *Frame) int32 { // MPI_File_read_at
+	396: func(f *Frame) int32 { // MPI_File_read_at
 		c := call{Frame: f}
 		if p0, p1, p2, p3 := c.file(c.handle(0)), c.int(1), c.data(2), c.status(5); c.err == nil {
 			c.err = accessAt(reading, p0, p1, p2, p3)
 		}
 		return c.end()
 	},
-	398: func(f *Frame) int32 { // MPI_File_read_at_all
+	397: func(f *Frame) int32 { // MPI_File_read_at_all
 		c := call{Frame: f}
 		if p0, p1, p2, p3 := c.file(c.handle(0)), c.int(1), c.data(2), c.status(5); c.err == nil {
 			c.err = accessAt(reading|together, p0, p1, p2, p3)
 		}
 		return c.end()
 	},
-	399: func(f *Frame) int32 { // MPI_File_write
+	398: func(f *Frame) int32 { // MPI_File_write
 		c := call{Frame: f}
 		if p0, p1, p2 := c.file(c.handle(0)), c.data(1), c.status(4); c.err == nil {
 			c.err = access(writing, p0, p1, p2)
 		}
 		return c.end()
 	},
-	400: func(f *Frame) int32 { // MPI_File_write_all
+	399: func(f *Frame) int32 { // MPI_File_write_all
 		c := call{Frame: f}
 		if p0, p1, p2 := c.file(c.handle(0)), c.data(1), c.status(4); c.err == nil {
 			c.err = access(writing|together, p0, p1, p2)
 		}
 		return c.end()
 	},
-	401: func(f *Frame) int32 { // MPI_File_write_shared
+	400: func(f *Frame) int32 { // MPI_File_write_shared
 		c := call{Frame: f}
 		if p0, p1, p2 := c.file(c.handle(0)), c.data(1), c.status(4); c.err == nil {
 			c.err = access(writing|shared, p0, p1, p2)
 		}
 		return c.end()
 	},
-	402: func(f *Frame) int32 { // MPI_File_write_ordered
+	401: func(f *Frame) int32 { // MPI_File_write_ordered
 		c := call{Frame: f}
 		if p0, p1, p2 := c.file(c.handle(0)), c.data(1), c.status(4); c.err == nil {
 			c.err = access(writing|shared|together, p0, p1, p2)
 		}
 		return c.end()
 	},
-	403: func(f *Frame) int32 { // MPI_File_write_at
+	402: func(f *Frame) int32 { // MPI_File_write_at
 		c := call{Frame: f}
 		if p0, p1, p2, p3 := c.file(c.handle(0)), c.int(1), c.data(2), c.status(5); c.err == nil {
 			c.err = accessAt(writing, p0, p1, p2, p3)
 		}
 		return c.end()
 	},
-	404: func(f *Frame) int32 { // MPI_File_write_at_all
+	403: func(f *Frame) int32 { // MPI_File_write_at_all
 		c := call{Frame: f}
 		if p0, p1, p2, p3 := c.file(c.handle(0)), c.int(1), c.data(2), c.status(5); c.err == nil {
 			c.err = accessAt(writing|together, p0, p1, p2, p3)
 		}
 		return c.end()
 	},
-	405: func(f *Frame) int32 { // MPI_File_iread
+	404: func(f *Frame) int32 { // MPI_File_iread
 		c := call{Frame: f}
 		if p0, p1 := c.file(c.handle(0)), c.data(1); c.err == nil && c.has(4) {
 			p2, err := startAccess(reading, p0, p1)
@@ -3379,7 +3372,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	406: func(f *Frame) int32 { // MPI_File_iread_all
+	405: func(f *Frame) int32 { // MPI_File_iread_all
 		c := call{Frame: f}
 		if p0, p1 := c.file(c.handle(0)), c.data(1); c.err == nil && c.has(4) {
 			p2, err := startAccess(reading|together, p0, p1)
@@ -3388,7 +3381,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	407: func(f *Frame) int32 { // MPI_File_iread_shared
+	406: func(f *Frame) int32 { // MPI_File_iread_shared
 		c := call{Frame: f}
 		if p0, p1 := c.file(c.handle(0)), c.data(1); c.err == nil && c.has(4) {
 			p2, err := startAccess(reading|shared, p0, p1)
@@ -3397,7 +3390,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	408: func(f *Frame) int32 { // MPI_File_iread_at
+	407: func(f *Frame) int32 { // MPI_File_iread_at
 		c := call{Frame: f}
 		if p0, p1, p2 := c.file(c.handle(0)), c.int(1), c.data(2); c.err == nil && c.has(5) {
 			p3, err := startAccessAt(reading, p0, p1, p2)
@@ -3406,7 +3399,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	409: func(f *Frame) int32 { // MPI_File_iread_at_all
+	408: func(f *Frame) int32 { // MPI_File_iread_at_all
 		c := call{Frame: f}
 		if p0, p1, p2 := c.file(c.handle(0)), c.int(1), c.data(2); c.err == nil && c.has(5) {
 			p3, err := startAccessAt(reading|together, p0, p1, p2)
@@ -3415,7 +3408,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	410: func(f *Frame) int32 { // MPI_File_iwrite
+	409: func(f *Frame) int32 { // MPI_File_iwrite
 		c := call{Frame: f}
 		if p0, p1 := c.file(c.handle(0)), c.data(1); c.err == nil && c.has(4) {
 			p2, err := startAccess(writing, p0, p1)
@@ -3424,7 +3417,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	411: func(f *Frame) int32 { // MPI_File_iwrite_all
+	410: func(f *Frame) int32 { // MPI_File_iwrite_all
 		c := call{Frame: f}
 		if p0, p1 := c.file(c.handle(0)), c.data(1); c.err == nil && c.has(4) {
 			p2, err := startAccess(writing|together, p0, p1)
@@ -3433,7 +3426,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	412: func(f *Frame) int32 { // MPI_File_iwrite_shared
+	411: func(f *Frame) int32 { // MPI_File_iwrite_shared
 		c := call{Frame: f}
 		if p0, p1 := c.file(c.handle(0)), c.data(1); c.err == nil && c.has(4) {
 			p2, err := startAccess(writing|shared, p0, p1)
@@ -3442,7 +3435,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	413: func(f *Frame) int32 { // MPI_File_iwrite_at
+	412: func(f *Frame) int32 { // MPI_File_iwrite_at
 		c := call{Frame: f}
 		if p0, p1, p2 := c.file(c.handle(0)), c.int(1), c.data(2); c.err == nil && c.has(5) {
 			p3, err := startAccessAt(writing, p0, p1, p2)
@@ -3451,7 +3444,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	414: func(f *Frame) int32 { // MPI_File_iwrite_at_all
+	413: func(f *Frame) int32 { // MPI_File_iwrite_at_all
 		c := call{Frame: f}
 		if p0, p1, p2 := c.file(c.handle(0)), c.int(1), c.data(2); c.err == nil && c.has(5) {
 			p3, err := startAccessAt(writing|together, p0, p1, p2)
@@ -3460,105 +3453,105 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	415: func(f *Frame) int32 { // MPI_File_read_all_begin
+	414: func(f *Frame) int32 { // MPI_File_read_all_begin
 		c := call{Frame: f}
 		if p0, p1 := c.file(c.handle(0)), c.data(1); c.err == nil {
 			c.err = beginSplit(reading|together, p0, p1)
 		}
 		return c.end()
 	},
-	416: func(f *Frame) int32 { // MPI_File_read_ordered_begin
+	415: func(f *Frame) int32 { // MPI_File_read_ordered_begin
 		c := call{Frame: f}
 		if p0, p1 := c.file(c.handle(0)), c.data(1); c.err == nil {
 			c.err = beginSplit(reading|shared|together, p0, p1)
 		}
 		return c.end()
 	},
-	417: func(f *Frame) int32 { // MPI_File_read_at_all_begin
+	416: func(f *Frame) int32 { // MPI_File_read_at_all_begin
 		c := call{Frame: f}
 		if p0, p1, p2 := c.file(c.handle(0)), c.int(1), c.data(2); c.err == nil {
 			c.err = beginSplitAt(reading|together, p0, p1, p2)
 		}
 		return c.end()
 	},
-	418: func(f *Frame) int32 { // MPI_File_write_all_begin
+	417: func(f *Frame) int32 { // MPI_File_write_all_begin
 		c := call{Frame: f}
 		if p0, p1 := c.file(c.handle(0)), c.data(1); c.err == nil {
 			c.err = beginSplit(writing|together, p0, p1)
 		}
 		return c.end()
 	},
-	419: func(f *Frame) int32 { // MPI_File_write_ordered_begin
+	418: func(f *Frame) int32 { // MPI_File_write_ordered_begin
 		c := call{Frame: f}
 		if p0, p1 := c.file(c.handle(0)), c.data(1); c.err == nil {
 			c.err = beginSplit(writing|shared|together, p0, p1)
 		}
 		return c.end()
 	},
-	420: func(f *Frame) int32 { // MPI_File_write_at_all_begin
+	419: func(f *Frame) int32 { // MPI_File_write_at_all_begin
 		c := call{Frame: f}
 		if p0, p1, p2 := c.file(c.handle(0)), c.int(1), c.data(2); c.err == nil {
 			c.err = beginSplitAt(writing|together, p0, p1, p2)
 		}
 		return c.end()
 	},
-	421: func(f *Frame) int32 { // MPI_File_read_all_end
+	420: func(f *Frame) int32 { // MPI_File_read_all_end
 		c := call{Frame: f}
 		if p0, _, p2 := c.file(c.handle(0)), c.address(1), c.status(2); c.err == nil {
 			c.err = endSplit(p0, p2)
 		}
 		return c.end()
 	},
-	422: func(f *Frame) int32 { // MPI_File_read_ordered_end
+	421: func(f *Frame) int32 { // MPI_File_read_ordered_end
 		c := call{Frame: f}
 		if p0, _, p2 := c.file(c.handle(0)), c.address(1), c.status(2); c.err == nil {
 			c.err = endSplit(p0, p2)
 		}
 		return c.end()
 	},
-	423: func(f *Frame) int32 { // MPI_File_read_at_all_end
+	422: func(f *Frame) int32 { // MPI_File_read_at_all_end
 		c := call{Frame: f}
 		if p0, _, p2 := c.file(c.handle(0)), c.address(1), c.status(2); c.err == nil {
 			c.err = endSplit(p0, p2)
 		}
 		return c.end()
 	},
-	424: func(f *Frame) int32 { // MPI_File_write_all_end
+	423: func(f *Frame) int32 { // MPI_File_write_all_end
 		c := call{Frame: f}
 		if p0, _, p2 := c.file(c.handle(0)), c.address(1), c.status(2); c.err == nil {
 			c.err = endSplit(p0, p2)
 		}
 		return c.end()
 	},
-	425: func(f *Frame) int32 { // MPI_File_write_ordered_end
+	424: func(f *Frame) int32 { // MPI_File_write_ordered_end
 		c := call{Frame: f}
 		if p0, _, p2 := c.file(c.handle(0)), c.address(1), c.status(2); c.err == nil {
 			c.err = endSplit(p0, p2)
 		}
 		return c.end()
 	},
-	426: func(f *Frame) int32 { // MPI_File_write_at_all_end
+	425: func(f *Frame) int32 { // MPI_File_write_at_all_end
 		c := call{Frame: f}
 		if p0, _, p2 := c.file(c.handle(0)), c.address(1), c.status(2); c.err == nil {
 			c.err = endSplit(p0, p2)
 		}
 		return c.end()
 	},
-	427: func(f *Frame) int32 { // MPI_Register_datarep
+	426: func(f *Frame) int32 { // MPI_Register_datarep
 		c := call{Frame: f}
 		if p0, p1, p2, p3, p4 := c.string(0), c.address(1), c.address(2), c.address(3), c.address(4); c.err == nil {
 			c.err = registerDatarep(narrow, p0, p1, p2, p3, p4)
 		}
 		return c.end()
 	},
-	428: func(f *Frame) int32 { // MPI_Register_datarep_c
+	427: func(f *Frame) int32 { // MPI_Register_datarep_c
 		c := call{Frame: f}
 		if p0, p1, p2, p3, p4 := c.string(0), c.address(1), c.address(2), c.address(3), c.address(4); c.err == nil {
 			c.err = registerDatarep(wide, p0, p1, p2, p3, p4)
 		}
 		return c.end()
 	},
-	429: func(f *Frame) int32 { // MPI_T_init_thread
+	428: func(f *Frame) int32 { // MPI_T_init_thread
 		c := call{Frame: f}
 		if p0 := c.int(0); c.err == nil && c.has(1) {
 			p1, err := tInitThread(p0)
@@ -3567,14 +3560,14 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	430: func(f *Frame) int32 { // MPI_T_finalize
+	429: func(f *Frame) int32 { // MPI_T_finalize
 		c := call{Frame: f}
 		if c.err == nil {
 			c.err = tFinalize()
 		}
 		return c.end()
 	},
-	431: func(f *Frame) int32 { // MPI_T_category_changed
+	430: func(f *Frame) int32 { // MPI_T_category_changed
 		c := call{Frame: f}
 		if c.err == nil && c.has(0) {
 			p0, err := toolCount()
@@ -3583,7 +3576,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	432: func(f *Frame) int32 { // MPI_T_category_get_num
+	431: func(f *Frame) int32 { // MPI_T_category_get_num
 		c := call{Frame: f}
 		if c.err == nil && c.has(0) {
 			p0, err := toolCount()
@@ -3592,7 +3585,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	433: func(f *Frame) int32 { // MPI_T_cvar_get_num
+	432: func(f *Frame) int32 { // MPI_T_cvar_get_num
 		c := call{Frame: f}
 		if c.err == nil && c.has(0) {
 			p0, err := toolCount()
@@ -3601,7 +3594,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	434: func(f *Frame) int32 { // MPI_T_pvar_get_num
+	433: func(f *Frame) int32 { // MPI_T_pvar_get_num
 		c := call{Frame: f}
 		if c.err == nil && c.has(0) {
 			p0, err := toolCount()
@@ -3610,7 +3603,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	435: func(f *Frame) int32 { // MPI_T_event_get_num
+	434: func(f *Frame) int32 { // MPI_T_event_get_num
 		c := call{Frame: f}
 		if c.err == nil && c.has(0) {
 			p0, err := toolCount()
@@ -3619,7 +3612,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	436: func(f *Frame) int32 { // MPI_T_source_get_num
+	435: func(f *Frame) int32 { // MPI_T_source_get_num
 		c := call{Frame: f}
 		if c.err == nil && c.has(0) {
 			p0, err := toolCount()
@@ -3628,7 +3621,7 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	437: func(f *Frame) int32 { // MPI_T_pvar_session_create
+	436: func(f *Frame) int32 { // MPI_T_pvar_session_create
 		c := call{Frame: f}
 		if c.err == nil && c.has(0) {
 			p0, err := tPvarSessionCreate()
@@ -3637,220 +3630,220 @@ var stubs = [...]func(*Frame) int32{
 		}
 		return c.end()
 	},
-	438: func(f *Frame) int32 { // MPI_T_pvar_session_free
+	437: func(f *Frame) int32 { // MPI_T_pvar_session_free
 		c := call{Frame: f}
 		if p0 := c.handleCell(0); c.err == nil {
 			c.err = tPvarSessionFree(p0)
 		}
 		return c.end()
 	},
-	439: func(f *Frame) int32 { // MPI_T_pvar_start
+	438: func(f *Frame) int32 { // MPI_T_pvar_start
 		c := call{Frame: f}
 		if p0, p1 := c.address(0), c.address(1); c.err == nil {
 			c.err = toolAllHandles(p0, p1)
 		}
 		return c.end()
 	},
-	440: func(f *Frame) int32 { // MPI_T_pvar_stop
+	439: func(f *Frame) int32 { // MPI_T_pvar_stop
 		c := call{Frame: f}
 		if p0, p1 := c.address(0), c.address(1); c.err == nil {
 			c.err = toolAllHandles(p0, p1)
 		}
 		return c.end()
 	},
-	441: func(f *Frame) int32 { // MPI_T_pvar_reset
+	440: func(f *Frame) int32 { // MPI_T_pvar_reset
 		c := call{Frame: f}
 		if p0, p1 := c.address(0), c.address(1); c.err == nil {
 			c.err = toolAllHandles(p0, p1)
 		}
 		return c.end()
 	},
-	442: func(f *Frame) int32 { // MPI_T_category_get_index
+	441: func(f *Frame) int32 { // MPI_T_category_get_index
 		c := call{Frame: f}
 		c.err = noSuchName()
 		return c.end()
 	},
-	443: func(f *Frame) int32 { // MPI_T_cvar_get_index
+	442: func(f *Frame) int32 { // MPI_T_cvar_get_index
 		c := call{Frame: f}
 		c.err = noSuchName()
 		return c.end()
 	},
-	444: func(f *Frame) int32 { // MPI_T_pvar_get_index
+	443: func(f *Frame) int32 { // MPI_T_pvar_get_index
 		c := call{Frame: f}
 		c.err = noSuchName()
 		return c.end()
 	},
-	445: func(f *Frame) int32 { // MPI_T_event_get_index
+	444: func(f *Frame) int32 { // MPI_T_event_get_index
 		c := call{Frame: f}
 		c.err = noSuchName()
 		return c.end()
 	},
-	446: func(f *Frame) int32 { // MPI_T_category_get_info
+	445: func(f *Frame) int32 { // MPI_T_category_get_info
 		c := call{Frame: f}
 		c.err = noSuchIndex()
 		return c.end()
 	},
-	447: func(f *Frame) int32 { // MPI_T_category_get_categories
+	446: func(f *Frame) int32 { // MPI_T_category_get_categories
 		c := call{Frame: f}
 		c.err = noSuchIndex()
 		return c.end()
 	},
-	448: func(f *Frame) int32 { // MPI_T_category_get_cvars
+	447: func(f *Frame) int32 { // MPI_T_category_get_cvars
 		c := call{Frame: f}
 		c.err = noSuchIndex()
 		return c.end()
 	},
-	449: func(f *Frame) int32 { // MPI_T_category_get_pvars
+	448: func(f *Frame) int32 { // MPI_T_category_get_pvars
 		c := call{Frame: f}
 		c.err = noSuchIndex()
 		return c.end()
 	},
-	450: func(f *Frame) int32 { // MPI_T_category_get_events
+	449: func(f *Frame) int32 { // MPI_T_category_get_events
 		c := call{Frame: f}
 		c.err = noSuchIndex()
 		return c.end()
 	},
-	451: func(f *Frame) int32 { // MPI_T_category_get_num_events
+	450: func(f *Frame) int32 { // MPI_T_category_get_num_events
 		c := call{Frame: f}
 		c.err = noSuchIndex()
 		return c.end()
 	},
-	452: func(f *Frame) int32 { // MPI_T_cvar_get_info
+	451: func(f *Frame) int32 { // MPI_T_cvar_get_info
 		c := call{Frame: f}
 		c.err = noSuchIndex()
 		return c.end()
 	},
-	453: func(f *Frame) int32 { // MPI_T_pvar_get_info
+	452: func(f *Frame) int32 { // MPI_T_pvar_get_info
 		c := call{Frame: f}
 		c.err = noSuchIndex()
 		return c.end()
 	},
-	454: func(f *Frame) int32 { // MPI_T_event_get_info
+	453: func(f *Frame) int32 { // MPI_T_event_get_info
 		c := call{Frame: f}
 		c.err = noSuchIndex()
 		return c.end()
 	},
-	455: func(f *Frame) int32 { // MPI_T_source_get_info
+	454: func(f *Frame) int32 { // MPI_T_source_get_info
 		c := call{Frame: f}
 		c.err = noSuchIndex()
 		return c.end()
 	},
-	456: func(f *Frame) int32 { // MPI_T_source_get_timestamp
+	455: func(f *Frame) int32 { // MPI_T_source_get_timestamp
 		c := call{Frame: f}
 		c.err = noSuchIndex()
 		return c.end()
 	},
-	457: func(f *Frame) int32 { // MPI_T_cvar_handle_alloc
+	456: func(f *Frame) int32 { // MPI_T_cvar_handle_alloc
 		c := call{Frame: f}
 		c.err = noSuchIndex()
 		return c.end()
 	},
-	458: func(f *Frame) int32 { // MPI_T_pvar_handle_alloc
+	457: func(f *Frame) int32 { // MPI_T_pvar_handle_alloc
 		c := call{Frame: f}
 		c.err = noSuchIndex()
 		return c.end()
 	},
-	459: func(f *Frame) int32 { // MPI_T_event_handle_alloc
+	458: func(f *Frame) int32 { // MPI_T_event_handle_alloc
 		c := call{Frame: f}
 		c.err = noSuchIndex()
 		return c.end()
 	},
-	460: func(f *Frame) int32 { // MPI_T_enum_get_info
+	459: func(f *Frame) int32 { // MPI_T_enum_get_info
 		c := call{Frame: f}
 		c.err = noSuchHandle()
 		return c.end()
 	},
-	461: func(f *Frame) int32 { // MPI_T_enum_get_item
+	460: func(f *Frame) int32 { // MPI_T_enum_get_item
 		c := call{Frame: f}
 		c.err = noSuchHandle()
 		return c.end()
 	},
-	462: func(f *Frame) int32 { // MPI_T_cvar_handle_free
+	461: func(f *Frame) int32 { // MPI_T_cvar_handle_free
 		c := call{Frame: f}
 		c.err = noSuchHandle()
 		return c.end()
 	},
-	463: func(f *Frame) int32 { // MPI_T_cvar_read
+	462: func(f *Frame) int32 { // MPI_T_cvar_read
 		c := call{Frame: f}
 		c.err = noSuchHandle()
 		return c.end()
 	},
-	464: func(f *Frame) int32 { // MPI_T_cvar_write
+	463: func(f *Frame) int32 { // MPI_T_cvar_write
 		c := call{Frame: f}
 		c.err = noSuchHandle()
 		return c.end()
 	},
-	465: func(f *Frame) int32 { // MPI_T_pvar_handle_free
+	464: func(f *Frame) int32 { // MPI_T_pvar_handle_free
 		c := call{Frame: f}
 		c.err = noSuchHandle()
 		return c.end()
 	},
-	466: func(f *Frame) int32 { // MPI_T_pvar_read
+	465: func(f *Frame) int32 { // MPI_T_pvar_read
 		c := call{Frame: f}
 		c.err = noSuchHandle()
 		return c.end()
 	},
-	467: func(f *Frame) int32 { // MPI_T_pvar_readreset
+	466: func(f *Frame) int32 { // MPI_T_pvar_readreset
 		c := call{Frame: f}
 		c.err = noSuchHandle()
 		return c.end()
 	},
-	468: func(f *Frame) int32 { // MPI_T_pvar_write
+	467: func(f *Frame) int32 { // MPI_T_pvar_write
 		c := call{Frame: f}
 		c.err = noSuchHandle()
 		return c.end()
 	},
-	469: func(f *Frame) int32 { // MPI_T_event_handle_free
+	468: func(f *Frame) int32 { // MPI_T_event_handle_free
 		c := call{Frame: f}
 		c.err = noSuchHandle()
 		return c.end()
 	},
-	470: func(f *Frame) int32 { // MPI_T_event_handle_get_info
+	469: func(f *Frame) int32 { // MPI_T_event_handle_get_info
 		c := call{Frame: f}
 		c.err = noSuchHandle()
 		return c.end()
 	},
-	471: func(f *Frame) int32 { // MPI_T_event_handle_set_info
+	470: func(f *Frame) int32 { // MPI_T_event_handle_set_info
 		c := call{Frame: f}
 		c.err = noSuchHandle()
 		return c.end()
 	},
-	472: func(f *Frame) int32 { // MPI_T_event_register_callback
+	471: func(f *Frame) int32 { // MPI_T_event_register_callback
 		c := call{Frame: f}
 		c.err = noSuchHandle()
 		return c.end()
 	},
-	473: func(f *Frame) int32 { // MPI_T_event_callback_get_info
+	472: func(f *Frame) int32 { // MPI_T_event_callback_get_info
 		c := call{Frame: f}
 		c.err = noSuchHandle()
 		return c.end()
 	},
-	474: func(f *Frame) int32 { // MPI_T_event_callback_set_info
+	473: func(f *Frame) int32 { // MPI_T_event_callback_set_info
 		c := call{Frame: f}
 		c.err = noSuchHandle()
 		return c.end()
 	},
-	475: func(f *Frame) int32 { // MPI_T_event_set_dropped_handler
+	474: func(f *Frame) int32 { // MPI_T_event_set_dropped_handler
 		c := call{Frame: f}
 		c.err = noSuchHandle()
 		return c.end()
 	},
-	476: func(f *Frame) int32 { // MPI_T_event_copy
+	475: func(f *Frame) int32 { // MPI_T_event_copy
 		c := call{Frame: f}
 		c.err = noSuchHandle()
 		return c.end()
 	},
-	477: func(f *Frame) int32 { // MPI_T_event_read
+	476: func(f *Frame) int32 { // MPI_T_event_read
 		c := call{Frame: f}
 		c.err = noSuchHandle()
 		return c.end()
 	},
-	478: func(f *Frame) int32 { // MPI_T_event_get_source
+	477: func(f *Frame) int32 { // MPI_T_event_get_source
 		c := call{Frame: f}
 		c.err = noSuchHandle()
 		return c.end()
 	},
-	479: func(f *Frame) int32 { // MPI_T_event_get_timestamp
+	478: func(f *Frame) int32 { // MPI_T_event_get_timestamp
 		c := call{Frame: f}
 		c.err = noSuchHandle()
 		return c.end()
@@ -3859,91 +3852,91 @@ var stubs = [...]func(*Frame) int32{
 
 var entryNames = [...]string{
 	"Init", "Init_thread", "Initialized", "Finalized", "Query_thread", "Is_thread_main",
-	"Abort", "Session_init", "Session_get_info", "Session_get_num_psets", "Session_get_nth_pset", "Session_get_pset_info",
-	"Group_from_session_pset", "Finalize", "Session_finalize", "Get_version", "Get_library_version", "Get_processor_name",
-	"Get_hw_resource_info", "Alloc_mem", "Free_mem", "Abi_get_version", "Abi_get_info", "Abi_get_fortran_info",
-	"Abi_set_fortran_info", "Abi_get_fortran_booleans", "Abi_set_fortran_booleans", "Error_class", "Error_string", "Add_error_class",
-	"Add_error_code", "Add_error_string", "Remove_error_class", "Remove_error_code", "Remove_error_string", "Errhandler_free",
-	"Comm_create_errhandler", "Win_create_errhandler", "File_create_errhandler", "Session_create_errhandler", "Comm_set_errhandler", "Win_set_errhandler",
-	"File_set_errhandler", "Session_set_errhandler", "Comm_get_errhandler", "Win_get_errhandler", "File_get_errhandler", "Session_get_errhandler",
-	"Comm_call_errhandler", "Win_call_errhandler", "File_call_errhandler", "Session_call_errhandler", "Info_create", "Info_create_env",
-	"Info_dup", "Info_free", "Info_set", "Info_delete", "Info_get", "Info_get_string",
-	"Info_get_valuelen", "Info_get_nkeys", "Info_get_nthkey", "Comm_create_keyval", "Type_create_keyval", "Win_create_keyval",
-	"Keyval_create", "Comm_free_keyval", "Type_free_keyval", "Win_free_keyval", "Keyval_free", "Comm_set_attr",
-	"Type_set_attr", "Win_set_attr", "Attr_put", "Comm_get_attr", "Type_get_attr", "Win_get_attr",
-	"Attr_get", "Comm_delete_attr", "Type_delete_attr", "Win_delete_attr", "Attr_delete", "Comm_set_name",
-	"Type_set_name", "Win_set_name", "Comm_get_name", "Type_get_name", "Win_get_name", "Comm_set_info",
-	"Win_set_info", "File_set_info", "Comm_get_info", "Win_get_info", "File_get_info", "Send",
-	"Rsend", "Ssend", "Recv", "Sendrecv", "Sendrecv_replace", "Probe",
-	"Mprobe", "Mrecv", "Buffer_attach", "Buffer_detach", "Buffer_flush", "Buffer_iflush",
-	"Comm_attach_buffer", "Comm_detach_buffer", "Comm_flush_buffer", "Comm_iflush_buffer", "Session_attach_buffer", "Session_detach_buffer",
-	"Session_flush_buffer", "Session_iflush_buffer", "Bsend", "Isend", "Irsend", "Issend",
-	"Ibsend", "Send_init", "Rsend_init", "Ssend_init", "Bsend_init", "Irecv",
-	"Recv_init", "Isendrecv", "Isendrecv_replace", "Iprobe", "Improbe", "Imrecv",
-	"Psend_init", "Precv_init", "Pready", "Pready_range", "Pready_list", "Parrived",
-	"Wait", "Waitall", "Waitany", "Waitsome", "Test", "Testall",
-	"Testany", "Testsome", "Request_get_status", "Request_get_status_all", "Request_get_status_any", "Request_get_status_some",
-	"Request_free", "Cancel", "Start", "Startall", "Grequest_start", "Grequest_complete",
-	"Get_count", "Get_elements", "Get_elements_x", "Test_cancelled", "Status_get_source", "Status_get_tag",
-	"Status_get_error", "Status_set_source", "Status_set_tag", "Status_set_error", "Status_set_cancelled", "Status_set_elements",
-	"Status_set_elements_x", "Type_contiguous", "Type_vector", "Type_create_hvector", "Type_indexed", "Type_create_hindexed",
-	"Type_create_indexed_block", "Type_create_hindexed_block", "Type_create_struct", "Type_create_subarray", "Type_create_darray", "Type_create_resized",
-	"Type_create_f90_integer", "Type_create_f90_real", "Type_create_f90_complex", "Type_match_size", "Type_get_value_index", "Type_dup",
-	"Type_commit", "Type_free", "Type_size", "Type_size_x", "Type_get_extent", "Type_get_extent_x",
-	"Type_get_true_extent", "Type_get_true_extent_x", "Type_get_envelope", "Type_get_envelope_c", "Type_get_contents", "Type_get_contents_c",
-	"Get_address", "Pack", "Unpack", "Pack_size", "Pack_external", "Unpack_external",
-	"Pack_external_size", "Group_size", "Group_rank", "Group_translate_ranks", "Group_compare", "Group_union",
-	"Group_intersection", "Group_difference", "Group_incl", "Group_excl", "Group_range_incl", "Group_range_excl",
-	"Group_free", "Comm_rank", "Comm_size", "Comm_remote_size", "Comm_test_inter", "Comm_group",
-	"Comm_remote_group", "Comm_compare", "Comm_dup", "Comm_dup_with_info", "Comm_split", "Comm_split_type",
-	"Comm_create", "Comm_create_group", "Comm_create_from_group", "Intercomm_create", "Intercomm_create_from_groups", "Intercomm_merge",
-	"Comm_free", "Comm_idup", "Comm_idup_with_info", "Comm_spawn", "Comm_spawn_multiple", "Comm_get_parent",
-	"Open_port", "Close_port", "Comm_accept", "Comm_connect", "Comm_join", "Comm_disconnect",
-	"Publish_name", "Unpublish_name", "Lookup_name", "Barrier", "Ibarrier", "Barrier_init",
-	"Bcast", "Ibcast", "Bcast_init", "Gather", "Igather", "Gather_init",
-	"Gatherv", "Igatherv", "Gatherv_init", "Scatter", "Iscatter", "Scatter_init",
-	"Scatterv", "Iscatterv", "Scatterv_init", "Allgather", "Iallgather", "Allgather_init",
-	"Allgatherv", "Iallgatherv", "Allgatherv_init", "Alltoall", "Ialltoall", "Alltoall_init",
-	"Alltoallv", "Ialltoallv", "Alltoallv_init", "Alltoallw", "Ialltoallw", "Alltoallw_init",
-	"Reduce", "Ireduce", "Reduce_init", "Allreduce", "Iallreduce", "Allreduce_init",
-	"Scan", "Iscan", "Scan_init", "Exscan", "Iexscan", "Exscan_init",
-	"Reduce_scatter_block", "Ireduce_scatter_block", "Reduce_scatter_block_init", "Reduce_scatter", "Ireduce_scatter", "Reduce_scatter_init",
-	"Neighbor_allgather", "Ineighbor_allgather", "Neighbor_allgather_init", "Neighbor_allgatherv", "Ineighbor_allgatherv", "Neighbor_allgatherv_init",
-	"Neighbor_alltoall", "Ineighbor_alltoall", "Neighbor_alltoall_init", "Neighbor_alltoallv", "Ineighbor_alltoallv", "Neighbor_alltoallv_init",
-	"Neighbor_alltoallw", "Ineighbor_alltoallw", "Neighbor_alltoallw_init", "Reduce_local", "Op_create", "Op_create_c",
-	"Op_commutative", "Op_free", "Topo_test", "Dims_create", "Cart_map", "Cartdim_get",
-	"Cart_get", "Cart_rank", "Cart_coords", "Cart_shift", "Graph_map", "Graphdims_get",
-	"Graph_get", "Graph_neighbors_count", "Graph_neighbors", "Dist_graph_neighbors_count", "Dist_graph_neighbors", "Cart_create",
-	"Cart_sub", "Graph_create", "Dist_graph_create", "Dist_graph_create_adjacent", "Win_create", "Win_allocate",
-	"Win_allocate_shared", "Win_create_dynamic", "Win_shared_query", "Win_attach", "Win_detach", "Win_get_group",
-	"Win_free", "Put", "Get", "Accumulate", "Get_accumulate", "Rput",
-	"Rget", "Raccumulate", "Rget_accumulate", "Fetch_and_op", "Compare_and_swap", "Win_fence",
-	"Win_post", "Win_start", "Win_complete", "Win_wait", "Win_test", "Win_lock",
-	"Win_unlock", "Win_lock_all", "Win_unlock_all", "Win_flush", "Win_flush_all", "Win_flush_local",
-	"Win_flush_local_all", "Win_sync", "File_open", "File_close", "File_delete", "File_get_amode",
-	"File_get_group", "File_get_size", "File_set_size", "File_preallocate", "File_get_atomicity", "File_set_atomicity",
-	"File_sync", "File_set_view", "File_get_view", "File_get_type_extent", "File_get_byte_offset", "File_seek",
-	"File_seek_shared", "File_get_position", "File_get_position_shared", "File_read", "File_read_all", "File_read_shared",
-	"File_read_ordered", "File_read_at", "File_read_at_all", "File_write", "File_write_all", "File_write_shared",
-	"File_write_ordered", "File_write_at", "File_write_at_all", "File_iread", "File_iread_all", "File_iread_shared",
-	"File_iread_at", "File_iread_at_all", "File_iwrite", "File_iwrite_all", "File_iwrite_shared", "File_iwrite_at",
-	"File_iwrite_at_all", "File_read_all_begin", "File_read_ordered_begin", "File_read_at_all_begin", "File_write_all_begin", "File_write_ordered_begin",
-	"File_write_at_all_begin", "File_read_all_end", "File_read_ordered_end", "File_read_at_all_end", "File_write_all_end", "File_write_ordered_end",
-	"File_write_at_all_end", "Register_datarep", "Register_datarep_c", "T_init_thread", "T_finalize", "T_category_changed",
-	"T_category_get_num", "T_cvar_get_num", "T_pvar_get_num", "T_event_get_num", "T_source_get_num", "T_pvar_session_create",
-	"T_pvar_session_free", "T_pvar_start", "T_pvar_stop", "T_pvar_reset", "T_category_get_index", "T_cvar_get_index",
-	"T_pvar_get_index", "T_event_get_index", "T_category_get_info", "T_category_get_categories", "T_category_get_cvars", "T_category_get_pvars",
-	"T_category_get_events", "T_category_get_num_events", "T_cvar_get_info", "T_pvar_get_info", "T_event_get_info", "T_source_get_info",
-	"T_source_get_timestamp", "T_cvar_handle_alloc", "T_pvar_handle_alloc", "T_event_handle_alloc", "T_enum_get_info", "T_enum_get_item",
-	"T_cvar_handle_free", "T_cvar_read", "T_cvar_write", "T_pvar_handle_free", "T_pvar_read", "T_pvar_readreset",
-	"T_pvar_write", "T_event_handle_free", "T_event_handle_get_info", "T_event_handle_set_info", "T_event_register_callback", "T_event_callback_get_info",
-	"T_event_callback_set_info", "T_event_set_dropped_handler", "T_event_copy", "T_event_read", "T_event_get_source", "T_event_get_timestamp",
+	"Session_init", "Session_get_info", "Session_get_num_psets", "Session_get_nth_pset", "Session_get_pset_info", "Group_from_session_pset",
+	"Finalize", "Session_finalize", "Get_version", "Get_library_version", "Get_processor_name", "Get_hw_resource_info",
+	"Alloc_mem", "Free_mem", "Abi_get_version", "Abi_get_info", "Abi_get_fortran_info", "Abi_set_fortran_info",
+	"Abi_get_fortran_booleans", "Abi_set_fortran_booleans", "Error_class", "Error_string", "Add_error_class", "Add_error_code",
+	"Add_error_string", "Remove_error_class", "Remove_error_code", "Remove_error_string", "Errhandler_free", "Comm_create_errhandler",
+	"Win_create_errhandler", "File_create_errhandler", "Session_create_errhandler", "Comm_set_errhandler", "Win_set_errhandler", "File_set_errhandler",
+	"Session_set_errhandler", "Comm_get_errhandler", "Win_get_errhandler", "File_get_errhandler", "Session_get_errhandler", "Comm_call_errhandler",
+	"Win_call_errhandler", "File_call_errhandler", "Session_call_errhandler", "Info_create", "Info_create_env", "Info_dup",
+	"Info_free", "Info_set", "Info_delete", "Info_get", "Info_get_string", "Info_get_valuelen",
+	"Info_get_nkeys", "Info_get_nthkey", "Comm_create_keyval", "Type_create_keyval", "Win_create_keyval", "Keyval_create",
+	"Comm_free_keyval", "Type_free_keyval", "Win_free_keyval", "Keyval_free", "Comm_set_attr", "Type_set_attr",
+	"Win_set_attr", "Attr_put", "Comm_get_attr", "Type_get_attr", "Win_get_attr", "Attr_get",
+	"Comm_delete_attr", "Type_delete_attr", "Win_delete_attr", "Attr_delete", "Comm_set_name", "Type_set_name",
+	"Win_set_name", "Comm_get_name", "Type_get_name", "Win_get_name", "Comm_set_info", "Win_set_info",
+	"File_set_info", "Comm_get_info", "Win_get_info", "File_get_info", "Send", "Rsend",
+	"Ssend", "Recv", "Sendrecv", "Sendrecv_replace", "Probe", "Mprobe",
+	"Mrecv", "Buffer_attach", "Buffer_detach", "Buffer_flush", "Buffer_iflush", "Comm_attach_buffer",
+	"Comm_detach_buffer", "Comm_flush_buffer", "Comm_iflush_buffer", "Session_attach_buffer", "Session_detach_buffer", "Session_flush_buffer",
+	"Session_iflush_buffer", "Bsend", "Isend", "Irsend", "Issend", "Ibsend",
+	"Send_init", "Rsend_init", "Ssend_init", "Bsend_init", "Irecv", "Recv_init",
+	"Isendrecv", "Isendrecv_replace", "Iprobe", "Improbe", "Imrecv", "Psend_init",
+	"Precv_init", "Pready", "Pready_range", "Pready_list", "Parrived", "Wait",
+	"Waitall", "Waitany", "Waitsome", "Test", "Testall", "Testany",
+	"Testsome", "Request_get_status", "Request_get_status_all", "Request_get_status_any", "Request_get_status_some", "Request_free",
+	"Cancel", "Start", "Startall", "Grequest_start", "Grequest_complete", "Get_count",
+	"Get_elements", "Get_elements_x", "Test_cancelled", "Status_get_source", "Status_get_tag", "Status_get_error",
+	"Status_set_source", "Status_set_tag", "Status_set_error", "Status_set_cancelled", "Status_set_elements", "Status_set_elements_x",
+	"Type_contiguous", "Type_vector", "Type_create_hvector", "Type_indexed", "Type_create_hindexed", "Type_create_indexed_block",
+	"Type_create_hindexed_block", "Type_create_struct", "Type_create_subarray", "Type_create_darray", "Type_create_resized", "Type_create_f90_integer",
+	"Type_create_f90_real", "Type_create_f90_complex", "Type_match_size", "Type_get_value_index", "Type_dup", "Type_commit",
+	"Type_free", "Type_size", "Type_size_x", "Type_get_extent", "Type_get_extent_x", "Type_get_true_extent",
+	"Type_get_true_extent_x", "Type_get_envelope", "Type_get_envelope_c", "Type_get_contents", "Type_get_contents_c", "Get_address",
+	"Pack", "Unpack", "Pack_size", "Pack_external", "Unpack_external", "Pack_external_size",
+	"Group_size", "Group_rank", "Group_translate_ranks", "Group_compare", "Group_union", "Group_intersection",
+	"Group_difference", "Group_incl", "Group_excl", "Group_range_incl", "Group_range_excl", "Group_free",
+	"Comm_rank", "Comm_size", "Comm_remote_size", "Comm_test_inter", "Comm_group", "Comm_remote_group",
+	"Comm_compare", "Comm_dup", "Comm_dup_with_info", "Comm_split", "Comm_split_type", "Comm_create",
+	"Comm_create_group", "Comm_create_from_group", "Intercomm_create", "Intercomm_create_from_groups", "Intercomm_merge", "Comm_free",
+	"Comm_idup", "Comm_idup_with_info", "Comm_spawn", "Comm_spawn_multiple", "Comm_get_parent", "Open_port",
+	"Close_port", "Comm_accept", "Comm_connect", "Comm_join", "Comm_disconnect", "Publish_name",
+	"Unpublish_name", "Lookup_name", "Barrier", "Ibarrier", "Barrier_init", "Bcast",
+	"Ibcast", "Bcast_init", "Gather", "Igather", "Gather_init", "Gatherv",
+	"Igatherv", "Gatherv_init", "Scatter", "Iscatter", "Scatter_init", "Scatterv",
+	"Iscatterv", "Scatterv_init", "Allgather", "Iallgather", "Allgather_init", "Allgatherv",
+	"Iallgatherv", "Allgatherv_init", "Alltoall", "Ialltoall", "Alltoall_init", "Alltoallv",
+	"Ialltoallv", "Alltoallv_init", "Alltoallw", "Ialltoallw", "Alltoallw_init", "Reduce",
+	"Ireduce", "Reduce_init", "Allreduce", "Iallreduce", "Allreduce_init", "Scan",
+	"Iscan", "Scan_init", "Exscan", "Iexscan", "Exscan_init", "Reduce_scatter_block",
+	"Ireduce_scatter_block", "Reduce_scatter_block_init", "Reduce_scatter", "Ireduce_scatter", "Reduce_scatter_init", "Neighbor_allgather",
+	"Ineighbor_allgather", "Neighbor_allgather_init", "Neighbor_allgatherv", "Ineighbor_allgatherv", "Neighbor_allgatherv_init", "Neighbor_alltoall",
+	"Ineighbor_alltoall", "Neighbor_alltoall_init", "Neighbor_alltoallv", "Ineighbor_alltoallv", "Neighbor_alltoallv_init", "Neighbor_alltoallw",
+	"Ineighbor_alltoallw", "Neighbor_alltoallw_init", "Reduce_local", "Op_create", "Op_create_c", "Op_commutative",
+	"Op_free", "Topo_test", "Dims_create", "Cart_map", "Cartdim_get", "Cart_get",
+	"Cart_rank", "Cart_coords", "Cart_shift", "Graph_map", "Graphdims_get", "Graph_get",
+	"Graph_neighbors_count", "Graph_neighbors", "Dist_graph_neighbors_count", "Dist_graph_neighbors", "Cart_create", "Cart_sub",
+	"Graph_create", "Dist_graph_create", "Dist_graph_create_adjacent", "Win_create", "Win_allocate", "Win_allocate_shared",
+	"Win_create_dynamic", "Win_shared_query", "Win_attach", "Win_detach", "Win_get_group", "Win_free",
+	"Put", "Get", "Accumulate", "Get_accumulate", "Rput", "Rget",
+	"Raccumulate", "Rget_accumulate", "Fetch_and_op", "Compare_and_swap", "Win_fence", "Win_post",
+	"Win_start", "Win_complete", "Win_wait", "Win_test", "Win_lock", "Win_unlock",
+	"Win_lock_all", "Win_unlock_all", "Win_flush", "Win_flush_all", "Win_flush_local", "Win_flush_local_all",
+	"Win_sync", "File_open", "File_close", "File_delete", "File_get_amode", "File_get_group",
+	"File_get_size", "File_set_size", "File_preallocate", "File_get_atomicity", "File_set_atomicity", "File_sync",
+	"File_set_view", "File_get_view", "File_get_type_extent", "File_get_byte_offset", "File_seek", "File_seek_shared",
+	"File_get_position", "File_get_position_shared", "File_read", "File_read_all", "File_read_shared", "File_read_ordered",
+	"File_read_at", "File_read_at_all", "File_write", "File_write_all", "File_write_shared", "File_write_ordered",
+	"File_write_at", "File_write_at_all", "File_iread", "File_iread_all", "File_iread_shared", "File_iread_at",
+	"File_iread_at_all", "File_iwrite", "File_iwrite_all", "File_iwrite_shared", "File_iwrite_at", "File_iwrite_at_all",
+	"File_read_all_begin", "File_read_ordered_begin", "File_read_at_all_begin", "File_write_all_begin", "File_write_ordered_begin", "File_write_at_all_begin",
+	"File_read_all_end", "File_read_ordered_end", "File_read_at_all_end", "File_write_all_end", "File_write_ordered_end", "File_write_at_all_end",
+	"Register_datarep", "Register_datarep_c", "T_init_thread", "T_finalize", "T_category_changed", "T_category_get_num",
+	"T_cvar_get_num", "T_pvar_get_num", "T_event_get_num", "T_source_get_num", "T_pvar_session_create", "T_pvar_session_free",
+	"T_pvar_start", "T_pvar_stop", "T_pvar_reset", "T_category_get_index", "T_cvar_get_index", "T_pvar_get_index",
+	"T_event_get_index", "T_category_get_info", "T_category_get_categories", "T_category_get_cvars", "T_category_get_pvars", "T_category_get_events",
+	"T_category_get_num_events", "T_cvar_get_info", "T_pvar_get_info", "T_event_get_info", "T_source_get_info", "T_source_get_timestamp",
+	"T_cvar_handle_alloc", "T_pvar_handle_alloc", "T_event_handle_alloc", "T_enum_get_info", "T_enum_get_item", "T_cvar_handle_free",
+	"T_cvar_read", "T_cvar_write", "T_pvar_handle_free", "T_pvar_read", "T_pvar_readreset", "T_pvar_write",
+	"T_event_handle_free", "T_event_handle_get_info", "T_event_handle_set_info", "T_event_register_callback", "T_event_callback_get_info", "T_event_callback_set_info",
+	"T_event_set_dropped_handler", "T_event_copy", "T_event_read", "T_event_get_source", "T_event_get_timestamp",
 }
 
 var paces = [...]pace{
 	local, local, local, local, local, local,
 	local, local, local, local, local, local,
-	local, blocking, blocking, local, local, local,
+	blocking, blocking, local, local, local, local,
 	local, local, local, local, local, local,
 	local, local, local, local, local, local,
 	local, local, local, local, local, local,
@@ -3956,17 +3949,17 @@ var paces = [...]pace{
 	local, local, local, local, local, local,
 	local, local, local, local, local, local,
 	local, local, local, local, local, local,
-	local, local, local, local, local, blocking,
+	local, local, local, local, blocking, blocking,
 	blocking, blocking, blocking, blocking, blocking, blocking,
 	blocking, blocking, blocking, blocking, blocking, blocking,
 	blocking, blocking, blocking, blocking, blocking, blocking,
-	blocking, blocking, polling, polling, polling, polling,
+	blocking, polling, polling, polling, polling, polling,
 	polling, polling, polling, polling, polling, polling,
 	polling, polling, polling, polling, polling, polling,
+	polling, polling, polling, polling, polling, blocking,
+	blocking, blocking, blocking, polling, polling, polling,
 	polling, polling, polling, polling, polling, polling,
-	blocking, blocking, blocking, blocking, polling, polling,
-	polling, polling, polling, polling, polling, polling,
-	polling, polling, polling, polling, local, local,
+	polling, polling, polling, local, local, local,
 	local, local, local, local, local, local,
 	local, local, local, local, local, local,
 	local, local, local, local, local, local,
@@ -3978,25 +3971,25 @@ var paces = [...]pace{
 	local, local, local, local, local, local,
 	local, local, local, local, local, local,
 	local, local, local, local, local, local,
-	local, local, blocking, blocking, blocking, blocking,
+	local, blocking, blocking, blocking, blocking, blocking,
 	blocking, blocking, blocking, blocking, blocking, blocking,
-	blocking, polling, polling, blocking, blocking, blocking,
+	polling, polling, blocking, blocking, blocking, blocking,
 	blocking, blocking, blocking, blocking, blocking, blocking,
-	blocking, blocking, blocking, blocking, polling, polling,
-	blocking, polling, polling, blocking, polling, polling,
-	blocking, polling, polling, blocking, polling, polling,
-	blocking, polling, polling, blocking, polling, polling,
-	blocking, polling, polling, blocking, polling, polling,
-	blocking, polling, polling, blocking, polling, polling,
-	blocking, polling, polling, blocking, polling, polling,
-	blocking, polling, polling, blocking, polling, polling,
-	blocking, polling, polling, blocking, polling, polling,
-	blocking, polling, polling, blocking, polling, polling,
-	blocking, polling, polling, blocking, polling, polling,
-	blocking, polling, polling, local, local, local,
+	blocking, blocking, blocking, polling, polling, blocking,
+	polling, polling, blocking, polling, polling, blocking,
+	polling, polling, blocking, polling, polling, blocking,
+	polling, polling, blocking, polling, polling, blocking,
+	polling, polling, blocking, polling, polling, blocking,
+	polling, polling, blocking, polling, polling, blocking,
+	polling, polling, blocking, polling, polling, blocking,
+	polling, polling, blocking, polling, polling, blocking,
+	polling, polling, blocking, polling, polling, blocking,
+	polling, polling, blocking, polling, polling, blocking,
+	polling, polling, blocking, polling, polling, blocking,
+	polling, polling, local, local, local, local,
 	local, local, local, local, local, local,
 	local, local, local, local, local, local,
-	local, local, local, local, local, blocking,
+	local, local, local, local, blocking, blocking,
 	blocking, blocking, blocking, blocking, blocking, blocking,
 	blocking, blocking, blocking, blocking, blocking, blocking,
 	blocking, blocking, blocking, blocking, blocking, blocking,
@@ -4012,7 +4005,7 @@ var paces = [...]pace{
 	blocking, blocking, blocking, blocking, blocking, blocking,
 	blocking, blocking, blocking, blocking, blocking, blocking,
 	blocking, blocking, blocking, blocking, blocking, blocking,
-	blocking, blocking, blocking, local, local, local,
+	blocking, blocking, local, local, local, local,
 	local, local, local, local, local, local,
 	local, local, local, local, local, local,
 	local, local, local, local, local, local,
@@ -4020,5 +4013,5 @@ var paces = [...]pace{
 	local, local, local, local, local, local,
 	local, local, local, local, local, local,
 	local, local, local, local, local, local,
-	local, local, local, local, local, local,
+	local, local, local, local, local,
 }

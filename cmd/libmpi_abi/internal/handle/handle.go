@@ -28,6 +28,8 @@ type Table[T any] struct {
 	// Serial promises that no two calls overlap, which saves the lock.
 	Serial bool
 
+	observer func(abi.Handle, *T)
+
 	mu     sync.Mutex
 	issued int
 	free   *slot[T]
@@ -66,6 +68,31 @@ func (t *Table[T]) Define(h abi.Handle, object *T) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	*t.slot(h) = slot[T]{handle: h, object: object}
+	t.notify(h, object)
+}
+
+// Observe has f told of the predefined objects, and from now on of each one that Define or
+// Add gives a handle. When a handle ends, f gets nil for it.
+func (t *Table[T]) Observe(f func(abi.Handle, *T)) {
+	t.observer = f
+	for h := range abi.Handle(FirstIssued) {
+		if object := t.Get(h); object != nil {
+			f(h, object)
+		}
+	}
+}
+
+// Changed tells the observer of an object again.
+func (t *Table[T]) Changed(h abi.Handle) {
+	if object := t.Get(h); object != nil {
+		t.notify(h, object)
+	}
+}
+
+func (t *Table[T]) notify(h abi.Handle, object *T) {
+	if t.observer != nil {
+		t.observer(h, object)
+	}
 }
 
 // Predefined reports whether h is one of the standard's handles.
@@ -80,6 +107,7 @@ func (t *Table[T]) Add(object *T) (abi.Handle, error) {
 		return 0, err
 	}
 	s.object = object
+	t.notify(s.handle, object)
 	return s.handle, nil
 }
 
@@ -120,6 +148,7 @@ func (t *Table[T]) take() (*slot[T], error) {
 // Remove ends a handle that Add returned.
 func (t *Table[T]) Remove(h abi.Handle) {
 	if t.Get(h) != nil {
+		t.notify(h, nil)
 		t.slot(h).object = nil
 		t.Recycle(h)
 	}

@@ -1,0 +1,79 @@
+// Package published holds the answers to local queries, where C can read them without
+// entering Go. A signal handler may have interrupted Go, and a forked child has none of
+// its threads, so neither can enter.
+//
+// published.h declares the same layouts. The records are on Go's heap, which does not move.
+package published
+
+import "sync/atomic"
+
+// Tables is all that C reads.
+var Tables struct {
+	Build   atomic.Pointer[Build]
+	Process atomic.Pointer[Process]
+
+	Comms     Table[Comm]
+	Groups    Table[Group]
+	Datatypes Table[Datatype]
+	Errors    Table[Error]
+}
+
+// A Build describes the library.
+type Build struct {
+	Version, Subversion, ABIMajor, ABIMinor int
+	Library                                 string
+}
+
+// A Process describes this process's part in its job.
+type Process struct {
+	Initialized, Finalized, ThreadLevel int
+	MainThread                          uintptr // 0 unless it is between MPI_Init and MPI_Finalize
+	Rank, Launcher                      int     // in the job, and its PMI-1 socket; or -1
+	Host                                string
+}
+
+// A Comm describes a communicator.
+type Comm struct {
+	Rank, Size, Inter, RemoteSize int
+	Name                          string
+}
+
+// A Group describes a group.
+type Group struct{ Rank, Size int }
+
+// A Datatype describes a datatype.
+type Datatype struct{ Size, LowerBound, Extent int }
+
+// An Error describes an error code.
+type Error struct {
+	Class int
+	Text  string
+}
+
+const chunkBits, chunkSize = 12, 1 << 12
+
+// A Table holds records by handle or code. Keys that are equal in their low 24 bits, such
+// as the generations of a handle's slot, replace each other.
+//
+// A record is never changed, but replaced. So C needs no lock, and can read one even when
+// it has interrupted the writer.
+type Table[T any] [chunkSize]atomic.Pointer[[chunkSize]atomic.Pointer[record[T]]]
+
+type record[T any] struct {
+	key   int
+	value T
+}
+
+func (t *Table[T]) slot(key int) *atomic.Pointer[record[T]] {
+	chunk := &t[key>>chunkBits%chunkSize]
+	if chunk.Load() == nil {
+		chunk.CompareAndSwap(nil, new([chunkSize]atomic.Pointer[record[T]]))
+	}
+	return &chunk.Load()[key%chunkSize]
+}
+
+// Set publishes the record for a key, which is not negative.
+func (t *Table[T]) Set(key int, value T) { t.slot(key).Store(&record[T]{key, value}) }
+
+// Delete withdraws it.
+func (t *Table[T]) Delete(key int) { t.slot(key).Store(nil) }

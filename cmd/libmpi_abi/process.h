@@ -1,0 +1,27 @@
+/* What the C files share about the program's process and its threads. */
+#pragma once
+#include <stdnoreturn.h>
+
+#include "host.h"
+
+/* Where a thread is. Only one that is IN_PROGRAM enters Go without further checks. */
+enum place {
+    UNKNOWN,    /* it has made no call yet, or its process has just been forked */
+    IN_PROGRAM, /* between calls, or in a callback */
+    IN_LIBRARY, /* in a call, so that another can only come from a signal handler */
+};
+
+extern __thread enum place methane_place __attribute__((tls_model("initial-exec")));
+
+/* Whether this is a forked child, which has none of Go's threads. */
+extern bool methane_forked;
+
+/* These run once, as the library is loaded. */
+void methane_prepare_abort(void);
+void methane_prepare_fork(void);
+
+/* Ends the job. It is safe in a signal handler and in a forked child. */
+noreturn void methane_abort(int code, const char *message);
+
+/* Prints a line that begins with "mpi: ", and ends this process alone. */
+noreturn void methane_fail(int code, const char *message);
