@@ -36,6 +36,7 @@ type hello struct {
 	PID       int
 	Transport string
 	Offer     []byte
+	Credit    int
 	Refusal   refusal   `json:",omitempty"` // from a caller, it says that it has given up
 	Reason    peerError `json:",omitempty"`
 }
@@ -157,11 +158,13 @@ func (d *Device) serve(conn *control.Conn, handshake func(*control.Conn) (*peer,
 	return err
 }
 
-// sendHello closes the offer's files.
-func (d *Device) sendHello(conn *control.Conn, transport netmod.Transport, offer netmod.Offer) error {
-	defer control.CloseFiles(offer.Files)
-	ours := hello{Name: d.self.name, Host: d.hostname, PID: os.Getpid(), Transport: transport.Name(), Offer: offer.Data}
-	return conn.SendInTurn(d.life, ours, offer.Files...)
+// hello expects the lock held.
+func (p *peer) hello(transport netmod.Transport, offer netmod.Offer) hello {
+	d := p.dev
+	return hello{
+		Name: d.self.name, Host: d.hostname, PID: os.Getpid(),
+		Transport: transport.Name(), Offer: offer.Data, Credit: p.openWindow(),
+	}
 }
 
 // greet is the caller's handshake.
@@ -180,10 +183,13 @@ func (c call) greet(conn *control.Conn) (*peer, error) {
 	if err != nil {
 		return nil, err
 	}
+	ours := c.hello(transport, offer)
 	d.unlock()
 	var reply hello
 	var files []*os.File
-	if err = d.sendHello(conn, transport, offer); err == nil {
+	err = conn.SendInTurn(d.life, ours, offer.Files...)
+	control.CloseFiles(offer.Files)
+	if err == nil {
 		files, err = conn.Receive(&reply)
 	}
 	defer control.CloseFiles(files)
@@ -259,9 +265,11 @@ func (d *Device) welcome(conn *control.Conn) (*peer, error) {
 		return nil, d.refuseCall(conn, p, refuseBroken)
 	}
 
-	attempt := p.attempt
+	attempt, ours := p.attempt, p.hello(transport, offer)
 	d.unlock()
-	if err = d.sendHello(conn, transport, offer); err == nil {
+	err = conn.SendInTurn(d.life, ours, offer.Files...)
+	control.CloseFiles(offer.Files)
+	if err == nil {
 		err = conn.Read(new(notice))
 	}
 	d.lock()
@@ -341,7 +349,7 @@ func (p *peer) linkTo(transport netmod.Transport, conn *control.Conn, theirs *he
 func (p *peer) adopt(link netmod.Link, conn *control.Conn, transport netmod.Transport, theirs *hello) {
 	d := p.dev
 	p.connection = connection{
-		link: link, conn: conn, maxBody: link.MaxBody(), credit: creditWindow,
+		link: link, conn: conn, maxBody: link.MaxBody(), credit: theirs.Credit,
 		needsPoll: d.shm == nil || transport != netmod.Transport(d.shm),
 	}
 	p.shortcut, _ = link.(netmod.Shortcut)

@@ -66,6 +66,7 @@ type Device struct {
 	idle         traffic  // of released communicators, whose operations fail at once
 	spareTraffic *traffic // of the last to be released
 	ops          opPool
+	lender       lender
 	messages     messagePool
 
 	clock      uint64 // orders the births of communicators against partings

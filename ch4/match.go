@@ -99,10 +99,7 @@ func (m *matcher) keep(msg *message) {
 		}
 	}
 	arrived := &m.arrived[msg.envelope.plane()]
-	msg.append(*arrived, wildBoth)
-	if *arrived == nil {
-		*arrived = msg
-	}
+	*arrived = msg.enqueue(*arrived, wildBoth)
 }
 
 func (m *matcher) list(msg *message, w wildness) {
@@ -138,9 +135,26 @@ func (m *matcher) take(msg *message) {
 			}
 		}
 	}
-	if arrived, next := &m.arrived[msg.envelope.plane()], msg.remove(wildBoth); *arrived == msg {
-		*arrived = next
+	arrived := &m.arrived[msg.envelope.plane()]
+	*arrived = msg.dequeue(*arrived, wildBoth)
+}
+
+// enqueue is append, and returns the list's head.
+func (msg *message) enqueue(head *message, w wildness) *message {
+	msg.append(head, w)
+	if head == nil {
+		return msg
 	}
+	return head
+}
+
+// dequeue is remove, and returns the list's head.
+func (msg *message) dequeue(head *message, w wildness) *message {
+	next := msg.remove(w)
+	if head == msg {
+		return next
+	}
+	return head
 }
 
 // append puts msg at the end of the list with the given head, or makes it a list.

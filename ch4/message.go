@@ -2,6 +2,7 @@ package ch4
 
 import (
 	"math/bits"
+	"runtime"
 
 	"github.com/methane/methane/ch4/datatype"
 )
@@ -14,6 +15,8 @@ type arrival struct {
 	sender    opID   // of a rendezvous; 0 if the data came along
 	key       uint64 // of the sender's exposed buffer
 	exposed   bool
+	small     bool   // the offer is of a message that would have been eager, given credit
+	fetching  bool   // and its data has been pulled
 	epoch     uint32 // of the connection that it came on
 	peer      *peer
 }
@@ -22,43 +25,88 @@ type arrival struct {
 type message struct {
 	arrival
 	data  []byte
-	links [wildnesses]messageLinks
+	links [offerList + 1]messageLinks
 }
+
+// A message is in one of the matcher's lists for each wildness, and may be in the lender's.
+const offerList = wildnesses
 
 type messageLinks struct{ prev, next *message }
 
-// messageOverhead is what an eager message costs in credit beside its data.
-const messageOverhead = 256
-
-// A messagePool recycles messages with their storage, which comes in powers of two.
+// A messagePool recycles messages with their storage. It keeps all that a flood has needed, up
+// to the pool of credit: left to the collector, that would still be there during the next flood.
 type messagePool struct {
-	free  [bits.UintSize][]*message
-	bytes int
+	free         [sizeClasses]*message // linked by links[0].next
+	idle, inUse  int                   // bytes
+	sinceCollect int                   // bytes that it has dropped
 }
 
-const maxPooledBytes = 4 << 20
+const (
+	// Storage comes in eight sizes for each power of two, so that it takes about what it is charged.
+	classBits   = 3
+	minStorage  = 16
+	sizeClasses = (32 - classBits) << classBits // no packet is longer
+	// So much may be idle however much is in use, and so much garbage may be left.
+	poolSlack = 2 << 20
+)
 
-func sizeClass(n int) int { return bits.Len(uint(max(n, 16) - 1)) }
+func sizeClass(n int) (class, capacity int) {
+	last := max(n, minStorage) - 1
+	shift := bits.Len(uint(last)) - classBits - 1
+	return shift<<classBits + last>>shift&(1<<classBits-1), (last>>shift + 1) << shift
+}
+
+func (msg *message) footprint() int { return cap(msg.data) + messageOverhead }
 
 func (p *messagePool) get(a *arrival, data []byte) *message {
-	class := sizeClass(len(data))
-	var msg *message
-	if free := p.free[class]; len(free) > 0 {
-		msg, p.free[class] = free[len(free)-1], free[:len(free)-1]
-		free[len(free)-1] = nil
-		p.bytes -= cap(msg.data) + messageOverhead
-	} else {
-		msg = &message{data: make([]byte, 0, 1<<class)}
+	class, capacity := sizeClass(len(data))
+	msg := p.pop(class)
+	if msg == nil {
+		p.makeRoom()
+		msg = &message{data: make([]byte, 0, capacity)}
 	}
+	p.inUse += msg.footprint()
 	msg.arrival, msg.data = *a, append(msg.data[:0], data...)
 	return msg
 }
 
+// fill gives data to a message that came without.
+func (p *messagePool) fill(msg *message, data []byte) {
+	donor := p.get(&msg.arrival, data)
+	msg.data, donor.data = donor.data, msg.data
+	p.put(donor)
+}
+
 func (p *messagePool) put(msg *message) {
-	if p.bytes < maxPooledBytes {
-		msg.peer = nil
-		class := sizeClass(cap(msg.data))
-		p.free[class] = append(p.free[class], msg)
-		p.bytes += cap(msg.data) + messageOverhead
+	p.inUse -= msg.footprint()
+	if p.idle < creditPool+allWindows {
+		class, _ := sizeClass(cap(msg.data))
+		msg.peer, msg.links[0].next, p.free[class] = nil, p.free[class], msg
+		p.idle += msg.footprint()
+	}
+}
+
+func (p *messagePool) pop(class int) *message {
+	msg := p.free[class]
+	if msg != nil {
+		p.free[class], msg.links[0].next = msg.links[0].next, nil
+		p.idle -= msg.footprint()
+	}
+	return msg
+}
+
+// makeRoom drops idle messages, when a flood of one size follows a flood of another.
+func (p *messagePool) makeRoom() {
+	for class := 0; p.idle > poolSlack && p.idle+p.inUse > creditPool; {
+		if msg := p.pop(class); msg != nil {
+			p.sinceCollect += msg.footprint()
+		} else {
+			class++
+		}
+	}
+	// Unasked, the collector would first let the heap double.
+	if p.sinceCollect > poolSlack {
+		p.sinceCollect = 0
+		go runtime.GC()
 	}
 }

@@ -41,8 +41,10 @@ const (
 	opStranded          // the peer stopped the transfer; the reason will follow
 )
 
-// An opID names an op to a peer: 1<<63 | generation<<32 | place in the pool.
+// An opID names an op to a peer: isOpID | generation<<32 | place in the pool.
 type opID uint64
+
+const isOpID = 1 << 63
 
 // An op is an operation in flight. Ops are recycled, and never change devices.
 type op struct {
@@ -110,7 +112,7 @@ func (o *op) extras() *opExtra {
 	return o.extra
 }
 
-func (o *op) id() opID { return opID(1<<63 | o.gen<<32 | uint64(o.place)) }
+func (o *op) id() opID { return opID(isOpID | o.gen<<32 | uint64(o.place)) }
 
 type opPool struct {
 	all    []*op

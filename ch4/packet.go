@@ -17,6 +17,7 @@ const (
 	packetEager   packetKind = iota // communicator   envelope   signature      data
 	packetOffer                     // communicator   envelope   signature      size, send, key
 	packetExposed                   // the same, when key is valid
+	packetSmall                     // the same, for a message that lacked only credit
 	packetPull                      // send           length     receive
 	packetTicket                    // send           length     ticket
 	packetData                      // receive                                  data
@@ -112,20 +113,6 @@ func (p *peer) flushBacklog() (happened bool) {
 	return happened
 }
 
-// repay notes that an eager message no longer takes up room here. The credit rides
-// on the next packet, unless a good part of the window builds up first.
-func (p *peer) repay(size int) {
-	if p.owed += size + messageOverhead; p.owed >= creditWindow/4 {
-		p.sendCredit()
-	}
-}
-
-func (p *peer) sendCredit() {
-	if p.backlog.len() == 0 { // or it rides on that
-		p.tell(packetCredit, 0, 0, 0, "")
-	}
-}
-
 // count notes that a packet has come.
 func (p *peer) count(h netmod.Head) {
 	p.received++
@@ -150,17 +137,20 @@ func (p *peer) Packet(h netmod.Head, body []byte) bool {
 func (p *peer) handle(kind packetKind, h netmod.Head, body []byte) bool {
 	d := p.dev
 	switch kind {
-	case packetOffer, packetExposed:
+	case packetOffer, packetExposed, packetSmall:
 		if len(body) != offerBytes {
 			return false
 		}
 		a := arrival{
 			envelope: envelope(h.Match), signature: datatype.Signature(h.Check), epoch: p.epoch, peer: p,
 			size: int(wire.Uint64(body)), sender: opID(wire.Uint64(body[8:])), key: wire.Uint64(body[16:]),
-			exposed: kind == packetExposed,
+			exposed: kind == packetExposed, small: kind == packetSmall,
 		}
-		if a.size < 0 || a.sender == 0 {
+		if a.size < 0 || a.sender == 0 || a.small && a.size > maxWindow {
 			return false
+		}
+		if a.small {
+			p.growWindow()
 		}
 		p.arrive(h.Context, &a, nil)
 	case packetPull:
@@ -168,6 +158,9 @@ func (p *peer) handle(kind packetKind, h netmod.Head, body []byte) bool {
 	case packetTicket:
 		return p.ticketed(opID(h.Context), h.Match, h.Check)
 	case packetData:
+		if h.Context&isOpID == 0 {
+			return p.fetched(opID(h.Context), body)
+		}
 		return p.store(opID(h.Context), body)
 	case packetDecline:
 		p.declined(opID(h.Context), h.Match != 0)

@@ -10,9 +10,6 @@ import (
 	"github.com/methane/methane/netmod"
 )
 
-// creditWindow bounds the unexpected data that one peer can make a rank hold.
-const creditWindow = 1 << 20
-
 type phase uint8
 
 const (
@@ -27,6 +24,7 @@ type peer struct {
 	connection
 	dev     *Device
 	pending int // ops that depend on it
+	account
 
 	// Communicators born before partedAt have lost this peer, for the reason in parted.
 	partedAt    uint64
@@ -61,6 +59,7 @@ type connection struct {
 	courier        datatype.Courier
 	credit         int // eager bytes that we may still send
 	owed           int // and those that we have consumed but not yet given back
+	fetches        map[opID]fetch
 	sent, received uint64
 	burst          uint64 // the poll after which the last nonblocking send went
 
@@ -84,7 +83,7 @@ func (p *peer) Visiting() bool { return p.table != p.dev.self.table }
 func (p *peer) connectToSelf() {
 	d := p.dev
 	d.loop.sink = p
-	p.connection = connection{link: &d.loop, ready: true, needsPoll: true, maxBody: d.loop.MaxBody(), credit: creditWindow}
+	p.connection = connection{link: &d.loop, ready: true, needsPoll: true, maxBody: d.loop.MaxBody(), credit: p.openWindow()}
 	p.phase, p.hostname = connected, d.hostname
 }
 
@@ -127,6 +126,7 @@ func (p *peer) hangUp() {
 		}
 		p.conn.Close()
 	}
+	p.closeWindow()
 	p.connection = connection{}
 	p.streams = queue[streamRef]{}
 	p.epoch++

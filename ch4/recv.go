@@ -116,12 +116,15 @@ func (p *peer) arrive(context uint64, a *arrival, data []byte) {
 	switch {
 	case o != nil && o.kind == opRecv:
 		o.receive(a, data)
+		if a.sender == 0 {
+			p.repay(a.cost())
+		}
 	case o != nil:
-		o.meet(d.messages.get(a, data))
+		o.meet(d.stash(a, data))
 	case c.err != nil && c.drops(a.envelope.plane()):
 		d.refuse(a, c)
 	default:
-		c.matcher.keep(d.messages.get(a, data))
+		c.matcher.keep(d.stash(a, data))
 	}
 }
 
@@ -139,7 +142,7 @@ func (o *op) meet(msg *message) {
 		}
 	default:
 		o.receive(&msg.arrival, msg.data)
-		o.dev.messages.put(msg)
+		o.dev.release(msg)
 	}
 }
 
@@ -179,14 +182,15 @@ func (o *op) receive(a *arrival, data []byte) {
 		}
 		if a.sender != 0 {
 			o.remote, o.key, o.exposed = a.sender, a.key, a.exposed && o.buf.Layout == nil && o.length > 0
-			p.answer(o, a.epoch)
+			if a.fetching && a.epoch == p.epoch && !p.bye.acknowledged {
+				p.takeOverFetch(o, a)
+			} else {
+				p.answer(o, a.epoch)
+			}
 			return
 		}
 	}
 	o.buf.Unpack(0, data[:o.status.Bytes])
-	if a.epoch == p.epoch {
-		p.repay(a.size)
-	}
 	if plain {
 		o.complete(nil)
 	} else {
@@ -297,20 +301,22 @@ func (d *Device) refuse(a *arrival, c *Comm) {
 		d.cfg.Logger.Warn("dropped a message for a communicator that is closed here",
 			zap.Int32("from world rank", a.peer.name.Rank), zap.Int64("tag", int64(a.envelope.tag())))
 	}
-	a.drop(c)
+	if a.sender == 0 {
+		a.peer.repay(a.cost())
+	}
+	a.decline(c)
 }
 
 // discard drops a stored message.
 func (d *Device) discard(msg *message, c *Comm) {
-	msg.drop(c)
-	d.messages.put(msg)
+	msg.decline(c)
+	d.release(msg)
 }
 
-func (a *arrival) drop(c *Comm) {
+// decline tells the sender of an offer that nobody will receive it.
+func (a *arrival) decline(c *Comm) {
 	switch p := a.peer; {
-	case a.epoch != p.epoch:
-	case a.sender == 0:
-		p.repay(a.size)
+	case a.sender == 0 || a.epoch != p.epoch:
 	case c != nil && c.revoked != nil:
 		p.tell(packetDecline, uint64(a.sender), 1, 0, "")
 	case !p.dev.closing: // or the goodbye will say why

@@ -14,7 +14,8 @@ import (
 //
 //	eager (envelope, data)  ->
 //
-// The sender's buffer is then free. Any other message waits for its receive:
+// The sender's buffer is then free. Any other message waits for its receive, or if it lacks
+// only credit, for room at the receiver (see credit.go):
 //
 //	offer (envelope, size)  ->
 //	                        <-  ticket, and the link moves the buffer; or
@@ -193,6 +194,9 @@ func (p *peer) transmit(o *op, more bool) bool {
 		return sent
 	}
 	kind, key := packetOffer, uint64(0)
+	if o.kind == opSend && o.buf.Size <= p.maxBody {
+		kind = packetSmall
+	}
 	o.unusual = true
 	if o.exposed = o.buf.Layout == nil && o.buf.Size > p.maxBody; o.exposed {
 		o.transfer.Buf = o.buf.Bytes()

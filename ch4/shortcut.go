@@ -33,7 +33,7 @@ func (p *peer) takeNext(context uint64, e envelope, buf datatype.Buffer) int {
 	buf.Unpack(0, body)
 	p.shortcut.Skip(len(body))
 	p.count(h)
-	p.repay(len(body))
+	p.repay(len(body) + messageOverhead)
 	d.polls++
 	return len(body)
 }
