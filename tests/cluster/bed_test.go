@@ -19,7 +19,7 @@ import (
 )
 
 const (
-	hostCount = 18
+	hostCount = 22
 	deadline  = 100 * time.Second
 	bedVar    = "METHANE_CLUSTER_BED"
 )

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"strconv"
 
@@ -23,6 +24,7 @@ var roles = map[string]func(ctx context.Context, world *mpi.Comm) error{
 	"accept":  elsewhere(accept),
 	"connect": elsewhere(connect),
 	"wait":    wait,
+	"shrink":  shrink,
 	"die":     die,
 	"abort":   abort,
 }
@@ -146,6 +148,23 @@ func wait(ctx context.Context, world *mpi.Comm) error {
 	}
 	fmt.Println("process failed")
 	return nil
+}
+
+// shrink waits until the next rank is lost, and then writes what Shrink gives to a file in the
+// folder that is its argument.
+func shrink(ctx context.Context, world *mpi.Comm) error {
+	if err := world.Barrier(ctx); err != nil {
+		return err
+	}
+	fmt.Println("ready")
+	if err := receiveNothing(ctx, world, (world.Rank()+1)%world.Size()); !errors.Is(err, mpi.ErrProcFailed) {
+		return err
+	}
+	verdict := "no team"
+	if team, err := world.Shrink(ctx); err == nil {
+		verdict = fmt.Sprint("a team of ", team.Size())
+	}
+	return os.WriteFile(filepath.Join(os.Args[2], strconv.Itoa(world.Rank())), []byte(verdict), 0o600)
 }
 
 func receiveNothing(ctx context.Context, world *mpi.Comm, from int) error {
