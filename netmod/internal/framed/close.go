@@ -32,6 +32,10 @@ const (
 	watchInterval = 25 * time.Millisecond
 )
 
+// maxLost bounds the large sends that a fabric never finishes. rxm keeps one of its 2,048 send
+// slots for each whose receiver died, and would stop for good. After these, messages go in frames.
+const maxLost = 512
+
 type ending struct {
 	cause          error // why the link is broken
 	watched        bool
@@ -166,6 +170,9 @@ func (l *Link) abandon(op *Op) {
 	if op.role == part {
 		l.t.detach(op)
 		op.role, op.move = abandoned, nil
+		if !op.Recv {
+			l.t.lost++
+		}
 	}
 	op.link = nil
 	l.posted--

@@ -60,6 +60,9 @@ func (op *Op) Finish(n int, err error) {
 		}
 		t.endPart(op)
 	case abandoned:
+		if !op.Recv {
+			t.lost--
+		}
 		t.freeOp(op)
 	default:
 		if l != nil {

@@ -29,7 +29,7 @@ type outcome uint32
 
 const (
 	refused    outcome = iota // by the sender
-	usePackets                // likewise, as it cannot register its buffer
+	usePackets                // likewise, as it cannot post its buffer
 	received                  // the receipt; see ack.go
 )
 
@@ -67,7 +67,7 @@ func (l *Link) Recv(transfer *netmod.Transfer, _ uint64) (uint64, error) {
 func (l *Link) Send(transfer *netmod.Transfer, ticket uint64) {
 	m := l.newMove(transfer, ticket, false)
 	switch {
-	case !l.queueParts(m, &l.sends):
+	case l.t.lost >= maxLost || !l.queueParts(m, &l.sends):
 		m.err = netmod.ErrUsePackets
 		l.t.ended = append(l.t.ended, m)
 		l.verdicts = append(l.verdicts, verdict{ticket, usePackets})

@@ -22,6 +22,7 @@ type Transport struct {
 	active  []*Link          // with something to post
 	watched []*Link          // broken, or closed and lingering
 	ended   []*move          // whose Done is due
+	lost    int              // sends that were abandoned, and that the fabric has not finished since
 	nextTag uint64
 	tuner   sockets.Tuner
 

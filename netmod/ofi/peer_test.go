@@ -1,0 +1,48 @@
+//go:build cgo && !noofi
+
+package ofi
+
+import (
+	"testing"
+	"time"
+
+	"github.com/methane/methane/netmod"
+	"github.com/methane/methane/netmod/netmodtest"
+)
+
+type failure struct{ err error }
+
+func (f *failure) Fail(err error)                { f.err = err }
+func (*failure) Packet(netmod.Head, []byte) bool { return true }
+
+// TCP refuses at once to connect to loopback's broadcast address, as it does where there is no route.
+func TestAPeerWithoutARouteFailsItsLinkEachTime(t *testing.T) {
+	netmodtest.WithSettings(t, func(t *testing.T) {
+		transport := netmodtest.Opener(Driver)(t)
+		defer transport.Close()
+		deadline := time.Now().Add(time.Minute)
+		for range 2 {
+			var f failure
+			link, offer, err := transport.NewLink(&f)
+			if err != nil {
+				t.Fatal(err)
+			}
+			const hostFromEnd = 12 // of a sockaddr_in
+			copy(offer.Data[len(offer.Data)-hostFromEnd:], []byte{127, 255, 255, 255})
+			if err := link.Connect(offer); err != nil {
+				t.Fatal(err)
+			}
+			link.Reserve(0)
+			link.Commit(netmod.Head{}, false)
+			for f.err == nil && time.Now().Before(deadline) {
+				transport.Poll()
+				time.Sleep(time.Millisecond)
+			}
+			if settled := link.(netmod.Buffered).Settled(); f.err == nil || settled > 0 {
+				t.Fatalf("got %v, and %d packets settled", f.err, settled)
+			}
+			link.Close()
+			transport.Poll() // which releases the address
+		}
+	}, "FI_PROVIDER=tcp;ofi_rxm")
+}
