@@ -85,7 +85,7 @@ func fileOpen(c *comm, name string, amode int, hints *info) (_ abi.Handle, err e
 	bytes := datatypes.Get(abi.TypeByte)
 	f := &mpiFile{sink: sink{kind: fileKind}, hinted: hinted{known: fileHints}, amode: amode, etype: bytes, filetype: bytes, representation: "native"}
 	mode, bad := fileMode(amode, hints)
-	if f.File, err = file.Open(forever, c.Comm, pathOf(name), mode, bad); err != nil {
+	if f.File, err = file.Open(forever, c.takeTurn(), pathOf(name), mode, bad); err != nil {
 		return 0, nullFile.blame(cmp.Or(bad, err))
 	}
 	f.group = group{members: *f.Comm().Members(), origin: origin{c.Comm.Comm, c.session}}

@@ -1876,47 +1876,57 @@ var stubs = [...]func(*Frame) int32{
 	},
 	223: func(f *Frame) int32 { // MPI_Comm_dup
 		c := call{Frame: f}
+		t := turnOn(c.handle(0))
 		if p0 := c.comm(c.handle(0)); c.err == nil && c.has(1) {
 			p1, err := commDup(p0)
 			c.err = err
 			c.setHandle(1, p1, abi.CommNull)
 		}
+		t.keep(&c)
 		return c.end()
 	},
 	224: func(f *Frame) int32 { // MPI_Comm_dup_with_info
 		c := call{Frame: f}
+		t := turnOn(c.handle(0))
 		if p0, p1 := c.comm(c.handle(0)), c.info(c.handle(1)); c.err == nil && c.has(2) {
 			p2, err := commDupWithInfo(p0, p1)
 			c.err = err
 			c.setHandle(2, p2, abi.CommNull)
 		}
+		t.keep(&c)
 		return c.end()
 	},
 	225: func(f *Frame) int32 { // MPI_Comm_split
 		c := call{Frame: f}
+		t := turnOn(c.handle(0))
 		if p0, p1, p2 := c.comm(c.handle(0)), c.int(1), c.int(2); c.err == nil && c.has(3) {
 			p3, err := commSplit(p0, p1, p2)
 			c.err = err
 			c.setHandle(3, p3, abi.CommNull)
 		}
+		t.keep(&c)
 		return c.end()
 	},
 	226: func(f *Frame) int32 { // MPI_Comm_split_type
 		c := call{Frame: f}
+		t := turnOn(c.handle(0))
 		if p0, p1, p2, p3 := c.comm(c.handle(0)), c.int(1), c.int(2), c.info(c.handle(3)); c.err == nil && c.has(4) {
 			p4, err := commSplitType(p0, p1, p2, p3)
 			c.err = err
 			c.setHandle(4, p4, abi.CommNull)
 		}
+		t.keep(&c)
 		return c.end()
 	},
 	227: func(f *Frame) int32 { // MPI_Comm_create
 		c := call{Frame: f}
+		t := turnOn(c.handle(0))
 		if p0, p1 := c.comm(c.handle(0)), c.group(c.handle(1)); c.err == nil && c.has(2) {
 			p2, err := commCreate(p0, p1)
 			c.err = err
 			c.setHandle(2, p2, abi.CommNull)
 		}
+		t.keep(&c)
 		return c.end()
 	},
 	228: func(f *Frame) int32 { // MPI_Comm_create_group
@@ -1939,11 +1949,13 @@ var stubs = [...]func(*Frame) int32{
 	},
 	230: func(f *Frame) int32 { // MPI_Intercomm_create
 		c := call{Frame: f}
+		t := turnOn(c.handle(0))
 		if p0, p1, p2, p3, p4 := c.comm(c.handle(0)), c.int(1), c.handle(2), c.int(3), c.int(4); c.err == nil && c.has(5) {
 			p5, err := intercommCreate(p0, p1, p2, p3, p4)
 			c.err = err
 			c.setHandle(5, p5, abi.CommNull)
 		}
+		t.keep(&c)
 		return c.end()
 	},
 	231: func(f *Frame) int32 { // MPI_Intercomm_create_from_groups
@@ -1957,11 +1969,13 @@ var stubs = [...]func(*Frame) int32{
 	},
 	232: func(f *Frame) int32 { // MPI_Intercomm_merge
 		c := call{Frame: f}
+		t := turnOn(c.handle(0))
 		if p0, p1 := c.comm(c.handle(0)), c.flag(1); c.err == nil && c.has(2) {
 			p2, err := intercommMerge(p0, p1)
 			c.err = err
 			c.setHandle(2, p2, abi.CommNull)
 		}
+		t.keep(&c)
 		return c.end()
 	},
 	233: func(f *Frame) int32 { // MPI_Comm_free
@@ -1974,40 +1988,48 @@ var stubs = [...]func(*Frame) int32{
 	},
 	234: func(f *Frame) int32 { // MPI_Comm_idup
 		c := call{Frame: f}
+		t := turnOn(c.handle(0))
 		if p0 := c.comm(c.handle(0)); c.err == nil && c.has(1) && c.has(2) {
 			p1, p2, err := commIdup(p0)
 			c.err = err
 			c.setHandle(1, p1, abi.CommNull)
 			c.setHandle(2, p2, abi.RequestNull)
 		}
+		t.keep(&c)
 		return c.end()
 	},
 	235: func(f *Frame) int32 { // MPI_Comm_idup_with_info
 		c := call{Frame: f}
+		t := turnOn(c.handle(0))
 		if p0, p1 := c.comm(c.handle(0)), c.info(c.handle(1)); c.err == nil && c.has(2) && c.has(3) {
 			p2, p3, err := commIdupWithInfo(p0, p1)
 			c.err = err
 			c.setHandle(2, p2, abi.CommNull)
 			c.setHandle(3, p3, abi.RequestNull)
 		}
+		t.keep(&c)
 		return c.end()
 	},
 	236: func(f *Frame) int32 { // MPI_Comm_spawn
 		c := call{Frame: f}
+		t := turnOn(c.handle(5))
 		if p5, p1, p2, p3, p4, p0, p7 := c.comm(c.handle(5)), c.address(1), c.int(2), c.handle(3), c.int(4), c.address(0), c.array(7, narrow); c.err == nil && c.has(6) {
 			p6, err := commSpawn(p0, p1, p2, p3, p4, p5, p7)
 			c.err = err
 			c.setHandle(6, p6, abi.CommNull)
 		}
+		t.keep(&c)
 		return c.end()
 	},
 	237: func(f *Frame) int32 { // MPI_Comm_spawn_multiple
 		c := call{Frame: f}
+		t := turnOn(c.handle(6))
 		if p6, p1, p2, p3, p4, p5, p0, p8 := c.comm(c.handle(6)), c.address(1), c.address(2), c.array(3, narrow), c.handles(4), c.int(5), c.int(0), c.array(8, narrow); c.err == nil && c.has(7) {
 			p7, err := commSpawnMultiple(p0, p1, p2, p3, p4, p5, p6, p8)
 			c.err = err
 			c.setHandle(7, p7, abi.CommNull)
 		}
+		t.keep(&c)
 		return c.end()
 	},
 	238: func(f *Frame) int32 { // MPI_Comm_get_parent
@@ -2037,20 +2059,24 @@ var stubs = [...]func(*Frame) int32{
 	},
 	241: func(f *Frame) int32 { // MPI_Comm_accept
 		c := call{Frame: f}
+		t := turnOn(c.handle(3))
 		if p3, _, p2, p0 := c.comm(c.handle(3)), c.info(c.handle(1)), c.int(2), c.address(0); c.err == nil && c.has(4) {
 			p4, err := commAccept(p0, p2, p3)
 			c.err = err
 			c.setHandle(4, p4, abi.CommNull)
 		}
+		t.keep(&c)
 		return c.end()
 	},
 	242: func(f *Frame) int32 { // MPI_Comm_connect
 		c := call{Frame: f}
+		t := turnOn(c.handle(3))
 		if p3, p1, p2, p0 := c.comm(c.handle(3)), c.handle(1), c.int(2), c.address(0); c.err == nil && c.has(4) {
 			p4, err := commConnect(p0, p1, p2, p3)
 			c.err = err
 			c.setHandle(4, p4, abi.CommNull)
 		}
+		t.keep(&c)
 		return c.end()
 	},
 	243: func(f *Frame) int32 { // MPI_Comm_join
@@ -2814,85 +2840,103 @@ var stubs = [...]func(*Frame) int32{
 	},
 	334: func(f *Frame) int32 { // MPI_Cart_create
 		c := call{Frame: f}
+		t := turnOn(c.handle(0))
 		if p0, p1, p2, p3, _ := c.comm(c.handle(0)), c.int(1), c.array(2, narrow), c.array(3, narrow), c.int(4); c.err == nil && c.has(5) {
 			p5, err := cartCreate(p0, p1, p2, p3)
 			c.err = err
 			c.setHandle(5, p5, abi.CommNull)
 		}
+		t.keep(&c)
 		return c.end()
 	},
 	335: func(f *Frame) int32 { // MPI_Cart_sub
 		c := call{Frame: f}
+		t := turnOn(c.handle(0))
 		if p0, p1 := c.comm(c.handle(0)), c.array(1, narrow); c.err == nil && c.has(2) {
 			p2, err := cartSub(p0, p1)
 			c.err = err
 			c.setHandle(2, p2, abi.CommNull)
 		}
+		t.keep(&c)
 		return c.end()
 	},
 	336: func(f *Frame) int32 { // MPI_Graph_create
 		c := call{Frame: f}
+		t := turnOn(c.handle(0))
 		if p0, p1, p2, p3, _ := c.comm(c.handle(0)), c.int(1), c.array(2, narrow), c.array(3, narrow), c.int(4); c.err == nil && c.has(5) {
 			p5, err := graphCreate(p0, p1, p2, p3)
 			c.err = err
 			c.setHandle(5, p5, abi.CommNull)
 		}
+		t.keep(&c)
 		return c.end()
 	},
 	337: func(f *Frame) int32 { // MPI_Dist_graph_create
 		c := call{Frame: f}
+		t := turnOn(c.handle(0))
 		if p0, p1, p2, p3, p4, p5, _, _ := c.comm(c.handle(0)), c.int(1), c.array(2, narrow), c.array(3, narrow), c.array(4, narrow), c.array(5, narrow), c.info(c.handle(6)), c.int(7); c.err == nil && c.has(8) {
 			p8, err := distGraphCreate(p0, p1, p2, p3, p4, p5)
 			c.err = err
 			c.setHandle(8, p8, abi.CommNull)
 		}
+		t.keep(&c)
 		return c.end()
 	},
 	338: func(f *Frame) int32 { // MPI_Dist_graph_create_adjacent
 		c := call{Frame: f}
+		t := turnOn(c.handle(0))
 		if p0, p1, p2, p3, p4, p5, p6, _, _ := c.comm(c.handle(0)), c.int(1), c.array(2, narrow), c.array(3, narrow), c.int(4), c.array(5, narrow), c.array(6, narrow), c.info(c.handle(7)), c.int(8); c.err == nil && c.has(9) {
 			p9, err := distGraphCreateAdjacent(p0, p1, p2, p3, p4, p5, p6)
 			c.err = err
 			c.setHandle(9, p9, abi.CommNull)
 		}
+		t.keep(&c)
 		return c.end()
 	},
 	339: func(f *Frame) int32 { // MPI_Win_create
 		c := call{Frame: f}
+		t := turnOn(c.handle(4))
 		if p4, p1, p2, p3, p0 := c.comm(c.handle(4)), c.int(1), c.int(2), c.info(c.handle(3)), c.address(0); c.err == nil && c.has(5) {
 			p5, err := winCreate(p0, p1, p2, p3, p4)
 			c.err = err
 			c.setHandle(5, p5, abi.WinNull)
 		}
+		t.keep(&c)
 		return c.end()
 	},
 	340: func(f *Frame) int32 { // MPI_Win_allocate
 		c := call{Frame: f}
+		t := turnOn(c.handle(3))
 		if p3, p1, p2, p0 := c.comm(c.handle(3)), c.int(1), c.info(c.handle(2)), c.int(0); c.err == nil && c.has(4) && c.has(5) {
 			p4, p5, err := winAllocate(p0, p1, p2, p3)
 			c.err = err
 			c.setAddress(4, p4)
 			c.setHandle(5, p5, abi.WinNull)
 		}
+		t.keep(&c)
 		return c.end()
 	},
 	341: func(f *Frame) int32 { // MPI_Win_allocate_shared
 		c := call{Frame: f}
+		t := turnOn(c.handle(3))
 		if p3, p1, p2, p0 := c.comm(c.handle(3)), c.int(1), c.info(c.handle(2)), c.int(0); c.err == nil && c.has(4) && c.has(5) {
 			p4, p5, err := winAllocateShared(p0, p1, p2, p3)
 			c.err = err
 			c.setAddress(4, p4)
 			c.setHandle(5, p5, abi.WinNull)
 		}
+		t.keep(&c)
 		return c.end()
 	},
 	342: func(f *Frame) int32 { // MPI_Win_create_dynamic
 		c := call{Frame: f}
+		t := turnOn(c.handle(1))
 		if p1, p0 := c.comm(c.handle(1)), c.info(c.handle(0)); c.err == nil && c.has(2) {
 			p2, err := winCreateDynamic(p0, p1)
 			c.err = err
 			c.setHandle(2, p2, abi.WinNull)
 		}
+		t.keep(&c)
 		return c.end()
 	},
 	343: func(f *Frame) int32 { // MPI_Win_shared_query
@@ -3124,11 +3168,13 @@ var stubs = [...]func(*Frame) int32{
 	},
 	373: func(f *Frame) int32 { // MPI_File_open
 		c := call{Frame: f}
+		t := turnOn(c.handle(0))
 		if p0, p1, p2, p3 := c.comm(c.handle(0)), c.string(1), c.int(2), c.info(c.handle(3)); c.err == nil && c.has(4) {
 			p4, err := fileOpen(p0, p1, p2, p3)
 			c.err = err
 			c.setHandle(4, p4, abi.FileNull)
 		}
+		t.keep(&c)
 		return c.end()
 	},
 	374: func(f *Frame) int32 { // MPI_File_close
