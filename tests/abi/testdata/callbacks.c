@@ -316,6 +316,19 @@ static void datatype_outlives_its_free(int persistent) {
     MPI_Type_free_keyval(&type_key);
 }
 
+/* The standard forbids freeing the request, but other libraries let it pass. */
+static void reduction_outlives_its_request(void) {
+    MPI_Datatype type;
+    MPI_Request request;
+    MPI_Type_dup(MPI_INT, &type);
+    memset(result, 0, sizeof result);
+    MPI_Iallreduce(operand, result, LONG, type, add, WORLD, &request);
+    MPI_Type_free(&type);
+    MPI_Request_free(&request);
+    MPI_Barrier(WORLD);
+    check_sum(LONG);
+}
+
 static MPI_Comm blamed;
 static int blamed_for;
 
@@ -413,6 +426,7 @@ int main(int argc, char **argv) {
     beginning_is_local();
     datatype_outlives_its_free(0);
     datatype_outlives_its_free(1);
+    reduction_outlives_its_request();
     handler_gets_a_freed_communicator_and_the_cause();
     if (level >= MPI_THREAD_SERIALIZED)
         another_thread_takes_over();

@@ -2,6 +2,7 @@ package front
 
 import (
 	"errors"
+	"sync/atomic"
 	"unsafe"
 
 	"github.com/methane/methane/ch4"
@@ -15,7 +16,7 @@ import (
 type userReduction struct {
 	op       *op.Op
 	datatype *mpiType
-	thread   uintptr // the last of the program's to work on the collective
+	thread   atomic.Uintptr // the program's that is working on the collective, or 0
 }
 
 func (o *mpiOp) userReduction(t *mpiType) *op.Op {
@@ -41,16 +42,20 @@ func (u *userReduction) release() error { return u.datatype.release() }
 func (u *userReduction) sendTo(queue callbackQueue) {
 	combine := u.op.Combine
 	u.op.Defer = func(work func()) {
-		if abi.C.Thread() == u.thread {
+		if abi.C.Thread() == u.thread.Load() {
 			work()
-			return
+		} else {
+			queue.call(func() { u.onThisThread(work) })
 		}
-		queue.call(func() {
-			u.thread = abi.C.Thread()
-			work()
-		})
 	}
 	u.op.Combine = func(dst, a, b unsafe.Pointer, n int) { u.op.Defer(func() { combine(dst, a, b, n) }) }
+}
+
+// onThisThread lets work, which a thread of the program's does, call the function directly.
+func (u *userReduction) onThisThread(work func()) {
+	u.thread.Store(abi.C.Thread())
+	defer u.thread.Store(0) // the thread may end, and one of the library's get its id
+	work()
 }
 
 // run is the blocking form of the collective.
@@ -75,9 +80,8 @@ func (u *userReduction) starting(c *comm, start func() ch4.Request) func() ch4.R
 		return start
 	}
 	u.sendTo(deferred.callbacks)
-	return func() ch4.Request {
-		u.thread = abi.C.Thread() // a short collective may be done by the call that begins it
-		started := start()
+	return func() (started ch4.Request) {
+		u.onThisThread(func() { started = start() }) // a short collective may be done at once
 		serveUntilEnded(started)
 		return started
 	}
