@@ -55,6 +55,9 @@ func (f *File) claim(ctx context.Context, a *Access) start {
 	}
 	f.mu.Lock()
 	s.view, s.at, s.atomic = f.view, f.pointer, f.atomic
+	if s.Err == nil && a.Write {
+		s.Err = f.unsettled
+	}
 	if s.Err == nil && a.Buf.Size%s.view.Unit != 0 {
 		s.Err = fault.Type.Errorf("%d bytes are not a whole number of etypes of %d", a.Buf.Size, s.view.Unit)
 	}
@@ -85,17 +88,17 @@ func (f *File) runAlone(ctx context.Context, s *start) (int, error) {
 	if err != nil {
 		return 0, err
 	}
-	return f.disk.transfer(ctx, &j)
+	return f.transfer(ctx, &j)
 }
 
-func (f *File) runTogether(k *coll.Call, s *start) (int, error) {
+func (f *File) runTogether(ctx context.Context, k *coll.Call, s *start) (int, error) {
 	if s.At == Shared {
 		if err := f.takeTurn(k, s); err != nil {
 			return 0, err
 		}
 	}
 	j, err := s.job()
-	return f.together(k, &j, err)
+	return f.together(ctx, k, &j, err)
 }
 
 // settle moves this rank's pointer back over what was not transferred, unless it has moved since.
@@ -124,7 +127,7 @@ func (f *File) Do(ctx context.Context, a *Access) (moved int, err error) {
 	s := f.claim(ctx, a)
 	if a.Collective {
 		err = f.comm.Run(ctx, a.name(), func(k *coll.Call) error {
-			moved, err = f.runTogether(k, &s)
+			moved, err = f.runTogether(ctx, k, &s)
 			return err
 		})
 	} else {
@@ -146,16 +149,17 @@ func (f *File) Begin(a *Access) ch4.Request {
 	var collective ch4.Request
 	if a.Collective {
 		collective = f.comm.Start(a.name(), func(k *coll.Call) (err error) {
-			moved, err = f.runTogether(k, &s)
+			moved, err = f.runTogether(f.life, k, &s)
 			return err
 		})
 	}
 	go func() {
 		_, err := collective.Wait(context.Background())
 		if !s.Collective {
-			if moved, err = f.runAlone(f.life, &s); errors.Is(err, context.Canceled) {
-				err = context.Cause(f.life)
-			}
+			moved, err = f.runAlone(f.life, &s)
+		}
+		if errors.Is(err, context.Canceled) && f.life.Err() != nil {
+			err = context.Cause(f.life)
 		}
 		f.settle(&s, moved)
 		task.End(ch4.Status{Source: ch4.ProcNull, Tag: ch4.AnyTag, Bytes: moved, Signature: s.Buf.Signature}, err)

@@ -1,15 +1,35 @@
 package file
 
-import "golang.org/x/sys/unix"
+import (
+	"errors"
 
-// F_OFD_SETLK, F_OFD_SETLKW and F_OFD_GETLK, which package unix lacks.
-const setLock, awaitLock, testLock = 90, 91, 92
+	"golang.org/x/sys/unix"
+)
 
-// allocate only makes the file long enough.
-func allocate(fd int, offset, size int64) error {
-	var stat unix.Stat_t
-	if err := unix.Fstat(fd, &stat); err != nil || stat.Size >= offset+size {
-		return err
+// F_OFD_SETLK and F_OFD_GETLK, which package unix lacks.
+const setLock, testLock = 90, 92
+
+func allocate(int, int64, int64) error { return errors.ErrUnsupported }
+
+func kindOf(system *unix.Statfs_t) kind {
+	switch {
+	case system.Flags&unix.MNT_LOCAL != 0:
+		return local
+	case unix.ByteSliceToString(system.Fstypename[:]) == "nfs":
+		return nfs
 	}
-	return unix.Ftruncate(fd, offset+size)
+	return other
+}
+
+func locksReachAll(system *unix.Statfs_t, _ *unix.Stat_t) bool { return kindOf(system) == local }
+
+// macOS has no calls that make a client ask its server.
+
+func refreshFolder(string)        {}
+func refreshAttributes(int) error { return nil }
+func dropCache(int)               {}
+
+func setDirect(fd uintptr) error {
+	_, err := unix.FcntlInt(fd, unix.F_NOCACHE, 1)
+	return err
 }

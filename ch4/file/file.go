@@ -2,7 +2,8 @@
 //
 // A file holds the program's bytes and nothing else. Each rank sees it through a view
 // (view.go). An independent access gathers small pieces into one system call (sieve.go),
-// and a collective one first trades them between ranks (twophase.go).
+// and a collective one first trades them between ranks (twophase.go). Hosts may
+// each have their own cache of the file (cache.go), and even their own locks (lock.go).
 //
 // A collective call that fails on one rank, for a bad argument or a full disk, fails on
 // all, and the file stays usable.
@@ -14,42 +15,15 @@ import (
 	"errors"
 	"io/fs"
 	"os"
-	"slices"
 	"sync"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/methane/methane/ch4"
 	"github.com/methane/methane/ch4/coll"
-	"github.com/methane/methane/ch4/construct"
 	"github.com/methane/methane/ch4/rma"
 	"github.com/methane/methane/internal/fault"
 )
-
-// A Mode says how a file is opened. All ranks must give the same.
-type Mode struct {
-	// Flag is as for [os.OpenFile], except that O_APPEND only starts the pointers at the end.
-	Flag          int
-	Perm          fs.FileMode
-	DeleteOnClose bool
-	Sequential    bool // only the shared pointer is used
-}
-
-const knownFlags = unix.O_ACCMODE | os.O_CREATE | os.O_EXCL | os.O_TRUNC | os.O_APPEND | os.O_SYNC
-
-func (m Mode) access() int { return m.Flag & unix.O_ACCMODE }
-
-func (m Mode) check() error {
-	switch {
-	case m.Flag&^knownFlags != 0 || m.access() == unix.O_ACCMODE:
-		return fault.Mode.Errorf("the flags are %#x", m.Flag)
-	case m.access() == os.O_RDONLY && m.Flag&(os.O_CREATE|os.O_EXCL|os.O_TRUNC) != 0:
-		return fault.Mode.Errorf("a file that is only read cannot be created or truncated")
-	case m.access() == os.O_RDWR && m.Sequential:
-		return fault.Mode.Errorf("a sequential file cannot be both read and written")
-	}
-	return nil
-}
 
 // A File is a file that the ranks of a communicator have open together. Its methods are
 // safe from any goroutine.
@@ -57,7 +31,10 @@ type File struct {
 	comm   *coll.Comm
 	mode   Mode
 	disk   disk
-	shared *rma.Window // the shared pointer, at rank 0
+	shared *rma.Window // the shared pointer, and the lock of atomic.go
+
+	locksAreShared bool // every rank sees the others' fcntl locks
+	atomicTurn     turn // held with the window's lock, which does not tell goroutines apart
 
 	life    context.Context // of nonblocking accesses
 	endLife context.CancelCauseFunc
@@ -68,105 +45,9 @@ type File struct {
 	view    *view
 	pointer int // in bytes of the view
 	atomic  bool
-}
-
-// Open opens a file, and is collective. A failure reaches every rank, and c stays usable.
-// bad is a wrong argument that the front end has found.
-func Open(ctx context.Context, c *coll.Comm, name string, mode Mode, bad error) (*File, error) {
-	if c.IsInter() {
-		return nil, fault.Arg.Errorf("a file needs an intracommunicator; merge this one first")
-	}
-	own, err := construct.Dup(ctx, c, "file")
-	if err != nil {
-		return nil, err
-	}
-	f := &File{comm: coll.New(own, false), mode: mode, view: &view{View: View{Unit: 1}, ordered: true}}
-	f.life, f.endLife = context.WithCancelCause(context.Background())
-	err = f.comm.Run(ctx, "open", func(k *coll.Call) error { return f.open(k, name, cmp.Or(bad, mode.check())) })
-	if err == nil {
-		err = f.openShared(ctx)
-	}
-	if err != nil {
-		_, _ = f.disk.close(), own.Close() // the first error says why
-		return nil, err
-	}
-	return f, nil
-}
-
-func (f *File) open(k *coll.Call, name string, bad error) error {
-	flag := f.mode.Flag &^ os.O_APPEND
-	if _, err := atRoot(f, k, f.mode, "modes", bad, func() (int, error) { return 0, f.disk.open(name, flag, f.mode.Perm) }); err != nil {
-		return err
-	}
-	var err error
-	if f.comm.Rank() != 0 {
-		err = f.disk.open(name, flag&^(os.O_CREATE|os.O_EXCL|os.O_TRUNC), 0)
-	}
-	type identity struct {
-		Host, Device, Inode uint64
-		Size                int64
-	}
-	stat := &f.disk.stat
-	all, err := poll(k, identity{f.comm.Device().Host(), uint64(stat.Dev), stat.Ino, stat.Size}, err) //nolint:unconvert // it is an int32 on macOS
-	if err != nil {
-		return err
-	}
-	for rank, id := range all {
-		if id.Host == all[0].Host && (id.Device != all[0].Device || id.Inode != all[0].Inode) {
-			return coll.Agreed(fault.Mismatch.Errorf("ranks 0 and %d name different files", rank))
-		}
-	}
-	if f.mode.Flag&os.O_APPEND != 0 {
-		f.pointer = int(all[0].Size)
-	}
-	return nil
-}
-
-// poll returns every rank's value, unless one of them has failed.
-func poll[T any](k *coll.Call, mine T, failure error) ([]T, error) {
-	type ballot struct {
-		Value  T
-		Failed bool
-	}
-	ballots, err := coll.Exchange(k, ballot{mine, failure != nil})
-	if err != nil {
-		return nil, err
-	}
-	values := make([]T, len(ballots))
-	for rank, b := range ballots {
-		if values[rank] = b.Value; b.Failed {
-			return nil, k.Unanimous(failure)
-		}
-	}
-	return values, nil
-}
-
-// agreeOn checks that all ranks pass the same argument.
-func agreeOn[T comparable](k *coll.Call, argument T, plural string, bad error) error {
-	all, err := poll(k, argument, bad)
-	if rank := slices.IndexFunc(all, func(other T) bool { return other != all[0] }); rank >= 0 {
-		return coll.Agreed(fault.Mismatch.Errorf("ranks 0 and %d pass different %s", rank, plural))
-	}
-	return err
-}
-
-// atRoot has rank 0 act once all ranks have agreed on an argument, and gives all its result.
-func atRoot[T comparable](f *File, k *coll.Call, argument T, plural string, bad error, act func() (int, error)) (int, error) {
-	if err := agreeOn(k, argument, plural, bad); err != nil {
-		return 0, err
-	}
-	return f.fromRoot(k, act)
-}
-
-func (f *File) fromRoot(k *coll.Call, act func() (int, error)) (result int, err error) {
-	if f.comm.Rank() == 0 {
-		result, err = act()
-	}
-	results, err := poll(k, result, err)
-	if err != nil {
-		return 0, err
-	}
-	return results[0], nil
+	// unsettled is set once a call has failed while another rank may still change the file
+	// for it. That could undo a later write of this rank.
+	unsettled error
 }
 
 var errClosed = fault.Closed.Errorf("the file has been closed")
@@ -230,18 +111,37 @@ func (f *File) Close(ctx context.Context) error {
 	case <-f.idle:
 	case <-ctx.Done():
 		if f.abandon(ctx.Err()) {
+			f.deleteAnyway()
 			return ctx.Err()
 		}
 	}
 	closing := f.disk.close()
-	err := f.comm.Run(ctx, "close", func(k *coll.Call) error {
-		if err := k.Unanimous(closing); err != nil || !f.mode.DeleteOnClose {
-			return err
-		}
-		_, err := f.fromRoot(k, func() (int, error) { return 0, Delete(f.disk.path) })
-		return err
-	})
-	return cmp.Or(err, f.closeShared(ctx, err), f.comm.Close())
+	err := f.comm.Run(ctx, "close", func(k *coll.Call) error { return k.Unanimous(closing) })
+	if err != nil {
+		f.deleteAnyway()
+	} else if f.mode.DeleteOnClose {
+		err = f.deleteTogether(ctx)
+	}
+	return cmp.Or(err, f.closeShared(ctx), f.comm.Close())
+}
+
+func (f *File) deleteTogether(ctx context.Context) error {
+	var failure error
+	if f.comm.Rank() == 0 {
+		failure = Delete(f.disk.path)
+	}
+	err := f.comm.Run(ctx, "close", func(k *coll.Call) error { return k.Unanimous(failure) })
+	if f.disk.kind.caches() {
+		refreshPath(f.disk.path) // or this host would go on seeing the name
+	}
+	return err
+}
+
+// deleteAnyway honours DeleteOnClose when Close has failed.
+func (f *File) deleteAnyway() {
+	if f.mode.DeleteOnClose && f.comm.Rank() == 0 {
+		_ = Delete(f.disk.path) // Close reports the first error
+	}
 }
 
 // abandon has the file released after its users, and reports whether there are any.
@@ -264,6 +164,7 @@ func (f *File) abandon(cause error) bool {
 
 // Delete removes a file. It is local.
 func Delete(name string) error {
+	refreshPath(name)
 	if err := unix.Unlink(name); err != nil {
 		return classify(&fs.PathError{Op: "remove", Path: name, Err: err})
 	}
@@ -297,43 +198,26 @@ func (f *File) resize(ctx context.Context, name string, size int, act func(size 
 	}
 	return f.collective(ctx, name, func(k *coll.Call) error {
 		_, err := atRoot(f, k, size, "sizes", bad, func() (int, error) { return 0, act(size) })
+		f.unsettleIfRevoked(err)
 		return err
 	})
 }
 
-// Sync returns when all ranks' writes have reached the storage. It is collective.
-func (f *File) Sync(ctx context.Context) error {
-	return f.collective(ctx, "sync", func(k *coll.Call) error {
-		if f.mode.access() == os.O_RDONLY {
-			return k.Unanimous(nil)
-		}
-		return k.Unanimous(classify(f.disk.file.Sync()))
-	})
-}
-
-// SetAtomic says whether accesses that overlap must appear to happen one after the other.
-// It is collective.
-func (f *File) SetAtomic(ctx context.Context, atomic bool) error {
-	return f.collective(ctx, "set atomicity", func(k *coll.Call) error {
-		var bad error
-		if atomic {
-			bad = f.disk.checkLocks()
-		}
-		if err := agreeOn(k, atomic, "atomicities", bad); err != nil {
-			return err
-		}
-		f.mu.Lock()
-		defer f.mu.Unlock()
-		f.atomic = atomic
-		return nil
-	})
-}
-
-// Atomic returns what SetAtomic has set.
-func (f *File) Atomic() bool {
+// unsettleIfRevoked takes the result of a step in which other ranks change the file for this one.
+func (f *File) unsettleIfRevoked(err error) {
+	if err == nil {
+		return
+	}
+	revocation := f.comm.Revoked()
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	return f.atomic
+	f.unsettled = revocation
+}
+
+// Sync returns when all ranks' writes have reached the storage, and this rank sees what
+// other openings had synced before. It is collective.
+func (f *File) Sync(ctx context.Context) error {
+	return f.collective(ctx, "sync", func(k *coll.Call) error { return k.Unanimous(f.disk.sync()) })
 }
 
 func (f *File) permits(write bool) error {

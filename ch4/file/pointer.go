@@ -3,7 +3,6 @@ package file
 import (
 	"cmp"
 	"context"
-	"errors"
 	"io"
 
 	"github.com/methane/methane/ch4/coll"
@@ -16,48 +15,37 @@ import (
 // The shared pointer is a word in a window, so the file system holds no trace of it. Like
 // the individual one, it counts bytes of the view.
 
-func (f *File) openShared(ctx context.Context) (err error) {
+func (f *File) openShared(ctx context.Context, c *coll.Comm) (err error) {
 	const word = 8
 	spec := rma.Spec{Flavor: rma.Allocated, Unit: word}
-	if f.comm.Rank() == 0 {
+	if c.Rank() == 0 {
 		spec.Size = word
 	}
-	if f.shared, err = rma.New(ctx, f.comm, spec); err != nil {
+	if f.shared, err = rma.New(ctx, c, spec); err != nil {
 		return err
 	}
-	if err = f.shared.LockAll(ctx, true); err == nil && f.pointer != 0 {
-		err = f.comm.Run(ctx, "open", func(k *coll.Call) error {
-			_, err := f.fromRoot(k, func() (int, error) { return f.setShared(ctx, f.pointer) })
-			return err
-		})
-	}
-	if err != nil {
-		f.shared.Abandon(err)
-	}
-	return err
+	return f.shared.Lock(ctx, 0, false, true)
 }
 
-// closeShared takes the result of the collective part of Close.
-func (f *File) closeShared(ctx context.Context, closing error) error {
-	if errors.Is(closing, fault.Revoked) {
-		f.shared.Abandon(closing)
+func (f *File) closeShared(ctx context.Context) error {
+	if revocation := f.comm.Revoked(); revocation != nil {
+		f.shared.Abandon(revocation)
 		return nil
 	}
-	return cmp.Or(f.shared.UnlockAll(ctx), f.shared.Free(ctx))
+	return cmp.Or(f.shared.Unlock(ctx, 0), f.shared.Free(ctx))
 }
 
 // updateShared applies an operation to the shared pointer, and returns what that was.
 func (f *File) updateShared(ctx context.Context, code op.Code, operand int) (int, error) {
+	// There is no telling whether the call that revoked the file has moved the pointer, or will.
+	if err := f.comm.Revoked(); err != nil {
+		return 0, err
+	}
 	words := []int{operand, 0}
 	src, _ := datatype.Slice(words[:1]) // an int holds no pointer
 	dst, _ := datatype.Slice(words[1:])
 	err := f.shared.Do(ctx, &rma.Access{Kind: rma.GetAccumulate, Src: src, Dst: dst, Op: op.Predefined(code, datatype.Int64)})
 	return words[1], err
-}
-
-func (f *File) setShared(ctx context.Context, at int) (int, error) {
-	_, err := f.updateShared(ctx, op.Replace, at)
-	return at, err
 }
 
 // takeTurn places an ordered access after those of the lower ranks.
@@ -126,7 +114,8 @@ func (f *File) SeekShared(ctx context.Context, offset, whence int) (position int
 			if err != nil {
 				return 0, err
 			}
-			return f.setShared(ctx, at)
+			_, err = f.updateShared(ctx, op.Replace, at)
+			return at, err
 		})
 		return err
 	})

@@ -57,16 +57,13 @@ type job struct {
 	selection
 }
 
-// transfer carries out a job alone, and returns the bytes that it has moved.
+// transfer carries out a job that is not empty, and returns the bytes that it has moved.
 func (d *disk) transfer(ctx context.Context, j *job) (moved int, err error) {
-	if j.size == 0 {
-		return 0, nil
-	}
-	if !j.atomic && (j.ordered || !j.write || !d.guarded.Load()) {
+	if (!j.atomic || !d.hasLocks) && (j.ordered || !j.write || !d.guarded.Load()) {
 		return d.transferBlocks(ctx, j, false)
 	}
 	start, end := j.bounds()
-	err = d.locked(j.write, start, end, func() error {
+	err = d.locked(ctx, j.write, start, end, func() error {
 		moved, err = d.transferBlocks(ctx, j, true)
 		return err
 	})
@@ -87,11 +84,11 @@ func (d *disk) transferBlocks(ctx context.Context, j *job, isLocked bool) (moved
 		packed := w.stage(j, moved, size)
 		switch {
 		case !j.ordered:
-			n, err = d.moveEach(j.write, w.strips, packed)
+			n, err = d.moveEach(ctx, j.write, w.strips, packed)
 		case j.write:
-			n, err = d.writeStrips(w, w.strips, packed, isLocked)
+			n, err = d.writeStrips(ctx, w, w.strips, packed, isLocked)
 		default:
-			n, err = d.readStrips(w, w.strips, packed)
+			n, err = d.readStrips(ctx, w, w.strips, packed)
 		}
 		unstage(j, moved, packed[:n])
 	}
@@ -106,9 +103,12 @@ func (d *disk) move(write bool, p []byte, offset int) (int, error) {
 }
 
 // moveEach makes a system call for each run.
-func (d *disk) moveEach(write bool, strips []strip, packed []byte) (moved int, _ error) {
+func (d *disk) moveEach(ctx context.Context, write bool, strips []strip, packed []byte) (moved int, _ error) {
 	for _, s := range strips {
 		for i := range s.Count {
+			if err := ctx.Err(); err != nil { // over a network, a block of small pieces takes minutes
+				return moved, err
+			}
 			n, err := d.move(write, packed[moved:][:s.Length], s.Offset+i*s.Stride)
 			if moved += n; err != nil || n < s.Length {
 				return moved, err
@@ -132,9 +132,9 @@ func isDense(strips []strip, size int) bool {
 	return runs >= 4 && end-start-size <= runs*maxGap
 }
 
-func (d *disk) readStrips(w *workspace, strips []strip, packed []byte) (int, error) {
+func (d *disk) readStrips(ctx context.Context, w *workspace, strips []strip, packed []byte) (int, error) {
 	if !isDense(strips, len(packed)) {
-		return d.moveEach(false, strips, packed)
+		return d.moveEach(ctx, false, strips, packed)
 	}
 	start, end := span(strips)
 	window := room(&w.window, end-start)
@@ -142,17 +142,17 @@ func (d *disk) readStrips(w *workspace, strips []strip, packed []byte) (int, err
 	return shuffle(gathering, window[:n], start, strips, packed), err
 }
 
-func (d *disk) writeStrips(w *workspace, strips []strip, packed []byte, isLocked bool) (moved int, err error) {
+func (d *disk) writeStrips(ctx context.Context, w *workspace, strips []strip, packed []byte, isLocked bool) (moved int, err error) {
 	start, end := span(strips)
 	if !isLocked && d.guarded.Load() {
-		err = d.locked(true, start, end, func() error {
-			moved, err = d.writeStrips(w, strips, packed, true)
+		err = d.locked(ctx, true, start, end, func() error {
+			moved, err = d.writeStrips(ctx, w, strips, packed, true)
 			return err
 		})
 		return moved, err
 	}
 	if !isLocked || !isDense(strips, len(packed)) || !d.beginRewrite() {
-		return d.moveEach(true, strips, packed)
+		return d.moveEach(ctx, true, strips, packed)
 	}
 	defer d.endRewrite()
 	window := room(&w.window, end-start)

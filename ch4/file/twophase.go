@@ -3,6 +3,7 @@ package file
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"math"
 	"slices"
 	"unsafe"
@@ -38,8 +39,9 @@ type extent struct {
 	Ordered                bool
 }
 
-// together carries out the ranks' jobs. bad is why this rank has none.
-func (f *File) together(k *coll.Call, j *job, bad error) (moved int, err error) {
+// together carries out the ranks' jobs. bad is why this rank has none. ctx bounds the
+// waits for the file system.
+func (f *File) together(ctx context.Context, k *coll.Call, j *job, bad error) (moved int, err error) {
 	mine := extent{Size: j.size, Runs: j.runs, Ordered: j.ordered}
 	if bad == nil && j.size > 0 {
 		mine.Start, mine.End = j.bounds()
@@ -50,19 +52,23 @@ func (f *File) together(k *coll.Call, j *job, bad error) (moved int, err error) 
 	}
 	start, end, worthwhile := plan(extents)
 	if !worthwhile || j.atomic || !j.write && f.comm.OnOneHost() && overreadIsCheap(extents) {
-		moved, err = f.disk.transfer(k.Context(), j)
+		moved, err = f.transfer(ctx, j)
 		return moved, k.Unanimous(err)
 	}
-	x := trade{f: f, k: k, job: j, start: start, end: end, stripTag: k.Tag(), dataTag: k.Tag(), workspace: workspaces.Get().(*workspace)}
+	x := trade{f: f, k: k, ctx: ctx, job: j, start: start, end: end, stripTag: k.Tag(), dataTag: k.Tag(), workspace: workspaces.Get().(*workspace)}
 	defer workspaces.Put(x.workspace)
 	aggregators := min(len(extents), maxAggregators)
 	first := start / blockBytes
-	for block := first; block <= (end-1)/blockBytes; block += aggregators {
-		if err := x.round(block, min(aggregators, (end-1)/blockBytes-block+1)); err != nil {
-			return 0, err
-		}
+	for block := first; block <= (end-1)/blockBytes && err == nil; block += aggregators {
+		err = x.round(block, min(aggregators, (end-1)/blockBytes-block+1))
 	}
-	if err := k.Unanimous(x.failure); err != nil {
+	if err == nil {
+		err = k.Unanimous(x.failure)
+	}
+	if j.write {
+		f.unsettleIfRevoked(err)
+	}
+	if err != nil {
 		return 0, err
 	}
 	return x.moved, nil
@@ -112,8 +118,9 @@ type share struct {
 
 // A trade is one rank's side of a collective access in two phases.
 type trade struct {
-	f *File
-	k *coll.Call
+	f   *File
+	k   *coll.Call
+	ctx context.Context // of the waits for the file system
 	*job
 	*workspace
 	start, end        int
@@ -190,6 +197,9 @@ func (x *trade) finish(request *ch4.Request, earlier error) (size int, _ error) 
 		x.f.comm.RevokeAfter("a collective access", earlier)
 	}
 	status, err := request.Finish(x.k.Context())
+	if err != nil {
+		x.f.comm.RevokeAfter("a collective access", err)
+	}
 	return status.Bytes, cmp.Or(earlier, err)
 }
 
@@ -293,6 +303,6 @@ func (x *trade) writeBlock(window []byte, start int) error {
 	if size == 0 {
 		return nil
 	}
-	_, err := x.f.disk.writeStrips(x.workspace, x.strips, window[:size], false)
+	_, err := x.f.disk.writeStrips(x.ctx, x.workspace, x.strips, window[:size], false)
 	return err
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/methane/methane/ch4/coll"
 	"github.com/methane/methane/ch4/datatype"
+	"github.com/methane/methane/ch4/op"
 	"github.com/methane/methane/internal/fault"
 )
 
@@ -17,6 +18,9 @@ type View struct {
 	Disp     int              // in bytes
 	Unit     int              // the bytes in the etype, which offsets and pointers count
 	Filetype *datatype.Layout // nil selects every byte
+	// AtShared moves Disp on to where the shared pointer is once all ranks have called
+	// SetView (MPI_DISPLACEMENT_CURRENT).
+	AtShared bool
 }
 
 // A view is a checked View. It is immutable.
@@ -71,12 +75,19 @@ func (f *File) SetView(ctx context.Context, v View, bad error) error {
 		if err != nil {
 			return err
 		}
-		f.disk.guard(slices.Contains(gaps, true))
+		f.disk.guard(k.Context(), slices.Contains(gaps, true))
+		was, err := f.fromRoot(k, func() (int, error) { return f.updateShared(k.Context(), op.Replace, 0) })
+		if err != nil {
+			return err
+		}
 		f.mu.Lock()
+		defer f.mu.Unlock()
+		if v.AtShared {
+			disp, _ := f.view.locate(was) // a pointer beyond the longest file has no place
+			made.Disp, made.start = made.Disp+disp, made.start+disp
+		}
 		f.view, f.pointer = made, 0
-		f.mu.Unlock()
-		_, err = f.fromRoot(k, func() (int, error) { return f.setShared(k.Context(), 0) })
-		return err
+		return nil
 	})
 }
 
@@ -93,7 +104,7 @@ func (f *File) View() View { return f.currentView().View }
 func (f *File) ByteOffset(offset int) (int, error) {
 	v := f.currentView()
 	at, err := v.bytes(offset)
-	if err != nil || v.isEmpty() {
+	if err != nil {
 		return v.Disp, err
 	}
 	return v.locate(at)
@@ -117,6 +128,9 @@ func (v *view) bytes(offset int) (int, error) { return product(offset, v.Unit) }
 
 // locate returns where in the file a byte of the view is.
 func (v *view) locate(at int) (int, error) {
+	if v.isEmpty() {
+		return v.Disp, nil
+	}
 	s, err := v.selection(at, 1)
 	if err != nil {
 		return 0, err
@@ -128,7 +142,7 @@ func (v *view) locate(at int) (int, error) {
 func (v *view) end(fileSize int) int {
 	return v.Unit * sort.Search(fileSize/v.Unit+1, func(i int) bool {
 		offset, err := v.locate(i * v.Unit)
-		return err != nil || offset >= fileSize
+		return err != nil || v.isEmpty() || offset >= fileSize
 	})
 }
 
