@@ -140,6 +140,7 @@ func TestHydra(t *testing.T) {
 	hydra := launcher(t, "METHANE_HYDRA", "mpiexec.hydra") + " -hosts "
 	start(t, "h1", hydra+"h1,h2,h3 -ppn 2 -n 6", probe, "mix").succeed(mixedOnThree)
 	start(t, "h1", hydra+"h1,h2 -n 2", probe, "spawn", "h2", "h3").succeed(spawnedApart)
+	start(t, "h1", hydra+"h1,h2 -ppn 2 -n 4", probe, "exec", "mix").succeed(mixedOnTwo)
 	start(t, "h1", hydra+"h1,h2 -n 2", probe, "spawn").succeed(spawnedAtOne)
 	start(t, "h1", hydra+"h1,h2 -n 2", probe, "abort").fail(7, "the matrix is singular")
 }
@@ -177,6 +178,8 @@ func TestSlurm(t *testing.T) {
 	start(t, "h1", "srun --mpi=pmi2 -N2", probe, "spawn").succeed(spawnedAtOne)
 	start(t, "h1", "srun --mpi=pmi2"+four, probe, "abort").fail(anyFailure, "the matrix is singular")
 	start(t, "h1", "srun --mpi=pmix"+four, probeC, "mix").succeed(mixedOnTwo)
+	start(t, "h1", "srun --mpi=pmi2"+four, probe, "exec", "mix").succeed(mixedOnTwo)
+	start(t, "h1", "srun --mpi=pmix"+four, probeC, "exec", "mix").succeed(mixedOnTwo)
 	start(t, "h1", "srun --mpi=pmix"+four, probe, "mix").fail(anyFailure, "--mpi=pmi2")
 	start(t, "h1", "srun"+four, probe, "mix").fail(anyFailure, "--mpi=pmi2")
 

@@ -29,7 +29,13 @@ var roles = map[string]func(ctx context.Context, world *mpi.Comm) error{
 	"abort":   abort,
 }
 
-func main() { mpi.Main(roles[os.Args[1]]) }
+// A role that follows "exec" is played after the program has started itself again.
+func main() {
+	if os.Args[1] == "exec" {
+		panic(unix.Exec(os.Args[0], slices.Delete(os.Args, 1, 2), os.Environ()))
+	}
+	mpi.Main(roles[os.Args[1]])
+}
 
 // elsewhere runs a role on a goroutine other than the one that opened the session.
 func elsewhere(role func(context.Context, *mpi.Comm) error) func(context.Context, *mpi.Comm) error {
