@@ -91,6 +91,7 @@ void methane_fail(int code, const char *message) {
 static void tell_launcher(int code) {
     char line[32];
     int length = snprintf(line, sizeof line, "cmd=abort exitcode=%d\n", exit_status(code));
+    poll(NULL, 0, 100); /* Hydra drops the output that it has not read by then */
     send((int)methane_published->process->launcher, line, length, MSG_NOSIGNAL);
 }
 

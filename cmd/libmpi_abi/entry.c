@@ -27,21 +27,24 @@ static void welcome(void) {
     pthread_setspecific(living, &living);
     methane_place = IN_LIBRARY;
     methaneWelcome(++threads);
+    methane_place = IN_PROGRAM;
 }
 
-/* Prepares a thread for its first call, or refuses a call that Go could not serve. */
-static __attribute__((noinline)) void admit(word entry) {
+/* Makes a thread's first call, or refuses a call that Go could not serve. */
+static __attribute__((noinline)) int enter_with_checks(word *frame) {
     enum { ERR_OTHER = 16 };
+    const char *name = methane_names[frame[ENTRY_NUMBER]];
     char message[160];
     if (methane_forked) {
-        snprintf(message, sizeof message, "MPI_%s: called in a child of fork, which may call only MPI_Abort and local queries", methane_names[entry]);
+        snprintf(message, sizeof message, "MPI_%s: called in a child of fork, which may call only MPI_Abort and local queries", name);
         methane_fail(ERR_OTHER, message);
     }
     if (methane_place == IN_LIBRARY) {
-        snprintf(message, sizeof message, "MPI_%s: called in a signal handler that has interrupted another MPI call", methane_names[entry]);
+        snprintf(message, sizeof message, "MPI_%s: called in a signal handler that has interrupted another MPI call", name);
         methane_abort(ERR_OTHER, message);
     }
     welcome();
+    return methane_enter(frame);
 }
 
 static void at_exit(void) {
@@ -53,7 +56,7 @@ void methane_call_at_exit(void) { atexit(at_exit); }
 
 int methane_enter(word *frame) {
     if (methane_place != IN_PROGRAM)
-        admit(frame[ENTRY_NUMBER]);
+        return enter_with_checks(frame);
     methane_place = IN_LIBRARY;
     int result = methaneCall(frame);
     methane_place = IN_PROGRAM;
