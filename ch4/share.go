@@ -107,11 +107,9 @@ func (s *sharing) hear(member int) (request bool, err error) {
 }
 
 func (s *sharing) handOut(others []int) error {
-	var file *os.File
-	s.note(shortage.Open.Retry(s.ctx, func() (err error) {
-		s.segment, file, err = shmmod.NewSegment(s.size)
-		return err
-	}))
+	segment, file, err := shmmod.NewSparseSegment(s.ctx, s.size)
+	s.segment = segment
+	s.note(err)
 	defer file.Close()
 	// Each round answers every member once, so that none waits for another to map the file.
 	for pending := others; len(pending) > 0; {

@@ -13,7 +13,7 @@ var errNilSession = fault.Arg.Errorf("the session is nil")
 // Alloc returns n zeroed elements in memory that other ranks on the host can map
 // (MPI_Alloc_mem). A large message between two such buffers is copied by both ranks with no
 // system call. It is local, and meant for large buffers that are used many times: each takes
-// whole pages, and a process may have 16,384 at once.
+// whole pages, as they are touched, and a process may have 16,384 at once.
 //
 // The memory counts as part of Go's heap, but is never collected before [Free]. Memory that
 // cannot be had is [ErrNoMemory].

@@ -14,7 +14,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/methane/methane/internal/fault"
-	"github.com/methane/methane/internal/host"
 	"github.com/methane/methane/internal/shortage"
 )
 
@@ -73,12 +72,12 @@ func (x *blockIndex) find(at uintptr) int {
 	return i - 1
 }
 
-// Alloc returns size bytes of zeroed heap memory, which is aligned to a page. Every page is
-// reserved first, so no access can raise SIGBUS.
+// Alloc returns size bytes of zeroed heap memory, which is aligned to a page. It is sparse;
+// see sparse.go.
 func Alloc(size int) ([]byte, error) {
 	heap.growing.Lock()
 	defer heap.growing.Unlock()
-	if err := host.CheckRoom(size); err != nil {
+	if err := promised.checkRoom(size); err != nil {
 		return nil, err
 	}
 	if len(heap.byOffset) == MaxBlocks {
@@ -115,9 +114,13 @@ func (b *block) commit() error {
 	Segment(trial).Unmap()
 	padded := make([]byte, b.size+page)
 	b.memory = padded[-addressOf(padded)%uintptr(page):][:b.size:b.size]
-	b.makeOrdinary() // so that pages which make has touched are not held along with the file's
-	if err = populate(heap.fd, b.offset, b.size); err == nil {
-		err = b.remap(heap.fd, b.offset, unix.MAP_SHARED|mapPopulate)
+	promised.add(b.memory)
+	if !overcommits() {
+		b.makeOrdinary() // so that pages which make has touched are not held along with the file's
+		err = populate(heap.fd, b.offset, b.size)
+	}
+	if err == nil {
+		err = b.remap(heap.fd, b.offset, unix.MAP_SHARED)
 	}
 	if err != nil {
 		b.release()
@@ -136,6 +139,7 @@ func (b *block) makeOrdinary() {
 }
 
 func (b *block) release() {
+	promised.remove(b.memory)
 	b.makeOrdinary()
 	punchHole(heap.fd, int64(b.offset), int64(b.size))
 }

@@ -1,6 +1,7 @@
 package shmmod
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -9,7 +10,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/methane/methane/internal/fault"
-	"github.com/methane/methane/internal/host"
 	"github.com/methane/methane/internal/shortage"
 )
 
@@ -19,8 +19,23 @@ type Segment []byte
 
 // NewSegment makes zeroed memory, and the file by which other processes map it.
 // Every page is reserved and the size is sealed first, so no access can raise SIGBUS.
-func NewSegment(size int) (Segment, *os.File, error) {
-	if err := host.CheckRoom(size); err != nil {
+func NewSegment(size int) (Segment, *os.File, error) { return newSegment(size, false) }
+
+// NewSparseSegment is like NewSegment, for memory that a program may touch little of (see
+// sparse.go). It waits out a shortage of descriptors.
+func NewSparseSegment(ctx context.Context, size int) (segment Segment, file *os.File, err error) {
+	err = shortage.Open.Retry(ctx, func() error {
+		segment, file, err = newSegment(size, overcommits())
+		return err
+	})
+	if err == nil {
+		promised.add(segment)
+	}
+	return segment, file, err
+}
+
+func newSegment(size int, sparse bool) (Segment, *os.File, error) {
+	if err := promised.checkRoom(size); err != nil {
 		return nil, nil, err
 	}
 	fd, err := newMemoryFile("methane")
@@ -28,7 +43,7 @@ func NewSegment(size int) (Segment, *os.File, error) {
 		return nil, nil, fault.NoMemory.Errorf("create shared memory: %w", shortage.Explain(err))
 	}
 	file := os.NewFile(uintptr(fd), "shared memory")
-	segment, err := reserve(file, size)
+	segment, err := sizeAndMap(file, size, sparse)
 	if err != nil {
 		file.Close()
 		return nil, nil, fault.NoMemory.Errorf("%d bytes of shared memory: %w", size, err)
@@ -51,11 +66,16 @@ func populate(fd, offset, size int) error {
 	return nil
 }
 
-func reserve(file *os.File, size int) (Segment, error) {
-	if err := populate(int(file.Fd()), 0, size); err != nil {
-		return nil, err
+func sizeAndMap(file *os.File, size int, sparse bool) (Segment, error) {
+	fd := int(file.Fd())
+	err := unix.Ftruncate(fd, int64(size))
+	if err == nil && !sparse {
+		err = populate(fd, 0, size)
 	}
-	if err := seal(int(file.Fd()), fixedSize); err != nil {
+	if err == nil {
+		err = seal(fd, fixedSize)
+	}
+	if err != nil {
 		return nil, err
 	}
 	return MapSegment(file, size)
@@ -77,6 +97,7 @@ func MapSegment(file *os.File, size int) (Segment, error) {
 // Unmap ends this process's use of the segment, if there is one.
 func (s Segment) Unmap() {
 	if s != nil {
+		promised.remove(s)
 		_ = unix.Munmap(s) // fails only for memory that Mmap did not return
 	}
 }

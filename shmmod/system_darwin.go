@@ -12,7 +12,7 @@ import (
 // heap work without, as memory of one process.
 const Supported = false
 
-const onlyGrows, fixedSize, mapPopulate = 0, 0, 0
+const onlyGrows, fixedSize = 0, 0
 
 func newMemoryFile(name string) (int, error) {
 	file, err := os.CreateTemp("", name)
@@ -39,6 +39,7 @@ func AllowPeers(int) {}
 func seal(int, int) error                  { return nil }
 func sealed(int, int) bool                 { return true }
 func punchHole(int, int64, int64)          {}
+func missingBytes([]byte) int              { return 0 }
 func keepFromDumps([]byte)                 {}
 func collapse(uintptr, uintptr) unix.Errno { return unix.ENOSYS }
 func newEvent() (int, error)               { return -1, errors.ErrUnsupported }

@@ -1,6 +1,7 @@
 package shmmod
 
 import (
+	"os"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -10,9 +11,8 @@ import (
 const Supported = true
 
 const (
-	onlyGrows   = unix.F_SEAL_SHRINK | unix.F_SEAL_SEAL
-	fixedSize   = onlyGrows | unix.F_SEAL_GROW
-	mapPopulate = unix.MAP_POPULATE
+	onlyGrows = unix.F_SEAL_SHRINK | unix.F_SEAL_SEAL
+	fixedSize = onlyGrows | unix.F_SEAL_GROW
 )
 
 func newMemoryFile(name string) (int, error) {
@@ -34,6 +34,18 @@ func allocate(fd int, offset, size int64) error { return unix.Fallocate(fd, 0, o
 // punchHole fails only for a file that is sealed against writing.
 func punchHole(fd int, offset, size int64) {
 	_ = unix.Fallocate(fd, unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, offset, size)
+}
+
+// missingBytes returns how much of a shared mapping has no page yet.
+func missingBytes(memory []byte) (missing int) {
+	page := os.Getpagesize()
+	resident := make([]byte, (len(memory)+page-1)/page)
+	// If it fails, all count as missing.
+	_, _, _ = unix.Syscall(unix.SYS_MINCORE, uintptr(unsafe.Pointer(&memory[0])), uintptr(len(memory)), uintptr(unsafe.Pointer(&resident[0])))
+	for _, state := range resident {
+		missing += page * int(^state&1)
+	}
+	return missing
 }
 
 // These two are advice, which the kernel may decline.

@@ -235,7 +235,7 @@ func (w *Window) allocate(k *coll.Call, total, onThisHost int) (err error) {
 		}
 	}
 	if t := &w.targets[w.me]; t.size > 0 {
-		segment, file, err := shmmod.NewSegment(t.size)
+		segment, file, err := shmmod.NewSparseSegment(k.Context(), t.size)
 		if err != nil {
 			return k.Unanimous(err)
 		}

@@ -9,11 +9,13 @@ import (
 	"github.com/methane/methane/internal/fault"
 )
 
+// LargeAllocation is the least that is worth reading the kernel's files for.
+const LargeAllocation = 4 << 20
+
 // CheckRoom fails with fault.NoMemory if this process cannot take size more bytes. Going
 // past what there is brings the OOM killer or a fatal error, never one that can be handled.
 func CheckRoom(size int) error {
-	const large = 4 << 20 // less is not worth reading the kernel's files for
-	if size >= large {
+	if size >= LargeAllocation {
 		if room := MemoryHeadroom(); int64(size) > room {
 			return fault.NoMemory.Errorf("%d bytes wanted, %d available", size, room)
 		}
