@@ -111,28 +111,40 @@ func fileGetAtomicity(f *mpiFile) (bool, error)      { return f.Atomic(), nil }
 func fileSetAtomicity(f *mpiFile, atomic bool) error { return f.SetAtomic(forever, atomic) }
 func fileSync(f *mpiFile) error                      { return f.Sync(forever) }
 
-func fileSetView(f *mpiFile, disp int, etype, filetype *mpiType, representation string, _ *info) (err error) {
-	if disp == abi.DisplacementCurrent && f.amode&abi.ModeSequential != 0 {
-		if disp, err = f.SharedPosition(forever); err == nil {
-			disp, err = f.ByteOffset(disp)
-		}
-	}
-	rep, representation, unknown := findDatarep(representation)
+// fileSetView checks its own handles, so that the other ranks hear of a bad one.
+func fileSetView(f *mpiFile, disp int, etypeHandle, filetypeHandle abi.Handle, name abi.Address, hints abi.Handle) error {
 	view := file.View{Disp: disp}
-	switch {
-	case !etype.committed.Load() || !filetype.committed.Load():
-		err = errUncommitted
-	case !ascends(filetype.Layout, f.amode&abi.ModeRdonly != 0) || !ascends(etype.Layout, f.amode&abi.ModeRdonly != 0):
-		err = abi.ErrIo.Errorf("the displacements in a view must not be negative or decrease, nor overlap in a file that is written")
-	case unknown != nil:
-		err = unknown
-	case err == nil:
-		view.Unit, view.Filetype, err = viewIn(rep, etype, filetype)
+	if disp == abi.DisplacementCurrent && f.amode&abi.ModeSequential != 0 {
+		view = file.View{AtShared: true}
 	}
-	if err = cmp.Or(err, f.SetView(forever, view, err)); err == nil {
-		f.etype, f.filetype, f.representation, f.datarep = etype, filetype, representation, rep
+	etype, badEtype := f.findViewType(etypeHandle)
+	filetype, badFiletype := f.findViewType(filetypeHandle)
+	rep, representation, badName := datarepAt(name)
+	_, badInfo := findInfo(hints)
+	bad := cmp.Or(badEtype, badFiletype, badInfo, badName)
+	if bad == nil {
+		view.Unit, view.Filetype, bad = viewIn(rep, etype, filetype)
 	}
-	return err
+	if err := cmp.Or(bad, f.SetView(forever, view, bad)); err != nil {
+		return err
+	}
+	f.etype, f.filetype, f.representation, f.datarep = etype, filetype, representation, rep
+	return nil
+}
+
+func datarepAt(name abi.Address) (datarep, string, error) {
+	if name.Special() {
+		return nil, "", abi.ErrArg.Errorf("the name of the data representation is a null pointer")
+	}
+	return findDatarep(name.String())
+}
+
+func (f *mpiFile) findViewType(h abi.Handle) (*mpiType, error) {
+	t, err := findCommitted(h)
+	if err == nil && !ascends(t.Layout, f.amode&abi.ModeRdonly != 0) {
+		return nil, abi.ErrIo.Errorf("the displacements in a view must not be negative or decrease, nor overlap in a file that is written")
+	}
+	return t, err
 }
 
 func viewIn(rep datarep, etype, filetype *mpiType) (unit int, tile *datatype.Layout, err error) {

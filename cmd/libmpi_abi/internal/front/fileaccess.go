@@ -104,11 +104,14 @@ func (f *mpiFile) begin(a fileAccess) (abi.Handle, error) {
 	return newExtended(&f.sink, started, sendRequest, e)
 }
 
-func (f *mpiFile) beginSplit(a fileAccess) (err error) {
+func (f *mpiFile) beginSplit(a fileAccess) error {
 	if f.split != 0 {
-		return abi.ErrIo.Errorf("a split collective is under way on this file")
+		a.Err = abi.ErrIo.Errorf("a split collective is under way on this file")
 	}
-	f.split, err = f.begin(a)
+	request, err := f.begin(a)
+	if err == nil {
+		f.split = request
+	}
 	return err
 }
 

@@ -3258,7 +3258,7 @@ var stubs = [...]func(*Frame) int32{
 	},
 	384: func(f *Frame) int32 { // MPI_File_set_view
 		c := call{Frame: f}
-		if p0, p1, p2, p3, p4, p5 := c.file(c.handle(0)), c.int(1), c.datatype(c.handle(2)), c.datatype(c.handle(3)), c.string(4), c.info(c.handle(5)); c.err == nil {
+		if p0, p1, p2, p3, p4, p5 := c.file(c.handle(0)), c.int(1), c.handle(2), c.handle(3), c.address(4), c.handle(5); c.err == nil {
 			c.err = fileSetView(p0, p1, p2, p3, p4, p5)
 		}
 		return c.end()
