@@ -100,7 +100,7 @@ func (c *Comm) Disconnect(ctx context.Context) error {
 	if c == nil {
 		return nil
 	}
-	return c.fail("disconnect", c.comm.Disconnect(ctx))
+	return c.fail("disconnect", dynamic.Disconnect(ctx, c.comm))
 }
 
 // Publish lets this user's other jobs find a port by name (MPI_Publish_name): those on this

@@ -16,7 +16,7 @@ import (
 // Accept waits for a client, and is collective over c. Only the root reads l. A client
 // that dies, stalls or talks nonsense during the handshake is passed over.
 func Accept(ctx context.Context, c *coll.Comm, root int, l *Listener) (*ch4.Comm, error) {
-	return join(ctx, c, "accept", root, func() channel {
+	return join(ctx, c, "accept", root, nil, func() channel {
 		if l == nil {
 			return broken{fault.Port.Errorf("the root has no listener")}
 		}

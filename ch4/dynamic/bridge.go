@@ -14,7 +14,7 @@ import (
 // Intercomm joins c's group to another, whose leader is remoteLeader in bridge. Only
 // this group's leader reads bridge, remoteLeader and tag.
 func Intercomm(ctx context.Context, c *coll.Comm, leader int, bridge *ch4.Comm, remoteLeader int, tag int32) (*ch4.Comm, error) {
-	return join(ctx, c, "intercomm", leader, func() channel {
+	return join(ctx, c, "intercomm", leader, nil, func() channel {
 		switch {
 		case bridge == nil || bridge.Device() != c.Device():
 			return broken{fault.Arg.Errorf("the bridge is not a communicator of this session")}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net/netip"
+	"time"
 
 	"github.com/methane/methane/ch4"
 	"github.com/methane/methane/ch4/coll"
@@ -14,23 +15,28 @@ import (
 // Connect waits until the port's owner accepts, and is collective over c. Only the root
 // reads the port.
 func Connect(ctx context.Context, c *coll.Comm, root int, port string) (*ch4.Comm, error) {
-	return connect(ctx, c, "connect", root, port)
+	return ConnectWithin(ctx, c, root, port, 0)
 }
 
-func connect(ctx context.Context, c *coll.Comm, operation string, root int, text string) (*ch4.Comm, error) {
-	return join(ctx, c, operation, root, func() channel {
-		p, err := parsePort(text)
-		if err != nil {
-			return broken{err}
-		}
-		return &connector{port: p}
-	})
+// ConnectWithin is like [Connect], but gives [fault.Port] if the owner has not accepted within
+// the root's timeout. That counts from when the whole group has called, and 0 is none.
+func ConnectWithin(ctx context.Context, c *coll.Comm, root int, port string, timeout time.Duration) (*ch4.Comm, error) {
+	return join(ctx, c, "connect", root, nil, func() channel { return newConnector(port, timeout) })
+}
+
+func newConnector(text string, timeout time.Duration) channel {
+	p, err := parsePort(text)
+	if err != nil {
+		return broken{err}
+	}
+	return &connector{port: p, timeout: timeout}
 }
 
 // A connector is the channel of the calling side.
 type connector struct {
-	port port
-	conn *control.Conn
+	port    port
+	timeout time.Duration
+	conn    *control.Conn
 }
 
 func (*connector) leads() bool { return false }
@@ -51,14 +57,22 @@ func (c *connector) swap(ctx context.Context, mine parts) (theirs parts, err err
 		}
 		return theirs, nil
 	}
-	if c.conn, err = control.Dial(ctx, c.port.secret, func() ([]netip.AddrPort, error) { return c.port.addrs, nil }); err == nil {
-		err = within(ctx, c.conn, exchange)
+	waiting := ctx
+	if c.timeout > 0 {
+		var cancel context.CancelFunc
+		waiting, cancel = context.WithTimeout(ctx, c.timeout)
+		defer cancel()
+	}
+	if c.conn, err = control.Dial(waiting, c.port.secret, func() ([]netip.AddrPort, error) { return c.port.addrs, nil }); err == nil {
+		err = within(waiting, c.conn, exchange)
 	}
 	switch {
 	case err == nil:
 		return theirs, nil
 	case ctx.Err() != nil:
 		return nil, ctx.Err()
+	case waiting.Err() != nil:
+		return nil, fault.Port.Errorf("its owner has not accepted within %v", c.timeout)
 	case errors.Is(err, control.ErrUnreachable):
 		return nil, fault.Port.Errorf("it is closed, or its host is %w", err)
 	case control.HungUp(err):

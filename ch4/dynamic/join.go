@@ -53,6 +53,7 @@ type handshake struct {
 	caller  context.Context
 	ctx     context.Context // for the root's dealings with the other root
 	arrived func()          // the whole group is known to be in the call
+	tie     *tie            // nil unless the launcher is to know of the connection
 	ended   bool            // the channel has been told of a failure
 }
 
@@ -60,11 +61,14 @@ var errAgain = errors.New("try another partner")
 
 // join returns the new intercommunicator. A failure to reach the other group, or the
 // end of the root's context, is the same error on every rank, and leaves c usable.
-func join(ctx context.Context, c *coll.Comm, operation string, root int, open func() channel) (inter *ch4.Comm, err error) {
+func join(ctx context.Context, c *coll.Comm, operation string, root int, tie *tie, open func() channel) (inter *ch4.Comm, err error) {
+	if tie != nil {
+		defer func() { tie.settle(err) }()
+	}
 	groupCtx, arrived, release := patientContext(ctx)
 	defer release()
 	err = c.Run(groupCtx, operation, func(k *coll.Call) (err error) {
-		h := handshake{comm: c.Comm, call: k, root: c.Local().Start + root, caller: ctx, ctx: ctx, arrived: arrived}
+		h := handshake{comm: c.Comm, call: k, root: c.Local().Start + root, caller: ctx, ctx: ctx, arrived: arrived, tie: tie}
 		if err := checkRoot(c.Comm, root); err != nil {
 			return err
 		}
@@ -160,6 +164,9 @@ func (h *handshake) run(operation string) (_ *ch4.Comm, err error) {
 		defer d.Unhold(members)
 	}
 
+	if h.tie != nil {
+		h.tie.hold(cards)
+	}
 	inter := d.NewComm()
 	mine.Context = inter.ID()
 	r, err := round(h, mine, func(all []pledge) error { return vetPledges(all, len(cards)) })

@@ -14,7 +14,17 @@ import (
 // Spawn starts the commands as one new job, and accepts its call at a port of its own.
 // It is collective over c; only the root reads cmds.
 func Spawn(ctx context.Context, s *session.Session, c *coll.Comm, root int, cmds []launch.Cmd) (*ch4.Comm, error) {
-	return join(ctx, c, "spawn", root, func() channel { return &spawner{session: s, cmds: cmds} })
+	return spawn(ctx, s, c, root, cmds, nil)
+}
+
+// SpawnTied is like [Spawn], but the jobs fail together until they disconnect. It must
+// follow [launch.Attend].
+func SpawnTied(ctx context.Context, s *session.Session, c *coll.Comm, root int, cmds []launch.Cmd) (*ch4.Comm, error) {
+	return spawn(ctx, s, c, root, cmds, &tie{session: s})
+}
+
+func spawn(ctx context.Context, s *session.Session, c *coll.Comm, root int, cmds []launch.Cmd, tie *tie) (*ch4.Comm, error) {
+	return join(ctx, c, "spawn", root, tie, func() channel { return &spawner{session: s, cmds: cmds} })
 }
 
 var metParent atomic.Bool
@@ -25,7 +35,7 @@ func Parent(ctx context.Context, s *session.Session, world *coll.Comm) (*ch4.Com
 	if s.Job.Parent() == "" || metParent.Swap(true) {
 		return nil, nil
 	}
-	return connect(ctx, world, "parent", 0, s.Job.Parent())
+	return join(ctx, world, "parent", 0, &tie{session: s, child: true}, func() channel { return newConnector(s.Job.Parent(), 0) })
 }
 
 // A spawner is an acceptor that starts its only client.

@@ -79,7 +79,7 @@ func run(cfg *config) (int, error) {
 		Stdin:     stdin,
 		Placer:    pool,
 		Label:     cfg.label,
-		Prompts:   isTerminal(os.Stdout),
+		Terminal:  launch.Terminals(),
 		Bind:      cfg.bindTo == "core",
 		KeepGoing: cfg.keepGoing,
 		Collector: records.collector,

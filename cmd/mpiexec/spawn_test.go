@@ -122,3 +122,20 @@ func TestRanksKnowWhetherSpawnsMayLeaveTheHost(t *testing.T) {
 	launcher(t, shell("-n 1", script)).succeed("0")
 	launcher(t, shell("-n 1 -hosts localhost,far", script)).succeed("1")
 }
+
+func TestAnotherLibrarysJobsFailTogetherUntilTheyFinalize(t *testing.T) {
+	t.Parallel()
+	const script = `ask() { printf "$1\n" >&$PMI_FD; read -r reply <&$PMI_FD; }
+		ask 'cmd=init pmi_version=1'
+		ask "mcmd=spawn\nnprocs=1\nexecname=sh\ntotspawns=1\nargcnt=2\narg1=-c\narg2=until [ -e $0/go ]; do sleep 0.01; done; touch $0/gone; kill -9 \$\$\nendcmd"
+		[ $1 = finalize ] && ask cmd=finalize
+		touch "$0/go"
+		until [ -e "$0/gone" ]; do sleep 0.01; done
+		sleep $2; echo survived`
+	if o := launcher(t, append(shell("", script), t.TempDir(), "stay", "100")).failWith(137, "spawned rank 0"); o.stdout != "" {
+		t.Error(o)
+	}
+	if o := launcher(t, append(shell("", script), t.TempDir(), "finalize", "0.3")).failWith(137, "spawned rank 0"); o.stdout != "survived\n" {
+		t.Error(o)
+	}
+}

@@ -99,7 +99,16 @@ func (c *localCrew) start(rank int, img image, stdin *os.File) error {
 		return err
 	}
 	c.processes[rank] = p
-	c.watchers.Go(func() { p.watch(rank, c.observer, c.order.Prompts) })
+	// Elsewhere than on a terminal, a line stays whole unless its rank waits for an answer.
+	var isPrompt [2]func() bool
+	for stream, terminal := range c.order.Terminal {
+		if terminal {
+			isPrompt[stream] = func() bool { return true }
+		} else if rank == 0 && !c.order.Spawned {
+			isPrompt[stream] = func() bool { return awaitsInput(p.pid) }
+		}
+	}
+	c.watchers.Go(func() { p.watch(rank, c.observer, isPrompt) })
 	return nil
 }
 

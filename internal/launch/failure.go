@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -31,10 +30,12 @@ const (
 )
 
 type failure struct {
-	kind     failureKind
-	code     int
-	text     string
-	verbatim bool // text is the rank's own
+	kind      failureKind
+	code      int
+	text      string
+	verbatim  bool // text is the rank's own
+	rank      int
+	connected bool // an abort that is for the connected jobs too
 }
 
 // outranks reports whether f is a likelier cause than an earlier failure.
@@ -53,7 +54,9 @@ type verdict struct {
 }
 
 func (j *job) Exited(rank int, exit Exit) {
+	j.server.Excuse(rank)
 	f := judge(exit, j.server.Presence(rank).Joined)
+	f.rank = rank
 	j.launcher.options.Collector.Exited(j.id(rank), f.text)
 	if exit.Lost == "" {
 		f.text = j.describe(rank, exit.PID) + " " + f.text
@@ -88,8 +91,8 @@ func judge(exit Exit, joined bool) failure {
 	return f
 }
 
-func (j *job) Abort(rank, code int, message string) (killed bool) {
-	f := failure{kind: abort, code: code, text: message, verbatim: true}
+func (j *job) Abort(rank, code int, message string, connected bool) (killed bool) {
+	f := failure{kind: abort, code: code, text: message, verbatim: true, rank: rank, connected: connected}
 	if message == "" {
 		f.text, f.verbatim = fmt.Sprintf("%s aborted the job with code %d", j.describe(rank, 0), code), false
 	}
@@ -135,9 +138,9 @@ func (j *job) fail(f failure) bool {
 	switch {
 	case survivable:
 	case f.kind == errorExit:
-		time.AfterFunc(lastWords, j.kill)
+		time.AfterFunc(lastWords, func() { j.endFor(f) })
 	default:
-		j.kill()
+		j.endFor(f)
 	}
 	return true
 }
@@ -167,42 +170,5 @@ func (j *job) print(f failure) {
 		j.launcher.say(f.text)
 	} else {
 		j.launcher.say(j.launcher.name + ": " + f.text)
-	}
-}
-
-// dismiss says that the job is being ended from outside.
-func (j *job) dismiss() {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	j.dismissed, j.ending = true, true
-}
-
-// cancel ends a job that its spawner no longer wants.
-func (j *job) cancel() {
-	j.dismiss()
-	j.kill()
-}
-
-// kill halts and then kills every rank. It waits for no other host.
-func (j *job) kill() {
-	j.mu.Lock()
-	crews, again := j.crews, j.killed
-	j.ending, j.killed = true, true
-	j.mu.Unlock()
-	if again {
-		return
-	}
-	haltAndKill := func() {
-		var halting sync.WaitGroup
-		for _, crew := range crews {
-			halting.Go(crew.Halt)
-		}
-		halting.Wait()
-		j.signal(unix.SIGKILL)
-	}
-	if j.launcher.detached { // this process may exit as soon as we return
-		haltAndKill()
-	} else {
-		go haltAndKill()
 	}
 }

@@ -29,8 +29,8 @@ type Order struct {
 	Programs []Cmd // with complete environments
 	Ranks    []Rank
 	Spawned  bool
-	Bind     bool // give each rank its own share of the cores
-	Prompts  bool // forward an unfinished line when the rank pauses
+	Bind     bool    // give each rank its own share of the cores
+	Terminal [2]bool // by Stream: it leads to a terminal
 	// Detached ranks may outlive this process, and write straight to its output.
 	Detached bool
 }

@@ -36,7 +36,12 @@ func newImage(order *Order, cmd Cmd) (*image, error) {
 		return nil, fmt.Errorf("working directory: %w", err)
 	}
 
-	env := slices.DeleteFunc(slices.Clone(cmd.Env), pmi.IsLauncherVar)
+	var env []string
+	if !order.Detached || !order.Terminal[Stdout] {
+		// Python would keep what a rank prints in a buffer of its own, and lose it with the job.
+		env = append(env, "PYTHONUNBUFFERED=1")
+	}
+	env = slices.DeleteFunc(append(env, cmd.Env...), pmi.IsLauncherVar)
 	env = append(env,
 		"PWD="+dir,
 		"PMI_FD="+strconv.Itoa(pmiDescriptor),

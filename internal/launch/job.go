@@ -15,9 +15,12 @@ import (
 
 // A request asks for a job. Only cmds is set for a launcher's first.
 type request struct {
-	cmds    []Cmd
-	port    string
-	spawner Host
+	cmds       []Cmd
+	port       string
+	parent     *job
+	parentRank int
+	spawner    Host
+	foreign    bool // from another library, which reports no ties
 	// started is told whether the job runs, and ended of its first process to end.
 	started, ended func(error)
 }
@@ -44,6 +47,8 @@ type job struct {
 	ending    bool // no more ranks may start
 	killed    bool
 	firstEnd  sync.Once
+
+	metParent bool // guarded by the launcher's lock
 }
 
 func (j *job) run() {
@@ -67,6 +72,9 @@ func (j *job) launch() error {
 	}
 	orders, layout := j.plan()
 	j.server = pmi.NewServer(layout, j)
+	if j.foreign {
+		j.tieForeign()
+	}
 	j.starts = make(chan *StartError, len(orders))
 
 	j.mu.Lock()
@@ -143,7 +151,7 @@ func (j *job) plan() (map[Host]*Order, pmi.Layout) {
 				Size:     len(j.seats),
 				Spawned:  j.spawned(),
 				Bind:     l.options.Bind && !j.spawned(),
-				Prompts:  l.options.Prompts,
+				Terminal: l.options.Terminal,
 				Detached: l.detached,
 			}
 			nodes[seat.Host] = len(orders)
@@ -172,16 +180,13 @@ func (j *job) Request(rank int, line string) {
 		err = fmt.Errorf("bad report %.60q: %w", line, err)
 	}
 	if err != nil {
-		j.fail(failure{kind: crash, code: 1, text: fmt.Sprintf("%s: %v", j.describe(rank, 0), err)})
+		j.fail(failure{kind: crash, code: 1, rank: rank, text: fmt.Sprintf("%s: %v", j.describe(rank, 0), err)})
 		j.kill()
 	}
 }
 
 func (j *job) Reply(rank int, lines string) {
-	j.mu.Lock()
-	crew := j.crews[j.seats[rank].Host]
-	j.mu.Unlock()
-	crew.Reply(rank, lines)
+	j.startedCrews()[j.seats[rank].Host].Reply(rank, lines)
 }
 
 func (j *job) Output(rank int, stream Stream, data []byte) {
@@ -198,12 +203,14 @@ func (j *job) Output(rank int, stream Stream, data []byte) {
 
 func (j *job) Spawn(rank int, cmds []Cmd, port string, started, ended func(error)) (kill func()) {
 	seat := j.seats[rank]
+	r := request{cmds: cmds, port: port, parent: j, parentRank: rank, spawner: seat.Host, started: started, ended: ended}
 	for i, cmd := range cmds {
 		if own := j.cmds[seat.Program]; cmd.Env == nil {
+			r.foreign = true
 			cmds[i].Env, cmds[i].Dir = own.Env, cmp.Or(cmd.Dir, own.Dir)
 		}
 	}
-	return j.launcher.start(request{cmds, port, seat.Host, started, ended}).cancel
+	return j.launcher.start(r).cancel
 }
 
 // describe names a rank in messages. pid is 0 if it is not known.
@@ -219,11 +226,14 @@ func (j *job) describe(rank, pid int) string {
 	return who + ")"
 }
 
-func (j *job) signal(sig syscall.Signal) {
+func (j *job) startedCrews() map[Host]Crew {
 	j.mu.Lock()
-	crews := j.crews
-	j.mu.Unlock()
-	for _, crew := range crews {
+	defer j.mu.Unlock()
+	return j.crews
+}
+
+func (j *job) signal(sig syscall.Signal) {
+	for _, crew := range j.startedCrews() {
 		crew.Signal(sig)
 	}
 }

@@ -15,6 +15,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/methane/methane/internal/pmi"
 	"github.com/methane/methane/internal/trace"
 )
 
@@ -29,13 +30,14 @@ type Options struct {
 	Stdout, Stderr io.Writer
 	Placer         Placer
 	Label          bool             // start each line with its rank
-	Prompts        bool             // show an unfinished line when its rank pauses
+	Terminal       [2]bool          // by Stream: it is one, and so shows an unfinished line when its rank pauses
 	Bind           bool             // give each rank of the first job its own share of the cores
 	KeepGoing      bool             // let a job outlive a failed rank
 	Collector      *trace.Collector // takes the records of the ranks' calls
 }
 
-// A Launcher runs a job, and the jobs that are spawned from it. Each fails alone.
+// A Launcher runs a job, and the jobs that are spawned from it. Each fails alone,
+// unless it is tied to others.
 type Launcher struct {
 	options  Options
 	name     string // starts the launcher's own messages
@@ -43,11 +45,16 @@ type Launcher struct {
 	console  console
 	running  sync.WaitGroup
 
+	// Only a detached launcher has these. See owner.go.
+	owner   *job
+	onAbort atomic.Pointer[func(code int)]
+
 	inquiring sync.Mutex
 	inquiry   atomic.Pointer[inquiry] // the latest
 
 	mu       sync.Mutex
 	jobs     map[*job]bool
+	ties     map[string]tie // by name
 	started  int
 	first    *job // the first to fail
 	stopCode int  // set once all jobs are being ended from outside
@@ -56,7 +63,7 @@ type Launcher struct {
 // New returns a launcher that is ready to Run.
 func New(options Options) *Launcher {
 	options.Placer = cmp.Or[Placer](options.Placer, onlyLocal{})
-	l := &Launcher{options: options, name: cmp.Or(options.Name, "mpiexec"), jobs: map[*job]bool{}}
+	l := &Launcher{options: options, name: cmp.Or(options.Name, "mpiexec"), jobs: map[*job]bool{}, ties: map[string]tie{}}
 	l.console.streams[Stdout].w = cmp.Or[io.Writer](options.Stdout, os.Stdout)
 	l.console.streams[Stderr].w = cmp.Or[io.Writer](options.Stderr, os.Stderr)
 	return l
@@ -93,6 +100,7 @@ func (l *Launcher) start(r request) *job {
 		l.mu.Lock()
 		defer l.mu.Unlock()
 		delete(l.jobs, j)
+		l.cutTies(j)
 	})
 	return j
 }
@@ -117,6 +125,7 @@ func (l *Launcher) Signal(sig syscall.Signal) {
 // that outlast the grace period. How they end is then no failure.
 func (l *Launcher) Interrupt(sig syscall.Signal) {
 	l.stop(128 + int(sig))
+	warn(l.liveJobs(), pmi.Warning{Signal: sig})
 	l.Signal(sig)
 	time.AfterFunc(Grace, func() {
 		l.Kill(128+int(sig), fmt.Sprintf("killing the ranks that still run %v after %s", Grace, unix.SignalName(sig)))
@@ -137,9 +146,7 @@ func (l *Launcher) Kill(code int, why string) {
 		l.running.Go(func() { l.say(l.name + ": " + why) })
 	}
 	l.mu.Unlock()
-	for _, j := range jobs {
-		j.kill()
-	}
+	l.end(jobs, 0)
 }
 
 func (l *Launcher) stop(code int) {

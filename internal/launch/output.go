@@ -15,7 +15,7 @@ import (
 const (
 	// maxLine is the length of the longest line of output that is kept whole.
 	maxLine = 1 << 20
-	// promptDelay is how long an unfinished line is held back from a terminal.
+	// promptDelay is how long an unfinished line is held back at the least.
 	promptDelay = 100 * time.Millisecond
 	// maxDrain is the most that an ordinary process can leave in a pipe.
 	maxDrain = 1 << 20
@@ -49,25 +49,30 @@ func (d *drainer) Read(buf []byte) (int, error) {
 	return d.file.Read(buf)
 }
 
-// forwardLines passes what r yields to emit, cut after newlines.
-func forwardLines(r io.Reader, prompts bool, emit func([]byte)) {
+// forwardLines passes what r yields to emit, cut after newlines. If r pauses within a line,
+// isPrompt, which may be nil, is asked now and then whether to pass that on too.
+func forwardLines(r io.Reader, isPrompt func() bool, emit func([]byte)) {
 	var (
-		mu   sync.Mutex
-		held []byte // the unfinished line
+		mu    sync.Mutex
+		held  []byte // the unfinished line
+		pause *time.Timer
+		delay time.Duration
 	)
 	flush := func() {
-		mu.Lock()
-		defer mu.Unlock()
 		if len(held) > 0 {
 			emit(held)
 			held = held[:0]
 		}
 	}
-	defer flush()
-	var pause *time.Timer
-	if prompts {
-		pause = time.AfterFunc(promptDelay, flush)
-		defer pause.Stop()
+	paused := func() {
+		mu.Lock()
+		defer mu.Unlock()
+		if len(held) == 0 || isPrompt() {
+			flush()
+			return
+		}
+		delay = min(2*delay, 10*promptDelay)
+		pause.Reset(delay)
 	}
 
 	// Most ranks print little, so the buffer grows only for those that fill it.
@@ -78,18 +83,24 @@ func forwardLines(r io.Reader, prompts bool, emit func([]byte)) {
 		if len(held)+n > maxLine && end == 0 {
 			end = n
 		}
-		if end > 0 {
+		if err != nil {
+			end = n
+		}
+		if end > 0 || err != nil {
 			held = append(held, buf[:end]...)
-			emit(held)
-			held = held[:0]
+			flush()
 		}
 		held = append(held, buf[end:n]...)
+		if isPrompt != nil && end < n {
+			if pause == nil {
+				pause = time.AfterFunc(promptDelay, paused)
+			}
+			delay = promptDelay
+			pause.Reset(delay)
+		}
 		mu.Unlock()
 		if err != nil {
 			return
-		}
-		if prompts && end < n {
-			pause.Reset(promptDelay)
 		}
 		if n == len(buf) && n < 64<<10 {
 			buf = make([]byte, 2*n)

@@ -89,7 +89,7 @@ func newSocketPair() (ours, theirs *os.File, err error) {
 
 // watch reports the process to observer until it has exited and its output has
 // ended. What it leaves running in its group is then killed.
-func (p *process) watch(rank int, observer Observer, prompts bool) {
+func (p *process) watch(rank int, observer Observer, isPrompt [2]func() bool) {
 	var requests, outputs sync.WaitGroup
 	caughtUp := make(chan struct{})
 	requests.Go(func() {
@@ -105,7 +105,7 @@ func (p *process) watch(rank int, observer Observer, prompts bool) {
 	})
 	for stream, pipe := range p.outputs {
 		outputs.Go(func() {
-			forwardLines(&drainer{file: pipe}, prompts, func(data []byte) { observer.Output(rank, Stream(stream), data) })
+			forwardLines(&drainer{file: pipe}, isPrompt[stream], func(data []byte) { observer.Output(rank, Stream(stream), data) })
 		})
 	}
 

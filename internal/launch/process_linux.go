@@ -2,7 +2,9 @@ package launch
 
 import (
 	"bytes"
+	"fmt"
 	"os"
+	"path/filepath"
 	"runtime"
 	"strconv"
 	"syscall"
@@ -84,6 +86,31 @@ func liveThread(pid int) ([][]byte, error) {
 		}
 	}
 	return nil, err
+}
+
+// awaitsInput reports whether a process, or one that it has started, is blocked reading
+// the first one's standard input. Where the kernel does not tell, it is not.
+func awaitsInput(pid int) bool {
+	input, err := os.Readlink("/proc/" + strconv.Itoa(pid) + "/fd/0")
+	return err == nil && reads(strconv.Itoa(pid), input)
+}
+
+func reads(pid, input string) bool {
+	own, _ := os.Readlink("/proc/" + pid + "/fd/0")
+	threads, _ := filepath.Glob("/proc/" + pid + "/task/*")
+	for _, thread := range threads {
+		call, _ := os.ReadFile(thread + "/syscall") // its number and its arguments
+		if own == input && bytes.HasPrefix(call, fmt.Appendf(nil, "%d 0x0 ", unix.SYS_READ)) {
+			return true
+		}
+		children, _ := os.ReadFile(thread + "/children")
+		for child := range bytes.FieldsSeq(children) {
+			if reads(string(child), input) {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // newBinder returns a function that confines the calling thread, and so the

@@ -36,6 +36,8 @@ func isDying(int) bool { return false }
 
 func isStopped(int) bool { return false }
 
+func awaitsInput(int) bool { return false }
+
 func newBinder() func(i, n int) error {
 	return func(int, int) error { return errors.ErrUnsupported }
 }

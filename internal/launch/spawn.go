@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 
 	"github.com/methane/methane/internal/pmi"
 )
@@ -102,23 +101,4 @@ func locatePrograms(cmds []Cmd) error {
 		cmds[i].Path = img.path
 	}
 	return nil
-}
-
-// ownLauncher runs the jobs that this process starts itself.
-var ownLauncher = sync.OnceValue(func() *Launcher {
-	l := New(Options{Name: "mpi"})
-	l.detached = true
-	return l
-})
-
-func spawnHere(cmds []Cmd, port string) (Child, error) {
-	started, ended := make(chan error, 1), make(chan error, 1)
-	j := ownLauncher().start(request{
-		cmds:    cmds,
-		port:    port,
-		spawner: Local{},
-		started: func(err error) { started <- err },
-		ended:   func(why error) { ended <- why },
-	})
-	return Child{Ended: ended, Kill: j.cancel, Release: func() {}}, <-started
 }

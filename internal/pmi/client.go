@@ -46,6 +46,7 @@ type client struct {
 	recording string
 	server    atomic.Int32                  // a launcherKind
 	inspect   atomic.Pointer[func() string] // see report.go
+	prepare   atomic.Pointer[func(Warning)] // see warning.go
 
 	mu        sync.Mutex
 	snapshot  map[string]string // the spawner's values, kept against its exit
@@ -128,6 +129,8 @@ func (c *client) notified(m message) {
 		c.snapshot[m["key"]] = m["value"]
 	case "inspect":
 		go c.answer(m.number("question"))
+	case "warning":
+		go c.heed(m)
 	case "spawn_ended":
 		select {
 		case c.children[m.number("id")] <- errors.New(m.text("msg")):
@@ -199,7 +202,7 @@ func (c *client) getRaw(ctx context.Context, key string) (string, error) {
 func (c *client) barrier(ctx context.Context) error {
 	request := "cmd=barrier_in"
 	if c.kind() == spawner {
-		request += " snapshot=1"
+		request += " snapshot=1 process=" + processName(strconv.Itoa(os.Getpid()))
 	} else if c.inspect.Load() != nil {
 		request += " pid=" + strconv.Itoa(os.Getpid())
 	}
@@ -224,6 +227,9 @@ func (c *client) abort(code int, message string) {
 			return // sent, though after finalize nothing reads the answer
 		}
 		printAbort(message)
+		if c.kind() == spawner {
+			c.killOtherRanks()
+		}
 	}
 }
 

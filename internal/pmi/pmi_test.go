@@ -72,7 +72,9 @@ func (r *recorder) Reply(rank int, lines string) {
 	r.replies = append(r.replies, fmt.Sprint(rank, " ", strings.TrimSpace(lines)))
 }
 
-func (*recorder) Abort(int, int, string) bool { return false }
+func (*recorder) Abort(int, int, string, bool) bool { return false }
+func (*recorder) Tie(int, Tie)                      {}
+func (*recorder) Finalized(int)                     {}
 
 func (r *recorder) Spawn(_ int, cmds []Cmd, port string, _, _ func(error)) func() {
 	r.cmds, r.port = cmds, port

@@ -20,9 +20,14 @@ const (
 type Launcher interface {
 	// Reply sends lines to a rank.
 	Reply(rank int, lines string)
-	// Abort is called when a rank asks for the job to end. It reports whether the
-	// rank is about to be killed; if not, the rank is told to go on and exit.
-	Abort(rank, code int, message string) (killed bool)
+	// Abort is called when a rank asks for the job to end, and with it, if connected is
+	// set, the jobs that are tied to it. It reports whether the rank is about to be
+	// killed; if not, the rank is told to go on and exit.
+	Abort(rank, code int, message string, connected bool) (killed bool)
+	// Tie is called when a rank takes or drops its hold on a tie, and Finalized when it
+	// drops them all.
+	Tie(rank int, tie Tie)
+	Finalized(rank int)
 	// Spawn starts a job at the request of a rank. It must not block: it calls
 	// started once the job runs or has failed to, and then ended at most once.
 	// A Cmd whose Env is nil inherits the environment of that rank's program.
@@ -64,6 +69,10 @@ type rankState struct {
 	stored    int
 	spawn     *spawnRequest // being received
 	children  map[string]func()
+
+	abortsConnected bool
+	wantsWarning    bool
+	warnings        []*sync.WaitGroup // that wait for its answer, oldest first
 }
 
 // A reply is sent after the lock is released, as sending may block.
@@ -99,10 +108,20 @@ func (s *Server) Handle(rank int, line string) error {
 	m := parseMessage(line)
 	switch m["cmd"] {
 	case "abort":
-		if !s.launcher.Abort(rank, FailureCode(m.number("exitcode")), m.text("message")) {
+		s.Excuse(rank)
+		if !s.launcher.Abort(rank, FailureCode(m.number("exitcode")), m.text("message"), s.ranks[rank].abortsConnected) {
 			s.launcher.Reply(rank, "cmd=abort_ack\n")
 		}
 		return nil
+	case "abort_connected":
+		s.ranks[rank].abortsConnected = true
+		return nil
+	case "tie":
+		s.launcher.Tie(rank, parseTie(m))
+		s.launcher.Reply(rank, "cmd=tie_ack\n")
+		return nil
+	case "finalize":
+		s.launcher.Finalized(rank) // and it is answered below
 	case "spawn_kill", "spawn_release":
 		s.dropChild(rank, m["id"], m["cmd"] == "spawn_kill")
 		return nil
@@ -145,7 +164,14 @@ func (s *Server) answer(rank int, m message) (string, error) {
 		return hello, nil
 	case "finalize":
 		state.Joined, state.Finalized = false, true
+		state.excuse()
 		return "cmd=finalize_ack rc=0", nil
+	case "warn_me":
+		state.wantsWarning = true
+		return "", nil
+	case "ready":
+		state.answerWarning()
+		return "", nil
 	case "get_maxes":
 		return fmt.Sprintf("cmd=maxes rc=0 kvsname_max=256 keylen_max=64 vallen_max=%d", maxStandardValue), nil
 	case "get_appnum":
@@ -174,6 +200,10 @@ func (s *Server) answer(rank int, m message) (string, error) {
 			return "", errors.New("the rank is in the barrier already")
 		}
 		state.inBarrier, state.snapshot, state.PID = true, m["snapshot"] != "", m.number("pid")
+		if m["process"] != "" {
+			s.values[processKey(rank)] = m["process"]
+			s.fresh = append(s.fresh, processKey(rank))
+		}
 		s.entered++
 		return "", nil
 	case "publish_name", "unpublish_name", "lookup_name":

@@ -5,6 +5,7 @@ package hosts
 import (
 	"errors"
 	"fmt"
+	"net"
 	"net/netip"
 	"strconv"
 	"strings"
@@ -20,6 +21,15 @@ type Entry struct {
 	Port  int    // of its ssh server, or 0
 	Slots int    // how many ranks it takes in its turn
 	Max   int    // how many it may ever have, or 0
+}
+
+// String returns the entry as [ParseList] reads it, which has no Port or Max.
+func (e Entry) String() string {
+	text := net.JoinHostPort(e.Name, strconv.Itoa(e.Slots))
+	if e.User != "" {
+		text = e.User + "@" + text
+	}
+	return text
 }
 
 // ParseList reads hosts as a command line gives them: "a:2,b".

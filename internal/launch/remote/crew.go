@@ -70,12 +70,25 @@ func (c *crew) Halt() {
 func (c *crew) Signal(sig syscall.Signal) {
 	c.send(frame{Kind: signalFrame, Signal: sig})
 	if sig == unix.SIGKILL {
-		var patience time.Duration
-		if c.session.isConnected() {
-			patience = killPatience
-		}
-		time.AfterFunc(patience, func() { c.abandon(errors.New("it does not answer"), true) })
+		go c.abandonOnceSilent()
 	}
+}
+
+// abandonOnceSilent gives up on a crew that has been killed, but not while the ranks' last
+// output is still coming.
+func (c *crew) abandonOnceSilent() {
+	for s := c.session; s.isConnected(); {
+		before := s.delivered.Load()
+		select {
+		case <-c.finished:
+			return
+		case <-time.After(killPatience):
+		}
+		if !s.delivering.Load() && s.delivered.Load() == before {
+			break
+		}
+	}
+	c.abandon(errors.New("it does not answer"), true)
 }
 
 // forwardInput keeps one piece in flight, so input that is not read piles up nowhere.

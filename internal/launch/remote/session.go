@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 )
@@ -19,6 +20,10 @@ const exitPatience = time.Second
 type session struct {
 	wake, closing, ended chan struct{}
 	hangUp               func()
+
+	// These tell an agent that is silent from one whose output waits for a slow reader.
+	delivering atomic.Bool
+	delivered  atomic.Int64 // frames
 
 	mu        sync.Mutex
 	queue     []frame // so that nobody waits for a slow host
@@ -162,7 +167,11 @@ func (s *session) receive(frames *frameReader) error {
 		if c == nil { // a ping, or news of a crew that was given up
 			continue
 		}
-		if err := c.deliver(f); err != nil {
+		s.delivering.Store(true)
+		err = c.deliver(f)
+		s.delivered.Add(1)
+		s.delivering.Store(false)
+		if err != nil {
 			return err
 		}
 	}

@@ -23,7 +23,7 @@ import (
 
 const (
 	greeting = "methane agent, protocol "
-	protocol = "1"
+	protocol = "2"
 	maxFrame = 64 << 20
 )
 

@@ -13,6 +13,8 @@ type Caller interface {
 	Thread() uintptr
 	// Flush writes out standard output and standard error.
 	Flush()
+	// FlushBefore also writes out C++'s streams, but does nothing unless the signal would end the process.
+	FlushBefore(signal int)
 	// CallAtExit has the front end's Exit called when the program ends.
 	CallAtExit()
 	Environ() Address

@@ -8,6 +8,7 @@ import (
 	"github.com/methane/methane/ch4"
 	"github.com/methane/methane/ch4/coll"
 	"github.com/methane/methane/ch4/construct"
+	"github.com/methane/methane/ch4/dynamic"
 	"github.com/methane/methane/cmd/libmpi_abi/internal/abi"
 	"github.com/methane/methane/cmd/libmpi_abi/internal/handle"
 	"github.com/methane/methane/internal/pmi"
@@ -87,7 +88,11 @@ func (c *comm) retain() { c.users.Add(1) }
 
 func (c *comm) release() {
 	if c.users.Add(-1) == 0 {
+		manyJobs := c.Members().Jobs() > 1
 		_ = c.Close() // which can only report leaks; see withoutLeaks
+		if manyJobs {
+			dynamic.ReviewTies()
+		}
 	}
 }
 

@@ -3,9 +3,9 @@ package front
 import (
 	"bytes"
 	"cmp"
-	"context"
 	"errors"
 	"io"
+	"math"
 	"os/exec"
 	"path/filepath"
 	"slices"
@@ -20,6 +20,7 @@ import (
 	"github.com/methane/methane/ch4/dynamic"
 	"github.com/methane/methane/cmd/libmpi_abi/internal/abi"
 	"github.com/methane/methane/internal/launch"
+	"github.com/methane/methane/internal/launch/hosts"
 )
 
 func commGetParent() (abi.Handle, error) {
@@ -77,7 +78,7 @@ func (c *comm) spawn(root int, codes array, asked int, read func() ([]launch.Cmd
 		}
 	}
 	inter, err := c.privately(func(over *coll.Comm) (*ch4.Comm, error) {
-		return dynamic.Spawn(forever, c.rank.Session, over, root, cmds)
+		return dynamic.SpawnTied(forever, c.rank.Session, over, root, cmds)
 	})
 	if unreadable != nil {
 		err = unreadable
@@ -100,9 +101,20 @@ func newCmd(command, argv abi.Address, n int, h abi.Handle) (launch.Cmd, error) 
 	}
 	cmd := launch.Cmd{Path: command.String(), Args: argv.Strings(), N: n}
 	cmd.Dir, _ = hints.get("wdir")
-	for _, key := range []string{"host", "hosts"} {
-		if hosts, ok := hints.get(key); ok {
-			cmd.Hosts = append(cmd.Hosts, strings.Split(hosts, ",")...)
+	for _, key := range []string{"host", "hosts", "add-host"} {
+		if list, ok := hints.get(key); ok {
+			cmd.Hosts = append(cmd.Hosts, strings.Split(list, ",")...)
+		}
+	}
+	for _, key := range []string{"hostfile", "add-hostfile", "machinefile"} {
+		if name, ok := hints.get(key); ok {
+			entries, err := hosts.ReadFile(name)
+			if err != nil {
+				return launch.Cmd{}, abi.ErrSpawn.Errorf("%s", err.Error())
+			}
+			for _, entry := range entries {
+				cmd.Hosts = append(cmd.Hosts, entry.String())
+			}
 		}
 	}
 	if settings, ok := hints.get("env"); ok {
@@ -175,20 +187,23 @@ func commConnect(port abi.Address, h abi.Handle, root int, c *comm) (abi.Handle,
 	} else if unreadable != nil {
 		port = 0 // so that the whole group fails together
 	}
-	ctx := forever
-	if text, ok := hints.get("timeout"); ok {
-		if seconds, err := strconv.Atoi(text); err == nil && seconds > 0 {
-			var cancel context.CancelFunc
-			ctx, cancel = context.WithTimeout(ctx, time.Duration(seconds)*time.Second)
-			defer cancel()
-		}
-	}
-	h, err := c.connect(ctx, root, c.portAt(root, port))
-	return h, cmp.Or(unreadable, recast(err, context.DeadlineExceeded, abi.ErrPort))
+	h, err := c.connect(root, c.portAt(root, port), connectTimeout(hints))
+	return h, cmp.Or(unreadable, err)
 }
 
-func (c *comm) connect(ctx context.Context, root int, port string) (abi.Handle, error) {
-	return c.adoptChild(c.privately(func(over *coll.Comm) (*ch4.Comm, error) { return dynamic.Connect(ctx, over, root, port) }))
+// connectTimeout returns how long a client waits to be accepted, or 0 for no limit.
+func connectTimeout(hints *info) time.Duration {
+	text, _ := hints.get("timeout")
+	if seconds, err := strconv.ParseFloat(strings.TrimSpace(text), 64); err == nil && seconds >= 0 {
+		return time.Duration(min(seconds, math.MaxInt32) * float64(time.Second))
+	}
+	return 3 * time.Minute
+}
+
+func (c *comm) connect(root int, port string, timeout time.Duration) (abi.Handle, error) {
+	return c.adoptChild(c.privately(func(over *coll.Comm) (*ch4.Comm, error) {
+		return dynamic.ConnectWithin(forever, over, root, port, timeout)
+	}))
 }
 
 // privately joins c to another group. If c has only this rank, a copy stands in for it,
@@ -226,7 +241,7 @@ func commJoin(fd int) (_ abi.Handle, err error) {
 	if slices.Compare(mine[:], theirs[:]) < 0 {
 		return self.accept(0, port)
 	}
-	return self.connect(forever, 0, string(bytes.TrimRight(theirs[:], "\x00")))
+	return self.connect(0, string(bytes.TrimRight(theirs[:], "\x00")), 0)
 }
 
 // transferAll reads or writes all of data on a descriptor, which may be nonblocking.
@@ -250,7 +265,7 @@ func commDisconnect(c *comm) error {
 	if err := c.retire(); err != nil {
 		return err
 	}
-	return withoutLeaks(c.Disconnect(forever))
+	return withoutLeaks(dynamic.Disconnect(forever, c.Comm.Comm))
 }
 
 func publishName(service, port string) error {

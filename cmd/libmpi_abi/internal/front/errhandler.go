@@ -174,6 +174,7 @@ func codeForHandler(err error) abi.Class {
 
 // raise applies an error handler, and returns the call's result.
 func (f *Frame) raise(s *sink, err error) abi.Class {
+	awaitEndIfNear()
 	class := classOf(err)
 	_, forced := errors.AsType[forcedError](err)
 	if class.OfTools() && !forced {
@@ -194,8 +195,10 @@ func (f *Frame) raise(s *sink, err error) abi.Class {
 		f.handler, f.object, f.code = e.function, s.handle, int(codeForHandler(err))
 	case e != errorsReturn:
 		// If this only echoes another rank's failure, let the launcher hear of that first.
+		// Whether a death ends other jobs is for the launcher to say.
 		if errors.Is(err, fault.ProcFailed) || errors.Is(err, fault.Revoked) {
 			time.Sleep(200 * time.Millisecond)
+			dieAlone(int(class), message)
 		}
 		die(int(class), message)
 	}

@@ -66,6 +66,7 @@ func openRank() (*rank, error) {
 		return nil, err
 	}
 	s.Device.BePatient()
+	attend(s)
 	r := &rank{Session: s, base: coll.New(s.Device.Base(), s.Check), self: coll.New(s.Device.Self(), s.Check)}
 	if r.parent, err = dynamic.Parent(forever, s, r.base); err != nil {
 		return nil, errors.Join(err, s.Close(forever))
@@ -213,8 +214,8 @@ func isThreadMain() (bool, error) {
 // Abort does the work of MPI_Abort, on a goroutine of its own: see abort.c.
 func Abort(code int, message string) { die(code, message) }
 
-// die ends the job, and has the message printed once.
-func die(code int, message string) {
+// dieAlone ends the job, and has the message printed once.
+func dieAlone(code int, message string) {
 	abi.C.Flush()
 	if r := open.Load(); r != nil {
 		r.Abort(code, fmt.Sprintf("mpi: rank %d: %s", r.Job.Rank(), message))

@@ -1,0 +1,109 @@
+package launch
+
+import (
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/methane/methane/internal/pmi"
+)
+
+// Jobs are ended in three steps, each taken for all of them before the next, so that no
+// rank outlives another for long enough to complain of it: halt the ranks, let those that
+// have asked for a warning write out their output, and kill them.
+
+// dismiss says that the job is being ended from outside.
+func (j *job) dismiss() {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.dismissed, j.ending = true, true
+}
+
+// cancel ends a job that its spawner no longer wants.
+func (j *job) cancel() {
+	j.dismiss()
+	j.kill()
+}
+
+// kill ends this job alone.
+func (j *job) kill() { j.launcher.end([]*job{j}, 0) }
+
+// endFor ends the job for a failure, and the others that this spreads to.
+func (j *job) endFor(f failure) {
+	l := j.launcher
+	victims := l.victims(j, f)
+	if slices.Contains(victims, l.owner) {
+		l.abortOwner(f.code) // which comes back to end these jobs, in AbortChildren
+	}
+	for _, victim := range victims {
+		victim.dismiss()
+	}
+	abort := 0
+	if f.connected {
+		abort = f.code
+	}
+	l.end(append(victims, j), abort)
+}
+
+// end kills the ranks of the jobs, and waits for no other host. abort is for [pmi.Warning].
+func (l *Launcher) end(jobs []*job, abort int) {
+	jobs = slices.DeleteFunc(jobs, func(j *job) bool { return !j.markKilled() })
+	l.mu.Lock()
+	for _, j := range jobs {
+		l.cutTies(j)
+	}
+	l.mu.Unlock()
+	steps := func() {
+		var halting sync.WaitGroup
+		for _, j := range jobs {
+			for _, crew := range j.startedCrews() {
+				halting.Go(crew.Halt)
+			}
+		}
+		halting.Wait()
+		warn(jobs, pmi.Warning{Signal: unix.SIGKILL, Abort: abort})
+		for _, j := range jobs {
+			j.signal(unix.SIGKILL)
+		}
+	}
+	if l.detached { // this process may exit as soon as we return
+		steps()
+	} else {
+		go steps()
+	}
+}
+
+// markKilled reports whether the job was yet to be killed.
+func (j *job) markKilled() bool {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	again := j.killed
+	j.ending, j.killed = true, true
+	return !again
+}
+
+// warn returns when the ranks that want a warning have answered it, or have had their chance.
+func warn(jobs []*job, w pmi.Warning) {
+	var answers []<-chan struct{}
+	for _, j := range jobs {
+		if j.size() == 0 {
+			continue
+		}
+		if ready := j.server.Warn(w); ready != nil {
+			answers = append(answers, ready)
+			if w.Signal == unix.SIGKILL { // they have been halted
+				j.signal(unix.SIGCONT)
+			}
+		}
+	}
+	late := time.After(pmi.WarningPatience)
+	for _, ready := range answers {
+		select {
+		case <-ready:
+		case <-late:
+			return
+		}
+	}
+}

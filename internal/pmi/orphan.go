@@ -1,0 +1,41 @@
+package pmi
+
+import (
+	"bytes"
+	"os"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+// A job whose spawner has exited has no launcher left to carry out an abort, so the rank
+// that aborts does. All the ranks are on one host, and have named their processes in
+//
+//	barrier_in process=PID@START    which the server publishes as that rank's processKey
+
+func processKey(rank int) string { return "methane-process-" + strconv.Itoa(rank) }
+
+// processName tells a process from a later one with its id, by the time of its start. It is
+// "" if the process has gone, or the system does not tell.
+func processName(pid string) string {
+	const startField = 19 // counted after the command's name
+	stat, _ := os.ReadFile("/proc/" + pid + "/stat")
+	fields := bytes.Fields(stat[bytes.LastIndexByte(stat, ')')+1:])
+	if len(fields) <= startField {
+		return ""
+	}
+	return pid + "@" + string(fields[startField])
+}
+
+func (c *client) killOtherRanks() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for rank := range c.self.size {
+		name := c.snapshot[processKey(rank)]
+		id, _, _ := strings.Cut(name, "@")
+		if pid, _ := strconv.Atoi(id); pid > 0 && rank != c.self.rank && processName(id) == name {
+			_ = unix.Kill(pid, unix.SIGKILL) // it may have just gone
+		}
+	}
+}

@@ -1,0 +1,103 @@
+package pmi
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"sync"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// A rank that buffers its output can have Methane's launchers warn it before they end it:
+//
+//	warn_me                     asks for that, until the rank finalizes; it has no reply
+//	warning signal=S abort=C    tells, unasked, of a signal that is about to come
+//	ready                       answers a warning
+
+// WarningPatience is how long a launcher waits for the answers to a warning.
+const WarningPatience = time.Second
+
+// A Warning tells a rank that its launcher is about to end it.
+type Warning struct {
+	Signal syscall.Signal
+	Abort  int // the code of an abort that is for the connected jobs too, or 0
+}
+
+// OnWarning has prepare called with each warning, which holds the signal back until it
+// returns. It does nothing under other launchers.
+func OnWarning(job Job, prepare func(Warning)) {
+	if c := nativeClientOf(job); c != nil {
+		c.prepare.Store(&prepare)
+		_ = c.conn.send("cmd=warn_me") // a launcher that is gone ends nothing
+	}
+}
+
+// heed must not run on the reading goroutine, as it may block.
+func (c *client) heed(m message) {
+	w := Warning{syscall.Signal(m.number("signal")), m.number("abort")}
+	// A spawner's signal reaches only the wrapper, if there is one, and the spawner may exit first.
+	killSelf := func() { _ = unix.Kill(os.Getpid(), unix.SIGKILL) } // a process may always signal itself
+	if w.Signal == unix.SIGKILL {
+		time.AfterFunc(2*WarningPatience, killSelf)
+	}
+	if prepare := c.prepare.Load(); prepare != nil {
+		(*prepare)(w)
+	}
+	_ = c.conn.send("cmd=ready") // if the launcher is gone, nobody waits
+	if w.Signal == unix.SIGKILL {
+		_ = c.conn.await(context.Background(), new(call)) // which lasts as long as the connection
+		killSelf()
+	}
+}
+
+// Warn warns the ranks that have asked for it. It returns nil if there are none, and
+// otherwise a channel that is closed when all have answered or gone.
+func (s *Server) Warn(w Warning) (ready <-chan struct{}) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	line := fmt.Sprintf("cmd=warning signal=%d abort=%d\n", w.Signal, w.Abort)
+	var answers *sync.WaitGroup
+	for rank := range s.ranks {
+		if state := &s.ranks[rank]; state.wantsWarning {
+			if answers == nil {
+				answers = new(sync.WaitGroup)
+			}
+			answers.Add(1)
+			state.warnings = append(state.warnings, answers)
+			go s.launcher.Reply(rank, line) // which may block
+		}
+	}
+	if answers == nil {
+		return nil
+	}
+	done := make(chan struct{})
+	go func() {
+		answers.Wait()
+		close(done)
+	}()
+	return done
+}
+
+// Excuse says that a rank is past answering warnings.
+func (s *Server) Excuse(rank int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.ranks[rank].excuse()
+}
+
+func (r *rankState) excuse() {
+	r.wantsWarning = false
+	for len(r.warnings) > 0 {
+		r.answerWarning()
+	}
+}
+
+func (r *rankState) answerWarning() {
+	if len(r.warnings) > 0 {
+		r.warnings[0].Done()
+		r.warnings = r.warnings[1:]
+	}
+}
