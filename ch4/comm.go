@@ -44,6 +44,7 @@ type traffic struct {
 	pending  []*op  // the unfinished ones, in no order
 	reserved uint64 // the clock at NewComm
 	watching
+	quits map[envelope]quit // by series
 
 	regions []*Region
 	files   map[Tag]*os.File // of regions, until they are mapped

@@ -15,6 +15,11 @@ import (
 // messages under one tag. They may also be zero, which says nothing.
 const PurposeShift = 36
 
+// SamePurpose is [Agree] for those bits alone.
+func SamePurpose(a, b datatype.Signature) bool {
+	return Agree(a>>PurposeShift<<PurposeShift, b>>PurposeShift<<PurposeShift)
+}
+
 // A Disagreement is a fault.Mismatch: a member's signature was not the op's.
 type Disagreement struct {
 	Member    int
@@ -69,7 +74,7 @@ func (c *Comm) doubted(by envelope, signature datatype.Signature) {
 // weigh fails the op if a member's doubt contradicts it.
 func (o *op) weigh(member int) {
 	theirs := o.comm.doubts[member]
-	if o.mayBeStuck() && o.tag == theirs.tag && o.buf.Signature>>PurposeShift != theirs.signature>>PurposeShift {
+	if o.mayBeStuck() && o.tag == theirs.tag && !SamePurpose(o.buf.Signature, theirs.signature) {
 		o.abort(&Disagreement{member, theirs.signature})
 	}
 }

@@ -44,11 +44,21 @@ const (
 // TypeBits is how many low bits of a collective's signature stand for the element type.
 const TypeBits = 12
 
+// The bits of a collective's signature that stand for the collective before.
+const HistoryShift, HistoryBits = 48, 7
+
 // Agree reports whether two signatures on the Collective plane are equal, except that a
-// type of zero matches any other, as byte does in a program's messages.
-func Agree(a, b datatype.Signature) bool {
-	const mask = 1<<TypeBits - 1
-	return a == b || a&^mask == b || a == b&^mask
+// type or a history of zero matches any other, as byte does in a program's messages.
+func Agree(a, b datatype.Signature) bool { return a == b || agreeWhereKnown(a, b) }
+
+func agreeWhereKnown(a, b datatype.Signature) bool {
+	differences := a ^ b
+	for _, field := range [...]datatype.Signature{1<<TypeBits - 1, (1<<HistoryBits - 1) << HistoryShift} {
+		if a&field == 0 || b&field == 0 {
+			differences &^= field
+		}
+	}
+	return differences == 0
 }
 
 // Tag returns the plane's tag for the low 31 bits of n.

@@ -124,6 +124,18 @@ func (m *matcher) peek(pattern envelope) *message {
 	return msg
 }
 
+// unexpectedOn returns a plane's unexpected messages.
+func (m *matcher) unexpectedOn(plane Plane) (all []*message) {
+	if m.waiting == 0 {
+		return nil
+	}
+	first := m.arrived[plane]
+	for msg := first; msg != nil; msg = msg.following(first) {
+		all = append(all, msg)
+	}
+	return all
+}
+
 // take removes an unexpected message.
 func (m *matcher) take(msg *message) {
 	m.waiting--

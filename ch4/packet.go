@@ -21,12 +21,13 @@ const (
 	packetPull                      // send           length     receive
 	packetTicket                    // send           length     ticket
 	packetData                      // receive                                  data
-	packetDecline                   // send           1 if revoked
+	packetDecline                   // send           reason
 	packetCredit                    // nothing
 	packetRevoke                    // communicator   class                     cause
 	packetWatch                     // communicator   member     communicator of the asker
 	packetClosed                    // communicator   member
 	packetDoubt                     // communicator   envelope   signature
+	packetQuit                      // communicator   envelope                  reason
 	packetNudge                     // nothing
 )
 
@@ -163,7 +164,7 @@ func (p *peer) handle(kind packetKind, h netmod.Head, body []byte) bool {
 		}
 		return p.store(opID(h.Context), body)
 	case packetDecline:
-		p.declined(opID(h.Context), h.Match != 0)
+		p.declined(opID(h.Context), declineReason(h.Match))
 	case packetCredit:
 	case packetRevoke:
 		if c := d.findComm(h.Context); c != nil && c.revoked == nil {
@@ -187,6 +188,14 @@ func (p *peer) handle(kind packetKind, h netmod.Head, body []byte) bool {
 				return false
 			}
 			c.doubted(envelope(h.Match), datatype.Signature(h.Check))
+		}
+	case packetQuit:
+		if c := d.findComm(h.Context); c != nil {
+			by := envelope(h.Match)
+			if by.plane() != Collective || len(body) > maxCause || !c.couldSend(p, by) {
+				return false
+			}
+			c.quitBy(by, string(body))
 		}
 	case packetNudge:
 		d.checkAwaits()

@@ -78,7 +78,7 @@ func (c *Comm) startRecv(kind opKind, buf datatype.Buffer, source int, tag Tag, 
 			return o
 		}
 	}
-	if p == nil || !p.ready || p.partedAt != 0 || c.anyClosed {
+	if p == nil || !p.ready || p.partedAt != 0 || c.anyClosed || c.quits != nil {
 		if err := c.hopeless(o); err != nil {
 			o.complete(err)
 			return o
@@ -121,7 +121,7 @@ func (p *peer) arrive(context uint64, a *arrival, data []byte) {
 		}
 	case o != nil:
 		o.meet(d.stash(a, data))
-	case c.err != nil && c.drops(a.envelope.plane()):
+	case c.err != nil && c.drops(a.envelope.plane()), c.quits != nil && c.isQuitHere(a.envelope.tag()):
 		d.refuse(a, c)
 	default:
 		c.matcher.keep(d.stash(a, data))
@@ -318,8 +318,10 @@ func (a *arrival) decline(c *Comm) {
 	switch p := a.peer; {
 	case a.sender == 0 || a.epoch != p.epoch:
 	case c != nil && c.revoked != nil:
-		p.tell(packetDecline, uint64(a.sender), 1, 0, "")
+		p.tell(packetDecline, uint64(a.sender), uint64(declinedRevoked), 0, "")
+	case c != nil && c.isQuitHere(a.envelope.tag()):
+		p.tell(packetDecline, uint64(a.sender), uint64(declinedQuit), 0, "")
 	case !p.dev.closing: // or the goodbye will say why
-		p.tell(packetDecline, uint64(a.sender), 0, 0, "")
+		p.tell(packetDecline, uint64(a.sender), uint64(declinedClosed), 0, "")
 	}
 }

@@ -1,6 +1,7 @@
 package ch4
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"sync/atomic"
@@ -19,6 +20,8 @@ type Region struct {
 	Memory shmmod.Segment // zeroed at first, and aligned to a page
 	// Unmapped, if set, is called when the memory goes. It must not call the device.
 	Unmapped func()
+	// Tag, if set, is that of the collective that uses the memory now. A wait for a member that has quit it fails.
+	Tag Tag
 
 	comm     *Comm
 	members  []int
@@ -94,7 +97,7 @@ func (r *Region) Await(ctx context.Context, counter *atomic.Uint64, want uint64,
 	defer spin.Edge()
 	d.lock()
 	defer d.unlock()
-	c, tag := r.comm, Collective.Tag(0)
+	c, tag := r.comm, cmp.Or(r.Tag, Collective.Tag(Turns))
 	o := c.newOp(opAwait, from, tag)
 	o.extras().word, o.extra.want, o.extra.region = counter, want, r
 	p, err := c.route(from, tag, true)

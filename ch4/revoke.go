@@ -3,6 +3,7 @@ package ch4
 import (
 	"errors"
 	"fmt"
+	"iter"
 	"strings"
 
 	"github.com/methane/methane/internal/fault"
@@ -18,6 +19,8 @@ const fullRelaySize = 64
 
 // maxCause is the longest text of a revocation, which must fit in a packet on any link.
 const maxCause = netmod.MinBody / 8
+
+func clipCause(text string) string { return strings.ToValidUTF8(text[:min(len(text), maxCause)], "") }
 
 // Revoke fails every present and future operation on c, at all members, except on the
 // Agreement plane.
@@ -69,7 +72,7 @@ func (c *Comm) blame(operation string, cause error) *revocation {
 	if cause != nil {
 		text += ": " + cause.Error()
 	}
-	r := &revocation{text: strings.ToValidUTF8(text[:min(len(text), maxCause)], "")}
+	r := &revocation{text: clipCause(text)}
 	for _, class := range []fault.Class{fault.ProcFailed, fault.Mismatch} {
 		if errors.Is(cause, class) {
 			r.class = class
@@ -90,12 +93,8 @@ func (c *Comm) spread(r *revocation, toAll bool) {
 	}
 	c.revoked = r
 	c.shut(r)
-	for member := range c.members.Size() {
-		if known := c.knownPeer(member); toAll || known != nil && known.phase != idle {
-			if p := c.reachable(member); p != nil {
-				p.tellRevoked(c.contextOf(member, Collective.Tag(0)), r)
-			}
-		}
+	for p, context := range c.audience(toAll) {
+		p.tellRevoked(context, r)
 	}
 	c.dropUnexpected(nil)
 	for o := range c.unfinished() {
@@ -104,6 +103,20 @@ func (c *Comm) spread(r *revocation, toAll bool) {
 		}
 	}
 	c.dev.announce()
+}
+
+// audience visits the other members, or only those with a connection, and their context ids.
+func (c *Comm) audience(all bool) iter.Seq2[*peer, uint64] {
+	return func(yield func(*peer, uint64) bool) {
+		for member := range c.members.Size() {
+			if known := c.knownPeer(member); !all && (known == nil || known.phase == idle) {
+				continue
+			}
+			if p := c.reachable(member); p != nil && !yield(p, c.contextOf(member, Collective.Tag(0))) {
+				return
+			}
+		}
+	}
 }
 
 func (p *peer) tellRevoked(context uint64, err error) {

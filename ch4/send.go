@@ -323,11 +323,24 @@ func (p *peer) stream() (happened bool) {
 	return happened
 }
 
-// declined fails a send that nobody will receive.
-func (p *peer) declined(id opID, revoked bool) {
-	if o := p.findOp(id); o != nil && revoked {
+// A declineReason says why nobody will receive a message.
+type declineReason uint64
+
+const (
+	declinedClosed declineReason = iota
+	declinedRevoked
+	declinedQuit
+)
+
+// declined ends a send that nobody will receive.
+func (p *peer) declined(id opID, why declineReason) {
+	switch o := p.findOp(id); {
+	case o == nil:
+	case why == declinedQuit:
+		o.abort(nil)
+	case why == declinedRevoked:
 		o.abort(fault.Revoked)
-	} else if o != nil {
+	default:
 		o.abort(errPeerClosed)
 	}
 }

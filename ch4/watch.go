@@ -64,6 +64,8 @@ func (c *Comm) hopeless(o *op) error {
 		if c.lossesSeen != c.dev.losses && o.mourns() {
 			return c.nextLoss(o)
 		}
+	case c.hasQuit(o.rank, o.tag) != nil:
+		return c.hasQuit(o.rank, o.tag)
 	case c.born < p.partedAt:
 		return p.parted
 	case c.anyClosed && c.notes[o.member()]&noteClosed != 0 && !o.patient():
@@ -204,7 +206,8 @@ func (c *Comm) watch(member int) {
 
 // watched takes a peer's question about c, which is nil if it has been released.
 func (p *peer) watched(c *Comm, context, member uint64) {
-	if c != nil && c.revoked != nil {
+	if c != nil {
+		c.retellQuits(p, context)
 		p.tellRevoked(context, c.revoked)
 	}
 	if c == nil || c.closed && c.holds == 0 {

@@ -116,6 +116,9 @@ type Args struct {
 	Typed bool
 	// Err is a bad argument that the front end has found. It fails the collective.
 	Err error
+	// KeepUsable has a bad argument fail this collective alone, at this rank and at those that
+	// need it. Otherwise it revokes the communicator.
+	KeepUsable bool
 }
 
 // A Room provides the destination of a v form once its sizes are known.

@@ -47,7 +47,7 @@ func (c *Comm) doAtOnce(a *Args) (done bool, _ error) {
 		return false, nil
 	}
 	defer c.cede()
-	if !c.plain || c.failure != nil || c.group.board == nil || !c.group.board.rollCall(a) {
+	if !c.plain || c.failure != nil || c.group.board == nil || !c.group.board.rollCall(a, c.turn+1) {
 		return false, nil
 	}
 	defer c.Release()
@@ -60,7 +60,7 @@ func (c *Comm) doAtOnce(a *Args) (done bool, _ error) {
 }
 
 // rollCall reports whether a is short, and will not have to wait for any rank's program.
-func (b *board) rollCall(a *Args) bool {
+func (b *board) rollCall(a *Args, turn uint64) bool {
 	longest, total := a.Dst.Size, max(a.Dst.Size, a.Src.Size)
 	if a.Kind.has(toRoot) {
 		longest = a.Src.Size
@@ -75,12 +75,12 @@ func (b *board) rollCall(a *Args) bool {
 		posts *= b.size
 	}
 	switch {
-	case total > limits.prompt:
+	case total > limits.prompt || b.isLost:
 		return false
 	case a.Op != nil && a.Op.Defer != nil && !b.reducesInOneRound(a.Kind, total):
 		return false // a second round would wait for the others' programs to combine
 	case !a.Kind.has(rooted) || uint(a.Root) >= uint(b.size) || longest == 0 || posts > noteData || longest*b.size > limits.whole:
-		b.note(b.me, next).stage.Store(begun(next))
+		b.begin(next, turn)
 		return b.soon(0, b.size, next, begun(next))
 	// What is left takes one round of notes, in which a rank that only gives waits for nobody.
 	case b.outruns(next) && !b.soon(0, b.size, next-b.leeway(), posted(next-b.leeway())):

@@ -26,6 +26,7 @@ type board struct {
 	*team
 	region     *ch4.Region
 	notes      []note                    // depth for each rank
+	turns      []uint64                  // the collective that each note belongs to
 	depth      uint64                    // a power of two
 	traded     *[laneDepth]atomic.Uint64 // the last round in which a rank wrote to the others' lanes
 	lanes      []byte                    // laneDepth for each rank, once some data has not fitted in a note
@@ -40,20 +41,25 @@ type board struct {
 	unread   []uint8  // where the next parcel in its note of that round starts
 	caughtUp uint64   // the last round in which a rank that this one follows was late
 	misses   int      // roll calls in a row that somebody was late for
+	isLost   bool     // this rank has quit a collective, and must rejoin the others
 	inline   bool     // this round's data is in the notes
 	operands [][]byte
 	spare    []byte // for folding the shortest ones
 }
 
 type note struct {
-	stage atomic.Uint64 // begun or posted
+	stage atomic.Uint64 // lost, begun or posted
 	print fingerprint
 	data  [noteData]byte
 }
 
-// The stages of a round. Only a nonblocking collective tells that it has begun.
-func begun(round uint64) uint64  { return 2*round - 1 }
-func posted(round uint64) uint64 { return 2 * round }
+// The stages of a round. A rank that is lost asks which collective the round belongs to. One
+// tells that it has begun only if it may be some time before it posts.
+const stages = 4
+
+func lost(round uint64) uint64   { return stages*round - 2 }
+func begun(round uint64) uint64  { return stages*round - 1 }
+func posted(round uint64) uint64 { return stages * round }
 
 const (
 	noteSize  = 256
@@ -82,15 +88,14 @@ func (k *Call) board(t *team, size int, suits bool) *board {
 		if t.hosts != nil { // whether or not the collective goes on to use that board
 			k.announce(&t.hosts.local)
 		}
-		if b = k.openBoard(t); b == nil {
-			return nil
-		}
+		return nil
 	}
 	if suits && (size <= noteData || b.lanes != nil) {
 		return b
 	}
 	// What follows depends on the arguments, so it would hang if they differed.
-	if k.meet(b); suits && b.forLanes.due(1) {
+	k.meet(b)
+	if k.err == nil && suits && b.forLanes.due(1) {
 		if region := k.share(t, laneDepth*limits.lane, &laneBytes, laneDepth*limits.lane, limits.budget); region != nil {
 			b.lanes, b.laneRegion = region.Memory, region
 			return b
@@ -108,34 +113,40 @@ func (k *Call) announce(t *team) {
 	}
 }
 
-// openBoard goes by the count of collectives alone, which even ranks that disagree share.
-func (k *Call) openBoard(t *team) *board {
-	if !t.oneHost || t.size == 1 || !t.forBoard.due(limits.warm) {
-		return nil
+// warmUp starts a collective, and gets a board for a team that has proved busy. That goes by the
+// count of collectives alone, which even ranks that disagree, or quit, share.
+func (k *Call) warmUp(t *team) {
+	t = t.onThisHost()
+	if t.board == nil && t.oneHost && t.size > 1 && t.forBoard.due(limits.warm) {
+		print := k.print
+		k.setInternal(0)
+		k.openBoard(t)
+		k.print = print
 	}
+}
+
+func (k *Call) openBoard(t *team) {
 	crowded, pids := k.anybody(t, k.c.Device().Crowded()), []int{os.Getpid(), 0}
 	k.sendrecv(intBytes(pids[:1]), t.beside(1), intBytes(pids[1:]), t.beside(-1))
 	depth := noteDepth
 	if crowded {
 		depth *= 2
 	}
-	if region := k.share(t, depth*noteSize+cacheLine, &boardCount, 1, limits.boards); region != nil {
+	if region := k.share(t, depth*(noteSize+intSize)+cacheLine, &boardCount, 1, limits.boards); region != nil {
 		t.board = &board{
 			team: t, region: region, notes: shmmod.View[note](region.Memory, 0, t.size*depth), depth: uint64(depth),
 			traded:  &shmmod.View[[laneDepth]atomic.Uint64](region.Memory, t.size*depth*noteSize, 1)[0],
+			turns:   shmmod.View[uint64](region.Memory, t.size*(depth*noteSize+cacheLine), t.size*depth),
 			crowded: crowded, goroutines: pids[0] == pids[1],
 			heard: make([]uint64, t.size), unread: make([]uint8, t.size),
 			operands: make([][]byte, t.size), spare: make([]byte, treeOf(t.size).spare(cacheLine)),
 		}
 	}
-	return t.board
 }
 
 // closeBoards is for a team that will not be used again.
 func (t *team) closeBoards() {
-	if t.hosts != nil {
-		t.hosts.local.closeBoards()
-	}
+	t = t.onThisHost()
 	if b := t.board; b != nil {
 		t.board = nil
 		if b.region.Close(); b.laneRegion != nil {

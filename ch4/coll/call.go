@@ -38,8 +38,27 @@ func (c *Comm) open(ctx context.Context, name string) *Call {
 	}
 	k := &c.call
 	k.c, k.ctx, k.name, k.err = c, ctx, name, c.failure
-	k.tag, k.print, k.typed = k.Tag(), 0, false
+	k.tag, k.print, k.typed = c.nextTurn(), 0, false
 	return k
+}
+
+// The tags of the Collective plane: first one for each turn, and then these.
+const (
+	extraTags      = ch4.Turns     // for Call.Tag
+	persistentTags = 2 * ch4.Turns // one for each persistent collective
+)
+
+// nextTurn returns the tag of a collective that starts.
+func (c *Comm) nextTurn() ch4.Tag {
+	c.turn++
+	if c.apart {
+		return c.ownTag
+	}
+	tag := ch4.Collective.Tag(c.turn % ch4.Turns)
+	if c.turn%ch4.ExpireQuitsEvery == 0 {
+		c.ExpireQuits(tag)
+	}
+	return tag
 }
 
 // close ends the call with the result of its work.
@@ -75,14 +94,19 @@ func (k *Call) Context() context.Context { return k.ctx }
 // Tag returns a fresh tag of the Collective plane, for the caller's own messages or
 // [ch4.Comm.Share]. It is equal on all members if all ask equally often.
 func (k *Call) Tag() ch4.Tag {
-	if !k.c.apart {
-		k.c.tags = (k.c.tags + 1) % persistentTags
-	}
-	return ch4.Collective.Tag(k.c.tags)
+	k.c.tags++
+	return ch4.Collective.Tag(extraTags + k.c.tags%(persistentTags-extraTags))
 }
 
 func (k *Call) fail(err error) {
-	if k.err != nil || err == nil {
+	if err != nil && k.err == nil {
+		k.failFirst(err)
+	}
+}
+
+func (k *Call) failFirst(err error) {
+	if cause, ok := k.followsQuit(err); ok {
+		k.quit(err, cause.Reason)
 		return
 	}
 	k.err = err
@@ -193,7 +217,7 @@ func (k *Call) irecv(b datatype.Buffer, from int) {
 	}
 }
 
-// finish waits for all transfers. After a failure, the revocation ends them.
+// finish waits for all transfers. After a failure, the revocation or the quit ends them.
 func (k *Call) finish() {
 	room, print := k.room, k.print
 	if room == nil {

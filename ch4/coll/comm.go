@@ -22,6 +22,7 @@ type Comm struct {
 	*ch4.Comm
 	wantsCheck  bool
 	apart       bool          // it serves one persistent collective, and leaves the gate to its maker
+	ownTag      ch4.Tag       // of that collective
 	persistents atomic.Uint32 // made so far
 
 	// A blocking collective that finds nothing else going on takes the turn at the gate of
@@ -35,11 +36,12 @@ type Comm struct {
 	check    bool // all members want it
 	plain    bool // it is surveyed, has one group, and makes no checks
 	surveyed bool
-	vetted   bool  // the members have compared the arguments of a persistent collective
-	failure  error // of every further collective, once one has left its rounds unfinished
-	tags     uint64
-	history  uint64 // a digest of the fingerprints so far
-	*stage          // made by the first collective, since many communicators never see one
+	vetted   bool   // the members have compared the arguments of a persistent collective
+	failure  error  // of every further collective, once one has left its rounds unfinished
+	turn     uint64 // counts the collectives
+	tags     uint64 // counts the calls of Call.Tag
+	history  fingerprint
+	*stage   // made by the first collective, since many communicators never see one
 }
 
 type stage struct {
@@ -51,7 +53,7 @@ type stage struct {
 type turn struct {
 	name string
 	work func(*Call) error
-	task ch4.Task
+	task ch4.Task // if anybody wants the result
 	wake chan struct{}
 }
 
@@ -111,11 +113,15 @@ func (c *Comm) Start(name string, f func(*Call) error) ch4.Request {
 // enqueue takes over the caller's hold.
 func (c *Comm) enqueue(name string, f func(*Call) error) ch4.Request {
 	task, request := c.StartTask(name)
+	c.push(turn{name: name, work: f, task: task})
+	return request
+}
+
+func (c *Comm) push(t turn) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.queue = append(c.queue, turn{name: name, work: f, task: task})
+	c.queue = append(c.queue, t)
 	c.advance()
-	return request
 }
 
 // advance gives the turn to the head of the queue, if nobody has it. The caller holds mu.
@@ -236,7 +242,9 @@ func (c *Comm) serve() {
 		// With the gate open first, a blocking collective that follows the wait need not queue.
 		done := next.task
 		next, ok = c.next()
-		done.End(noStatus, err)
+		if done != (ch4.Task{}) {
+			done.End(noStatus, err)
+		}
 	}
 }
 

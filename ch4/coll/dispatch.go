@@ -1,6 +1,7 @@
 package coll
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/methane/methane/ch4/datatype"
@@ -25,28 +26,39 @@ func (c *Comm) Do(ctx context.Context, a *Args) error {
 // collective as they were when it began.
 func (k *Call) do(a *Args, sealed *seal) error {
 	c := k.c
-	r, err := c.validate(a)
-	if err != nil || k.err != nil {
-		return err
+	r, bad := c.validate(a)
+	if bad != nil && !a.KeepUsable || k.err != nil {
+		return bad
 	}
+	// Even a rank that is about to quit takes the next three steps, which need all ranks.
 	if !c.surveyed {
 		k.survey()
 	}
-	k.op, k.print = a.Op, c.fingerprint(a, r)
+	k.op, k.print = a.Op, absent
+	if bad == nil {
+		k.print = c.fingerprint(a, r)
+	}
 	if c.wantsCheck && sealed == nil {
 		sealed = c.seal(*a)
 	}
 	if c.check || c.apart && !c.vetted && !c.IsInter() {
 		if err := k.compare(); err != nil {
-			return err
+			return cmp.Or(Agreed(bad), err)
 		}
 		c.vetted = true
 	}
-	if !c.IsInter() {
+	k.warmUp(&c.group)
+	if bad != nil {
+		k.refuse(a, bad)
+		return bad
+	}
+	if !c.IsInter() && !a.Kind.has(neighborly) {
 		k.remember()
 	}
 	if a.Kind.has(varied) {
-		k.fail(k.doVaried(a, r))
+		if err := k.doVaried(a, r); err != nil {
+			k.refuse(a, err)
+		}
 	} else if a.Dst.Layout == nil && a.Src.Layout == nil {
 		k.doRegular(a.Kind, a.Dst.Bytes(), a.Src.Bytes(), a)
 	} else {

@@ -15,11 +15,11 @@ import (
 // element type. A field that is too small for its value holds a digest.
 //
 // Ranks that each take themselves for the root of a broadcast receive nothing, so cannot
-// notice. The history, a digest of the earlier fingerprints, fails their next collective.
+// notice. The history, a digest of the fingerprint before, fails their next collective.
 type fingerprint uint64
 
 const (
-	typeBits, lengthBits, rootBits, historyBits, opBits = ch4.TypeBits, ch4.PurposeShift - ch4.TypeBits, 12, 7, 4
+	typeBits, lengthBits, rootBits, historyBits, opBits = ch4.TypeBits, ch4.PurposeShift - ch4.TypeBits, ch4.HistoryShift - ch4.PurposeShift, ch4.HistoryBits, 4
 
 	lengthShift  = typeBits
 	rootShift    = lengthShift + lengthBits
@@ -28,6 +28,7 @@ const (
 	kindShift    = opShift + opBits
 
 	longLength = 1 << (lengthBits - 1) // from here on, lengths are digested
+	quitting   = longLength - 3        // the length of a rank that takes no part
 	checking   = longLength - 2        // the length while arguments are compared
 	learning   = longLength - 1        // the length while a v form learns its sizes
 
@@ -56,15 +57,18 @@ func (f fingerprint) withLength(length int) fingerprint {
 	return f&^((1<<lengthBits-1)<<lengthShift) | fingerprint(size<<lengthShift)
 }
 
-func (f fingerprint) after(history uint64) fingerprint {
-	return f&^((1<<historyBits-1)<<historyShift) | fingerprint(history>>(64-historyBits)<<historyShift)
+// unknownHistory matches any other. It is that of a rank that has quit the collective before.
+const unknownHistory = 0
+
+func (f fingerprint) after(history fingerprint) fingerprint {
+	return f&^((1<<historyBits-1)<<historyShift) | history<<historyShift
 }
 
-// remember adds the call to the history. A persistent collective has none, as all that goes
-// under its one tag must look alike.
+// remember makes the call the history of the next. A persistent collective has none, as all
+// that goes under its one tag must look alike.
 func (k *Call) remember() {
 	if !k.c.apart {
-		k.c.history = (k.c.history + uint64(k.print>>typeBits) + 1) * goldenRatio
+		k.c.history = fingerprint(max(digest(uint64(k.print.after(unknownHistory)>>typeBits), historyBits), 1))
 	}
 }
 
@@ -86,19 +90,28 @@ func (b *blocks) summary(n int) int {
 
 func (f fingerprint) field(shift, bits int) int { return int(f >> shift & (1<<bits - 1)) }
 
+func (f fingerprint) kind() Kind { return Kind(f >> kindShift) }
+
+// contradicts reports whether two ranks have called different collectives, whatever their lengths.
+func (f fingerprint) contradicts(other fingerprint) bool {
+	return f != absent && other != absent && !ch4.SamePurpose(datatype.Signature(f), datatype.Signature(other))
+}
+
 func (f fingerprint) matches(other fingerprint) bool {
 	return ch4.Agree(datatype.Signature(f), datatype.Signature(other))
 }
 
 // String reads like "reduce of 80 bytes of float64 with Sum, root 2".
 func (f fingerprint) String() string {
-	kind := Kind(f >> kindShift)
+	kind := f.kind()
 	if kind >= kinds {
 		return "an unknown collective"
 	}
 	var text strings.Builder
 	text.WriteString(kind.String())
 	switch length := f.field(lengthShift, lengthBits); {
+	case f == absent:
+		return "a collective with a bad argument"
 	case kind == internal && length == checking:
 		return "a collective with checks, which all ranks of a job must switch on"
 	case kind == internal:
@@ -126,7 +139,10 @@ func (f fingerprint) String() string {
 }
 
 func (k *Call) mismatch(member int, theirs fingerprint) error {
-	if k.print.after(0).matches(theirs.after(0)) {
+	if theirs == absent {
+		return &ch4.QuitError{Reason: k.nameOf(member) + " has left the collective, for a bad argument of its own or another rank's"}
+	}
+	if k.print.after(unknownHistory).matches(theirs) {
 		return fault.Mismatch.Errorf("rank %d and %s passed different arguments to an earlier collective", k.c.Rank(), k.nameOf(member))
 	}
 	return fault.Mismatch.Errorf("rank %d called %v, but %s called %v", k.c.Rank(), k.print, k.nameOf(member), theirs)

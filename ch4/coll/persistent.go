@@ -7,9 +7,6 @@ import (
 	"github.com/methane/methane/internal/fault"
 )
 
-// The tags from here on are those of persistent collectives.
-const persistentTags = 1 << 30
-
 // A Persistent is a collective that is started many times. Members pair theirs up by the
 // order in which they made them, and may start them in any order. So each has a tag, a queue
 // and a board to itself. It is revoked and closed with its communicator.
@@ -23,8 +20,12 @@ type Persistent struct {
 func (c *Comm) Persist(a *Args) *Persistent {
 	p := &Persistent{args: *a}
 	p.own.Init(c.Comm, c.wantsCheck)
-	p.own.apart, p.own.tags = true, persistentTags|uint64(c.persistents.Add(1))
+	p.own.apart, p.own.ownTag = true, c.persistentTag()
 	return p
+}
+
+func (c *Comm) persistentTag() ch4.Tag {
+	return ch4.Collective.Tag(persistentTags | uint64(c.persistents.Add(1)))
 }
 
 var errClosed = fault.Closed.Errorf("the persistent collective is closed")

@@ -12,8 +12,24 @@ func (b *board) note(rank int, round uint64) *note {
 	return &b.notes[rank*int(b.depth)+int(round&(b.depth-1))]
 }
 
+// turn returns the record of the collective that a rank's note belongs to. It is written
+// before the note's stage, and read only by a rank that is lost.
+func (b *board) turn(rank int, round uint64) *uint64 {
+	return &b.turns[rank*int(b.depth)+int(round&(b.depth-1))]
+}
+
+// begin tells that this rank has come to a round, ahead of posting.
+func (b *board) begin(round, turn uint64) {
+	*b.turn(b.me, round) = turn
+	b.region.Publish(&b.note(b.me, round).stage, begun(round))
+}
+
 // outbox starts a round in which no rank posts more than size bytes.
 func (k *Call) outbox(b *board, size int) []byte {
+	b.region.Tag = k.tag
+	if b.isLost && k.err == nil {
+		k.rejoin(b)
+	}
 	b.round++
 	if b.inline = size <= noteData; b.inline && b.outruns(b.round) {
 		k.catchUp(b, b.round-b.leeway())
@@ -40,7 +56,14 @@ func (k *Call) catchUp(b *board, round uint64) {
 		}
 		k.trail(b, rank, from, round)
 	}
-	b.seen = round
+	k.haveSeen(b, round)
+}
+
+// haveSeen ends a wait for all ranks to post a round.
+func (k *Call) haveSeen(b *board, round uint64) {
+	if k.err == nil {
+		b.seen = round
+	}
 }
 
 // trail awaits a rank's notes for rounds that this rank has left without hearing it. That rank
@@ -52,7 +75,7 @@ func (k *Call) trail(b *board, rank int, from, to uint64) {
 		print := theirs.print
 		spin.LoadFence()
 		// A rank that has got as far as this one is not stuck, and may have reused the note.
-		if k.err == nil && print>>ch4.PurposeShift != mine>>ch4.PurposeShift && !b.hasPosted(rank) {
+		if k.err == nil && mine.contradicts(print) && !b.hasPosted(rank) {
 			k.print = mine
 			k.fail(k.mismatch(b.member(rank), print))
 		}
@@ -123,13 +146,17 @@ func (k *Call) post(b *board) { k.postFor(b, ch4.AnySource) }
 // postFor posts a note that only the given member waits for.
 func (k *Call) postFor(b *board, member int) {
 	if k.err == nil {
-		mine := b.note(b.me, b.round)
-		mine.print = k.print
-		b.region.PublishTo(member, &mine.stage, posted(b.round))
-		// Owning the line already saves a later round a trip to the other cores.
-		spin.Own(base(b.note(b.me, b.round+lookAhead).data[:]), 1)
-		spin.Settle()
+		b.publish(member, k.print, k.c.turn)
 	}
+}
+
+func (b *board) publish(member int, print fingerprint, turn uint64) {
+	mine := b.note(b.me, b.round)
+	mine.print, *b.turn(b.me, b.round) = print, turn
+	b.region.PublishTo(member, &mine.stage, posted(b.round))
+	// Owning the line already saves a later round a trip to the other cores.
+	spin.Own(base(b.note(b.me, b.round+lookAhead).data[:]), 1)
+	spin.Settle()
 }
 
 func (k *Call) await(b *board, rank int) {
@@ -165,7 +192,7 @@ func (k *Call) awaitAll(b *board) {
 	for distance := 1; distance < b.size; distance++ {
 		k.await(b, b.wrap(b.me+distance))
 	}
-	b.seen = b.round
+	k.haveSeen(b, b.round)
 }
 
 // postAndAwaitAll returns when every rank has posted.
@@ -174,13 +201,15 @@ func (k *Call) postAndAwaitAll(b *board) {
 	case b.size <= limits.star:
 		k.post(b)
 		k.awaitAll(b)
+	case k.err != nil:
 	case b.me == 0:
+		b.begin(b.round, k.c.turn) // all the others may be lost
 		k.awaitAll(b)
 		k.post(b)
 	default:
 		k.postFor(b, b.member(0))
 		k.await(b, 0)
-		b.seen = b.round
+		k.haveSeen(b, b.round)
 	}
 }
 
@@ -193,7 +222,7 @@ func (k *Call) postAndCollect(b *board, root int) bool {
 		for distance := 1; distance < b.size; distance++ {
 			k.follow(b, b.wrap(b.me+distance))
 		}
-		b.seen = b.round
+		k.haveSeen(b, b.round)
 	}
 	return k.err == nil && (root == everybody || root == b.me)
 }

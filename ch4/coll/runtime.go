@@ -20,6 +20,7 @@ func (k *Call) Allgather(span ch4.Span, all []byte) error {
 	if span != k.c.Local() {
 		t = new(k.c.spanTeam(span))
 	}
+	k.warmUp(t)
 	k.setInternal(len(all))
 	if each := len(all) / t.size; t.board != nil && each <= noteData {
 		k.gatherBrief(t.board, all, all[t.me*each:][:each], everybody)

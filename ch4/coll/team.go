@@ -25,6 +25,14 @@ func (c *Comm) spanTeam(span ch4.Span) team {
 	return team{size: span.Size, me: c.Me() - span.Start, start: span.Start}
 }
 
+// onThisHost returns the team that may have a board: t, or its ranks on this host.
+func (t *team) onThisHost() *team {
+	if t.hosts != nil {
+		return &t.hosts.local
+	}
+	return t
+}
+
 // member returns the member index of a rank.
 func (t *team) member(rank int) int {
 	if t.members != nil {

@@ -117,6 +117,9 @@ func (f function) stub() string {
 		condition = strings.Join(names, ", ") + assign + strings.Join(values, ", ") + "; " + condition
 	}
 	code := fmt.Sprintf("if %s {\n%s\n}", condition, strings.Join(append([]string{body}, s.stores...), "\n"))
+	if f.form != "" {
+		return fmt.Sprintf("%s else {\n%s.quit(%q, %v, c.err)\n}", code, s.comm, "MPI_"+f.name, f.form == "persist")
+	}
 	if f.constructor {
 		return fmt.Sprintf("t := turnOn(c.handle(%d))\n%s\nt.keep(&c)", s.commWord, code)
 	}

@@ -10,13 +10,27 @@ import (
 )
 
 // The function for a collective only describes it, in a. Its stub hands that to
-// run, begin or persist, according to the form that was called. A bad argument is found
-// before anything is sent, so the communicator stays usable.
+// run, begin or persist, according to the form that was called. A call with a bad argument
+// still takes its turn, so that it pairs with the other ranks' call and not with their next.
+// Those that needed this rank get an error too, and the communicator stays usable.
+
+// quit takes the turn of a call whose stub has found a bad argument. c may be that argument.
+func (c *comm) quit(name string, persistent bool, cause error) {
+	switch {
+	case c == nil:
+	case persistent:
+		c.QuitPersistent(name, cause)
+	default:
+		c.Quit(name, cause)
+	}
+}
 
 func (c *comm) run(a *coll.Args, err error) error {
 	if err != nil {
+		c.Quit(a.Kind.String(), err)
 		return err
 	}
+	a.KeepUsable = true
 	if u := holdReduction(a); u != nil {
 		return u.run(c, a)
 	}
@@ -25,8 +39,10 @@ func (c *comm) run(a *coll.Args, err error) error {
 
 func (c *comm) begin(a *coll.Args, err error) (abi.Handle, error) {
 	if err != nil {
+		c.Quit(a.Kind.String(), err)
 		return 0, err
 	}
+	a.KeepUsable = true
 	if u := holdReduction(a); u != nil {
 		return u.begin(c, a)
 	}
@@ -35,8 +51,10 @@ func (c *comm) begin(a *coll.Args, err error) (abi.Handle, error) {
 
 func (c *comm) persist(a *coll.Args, err error) (abi.Handle, error) {
 	if err != nil {
+		c.QuitPersistent(a.Kind.String(), err)
 		return 0, err
 	}
+	a.KeepUsable = true
 	p := c.Persist(a)
 	start, u := p.Start, holdReduction(a)
 	if u != nil {
@@ -249,10 +267,11 @@ func reduceScatter(a *coll.Args, from, to abi.Address, counts array, t *mpiType,
 }
 
 func (c *comm) amongNeighbors(a *coll.Args, kind coll.Kind) (sends, receives int, _ error) {
+	a.Kind = kind
 	if c.topology == nil {
 		return 0, 0, errNoTopology
 	}
-	a.Kind, a.Neighbors = kind, &c.topology.neighbors
+	a.Neighbors = &c.topology.neighbors
 	return len(a.Neighbors.Dests), len(a.Neighbors.Sources), nil
 }
 

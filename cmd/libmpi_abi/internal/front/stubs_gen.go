@@ -2123,6 +2123,8 @@ var stubs = [...]func(*Frame) int32{
 		c := call{Frame: f}
 		if p0, a := c.comm(c.handle(0)), new(coll.Args); c.err == nil {
 			c.err = p0.run(a, barrier(a, p0))
+		} else {
+			p0.quit("MPI_Barrier", false, c.err)
 		}
 		return c.end()
 	},
@@ -2132,6 +2134,8 @@ var stubs = [...]func(*Frame) int32{
 			p1, err := p0.begin(a, barrier(a, p0))
 			c.err = err
 			c.setHandle(1, p1, abi.RequestNull)
+		} else {
+			p0.quit("MPI_Ibarrier", false, c.err)
 		}
 		return c.end()
 	},
@@ -2141,6 +2145,8 @@ var stubs = [...]func(*Frame) int32{
 			p2, err := p0.persist(a, barrier(a, p0))
 			c.err = err
 			c.setHandle(2, p2, abi.RequestNull)
+		} else {
+			p0.quit("MPI_Barrier_init", true, c.err)
 		}
 		return c.end()
 	},
@@ -2148,6 +2154,8 @@ var stubs = [...]func(*Frame) int32{
 		c := call{Frame: f}
 		if p2, p1, p0, a := c.comm(c.handle(4)), c.int(3), c.data(0), new(coll.Args); c.err == nil {
 			c.err = p2.run(a, bcast(a, p0, p1, p2))
+		} else {
+			p2.quit("MPI_Bcast", false, c.err)
 		}
 		return c.end()
 	},
@@ -2157,6 +2165,8 @@ var stubs = [...]func(*Frame) int32{
 			p3, err := p2.begin(a, bcast(a, p0, p1, p2))
 			c.err = err
 			c.setHandle(5, p3, abi.RequestNull)
+		} else {
+			p2.quit("MPI_Ibcast", false, c.err)
 		}
 		return c.end()
 	},
@@ -2166,6 +2176,8 @@ var stubs = [...]func(*Frame) int32{
 			p4, err := p2.persist(a, bcast(a, p0, p1, p2))
 			c.err = err
 			c.setHandle(6, p4, abi.RequestNull)
+		} else {
+			p2.quit("MPI_Bcast_init", true, c.err)
 		}
 		return c.end()
 	},
@@ -2173,6 +2185,8 @@ var stubs = [...]func(*Frame) int32{
 		c := call{Frame: f}
 		if p3, p1, p2, p0, a := c.comm(c.handle(7)), c.data(3), c.int(6), c.data(0), new(coll.Args); c.err == nil {
 			c.err = p3.run(a, gather(a, p0, p1, p2, p3))
+		} else {
+			p3.quit("MPI_Gather", false, c.err)
 		}
 		return c.end()
 	},
@@ -2182,6 +2196,8 @@ var stubs = [...]func(*Frame) int32{
 			p4, err := p3.begin(a, gather(a, p0, p1, p2, p3))
 			c.err = err
 			c.setHandle(8, p4, abi.RequestNull)
+		} else {
+			p3.quit("MPI_Igather", false, c.err)
 		}
 		return c.end()
 	},
@@ -2191,6 +2207,8 @@ var stubs = [...]func(*Frame) int32{
 			p5, err := p3.persist(a, gather(a, p0, p1, p2, p3))
 			c.err = err
 			c.setHandle(9, p5, abi.RequestNull)
+		} else {
+			p3.quit("MPI_Gather_init", true, c.err)
 		}
 		return c.end()
 	},
@@ -2198,6 +2216,8 @@ var stubs = [...]func(*Frame) int32{
 		c := call{Frame: f}
 		if p3, p1, p2, p0, a := c.comm(c.handle(8)), c.blocks(3), c.int(7), c.data(0), new(coll.Args); c.err == nil {
 			c.err = p3.run(a, gatherv(a, p0, p1, p2, p3))
+		} else {
+			p3.quit("MPI_Gatherv", false, c.err)
 		}
 		return c.end()
 	},
@@ -2207,6 +2227,8 @@ var stubs = [...]func(*Frame) int32{
 			p4, err := p3.begin(a, gatherv(a, p0, p1, p2, p3))
 			c.err = err
 			c.setHandle(9, p4, abi.RequestNull)
+		} else {
+			p3.quit("MPI_Igatherv", false, c.err)
 		}
 		return c.end()
 	},
@@ -2216,6 +2238,8 @@ var stubs = [...]func(*Frame) int32{
 			p5, err := p3.persist(a, gatherv(a, p0, p1, p2, p3))
 			c.err = err
 			c.setHandle(10, p5, abi.RequestNull)
+		} else {
+			p3.quit("MPI_Gatherv_init", true, c.err)
 		}
 		return c.end()
 	},
@@ -2223,6 +2247,8 @@ var stubs = [...]func(*Frame) int32{
 		c := call{Frame: f}
 		if p3, p1, p2, p0, a := c.comm(c.handle(7)), c.data(3), c.int(6), c.data(0), new(coll.Args); c.err == nil {
 			c.err = p3.run(a, scatter(a, p0, p1, p2, p3))
+		} else {
+			p3.quit("MPI_Scatter", false, c.err)
 		}
 		return c.end()
 	},
@@ -2232,6 +2258,8 @@ var stubs = [...]func(*Frame) int32{
 			p4, err := p3.begin(a, scatter(a, p0, p1, p2, p3))
 			c.err = err
 			c.setHandle(8, p4, abi.RequestNull)
+		} else {
+			p3.quit("MPI_Iscatter", false, c.err)
 		}
 		return c.end()
 	},
@@ -2241,6 +2269,8 @@ var stubs = [...]func(*Frame) int32{
 			p5, err := p3.persist(a, scatter(a, p0, p1, p2, p3))
 			c.err = err
 			c.setHandle(9, p5, abi.RequestNull)
+		} else {
+			p3.quit("MPI_Scatter_init", true, c.err)
 		}
 		return c.end()
 	},
@@ -2248,6 +2278,8 @@ var stubs = [...]func(*Frame) int32{
 		c := call{Frame: f}
 		if p3, p1, p2, p0, a := c.comm(c.handle(8)), c.data(4), c.int(7), c.blocks(0), new(coll.Args); c.err == nil {
 			c.err = p3.run(a, scatterv(a, p0, p1, p2, p3))
+		} else {
+			p3.quit("MPI_Scatterv", false, c.err)
 		}
 		return c.end()
 	},
@@ -2257,6 +2289,8 @@ var stubs = [...]func(*Frame) int32{
 			p4, err := p3.begin(a, scatterv(a, p0, p1, p2, p3))
 			c.err = err
 			c.setHandle(9, p4, abi.RequestNull)
+		} else {
+			p3.quit("MPI_Iscatterv", false, c.err)
 		}
 		return c.end()
 	},
@@ -2266,6 +2300,8 @@ var stubs = [...]func(*Frame) int32{
 			p5, err := p3.persist(a, scatterv(a, p0, p1, p2, p3))
 			c.err = err
 			c.setHandle(10, p5, abi.RequestNull)
+		} else {
+			p3.quit("MPI_Scatterv_init", true, c.err)
 		}
 		return c.end()
 	},
@@ -2273,6 +2309,8 @@ var stubs = [...]func(*Frame) int32{
 		c := call{Frame: f}
 		if p2, p1, p0, a := c.comm(c.handle(6)), c.data(3), c.data(0), new(coll.Args); c.err == nil {
 			c.err = p2.run(a, allgather(a, p0, p1, p2))
+		} else {
+			p2.quit("MPI_Allgather", false, c.err)
 		}
 		return c.end()
 	},
@@ -2282,6 +2320,8 @@ var stubs = [...]func(*Frame) int32{
 			p3, err := p2.begin(a, allgather(a, p0, p1, p2))
 			c.err = err
 			c.setHandle(7, p3, abi.RequestNull)
+		} else {
+			p2.quit("MPI_Iallgather", false, c.err)
 		}
 		return c.end()
 	},
@@ -2291,6 +2331,8 @@ var stubs = [...]func(*Frame) int32{
 			p4, err := p2.persist(a, allgather(a, p0, p1, p2))
 			c.err = err
 			c.setHandle(8, p4, abi.RequestNull)
+		} else {
+			p2.quit("MPI_Allgather_init", true, c.err)
 		}
 		return c.end()
 	},
@@ -2298,6 +2340,8 @@ var stubs = [...]func(*Frame) int32{
 		c := call{Frame: f}
 		if p2, p1, p0, a := c.comm(c.handle(7)), c.blocks(3), c.data(0), new(coll.Args); c.err == nil {
 			c.err = p2.run(a, allgatherv(a, p0, p1, p2))
+		} else {
+			p2.quit("MPI_Allgatherv", false, c.err)
 		}
 		return c.end()
 	},
@@ -2307,6 +2351,8 @@ var stubs = [...]func(*Frame) int32{
 			p3, err := p2.begin(a, allgatherv(a, p0, p1, p2))
 			c.err = err
 			c.setHandle(8, p3, abi.RequestNull)
+		} else {
+			p2.quit("MPI_Iallgatherv", false, c.err)
 		}
 		return c.end()
 	},
@@ -2316,6 +2362,8 @@ var stubs = [...]func(*Frame) int32{
 			p4, err := p2.persist(a, allgatherv(a, p0, p1, p2))
 			c.err = err
 			c.setHandle(9, p4, abi.RequestNull)
+		} else {
+			p2.quit("MPI_Allgatherv_init", true, c.err)
 		}
 		return c.end()
 	},
@@ -2323,6 +2371,8 @@ var stubs = [...]func(*Frame) int32{
 		c := call{Frame: f}
 		if p2, p1, p0, a := c.comm(c.handle(6)), c.data(3), c.data(0), new(coll.Args); c.err == nil {
 			c.err = p2.run(a, alltoall(a, p0, p1, p2))
+		} else {
+			p2.quit("MPI_Alltoall", false, c.err)
 		}
 		return c.end()
 	},
@@ -2332,6 +2382,8 @@ var stubs = [...]func(*Frame) int32{
 			p3, err := p2.begin(a, alltoall(a, p0, p1, p2))
 			c.err = err
 			c.setHandle(7, p3, abi.RequestNull)
+		} else {
+			p2.quit("MPI_Ialltoall", false, c.err)
 		}
 		return c.end()
 	},
@@ -2341,6 +2393,8 @@ var stubs = [...]func(*Frame) int32{
 			p4, err := p2.persist(a, alltoall(a, p0, p1, p2))
 			c.err = err
 			c.setHandle(8, p4, abi.RequestNull)
+		} else {
+			p2.quit("MPI_Alltoall_init", true, c.err)
 		}
 		return c.end()
 	},
@@ -2348,6 +2402,8 @@ var stubs = [...]func(*Frame) int32{
 		c := call{Frame: f}
 		if p2, p1, p0, a := c.comm(c.handle(8)), c.blocks(4), c.blocks(0), new(coll.Args); c.err == nil {
 			c.err = p2.run(a, alltoallv(a, p0, p1, p2))
+		} else {
+			p2.quit("MPI_Alltoallv", false, c.err)
 		}
 		return c.end()
 	},
@@ -2357,6 +2413,8 @@ var stubs = [...]func(*Frame) int32{
 			p3, err := p2.begin(a, alltoallv(a, p0, p1, p2))
 			c.err = err
 			c.setHandle(9, p3, abi.RequestNull)
+		} else {
+			p2.quit("MPI_Ialltoallv", false, c.err)
 		}
 		return c.end()
 	},
@@ -2366,6 +2424,8 @@ var stubs = [...]func(*Frame) int32{
 			p4, err := p2.persist(a, alltoallv(a, p0, p1, p2))
 			c.err = err
 			c.setHandle(10, p4, abi.RequestNull)
+		} else {
+			p2.quit("MPI_Alltoallv_init", true, c.err)
 		}
 		return c.end()
 	},
@@ -2373,6 +2433,8 @@ var stubs = [...]func(*Frame) int32{
 		c := call{Frame: f}
 		if p2, p1, p0, a := c.comm(c.handle(8)), c.typedBlocks(4), c.typedBlocks(0), new(coll.Args); c.err == nil {
 			c.err = p2.run(a, alltoallv(a, p0, p1, p2))
+		} else {
+			p2.quit("MPI_Alltoallw", false, c.err)
 		}
 		return c.end()
 	},
@@ -2382,6 +2444,8 @@ var stubs = [...]func(*Frame) int32{
 			p3, err := p2.begin(a, alltoallv(a, p0, p1, p2))
 			c.err = err
 			c.setHandle(9, p3, abi.RequestNull)
+		} else {
+			p2.quit("MPI_Ialltoallw", false, c.err)
 		}
 		return c.end()
 	},
@@ -2391,6 +2455,8 @@ var stubs = [...]func(*Frame) int32{
 			p4, err := p2.persist(a, alltoallv(a, p0, p1, p2))
 			c.err = err
 			c.setHandle(10, p4, abi.RequestNull)
+		} else {
+			p2.quit("MPI_Alltoallw_init", true, c.err)
 		}
 		return c.end()
 	},
@@ -2398,6 +2464,8 @@ var stubs = [...]func(*Frame) int32{
 		c := call{Frame: f}
 		if p4, p1, p2, p3, p0, a := c.comm(c.handle(6)), c.data(1), c.op(c.handle(4)), c.int(5), c.address(0), new(coll.Args); c.err == nil {
 			c.err = p4.run(a, reduce(a, p0, p1, p2, p3, p4))
+		} else {
+			p4.quit("MPI_Reduce", false, c.err)
 		}
 		return c.end()
 	},
@@ -2407,6 +2475,8 @@ var stubs = [...]func(*Frame) int32{
 			p5, err := p4.begin(a, reduce(a, p0, p1, p2, p3, p4))
 			c.err = err
 			c.setHandle(7, p5, abi.RequestNull)
+		} else {
+			p4.quit("MPI_Ireduce", false, c.err)
 		}
 		return c.end()
 	},
@@ -2416,6 +2486,8 @@ var stubs = [...]func(*Frame) int32{
 			p6, err := p4.persist(a, reduce(a, p0, p1, p2, p3, p4))
 			c.err = err
 			c.setHandle(8, p6, abi.RequestNull)
+		} else {
+			p4.quit("MPI_Reduce_init", true, c.err)
 		}
 		return c.end()
 	},
@@ -2423,6 +2495,8 @@ var stubs = [...]func(*Frame) int32{
 		c := call{Frame: f}
 		if p3, p1, p2, p0, a := c.comm(c.handle(5)), c.data(1), c.op(c.handle(4)), c.address(0), new(coll.Args); c.err == nil {
 			c.err = p3.run(a, allreduce(a, p0, p1, p2, p3))
+		} else {
+			p3.quit("MPI_Allreduce", false, c.err)
 		}
 		return c.end()
 	},
@@ -2432,6 +2506,8 @@ var stubs = [...]func(*Frame) int32{
 			p4, err := p3.begin(a, allreduce(a, p0, p1, p2, p3))
 			c.err = err
 			c.setHandle(6, p4, abi.RequestNull)
+		} else {
+			p3.quit("MPI_Iallreduce", false, c.err)
 		}
 		return c.end()
 	},
@@ -2441,6 +2517,8 @@ var stubs = [...]func(*Frame) int32{
 			p5, err := p3.persist(a, allreduce(a, p0, p1, p2, p3))
 			c.err = err
 			c.setHandle(7, p5, abi.RequestNull)
+		} else {
+			p3.quit("MPI_Allreduce_init", true, c.err)
 		}
 		return c.end()
 	},
@@ -2448,6 +2526,8 @@ var stubs = [...]func(*Frame) int32{
 		c := call{Frame: f}
 		if p3, p1, p2, p0, a := c.comm(c.handle(5)), c.data(1), c.op(c.handle(4)), c.address(0), new(coll.Args); c.err == nil {
 			c.err = p3.run(a, scan(a, p0, p1, p2, p3))
+		} else {
+			p3.quit("MPI_Scan", false, c.err)
 		}
 		return c.end()
 	},
@@ -2457,6 +2537,8 @@ var stubs = [...]func(*Frame) int32{
 			p4, err := p3.begin(a, scan(a, p0, p1, p2, p3))
 			c.err = err
 			c.setHandle(6, p4, abi.RequestNull)
+		} else {
+			p3.quit("MPI_Iscan", false, c.err)
 		}
 		return c.end()
 	},
@@ -2466,6 +2548,8 @@ var stubs = [...]func(*Frame) int32{
 			p5, err := p3.persist(a, scan(a, p0, p1, p2, p3))
 			c.err = err
 			c.setHandle(7, p5, abi.RequestNull)
+		} else {
+			p3.quit("MPI_Scan_init", true, c.err)
 		}
 		return c.end()
 	},
@@ -2473,6 +2557,8 @@ var stubs = [...]func(*Frame) int32{
 		c := call{Frame: f}
 		if p3, p1, p2, p0, a := c.comm(c.handle(5)), c.data(1), c.op(c.handle(4)), c.address(0), new(coll.Args); c.err == nil {
 			c.err = p3.run(a, exscan(a, p0, p1, p2, p3))
+		} else {
+			p3.quit("MPI_Exscan", false, c.err)
 		}
 		return c.end()
 	},
@@ -2482,6 +2568,8 @@ var stubs = [...]func(*Frame) int32{
 			p4, err := p3.begin(a, exscan(a, p0, p1, p2, p3))
 			c.err = err
 			c.setHandle(6, p4, abi.RequestNull)
+		} else {
+			p3.quit("MPI_Iexscan", false, c.err)
 		}
 		return c.end()
 	},
@@ -2491,6 +2579,8 @@ var stubs = [...]func(*Frame) int32{
 			p5, err := p3.persist(a, exscan(a, p0, p1, p2, p3))
 			c.err = err
 			c.setHandle(7, p5, abi.RequestNull)
+		} else {
+			p3.quit("MPI_Exscan_init", true, c.err)
 		}
 		return c.end()
 	},
@@ -2498,6 +2588,8 @@ var stubs = [...]func(*Frame) int32{
 		c := call{Frame: f}
 		if p3, p1, p2, p0, a := c.comm(c.handle(5)), c.data(1), c.op(c.handle(4)), c.address(0), new(coll.Args); c.err == nil {
 			c.err = p3.run(a, reduceScatterBlock(a, p0, p1, p2, p3))
+		} else {
+			p3.quit("MPI_Reduce_scatter_block", false, c.err)
 		}
 		return c.end()
 	},
@@ -2507,6 +2599,8 @@ var stubs = [...]func(*Frame) int32{
 			p4, err := p3.begin(a, reduceScatterBlock(a, p0, p1, p2, p3))
 			c.err = err
 			c.setHandle(6, p4, abi.RequestNull)
+		} else {
+			p3.quit("MPI_Ireduce_scatter_block", false, c.err)
 		}
 		return c.end()
 	},
@@ -2516,6 +2610,8 @@ var stubs = [...]func(*Frame) int32{
 			p5, err := p3.persist(a, reduceScatterBlock(a, p0, p1, p2, p3))
 			c.err = err
 			c.setHandle(7, p5, abi.RequestNull)
+		} else {
+			p3.quit("MPI_Reduce_scatter_block_init", true, c.err)
 		}
 		return c.end()
 	},
@@ -2523,6 +2619,8 @@ var stubs = [...]func(*Frame) int32{
 		c := call{Frame: f}
 		if p5, p1, p2, p3, p4, p0, a := c.comm(c.handle(5)), c.address(1), c.array(2, c.width()), c.datatype(c.handle(3)), c.op(c.handle(4)), c.address(0), new(coll.Args); c.err == nil {
 			c.err = p5.run(a, reduceScatter(a, p0, p1, p2, p3, p4, p5))
+		} else {
+			p5.quit("MPI_Reduce_scatter", false, c.err)
 		}
 		return c.end()
 	},
@@ -2532,6 +2630,8 @@ var stubs = [...]func(*Frame) int32{
 			p6, err := p5.begin(a, reduceScatter(a, p0, p1, p2, p3, p4, p5))
 			c.err = err
 			c.setHandle(6, p6, abi.RequestNull)
+		} else {
+			p5.quit("MPI_Ireduce_scatter", false, c.err)
 		}
 		return c.end()
 	},
@@ -2541,6 +2641,8 @@ var stubs = [...]func(*Frame) int32{
 			p7, err := p5.persist(a, reduceScatter(a, p0, p1, p2, p3, p4, p5))
 			c.err = err
 			c.setHandle(7, p7, abi.RequestNull)
+		} else {
+			p5.quit("MPI_Reduce_scatter_init", true, c.err)
 		}
 		return c.end()
 	},
@@ -2548,6 +2650,8 @@ var stubs = [...]func(*Frame) int32{
 		c := call{Frame: f}
 		if p2, p1, p0, a := c.comm(c.handle(6)), c.data(3), c.data(0), new(coll.Args); c.err == nil {
 			c.err = p2.run(a, neighborAllgather(a, p0, p1, p2))
+		} else {
+			p2.quit("MPI_Neighbor_allgather", false, c.err)
 		}
 		return c.end()
 	},
@@ -2557,6 +2661,8 @@ var stubs = [...]func(*Frame) int32{
 			p3, err := p2.begin(a, neighborAllgather(a, p0, p1, p2))
 			c.err = err
 			c.setHandle(7, p3, abi.RequestNull)
+		} else {
+			p2.quit("MPI_Ineighbor_allgather", false, c.err)
 		}
 		return c.end()
 	},
@@ -2566,6 +2672,8 @@ var stubs = [...]func(*Frame) int32{
 			p4, err := p2.persist(a, neighborAllgather(a, p0, p1, p2))
 			c.err = err
 			c.setHandle(8, p4, abi.RequestNull)
+		} else {
+			p2.quit("MPI_Neighbor_allgather_init", true, c.err)
 		}
 		return c.end()
 	},
@@ -2573,6 +2681,8 @@ var stubs = [...]func(*Frame) int32{
 		c := call{Frame: f}
 		if p2, p1, p0, a := c.comm(c.handle(7)), c.blocks(3), c.data(0), new(coll.Args); c.err == nil {
 			c.err = p2.run(a, neighborAllgatherv(a, p0, p1, p2))
+		} else {
+			p2.quit("MPI_Neighbor_allgatherv", false, c.err)
 		}
 		return c.end()
 	},
@@ -2582,6 +2692,8 @@ var stubs = [...]func(*Frame) int32{
 			p3, err := p2.begin(a, neighborAllgatherv(a, p0, p1, p2))
 			c.err = err
 			c.setHandle(8, p3, abi.RequestNull)
+		} else {
+			p2.quit("MPI_Ineighbor_allgatherv", false, c.err)
 		}
 		return c.end()
 	},
@@ -2591,6 +2703,8 @@ var stubs = [...]func(*Frame) int32{
 			p4, err := p2.persist(a, neighborAllgatherv(a, p0, p1, p2))
 			c.err = err
 			c.setHandle(9, p4, abi.RequestNull)
+		} else {
+			p2.quit("MPI_Neighbor_allgatherv_init", true, c.err)
 		}
 		return c.end()
 	},
@@ -2598,6 +2712,8 @@ var stubs = [...]func(*Frame) int32{
 		c := call{Frame: f}
 		if p2, p1, p0, a := c.comm(c.handle(6)), c.data(3), c.data(0), new(coll.Args); c.err == nil {
 			c.err = p2.run(a, neighborAlltoall(a, p0, p1, p2))
+		} else {
+			p2.quit("MPI_Neighbor_alltoall", false, c.err)
 		}
 		return c.end()
 	},
@@ -2607,6 +2723,8 @@ var stubs = [...]func(*Frame) int32{
 			p3, err := p2.begin(a, neighborAlltoall(a, p0, p1, p2))
 			c.err = err
 			c.setHandle(7, p3, abi.RequestNull)
+		} else {
+			p2.quit("MPI_Ineighbor_alltoall", false, c.err)
 		}
 		return c.end()
 	},
@@ -2616,6 +2734,8 @@ var stubs = [...]func(*Frame) int32{
 			p4, err := p2.persist(a, neighborAlltoall(a, p0, p1, p2))
 			c.err = err
 			c.setHandle(8, p4, abi.RequestNull)
+		} else {
+			p2.quit("MPI_Neighbor_alltoall_init", true, c.err)
 		}
 		return c.end()
 	},
@@ -2623,6 +2743,8 @@ var stubs = [...]func(*Frame) int32{
 		c := call{Frame: f}
 		if p2, p1, p0, a := c.comm(c.handle(8)), c.blocks(4), c.blocks(0), new(coll.Args); c.err == nil {
 			c.err = p2.run(a, neighborAlltoallv(a, p0, p1, p2))
+		} else {
+			p2.quit("MPI_Neighbor_alltoallv", false, c.err)
 		}
 		return c.end()
 	},
@@ -2632,6 +2754,8 @@ var stubs = [...]func(*Frame) int32{
 			p3, err := p2.begin(a, neighborAlltoallv(a, p0, p1, p2))
 			c.err = err
 			c.setHandle(9, p3, abi.RequestNull)
+		} else {
+			p2.quit("MPI_Ineighbor_alltoallv", false, c.err)
 		}
 		return c.end()
 	},
@@ -2641,6 +2765,8 @@ var stubs = [...]func(*Frame) int32{
 			p4, err := p2.persist(a, neighborAlltoallv(a, p0, p1, p2))
 			c.err = err
 			c.setHandle(10, p4, abi.RequestNull)
+		} else {
+			p2.quit("MPI_Neighbor_alltoallv_init", true, c.err)
 		}
 		return c.end()
 	},
@@ -2648,6 +2774,8 @@ var stubs = [...]func(*Frame) int32{
 		c := call{Frame: f}
 		if p2, p1, p0, a := c.comm(c.handle(8)), c.farBlocks(4), c.farBlocks(0), new(coll.Args); c.err == nil {
 			c.err = p2.run(a, neighborAlltoallv(a, p0, p1, p2))
+		} else {
+			p2.quit("MPI_Neighbor_alltoallw", false, c.err)
 		}
 		return c.end()
 	},
@@ -2657,6 +2785,8 @@ var stubs = [...]func(*Frame) int32{
 			p3, err := p2.begin(a, neighborAlltoallv(a, p0, p1, p2))
 			c.err = err
 			c.setHandle(9, p3, abi.RequestNull)
+		} else {
+			p2.quit("MPI_Ineighbor_alltoallw", false, c.err)
 		}
 		return c.end()
 	},
@@ -2666,6 +2796,8 @@ var stubs = [...]func(*Frame) int32{
 			p4, err := p2.persist(a, neighborAlltoallv(a, p0, p1, p2))
 			c.err = err
 			c.setHandle(10, p4, abi.RequestNull)
+		} else {
+			p2.quit("MPI_Neighbor_alltoallw_init", true, c.err)
 		}
 		return c.end()
 	},
