@@ -26,7 +26,7 @@ import (
 // so that it cannot be passed on by somebody who listens at another.
 
 // WireVersion changes with any message on the control socket or in a packet.
-const WireVersion = 2
+const WireVersion = 3
 
 // A Secret is random, and known only to those who may connect.
 type Secret [16]byte
