@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/methane/methane/internal/clofork"
 	"github.com/methane/methane/internal/fault"
 )
 
@@ -40,6 +41,7 @@ func (d *disk) open(ctx context.Context, name string, flag int, perm fs.FileMode
 		return err
 	}
 	d.fd = d.file.Fd()
+	clofork.Set(int(d.fd))                 // or a child would keep its locks
 	_ = unix.Fstatfs(int(d.fd), &d.system) // or it is of no known kind
 	d.kind = kindOf(&d.system)
 	if d.path, err = filepath.Abs(name); err != nil {

@@ -49,7 +49,7 @@ func TestSignalHandlerMayQueryAndAbort(t *testing.T) {
 func TestForkedChildMayOnlyQueryAndAbort(t *testing.T) {
 	program := build(t, "fork")
 	for _, env := range transports {
-		pass(t, env, job(2, program, "calls")...)
+		pass(t, env, job(2, program, "calls", t.TempDir()+"/file")...)
 	}
 	endsWith(t, nil, lenientJob(program, "abort"), 42, "rank 1: MPI_Abort with code 42, in a forked child")
 }

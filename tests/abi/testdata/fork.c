@@ -1,4 +1,4 @@
-/* A rank forks.   fork CASE */
+/* A rank forks.   fork calls FILE | orphan HOW | abort */
 #define _GNU_SOURCE
 #include <fcntl.h>
 #include <poll.h>
@@ -59,7 +59,16 @@ static void exchange(void) {
 static int own[2];
 static void keeps_own_descriptors(void) { CHECK(write(own[1], "x", 1) == 1); }
 
-static int calls(void) {
+/* A lock on a file lasts for as long as any process has it open. */
+static struct stat shared;
+static void has_no_shared_file(void) {
+    struct stat s;
+    for (int fd = 0; fd < 256; fd++)
+        CHECK(fstat(fd, &s) != 0 || s.st_ino != shared.st_ino || s.st_dev != shared.st_dev);
+}
+
+static int calls(const char *path) {
+    MPI_File file;
     allowed(check_library);
     refused(init, "MPI_Init");
     begin();
@@ -67,6 +76,9 @@ static int calls(void) {
     exchange();
     CHECK(pipe2(own, O_CLOEXEC) == 0);
     allowed(keeps_own_descriptors);
+    CHECK(MPI_File_open(WORLD, path, MPI_MODE_CREATE | MPI_MODE_RDWR, MPI_INFO_NULL, &file) == MPI_SUCCESS && stat(path, &shared) == 0);
+    allowed(has_no_shared_file);
+    MPI_File_close(&file);
     allowed(check_queries);
     allowed(grandchild);
     refused(barrier, "MPI_Barrier");
@@ -118,7 +130,7 @@ static int orphan(const char *how) {
 
 int main(int argc, char **argv) {
     if (!strcmp(argv[1], "calls"))
-        return calls();
+        return calls(argv[2]);
     if (!strcmp(argv[1], "orphan"))
         return orphan(argv[2]);
     begin();
