@@ -168,3 +168,33 @@ var rush = ordinaryRanks("rush", func(ctx context.Context, world *mpi.Comm, args
 func TestACrowdConnectsThroughFewDescriptors(t *testing.T) {
 	runQuietly(t, rush.with(110).on(24), noSettings...)
 }
+
+// Rank 0 can send no descriptor for longer than it would wait alone. Meanwhile ranks 1 and 2, which
+// have found the same queue full, get through it again and again.
+var unlucky = ordinaryRanks("unlucky", func(ctx context.Context, world *mpi.Comm, _ []string) {
+	const spell = shortage.Patience * 3 / 2
+	check(testkit.Talk(ctx, world, 8))
+	pair := must(world.Split(ctx, min(world.Rank()%3, 1), world.Rank()))
+	share := func() { check(must(mpi.AllocSharedWin[int](ctx, pair, 1)).Free(ctx)) }
+	switch world.Rank() {
+	case 0:
+		time.AfterFunc(spell, runShort("in flight"))
+	case 1:
+		time.AfterFunc(spell/20, runShort("in flight"))
+	}
+	share()
+	if world.Rank()%3 != 0 {
+		for range 30 {
+			time.Sleep(spell / 30)
+			share()
+		}
+	}
+	check(pair.Close())
+})
+
+func TestARankWaitsWhileTheQueueMovesForOthers(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it outwaits the limit")
+	}
+	runQuietly(t, unlucky.on(4), noSettings...)
+}

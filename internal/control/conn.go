@@ -9,7 +9,6 @@ package control
 
 import (
 	"bytes"
-	"context"
 	"encoding/binary"
 	"encoding/json"
 	"errors"
@@ -22,8 +21,6 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
-
-	"github.com/methane/methane/internal/shortage"
 )
 
 const (
@@ -106,22 +103,6 @@ func (c *Conn) Send(value any, files ...*os.File) error {
 	}
 	_, err = c.socket.Write(frame)
 	return err
-}
-
-// filesTurn lets one goroutine at a time try for a place among the descriptors in flight.
-var filesTurn = make(chan struct{}, 1)
-
-// SendInTurn is like Send, but waits while too many descriptors are in flight.
-func (c *Conn) SendInTurn(ctx context.Context, value any, files ...*os.File) error {
-	if len(files) > 0 {
-		select {
-		case filesTurn <- struct{}{}:
-			defer func() { <-filesTurn }()
-		case <-ctx.Done():
-			return ctx.Err()
-		}
-	}
-	return shortage.InFlight.Retry(ctx, func() error { return c.Send(value, files...) })
 }
 
 func (c *Conn) sendFiles(frame []byte, files []*os.File) (int, error) {
