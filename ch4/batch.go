@@ -87,7 +87,7 @@ func (b *Batch) Start() Request {
 		t := &b.sends[i]
 		more := i+1 < len(b.sends) && b.sends[i+1].peer == t.peer
 		p, err := c.route(t.rank, t.tag, false) // again, since a poll may have brought bad news
-		if err == nil && (p == nil || p.ready && !b.Guarded && p.sendEager(c, t.buf, t.rank, t.tag, more)) {
+		if err == nil && (p == nil || p.completesAtOnce() && !b.Guarded && p.sendEager(c, t.buf, t.rank, t.tag, more)) {
 			continue
 		}
 		part := c.startSend(opSend, t.buf, t.rank, t.tag, p, err, more)

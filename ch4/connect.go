@@ -353,6 +353,7 @@ func (p *peer) adopt(link netmod.Link, conn *control.Conn, transport netmod.Tran
 		needsPoll: d.shm == nil || transport != netmod.Transport(d.shm),
 	}
 	p.shortcut, _ = link.(netmod.Shortcut)
+	p.buffered, _ = link.(netmod.Buffered)
 	p.pid, p.hostname = theirs.PID, theirs.Host
 	shortage.InFlight.Moved() // its offer has come through
 	trace.Linked(d.self.name, p.name, transport.Name())

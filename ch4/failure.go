@@ -7,13 +7,14 @@ import (
 	"github.com/methane/methane/internal/control"
 	"github.com/methane/methane/internal/fault"
 	"github.com/methane/methane/internal/shortage"
+	"github.com/methane/methane/netmod"
 )
 
 // Only the control socket declares a peer dead: the kernel closes it with the
 // process, and keeps it open however busy or stopped the process is.
 
 // Fail implements [netmod.Sink]. A broken link takes its control socket along, so
-// that both sides see a death, on the usual path, unless it only lacked a descriptor.
+// that both sides see a death, on the usual path, unless it only lacked a descriptor or a path.
 func (p *peer) Fail(err error) {
 	// After our ack the peer may close its end at any moment.
 	if p.conn == nil || p.bye.acknowledged || p.bye.broken != nil {
@@ -21,33 +22,31 @@ func (p *peer) Fail(err error) {
 	}
 	p.bye.broken = err
 	if shortage.Is(err) {
-		// The link's own error calls it a death.
-		reason := p.dev.errorForPeer(shortage.Cause(err))
-		p.bye.broken = reason
-		p.say(notice{Unreachable: reason})
+		p.sayUnreachable(shortage.Cause(err)) // the link's own error calls it a death
+	} else if errors.Is(err, netmod.ErrNoPath) {
+		p.sayUnreachable(err)
 	}
 	p.conn.Close()
+}
+
+func (p *peer) sayUnreachable(cause error) {
+	reason := p.dev.errorForPeer(cause)
+	p.bye.broken = reason
+	p.say(notice{Unreachable: reason})
 }
 
 var errConnectionLost = errors.New("connection lost")
 
 // die handles the end of a control socket that no goodbye explains.
 func (p *peer) die(cause error) {
-	d := p.dev
 	if p.bye.broken != nil {
 		cause = p.bye.broken
 	} else if control.HungUp(cause) {
 		cause = errConnectionLost
 	}
-	// What it sent while it lived is still good. A ring's worth of polls fetches it.
-	poller, epoch := d.poller, p.epoch
-	d.poller = nil
-	for range 64 {
-		if !d.poll() {
-			break
-		}
-	}
-	if d.poller = poller; p.epoch != epoch {
+	epoch := p.epoch
+	p.fetchLastPackets()
+	if p.epoch != epoch {
 		return // the goodbye was complete after all
 	}
 	if p.bye.theirs.Final && p.bye.acknowledged {

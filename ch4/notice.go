@@ -10,6 +10,8 @@ type notice struct {
 	Goodbye *farewell `json:",omitempty"`
 	Ack     bool      `json:",omitempty"`
 	Region  *shared   `json:",omitempty"`
+	Ping    bool      `json:",omitempty"` // see path.go
+	Pong    bool      `json:",omitempty"`
 	// Unreachable comes before a hang-up that is no death.
 	Unreachable peerError `json:",omitempty"`
 }
@@ -41,6 +43,10 @@ func (p *peer) listen(conn *control.Conn) {
 			p.hearGoodbye(*n.Goodbye)
 		case n.Ack:
 			p.bye.confirmed = true
+		case n.Ping:
+			p.say(notice{Pong: true})
+		case n.Pong && p.buffered != nil:
+			p.hearPong()
 		case n.Unreachable != "":
 			p.bye.broken = n.Unreachable
 		}

@@ -38,6 +38,7 @@ const (
 	opOffered           // a send that waits for the receiver's answer
 	opMoving            // a transport has the buffer
 	opStreaming         // the data is going in packets
+	opSettling          // a send whose last packet, number order, still depends on this process
 	opStranded          // the peer stopped the transfer; the reason will follow
 )
 
@@ -283,6 +284,10 @@ func (o *op) abort(err error) {
 			return // its own operations fail, and then it ends
 		}
 		if o.kind == opAwait && o.reached() {
+			err = nil
+		}
+	case opSettling:
+		if o.settled() || HasLeft(err) { // then nothing is lost that would have been received
 			err = nil
 		}
 	case opQueued, opStreaming, opStranded: // the peer's queues skip an op that has ended

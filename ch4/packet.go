@@ -55,6 +55,9 @@ func (p *peer) commit(kind packetKind, context, match, check uint64, more bool) 
 	if p.needsPoll {
 		p.dev.held = p.dev.held || more
 		p.dev.rouse()
+		if p.sent == 1 && p.buffered != nil {
+			p.watchFirstPacket()
+		}
 	}
 }
 

@@ -33,7 +33,7 @@ type peer struct {
 	unreachable error // why no link to it can be had, though it may live
 
 	backlog   queue[outgoing]
-	streams   queue[streamRef]
+	streams   queue[opRef]
 	attended  bool
 	transfers int
 
@@ -53,6 +53,7 @@ type peer struct {
 type connection struct {
 	link           netmod.Link
 	shortcut       netmod.Shortcut // the link, if it is one
+	buffered       netmod.Buffered // likewise
 	ready          bool            // a new packet may go straight to the link
 	needsPoll      bool            // the link is not done with a packet when Commit returns
 	maxBody        int
@@ -60,6 +61,7 @@ type connection struct {
 	credit         int // eager bytes that we may still send
 	owed           int // and those that we have consumed but not yet given back
 	fetches        map[opID]fetch
+	settling       queue[opRef] // sends whose last packets are not settled
 	sent, received uint64
 	burst          uint64 // the poll after which the last nonblocking send went
 
@@ -128,7 +130,7 @@ func (p *peer) hangUp() {
 	}
 	p.closeWindow()
 	p.connection = connection{}
-	p.streams = queue[streamRef]{}
+	p.streams = queue[opRef]{}
 	p.epoch++
 	p.attempt++
 	if p.partedAt != forever && !d.closing && (p.backlog.len() > 0 || p.awaited()) {
@@ -170,9 +172,12 @@ func (p *peer) advance() (happened, more bool) {
 			happened = true
 		}
 	}
+	if p.completeSettled() {
+		happened = true
+	}
 	if p.bye.wanted {
 		return p.advanceGoodbye() || happened, true
 	}
 	p.ready = p.backlog.len() == 0
-	return happened, !p.ready || p.streams.len() > 0
+	return happened, !p.ready || p.streams.len() > 0 || p.settling.len() > 0
 }

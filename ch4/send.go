@@ -14,8 +14,8 @@ import (
 //
 //	eager (envelope, data)  ->
 //
-// The sender's buffer is then free. Any other message waits for its receive, or if it lacks
-// only credit, for room at the receiver (see credit.go):
+// The send is then complete, or soon (see settle.go). Any other message waits for its receive,
+// or if it lacks only credit, for room at the receiver (see credit.go):
 //
 //	offer (envelope, size)  ->
 //	                        <-  ticket, and the link moves the buffer; or
@@ -47,11 +47,16 @@ func (c *Comm) send(ctx context.Context, kind opKind, buf datatype.Buffer, dest 
 	if err == nil {
 		p, err = c.route(dest, tag, false)
 	}
-	if err == nil && p != nil && kind == opSend && p.ready && p.sendEager(c, buf, dest, tag, d.expectsMore()) {
+	if err == nil && p != nil && kind == opSend && p.completesAtOnce() && p.sendEager(c, buf, dest, tag, d.expectsMore()) {
 		d.unlock()
 		return nil
 	}
-	_, err = c.startSend(kind, buf, dest, tag, p, err, false).finish(ctx)
+	more := d.expectsMore()
+	o := c.startSend(kind, buf, dest, tag, p, err, more)
+	if o.state == opSettling && !more {
+		d.poll() // which mostly settles it, and is quicker than a turn among the waiters
+	}
+	_, err = o.finish(ctx)
 	d.unlock()
 	return err
 }
@@ -84,7 +89,7 @@ func (c *Comm) isend(kind opKind, buf datatype.Buffer, dest int, tag Tag, more b
 		more, p.burst = more || p.burst == d.polls, d.polls
 	}
 	var o *op
-	if err == nil && p != nil && kind == opSend && p.ready && p.sendEager(c, buf, dest, tag, more) {
+	if err == nil && p != nil && kind == opSend && p.completesAtOnce() && p.sendEager(c, buf, dest, tag, more) {
 		o = c.takeOp(kind, dest, tag)
 		o.state, o.peer, o.buf = opDone, p, buf
 	} else {
@@ -189,7 +194,7 @@ func (p *peer) transmit(o *op, more bool) bool {
 	if o.kind == opSend && p.fitsEager(o.buf.Size) {
 		sent := p.sendEager(c, o.buf, o.rank, o.tag, more)
 		if sent {
-			o.complete(nil)
+			p.completeSend(o)
 		}
 		return sent
 	}
@@ -283,7 +288,8 @@ func (p *peer) pulled(id opID, length uint64, receive opID) bool {
 	return true
 }
 
-type streamRef struct {
+// An opRef names an op in a queue, which may have ended and been recycled since.
+type opRef struct {
 	op  *op
 	gen uint64
 }
@@ -294,7 +300,7 @@ func (p *peer) startStream(o *op) {
 		return
 	}
 	o.state = opStreaming
-	p.streams.push(streamRef{o, o.gen})
+	p.streams.push(opRef{o, o.gen})
 	p.attend()
 }
 
@@ -317,7 +323,7 @@ func (p *peer) stream() (happened bool) {
 		budget--
 		if o.moved += len(body); o.moved == o.length {
 			p.streams.pop()
-			o.complete(nil)
+			p.completeSend(o)
 		}
 	}
 	return happened

@@ -167,6 +167,8 @@ var (
 	// ErrUsePackets means that the data must go in packets instead. If it ends a
 	// transfer, it does so on both sides.
 	ErrUsePackets = errors.New("direct transfer is not possible")
+	// ErrNoPath fails a link that has never carried anything. Its peer may well be alive.
+	ErrNoPath = errors.New("the netmod has found no path to the peer")
 	// ErrStopped ends a transfer that was stopped, refused or cut off by Close.
 	ErrStopped = errors.New("transfer stopped")
 )

@@ -1,7 +1,6 @@
 package drivers
 
 import (
-	"errors"
 	"fmt"
 	"net/netip"
 	"time"
@@ -31,10 +30,11 @@ func (c Choice) try(peers int) error {
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(sendToSelf(transport), transport.Close()); err != nil {
+	if err := sendToSelf(transport); err != nil {
+		// The transport stays open, as UCX 1.13 aborts if it closes a connection that is half made.
 		return fmt.Errorf("%s cannot send to itself: %w", transport.Name(), err)
 	}
-	return nil
+	return transport.Close()
 }
 
 // An echo is the sink of a link to itself.

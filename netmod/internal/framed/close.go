@@ -2,6 +2,7 @@ package framed
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -106,11 +107,18 @@ func (t *Transport) tick() {
 			l.watched = l.linger(age)
 		case age >= failAfter:
 			t.progress = true
-			l.sink.Fail(fault.ProcFailed.Errorf("%s: %w", t.traits.Name, l.cause))
+			l.sink.Fail(l.failure())
 			l.watched = l.state == closed
 		}
 	}
 	t.watched = slices.DeleteFunc(t.watched, func(l *Link) bool { return !l.watched })
+}
+
+func (l *Link) failure() error {
+	if !l.proven {
+		return fmt.Errorf("%w: %s: %w", netmod.ErrNoPath, l.t.traits.Name, l.cause)
+	}
+	return fault.ProcFailed.Errorf("%s: %w", l.t.traits.Name, l.cause)
 }
 
 // linger takes the step that is due, and reports whether there will be more.
