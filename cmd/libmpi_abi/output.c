@@ -60,11 +60,25 @@ static void buffer_lines(FILE *stream) {
     funlockfile(stream);
 }
 
+/* Python has a buffer of its own too. These are null unless it is what loads the library. */
+extern int Py_IsInitialized(void) __attribute__((weak, visibility("default")));
+extern int Py_AddPendingCall(int (*)(void *), void *) __attribute__((weak, visibility("default")));
+extern int PyRun_SimpleString(const char *) __attribute__((weak, visibility("default")));
+
+/* The interpreter calls this on its main thread, between two instructions. */
+static int buffer_python_lines(void *unused) {
+    PyRun_SimpleString("try: __import__('sys').__stdout__.reconfigure(line_buffering=True)\n"
+                       "except Exception: pass"); /* the program has closed it */
+    return 0;
+}
+
 /* This runs before Go starts, which passes a fault in C on to the handler that it finds. */
 __attribute__((constructor(101))) static void prepare_output(void) {
     buffer_lines(stdout);
     buffer_lines(stdin);
     methane_flush();
+    if (Py_IsInitialized && Py_AddPendingCall && PyRun_SimpleString && Py_IsInitialized())
+        Py_AddPendingCall(buffer_python_lines, NULL);
 
     static const int crashes[] = {SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV};
     struct sigaction action = {.sa_sigaction = crashed, .sa_flags = SA_SIGINFO | SA_ONSTACK};

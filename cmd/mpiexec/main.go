@@ -79,7 +79,7 @@ func run(cfg *config) (int, error) {
 		Stdin:     stdin,
 		Placer:    pool,
 		Label:     cfg.label,
-		Terminal:  launch.Terminals(),
+		Terminal:  [2]bool{launch.Stdout: isTerminal(os.Stdout), launch.Stderr: isTerminal(os.Stderr)},
 		Bind:      cfg.bindTo == "core",
 		KeepGoing: cfg.keepGoing,
 		Collector: records.collector,

@@ -51,10 +51,15 @@ func relaySignals(l *launch.Launcher) {
 	}()
 }
 
+func isTerminal(f *os.File) bool {
+	_, err := unix.IoctlGetWinsize(int(f.Fd()), unix.TIOCGWINSZ)
+	return err == nil
+}
+
 // rankInput returns what rank 0 reads: this process's own input, or a pipe fed
 // from it if that is a terminal.
 func rankInput() (*os.File, error) {
-	if !launch.IsTerminal(unix.Stdin) {
+	if !isTerminal(os.Stdin) {
 		return os.Stdin, nil
 	}
 	r, w, err := os.Pipe()

@@ -37,7 +37,7 @@ func newImage(order *Order, cmd Cmd) (*image, error) {
 	}
 
 	var env []string
-	if !order.Detached || !order.Terminal[Stdout] {
+	if !order.Detached { // which has nobody to put its lines together again
 		// Python would keep what a rank prints in a buffer of its own, and lose it with the job.
 		env = append(env, "PYTHONUNBUFFERED=1")
 	}

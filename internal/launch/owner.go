@@ -12,7 +12,7 @@ import (
 
 // ownLauncher runs the jobs that this process starts itself.
 var ownLauncher = sync.OnceValue(func() *Launcher {
-	l := New(Options{Name: "mpi", Terminal: Terminals()})
+	l := New(Options{Name: "mpi"})
 	l.detached, l.owner = true, &job{launcher: l}
 	return l
 })

@@ -166,3 +166,18 @@ func TestSpawnReadsAHostFile(t *testing.T) {
 }
 
 func TestConnectGivesUp(t *testing.T) { pass(t, nil, job(2, build(t, "patience"))...) }
+
+func TestSpawnersLanguageSaysWhetherJobsFailTogether(t *testing.T) {
+	inC, inGo := build(t, "relative"), filepath.Join(t.TempDir(), "relative")
+	run(t, nil, "go", "build", "-o", inGo, "./testdata/relative")
+	for _, c := range []struct{ parent, child, parting, want string }{
+		{inC, inGo, "stay", ""},
+		{inC, inGo, "disconnect", "survived\n"},
+		{inGo, inC, "stay", "survived\n"},
+	} {
+		r := startWith(t, "-n 1", c.parent, c.parting, c.child)
+		if out, code := r.finish(); out != c.want || code == 0 {
+			t.Errorf("%+v: exit code %d after %q\n%s", c, code, out, &r.stderr)
+		}
+	}
+}

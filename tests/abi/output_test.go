@@ -4,6 +4,7 @@ package abi
 
 import (
 	"io"
+	"os"
 	"strings"
 	"testing"
 )
@@ -57,5 +58,24 @@ func TestOutputOutlastsTheJob(t *testing.T) {
 	}
 	if out, code := startWith(t, "-n 2", program, "bytes", "stdio").finish(); out != string(want) || code != 0 {
 		t.Errorf("exit code %d, and %d bytes that are not the %d printed", code, len(out), len(want))
+	}
+}
+
+func TestPythonsOutputOutlastsItsProcess(t *testing.T) {
+	const script = `import ctypes, os, sys
+print("before")
+ctypes.CDLL(sys.argv[1])
+print("after")
+print("unfinished", end="")
+os.kill(os.getpid(), 9)`
+	t.Setenv("PYTHONUNBUFFERED", "")
+	if err := os.Unsetenv("PYTHONUNBUFFERED"); err != nil {
+		t.Fatal(err)
+	}
+	for options, want := range map[string]string{"bare": "before\nafter\n", "-n 1": "before\nafter\nunfinished"} {
+		r := startWith(t, options, "python3", "-c", script, installed("lib/libmpi_abi.so.1"))
+		if out, _ := r.finish(); out != want {
+			t.Errorf("%s: printed %q\n%s", options, out, &r.stderr)
+		}
 	}
 }
