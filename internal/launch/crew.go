@@ -1,6 +1,7 @@
 package launch
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -12,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/methane/methane/internal/pmi"
+	"github.com/methane/methane/internal/shortage"
 )
 
 // Local is the Host that this process runs on.
@@ -94,7 +96,11 @@ func (c *localCrew) start(rank int, img image, stdin *os.File) error {
 	if c.ending {
 		return errEnding
 	}
-	p, err := startProcess(img, stdin, c.order.Detached)
+	var p *process
+	err := shortage.Open.Retry(context.Background(), func() (err error) {
+		p, err = startProcess(img, stdin, c.order.Detached)
+		return err
+	})
 	if err != nil {
 		return err
 	}

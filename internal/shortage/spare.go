@@ -28,10 +28,12 @@ func (s *Spare) Keep() error {
 	return nil
 }
 
-// Release gives the place to whichever descriptor is opened next.
-func (s *Spare) Release() {
-	if s.kept {
-		syscall.Close(s.fd)
-		s.kept = false
+// Release gives the place to whichever descriptor is opened next, and reports whether it had one.
+func (s *Spare) Release() bool {
+	if !s.kept {
+		return false
 	}
+	syscall.Close(s.fd)
+	s.kept = false
+	return true
 }

@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/methane/methane/internal/shortage"
 	"github.com/methane/methane/netmod/internal/framed"
 )
 
@@ -18,6 +19,8 @@ type conn struct {
 	link      *framed.Link
 	fd        int // -1 before the connection is made, and after it has ended
 	connected bool
+	// Until the peer has dialled. A shortage then shows in Connect, which can be tried again.
+	place shortage.Spare
 	err       error // why it has ended
 
 	sending     *framed.Op
@@ -63,8 +66,11 @@ func (c *conn) Connect(address []byte, cookie uint64) error {
 		return errors.New("the peer's address is garbled")
 	}
 	c.connected = true
-	if cookie < c.link.Cookie() || c.fd >= 0 {
-		return nil // the peer dials
+	if c.fd >= 0 {
+		return nil
+	}
+	if cookie < c.link.Cookie() { // the peer dials
+		return c.place.Keep()
 	}
 	fd, err := dial(c.f.local, peer)
 	if err == nil {
@@ -83,6 +89,7 @@ func (c *conn) Connect(address []byte, cookie uint64) error {
 
 func (c *conn) attach(fd int) {
 	c.fd = fd
+	c.place.Release()
 	delete(c.f.awaited, c.link.Cookie())
 	c.f.sockets[fd] = c
 	c.f.recount()
@@ -99,6 +106,7 @@ func (c *conn) fail(err error) {
 	}
 	c.err = err
 	c.link.Break(err)
+	c.place.Release()
 	delete(c.f.awaited, c.link.Cookie())
 	if c.fd >= 0 {
 		delete(c.f.sockets, c.fd)

@@ -62,6 +62,9 @@ func (f *fabric) accept() {
 				f.dismiss(0)
 			}
 		case slices.Contains(shortages, err):
+			if f.releasePlace() {
+				continue
+			}
 			if len(f.callers) == 0 {
 				f.deafen(err)
 				return
@@ -71,6 +74,16 @@ func (f *fabric) accept() {
 			return
 		}
 	}
+}
+
+// releasePlace frees a descriptor that was kept for a call, if there is one.
+func (f *fabric) releasePlace() bool {
+	for _, c := range f.awaited {
+		if c.place.Release() {
+			return true
+		}
+	}
+	return false
 }
 
 // deafen fails the links that wait for a call, and ignores the listener, which

@@ -153,6 +153,9 @@ func (f *fabric) Close() error {
 	for fd := range f.sockets {
 		unix.Close(fd)
 	}
+	for _, c := range f.awaited {
+		c.place.Release()
+	}
 	for _, c := range f.callers {
 		unix.Close(c.fd)
 	}
