@@ -19,6 +19,8 @@ const (
 	// The launcher gives up on a host after 30 s of silence, of which [control.HostTimeout] has passed.
 	launcherPatience = 30 * time.Second
 	inquiryTime      = 2 * time.Second
+	// A refusal comes from the kernel at once. A peer that is out of descriptors says nothing.
+	refusalTime = 100 * time.Millisecond
 )
 
 // ConfirmDeath takes the error of an operation with a member. It returns nil if the member is
@@ -38,8 +40,12 @@ func (c *Comm) ConfirmDeath(member int, failure error) error {
 	inquiry := call{peer: p, secret: control.Secret(t.Secret).For(rank)}
 	d.unlock()
 
-	switch ended := inquiry.hasEnded(); {
-	case !ended && errors.Is(failure, fault.Transport):
+	seemsAlive, patience := errors.Is(failure, fault.Transport), launcherPatience
+	if seemsAlive {
+		patience = refusalTime
+	}
+	switch ended := inquiry.hasEnded(patience); {
+	case !ended && seemsAlive:
 		return failure
 	case !ended:
 		return fault.Transport.Errorf("it cannot be reached, but is not known to have died (%s)", failure.Error())
@@ -52,9 +58,9 @@ func (c *Comm) ConfirmDeath(member int, failure error) error {
 func (c call) launcherKnows() bool { return c.table == c.dev.self.table && c.dev.cfg.Exited != nil }
 
 // hasEnded waits for as long as the peer's host says nothing and the launcher may yet.
-func (c call) hasEnded() bool {
+func (c call) hasEnded(limit time.Duration) bool {
 	d := c.dev
-	patience, cancel := context.WithTimeout(d.life, launcherPatience)
+	patience, cancel := context.WithTimeout(d.life, limit)
 	defer cancel()
 	for patience.Err() == nil {
 		if c.launcherKnows() && d.cfg.Exited(int(c.name.Rank)) {

@@ -91,6 +91,9 @@ func newScript(seed uint64, ranks int, possible ...mishap) script {
 	for _, rank := range random.Perm(ranks)[:2] {
 		s.mishaps[rank], s.at[rank] = possible[random.IntN(len(possible))], random.IntN(calls)
 		s.after[rank] = time.Duration(random.IntN(1000)) * time.Microsecond
+		if s.mishaps[rank] == givesUp { // after the last call it would finalize too
+			s.at[rank] %= calls - 1
+		}
 	}
 	return s
 }
@@ -187,7 +190,7 @@ func (s script) judge(t *testing.T, answers [][]string, soundNetwork bool) {
 }
 
 func TestAgreementLeavesOutNoRankThatLives(t *testing.T) {
-	for seed := range uint64(testkit.Repeats(400) * 6) {
+	for seed := range 6 * testkit.Seeds(400) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			ranks := 2 + int(seed%4)
 			s := newScript(seed, ranks, nothing, nothing, nothing, givesUp, closes, finalizes, givesUpAndFinalizes)
@@ -208,7 +211,7 @@ func TestAgreementLeavesOutNoRankThatLives(t *testing.T) {
 
 func TestAgreementHasOneAnswerWhileRanksDieAndLeave(t *testing.T) {
 	const ranks, folderVar = 4, "ANSWERS_FOLDER"
-	for seed := range uint64(testkit.Repeats(400)) {
+	for seed := range testkit.Seeds(400) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			if os.Getenv(folderVar) == "" {
 				t.Setenv(folderVar, t.TempDir())

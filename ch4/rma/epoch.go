@@ -184,7 +184,11 @@ func (w *Window) take(ctx context.Context, rank int, lock grant) error {
 	case w.direct:
 		return w.acquire(ctx, rank, lock)
 	}
-	return w.linkTo(rank).lock(ctx, lock)
+	err := w.linkTo(rank).lock(ctx, lock)
+	if err != nil { // or an earlier fence would admit the accesses that were meant to be locked
+		w.epochs.And(^uint64(fenced))
+	}
+	return err
 }
 
 // give starts to complete the accesses to a part and to release its lock. A flush ends that.

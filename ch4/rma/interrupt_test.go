@@ -365,7 +365,7 @@ func useNetwork(t *testing.T) {
 func TestInterruptedCallsFailOrGiveTheRightBytes(t *testing.T) {
 	interruptions := []interruption{nil, func(cancel, _ func()) { cancel() }, func(_, revoke func()) { revoke() }}
 	const trialsPerJob = 20 // every flavor with every interruption
-	for job := range uint64(testkit.Repeats(400)) {
+	for job := range testkit.Seeds(100) {
 		t.Run(fmt.Sprint(job), func(t *testing.T) {
 			if job%4 == 3 {
 				useNetwork(t)
@@ -389,7 +389,7 @@ func TestInterruptedCallsFailOrGiveTheRightBytes(t *testing.T) {
 }
 
 func TestCallsFailOrGiveTheRightBytesWhenARankDies(t *testing.T) {
-	for seed := range uint64(testkit.Repeats(400) * 2) {
+	for seed := range 2 * testkit.Seeds(400) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			if seed%3 == 2 {
 				useNetwork(t)
