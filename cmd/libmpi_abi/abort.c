@@ -19,6 +19,7 @@
 #include <unistd.h>
 
 #include "entry.h"
+#include "output.h"
 #include "process.h"
 #include "published.h"
 
@@ -83,23 +84,26 @@ static void say(const char *message) {
 }
 
 void methane_fail(int code, const char *message) {
-    methane_flush();
+    methane_flush_before(SIGKILL);
     say(message);
     _exit(exit_status(code));
 }
 
 static void tell_launcher(int code) {
-    char line[32];
-    int length = snprintf(line, sizeof line, "cmd=abort exitcode=%d\n", exit_status(code));
     poll(NULL, 0, 100); /* Hydra drops the output that it has not read by then */
-    send((int)methane_published->process->launcher, line, length, MSG_NOSIGNAL);
+    struct process p = *methane_published->process;
+    if (p.launcher < 0)
+        return;
+    char lines[LONGEST_LINE];
+    snprintf(lines, sizeof lines, "%.*s%d\n", (int)p.abort_request.length, p.abort_request.start, exit_status(code));
+    send((int)p.launcher, lines, strlen(lines), MSG_NOSIGNAL);
 }
 
 void methane_abort(int code, const char *message) {
     sigset_t all;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, NULL);
-    methane_flush();
+    methane_flush_before(SIGKILL);
     if (!atomic_flag_test_and_set(&request->taken)) {
         request->code = code;
         snprintf(request->message, sizeof request->message, "%s", message);

@@ -101,15 +101,6 @@ func newClient(socket int) (link, error) {
 	return &client{fd: socket, self: self, spawned: intVar("PMI_SPAWNED") == 1}, nil
 }
 
-// Socket returns the descriptor of job's connection to a launcher that speaks PMI-1, or -1.
-// It is for a last "cmd=abort" from a process in which Go can no longer run.
-func Socket(job Job) int {
-	if c := clientOf(job); c != nil {
-		return c.fd
-	}
-	return -1
-}
-
 // intVar returns the value of a numeric variable, or -1.
 func intVar(name string) int {
 	n, err := strconv.Atoi(os.Getenv(name))

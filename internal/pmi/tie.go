@@ -37,6 +37,20 @@ func WidenAbort(job Job) {
 	}
 }
 
+// WideAbortRequest returns what a process in which Go can no longer run must send for a
+// widened abort, up to the exit code and the newline. The socket is -1 unless the launcher
+// speaks PMI-1.
+func WideAbortRequest(job Job) (socket int, request string) {
+	switch c := clientOf(job); {
+	case c == nil:
+		return -1, ""
+	case c.native():
+		return c.fd, "cmd=abort_connected\ncmd=abort exitcode="
+	default:
+		return c.fd, "cmd=abort exitcode="
+	}
+}
+
 // nativeClientOf returns job's connection to one of Methane's launchers, or nil.
 func nativeClientOf(job Job) *client {
 	if c := clientOf(job); c != nil && c.native() {

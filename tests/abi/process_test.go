@@ -25,7 +25,7 @@ func endsWith(t *testing.T, env, argv []string, code int, texts ...string) {
 			t.Errorf("%q: want %q once in:\n%s", argv[3:], text, out)
 		}
 	}
-	for _, text := range []string{"goroutine", "survived", "not so"} {
+	for _, text := range []string{"goroutine", "survived", "not so", "timed out"} {
 		if strings.Contains(out, text) {
 			t.Errorf("%q printed:\n%s", argv[3:], out)
 		}
@@ -43,7 +43,7 @@ func TestSignalHandlerMayQueryAndAbort(t *testing.T) {
 	}
 	endsWith(t, nil, lenientJob(program, "late abort", "bad buffer"), 42, "MPI_Abort with code 42", "last words")
 	endsWith(t, nil, lenientJob(program, "barrier", "wait"), 16, "MPI_Barrier: called in a signal handler")
-	endsWith(t, nil, job(2, program, "exit", "wait"), 43, "last words")
+	endsWith(t, nil, job(2, "-timeout", "60", program, "exit", "wait"), 43, "last words")
 }
 
 func TestForkedChildMayOnlyQueryAndAbort(t *testing.T) {

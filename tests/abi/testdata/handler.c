@@ -57,6 +57,10 @@ int main(int argc, char **argv) {
     if (flags)
         sigaltstack(&(stack_t){.ss_sp = stack, .ss_size = sizeof stack}, NULL);
     begin();
+    while (!strcmp(what, "idle")) /* a spawned process, which only an abort ends */
+        pause();
+    if (strcmp(what, "exit"))
+        MPI_Comm_spawn(argv[0], (char *[]){"idle", "", NULL}, 1, MPI_INFO_NULL, 0, WORLD, &(MPI_Comm){0}, MPI_ERRCODES_IGNORE);
     MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_RETURN, &session); /* so that exit has work to do */
     MPI_Session_finalize(&session);
     prepare_queries();

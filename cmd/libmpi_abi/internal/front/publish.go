@@ -37,7 +37,8 @@ func publishProcess() {
 		p.MainThread = mainThread
 	}
 	if r := open.Load(); r != nil {
-		p.Rank, p.Launcher = r.Job.Rank(), pmi.Socket(r.Job)
+		p.Rank = r.Job.Rank()
+		p.Launcher, p.AbortRequest = pmi.WideAbortRequest(r.Job)
 	}
 	published.Tables.Process.Store(&p)
 }

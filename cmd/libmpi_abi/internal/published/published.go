@@ -29,7 +29,7 @@ type Process struct {
 	Initialized, Finalized, ThreadLevel int
 	MainThread                          uintptr // 0 unless it is between MPI_Init and MPI_Finalize
 	Rank, Launcher                      int     // in the job, and its PMI-1 socket; or -1
-	Host                                string
+	Host, AbortRequest                  string
 }
 
 // A Comm describes a communicator.
