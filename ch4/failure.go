@@ -21,10 +21,10 @@ func (p *peer) Fail(err error) {
 		return
 	}
 	p.bye.broken = err
-	if shortage.Is(err) {
-		p.sayUnreachable(shortage.Cause(err)) // the link's own error calls it a death
-	} else if errors.Is(err, netmod.ErrNoPath) {
+	if errors.Is(err, netmod.ErrNoPath) {
 		p.sayUnreachable(err)
+	} else if shortage.Is(err) {
+		p.sayUnreachable(shortage.Cause(err)) // the link's own error calls it a death
 	}
 	p.conn.Close()
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/methane/methane/internal/control"
@@ -24,7 +25,11 @@ import (
 // giveUp declares a peer unreachable. It expects the lock held.
 func (p *peer) giveUp(cause error) {
 	p.unreachable = shortage.Explain(cause)
-	p.lose(fault.Transport.Errorf("%w", p.unreachable), false)
+	why := p.unreachable
+	if !errors.Is(why, fault.Transport) {
+		why = fault.Transport.Errorf("%w", why)
+	}
+	p.lose(why, false)
 }
 
 // A peerError is the text of a failure in the peer's process, which the peer knows of.
@@ -37,7 +42,8 @@ func (d *Device) errorForPeer(err error) peerError {
 	if theirs, ok := errors.AsType[peerError](err); ok {
 		return theirs
 	}
-	return peerError(fmt.Sprintf("rank %d on %s: %v", d.cfg.Rank, d.hostname, shortage.Explain(err)))
+	text := strings.TrimPrefix(shortage.Explain(err).Error(), fault.Transport.Error()+": ") // the peer adds the class
+	return peerError(fmt.Sprintf("rank %d on %s: %s", d.cfg.Rank, d.hostname, text))
 }
 
 // announceFailure tells the peer why this call is given up. The lock is not held.

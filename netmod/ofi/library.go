@@ -14,6 +14,7 @@ import (
 	"slices"
 	"strconv"
 	"sync"
+	"syscall"
 	"unsafe"
 
 	"github.com/methane/methane/netmod/internal/clib"
@@ -73,6 +74,9 @@ func version() (major, minor int) {
 type errno int
 
 func (e errno) Error() string { return C.GoString(C.mofi_strerror(C.int(e))) }
+
+// Unwrap relies on libfabric's numbers being the system's, where the system has them.
+func (e errno) Unwrap() error { return syscall.Errno(e) }
 
 // check turns the result of a call into an error.
 func check(call string, result C.int) error {
