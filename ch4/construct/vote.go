@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/methane/methane/ch4"
@@ -16,8 +17,8 @@ import (
 // that gets an answer, everybody who will get one holds the same proposal.
 //
 // That is so because a member passes over another only if that is certain to be dead. If it
-// misses a message for any other reason, it fails. It still plays its part, so that nobody
-// waits for it, but sends its error in place of a proposal, and whoever hears that fails too.
+// misses a message for any other reason, it fails at once. It then sends its error in place of
+// a proposal, without waiting for its turn, and whoever hears that fails too.
 
 // An outcome is a verdict, and then a bit for each member that took part. After votingFailed
 // come the class of an error and its text instead.
@@ -47,21 +48,41 @@ func (a *Agreement) vote(ctx context.Context, c *ch4.Comm, yes bool, id uint64) 
 		a.dead = map[int]bool{}
 	}
 	a.rounds += 2
-	v := voting{ctx: ctx, comm: c, tag: ch4.Agreement.Tag(a.rounds), dead: a.dead}
+	v := &voting{ctx: ctx, comm: c, size: c.Members().Size(), round: a.rounds, dead: a.dead}
+	v.listen()
 	proposal, contexts := v.propose(yes, id)
-	v.tag = ch4.Agreement.Tag(a.rounds + 1)
 	v.settle(proposal)
+	if v.err != nil {
+		go v.finish() // other links may take long to fail, and other members to come
+	} else {
+		v.finish()
+	}
 	return proposal, contexts, v.err
 }
 
-// A voting keeps the first error that is not a member's death.
+// The two messages that each member sends to every other.
+const (
+	theVote = iota
+	theProposal
+)
+
+// A voting is one member's part in a call. It keeps the first error that is not a death.
 type voting struct {
-	ctx  context.Context
-	comm *ch4.Comm
-	tag  ch4.Tag
-	dead map[int]bool
-	err  error
+	ctx   context.Context
+	comm  *ch4.Comm
+	size  int
+	round uint64
+	dead  map[int]bool
+	err   error
+
+	sends    []ch4.Request
+	receives []ch4.Request // all the votes, and then all the proposals
+	heard    [][]byte      // likewise
 }
+
+func (v *voting) tag(message int) ch4.Tag { return ch4.Agreement.Tag(v.round + uint64(message)) }
+
+func (v *voting) counts(member int) bool { return member != v.comm.Me() && !v.dead[member] }
 
 func (v *voting) fail(err error) {
 	if v.err == nil {
@@ -69,34 +90,63 @@ func (v *voting) fail(err error) {
 	}
 }
 
-func (v *voting) tellAll(data []byte) (wait func()) {
-	sends := make([]ch4.Request, v.comm.Members().Size())
-	for member := range sends {
-		if member != v.comm.Me() && !v.dead[member] {
-			sends[member] = v.comm.Isend(datatype.Bytes(data), member, v.tag)
-		}
-	}
-	return func() {
-		for i := range sends {
-			_, _ = sends[i].Finish(v.ctx) // if it fails, so does its receive
+func (v *voting) listen() {
+	v.receives, v.heard = make([]ch4.Request, 2*v.size), make([][]byte, 2*v.size)
+	for i := range v.receives {
+		if member := i % v.size; v.counts(member) {
+			v.receives[i] = v.comm.IrecvAny(func(s ch4.Status) datatype.Buffer {
+				v.heard[i] = make([]byte, s.Bytes)
+				return datatype.Bytes(v.heard[i])
+			}, member, v.tag(i/v.size))
 		}
 	}
 }
 
-// hear returns a member's message, or nil if there is none or the voting has failed.
-func (v *voting) hear(member int, room []byte) []byte {
-	status, err := v.comm.Recv(v.ctx, datatype.Bytes(room), member, v.tag)
-	switch {
-	case v.err != nil:
-	case err == nil:
-		return room[:status.Bytes]
-	case !v.dead[member]:
-		if err = v.comm.ConfirmDeath(member, err); err != nil {
-			v.fail(fmt.Errorf("%s has no word from %s: %w", v.nameOf(v.comm.Me()), v.nameOf(member), err))
-		} else {
-			v.dead[member] = true
+func (v *voting) tellAll(message int, data []byte) {
+	for member := range v.size {
+		if v.counts(member) {
+			v.sends = append(v.sends, v.comm.Isend(datatype.Bytes(data), member, v.tag(message)))
 		}
 	}
+}
+
+// finish collects the requests that are left. If a send fails, so does its receive.
+func (v *voting) finish() {
+	for _, request := range slices.Concat(v.sends, v.receives) {
+		_, _ = request.Finish(v.ctx)
+	}
+}
+
+// hear returns a member's message, or nil if it is dead or the voting has failed.
+func (v *voting) hear(message, member int) (data []byte) {
+	wanted := message*v.size + member
+	for v.err == nil && v.receives[wanted].Live() {
+		i, _, err := ch4.WaitAny(v.ctx, len(v.receives), func(i int) *ch4.Request { return &v.receives[i] })
+		v.fail(v.judge(i, err))
+	}
+	if v.err == nil {
+		data, v.heard[wanted] = v.heard[wanted], nil
+	}
+	return data
+}
+
+// judge takes the result of a receive, and returns why that fails the voting, or nil.
+func (v *voting) judge(i int, err error) error {
+	member := i % v.size
+	if err == nil {
+		if o := v.heard[i]; len(o) >= 2 && o[0] == votingFailed {
+			return fault.Class(o[1]).Errorf("%s", o[2:])
+		}
+		return nil
+	}
+	v.heard[i] = nil
+	if v.dead[member] {
+		return nil
+	}
+	if err = v.comm.ConfirmDeath(member, err); err != nil {
+		return fmt.Errorf("%s has no word from %s: %w", v.nameOf(v.comm.Me()), v.nameOf(member), err)
+	}
+	v.dead[member] = true
 	return nil
 }
 
@@ -112,18 +162,16 @@ func (v *voting) nameOf(member int) string {
 }
 
 func (v *voting) propose(yes bool, id uint64) (outcome, []uint64) {
-	size := v.comm.Members().Size()
-	proposal, contexts := make(outcome, 1+(size+7)/8), make([]uint64, size)
+	proposal, contexts := make(outcome, 1+(v.size+7)/8), make([]uint64, v.size)
 	if yes {
 		proposal[0] = votedYes
 	}
 	mine := wire.AppendUint64([]byte{proposal[0]}, id)
-	defer v.tellAll(mine)()
-	room := make([]byte, len(mine))
-	for member := range size {
+	v.tellAll(theVote, mine)
+	for member := range v.size {
 		theirs := mine
 		if member != v.comm.Me() {
-			theirs = v.hear(member, room)
+			theirs = v.hear(theVote, member)
 		}
 		if theirs == nil {
 			continue
@@ -140,20 +188,13 @@ func (v *voting) propose(yes bool, id uint64) (outcome, []uint64) {
 }
 
 func (v *voting) settle(proposal outcome) {
-	room := make([]byte, max(len(proposal), 2+maxReason))
-	for member := range v.comm.Members().Size() {
-		if member == v.comm.Me() {
-			mine := proposal
-			if v.err != nil {
-				mine = outcomeOf(v.err)
-			}
-			v.tellAll(mine)()
-			continue
-		}
-		switch theirs := v.hear(member, room); {
+	for member := range v.size {
+		switch theirs := v.hear(theProposal, member); {
+		case member == v.comm.Me() && v.err != nil:
+			v.tellAll(theProposal, outcomeOf(v.err))
+		case member == v.comm.Me():
+			v.tellAll(theProposal, slices.Clone(proposal))
 		case theirs == nil:
-		case len(theirs) >= 2 && theirs[0] == votingFailed:
-			v.fail(fault.Class(theirs[1]).Errorf("%s", theirs[2:]))
 		case len(theirs) == len(proposal):
 			copy(proposal, theirs)
 		default:
