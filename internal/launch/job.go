@@ -17,7 +17,7 @@ import (
 type request struct {
 	cmds       []Cmd
 	port       string
-	parent     *job
+	parent     *job // until the job has met it; guarded by the launcher's lock
 	parentRank int
 	spawner    Host
 	foreign    bool // from another library, which reports no ties
@@ -47,8 +47,6 @@ type job struct {
 	ending    bool // no more ranks may start
 	killed    bool
 	firstEnd  sync.Once
-
-	metParent bool // guarded by the launcher's lock
 }
 
 func (j *job) run() {

@@ -80,10 +80,7 @@ func forwardLines(r io.Reader, isPrompt func() bool, emit func([]byte)) {
 		n, err := r.Read(buf)
 		mu.Lock()
 		end := bytes.LastIndexByte(buf[:n], '\n') + 1
-		if len(held)+n > maxLine && end == 0 {
-			end = n
-		}
-		if err != nil {
+		if err != nil || len(held)+n > maxLine && end == 0 {
 			end = n
 		}
 		if end > 0 || err != nil {

@@ -47,7 +47,9 @@ func (j *job) Tie(rank int, report pmi.Tie) {
 		t[j] = &side{vital: report.Child, holds: map[int]bool{}}
 	}
 	t[j].holds[rank] = report.Held
-	j.metParent = j.metParent || report.Child
+	if report.Child {
+		j.parent = nil
+	}
 	if !report.Held {
 		l.forgetIfLoose(report.Name)
 	}
@@ -118,28 +120,34 @@ func (l *Launcher) victims(j *job, f failure) []*job {
 	if !f.connected && (!vital || l.detached || l.options.KeepGoing) {
 		return nil
 	}
+	return l.connectedTo(j, ties)
+}
 
-	found := []*job{j}
-	reach := func(other *job) {
-		if !slices.Contains(found, other) {
-			found = append(found, other)
+// connectedTo returns the other jobs that these ties lead to from one, directly or not.
+func (l *Launcher) connectedTo(start *job, ties map[string]tie) []*job {
+	found := map[*job]bool{}
+	var visit func(j *job)
+	visit = func(j *job) {
+		if found[j] {
+			return
 		}
-	}
-	for i := 0; i < len(found); i++ {
+		found[j] = true
 		for _, t := range ties {
-			if t[found[i]].isHeld() {
+			if t[j].isHeld() {
 				for _, other := range t.holders() {
-					reach(other)
+					visit(other)
 				}
 			}
 		}
 		for child := range l.jobs {
-			if child.parent == found[i] && !child.metParent { // and now it never will
-				reach(child)
+			if child.parent == j { // it is still starting, and would find nobody
+				visit(child)
 			}
 		}
 	}
-	return found[1:]
+	visit(start)
+	delete(found, start)
+	return slices.Collect(maps.Keys(found))
 }
 
 func (t tie) holders() (jobs []*job) {
