@@ -82,7 +82,8 @@ func (p *peer) growWindow() {
 
 // repay gives credit back. It rides on the next packet, unless a good part of the window builds up first.
 func (p *peer) repay(credit int) {
-	if p.owed += credit; p.owed >= p.window>>2 {
+	p.owed += credit
+	if p.owed >= p.window>>2 && (p.buffered == nil || p.buffered.GoodTime()) {
 		p.sendCredit()
 	}
 }

@@ -120,6 +120,9 @@ type Buffered interface {
 	// Settled returns how many of the packets committed so far will arrive even if
 	// this process ends now. Poll raises it, and may need the peer's Poll to do so.
 	Settled() uint64
+	// GoodTime reports whether a packet that nobody waits for had better go now than later.
+	// If a peer dies with one unread, some fabrics lose that peer's settled packets.
+	GoodTime() bool
 }
 
 // A Shortcut is a [Link] whose packets are so quick that the usual calls would take as long.

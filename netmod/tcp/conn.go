@@ -21,7 +21,7 @@ type conn struct {
 	connected bool
 	// Until the peer has dialled. A shortage then shows in Connect, which can be tried again.
 	place shortage.Spare
-	err       error // why it has ended
+	err   error // why it has ended
 
 	sending     *framed.Op
 	prefix, out []byte // still to be written, in this order

@@ -15,6 +15,8 @@ import "slices"
 //
 // The first few frames after an ack are settled without one, which keeps a round trip
 // out of small sends. Later ones wait for it, and a link stops at maxUnacked.
+// No ack is asked for ahead of need: one that its addressee died without reading would
+// reset the connection, and some libraries then drop the frames that they have yet to read.
 const (
 	// TCP sends this much at once, whether or not the receiver reads: it fits the initial
 	// congestion window of 10 segments if they are short, and the initial receive window.
@@ -35,7 +37,7 @@ type flight struct {
 type acks struct {
 	flights   [maxUnacked]flight // by sequence number
 	acked     uint32             // the peer has delivered so many
-	asked     uint32             // and has been asked to ack so many
+	everAcked bool               // and so the greetings are over
 	settled   uint32
 	owesAck   bool
 	committed uint64 // packets
@@ -47,37 +49,33 @@ type acks struct {
 // Settled implements [netmod.Buffered].
 func (l *Link) Settled() uint64 { return l.safe }
 
+// GoodTime implements [netmod.Buffered]. A peer that waits for an ack is sure to read.
+func (l *Link) GoodTime() bool { return l.owesAck || l.t.traits.Stream }
+
 func (l *Link) flight(sequence uint32) *flight { return &l.flights[sequence%maxUnacked] }
 
 // after compares sequence numbers, which wrap.
 func after(a, b uint32) bool { return int32(a-b) > 0 }
 
-// stamp writes the header of a frame that is about to be posted, and returns it.
-func (l *Link) stamp(op *Op) Header {
+// stamp writes the header of a frame that is about to be posted.
+func (l *Link) stamp(op *Op) {
 	h := Header{Cookie: l.peerCookie, Sequence: uint32(op.serial), Length: uint32(len(op.Buf) - HeaderSize), Ack: l.expected}
 	if !l.t.traits.Stream {
 		frames, bytes := h.Sequence-l.acked+1, int32(0)
 		for i := range min(frames, promptFrames) {
 			bytes += l.flight(l.acked + i).bytes
 		}
-		f := l.flight(h.Sequence)
-		f.needsAck = frames > promptFrames || bytes > promptBytes || len(l.unreceipted) > 0
-		// Asking half way lets a stream go on without a pause. A lone frame leaves it to the reply.
-		halfWay := frames >= promptFrames/2 || frames > 1 && bytes >= promptBytes/2
-		h.WantsAck = f.needsAck || halfWay && !after(l.asked, l.acked)
+		h.WantsAck = !l.everAcked || frames > promptFrames || bytes > promptBytes || len(l.unreceipted) > 0
+		l.flight(h.Sequence).needsAck = h.WantsAck
 	}
 	h.Put(op.Buf)
-	return h
 }
 
 // postFrame is [Transport.post] for a sealed frame.
 func (l *Link) postFrame(op *Op) bool {
-	h := l.stamp(op)
+	l.stamp(op)
 	if !l.t.post(op) {
 		return false
-	}
-	if h.WantsAck {
-		l.asked = h.Sequence + 1
 	}
 	l.owesAck, l.t.progress = false, true
 	return true
@@ -98,7 +96,7 @@ func (l *Link) hearAck(ack uint32) bool {
 		return false
 	}
 	if after(ack, l.acked) {
-		l.acked = ack
+		l.acked, l.everAcked = ack, true
 		l.settle()
 		l.madeRoom()
 	}

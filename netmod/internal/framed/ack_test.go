@@ -7,10 +7,10 @@ import (
 	"github.com/methane/methane/netmod"
 )
 
-// newProvenRig returns a rig on a fabric that needs acks, past its greeting.
+// newProvenRig returns a rig on a fabric that needs acks, past its first frame.
 func newProvenRig(t *testing.T) *rig {
 	r := newRig(t, false)
-	r.link.proven = true
+	r.link.proven, r.link.everAcked = true, true
 	return r
 }
 
