@@ -16,7 +16,7 @@ RXM := $(NETWORK) FI_PROVIDER='tcp;ofi_rxm'
 # Two packages at a time: their ranks spin, and some move gibibytes. make lint runs vet.
 GOTEST := go test -count=1 -p 2 -vet=off -timeout 20m
 
-.PHONY: build demo test test-netmods test-cluster test-verbs lint soak fuzz bench bench-plot packages
+.PHONY: build demo test test-netmods test-cluster test-verbs test-filesystems lint soak fuzz bench bench-plot packages
 
 build:
 	go build -tags '$(TAGS)' -o bin/ ./cmd/mpiexec ./cmd/mpiinfo ./cmd/mpibench
@@ -50,6 +50,9 @@ test-cluster:
 
 test-verbs:
 	tests/verbs/run
+
+test-filesystems:
+	tests/filesystems/run
 
 lint: packages $(LINT)
 	$(LINT) run --build-tags cluster,abi,wide ./...
