@@ -175,3 +175,41 @@ func TestFileCloseEndsWithItsContext(t *testing.T) {
 	}
 	noError(t, testkit.Settle(before))
 }
+
+func soon(t testing.TB) context.Context {
+	ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
+	t.Cleanup(cancel)
+	return ctx
+}
+
+func TestAFileIsDeletedEvenIfCloseFails(t *testing.T) {
+	name := filepath.Join(t.TempDir(), "data")
+	mpitest.Run(t, 2, func(t testing.TB, c *mpi.Comm) {
+		f := valid[*mpi.File[byte]](t)(mpi.OpenFile[byte](t.Context(), c, name, os.O_RDWR|os.O_CREATE|mpi.DeleteOnClose, 0o600))
+		noError(t, c.Barrier(t.Context()))
+		mpi.RevokeFile(f, nil)
+		wantError(t, f.Close(t.Context()), mpi.ErrRevoked)
+	})
+	wantError(t, second(os.Stat(name)), os.ErrNotExist)
+}
+
+func TestARevokedFileRefusesOnlyWhatCouldGoWrong(t *testing.T) {
+	name := filepath.Join(t.TempDir(), "data")
+	mpitest.Run(t, 2, func(t testing.TB, c *mpi.Comm) {
+		ctx, one := t.Context(), []byte{1}
+		syncing, truncating := openFile[byte](t, c, name), openFile[byte](t, c, name)
+		noError(t, c.Barrier(ctx))
+		if c.Rank() == 1 { // rank 0 never joins in
+			wantError(t, syncing.Sync(soon(t)), context.DeadlineExceeded)
+			wantError(t, second(syncing.WriteShared(ctx, one)), mpi.ErrRevoked)
+			moved(t, 1, nil)(syncing.WriteAt(one, 0))
+
+			wantError(t, truncating.Truncate(soon(t), 0), context.DeadlineExceeded)
+			wantError(t, second(truncating.WriteAt(one, 0)), mpi.ErrRevoked)
+			moved(t, 1, nil)(truncating.ReadAt(one, 0))
+		}
+		noError(t, c.Barrier(ctx))
+		wantError(t, syncing.Close(ctx), mpi.ErrRevoked)
+		wantError(t, truncating.Close(ctx), mpi.ErrRevoked)
+	})
+}

@@ -8,7 +8,6 @@ import (
 	"path/filepath"
 	"sync"
 	"testing"
-	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -24,12 +23,6 @@ func otherProgram(t *testing.T, flag int) *os.File {
 	other := valid[*os.File](t)(os.OpenFile(name, flag, 0))
 	t.Cleanup(func() { other.Close() })
 	return other
-}
-
-func soon(t testing.TB) context.Context {
-	ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
-	t.Cleanup(cancel)
-	return ctx
 }
 
 func TestOpenWaitsForALeaseToBeGivenUp(t *testing.T) {
@@ -85,15 +78,4 @@ func TestAWriterThatOpenedUnderAnotherProgramsLockStillAnnouncesItself(t *testin
 		wantError(t, lockRange(other, unix.F_WRLCK, math.MaxInt32, 0), unix.EAGAIN)
 		noError(t, errors.Join(c.Barrier(ctx), f.Close(ctx)))
 	})
-}
-
-func TestAFileIsDeletedEvenIfCloseFails(t *testing.T) {
-	name := filepath.Join(t.TempDir(), "data")
-	mpitest.Run(t, 2, func(t testing.TB, c *mpi.Comm) {
-		f := valid[*mpi.File[byte]](t)(mpi.OpenFile[byte](t.Context(), c, name, os.O_RDWR|os.O_CREATE|mpi.DeleteOnClose, 0o600))
-		noError(t, c.Barrier(t.Context()))
-		mpi.RevokeFile(f, nil)
-		wantError(t, f.Close(t.Context()), mpi.ErrRevoked)
-	})
-	wantError(t, second(os.Stat(name)), os.ErrNotExist)
 }

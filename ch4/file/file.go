@@ -196,11 +196,12 @@ func (f *File) resize(ctx context.Context, name string, size int, act func(size 
 	if size < 0 {
 		bad = fault.Arg.Errorf("the size is %d", size)
 	}
-	return f.collective(ctx, name, func(k *coll.Call) error {
+	err := f.collective(ctx, name, func(k *coll.Call) error {
 		_, err := atRoot(f, k, size, "sizes", bad, func() (int, error) { return 0, act(size) })
-		f.unsettleIfRevoked(err)
 		return err
 	})
+	f.unsettleIfRevoked(err)
+	return err
 }
 
 // unsettleIfRevoked takes the result of a step in which other ranks change the file for this one.
