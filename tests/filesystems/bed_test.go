@@ -41,7 +41,7 @@ func onMounts(t *testing.T, worlds []*mpi.Comm, test func(r *rank)) {
 	defer cancel()
 	testkit.Each(t, worlds, func(me int, world *mpi.Comm) (err error) {
 		defer func() {
-			if cause := recover(); cause != nil && ctx.Err() != context.Canceled { //nolint:errorlint // it is never wrapped
+			if cause := recover(); cause != nil && ctx.Err() != context.Canceled {
 				err = fmt.Errorf("%v\n%s", cause, debug.Stack())
 				cancel()
 			}
