@@ -104,13 +104,17 @@ func (a *arrival) cost() int { return a.size + messageOverhead }
 // stash stores an arrival that no receive takes yet.
 func (d *Device) stash(a *arrival, data []byte) *message {
 	msg := d.messages.get(a, data)
-	switch {
-	case a.sender == 0:
-		a.peer.charged += a.cost()
+	switch p, l := a.peer, &d.lender; {
 	case a.small:
-		d.lender.offers = msg.enqueue(d.lender.offers, offerList)
+		l.offers = msg.enqueue(l.offers, offerList)
+		p.lendWhatFits()
+	case a.sender != 0: // its data stays with the sender
+	case l.offers == nil && a.cost() <= l.room():
+		p.borrow(a.cost())
+		p.repay(a.cost())
+	default:
+		p.charged += a.cost()
 	}
-	a.peer.lendWhatFits()
 	return msg
 }
 
@@ -136,7 +140,9 @@ func (d *Device) release(msg *message) {
 		p.charged -= rest
 		p.repay(rest)
 	}
-	p.lendWhatFits()
+	if d.lender.offers != nil || p.charged > 0 {
+		p.lendWhatFits()
+	}
 }
 
 // lendWhatFits spends the pool's room on the offers that wait, and then on what p has been charged.
