@@ -88,6 +88,9 @@ func appendGob[T any](data []byte, c *codec, boxed *box[T]) ([]byte, error) {
 	if err := found.top(c.shape, inBox(boxed)); err != nil {
 		return nil, err
 	}
+	if c.shape.piecewise {
+		return appendRepairs(data, found.repairs), nil
+	}
 	boxed.Repaired = len(found.repairs) > 0
 	data, err := c.gob.append(data, boxed, found.novel)
 	if err != nil || !boxed.Repaired {
@@ -125,6 +128,10 @@ func Decode[T any](data []byte) (v T, _ error) {
 }
 
 func decodeGob[T any](data []byte, c *codec) (*box[T], error) {
+	if c.shape.piecewise {
+		boxed := new(box[T])
+		return boxed, decodeAndMend(inBox(boxed), data)
+	}
 	decoded, rest, err := c.gob.decode(data)
 	if err != nil {
 		return nil, err
@@ -133,11 +140,15 @@ func decodeGob[T any](data []byte, c *codec) (*box[T], error) {
 	if !boxed.Repaired {
 		return boxed, nil
 	}
-	repairs, err := decodeRepairs(rest)
+	return boxed, decodeAndMend(inBox(boxed), rest)
+}
+
+func decodeAndMend(v reflect.Value, data []byte) error {
+	repairs, err := decodeRepairs(data)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	return boxed, mend(inBox(boxed), repairs)
+	return mend(v, repairs)
 }
 
 func wrongType[T any]() error {

@@ -3,6 +3,7 @@ package codec
 import (
 	"bytes"
 	"encoding/gob"
+	"fmt"
 	"reflect"
 	"slices"
 	"sync"
@@ -69,11 +70,23 @@ type encoder struct {
 	primer []byte // empty in one that serves a single value
 }
 
+func (e *encoder) encode(v any) (err error) {
+	defer catchPanic(&err)
+	return e.gob.Encode(v)
+}
+
+// catchPanic is needed because gob calls a type's methods even through a nil pointer.
+func catchPanic(err *error) {
+	if cause := recover(); cause != nil {
+		*err = fmt.Errorf("a method that gob called has panicked: %v", cause)
+	}
+}
+
 // append appends a section to data. It is novel if an interface in it holds a type that is not primed.
 func (c *gobCoder) append(data []byte, boxed any, novel bool) ([]byte, error) {
 	e := c.encoder(novel)
 	e.out.data = append(wire.AppendUint32(data, uint32(len(e.primer))), e.primer...)
-	if err := e.gob.Encode(boxed); err != nil {
+	if err := e.encode(boxed); err != nil {
 		return nil, fault.Type.Errorf("cannot encode %v: %w", c.shape.typ, err)
 	}
 	grown := e.out.data
@@ -99,7 +112,7 @@ func (c *gobCoder) encoder(novel bool) *encoder {
 		return e
 	}
 	e := newEncoder()
-	if e.gob.Encode(c.newBox()) != nil || c.shape.dynamic && e.gob.Encode(common) != nil {
+	if e.encode(c.newBox()) != nil || c.shape.dynamic && e.encode(common) != nil {
 		return newEncoder() // the zero value cannot be encoded, though others may
 	}
 	e.primer = e.out.data
@@ -113,7 +126,8 @@ type decoder struct {
 }
 
 // decode reads the section that data starts with, and returns what follows it.
-func (c *gobCoder) decode(data []byte) (boxed any, rest []byte, _ error) {
+func (c *gobCoder) decode(data []byte) (boxed any, rest []byte, err error) {
+	defer catchPanic(&err)
 	if len(data) < lengthBytes || int(wire.Uint32(data)) > len(data)-lengthBytes {
 		return nil, nil, errBroken
 	}
@@ -165,7 +179,7 @@ func encodePart(v reflect.Value, novel bool) ([]byte, error) {
 func decodePart(data []byte, t reflect.Type) (reflect.Value, error) {
 	boxed, _, err := shapeOf(t).partCoder().decode(data)
 	if err != nil {
-		return reflect.Value{}, err
+		return reflect.Value{}, unreadableError{err}
 	}
 	return inBox(boxed), nil
 }

@@ -43,6 +43,25 @@ type (
 		stamped
 		List []string
 	}
+	// A wrapper inherits through a pointer.
+	wrapper struct {
+		*degree
+		Name  string
+		x     float64 //nolint:unused // the generator sets it
+		Inner *wrappers
+	}
+	wrappers struct {
+		One    wrapper
+		Twice  **wrapper
+		List   []*wrapper
+		Pair   [2]wrapper
+		ByName map[string][]wrapper
+		AsKey  map[wrapper]float32
+		Next   *wrappers
+		Rest   numbers
+		Count  int
+		Stamp  stamped
+	}
 	byValue   struct{ X float64 }
 	byPointer struct{ X float32 }
 
@@ -262,6 +281,8 @@ func TestRandomValuesArriveBitForBit(t *testing.T) {
 		arrivesIntact(t, seed, random[map[float64][]degree](g))
 		arrivesIntact(t, seed, random[restamped](g))
 		arrivesIntact(t, seed, random[time.Time](g))
+		arrivesIntact(t, seed, random[*wrapper](g))
+		arrivesIntact(t, seed, random[map[int]wrapper](g))
 	}
 }
 

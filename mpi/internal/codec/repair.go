@@ -26,13 +26,13 @@ const (
 	enterContent                     // go into an interface, which is to hold n pointers to a type with signature
 	allocate                         // only that: gob leaves a pointer to a zero nil
 	leaveNil                         // allocate just n pointers
-	makeEmpty                        // gob makes an empty slice nil
+	makeSlice                        // of n elements; gob makes an empty one nil
 	clearMap                         // gob makes a nil map empty
 	setBits                          // data is the memory of a number
 	setZone                          // see zone.go
-	replace                          // data has the value
+	replace                          // data has the value, whose type has signature
 	replaceSelfEncoded               // data has a slice of just the value
-	refillMap                        // data has all the entries; go to the list of them
+	refillMap                        // go to a new list of entries, which then replace the map's
 )
 
 // appendRepairs writes their number, and then each as five varints and its data. A value may need
@@ -97,6 +97,9 @@ func (r *repair) apply(v reflect.Value, inner []repair) error {
 	case leaveNil:
 		return allocateOnly(v, r.n)
 	case replace:
+		if err := r.checkSignature(v.Type()); err != nil {
+			return err
+		}
 		sent, err := decodePart(r.data, v.Type())
 		if err != nil {
 			return err
@@ -110,15 +113,16 @@ func (r *repair) apply(v reflect.Value, inner []repair) error {
 	switch a, kind := r.action, v.Kind(); {
 	case a == allocate:
 	case a == enterPart && kind == reflect.Struct && uint(r.n) < uint(v.NumField()):
-		return mend(fieldOf(v, r.n), inner)
+		return mendField(v, r.n, inner)
 	case a == enterPart && (kind == reflect.Slice || kind == reflect.Array) && uint(r.n) < uint(v.Len()):
 		return mend(v.Index(r.n), inner)
 	case a == enterEntries && kind == reflect.Map && shapeOf(v.Type().Key()).exact:
 		return mendEntries(v, r.data, inner)
 	case a == enterContent && kind == reflect.Interface && !v.IsNil():
 		return r.mendContent(v, inner)
-	case a == makeEmpty && kind == reflect.Slice:
-		v.Set(reflect.MakeSlice(v.Type(), 0, 0))
+	case a == makeSlice && kind == reflect.Slice && uint(r.n) <= uint(len(inner)): // each element has a repair
+		v.Set(reflect.MakeSlice(v.Type(), r.n, r.n))
+		return mend(v, inner)
 	case a == clearMap && kind == reflect.Map:
 		v.SetZero()
 	case a == setBits && (v.CanFloat() || v.CanComplex()) && len(r.data) == int(v.Type().Size()):
@@ -128,7 +132,7 @@ func (r *repair) apply(v reflect.Value, inner []repair) error {
 	case a == replaceSelfEncoded:
 		return replaceByOnly(v, r.data)
 	case a == refillMap && kind == reflect.Map:
-		return refill(v, r.data, inner)
+		return refill(v, inner)
 	default:
 		return errBroken
 	}
@@ -150,6 +154,7 @@ func allocateOnly(v reflect.Value, pointers int) error {
 	if v.Kind() != reflect.Pointer {
 		return errors.New("a nil pointer was sent")
 	}
+	v.SetZero()
 	return nil
 }
 
@@ -187,11 +192,8 @@ func mendEntries(m reflect.Value, data []byte, inner []repair) error {
 	return nil
 }
 
-func refill(m reflect.Value, data []byte, inner []repair) error {
-	list, err := decodePart(data, entryList(m.Type()))
-	if err != nil {
-		return err
-	}
+func refill(m reflect.Value, inner []repair) error {
+	list := reflect.New(entryList(m.Type())).Elem()
 	if err := mend(list, inner); err != nil {
 		return err
 	}
@@ -206,10 +208,17 @@ func refill(m reflect.Value, data []byte, inner []repair) error {
 	return nil
 }
 
+func (r *repair) checkSignature(t reflect.Type) error {
+	if shapeOf(t).signature != r.signature {
+		return fmt.Errorf("the sender's %v has other fields or kinds", t)
+	}
+	return nil
+}
+
 func (r *repair) mendContent(holder reflect.Value, inner []repair) error {
 	sh := shapeOf(holder.Elem().Type())
-	if sh.signature != r.signature {
-		return fmt.Errorf("the sender's %v has other fields or kinds", sh.typ)
+	if err := r.checkSignature(sh.typ); err != nil {
+		return err
 	}
 	_, v, pointers := follow(sh, holder.Elem())
 	switch {

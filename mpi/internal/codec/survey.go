@@ -2,7 +2,6 @@ package codec
 
 import (
 	"bytes"
-	"fmt"
 	"math"
 	"reflect"
 	"slices"
@@ -26,6 +25,7 @@ type survey struct {
 	novel   bool // an interface holds a type that is not primed
 	depth   int
 	path    map[link]bool
+	lenient bool // the walk is within a field that may be left out; see inherit.go
 }
 
 var surveys = sync.Pool{New: func() any { return new(survey) }}
@@ -49,12 +49,21 @@ type link struct {
 }
 
 // A place is where a value stands, which decides what gob does with a zero.
-type place bool
+type place uint8
 
 const (
-	inField   place = true  // it is left out
-	inElement place = false // it is sent; this is also so in a map or an interface
+	inField    place = iota // it is left out
+	inElement               // it is sent; this is also so in a map or an interface
+	outsideGob              // gob is not shown the value, so repairs must bring all of it
 )
+
+// inner returns the place of a field or an element of a value that stands at p.
+func (p place) inner(inGob place) place {
+	if p == outsideGob {
+		return outsideGob
+	}
+	return inGob
+}
 
 func (s *survey) add(r repair) { s.repairs = append(s.repairs, r) }
 
@@ -67,6 +76,9 @@ func (s *survey) wrap(since int, r repair) {
 // top surveys a whole value, which may be received through a pointer that it was not sent through,
 // or the other way round.
 func (s *survey) top(sh *shape, v reflect.Value) error {
+	if sh.piecewise {
+		return s.walk(sh, v, outsideGob)
+	}
 	if v.Kind() == reflect.Pointer && v.IsNil() {
 		s.add(repair{action: leaveNil})
 	} else if v.Kind() != reflect.Pointer && isLeftOut(sh, v) {
@@ -89,7 +101,12 @@ func isLeftOut(sh *shape, v reflect.Value) bool {
 }
 
 func (s *survey) walk(sh *shape, v reflect.Value, at place) error {
-	if sh.exact {
+	switch {
+	case at == outsideGob && !sh.piecewise:
+		return s.sendAlone(sh, v)
+	case at == outsideGob && v.Kind() != reflect.Pointer:
+		s.add(repair{action: allocate})
+	case sh.exact:
 		return nil
 	}
 	if sh.encodesItself {
@@ -104,9 +121,9 @@ func (s *survey) walk(sh *shape, v reflect.Value, at place) error {
 func (s *survey) walkKind(sh *shape, v reflect.Value, at place) error {
 	switch v.Kind() {
 	case reflect.Struct:
-		return s.fields(sh, v)
+		return s.fields(sh, v, at.inner(inField))
 	case reflect.Array:
-		return s.elements(sh, v)
+		return s.elements(sh, v, at.inner(inElement))
 	case reflect.Interface:
 		return s.content(v)
 	case reflect.Pointer, reflect.Slice, reflect.Map:
@@ -122,6 +139,8 @@ func (s *survey) reference(sh *shape, v reflect.Value, at place) error {
 	if v.IsNil() {
 		if v.Kind() == reflect.Map && at == inElement {
 			s.add(repair{action: clearMap})
+		} else if v.Kind() == reflect.Pointer && at != inField { // gob makes a nil *big.Int there 0
+			s.add(repair{action: leaveNil})
 		}
 		return nil
 	}
@@ -135,14 +154,23 @@ func (s *survey) reference(sh *shape, v reflect.Value, at place) error {
 	switch {
 	case v.Kind() == reflect.Pointer:
 		return s.target(sh, v, at)
+	case v.Kind() == reflect.Map && at == outsideGob:
+		return s.allEntries(v, at)
 	case v.Kind() == reflect.Map:
 		return s.entries(sh, v)
-	case v.Len() == 0:
-		s.add(repair{action: makeEmpty})
-		return nil
 	}
-	return s.elements(sh, v)
+	since := len(s.repairs)
+	err := s.elements(sh, v, at.inner(inElement))
+	if v.Len() == 0 || at == outsideGob {
+		s.wrap(since, repair{action: makeSlice, n: v.Len()})
+	}
+	return err
 }
+
+// An endlessError is that of a value with a cycle, or one that is too deep to tell.
+type endlessError struct{ error }
+
+func (e endlessError) Unwrap() error { return e.error }
 
 func (s *survey) enter(v reflect.Value) (link, error) {
 	here := link{address: v.Pointer(), typ: v.Type()}
@@ -150,10 +178,10 @@ func (s *survey) enter(v reflect.Value) (link, error) {
 		here.length = v.Len()
 	}
 	if s.depth > maxDepth {
-		return here, fault.Type.Errorf("cannot encode a %v that is nested over %d deep", v.Type(), maxDepth)
+		return here, endlessError{fault.Type.Errorf("cannot encode a %v that is nested over %d deep", v.Type(), maxDepth)}
 	}
 	if s.path[here] {
-		return here, fault.Type.Errorf("cannot encode a %v that leads back to itself", v.Type())
+		return here, endlessError{fault.Type.Errorf("cannot encode a %v that leads back to itself", v.Type())}
 	}
 	if s.path == nil {
 		s.path = map[link]bool{}
@@ -184,16 +212,17 @@ func (s *survey) target(sh *shape, pointer reflect.Value, at place) error {
 	return s.walk(sh, v, at)
 }
 
-func (s *survey) fields(sh *shape, v reflect.Value) error {
+// fields surveys those of a struct, which stand at the given place.
+func (s *survey) fields(sh *shape, v reflect.Value, at place) error {
 	for i, part := range sh.parts() {
-		if part.exact {
+		if part.exact && at != outsideGob {
 			continue
 		}
 		field, since := v.Field(i), len(s.repairs)
 		if !field.CanInterface() { // it is blank
 			continue
 		}
-		if err := s.walk(part, field, inField); err != nil {
+		if err := s.walk(part, field, at); err != nil {
 			return err
 		}
 		if len(s.repairs) > since {
@@ -203,14 +232,15 @@ func (s *survey) fields(sh *shape, v reflect.Value) error {
 	return nil
 }
 
-func (s *survey) elements(sh *shape, v reflect.Value) error {
+// elements surveys those of a slice or an array, which stand at the given place.
+func (s *survey) elements(sh *shape, v reflect.Value, at place) error {
 	element := sh.parts()[0]
 	if element.exact || !element.encodesItself && areIntactNumbers(element.typ.Kind(), v) {
 		return nil
 	}
 	for i := range v.Len() {
 		since := len(s.repairs)
-		if err := s.walk(element, v.Index(i), inElement); err != nil {
+		if err := s.walk(element, v.Index(i), at); err != nil {
 			return err
 		}
 		if len(s.repairs) > since {
@@ -262,7 +292,7 @@ func (s *survey) entries(sh *shape, v reflect.Value) error {
 		return nil
 	}
 	if !keyShape.exact {
-		return s.allEntries(v)
+		return s.allEntries(v, inField)
 	}
 	value, since := reflect.New(valueShape.typ).Elem(), len(s.repairs)
 	var keys reflect.Value
@@ -287,16 +317,22 @@ func (s *survey) entries(sh *shape, v reflect.Value) error {
 	return s.send(since, enterEntries, keys)
 }
 
-func (s *survey) allEntries(v reflect.Value) error {
+// allEntries sends a map's entries as a list, unless gob carries them intact.
+func (s *survey) allEntries(v reflect.Value, at place) error {
 	list, since := reflect.MakeSlice(entryList(v.Type()), v.Len(), v.Len()), len(s.repairs)
 	for i, entry := 0, v.MapRange(); entry.Next(); i++ {
 		list.Index(i).Field(0).Index(0).SetIterKey(entry)
 		list.Index(i).Field(1).Index(0).SetIterValue(entry)
 	}
-	if err := s.elements(shapeOf(list.Type()), list); err != nil || len(s.repairs) == since {
+	err := s.walk(shapeOf(list.Type()), list, at)
+	if err != nil || len(s.repairs) == since {
 		return err
 	}
-	return s.send(since, refillMap, list)
+	if at != outsideGob {
+		err = s.send(since, replace, list)
+	}
+	s.wrap(since, repair{action: refillMap})
+	return err
 }
 
 // entryList returns the type of a slice of a map's entries. Key and value are each in an array of
@@ -309,8 +345,17 @@ func entryList(t reflect.Type) reflect.Type {
 // send is wrap for a repair that brings a value, which has been surveyed.
 func (s *survey) send(since int, a action, v reflect.Value) error {
 	data, err := encodePart(v, s.novel)
-	s.wrap(since, repair{action: a, data: data})
+	s.wrap(since, repair{action: a, data: data, signature: shapeOf(v.Type()).signature})
 	return err
+}
+
+// sendAlone sends a part in a gob section of its own, to a receiver that has a zero in its place.
+func (s *survey) sendAlone(sh *shape, v reflect.Value) error {
+	since := len(s.repairs)
+	if err := s.walk(sh, v, inField); err != nil || hasOnlyZeroBits(v) {
+		return err
+	}
+	return s.send(since, replace, v)
 }
 
 // content surveys what an interface holds. Gob knows that by its name alone, and gives it as
@@ -333,55 +378,26 @@ func (s *survey) content(holder reflect.Value) error {
 	return nil
 }
 
+// hasOnlyZeroBits is IsZero, except for -0.
+func hasOnlyZeroBits(v reflect.Value) bool {
+	return v.IsZero() && !slices.ContainsFunc(memoryOf(v), func(b byte) bool { return b != 0 })
+}
+
 // selfEncoded surveys a value that encodes itself. What its own method leaves out is not missed.
 func (s *survey) selfEncoded(sh *shape, v reflect.Value, at place) error {
 	switch {
 	case sh.inherits:
-		return s.inheritorsFields(sh, addressable(v))
+		return s.inheritorsFields(sh, addressable(v), !sh.piecewise)
 	case sh.typ == timeType:
 		t, _ := reflect.TypeAssert[time.Time](v)
 		if r, needed := zoneRepair(t); needed {
 			s.add(r)
 		}
-	case at == inField && v.IsZero() && slices.ContainsFunc(memoryOf(v), func(b byte) bool { return b != 0 }):
+	case at == inField && v.IsZero() && !hasOnlyZeroBits(v):
 		// It may hold a -0, and gob does not call the method for what it takes for zero.
 		one := reflect.MakeSlice(reflect.SliceOf(sh.typ), 1, 1)
 		one.Index(0).Set(v)
 		return s.send(len(s.repairs), replaceSelfEncoded, one)
 	}
 	return nil
-}
-
-// inheritorsFields sends each field of a struct that gob takes for one of its embedded fields.
-func (s *survey) inheritorsFields(sh *shape, v reflect.Value) error {
-	for i, part := range sh.parts() {
-		name, since := sh.typ.Field(i).Name, len(s.repairs)
-		if name == "_" || part.typ == reflect.TypeFor[sync.Mutex]() || part.typ == reflect.TypeFor[sync.RWMutex]() {
-			continue
-		}
-		if err := s.inheritorsField(part, fieldOf(v, i)); err != nil {
-			return fmt.Errorf("field %s of %v: %w", name, sh.typ, err)
-		}
-		if len(s.repairs) > since {
-			s.wrap(since, repair{action: enterPart, n: i})
-		}
-	}
-	return nil
-}
-
-func (s *survey) inheritorsField(sh *shape, v reflect.Value) error {
-	switch {
-	case sh.err == nil:
-	case v.Kind() == reflect.Struct:
-		return s.inheritorsFields(sh, v)
-	case v.IsZero():
-		return nil
-	default:
-		return sh.err
-	}
-	since := len(s.repairs)
-	if err := s.walk(sh, v, inField); err != nil || v.IsZero() {
-		return err
-	}
-	return s.send(since, replace, v)
 }

@@ -115,7 +115,7 @@ type dated struct {
 
 func (d dated) GobEncode() ([]byte, error) { return d.Time.GobEncode() }
 
-func TestOnlyATypesOwnMethodMayLeaveFieldsOut(t *testing.T) {
+func TestAnInheritedMethodLeavesOutNoFieldThatCanTravel(t *testing.T) {
 	when := time.Unix(1, 0).UTC()
 	arrivesAs(t, cached[int]{URL{"a"}, func() int { return 1 }}, cached[int]{URL: URL{"a"}})
 	arrivesAs(t, dated{when, when.String}, dated{Time: when})
@@ -131,5 +131,5 @@ func TestOnlyATypesOwnMethodMayLeaveFieldsOut(t *testing.T) {
 	locked.mu.Lock()
 	defer locked.mu.Unlock()
 	arrivesAs(t, locked, &inheritor[int]{URL: URL{"a"}, Value: 2, inner: hidden{"b", 3}})
-	refuses(t, &inheritor[int]{Hook: func() {}}, "field Hook")
+	arrivesAs(t, &inheritor[int]{Value: 2, Hook: func() {}}, &inheritor[int]{Value: 2})
 }
