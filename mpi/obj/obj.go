@@ -12,10 +12,14 @@
 // which then decides what arrives. A [time.Time] keeps its location if the receiver's host knows
 // that, and loses its monotonic reading.
 //
-// A value that cannot arrive intact is [mpi.ErrType]: one with an unexported field, a cycle, or a
-// nil pointer in a slice, an array, a map or an interface. So is a value that is received as a type
-// with other fields or kinds, or with its fields in another order. The names of types matter only
-// where they encode themselves. Package mpi can receive a value only as bytes, to pass it on.
+// A struct that inherits such a method from an embedded field arrives with its other fields too,
+// exported or not. A lock, and a field that cannot travel, such as a func, arrive as zero. If the
+// embedded field is a pointer, the latter is an error, and so is such a struct in an interface.
+//
+// Any other value that cannot arrive intact is [mpi.ErrType]: one with an unexported field, a cycle,
+// or a nil pointer in a slice, an array, a map or an interface. So is a value that is received as a
+// type with other fields or kinds, or with its fields in another order. The names of types matter
+// only where they encode themselves. Package mpi can receive a value only as bytes, to pass it on.
 //
 // As in package mpi, a collective that fails on one rank revokes the communicator.
 package obj
