@@ -167,7 +167,7 @@ func (o *op) dependOn(p *peer) {
 // complete ends an op that is in no list, and whose buffer nobody else has.
 func (o *op) complete(err error) {
 	o.state = opDone
-	if err != nil {
+	if err != nil && !o.isUnwanted(err) {
 		o.err, o.unusual = o.describe(err), true
 	}
 	if o.peer != nil {

@@ -12,7 +12,7 @@ import (
 //
 //   - a receive from it fails, unless the message has come already, and so does a wait for
 //     it on a region;
-//   - a send to it succeeds, and is dropped.
+//   - a send to it succeeds, and is dropped, even if it has closed the communicator by then.
 
 // Turns is how many tags of the Collective plane, from 0 on and wrapping round, number a
 // communicator's collectives. A member that quits one of those has also left all before
@@ -55,6 +55,12 @@ func (c *Comm) hasQuit(member int, tag Tag) error {
 
 // isQuitHere is hasQuit for this process, which is no member yet while c is unbound.
 func (c *Comm) isQuitHere(tag Tag) bool { return c.bound && c.hasQuit(c.me, tag) != nil }
+
+// isUnwanted reports whether a send has failed only because its receiver has quit, and has
+// since closed the communicator or its session.
+func (o *op) isUnwanted(err error) bool {
+	return o.kind.sends() && HasLeft(err) && o.comm.hasQuit(o.rank, o.tag) != nil
+}
 
 // Quit ends this member's part under a tag of the Collective plane. The caller holds c, and
 // must still see its own operations under that tag to their end.

@@ -7,3 +7,10 @@ func TestACollectiveWithABadArgumentKeepsItsTurn(t *testing.T) {
 	pass(t, nil, argv...)
 	pass(t, []string{"METHANE_SHM=0", "METHANE_NETMOD=tcp"}, argv...)
 }
+
+func TestAnyCallMayFollowACollectiveWithABadArgument(t *testing.T) {
+	argv := append(job(4, build(t, "turns_mixed")), "40")
+	pass(t, nil, argv...)
+	pass(t, []string{"METHANE_CHECK=1"}, argv...)
+	pass(t, []string{"METHANE_SHM=0", "METHANE_NETMOD=tcp"}, argv...)
+}
