@@ -37,7 +37,11 @@ func probe() (netmod.Info, error) {
 	if len(found) == 0 {
 		return netmod.Info{}, fault.Transport.Errorf("ucx: UCX_TLS and UCX_NET_DEVICES leave no network%s", alternatives())
 	}
-	return netmod.Info{Provider: strings.Join(found, ","), Version: version, RDMA: anyRDMA(found)}, nil
+	info := netmod.Info{Provider: strings.Join(found, ","), Version: version, RDMA: anyRDMA(found)}
+	if info.RDMA {
+		info.Locked = 75 << 20 // the buffers of one port's RC and UD transports; with less it hangs as it connects
+	}
+	return info, nil
 }
 
 // A worker implements [framed.Fabric] and [framed.Registrar].
