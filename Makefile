@@ -16,7 +16,7 @@ RXM := $(NETWORK) FI_PROVIDER='tcp;ofi_rxm'
 # Two packages at a time: their ranks spin, and some move gibibytes. make lint runs vet.
 GOTEST := go test -count=1 -p 2 -vet=off -timeout 20m
 
-.PHONY: build demo test test-netmods test-cluster test-verbs test-filesystems lint soak fuzz bench bench-plot packages
+.PHONY: build demo test test-netmods test-cluster test-verbs test-filesystems lint soak fuzz bench bench-plot packages tools
 
 build:
 	go build -tags '$(TAGS)' -o bin/ ./cmd/mpiexec ./cmd/mpiinfo ./cmd/mpibench
@@ -26,7 +26,7 @@ demo:
 	bin/mpiexec -n 4 bin/jacobi
 
 packages:
-	tests/packages git gcc libc6-dev libfabric-dev libucx-dev libpmix-dev iproute2 nftables uidmap g++
+	tests/packages git gcc libc6-dev libfabric-dev libucx-dev libpmix-dev iproute2 nftables uidmap g++ cmake pkg-config python3
 
 test: packages
 	$(GOTEST) ./...
@@ -97,3 +97,6 @@ $(NEW_HEADERS):
 	micromamba create -qy -p $(TOOLS)/headers --no-deps --override-channels -c conda-forge mvapich=4.1 ucx=1.22
 
 -include install.mk dist.mk
+
+# All that lint and the suites install, so that a user who may not install can run them.
+tools: packages $(LINT) $(FABRIC2) $(NEW_HEADERS) $(MPICC_ABI)

@@ -37,8 +37,7 @@ MPICC_ABI ?= $(TOOLS)/mpich/bin/mpicc_abi
 .PHONY: test-abi
 
 test-abi: packages $(MPICC_ABI)
-	tests/packages g++ cmake pkg-config
-	MPICC_ABI='$(MPICC_ABI)' $(GOTEST) -tags abi -run 'MPICH|Reference|Throw|PkgConfig|CMake' ./tests/abi
+	MPICC_ABI='$(MPICC_ABI)' $(GOTEST) -tags abi -run 'MPICH|Reference|Throw|PkgConfig|CMake|OutputOutlasts' ./tests/abi
 
 $(TOOLS)/mpich/bin/mpicc_abi:
 	micromamba create -qy -p $(TOOLS)/mpich --override-channels -c conda-forge mpich=5.0.2
