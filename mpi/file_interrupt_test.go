@@ -303,8 +303,10 @@ func (x *fileTrial) inspect(name string) {
 }
 
 // interruptFile runs one trial, and returns the ranks that are left and how many calls failed here.
-func interruptFile(t testing.TB, world *mpi.Comm, name string, seed uint64, how fileInterruption) (*mpi.Comm, int) {
-	ctx, script := testkit.Context(t), rand.New(rand.NewPCG(seed, 0))
+func interruptFile(ctx context.Context, t testing.TB, world *mpi.Comm, name string, seed uint64, how fileInterruption) (*mpi.Comm, int) {
+	ctx, stop := context.WithTimeout(ctx, testkit.Deadline)
+	defer stop()
+	script := rand.New(rand.NewPCG(seed, 0))
 	if world.Rank() == 0 {
 		data := make([]byte, 4*trialElements)
 		for place := range trialElements {
@@ -356,10 +358,17 @@ func TestInterruptedFileCallsFailOrAreRight(t *testing.T) {
 			name, before := filepath.Join(t.TempDir(), "data"), testkit.Held()
 			t.Cleanup(func() { noError(t, testkit.Settle(before)) })
 			var failures atomic.Int64
+			ctx, stopOthers := context.WithCancel(t.Context())
+			defer stopOthers()
 			testkit.Each(t, testkit.Cluster(t, hosts, nil), func(_ int, world *mpi.Comm) error {
+				defer func() {
+					if t.Failed() {
+						stopOthers()
+					}
+				}()
 				for seed := range uint64(5 * testkit.Repeats(160)) {
 					how := []fileInterruption{fileUndisturbed, fileRevoked, fileDeadline, fileRevoked, fileDeadline}[seed%5]
-					left, failed := interruptFile(t, world, name, seed, how)
+					left, failed := interruptFile(ctx, t, world, name, seed, how)
 					failures.Add(int64(failed))
 					noError(t, left.Close())
 				}
@@ -380,7 +389,7 @@ func TestFileCallsFailOrAreRightWhenARankDies(t *testing.T) {
 	for job := range testkit.Repeats(400) / 4 {
 		mpitest.Exec(t, ranks, func(t testing.TB, c *mpi.Comm) {
 			for c.Size() > 2 {
-				c, _ = interruptFile(t, c, os.Getenv(nameVar), uint64(job*ranks+c.Size()), fileDeath)
+				c, _ = interruptFile(t.Context(), t, c, os.Getenv(nameVar), uint64(job*ranks+c.Size()), fileDeath)
 			}
 		})
 	}
