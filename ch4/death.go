@@ -57,13 +57,15 @@ func (c *Comm) ConfirmDeath(member int, failure error) error {
 
 func (c call) launcherKnows() bool { return c.table == c.dev.self.table && c.dev.cfg.Exited != nil }
 
+func (c call) launcherSawEnd() bool { return c.launcherKnows() && c.dev.cfg.Exited(int(c.name.Rank)) }
+
 // hasEnded waits for as long as the peer's host says nothing and the launcher may yet.
 func (c call) hasEnded(limit time.Duration) bool {
 	d := c.dev
 	patience, cancel := context.WithTimeout(d.life, limit)
 	defer cancel()
 	for patience.Err() == nil {
-		if c.launcherKnows() && d.cfg.Exited(int(c.name.Rank)) {
+		if c.launcherSawEnd() {
 			return true
 		}
 		attempt, stop := context.WithTimeout(patience, inquiryTime)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/methane/methane/internal/control"
@@ -85,7 +86,10 @@ func (c call) gaveUp() error {
 	return nil
 }
 
-// open dials the peer. It waits for one that does not answer, unless that has given up on us.
+var errEnded = fmt.Errorf("%w: its launcher has seen it end", control.ErrUnreachable)
+
+// open dials the peer. It waits for one that does not answer, unless that has given up on us,
+// or has ended: whatever listens at its address then is a stranger.
 func (c call) open() (*control.Conn, error) {
 	ctx, cancel := context.WithCancelCause(c.dev.life)
 	defer cancel(nil)
@@ -95,6 +99,8 @@ func (c call) open() (*control.Conn, error) {
 			case <-time.After(shortage.Patience):
 				if reason := c.gaveUp(); reason != nil {
 					cancel(reason)
+				} else if c.launcherSawEnd() {
+					cancel(errEnded)
 				}
 			case <-ctx.Done():
 			}
@@ -108,6 +114,8 @@ func (c call) open() (*control.Conn, error) {
 	case errors.Is(err, control.ErrUnreachable):
 		if reason := c.gaveUp(); reason != nil {
 			err = reason
+		} else if errors.Is(err, syscall.EAGAIN) && c.launcherKnows() && !c.launcherSawEnd() {
+			err = errCallAgain // its queue of callers is full, as when it is stopped
 		}
 	}
 	return conn, err
