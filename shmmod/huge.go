@@ -84,7 +84,7 @@ func untouchedBytes(start uintptr) (missing int64) {
 		entryBytes               = 8
 		present, file, exclusive = 1 << 63, 1 << 61, 1 << 56
 	)
-	pageMap, err := unix.Open("/proc/self/pagemap", unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	pageMap, err := unix.Open("/proc/thread-self/pagemap", unix.O_RDONLY|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return frameSize
 	}
@@ -106,7 +106,7 @@ func untouchedBytes(start uintptr) (missing int64) {
 // residentBytes returns 0 if that is not known.
 func residentBytes() int64 {
 	var size, resident int64
-	statm, _ := os.ReadFile("/proc/self/statm")
+	statm, _ := os.ReadFile("/proc/thread-self/statm")
 	_, _ = fmt.Sscan(string(statm), &size, &resident)
 	return resident * int64(os.Getpagesize())
 }

@@ -46,7 +46,7 @@ func locksReachAll(system *unix.Statfs_t, stat *unix.Stat_t) bool {
 
 // hasOption reports whether a device is mounted with any of some options.
 func hasOption(device uint64, options ...string) bool {
-	mounts, _ := os.ReadFile("/proc/self/mountinfo") // without it, nothing is known
+	mounts, _ := os.ReadFile("/proc/thread-self/mountinfo") // without it, nothing is known
 	number := fmt.Sprintf("%d:%d", unix.Major(device), unix.Minor(device))
 	for line := range strings.Lines(string(mounts)) {
 		if fields := strings.Fields(line); len(fields) > 3 && fields[2] == number {
@@ -72,7 +72,7 @@ func askServer(fd int, name string, flags int) error {
 // reopen stands in for statx, since NFS also fetches the attributes of whatever is opened.
 func reopen(fd int, name string) error {
 	if name == "" {
-		name = fmt.Sprint("/proc/self/fd/", fd)
+		name = fmt.Sprint("/proc/thread-self/fd/", fd)
 	}
 	again, err := os.Open(name)
 	if err != nil {

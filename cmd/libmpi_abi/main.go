@@ -45,11 +45,12 @@ func methaneExit() { front.Exit() }
 
 // methaneLoaderEnds is called when the thread that loaded the library ends, as main's does
 // in pthread_exit. The process then exits with the last of the program's threads.
+// mainStays says that the main thread will sleep on, and is no longer one of them.
 //
 //export methaneLoaderEnds
-func methaneLoaderEnds() {
+func methaneLoaderEnds(mainStays bool) {
 	go func() {
-		awaitProgramThreads()
+		awaitProgramThreads(mainStays)
 		C.exit(0)
 	}()
 }

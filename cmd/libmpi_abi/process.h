@@ -19,6 +19,7 @@ extern bool methane_forked;
 /* These run once, as the library is loaded. */
 void methane_prepare_abort(void);
 void methane_prepare_fork(void);
+void methane_watch_loader(void);
 
 /* Ends the job. It is safe in a signal handler and in a forked child. */
 noreturn void methane_abort(int code, const char *message);

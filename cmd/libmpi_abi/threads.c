@@ -1,6 +1,6 @@
 //go:build cgo
 
-/* Keeps the Go runtime from changing the program's signals and limits, or outliving it.
+/* Keeps the Go runtime from changing the program's signals and limits.
  *
  * The linker sends the runtime's calls of pthread_create here. The first comes while the
  * library is being loaded, and starts the thread on which Go initializes itself. Every
@@ -13,8 +13,6 @@
 #include <stdlib.h>
 #include <sys/resource.h>
 #include <ucontext.h>
-
-#include "_cgo_export.h"
 
 #include "process.h"
 #include "published.h"
@@ -66,22 +64,6 @@ void methane_loaded(word tables) {
     sem_post(&loaded);
 }
 
-/* A process ends with its last thread, and Go's never end. So Go has to look out for the end
- * of the program's, which cannot come while the one that loaded the library lives. */
-static void loader_ends(void *unused) {
-    sigset_t all;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, NULL); /* its goroutine's stack may be too small for a handler */
-    if (!methane_forked)
-        methaneLoaderEnds();
-}
-
-static void watch_loader(void) {
-    static pthread_key_t key;
-    pthread_key_create(&key, loader_ends);
-    pthread_setspecific(key, &key);
-}
-
 int __wrap_pthread_create(pthread_t *thread, const pthread_attr_t *attributes, void *(*run)(void *), void *argument) {
     struct start start = {run, argument};
     if (started)
@@ -89,7 +71,7 @@ int __wrap_pthread_create(pthread_t *thread, const pthread_attr_t *attributes, v
     started = true;
     methane_prepare_abort();
     methane_prepare_fork();
-    watch_loader();
+    methane_watch_loader();
     sigaction(TRIPWIRE, &(struct sigaction){.sa_sigaction = block_again, .sa_flags = SA_SIGINFO | SA_ONSTACK | SA_RESTART}, NULL);
 
     /* Go raises the descriptor limit and edits the environment as it starts. The program

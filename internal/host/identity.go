@@ -26,6 +26,7 @@ var network = sync.OnceValue(func() string {
 	if boot := read(os.DirFS("/"), "proc/sys/kernel/random/boot_id"); boot != "" {
 		name = boot
 	}
-	namespace, _ := os.Readlink("/proc/self/ns/net")
+	// Most of /proc/self goes with the main thread, which a C program can end alone.
+	namespace, _ := os.Readlink("/proc/thread-self/ns/net")
 	return name + namespace
 })

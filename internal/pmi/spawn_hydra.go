@@ -29,7 +29,7 @@ func SpawnThroughHydra(ctx context.Context, job Job, cmds []Cmd, hosts []string,
 		return Child{}, err
 	}
 	// Hydra gives the children the environment that it gave this process.
-	original, err := os.ReadFile("/proc/self/environ")
+	original, err := os.ReadFile("/proc/thread-self/environ")
 	if err != nil {
 		return Child{}, err
 	}

@@ -153,6 +153,15 @@ func alternatives() (text string) {
 	return text
 }
 
+// mainThreadEnded reports whether a C program's main has called pthread_exit, which empties
+// /proc/net. UCX's tcp transport cannot start without that. If UCX was loaded before, the C
+// library keeps the thread.
+func mainThreadEnded() bool {
+	_, ofMain := os.Readlink("/proc/self/exe") // the names in /proc/net stay cached
+	_, ofThis := os.Readlink("/proc/thread-self/exe")
+	return ofMain != nil && ofThis == nil
+}
+
 // devices lists the interface that has local, and every RDMA port.
 func devices(local netip.Addr) (string, error) {
 	interfaces, err := net.Interfaces()
@@ -173,6 +182,9 @@ func devices(local netip.Addr) (string, error) {
 	names := []string{interfaces[i].Name}
 	for _, device := range rdma.Devices() {
 		names = append(names, device.Ports...)
+	}
+	if len(names) > 1 && mainThreadEnded() {
+		names = names[1:] // RDMA does without the tcp transport
 	}
 	return strings.Join(names, ","), nil
 }

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/methane/methane/netmod/drivers"
 )
 
 // lenientJob is a job of two ranks that only an abort ends.
@@ -64,6 +66,20 @@ func TestChildDoesNotHideItsParentsDeath(t *testing.T) {
 
 func TestProcessEndsWithTheProgramsLastThread(t *testing.T) {
 	program := build(t, "outlive")
+	for _, env := range transports {
+		pass(t, env, job(2, program)...)
+	}
+	t.Run("ucx", func(t *testing.T) {
+		t.Setenv("UCX_TLS", "tcp,self")
+		if _, err := drivers.Choose("ucx", 2); err != nil {
+			t.Skip(err)
+		}
+		pass(t, []string{"METHANE_SHM=0", "METHANE_NETMOD=ucx"}, job(2, program)...)
+	})
+}
+
+func TestProgramMayJoinAfterMainHasEnded(t *testing.T) {
+	program := build(t, "late")
 	for _, env := range transports {
 		pass(t, env, job(2, program)...)
 	}

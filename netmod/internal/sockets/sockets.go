@@ -19,7 +19,7 @@ import (
 // members returns the descriptors in an epoll set, and in the sets within it.
 func members(epoll int) (found []int) {
 	// What is no epoll set has no members, and neither has what cannot be read.
-	info, _ := os.ReadFile("/proc/self/fdinfo/" + strconv.Itoa(epoll))
+	info, _ := os.ReadFile("/proc/thread-self/fdinfo/" + strconv.Itoa(epoll))
 	for line := range strings.Lines(string(info)) {
 		fields := strings.Fields(line)
 		if len(fields) < 2 || fields[0] != "tfd:" {

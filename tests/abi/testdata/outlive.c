@@ -7,7 +7,9 @@
 static pthread_t main_thread;
 static MPI_Session session;
 static MPI_Comm comm;
-static int finished;
+static int finished, destroyed;
+
+static void destroy(void *unused) { destroyed = 1; }
 
 static void report(void) {
     CHECK(finished);
@@ -30,7 +32,9 @@ static void exchange(void) {
 
 static void *work(void *unused) {
     pthread_t next;
-    pthread_join(main_thread, NULL);
+    void *result;
+    pthread_join(main_thread, &result);
+    CHECK(result == &comm && destroyed);
     usleep(20000); /* for the other rank's main thread to end too */
     exchange();
     MPI_Comm_free(&comm);
@@ -42,6 +46,7 @@ static void *work(void *unused) {
 /* With sessions alone, the netmod and its threads last until exit. */
 int main(void) {
     pthread_t worker;
+    pthread_key_t key;
     MPI_Group group;
     MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &session);
     MPI_Group_from_session_pset(session, "mpi://WORLD", &group);
@@ -49,7 +54,9 @@ int main(void) {
     MPI_Comm_rank(comm, &rank);
     exchange();
     atexit(report);
+    pthread_key_create(&key, destroy);
+    pthread_setspecific(key, &key);
     main_thread = pthread_self();
     pthread_create(&worker, NULL, work, NULL);
-    pthread_exit(NULL);
+    pthread_exit(&comm);
 }
