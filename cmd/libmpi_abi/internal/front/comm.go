@@ -11,6 +11,7 @@ import (
 	"github.com/methane/methane/ch4/dynamic"
 	"github.com/methane/methane/cmd/libmpi_abi/internal/abi"
 	"github.com/methane/methane/cmd/libmpi_abi/internal/handle"
+	"github.com/methane/methane/cmd/libmpi_abi/internal/published"
 	"github.com/methane/methane/internal/pmi"
 )
 
@@ -26,9 +27,10 @@ type comm struct {
 	rank     *rank
 	session  *mpiSession // nil in the world model
 	topology *topology
-	users    atomic.Int64  // its handle, and the persistent requests that may outlive that
-	channels atomic.Uint64 // counts the partitioned receives
-	turns    atomic.Uint32 // counts the constructors; see decline.go
+	shape    *published.Comm // of a duplicate, to which MPI_Comm_idup gives a handle before it has members
+	users    atomic.Int64    // its handle, and the persistent requests that may outlive that
+	channels atomic.Uint64   // counts the partitioned receives
+	turns    atomic.Uint32   // counts the constructors; see decline.go
 }
 
 var (

@@ -37,7 +37,7 @@ func commIdupWithInfo(c *comm, hints *info) (child, request abi.Handle, err erro
 // duplicate gives made what a duplicate inherits from c.
 func (c *comm) duplicate(made *ch4.Comm, hints *info) (abi.Handle, error) {
 	child := c.child(made)
-	child.topology = c.topology
+	child.topology, child.shape = c.topology, new(describeShape(c))
 	if _, err := child.register(); err != nil {
 		return 0, err
 	}

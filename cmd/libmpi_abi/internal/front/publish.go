@@ -62,10 +62,18 @@ func publisher[Object, Record any](table *published.Table[Record], describe func
 	}
 }
 
-func describeComm(c *comm) (d published.Comm) {
+func describeComm(c *comm) published.Comm {
+	d := describeShape(c)
+	d.Name = c.name.get()
+	return d
+}
+
+func describeShape(c *comm) (d published.Comm) {
+	if c.shape != nil {
+		return *c.shape
+	}
 	d.Rank, _ = commRank(c)
 	d.Size, _ = commSize(c)
-	d.Name = c.name.get()
 	if c.IsInter() {
 		d.Inter = 1
 		d.RemoteSize, _ = commRemoteSize(c)
