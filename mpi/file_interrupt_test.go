@@ -58,6 +58,7 @@ type fileTrial struct {
 	c      *mpi.Comm
 	ctx    context.Context
 	f      *mpi.File[int32]
+	ready  func() // is called just before the file call of each step
 
 	block, scriptBlock int // the length of this rank's pieces, or 0 for no gaps; and what it should be
 	shared             int // where the shared pointer is if nothing has failed
@@ -65,6 +66,8 @@ type fileTrial struct {
 	returned           [][]int32
 	pending            []func()
 	failures           int
+	// A rank whose SetView has failed only reads: its pieces may overlap those of one whose has not.
+	outOfStep bool
 }
 
 func (x *fileTrial) fail(format string, args ...any) {
@@ -169,6 +172,7 @@ func (x *fileTrial) choose() (a fileAccess, at, n int) {
 
 func (x *fileTrial) access() {
 	a, at, n := x.choose()
+	a.write = a.write && !x.outOfStep
 	lingers := x.script.IntN(2) == 0 && !a.write
 	places, buf, least := make([]int, n), make([]int32, n), make([]uint8, n)
 	for i := range places {
@@ -196,6 +200,7 @@ func (x *fileTrial) access() {
 	if a.pointer == ownPointer {
 		x.ok(second(x.f.Seek(int64(at), io.SeekStart)))
 	}
+	x.ready()
 	if a.nonblocking {
 		x.await(x.begin(a, buf, int64(at)), lingers, end)
 	} else if !end(x.do(a, buf, int64(at))) && a.write && x.block != 0 {
@@ -235,18 +240,27 @@ func (x *fileTrial) mend(places []int, at int) {
 }
 
 func (x *fileTrial) setView() {
-	x.scriptBlock, x.shared = []int{0, 0, 3, 100}[x.script.IntN(4)], 0
+	x.scriptBlock, x.shared = []int{0, 3, 100}[x.script.IntN(3)], 0
 	var pattern mpi.Pattern[int32]
 	if x.scriptBlock != 0 {
 		pattern = mpi.StridedPattern[int32](1, x.scriptBlock, x.c.Size()*x.scriptBlock)
 	}
 	if x.ok(x.f.SetView(x.ctx, int64(4*x.c.Rank()*x.scriptBlock), pattern)) {
 		x.block = x.scriptBlock
+	} else {
+		x.outOfStep = true
 	}
 }
 
 func (x *fileTrial) step(i int) {
-	switch size := int64(4 * (trialElements + i)); x.script.IntN(16) {
+	const others = 6
+	choice := x.script.IntN(20)
+	if choice >= others {
+		x.access()
+		return
+	}
+	x.ready()
+	switch size := int64(4 * (trialElements + i)); choice {
 	case 0, 1:
 		x.setView()
 	case 2:
@@ -263,26 +277,23 @@ func (x *fileTrial) step(i int) {
 		if at, err := x.f.SeekShared(x.ctx, int64(x.shared), io.SeekStart); x.ok(err) && at != int64(x.shared) {
 			x.fail("the shared pointer is at %d, want %d", at, x.shared)
 		}
-	default:
-		x.access()
 	}
 }
 
-// run opens, uses and closes the file. before is called ahead of each step.
-func (x *fileTrial) run(name string, before func(step int)) {
-	before(0)
+// run opens, uses and closes the file.
+func (x *fileTrial) run(name string) {
+	x.ready()
 	f, err := mpi.OpenFile[int32](x.ctx, x.c, name, os.O_RDWR, 0)
 	if !x.ok(err) {
 		return
 	}
 	x.f = f
-	before(1)
+	x.ready()
 	x.setView()
 	for i := 2; i < trialSteps-1; i++ {
-		before(i)
 		x.step(i)
 	}
-	before(trialSteps - 1)
+	x.ready()
 	x.ok(f.Close(x.ctx))
 	for _, finish := range x.pending {
 		finish()
@@ -321,27 +332,32 @@ func interruptFile(ctx context.Context, t testing.TB, world *mpi.Comm, name stri
 	x := &fileTrial{t: t, seed: seed, script: script, c: c, ctx: calls, promised: make([]uint8, trialElements)}
 
 	victim, when := script.IntN(c.Size()), script.IntN(trialSteps)
-	delay := time.Duration(script.IntN(1<<script.IntN(12))) * time.Microsecond
+	delay := time.Duration(script.IntN(16<<script.IntN(9))) * time.Microsecond
 	var striking sync.WaitGroup
-	x.run(name, func(step int) {
-		if step != when || c.Rank() != victim {
+	step := -1
+	x.ready = func() {
+		if step++; step != when {
 			return
 		}
-		f := x.f
-		striking.Go(func() {
-			time.Sleep(delay)
-			switch {
-			case how == fileDeath:
-				mpitest.Crash(t)
-			case how == fileDeadline:
-				cancel()
-			case how == fileRevoked && f == nil:
-				c.Revoke(errors.New("by the test"))
-			case how == fileRevoked:
-				mpi.RevokeFile(f, errors.New("by the test"))
-			}
-		})
-	})
+		// The ranks start the call together, or most trials would end while the first waits for the last.
+		x.ok(c.Barrier(ctx)) // the victim may leave it, and strike, before the others have
+		if f := x.f; c.Rank() == victim {
+			striking.Go(func() {
+				time.Sleep(delay)
+				switch {
+				case how == fileDeath:
+					mpitest.Crash(t)
+				case how == fileDeadline:
+					cancel()
+				case how == fileRevoked && f == nil:
+					c.Revoke(errors.New("by the test"))
+				case how == fileRevoked:
+					mpi.RevokeFile(f, errors.New("by the test"))
+				}
+			})
+		}
+	}
+	x.run(name)
 	striking.Wait()
 	if how == fileUndisturbed && x.failures > 0 {
 		x.fail("%d calls failed for no reason", x.failures)
