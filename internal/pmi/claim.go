@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/methane/methane/internal/clofork"
+	"github.com/methane/methane/internal/shortage"
 )
 
 // A rank's place in its job must last through exec, since a program may start itself again
@@ -33,6 +34,10 @@ type claim struct {
 	program uint64 // the inode of the executable that it was running
 	mailbox int    // a descriptor, or -1
 }
+
+// socketPlace stands in for the PMI socket while that is in the mailbox. So joining cannot run out
+// of descriptors, and a closed session leaves as many open as there were before it.
+var socketPlace shortage.Spare
 
 func currentStep() string {
 	return os.Getenv("PMIX_NAMESPACE") + "/" + os.Getenv("SLURM_JOB_ID") + "/" + os.Getenv("SLURM_STEP_ID")
@@ -124,6 +129,7 @@ func newClaim(socket, number int) claim {
 	if socket != number {
 		unix.Close(socket)
 	}
+	_ = socketPlace.Keep() // joining reports a shortage that lasts
 	return c
 }
 

@@ -53,6 +53,7 @@ var takePlace = sync.OnceValue(func() error {
 	if thisClaim.mailbox < 0 {
 		return nil
 	}
+	socketPlace.Release()
 	socket, err := receive(thisClaim.mailbox, 0)
 	if c, ok := thisProcess.link.(*client); ok {
 		c.fd = socket
