@@ -196,6 +196,9 @@ func (e *endpoint) Post(op *framed.Op) bool {
 		to = op.Conn.(*conn).peer
 		handle = to.handle
 	}
+	if framed.IsGreeting(op) && e.layeredOnRxm() && !e.onSockets() {
+		e.catchUp()
+	}
 	C.mofi_post(unchecked(e.c), unchecked(e.contexts[op.ID]), C._Bool(op.Recv),
 		C.size_t(e.leadOf(op)), addressOf(op), C.size_t(len(op.Buf)), handle, C.uint64_t(op.Tag))
 	result := e.c.result
@@ -213,6 +216,16 @@ func (e *endpoint) Post(op *framed.Op) bool {
 		op.Finish(0, errno(-result))
 	}
 	return true
+}
+
+// catchUp has rxm take in what has arrived, before a send that may connect. As it connects it
+// also closes the connections of peers that have left, and on verbs, 1.17 then crashes
+// if one of those has a message unread: it posts that buffer again on the closed connection.
+func (e *endpoint) catchUp() {
+	const rounds = 64 // each takes at least one completion, and a link has at most 32 frames under way
+	for range rounds {
+		C.mofi_progress(e.c)
+	}
 }
 
 // Cancel needs no result: the completion tells how the receive ended.

@@ -80,6 +80,9 @@ static inline void mofi_read(uintptr_t endpoint) {
 	e->result = fi_cq_read(e->cq, e->done, MOFI_BATCH);
 }
 
+// Makes progress, and leaves the completions in the queue.
+static inline void mofi_progress(struct mofi_endpoint *e) { fi_cq_read(e->cq, NULL, 0); }
+
 static inline int mofi_trywait(struct mofi_endpoint *e) {
 	struct fid *cq = &e->cq->fid;
 	return fi_trywait(e->fabric, &cq, 1);
