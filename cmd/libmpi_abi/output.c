@@ -8,6 +8,7 @@
  * call, and other launchers would mix the ranks' lines. An unfinished line is written when
  * the process crashes or aborts, or its launcher warns it. */
 #define _GNU_SOURCE
+#include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdio_ext.h>
@@ -26,6 +27,8 @@ static void flush_cxx(void **stream) {
         cxx_flush(stream);
 }
 
+static bool has_room(FILE *stream) { return poll(&(struct pollfd){.fd = fileno_unlocked(stream), .events = POLLOUT}, 1, 0) == 1; }
+
 /* A C++ stream has no lock, so this is only for a process that is about to end. */
 static void flush_for_good(void) {
     methane_flush();
@@ -33,6 +36,10 @@ static void flush_for_good(void) {
         flush_cxx(&cxx_out);
         flush_cxx(&cxx_log);
         funlockfile(stdout);
+    } else if (has_room(stdout)) {
+        /* So the lock's holder is not stuck in a write. A signal has caught it between
+         * taking the lock and noting itself as the owner, and it will never go on. */
+        fflush_unlocked(stdout);
     }
 }
 

@@ -24,6 +24,15 @@ static void *collect(void *unused) {
     return NULL;
 }
 
+/* Leaves stdout as a signal can find it: locked, but not by the handler's thread. */
+static void *hold_stdout(void *unused) {
+    flockfile(stdout);
+    interrupted = 1;
+    for (;;)
+        pause();
+    return NULL;
+}
+
 static void await_stuck_runtime(void) {
     interrupted = 1;
     for (int before = -1; litter != before; poll(NULL, 0, 200))
@@ -71,7 +80,7 @@ int main(int argc, char **argv) {
         printf("last words");
         if (!strcmp(what, "late abort"))
             pthread_create(&(pthread_t){0}, NULL, collect, NULL);
-        else
+        else if (strcmp(when, "locked stdout")) /* whose thread would take some ticks */
             setitimer(ITIMER_REAL, &(struct itimerval){{0, 2000}, {0, 2000}}, NULL);
     }
     while (!strcmp(when, "busy")) { /* it makes garbage, so that Go's collector runs too */
@@ -83,6 +92,12 @@ int main(int argc, char **argv) {
     if (rank == 0) {
         while (!strcmp(when, "stdio"))
             printf("%.0s", when), free(malloc(1 << 12));
+        if (!strcmp(when, "locked stdout")) {
+            pthread_create(&(pthread_t){0}, NULL, hold_stdout, NULL);
+            while (!interrupted)
+                poll(NULL, 0, 1);
+            abort();
+        }
         if (!strcmp(when, "segv"))
             *(volatile int *)8 = 1;
         if (!strcmp(when, "bad buffer"))
