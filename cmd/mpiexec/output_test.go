@@ -32,6 +32,15 @@ func TestPauseBreaksNoLineInAPipe(t *testing.T) {
 	r.succeed("half and half,other")
 }
 
+func TestMessageStartsItsOwnLineWhereBothStreamsMeet(t *testing.T) {
+	t.Parallel()
+	r := launcher(t, shell("", `printf half; exit 3`))
+	r.Stderr = nil
+	if out, _ := r.CombinedOutput(); !strings.HasPrefix(string(out), "half\nmpiexec: ") {
+		t.Errorf("it printed %q", out)
+	}
+}
+
 func TestPythonIsAskedNotToBuffer(t *testing.T) {
 	t.Setenv("PYTHONUNBUFFERED", "")
 	launcher(t, shell("", `echo "[$PYTHONUNBUFFERED]"`)).succeed("[]")

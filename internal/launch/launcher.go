@@ -64,8 +64,7 @@ type Launcher struct {
 func New(options Options) *Launcher {
 	options.Placer = cmp.Or[Placer](options.Placer, onlyLocal{})
 	l := &Launcher{options: options, name: cmp.Or(options.Name, "mpiexec"), jobs: map[*job]bool{}, ties: map[string]tie{}}
-	l.console.streams[Stdout].w = cmp.Or[io.Writer](options.Stdout, os.Stdout)
-	l.console.streams[Stderr].w = cmp.Or[io.Writer](options.Stderr, os.Stderr)
+	l.console.open(cmp.Or[io.Writer](options.Stdout, os.Stdout), cmp.Or[io.Writer](options.Stderr, os.Stderr))
 	return l
 }
 

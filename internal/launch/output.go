@@ -119,10 +119,31 @@ type console struct {
 }
 
 type consoleStream struct {
-	w       io.Writer
+	w io.Writer
+	*cursor
+	err error // the first failed write
+}
+
+// A cursor says where the output stands. Streams that lead to the same place share one.
+type cursor struct {
 	last    author
 	midLine bool
-	err     error // the first failed write
+}
+
+func (c *console) open(stdout, stderr io.Writer) {
+	c.streams[Stdout] = consoleStream{w: stdout, cursor: new(cursor)}
+	c.streams[Stderr] = consoleStream{w: stderr, cursor: new(cursor)}
+	if os.SameFile(fileInfo(stdout), fileInfo(stderr)) {
+		c.streams[Stderr].cursor = c.streams[Stdout].cursor
+	}
+}
+
+// fileInfo returns nil, which is the same as no other, unless w is an open file.
+func fileInfo(w io.Writer) (info os.FileInfo) {
+	if file, ok := w.(*os.File); ok {
+		info, _ = file.Stat()
+	}
+	return info
 }
 
 // write prints data, with label before each line.
