@@ -62,12 +62,12 @@ func (j *job) Exited(rank int, exit Exit) {
 		f.text = j.describe(rank, exit.PID) + " " + f.text
 	}
 	j.mu.Lock()
-	announced := j.aborted[rank]
+	announced, earlier := j.aborted[rank], j.cause
 	j.mu.Unlock()
 	if f.kind != 0 && !exit.Halted && !announced {
 		j.fail(f)
 	}
-	j.tellSpawner(f.text)
+	j.tellSpawner(cmp.Or(earlier.text, f.text)) // this rank may have been killed for that one
 	j.server.Exited(rank, errors.New(f.text))
 }
 
