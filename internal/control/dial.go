@@ -38,7 +38,7 @@ func Dial(ctx context.Context, secret Secret, locate func() ([]netip.AddrPort, e
 
 func dial(ctx context.Context, secret Secret, locate func() ([]netip.AddrPort, error)) (*Conn, error) {
 	conn, err := call(ctx, "unix", socketPath(secret.socketName()), secret)
-	if !errors.Is(err, ErrUnreachable) {
+	if !errors.Is(err, ErrUnreachable) || errors.Is(err, syscall.EAGAIN) { // with a full queue, it is on this host
 		return conn, err
 	}
 	addrs, err := locate()

@@ -3,6 +3,7 @@ package abi
 import (
 	"errors"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -43,6 +44,7 @@ func TestSignalHandlerMayQueryAndAbort(t *testing.T) {
 		endsWith(t, nil, lenientJob(program, "abort", when), 42, "MPI_Abort with code 42", "last words")
 		endsWith(t, nil, lenientJob(program, "abort", when, "altstack"), 42, "MPI_Abort with code 42", "last words")
 	}
+	endsWith(t, nil, lenientJob(program, "abort", "locked stdout"), 42, "MPI_Abort with code 42", "last words")
 	endsWith(t, nil, lenientJob(program, "late abort", "bad buffer"), 42, "MPI_Abort with code 42", "last words")
 	endsWith(t, nil, lenientJob(program, "barrier", "wait"), 16, "MPI_Barrier: called in a signal handler")
 	endsWith(t, nil, job(2, "-timeout", "60", program, "exit", "wait"), 43, "last words")
@@ -83,6 +85,11 @@ func TestProgramMayJoinAfterMainHasEnded(t *testing.T) {
 	for _, env := range transports {
 		pass(t, env, job(2, program)...)
 	}
+}
+
+func TestStoppedRankWithAFullQueueOfCallersIsNotTakenForDead(t *testing.T) {
+	t.Parallel()
+	pass(t, nil, job(2, build(t, "crowded"), filepath.Join(t.TempDir(), "stopped"))...)
 }
 
 func TestProgramMayExecBeforeItJoins(t *testing.T) { pass(t, nil, job(2, build(t, "exec"))...) }
