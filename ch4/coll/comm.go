@@ -53,7 +53,7 @@ type stage struct {
 type turn struct {
 	name string
 	work func(*Call) error
-	task ch4.Task // if anybody wants the result
+	task ch4.Task
 	wake chan struct{}
 }
 
@@ -113,15 +113,11 @@ func (c *Comm) Start(name string, f func(*Call) error) ch4.Request {
 // enqueue takes over the caller's hold.
 func (c *Comm) enqueue(name string, f func(*Call) error) ch4.Request {
 	task, request := c.StartTask(name)
-	c.push(turn{name: name, work: f, task: task})
-	return request
-}
-
-func (c *Comm) push(t turn) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.queue = append(c.queue, t)
+	c.queue = append(c.queue, turn{name: name, work: f, task: task})
 	c.advance()
+	return request
 }
 
 // advance gives the turn to the head of the queue, if nobody has it. The caller holds mu.
@@ -242,9 +238,7 @@ func (c *Comm) serve() {
 		// With the gate open first, a blocking collective that follows the wait need not queue.
 		done := next.task
 		next, ok = c.next()
-		if done != (ch4.Task{}) {
-			done.End(noStatus, err)
-		}
+		done.End(noStatus, err)
 	}
 }
 

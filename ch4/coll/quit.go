@@ -19,13 +19,11 @@ import (
 // absent is the fingerprint of a rank that has quit.
 var absent = newFingerprint(internal, 0, 0, quitting, datatype.Any)
 
-// Quit takes the turn of a collective whose arguments are bad. It does not wait.
-func (c *Comm) Quit(name string, cause error) {
-	if c.Hold(ch4.Collective) != nil {
-		return
-	}
+// Quit takes the turn of a collective whose arguments are bad. It does not wait, but the others
+// may need this rank until the request has ended.
+func (c *Comm) Quit(name string, cause error) ch4.Request {
 	a := &Args{Err: cause, KeepUsable: true}
-	c.push(turn{name: name, work: func(k *Call) error { return k.do(a, nil) }})
+	return c.Start(name, func(k *Call) error { return k.do(a, nil) })
 }
 
 // QuitPersistent is [Comm.Quit] in place of [Comm.Persist]. Every start of that collective fails.

@@ -13,6 +13,13 @@ import (
 
 var errBad = fault.Count.Errorf("it is made up")
 
+func (r *rank) quit(c *Comm, kind Kind) {
+	request := c.Quit(kind.String(), errBad)
+	if _, err := request.Wait(r.ctx); !errors.Is(err, errBad) {
+		r.failf("quitting %v gave %v", kind, err)
+	}
+}
+
 // Ranks pass bad arguments at random, alone or together, and also several times in a row.
 func TestABadArgumentCostsOneCollectiveAtMost(t *testing.T) {
 	for name := range tunings {
@@ -74,7 +81,7 @@ func TestOnlyTheRanksThatNeedAQuitterGetAnError(t *testing.T) {
 				{Allreduce, [3]bool{root: true, other: true}}, {Scan, [3]bool{other: true}},
 			} {
 				if r.world.Rank() == quitter {
-					r.world.Quit(test.kind.String(), errBad)
+					r.quit(r.world, test.kind)
 				} else {
 					f := flight{trial: &trial{rank: r, c: r.world, kind: test.kind, root: root, n: 2, op: sum}}
 					f.attempt = f.prepare()
@@ -100,12 +107,13 @@ func TestALongMessageToAQuitterIsDropped(t *testing.T) {
 				if c.Rank() == 0 && step != quitterIsLate {
 					request = c.Begin(&Args{Kind: Bcast, Dst: long, Src: long})
 				} else if c.Rank() == 1 && step == quitterIsLate {
-					c.Quit("bcast", errBad)
+					request = c.Quit("bcast", errBad)
 				}
 				r.must(r.world.Do(r.ctx, &Args{Kind: Barrier}))
 			}
-			_, err := request.Wait(r.ctx)
-			r.must(err)
+			if _, err := request.Wait(r.ctx); !errors.Is(err, []error{nil, errBad}[c.Rank()]) {
+				r.failf("got %v", err)
+			}
 			r.must(c.Do(r.ctx, &Args{Kind: Barrier}))
 		}
 	})
@@ -134,7 +142,7 @@ func TestAQuitIsForgottenBeforeItsTagComesRoundAgain(t *testing.T) {
 	tune(t, "messages, short")
 	runJob(t, 2, func(r *rank) {
 		if r.world.Rank() == 1 {
-			r.world.Quit("barrier", errBad)
+			r.quit(r.world, Barrier)
 		} else if err := r.world.Do(r.ctx, &Args{Kind: Barrier}); !errors.Is(err, fault.Mismatch) {
 			r.failf("got %v", err)
 		}

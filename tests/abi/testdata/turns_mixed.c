@@ -1,6 +1,7 @@
 /* Every collective, with a bad argument on a rank picked at random, on each sort of communicator.
    Whatever the ranks do next must work: a collective, a constructor, a free, or finalize. */
 #include "check.h"
+#include <time.h>
 
 enum { RANKS = 4, LONG = 40000, KINDS = 17, NEIGHBORLY = 15 };
 static int in[RANKS * LONG], out[RANKS * LONG];
@@ -104,6 +105,21 @@ static void check_constructs(MPI_Comm comm) {
     MPI_Comm_free(&made);
 }
 
+/* Unlike MPI_Finalize, the end of a session has no barrier that keeps a rank there. */
+static void fail_and_leave(MPI_Session session) {
+    MPI_Group group;
+    MPI_Comm comm;
+    MPI_Group_from_session_pset(session, "mpi://WORLD", &group);
+    CHECK(MPI_Comm_create_from_group(group, "last", MPI_INFO_NULL, MPI_ERRORS_RETURN, &comm) == MPI_SUCCESS);
+    MPI_Group_free(&group);
+    if (rank != 0)
+        nanosleep(&(struct timespec){.tv_nsec = 50000000}, NULL);
+    int error = MPI_Allreduce(out, in, rank == 0 ? -1 : 1, MPI_INT, MPI_SUM, comm);
+    CHECK(error == (rank == 0 ? MPI_ERR_COUNT : MPI_ERR_NOT_SAME));
+    MPI_Comm_free(&comm);
+    CHECK(MPI_Session_finalize(&session) == MPI_SUCCESS);
+}
+
 int main(int argc, char **argv) {
     MPI_Init(NULL, NULL);
     MPI_Comm_rank(WORLD, &rank);
@@ -124,6 +140,10 @@ int main(int argc, char **argv) {
         fail_one(comm);
         CHECK(MPI_Comm_free(&comm) == MPI_SUCCESS);
     }
+    MPI_Session session;
+    CHECK(MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_RETURN, &session) == MPI_SUCCESS);
     fail_one(make(0));
-    return end();
+    end();
+    fail_and_leave(session);
+    return 0;
 }

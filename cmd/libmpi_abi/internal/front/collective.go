@@ -14,20 +14,20 @@ import (
 // still takes its turn, so that it pairs with the other ranks' call and not with their next.
 // Those that needed this rank get an error too, and the communicator stays usable.
 
-// quit takes the turn of a call whose stub has found a bad argument. c may be that argument.
+// quit takes the turn of a call with a bad argument. c may be that argument.
 func (c *comm) quit(name string, persistent bool, cause error) {
 	switch {
 	case c == nil:
 	case persistent:
 		c.QuitPersistent(name, cause)
 	default:
-		c.Quit(name, cause)
+		orphans.add(c.Quit(name, cause), false)
 	}
 }
 
 func (c *comm) run(a *coll.Args, err error) error {
 	if err != nil {
-		c.Quit(a.Kind.String(), err)
+		c.quit(a.Kind.String(), false, err)
 		return err
 	}
 	a.KeepUsable = true
@@ -39,7 +39,7 @@ func (c *comm) run(a *coll.Args, err error) error {
 
 func (c *comm) begin(a *coll.Args, err error) (abi.Handle, error) {
 	if err != nil {
-		c.Quit(a.Kind.String(), err)
+		c.quit(a.Kind.String(), false, err)
 		return 0, err
 	}
 	a.KeepUsable = true
@@ -51,7 +51,7 @@ func (c *comm) begin(a *coll.Args, err error) (abi.Handle, error) {
 
 func (c *comm) persist(a *coll.Args, err error) (abi.Handle, error) {
 	if err != nil {
-		c.QuitPersistent(a.Kind.String(), err)
+		c.quit(a.Kind.String(), true, err)
 		return 0, err
 	}
 	a.KeepUsable = true
