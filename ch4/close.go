@@ -70,6 +70,7 @@ func (c *Comm) dropUnexpected(leaks *Leaks) {
 	if c.matcher.waiting == 0 {
 		return
 	}
+	c.matcher.endOverflow()
 	for plane := range planes {
 		for c.matcher.arrived[plane] != nil && c.drops(plane) {
 			msg := c.matcher.arrived[plane]

@@ -26,13 +26,17 @@ const (
 
 	// messageOverhead is what a message costs in credit beside its data.
 	messageOverhead = 256
+
+	// maxFetches bounds the pulls of small offers that are queued for a peer or unanswered, as they take memory too.
+	maxFetches = 1024
 )
 
 // A lender is a device's account of credit.
 type lender struct {
-	windows int      // the sum of the peers'
-	lent    int      // from the pool
-	offers  *message // the small ones that wait for room, oldest first
+	windows   int         // the sum of the peers'
+	lent      int         // from the pool
+	offers    *message    // the small ones that wait for room, oldest first
+	overflows []*overflow // and those that follow them
 }
 
 // room is what the pool has left. Where windows add up to much, the pool makes up for some of it.
@@ -140,7 +144,7 @@ func (d *Device) release(msg *message) {
 		p.charged -= rest
 		p.repay(rest)
 	}
-	if d.lender.offers != nil || p.charged > 0 {
+	if d.lender.nextOffer() != nil || p.charged > 0 {
 		p.lendWhatFits()
 	}
 }
@@ -148,11 +152,11 @@ func (d *Device) release(msg *message) {
 // lendWhatFits spends the pool's room on the offers that wait, and then on what p has been charged.
 func (p *peer) lendWhatFits() {
 	l := &p.dev.lender
-	for l.offers != nil {
+	for l.nextOffer() != nil {
 		msg := l.offers
 		// Its sender gets its window back too, or each of its next messages would take a round trip.
 		sender := msg.peer
-		if msg.cost()+sender.charged > l.room() {
+		if msg.cost()+sender.charged > l.room() || len(sender.fetches)+sender.backlog.len() >= maxFetches {
 			return
 		}
 		l.offers = msg.dequeue(msg, offerList)
@@ -204,6 +208,7 @@ func (p *peer) takeOverFetch(o *op, a *arrival) {
 func (p *peer) fetched(id opID, data []byte) bool {
 	f, wanted := p.fetches[id]
 	delete(p.fetches, id)
+	defer p.lendWhatFits()
 	switch msg := f.message; {
 	case !wanted:
 		return true

@@ -8,7 +8,7 @@ type index[T any] struct {
 	// Usually there is one list or none. It lives here, with no hashing and no table.
 	only indexEntry[T]
 
-	entries []indexEntry[T] // a power of two, at most half full
+	entries []indexEntry[T] // a power of two; it grows when five eighths full
 	used    int
 	shift   uint8
 }
@@ -62,7 +62,7 @@ func (x *index[T]) insert(key envelope, head *T) (present *T) {
 }
 
 func (x *index[T]) enter(key envelope, head *T) (present *T) {
-	if 2*x.used >= len(x.entries) {
+	if 8*x.used >= 5*len(x.entries) {
 		x.grow()
 	}
 	e := &x.entries[x.probe(key)]

@@ -124,6 +124,7 @@ func (c *Comm) transfer(kind explain.Kind, peer int, tag Tag) explain.Transfer {
 }
 
 func (c *Comm) listUnmatched(list *explain.List) {
+	c.matcher.endOverflow()
 	var first *message
 	if c.matcher.waiting > 0 {
 		first = c.matcher.arrived[user]

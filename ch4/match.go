@@ -20,6 +20,8 @@ type mailbox struct {
 	arrived    [planes]*message // the wildBoth lists, which need no hashing
 	// Most programs use neither of the half-wild patterns, so their lists are built on first use.
 	listed [wildnesses]bool
+
+	overflow *overflow // what has come after all of those, in a flood
 }
 
 // empty reports whether neither a receive nor a message is waiting.
@@ -89,9 +91,19 @@ func (m *matcher) takePosted(e envelope) *op {
 
 // keep stores a message that no receive has matched.
 func (m *matcher) keep(msg *message) {
+	m.admit()
+	m.index(msg)
+}
+
+// admit counts another unexpected message.
+func (m *matcher) admit() {
 	if m.waiting++; m.mailbox == nil {
 		m.mailbox = new(mailbox)
 	}
+}
+
+// index lists a message under its patterns.
+func (m *matcher) index(msg *message) {
 	m.listed[exact] = true
 	for w := range wildBoth {
 		if m.listed[w] {
@@ -108,6 +120,17 @@ func (m *matcher) list(msg *message, w wildness) {
 
 // peek returns the first unexpected message that matches a pattern, or nil.
 func (m *matcher) peek(pattern envelope) *message {
+	if m.overflow != nil && m.overflow.searchSteps < 0 {
+		m.endOverflow()
+	}
+	msg := m.lookUp(pattern)
+	if msg == nil && m.overflow != nil && pattern.plane() == user {
+		return m.overflow.peek(pattern)
+	}
+	return msg
+}
+
+func (m *matcher) lookUp(pattern envelope) *message {
 	w := pattern.wildness()
 	if w == wildBoth {
 		return m.arrived[pattern.plane()]
@@ -124,7 +147,7 @@ func (m *matcher) peek(pattern envelope) *message {
 	return msg
 }
 
-// unexpectedOn returns a plane's unexpected messages.
+// unexpectedOn returns the unexpected messages of a plane other than the user's.
 func (m *matcher) unexpectedOn(plane Plane) (all []*message) {
 	if m.waiting == 0 {
 		return nil
@@ -136,9 +159,13 @@ func (m *matcher) unexpectedOn(plane Plane) (all []*message) {
 	return all
 }
 
-// take removes an unexpected message.
+// take removes an unexpected message. If that is in the overflow queue, peek has just returned it.
 func (m *matcher) take(msg *message) {
 	m.waiting--
+	if msg.links[wildBoth].next == nil {
+		m.overflow.takePeeked()
+		return
+	}
 	for w := range wildBoth {
 		if m.listed[w] {
 			next := msg.remove(w)

@@ -133,6 +133,7 @@ func (p *peer) hangUp() {
 	p.streams = queue[opRef]{}
 	p.epoch++
 	p.attempt++
+	p.lendWhatFits() // the offers of others may have waited for its fetches
 	if p.partedAt != forever && !d.closing && (p.backlog.len() > 0 || p.awaited()) {
 		p.dial()
 		return
@@ -168,6 +169,9 @@ func (p *peer) advance() (happened, more bool) {
 	}
 	if !p.bye.sent {
 		happened = p.flushBacklog()
+		if happened && p.dev.lender.offers != nil {
+			p.lendWhatFits() // which stops at a long backlog
+		}
 		if p.stream() {
 			happened = true
 		}

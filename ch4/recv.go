@@ -123,6 +123,8 @@ func (p *peer) arrive(context uint64, a *arrival, data []byte) {
 		o.meet(d.stash(a, data))
 	case c.err != nil && c.drops(a.envelope.plane()), c.quits != nil && c.isQuitHere(a.envelope.tag()):
 		d.refuse(a, c)
+	case d.overflows(&c.matcher, a):
+		d.pushOverflow(&c.matcher, a, data)
 	default:
 		c.matcher.keep(d.stash(a, data))
 	}

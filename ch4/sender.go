@@ -26,6 +26,7 @@ func (c *Comm) dropForgeries() {
 		return
 	}
 	var forged []*message
+	c.matcher.endOverflow()
 	for _, first := range c.matcher.arrived {
 		for msg := first; msg != nil; msg = msg.following(first) {
 			if !c.couldSend(msg.peer, msg.envelope) {
