@@ -45,7 +45,10 @@ const (
 const TypeBits = 12
 
 // The bits of a collective's signature that stand for the collective before.
-const HistoryShift, HistoryBits = 48, 7
+const (
+	HistoryShift = 48
+	HistoryBits  = 7
+)
 
 // Agree reports whether two signatures on the Collective plane are equal, except that a
 // type or a history of zero matches any other, as byte does in a program's messages.
