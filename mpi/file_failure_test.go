@@ -202,6 +202,7 @@ func TestARevokedFileRefusesOnlyWhatCouldGoWrong(t *testing.T) {
 		if c.Rank() == 1 { // rank 0 never joins in
 			wantError(t, syncing.Sync(soon(t)), context.DeadlineExceeded)
 			wantError(t, second(syncing.WriteShared(ctx, one)), mpi.ErrRevoked)
+			wantError(t, syncing.Truncate(ctx, 0), mpi.ErrRevoked) // which never began
 			moved(t, 1, nil)(syncing.WriteAt(one, 0))
 
 			wantError(t, truncating.Truncate(soon(t), 0), context.DeadlineExceeded)

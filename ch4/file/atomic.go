@@ -8,8 +8,8 @@ import (
 )
 
 // In atomic mode an access locks its span of the file. Where the ranks do not all see each
-// other's locks, it also locks this rank's part of the window, which stands for the whole file.
-// Rank 0's part is always open, for the shared pointer.
+// other's locks, it also takes the window's lock on atomicRank, which stands for the whole file.
+// That cannot be rank 0, which every rank keeps locked for the shared pointer.
 const atomicRank = 1
 
 // SetAtomic says whether accesses that overlap must appear to happen one after the other.

@@ -196,15 +196,18 @@ func (f *File) resize(ctx context.Context, name string, size int, act func(size 
 	if size < 0 {
 		bad = fault.Arg.Errorf("the size is %d", size)
 	}
-	err := f.collective(ctx, name, func(k *coll.Call) error {
+	return f.collective(ctx, name, func(k *coll.Call) error {
+		if err := f.comm.Revoked(); err != nil { // rank 0 will not act, so later writes are safe
+			return err
+		}
 		_, err := atRoot(f, k, size, "sizes", bad, func() (int, error) { return 0, act(size) })
+		f.unsettleIfRevoked(err)
 		return err
 	})
-	f.unsettleIfRevoked(err)
-	return err
 }
 
-// unsettleIfRevoked takes the result of a step in which other ranks change the file for this one.
+// unsettleIfRevoked takes the result of a step in which other ranks change the file for this
+// one. If a revocation has cut that short they may still be at it, so later writes are refused.
 func (f *File) unsettleIfRevoked(err error) {
 	if err == nil {
 		return
@@ -212,7 +215,7 @@ func (f *File) unsettleIfRevoked(err error) {
 	revocation := f.comm.Revoked()
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.unsettled = revocation
+	f.unsettled = cmp.Or(f.unsettled, revocation)
 }
 
 // Sync returns when all ranks' writes have reached the storage, and this rank sees what
