@@ -136,8 +136,10 @@ int main(void) {
         unmappable();
 #endif
     }
-    /* Nobody joins this one, and the job still ends. */
-    MPI_Comm_dup(WORLD, &c);
-    CHECK(rank > 0 || MPI_Comm_split(c, -7, 0, &unused) == MPI_ERR_ARG);
+    /* Each rank makes a bad call that nobody joins, and the job still ends. */
+    for (culprit = 0; culprit < size; culprit++) {
+        MPI_Comm_dup(WORLD, &c);
+        CHECK(rank != culprit || MPI_Comm_split(c, -7, 0, &unused) == MPI_ERR_ARG);
+    }
     return end();
 }

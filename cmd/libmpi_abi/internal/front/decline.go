@@ -31,10 +31,11 @@ func turnOn(h abi.Handle) turn {
 	return turn{c, c.turns.Load()}
 }
 
-// keep follows the constructor. It does not wait, so that a fatal error handler runs at once.
+// keep declines if the constructor has failed without taking its turn. It does not wait, so
+// that a fatal error handler runs at once.
 func (t turn) keep(c *call) {
 	if c.err != nil && t.comm != nil && t.comm.turns.Load() == t.taken && t.comm.Members().Size() > 1 {
 		cause := fault.Arg.Errorf("MPI_%s: %s", entryNames[c.entry], c.err.Error())
-		orphans.add(construct.Decline(t.comm.Comm, cause), false)
+		orphans.adopt(orphan{request: construct.Decline(t.comm.Comm, cause), declining: true})
 	}
 }

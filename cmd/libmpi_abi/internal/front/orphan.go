@@ -1,8 +1,10 @@
 package front
 
 import (
+	"context"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/methane/methane/ch4"
 )
@@ -20,6 +22,7 @@ type orphanage struct {
 type orphan struct {
 	request   ch4.Request
 	receiving bool
+	declining bool           // it stands in for a constructor; see decline.go
 	reduction *userReduction // to be released when it has ended
 }
 
@@ -57,12 +60,22 @@ func (o *orphanage) appendAndSweep(x orphan) (ended []*userReduction) {
 	return ended
 }
 
+// declineTimeout is how long a leaving rank stays to tell others of its bad argument to a
+// constructor. They may never make that call, and may be waiting likewise for this rank.
+// One that comes later gets an error too, since this rank is gone.
+const declineTimeout = 2 * time.Second
+
 // finish waits for them all, except for receives that nothing has matched.
 func (o *orphanage) finish() {
+	bounded, cancel := context.WithTimeout(forever, declineTimeout)
+	defer cancel()
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	for _, x := range o.list {
-		if !x.receiving || !x.request.Cancel() {
+		switch {
+		case x.declining:
+			_, _ = x.request.Wait(bounded)
+		case !x.receiving || !x.request.Cancel():
 			_, _ = x.request.Wait(forever)
 		}
 	}
