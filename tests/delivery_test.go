@@ -124,14 +124,14 @@ func (w lastWill) receive(ctx context.Context, world *mpi.Comm, from int) (got i
 }
 
 func TestCompletedSendsOutliveTheirSender(t *testing.T) {
-	seeds := 2
+	seeds, size := 2, 11
 	if testing.Short() {
-		seeds = 1
+		seeds, size = 1, 6
 	}
 	onEachStack(t, func(t *testing.T, env ...string) {
 		// The libraries may drop what they have yet to read when a write to its sender fails.
 		for seed := range seeds {
-			p := prepare(t, sendAndDie.with(filepath.Join(t.TempDir(), "counts"), seed, slices.Contains(env, "METHANE_NETMOD=tcp")).on(11, "-keep-going"), env...).start()
+			p := prepare(t, sendAndDie.with(filepath.Join(t.TempDir(), "counts"), seed, slices.Contains(env, "METHANE_NETMOD=tcp")).on(size, "-keep-going"), env...).start()
 			_ = p.Wait() // its status is that of the killed ranks
 			if out := p.text(); strings.Contains(out, "lost ") || !strings.Contains(out, "all heard") {
 				t.Errorf("seed %d:\n%s", seed, out)
