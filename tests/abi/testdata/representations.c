@@ -83,6 +83,10 @@ static void long_in_external32(MPI_File f) {
     CHECK(!MPI_File_set_view(f, 0, MPI_LONG, MPI_LONG, "external32", MPI_INFO_NULL) && extent_in(f, MPI_LONG) == 4);
     CHECK(!MPI_File_write_at(f, 2 * rank, out, 2, MPI_LONG, IGNORE));
     CHECK(!MPI_File_read_at(f, 2 * rank, in, 2, MPI_LONG, IGNORE) && !memcmp(in, out, sizeof in));
+    MPI_Request dropped;
+    memset(in, 0, sizeof in);
+    CHECK(!MPI_File_iread_at(f, 2 * rank, in, 2, MPI_LONG, &dropped) && !MPI_Request_free(&dropped));
+    CHECK(!MPI_File_sync(f) && !memcmp(in, out, sizeof in));
     CHECK(!MPI_File_set_view(f, 0, MPI_BYTE, MPI_BYTE, "native", MPI_INFO_NULL));
     CHECK(!MPI_File_read_at(f, 8 * rank, raw, 8, MPI_BYTE, IGNORE) && raw[3] == 254 - rank && raw[6] == 1 && raw[7] == 2);
 }

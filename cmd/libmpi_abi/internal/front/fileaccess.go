@@ -93,13 +93,13 @@ func (f *mpiFile) do(a fileAccess, status *abi.Status) error {
 func (f *mpiFile) begin(a fileAccess) (abi.Handle, error) {
 	started := f.Begin(&a.Access)
 	if a.Err != nil { // the other ranks of a collective have to hear of it
-		orphans.add(started, false)
+		orphans.adopt(orphan{request: started, declining: true})
 		return 0, a.Err
 	}
 	e := &extension{report: func(result ch4.Status, status *abi.Status) error { return a.report(status, result.Bytes) }}
 	if a.datatype != nil {
 		a.datatype.retain()
-		e.release = a.datatype.release
+		e.release, e.delivers = a.datatype.release, !a.Write && !a.Collective
 	}
 	return newExtended(&f.sink, started, sendRequest, e)
 }

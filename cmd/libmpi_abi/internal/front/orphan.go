@@ -22,7 +22,7 @@ type orphanage struct {
 type orphan struct {
 	request   ch4.Request
 	receiving bool
-	declining bool           // it stands in for a constructor; see decline.go
+	declining bool           // it only tells the others of a bad argument; see decline.go
 	reduction *userReduction // to be released when it has ended
 }
 
@@ -61,7 +61,7 @@ func (o *orphanage) appendAndSweep(x orphan) (ended []*userReduction) {
 }
 
 // declineTimeout is how long a leaving rank stays to tell others of its bad argument to a
-// constructor. They may never make that call, and may be waiting likewise for this rank.
+// constructor or a file call. They may never make that call, and may be waiting likewise for this rank.
 // One that comes later gets an error too, since this rank is gone.
 const declineTimeout = 2 * time.Second
 

@@ -34,6 +34,8 @@ type extension struct {
 	start   func() (ch4.Request, error)         // makes it persistent
 	report  func(ch4.Status, *abi.Status) error // has the last word on the status
 	release func() error
+	// delivers is set if report also puts the data in the program's buffer.
+	delivers bool
 
 	general    *generalRequest
 	partitions *partitions
@@ -202,6 +204,11 @@ func cancel(h *abi.Handle) error {
 func requestFree(r *request) error {
 	if r.extension != nil && r.general != nil && !r.general.abandon() {
 		return nil
+	}
+	if r.extension != nil && r.delivers { // nothing else would; a read ends whatever other ranks do
+		if result, err := r.inner.Wait(forever); err == nil {
+			_ = r.report(result, nil) // a freed request reports no error
+		}
 	}
 	left := orphan{request: r.inner, receiving: r.kind == recvRequest}
 	if r.extension != nil && r.inner.Live() {
