@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/netip"
 	"os"
+	"sync"
 	"time"
 
 	"github.com/methane/methane/av"
@@ -91,11 +92,8 @@ func (c call) run() {
 		case <-d.life.Done():
 		}
 	}
-	for c.wanted() {
-		conn, err := c.open()
-		if err == nil {
-			err = d.serve(conn, c.greet)
-		}
+	for short := false; ; {
+		err := c.try(short)
 		if err == nil {
 			return
 		}
@@ -103,8 +101,40 @@ func (c call) run() {
 			c.fail(err)
 			return
 		}
+		short = short || shortage.Is(err)
 		backoff.Wait(d.life)
 	}
+}
+
+// try makes the call once, unless it is no longer wanted, and serves the socket if it goes through.
+func (c call) try(short bool) error {
+	endTurn := func() {}
+	if short {
+		endTurn = c.dev.takeCallTurn()
+	}
+	defer endTurn()
+	if !c.wanted() {
+		return nil
+	}
+	conn, err := c.open()
+	if err != nil {
+		return err
+	}
+	return c.dev.serve(conn, func(conn *control.Conn) (*peer, error) {
+		defer endTurn()
+		return c.greet(conn)
+	})
+}
+
+// takeCallTurn has the calls that have run short of descriptors go one at a time. Together, each would
+// take some of those that are left, and none get enough. A turn ends by itself, since a peer
+// may be stopped.
+func (d *Device) takeCallTurn() (end func()) {
+	const longestTurn = 100 * time.Millisecond
+	d.callTurn.Lock()
+	end = sync.OnceFunc(d.callTurn.Unlock)
+	time.AfterFunc(longestTurn, end)
+	return end
 }
 
 // wanted reports whether the call is still to be made.

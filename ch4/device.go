@@ -85,6 +85,7 @@ type Device struct {
 	listener          *control.Listener
 	spareSocket       shortage.Spare // see unreachable.go
 	spareTurn         sync.Mutex
+	callTurn          sync.Mutex // see takeCallTurn
 	openNetwork       sync.Mutex
 	life              context.Context // ends the goroutines below
 	endLife           context.CancelFunc
