@@ -19,6 +19,16 @@ func floodPastThePool(t *testing.T, job [jobSize]*Device) (drain func()) {
 		sends[i] = job[bystander].world.Isend(buf, victim, 0)
 	}
 	awaitArrival(t, job, bystander)
+	for pulling := true; pulling; { // the data of the offers that got room is still on its way
+		noError(t, ctx.Err())
+		d := job[victim]
+		d.lock()
+		d.poll()
+		p := d.world.knownPeer(bystander)
+		pulling = len(p.fetches) > 0 || p.backlog.len() > 0
+		d.giveWay()
+		d.unlock()
+	}
 	return func() {
 		room := datatype.Bytes(make([]byte, netmod.MinBody))
 		for i := range sends {
