@@ -4,7 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
+	"regexp"
 	"testing"
 
 	"github.com/methane/methane/internal/testkit"
@@ -53,7 +53,8 @@ func TestRanksThatDisagreeGetAnErrorThatSaysHow(t *testing.T) {
 				}
 				return mpi.Allgather(ctx, c, ints(3), ints(1))
 			}},
-			{"an earlier collective", func(c *mpi.Comm) error { return mpi.Bcast(ctx, c, ints(1), c.Rank()) }},
+			// On shared memory, a rank that is early for the barrier finds the broadcast itself.
+			{"an earlier collective|root ", func(c *mpi.Comm) error { return mpi.Bcast(ctx, c, ints(1), c.Rank()) }},
 			{"where 16 were expected", func(c *mpi.Comm) error {
 				return mpi.GathervInto(ctx, c, [][]int{ints(1), ints(1), ints(2)}, ints(1), 0)
 			}},
@@ -70,7 +71,7 @@ func TestRanksThatDisagreeGetAnErrorThatSaysHow(t *testing.T) {
 					err = c.Barrier(ctx)
 				}
 				wantError(t, err, mpi.ErrMismatch)
-				if said, _ := mpi.AllreduceValue(ctx, world, strings.Contains(err.Error(), test.words), mpi.Or); !said {
+				if said, _ := mpi.AllreduceValue(ctx, world, regexp.MustCompile(test.words).MatchString(err.Error()), mpi.Or); !said {
 					t.Errorf("no rank says %q: %v", test.words, err)
 				}
 			})

@@ -139,4 +139,3 @@ func TestCompletedSendsOutliveTheirSender(t *testing.T) {
 		}
 	})
 }
-
