@@ -41,12 +41,15 @@ func (s Shell) Do(t testing.TB, lines string) string {
 	return string(out)
 }
 
-var makeLine = regexp.MustCompile(`(?m)^make ([\w -]+?) *(?:#.*)?$`)
+var makeLine = regexp.MustCompile(`(?m)^(?:tests/unprivileged )?make ([\w -]+?) *(?:#.*)?$`)
 
 // Follow runs a block. It leaves out the targets that .ci/run makes, as this test is part of those.
 func (s Shell) Follow(t testing.TB, b Block) {
 	t.Helper()
-	inCI := strings.Fields(makeLine.FindStringSubmatch(read(t, ".ci/run"))[1])
+	var inCI []string
+	for _, line := range makeLine.FindAllStringSubmatch(read(t, ".ci/run"), -1) {
+		inCI = append(inCI, strings.Fields(line[1])...)
+	}
 	out := s.Do(t, makeLine.ReplaceAllStringFunc(b.Text, func(line string) string {
 		if slices.Contains(inCI, makeLine.FindStringSubmatch(line)[1]) {
 			return ""
