@@ -92,7 +92,7 @@ var flood = ranks("flood", func(ctx context.Context, world *mpi.Comm, args []str
 		}
 	}
 	grown := memoryKiB("status", "VmHWM") - before
-	expect(grown < 64<<10, "grew by %d KiB", grown)
+	expect(grown < 64<<10 || testkit.Race, "grew by %d KiB", grown)
 })
 
 func TestAFloodCostsASleepingReceiverLittle(t *testing.T) {
