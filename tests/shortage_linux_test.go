@@ -156,7 +156,8 @@ var shortOfARegion = ordinaryRanks("shortOfARegion", func(ctx context.Context, w
 })
 
 func TestAShortageFailsARegionOnAllRanksAndNothingElse(t *testing.T) {
-	inParallel(t, shortOfARegion.with(0, "0").on(3), shortOfARegion.with(2, "0").on(3), shortOfARegion.with(0, "in flight").on(3))
+	// A full table would not do: a handshake that has just ended may yet free a place in it.
+	inParallel(t, shortOfARegion.with(0, "limit 0").on(3), shortOfARegion.with(2, "limit 0").on(3), shortOfARegion.with(0, "in flight").on(3))
 }
 
 var rush = ordinaryRanks("rush", func(ctx context.Context, world *mpi.Comm, args []string) {
