@@ -3,6 +3,7 @@ package ch4
 import (
 	"math/bits"
 	"runtime"
+	"time"
 
 	"github.com/methane/methane/ch4/datatype"
 )
@@ -39,6 +40,7 @@ type messagePool struct {
 	free         [sizeClasses]*message // linked by links[0].next
 	idle, inUse  int                   // bytes
 	sinceCollect int                   // bytes that it has dropped
+	collected    chan struct{}         // closed when the last collection that it started has ended
 }
 
 const (
@@ -107,6 +109,25 @@ func (p *messagePool) makeRoom() {
 	// Unasked, the collector would first let the heap double.
 	if p.sinceCollect > poolSlack {
 		p.sinceCollect = 0
-		go runtime.GC()
+		p.collect()
 	}
+}
+
+// collect starts a collection. A flood makes garbage faster than that takes it away, so it first
+// waits for the one before. One that takes long has a heap beside which this garbage is little.
+func (p *messagePool) collect() {
+	const longestWait = 20 * time.Millisecond
+	if p.collected != nil {
+		select {
+		case <-p.collected:
+		case <-time.After(longestWait):
+			return
+		}
+	}
+	done := make(chan struct{})
+	p.collected = done
+	go func() {
+		runtime.GC()
+		close(done)
+	}()
 }
