@@ -98,9 +98,10 @@ func (j *job) Abort(rank, code int, message string, connected bool) (killed bool
 	}
 	j.mu.Lock()
 	j.aborted[rank] = true
+	earlier := j.cause
 	j.mu.Unlock()
 	counted := j.fail(f)
-	j.tellSpawner(f.text)
+	j.tellSpawner(cmp.Or(earlier.text, f.text)) // this abort may answer that failure
 	return counted && !j.launcher.detached
 }
 
