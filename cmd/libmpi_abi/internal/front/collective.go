@@ -21,7 +21,7 @@ func (c *comm) quit(name string, persistent bool, cause error) {
 	case persistent:
 		c.QuitPersistent(name, cause)
 	default:
-		orphans.add(c.Quit(name, cause), false)
+		orphans.adopt(orphan{request: c.Quit(name, cause), declining: true})
 	}
 }
 

@@ -61,7 +61,7 @@ func (o *orphanage) appendAndSweep(x orphan) (ended []*userReduction) {
 }
 
 // declineTimeout is how long a leaving rank stays to tell others of its bad argument to a
-// constructor or a file call. They may never make that call, and may be waiting likewise for this rank.
+// collective call. They may never make that call, and may be waiting likewise for this rank.
 // One that comes later gets an error too, since this rank is gone.
 const declineTimeout = 2 * time.Second
 
