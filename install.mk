@@ -26,10 +26,10 @@ install-c:
 	CGO_ENABLED=1 $(GO) build -tags '$(TAGS)' -buildmode=c-shared -ldflags '$(ABI_LDFLAGS)' -o "$$ROOT/lib/libmpi_abi.so.1" ./cmd/libmpi_abi
 	rm -f "$$ROOT/lib/libmpi_abi.so.h"
 	ln -sf libmpi_abi.so.1 "$$ROOT/lib/libmpi_abi.so"
-	GOOS= GOARCH= $(GO) run ./cmd/libmpi_abi/gen -header > "$$ROOT/include/mpi.h"
-	install -m 755 cmd/libmpi_abi/install/mpicc "$$ROOT/bin/mpicc"
-	install -m 755 cmd/libmpi_abi/install/mpicc "$$ROOT/bin/mpicxx"
-	install -m 644 cmd/libmpi_abi/install/methane.pc "$$ROOT/lib/pkgconfig/methane.pc"
+	GOOS= GOARCH= $(GO) run ./cabi/gen -header > "$$ROOT/include/mpi.h"
+	install -m 755 cabi/install/mpicc "$$ROOT/bin/mpicc"
+	install -m 755 cabi/install/mpicc "$$ROOT/bin/mpicxx"
+	install -m 644 cabi/install/methane.pc "$$ROOT/lib/pkgconfig/methane.pc"
 
 # The C tests that need MPICH's build of the standard ABI, and CMake.
 MPICC_ABI ?= $(TOOLS)/mpich/bin/mpicc_abi

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/methane/methane/internal/spin"
+	"github.com/methane/methane/internal/topology"
 )
 
 // Spinning pays only while nobody else needs the core, or Go's P. The functions here find out
@@ -63,12 +64,12 @@ func (d *Device) yieldCore(now time.Duration) {
 		// Whoever that was, a rank of this job does not meet another in its own share of the cores.
 		d.nextMove = now + moveEvery
 		d.unlock()
-		spin.SpreadOut(local, d.cfg.LocalSize)
+		topology.SpreadOut(local, d.cfg.LocalSize)
 		d.lock()
 	case shares && again && rand.N(16) == 0: // the peer sees the same, and must not leave too
 		d.nextMove = now + moveEvery
 		d.unlock()
-		spin.ChangeCore()
+		topology.ChangeCore()
 		d.lock()
 	}
 }

@@ -13,8 +13,8 @@ import (
 
 	"github.com/methane/methane/av"
 	"github.com/methane/methane/internal/control"
-	"github.com/methane/methane/internal/host"
 	"github.com/methane/methane/internal/shortage"
+	"github.com/methane/methane/internal/topology"
 	"github.com/methane/methane/netmod"
 	"github.com/methane/methane/shmmod"
 )
@@ -171,9 +171,9 @@ func (d *Device) Logger() *zap.Logger { return d.cfg.Logger }
 // Host is equal on the ranks that run on one host.
 func (d *Device) Host() uint64 {
 	if d.cfg.Hosts != nil {
-		return host.ID() + uint64(d.cfg.Hosts[d.cfg.Rank])<<1
+		return topology.ID() + uint64(d.cfg.Hosts[d.cfg.Rank])<<1
 	}
-	return host.ID()
+	return topology.ID()
 }
 
 // SharesMemory reports whether ranks on one host may use [Comm.Share].

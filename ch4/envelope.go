@@ -3,7 +3,7 @@ package ch4
 import (
 	"math"
 
-	"github.com/methane/methane/ch4/datatype"
+	"github.com/methane/methane/datatype"
 )
 
 // Wildcards and the null rank. They are far from -1, so that a mistaken rank-1 is an error.

@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/methane/methane/internal/mem"
 	"github.com/methane/methane/internal/spin"
 )
 
@@ -25,7 +26,7 @@ func (l *deviceLock) lock() {
 	}
 }
 
-func (l *deviceLock) unlock() { spin.StoreRelease(&l.locked, 0) }
+func (l *deviceLock) unlock() { mem.StoreRelease(&l.locked, 0) }
 
 func (l *deviceLock) take() bool {
 	return atomic.LoadUint32(&l.locked) == 0 && atomic.CompareAndSwapUint32(&l.locked, 0, 1)

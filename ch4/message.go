@@ -5,7 +5,7 @@ import (
 	"runtime"
 	"time"
 
-	"github.com/methane/methane/ch4/datatype"
+	"github.com/methane/methane/datatype"
 )
 
 // An arrival describes a message as its first packet does.

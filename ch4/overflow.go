@@ -3,7 +3,7 @@ package ch4
 import (
 	"slices"
 
-	"github.com/methane/methane/ch4/datatype"
+	"github.com/methane/methane/datatype"
 )
 
 // A flood of nonblocking sends first uses up the pool of credit, and then goes on as offers, which

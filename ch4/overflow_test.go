@@ -6,7 +6,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/methane/methane/ch4/datatype"
+	"github.com/methane/methane/datatype"
 	"github.com/methane/methane/netmod"
 )
 

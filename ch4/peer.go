@@ -5,7 +5,7 @@ import (
 	"net/netip"
 
 	"github.com/methane/methane/av"
-	"github.com/methane/methane/ch4/datatype"
+	"github.com/methane/methane/datatype"
 	"github.com/methane/methane/internal/control"
 	"github.com/methane/methane/netmod"
 )

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"testing"
 
-	"github.com/methane/methane/ch4/datatype"
+	"github.com/methane/methane/datatype"
 )
 
 func TestAPollerThatLeavesSendsWhatIsHeld(t *testing.T) {

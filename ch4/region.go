@@ -6,7 +6,9 @@ import (
 	"slices"
 	"sync/atomic"
 
+	"github.com/methane/methane/internal/mem"
 	"github.com/methane/methane/internal/spin"
+	"github.com/methane/methane/internal/topology"
 	"github.com/methane/methane/shmmod"
 )
 
@@ -55,7 +57,7 @@ func (r *Region) Publish(counter *atomic.Uint64, value uint64) {
 
 // PublishTo is like Publish, but wakes only the given member, or all for AnySource.
 func (r *Region) PublishTo(member int, counter *atomic.Uint64, value uint64) {
-	spin.Edge()
+	mem.Edge()
 	if counter.Store(value); r.sleepers.Load() != 0 {
 		r.nudge(member)
 	}
@@ -91,10 +93,10 @@ func (r *Region) nudge(member int) {
 func (r *Region) Await(ctx context.Context, counter *atomic.Uint64, want uint64, from int) error {
 	d := r.comm.dev
 	if counter.Load() >= want || r.soon(counter, want) {
-		spin.Edge()
+		mem.Edge()
 		return nil
 	}
-	defer spin.Edge()
+	defer mem.Edge()
 	d.lock()
 	defer d.unlock()
 	c, tag := r.comm, cmp.Or(r.Tag, Collective.Tag(Turns))
@@ -129,7 +131,7 @@ func (r *Region) soon(counter *atomic.Uint64, want uint64) bool {
 		// Ranks in lockstep go at the pace of the fullest core, and as they never sleep, the
 		// scheduler is slow to even the cores out.
 		if r.yields.Add(1)%spreadEvery == 0 && len(r.members) == d.cfg.LocalSize {
-			spin.SpreadOut(r.me, len(r.members))
+			topology.SpreadOut(r.me, len(r.members))
 		}
 	case d.sharesCore.Load():
 		tries = 16 // enough for a peer that has moved away since

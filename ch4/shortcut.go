@@ -1,7 +1,7 @@
 package ch4
 
 import (
-	"github.com/methane/methane/ch4/datatype"
+	"github.com/methane/methane/datatype"
 )
 
 // On shared memory, a poll and the matching that follows take longer than a small message's

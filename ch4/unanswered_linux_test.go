@@ -10,7 +10,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/methane/methane/av"
-	"github.com/methane/methane/ch4/datatype"
+	"github.com/methane/methane/datatype"
 	"github.com/methane/methane/internal/control"
 	"github.com/methane/methane/internal/fault"
 )

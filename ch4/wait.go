@@ -5,7 +5,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/methane/methane/internal/mem"
 	"github.com/methane/methane/internal/spin"
+	"github.com/methane/methane/internal/tune"
 )
 
 // The goroutine that waits does the polling, so a message crosses no channel and no
@@ -14,9 +16,6 @@ import (
 // spun in vain for long parks too, and the background goroutine sleeps for them all.
 
 const (
-	// Spinning outlasts the time that it takes to wake a sleeping peer, or two ranks
-	// could fall into waking each other for every message.
-	spinTime = 400 * time.Microsecond
 	// After this the poller offers its core between polls, in case the peer needs it.
 	selfishTime = 30 * time.Microsecond
 	// Go preempts a goroutine after 10 ms. If that catches it in a call to C, the runtime's
@@ -46,7 +45,7 @@ type progress struct {
 	busy     bool // somebody has polled since the background goroutine last looked
 	asleep   bool // that goroutine sleeps on the transports
 	alarmSet time.Duration
-	sitting  spin.Seat
+	sitting  mem.Seat
 	sleeper  sleeper
 }
 
@@ -169,7 +168,7 @@ func (d *Device) spin(ctx context.Context, w *waiter) (err error) {
 			if active || lastEvent == 0 {
 				active, lastEvent = false, now
 			}
-			if err = ctx.Err(); err != nil || now-lastEvent > spinTime {
+			if err = ctx.Err(); err != nil || now-lastEvent > tune.SpinTime {
 				break
 			}
 			generous = d.crowded.Load() || d.sharesCore.Load() || now-lastEvent > selfishTime

@@ -3,7 +3,7 @@ package mpi
 import (
 	"math"
 
-	"github.com/methane/methane/ch4/datatype"
+	"github.com/methane/methane/datatype"
 	"github.com/methane/methane/internal/fault"
 	"github.com/methane/methane/shmmod"
 )

@@ -6,14 +6,14 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/methane/methane/internal/host"
+	"github.com/methane/methane/internal/topology"
 	"github.com/methane/methane/mpi"
 	"github.com/methane/methane/mpi/mpitest"
 )
 
 // vast returns more bytes than this host has, none of which may be touched.
 func vast(t *testing.T) []byte {
-	data, err := unix.Mmap(-1, 0, int(2*host.MemoryHeadroom()+1<<30), unix.PROT_NONE, unix.MAP_PRIVATE|unix.MAP_ANON|unix.MAP_NORESERVE)
+	data, err := unix.Mmap(-1, 0, int(2*topology.MemoryHeadroom()+1<<30), unix.PROT_NONE, unix.MAP_PRIVATE|unix.MAP_ANON|unix.MAP_NORESERVE)
 	noError(t, err)
 	t.Cleanup(func() { noError(t, unix.Munmap(data)) })
 	return data

@@ -4,7 +4,7 @@ import (
 	"context"
 
 	"github.com/methane/methane/ch4"
-	"github.com/methane/methane/ch4/coll"
+	"github.com/methane/methane/core/coll"
 	"github.com/methane/methane/mpi/internal/bridge"
 )
 

@@ -3,8 +3,8 @@ package mpi
 import (
 	"context"
 
-	"github.com/methane/methane/ch4/coll"
-	"github.com/methane/methane/ch4/datatype"
+	"github.com/methane/methane/core/coll"
+	"github.com/methane/methane/datatype"
 )
 
 // Root is what the root of a collective on an intercommunicator passes as root (MPI_ROOT).

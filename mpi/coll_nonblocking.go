@@ -2,7 +2,7 @@ package mpi
 
 import (
 	"github.com/methane/methane/ch4"
-	"github.com/methane/methane/ch4/coll"
+	"github.com/methane/methane/core/coll"
 )
 
 // Nonblocking collectives advance by themselves. All ranks must start a communicator's

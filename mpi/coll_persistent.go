@@ -2,7 +2,7 @@ package mpi
 
 import (
 	"github.com/methane/methane/ch4"
-	"github.com/methane/methane/ch4/coll"
+	"github.com/methane/methane/core/coll"
 )
 
 // A Collective is a collective that is described once and started many times, with whatever

@@ -6,10 +6,10 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/methane/methane/ch4/coll"
-	"github.com/methane/methane/ch4/datatype"
+	"github.com/methane/methane/core/coll"
+	"github.com/methane/methane/datatype"
 	"github.com/methane/methane/internal/fault"
-	"github.com/methane/methane/internal/host"
+	"github.com/methane/methane/internal/topology"
 )
 
 // Parts holds one run of elements for each rank, end to end in Data. The zero value is
@@ -61,7 +61,7 @@ func (p *partsRoom[T]) Make(offsets []int) ([]byte, error) {
 		p.ends = append(p.ends, count)
 	}
 	if count > cap(p.Data) {
-		if err := host.CheckRoom(count * element.Size); err != nil {
+		if err := topology.CheckRoom(count * element.Size); err != nil {
 			return nil, err
 		}
 	}

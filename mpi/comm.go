@@ -4,8 +4,8 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/methane/methane/ch4"
-	"github.com/methane/methane/ch4/coll"
-	"github.com/methane/methane/ch4/construct"
+	"github.com/methane/methane/core/coll"
+	"github.com/methane/methane/core/construct"
 	"github.com/methane/methane/mpi/internal/bridge"
 )
 

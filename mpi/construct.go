@@ -5,8 +5,8 @@ import (
 	"hash/fnv"
 
 	"github.com/methane/methane/ch4"
-	"github.com/methane/methane/ch4/construct"
-	"github.com/methane/methane/ch4/dynamic"
+	"github.com/methane/methane/core/construct"
+	"github.com/methane/methane/core/dynamic"
 	"github.com/methane/methane/internal/fault"
 	"github.com/methane/methane/mpi/internal/bridge"
 )

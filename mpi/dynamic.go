@@ -4,7 +4,7 @@ import (
 	"context"
 
 	"github.com/methane/methane/ch4"
-	"github.com/methane/methane/ch4/dynamic"
+	"github.com/methane/methane/core/dynamic"
 	"github.com/methane/methane/internal/launch"
 )
 

@@ -6,7 +6,7 @@ import (
 	"io/fs"
 	"math"
 
-	"github.com/methane/methane/ch4/file"
+	"github.com/methane/methane/core/file"
 	"github.com/methane/methane/internal/fault"
 )
 

@@ -6,7 +6,7 @@ import (
 	"io"
 
 	"github.com/methane/methane/ch4"
-	"github.com/methane/methane/ch4/file"
+	"github.com/methane/methane/core/file"
 )
 
 // A manner is how a file is accessed: reading or writing, and any of the rest.

@@ -5,7 +5,7 @@ import (
 
 	"github.com/methane/methane/av"
 	"github.com/methane/methane/ch4"
-	"github.com/methane/methane/ch4/construct"
+	"github.com/methane/methane/core/construct"
 	"github.com/methane/methane/internal/fault"
 )
 

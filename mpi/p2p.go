@@ -7,9 +7,9 @@ import (
 	"unsafe"
 
 	"github.com/methane/methane/ch4"
-	"github.com/methane/methane/ch4/datatype"
+	"github.com/methane/methane/datatype"
 	"github.com/methane/methane/internal/fault"
-	"github.com/methane/methane/internal/host"
+	"github.com/methane/methane/internal/topology"
 )
 
 // A Tag labels a message, from 0 to [MaxTag].
@@ -114,7 +114,7 @@ func RecvAppend[T any](ctx context.Context, c *Comm, buf []T, src int, tag Tag) 
 func extend[T any](buf []T, st ch4.Status) (grown []T, room datatype.Buffer) {
 	n := 0
 	if e := datatype.Of[T](); e.Size > 0 && st.Signature.Matches(e.Signature) {
-		if st.Bytes <= (cap(buf)-len(buf))*e.Size || host.CheckRoom(st.Bytes) == nil {
+		if st.Bytes <= (cap(buf)-len(buf))*e.Size || topology.CheckRoom(st.Bytes) == nil {
 			n = (st.Bytes + e.Size - 1) / e.Size
 		}
 	}

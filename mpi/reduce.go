@@ -3,7 +3,7 @@ package mpi
 import (
 	"context"
 
-	"github.com/methane/methane/ch4/coll"
+	"github.com/methane/methane/core/coll"
 )
 
 // Reduce combines all ranks' src, element by element, in root's dst (MPI_Reduce). The other

@@ -1,9 +1,9 @@
 package mpi
 
 import (
-	"github.com/methane/methane/ch4/datatype"
-	"github.com/methane/methane/ch4/op"
+	"github.com/methane/methane/datatype"
 	"github.com/methane/methane/internal/fault"
+	"github.com/methane/methane/op"
 )
 
 // Integer is the types of the bitwise reductions.

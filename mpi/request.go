@@ -6,7 +6,7 @@ import (
 	"unsafe"
 
 	"github.com/methane/methane/ch4"
-	"github.com/methane/methane/ch4/datatype"
+	"github.com/methane/methane/datatype"
 	"github.com/methane/methane/internal/fault"
 )
 

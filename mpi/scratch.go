@@ -4,7 +4,7 @@ import (
 	"sync"
 	"unsafe"
 
-	"github.com/methane/methane/ch4/datatype"
+	"github.com/methane/methane/datatype"
 )
 
 // A buffer handed to the device escapes to the heap, so the Value calls copy through

@@ -13,8 +13,8 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/methane/methane/ch4"
-	"github.com/methane/methane/ch4/dynamic"
-	"github.com/methane/methane/ch4/session"
+	"github.com/methane/methane/core/dynamic"
+	"github.com/methane/methane/core/session"
 	"github.com/methane/methane/mpi/internal/bridge"
 )
 

@@ -8,9 +8,9 @@ import (
 	"slices"
 
 	"github.com/methane/methane/ch4"
-	"github.com/methane/methane/ch4/coll"
-	"github.com/methane/methane/ch4/construct"
-	"github.com/methane/methane/ch4/topo"
+	"github.com/methane/methane/core/coll"
+	"github.com/methane/methane/core/construct"
+	"github.com/methane/methane/core/topo"
 	"github.com/methane/methane/internal/fault"
 )
 

@@ -6,8 +6,8 @@ import (
 	"math/rand/v2"
 	"slices"
 
-	"github.com/methane/methane/ch4/coll"
-	"github.com/methane/methane/ch4/topo"
+	"github.com/methane/methane/core/coll"
+	"github.com/methane/methane/core/topo"
 	"github.com/methane/methane/internal/fault"
 )
 

@@ -4,7 +4,7 @@ import (
 	"context"
 	"slices"
 
-	"github.com/methane/methane/ch4/coll"
+	"github.com/methane/methane/core/coll"
 )
 
 // A Topology is a [*Cart] or a [*Graph].

@@ -4,7 +4,7 @@ import (
 	"context"
 
 	"github.com/methane/methane/ch4"
-	"github.com/methane/methane/ch4/datatype"
+	"github.com/methane/methane/datatype"
 	"github.com/methane/methane/internal/fault"
 )
 

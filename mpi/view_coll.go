@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"context"
 
-	"github.com/methane/methane/ch4/coll"
-	"github.com/methane/methane/ch4/datatype"
+	"github.com/methane/methane/core/coll"
+	"github.com/methane/methane/datatype"
 )
 
 // withViews fills in the blocks of a w form.

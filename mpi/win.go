@@ -5,8 +5,8 @@ import (
 	"math"
 	"unsafe"
 
-	"github.com/methane/methane/ch4/datatype"
-	"github.com/methane/methane/ch4/rma"
+	"github.com/methane/methane/core/rma"
+	"github.com/methane/methane/datatype"
 	"github.com/methane/methane/internal/fault"
 )
 

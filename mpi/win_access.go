@@ -7,10 +7,10 @@ import (
 	"unsafe"
 
 	"github.com/methane/methane/ch4"
-	"github.com/methane/methane/ch4/datatype"
-	"github.com/methane/methane/ch4/op"
-	"github.com/methane/methane/ch4/rma"
+	"github.com/methane/methane/core/rma"
+	"github.com/methane/methane/datatype"
 	"github.com/methane/methane/internal/fault"
+	"github.com/methane/methane/op"
 )
 
 // Replace stores the operand, atomically for each element (MPI_REPLACE).

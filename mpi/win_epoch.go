@@ -5,7 +5,7 @@ import (
 	"context"
 	"errors"
 
-	"github.com/methane/methane/ch4/rma"
+	"github.com/methane/methane/core/rma"
 )
 
 // Fence completes all ranks' accesses, and opens every rank to more (MPI_Win_fence). It is

@@ -3,7 +3,7 @@ package shmmod
 import (
 	"errors"
 
-	"github.com/methane/methane/internal/spin"
+	"github.com/methane/methane/internal/mem"
 )
 
 // A system call costs as much as copying 32 KiB, so small chunks share one.
@@ -67,7 +67,7 @@ func (l *link) copyBatch() bool {
 		}
 	}
 	err := l.peer.copy(batch, batch[0].share.sending)
-	spin.Edge()
+	mem.Edge()
 	for _, p := range batch {
 		s := p.share.slot
 		if err != nil {

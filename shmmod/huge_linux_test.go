@@ -9,7 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/methane/methane/internal/fault"
-	"github.com/methane/methane/internal/host"
+	"github.com/methane/methane/internal/topology"
 )
 
 // newFrame returns a frame of small pages, all of them written but the last.
@@ -49,7 +49,7 @@ func TestSparseMemoryCountsAsTakenUntilItIsFreed(t *testing.T) {
 	if !overcommits() {
 		t.Skip("this host would really take it")
 	}
-	most := int(host.MemoryHeadroom() / 5 * 3)
+	most := int(topology.MemoryHeadroom() / 5 * 3)
 	for range 2 {
 		segment, file, err := NewSparseSegment(context.Background(), most)
 		if err != nil {

@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/methane/methane/internal/mem"
 	"github.com/methane/methane/internal/spin"
 	"github.com/methane/methane/netmod"
 )
@@ -210,17 +211,17 @@ func (l *link) Peek(spins int) (h netmod.Head, body []byte, ok bool) {
 
 // open returns the next packet's body, and asks for the cache lines that will be needed next.
 func (l *link) open(n int) []byte {
-	spin.Edge()
+	mem.Edge()
 	if l.in.cellsDone != l.repliedTo { // in a burst
-		spin.Fetch(unsafe.Pointer(&l.in.cells[(l.in.cell+4)&(len(l.in.cells)-1)]), cacheLine)
+		mem.Fetch(unsafe.Pointer(&l.in.cells[(l.in.cell+4)&(len(l.in.cells)-1)]), cacheLine)
 	} else if l.connected() { // the last packet had a reply, so this one may too
-		spin.Own(unsafe.Pointer(&l.out.cells[l.out.cell]), cacheLine)
+		mem.Own(unsafe.Pointer(&l.out.cells[l.out.cell]), cacheLine)
 	}
 	if n <= inlineBody {
 		return l.in.cells[l.in.cell].body[:n]
 	}
 	start, _ := l.in.place(n)
-	spin.Fetch(unsafe.Pointer(&l.in.arena[start]), min(n, 512)) // overlaps with matching
+	mem.Fetch(unsafe.Pointer(&l.in.arena[start]), min(n, 512)) // overlaps with matching
 	return l.in.body(start, n)
 }
 

@@ -4,7 +4,7 @@ import (
 	"sync/atomic"
 	"unsafe"
 
-	"github.com/methane/methane/internal/spin"
+	"github.com/methane/methane/internal/mem"
 	"github.com/methane/methane/netmod"
 )
 
@@ -140,17 +140,17 @@ func (r *ring) hasRoom(arenaDone uint64) bool {
 func (r *ring) publish(h netmod.Head, n int, arenaDone uint64) {
 	c := &r.cells[r.cell]
 	c.context, c.match, c.check, c.kind = h.Context, h.Match, h.Check, h.Kind
-	spin.Edge()
+	mem.Edge()
 	c.stamp.Store(r.lap<<lengthBits | uint32(n))
 	r.advance(arenaDone)
 
 	// The reader cached these lines a lap ago. Taking them back now keeps that miss
 	// out of the next sends. The very next cell is left alone: the reader polls it.
 	const ahead = 8
-	spin.Own(unsafe.Pointer(&r.cells[(r.cell+ahead)&(len(r.cells)-1)]), cacheLine)
+	mem.Own(unsafe.Pointer(&r.cells[(r.cell+ahead)&(len(r.cells)-1)]), cacheLine)
 	if n > inlineBody && n < maxBody {
 		if start, done := r.place(n); r.fits(done) {
-			spin.Own(unsafe.Pointer(&r.arena[start]), min(n, 4<<10))
+			mem.Own(unsafe.Pointer(&r.arena[start]), min(n, 4<<10))
 		}
 	}
 }

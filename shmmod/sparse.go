@@ -5,7 +5,7 @@ import (
 	"sync"
 
 	"github.com/methane/methane/internal/fault"
-	"github.com/methane/methane/internal/host"
+	"github.com/methane/methane/internal/topology"
 )
 
 // Memory that is made for the program gets its pages as they are touched, as memory from malloc
@@ -39,12 +39,12 @@ func (p *promises) remove(memory []byte) {
 	delete(p.memory, addressOf(memory))
 }
 
-// checkRoom is [host.CheckRoom] for the time when all that has been promised is in use.
+// checkRoom is [topology.CheckRoom] for the time when all that has been promised is in use.
 func (p *promises) checkRoom(size int) error {
-	if size < host.LargeAllocation {
+	if size < topology.LargeAllocation {
 		return nil
 	}
-	room := host.MemoryHeadroom()
+	room := topology.MemoryHeadroom()
 	p.Lock()
 	defer p.Unlock()
 	if int64(size) <= room-int64(p.bytes) {

@@ -6,7 +6,7 @@ import (
 	"sync/atomic"
 	"unsafe"
 
-	"github.com/methane/methane/internal/spin"
+	"github.com/methane/methane/internal/mem"
 	"github.com/methane/methane/netmod"
 )
 
@@ -110,7 +110,7 @@ func (l *link) Recv(t *netmod.Transfer, key uint64) (uint64, error) {
 	s.flags.Store(0)
 	s.settled.Store(0)
 	s.unclaimed.Store(uint64(sh.chunks))
-	spin.Own(unsafe.Pointer(&l.in.slots[(index+1)%slotCount]), cacheLine)
+	mem.Own(unsafe.Pointer(&l.in.slots[(index+1)%slotCount]), cacheLine)
 	return uint64(index), nil
 }
 
@@ -159,7 +159,7 @@ func (l *link) Stop(t *netmod.Transfer) {
 // withdraw tells the peer that a buffer which it may be reading is the program's again.
 func (l *link) withdraw() {
 	l.out.header.withdrawn.Store(1)
-	spin.FenceAfterAtomic() // or the peer could see the program's next stores, and not this one
+	mem.FenceAfterAtomic() // or the peer could see the program's next stores, and not this one
 }
 
 // cancel settles the chunks that nobody has claimed, if there are any.
@@ -229,7 +229,7 @@ func (l *link) finish(hurry bool) (happened bool) {
 		} else {
 			l.receiving &^= 1 << sh.index
 		}
-		spin.Edge()
+		mem.Edge()
 		sh.owner.Done(err)
 		happened = true
 	}

@@ -15,7 +15,7 @@ import (
 	"text/tabwriter"
 
 	"github.com/methane/methane/internal/control"
-	"github.com/methane/methane/internal/host"
+	"github.com/methane/methane/internal/topology"
 	"github.com/methane/methane/internal/version"
 	"github.com/methane/methane/netmod"
 	"github.com/methane/methane/netmod/drivers"
@@ -40,7 +40,7 @@ func main() {
 // report writes all that it can, and returns what would stop a job.
 func report(out io.Writer) error {
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	fmt.Fprintf(table, "%s, %s on %s/%s, %d cores\n", version.Line("mpiinfo"), runtime.Version(), runtime.GOOS, runtime.GOARCH, host.Cores())
+	fmt.Fprintf(table, "%s, %s on %s/%s, %d cores\n", version.Line("mpiinfo"), runtime.Version(), runtime.GOOS, runtime.GOARCH, topology.Cores())
 
 	fmt.Fprintln(table, "\nNetwork modules")
 	for _, module := range drivers.Modules() {

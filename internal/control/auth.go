@@ -11,7 +11,7 @@ import (
 	"io"
 	"net"
 
-	"github.com/methane/methane/internal/host"
+	"github.com/methane/methane/internal/topology"
 )
 
 // The first bytes on a socket, which no wire version may change:
@@ -45,7 +45,7 @@ func (s Secret) For(rank int32) Secret {
 // socketName cannot be guessed, so no other user can take it first. Every user can list
 // the names in use, so it differs from host to host.
 func (s Secret) socketName() string {
-	return hex.EncodeToString(s.mac("socket", []byte(host.Network()))[:12])
+	return hex.EncodeToString(s.mac("socket", []byte(topology.Network()))[:12])
 }
 
 func (s Secret) mac(purpose string, parts ...[]byte) []byte {

@@ -61,7 +61,7 @@ func Locate(stack []uintptr) Place {
 			if otherCall = ""; isExported(name) {
 				otherCall = path.Base(pkg) + "." + name
 			}
-		case strings.Contains(frame.File, "/cmd/libmpi_abi/") && !strings.HasSuffix(frame.File, "_test.go"):
+		case strings.Contains(frame.File, "/cabi/") && !strings.HasSuffix(frame.File, "_test.go"):
 			mpiCall = cmp.Or(mpiCall, CallInC(frame.Entry))
 		case ours && !strings.HasSuffix(frame.File, "_test.go"):
 			if strings.HasPrefix(inner, "mpi") && isExported(name) && name != "Main" {

@@ -12,8 +12,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/methane/methane/internal/host"
 	"github.com/methane/methane/internal/pmi"
+	"github.com/methane/methane/internal/topology"
 )
 
 // chosenProcsVar repeats a GOMAXPROCS that a launcher chose, which tells it
@@ -48,13 +48,13 @@ func newImage(order *Order, cmd Cmd) (*image, error) {
 		"PMI_SIZE="+strconv.Itoa(order.Size),
 		"MPI_LOCALNRANKS="+strconv.Itoa(len(order.Ranks)),
 		"METHANE_LAUNCHER_PID="+strconv.Itoa(os.Getpid()),
-		"METHANE_CORES="+strconv.Itoa(host.Cores()))
+		"METHANE_CORES="+strconv.Itoa(topology.Cores()))
 	if order.Spawned {
 		env = append(env, "PMI_SPAWNED=1")
 	}
 	if procs := lookupEnv(env, "GOMAXPROCS"); procs == "" || procs == lookupEnv(env, chosenProcsVar) {
 		// With one P, a rank's background progress would wait for preemption.
-		procs = strconv.Itoa(max(2, host.Cores()/len(order.Ranks)))
+		procs = strconv.Itoa(max(2, topology.Cores()/len(order.Ranks)))
 		env = append(env, "GOMAXPROCS="+procs, chosenProcsVar+"="+procs)
 	}
 	env = (&exec.Cmd{Env: env}).Environ() // keeps the last setting of each variable

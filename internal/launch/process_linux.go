@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/methane/methane/internal/spin"
+	"github.com/methane/methane/internal/topology"
 )
 
 func socketPair() ([2]int, error) {
@@ -121,7 +121,7 @@ func newBinder() func(i, n int) error {
 		return func(int, int) error { return err }
 	}
 	return func(i, n int) error {
-		share := spin.Share(&allowed, i, n)
+		share := topology.Share(&allowed, i, n)
 		return unix.SchedSetaffinity(0, &share)
 	}
 }

@@ -3,37 +3,3 @@
 TEXT ·Pause(SB), NOSPLIT, $0-0
 	YIELD
 	RET
-
-TEXT ·Settle(SB), NOSPLIT, $0-0
-	ISB $15
-	RET
-
-TEXT ·Fence(SB), NOSPLIT, $0-0
-	DMB $0xb // ISH
-	RET
-
-TEXT ·LoadFence(SB), NOSPLIT, $0-0
-	DMB $0x9 // ISHLD
-	RET
-
-TEXT ·Own(SB), NOSPLIT, $0-16
-	MOVD p+0(FP), R0
-	MOVD n+8(FP), R1
-
-line:
-	PRFM (R0), PSTL1KEEP
-	ADD  $64, R0
-	SUBS $64, R1
-	BGT  line
-	RET
-
-TEXT ·Fetch(SB), NOSPLIT, $0-16
-	MOVD p+0(FP), R0
-	MOVD n+8(FP), R1
-
-line:
-	PRFM (R0), PLDL1KEEP
-	ADD  $64, R0
-	SUBS $64, R1
-	BGT  line
-	RET

@@ -4,8 +4,8 @@ import (
 	"errors"
 	"testing"
 
-	"github.com/methane/methane/ch4/coll"
-	"github.com/methane/methane/ch4/session"
+	"github.com/methane/methane/core/coll"
+	"github.com/methane/methane/core/session"
 	"github.com/methane/methane/internal/pmi"
 )
 

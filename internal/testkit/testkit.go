@@ -17,7 +17,7 @@ import (
 	"time"
 
 	"github.com/methane/methane/ch4"
-	"github.com/methane/methane/ch4/session"
+	"github.com/methane/methane/core/session"
 	"github.com/methane/methane/internal/pmi"
 	"github.com/methane/methane/mpi"
 	"github.com/methane/methane/netmod"

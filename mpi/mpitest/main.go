@@ -5,7 +5,7 @@ import (
 	"errors"
 	"sync"
 
-	"github.com/methane/methane/ch4/session"
+	"github.com/methane/methane/core/session"
 	"github.com/methane/methane/internal/pmi"
 	"github.com/methane/methane/mpi"
 )

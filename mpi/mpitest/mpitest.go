@@ -25,7 +25,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/methane/methane/ch4/session"
+	"github.com/methane/methane/core/session"
 	"github.com/methane/methane/internal/pmi"
 	"github.com/methane/methane/mpi"
 )

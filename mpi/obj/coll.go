@@ -3,9 +3,9 @@ package obj
 import (
 	"context"
 
-	"github.com/methane/methane/ch4/datatype"
+	"github.com/methane/methane/datatype"
 	"github.com/methane/methane/internal/fault"
-	"github.com/methane/methane/internal/host"
+	"github.com/methane/methane/internal/topology"
 	"github.com/methane/methane/mpi"
 	"github.com/methane/methane/mpi/internal/codec"
 )
@@ -90,7 +90,7 @@ func bcastMessage(ctx context.Context, c *mpi.Comm, message []byte, root int) (_
 		return nil, abandon(c, "bcast", fault.Count.Errorf("the root announced a value of %d bytes", p.length))
 	}
 	if !isRoot {
-		if err := host.CheckRoom(int(p.length)); err != nil {
+		if err := topology.CheckRoom(int(p.length)); err != nil {
 			return nil, abandon(c, "bcast", err)
 		}
 		message = make([]byte, p.length)

@@ -29,7 +29,7 @@ import (
 	"context"
 	"errors"
 
-	"github.com/methane/methane/ch4/datatype"
+	"github.com/methane/methane/datatype"
 	"github.com/methane/methane/mpi"
 	"github.com/methane/methane/mpi/internal/codec"
 )

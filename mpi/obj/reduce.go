@@ -6,8 +6,8 @@ import (
 	"slices"
 
 	"github.com/methane/methane/ch4"
-	"github.com/methane/methane/ch4/coll"
-	"github.com/methane/methane/ch4/datatype"
+	"github.com/methane/methane/core/coll"
+	"github.com/methane/methane/datatype"
 	"github.com/methane/methane/internal/fault"
 	"github.com/methane/methane/mpi"
 	"github.com/methane/methane/mpi/internal/bridge"

@@ -6,7 +6,7 @@ import (
 	"context"
 
 	"github.com/methane/methane/ch4"
-	"github.com/methane/methane/ch4/coll"
+	"github.com/methane/methane/core/coll"
 )
 
 // Run calls f as one blocking collective of comm, which is an *mpi.Comm. Package mpi sets it.

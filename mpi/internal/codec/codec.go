@@ -13,7 +13,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/methane/methane/ch4/datatype"
+	"github.com/methane/methane/datatype"
 	"github.com/methane/methane/internal/fault"
 )
 

@@ -1,0 +1,86 @@
+// Package cabi is the C front end: the MPI 5.0 standard ABI over the same core as package mpi.
+//
+// A call goes from its symbol in entry_gen.c, which puts the arguments in a frame, through
+// methaneCall, to its stub in package front, which checks them and calls the Go function of
+// the same name. Package gen writes the symbols, the stubs and mpi.h from one table.
+// Local queries (queries.h) and MPI_Abort (abort.c) stay in C.
+package cabi
+
+//go:generate go run ./gen
+
+/*
+#cgo CFLAGS: -O2 -Wall -fvisibility=hidden
+#cgo LDFLAGS: -Wl,--wrap=pthread_create -Wl,-Bsymbolic-functions
+#include <stdlib.h>
+#include "host.h"
+*/
+import "C"
+
+import (
+	"runtime"
+	"sync"
+	"unsafe"
+
+	"github.com/methane/methane/cabi/internal/abi"
+	"github.com/methane/methane/cabi/internal/front"
+	"github.com/methane/methane/cabi/internal/published"
+)
+
+func init() {
+	abi.C = host{}
+	front.Publish()
+	go func() {
+		request := C.methane_await_abort()
+		front.Abort(int(request.code), C.GoString(request.message))
+	}()
+	C.methane_loaded(C.word(uintptr(unsafe.Pointer(&published.Tables))))
+}
+
+//export methaneCall
+func methaneCall(frame unsafe.Pointer) int32 { return (*front.Frame)(frame).Call() }
+
+//export methaneExit
+func methaneExit() { front.Exit() }
+
+// methaneLoaderEnds is called when the thread that loaded the library ends, as main's does
+// in pthread_exit. The process then exits with the last of the program's threads.
+// mainStays says that the main thread will sleep on, and is no longer one of them.
+//
+//export methaneLoaderEnds
+func methaneLoaderEnds(mainStays bool) {
+	go func() {
+		awaitProgramThreads(mainStays)
+		C.exit(0)
+	}()
+}
+
+// methaneWelcome prepares for a thread's first call, given how many of the program's
+// living threads have made one.
+//
+//export methaneWelcome
+func methaneWelcome(threads int) {
+	// The kernel starts a signal handler of the program's on whatever stack it finds.
+	occupy(nil)
+
+	// A thread keeps its P while it waits in MPI, and for a while after it has returned.
+	const spare, step, most = 1, 8, 1024
+	procs.Lock()
+	defer procs.Unlock()
+	if threads+spare > runtime.GOMAXPROCS(0) && threads < most {
+		runtime.GOMAXPROCS(threads + min(threads, step))
+	}
+}
+
+var procs sync.Mutex
+
+// occupy has a frame of over half the size that the stack is to have. It is not zeroed,
+// and so not made resident, unless use is set.
+//
+//go:noinline
+func occupy(use *int) {
+	if use != nil {
+		var a, b, c [100 << 10]byte
+		a[*use], b[*use], c[*use] = 1, 1, 1
+		*use = int(a[0] + b[1] + c[2])
+	}
+}

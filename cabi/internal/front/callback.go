@@ -1,0 +1,159 @@
+package front
+
+import (
+	"runtime"
+	"sync"
+	"sync/atomic"
+
+	"github.com/methane/methane/cabi/internal/abi"
+	"github.com/methane/methane/ch4"
+)
+
+// Below MPI_THREAD_MULTIPLE, the program's callbacks run on its own thread, inside its MPI
+// calls. Most belong to one call, and simply run there. But a nonblocking reduction advances on
+// a goroutine, which has to defer the program's function to whichever call comes next. Other
+// ranks may need the result before they do what that call waits for.
+//
+// So while such a reduction is under way, a call that may block runs on a worker goroutine,
+// and the program's thread runs callbacks until that returns. Then no wait in the runtime,
+// be it for a message, a file lock or a port, needs to know about callbacks.
+//
+//	reduction's goroutine  -- deferred.callbacks -->  the program's thread
+//	worker  -- the call's own callbacks, such as an attribute's -->  the same
+
+// A pace says whether an MPI function can wait. Each has one in gen/functions.txt.
+type pace uint8
+
+const (
+	blocking pace = iota
+	polling       // it returns at once, and runs the callbacks that are due
+	local         // it runs none, as it may be called by one, or from any thread
+)
+
+// deferred holds the reductions that need the program's thread.
+var deferred = struct {
+	exist     atomic.Bool // false if underWay is empty
+	callbacks callbackQueue
+
+	mu       sync.Mutex
+	underWay map[ch4.Request]struct{} // or ended, and not yet seen to be
+}{callbacks: make(callbackQueue, 64), underWay: map[ch4.Request]struct{}{}}
+
+// serveUntilEnded has the program's calls run deferred callbacks until a request has ended.
+func serveUntilEnded(r ch4.Request) {
+	deferred.mu.Lock()
+	defer deferred.mu.Unlock()
+	deferred.underWay[r] = struct{}{}
+	deferred.exist.Store(true)
+}
+
+func anyDeferredUnderWay() bool {
+	deferred.mu.Lock()
+	defer deferred.mu.Unlock()
+	for r := range deferred.underWay {
+		if !r.Ended() {
+			return true
+		}
+		delete(deferred.underWay, r)
+	}
+	deferred.exist.Store(false)
+	return false
+}
+
+// mayRunCallbacks is false for a thread that may call MPI only because it has a session.
+func mayRunCallbacks() bool {
+	return requests.Serial || threadLevel == abi.ThreadSerialized || abi.C.Thread() == mainThread
+}
+
+// callAndServe is Call while there may be deferred callbacks.
+func (f *Frame) callAndServe() int32 {
+	pace := paces[f.entry]
+	if pace == local || !mayRunCallbacks() || !anyDeferredUnderWay() {
+		return stubs[f.entry](f)
+	}
+	deferred.callbacks.serveDue()
+	if pace == polling {
+		return stubs[f.entry](f)
+	}
+	own, result := make(callbackQueue), make(chan int32, 1)
+	go func() { result <- f.callAsWorker(own) }()
+	for {
+		select {
+		case c := <-deferred.callbacks:
+			c.serve()
+		case c := <-own:
+			c.serve()
+		case code := <-result:
+			return code
+		}
+	}
+}
+
+// workers holds, for the thread of each worker, the callbackQueue of the thread that it works for.
+var (
+	workers     sync.Map
+	workerCount atomic.Int32
+)
+
+func (f *Frame) callAsWorker(caller callbackQueue) int32 {
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	thread := abi.C.Thread()
+	workers.Store(thread, caller)
+	defer workers.Delete(thread)
+	workerCount.Add(1)
+	defer workerCount.Add(-1)
+	return stubs[f.entry](f)
+}
+
+// callerQueue returns the way to the thread that made the current call, or nil if this is it.
+func callerQueue() callbackQueue {
+	if workerCount.Load() == 0 {
+		return nil
+	}
+	found, _ := workers.Load(abi.C.Thread())
+	queue, _ := found.(callbackQueue)
+	return queue
+}
+
+// onCaller runs a callback on the thread that made the current call.
+func onCaller(f func() abi.Class) (code abi.Class) {
+	queue := callerQueue()
+	if queue == nil {
+		return f()
+	}
+	queue.call(func() { code = f() })
+	return code
+}
+
+// A callbackQueue takes callbacks to a thread of the program's.
+type callbackQueue chan callback
+
+type callback struct {
+	run  func()
+	done chan struct{}
+}
+
+func (c callback) serve() {
+	c.run()
+	close(c.done)
+}
+
+// call returns when the program's thread has run f.
+func (q callbackQueue) call(f func()) {
+	c := callback{f, make(chan struct{})}
+	q <- c
+	<-c.done
+}
+
+// serveDue runs the callbacks that are waiting.
+func (q callbackQueue) serveDue() {
+	for {
+		select {
+		case c := <-q:
+			c.serve()
+		default:
+			return
+		}
+	}
+}

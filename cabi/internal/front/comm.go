@@ -1,0 +1,207 @@
+package front
+
+import (
+	"math"
+	"sync"
+	"sync/atomic"
+
+	"github.com/methane/methane/cabi/internal/abi"
+	"github.com/methane/methane/cabi/internal/handle"
+	"github.com/methane/methane/cabi/internal/published"
+	"github.com/methane/methane/ch4"
+	"github.com/methane/methane/core/coll"
+	"github.com/methane/methane/core/construct"
+	"github.com/methane/methane/core/dynamic"
+	"github.com/methane/methane/internal/pmi"
+)
+
+// A comm is an MPI_Comm.
+type comm struct {
+	*coll.Comm
+	sink
+	named
+	hinted
+	buffered
+	attrs attributes
+
+	rank     *rank
+	session  *mpiSession // nil in the world model
+	topology *processTopology
+	shape    *published.Comm // of a duplicate, to which MPI_Comm_idup gives a handle before it has members
+	users    atomic.Int64    // its handle, and the persistent requests that may outlive that
+	channels atomic.Uint64   // counts the partitioned receives
+	turns    atomic.Uint32   // counts the constructors; see decline.go
+}
+
+var (
+	comms      handle.Table[comm]
+	parentComm atomic.Pointer[comm]
+)
+
+var commHints = []string{
+	"mpi_assert_no_any_tag", "false", "mpi_assert_no_any_source", "false", "mpi_assert_exact_length", "false",
+	"mpi_assert_allow_overtaking", "false", "mpi_assert_strict_persistent_collective_ordering", "false",
+	memoryKindsKey, "mpi,system",
+}
+
+func (c *call) comm(h abi.Handle) *comm {
+	found := comms.Get(h)
+	if found == nil {
+		if found = lookup(c, &comms, h, abi.ErrComm); found == nil {
+			return nil
+		}
+	}
+	c.blame(&found.sink)
+	return found
+}
+
+func defineComm(h abi.Handle, name string, c *comm) {
+	c.handle, c.owner, c.known = h, c, commHints
+	c.name.set(name)
+	c.retain()
+	comms.Define(h, c)
+}
+
+func (c *comm) register() (_ abi.Handle, err error) {
+	c.owner, c.known = c, commHints
+	c.retain()
+	if c.handle, err = comms.Add(c); err != nil {
+		c.release()
+	}
+	return c.handle, err
+}
+
+// child returns a communicator, not yet registered, that inherits from c.
+func (c *comm) child(made *ch4.Comm) *comm {
+	child := &comm{Comm: coll.New(made, c.rank.Check), rank: c.rank, session: c.session}
+	child.handler.Store(c.handler.Load())
+	return child
+}
+
+// adoptChild returns the handle for what a constructor made from c, which may be nothing.
+func (c *comm) adoptChild(made *ch4.Comm, err error) (abi.Handle, error) {
+	if made == nil || err != nil {
+		return 0, err
+	}
+	return c.child(made).register()
+}
+
+func (c *comm) retain() { c.users.Add(1) }
+
+func (c *comm) release() {
+	if c.users.Add(-1) == 0 {
+		manyJobs := c.Members().Jobs() > 1
+		_ = c.Close() // which can only report leaks; see withoutLeaks
+		if manyJobs {
+			dynamic.ReviewTies()
+		}
+	}
+}
+
+// retire does what freeing and disconnecting have in common.
+func (c *comm) retire() error {
+	if handle.Predefined(c.handle) {
+		return abi.ErrComm.Errorf("a predefined one cannot be freed")
+	}
+	if c.isFreed() { // an error handler has it on loan
+		return badHandle(c.handle, abi.ErrComm)
+	}
+	if err := c.attrs.clear(c.handle); err != nil {
+		return err
+	}
+	if err := c.buffer.flush(); err != nil {
+		return err
+	}
+	parentComm.CompareAndSwap(c, nil)
+	comms.Remove(c.handle)
+	return nil
+}
+
+func commFree(c *comm) error {
+	err := c.retire()
+	if err == nil {
+		c.release()
+	}
+	return err
+}
+
+func commRank(c *comm) (int, error)       { return c.Rank(), nil }
+func commSize(c *comm) (int, error)       { return c.Local().Size, nil }
+func commTestInter(c *comm) (bool, error) { return c.IsInter(), nil }
+
+func (c *comm) needInter() error {
+	if !c.IsInter() {
+		return abi.ErrComm.Errorf("it is not an intercommunicator")
+	}
+	return nil
+}
+
+func (c *comm) needIntra() error {
+	if c.IsInter() {
+		return abi.ErrComm.Errorf("it is an intercommunicator")
+	}
+	return nil
+}
+
+func commRemoteSize(c *comm) (int, error) { return c.Remote().Size, c.needInter() }
+
+func (c *comm) groupOf(span ch4.Span) (abi.Handle, error) {
+	return (&group{origin: origin{c.Comm.Comm, c.session}}).with(construct.GroupOf(c.Comm.Comm, span))
+}
+
+func commGroup(c *comm) (abi.Handle, error) { return c.groupOf(c.Local()) }
+
+func commRemoteGroup(c *comm) (abi.Handle, error) {
+	if err := c.needInter(); err != nil {
+		return 0, err
+	}
+	return c.groupOf(c.Remote())
+}
+
+func commCompare(a, b *comm) (int, error) {
+	if a == b {
+		return abi.Ident, nil
+	}
+	x, y := a.Comm.Comm, b.Comm.Comm
+	local := compareMembers(construct.GroupOf(x, x.Local()), construct.GroupOf(y, y.Local()))
+	remote := compareMembers(construct.GroupOf(x, x.Remote()), construct.GroupOf(y, y.Remote()))
+	return max(local, remote, abi.Congruent), nil // the results are in order of likeness
+}
+
+func (c *comm) attributes() (*attributes, objectKind, abi.Handle) {
+	return &c.attrs, commKind, c.handle
+}
+
+// The values of the standard's attributes, which C reads in place.
+var (
+	tagUB, hostRank, ioRank, wtimeIsGlobal int32 = math.MaxInt32, abi.ProcNull, abi.AnySource, 0
+
+	askLauncher      sync.Once
+	appnum, universe int32
+)
+
+func (c *comm) builtin(id int) (value abi.Address, set, known bool) {
+	var at *int32
+	switch id {
+	case abi.TagUb:
+		at = &tagUB
+	case abi.Host:
+		at = &hostRank
+	case abi.Io:
+		at = &ioRank
+	case abi.WtimeIsGlobal:
+		at = &wtimeIsGlobal
+	case abi.Lastusedcode:
+		at = &codes.last
+	case abi.Appnum, abi.UniverseSize:
+		askLauncher.Do(func() {
+			program, slots := pmi.Placement(forever, c.rank.Job)
+			appnum, universe = int32(program), int32(slots)
+		})
+		if at = &appnum; id == abi.UniverseSize {
+			at = &universe
+		}
+		return addressOf(at), *at >= 0, true
+	}
+	return addressOf(at), true, at != nil
+}

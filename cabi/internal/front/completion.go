@@ -1,0 +1,304 @@
+package front
+
+import (
+	"github.com/methane/methane/cabi/internal/abi"
+	"github.com/methane/methane/ch4"
+)
+
+// A finisher is what is done with a request that has ended.
+type finisher bool
+
+const collecting, peeking finisher = true, false
+
+func (f finisher) apply(r *request, h *abi.Handle, status *abi.Status) error {
+	if f == collecting {
+		return r.collect(h, status)
+	}
+	return r.peek(status)
+}
+
+// findActive returns nil for a null or inactive request.
+func findActive(h abi.Handle) (*request, error) {
+	switch r := requests.Get(h); {
+	case r == nil && h != abi.RequestNull:
+		return nil, badHandle(h, abi.ErrRequest)
+	case r != nil && r.active:
+		return r, nil
+	}
+	return nil, nil
+}
+
+// active is findActive for a handle that has been checked.
+func active(h abi.Handle) *request {
+	if r := requests.Get(h); r != nil && r.active {
+		return r
+	}
+	return nil
+}
+
+func (r *request) ended() bool { return !r.inner.Live() || r.inner.Ended() }
+
+// test polls unless the request has ended, and reports whether it has.
+func (r *request) test() bool {
+	_, ended, _ := r.inner.Peek()
+	return ended
+}
+
+func wait(h *abi.Handle, status *abi.Status) error {
+	r, err := findActive(*h)
+	if r == nil {
+		setEmpty(status)
+		return err
+	}
+	return r.collect(h, status)
+}
+
+func testOne(f finisher, h *abi.Handle, status *abi.Status) (bool, error) {
+	r, err := findActive(*h)
+	if r == nil {
+		setEmpty(status)
+		return true, err
+	}
+	if !r.test() {
+		return false, nil
+	}
+	return true, f.apply(r, h, status)
+}
+
+func requestGetStatus(h abi.Handle, status *abi.Status) (bool, error) {
+	return testOne(peeking, &h, status)
+}
+
+// checked returns a list in which every handle is valid.
+func (list handles) checked(n int) ([]abi.Handle, error) {
+	all, err := list.slice(n)
+	for _, h := range all {
+		if requests.Get(h) == nil && h != abi.RequestNull {
+			return nil, badHandle(h, abi.ErrRequest)
+		}
+	}
+	return all, err
+}
+
+// A report fills an array of statuses. Their error fields are set only if one has an error.
+type report struct {
+	statuses []abi.Status // nil if they are ignored
+	done     int
+	first    error
+}
+
+func newReport(statuses *abi.Status, n int) report {
+	if statuses == nil {
+		return report{}
+	}
+	return report{statuses: abi.Slice[abi.Status](addressOf(statuses), n)}
+}
+
+// next returns the status that is to be filled, or nil.
+func (p *report) next() *abi.Status {
+	if p.statuses == nil {
+		return nil
+	}
+	return &p.statuses[p.done]
+}
+
+func (p *report) add(f finisher, h *abi.Handle) {
+	var err error
+	if r := active(*h); r != nil {
+		err = f.apply(r, h, p.next())
+	} else {
+		setEmpty(p.next())
+	}
+	p.advance(err)
+}
+
+// advance moves past a status that has been filled but for its error.
+func (p *report) advance(err error) {
+	if err != nil || p.first != nil {
+		p.setError(err)
+	}
+	p.done++
+}
+
+func (p *report) setError(err error) {
+	status := p.next()
+	if p.first == nil {
+		p.first = err
+		for i := 0; i < p.done && status != nil; i++ {
+			p.statuses[i].Error = int32(abi.Success)
+		}
+	}
+	if status != nil {
+		status.Error = int32(classOf(err))
+	}
+}
+
+// addRun collects requests from the start of the list in one go.
+// The device stays locked meanwhile, so the run ends before a request that has more to do.
+func (p *report) addRun(all []abi.Handle) {
+	var inner [64]ch4.Request
+	n := 0
+	for ; n < min(len(all), len(inner)); n++ {
+		if r := active(all[n]); r != nil && r.plain() {
+			inner[n] = r.inner
+		} else if r != nil {
+			break
+		}
+	}
+	_ = ch4.WaitAll(forever, inner[:n], func(i int, result ch4.Status, err error) { // only its context could fail it
+		r := active(all[i])
+		if r == nil {
+			setEmpty(p.next())
+			p.advance(nil)
+			return
+		}
+		r.inner = ch4.Request{}
+		p.advance(r.conclude(&all[i], result, err, p.next()))
+	})
+}
+
+func (p *report) err() error {
+	if p.first == nil {
+		return nil
+	}
+	return inStatusError{p.first}
+}
+
+func finishAll(f finisher, all []abi.Handle, statuses *abi.Status) error {
+	p := newReport(statuses, len(all))
+	for i := range all {
+		p.add(f, &all[i])
+	}
+	return p.err()
+}
+
+func waitall(n int, list handles, statuses *abi.Status) error {
+	all, err := list.checked(n)
+	if err != nil {
+		return err
+	}
+	p := newReport(statuses, n)
+	for p.done < n {
+		if r := active(all[p.done]); r != nil && !r.plain() {
+			p.add(collecting, &all[p.done])
+		} else {
+			p.addRun(all[p.done:])
+		}
+	}
+	return p.err()
+}
+
+func testAll(f finisher, n int, list handles, statuses *abi.Status) (bool, error) {
+	all, err := list.checked(n)
+	if err != nil {
+		return false, err
+	}
+	for _, h := range all {
+		if r := active(h); r != nil && !r.test() {
+			return false, nil
+		}
+	}
+	return true, finishAll(f, all, statuses)
+}
+
+// firstEnded polls once, and returns the first request that has ended. If there is none,
+// it returns MPI_UNDEFINED and whether any is active.
+func firstEnded(all []abi.Handle) (_ int, anyActive bool) {
+	for i, h := range all {
+		if r := active(h); r != nil {
+			if !anyActive && r.test() || anyActive && r.ended() {
+				return i, true
+			}
+			anyActive = true
+		}
+	}
+	return abi.Undefined, anyActive
+}
+
+func testAny(f finisher, n int, list handles, status *abi.Status) (int, bool, error) {
+	all, err := list.checked(n)
+	if err != nil {
+		return abi.Undefined, false, err
+	}
+	i, anyActive := firstEnded(all)
+	if i != abi.Undefined {
+		return i, true, f.apply(active(all[i]), &all[i], status)
+	}
+	if !anyActive {
+		setEmpty(status)
+	}
+	return i, !anyActive, nil
+}
+
+// awaitAny returns the first request to have ended, or MPI_UNDEFINED if none is active.
+func awaitAny(all []abi.Handle) int {
+	i, anyActive := firstEnded(all)
+	if i != abi.Undefined || !anyActive {
+		return i
+	}
+	var none ch4.Request
+	i, _ = open.Load().Device.AwaitAny(forever, len(all), func(i int) *ch4.Request { // only its context could fail it
+		if r := active(all[i]); r != nil {
+			return &r.inner
+		}
+		return &none
+	})
+	return i
+}
+
+func waitany(n int, list handles, status *abi.Status) (int, error) {
+	all, err := list.checked(n)
+	if err != nil {
+		return abi.Undefined, err
+	}
+	i := awaitAny(all)
+	if i == abi.Undefined {
+		setEmpty(status)
+		return i, nil
+	}
+	return i, active(all[i]).collect(&all[i], status)
+}
+
+func waitsome(n int, list handles, indices array, statuses *abi.Status) (int, error) {
+	all, err := list.checked(n)
+	if err != nil {
+		return 0, err
+	}
+	first := awaitAny(all)
+	if first == abi.Undefined {
+		return first, nil
+	}
+	return finishSome(collecting, all, first, indices, statuses)
+}
+
+func testSome(f finisher, n int, list handles, indices array, statuses *abi.Status) (int, error) {
+	all, err := list.checked(n)
+	if err != nil {
+		return 0, err
+	}
+	switch first, anyActive := firstEnded(all); {
+	case !anyActive:
+		return abi.Undefined, nil
+	case first == abi.Undefined:
+		return 0, nil
+	default:
+		return finishSome(f, all, first, indices, statuses)
+	}
+}
+
+func finishSome(f finisher, all []abi.Handle, first int, indices array, statuses *abi.Status) (int, error) {
+	if err := checkArray(indices.at, len(all)); err != nil {
+		return 0, err
+	}
+	if r := open.Load(); r != nil && first < len(all)-1 {
+		r.Device.Progress() // finding the first may have taken no poll, or have cut one short
+	}
+	p := newReport(statuses, len(all))
+	for i := first; i < len(all); i++ {
+		if r := active(all[i]); r != nil && r.ended() {
+			indices.set(p.done, i)
+			p.add(f, &all[i])
+		}
+	}
+	return p.done, p.err()
+}

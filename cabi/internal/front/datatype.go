@@ -1,0 +1,227 @@
+package front
+
+import (
+	"errors"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/methane/methane/cabi/internal/abi"
+	"github.com/methane/methane/cabi/internal/ctype"
+	"github.com/methane/methane/cabi/internal/handle"
+	"github.com/methane/methane/op"
+)
+
+// An mpiType is an MPI_Datatype. Whatever uses one keeps it alive through the collector,
+// so freeing it ends only the handle. That waits for the operations that pass it to a callback.
+type mpiType struct {
+	*ctype.Type
+	handle    abi.Handle
+	committed atomic.Bool
+	permanent bool // it cannot be freed
+	freed     atomic.Bool
+	borrowers atomic.Int64 // those operations, less one once it is freed
+	recipe    *recipe
+	attrs     attributes
+	named
+}
+
+var datatypes handle.Table[mpiType]
+
+func init() {
+	byName := &recipe{combiner: abi.CombinerNamed}
+	ctype.Predefined(func(h abi.Handle, t *ctype.Type) {
+		predefined := &mpiType{Type: t, handle: h, permanent: true, recipe: byName}
+		predefined.committed.Store(true)
+		predefined.name.set(abi.TypeName(h))
+		datatypes.Define(h, predefined)
+		if t.IsScalar() {
+			basics[h].size, basics[h].signature = uint32(t.Size()), t.Signature()
+		}
+	})
+}
+
+func (c *call) datatype(h abi.Handle) *mpiType { return lookup(c, &datatypes, h, abi.ErrType) }
+
+var errUncommitted = abi.ErrType.Errorf("it has not been committed")
+
+func findCommitted(h abi.Handle) (*mpiType, error) {
+	switch t := datatypes.Get(h); {
+	case t == nil:
+		return nil, badHandle(h, abi.ErrType)
+	case !t.committed.Load():
+		return nil, errUncommitted
+	default:
+		return t, nil
+	}
+}
+
+func newType(t *ctype.Type, r *recipe, committed bool) (made *mpiType, err error) {
+	made = &mpiType{Type: t, recipe: r}
+	made.committed.Store(committed)
+	made.handle, err = datatypes.Add(made)
+	return made, err
+}
+
+// another returns a handle to an equal type, which the program must free unless it is predefined.
+func (t *mpiType) another() (abi.Handle, error) {
+	if t.permanent {
+		return t.handle, nil
+	}
+	made, err := newType(t.Type, t.recipe, t.committed.Load())
+	return made.handle, err
+}
+
+func (t *mpiType) attributes() (*attributes, objectKind, abi.Handle) {
+	return &t.attrs, typeKind, t.handle
+}
+
+func (*mpiType) builtin(int) (_ abi.Address, set, known bool) { return 0, false, false }
+
+func typeCommit(h *abi.Handle) error {
+	t, err := find(&datatypes, *h, abi.ErrType)
+	if err == nil {
+		t.committed.Store(true)
+	}
+	return err
+}
+
+func typeFree(t *mpiType) error {
+	if t.permanent {
+		return abi.ErrType.Errorf("a predefined one cannot be freed")
+	}
+	if t.freed.Swap(true) {
+		return badHandle(t.handle, abi.ErrType)
+	}
+	err := t.release()
+	if err != nil { // a delete callback has refused
+		t.retain()
+		t.freed.Store(false)
+	}
+	return err
+}
+
+func (t *mpiType) retain() { t.borrowers.Add(1) }
+
+// release deletes the attributes and the handle, if nobody else has a use for them.
+func (t *mpiType) release() error {
+	if t.borrowers.Add(-1) >= 0 {
+		return nil
+	}
+	t.retain() // a delete callback may reduce with it
+	defer t.borrowers.Add(-1)
+	err := t.attrs.clear(t.handle)
+	if err == nil {
+		datatypes.Remove(t.handle)
+	}
+	return err
+}
+
+func typeDup(old *mpiType) (abi.Handle, error) {
+	t, err := newType(old.Type, &recipe{combiner: abi.CombinerDup, types: []*mpiType{old}}, old.committed.Load())
+	if err != nil {
+		return 0, err
+	}
+	if err := old.attrs.copyTo(&t.attrs, old.handle); err != nil {
+		return 0, errors.Join(err, typeFree(t))
+	}
+	return t.handle, nil
+}
+
+func typeSize(t *mpiType) (int, error) { return t.Size(), nil }
+
+func typeGetExtent(t *mpiType) (lb, extent int, _ error) {
+	lb, ub := t.Layout.Bounds()
+	return lb, ub - lb, nil
+}
+
+func typeGetTrueExtent(t *mpiType) (lb, extent int, _ error) {
+	lb, ub := t.Layout.TrueBounds()
+	return lb, ub - lb, nil
+}
+
+func getAddress(location abi.Address) (int, error) { return int(location), nil }
+
+// unnamed holds the predefined types that have no names, by the arguments that ask for them.
+var unnamed = struct {
+	sync.Mutex
+	types map[[3]int]abi.Handle
+}{types: map[[3]int]abi.Handle{}}
+
+func unnamedType(key [3]int, t *ctype.Type, r *recipe) (abi.Handle, error) {
+	unnamed.Lock()
+	defer unnamed.Unlock()
+	if h, ok := unnamed.types[key]; ok {
+		return h, nil
+	}
+	made, err := newType(t, r, true)
+	if err == nil {
+		made.permanent, unnamed.types[key] = true, made.handle
+	}
+	return made.handle, err
+}
+
+// A precision says how many decimal digits, and how large an exponent, a type holds.
+type precision struct {
+	digits, exponent int
+	handle           abi.Handle
+}
+
+func fortranType(combiner, digits, exponent int, arguments []int, choices ...precision) (abi.Handle, error) {
+	for _, c := range choices {
+		if digits <= c.digits && exponent <= c.exponent && (digits != abi.Undefined || exponent != abi.Undefined) {
+			return unnamedType([3]int{combiner, digits, exponent}, datatypes.Get(c.handle).Type, &recipe{combiner: combiner, integers: arguments})
+		}
+	}
+	return 0, abi.ErrArg.Errorf("no type has that precision and range")
+}
+
+func typeCreateF90Integer(r int) (abi.Handle, error) {
+	return fortranType(abi.CombinerF90Integer, abi.Undefined, r, []int{r},
+		precision{0, 2, abi.TypeInteger1}, precision{0, 4, abi.TypeInteger2}, precision{0, 9, abi.TypeInteger4}, precision{0, 18, abi.TypeInteger8})
+}
+
+func typeCreateF90Real(p, r int) (abi.Handle, error) {
+	return fortranType(abi.CombinerF90Real, p, r, []int{p, r}, precision{6, 37, abi.TypeReal4}, precision{15, 307, abi.TypeReal8})
+}
+
+func typeCreateF90Complex(p, r int) (abi.Handle, error) {
+	return fortranType(abi.CombinerF90Complex, p, r, []int{p, r}, precision{6, 37, abi.TypeComplex8}, precision{15, 307, abi.TypeComplex16})
+}
+
+func typeMatchSize(class, size int) (abi.Handle, error) {
+	for _, h := range map[int][]abi.Handle{
+		abi.TypeclassInteger: {abi.TypeInteger1, abi.TypeInteger2, abi.TypeInteger4, abi.TypeInteger8, abi.TypeInteger16},
+		abi.TypeclassReal:    {abi.TypeReal2, abi.TypeReal4, abi.TypeReal8, abi.TypeReal16},
+		abi.TypeclassComplex: {abi.TypeComplex4, abi.TypeComplex8, abi.TypeComplex16, abi.TypeComplex32},
+	}[class] {
+		if datatypes.Get(h).Size() == size {
+			return h, nil
+		}
+	}
+	return 0, abi.ErrArg.Errorf("class %d has no type of %d bytes", class, size)
+}
+
+// isNumber reports whether t is a predefined integer or real. Text and bytes are held as
+// integers, but have no order.
+func (t *mpiType) isNumber() bool {
+	unordered := []abi.Handle{abi.TypeByte, abi.TypePacked, abi.TypeChar, abi.TypeWchar, abi.TypeCharacter}
+	return t.permanent && t.IsReal() && !slices.Contains(unordered, t.handle)
+}
+
+func typeGetValueIndex(value, index *mpiType) (abi.Handle, error) {
+	for _, p := range ctype.Pairs {
+		if p.Value == value.handle && p.Index == index.handle {
+			return p.Handle, nil
+		}
+	}
+	if !value.isNumber() || !index.isNumber() || !index.IsInteger() {
+		return abi.DatatypeNull, nil
+	}
+	pair := ctype.Pair(value.Type, index.Type)
+	if pair.Reduction(op.MinLoc) == nil {
+		return abi.DatatypeNull, nil
+	}
+	key := [3]int{abi.CombinerValueIndex, int(value.handle), int(index.handle)}
+	return unnamedType(key, pair, &recipe{combiner: abi.CombinerValueIndex, types: []*mpiType{value, index}})
+}

@@ -1,0 +1,146 @@
+package front
+
+import (
+	"cmp"
+
+	"github.com/methane/methane/cabi/internal/abi"
+	"github.com/methane/methane/cabi/internal/ctype"
+	"github.com/methane/methane/ch4"
+	"github.com/methane/methane/core/file"
+	"github.com/methane/methane/datatype"
+	"github.com/methane/methane/internal/topology"
+)
+
+// A manner says which of the many reads and writes was called.
+type manner uint8
+
+const (
+	reading manner = 0
+	writing manner = 1 << iota
+	together
+	shared
+	explicit
+)
+
+// A fileAccess is a read or a write, with what it takes to finish it.
+type fileAccess struct {
+	file.Access
+	// convert is set if the file is not in native form. It takes the bytes that were
+	// moved, and returns how many of the program's that makes.
+	convert func(moved int) (int, error)
+	// The conversion may be given the handle of this type.
+	datatype *mpiType
+}
+
+func (f *mpiFile) describe(how manner, offset int, d data) (a fileAccess) {
+	a.Access = file.Access{Write: how&writing != 0, Collective: how&together != 0, At: file.Individual, Offset: offset}
+	if how&shared != 0 {
+		a.At = file.Shared
+	} else if how&explicit != 0 {
+		a.At = file.Explicit
+	}
+	if a.Buf, a.Err = d.buffer(); a.Buf.Size > 0 && f.datarep != nil {
+		a.Err = a.externalize(f.datarep, d)
+	}
+	return a
+}
+
+// externalize puts a buffer in the file's form in place of the program's.
+func (a *fileAccess) externalize(rep datarep, d data) error {
+	t, reads := datatypes.Get(d.datatype), !a.Write
+	each, err := rep.size(t)
+	if err != nil {
+		return err
+	}
+	size, err := ctype.Times(d.count, each)
+	if err == nil {
+		err = topology.CheckRoom(size)
+	}
+	if err != nil {
+		return err
+	}
+	stored := make([]byte, size)
+	a.Buf, a.datatype = datatype.Bytes(stored), t
+	a.convert = func(moved int) (_ int, err error) {
+		whole := moved / each
+		if reads {
+			err = rep.decode(stored[:whole*each], data{d.base, whole, d.datatype}, t)
+		}
+		return whole * t.Size(), err
+	}
+	if reads {
+		return nil
+	}
+	return rep.encode(stored, d, t)
+}
+
+func (a *fileAccess) report(status *abi.Status, moved int) (err error) {
+	if a.convert != nil {
+		moved, err = a.convert(moved)
+	}
+	if status != nil {
+		status.Cancelled = 0
+		status.SetBytes(moved)
+	}
+	return err
+}
+
+func (f *mpiFile) do(a fileAccess, status *abi.Status) error {
+	moved, err := f.Do(forever, &a.Access)
+	return cmp.Or(a.Err, err, a.report(status, moved))
+}
+
+func (f *mpiFile) begin(a fileAccess) (abi.Handle, error) {
+	started := f.Begin(&a.Access)
+	if a.Err != nil { // the other ranks of a collective have to hear of it
+		orphans.adopt(orphan{request: started, declining: true})
+		return 0, a.Err
+	}
+	e := &extension{report: func(result ch4.Status, status *abi.Status) error { return a.report(status, result.Bytes) }}
+	if a.datatype != nil {
+		a.datatype.retain()
+		e.release, e.delivers = a.datatype.release, !a.Write && !a.Collective
+	}
+	return newExtended(&f.sink, started, sendRequest, e)
+}
+
+func (f *mpiFile) beginSplit(a fileAccess) error {
+	if f.split != 0 {
+		a.Err = abi.ErrIo.Errorf("a split collective is under way on this file")
+	}
+	request, err := f.begin(a)
+	if err == nil {
+		f.split = request
+	}
+	return err
+}
+
+func endSplit(f *mpiFile, status *abi.Status) error {
+	h := f.split
+	if f.split = 0; h == 0 {
+		return abi.ErrIo.Errorf("no split collective is under way on this file")
+	}
+	return wait(&h, status)
+}
+
+func access(how manner, f *mpiFile, d data, status *abi.Status) error {
+	return f.do(f.describe(how, 0, d), status)
+}
+
+func accessAt(how manner, f *mpiFile, offset int, d data, status *abi.Status) error {
+	return f.do(f.describe(how|explicit, offset, d), status)
+}
+
+func startAccess(how manner, f *mpiFile, d data) (abi.Handle, error) {
+	return f.begin(f.describe(how, 0, d))
+}
+
+func startAccessAt(how manner, f *mpiFile, offset int, d data) (abi.Handle, error) {
+	return f.begin(f.describe(how|explicit, offset, d))
+}
+
+func beginSplit(how manner, f *mpiFile, d data) error { return f.beginSplit(f.describe(how, 0, d)) }
+
+func beginSplitAt(how manner, f *mpiFile, offset int, d data) error {
+	return f.beginSplit(f.describe(how|explicit, offset, d))
+}

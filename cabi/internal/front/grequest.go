@@ -1,0 +1,68 @@
+package front
+
+import (
+	"sync/atomic"
+
+	"github.com/methane/methane/cabi/internal/abi"
+	"github.com/methane/methane/ch4"
+)
+
+// A generalRequest is an operation that the program carries out itself.
+type generalRequest struct {
+	task             ch4.Task
+	cancelled, state abi.Address
+	events           atomic.Uint32
+}
+
+const (
+	completed = 1 << iota
+	abandoned
+)
+
+func grequestStart(query, release, cancelled, state abi.Address) (abi.Handle, error) {
+	r, err := currentRank()
+	if err != nil {
+		return 0, err
+	}
+	task, started := r.self.StartTask("generalized")
+	e := &extension{general: &generalRequest{task: task, cancelled: cancelled, state: state}}
+	if !query.Special() {
+		e.report = func(_ ch4.Status, status *abi.Status) error {
+			if status == nil {
+				status = new(abi.Status)
+			}
+			return onCaller(func() abi.Class { return abi.C.QueryRequest(query, state, status) }).Err()
+		}
+	}
+	if !release.Special() {
+		e.release = func() error {
+			return onCaller(func() abi.Class { return abi.C.FreeRequest(release, state) }).Err()
+		}
+	}
+	return newExtended(nil, started, sendRequest, e)
+}
+
+func grequestComplete(r *request) error {
+	if r.extension == nil || r.general == nil {
+		return abi.ErrRequest.Errorf("it is not a generalized request")
+	}
+	g := r.general
+	before := g.events.Or(completed)
+	if before&completed != 0 {
+		return abi.ErrRequest.Errorf("it has been completed already")
+	}
+	if g.task.End(ch4.Status{}, nil); before&abandoned != 0 {
+		return requestFree(r)
+	}
+	return nil
+}
+
+// abandon notes that the program has freed the request, and reports whether it is complete.
+func (g *generalRequest) abandon() bool { return g.events.Or(abandoned)&completed != 0 }
+
+func (g *generalRequest) cancel() error {
+	if g.cancelled.Special() {
+		return nil
+	}
+	return abi.C.CancelRequest(g.cancelled, g.state, g.events.Load()&completed != 0).Err()
+}

@@ -1,0 +1,150 @@
+package front
+
+import (
+	"slices"
+
+	"github.com/methane/methane/av"
+	"github.com/methane/methane/cabi/internal/abi"
+	"github.com/methane/methane/cabi/internal/handle"
+	"github.com/methane/methane/ch4"
+	"github.com/methane/methane/core/construct"
+)
+
+type group struct {
+	handle  abi.Handle
+	members av.Group
+	origin
+}
+
+// An origin says where a group's first ancestor came from.
+type origin struct {
+	comm    *ch4.Comm
+	session *mpiSession // nil in the world model
+}
+
+var groups handle.Table[group]
+
+func init() { groups.Define(abi.GroupEmpty, &group{handle: abi.GroupEmpty}) }
+
+func (c *call) group(h abi.Handle) *group { return lookup(c, &groups, h, abi.ErrGroup) }
+
+// ranksIn returns the rank that each of g's members has in other, or MPI_UNDEFINED.
+func ranksIn(g, other *av.Group) []int {
+	ranks, find := make([]int, g.Size()), other.Finder()
+	for i := range ranks {
+		if ranks[i] = find(g.Handle(i)); ranks[i] == av.Absent {
+			ranks[i] = abi.Undefined
+		}
+	}
+	return ranks
+}
+
+// with returns a new group of the same origin as g.
+func (g *group) with(members av.Group) (_ abi.Handle, err error) {
+	if members.Size() == 0 {
+		return abi.GroupEmpty, nil
+	}
+	made := &group{members: members, origin: g.origin}
+	made.handle, err = groups.Add(made)
+	return made.handle, err
+}
+
+func groupFree(g *group) error {
+	if g.handle != abi.GroupEmpty {
+		groups.Remove(g.handle)
+	}
+	return nil
+}
+
+func groupSize(g *group) (int, error) { return g.members.Size(), nil }
+
+func groupRank(g *group) (int, error) {
+	for i := range g.members.Size() {
+		if g.members.Handle(i) == g.comm.Members().Handle(g.comm.Me()) {
+			return i, nil
+		}
+	}
+	return abi.Undefined, nil
+}
+
+func groupTranslateRanks(from *group, n int, given array, to *group, translated array) error {
+	ranks, err := given.read(n)
+	if err != nil {
+		return err
+	}
+	if ranks, err = construct.Translate(&from.members, &to.members, ranks, abi.ProcNull, abi.Undefined); err != nil {
+		return err
+	}
+	return translated.write(n, ranks)
+}
+
+func groupCompare(a, b *group) (int, error) { return compareMembers(a.members, b.members), nil }
+
+func compareMembers(a, b av.Group) int {
+	switch sameMembers, sameOrder := a.Compare(&b); {
+	case !sameMembers:
+		return abi.Unequal
+	case sameOrder:
+		return abi.Ident
+	}
+	return abi.Similar
+}
+
+func groupIntersection(a, b *group) (abi.Handle, error) {
+	return a.with(a.members.Intersection(&b.members))
+}
+func groupDifference(a, b *group) (abi.Handle, error) {
+	return a.with(a.members.Difference(&b.members))
+}
+
+func groupUnion(a, b *group) (abi.Handle, error) {
+	if a.members.Size() == 0 {
+		return b.with(b.members)
+	}
+	return a.with(a.members.Union(&b.members))
+}
+
+func groupIncl(g *group, n int, ranks array) (abi.Handle, error) { return g.only(g.listed(n, ranks)) }
+func groupExcl(g *group, n int, ranks array) (abi.Handle, error) {
+	return g.without(g.listed(n, ranks))
+}
+
+func groupRangeIncl(g *group, n int, ranges array) (abi.Handle, error) {
+	return g.only(g.inRanges(n, ranges))
+}
+
+func groupRangeExcl(g *group, n int, ranges array) (abi.Handle, error) {
+	return g.without(g.inRanges(n, ranges))
+}
+
+func (g *group) only(chosen av.Group, err error) (abi.Handle, error) {
+	if err != nil {
+		return 0, err
+	}
+	return g.with(chosen)
+}
+
+func (g *group) without(chosen av.Group, err error) (abi.Handle, error) {
+	return g.only(g.members.Difference(&chosen), err)
+}
+
+func (g *group) listed(n int, list array) (av.Group, error) {
+	ranks, err := list.read(n)
+	if err != nil {
+		return av.Group{}, err
+	}
+	return construct.Include(&g.members, ranks)
+}
+
+// inRanges returns the members in n triplets of first, last and stride.
+func (g *group) inRanges(n int, list array) (av.Group, error) {
+	triplets, err := list.read(3 * n)
+	if err != nil {
+		return av.Group{}, err
+	}
+	var ranges []construct.Range
+	for t := range slices.Chunk(triplets, 3) {
+		ranges = append(ranges, construct.Range{First: t[0], Last: t[1], Stride: t[2]})
+	}
+	return construct.IncludeRanges(&g.members, ranges)
+}

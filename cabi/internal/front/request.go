@@ -1,0 +1,220 @@
+package front
+
+import (
+	"context"
+	"errors"
+
+	"github.com/methane/methane/cabi/internal/abi"
+	"github.com/methane/methane/cabi/internal/handle"
+	"github.com/methane/methane/ch4"
+)
+
+// A request is an MPI_Request. Whatever it stands for, the device waits for it as one of
+// its own. Requests are recycled.
+type request struct {
+	handle abi.Handle
+	inner  ch4.Request // zero if there is nothing left to wait for
+	sink   *sink
+	kind   requestKind
+	active bool
+	*extension
+}
+
+type requestKind uint8
+
+const (
+	sendRequest       requestKind = iota // or anything else whose status says nothing
+	collectiveRequest                    // which cannot be cancelled
+	recvRequest
+	matchedRequest // has the status of a receive, but cannot be cancelled
+)
+
+// An extension holds what few requests need. Any of its fields may be nil.
+type extension struct {
+	start   func() (ch4.Request, error)         // makes it persistent
+	report  func(ch4.Status, *abi.Status) error // has the last word on the status
+	release func() error
+	// delivers is set if report also puts the data in the program's buffer.
+	delivers bool
+
+	general    *generalRequest
+	partitions *partitions
+	reduction  *userReduction
+}
+
+var requests handle.Table[request]
+
+func findRequest(h abi.Handle) (*request, error) { return find(&requests, h, abi.ErrRequest) }
+
+func (c *call) request(h abi.Handle) *request {
+	r := lookup(c, &requests, h, abi.ErrRequest)
+	if r != nil {
+		c.blame(r.sink)
+	}
+	return r
+}
+
+func newRequest(s *sink, started ch4.Request, kind requestKind) (abi.Handle, error) {
+	h, r, err := requests.New()
+	if err != nil {
+		orphans.add(started, kind == recvRequest)
+		return 0, err
+	}
+	r.handle, r.inner, r.sink, r.kind, r.active = h, started, s, kind, true
+	return h, nil
+}
+
+func (c *comm) newRequest(started ch4.Request, kind requestKind) (abi.Handle, error) {
+	return newRequest(&c.sink, started, kind)
+}
+
+func newExtended(s *sink, started ch4.Request, kind requestKind, e *extension) (abi.Handle, error) {
+	h, err := newRequest(s, started, kind)
+	if err == nil {
+		r := requests.Get(h)
+		r.extension, r.active = e, e.start == nil
+	}
+	return h, err
+}
+
+// newPersistent returns an inactive request, which keeps c open until it is freed.
+func (c *comm) newPersistent(kind requestKind, e *extension) (abi.Handle, error) {
+	own := e.release
+	e.release = func() (err error) {
+		if own != nil {
+			err = own()
+		}
+		c.release()
+		return err
+	}
+	c.retain()
+	return newExtended(&c.sink, ch4.Request{}, kind, e)
+}
+
+func (r *request) persistent() bool { return r.extension != nil && r.start != nil }
+
+// plain reports whether collecting the request runs no callback.
+func (r *request) plain() bool { return r.extension == nil || r.start != nil && r.report == nil }
+
+// destroy ends the handle.
+func (r *request) destroy() (err error) {
+	h, e := r.handle, r.extension
+	r.extension = nil
+	requests.Recycle(h)
+	if e != nil && e.release != nil {
+		err = e.release()
+	}
+	if e != nil && e.reduction != nil {
+		err = errors.Join(err, e.reduction.release())
+	}
+	return err
+}
+
+func setEmpty(status *abi.Status) {
+	if status != nil {
+		*status = abi.Status{Source: abi.AnySource, Tag: abi.AnyTag}
+	}
+}
+
+// describe fills in the status of a request that has ended, but for its error field.
+func (r *request) describe(result ch4.Status, err error, status *abi.Status) error {
+	cancelled := err != nil && errors.Is(err, context.Canceled)
+	if cancelled {
+		result, err = ch4.Status{}, nil
+	}
+	if status != nil {
+		if setStatus(status, result); r.kind < recvRequest || cancelled {
+			status.Source, status.Tag, status.Cancelled = abi.AnySource, abi.AnyTag, int32(number(cancelled))
+		}
+	}
+	if err == nil && r.extension != nil && r.report != nil {
+		err = r.report(result, status)
+	}
+	return r.sink.blame(err)
+}
+
+// collect waits for an active request, and frees it unless it is persistent.
+func (r *request) collect(h *abi.Handle, status *abi.Status) error {
+	result, err := r.inner.Wait(forever)
+	return r.conclude(h, result, err, status)
+}
+
+func (r *request) conclude(h *abi.Handle, result ch4.Status, err error, status *abi.Status) error {
+	if err == nil && status == nil && r.extension == nil {
+		requests.Recycle(*h)
+		*h = abi.RequestNull
+		return nil
+	}
+	err = r.describe(result, err, status)
+	if r.persistent() {
+		r.active = false
+		return err
+	}
+	*h = abi.RequestNull
+	if failure := r.destroy(); err == nil {
+		return failure
+	}
+	return err
+}
+
+// peek describes a request that has ended, and leaves it as it is.
+func (r *request) peek(status *abi.Status) error {
+	result, _, err := r.inner.Peek()
+	return r.describe(result, err, status)
+}
+
+func start(h *abi.Handle) error {
+	r, err := findRequest(*h)
+	if err != nil {
+		return err
+	}
+	if !r.persistent() || r.active {
+		return r.sink.blame(abi.ErrRequest.Errorf("it is active, or not persistent"))
+	}
+	r.inner, err = r.start()
+	r.active = err == nil
+	return r.sink.blame(err)
+}
+
+func startall(n int, list handles) error {
+	all, err := list.slice(n)
+	for i := 0; i < len(all) && err == nil; i++ {
+		err = start(&all[i])
+	}
+	return err
+}
+
+// cancel withdraws a receive. A send is never withdrawn, which the standard allows for
+// any that can complete.
+func cancel(h *abi.Handle) error {
+	r, err := findRequest(*h)
+	switch {
+	case err != nil:
+		return err
+	case r.extension != nil && r.general != nil:
+		return r.general.cancel()
+	case !r.active || r.kind == collectiveRequest:
+		return r.sink.blame(abi.ErrRequest.Errorf("it is inactive, or collective"))
+	case r.kind == recvRequest:
+		r.inner.Withdraw()
+	}
+	return nil
+}
+
+func requestFree(r *request) error {
+	if r.extension != nil && r.general != nil && !r.general.abandon() {
+		return nil
+	}
+	if r.extension != nil && r.delivers { // nothing else would; a read ends whatever other ranks do
+		if result, err := r.inner.Wait(forever); err == nil {
+			_ = r.report(result, nil) // a freed request reports no error
+		}
+	}
+	left := orphan{request: r.inner, receiving: r.kind == recvRequest}
+	if r.extension != nil && r.inner.Live() {
+		left.reduction, r.reduction = r.reduction, nil
+	}
+	orphans.adopt(left)
+	r.inner = ch4.Request{}
+	return r.destroy()
+}

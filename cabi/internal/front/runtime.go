@@ -1,0 +1,225 @@
+package front
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"github.com/methane/methane/cabi/internal/abi"
+	"github.com/methane/methane/ch4"
+	"github.com/methane/methane/core/coll"
+	"github.com/methane/methane/core/dynamic"
+	"github.com/methane/methane/core/session"
+	"github.com/methane/methane/internal/pmi"
+)
+
+// A rank is this process's membership of its job. The world model and every MPI session
+// share one. Opening it is collective, so it is not closed between sessions, whose
+// lifetimes need not line up across the ranks: it lasts until MPI_Finalize, or until exit.
+type rank struct {
+	*session.Session
+	base, self *coll.Comm
+	parent     *ch4.Comm
+	names      dynamic.Names
+	ports      sync.Map // of *dynamic.Listener, by port
+}
+
+type phase = int32
+
+const (
+	beforeInit phase = iota
+	running
+	afterFinalize
+)
+
+var (
+	open atomic.Pointer[rank]
+
+	// lifecycle serializes the calls that start and end things.
+	lifecycle    sync.Mutex
+	liveSessions int
+	callAtExit   = sync.OnceFunc(func() { abi.C.CallAtExit() })
+
+	worldPhase  atomic.Int32
+	threadLevel int
+	mainThread  uintptr
+)
+
+func currentRank() (*rank, error) {
+	if r := open.Load(); r != nil {
+		return r, nil
+	}
+	return nil, abi.ErrOther.Errorf("MPI is not initialized")
+}
+
+func openRank() (*rank, error) {
+	if r := open.Load(); r != nil {
+		return r, nil
+	}
+	adoptEnvironment()
+	s, err := openSession()
+	if err != nil {
+		return nil, err
+	}
+	s.Device.BePatient()
+	attend(s)
+	r := &rank{Session: s, base: coll.New(s.Device.Base(), s.Check), self: coll.New(s.Device.Self(), s.Check)}
+	if r.parent, err = dynamic.Parent(forever, s, r.base); err != nil {
+		return nil, errors.Join(err, s.Close(forever))
+	}
+	open.Store(r)
+	publishProcess()
+	return r, nil
+}
+
+// openSession works on one of Go's threads. Those that a fabric's or a launcher's library
+// starts inherit its signal mask, so they take no signal, and do not count as the program's.
+func openSession() (s *session.Session, err error) {
+	var opening sync.WaitGroup
+	opening.Go(func() { s, err = session.Open(forever, session.Config{}) })
+	opening.Wait()
+	return s, err
+}
+
+// adoptEnvironment catches up with what the program has set since Go took its copy.
+func adoptEnvironment() {
+	for _, setting := range abi.C.Environ().Strings() {
+		if name, value, ok := strings.Cut(setting, "="); ok && os.Getenv(name) != value {
+			_ = os.Setenv(name, value) // which refuses only what could not be passed on anyway
+		}
+	}
+}
+
+// closeIfUnused ends the rank, unless the world model or a session needs it.
+func closeIfUnused() error {
+	r := open.Load()
+	if r == nil || liveSessions > 0 || worldPhase.Load() == running {
+		return nil
+	}
+	orphans.finish()
+	open.Store(nil)
+	publishProcess()
+	return withoutLeaks(r.Close(forever))
+}
+
+// withoutLeaks drops a report of unreceived messages and unfinished requests. C programs
+// leave those behind without harm, and other libraries let them.
+func withoutLeaks(err error) error {
+	if _, only := err.(*ch4.Leaks); only { //nolint:errorlint // not if it is joined with worse
+		return nil
+	}
+	return err
+}
+
+// Exit ends the rank of a program whose last session has been finalized.
+func Exit() {
+	lifecycle.Lock()
+	defer lifecycle.Unlock()
+	if err := closeIfUnused(); err != nil {
+		fmt.Fprintln(os.Stderr, "mpi: at exit:", err)
+	}
+}
+
+func initWorld() error {
+	_, err := initThread(abi.ThreadSingle)
+	return err
+}
+
+func initThread(required int) (int, error) {
+	lifecycle.Lock()
+	defer lifecycle.Unlock()
+	if worldPhase.Load() != beforeInit {
+		return 0, abi.ErrOther.Errorf("MPI_Init can be called only once")
+	}
+	r, err := openRank()
+	if err != nil {
+		return 0, err
+	}
+	defineComm(abi.CommWorld, "MPI_COMM_WORLD", &comm{Comm: coll.New(r.Device.World(), r.Check), rank: r})
+	defineComm(abi.CommSelf, "MPI_COMM_SELF", &comm{Comm: r.self, rank: r})
+	if r.parent != nil {
+		parent := &comm{Comm: coll.New(r.parent, r.Check), rank: r}
+		parent.name.set("MPI_COMM_PARENT")
+		if _, err := parent.register(); err != nil {
+			return 0, err
+		}
+		parentComm.Store(parent)
+	}
+	threadLevel, mainThread = grantedLevel(required), abi.C.Thread()
+	requests.Serial = threadLevel < abi.ThreadMultiple && liveSessions == 0
+	describeEnvironment(infos.Get(abi.InfoEnv), os.Args)
+	infos.Get(abi.InfoEnv).set("maxprocs", strconv.Itoa(r.Job.Size()))
+	worldPhase.Store(running)
+	publishProcess()
+	return threadLevel, nil
+}
+
+// grantedLevel returns the lowest level that satisfies a request.
+func grantedLevel(required int) int {
+	for _, level := range []int{abi.ThreadSingle, abi.ThreadFunneled, abi.ThreadSerialized} {
+		if required <= level {
+			return level
+		}
+	}
+	return abi.ThreadMultiple
+}
+
+var errNoWorld = abi.ErrOther.Errorf("not between MPI_Init and MPI_Finalize")
+
+func finalize() error {
+	world, self := comms.Get(abi.CommWorld), comms.Get(abi.CommSelf)
+	if world == nil {
+		return errNoWorld
+	}
+	// Libraries clean up in these callbacks, and may make any call from them.
+	if err := errors.Join(self.attrs.clear(self.handle), world.attrs.clear(world.handle)); err != nil {
+		return err
+	}
+	err := errors.Join(process.buffer.flush(), self.buffer.flush(), world.buffer.flush())
+	// Until all have come this far, a rank may still send a message that nobody will
+	// receive, or wait on a receive that it means to cancel. Ranks in Go leave without
+	// coming, which fails the barrier and does no harm.
+	_ = world.rank.base.Do(forever, &coll.Args{Kind: coll.Barrier})
+
+	lifecycle.Lock()
+	defer lifecycle.Unlock()
+	worldPhase.Store(afterFinalize)
+	publishProcess()
+	comms.Define(abi.CommWorld, nil)
+	comms.Define(abi.CommSelf, nil)
+	return world.blame(errors.Join(err, closeIfUnused()))
+}
+
+func initialized() (bool, error) { return worldPhase.Load() != beforeInit, nil }
+func finalized() (bool, error)   { return worldPhase.Load() == afterFinalize, nil }
+
+func queryThread() (int, error) {
+	if worldPhase.Load() == beforeInit { // sessions always have it
+		return abi.ThreadMultiple, nil
+	}
+	return threadLevel, nil
+}
+
+func isThreadMain() (bool, error) {
+	if worldPhase.Load() != running {
+		return false, errNoWorld
+	}
+	return abi.C.Thread() == mainThread, nil
+}
+
+// Abort does the work of MPI_Abort, on a goroutine of its own: see abort.c.
+func Abort(code int, message string) { die(code, message) }
+
+// dieAlone ends the job, and has the message printed once.
+func dieAlone(code int, message string) {
+	abi.C.Flush()
+	if r := open.Load(); r != nil {
+		r.Abort(code, fmt.Sprintf("mpi: rank %d: %s", r.Job.Rank(), message))
+	}
+	fmt.Fprintln(os.Stderr, "mpi:", message)
+	os.Exit(pmi.FailureCode(code))
+}

@@ -1,0 +1,112 @@
+package front
+
+import (
+	"strconv"
+	"strings"
+
+	"github.com/methane/methane/cabi/internal/abi"
+	"github.com/methane/methane/cabi/internal/handle"
+	"github.com/methane/methane/ch4"
+	"github.com/methane/methane/core/construct"
+)
+
+// An mpiSession is an MPI_Session.
+type mpiSession struct {
+	sink
+	buffered
+	rank  *rank
+	hints info
+}
+
+var sessions handle.Table[mpiSession]
+
+func (c *call) session(h abi.Handle) *mpiSession {
+	s := lookup(c, &sessions, h, abi.ErrSession)
+	if s != nil {
+		c.blame(&s.sink)
+	}
+	return s
+}
+
+func sessionInit(hints *info, e *errhandler) (_ abi.Handle, err error) {
+	lifecycle.Lock()
+	defer lifecycle.Unlock()
+	s := &mpiSession{sink: sink{kind: sessionKind}}
+	if err := setErrhandler(s, e); err != nil {
+		return 0, err
+	}
+	if s.rank, err = openRank(); err != nil {
+		return 0, err
+	}
+	if requests.Serial { // so no other thread is in a call
+		requests.Serial = false
+	}
+	s.hints.set("thread_level", "MPI_THREAD_MULTIPLE")
+	s.hints.set(memoryKindsKey, memoryKinds(hints))
+	if s.handle, err = sessions.Add(s); err == nil {
+		liveSessions++
+	}
+	return s.handle, err
+}
+
+func sessionFinalize(s *mpiSession) error {
+	if err := s.buffer.flush(); err != nil {
+		return err
+	}
+	lifecycle.Lock()
+	defer lifecycle.Unlock()
+	sessions.Remove(s.handle)
+	liveSessions--
+	callAtExit()
+	return nil
+}
+
+func sessionGetInfo(s *mpiSession) (abi.Handle, error) { return infoDup(&s.hints) }
+
+var processSets = [...]string{"mpi://WORLD", "mpi://SELF"}
+
+func sessionGetNumPsets() (int, error) { return len(processSets), nil }
+
+func sessionGetNthPset(n int, length cell, name abi.Address) error {
+	if uint(n) >= uint(len(processSets)) {
+		return abi.ErrArg.Errorf("there is no process set %d", n)
+	}
+	return returnString(processSets[n], length, name)
+}
+
+// returnString stores as much of s as length allows, and sets length to what all would need.
+func returnString(s string, length cell, to abi.Address) error {
+	if err := checkArray(to, length.get()); err != nil {
+		return err
+	}
+	if length.get() > 0 {
+		to.SetString(s, length.get())
+	}
+	length.set(len(s) + 1)
+	return nil
+}
+
+func (s *mpiSession) processSet(name string) (*ch4.Comm, error) {
+	for i, c := range []*ch4.Comm{s.rank.base.Comm, s.rank.self.Comm} {
+		if strings.EqualFold(name, processSets[i]) {
+			return c, nil
+		}
+	}
+	return nil, abi.ErrArg.Errorf("there is no process set %q", name)
+}
+
+func sessionGetPsetInfo(s *mpiSession, name string) (abi.Handle, error) {
+	set, err := s.processSet(name)
+	if err != nil {
+		return 0, err
+	}
+	return newInfo("mpi_size", strconv.Itoa(set.Local().Size))
+}
+
+func groupFromSessionPset(s *mpiSession, name string) (abi.Handle, error) {
+	set, err := s.processSet(name)
+	if err != nil {
+		return 0, err
+	}
+	return (&group{origin: origin{s.rank.base.Comm, s}}).with(construct.GroupOf(set, set.Local()))
+}

@@ -1,8 +1,0 @@
-//go:build !amd64
-
-package op
-
-import "github.com/methane/methane/ch4/datatype"
-
-// vectorFor returns nil: this architecture has no vector kernels.
-func vectorFor(Code, datatype.Kind) vectorKernel { return nil }

@@ -1,0 +1,204 @@
+package construct
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/methane/methane/ch4"
+	"github.com/methane/methane/datatype"
+	"github.com/methane/methane/internal/fault"
+)
+
+// First every member tells every other its vote, and makes a proposal of what it heard. Then
+// each in turn sends its proposal to all, who adopt it. From the turn of the first member
+// that gets an answer, everybody who will get one holds the same proposal.
+//
+// That is so because a member passes over another only if that is certain to be dead. If it
+// misses a message for any other reason, it fails at once. It then sends its error in place of
+// a proposal, without waiting for its turn, and whoever hears that fails too.
+
+// An outcome is a verdict, and then a bit for each member that took part. After votingFailed
+// come the class of an error and its text instead.
+type outcome []byte
+
+// The verdicts.
+const (
+	votedNo = iota
+	votedYes
+	votingFailed
+)
+
+const maxReason = 400 // bytes of an error's text
+
+func (o outcome) has(member int) bool { return o[1+member/8]&(1<<(member%8)) != 0 }
+func (o outcome) add(member int)      { o[1+member/8] |= 1 << (member % 8) }
+
+func outcomeOf(err error) outcome {
+	class, _ := errors.AsType[fault.Class](err)
+	text := strings.Replace(err.Error(), class.Error()+": ", "", 1)
+	return append(outcome{votingFailed, byte(class)}, text[:min(len(text), maxReason)]...)
+}
+
+// vote returns the outcome, and the context id that each member has offered.
+func (a *Agreement) vote(ctx context.Context, c *ch4.Comm, yes bool, id uint64) (outcome, []uint64, error) {
+	if a.dead == nil {
+		a.dead = map[int]bool{}
+	}
+	a.rounds += 2
+	v := &voting{ctx: ctx, comm: c, size: c.Members().Size(), round: a.rounds, dead: a.dead}
+	v.listen()
+	proposal, contexts := v.propose(yes, id)
+	v.settle(proposal)
+	if v.err != nil {
+		go v.finish() // other links may take long to fail, and other members to come
+	} else {
+		v.finish()
+	}
+	return proposal, contexts, v.err
+}
+
+// The two messages that each member sends to every other.
+const (
+	theVote = iota
+	theProposal
+)
+
+// A voting is one member's part in a call. It keeps the first error that is not a death.
+type voting struct {
+	ctx   context.Context
+	comm  *ch4.Comm
+	size  int
+	round uint64
+	dead  map[int]bool
+	err   error
+
+	sends    []ch4.Request
+	receives []ch4.Request // all the votes, and then all the proposals
+	heard    [][]byte      // likewise
+}
+
+func (v *voting) tag(message int) ch4.Tag { return ch4.Agreement.Tag(v.round + uint64(message)) }
+
+func (v *voting) counts(member int) bool { return member != v.comm.Me() && !v.dead[member] }
+
+func (v *voting) fail(err error) {
+	if v.err == nil {
+		v.err = err
+	}
+}
+
+func (v *voting) listen() {
+	v.receives, v.heard = make([]ch4.Request, 2*v.size), make([][]byte, 2*v.size)
+	for i := range v.receives {
+		if member := i % v.size; v.counts(member) {
+			v.receives[i] = v.comm.IrecvAny(func(s ch4.Status) datatype.Buffer {
+				v.heard[i] = make([]byte, s.Bytes)
+				return datatype.Bytes(v.heard[i])
+			}, member, v.tag(i/v.size))
+		}
+	}
+}
+
+func (v *voting) tellAll(message int, data []byte) {
+	for member := range v.size {
+		if v.counts(member) {
+			v.sends = append(v.sends, v.comm.Isend(datatype.Bytes(data), member, v.tag(message)))
+		}
+	}
+}
+
+// finish collects the requests that are left. If a send fails, so does its receive.
+func (v *voting) finish() {
+	for _, request := range slices.Concat(v.sends, v.receives) {
+		_, _ = request.Finish(v.ctx)
+	}
+}
+
+// hear returns a member's message, or nil if it is dead or the voting has failed.
+func (v *voting) hear(message, member int) (data []byte) {
+	wanted := message*v.size + member
+	for v.err == nil && v.receives[wanted].Live() {
+		i, _, err := ch4.WaitAny(v.ctx, len(v.receives), func(i int) *ch4.Request { return &v.receives[i] })
+		v.fail(v.judge(i, err))
+	}
+	if v.err == nil {
+		data, v.heard[wanted] = v.heard[wanted], nil
+	}
+	return data
+}
+
+// judge takes the result of a receive, and returns why that fails the voting, or nil.
+func (v *voting) judge(i int, err error) error {
+	member := i % v.size
+	if err == nil {
+		if o := v.heard[i]; len(o) >= 2 && o[0] == votingFailed {
+			return fault.Class(o[1]).Errorf("%s", o[2:])
+		}
+		return nil
+	}
+	v.heard[i] = nil
+	if v.dead[member] {
+		return nil
+	}
+	if err = v.comm.ConfirmDeath(member, err); err != nil {
+		return fmt.Errorf("%s has no word from %s: %w", v.nameOf(v.comm.Me()), v.nameOf(member), err)
+	}
+	v.dead[member] = true
+	return nil
+}
+
+// nameOf names a member in words that hold in both groups of an intercommunicator.
+func (v *voting) nameOf(member int) string {
+	switch _, second := groups(v.comm); {
+	case second.Size == 0:
+		return fmt.Sprint("rank ", member)
+	case second.Has(member):
+		return fmt.Sprintf("rank %d of the second group", member-second.Start)
+	}
+	return fmt.Sprintf("rank %d of the first group", member)
+}
+
+func (v *voting) propose(yes bool, id uint64) (outcome, []uint64) {
+	proposal, contexts := make(outcome, 1+(v.size+7)/8), make([]uint64, v.size)
+	if yes {
+		proposal[0] = votedYes
+	}
+	mine := wire.AppendUint64([]byte{proposal[0]}, id)
+	v.tellAll(theVote, mine)
+	for member := range v.size {
+		theirs := mine
+		if member != v.comm.Me() {
+			theirs = v.hear(theVote, member)
+		}
+		if theirs == nil {
+			continue
+		}
+		if len(theirs) != len(mine) || (wire.Uint64(theirs[1:]) == noContext) != (id == noContext) {
+			v.fail(fault.Mismatch.Errorf("of %s and %s, one calls agree and the other shrink", v.nameOf(v.comm.Me()), v.nameOf(member)))
+			continue
+		}
+		proposal[0] &= theirs[0]
+		proposal.add(member)
+		contexts[member] = wire.Uint64(theirs[1:])
+	}
+	return proposal, contexts
+}
+
+func (v *voting) settle(proposal outcome) {
+	for member := range v.size {
+		switch theirs := v.hear(theProposal, member); {
+		case member == v.comm.Me() && v.err != nil:
+			v.tellAll(theProposal, outcomeOf(v.err))
+		case member == v.comm.Me():
+			v.tellAll(theProposal, slices.Clone(proposal))
+		case theirs == nil:
+		case len(theirs) == len(proposal):
+			copy(proposal, theirs)
+		default:
+			v.fail(fault.Mismatch.Errorf("the proposal of %s is garbled", v.nameOf(member)))
+		}
+	}
+}

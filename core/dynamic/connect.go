@@ -1,0 +1,89 @@
+package dynamic
+
+import (
+	"context"
+	"errors"
+	"net/netip"
+	"time"
+
+	"github.com/methane/methane/ch4"
+	"github.com/methane/methane/core/coll"
+	"github.com/methane/methane/internal/control"
+	"github.com/methane/methane/internal/fault"
+)
+
+// Connect waits until the port's owner accepts, and is collective over c. Only the root
+// reads the port.
+func Connect(ctx context.Context, c *coll.Comm, root int, port string) (*ch4.Comm, error) {
+	return ConnectWithin(ctx, c, root, port, 0)
+}
+
+// ConnectWithin is like [Connect], but gives [fault.Port] if the owner has not accepted within
+// the root's timeout. That counts from when the whole group has called, and 0 is none.
+func ConnectWithin(ctx context.Context, c *coll.Comm, root int, port string, timeout time.Duration) (*ch4.Comm, error) {
+	return join(ctx, c, "connect", root, nil, func() channel { return newConnector(port, timeout) })
+}
+
+func newConnector(text string, timeout time.Duration) channel {
+	p, err := parsePort(text)
+	if err != nil {
+		return broken{err}
+	}
+	return &connector{port: p, timeout: timeout}
+}
+
+// A connector is the channel of the calling side.
+type connector struct {
+	port    port
+	timeout time.Duration
+	conn    *control.Conn
+}
+
+func (*connector) leads() bool { return false }
+
+func (c *connector) swap(ctx context.Context, mine parts) (theirs parts, err error) {
+	exchange := func() error {
+		if err := c.conn.Send(mine); err != nil {
+			return err
+		}
+		return c.conn.Read(&theirs)
+	}
+	if c.conn != nil {
+		// The server is with us now. Giving up would leave it a communicator with nobody.
+		patient, cancel := context.WithTimeoutCause(context.Background(), 2*stallTime, errStalled)
+		defer cancel()
+		if err := within(patient, c.conn, exchange); err != nil {
+			return nil, fault.Port.Errorf("the server was lost during the handshake: %w", err)
+		}
+		return theirs, nil
+	}
+	waiting := ctx
+	if c.timeout > 0 {
+		var cancel context.CancelFunc
+		waiting, cancel = context.WithTimeout(ctx, c.timeout)
+		defer cancel()
+	}
+	if c.conn, err = control.Dial(waiting, c.port.secret, func() ([]netip.AddrPort, error) { return c.port.addrs, nil }); err == nil {
+		err = within(waiting, c.conn, exchange)
+	}
+	switch {
+	case err == nil:
+		return theirs, nil
+	case ctx.Err() != nil:
+		return nil, ctx.Err()
+	case waiting.Err() != nil:
+		return nil, fault.Port.Errorf("its owner has not accepted within %v", c.timeout)
+	case errors.Is(err, control.ErrUnreachable):
+		return nil, fault.Port.Errorf("it is closed, or its host is %w", err)
+	case control.HungUp(err):
+		return nil, fault.Port.Errorf("it was closed before it accepted")
+	}
+	return nil, fault.Port.Errorf("%w", err)
+}
+
+func (c *connector) end(error) bool {
+	if c.conn != nil {
+		c.conn.Close()
+	}
+	return false
+}

@@ -1,0 +1,100 @@
+package dynamic
+
+import (
+	"context"
+	"sync/atomic"
+
+	"github.com/methane/methane/ch4"
+	"github.com/methane/methane/core/coll"
+	"github.com/methane/methane/core/session"
+	"github.com/methane/methane/internal/fault"
+	"github.com/methane/methane/internal/launch"
+)
+
+// Spawn starts the commands as one new job, and accepts its call at a port of its own.
+// It is collective over c; only the root reads cmds.
+func Spawn(ctx context.Context, s *session.Session, c *coll.Comm, root int, cmds []launch.Cmd) (*ch4.Comm, error) {
+	return spawn(ctx, s, c, root, cmds, nil)
+}
+
+// SpawnTied is like [Spawn], but the jobs fail together until they disconnect. It must
+// follow [launch.Attend].
+func SpawnTied(ctx context.Context, s *session.Session, c *coll.Comm, root int, cmds []launch.Cmd) (*ch4.Comm, error) {
+	return spawn(ctx, s, c, root, cmds, &tie{session: s})
+}
+
+func spawn(ctx context.Context, s *session.Session, c *coll.Comm, root int, cmds []launch.Cmd, tie *tie) (*ch4.Comm, error) {
+	return join(ctx, c, "spawn", root, tie, func() channel { return &spawner{session: s, cmds: cmds} })
+}
+
+var metParent atomic.Bool
+
+// Parent connects a spawned job to its spawner. It is collective over the world, and
+// returns nil unless this is the first session of a spawned process.
+func Parent(ctx context.Context, s *session.Session, world *coll.Comm) (*ch4.Comm, error) {
+	if s.Job.Parent() == "" || metParent.Swap(true) {
+		return nil, nil
+	}
+	return join(ctx, world, "parent", 0, &tie{session: s, child: true}, func() channel { return newConnector(s.Job.Parent(), 0) })
+}
+
+// A spawner is an acceptor that starts its only client.
+type spawner struct {
+	acceptor
+	session *session.Session
+	cmds    []launch.Cmd
+	child   *launch.Child
+}
+
+func (s *spawner) swap(ctx context.Context, mine parts) (theirs parts, err error) {
+	if s.child != nil {
+		theirs, err = s.acceptor.swap(ctx, mine)
+	} else if err = s.start(ctx); err == nil {
+		theirs, err = s.awaitChild(ctx, mine)
+	}
+	if err != nil && ctx.Err() != nil {
+		return nil, ctx.Err()
+	} else if err != nil {
+		return nil, fault.Spawn.Errorf("%s", err.Error())
+	}
+	return theirs, nil
+}
+
+func (s *spawner) start(ctx context.Context) (err error) {
+	if s.listener, err = Open(s.session, launch.MayLeaveHost(s.cmds)); err != nil {
+		return err
+	}
+	s.child, err = launch.Spawn(ctx, s.session.Job, s.cmds, s.listener.port)
+	return err
+}
+
+func (s *spawner) awaitChild(ctx context.Context, mine parts) (parts, error) {
+	running, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	go func() {
+		select {
+		case why := <-s.child.Ended:
+			cancel(why)
+		case <-running.Done():
+		}
+	}()
+	theirs, err := s.acceptor.swap(running, mine)
+	if err != nil && running.Err() != nil {
+		return nil, context.Cause(running)
+	}
+	return theirs, err
+}
+
+func (s *spawner) end(err error) bool {
+	if s.child != nil {
+		if err != nil {
+			s.child.Kill()
+		}
+		s.child.Release()
+	}
+	if s.conn != nil {
+		s.conn.Close()
+	}
+	s.listener.Close()
+	return false
+}

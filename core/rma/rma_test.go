@@ -1,0 +1,189 @@
+package rma_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"testing"
+	"unsafe"
+
+	"github.com/methane/methane/ch4"
+	"github.com/methane/methane/core/coll"
+	"github.com/methane/methane/core/rma"
+	"github.com/methane/methane/datatype"
+	"github.com/methane/methane/internal/fault"
+	"github.com/methane/methane/internal/testkit"
+	"github.com/methane/methane/op"
+)
+
+// The tests here are of what only C programs reach. Those of package mpi cover the rest.
+
+func bufferOf[T any](s []T) datatype.Buffer { return testkit.Must(datatype.Slice(s)) }
+
+func same[T comparable](got, want []T) error {
+	if !slices.Equal(got, want) {
+		return fmt.Errorf("got %v, want %v", got[:min(len(got), 12)], want[:min(len(want), 12)])
+	}
+	return nil
+}
+
+func expect(err, class error) error {
+	if !errors.Is(err, class) {
+		return errors.Join(fmt.Errorf("want %w", class), err)
+	}
+	return nil
+}
+
+// inEpoch calls access on two ranks between fences, and then check, with a direct window
+// and with one that sends messages. Each part is n elements.
+func inEpoch[T any](t *testing.T, n, unit int, access func(ctx context.Context, w *rma.Window, peer int) error, check func(local []T) error) {
+	for name, flavor := range map[string]rma.Flavor{"allocated": rma.Allocated, "user": rma.User} {
+		t.Run(name, func(t *testing.T) {
+			testkit.Untyped(t, 2, func(c *coll.Comm) error {
+				ctx, own := t.Context(), bufferOf(make([]T, n))
+				w := testkit.Must(rma.New(ctx, c, rma.Spec{Flavor: flavor, Base: own.Base, Size: own.Size, Unit: unit}))
+				base, _, _, err := w.Part(c.Rank())
+				return errors.Join(err, w.Fence(ctx, false), access(ctx, w, 1-c.Rank()), w.Fence(ctx, true), check(unsafe.Slice((*T)(base), n)),
+					expect(w.Do(ctx, &rma.Access{Kind: rma.Get, Dst: own}), fault.Epoch), w.Free(ctx))
+			})
+		})
+	}
+}
+
+func TestDeferredAccessesCompleteAtTheFence(t *testing.T) {
+	const n = 400 // more than may be in flight
+	want := make([]int32, 2*n)
+	for i := range n {
+		want[2*i+1] = int32(i)
+	}
+	odd := testkit.Must(datatype.Basic(4, 4).Hindexed([]int{1}, []int{4}))
+	inEpoch(t, 2*n, 8, func(ctx context.Context, w *rma.Window, peer int) (err error) {
+		got := make([]int32, n)
+		for i := range n {
+			a := rma.Access{Kind: rma.Accumulate, Src: bufferOf(want[2*i+1:][:1]), Rank: peer, Disp: i, Layout: odd, Count: 1, Op: op.Predefined(op.Sum, datatype.Int32)}
+			err = errors.Join(err, w.Defer(ctx, &a))
+			a.Kind, a.Dst, a.Op = rma.GetAccumulate, bufferOf(got[i:][:1]), op.Predefined(op.NoOp, datatype.Int32)
+			err = errors.Join(err, w.Defer(ctx, &a))
+		}
+		if err = errors.Join(err, w.Fence(ctx, false)); got[n-1] != n-1 || got[1] != 1 {
+			return fmt.Errorf("fetched %v", got)
+		}
+		return err
+	}, func(local []int32) error { return same(local, want) })
+}
+
+func TestTargetCopiesMayRunBackwardsAndHaveRoomToSpare(t *testing.T) {
+	backwards := testkit.Must(datatype.Basic(1, 1).Resized(0, -2))
+	inEpoch(t, 8, 1, func(ctx context.Context, w *rma.Window, peer int) error {
+		put := func(disp, count int) error {
+			return w.Do(ctx, &rma.Access{Src: datatype.Bytes([]byte("abc")), Rank: peer, Disp: disp, Layout: backwards, Count: count})
+		}
+		return errors.Join(put(7, 4), expect(put(3, 3), fault.Range), expect(put(7, 2), fault.Truncate), expect(put(7, -1), fault.Count))
+	}, func(local []byte) error { return same(local, []byte("\x00\x00\x00c\x00b\x00a")) })
+}
+
+func TestPaddedPairsAreCombinedWithoutTheirPadding(t *testing.T) {
+	type shortInt struct {
+		Value, Padding int16
+		Index          int32
+	}
+	const n = 50_000 // several stages
+	element := testkit.Must(datatype.Struct([]datatype.Field{{Count: 1, Layout: datatype.Basic(2, 2)}, {Offset: 4, Count: 1, Layout: datatype.Basic(4, 4)}}))
+	src, want := make([]shortInt, n), make([]shortInt, n)
+	for i := range src {
+		if src[i] = (shortInt{int16(i%3 - 1), 99, int32(i)}); src[i].Value > 0 {
+			want[i] = shortInt{1, 0, int32(i)}
+		}
+	}
+	inEpoch(t, n, 1, func(ctx context.Context, w *rma.Window, peer int) error {
+		return w.Do(ctx, &rma.Access{
+			Kind: rma.Accumulate, Src: testkit.Must(element.Buffer(unsafe.Pointer(&src[0]), n, datatype.Any)), Rank: peer, Layout: element, Count: n,
+			Op: op.Paired(op.MaxLoc, datatype.Int16, datatype.Int32), Element: element,
+		})
+	}, func(local []shortInt) error { return same(local, want) })
+}
+
+func TestRegisteredOperationsTravel(t *testing.T) {
+	type wide = [3]int32
+	sum := op.User(func(acc, in []wide) {
+		for i := range acc {
+			acc[i][2] += in[i][2]
+		}
+	}, true)
+	sum.Code = op.Sum
+	rma.Register(200, sum)
+	const n = 30_000 // several pieces
+	src := slices.Repeat([]wide{{1, 1, 1}}, n)
+	inEpoch(t, n, 1, func(ctx context.Context, w *rma.Window, peer int) error {
+		return w.Do(ctx, &rma.Access{Kind: rma.Accumulate, Src: bufferOf(src), Rank: peer, Op: sum})
+	}, func(local []wide) error { return same(local, slices.Repeat([]wide{{0, 0, 1}}, n)) })
+}
+
+func TestOneDatatypeMayAddressSeveralAttachments(t *testing.T) {
+	testkit.Untyped(t, 2, func(c *coll.Comm) error {
+		const address = 1 << 46
+		ctx, memory := t.Context(), make([]byte, 8)
+		w := testkit.Must(rma.New(ctx, c, rma.Spec{Flavor: rma.Dynamic, Unit: 1}))
+		get := func(rank int, offsets ...int) error {
+			layout := testkit.Must(datatype.Basic(1, 1).HindexedBlock(1, offsets))
+			return w.Do(ctx, &rma.Access{Kind: rma.Get, Dst: datatype.Bytes(make([]byte, 2)), Rank: rank, Layout: layout, Count: 1})
+		}
+		apart := testkit.Must(datatype.Basic(1, 1).HindexedBlock(1, []int{address + 6, address + 1}))
+		return errors.Join(
+			w.Attach(unsafe.Pointer(&memory[0]), 2, address), w.Attach(unsafe.Pointer(&memory[5]), 3, address+5), w.Fence(ctx, false),
+			w.Do(ctx, &rma.Access{Src: datatype.Bytes([]byte("ab")), Rank: 1 - c.Rank(), Layout: apart, Count: 1}), w.Fence(ctx, false),
+			same(memory, []byte("\x00b\x00\x00\x00\x00a\x00")),
+			expect(get(0, address, address+3), fault.Range), expect(get(1, address+1, address+2), fault.Range), w.Free(ctx),
+		)
+	})
+}
+
+func TestSharedPartsFollowOneAnotherUnlessSpread(t *testing.T) {
+	for spread, distance := range map[bool]uintptr{false: 5, true: 4096} {
+		testkit.Untyped(t, 2, func(c *coll.Comm) error {
+			w := testkit.Must(rma.New(t.Context(), c, rma.Spec{Flavor: rma.Shared, Size: 5, Unit: 1, Spread: spread}))
+			first, _, _, _ := w.Part(0)
+			second, _, _, err := w.Part(1)
+			return errors.Join(err, same([]uintptr{uintptr(second) - uintptr(first)}, []uintptr{distance}), w.Free(t.Context()))
+		})
+	}
+}
+
+func TestTheTargetChecksOffsetsItself(t *testing.T) {
+	testkit.Untyped(t, 2, func(c *coll.Comm) (err error) {
+		ctx, peer, memory := t.Context(), 1-c.Rank(), make([]byte, 16)
+		w := testkit.Must(rma.New(ctx, c, rma.Spec{Flavor: rma.User, Base: unsafe.Pointer(&memory[0]), Size: 8, Unit: 1}))
+		w.Misjudge(peer, 1<<30)
+		err = errors.Join(w.Lock(ctx, peer, false, true), w.Lock(ctx, ch4.ProcNull, false, false))
+		for _, size := range []int{9, 1 << 20} {
+			data := datatype.Bytes(slices.Repeat([]byte{1}, size))
+			err = errors.Join(err, w.Do(ctx, &rma.Access{Src: data, Rank: peer}), expect(w.Flush(ctx, peer, true), fault.Range),
+				expect(w.Do(ctx, &rma.Access{Kind: rma.GetAccumulate, Src: data, Dst: datatype.Bytes(make([]byte, size)), Rank: peer, Op: op.Predefined(op.Sum, datatype.Uint8)}), fault.Range))
+		}
+		return errors.Join(err, expect(w.Free(ctx), fault.Epoch), w.Unlock(ctx, peer), w.Free(ctx), same(memory, make([]byte, 16)))
+	})
+}
+
+func TestLockAllAsksEveryRankAtOnce(t *testing.T) {
+	stalled, lastLocked := make(chan struct{}), make(chan bool, 1)
+	testkit.Untyped(t, 3, func(c *coll.Comm) (err error) {
+		ctx := t.Context()
+		w := testkit.Must(rma.New(ctx, c, rma.Spec{Flavor: rma.User, Unit: 1}))
+		switch c.Rank() {
+		case 0:
+			resume := w.Stall()
+			close(stalled)
+			if !<-lastLocked {
+				err = errors.New("the last rank was not asked before the first had answered")
+			}
+			resume()
+		case 1:
+			<-stalled
+			err = errors.Join(w.LockAll(ctx, false), w.UnlockAll(ctx))
+		case 2:
+			lastLocked <- testkit.Eventually(func() bool { return w.Holders() == 1 })
+		}
+		return errors.Join(err, w.Free(ctx))
+	})
+}

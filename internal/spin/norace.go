@@ -1,6 +1,0 @@
-//go:build !race
-
-package spin
-
-// Edge does nothing without the race detector.
-func Edge() {}

@@ -1,0 +1,33 @@
+// Package topology reports what this host lets a process use: cores and memory.
+package topology
+
+import (
+	"fmt"
+	"io/fs"
+	"os"
+	"runtime"
+	"sync"
+)
+
+// Cores returns how many cores this process can keep busy: those in its
+// affinity mask at start-up, or its cgroup's CPU quota, rounded up, if that is less.
+func Cores() int { return cores() }
+
+var cores = sync.OnceValue(func() int { return limitByQuota(os.DirFS("/"), runtime.NumCPU()) })
+
+// limitByQuota lowers n to the tightest quota of the process's cgroups.
+func limitByQuota(root fs.FS, n int) int {
+	for group := range cgroups(root, "cpu") {
+		var limit string
+		if group.unified {
+			limit = group.read("cpu.max")
+		} else {
+			limit = group.read("cpu.cfs_quota_us") + " " + group.read("cpu.cfs_period_us")
+		}
+		var quota, period int
+		if _, err := fmt.Sscan(limit, &quota, &period); err == nil && quota > 0 && period > 0 {
+			n = min(n, (quota+period-1)/period)
+		}
+	}
+	return n
+}

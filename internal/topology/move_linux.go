@@ -1,0 +1,55 @@
+package topology
+
+import (
+	"runtime"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// ChangeCore moves this thread to any other core that it may use.
+func ChangeCore() {
+	move(func(cores unix.CPUSet, current int) unix.CPUSet {
+		cores.Clear(current)
+		return cores
+	})
+}
+
+// SpreadOut moves this thread to the i-th of n shares of the cores that it may use.
+func SpreadOut(i, n int) {
+	move(func(cores unix.CPUSet, _ int) unix.CPUSet { return Share(&cores, i, n) })
+}
+
+// Share returns the cores that fall to the i-th of n, when they are dealt out evenly and in
+// order. Each gets at least one.
+func Share(cores *unix.CPUSet, i, n int) (share unix.CPUSet) {
+	count := cores.Count()
+	first := i * count / n
+	end := min(max(first+1, (i+1)*count/n), count)
+	for core, place := 0, 0; place < end; core++ {
+		if !cores.IsSet(core) {
+			continue
+		}
+		if place++; place > first {
+			share.Set(core)
+		}
+	}
+	return share
+}
+
+// move narrows the thread's cores for a moment, so the scheduler stays free to move it again.
+// It is only a hint, so it has no error.
+func move(narrow func(cores unix.CPUSet, current int) unix.CPUSet) {
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	var allowed unix.CPUSet
+	var current uint32
+	// The kernel writes the number before the call returns.
+	_, _, errno := unix.RawSyscall(unix.SYS_GETCPU, uintptr(unsafe.Pointer(&current)), 0, 0)
+	if errno != 0 || unix.SchedGetaffinity(0, &allowed) != nil || allowed.Count() < 2 {
+		return
+	}
+	if wanted := narrow(allowed, int(current)); !wanted.IsSet(int(current)) && unix.SchedSetaffinity(0, &wanted) == nil {
+		_ = unix.SchedSetaffinity(0, &allowed)
+	}
+}
