@@ -189,7 +189,7 @@ func (d *Device) serve(conn *control.Conn, handshake func(*control.Conn) (*peer,
 }
 
 // hello expects the lock held.
-func (p *peer) hello(transport netmod.Transport, offer netmod.Offer) hello {
+func (p *peer) hello(transport netmod.Transport, offer netmod.Address) hello {
 	d := p.dev
 	return hello{
 		Name: d.self.name, Host: d.hostname, PID: os.Getpid(),
@@ -238,7 +238,7 @@ func (c call) greet(conn *control.Conn) (*peer, error) {
 	case reply.Refusal != accepted:
 		err = reply.Reason
 	default:
-		if err = link.Connect(netmod.Offer{Data: reply.Offer, Files: files}); err == nil {
+		if err = link.Connect(netmod.Address{Data: reply.Offer, Files: files}); err == nil {
 			c.adopt(link, conn, transport, &reply)
 			c.say(notice{})
 			c.comeUp()
@@ -280,7 +280,7 @@ func (d *Device) welcome(conn *control.Conn) (*peer, error) {
 		}
 		return nil, conn.Send(hello{})
 	}
-	var offer netmod.Offer
+	var offer netmod.Address
 	if refusal == accepted && err == nil {
 		offer, err = p.linkTo(transport, conn, &theirs, files)
 	}
@@ -356,19 +356,19 @@ func (d *Device) refuseCall(conn *control.Conn, p *peer, refusal refusal) error 
 	return conn.Send(reply)
 }
 
-func (p *peer) linkTo(transport netmod.Transport, conn *control.Conn, theirs *hello, files []*os.File) (netmod.Offer, error) {
+func (p *peer) linkTo(transport netmod.Transport, conn *control.Conn, theirs *hello, files []*os.File) (netmod.Address, error) {
 	if transport.Name() != theirs.Transport {
-		return netmod.Offer{}, fmt.Errorf("rank %d on %s chose %s, but rank %d on %s chose %s",
+		return netmod.Address{}, fmt.Errorf("rank %d on %s chose %s, but rank %d on %s chose %s",
 			p.dev.cfg.Rank, p.dev.hostname, transport.Name(), theirs.Name.Rank, theirs.Host, theirs.Transport)
 	}
 	link, offer, err := transport.NewLink(p)
 	if err != nil {
-		return netmod.Offer{}, err
+		return netmod.Address{}, err
 	}
-	if err := link.Connect(netmod.Offer{Data: theirs.Offer, Files: files}); err != nil {
+	if err := link.Connect(netmod.Address{Data: theirs.Offer, Files: files}); err != nil {
 		link.Close()
 		control.CloseFiles(offer.Files)
-		return netmod.Offer{}, err
+		return netmod.Address{}, err
 	}
 	p.attempt++
 	p.adopt(link, conn, transport, theirs)
@@ -382,7 +382,7 @@ func (p *peer) adopt(link netmod.Link, conn *control.Conn, transport netmod.Tran
 		link: link, conn: conn, maxBody: link.MaxBody(), credit: theirs.Credit,
 		needsPoll: d.shm == nil || transport != netmod.Transport(d.shm),
 	}
-	p.shortcut, _ = link.(netmod.Shortcut)
+	p.shortcut, _ = link.(netmod.FastPath)
 	p.buffered, _ = link.(netmod.Buffered)
 	p.pid, p.hostname = theirs.PID, theirs.Host
 	shortage.InFlight.Moved() // its offer has come through

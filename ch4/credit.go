@@ -87,7 +87,7 @@ func (p *peer) growWindow() {
 // repay gives credit back. It rides on the next packet, unless a good part of the window builds up first.
 func (p *peer) repay(credit int) {
 	p.owed += credit
-	if p.owed >= p.window>>2 && (p.buffered == nil || p.buffered.GoodTime()) {
+	if p.owed >= p.window>>2 && (p.buffered == nil || p.buffered.AckDue()) {
 		p.sendCredit()
 	}
 }

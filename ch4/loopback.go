@@ -31,7 +31,7 @@ type loopEvent struct {
 
 const loopBytes = 128 << 10
 
-func (*loopback) Connect(netmod.Offer) error     { return nil }
+func (*loopback) Connect(netmod.Address) error   { return nil }
 func (*loopback) MaxBody() int                   { return loopBytes / 4 }
 func (*loopback) Expose(*netmod.Transfer) uint64 { return 0 }
 func (*loopback) Close()                         {}

@@ -22,7 +22,7 @@ func (p *peer) unlessConnected(wait time.Duration, do func()) {
 	time.AfterFunc(wait, func() {
 		d.lock()
 		defer d.unlock()
-		if d.life.Err() == nil && p.buffered == link && link.Settled() == 0 {
+		if d.life.Err() == nil && p.buffered == link && link.Transmitted() == 0 {
 			do()
 		}
 	})

@@ -52,7 +52,7 @@ type peer struct {
 // A connection is the part of a peer that starts afresh with each link.
 type connection struct {
 	link           netmod.Link
-	shortcut       netmod.Shortcut // the link, if it is one
+	shortcut       netmod.FastPath // the link, if it is one
 	buffered       netmod.Buffered // likewise
 	ready          bool            // a new packet may go straight to the link
 	needsPoll      bool            // the link is not done with a packet when Commit returns

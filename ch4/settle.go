@@ -11,7 +11,7 @@ func (p *peer) completesAtOnce() bool { return p.ready && p.buffered == nil }
 
 // completeSend follows the commit of a send's last packet.
 func (p *peer) completeSend(o *op) {
-	if p.buffered == nil || p.buffered.Settled() == p.sent {
+	if p.buffered == nil || p.buffered.Transmitted() == p.sent {
 		o.complete(nil)
 		return
 	}
@@ -20,7 +20,7 @@ func (p *peer) completeSend(o *op) {
 	p.attend()
 }
 
-func (o *op) settled() bool { return o.peer.buffered.Settled() >= o.order }
+func (o *op) settled() bool { return o.peer.buffered.Transmitted() >= o.order }
 
 // completeSettled reports whether there were any such sends.
 func (p *peer) completeSettled() (happened bool) {

@@ -56,7 +56,7 @@ type Transport interface {
 	Name() string
 	// NewLink makes this end of a link, and the offer that the other end needs.
 	// The caller closes the offer's files.
-	NewLink(Sink) (Link, Offer, error)
+	NewLink(Sink) (Link, Address, error)
 	// Poll sends what was held back, advances transfers and delivers what has
 	// arrived. It reports whether anything happened.
 	Poll() bool
@@ -74,8 +74,8 @@ type Transport interface {
 // Forever is what [Transport.Arm] returns when its descriptor tells of all work.
 const Forever time.Duration = math.MaxInt64
 
-// An Offer is one end's description of a link. It travels on the control socket.
-type Offer struct {
+// An Address is one end's description of a link. It travels on the control socket.
+type Address struct {
 	Data  []byte
 	Files []*os.File // between processes on one host only
 }
@@ -84,7 +84,7 @@ type Offer struct {
 type Link interface {
 	// Connect takes the other end's offer, whose files the caller closes. One end
 	// sends only after both have connected.
-	Connect(Offer) error
+	Connect(Address) error
 	// MaxBody is the largest body of a packet, at least [MinBody]. It is fixed
 	// once the link is connected.
 	MaxBody() int
@@ -117,16 +117,16 @@ type Link interface {
 // A Buffered is a [Link] whose packets may still depend on this process after Commit.
 // Its peer's last packets may also come a moment after the news of that peer's death.
 type Buffered interface {
-	// Settled returns how many of the packets committed so far will arrive even if
+	// Transmitted returns how many of the packets committed so far will arrive even if
 	// this process ends now. Poll raises it, and may need the peer's Poll to do so.
-	Settled() uint64
-	// GoodTime reports whether a packet that nobody waits for had better go now than later.
+	Transmitted() uint64
+	// AckDue reports whether a packet that nobody waits for had better go now than later.
 	// If a peer dies with one unread, some fabrics lose that peer's settled packets.
-	GoodTime() bool
+	AckDue() bool
 }
 
-// A Shortcut is a [Link] whose packets are so quick that the usual calls would take as long.
-type Shortcut interface {
+// A FastPath is a [Link] whose packets are so quick that the usual calls would take as long.
+type FastPath interface {
 	// Put does Reserve, a copy and Commit in one call, and leaves nothing for Poll to do.
 	// If it returns false, the caller takes the long way.
 	Put(h Head, body []byte) bool

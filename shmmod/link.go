@@ -53,7 +53,7 @@ type offer struct {
 type Visitor interface{ Visiting() bool }
 
 // NewLink implements [netmod.Transport].
-func (t *Transport) NewLink(sink netmod.Sink) (netmod.Link, netmod.Offer, error) {
+func (t *Transport) NewLink(sink netmod.Sink) (netmod.Link, netmod.Address, error) {
 	l := &link{transport: t, sink: sink, bit: uint8(t.made % bellBits), wantsRoom: -1}
 	if v, ok := sink.(Visitor); ok && v.Visiting() {
 		l.geometry = 1
@@ -63,12 +63,12 @@ func (t *Transport) NewLink(sink netmod.Sink) (netmod.Link, netmod.Offer, error)
 	}
 	data, err := binary.Append(nil, binary.NativeEndian, offer{l.geometry, l.bit, t.memory.id()})
 	if err != nil {
-		return nil, netmod.Offer{}, err
+		return nil, netmod.Address{}, err
 	}
 	g := geometries[l.geometry]
 	segment, ringFile, err := NewSegment(g.bytes())
 	if err != nil {
-		return nil, netmod.Offer{}, err
+		return nil, netmod.Address{}, err
 	}
 	files := []*os.File{ringFile}
 	for _, fd := range []int{int(t.bellPage.Fd()), t.bell.event} {
@@ -77,7 +77,7 @@ func (t *Transport) NewLink(sink netmod.Sink) (netmod.Link, netmod.Offer, error)
 			for _, f := range files {
 				f.Close()
 			}
-			return nil, netmod.Offer{}, fmt.Errorf("share doorbell: %w", err)
+			return nil, netmod.Address{}, fmt.Errorf("share doorbell: %w", err)
 		}
 		files = append(files, os.NewFile(uintptr(fd), "doorbell"))
 	}
@@ -86,10 +86,10 @@ func (t *Transport) NewLink(sink netmod.Sink) (netmod.Link, netmod.Offer, error)
 	t.made++
 	t.sized[l.geometry]++
 	t.byBit[l.bit] = append(t.byBit[l.bit], l)
-	return l, netmod.Offer{Data: data, Files: files}, nil
+	return l, netmod.Address{Data: data, Files: files}, nil
 }
 
-func (l *link) Connect(theirs netmod.Offer) error {
+func (l *link) Connect(theirs netmod.Address) error {
 	var o offer
 	n, err := binary.Decode(theirs.Data, binary.NativeEndian, &o)
 	if err != nil || n != len(theirs.Data) || len(theirs.Files) != 3 || int(o.Geometry) >= len(geometries) || o.Bit >= bellBits || o.Memory.PID <= 0 {
@@ -139,7 +139,7 @@ func (l *link) Commit(h netmod.Head, _ bool) {
 	l.notify()
 }
 
-// Put implements [netmod.Shortcut].
+// Put implements [netmod.FastPath].
 func (l *link) Put(h netmod.Head, body []byte) bool {
 	out := &l.out
 	if len(body) > inlineBody || !out.fits(out.arenaDone) {
@@ -196,7 +196,7 @@ func (l *link) deliver() bool {
 	return true
 }
 
-// Peek implements [netmod.Shortcut].
+// Peek implements [netmod.FastPath].
 func (l *link) Peek(spins int) (h netmod.Head, body []byte, ok bool) {
 	c, n := l.in.peek()
 	for ; c == nil && spins > 0; spins-- {
@@ -225,7 +225,7 @@ func (l *link) open(n int) []byte {
 	return l.in.body(start, n)
 }
 
-// Skip implements [netmod.Shortcut].
+// Skip implements [netmod.FastPath].
 func (l *link) Skip(n int) {
 	if _, done := l.in.place(n); l.in.consume(done) {
 		l.notify()

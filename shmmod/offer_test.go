@@ -45,7 +45,7 @@ func connectWith(t *testing.T, data, choice []byte) {
 	for _, file := range slices.Concat(ours.Files, theirs.Files) {
 		defer file.Close()
 	}
-	made := netmod.Offer{Data: data}
+	made := netmod.Address{Data: data}
 	for _, i := range choice {
 		made.Files = append(made.Files, append(theirs.Files, os.Stdin)[i%4])
 	}

@@ -37,10 +37,10 @@ func brittleNetwork(seed uint64, odds int) *netmod.Driver {
 	return &driver
 }
 
-func (b *brittle) NewLink(sink netmod.Sink) (netmod.Link, netmod.Offer, error) {
+func (b *brittle) NewLink(sink netmod.Sink) (netmod.Link, netmod.Address, error) {
 	switch b.random.IntN(b.odds) {
 	case 0:
-		return nil, netmod.Offer{}, errors.New("no link can be had")
+		return nil, netmod.Address{}, errors.New("no link can be had")
 	case 1, 2:
 		sink = &doomedSink{sink, b.random.IntN(2 * calls)}
 	}

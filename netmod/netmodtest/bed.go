@@ -142,7 +142,7 @@ type end struct {
 var linksMade uint64
 
 // newEnd makes an end that is not connected yet.
-func (b *bed) newEnd(n *node, name uint64) (*end, netmod.Offer) {
+func (b *bed) newEnd(n *node, name uint64) (*end, netmod.Address) {
 	b.Helper()
 	e := &end{bed: b, node: n, name: name}
 	link, offer, err := n.NewLink(e)
@@ -154,7 +154,7 @@ func (b *bed) newEnd(n *node, name uint64) (*end, netmod.Offer) {
 	return e, offer
 }
 
-func closeFiles(o netmod.Offer) {
+func closeFiles(o netmod.Address) {
 	for _, f := range o.Files {
 		f.Close()
 	}

@@ -47,7 +47,7 @@ func (b *bed) newPump(n *node, from io.Reader, to io.Writer) *pump {
 	var theirs []byte
 	var connected bool
 	out, in := gob.NewEncoder(to), gob.NewDecoder(from)
-	if err := errors.Join(out.Encode(offer.Data), in.Decode(&theirs), link.Connect(netmod.Offer{Data: theirs}),
+	if err := errors.Join(out.Encode(offer.Data), in.Decode(&theirs), link.Connect(netmod.Address{Data: theirs}),
 		out.Encode(true), in.Decode(&connected)); err != nil {
 		b.Fatalf("linking two processes: %v", err)
 	}

@@ -166,7 +166,7 @@ func garbledOfferIsAnError(b *bed) {
 	for _, data := range [][]byte{nil, {1}, bytes.Repeat([]byte{0xff}, 1<<16)} {
 		x, own := b.newEnd(b.a, 0)
 		closeFiles(own)
-		if x.Connect(netmod.Offer{Data: data}) == nil {
+		if x.Connect(netmod.Address{Data: data}) == nil {
 			b.Errorf("%d bytes of garbage were taken for an offer", len(data))
 		}
 		x.close()

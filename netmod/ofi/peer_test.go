@@ -39,7 +39,7 @@ func TestAPeerWithoutARouteFailsItsLinkEachTime(t *testing.T) {
 				transport.Poll()
 				time.Sleep(time.Millisecond)
 			}
-			if settled := link.(netmod.Buffered).Settled(); !errors.Is(f.err, netmod.ErrNoPath) || settled > 0 {
+			if settled := link.(netmod.Buffered).Transmitted(); !errors.Is(f.err, netmod.ErrNoPath) || settled > 0 {
 				t.Fatalf("got %v, and %d packets settled", f.err, settled)
 			}
 			link.Close()

@@ -21,7 +21,7 @@ func TestConformance(t *testing.T) { netmodtest.RunNetwork(t, Driver) }
 type station struct {
 	netmod.Transport
 	link    netmod.Link
-	offer   netmod.Offer
+	offer   netmod.Address
 	packets int
 	failure error
 }

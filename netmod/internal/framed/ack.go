@@ -46,11 +46,11 @@ type acks struct {
 	unreceipted []*move // sends
 }
 
-// Settled implements [netmod.Buffered].
-func (l *Link) Settled() uint64 { return l.safe }
+// Transmitted implements [netmod.Buffered].
+func (l *Link) Transmitted() uint64 { return l.safe }
 
-// GoodTime implements [netmod.Buffered]. A peer that waits for an ack is sure to read.
-func (l *Link) GoodTime() bool { return l.owesAck || l.t.traits.Stream }
+// AckDue implements [netmod.Buffered]. A peer that waits for an ack is sure to read.
+func (l *Link) AckDue() bool { return l.owesAck || l.t.traits.Stream }
 
 func (l *Link) flight(sequence uint32) *flight { return &l.flights[sequence%maxUnacked] }
 

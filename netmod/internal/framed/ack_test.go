@@ -41,19 +41,19 @@ func TestALinkStopsAndSettlesOnlyItsFirstFramesUntilTheyAreAcked(t *testing.T) {
 				break
 			}
 			r.link.Commit(netmod.Head{}, false)
-			if len(frames) == 0 && r.link.Settled() > 0 {
+			if len(frames) == 0 && r.link.Transmitted() > 0 {
 				t.Error("a frame was settled while the fabric had it")
 			}
 			frames = append(frames, r.finish()...)
 		}
-		if len(frames) != maxUnacked || r.link.Settled() != prompt {
-			t.Fatalf("size %d: %d frames went, and %d are settled", size, len(frames), r.link.Settled())
+		if len(frames) != maxUnacked || r.link.Transmitted() != prompt {
+			t.Fatalf("size %d: %d frames went, and %d are settled", size, len(frames), r.link.Transmitted())
 		}
 		r.deliver(frames)
 		acks := r.finish()
 		r.deliver(acks)
-		if _, ok := r.link.Reserve(size); !ok || len(acks) != 1 || r.link.Settled() != maxUnacked {
-			t.Errorf("size %d, after %d acks: room %t, %d settled", size, len(acks), ok, r.link.Settled())
+		if _, ok := r.link.Reserve(size); !ok || len(acks) != 1 || r.link.Transmitted() != maxUnacked {
+			t.Errorf("size %d, after %d acks: room %t, %d settled", size, len(acks), ok, r.link.Transmitted())
 		}
 	}
 }
@@ -63,8 +63,8 @@ func TestAPingPongNeedsNoAckOfItsOwn(t *testing.T) {
 	for i := range uint64(100) {
 		r.send(i, false)
 		frames := r.finish()
-		if len(frames) != 1 || r.link.Settled() != i+1 {
-			t.Fatalf("packet %d took %d frames, and %d are settled", i, len(frames), r.link.Settled())
+		if len(frames) != 1 || r.link.Transmitted() != i+1 {
+			t.Fatalf("packet %d took %d frames, and %d are settled", i, len(frames), r.link.Transmitted())
 		}
 		r.deliver(frames)
 	}
@@ -82,13 +82,13 @@ func TestASendAndWhatIsBehindItWaitForTheReceipt(t *testing.T) {
 	r.send(1, false)
 	behind := r.finish()[1:]
 	r.Poll()
-	if len(results) > 0 || r.link.Settled() > 0 {
-		t.Fatalf("before the receipt: %v, and %d packets settled", results, r.link.Settled())
+	if len(results) > 0 || r.link.Transmitted() > 0 {
+		t.Fatalf("before the receipt: %v, and %d packets settled", results, r.link.Transmitted())
 	}
 	receive.Finish(100, nil)
 	r.deliver(behind)
 	r.deliver(r.finish())
-	if !slices.Equal(results, []error{nil}) || r.link.Settled() != 1 {
-		t.Errorf("after it: %v, and %d packets settled", results, r.link.Settled())
+	if !slices.Equal(results, []error{nil}) || r.link.Transmitted() != 1 {
+		t.Errorf("after it: %v, and %d packets settled", results, r.link.Transmitted())
 	}
 }

@@ -69,7 +69,7 @@ func (l *Link) offer() []byte {
 var errBadOffer = errors.New("the peer's offer is garbled")
 
 // Connect implements [netmod.Link].
-func (l *Link) Connect(offer netmod.Offer) error {
+func (l *Link) Connect(offer netmod.Address) error {
 	traits := &l.t.traits
 	name, rest, _ := strings.Cut(string(offer.Data), "\x00")
 	if len(rest) < offerFixed {

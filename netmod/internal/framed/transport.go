@@ -81,14 +81,14 @@ func (t *Transport) Name() string { return t.traits.Name }
 func (t *Transport) Fd() int { return t.fabric.Fd() }
 
 // NewLink implements [netmod.Transport].
-func (t *Transport) NewLink(sink netmod.Sink) (netmod.Link, netmod.Offer, error) {
+func (t *Transport) NewLink(sink netmod.Sink) (netmod.Link, netmod.Address, error) {
 	l := &Link{t: t, sink: sink, cookie: secret() | 1<<63}
 	l.conn = t.fabric.NewConn(l)
 	t.links[l.cookie] = l
 	if !t.traits.Stream {
 		t.listeners.wanted = uint64(min(minListeners+len(t.links), maxListeners))
 	}
-	return l, netmod.Offer{Data: l.offer()}, nil
+	return l, netmod.Address{Data: l.offer()}, nil
 }
 
 // Poll implements [netmod.Transport].
