@@ -1,0 +1,31 @@
+package mem
+
+// Address returns p as a number. The number keeps nothing alive. It stays true of an object on the
+// heap, which the collector never moves, but not of one on a goroutine's stack.
+func Address(p Pointer) uintptr { return uintptr(p) }
+
+// AddressOf is the [Address] of the first element of s.
+func AddressOf[T any](s []T) uintptr { return uintptr(Base(s)) }
+
+// NoEscape hides p from escape analysis, so that a local variable can be passed to a function
+// value that is known not to keep it. The result is a real pointer, which the runtime adjusts if
+// the stack grows. The stack cannot move between the two conversions, since no call lies there.
+//
+//go:nosplit
+func NoEscape(p *uint64) Pointer {
+	address := uintptr(Pointer(p))
+	return *(*Pointer)(Pointer(&address))
+}
+
+// TypeID returns a number that is unique to the dynamic type of v. It is the first word of the
+// interface: the address of the type's descriptor, which never moves.
+func TypeID(v any) uintptr { return *(*uintptr)(Pointer(&v)) }
+
+// IsClosure reports whether f, a func value that is not nil, was made at run time and so may have
+// captured variables. A func value points to a record that starts with the address of its code. The
+// record of any other function is part of the executable, and so lies within 2 GiB of that code.
+func IsClosure[F any](f F) bool {
+	record := *(**uintptr)(Pointer(&f))
+	code, address := *record, uintptr(Pointer(record))
+	return max(code, address)-min(code, address) >= 1<<31
+}
