@@ -39,7 +39,7 @@ func (d *Device) summon() {
 
 // alert wakes the background goroutine, whatever it waits for.
 func (d *Device) alert() {
-	d.sitting.Rise()
+	d.sitting.Wake()
 	d.sleeper.interrupt()
 }
 
@@ -132,7 +132,7 @@ func (d *Device) standBy() {
 	d.unlock()
 	defer d.lock()
 	if sit {
-		d.sitting.Sit(takeover)
+		d.sitting.Sleep(takeover)
 		runtime.Gosched()
 	} else {
 		d.sleeper.sleep()

@@ -57,7 +57,7 @@ type connection struct {
 	ready          bool            // a new packet may go straight to the link
 	needsPoll      bool            // the link is not done with a packet when Commit returns
 	maxBody        int
-	courier        datatype.Courier
+	packer         datatype.Packer
 	credit         int // eager bytes that we may still send
 	owed           int // and those that we have consumed but not yet given back
 	fetches        map[opID]fetch
@@ -79,8 +79,8 @@ func (d *Device) peerOf(t *table, rank int32) *peer {
 	return t.Entries[rank]
 }
 
-// Visiting implements [shmmod.Visitor].
-func (p *peer) Visiting() bool { return p.table != p.dev.self.table }
+// OtherJob implements [shmmod.JobSink].
+func (p *peer) OtherJob() bool { return p.table != p.dev.self.table }
 
 func (p *peer) connectToSelf() {
 	d := p.dev

@@ -318,7 +318,7 @@ func (p *peer) stream() (happened bool) {
 		if !ok {
 			break
 		}
-		p.courier.Pack(o.buf, body, o.moved)
+		p.packer.Pack(o.buf, body, o.moved)
 		p.commit(packetData, uint64(o.remote), 0, 0, false)
 		budget--
 		if o.moved += len(body); o.moved == o.length {

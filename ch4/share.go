@@ -10,6 +10,7 @@ import (
 	"github.com/methane/methane/datatype"
 	"github.com/methane/methane/internal/control"
 	"github.com/methane/methane/internal/fault"
+	"github.com/methane/methane/internal/mem"
 	"github.com/methane/methane/internal/shortage"
 	"github.com/methane/methane/shmmod"
 )
@@ -59,7 +60,7 @@ func (c *Comm) Share(ctx context.Context, members []int, tag Tag, size int) (*Re
 	}
 	r := &Region{
 		Memory: segment[header:], comm: c, members: slices.Clone(members), me: slices.Index(members, c.me), segment: segment,
-		sleepers: &shmmod.View[atomic.Int32](segment, 0, 1)[0], sleeping: shmmod.View[atomic.Int32](segment, line, len(members)),
+		sleepers: &mem.View[atomic.Int32](segment, 0, 1)[0], sleeping: mem.View[atomic.Int32](segment, line, len(members)),
 	}
 	c.dev.lock()
 	defer c.dev.unlock()

@@ -45,7 +45,7 @@ type progress struct {
 	busy     bool // somebody has polled since the background goroutine last looked
 	asleep   bool // that goroutine sleeps on the transports
 	alarmSet time.Duration
-	sitting  mem.Seat
+	sitting  mem.RawSleeper
 	sleeper  sleeper
 }
 

@@ -27,8 +27,3 @@ func gatherAlternate4AVX2(memory *byte, packed *byte, stride int, lines int)
 
 //go:noescape
 func gatherAlternate8AVX2(memory *byte, packed *byte, stride int, lines int)
-
-//go:noescape
-func copyPastCacheAVX2(dst *byte, src *byte, lines int)
-
-func storeFence()

@@ -278,28 +278,3 @@ loop:
 	JNZ      loop
 	VZEROUPPER
 	RET
-
-// func copyPastCacheAVX2(dst *byte, src *byte, lines int)
-// Requires: AVX
-TEXT ·copyPastCacheAVX2(SB), NOSPLIT, $0-24
-	MOVQ dst+0(FP), AX
-	MOVQ src+8(FP), CX
-	MOVQ lines+16(FP), DX
-
-loop:
-	VMOVDQU  (CX), Y0
-	VMOVNTDQ Y0, (AX)
-	VMOVDQU  32(CX), Y0
-	VMOVNTDQ Y0, 32(AX)
-	ADDQ     $0x40, CX
-	ADDQ     $0x40, AX
-	DECQ     DX
-	JNZ      loop
-	VZEROUPPER
-	RET
-
-// func storeFence()
-// Requires: MMX+
-TEXT ·storeFence(SB), NOSPLIT, $0
-	SFENCE
-	RET

@@ -51,37 +51,3 @@ func moveVectorFast(dir direction, memory unsafe.Pointer, stride int, packed uns
 		return 0
 	}
 }
-
-func canBypass(dst []byte) bool {
-	return cpu.X86.HasAVX2 && uintptr(unsafe.Pointer(unsafe.SliceData(dst)))%lineBytes == 0
-}
-
-// packPastCache fills the whole lines of a dst that canBypass has accepted, and returns their size.
-func packPastCache(b Buffer, dst []byte, offset int) (done int) {
-	const stageBytes = 1 << 10 // short, so that one's stores drain while the next is gathered
-	var room [stageBytes + lineBytes]byte
-	stage := room[-uintptr(unsafe.Pointer(&room))%lineBytes:][:stageBytes]
-	for whole := len(dst) &^ (lineBytes - 1); done < whole; {
-		chunk := stage[:min(len(stage), whole-done)]
-		b.Pack(chunk, offset+done)
-		copyPastCacheAVX2(&dst[done], &chunk[0], len(chunk)/lineBytes)
-		done += len(chunk)
-	}
-	storeFence()
-	return done
-}
-
-// Stream is copy, for a part of a result that is too long for the caches. It spares the read
-// of each line that an ordinary store begins with. Other cores see the bytes after the caller's
-// next atomic write, which orders these stores as it does any others.
-func Stream(dst, src []byte) {
-	head := int(-uintptr(unsafe.Pointer(unsafe.SliceData(dst))) % lineBytes)
-	lines := (min(len(dst), len(src)) - head) / lineBytes
-	if !cpu.X86.HasAVX2 || lines <= 0 {
-		copy(dst, src)
-		return
-	}
-	copy(dst[:head], src)
-	copyPastCacheAVX2(&dst[head], &src[head], lines)
-	copy(dst[head+lines*lineBytes:], src[head+lines*lineBytes:])
-}

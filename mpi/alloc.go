@@ -5,6 +5,7 @@ import (
 
 	"github.com/methane/methane/datatype"
 	"github.com/methane/methane/internal/fault"
+	"github.com/methane/methane/internal/mem"
 	"github.com/methane/methane/shmmod"
 )
 
@@ -35,7 +36,7 @@ func Alloc[T any](s *Session, n int) ([]T, error) {
 	if err != nil {
 		return nil, s.world.fail("alloc", err)
 	}
-	return shmmod.View[T](memory, 0, n), nil
+	return mem.View[T](memory, 0, n), nil
 }
 
 // Free gives back all the memory of a buffer from [Alloc], which buf must start at

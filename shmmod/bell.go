@@ -8,6 +8,8 @@ import (
 	"sync/atomic"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/methane/methane/internal/mem"
 )
 
 // A bell is how a rank hears of work on the rings that it is not polling. Every
@@ -40,7 +42,7 @@ func newBell() (bell, *os.File, error) {
 		page.Close()
 		return bell{}, nil, fmt.Errorf("create doorbell: %w", err)
 	}
-	return bell{&View[bellPage](segment, 0, 1)[0], segment, event}, page, nil
+	return bell{&mem.View[bellPage](segment, 0, 1)[0], segment, event}, page, nil
 }
 
 // mapBell opens a peer's bell.
@@ -60,7 +62,7 @@ func mapBell(page, eventFile *os.File) (bell, error) {
 		segment.Unmap()
 		return bell{}, fmt.Errorf("open doorbell: %w", err)
 	}
-	return bell{&View[bellPage](segment, 0, 1)[0], segment, event}, nil
+	return bell{&mem.View[bellPage](segment, 0, 1)[0], segment, event}, nil
 }
 
 func (b *bell) ring(bit uint8) {

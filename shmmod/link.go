@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"slices"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
 
@@ -48,14 +47,14 @@ type offer struct {
 	Memory        memoryID
 }
 
-// A Visitor is a sink that knows whether its peer belongs to another job. Such peers come and
+// A JobSink is a sink that knows whether its peer belongs to another job. Such peers come and
 // go, so they do not get the largest rings, which take longer to make than the rest of a link.
-type Visitor interface{ Visiting() bool }
+type JobSink interface{ OtherJob() bool }
 
 // NewLink implements [netmod.Transport].
 func (t *Transport) NewLink(sink netmod.Sink) (netmod.Link, netmod.Address, error) {
 	l := &link{transport: t, sink: sink, bit: uint8(t.made % bellBits), wantsRoom: -1}
-	if v, ok := sink.(Visitor); ok && v.Visiting() {
+	if v, ok := sink.(JobSink); ok && v.OtherJob() {
 		l.geometry = 1
 	}
 	for int(l.geometry) < len(geometryCaps) && t.sized[l.geometry] >= geometryCaps[l.geometry] {
@@ -213,15 +212,15 @@ func (l *link) Peek(spins int) (h netmod.Head, body []byte, ok bool) {
 func (l *link) open(n int) []byte {
 	mem.Edge()
 	if l.in.cellsDone != l.repliedTo { // in a burst
-		mem.Fetch(unsafe.Pointer(&l.in.cells[(l.in.cell+4)&(len(l.in.cells)-1)]), cacheLine)
+		mem.PrefetchRead(mem.BytesOf(&l.in.cells[(l.in.cell+4)&(len(l.in.cells)-1)]))
 	} else if l.connected() { // the last packet had a reply, so this one may too
-		mem.Own(unsafe.Pointer(&l.out.cells[l.out.cell]), cacheLine)
+		mem.PrefetchWrite(mem.BytesOf(&l.out.cells[l.out.cell]))
 	}
 	if n <= inlineBody {
 		return l.in.cells[l.in.cell].body[:n]
 	}
 	start, _ := l.in.place(n)
-	mem.Fetch(unsafe.Pointer(&l.in.arena[start]), min(n, 512)) // overlaps with matching
+	mem.PrefetchRead(l.in.arena[start:][:min(n, 512)]) // overlaps with matching
 	return l.in.body(start, n)
 }
 

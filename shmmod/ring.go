@@ -80,9 +80,9 @@ type ring struct {
 
 func newRing(s Segment, g geometry) ring {
 	return ring{
-		header:  &View[ringHeader](s, 0, 1)[0],
-		slots:   View[slot](s, slotsOffset, slotCount),
-		cells:   View[cell](s, cellsOffset, g.cells),
+		header:  &mem.View[ringHeader](s, 0, 1)[0],
+		slots:   mem.View[slot](s, slotsOffset, slotCount),
+		cells:   mem.View[cell](s, cellsOffset, g.cells),
 		arena:   s[g.bytes()-g.arena:],
 		lap:     1,
 		segment: s,
@@ -147,10 +147,10 @@ func (r *ring) publish(h netmod.Head, n int, arenaDone uint64) {
 	// The reader cached these lines a lap ago. Taking them back now keeps that miss
 	// out of the next sends. The very next cell is left alone: the reader polls it.
 	const ahead = 8
-	mem.Own(unsafe.Pointer(&r.cells[(r.cell+ahead)&(len(r.cells)-1)]), cacheLine)
+	mem.PrefetchWrite(mem.BytesOf(&r.cells[(r.cell+ahead)&(len(r.cells)-1)]))
 	if n > inlineBody && n < maxBody {
 		if start, done := r.place(n); r.fits(done) {
-			mem.Own(unsafe.Pointer(&r.arena[start]), min(n, 4<<10))
+			mem.PrefetchWrite(r.arena[start:][:min(n, 4<<10)])
 		}
 	}
 }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
 
@@ -100,11 +99,4 @@ func (s Segment) Unmap() {
 		promised.remove(s)
 		_ = unix.Munmap(s) // fails only for memory that Mmap did not return
 	}
-}
-
-// View returns n values of type T that start at a suitably aligned offset. T must
-// hold no pointers.
-func View[T any](s Segment, offset, n int) []T {
-	room := s[offset : offset+n*int(unsafe.Sizeof(*new(T)))]
-	return unsafe.Slice((*T)(unsafe.Pointer(unsafe.SliceData(room))), n)
 }

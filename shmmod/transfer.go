@@ -4,7 +4,6 @@ import (
 	"math/bits"
 	"slices"
 	"sync/atomic"
-	"unsafe"
 
 	"github.com/methane/methane/internal/mem"
 	"github.com/methane/methane/netmod"
@@ -110,7 +109,7 @@ func (l *link) Recv(t *netmod.Transfer, key uint64) (uint64, error) {
 	s.flags.Store(0)
 	s.settled.Store(0)
 	s.unclaimed.Store(uint64(sh.chunks))
-	mem.Own(unsafe.Pointer(&l.in.slots[(index+1)%slotCount]), cacheLine)
+	mem.PrefetchWrite(mem.BytesOf(&l.in.slots[(index+1)%slotCount]))
 	return uint64(index), nil
 }
 

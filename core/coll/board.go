@@ -8,7 +8,7 @@ import (
 
 	"github.com/methane/methane/ch4"
 	"github.com/methane/methane/internal/fault"
-	"github.com/methane/methane/shmmod"
+	"github.com/methane/methane/internal/mem"
 )
 
 // A board is the shared memory of a team on one host. The ranks go through the same
@@ -134,9 +134,9 @@ func (k *Call) openBoard(t *team) {
 	}
 	if region := k.share(t, depth*(noteSize+intSize)+cacheLine, &boardCount, 1, limits.boards); region != nil {
 		t.board = &board{
-			team: t, region: region, notes: shmmod.View[note](region.Memory, 0, t.size*depth), depth: uint64(depth),
-			traded:  &shmmod.View[[laneDepth]atomic.Uint64](region.Memory, t.size*depth*noteSize, 1)[0],
-			turns:   shmmod.View[uint64](region.Memory, t.size*(depth*noteSize+cacheLine), t.size*depth),
+			team: t, region: region, notes: mem.View[note](region.Memory, 0, t.size*depth), depth: uint64(depth),
+			traded:  &mem.View[[laneDepth]atomic.Uint64](region.Memory, t.size*depth*noteSize, 1)[0],
+			turns:   mem.View[uint64](region.Memory, t.size*(depth*noteSize+cacheLine), t.size*depth),
 			crowded: crowded, goroutines: pids[0] == pids[1],
 			heard: make([]uint64, t.size), unread: make([]uint8, t.size),
 			operands: make([][]byte, t.size), spare: make([]byte, treeOf(t.size).spare(cacheLine)),

@@ -4,7 +4,7 @@ import (
 	"github.com/methane/methane/ch4"
 	"github.com/methane/methane/datatype"
 	"github.com/methane/methane/internal/fault"
-	"github.com/methane/methane/shmmod"
+	"github.com/methane/methane/internal/mem"
 )
 
 // Neighbors is one rank's part of a topology. A rank may be listed more than once, and
@@ -68,7 +68,7 @@ type parcel struct {
 
 const parcelSize = 8
 
-func parcelAt(note []byte, at int) *parcel { return &shmmod.View[parcel](note, at, 1)[0] }
+func parcelAt(note []byte, at int) *parcel { return &mem.View[parcel](note, at, 1)[0] }
 
 // after returns where the next parcel starts.
 func after(at, size int) int { return at + parcelSize + (size+parcelSize-1)&^(parcelSize-1) }

@@ -1,7 +1,6 @@
 package coll
 
 import (
-	"github.com/methane/methane/datatype"
 	"github.com/methane/methane/internal/mem"
 )
 
@@ -133,7 +132,7 @@ func (b *board) outgrowsCaches(dst, src []byte) bool {
 
 func putResult(dst, src []byte, uncached bool) {
 	if uncached {
-		datatype.Stream(dst, src)
+		mem.CopyNonTemporal(dst, src)
 	} else {
 		copy(dst, src)
 	}
@@ -142,7 +141,7 @@ func putResult(dst, src []byte, uncached bool) {
 // fetch makes up for the processor's own prefetching, which stops at the end of each page.
 func fetch(data []byte, at, size int, uncached bool) {
 	if uncached && at < len(data) {
-		mem.Fetch(base(data[at:]), size)
+		mem.PrefetchRead(data[at:min(at+size, len(data))])
 	}
 }
 

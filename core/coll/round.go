@@ -155,8 +155,8 @@ func (b *board) publish(member int, print fingerprint, turn uint64) {
 	mine.print, *b.turn(b.me, b.round) = print, turn
 	b.region.PublishTo(member, &mine.stage, posted(b.round))
 	// Owning the line already saves a later round a trip to the other cores.
-	mem.Own(base(b.note(b.me, b.round+lookAhead).data[:]), 1)
-	mem.Settle()
+	mem.PrefetchWrite(b.note(b.me, b.round+lookAhead).data[:1])
+	mem.SpeculationBarrier()
 }
 
 func (k *Call) await(b *board, rank int) {
@@ -183,7 +183,7 @@ func (k *Call) follow(b *board, rank int) {
 	if !b.hasPosted(rank) {
 		b.caughtUp = b.round
 	} else if b.round-b.caughtUp >= b.leeway()-lookAhead {
-		mem.Fetch(base(b.note(rank, b.round+lookAhead).data[:]), 1)
+		mem.PrefetchRead(b.note(rank, b.round+lookAhead).data[:1])
 	}
 	k.await(b, rank)
 }

@@ -23,6 +23,7 @@ import (
 	"github.com/methane/methane/core/coll"
 	"github.com/methane/methane/core/construct"
 	"github.com/methane/methane/internal/fault"
+	"github.com/methane/methane/internal/mem"
 	"github.com/methane/methane/internal/topology"
 	"github.com/methane/methane/shmmod"
 )
@@ -211,12 +212,12 @@ func (w *Window) share(k *coll.Call, direct, spread bool) error {
 		return err
 	}
 	w.region, w.direct = region, direct
-	controls := shmmod.View[control](region.Memory, 0, len(w.targets))
-	stands := shmmod.View[atomic.Uint64](region.Memory, firstRow, len(w.targets)*row)
+	controls := mem.View[control](region.Memory, 0, len(w.targets))
+	stands := mem.View[atomic.Uint64](region.Memory, firstRow, len(w.targets)*row)
 	for rank := range w.targets {
 		t := &w.targets[rank]
 		if t.base = unsafe.Pointer(&region.Memory[parts[rank]]); direct {
-			t.control, t.hot = &controls[rank], shmmod.View[atomic.Uint64](region.Memory, maps[rank], hotWords(t.size))
+			t.control, t.hot = &controls[rank], mem.View[atomic.Uint64](region.Memory, maps[rank], hotWords(t.size))
 			t.stands, t.stand = stands[rank*row:][:row], &stands[w.me*row+rank]
 		}
 	}

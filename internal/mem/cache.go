@@ -1,20 +1,23 @@
 package mem
 
-import "unsafe"
+// CacheLine is the size of a cache line, in bytes.
+const CacheLine = 64
 
-// Settle keeps the processor from starting later loads early. One that came too soon would
-// take a cache line away from the peer that is about to write it.
-func Settle()
+// PrefetchRead asks for the cache lines of b, or the line at its start if it is empty. It never faults.
+func PrefetchRead(b []byte) { prefetchRead(Base(b), len(b)) }
 
-// Own asks for the cache lines of n bytes at p in a writable state. It never faults.
-//
+// PrefetchWrite is like [PrefetchRead], but takes the lines from other cores, ready for a store.
+func PrefetchWrite(b []byte) { prefetchWrite(Base(b), len(b)) }
+
 //go:noescape
-func Own(p unsafe.Pointer, n int)
+func prefetchRead(p Pointer, n int)
 
-// Fetch asks for the cache lines of n bytes at p for reading. It never faults.
-//
 //go:noescape
-func Fetch(p unsafe.Pointer, n int)
+func prefetchWrite(p Pointer, n int)
+
+// SpeculationBarrier keeps the processor from starting later loads early. One that came too soon
+// would take a cache line away from the peer that is about to write it.
+func SpeculationBarrier()
 
 // Fence orders all earlier loads and stores before all later ones. An atomic operation does
 // not: on arm64 without LSE it is a load and a store, and other accesses may meet between them.

@@ -1,6 +1,6 @@
 #include "textflag.h"
 
-TEXT ·Settle(SB), NOSPLIT, $0-0
+TEXT ·SpeculationBarrier(SB), NOSPLIT, $0-0
 	LFENCE
 	RET
 
@@ -10,7 +10,7 @@ TEXT ·Fence(SB), NOSPLIT, $0-0
 	ORL $0, -8(SP)
 	RET
 
-TEXT ·Own(SB), NOSPLIT, $0-16
+TEXT ·prefetchWrite(SB), NOSPLIT, $0-16
 	MOVQ p+0(FP), AX
 	MOVQ n+8(FP), CX
 
@@ -21,7 +21,7 @@ line:
 	JG   line
 	RET
 
-TEXT ·Fetch(SB), NOSPLIT, $0-16
+TEXT ·prefetchRead(SB), NOSPLIT, $0-16
 	MOVQ p+0(FP), AX
 	MOVQ n+8(FP), CX
 
@@ -30,4 +30,25 @@ line:
 	ADDQ       $64, AX
 	SUBQ       $64, CX
 	JG         line
+	RET
+
+TEXT ·StoreFence(SB), NOSPLIT, $0-0
+	SFENCE
+	RET
+
+TEXT ·copyLines(SB), NOSPLIT, $0-24
+	MOVQ dst+0(FP), AX
+	MOVQ src+8(FP), CX
+	MOVQ lines+16(FP), DX
+
+line:
+	VMOVDQU  (CX), Y0
+	VMOVNTDQ Y0, (AX)
+	VMOVDQU  32(CX), Y0
+	VMOVNTDQ Y0, 32(AX)
+	ADDQ     $64, CX
+	ADDQ     $64, AX
+	DECQ     DX
+	JNZ      line
+	VZEROUPPER
 	RET

@@ -1,6 +1,6 @@
 #include "textflag.h"
 
-TEXT ·Settle(SB), NOSPLIT, $0-0
+TEXT ·SpeculationBarrier(SB), NOSPLIT, $0-0
 	ISB $15
 	RET
 
@@ -12,7 +12,7 @@ TEXT ·LoadFence(SB), NOSPLIT, $0-0
 	DMB $0x9 // ISHLD
 	RET
 
-TEXT ·Own(SB), NOSPLIT, $0-16
+TEXT ·prefetchWrite(SB), NOSPLIT, $0-16
 	MOVD p+0(FP), R0
 	MOVD n+8(FP), R1
 
@@ -23,7 +23,7 @@ line:
 	BGT  line
 	RET
 
-TEXT ·Fetch(SB), NOSPLIT, $0-16
+TEXT ·prefetchRead(SB), NOSPLIT, $0-16
 	MOVD p+0(FP), R0
 	MOVD n+8(FP), R1
 

@@ -26,31 +26,7 @@ func main() {
 	for _, size := range []int{4, 8} {
 		kernel(fmt.Sprint("gatherAlternate", size), size, gatherAlternate)
 	}
-	pastCache()
 	Generate()
-}
-
-// pastCache emits a copy whose stores bypass the cache, and the fence that must follow them.
-func pastCache() {
-	TEXT("copyPastCacheAVX2", NOSPLIT, "func(dst, src *byte, lines int)")
-	Pragma("noescape")
-	dst, src, lines := Load(Param("dst"), GP64()), Load(Param("src"), GP64()), Load(Param("lines"), GP64())
-	Label("loop")
-	for offset := 0; offset < lineBytes; offset += vectorBytes {
-		v := YMM()
-		VMOVDQU(Mem{Base: src, Disp: offset}, v)
-		VMOVNTDQ(v, Mem{Base: dst, Disp: offset})
-	}
-	ADDQ(U8(lineBytes), src)
-	ADDQ(U8(lineBytes), dst)
-	DECQ(lines)
-	JNZ(LabelRef("loop"))
-	VZEROUPPER()
-	RET()
-
-	TEXT("storeFence", NOSPLIT, "func()")
-	SFENCE()
-	RET()
 }
 
 // A cursor addresses strided blocks, four from each position of its base.

@@ -4,24 +4,28 @@ import (
 	"bytes"
 	"math/rand/v2"
 	"testing"
+
+	"github.com/methane/methane/internal/tune"
 )
 
-func TestACourierPacksTheSameBytesEitherWay(t *testing.T) {
+func TestAPackerPacksTheSameBytesEitherWay(t *testing.T) {
 	random, memory := rand.New(rand.NewPCG(1, 2)), make([]byte, 1<<17)
 	for i := range memory {
 		memory[i] = byte(random.Uint32())
 	}
-	var c Courier
+	var c Packer
+	least := tune.PackNonTemporalMin
 	ring := make([]byte, 64<<10) // which is long enough to start on a page
 	for _, b := range []Buffer{Bytes(memory), must(Strided(memory, 1<<13, 8, 16)), must(Strided(memory, 1<<10, 37, 101))} {
-		for range 3 * trialPieces {
-			size, offset, start := minBypass+random.IntN(minBypass), random.IntN(minBypass), 64*random.IntN(9)+random.IntN(16)/15
+		for range 3 * trialFragments {
+			size, offset, start := least+random.IntN(least), random.IntN(least), 64*random.IntN(9)+random.IntN(16)/15
 			want := bytes.Clone(ring)
 			b.Pack(want[start:][:size], offset)
-			if c.Pack(b, ring[start:][:size], offset); !bytes.Equal(ring, want) {
-				t.Fatalf("%d bytes from %d on differ, in turn %d", size, offset, c.pieces)
+			c.Pack(b, ring[start:][:size], offset)
+			if !bytes.Equal(ring, want) {
+				t.Fatalf("%d bytes from %d on differ, in turn %d", size, offset, c.fragment)
 			}
 		}
-		c.pieces = 0
+		c.fragment = 0
 	}
 }
