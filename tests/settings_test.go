@@ -23,3 +23,18 @@ func TestASiteSettingThatCannotBeServedStopsOnlyJobsThatNeedIt(t *testing.T) {
 		}
 	}
 }
+
+func TestAThresholdThatCannotBeUsedStopsTheJob(t *testing.T) {
+	for setting, want := range map[string]string{
+		"METHANE_TUNE_PACK_TRIAL_PERIOD=3": `METHANE_TUNE_PACK_TRIAL_PERIOD is "3", and must be from 64 to`,
+		"METHANE_TUNE_PACK_TRAIL_PERIOD=3": "METHANE_TUNE_PACK_TRAIL_PERIOD names no threshold",
+	} {
+		name, value, _ := strings.Cut(setting, "=")
+		// The ranks refuse it if only they have it, and otherwise mpiexec does.
+		for code, job := range map[int]*process{1: prepare(t, talking.on(2, "-genv", name, value)), 2: prepare(t, talking.on(2), setting)} {
+			if out := job.start().exits(code); !strings.Contains(out, want) {
+				t.Errorf("%s:\n%s", setting, out)
+			}
+		}
+	}
+}

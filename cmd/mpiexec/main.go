@@ -18,6 +18,7 @@ import (
 	"github.com/methane/methane/internal/launch"
 	"github.com/methane/methane/internal/launch/hosts"
 	"github.com/methane/methane/internal/launch/remote"
+	"github.com/methane/methane/internal/tune"
 	"github.com/methane/methane/internal/version"
 )
 
@@ -56,6 +57,9 @@ func mpiexec(args []string) int {
 
 // run runs the job and returns its exit code, or says why it cannot be tried.
 func run(cfg *config) (int, error) {
+	if err := tune.Err(); err != nil {
+		return 0, err
+	}
 	dialer, err := newDialer(cfg.launcher == "slurm" || cfg.launcher == "" && hosts.InSlurm())
 	if err != nil {
 		return 0, err

@@ -1,5 +1,5 @@
 // Mpiinfo tells what this build of Methane can use on this host, which network
-// module and interface it would choose and why, and the value of every setting.
+// module and interface it would choose and why, and the value of every setting and threshold.
 //
 // It exits with 1 if the settings ask for something that cannot be had.
 package main
@@ -16,6 +16,7 @@ import (
 
 	"github.com/methane/methane/internal/control"
 	"github.com/methane/methane/internal/topology"
+	"github.com/methane/methane/internal/tune"
 	"github.com/methane/methane/internal/version"
 	"github.com/methane/methane/netmod"
 	"github.com/methane/methane/netmod/drivers"
@@ -27,7 +28,8 @@ func main() {
 		fmt.Fprintln(flag.CommandLine.Output(), "usage: mpiinfo\n\nShows the network modules, the one that a job would use here, and the settings.")
 		flag.PrintDefaults()
 	}
-	if flag.Parse(); flag.NArg() > 0 {
+	flag.Parse()
+	if flag.NArg() > 0 {
 		flag.Usage()
 		os.Exit(2)
 	}
@@ -58,7 +60,16 @@ func report(out io.Writer) error {
 	for _, s := range settings {
 		fmt.Fprintf(table, "  %s\t%s\t%s\n", s.name, s.value(), s.meaning)
 	}
-	return errors.Join(err, table.Flush())
+
+	fmt.Fprintln(table, "\nThresholds")
+	for _, t := range tune.Settings() {
+		bounds := t.Least + " to " + t.Most
+		if t.Shared {
+			bounds += "; the same for all processes"
+		}
+		fmt.Fprintf(table, "  %s\t%s\t%s\n", t.Variable, t.Value, bounds)
+	}
+	return errors.Join(err, tune.Err(), table.Flush())
 }
 
 func describe(info netmod.Info, err error) string {

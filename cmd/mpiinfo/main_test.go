@@ -14,6 +14,7 @@ func TestReport(t *testing.T) {
 	}{
 		{about: "a named netmod", name: "METHANE_NETMOD", value: "tcp", want: []string{
 			`netmod +tcp, because it was asked for by name`, `METHANE_NETMOD +"tcp"`, `METHANE_SHM +\(1\)`, `(?m)^  ucx +\S`,
+			`METHANE_TUNE_PACK_TRIAL_PERIOD +2048 +64 to \d+\n`,
 		}},
 		{about: "a named interface", name: "METHANE_IFACE", value: "lo", want: []string{`address +127\.0\.0\.1, because METHANE_IFACE`}},
 		{about: "an unknown netmod", name: "METHANE_NETMOD", value: "quadrics", wantError: "METHANE_NETMOD can be", want: []string{"Settings"}},

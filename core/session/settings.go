@@ -10,6 +10,7 @@ import (
 
 	"github.com/methane/methane/internal/fault"
 	"github.com/methane/methane/internal/topology"
+	"github.com/methane/methane/internal/tune"
 	"github.com/methane/methane/shmmod"
 )
 
@@ -23,6 +24,9 @@ type settings struct {
 }
 
 func readSettings(cfg Config) (s settings, err error) {
+	if err := tune.Err(); err != nil {
+		return s, fault.Arg.Errorf("%w", err)
+	}
 	s = settings{netmod: cmp.Or(cfg.Netmod, os.Getenv("METHANE_NETMOD")), logger: cfg.Logger}
 	if s.cores, _ = strconv.Atoi(os.Getenv("METHANE_CORES")); s.cores == 0 { // under another launcher
 		s.cores = topology.Cores()

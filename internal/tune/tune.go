@@ -1,21 +1,28 @@
 // Package tune holds every threshold of the runtime, each with its reason.
 //
 // The environment overrides one without a rebuild: METHANE_TUNE_SPIN_TIME=1ms sets the
-// threshold named SPIN_TIME. The environment is read once, when the process starts.
+// threshold named SPIN_TIME. The environment is read once, when the process starts. A value that
+// cannot be used leaves the default in place, and [Err] then keeps the process from opening MPI.
 package tune
 
 import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strconv"
+	"strings"
 	"time"
 )
+
+const prefix = "METHANE_TUNE_"
 
 // A Setting describes a threshold.
 type Setting struct {
 	Variable string // in the environment
 	Value    string
+	// The bounds within which the runtime gives right answers, if not quick ones.
+	Least, Most string
 	// Shared says that processes choose a protocol or a layout by it, and so must have the same value.
 	Shared bool
 }
@@ -28,8 +35,19 @@ var (
 // Settings lists the thresholds.
 func Settings() []Setting { return settings }
 
-// Err names the variables whose values cannot be used.
+// Err names the variables whose values cannot be used, and those that name no threshold.
 func Err() error { return badValue }
+
+// init runs after every threshold has been defined.
+func init() {
+	for _, entry := range os.Environ() {
+		variable, text, _ := strings.Cut(entry, "=")
+		defined := slices.ContainsFunc(settings, func(s Setting) bool { return s.Variable == variable })
+		if strings.HasPrefix(variable, prefix) && text != "" && !defined {
+			badValue = errors.Join(badValue, fmt.Errorf("%s names no threshold; mpiinfo lists them", variable))
+		}
+	}
+}
 
 // local defines a threshold that each process may have a value of its own for.
 func local[T int | time.Duration](name string, value, least, most T) T {
@@ -42,7 +60,7 @@ func shared[T int | time.Duration](name string, value, least, most T) T {
 }
 
 func define[T int | time.Duration](name string, value, least, most T, shared bool) T {
-	variable := "METHANE_TUNE_" + name
+	variable := prefix + name
 	if text := os.Getenv(variable); text != "" {
 		given, err := parse[T](text)
 		if err == nil && least <= given && given <= most {
@@ -51,7 +69,7 @@ func define[T int | time.Duration](name string, value, least, most T, shared boo
 			badValue = errors.Join(badValue, fmt.Errorf("%s is %q, and must be from %v to %v", variable, text, least, most))
 		}
 	}
-	settings = append(settings, Setting{variable, fmt.Sprint(value), shared})
+	settings = append(settings, Setting{variable, fmt.Sprint(value), fmt.Sprint(least), fmt.Sprint(most), shared})
 	return value
 }
 
