@@ -98,8 +98,8 @@ func (c *Comm) releaseIfIdle() {
 		return
 	}
 	c.released = true
-	for len(c.regions) > 0 {
-		c.regions[0].unmap()
+	for f := range c.attached {
+		(*f)()
 	}
 	for _, file := range c.files {
 		file.Close()

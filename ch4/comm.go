@@ -4,7 +4,6 @@ import (
 	"math"
 	"os"
 	"slices"
-	"sync/atomic"
 
 	"github.com/methane/methane/av"
 	"github.com/methane/methane/internal/fault"
@@ -28,7 +27,7 @@ type Comm struct {
 
 	name     string
 	revoked  error
-	gate     atomic.Uint32
+	hook     Hook
 	holds    int32
 	bound    bool
 	closed   bool
@@ -44,10 +43,10 @@ type traffic struct {
 	pending  []*op  // the unfinished ones, in no order
 	reserved uint64 // the clock at NewComm
 	watching
-	quits map[envelope]quit // by series
+	anySkipped bool // some member has skipped a collective
 
-	regions []*Region
-	files   map[Tag]*os.File // of regions, until they are mapped
+	attached map[*func()]bool
+	files    map[Tag]*os.File // that have arrived for RecvFile
 }
 
 // A Span is a range of member indices.

@@ -25,7 +25,7 @@ type Plane uint8
 // The planes.
 const (
 	user Plane = iota
-	// Collective carries collectives. A message's signature must [Agree] with its receive's.
+	// Collective carries collectives. A message's signature must agree (see [Hook]) with its receive's.
 	Collective
 	// Creation is like Collective, for calls among some of the members, under a program's tag.
 	Creation
@@ -40,29 +40,6 @@ const (
 	Partitioned
 	planes
 )
-
-// TypeBits is how many low bits of a collective's signature stand for the element type.
-const TypeBits = 12
-
-// The bits of a collective's signature that stand for the collective before.
-const (
-	HistoryShift = 48
-	HistoryBits  = 7
-)
-
-// Agree reports whether two signatures on the Collective plane are equal, except that a
-// type or a history of zero matches any other, as byte does in a program's messages.
-func Agree(a, b datatype.Signature) bool { return a == b || agreeWhereKnown(a, b) }
-
-func agreeWhereKnown(a, b datatype.Signature) bool {
-	differences := a ^ b
-	for _, field := range [...]datatype.Signature{1<<TypeBits - 1, (1<<HistoryBits - 1) << HistoryShift} {
-		if a&field == 0 || b&field == 0 {
-			differences &^= field
-		}
-	}
-	return differences == 0
-}
 
 // Tag returns the plane's tag for the low 31 bits of n.
 func (p Plane) Tag(n uint64) Tag { return Tag(p)<<32 | Tag(n&math.MaxInt32) }

@@ -94,10 +94,10 @@ type unusualData struct {
 // opExtra holds what few ops need.
 type opExtra struct {
 	done    chan struct{}
-	handler func()   // see handler.go
-	message *message // of an mprobe
-	name    string   // of a task
-	region  *Region  // of an await
+	handler func()    // see handler.go
+	message *message  // of an mprobe
+	name    string    // of a task
+	region  *Sleepers // of an await
 	word    *atomic.Uint64
 	want    uint64
 

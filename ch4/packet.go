@@ -26,8 +26,7 @@ const (
 	packetRevoke                    // communicator   class                     cause
 	packetWatch                     // communicator   member     communicator of the asker
 	packetClosed                    // communicator   member
-	packetDoubt                     // communicator   envelope   signature
-	packetQuit                      // communicator   envelope                  reason
+	packetHook                      // communicator   envelope   word           text
 	packetNudge                     // nothing
 )
 
@@ -185,20 +184,15 @@ func (p *peer) handle(kind packetKind, h netmod.Head, body []byte) bool {
 			}
 			c.closedBy(p, int(h.Match))
 		}
-	case packetDoubt:
-		if c := d.findComm(h.Context); c != nil {
-			if !c.couldSend(p, envelope(h.Match)) {
-				return false
-			}
-			c.doubted(envelope(h.Match), datatype.Signature(h.Check))
-		}
-	case packetQuit:
+	case packetHook:
 		if c := d.findComm(h.Context); c != nil {
 			by := envelope(h.Match)
 			if by.plane() != Collective || len(body) > maxCause || !c.couldSend(p, by) {
 				return false
 			}
-			c.quitBy(by, string(body))
+			if c.hasHook() {
+				c.hook.Receive(Locked{c}, by.member(), HookMessage{by.tag(), h.Check, string(body)})
+			}
 		}
 	case packetNudge:
 		d.checkAwaits()

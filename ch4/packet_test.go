@@ -247,7 +247,7 @@ var malformedPackets = map[string][]packet{
 	"another's communicator":   {made(packetEager, selfID, from(0, 1), 0)},
 	"another's closing":        {made(packetClosed, worldID, bystander, 0)},
 	"an outsider's revocation": {made(packetRevoke, selfID, 0, 0)},
-	"an outsider's doubt":      {made(packetDoubt, selfID, from(1000, Collective.Tag(0)), 0)},
+	"an outsider's probe":      {made(packetHook, selfID, from(1000, Collective.Tag(0)), 0)},
 	"an endless cause":         {made(packetRevoke, worldID, 0, 0, make([]byte, 1<<15)...)},
 }
 

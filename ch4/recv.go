@@ -78,7 +78,7 @@ func (c *Comm) startRecv(kind opKind, buf datatype.Buffer, source int, tag Tag, 
 			return o
 		}
 	}
-	if p == nil || !p.ready || p.partedAt != 0 || c.anyClosed || c.quits != nil {
+	if p == nil || !p.ready || p.partedAt != 0 || c.anyClosed || c.anySkipped {
 		if err := c.hopeless(o); err != nil {
 			o.complete(err)
 			return o
@@ -121,7 +121,7 @@ func (p *peer) arrive(context uint64, a *arrival, data []byte) {
 		}
 	case o != nil:
 		o.meet(d.stash(a, data))
-	case c.err != nil && c.drops(a.envelope.plane()), c.quits != nil && c.isQuitHere(a.envelope.tag()):
+	case c.err != nil && c.drops(a.envelope.plane()), c.anySkipped && c.skippedHere(a.envelope.tag()):
 		d.refuse(a, c)
 	case d.overflows(&c.matcher, a):
 		d.pushOverflow(&c.matcher, a, data)
@@ -208,7 +208,7 @@ func (o *op) wrongType() bool {
 	case Service:
 		return false
 	default:
-		return !Agree(sent, wanted)
+		return sent != wanted && !(o.comm.hasHook() && o.comm.hook.Agree(sent, wanted))
 	}
 }
 
@@ -220,7 +220,7 @@ func (o *op) verdict() error {
 	}
 	switch plane := o.tag.plane(); {
 	case plane != user && o.wrongType():
-		return &Disagreement{o.status.Source, sent}
+		return &SignatureError{o.status.Source, sent}
 	case plane != user && o.size > o.length:
 		return fault.Truncate.Errorf("%d bytes sent, room for %d", o.size, o.buf.Size)
 	case plane != user:
@@ -321,8 +321,8 @@ func (a *arrival) decline(c *Comm) {
 	case a.sender == 0 || a.epoch != p.epoch:
 	case c != nil && c.revoked != nil:
 		p.tell(packetDecline, uint64(a.sender), uint64(declinedRevoked), 0, "")
-	case c != nil && c.isQuitHere(a.envelope.tag()):
-		p.tell(packetDecline, uint64(a.sender), uint64(declinedQuit), 0, "")
+	case c != nil && c.skippedHere(a.envelope.tag()):
+		p.tell(packetDecline, uint64(a.sender), uint64(declinedSkipped), 0, "")
 	case !p.dev.closing: // or the goodbye will say why
 		p.tell(packetDecline, uint64(a.sender), uint64(declinedClosed), 0, "")
 	}

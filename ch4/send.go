@@ -335,14 +335,14 @@ type declineReason uint64
 const (
 	declinedClosed declineReason = iota
 	declinedRevoked
-	declinedQuit
+	declinedSkipped
 )
 
 // declined ends a send that nobody will receive.
 func (p *peer) declined(id opID, why declineReason) {
 	switch o := p.findOp(id); {
 	case o == nil:
-	case why == declinedQuit:
+	case why == declinedSkipped:
 		o.abort(nil)
 	case why == declinedRevoked:
 		o.abort(fault.Revoked)

@@ -53,9 +53,9 @@ type progress struct {
 type waiter struct {
 	ready  bool
 	parked bool
-	away   bool    // it is a thread that has yielded its core; see takeTurns
-	op     *op     // nil if it waits for any of several
-	region *Region // of an await
+	away   bool      // it is a thread that has yielded its core; see takeTurns
+	op     *op       // nil if it waits for any of several
+	region *Sleepers // of an await
 	wake   chan struct{}
 
 	since    time.Duration // it first parked, or 0

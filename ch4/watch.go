@@ -28,7 +28,6 @@ type watching struct {
 	lossesSeen int
 	tries      uint // probes that found nothing
 	watchers   []watcher
-	doubts     map[int]doubt // by member
 }
 
 type memberNote uint8
@@ -64,8 +63,8 @@ func (c *Comm) hopeless(o *op) error {
 		if c.lossesSeen != c.dev.losses && o.mourns() {
 			return c.nextLoss(o)
 		}
-	case c.hasQuit(o.rank, o.tag) != nil:
-		return c.hasQuit(o.rank, o.tag)
+	case c.skipped(o.rank, o.tag) != nil:
+		return c.skipped(o.rank, o.tag)
 	case c.born < p.partedAt:
 		return p.parted
 	case c.anyClosed && c.notes[o.member()]&noteClosed != 0 && !o.patient():
@@ -207,7 +206,9 @@ func (c *Comm) watch(member int) {
 // watched takes a peer's question about c, which is nil if it has been released.
 func (p *peer) watched(c *Comm, context, member uint64) {
 	if c != nil {
-		c.retellQuits(p, context)
+		if c.anySkipped && c.bound {
+			c.hook.Resend(func(m HookMessage) { c.sendToHook(p, context, m) })
+		}
 		p.tellRevoked(context, c.revoked)
 	}
 	if c == nil || c.closed && c.holds == 0 {

@@ -6,7 +6,7 @@ import (
 	"runtime"
 	"sync/atomic"
 
-	"github.com/methane/methane/ch4"
+	"github.com/methane/methane/core/region"
 	"github.com/methane/methane/internal/fault"
 	"github.com/methane/methane/internal/mem"
 )
@@ -24,13 +24,13 @@ import (
 // fingerprint that it waited for, ranks that disagree find out rather than hang.
 type board struct {
 	*team
-	region     *ch4.Region
+	region     *region.Region
 	notes      []note                    // depth for each rank
 	turns      []uint64                  // the collective that each note belongs to
 	depth      uint64                    // a power of two
 	traded     *[laneDepth]atomic.Uint64 // the last round in which a rank wrote to the others' lanes
 	lanes      []byte                    // laneDepth for each rank, once some data has not fitted in a note
-	laneRegion *ch4.Region
+	laneRegion *region.Region
 	forLanes   patience
 	crowded    bool // the ranks take turns on the cores
 	goroutines bool // they seem to be in one process, as in a test
@@ -160,7 +160,7 @@ var boardCount, laneBytes atomic.Int64
 
 // share returns a region with size bytes for each rank, or nil on all ranks if any of them
 // cannot have it, or cannot add cost to its account within the limit.
-func (k *Call) share(t *team, size int, account *atomic.Int64, cost, limit int) *ch4.Region {
+func (k *Call) share(t *team, size int, account *atomic.Int64, cost, limit int) *region.Region {
 	if k.c.apart { // a program may make any number, and must not starve its communicators
 		limit /= 2
 	}
@@ -173,18 +173,18 @@ func (k *Call) share(t *team, size int, account *atomic.Int64, cost, limit int) 
 	for rank := range members {
 		members[rank] = t.member(rank)
 	}
-	region, err := k.c.Share(k.ctx, members, k.tag, t.size*size)
+	r, err := region.New(k.ctx, k.c.Comm, members, k.tag, t.size*size)
 	if err != nil {
 		if refund(); !errors.Is(err, fault.NoMemory) {
 			k.fail(err)
 		}
 		return nil
 	}
-	if region.Unmapped = refund; k.c.apart { // closing it is optional, and it is reachable while in flight
-		cleanup := runtime.AddCleanup(k.c, (*ch4.Region).Close, region)
-		region.Unmapped = func() { refund(); cleanup.Stop() }
+	if r.Unmapped = refund; k.c.apart { // closing it is optional, and it is reachable while in flight
+		cleanup := runtime.AddCleanup(k.c, (*region.Region).Close, r)
+		r.Unmapped = func() { refund(); cleanup.Stop() }
 	}
-	return region
+	return r
 }
 
 // anybody reports whether any rank says yes.

@@ -44,8 +44,8 @@ func (c *Comm) open(ctx context.Context, name string) *Call {
 
 // The tags of the Collective plane: first one for each turn, and then these.
 const (
-	extraTags      = ch4.Turns     // for Call.Tag
-	persistentTags = 2 * ch4.Turns // one for each persistent collective
+	extraTags      = turns     // for Call.Tag
+	persistentTags = 2 * turns // one for each persistent collective
 )
 
 // nextTurn returns the tag of a collective that starts.
@@ -54,9 +54,9 @@ func (c *Comm) nextTurn() ch4.Tag {
 	if c.apart {
 		return c.ownTag
 	}
-	tag := ch4.Collective.Tag(c.turn % ch4.Turns)
-	if c.turn%ch4.ExpireQuitsEvery == 0 {
-		c.ExpireQuits(tag)
+	tag := ch4.Collective.Tag(c.turn % turns)
+	if c.turn%expireEvery == 0 {
+		c.hook().expire(tag)
 	}
 	return tag
 }
@@ -106,7 +106,7 @@ func (k *Call) fail(err error) {
 
 func (k *Call) failFirst(err error) {
 	if cause, ok := k.followsQuit(err); ok {
-		k.quit(err, cause.Reason)
+		k.quit(err, cause.reason)
 		return
 	}
 	k.err = err
@@ -126,7 +126,7 @@ func (k *Call) sent(err error) {
 	if err == nil {
 		return
 	}
-	if other, ok := errors.AsType[*ch4.Disagreement](err); ok {
+	if other, ok := errors.AsType[*ch4.SignatureError](err); ok {
 		err = k.mismatch(other.Member, fingerprint(other.Signature))
 	}
 	k.fail(err)

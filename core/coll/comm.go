@@ -20,6 +20,7 @@ import (
 // A Comm is the collective side of a communicator. There must be only one for each.
 type Comm struct {
 	*ch4.Comm
+	hooked      atomic.Pointer[hook]
 	wantsCheck  bool
 	apart       bool          // it serves one persistent collective, and leaves the gate to its maker
 	ownTag      ch4.Tag       // of that collective
@@ -91,7 +92,7 @@ func (c *Comm) Run(ctx context.Context, name string, f func(*Call) error) error 
 }
 
 func (c *Comm) run(ctx context.Context, name string, f func(*Call) error) error {
-	queued := ctx.Err() != nil || !c.Enter()
+	queued := ctx.Err() != nil || !c.hook().enter()
 	if queued {
 		if err := c.waitInLine(ctx, name); err != nil {
 			return err
@@ -132,11 +133,11 @@ func (c *Comm) advance() {
 	}
 }
 
-func (c *Comm) bar() (entered bool) { return !c.apart && c.Bar() }
+func (c *Comm) bar() (entered bool) { return !c.apart && c.hook().bar() }
 
 func (c *Comm) unbar() {
 	if !c.apart {
-		c.Unbar()
+		c.hook().unbar()
 	}
 }
 
@@ -195,7 +196,7 @@ func (c *Comm) skip(wake chan struct{}) {
 func (c *Comm) join(wake chan struct{}) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.Bar() || c.blocked {
+	if c.hook().bar() || c.blocked {
 		return errConcurrent
 	}
 	c.queue, c.blocked = append(c.queue, turn{wake: wake}), true
@@ -209,7 +210,7 @@ func (c *Comm) leave(queued bool) {
 	if queued {
 		c.Release()
 	}
-	if queued || c.Leave() {
+	if queued || c.hook().leave() {
 		c.passOn(queued)
 	}
 }

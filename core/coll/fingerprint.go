@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/methane/methane/ch4"
 	"github.com/methane/methane/datatype"
 	"github.com/methane/methane/internal/fault"
 	"github.com/methane/methane/op"
@@ -19,7 +18,7 @@ import (
 type fingerprint uint64
 
 const (
-	typeBits, lengthBits, rootBits, historyBits, opBits = ch4.TypeBits, ch4.PurposeShift - ch4.TypeBits, ch4.HistoryShift - ch4.PurposeShift, ch4.HistoryBits, 4
+	typeBits, lengthBits, rootBits, historyBits, opBits = 12, 24, 12, 7, 4
 
 	lengthShift  = typeBits
 	rootShift    = lengthShift + lengthBits
@@ -94,11 +93,21 @@ func (f fingerprint) kind() Kind { return Kind(f >> kindShift) }
 
 // contradicts reports whether two ranks have called different collectives, whatever their lengths.
 func (f fingerprint) contradicts(other fingerprint) bool {
-	return f != absent && other != absent && !ch4.SamePurpose(datatype.Signature(f), datatype.Signature(other))
+	return f != absent && other != absent && !(f >> rootShift << rootShift).matches(other>>rootShift<<rootShift)
 }
 
 func (f fingerprint) matches(other fingerprint) bool {
-	return ch4.Agree(datatype.Signature(f), datatype.Signature(other))
+	return f == other || f.matchesWhereKnown(other)
+}
+
+func (f fingerprint) matchesWhereKnown(other fingerprint) bool {
+	differences := f ^ other
+	for _, field := range [...]fingerprint{1<<typeBits - 1, (1<<historyBits - 1) << historyShift} {
+		if f&field == 0 || other&field == 0 {
+			differences &^= field
+		}
+	}
+	return differences == 0
 }
 
 // String reads like "reduce of 80 bytes of float64 with Sum, root 2".
@@ -140,7 +149,7 @@ func (f fingerprint) String() string {
 
 func (k *Call) mismatch(member int, theirs fingerprint) error {
 	if theirs == absent {
-		return &ch4.QuitError{Reason: k.nameOf(member) + " has left the collective, for a bad argument of its own or another rank's"}
+		return &skipError{k.nameOf(member) + " has left the collective, for a bad argument of its own or another rank's"}
 	}
 	if k.print.after(unknownHistory).matches(theirs) {
 		return fault.Mismatch.Errorf("rank %d and %s passed different arguments to an earlier collective", k.c.Rank(), k.nameOf(member))

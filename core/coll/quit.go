@@ -30,7 +30,7 @@ func (c *Comm) Quit(name string, cause error) ch4.Request {
 func (c *Comm) QuitPersistent(name string, cause error) {
 	tag := c.persistentTag()
 	if c.Hold(ch4.Collective) == nil {
-		c.Comm.Quit(tag, c.blame(name, cause))
+		c.hook().skip(tag, c.blame(name, cause))
 		c.Release()
 	}
 }
@@ -50,15 +50,15 @@ func (k *Call) refuse(a *Args, cause error) {
 
 // followsQuit returns the quit that err reports, if this rank can quit too. The runtime's
 // own steps cannot be left half done, except by a persistent collective, which then ends for good.
-func (k *Call) followsQuit(err error) (*ch4.QuitError, bool) {
-	cause, ok := errors.AsType[*ch4.QuitError](err)
+func (k *Call) followsQuit(err error) (*skipError, bool) {
+	cause, ok := errors.AsType[*skipError](err)
 	return cause, ok && (k.print.kind() != internal || k.c.apart)
 }
 
 func (k *Call) quit(err error, reason string) {
 	c := k.c
 	k.err, c.history = err, unknownHistory
-	c.Comm.Quit(k.tag, reason)
+	c.hook().skip(k.tag, reason)
 	if c.apart {
 		c.failure = err
 	} else if b := c.group.onThisHost().board; b != nil {

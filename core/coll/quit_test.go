@@ -146,11 +146,11 @@ func TestAQuitIsForgottenBeforeItsTagComesRoundAgain(t *testing.T) {
 		} else if err := r.world.Do(r.ctx, &Args{Kind: Barrier}); !errors.Is(err, fault.Mismatch) {
 			r.failf("got %v", err)
 		}
-		for lap := range uint64(2 * ch4.Turns / ch4.ExpireQuitsEvery) {
+		for lap := range uint64(2 * turns / expireEvery) {
 			for range 3 {
 				r.must(r.world.Do(r.ctx, &Args{Kind: Barrier}))
 			}
-			r.world.turn = (lap+1)*ch4.ExpireQuitsEvery - 1
+			r.world.turn = (lap+1)*expireEvery - 1
 		}
 	})
 }

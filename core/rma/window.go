@@ -22,6 +22,7 @@ import (
 	"github.com/methane/methane/ch4"
 	"github.com/methane/methane/core/coll"
 	"github.com/methane/methane/core/construct"
+	"github.com/methane/methane/core/region"
 	"github.com/methane/methane/internal/fault"
 	"github.com/methane/methane/internal/mem"
 	"github.com/methane/methane/internal/topology"
@@ -66,7 +67,7 @@ type Window struct {
 	me     int
 	flavor Flavor
 
-	region  *ch4.Region    // if the memory is shared
+	region  *region.Region // if the memory is shared
 	private shmmod.Segment // if it is allocated, and not shared
 
 	updating sync.Mutex // in place of the region's latches, if the window is not direct
@@ -205,19 +206,19 @@ func (w *Window) share(k *coll.Call, direct, spread bool) error {
 		end += w.targets[rank].size
 	}
 	// The extra byte gives an empty last part an address.
-	region, err := w.comm.Share(k.Context(), members, k.Tag(), end+1)
+	shared, err := region.New(k.Context(), w.comm.Comm, members, k.Tag(), end+1)
 	if errors.Is(err, fault.NoMemory) {
 		return coll.Agreed(err)
 	} else if err != nil {
 		return err
 	}
-	w.region, w.direct = region, direct
-	controls := mem.View[control](region.Memory, 0, len(w.targets))
-	stands := mem.View[atomic.Uint64](region.Memory, firstRow, len(w.targets)*row)
+	w.region, w.direct = shared, direct
+	controls := mem.View[control](shared.Memory, 0, len(w.targets))
+	stands := mem.View[atomic.Uint64](shared.Memory, firstRow, len(w.targets)*row)
 	for rank := range w.targets {
 		t := &w.targets[rank]
-		if t.base = unsafe.Pointer(&region.Memory[parts[rank]]); direct {
-			t.control, t.hot = &controls[rank], mem.View[atomic.Uint64](region.Memory, maps[rank], hotWords(t.size))
+		if t.base = unsafe.Pointer(&shared.Memory[parts[rank]]); direct {
+			t.control, t.hot = &controls[rank], mem.View[atomic.Uint64](shared.Memory, maps[rank], hotWords(t.size))
 			t.stands, t.stand = stands[rank*row:][:row], &stands[w.me*row+rank]
 		}
 	}

@@ -1,4 +1,4 @@
-package ch4
+package region
 
 import (
 	"context"
@@ -7,8 +7,8 @@ import (
 	"sync/atomic"
 	"syscall"
 
+	"github.com/methane/methane/ch4"
 	"github.com/methane/methane/datatype"
-	"github.com/methane/methane/internal/control"
 	"github.com/methane/methane/internal/fault"
 	"github.com/methane/methane/internal/mem"
 	"github.com/methane/methane/internal/shortage"
@@ -32,20 +32,17 @@ const (
 	maxReport   = 512
 )
 
-// shared announces a region's file on the control socket.
-type shared struct {
-	Context uint64
-	Tag     Tag
-}
+// UnskippedTag is the number of a tag that no collective has, and so no member skips.
+const UnskippedTag = 1 << 29
 
-// Share makes a region. It is collective over the given members, which pass the same
+// New makes a region. It is collective over the given members, which pass the same
 // arguments. If the memory cannot be had, all get fault.NoMemory, and c stays usable.
-func (c *Comm) Share(ctx context.Context, members []int, tag Tag, size int) (*Region, error) {
+func New(ctx context.Context, c *ch4.Comm, members []int, tag ch4.Tag, size int) (*Region, error) {
 	const line, page = 128, 4096
 	header := (line + 4*len(members) + page - 1) &^ (page - 1)
 	s := sharing{ctx: ctx, comm: c, tag: tag, size: header + size}
 	var err error
-	if members[0] == c.me {
+	if members[0] == c.Me() {
 		err = s.handOut(members[1:])
 	} else {
 		err = s.obtain(members[0])
@@ -58,13 +55,17 @@ func (c *Comm) Share(ctx context.Context, members []int, tag Tag, size int) (*Re
 		segment.Unmap()
 		return nil, err
 	}
-	r := &Region{
-		Memory: segment[header:], comm: c, members: slices.Clone(members), me: slices.Index(members, c.me), segment: segment,
-		sleepers: &mem.View[atomic.Int32](segment, 0, 1)[0], sleeping: mem.View[atomic.Int32](segment, line, len(members)),
+	r := &Region{Memory: segment[header:], Tag: ch4.Collective.Tag(UnskippedTag), comm: c, members: slices.Clone(members)}
+	r.me = slices.Index(members, c.Me())
+	r.sleeping = mem.View[atomic.Int32](segment, line, len(members))
+	r.sleepers = ch4.Sleepers{All: &mem.View[atomic.Int32](segment, 0, 1)[0], Own: &r.sleeping[r.me]}
+	r.unmap = func() {
+		if r.Unmapped != nil {
+			r.Unmapped()
+		}
+		segment.Unmap()
 	}
-	c.dev.lock()
-	defer c.dev.unlock()
-	c.regions = append(c.regions, r)
+	c.Attach(&r.unmap)
 	return r, nil
 }
 
@@ -73,22 +74,22 @@ type noMemory string
 func (e noMemory) Error() string { return string(e) }
 func (noMemory) Unwrap() error   { return fault.NoMemory }
 
-// A sharing is one member's part in Share. Its methods return the errors of the communicator.
+// A sharing is one member's part in New. Its methods return the errors of the communicator.
 type sharing struct {
 	ctx  context.Context
-	comm *Comm
-	tag  Tag
+	comm *ch4.Comm
+	tag  ch4.Tag
 	size int
 
 	segment shmmod.Segment
 	failure string
 }
 
-// note keeps the first failure to get the memory.
-func (s *sharing) note(err error) {
+// record keeps the first failure to get the memory.
+func (s *sharing) record(err error) {
 	if err != nil && s.failure == "" {
-		text := s.comm.dev.errorForPeer(err)
-		s.failure = string(text[:min(len(text), maxReport)])
+		text := s.comm.Device().ErrorForPeer(err)
+		s.failure = text[:min(len(text), maxReport)]
 	}
 }
 
@@ -96,8 +97,8 @@ func (s *sharing) send(member int, text string) error {
 	return s.comm.Send(s.ctx, datatype.Bytes([]byte(text)), member, s.tag)
 }
 
-// hear takes a member's next message, and reports whether that asks for the file.
-func (s *sharing) hear(member int) (request bool, err error) {
+// receive takes a member's next message, and reports whether that asks for the file.
+func (s *sharing) receive(member int) (request bool, err error) {
 	var room [maxReport]byte
 	status, err := s.comm.Recv(s.ctx, datatype.Bytes(room[:]), member, s.tag)
 	text := string(room[:status.Bytes])
@@ -110,13 +111,13 @@ func (s *sharing) hear(member int) (request bool, err error) {
 func (s *sharing) handOut(others []int) error {
 	segment, file, err := shmmod.NewSparseSegment(s.ctx, s.size)
 	s.segment = segment
-	s.note(err)
+	s.record(err)
 	defer file.Close()
 	// Each round answers every member once, so that none waits for another to map the file.
 	for pending := others; len(pending) > 0; {
 		var answered []int
 		for _, member := range pending {
-			request, err := s.hear(member)
+			request, err := s.receive(member)
 			if err == nil && request {
 				answered = append(answered, member)
 				err = s.sendFile(member, file)
@@ -136,39 +137,30 @@ func (s *sharing) handOut(others []int) error {
 }
 
 func (s *sharing) sendFile(member int, file *os.File) error {
-	c := s.comm
-	var conn *control.Conn
-	c.dev.lock()
-	if p := c.reachable(member); p != nil {
-		conn = p.conn
-	}
-	announcement := notice{Region: &shared{c.contextOf(member, s.tag), s.tag}}
-	c.dev.unlock()
-	if conn != nil && s.failure == "" {
-		// If the socket has ended, the member's next message fails with the reason.
-		s.note(conn.SendInTurn(s.ctx, announcement, file))
+	if s.failure == "" {
+		s.record(s.comm.SendFile(s.ctx, file, member, s.tag))
 	}
 	return s.send(member, s.failure)
 }
 
 func (s *sharing) obtain(maker int) error {
 	var lost error // the communicator's
-	s.note(shortage.Open.Retry(s.ctx, func() error {
+	s.record(shortage.Open.Retry(s.ctx, func() error {
 		if lost = s.send(maker, fileRequest); lost == nil {
-			_, lost = s.hear(maker)
+			_, lost = s.receive(maker)
 		}
 		if lost != nil || s.failure != "" {
 			return nil
 		}
-		var file *os.File
-		if file, lost = s.awaitFile(maker); lost != nil {
+		file, err := s.comm.RecvFile(s.ctx, maker, s.tag)
+		if err != nil {
+			lost = err
 			return nil
 		}
 		if file == nil {
 			return os.NewSyscallError("recvmsg", syscall.EMFILE)
 		}
 		defer file.Close()
-		var err error
 		s.segment, err = shmmod.MapSegment(file, s.size)
 		return err
 	}))
@@ -179,46 +171,6 @@ func (s *sharing) obtain(maker int) error {
 		return err
 	}
 	s.failure = "" // the maker's is the one that all get
-	_, err := s.hear(maker)
+	_, err := s.receive(maker)
 	return err
-}
-
-// awaitFile returns nil, and no error, if there was no descriptor to receive the file in.
-func (s *sharing) awaitFile(maker int) (*os.File, error) {
-	c := s.comm
-	c.dev.lock()
-	defer c.dev.unlock()
-	err := c.dev.until(s.ctx, func() bool {
-		_, arrived := c.files[s.tag]
-		return arrived || c.reachable(maker) == nil || c.dev.closing
-	})
-	file, arrived := c.files[s.tag]
-	delete(c.files, s.tag)
-	switch {
-	case arrived:
-		return file, nil
-	case err == nil && c.dev.closing:
-		return nil, ErrSessionClosed
-	case err == nil:
-		return nil, c.knownPeer(maker).parted
-	}
-	return nil, err
-}
-
-// keepFile holds a region's file for awaitFile, and reports whether it has. There is no file if
-// there was no descriptor for it.
-func (d *Device) keepFile(s shared, files []*os.File) bool {
-	c := d.findComm(s.Context)
-	if c == nil || c.files[s.Tag] != nil {
-		return false
-	}
-	if c.files == nil {
-		c.files = map[Tag]*os.File{}
-	}
-	c.files[s.Tag] = nil
-	if len(files) > 0 {
-		c.files[s.Tag] = files[0]
-	}
-	d.announce()
-	return true
 }

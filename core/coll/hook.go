@@ -1,0 +1,178 @@
+package coll
+
+import (
+	"maps"
+	"sync/atomic"
+
+	"github.com/methane/methane/ch4"
+	"github.com/methane/methane/core/region"
+	"github.com/methane/methane/datatype"
+	"github.com/methane/methane/internal/fault"
+)
+
+// The hooks of a communicator's members send each other two active messages:
+//
+//	skip            "I take no part under this tag", with the reason as its text
+//	mismatch probe  "I have long waited under this tag", with the fingerprint as its word
+//
+// A skip, unlike a revocation, leaves the communicator usable. A probe is needed because ranks
+// that have called different collectives may wait for each other without any message meeting
+// a receive.
+
+// A hook is what the device keeps of a communicator's collectives. The device's lock guards its maps.
+type hook struct {
+	gate
+	skips  map[skipKey]ch4.HookMessage
+	probes map[int]ch4.HookMessage // the last from each member
+}
+
+func init() {
+	ch4.NewHook = func(c *ch4.Comm) ch4.Hook { return &hook{gate: gate{comm: c}} }
+}
+
+func (c *Comm) hook() *hook {
+	if h := c.hooked.Load(); h != nil {
+		return h
+	}
+	return c.findHook()
+}
+
+func (c *Comm) findHook() *hook {
+	c.WithHook(func(h ch4.Hook, _ ch4.Locked) { c.hooked.Store(h.(*hook)) })
+	return c.hooked.Load()
+}
+
+const (
+	// turns is how many tags, from 0 on and wrapping round, number a communicator's collectives.
+	turns = region.UnskippedTag
+	// expireEvery is the most turns that may pass between calls of expire.
+	expireEvery = turns / 8
+)
+
+// turnsFrom counts the collectives from one tag on to another.
+func turnsFrom(from, to ch4.Tag) uint32 { return uint32(to-from) % turns }
+
+// A member that skips a numbered collective has also left all before it, so one record serves
+// for all those tags. Any other tag has a record of its own.
+type skipKey struct {
+	member int
+	tag    uint32
+}
+
+func keyOf(member int, tag ch4.Tag) skipKey {
+	if uint32(tag) < turns {
+		return skipKey{member, 0}
+	}
+	return skipKey{member, uint32(tag)}
+}
+
+// A skipError is a fault.Mismatch: a member that this one depends on has skipped the collective.
+type skipError struct{ reason string }
+
+func (e *skipError) Error() string { return fault.Mismatch.Error() + ": " + e.reason }
+func (*skipError) Unwrap() error   { return fault.Mismatch }
+
+// skip ends this member's part under a tag. The caller holds the communicator, and must still
+// see its own operations under that tag to their end.
+func (h *hook) skip(tag ch4.Tag, reason string) {
+	h.comm.WithHook(func(_ ch4.Hook, l ch4.Locked) {
+		m := ch4.HookMessage{Tag: tag, Text: reason}
+		l.Send(ch4.AnySource, m)
+		h.Receive(l, h.comm.Me(), m)
+	})
+}
+
+func (h *hook) Receive(l ch4.Locked, member int, m ch4.HookMessage) {
+	if h.skips == nil {
+		h.skips, h.probes = map[skipKey]ch4.HookMessage{}, map[int]ch4.HookMessage{}
+	}
+	if m.Word == 0 {
+		h.skips[keyOf(member, m.Tag)] = m
+		l.ApplySkips()
+	} else {
+		h.probes[member] = m
+		l.FailUnmatched(h.contradiction)
+	}
+}
+
+func (h *hook) Resend(send func(ch4.HookMessage)) {
+	for key, m := range h.skips {
+		if key.member == h.comm.Me() {
+			send(m)
+		}
+	}
+}
+
+func (h *hook) Skipped(member int, tag ch4.Tag) error {
+	if m, ok := h.skips[keyOf(member, tag)]; ok && turnsFrom(tag, m.Tag) < turns/2 {
+		return &skipError{m.Text}
+	}
+	return nil
+}
+
+func (h *hook) Stalled(l ch4.Locked, member int, tag ch4.Tag, signature datatype.Signature) {
+	if signature>>rootShift != 0 {
+		l.Send(member, ch4.HookMessage{Tag: tag, Word: uint64(signature)})
+		l.FailUnmatched(h.contradiction)
+	}
+}
+
+// contradiction returns an error if some member has probed with another collective under the same tag.
+func (h *hook) contradiction(tag ch4.Tag, signature datatype.Signature) error {
+	for member, m := range h.probes {
+		if m.Tag == tag && signature>>rootShift != 0 && fingerprint(signature).contradicts(fingerprint(m.Word)) {
+			return &ch4.SignatureError{Member: member, Signature: datatype.Signature(m.Word)}
+		}
+	}
+	return nil
+}
+
+func (*hook) Agree(sent, wanted datatype.Signature) bool {
+	return fingerprint(sent).matches(fingerprint(wanted))
+}
+
+// expire forgets the skips and probes of turns long past, since their tags will come round again.
+func (h *hook) expire(now ch4.Tag) {
+	isOld := func(m ch4.HookMessage) bool {
+		age := turnsFrom(m.Tag, now)
+		return uint32(m.Tag) < turns && expireEvery <= age && age < turns/2
+	}
+	h.comm.WithHook(func(ch4.Hook, ch4.Locked) {
+		maps.DeleteFunc(h.skips, func(_ skipKey, m ch4.HookMessage) bool { return isOld(m) })
+		maps.DeleteFunc(h.probes, func(_ int, m ch4.HookMessage) bool { return isOld(m) })
+	})
+}
+
+// A gate lets a blocking collective hold its communicator, and be the only one on it, in one
+// atomic step. That works while nothing is queued and the communicator is open.
+type gate struct {
+	comm  *ch4.Comm
+	state atomic.Uint32
+}
+
+const (
+	gateEntered = 1 << iota
+	gateShut    // closed or revoked; whoever is inside has an ordinary hold since then
+	gateBarred  // collectives are queued
+)
+
+func (g *gate) enter() bool { return g.state.CompareAndSwap(0, gateEntered) }
+
+// leave undoes enter, and reports whether the gate has been barred meanwhile.
+func (g *gate) leave() (barred bool) {
+	if g.state.CompareAndSwap(gateEntered, 0) {
+		return false
+	}
+	state := g.state.And(^uint32(gateEntered))
+	if state&gateShut != 0 {
+		g.comm.Release()
+	}
+	return state&gateBarred != 0
+}
+
+// bar makes enter fail until unbar, and reports whether somebody is inside.
+func (g *gate) bar() (entered bool) { return g.state.Or(gateBarred)&gateEntered != 0 }
+
+func (g *gate) unbar() { g.state.And(^uint32(gateBarred)) }
+
+func (g *gate) Shut() (hold bool) { return g.state.Or(gateShut)&^gateBarred == gateEntered }

@@ -1,0 +1,89 @@
+// Package region gives the members of a communicator that are on one host a piece of shared
+// memory, and a way to wait for counters in it. Collectives and windows are built on it.
+package region
+
+import (
+	"context"
+	"sync/atomic"
+
+	"github.com/methane/methane/ch4"
+	"github.com/methane/methane/internal/mem"
+	"github.com/methane/methane/internal/topology"
+	"github.com/methane/methane/shmmod"
+)
+
+// A Region is memory that some members of a communicator share. They signal through counters
+// in it: a writer calls [Region.Publish], and a reader [Region.Await], which sleeps and fails
+// as a receive does.
+//
+// The memory stays mapped until [Region.Close], or until the communicator is released.
+// Whoever touches it must therefore hold the communicator.
+type Region struct {
+	Memory shmmod.Segment // zeroed at first, and aligned to a page
+	// Unmapped, if set, is called when the memory goes. It must not call the device.
+	Unmapped func()
+	// Tag is that of the collective that uses the memory. A wait for a member that has skipped it fails.
+	Tag ch4.Tag
+
+	comm     *ch4.Comm
+	members  []int
+	me       int // in members
+	unmap    func()
+	sleepers ch4.Sleepers
+	sleeping []atomic.Int32 // how many waiters sleep in each member
+	waits    atomic.Uint32  // counted only on an oversubscribed host
+}
+
+// Close unmaps the region in this process.
+func (r *Region) Close() { r.comm.Detach(&r.unmap) }
+
+// Publish stores to a counter in the region, after all earlier writes, and wakes whoever awaits it.
+func (r *Region) Publish(counter *atomic.Uint64, value uint64) {
+	r.PublishTo(ch4.AnySource, counter, value)
+}
+
+// PublishTo is like Publish, but wakes only the given member, or all for AnySource.
+func (r *Region) PublishTo(member int, counter *atomic.Uint64, value uint64) {
+	mem.Edge()
+	counter.Store(value)
+	if r.sleepers.All.Load() != 0 {
+		r.wake(member)
+	}
+}
+
+// Wake follows any other atomic change to a counter that a member may await.
+func (r *Region) Wake() {
+	if r.sleepers.All.Load() != 0 {
+		r.wake(ch4.AnySource)
+	}
+}
+
+func (r *Region) wake(only int) {
+	for i, member := range r.members {
+		if r.sleeping[i].Load() != 0 && (only == ch4.AnySource || only == member) {
+			r.comm.Wake(member)
+		}
+	}
+}
+
+// Await returns when a counter in the region has reached want. It fails if the
+// communicator is revoked, or if the member that is to advance the counter is gone.
+// For AnySource, that is a death of any member.
+func (r *Region) Await(ctx context.Context, counter *atomic.Uint64, want uint64, from int) (err error) {
+	if counter.Load() < want && !r.spin(counter, want) {
+		err = r.comm.AwaitCounter(ctx, counter, want, from, r.Tag, &r.sleepers)
+	}
+	mem.Edge()
+	return err
+}
+
+func (r *Region) spin(counter *atomic.Uint64, want uint64) bool {
+	// Ranks in lockstep go at the pace of the fullest core, and as they never sleep, the
+	// scheduler is slow to even the cores out.
+	const spreadEvery = 64
+	d := r.comm.Device()
+	if d.Crowded() && r.waits.Add(1)%spreadEvery == 0 && len(r.members) == d.LocalSize() {
+		topology.SpreadOut(r.me, len(r.members))
+	}
+	return d.SpinOnCounter(counter, want)
+}
