@@ -9,10 +9,9 @@ func TakeCensus() (n Census) {
 		d := key.(*Device)
 		d.lock()
 		n.Devices++
-		for t := range d.tables.All() {
-			n.Tables++
-			n.Connections += len(d.active[t])
-		}
+		tables, conns := d.conns.Count()
+		n.Tables += tables
+		n.Connections += conns
 		for _, c := range d.comms {
 			if c != nil {
 				n.Comms++

@@ -3,7 +3,6 @@ package ch4
 import (
 	"context"
 	"math"
-	"slices"
 )
 
 // A communicator ends in three steps. Close shuts the user plane. When the last hold
@@ -74,7 +73,7 @@ func (c *Comm) dropUnexpected(leaks *Leaks) {
 	for plane := range planes {
 		for c.matcher.arrived[plane] != nil && c.drops(plane) {
 			msg := c.matcher.arrived[plane]
-			if plane == user && leaks != nil && c.bound && !msg.peer.dead {
+			if plane == user && leaks != nil && c.bound && !msg.peer.Dead() {
 				leaks.add(Leak{What: "message", Comm: c.name, Rank: msg.envelope.member() - c.remote.Start, Tag: msg.envelope.tag()})
 			}
 			c.matcher.take(msg)
@@ -111,7 +110,7 @@ func (c *Comm) releaseIfIdle() {
 		d.freeIDs = append(d.freeIDs, c.id+1<<32)
 	}
 	if c.bound {
-		d.tables.Release(c.members, d.leave)
+		d.conns.Release(c.members)
 	}
 	d.announce()
 }
@@ -123,7 +122,6 @@ func (c *Comm) Disconnect(ctx context.Context) error {
 	d := c.dev
 	d.lock()
 	defer d.unlock()
-	jobs := slices.Collect(d.tables.Of(c.members))
 	var leaks Leaks
 	d.poll() // what this rank has sent to itself still counts
 	c.close(&leaks)
@@ -143,7 +141,7 @@ func (c *Comm) Disconnect(ctx context.Context) error {
 			open = append(open, o.request())
 		}
 	}
-	err := d.until(ctx, func() bool { return c.released && d.settledWith(jobs) })
+	err := d.until(ctx, func() bool { return c.released && d.conns.Settled(c.members) })
 	for _, r := range open {
 		if o := r.op; o.gen == r.gen && HasLeft(o.err) {
 			leaks.addOp(o)

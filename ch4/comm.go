@@ -78,7 +78,7 @@ func (d *Device) newComm() *Comm {
 	if d.spareTraffic = nil; c.traffic == nil {
 		c.traffic = new(traffic)
 	}
-	c.reserved = d.clock
+	c.reserved = d.conns.Now()
 	if last := len(d.freeIDs) - 1; last >= 0 {
 		c.id, d.freeIDs = d.freeIDs[last], d.freeIDs[:last]
 	} else {
@@ -109,11 +109,10 @@ func (c *Comm) bind(s *Shape) error {
 	if d.closing {
 		return ErrSessionClosed
 	}
-	if err := d.tables.Hold(s.Members); err != nil {
+	if err := d.conns.Hold(s.Members); err != nil {
 		return fault.Closed.Errorf("%w", err)
 	}
-	d.clock++
-	c.name, c.members, c.me, c.born, c.bound = s.Name, s.Members, s.Me, d.clock, true
+	c.name, c.members, c.me, c.born, c.bound = s.Name, s.Members, s.Me, d.conns.Tick(), true
 	if slices.ContainsFunc(s.Contexts, func(id uint64) bool { return id != c.id }) {
 		c.contexts = slices.Clone(s.Contexts)
 	}
@@ -181,7 +180,7 @@ func (c *Comm) memberAt(rank int, tag Tag) int {
 func (c *Comm) route(rank int, tag Tag, receiving bool) (*peer, error) {
 	member := c.memberAt(rank, tag)
 	if r := &c.recent[uint(member)%uint(len(c.recent))]; r.member == member && r.peer != nil && tag >= 0 &&
-		(uint(rank) < uint(c.remote.Size) || tag >= 1<<32) && c.err == nil && c.born >= r.peer.partedAt {
+		(uint(rank) < uint(c.remote.Size) || tag >= 1<<32) && c.err == nil && !r.peer.GoneFor(c.born) {
 		return r.peer, nil
 	}
 	return c.findRoute(rank, tag, receiving)
@@ -206,37 +205,30 @@ func (c *Comm) findRoute(rank int, tag Tag, receiving bool) (*peer, error) {
 		}
 		return nil, fault.Rank.Errorf("%d is not between 0 and %d", rank, span.Size-1)
 	}
-	t, index, err := c.dev.tables.Lookup(c.members.Handle(span.Start + rank))
+	p, err := c.dev.peerOf(c.members.Handle(span.Start + rank))
 	if err != nil {
 		return nil, fault.Closed.Errorf("%w", err)
 	}
-	p := c.dev.peerOf(t, index)
 	c.recent[(span.Start+rank)%len(c.recent)] = recentPeer{span.Start + rank, p}
-	if c.born < p.partedAt && !receiving { // a receive may yet find what the peer sent before
-		return p, p.parted
+	if p.GoneFor(c.born) && !receiving { // a receive may yet find what the peer sent before
+		return p, p.Err()
 	}
 	return p, nil
 }
 
 // knownPeer returns a member's entry, or nil if it has never been used.
 func (c *Comm) knownPeer(member int) *peer {
-	t, index, err := c.dev.tables.Lookup(c.members.Handle(member))
-	if err != nil {
-		return nil
-	}
-	return t.Entries[index]
+	p, _ := c.dev.conns.Known(c.members.Handle(member)).(*peer)
+	return p
 }
 
 // reachable returns a member's entry, or nil if it is this process or has left c for good.
 func (c *Comm) reachable(member int) *peer {
-	t, index, err := c.dev.tables.Lookup(c.members.Handle(member))
-	if err != nil || member == c.me {
+	p, err := c.dev.peerOf(c.members.Handle(member))
+	if err != nil || member == c.me || p.GoneFor(c.born) {
 		return nil
 	}
-	if p := c.dev.peerOf(t, index); c.born >= p.partedAt {
-		return p
-	}
-	return nil
+	return p
 }
 
 func (c *Comm) contextOf(rank int, tag Tag) uint64 {

@@ -11,16 +11,23 @@ import (
 	"github.com/methane/methane/shmmod"
 )
 
+// hello is the part of the handshake's first message that the test reads.
+type hello struct {
+	Name    av.Name
+	Address []byte
+	Refusal int
+}
+
 // FuzzHello calls a rank with the secret, a sound offer's files, and any hello and notices.
 func FuzzHello(f *testing.F) {
 	name, _ := json.Marshal(av.Name{Job: av.JobID{1}, Rank: liar})
 	sound := fmt.Sprintf(`{"Name":%s,"Transport":"shm"}`, name)
-	for _, notice := range []string{`{}`, `[]`, `{"Ack":true}`, `{"Goodbye":{"Sent":99}}`, `{"Region":{"Context":4294967296,"Tag":-1}}`} {
+	for _, notice := range []string{`{}`, `[]`, `{"Ack":true}`, `{"Goodbye":{"Sent":99}}`, `{"File":{"Context":4294967296,"Tag":-1}}`} {
 		f.Add(sound, notice)
 	}
 	for _, hello := range []string{
 		`null`, `7`, `{"Name":{"Job":[1],"Rank":-1}}`, `{"Name":{"Job":[1],"Rank":3}}`, `{"Name":{"Job":[1]}}`,
-		`{"Name":{"Job":[1],"Rank":1},"Transport":"tcp"}`, `{"Name":{"Job":[1],"Rank":1},"Transport":"shm","Offer":"AAAA"}`,
+		`{"Name":{"Job":[1],"Rank":1},"Transport":"tcp"}`, `{"Name":{"Job":[1],"Rank":1},"Transport":"shm","Address":"AAAA"}`,
 	} {
 		f.Add(hello, `{}`)
 	}
@@ -38,8 +45,8 @@ func FuzzHello(f *testing.F) {
 		noError(t, err)
 		defer control.CloseFiles(offer.Files)
 		said := json.RawMessage(greeting)
-		if fields := map[string]any{}; claimed.Offer == nil && json.Unmarshal(said, &fields) == nil && fields != nil {
-			fields["Offer"] = offer.Data
+		if fields := map[string]any{}; claimed.Address == nil && json.Unmarshal(said, &fields) == nil && fields != nil {
+			fields["Address"] = offer.Data
 			said, _ = json.Marshal(fields)
 		}
 
@@ -48,10 +55,10 @@ func FuzzHello(f *testing.F) {
 		noError(t, err)
 		noError(t, conn.Send(said, offer.Files...))
 		var reply hello
-		if err = conn.Read(&reply); greeting == sound && (err != nil || reply.Refusal != accepted) {
+		if err = conn.Read(&reply); greeting == sound && (err != nil || reply.Refusal != 0) {
 			t.Errorf("a sound hello got %+v, %v", reply, err)
 		}
-		if err := errors.Join(conn.Send(notice{}), conn.Send(json.RawMessage(later), offer.Files[0])); !control.HungUp(err) {
+		if err := errors.Join(conn.Send(struct{}{}), conn.Send(json.RawMessage(later), offer.Files[0])); !control.HungUp(err) {
 			noError(t, err)
 		}
 		exchange(t, job[bystander], d)

@@ -32,7 +32,7 @@ type cores struct {
 
 // countNeighbour notes that a connection has come or gone.
 func (d *Device) countNeighbour(p *peer, change int) {
-	if p != nil && p.table != d.self.table && p.conn.Local() {
+	if p != nil && p.Process().Neighbour {
 		d.neighbours += change
 	}
 	d.crowded.Store(d.cfg.LocalSize+d.neighbours > d.cfg.Cores)

@@ -1,5 +1,7 @@
 package ch4
 
+import "github.com/methane/methane/ch4/conn"
+
 // Credit bounds the data that a rank holds for receives that it has not posted.
 //
 // Each peer has a window of credit, which an eager message takes from. The receiver gives
@@ -180,7 +182,7 @@ func (a *arrival) fetchID() opID { return a.sender &^ isOpID }
 
 // fetch pulls a stored offer's data, unless its connection is ending.
 func (p *peer) fetch(msg *message) {
-	if msg.epoch != p.epoch || p.bye.wanted || p.dev.closing {
+	if msg.epoch != p.Epoch() || p.State() >= conn.Flushing || p.dev.closing {
 		return
 	}
 	p.borrow(msg.cost())

@@ -29,9 +29,9 @@ func wantNoDebts(t *testing.T, d *Device) {
 	if d.lender.lent != 0 || d.lender.offers != nil || d.messages.inUse != 0 {
 		t.Errorf("left %+v, and %d bytes in use", d.lender, d.messages.inUse)
 	}
-	for _, p := range d.self.table.Entries {
-		if p != nil && (p.lent != 0 || p.charged != 0) {
-			t.Errorf("rank %d has %+v", p.name.Rank, p.account)
+	for rank := range d.cfg.Size {
+		if p := d.base.knownPeer(rank); p != nil && (p.lent != 0 || p.charged != 0) {
+			t.Errorf("rank %d has %+v", p.Process().Name.Rank, p.account)
 		}
 	}
 }

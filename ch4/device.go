@@ -3,16 +3,13 @@ package ch4
 import (
 	"context"
 	"errors"
-	"net/netip"
-	"os"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
 
-	"github.com/methane/methane/av"
-	"github.com/methane/methane/internal/control"
+	"github.com/methane/methane/ch4/conn"
 	"github.com/methane/methane/internal/shortage"
 	"github.com/methane/methane/internal/topology"
 	"github.com/methane/methane/netmod"
@@ -21,33 +18,13 @@ import (
 
 // Config tells a device who it is, and how to reach the rest of its job.
 type Config struct {
-	Job        av.JobID
-	Secret     control.Secret
-	Rank, Size int
-	LocalSize  int // the job's ranks on this host
-	LocalRank  int // this one's place among them, or -1 if that is not known
-	Cores      int // that those ranks share
+	conn.Config
+	LocalSize int // the job's ranks on this host
+	LocalRank int // this one's place among them, or -1 if that is not known
+	Cores     int // that those ranks share
 
 	SharedMemory bool
-	// Hosts, in tests, says which host each of the job's ranks is to behave as if it were on.
-	Hosts []int
-	// Netmod is called when the first peer needs the network.
-	Netmod func() (netmod.Driver, error)
-	// Locate returns where a rank of this job listens for other hosts.
-	Locate func(rank int) ([]netip.AddrPort, error)
-	// Finalized tells whether a rank of this job that cannot be reached left in good order.
-	Finalized func(rank int) bool
-	// Exited tells whether the launcher has seen a rank end, or lost its host. It is nil if
-	// the launcher cannot be asked.
-	Exited func(rank int) bool
-	// GiveUp leaves word for a rank of this job that it cannot be connected to, and GaveUp
-	// returns the word that such a rank has left, or "". They may be nil.
-	GiveUp func(rank int, reason string) error
-	GaveUp func(rank int) string
-	Logger *zap.Logger
 }
-
-type table = av.Table[peer]
 
 // A Device is one rank's runtime. Its methods, and those of what it returns, are
 // safe from any goroutine.
@@ -55,13 +32,12 @@ type Device struct {
 	deviceLock
 	progress
 	shm      *shmmod.Transport // nil if it is switched off
-	networks []network
+	networks []netmod.Transport
 	loop     loopback
 
-	tables       av.Manager[peer]
-	active       map[*table]map[*peer]struct{} // the peers that are not idle
-	attended     []*peer                       // those with work for the next poll
-	comms        []*Comm                       // by the slot in their context id
+	conns        conn.Manager
+	attended     []*peer // those with work for the next poll
+	comms        []*Comm // by the slot in their context id
 	freeIDs      []uint64
 	idle         traffic  // of released communicators, whose operations fail at once
 	spareTraffic *traffic // of the last to be released
@@ -69,8 +45,7 @@ type Device struct {
 	lender       lender
 	messages     messagePool
 
-	clock      uint64 // orders the births of communicators against partings
-	losses     int    // peers that are dead or unreachable
+	losses     int // peers that are dead or unreachable
 	transfers  int
 	patrol     *time.Timer
 	patrolling bool
@@ -81,12 +56,6 @@ type Device struct {
 	cfg               Config
 	self              *peer
 	world, solo, base *Comm
-	hostname          string
-	listener          *control.Listener
-	spareSocket       shortage.Spare // see unreachable.go
-	spareTurn         sync.Mutex
-	callTurn          sync.Mutex // see takeCallTurn
-	openNetwork       sync.Mutex
 	life              context.Context // ends the goroutines below
 	endLife           context.CancelFunc
 	workers           sync.WaitGroup
@@ -100,8 +69,7 @@ var (
 
 // Open starts a device, which the other ranks can reach as soon as it returns.
 func Open(cfg Config) (_ *Device, err error) {
-	d := &Device{cfg: cfg, active: map[*table]map[*peer]struct{}{}}
-	d.hostname, _ = os.Hostname() // only for error messages
+	d := &Device{cfg: cfg}
 	d.life, d.endLife = context.WithCancel(context.Background())
 	deviceCount.Add(1)
 	defer func() {
@@ -111,9 +79,6 @@ func Open(cfg Config) (_ *Device, err error) {
 		}
 	}()
 	if err := d.openProgress(); err != nil {
-		return nil, err
-	}
-	if err := d.spareSocket.Keep(); err != nil {
 		return nil, err
 	}
 	if cfg.SharedMemory {
@@ -127,7 +92,7 @@ func Open(cfg Config) (_ *Device, err error) {
 	if err := d.openWorld(); err != nil {
 		return nil, err
 	}
-	if d.listener, err = control.Listen(cfg.Secret.For(int32(cfg.Rank)), cfg.Logger, d.answer); err != nil {
+	if err := d.conns.Listen(); err != nil {
 		return nil, err
 	}
 	d.workers.Go(d.background)
@@ -137,17 +102,10 @@ func Open(cfg Config) (_ *Device, err error) {
 
 // openWorld makes the communicators whose context ids every rank knows.
 func (d *Device) openWorld() error {
-	own, err := d.tables.Meet(d.cfg.Job, d.cfg.Size)
+	all, err := d.openConns()
 	if err != nil {
 		return err
 	}
-	own.Secret = d.cfg.Secret
-	all := own.World()
-	if err := d.tables.Hold(all); err != nil { // for as long as the device lives
-		return err
-	}
-	d.self = d.peerOf(own, int32(d.cfg.Rank))
-	d.self.connectToSelf()
 	d.world, d.solo, d.base = d.newComm(), d.newComm(), d.newComm()
 	return errors.Join(
 		d.world.bind(&Shape{Name: "world", Members: all, Me: d.cfg.Rank}),
@@ -184,11 +142,8 @@ func (d *Device) Crowded() bool { return d.crowded.Load() }
 
 // shutDown releases what the device holds. The lock is not held.
 func (d *Device) shutDown() {
+	d.conns.Shutdown(ErrSessionClosed)
 	d.endLife()
-	if d.listener != nil {
-		d.listener.Close()
-		d.listener.Wait()
-	}
 	d.lock()
 	d.alert()
 	if d.patrol != nil {
@@ -196,7 +151,6 @@ func (d *Device) shutDown() {
 	}
 	d.unlock()
 	d.workers.Wait()
-	d.spareSocket.Release()
 
 	d.lock()
 	defer d.unlock()

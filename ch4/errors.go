@@ -30,10 +30,8 @@ type Process struct {
 var ErrSessionClosed = fault.Closed.Errorf("the session has been closed")
 
 var (
-	errCommClosed    = fault.Closed.Errorf("the communicator has been closed")
-	errPeerClosed    = fault.Closed.Errorf("the peer has closed the communicator")
-	errPeerFinalized = fault.ProcFailed.Errorf("the peer has finalized")
-	errStaleRequest  = fault.Request.Errorf("it has already been waited for")
+	errCommClosed   = fault.Closed.Errorf("the communicator has been closed")
+	errStaleRequest = fault.Request.Errorf("it has already been waited for")
 )
 
 func (o *op) describe(err error) error {
@@ -63,7 +61,8 @@ func (c *Comm) process(member int, p *peer) *Process {
 	if !c.remote.Has(member) {
 		rank = member - c.local.Start
 	}
-	return &Process{Rank: rank, WorldRank: int(p.name.Rank), PID: p.pid, Host: p.hostname}
+	process := p.Process()
+	return &Process{Rank: rank, WorldRank: int(process.Name.Rank), PID: process.PID, Host: process.Host}
 }
 
 // A Leak is an operation that a program left behind.

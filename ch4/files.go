@@ -4,35 +4,24 @@ import (
 	"context"
 	"os"
 
-	"github.com/methane/methane/internal/control"
+	"github.com/methane/methane/ch4/conn"
 )
 
 // Members on one host pass file descriptors over their control socket.
 
-// shared announces a file on the control socket.
-type shared struct {
-	Context uint64
-	Tag     Tag
-}
-
 // SendFile passes a file to a member that has sent a message before, and so has a control
 // socket. If that has ended since, the member's next message fails with the reason.
 func (c *Comm) SendFile(ctx context.Context, file *os.File, member int, tag Tag) error {
-	var conn *control.Conn
 	c.dev.lock()
+	defer c.dev.unlock()
 	if p := c.reachable(member); p != nil {
-		conn = p.conn
+		return p.SendFile(ctx, conn.FileID{Context: c.contextOf(member, tag), Tag: int64(tag)}, file)
 	}
-	announcement := notice{Region: &shared{c.contextOf(member, tag), tag}}
-	c.dev.unlock()
-	if conn == nil {
-		return nil
-	}
-	return conn.SendInTurn(ctx, announcement, file)
+	return nil
 }
 
 // ErrorForPeer words a local failure for another process: it names this rank and its host.
-func (d *Device) ErrorForPeer(err error) string { return string(d.errorForPeer(err)) }
+func (d *Device) ErrorForPeer(err error) string { return d.conns.Describe(err) }
 
 // RecvFile returns nil, and no error, if there was no descriptor to receive the file in.
 func (c *Comm) RecvFile(ctx context.Context, member int, tag Tag) (*os.File, error) {
@@ -50,25 +39,21 @@ func (c *Comm) RecvFile(ctx context.Context, member int, tag Tag) (*os.File, err
 	case err == nil && c.dev.closing:
 		return nil, ErrSessionClosed
 	case err == nil:
-		return nil, c.knownPeer(member).parted
+		return nil, c.knownPeer(member).Err()
 	}
 	return nil, err
 }
 
-// keepFile holds a file for RecvFile, and reports whether it has. There is no file if
-// there was no descriptor for it.
-func (d *Device) keepFile(s shared, files []*os.File) bool {
-	c := d.findComm(s.Context)
-	if c == nil || c.files[s.Tag] != nil {
+// FileArrived implements [conn.Peer]. It keeps the file for RecvFile.
+func (p *peer) FileArrived(id conn.FileID, file *os.File) bool {
+	c, tag := p.dev.findComm(id.Context), Tag(id.Tag)
+	if c == nil || c.files[tag] != nil {
 		return false
 	}
 	if c.files == nil {
 		c.files = map[Tag]*os.File{}
 	}
-	c.files[s.Tag] = nil
-	if len(files) > 0 {
-		c.files[s.Tag] = files[0]
-	}
-	d.announce()
+	c.files[tag] = file
+	p.dev.announce()
 	return true
 }

@@ -44,7 +44,7 @@ func Inspect() (state explain.State) {
 func (d *Device) Inspect(state *explain.State) {
 	var answered sync.WaitGroup
 	d.lock()
-	state.Names = append(state.Names, d.self.name)
+	state.Names = append(state.Names, d.self.Process().Name)
 	questions := d.questionWaiters(state, &answered)
 	for _, c := range d.comms {
 		if c != nil && c.bound {
@@ -111,7 +111,7 @@ func (o *op) explain() explain.Transfer {
 		t.Kind = explain.Probe
 	}
 	if o.peer != nil {
-		t.Who = new(o.peer.name)
+		t.Who = new(o.peer.Process().Name)
 	}
 	return t
 }
@@ -132,7 +132,7 @@ func (c *Comm) listUnmatched(list *explain.List) {
 	for msg := first; msg != nil; msg = msg.following(first) {
 		list.Add(func() explain.Transfer {
 			t := c.transfer(explain.Receive, msg.envelope.member()-c.remote.Start, msg.envelope.tag())
-			t.Who = new(msg.peer.name)
+			t.Who = new(msg.peer.Process().Name)
 			return t
 		})
 	}

@@ -65,7 +65,7 @@ func TestAnOfferPastThePoolTakesLittleMemory(t *testing.T) {
 	d.lock()
 	p := d.world.knownPeer(bystander)
 	for i := range offers { // made here, so that the sender's memory does not count
-		a := arrival{envelope: exactEnvelope(bystander, Tag(i)), size: 100, sender: isOpID | opID(1<<20+i), small: true, epoch: p.epoch, peer: p}
+		a := arrival{envelope: exactEnvelope(bystander, Tag(i)), size: 100, sender: isOpID | opID(1<<20+i), small: true, epoch: p.Epoch(), peer: p}
 		p.arrive(d.world.id, &a, nil)
 	}
 	d.unlock()

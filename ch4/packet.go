@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"fmt"
 
+	"github.com/methane/methane/ch4/conn"
 	"github.com/methane/methane/datatype"
 	"github.com/methane/methane/netmod"
 )
@@ -55,7 +56,7 @@ func (p *peer) commit(kind packetKind, context, match, check uint64, more bool) 
 		p.dev.held = p.dev.held || more
 		p.dev.rouse()
 		if p.sent == 1 && p.buffered != nil {
-			p.watchFirstPacket()
+			p.CheckPath()
 		}
 	}
 }
@@ -63,10 +64,10 @@ func (p *peer) commit(kind packetKind, context, match, check uint64, more bool) 
 // tell sends a packet that belongs to no op, connecting first if need be.
 func (p *peer) tell(kind packetKind, context, match, check uint64, body string) {
 	// Between our goodbye and its end, what is said can only concern the past.
-	if p.partedAt == forever || p.bye.sent && !p.bye.acknowledged {
+	if p.GoneForGood() || p.State() == conn.Draining {
 		return
 	}
-	out := outgoing{head: netmod.Head{Context: context, Match: match, Check: check, Kind: uint32(kind)}, body: body, gen: p.dev.clock}
+	out := outgoing{head: netmod.Head{Context: context, Match: match, Check: check, Kind: uint32(kind)}, body: body, gen: p.dev.conns.Now()}
 	if !p.ready || !p.transmitMade(&out) {
 		p.queue(out)
 	}
@@ -84,10 +85,10 @@ func (p *peer) transmitMade(out *outgoing) bool {
 func (p *peer) queue(out outgoing) {
 	p.backlog.push(out)
 	p.ready = false
-	if p.phase == connected {
+	if p.State() >= conn.Connected {
 		p.attend()
 	} else {
-		p.need()
+		p.Connect()
 	}
 }
 
@@ -128,7 +129,7 @@ func (p *peer) Packet(h netmod.Head, body []byte) bool {
 	p.count(h)
 	if kind := packetKind(h.Kind); kind == packetEager {
 		p.arrive(h.Context, &arrival{
-			envelope: envelope(h.Match), signature: datatype.Signature(h.Check), size: len(body), epoch: p.epoch, peer: p,
+			envelope: envelope(h.Match), signature: datatype.Signature(h.Check), size: len(body), epoch: p.Epoch(), peer: p,
 		}, body)
 	} else if !p.handle(kind, h, body) {
 		p.Fail(fmt.Errorf("malformed packet of kind %d", kind))
@@ -145,7 +146,7 @@ func (p *peer) handle(kind packetKind, h netmod.Head, body []byte) bool {
 			return false
 		}
 		a := arrival{
-			envelope: envelope(h.Match), signature: datatype.Signature(h.Check), epoch: p.epoch, peer: p,
+			envelope: envelope(h.Match), signature: datatype.Signature(h.Check), epoch: p.Epoch(), peer: p,
 			size: int(wire.Uint64(body)), sender: opID(wire.Uint64(body[8:])), key: wire.Uint64(body[16:]),
 			exposed: kind == packetExposed, small: kind == packetSmall,
 		}

@@ -15,6 +15,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/methane/methane/av"
+	"github.com/methane/methane/ch4/conn"
 	"github.com/methane/methane/datatype"
 	"github.com/methane/methane/internal/control"
 	"github.com/methane/methane/internal/fault"
@@ -46,8 +47,9 @@ const (
 
 // openJob opens a job on shared memory. It has no network, so no input can make it call out.
 func openJob(t testing.TB) (job [jobSize]*Device) {
-	cfg := Config{
-		Job: av.JobID{1}, Secret: control.NewSecret(), Size: jobSize, LocalSize: jobSize, Cores: 1, SharedMemory: true,
+	cfg := Config{LocalSize: jobSize, Cores: 1, SharedMemory: true}
+	cfg.Config = conn.Config{
+		Job: av.JobID{1}, Secret: control.NewSecret(), Size: jobSize,
 		Netmod:    func() (netmod.Driver, error) { return netmod.Driver{}, errors.New("no network") },
 		Locate:    func(int) ([]netip.AddrPort, error) { return nil, nil },
 		Finalized: func(int) bool { return false },
@@ -160,13 +162,18 @@ func (s *scene) deliver(t testing.TB, packets []packet) error {
 	d.lock()
 	defer d.unlock()
 	p := d.world.knownPeer(liar)
-	defer p.Fail(errors.New("the scene is over"))
 	for _, packet := range packets {
 		p.Packet(packet.Head, packet.body)
 		p.advance()
 	}
 	noError(t, s.unbound.bind(&Shape{Members: d.world.members, Contexts: []uint64{unboundID}}))
-	return p.bye.broken
+	over := errors.New("the scene is over")
+	p.Fail(over) // unless a packet has done that
+	noError(t, d.until(deadline(t), p.Dead))
+	if errors.Is(p.Err(), over) {
+		return nil
+	}
+	return p.Err()
 }
 
 // say is deliver, and checks that no harm was done.

@@ -10,19 +10,22 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/methane/methane/av"
+	"github.com/methane/methane/ch4/conn"
 	"github.com/methane/methane/datatype"
 	"github.com/methane/methane/internal/control"
 	"github.com/methane/methane/internal/fault"
+	"github.com/methane/methane/internal/tune"
 	"github.com/methane/methane/netmod"
 	"github.com/methane/methane/netmod/chaos"
 )
 
 func TestRanksWithoutAPathOnTheFabricBothFailAndNeitherCountsAsDead(t *testing.T) {
-	usual := connectTime
-	connectTime = 10 * time.Millisecond
-	t.Cleanup(func() { connectTime = usual })
-	cfg := Config{
-		Job: av.JobID{2}, Secret: control.NewSecret(), Size: 2, LocalSize: 2, Cores: 1,
+	usual := tune.PathTimeout
+	tune.PathTimeout = 10 * time.Millisecond
+	t.Cleanup(func() { tune.PathTimeout = usual })
+	cfg := Config{LocalSize: 2, Cores: 1}
+	cfg.Config = conn.Config{
+		Job: av.JobID{2}, Secret: control.NewSecret(), Size: 2,
 		Locate:    func(int) ([]netip.AddrPort, error) { return nil, nil },
 		Finalized: func(int) bool { return false },
 		Logger:    zap.NewNop(),

@@ -1,52 +1,23 @@
 package ch4
 
 import (
-	"math"
-	"net/netip"
-
-	"github.com/methane/methane/av"
+	"github.com/methane/methane/ch4/conn"
 	"github.com/methane/methane/datatype"
-	"github.com/methane/methane/internal/control"
 	"github.com/methane/methane/netmod"
 )
 
-type phase uint8
-
-const (
-	idle      phase = iota
-	dialing         // we are calling it
-	answering       // we have accepted its call, and wait for its confirmation
-	connected
-)
-
-// A peer is an entry of an address table: a process, and our connection to it.
+// A peer is the device's record of a process. Its Conn is the entry in the address table.
 type peer struct {
 	connection
+	conn.Conn
 	dev     *Device
 	pending int // ops that depend on it
 	account
-
-	// Communicators born before partedAt have lost this peer, for the reason in parted.
-	partedAt    uint64
-	parted      error
-	dead        bool  // it is known to have ended without finalizing
-	unreachable error // why no link to it can be had, though it may live
 
 	backlog   queue[outgoing]
 	streams   queue[opRef]
 	attended  bool
 	transfers int
-
-	phase   phase
-	attempt uint32 // counts handshakes, so that an overtaken one can tell
-	epoch   uint32 // counts connections
-	greeted bool   // it would have called before finalizing
-
-	name     av.Name
-	table    *table
-	addrs    []netip.AddrPort
-	pid      int
-	hostname string
 }
 
 // A connection is the part of a peer that starts afresh with each link.
@@ -64,93 +35,6 @@ type connection struct {
 	settling       queue[opRef] // sends whose last packets are not settled
 	sent, received uint64
 	burst          uint64 // the poll after which the last nonblocking send went
-
-	conn *control.Conn
-	bye  goodbye
-}
-
-// forever is the partedAt of a process that will not come back.
-const forever = math.MaxUint64
-
-func (d *Device) peerOf(t *table, rank int32) *peer {
-	if t.Entries[rank] == nil {
-		t.Entries[rank] = &peer{dev: d, table: t, name: av.Name{Job: t.Job, Rank: rank}}
-	}
-	return t.Entries[rank]
-}
-
-// OtherJob implements [shmmod.JobSink].
-func (p *peer) OtherJob() bool { return p.table != p.dev.self.table }
-
-func (p *peer) connectToSelf() {
-	d := p.dev
-	d.loop.sink = p
-	p.connection = connection{link: &d.loop, ready: true, needsPoll: true, maxBody: d.loop.MaxBody(), credit: p.openWindow()}
-	p.phase, p.hostname = connected, d.hostname
-}
-
-// setPhase keeps track of the peers in use, and frees a table that has lost its
-// last reference when the last of them falls idle.
-func (p *peer) setPhase(phase phase) {
-	d := p.dev
-	p.phase = phase
-	peers := d.active[p.table]
-	if phase != idle {
-		if peers == nil {
-			peers = map[*peer]struct{}{}
-			d.active[p.table] = peers
-		}
-		peers[p] = struct{}{}
-	} else if delete(peers, p); len(peers) == 0 {
-		delete(d.active, p.table)
-		d.tables.Free(p.table)
-	}
-	d.announce()
-}
-
-// need starts to connect, unless that has been done or is hopeless.
-func (p *peer) need() {
-	if p.phase == idle && p.partedAt != forever {
-		p.dial()
-	}
-}
-
-// hangUp closes the connection, and calls again if something still waits for the peer.
-func (p *peer) hangUp() {
-	d := p.dev
-	if p.link != nil {
-		p.link.Close()
-		d.rouse()
-	}
-	if p.conn != nil {
-		if p.phase == connected {
-			d.countNeighbour(p, -1)
-		}
-		p.conn.Close()
-	}
-	p.closeWindow()
-	p.connection = connection{}
-	p.streams = queue[opRef]{}
-	p.epoch++
-	p.attempt++
-	p.lendWhatFits() // the offers of others may have waited for its fetches
-	if p.partedAt != forever && !d.closing && (p.backlog.len() > 0 || p.awaited()) {
-		p.dial()
-		return
-	}
-	p.backlog = queue[outgoing]{}
-	p.setPhase(idle)
-}
-
-func (p *peer) awaited() bool {
-	if p.pending > 0 {
-		for o := range p.dev.unfinished() {
-			if o.peer == p && o.listens() {
-				return true
-			}
-		}
-	}
-	return false
 }
 
 // attend has every poll call advance, until that finds nothing left to do.
@@ -164,10 +48,10 @@ func (p *peer) attend() {
 
 // advance sends what was waiting for room, and moves a goodbye on.
 func (p *peer) advance() (happened, more bool) {
-	if p.phase != connected {
+	if p.State() < conn.Connected {
 		return false, false
 	}
-	if !p.bye.sent {
+	if p.State() < conn.Draining {
 		happened = p.flushBacklog()
 		if happened && p.dev.lender.offers != nil {
 			p.lendWhatFits() // which stops at a long backlog
@@ -179,8 +63,9 @@ func (p *peer) advance() (happened, more bool) {
 	if p.completeSettled() {
 		happened = true
 	}
-	if p.bye.wanted {
-		return p.advanceGoodbye() || happened, true
+	if p.State() >= conn.Flushing {
+		traffic := conn.Traffic{Sent: p.sent, Received: p.received, Backlog: p.backlog.len(), Transfers: p.transfers}
+		return p.AdvanceGoodbye(traffic) || happened, true
 	}
 	p.ready = p.backlog.len() == 0
 	return happened, !p.ready || p.streams.len() > 0 || p.settling.len() > 0

@@ -7,6 +7,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/methane/methane/ch4/conn"
 	"github.com/methane/methane/datatype"
 	"github.com/methane/methane/internal/fault"
 	"github.com/methane/methane/internal/trace"
@@ -78,7 +79,7 @@ func (c *Comm) startRecv(kind opKind, buf datatype.Buffer, source int, tag Tag, 
 			return o
 		}
 	}
-	if p == nil || !p.ready || p.partedAt != 0 || c.anyClosed || c.anySkipped {
+	if p == nil || !p.ready || p.GoneFor(0) || c.anyClosed || c.anySkipped {
 		if err := c.hopeless(o); err != nil {
 			o.complete(err)
 			return o
@@ -184,7 +185,7 @@ func (o *op) receive(a *arrival, data []byte) {
 		}
 		if a.sender != 0 {
 			o.remote, o.key, o.exposed = a.sender, a.key, a.exposed && o.buf.Layout == nil && o.length > 0
-			if a.fetching && a.epoch == p.epoch && !p.bye.acknowledged {
+			if a.fetching && a.epoch == p.Epoch() && p.State() != conn.Drained {
 				p.takeOverFetch(o, a)
 			} else {
 				p.answer(o, a.epoch)
@@ -239,9 +240,9 @@ func (o *op) verdict() error {
 // answer asks for the data of an offered message, now or when the link has room.
 func (p *peer) answer(o *op, epoch uint32) {
 	switch {
-	case epoch != p.epoch || p.bye.acknowledged:
-		o.complete(p.parted)
-	case p.bye.sent:
+	case epoch != p.Epoch() || p.State() == conn.Drained:
+		o.complete(p.Err())
+	case p.State() == conn.Draining:
 		o.state = opStranded
 	default:
 		if out := (outgoing{op: o, gen: o.gen}); !p.ready || !p.answerOffer(&out) {
@@ -301,7 +302,7 @@ func (p *peer) store(id opID, data []byte) bool {
 func (d *Device) refuse(a *arrival, c *Comm) {
 	if a.envelope.plane() == user && (c == nil || c.revoked == nil) && !d.closing {
 		d.cfg.Logger.Warn("dropped a message for a communicator that is closed here",
-			zap.Int32("from world rank", a.peer.name.Rank), zap.Int64("tag", int64(a.envelope.tag())))
+			zap.Int32("from world rank", a.peer.Process().Name.Rank), zap.Int64("tag", int64(a.envelope.tag())))
 	}
 	if a.sender == 0 {
 		a.peer.repay(a.cost())
@@ -318,7 +319,7 @@ func (d *Device) discard(msg *message, c *Comm) {
 // decline tells the sender of an offer that nobody will receive it.
 func (a *arrival) decline(c *Comm) {
 	switch p := a.peer; {
-	case a.sender == 0 || a.epoch != p.epoch:
+	case a.sender == 0 || a.epoch != p.Epoch():
 	case c != nil && c.revoked != nil:
 		p.tell(packetDecline, uint64(a.sender), uint64(declinedRevoked), 0, "")
 	case c != nil && c.skippedHere(a.envelope.tag()):

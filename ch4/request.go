@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/methane/methane/ch4/conn"
 	"github.com/methane/methane/internal/fault"
 	"github.com/methane/methane/internal/trace"
 )
@@ -289,11 +290,11 @@ func (t Task) End(status Status, err error) {
 // the communicator, rather than that something is wrong here.
 func IsGone(err error) bool {
 	return !errors.Is(err, fault.Revoked) &&
-		(errors.Is(err, fault.ProcFailed) || errors.Is(err, errPeerClosed) || errors.Is(err, fault.Transport))
+		(errors.Is(err, fault.ProcFailed) || errors.Is(err, conn.ErrClosed) || errors.Is(err, fault.Transport))
 }
 
 // HasLeft reports whether an error means that the peer has finalized or closed the
 // communicator, in good order.
 func HasLeft(err error) bool {
-	return errors.Is(err, errPeerClosed) || errors.Is(err, errPeerFinalized) || errors.Is(err, errNobodyLeft)
+	return errors.Is(err, conn.ErrClosed) || errors.Is(err, conn.ErrFinalized) || errors.Is(err, errNobodyLeft)
 }

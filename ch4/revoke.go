@@ -6,6 +6,7 @@ import (
 	"iter"
 	"strings"
 
+	"github.com/methane/methane/ch4/conn"
 	"github.com/methane/methane/internal/fault"
 	"github.com/methane/methane/netmod"
 )
@@ -109,7 +110,7 @@ func (c *Comm) spread(r *revocation, toAll bool) {
 func (c *Comm) audience(all bool) iter.Seq2[*peer, uint64] {
 	return func(yield func(*peer, uint64) bool) {
 		for member := range c.members.Size() {
-			if known := c.knownPeer(member); !all && (known == nil || known.phase == idle) {
+			if known := c.knownPeer(member); !all && (known == nil || known.State() == conn.Idle) {
 				continue
 			}
 			if p := c.reachable(member); p != nil && !yield(p, c.contextOf(member, Collective.Tag(0))) {

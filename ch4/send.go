@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/methane/methane/ch4/conn"
 	"github.com/methane/methane/datatype"
 	"github.com/methane/methane/internal/fault"
 	"github.com/methane/methane/internal/trace"
@@ -142,8 +143,8 @@ func (c *Comm) startSend(kind opKind, buf datatype.Buffer, dest int, tag Tag, p 
 	o := c.newOp(kind, dest, tag)
 	if p != nil {
 		o.dependOn(p)
-		if err == nil && p.bye.heard && !p.bye.acknowledged {
-			err = p.bye.reason()
+		if err == nil {
+			err = p.Leaving()
 		}
 	}
 	if p == nil || err != nil {
@@ -262,7 +263,7 @@ func (o *op) transferDone(err error) {
 		}
 	case !o.kind.sends():
 		o.exposed = false
-		p.answer(o, p.epoch)
+		p.answer(o, p.Epoch())
 	case o.restream:
 		p.startStream(o)
 	default:
@@ -347,6 +348,6 @@ func (p *peer) declined(id opID, why declineReason) {
 	case why == declinedRevoked:
 		o.abort(fault.Revoked)
 	default:
-		o.abort(errPeerClosed)
+		o.abort(conn.ErrClosed)
 	}
 }

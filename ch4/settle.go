@@ -41,11 +41,11 @@ func (p *peer) completeSettled() (happened bool) {
 // lastPacketsTime is how long a dead peer's settled packets may trail the end of its control socket.
 const lastPacketsTime = 20 * time.Millisecond
 
-// fetchLastPackets delivers what a peer sent while it lived. It may release the lock for a moment.
-func (p *peer) fetchLastPackets() {
-	d, epoch := p.dev, p.epoch
+// Drain implements [conn.Peer]. It delivers what a peer sent while it lived. It may release the lock for a moment.
+func (p *peer) Drain() {
+	d, epoch := p.dev, p.Epoch()
 	p.pollOut()
-	if p.epoch != epoch || p.buffered == nil {
+	if p.Epoch() != epoch || p.buffered == nil {
 		return
 	}
 	d.summon()

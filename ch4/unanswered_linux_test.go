@@ -10,6 +10,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/methane/methane/av"
+	"github.com/methane/methane/ch4/conn"
 	"github.com/methane/methane/datatype"
 	"github.com/methane/methane/internal/control"
 	"github.com/methane/methane/internal/fault"
@@ -21,15 +22,15 @@ func TestSilentListenerAtADeadRanksAddressKeepsNobodyWaiting(t *testing.T) {
 	noError(t, err)
 	defer silent.Close()
 	var asked atomic.Int32
-	d, err := Open(Config{
-		Job: av.JobID{1}, Secret: control.NewSecret(), Size: 2, LocalSize: 1, Cores: 1, SharedMemory: true,
+	d, err := Open(Config{LocalSize: 1, Cores: 1, SharedMemory: true, Config: conn.Config{
+		Job: av.JobID{1}, Secret: control.NewSecret(), Size: 2,
 		Locate: func(int) ([]netip.AddrPort, error) {
 			return []netip.AddrPort{silent.Addr().(*net.TCPAddr).AddrPort()}, nil
 		},
 		Finalized: func(int) bool { return false },
 		Exited:    func(int) bool { return asked.Add(1) > 1 }, // at first it is only stopped
 		Logger:    zap.NewNop(),
-	})
+	}})
 	noError(t, err)
 
 	_, err = d.base.Recv(deadline(t), datatype.Buffer{}, 1, 0)

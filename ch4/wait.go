@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/methane/methane/ch4/conn"
 	"github.com/methane/methane/internal/mem"
 	"github.com/methane/methane/internal/spin"
 	"github.com/methane/methane/internal/tune"
@@ -110,7 +111,7 @@ func (d *Device) sendHeld() {
 // is still to have its turn at polling.
 func (d *Device) await(ctx context.Context, w *waiter) (err error) {
 	// Polling cannot speed up a task or a handshake, and would take a core from them.
-	eager := w.op == nil || w.region != nil || w.op.kind != opTask && (w.op.peer == nil || w.op.peer.phase == connected)
+	eager := w.op == nil || w.region != nil || w.op.kind != opTask && (w.op.peer == nil || w.op.peer.State() >= conn.Connected)
 	for !w.ready && err == nil {
 		switch {
 		case eager && (d.poller != nil || d.turning > 0) && isThread(ctx):

@@ -3,6 +3,7 @@ package ch4
 import (
 	"time"
 
+	"github.com/methane/methane/ch4/conn"
 	"github.com/methane/methane/internal/fault"
 )
 
@@ -65,12 +66,12 @@ func (c *Comm) hopeless(o *op) error {
 		}
 	case c.skipped(o.rank, o.tag) != nil:
 		return c.skipped(o.rank, o.tag)
-	case c.born < p.partedAt:
-		return p.parted
+	case p.GoneFor(c.born):
+		return p.Err()
 	case c.anyClosed && c.notes[o.member()]&noteClosed != 0 && !o.patient():
-		return errPeerClosed
-	case p.phase == idle:
-		p.need()
+		return conn.ErrClosed
+	case p.State() == conn.Idle:
+		p.Connect()
 	}
 	return nil
 }
@@ -106,7 +107,7 @@ func (c *Comm) nextLoss(o *op) error {
 		if p := c.knownPeer(member); p != nil && p.failsWildcards() && c.note(member, noteMourned) {
 			o.status.Source = rank
 			o.dependOn(p)
-			return p.parted
+			return p.Err()
 		}
 	}
 	c.lossesSeen = c.dev.losses
@@ -176,8 +177,8 @@ func (c *Comm) whyLonely(span Span) error {
 		if c.reachable(member) != nil && c.notes[member]&noteClosed == 0 {
 			return nil
 		}
-		if p := c.knownPeer(member); p != nil && p.unreachable != nil {
-			why = p.parted
+		if p := c.knownPeer(member); p != nil && p.Unreachable() {
+			why = p.Err()
 		}
 	}
 	return why
@@ -212,14 +213,14 @@ func (p *peer) watched(c *Comm, context, member uint64) {
 		p.tellRevoked(context, c.revoked)
 	}
 	if c == nil || c.closed && c.holds == 0 {
-		watcher{p, p.epoch, context, member}.tell()
+		watcher{p, p.Epoch(), context, member}.tell()
 	} else {
-		c.watchers = append(c.watchers, watcher{p, p.epoch, context, member})
+		c.watchers = append(c.watchers, watcher{p, p.Epoch(), context, member})
 	}
 }
 
 func (w watcher) tell() {
-	if w.epoch == w.peer.epoch && !w.peer.dev.closing { // or a goodbye says it all
+	if w.epoch == w.peer.Epoch() && !w.peer.dev.closing { // or a goodbye says it all
 		w.peer.tell(packetClosed, w.context, w.member, 0, "")
 	}
 }
@@ -240,7 +241,7 @@ func (c *Comm) closedBy(p *peer, member int) {
 	}
 	for o := range c.unfinished() {
 		if o.peer == p && o.listens() && !o.patient() {
-			o.abort(errPeerClosed)
+			o.abort(conn.ErrClosed)
 		}
 	}
 	c.dev.startPatrol()

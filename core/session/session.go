@@ -18,6 +18,7 @@ import (
 
 	"github.com/methane/methane/av"
 	"github.com/methane/methane/ch4"
+	"github.com/methane/methane/ch4/conn"
 	"github.com/methane/methane/internal/control"
 	"github.com/methane/methane/internal/pmi"
 	"github.com/methane/methane/internal/trace"
@@ -103,15 +104,18 @@ func Open(ctx context.Context, cfg Config) (*Session, error) {
 func (s *Session) openDevice(ctx context.Context, set settings, stage Stage) (err error) {
 	job, network := s.Job, stage.Network
 	cfg := ch4.Config{
-		Rank: job.Rank(), Size: job.Size(), LocalSize: job.LocalSize(), LocalRank: set.localRank, Cores: set.cores,
+		LocalSize: job.LocalSize(), LocalRank: set.localRank, Cores: set.cores,
 		SharedMemory: set.sharedMemory && (network == nil || stage.Hosts != nil),
-		Hosts:        stage.Hosts,
-		Locate:       s.locate,
-		Finalized:    func(rank int) bool { return pmi.Retired(job, rank) },
-		Exited:       pmi.Exits(job),
-		GiveUp:       func(rank int, reason string) error { return pmi.GiveUp(job, rank, reason) },
-		GaveUp:       func(rank int) string { return pmi.GaveUp(job, rank) },
-		Logger:       set.logger.With(zap.Int("rank", job.Rank())),
+	}
+	cfg.Config = conn.Config{
+		Rank: job.Rank(), Size: job.Size(),
+		Hosts:     stage.Hosts,
+		Locate:    s.locate,
+		Finalized: func(rank int) bool { return pmi.Retired(job, rank) },
+		Exited:    pmi.Exits(job),
+		GiveUp:    func(rank int, reason string) error { return pmi.GiveUp(job, rank, reason) },
+		GaveUp:    func(rank int) string { return pmi.GaveUp(job, rank) },
+		Logger:    set.logger.With(zap.Int("rank", job.Rank())),
 	}
 	if cfg.Netmod, err = s.chooseNetmod(set, stage); err != nil {
 		return err

@@ -151,8 +151,15 @@ type Backoff struct{ pause time.Duration }
 // Wait pauses a little longer than the last time, or until the context ends.
 func (b *Backoff) Wait(ctx context.Context) {
 	b.pause = min(max(2*b.pause, 500*time.Microsecond), 100*time.Millisecond)
+	Sleep(ctx, b.pause)
+}
+
+// Sleep pauses, and reports whether it has done so to the end before the context ended.
+func Sleep(ctx context.Context, pause time.Duration) bool {
 	select {
-	case <-time.After(b.pause):
+	case <-time.After(pause):
+		return true
 	case <-ctx.Done():
+		return false
 	}
 }

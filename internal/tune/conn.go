@@ -1,0 +1,34 @@
+package tune
+
+import "time"
+
+// Connecting.
+var (
+	// CallerGrace is how long a process waits for a call that it knows to be coming, instead of
+	// making a link only to throw it away. It is about what a handshake takes on a busy host.
+	CallerGrace = local("CALLER_GRACE", 5*time.Millisecond, 0, time.Second)
+	// DialTurn is how long a call that is short of descriptors keeps the others like it waiting.
+	// It covers a handshake, and is a small part of the time for which a shortage is waited out.
+	DialTurn = local("DIAL_TURN", 100*time.Millisecond, time.Millisecond, time.Second)
+	// MeetPairs is the most connections that two groups make as soon as they meet. It keeps the
+	// descriptors that a spawn takes within the usual limits. Each side relies on the other's calls.
+	MeetPairs = shared("MEET_PAIRS", 4096, 0, 1<<30)
+	// PingAfter is how long a link's first packet may take before its sender asks whether the
+	// peer is running. Fabrics that work connect in much less.
+	PingAfter = local("PING_AFTER", time.Second, time.Millisecond, time.Hour)
+	// PathTimeout is how long a link to a running peer has to carry its first packet. It allows
+	// for several retransmissions of a fabric's connection request.
+	PathTimeout = local("PATH_TIMEOUT", 30*time.Second, time.Millisecond, time.Hour)
+)
+
+// Confirming a death.
+var (
+	// LauncherVerdictTime is how long to wait for the launcher to give up on a silent host,
+	// which it does after 30 s of silence.
+	LauncherVerdictTime = local("LAUNCHER_VERDICT_TIME", 30*time.Second, time.Second, time.Hour)
+	// InquiryTime is how long each call to such a host may take before the launcher is asked again.
+	InquiryTime = local("INQUIRY_TIME", 2*time.Second, 100*time.Millisecond, time.Minute)
+	// RefusalTime is how long to wait for proof that an unreachable peer has died since. A host
+	// refuses a call to a dead process at once, and a peer that is out of descriptors says nothing.
+	RefusalTime = local("REFUSAL_TIME", 100*time.Millisecond, time.Millisecond, time.Minute)
+)
