@@ -1,0 +1,154 @@
+// Package match pairs the messages of one communicator with its receives, by MPI's rules:
+//
+//	a message arrives    takes the oldest [Posted] receive that matches it, or joins [Unexpected]
+//	a receive starts     takes the oldest [Unexpected] message that matches it, or joins [Posted]
+//
+// Both are queues in the order of arrival (queue.go). A search looks at the oldest entry, which is
+// nearly always the one, scans a queue that is short, and otherwise uses a hash index (index.go).
+// So its amortized cost does not depend on how much is waiting.
+//
+// The package knows receives and messages only as values of the caller's types. The zero value of
+// either queue is empty and ready for use. The caller does the locking.
+package match
+
+import (
+	"iter"
+	"sort"
+)
+
+// Posted holds the receives that wait for a message.
+type Posted[R any] struct {
+	queue     queue[receive[R]]
+	wildcards int    // how many of the patterns have one
+	posts     uint64 // so far
+}
+
+type receive[R any] struct {
+	sequence uint64
+	value    R
+}
+
+// Len returns how many receives wait.
+func (p *Posted[R]) Len() int { return p.queue.live }
+
+// Add posts a receive, and returns its sequence number, which is higher than any before.
+func (p *Posted[R]) Add(pattern Envelope, value R) (sequence uint64) {
+	if !pattern.IsExact() {
+		p.wildcards++
+	}
+	p.posts++
+	p.queue.add(pattern, receive[R]{p.posts, value})
+	return p.posts
+}
+
+// Peek returns the oldest receive that matches a message, or the zero R.
+func (p *Posted[R]) Peek(message Envelope) (value R) {
+	if e := p.find(message); e != nil {
+		value = e.Value.value
+	}
+	return value
+}
+
+// Take is like Peek, and removes the receive.
+func (p *Posted[R]) Take(message Envelope) (value R) {
+	if e := p.find(message); e != nil {
+		value = e.Value.value
+		p.remove(e)
+	}
+	return value
+}
+
+// Cancel removes the receive with a sequence number, which must still be posted.
+func (p *Posted[R]) Cancel(sequence uint64) {
+	q := &p.queue
+	at := q.end - 1 // a probe that finds nothing cancels the newest
+	if q.at(at).Value.sequence != sequence {
+		at = sort.Search(q.end, func(i int) bool { return q.at(i).Value.sequence >= sequence })
+	}
+	p.remove(q.at(at))
+}
+
+func (p *Posted[R]) find(message Envelope) *Entry[receive[R]] {
+	q := &p.queue
+	for i, end := q.first, q.scanEnd(); i < end; i++ {
+		if e := q.at(i); !e.removed() && e.envelope.matches(message) {
+			return e
+		}
+	}
+	if q.isShort() {
+		return nil
+	}
+	// Receives are indexed by their whole patterns, and up to four of those match the message.
+	oldest := q.lookUp(exact, message)
+	if p.wildcards > 0 {
+		for _, mask := range masks[wildSource:] {
+			e := q.lookUp(exact, message|mask)
+			if e != nil && (oldest == nil || e.Value.sequence < oldest.Value.sequence) {
+				oldest = e
+			}
+		}
+	}
+	return oldest
+}
+
+func (p *Posted[R]) remove(e *Entry[receive[R]]) {
+	if !e.envelope.IsExact() {
+		p.wildcards--
+	}
+	e.Value = receive[R]{sequence: e.Value.sequence} // which Cancel's search still needs
+	p.queue.remove(e)
+}
+
+// Unexpected holds the messages that wait for a receive. Each takes 8 bytes beside its M, and up
+// to 20 more for each shape of pattern that has had to search a long queue.
+type Unexpected[M any] struct{ queue queue[M] }
+
+// Len returns how many messages wait.
+func (u *Unexpected[M]) Len() int { return u.queue.live }
+
+// Add appends a message. That invalidates every [Entry] that has been returned.
+func (u *Unexpected[M]) Add(message Envelope, value M) { u.queue.add(message, value) }
+
+// Find returns the oldest message that a pattern matches, or nil.
+func (u *Unexpected[M]) Find(pattern Envelope) *Entry[M] {
+	q, shape := &u.queue, pattern.shape()
+	mask := masks[shape]
+	for i, end := q.first, q.scanEnd(); i < end; i++ {
+		if e := q.at(i); e.envelope|mask == pattern { // which a removed entry never is
+			return e
+		}
+	}
+	if q.isShort() {
+		return nil
+	}
+	return q.lookUp(shape, pattern)
+}
+
+// Remove takes a message out of the queue, and invalidates its entry.
+func (u *Unexpected[M]) Remove(e *Entry[M]) {
+	var zero M
+	e.Value = zero
+	u.queue.remove(e)
+}
+
+// All visits the messages, oldest first. The loop's body may remove any, and must add none.
+func (u *Unexpected[M]) All() iter.Seq[*Entry[M]] {
+	return func(yield func(*Entry[M]) bool) {
+		for i := u.queue.first; i < u.queue.end; i++ {
+			if e := u.queue.at(i); !e.removed() && !yield(e) {
+				return
+			}
+		}
+	}
+}
+
+// Oldest returns the oldest message that is wanted, or nil. Each call goes on from where the one
+// before stopped, so a message that has once been passed over must never become wanted.
+func (u *Unexpected[M]) Oldest(wanted func(*M) bool) *Entry[M] {
+	for q := &u.queue; q.cursor < q.end; q.cursor++ {
+		if e := q.at(q.cursor); !e.removed() && wanted(&e.Value) {
+			return e
+		}
+	}
+	return nil
+}

@@ -1,0 +1,103 @@
+package match
+
+import (
+	"slices"
+
+	"github.com/methane/methane/internal/tune"
+)
+
+// A queue is an array of entries in the order of their arrival. Removing an entry only marks it,
+// so entries need no links, and an index needs no deletion. The marked ones are dropped when the
+// queue empties, or when they have become many enough to pay for moving the others up.
+type queue[T any] struct {
+	// The array is in chunks, because one growing slice would leave several times its size in garbage.
+	chunks     []*[chunkEntries]Entry[T]
+	first, end int            // the positions in use; the entry at first is not a removed one
+	live       int            // how many of those are not removed
+	cursor     int            // see [Unexpected.Oldest]
+	indexes    *[shapes]index // made by the first search of a long queue
+}
+
+// chunkEntries is small, since every communicator that is used has a chunk.
+const chunkEntries = 16
+
+// An Entry is a queued value with its envelope.
+type Entry[T any] struct {
+	envelope Envelope
+	Value    T
+}
+
+// removedBit marks a removed entry. No envelope has it, as its offset is below [MaxOffsets].
+const removedBit = 1 << 63
+
+// Envelope returns the envelope that the entry was added with.
+func (e *Entry[T]) Envelope() Envelope { return e.envelope &^ removedBit }
+
+func (e *Entry[T]) removed() bool { return e.envelope&removedBit != 0 }
+
+func (q *queue[T]) at(position int) *Entry[T] {
+	return &q.chunks[uint(position)/chunkEntries][uint(position)%chunkEntries]
+}
+
+// isShort reports whether scanning the queue is quicker than keeping an index of it.
+func (q *queue[T]) isShort() bool { return q.end-q.first <= tune.MatchScan }
+
+// scanEnd returns where a search stops looking at entries one by one.
+func (q *queue[T]) scanEnd() int {
+	if q.isShort() {
+		return q.end
+	}
+	return q.first + 1
+}
+
+func (q *queue[T]) add(envelope Envelope, value T) {
+	// A small queue may be mostly gaps, which makes compaction rare. In a flood, memory matters more.
+	removed := q.end - q.live
+	if removed > chunkEntries/2 && removed > min(2*q.live, q.live/4+tune.MatchGaps) {
+		q.compact()
+	}
+	if q.end == len(q.chunks)*chunkEntries {
+		q.chunks = append(q.chunks, new([chunkEntries]Entry[T]))
+	}
+	*q.at(q.end) = Entry[T]{envelope, value}
+	q.end++
+	q.live++
+}
+
+func (q *queue[T]) remove(e *Entry[T]) {
+	e.envelope |= removedBit
+	q.live--
+	switch {
+	case q.live > 0:
+		for q.at(q.first).removed() {
+			q.first++
+		}
+	case q.end <= tune.MatchScan: // so it has not been indexed
+		q.first, q.end, q.cursor = 0, 0, 0
+	default:
+		q.first = q.end
+		q.compact()
+	}
+}
+
+// compact moves the live entries to the front, which makes the indexes start afresh.
+func (q *queue[T]) compact() {
+	kept := 0
+	for i := q.first; i < q.end; i++ {
+		if e := q.at(i); !e.removed() {
+			moved := *e
+			*e = Entry[T]{}
+			*q.at(kept) = moved
+			kept++
+		}
+	}
+	q.first, q.end, q.cursor = 0, kept, 0
+	if len(q.chunks)*chunkEntries > max(tune.MatchKept, 4*kept+chunkEntries) {
+		q.chunks, q.indexes = slices.Clone(q.chunks[:kept/chunkEntries+1]), nil
+	}
+	if q.indexes != nil {
+		for i := range q.indexes {
+			q.indexes[i].slots = q.indexes[i].slots[:0]
+		}
+	}
+}
