@@ -1,9 +1,6 @@
 package match
 
-import (
-	"math/bits"
-	"slices"
-)
+import "math/bits"
 
 // An index finds a queue's oldest entry under a key, which is the entry's envelope ORed with the
 // mask of one shape of pattern. It takes in new entries only when it is searched, so a program that
@@ -65,8 +62,7 @@ func (q *queue[T]) update(x *index, s shape) {
 	// The table stays under five eighths full, which keeps probing short.
 	if needed := mostKeys*8/5 + 1; needed > len(x.slots) {
 		log := bits.Len(uint(needed))
-		x.slots = slices.Grow(x.slots[:0], 1<<log)[:1<<log]
-		clear(x.slots)
+		x.slots = extend(x.slots[:0], 1<<log)
 		x.shift, x.links, x.end = uint8(64-log), x.links[:0], q.first
 	}
 	for ; x.end < q.end; x.end++ {
@@ -92,8 +88,17 @@ func (x *index) next(position uint32) uint32 {
 }
 
 func (x *index) link(from, to uint32) {
-	for int(from) >= len(x.links) {
-		x.links = append(x.links, make([]uint32, len(x.links)+chunkEntries)...)
+	if int(from) >= len(x.links) {
+		x.links = extend(x.links, 1<<bits.Len32(from))
 	}
 	x.links[from] = to - from
+}
+
+// extend lengthens s with zeros. Unlike append, it allocates no more than is asked for.
+func extend(s []uint32, length int) []uint32 {
+	if length > cap(s) {
+		s = append(make([]uint32, 0, length), s...)
+	}
+	clear(s[len(s):length])
+	return s[:length]
 }

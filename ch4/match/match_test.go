@@ -186,12 +186,12 @@ func liveHeap() int {
 }
 
 func TestAMessageIsSmallHoweverItIsSearchedFor(t *testing.T) {
-	const messages, most = 200_000, 64
+	const messages, most = 200_000, 8 + 64
 	for _, tags := range []int{1, messages / 2, messages} {
-		var unexpected Unexpected[struct{}]
+		var unexpected Unexpected[uint64]
 		before := liveHeap()
 		for i := range messages {
-			unexpected.Add(Exact(1, Tag(i%tags)), struct{}{})
+			unexpected.Add(Exact(1, Tag(i%tags)), 0)
 		}
 		for _, mask := range masks {
 			if unexpected.Find(Exact(1, ContextOffset(1).Tag(0))|mask) != nil {
