@@ -49,12 +49,12 @@ func (c *Comm) AwaitCounter(ctx context.Context, counter *atomic.Uint64, want ui
 		o.dependOn(p)
 	}
 	if err == nil {
-		err = c.hopeless(o)
+		err = c.checkSenders(o)
 	}
 	if err != nil {
 		o.abort(err)
 	}
-	d.startPatrol()
+	d.armWatchdog()
 	_, err = o.finish(ctx)
 	return err
 }

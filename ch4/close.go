@@ -6,7 +6,7 @@ import (
 )
 
 // A communicator ends in three steps. Close shuts the user plane. When the last hold
-// goes, the peers that are watching are told. When the last op has ended too, its
+// goes, the failure queries of peers are answered. When the last op has ended too, its
 // context id and its references to address tables are released.
 
 // Hold keeps the other planes and the regions of c working until Release, even if it is
@@ -34,8 +34,9 @@ func (c *Comm) Release() {
 }
 
 func (c *Comm) unhold() {
-	if c.holds--; c.closed {
-		c.windDown(nil)
+	c.holds--
+	if c.closed {
+		c.continueClose(nil)
 	}
 }
 
@@ -53,14 +54,15 @@ func (c *Comm) close(leaks *Leaks) {
 	if !c.closed {
 		c.closed = true
 		c.shut(errCommClosed)
-		c.windDown(leaks)
+		c.continueClose(leaks)
 	}
 }
 
-func (c *Comm) windDown(leaks *Leaks) {
+// continueClose takes the steps that have become possible.
+func (c *Comm) continueClose(leaks *Leaks) {
 	c.dropUnexpected(leaks)
 	if c.holds == 0 {
-		c.tellWatchers()
+		c.answerQueries()
 		c.releaseIfIdle()
 	}
 }
@@ -86,7 +88,8 @@ func (c *Comm) dropUnexpected(leaks *Leaks) {
 func (c *Comm) finished(o *op) {
 	last := c.pending[len(c.pending)-1]
 	c.pending[o.listed], last.listed = last, o.listed
-	if c.pending = c.pending[:len(c.pending)-1]; c.closed {
+	c.pending = c.pending[:len(c.pending)-1]
+	if c.closed {
 		c.releaseIfIdle()
 	}
 }
@@ -132,7 +135,8 @@ func (c *Comm) Disconnect(ctx context.Context) error {
 		}
 	}
 	for o := range c.unfinished() {
-		switch o.watch(); {
+		o.querySenders()
+		switch {
 		case o.tag.plane() != user:
 		case o.state == opClaimed, o.state == opPosted && o.peer != nil && o.member() == c.me:
 			leaks.addOp(o)

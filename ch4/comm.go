@@ -42,7 +42,7 @@ type traffic struct {
 	matcher  matcher
 	pending  []*op  // the unfinished ones, in no order
 	reserved uint64 // the clock at NewComm
-	watching
+	queries
 	anySkipped bool // some member has skipped a collective
 
 	attached map[*func()]bool

@@ -100,7 +100,7 @@ func (p *peer) LinkDown() (needed bool) {
 func (p *peer) awaited() bool {
 	if p.pending > 0 {
 		for o := range p.dev.unfinished() {
-			if o.peer == p && o.listens() {
+			if o.peer == p && o.waitsUnseen() {
 				return true
 			}
 		}

@@ -45,13 +45,13 @@ type Device struct {
 	lender       lender
 	messages     messagePool
 
-	losses     int // peers that are dead or unreachable
-	transfers  int
-	patrol     *time.Timer
-	patrolling bool
-	patient    bool
-	changed    chan struct{} // see until
-	closing    bool
+	losses        int // peers that are dead or unreachable
+	transfers     int
+	watchdog      *time.Timer
+	watchdogArmed bool
+	keepPosted    bool
+	changed       chan struct{} // see until
+	closing       bool
 
 	cfg               Config
 	self              *peer
@@ -146,8 +146,8 @@ func (d *Device) shutDown() {
 	d.endLife()
 	d.lock()
 	d.alert()
-	if d.patrol != nil {
-		d.patrol.Stop()
+	if d.watchdog != nil {
+		d.watchdog.Stop()
 	}
 	d.unlock()
 	d.workers.Wait()

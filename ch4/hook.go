@@ -89,7 +89,7 @@ func (l Locked) Send(member int, m HookMessage) {
 	switch {
 	case c.revoked != nil || c.dev.closing:
 	case member == AnySource:
-		for p, context := range c.audience(c.members.Size() <= fullRelaySize) {
+		for p, context := range c.otherMembers(c.members.Size() <= tune.FullRelaySize) {
 			c.sendToHook(p, context, m)
 		}
 	case c.reachable(member) != nil:
@@ -107,7 +107,7 @@ func (l Locked) ApplySkips() {
 	c := l.c
 	c.anySkipped = true
 	for o := range c.unfinished() {
-		if err := c.skipped(o.rank, o.tag); err != nil && o.listens() {
+		if err := c.skipped(o.rank, o.tag); err != nil && o.waitsUnseen() {
 			o.abort(err)
 		}
 	}

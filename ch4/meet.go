@@ -16,7 +16,7 @@ type Card = conn.Card
 func (d *Device) Card(otherHosts bool) (Card, error) { return d.conns.Card(otherHosts) }
 
 // Meet returns the group of the processes with the given cards, and holds their jobs'
-// tables until [Device.Unhold].
+// tables until [Device.ReleaseGroup].
 //
 // A process must meet a peer before it lets the peer know a context id. Then a goodbye
 // can concern only older communicators, and a call from a job that is not held can be
@@ -38,17 +38,17 @@ func (d *Device) Meet(ctx context.Context, cards []Card) (av.Group, error) {
 	return group, nil
 }
 
-// Unhold ends the hold that Meet took.
-func (d *Device) Unhold(group av.Group) {
+// ReleaseGroup ends the hold that Meet took.
+func (d *Device) ReleaseGroup(group av.Group) {
 	d.lock()
 	defer d.unlock()
 	d.conns.Release(group)
 }
 
-// Greet connects to the ranks of other jobs in the remote group, which do the same.
+// ConnectRemote connects to the ranks of other jobs in the remote group, which do the same.
 // No launcher can say whether such a rank finalized or died, so only a connection
 // lets a wildcard receive tell. Large groups do without, and connect on first use.
-func (c *Comm) Greet() {
+func (c *Comm) ConnectRemote() {
 	d := c.dev
 	d.lock()
 	defer d.unlock()

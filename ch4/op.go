@@ -56,9 +56,9 @@ type op struct {
 	kind      opKind
 	state     opState
 	suspected bool
-	tested    bool  // since the last patrol
+	tested    bool  // since the watchdog last ran
 	listed    int32 // its place in comm.pending
-	patrolled uint8
+	age       uint8
 	unusual   bool // it has more to clear than a small message that went well
 
 	comm     *Comm
@@ -202,7 +202,7 @@ func (o *op) collect() (status Status, err error) {
 	if o.unusual {
 		err = o.clearUnusual()
 	}
-	o.state, o.patrolled, o.suspected, o.tested, o.status = opFree, 0, false, false, Status{}
+	o.state, o.age, o.suspected, o.tested, o.status = opFree, 0, false, false, Status{}
 	o.comm, o.peer, o.waiter, o.buf = nil, nil, nil, datatype.Buffer{}
 	o.gen++
 	pool := &o.dev.ops

@@ -25,7 +25,7 @@ const (
 	packetDecline                   // send           reason
 	packetCredit                    // nothing
 	packetRevoke                    // communicator   class                     cause
-	packetWatch                     // communicator   member     communicator of the asker
+	packetQuery                     // communicator   member     communicator of the asker
 	packetClosed                    // communicator   member
 	packetHook                      // communicator   envelope   word           text
 	packetNudge                     // nothing
@@ -176,8 +176,8 @@ func (p *peer) handle(kind packetKind, h netmod.Head, body []byte) bool {
 			}
 			c.revokedBy(h.Match, string(body))
 		}
-	case packetWatch:
-		p.watched(d.findComm(h.Context), h.Check, h.Match)
+	case packetQuery:
+		p.answerQuery(d.findComm(h.Context), h.Check, h.Match)
 	case packetClosed:
 		if c := d.findComm(h.Context); c != nil {
 			if !c.isMember(p, int(h.Match)) {

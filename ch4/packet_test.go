@@ -233,7 +233,7 @@ var soundPackets = map[string][]packet{
 	"rendezvous": {offer(liar, 1, 1<<60), made(packetData, recvID, 0, 0, bytes.Repeat([]byte{1}, bufferBytes)...)},
 	"pull":       {made(packetTicket, sendID, 100, 0), made(packetPull, sendID, 2*netmod.MinBody, 7), made(packetPull, ssendID, 0, 8)},
 	"decline":    {made(packetDecline, sendID, 1, 0), made(packetCredit, 0, 0, 0), made(packetNudge, 0, 0, 0)},
-	"watch":      {made(packetWatch, worldID, victim, worldID), made(packetClosed, worldID, liar, 0)},
+	"query":      {made(packetQuery, worldID, victim, worldID), made(packetClosed, worldID, liar, 0)},
 	"revoke":     {made(packetRevoke, worldID, 0, 0, []byte("by rank 1")...)},
 }
 

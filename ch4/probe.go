@@ -72,7 +72,7 @@ func (c *Comm) try(kind opKind, source int, tag Tag) (_ Message, _ Status, found
 	// A program that keeps trying is waiting, though no op of its own grows old.
 	const patience = 1 << 14
 	if c.tries++; c.tries%patience == 0 {
-		o.watch()
+		o.querySenders()
 	}
 	o.abort(nil)
 	_, _ = o.collect()

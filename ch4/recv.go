@@ -80,15 +80,15 @@ func (c *Comm) startRecv(kind opKind, buf datatype.Buffer, source int, tag Tag, 
 		}
 	}
 	if p == nil || !p.ready || p.GoneFor(0) || c.anyClosed || c.anySkipped {
-		if err := c.hopeless(o); err != nil {
+		if err := c.checkSenders(o); err != nil {
 			o.complete(err)
 			return o
 		}
 	}
 	o.state = opPosted
 	c.matcher.post(o)
-	if !c.dev.patrolling {
-		c.dev.startPatrol()
+	if !c.dev.watchdogArmed {
+		c.dev.armWatchdog()
 	}
 	return o
 }

@@ -252,7 +252,7 @@ func (o *op) interrupt(cause error) {
 	c := o.comm
 	c.holds++ // or the abort could release a closed communicator before its peers are told
 	o.abort(cause)
-	c.revoke(c.blame(opNames[o.kind], cause))
+	c.revoke(opNames[o.kind], cause)
 	c.unhold()
 	if o.state != opDone {
 		_ = o.wait(context.Background()) // which cannot end

@@ -8,15 +8,15 @@ import (
 
 	"github.com/methane/methane/ch4/conn"
 	"github.com/methane/methane/internal/fault"
+	"github.com/methane/methane/internal/tune"
 	"github.com/methane/methane/netmod"
 )
 
-// Whoever revokes a communicator tells every member, and each member passes the news
-// on before it can act on it. So nobody hears that a peer has left before hearing why.
-
-// In a larger communicator the news is passed on only along existing connections. A
-// member that still misses it finds out when it asks after a peer (see watch.go).
-const fullRelaySize = 64
+// Whoever revokes a communicator tells every member, and each member passes the news on before
+// it acts on it. So nobody hears that a peer has left before hearing why.
+//
+// Above [tune.FullRelaySize] members, the news is passed on only along existing connections. A
+// member that still misses it finds out from the answer to its next failure query (query.go).
 
 // maxCause is the longest text of a revocation, which must fit in a packet on any link.
 const maxCause = netmod.MinBody / 8
@@ -25,17 +25,13 @@ func clipCause(text string) string { return strings.ToValidUTF8(text[:min(len(te
 
 // Revoke fails every present and future operation on c, at all members, except on the
 // Agreement plane.
-func (c *Comm) Revoke(cause error) {
-	c.dev.lock()
-	defer c.dev.unlock()
-	c.revoke(c.blame("", cause))
-}
+func (c *Comm) Revoke(cause error) { c.RevokeAfter("", cause) }
 
 // RevokeAfter revokes c because the named operation failed here.
 func (c *Comm) RevokeAfter(operation string, cause error) {
 	c.dev.lock()
 	defer c.dev.unlock()
-	c.revoke(c.blame(operation, cause))
+	c.revoke(operation, cause)
 }
 
 // Revoked returns the error that a revocation, or the session's end, gives operations on c.
@@ -62,7 +58,7 @@ func (r *revocation) Is(target error) bool {
 	return target == fault.Revoked || r.class != 0 && target == r.class
 }
 
-func (c *Comm) blame(operation string, cause error) *revocation {
+func (c *Comm) newRevocation(operation string, cause error) *revocation {
 	text := fmt.Sprint("by rank ", c.Rank())
 	if operation != "" {
 		text += " in " + operation
@@ -82,10 +78,14 @@ func (c *Comm) blame(operation string, cause error) *revocation {
 	return r
 }
 
-func (c *Comm) revoke(r *revocation) { c.spread(r, true) }
+// revoke starts a revocation here, because of the named operation if there is one.
+func (c *Comm) revoke(operation string, cause error) {
+	c.spread(c.newRevocation(operation, cause), true)
+}
 
+// revokedBy takes another member's news of a revocation.
 func (c *Comm) revokedBy(class uint64, text string) {
-	c.spread(&revocation{text, fault.Class(class)}, c.members.Size() <= fullRelaySize)
+	c.spread(&revocation{text, fault.Class(class)}, c.members.Size() <= tune.FullRelaySize)
 }
 
 func (c *Comm) spread(r *revocation, toAll bool) {
@@ -94,7 +94,7 @@ func (c *Comm) spread(r *revocation, toAll bool) {
 	}
 	c.revoked = r
 	c.shut(r)
-	for p, context := range c.audience(toAll) {
+	for p, context := range c.otherMembers(toAll) {
 		p.tellRevoked(context, r)
 	}
 	c.dropUnexpected(nil)
@@ -106,8 +106,8 @@ func (c *Comm) spread(r *revocation, toAll bool) {
 	c.dev.announce()
 }
 
-// audience visits the other members, or only those with a connection, and their context ids.
-func (c *Comm) audience(all bool) iter.Seq2[*peer, uint64] {
+// otherMembers visits the other members, or only those with a connection, and their context ids.
+func (c *Comm) otherMembers(all bool) iter.Seq2[*peer, uint64] {
 	return func(yield func(*peer, uint64) bool) {
 		for member := range c.members.Size() {
 			if known := c.knownPeer(member); !all && (known == nil || known.State() == conn.Idle) {

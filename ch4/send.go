@@ -217,7 +217,7 @@ func (p *peer) transmit(o *op, more bool) bool {
 	wire.PutUint64(body[16:], key)
 	p.commit(kind, c.contextOf(o.rank, o.tag), uint64(exactEnvelope(c.me, o.tag)), uint64(o.buf.Signature), more)
 	if o.state = opOffered; o.tag.plane() == Collective {
-		c.dev.startPatrol()
+		c.dev.armWatchdog()
 	}
 	return true
 }

@@ -161,7 +161,7 @@ func (h *handshake) run(operation string) (_ *ch4.Comm, err error) {
 	case err != nil:
 		return nil, err
 	default:
-		defer d.Unhold(members)
+		defer d.ReleaseGroup(members)
 	}
 
 	if h.tie != nil {
@@ -185,7 +185,7 @@ func (h *handshake) run(operation string) (_ *ch4.Comm, err error) {
 		_ = inter.Close() // nothing was promised a receive on it
 		return nil, err
 	}
-	inter.Greet()
+	inter.ConnectRemote()
 	return inter, nil
 }
 

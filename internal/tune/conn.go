@@ -32,3 +32,19 @@ var (
 	// refuses a call to a dead process at once, and a peer that is out of descriptors says nothing.
 	RefusalTime = local("REFUSAL_TIME", 100*time.Millisecond, time.Millisecond, time.Minute)
 )
+
+// The watchdog, whose ages count its periods.
+var (
+	// WatchdogPeriod is how often waiting operations are looked at. It is long enough to cost a
+	// busy rank nothing, and short enough that an error seems to come at once.
+	WatchdogPeriod = local("WATCHDOG_PERIOD", 100*time.Millisecond, time.Millisecond, time.Minute)
+	// QueryAge is when a receive sends failure queries, which may cost a connection each. The
+	// first period can be over at once, so 2 is the least that spares the receives of a busy rank.
+	QueryAge = local("QUERY_AGE", 2, 1, 100)
+	// SelfSendGrace is how much longer a wildcard waits when only this process can still send to it.
+	SelfSendGrace = local("SELF_SEND_GRACE", 10, 0, 150)
+)
+
+// FullRelaySize is the largest communicator in which each member passes a revocation on to all
+// the others. In a larger one, that would take too many connections.
+var FullRelaySize = local("FULL_RELAY_SIZE", 64, 0, 1<<24)

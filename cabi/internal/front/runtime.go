@@ -65,7 +65,7 @@ func openRank() (*rank, error) {
 	if err != nil {
 		return nil, err
 	}
-	s.Device.BePatient()
+	s.Device.KeepReceivesPosted()
 	attend(s)
 	r := &rank{Session: s, base: coll.New(s.Device.Base(), s.Check), self: coll.New(s.Device.Self(), s.Check)}
 	if r.parent, err = dynamic.Parent(forever, s, r.base); err != nil {
