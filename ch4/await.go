@@ -2,10 +2,7 @@ package ch4
 
 import (
 	"context"
-	"slices"
 	"sync/atomic"
-
-	"github.com/methane/methane/internal/spin"
 )
 
 // Processes that share memory signal through counters in it. A waiter spins briefly, then
@@ -18,17 +15,7 @@ type Sleepers struct{ All, Own *atomic.Int32 }
 // SpinOnCounter reports whether a counter has reached want after a short wait, which is not
 // worth the lock, nor a look at the transports.
 func (d *Device) SpinOnCounter(counter *atomic.Uint64, want uint64) bool {
-	tries, pass := 256, spin.Pause
-	switch {
-	case d.sharesP():
-		return false
-	case d.crowded.Load():
-		tries, pass = 32, spin.YieldCore
-	case d.sharesCore.Load():
-		tries = 16 // enough for a peer that has moved away since
-	}
-	for range tries {
-		pass()
+	for b := d.engine.Backoff(); b.Wait(); {
 		if counter.Load() >= want {
 			return true
 		}
@@ -43,7 +30,7 @@ func (c *Comm) AwaitCounter(ctx context.Context, counter *atomic.Uint64, want ui
 	d.lock()
 	defer d.unlock()
 	o := c.newOp(opAwait, from, tag)
-	o.extras().word, o.extra.want, o.extra.region = counter, want, s
+	o.extras().counter = counterWait{counter, want, s}
 	p, err := c.route(from, tag, true)
 	if p != nil {
 		o.dependOn(p)
@@ -51,11 +38,12 @@ func (c *Comm) AwaitCounter(ctx context.Context, counter *atomic.Uint64, want ui
 	if err == nil {
 		err = c.checkSenders(o)
 	}
-	if err != nil {
-		o.abort(err)
+	if err == nil {
+		d.armWatchdog()
+		err = o.wait(ctx)
 	}
-	d.armWatchdog()
-	_, err = o.finish(ctx)
+	o.abort(err) // which is a success if the counter has got there
+	_, err = o.collect()
 	return err
 }
 
@@ -66,7 +54,7 @@ func (c *Comm) Wake(member int) {
 	switch p := c.reachable(member); {
 	case c.dev.closing:
 	case member == c.me:
-		c.dev.checkAwaits()
+		c.dev.engine.Broadcast()
 	case p != nil:
 		p.tell(packetNudge, 0, 0, 0, "")
 	}
@@ -75,27 +63,20 @@ func (c *Comm) Wake(member int) {
 // LocalSize returns how many ranks of this job are on this host.
 func (d *Device) LocalSize() int { return d.cfg.LocalSize }
 
-func (o *op) reached() bool { return o.extra.word.Load() >= o.extra.want }
-
-// sleep asks for wake-ups. A writer stores and then looks for sleepers, so looking at the
-// counter once more afterwards closes the gap.
-func (s *Sleepers) sleep(o *op) {
-	s.Own.Add(1)
-	s.All.Add(1)
-	o.dev.awaits = append(o.dev.awaits, o)
-	o.dev.checkAwaits()
+// A counterWait is the [progress.Condition] of AwaitCounter.
+type counterWait struct {
+	counter  *atomic.Uint64
+	want     uint64
+	sleepers *Sleepers
 }
 
-func (s *Sleepers) wakeUp(o *op) {
-	s.All.Add(-1)
-	s.Own.Add(-1)
-	o.dev.awaits = slices.DeleteFunc(o.dev.awaits, func(other *op) bool { return other == o })
-}
+func (w *counterWait) Holds() bool { return w.counter.Load() >= w.want }
 
-func (d *Device) checkAwaits() {
-	for _, o := range d.awaits {
-		if o.state != opDone && o.reached() {
-			o.complete(nil)
-		}
+func (w *counterWait) Sleeping(sleeping bool) {
+	change := int32(-1)
+	if sleeping {
+		change = 1
 	}
+	w.sleepers.Own.Add(change)
+	w.sleepers.All.Add(change)
 }

@@ -115,7 +115,7 @@ func (c *Comm) releaseIfIdle() {
 	if c.bound {
 		d.conns.Release(c.members)
 	}
-	d.announce()
+	d.engine.Broadcast()
 }
 
 // Disconnect closes c, waits for its operations to end, and then for the goodbyes to
@@ -126,7 +126,7 @@ func (c *Comm) Disconnect(ctx context.Context) error {
 	d.lock()
 	defer d.unlock()
 	var leaks Leaks
-	d.poll() // what this rank has sent to itself still counts
+	d.engine.Poll() // what this rank has sent to itself still counts
 	c.close(&leaks)
 	var open []Request
 	for _, o := range d.ops.all { // the peer may have left first
@@ -145,7 +145,7 @@ func (c *Comm) Disconnect(ctx context.Context) error {
 			open = append(open, o.request())
 		}
 	}
-	err := d.until(ctx, func() bool { return c.released && d.conns.Settled(c.members) })
+	err := d.engine.Until(ctx, func() bool { return c.released && d.conns.Settled(c.members) })
 	for _, r := range open {
 		if o := r.op; o.gen == r.gen && HasLeft(o.err) {
 			leaks.addOp(o)

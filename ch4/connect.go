@@ -1,11 +1,10 @@
 package ch4
 
 import (
-	"iter"
-
 	"github.com/methane/methane/av"
 	"github.com/methane/methane/ch4/conn"
 	"github.com/methane/methane/netmod"
+	"github.com/methane/methane/shmmod"
 )
 
 // Package conn makes and ends connections. This file is the device's side of that: it starts the
@@ -14,12 +13,19 @@ import (
 // openConns returns the ranks of the device's own job, of which it can reach itself already.
 func (d *Device) openConns() (world av.Group, err error) {
 	device := conn.Device{
-		Lock: d.lock, Unlock: d.unlock, Poll: d.pollOnce, Changed: d.announce,
+		Lock: d.lock, Unlock: d.unlock, Poll: d.engine.PollOnce, Changed: d.engine.Broadcast,
 		NewPeer:      func() conn.Peer { return &peer{dev: d} },
 		AddTransport: d.addTransport,
 	}
-	if d.shm != nil {
-		device.Shm = d.shm
+	if d.cfg.SharedMemory {
+		shm, err := shmmod.Open()
+		if err != nil {
+			return world, err
+		}
+		device.Shm, d.transports = shm, append(d.transports, shm)
+		if err := d.engine.Add(shm, false); err != nil {
+			return world, err
+		}
 	}
 	if world, err = d.conns.Init(d.cfg.Config, device); err != nil {
 		return world, err
@@ -32,22 +38,8 @@ func (d *Device) openConns() (world av.Group, err error) {
 }
 
 func (d *Device) addTransport(transport netmod.Transport) error {
-	d.networks = append(d.networks, transport)
-	d.rouse()
-	return d.sleeper.add(transport.Fd())
-}
-
-func (d *Device) transports() iter.Seq[netmod.Transport] {
-	return func(yield func(netmod.Transport) bool) {
-		if d.shm != nil && !yield(d.shm) {
-			return
-		}
-		for _, n := range d.networks {
-			if !yield(n) {
-				return
-			}
-		}
-	}
+	d.transports = append(d.transports, transport)
+	return d.engine.Add(transport, true)
 }
 
 // peerOf returns the record of a process. It fails if the handle is stale.
@@ -65,8 +57,15 @@ func (p *peer) LinkUp(link netmod.Link, credit int, sharedMemory bool) {
 	p.connection = connection{link: link, maxBody: link.MaxBody(), credit: credit, needsPoll: !sharedMemory}
 	p.shortcut, _ = link.(netmod.FastPath)
 	p.buffered, _ = link.(netmod.Buffered)
-	p.dev.countNeighbour(p, 1)
-	p.dev.rouse()
+	p.countNeighbour(1)
+	p.dev.engine.Disarm()
+}
+
+// countNeighbour tells the engine of a rank of another job that competes for this host's cores.
+func (p *peer) countNeighbour(change int) {
+	if p.Process().Neighbour {
+		p.dev.engine.AddNeighbours(change)
+	}
 }
 
 // Wake implements [conn.Peer].
@@ -74,7 +73,7 @@ func (p *peer) Wake() {
 	p.ready = false // until advance has looked at the backlog and the state
 	p.attend()
 	if p.State() == conn.Flushing {
-		p.dev.summon()
+		p.dev.engine.WakeBackground()
 	}
 }
 
@@ -82,8 +81,8 @@ func (p *peer) Wake() {
 func (p *peer) LinkDown() (needed bool) {
 	d := p.dev
 	if p.link != nil {
-		d.countNeighbour(p, -1)
-		d.rouse()
+		p.countNeighbour(-1)
+		d.engine.Disarm()
 	}
 	p.closeWindow()
 	p.connection = connection{}

@@ -132,9 +132,9 @@ func TestThePoolGoesFromOnePeerToTheNext(t *testing.T) {
 	for waits := false; !waits && ctx.Err() == nil; {
 		d := job[victim]
 		d.lock()
-		d.poll()
+		d.engine.Poll()
 		waits = d.lender.offers != nil
-		d.giveWay()
+		d.engine.Relax()
 		d.unlock()
 	}
 	receiveAll(liar)

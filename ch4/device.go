@@ -1,19 +1,17 @@
 package ch4
 
 import (
-	"context"
 	"errors"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
 
 	"github.com/methane/methane/ch4/conn"
+	"github.com/methane/methane/ch4/progress"
 	"github.com/methane/methane/internal/shortage"
 	"github.com/methane/methane/internal/topology"
 	"github.com/methane/methane/netmod"
-	"github.com/methane/methane/shmmod"
 )
 
 // Config tells a device who it is, and how to reach the rest of its job.
@@ -29,11 +27,10 @@ type Config struct {
 // A Device is one rank's runtime. Its methods, and those of what it returns, are
 // safe from any goroutine.
 type Device struct {
-	deviceLock
-	progress
-	shm      *shmmod.Transport // nil if it is switched off
-	networks []netmod.Transport
-	loop     loopback
+	engine     progress.Engine
+	nobody     progress.Waiter // marks an op that a blocking call will wait for next
+	transports []netmod.Transport
+	loop       loopback
 
 	conns        conn.Manager
 	attended     []*peer // those with work for the next poll
@@ -50,44 +47,30 @@ type Device struct {
 	watchdog      *time.Timer
 	watchdogArmed bool
 	keepPosted    bool
-	changed       chan struct{} // see until
 	closing       bool
 
 	cfg               Config
 	self              *peer
 	world, solo, base *Comm
-	life              context.Context // ends the goroutines below
-	endLife           context.CancelFunc
-	workers           sync.WaitGroup
 }
 
 // The ranks that live in this process.
-var (
-	devices     sync.Map // of *Device
-	deviceCount atomic.Int32
-)
+var devices sync.Map // of *Device
+
+func (d *Device) lock()   { d.engine.Lock() }
+func (d *Device) unlock() { d.engine.Unlock() }
 
 // Open starts a device, which the other ranks can reach as soon as it returns.
 func Open(cfg Config) (_ *Device, err error) {
 	d := &Device{cfg: cfg}
-	d.life, d.endLife = context.WithCancel(context.Background())
-	deviceCount.Add(1)
 	defer func() {
 		if err != nil {
 			d.shutDown()
 			err = shortage.Explain(err)
 		}
 	}()
-	if err := d.openProgress(); err != nil {
+	if err := d.engine.Start(progress.Host{Ranks: cfg.LocalSize, Rank: cfg.LocalRank, Cores: cfg.Cores}); err != nil {
 		return nil, err
-	}
-	if cfg.SharedMemory {
-		if d.shm, err = shmmod.Open(); err != nil {
-			return nil, err
-		}
-		if err := d.sleeper.add(d.shm.Fd()); err != nil {
-			return nil, err
-		}
 	}
 	if err := d.openWorld(); err != nil {
 		return nil, err
@@ -95,13 +78,17 @@ func Open(cfg Config) (_ *Device, err error) {
 	if err := d.conns.Listen(); err != nil {
 		return nil, err
 	}
-	d.workers.Go(d.background)
 	devices.Store(d, nil)
 	return d, nil
 }
 
 // openWorld makes the communicators whose context ids every rank knows.
 func (d *Device) openWorld() error {
+	d.lock()
+	defer d.unlock()
+	if err := d.engine.Add(ownWork{d}, false); err != nil {
+		return err
+	}
 	all, err := d.openConns()
 	if err != nil {
 		return err
@@ -138,29 +125,22 @@ func (d *Device) Host() uint64 {
 func (d *Device) SharesMemory() bool { return d.cfg.SharedMemory }
 
 // Crowded reports whether the host has more ranks than cores.
-func (d *Device) Crowded() bool { return d.crowded.Load() }
+func (d *Device) Crowded() bool { return d.engine.Crowded() }
 
 // shutDown releases what the device holds. The lock is not held.
 func (d *Device) shutDown() {
 	d.conns.Shutdown(ErrSessionClosed)
-	d.endLife()
+	d.engine.Stop()
 	d.lock()
-	d.alert()
+	defer d.unlock()
 	if d.watchdog != nil {
 		d.watchdog.Stop()
 	}
-	d.unlock()
-	d.workers.Wait()
-
-	d.lock()
-	defer d.unlock()
-	for transport := range d.transports() {
+	for _, transport := range d.transports {
 		if err := transport.Close(); err != nil {
 			d.cfg.Logger.Warn("could not close a transport", zap.String("transport", transport.Name()), zap.Error(err))
 		}
 	}
-	d.shm, d.networks, d.attended, d.loop = nil, nil, nil, loopback{}
-	d.sleeper.close()
+	d.transports, d.attended, d.loop = nil, nil, loopback{}
 	devices.Delete(d)
-	deviceCount.Add(-1)
 }

@@ -27,7 +27,7 @@ func (d *Device) ErrorForPeer(err error) string { return d.conns.Describe(err) }
 func (c *Comm) RecvFile(ctx context.Context, member int, tag Tag) (*os.File, error) {
 	c.dev.lock()
 	defer c.dev.unlock()
-	err := c.dev.until(ctx, func() bool {
+	err := c.dev.engine.Until(ctx, func() bool {
 		_, arrived := c.files[tag]
 		return arrived || c.reachable(member) == nil || c.dev.closing
 	})
@@ -54,6 +54,6 @@ func (p *peer) FileArrived(id conn.FileID, file *os.File) bool {
 		c.files = map[Tag]*os.File{}
 	}
 	c.files[tag] = file
-	p.dev.announce()
+	p.dev.engine.Broadcast()
 	return true
 }

@@ -14,7 +14,7 @@ func (d *Device) Close(ctx context.Context) error {
 		d.unlock()
 		return nil
 	}
-	d.poll() // what this rank has sent to itself still counts
+	d.engine.Poll() // what this rank has sent to itself still counts
 	d.closing = true
 	var leaks Leaks
 	for _, o := range d.ops.all {
@@ -29,7 +29,7 @@ func (d *Device) Close(ctx context.Context) error {
 		}
 	}
 	d.conns.Finalize()
-	err := d.until(ctx, func() bool { return d.conns.Finalized() && d.transfers == 0 })
+	err := d.engine.Until(ctx, func() bool { return d.conns.Finalized() && d.transfers == 0 })
 	if err != nil {
 		_, open := d.conns.Count()
 		err = fmt.Errorf("%d peers did not answer the goodbye: %w", open, err)

@@ -21,24 +21,3 @@ func (r *Request) Then(handler func()) (status Status, done bool, err error) {
 	status, err = o.collect()
 	return status, true, err
 }
-
-// Progress polls once, for a caller that loops without waiting for anything.
-func (d *Device) Progress() {
-	d.lock()
-	defer d.unlock()
-	if d.poller == nil && !d.closing {
-		d.poll()
-		d.runHandlers()
-	}
-}
-
-// runHandlers calls the handlers that are due, and drops the lock meanwhile.
-func (d *Device) runHandlers() {
-	for d.due.len() > 0 {
-		handler := *d.due.front()
-		d.due.pop()
-		d.unlock()
-		handler()
-		d.lock()
-	}
-}

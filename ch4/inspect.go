@@ -5,10 +5,9 @@ import (
 	"runtime"
 	"slices"
 	"sync"
-	"time"
 
+	"github.com/methane/methane/ch4/progress"
 	"github.com/methane/methane/internal/explain"
-	"github.com/methane/methane/internal/spin"
 )
 
 // Only a goroutine itself can tell where it was called from, and finding out is too slow
@@ -18,15 +17,15 @@ import (
 // A question is what an inspection wants of one waiter.
 type question struct {
 	call     explain.Call
+	requests int // that share the waiter
 	callers  []uintptr
 	answered *sync.WaitGroup
 }
 
 // answer runs on the waiter's goroutine.
-func (w *waiter) answer() {
+func (q *question) answer() {
 	const depth = 64
-	q := w.question
-	q.callers, w.question = make([]uintptr, depth), nil
+	q.callers = make([]uintptr, depth)
 	q.callers = q.callers[:runtime.Callers(0, q.callers)]
 	q.answered.Done()
 }
@@ -61,24 +60,29 @@ func (d *Device) Inspect(state *explain.State) {
 
 // questionWaiters gives each unfinished op to its parked waiter's question, or else to state.
 func (d *Device) questionWaiters(state *explain.State, answered *sync.WaitGroup) (questions []*question) {
-	asked := map[*waiter]*question{}
+	asked := map[*progress.Waiter]*question{}
 	for _, o := range slices.SortedFunc(d.unfinished(), compareOps) {
 		w := o.waiter
 		if o.batch != nil {
 			w = o.batch.whole.waiter
 		}
-		if w != nil && w.parked {
+		if w != nil && asked[w] == nil {
 			q := &question{answered: answered}
-			q.call.Waited = max(spin.Clock()-w.since, time.Nanosecond)
-			asked[w], w.question, questions = q, q, append(questions, q)
-			answered.Add(1)
-			d.unpark(w)
+			q.call.Waited = d.engine.Visit(w, q.answer)
+			if q.call.Waited > 0 {
+				asked[w], questions = q, append(questions, q)
+				answered.Add(1)
+			}
 		}
-		switch q := asked[w]; {
+		q := asked[w]
+		if q != nil && o.waiter == w {
+			q.requests++
+			q.call.Any = q.requests > 1
+		}
+		switch {
 		case o.kind == opBatch: // its parts say more
 		case q != nil:
 			q.call.For.Add(o.explain)
-			q.call.Any = w.op == nil && q.call.For.Count > 1
 		case o.tag.plane() == user:
 			state.Pending.Add(o.explain)
 		}

@@ -31,7 +31,7 @@ func (d *Device) Meet(ctx context.Context, cards []Card) (av.Group, error) {
 	if err != nil {
 		return av.Group{}, err
 	}
-	if err := d.until(ctx, func() bool { return d.conns.Settled(group) }); err != nil {
+	if err := d.engine.Until(ctx, func() bool { return d.conns.Settled(group) }); err != nil {
 		d.conns.Release(group)
 		return av.Group{}, err
 	}

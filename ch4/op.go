@@ -3,8 +3,8 @@ package ch4
 import (
 	"iter"
 	"slices"
-	"sync/atomic"
 
+	"github.com/methane/methane/ch4/progress"
 	"github.com/methane/methane/datatype"
 	"github.com/methane/methane/netmod"
 )
@@ -63,7 +63,7 @@ type op struct {
 
 	comm     *Comm
 	peer     *peer // nil for an unmatched wildcard
-	waiter   *waiter
+	waiter   *progress.Waiter
 	rank     int // as the caller gave it
 	tag      Tag
 	buf      datatype.Buffer
@@ -94,12 +94,10 @@ type unusualData struct {
 // opExtra holds what few ops need.
 type opExtra struct {
 	done    chan struct{}
-	handler func()    // see handler.go
-	message *message  // of an mprobe
-	name    string    // of a task
-	region  *Sleepers // of an await
-	word    *atomic.Uint64
-	want    uint64
+	handler func()      // see handler.go
+	message *message    // of an mprobe
+	name    string      // of a task
+	counter counterWait // of an await
 
 	provide  func(Status) datatype.Buffer // of a receive that has no buffer yet
 	guarded  bool                         // see guard.go
@@ -174,7 +172,7 @@ func (o *op) complete(err error) {
 		o.peer.pending--
 	}
 	if o.waiter != nil {
-		o.dev.wake(o.waiter)
+		o.dev.engine.Wake(o.waiter)
 	}
 	if o.comm.finished(o); o.unusual {
 		o.notifyOthers()
@@ -186,10 +184,7 @@ func (o *op) notifyOthers() {
 		close(o.extra.done)
 	}
 	if o.extra != nil && o.extra.handler != nil {
-		o.dev.due.push(o.extra.handler)
-		if o.dev.asleep {
-			o.dev.alert()
-		}
+		o.dev.engine.Callback(o.extra.handler)
 	}
 	if o.batch != nil && o.kind != opBatch {
 		o.batch.partEnded(o.err)
@@ -276,14 +271,14 @@ func (o *op) abort(err error) {
 		if o.err == nil {
 			o.err = err
 			o.peer.link.Stop(&o.transfer)
-			o.dev.rouse()
+			o.dev.engine.Disarm()
 		}
 		return
 	case opRunning:
 		if o.kind == opTask || o.kind == opBatch {
 			return // its own operations fail, and then it ends
 		}
-		if o.kind == opAwait && o.reached() {
+		if o.kind == opAwait && o.extra.counter.Holds() {
 			err = nil
 		}
 	case opSettling:

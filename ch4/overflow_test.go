@@ -23,10 +23,10 @@ func floodPastThePool(t *testing.T, job [jobSize]*Device) (drain func()) {
 		noError(t, ctx.Err())
 		d := job[victim]
 		d.lock()
-		d.poll()
+		d.engine.Poll()
 		p := d.world.knownPeer(bystander)
 		pulling = len(p.fetches) > 0 || p.backlog.len() > 0
-		d.giveWay()
+		d.engine.Relax()
 		d.unlock()
 	}
 	return func() {

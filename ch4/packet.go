@@ -53,8 +53,7 @@ func (p *peer) commit(kind packetKind, context, match, check uint64, more bool) 
 	p.owed = 0
 	p.sent++
 	if p.needsPoll {
-		p.dev.held = p.dev.held || more
-		p.dev.rouse()
+		p.dev.engine.Sent(more)
 		if p.sent == 1 && p.buffered != nil {
 			p.CheckPath()
 		}
@@ -134,7 +133,7 @@ func (p *peer) Packet(h netmod.Head, body []byte) bool {
 	} else if !p.handle(kind, h, body) {
 		p.Fail(fmt.Errorf("malformed packet of kind %d", kind))
 	}
-	return d.poller == nil || !d.poller.ready
+	return !d.engine.PollerReady()
 }
 
 // handle reports whether the packet made sense.
@@ -196,7 +195,7 @@ func (p *peer) handle(kind packetKind, h netmod.Head, body []byte) bool {
 			}
 		}
 	case packetNudge:
-		d.checkAwaits()
+		d.engine.Broadcast()
 	default:
 		return false
 	}

@@ -169,7 +169,7 @@ func (s *scene) deliver(t testing.TB, packets []packet) error {
 	noError(t, s.unbound.bind(&Shape{Members: d.world.members, Contexts: []uint64{unboundID}}))
 	over := errors.New("the scene is over")
 	p.Fail(over) // unless a packet has done that
-	noError(t, d.until(deadline(t), p.Dead))
+	noError(t, d.engine.Until(deadline(t), p.Dead))
 	if errors.Is(p.Err(), over) {
 		return nil
 	}

@@ -43,7 +43,7 @@ func (p *peer) attend() {
 		p.attended = true
 		p.dev.attended = append(p.dev.attended, p)
 	}
-	p.dev.rouse()
+	p.dev.engine.Disarm()
 }
 
 // advance sends what was waiting for room, and moves a goodbye on.

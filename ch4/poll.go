@@ -1,44 +1,40 @@
 package ch4
 
-// poll advances everything once, and reports whether anything happened.
-func (d *Device) poll() (happened bool) {
-	d.busy = true
-	d.rouse()
-	if d.polls++; d.polls%pollsPerPostponement == 0 {
-		d.postponeAlarm()
-	}
-	if d.shm != nil && d.shm.Poll() {
-		happened = true
-	}
-	if d.loop.pending {
+import (
+	"time"
+
+	"github.com/methane/methane/netmod"
+)
+
+// ownWork is the device as a [progress.Source]: its messages to itself, and the peers that have
+// packets queued. It is polled after the transports, which may have made room for those.
+type ownWork struct{ dev *Device }
+
+func (w ownWork) Poll() bool {
+	d := w.dev
+	happened := d.loop.pending
+	if happened {
 		d.deliverToSelf()
-		happened = true
 	}
-	if len(d.networks) > 0 && !d.mayIgnoreNetwork() {
-		for _, n := range d.networks {
-			if n.Poll() {
-				happened = true
-			}
-		}
-	}
-	d.held = false
-	if len(d.attended) > 0 && d.advancePeers() {
-		happened = true
-	}
-	return happened
+	return len(d.attended) > 0 && d.advancePeers() || happened
 }
 
-// mayIgnoreNetwork keeps most system calls out of a wait on shared memory.
-func (d *Device) mayIgnoreNetwork() bool {
-	w := d.poller
-	return !d.held && d.polls%16 != 0 && w != nil && w.op != nil && w.op.peer != nil && !w.op.peer.needsPoll
+// Arm need not look at the peers: a link that has refused a packet tells when it has room.
+func (w ownWork) Arm() time.Duration {
+	if w.dev.loop.pending {
+		return 0
+	}
+	return netmod.Forever
 }
+
+func (ownWork) Fd() int { return -1 }
 
 func (d *Device) advancePeers() (happened bool) {
 	for i := 0; i < len(d.attended); { // advance may add peers
 		p := d.attended[i]
 		moved, more := p.advance()
-		if happened = happened || moved; more {
+		happened = happened || moved
+		if more {
 			i++
 			continue
 		}

@@ -63,7 +63,7 @@ func (c *Comm) try(kind opKind, source int, tag Tag) (_ Message, _ Status, found
 	defer d.unlock()
 	o := c.startProbe(kind, source, tag, nil)
 	if o.state == opPosted {
-		d.poll()
+		d.engine.Poll()
 	}
 	if o.state != opPosted {
 		msg, status, err := o.probed()
@@ -76,7 +76,7 @@ func (c *Comm) try(kind opKind, source int, tag Tag) (_ Message, _ Status, found
 	}
 	o.abort(nil)
 	_, _ = o.collect()
-	d.rest()
+	d.engine.Relax()
 	return Message{}, Status{}, false, nil
 }
 

@@ -26,7 +26,9 @@ func TestAPollerThatLeavesSendsWhatIsHeld(t *testing.T) {
 	}
 	d.lock()
 	defer d.unlock()
-	if d.held {
+	polls := d.engine.Polls()
+	d.engine.Flush()
+	if d.engine.Polls() != polls {
 		t.Error("the packet was left for the background goroutine")
 	}
 }

@@ -141,7 +141,7 @@ func (o *op) meet(msg *message) {
 		o.observe(&msg.arrival)
 		o.state, o.extras().message = opClaimed, msg
 		if o.waiter != nil {
-			o.dev.wake(o.waiter)
+			o.dev.engine.Wake(o.waiter)
 		}
 	default:
 		o.receive(&msg.arrival, msg.data)
@@ -264,7 +264,7 @@ func (p *peer) answerOffer(out *outgoing) bool {
 		switch ticket, err := p.link.Recv(&o.transfer, o.key); {
 		case err == nil:
 			o.lend()
-			p.dev.rouse()
+			p.dev.engine.Disarm()
 			*out = outgoing{head: netmod.Head{Context: uint64(o.remote), Match: uint64(o.length), Check: ticket, Kind: uint32(packetTicket)}}
 			return p.transmitMade(out)
 		case errors.Is(err, netmod.ErrBusy):

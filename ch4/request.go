@@ -54,9 +54,7 @@ func (r *Request) open() (*op, error) {
 		*r = Request{}
 		return nil, errStaleRequest
 	}
-	if o.dev.held { // the burst is over
-		o.dev.poll()
-	}
+	o.dev.engine.Flush() // the burst is over
 	return o, nil
 }
 
@@ -128,11 +126,11 @@ func (r Request) Peek() (status Status, done bool, err error) {
 
 func (o *op) test() bool {
 	if o.state != opDone {
-		o.dev.poll()
+		o.dev.engine.Poll()
 	}
 	if o.state != opDone {
 		o.tested = true
-		o.dev.rest()
+		o.dev.engine.Relax()
 		return false
 	}
 	return true
@@ -198,25 +196,8 @@ func (r Request) Done() <-chan struct{} {
 	if o.extras().done == nil {
 		o.extra.done = make(chan struct{})
 	}
-	o.dev.summon()
+	o.dev.engine.WakeBackground()
 	return o.extra.done
-}
-
-// wait returns when the op has news, or with the context's error.
-func (o *op) wait(ctx context.Context) error {
-	if o.takeNext() {
-		return nil
-	}
-	d := o.dev
-	w := d.newWaiter()
-	w.op, o.waiter = o, w
-	if o.kind == opAwait {
-		w.region = o.extra.region
-	}
-	err := d.await(ctx, w)
-	o.waiter = nil
-	d.freeWaiter(w)
-	return err
 }
 
 // finish completes and collects the op of a blocking call.

@@ -103,7 +103,7 @@ func (c *Comm) spread(r *revocation, toAll bool) {
 			o.abort(r)
 		}
 	}
-	c.dev.announce()
+	c.dev.engine.Broadcast()
 }
 
 // otherMembers visits the other members, or only those with a connection, and their context ids.

@@ -48,14 +48,14 @@ func (c *Comm) send(ctx context.Context, kind opKind, buf datatype.Buffer, dest 
 	if err == nil {
 		p, err = c.route(dest, tag, false)
 	}
-	if err == nil && p != nil && kind == opSend && p.completesAtOnce() && p.sendEager(c, buf, dest, tag, d.expectsMore()) {
+	if err == nil && p != nil && kind == opSend && p.completesAtOnce() && p.sendEager(c, buf, dest, tag, d.engine.ShouldBatch()) {
 		d.unlock()
 		return nil
 	}
-	more := d.expectsMore()
+	more := d.engine.ShouldBatch()
 	o := c.startSend(kind, buf, dest, tag, p, err, more)
 	if o.state == opSettling && !more {
-		d.poll() // which mostly settles it, and is quicker than a turn among the waiters
+		d.engine.Poll() // which mostly settles it, and is quicker than a turn among the waiters
 	}
 	_, err = o.finish(ctx)
 	d.unlock()
@@ -87,7 +87,7 @@ func (c *Comm) isend(kind opKind, buf datatype.Buffer, dest int, tag Tag, more b
 	p, err := c.route(dest, tag, false)
 	// The first send since a poll goes at once. The rest of a burst may share a packet.
 	if p != nil {
-		more, p.burst = more || p.burst == d.polls, d.polls
+		more, p.burst = more || p.burst == d.engine.Polls(), d.engine.Polls()
 	}
 	var o *op
 	if err == nil && p != nil && kind == opSend && p.completesAtOnce() && p.sendEager(c, buf, dest, tag, more) {
@@ -154,7 +154,7 @@ func (c *Comm) startSend(kind opKind, buf datatype.Buffer, dest int, tag Tag, p 
 	o.buf = buf
 	if p.ready && buf.Size <= p.maxBody && p.credit < buf.Size+messageOverhead {
 		o.state = opQueued
-		c.dev.poll() // more credit has probably arrived
+		c.dev.engine.Poll() // more credit has probably arrived
 		if o.state == opDone {
 			return o
 		}
@@ -249,7 +249,7 @@ func (o *op) transferDone(err error) {
 	p, d := o.peer, o.dev
 	p.transfers--
 	if d.transfers--; d.transfers == 0 && d.closing {
-		d.announce()
+		d.engine.Broadcast()
 	}
 	switch {
 	case o.err != nil: // aborted meanwhile

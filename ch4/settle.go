@@ -48,7 +48,7 @@ func (p *peer) Drain() {
 	if p.Epoch() != epoch || p.buffered == nil {
 		return
 	}
-	d.summon()
+	d.engine.WakeBackground()
 	d.unlock()
 	time.Sleep(lastPacketsTime)
 	d.lock()
@@ -58,12 +58,9 @@ func (p *peer) Drain() {
 // pollOut polls for a ring's worth of packets. A fabric's poll may advance without showing it.
 func (p *peer) pollOut() {
 	d := p.dev
-	poller := d.poller
-	d.poller = nil
 	for range 64 {
-		if !d.poll() && p.buffered == nil {
+		if !d.engine.Drain() && p.buffered == nil {
 			break
 		}
 	}
-	d.poller = poller
 }

@@ -8,12 +8,6 @@ import (
 // trip. So a rank that has nothing else going on watches the sender's link alone for a moment,
 // and takes the next packet if that is just what it waits for. Anything else is left for a poll.
 
-const (
-	shortcutSpins = 128 // that moment, of a few microseconds
-	// Each shortcut counts as a poll, and one in so many is a real one, for the other links' sake.
-	realPollEvery = 8 * pollsPerPostponement
-)
-
 // takeNext returns the length of the message that it has put in buf, or -1. The caller
 // vouches that no other receive, and no other message, comes first.
 func (p *peer) takeNext(context uint64, e envelope, buf datatype.Buffer) int {
@@ -21,11 +15,10 @@ func (p *peer) takeNext(context uint64, e envelope, buf datatype.Buffer) int {
 	if p.shortcut == nil || buf.Size > p.maxBody || e.wildness() != exact || !d.undisturbed() {
 		return -1
 	}
-	spins := shortcutSpins
-	if d.crowded.Load() || d.sharesCore.Load() || d.sharesP() {
-		spins = 0
+	h, body, ok := p.shortcut.Peek(0)
+	for b := d.engine.Backoff(); !ok && b.Pause(); {
+		h, body, ok = p.shortcut.Peek(0)
 	}
-	h, body, ok := p.shortcut.Peek(spins)
 	if !ok || packetKind(h.Kind) != packetEager || h.Context != context || envelope(h.Match) != e ||
 		datatype.Signature(h.Check) != buf.Signature && !takesAnyType(buf, e) || len(body) > buf.Size {
 		return -1
@@ -34,15 +27,14 @@ func (p *peer) takeNext(context uint64, e envelope, buf datatype.Buffer) int {
 	p.shortcut.Skip(len(body))
 	p.count(h)
 	p.repay(len(body) + messageOverhead)
-	d.polls++
+	d.engine.SkippedPoll()
 	return len(body)
 }
 
 // undisturbed reports whether a poll can be left out: no other goroutine, held packet, transfer
 // or backlog depends on one, and the transports are not armed.
 func (d *Device) undisturbed() bool {
-	return (d.polls+1)%realPollEvery != 0 && d.poller == nil && !d.asleep && !d.held &&
-		d.waking|d.turning|d.transfers|len(d.attended) == 0
+	return d.engine.MaySkipPoll() && d.transfers|len(d.attended) == 0
 }
 
 // takeNext completes the op by the shortcut, if it is a posted receive that is next in line.

@@ -3,6 +3,7 @@ package ch4
 import (
 	"context"
 
+	"github.com/methane/methane/ch4/progress"
 	"github.com/methane/methane/internal/trace"
 )
 
@@ -25,9 +26,8 @@ func WaitAll(ctx context.Context, requests []Request, report func(int, Status, e
 				d.unlock()
 			}
 			d = o.dev
-			if d.lock(); d.held {
-				d.poll()
-			}
+			d.lock()
+			d.engine.Flush()
 		}
 		if !r.current() {
 			*r = Request{}
@@ -92,15 +92,15 @@ func (d *Device) AwaitAny(ctx context.Context, n int, at func(int) *Request) (fi
 	}
 	d.lock()
 	defer d.unlock()
-	w := d.newWaiter()
-	defer d.freeWaiter(w)
+	w := d.engine.NewWaiter()
+	defer d.engine.FreeWaiter(w)
 	for err == nil {
 		for i := range n {
 			if r := at(i); r.op != nil && (!r.current() || r.op.state == opDone) {
 				return i, nil
 			}
 		}
-		enlist := func(w *waiter) {
+		enlist := func(w *progress.Waiter) {
 			for i := range n {
 				if o := at(i).op; o != nil {
 					o.waiter = w
@@ -108,8 +108,7 @@ func (d *Device) AwaitAny(ctx context.Context, n int, at func(int) *Request) (fi
 			}
 		}
 		enlist(w)
-		w.ready = false
-		err = d.await(ctx, w)
+		err = d.engine.Wait(ctx, w, modeOf(ctx))
 		enlist(nil)
 	}
 	return -1, err

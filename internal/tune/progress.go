@@ -5,3 +5,45 @@ import "time"
 // SpinTime is how long a waiter polls in vain before it sleeps. It outlasts the time that it
 // takes to wake a sleeping peer, or two ranks could fall into waking each other for every message.
 var SpinTime = local("SPIN_TIME", 400*time.Microsecond, 0, time.Hour)
+
+// ShortSpinTime is how long a caller tries for a word in shared memory, or for the next packet of
+// one link, before it sets up a full wait. Among ranks in step, that is nearly always enough.
+var ShortSpinTime = local("SHORT_SPIN_TIME", 6*time.Microsecond, 0, time.Millisecond)
+
+// YieldAfter is how long a waiter keeps its core to itself. Later it yields the core between tries,
+// in case the peer needs it.
+var YieldAfter = local("YIELD_AFTER", 30*time.Microsecond, 0, time.Hour)
+
+// YieldPEvery is how often an idle poller yields its P. Go preempts a goroutine after 10 ms, and if
+// that catches it in a call to C, the runtime's monitor then wakes fifty times in a row.
+var YieldPEvery = local("YIELD_P_EVERY", 8*time.Millisecond, time.Microsecond, time.Hour)
+
+// ThreadTurn is how long one of several waiting C threads polls before it yields its core. It is
+// about one round trip, and about the cost of the switch.
+var ThreadTurn = local("THREAD_TURN", 1500*time.Nanosecond, 0, time.Millisecond)
+
+// LockSpinTime is how long a contender for the engine's lock spins and yields. A holder that takes
+// longer has lost its core, so the contender then sleeps for LockSleep between attempts.
+var (
+	LockSpinTime = local("LOCK_SPIN_TIME", 200*time.Microsecond, 0, time.Second)
+	LockSleep    = local("LOCK_SLEEP", 10*time.Microsecond, time.Microsecond, time.Second)
+)
+
+// MinSwitchTime is the least that switching to another process and back takes. A yield that returns
+// sooner has run nobody.
+var MinSwitchTime = local("MIN_SWITCH_TIME", 2500*time.Nanosecond, 0, time.Second)
+
+// MoveEvery is how often at most a rank leaves a core that it shares. Each move costs it its caches.
+var MoveEvery = local("MOVE_EVERY", time.Millisecond, 0, time.Hour)
+
+// Takeover is how long the program may leave the transports alone before the background goroutine
+// polls them. Less would interrupt short steps of computing, and more would stall transfers.
+var Takeover = local("TAKEOVER", time.Millisecond, 10*time.Microsecond, time.Second)
+
+// QuickHandovers is how many goroutines must wait behind a poller within Takeover for the background
+// goroutine to keep its P, which pays only while they take quick turns.
+var QuickHandovers = local("QUICK_HANDOVERS", 32, 0, 1<<30)
+
+// NetworkPollEvery is how many polls of a wait on shared memory go to one poll of the networks,
+// which is a system call and would double the latency.
+var NetworkPollEvery = local("NETWORK_POLL_EVERY", 16, 1, 1<<10)

@@ -1,4 +1,4 @@
-package ch4
+package progress
 
 import (
 	"fmt"
@@ -38,14 +38,14 @@ func (s *sleeper) add(fd int) error {
 }
 
 // A signal may end a sleep early, which is harmless. The calls below fail otherwise only on a
-// descriptor that is closed, or for want of an alarm to delete.
+// descriptor that is closed, or for want of a timer to delete.
 
-func (s *sleeper) setAlarm(after time.Duration) {
-	alarm := unix.Kevent_t{Filter: unix.EVFILT_TIMER, Flags: unix.EV_ADD | unix.EV_ONESHOT, Fflags: unix.NOTE_NSECONDS, Data: int64(after)}
+func (s *sleeper) setTimer(after time.Duration) {
+	timer := unix.Kevent_t{Filter: unix.EVFILT_TIMER, Flags: unix.EV_ADD | unix.EV_ONESHOT, Fflags: unix.NOTE_NSECONDS, Data: int64(after)}
 	if after == netmod.Forever {
-		alarm.Flags = unix.EV_DELETE
+		timer.Flags = unix.EV_DELETE
 	}
-	_ = s.change(alarm)
+	_ = s.change(timer)
 }
 
 func (s *sleeper) arm()    { s.listen(unix.EV_ENABLE) }
@@ -66,6 +66,6 @@ func (s *sleeper) interrupt() {
 func (s *sleeper) close() {
 	if s.opened {
 		unix.Close(s.queue)
-		s.queue = -1 // a closed device may still be polled, and the number may be reused
+		s.queue = -1 // a stopped engine may still be polled, and the number may be reused
 	}
 }

@@ -1,4 +1,4 @@
-package ch4
+package progress
 
 import (
 	"fmt"
@@ -46,11 +46,11 @@ func (s *sleeper) add(fd int) error {
 	return unix.EpollCtl(s.epoll, unix.EPOLL_CTL_ADD, fd, &unix.EpollEvent{Events: unix.EPOLLONESHOT})
 }
 
-// The calls below, except sleep, are made under the device's lock. They fail only on a
+// The calls below, except sleep, are made under the engine's lock. They fail only on a
 // descriptor that is closed.
 
-// setAlarm ends the present or next sleep after the given time.
-func (s *sleeper) setAlarm(after time.Duration) {
+// setTimer ends the present or next sleep after the given time.
+func (s *sleeper) setTimer(after time.Duration) {
 	var deadline time.Time
 	if after != netmod.Forever {
 		deadline = time.Now().Add(after)

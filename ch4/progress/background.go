@@ -1,0 +1,167 @@
+package progress
+
+import (
+	"runtime"
+	"time"
+
+	"github.com/methane/methane/internal/mem"
+	"github.com/methane/methane/internal/spin"
+	"github.com/methane/methane/internal/tune"
+	"github.com/methane/methane/netmod"
+)
+
+// The background goroutine polls while the program does not, so that transfers and goodbyes advance
+// meanwhile. engine.go draws its states. In STANDBY it waits for a timer alone, and the program's
+// polls keep postponing that timer, because each wake-up would take the core from a rank for several
+// switches between threads. Every wake-up comes through setTimer, interrupt or an armed descriptor.
+
+// The timer is looked at once in this many polls.
+const pollsPerTimerCheck = 32
+
+type background struct {
+	polled    bool          // somebody else has, since the goroutine last looked
+	asleep    bool          // the state is ASLEEP
+	working   bool          // a goroutine that it started is doing deferred work
+	timerSet  time.Duration // when
+	handovers int           // waiters that have become followers since then
+	spareP    bool          // this rank has one core, and two Ps
+	sleeper   sleeper
+	holdingP  mem.RawSleeper // in place of the sleeper; see holdsP
+}
+
+// WakeBackground has the background goroutine take over now, as the caller will not poll.
+func (e *Engine) WakeBackground() {
+	e.polled = false
+	if !e.asleep {
+		e.interrupt()
+	}
+}
+
+// Disarm must follow any use of a source that leaves work for a poll. Such work makes no descriptor
+// ready, so a background goroutine that is ASLEEP has to go to STANDBY, whose timer brings it back.
+func (e *Engine) Disarm() {
+	if e.asleep {
+		e.endSleep()
+	}
+}
+
+func (e *Engine) endSleep() {
+	e.asleep = false
+	e.sleeper.disarm()
+	e.setTimer()
+}
+
+// interrupt wakes the background goroutine in any state.
+func (e *Engine) interrupt() {
+	e.holdingP.Wake()
+	e.sleeper.interrupt()
+}
+
+func (e *Engine) setTimer() {
+	e.timerSet = spin.Clock()
+	e.sleeper.setTimer(tune.Takeover)
+}
+
+// postponeTimer also cancels an interrupt that the background goroutine has yet to see, so it must
+// leave the timer alone if that goroutine has more to do than poll.
+func (e *Engine) postponeTimer() {
+	if spin.Clock()-e.timerSet > tune.Takeover/2 && !e.holdsP() && !e.pending() && !e.stopped {
+		e.handovers = 0
+		e.setTimer()
+	}
+}
+
+func (e *Engine) runBackground() {
+	e.Lock()
+	defer e.Unlock()
+	for !e.stopped {
+		switch {
+		case len(e.callbacks) > 0:
+			polled := e.polled // a callback's polls are not the program's
+			e.runFirst(&e.callbacks)
+			e.polled = polled
+		case len(e.deferred) > 0 && !e.working:
+			e.working = true
+			e.workers.Go(e.work)
+		case e.polled || e.poller != nil || e.working && len(e.deferred) > 0:
+			e.standBy()
+		default:
+			e.pollOrSleep()
+		}
+	}
+	e.runPending()
+}
+
+// work does deferred work for the background goroutine, which has to stay free for other events.
+// One piece of a transfer leads to the next, so it polls for more before it ends.
+func (e *Engine) work() {
+	e.Lock()
+	defer e.Unlock()
+	e.working = false
+	for e.pending() {
+		e.runPending()
+		if e.poller == nil {
+			e.Poll()
+		}
+	}
+	e.WakeBackground()
+}
+
+// pollOrSleep is one round of POLLING, which may lead to ASLEEP.
+func (e *Engine) pollOrSleep() {
+	limit := time.Duration(0)
+	if !e.Poll() && !e.pending() {
+		limit = e.arm()
+	}
+	e.polled = false
+	if limit == 0 {
+		if e.runnable || e.contended() || e.cores.sharesP() {
+			e.yieldP()
+		}
+		return
+	}
+	e.asleep = true
+	e.sleeper.arm()
+	e.sleeper.setTimer(limit)
+	e.Unlock()
+	e.sleeper.sleep()
+	e.Lock()
+	if e.asleep {
+		e.asleep = false
+		e.sleeper.disarm()
+	}
+}
+
+// arm returns for how long the sources may be left to their descriptors.
+func (e *Engine) arm() time.Duration {
+	limit := netmod.Forever
+	for i := 0; i < len(e.sources) && limit > 0; i++ {
+		limit = min(limit, e.sources[i].Arm())
+	}
+	return limit
+}
+
+// standBy is the state STANDBY. It returns when the program may have stopped polling.
+func (e *Engine) standBy() {
+	holdP := e.holdsP()
+	e.polled, e.handovers = false, 0
+	if !holdP {
+		e.setTimer()
+	}
+	e.Unlock()
+	defer e.Lock()
+	if holdP {
+		e.holdingP.Sleep(tune.Takeover)
+		runtime.Gosched()
+	} else {
+		e.sleeper.sleep()
+	}
+}
+
+// holdsP reports whether the background goroutine should keep its P in STANDBY. Where goroutines take
+// quick turns as the poller, Go wakes a thread for the idle P at nearly every turn, and on a single
+// core that doubles the cost. Occupying that P, which exists for this goroutine's sake, keeps the
+// turns on one thread.
+func (e *Engine) holdsP() bool {
+	return e.spareP && e.handovers > tune.QuickHandovers && !e.cores.sharesP()
+}

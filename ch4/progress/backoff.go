@@ -1,0 +1,194 @@
+package progress
+
+import (
+	"math/rand/v2"
+	"runtime"
+	"sync/atomic"
+	"time"
+
+	"github.com/methane/methane/internal/spin"
+	"github.com/methane/methane/internal/topology"
+	"github.com/methane/methane/internal/tune"
+)
+
+// This file is the one policy for busy waiting. Every wait climbs the same three steps:
+//
+//  1. Pause, while nobody else wants the core.
+//  2. Yield the core after each try: at once if the host has more ranks than cores or a peer seems
+//     to share this core, and otherwise after tune.YieldAfter.
+//  3. Give up after a limit. The caller then sleeps.
+//
+// Only the limit differs between the poller, a contender for the lock, and a short wait on shared
+// memory. A goroutine that may share its P with the one that it waits for also yields that P.
+// Nothing here needs the lock.
+
+// A Host tells the engine who else needs the cores.
+type Host struct {
+	Ranks int // of this job on this host
+	Rank  int // this one's place among them, or -1 if that is not known
+	Cores int // that those ranks share
+}
+
+// engines counts the ranks that live in this process.
+var engines atomic.Int32
+
+// cores is what a rank knows about the competition for its core and its P.
+type cores struct {
+	Host
+	oneP       bool         // GOMAXPROCS is 1
+	neighbours atomic.Int32 // ranks of other jobs on this host
+	crowded    atomic.Bool  // the host has more ranks than cores
+	sharesCore atomic.Bool  // with a peer, by the look of the last yield
+	nextMove   atomic.Int64 // the earliest time to change cores again
+}
+
+func (c *cores) init(host Host) {
+	c.Host = host
+	c.oneP = runtime.GOMAXPROCS(0) == 1
+	c.crowded.Store(c.Ranks > c.Cores)
+}
+
+// AddNeighbours counts the ranks of other jobs on this host, as connections come and go.
+func (e *Engine) AddNeighbours(change int) {
+	c := &e.cores
+	c.crowded.Store(c.Ranks+int(c.neighbours.Add(int32(change))) > c.Cores)
+}
+
+// Crowded reports whether the host has more ranks than cores.
+func (e *Engine) Crowded() bool { return e.cores.crowded.Load() }
+
+// Yield is one step of a loop that the program drives, so that its length is unknown.
+// The lock is not held.
+func (e *Engine) Yield() {
+	if e.cores.sharesP() {
+		runtime.Gosched()
+	}
+	if e.Crowded() {
+		spin.YieldCore()
+	}
+}
+
+func (c *cores) sharesP() bool    { return c.oneP || engines.Load() > 1 }
+func (c *cores) coreWanted() bool { return c.crowded.Load() || c.sharesCore.Load() }
+
+// yieldToPeer offers the core, and moves to another if it turns out to be shared needlessly. The
+// kernel may put two ranks on one core although the host has room, and can take seconds to separate
+// them, as neither ever sleeps.
+func (c *cores) yieldToPeer(now time.Duration) {
+	spin.YieldCore()
+	if c.crowded.Load() {
+		return
+	}
+	// A yield that comes back at once ran nobody, and a long one ran somebody who is not polling.
+	away := spin.Clock() - now
+	shares := away > tune.MinSwitchTime && away < 3*tune.YieldAfter
+	again := c.sharesCore.Swap(shares)
+	if away < tune.MinSwitchTime || int64(now) < c.nextMove.Load() {
+		return
+	}
+	switch {
+	case c.neighbours.Load() == 0 && c.Ranks > 1 && uint(c.Rank) < uint(c.Ranks):
+		// Whoever that was, a rank of this job does not meet another in its own share of the cores.
+		c.nextMove.Store(int64(now + tune.MoveEvery))
+		topology.SpreadOut(c.Rank, c.Ranks)
+	case shares && again && rand.N(16) == 0: // the peer sees the same, and must not leave too
+		c.nextMove.Store(int64(now + tune.MoveEvery))
+		topology.ChangeCore()
+	}
+}
+
+// A Backoff paces one busy wait:
+//
+//	for b := engine.Backoff(); !done(); {
+//		if !b.Wait() {
+//			return sleepUntilDone()
+//		}
+//	}
+type Backoff struct {
+	cores             *cores
+	yieldAfter, limit time.Duration
+	tries             int           // since the clock was read
+	start, now        time.Duration // the first reading and the last
+	yielding          bool
+}
+
+// Reading the clock costs about as much as one try, so it is done once in this many.
+const triesPerReading = 16
+
+// Backoff starts a wait that is worth about as much as setting up a full one costs.
+func (e *Engine) Backoff() Backoff {
+	if e.Crowded() { // each of the others may need a turn on this core
+		return e.cores.backoff(tune.ShortSpinTime * time.Duration(2*e.cores.Ranks))
+	}
+	return e.cores.backoff(tune.ShortSpinTime)
+}
+
+func (c *cores) backoff(limit time.Duration) Backoff {
+	return Backoff{cores: c, yieldAfter: tune.YieldAfter, limit: limit, yielding: c.coreWanted()}
+}
+
+// count counts tries, and reports whether the wait is still within its limit.
+func (b *Backoff) count(tries int) bool {
+	b.tries += tries
+	return b.tries < triesPerReading && !b.yielding || b.readClock()
+}
+
+func (b *Backoff) readClock() bool {
+	b.tries = 0
+	b.now = spin.Clock()
+	if b.start == 0 {
+		b.start = b.now
+	}
+	b.yielding = b.now-b.start >= b.yieldAfter || b.cores.coreWanted()
+	return b.now-b.start <= b.limit
+}
+
+// restart follows a try that made some progress.
+func (b *Backoff) restart() { b.start = 0 }
+
+// Wait passes the time between two tries, or returns false if it is time to give up.
+// The lock is not held.
+func (b *Backoff) Wait() bool {
+	if !b.count(1) {
+		return false
+	}
+	b.pass(Goroutine)
+	return true
+}
+
+// Pause is Wait for a holder of the lock, who gives up where Wait would yield.
+func (b *Backoff) Pause() bool {
+	if !b.count(1) || b.yielding || b.cores.sharesP() {
+		return false
+	}
+	spin.Pause()
+	return true
+}
+
+func (b *Backoff) pass(mode Mode) {
+	if mode == Goroutine && b.cores.sharesP() {
+		runtime.Gosched()
+	}
+	if b.yielding {
+		b.cores.yieldToPeer(b.now)
+	} else {
+		spin.Pause()
+	}
+}
+
+// waitForHolder is Wait for a contender for the lock. The holder is in this process, so it may
+// need this P as well as this core, and its running says nothing about where the peers are.
+func (b *Backoff) waitForHolder(mode Mode) bool {
+	switch {
+	case !b.count(1):
+		return false
+	case !b.yielding:
+		spin.Pause()
+	case mode == Goroutine:
+		runtime.Gosched()
+		fallthrough
+	default:
+		spin.YieldCore()
+	}
+	return true
+}

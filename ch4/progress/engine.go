@@ -1,0 +1,258 @@
+// Package progress is the progress engine: it decides who polls the transports, and when a
+// caller that waits spins, yields or sleeps. It knows nothing of ranks, tags or requests.
+//
+// The goroutine that waits does the polling, so a message crosses no channel and no goroutine
+// switch. When nobody does, a background goroutine polls, or sleeps on the sources' descriptors.
+//
+// # States of a waiter (wait.go)
+//
+//	             there is no poller             nothing arrives for tune.SpinTime
+//	Wait --+---------------------------> POLLER ---------------------------------> PARKED
+//	       |                               ^                                         ^
+//	       |  there is one, and the        | the poller leaves or parks,             |
+//	       |  caller is a Goroutine        | and wakes the first follower            |
+//	       +--------------------------> FOLLOWER (parked too)                        |
+//	       |                                                                         |
+//	       |  there is one, and the caller is a Thread        likewise               |
+//	       +--------------------------> SHARING (polls and yields in turn) ----------+
+//	       |                                                                         |
+//	       +--- polling cannot help, as Waiter.Kind says ----------------------------+
+//
+// In every state, Wait returns once the waiter has been given to [Engine.Wake], its [Condition]
+// holds, or its context has ended. Wake is called by whoever completes the operation, usually
+// from inside a source's Poll. It sets a flag, and sends on the waiter's channel if that is parked.
+//
+// # States of the background goroutine (background.go)
+//
+//	          its timer fires after tune.Takeover
+//	          without a poll, or WakeBackground          a poll finds nothing, and
+//	          (as the last poller parks)                 every source is armed
+//	STANDBY ------------------------------------> POLLING ------------------------> ASLEEP
+//	 ^   ^                                         |   ^                             |  |
+//	 |   +------------ somebody else polls --------+   +--- a descriptor is ready ---+  |
+//	 +----------------------------------------------------------------------------------+
+//	                         Disarm: somebody else has touched a source
+//
+// So no event is missed: at any time a waiter polls, or a follower has been woken to, or the
+// background goroutine is polling, is asleep on armed sources, or has a timer running.
+//
+// # The lock (lock.go)
+//
+// One lock guards the engine, its sources and whatever their callbacks reach. Methods expect it
+// held unless they say otherwise. Those that wait or yield release it meanwhile. One poll does a
+// bounded amount of work, and anything long goes through [Engine.Defer].
+//
+// How long anybody spins, and when that turns into yielding, is decided in backoff.go alone.
+package progress
+
+import (
+	"runtime"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/methane/methane/internal/tune"
+)
+
+// A Source is something to poll. Its methods are those of [netmod.Transport], and never block.
+type Source interface {
+	// Poll does a bounded amount of work, and reports whether anything happened.
+	Poll() bool
+	// Arm returns for how long Fd can be trusted to tell of any work. The next Poll undoes it.
+	Arm() time.Duration
+	// Fd is the descriptor to sleep on, or -1.
+	Fd() int
+}
+
+type source struct {
+	Source
+	network bool // each poll is a system call
+}
+
+// An Engine makes progress for one rank. Before Start, only its lock may be used.
+type Engine struct {
+	lock
+	sources  []source
+	networks bool   // some source is one
+	polls    uint64 // so far
+	batched  bool   // a source may be holding packets back until the next poll
+
+	waiters
+	background
+
+	callbacks, deferred []func()
+	workers             sync.WaitGroup // the background goroutine, and deferred work
+	stopped             bool
+}
+
+// Start starts the background goroutine. The lock is not held. Stop must follow even if it fails.
+func (e *Engine) Start(host Host) error {
+	engines.Add(1)
+	e.cores.init(host)
+	e.polls = 1 // callers use zero for "before any poll"
+	e.spareP = runtime.GOMAXPROCS(0) == 2 && host.Cores < 2*host.Ranks
+	if err := e.sleeper.open(); err != nil {
+		return err
+	}
+	e.workers.Go(e.runBackground)
+	return nil
+}
+
+// Stop returns when the background goroutine and all deferred work have ended. No source is
+// polled afterwards. The lock is not held.
+func (e *Engine) Stop() {
+	e.Lock()
+	e.stopped = true
+	e.sources = nil
+	e.interrupt()
+	e.Unlock()
+	e.workers.Wait()
+	e.Lock()
+	defer e.Unlock()
+	e.sleeper.close()
+	engines.Add(-1)
+}
+
+// Add has s polled, ahead of the sources that were added before it. The polls of a network are
+// system calls, which a wait on shared memory mostly leaves out.
+func (e *Engine) Add(s Source, network bool) error {
+	if e.stopped {
+		return nil
+	}
+	e.sources = slices.Insert(e.sources, 0, source{s, network})
+	e.networks = e.networks || network
+	e.Disarm()
+	return e.sleeper.add(s.Fd())
+}
+
+// Poll polls every source once, and reports whether anything happened. It keeps the lock throughout.
+func (e *Engine) Poll() (happened bool) {
+	e.polled = true
+	e.Disarm()
+	e.polls++
+	if e.polls%pollsPerTimerCheck == 0 {
+		e.postponeTimer()
+	}
+	skipNetworks := e.networks && !e.batched && e.poller != nil && e.poller.Local && e.polls%uint64(tune.NetworkPollEvery) != 0
+	e.batched = false
+	for _, s := range e.sources {
+		if !(s.network && skipNetworks) && s.Poll() {
+			happened = true
+		}
+	}
+	return happened
+}
+
+// PollOnce is Poll for a caller that will not poll again, such as the reader of a control socket.
+// It leaves the background goroutine in charge if that was.
+func (e *Engine) PollOnce() {
+	polled := e.polled
+	e.Poll()
+	if !polled {
+		e.WakeBackground()
+	}
+}
+
+// Drain is Poll for a caller that wants all that has arrived, whatever the poller waits for.
+func (e *Engine) Drain() bool {
+	poller := e.poller
+	e.poller = nil
+	happened := e.Poll()
+	e.poller = poller
+	return happened
+}
+
+// Progress polls and runs the work that results, unless a poller is doing so already.
+func (e *Engine) Progress() {
+	if e.poller == nil {
+		e.Poll()
+		e.runPending()
+	}
+}
+
+// Relax follows a test that came to nothing. It runs pending work and lets others have the core,
+// since the program may be testing in a loop.
+func (e *Engine) Relax() {
+	e.runPending()
+	if e.cores.sharesP() || e.Crowded() {
+		e.Unlock()
+		e.Yield()
+		e.Lock()
+	}
+}
+
+// Polls counts the polls so far, from 1.
+func (e *Engine) Polls() uint64 { return e.polls }
+
+// MaySkipPoll reports whether a caller may read one link directly instead of polling: nobody else
+// depends on a poll, and no source is armed. It says no now and then, for the other links' sake.
+func (e *Engine) MaySkipPoll() bool {
+	const realPollEvery = 8 * pollsPerTimerCheck // so that the real poll also postpones the timer
+	return (e.polls+1)%realPollEvery != 0 && e.poller == nil && !e.asleep && !e.batched && e.woken|e.sharing == 0
+}
+
+// SkippedPoll counts a direct read as a poll.
+func (e *Engine) SkippedPoll() { e.polls++ }
+
+// ShouldBatch reports whether a send should be held back to share a packet. Goroutines that one
+// packet has woken mostly answer in turn. The last of them to run, or the poller, sends the batch.
+func (e *Engine) ShouldBatch() bool { return e.woken > 0 }
+
+// Sent follows a send that leaves work for a poll. With batched, the source is holding the packet back.
+func (e *Engine) Sent(batched bool) {
+	e.batched = e.batched || batched
+	e.Disarm()
+}
+
+// Flush sends the packets that are being held back.
+func (e *Engine) Flush() {
+	if e.batched {
+		e.Poll()
+	}
+}
+
+// Callback has f called without the lock, by whoever polls next. It must be short, and may start
+// operations but not wait for any. It may never be called if the engine is stopped.
+func (e *Engine) Callback(f func()) {
+	e.callbacks = append(e.callbacks, f)
+	if e.asleep {
+		e.interrupt()
+	}
+}
+
+// Defer has a long copy or a system call done soon, without the lock, and followed by a poll.
+// Usually the poller does it, and leaves the polling to others meanwhile. It may take the lock.
+func (e *Engine) Defer(work func()) {
+	if e.stopped {
+		go work()
+		return
+	}
+	e.workers.Add(1)
+	e.deferred = append(e.deferred, work)
+	if e.asleep {
+		e.interrupt()
+	}
+}
+
+func (e *Engine) pending() bool { return len(e.callbacks)+len(e.deferred) > 0 }
+
+func (e *Engine) runPending() {
+	for len(e.callbacks) > 0 {
+		e.runFirst(&e.callbacks)
+	}
+	for len(e.deferred) > 0 {
+		e.handOver()
+		e.runFirst(&e.deferred)
+		e.Disarm()
+		e.workers.Done()
+	}
+}
+
+// runFirst takes the first function from a queue, and calls it without the lock.
+func (e *Engine) runFirst(queue *[]func()) {
+	f := (*queue)[0]
+	*queue = slices.Delete(*queue, 0, 1)
+	e.Unlock()
+	f()
+	e.Lock()
+}

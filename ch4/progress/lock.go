@@ -1,0 +1,57 @@
+package progress
+
+import (
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/methane/methane/internal/mem"
+	"github.com/methane/methane/internal/tune"
+)
+
+// A lock is a mutex for a holder that is almost always alone, and that keeps it while it spins.
+// Unlike a sync.Mutex, it can tell its holder that somebody is waiting. It is also released by a
+// plain store, which does not wait for earlier stores to reach the peer's cache.
+type lock struct {
+	locked     uint32
+	contenders atomic.Int32
+	threads    atomic.Bool // callers in [Thread] mode have met at the engine
+	queue      sync.Mutex  // all contenders but the first sleep here
+	cores      cores
+}
+
+// Lock takes the engine's lock.
+func (l *lock) Lock() {
+	if l.contenders.Load() != 0 || !atomic.CompareAndSwapUint32(&l.locked, 0, 1) {
+		l.contend()
+	}
+}
+
+// Unlock releases the engine's lock.
+func (l *lock) Unlock() { mem.StoreRelease(&l.locked, 0) }
+
+func (l *lock) contended() bool { return l.contenders.Load() > 0 }
+
+func (l *lock) contend() {
+	l.contenders.Add(1)
+	defer l.contenders.Add(-1)
+	if l.threads.Load() && l.spinFor(Thread) { // for whom sleeping in the queue is expensive
+		return
+	}
+	l.queue.Lock()
+	defer l.queue.Unlock()
+	for !l.spinFor(Goroutine) {
+		time.Sleep(tune.LockSleep) // Unlock wakes nobody
+	}
+}
+
+// spinFor reports whether it has taken the lock before it is time to sleep.
+func (l *lock) spinFor(mode Mode) bool {
+	b := Backoff{cores: &l.cores, limit: tune.LockSpinTime}
+	for atomic.LoadUint32(&l.locked) != 0 || !atomic.CompareAndSwapUint32(&l.locked, 0, 1) {
+		if !b.waitForHolder(mode) {
+			return false
+		}
+	}
+	return true
+}

@@ -1,0 +1,374 @@
+package progress
+
+import (
+	"context"
+	"runtime"
+	"slices"
+	"time"
+
+	"github.com/methane/methane/internal/spin"
+	"github.com/methane/methane/internal/tune"
+)
+
+// This file has the waiter's states, which engine.go draws: Wait picks one, and spin, share and
+// park are the states themselves. A waiter belongs to its goroutine from NewWaiter to FreeWaiter.
+// Others touch it only under the lock.
+
+// A Mode says what kind of caller waits.
+type Mode uint8
+
+const (
+	// A Goroutine is cheap to park, and to switch away from.
+	Goroutine Mode = iota
+	// A Thread is a call from C. Its goroutine is locked to the caller's thread, so parking it,
+	// or even letting another goroutine run, takes several switches between threads. It yields
+	// the core instead, which takes one, and counts on the front end to give it a P of its own.
+	Thread
+)
+
+// A Kind says what can end a wait, and so who should poll during it.
+type Kind uint8
+
+const (
+	// Active waits for something that a poll brings. The waiter polls.
+	Active Kind = iota
+	// Passive waits for something slow, such as a handshake. The background goroutine polls.
+	Passive
+	// Delegated waits for another goroutine of this rank, which polls for itself.
+	Delegated
+)
+
+// A Condition ends a wait without a call of [Engine.Wake]. It is typically on a word in shared memory.
+type Condition interface {
+	// Holds is asked after each of the waiter's polls, before it parks, and after [Engine.Broadcast].
+	Holds() bool
+	// Sleeping is told when the waiter is about to park, and when it is back. In between, whoever
+	// makes the condition true must cause a Broadcast. Holds is asked once more after
+	// Sleeping(true), so a writer that stores and then looks for sleepers misses none.
+	Sleeping(bool)
+}
+
+// A Waiter is one call of [Engine.Wait]. Its caller sets the exported fields beforehand.
+type Waiter struct {
+	Kind  Kind
+	Local bool      // no network can bring what it waits for
+	Cond  Condition // or nil
+
+	ready    bool // Wake has been called, or Cond has held
+	mayPoll  bool // it has yet to use up its time as the poller
+	parked   bool
+	yielded  bool // it is SHARING, and has yielded its core
+	wake     chan struct{}
+	parkedAt time.Duration // for the first time, or 0
+	visitor  func()        // see Visit
+}
+
+type waiters struct {
+	poller      *Waiter
+	followers   []*Waiter // parked only because there is a poller
+	conditional []*Waiter // parked with a Condition
+	sharing     int       // threads in share
+	woken       int       // waiters that were woken, and have yet to take the lock
+	runnable    bool      // a waiter was unparked since the poller last yielded its P
+	yieldedP    time.Duration
+	free        []*Waiter
+}
+
+// NewWaiter returns an Active waiter.
+func (e *Engine) NewWaiter() *Waiter {
+	last := len(e.free) - 1
+	if last < 0 {
+		return &Waiter{wake: make(chan struct{}, 1)}
+	}
+	w := e.free[last]
+	e.free = e.free[:last]
+	return w
+}
+
+// FreeWaiter recycles a waiter that nobody will wake any more.
+func (e *Engine) FreeWaiter(w *Waiter) {
+	w.Kind, w.Local, w.Cond, w.parkedAt = Active, false, nil, 0
+	e.free = append(e.free, w)
+}
+
+func (w *Waiter) done() bool {
+	w.ready = w.ready || w.Cond != nil && w.Cond.Holds()
+	return w.ready
+}
+
+// Wait returns nil when w has been woken or its condition holds, or else the context's error.
+func (e *Engine) Wait(ctx context.Context, w *Waiter, mode Mode) (err error) {
+	w.ready = false
+	w.mayPoll = w.Kind == Active
+	for !w.done() && err == nil {
+		switch {
+		case w.mayPoll && mode == Thread && (e.poller != nil || e.sharing > 0):
+			err = e.share(ctx, w)
+		case w.mayPoll && e.poller == nil:
+			err = e.spin(ctx, w, mode)
+		default:
+			err = e.park(ctx, w)
+		}
+	}
+	e.handOver()
+	if w.ready {
+		return nil
+	}
+	return err
+}
+
+// Until waits for a condition on state that the lock guards. Whoever changes that state calls Broadcast.
+func (e *Engine) Until(ctx context.Context, done func() bool) error {
+	if !done() {
+		e.Poll()
+	}
+	w := e.NewWaiter()
+	defer e.FreeWaiter(w)
+	w.Kind, w.Cond = Passive, predicate(done)
+	return e.Wait(ctx, w, Goroutine)
+}
+
+type predicate func() bool
+
+func (p predicate) Holds() bool { return p() }
+func (predicate) Sleeping(bool) {}
+
+// Wake ends w's wait.
+func (e *Engine) Wake(w *Waiter) {
+	if w.yielded && !w.ready {
+		e.woken++
+	}
+	w.ready = true
+	e.unpark(w)
+}
+
+// Broadcast has every parked waiter with a Condition look at it again.
+func (e *Engine) Broadcast() {
+	for _, w := range e.conditional {
+		e.unpark(w)
+	}
+}
+
+// PollerReady reports whether the poller has what it waits for, so that a poll should end soon.
+func (e *Engine) PollerReady() bool { return e.poller != nil && e.poller.ready }
+
+// Visit has f called on w's own goroutine, with the lock held, if w is parked. It returns for how
+// long w has been, or 0. The wait goes on afterwards.
+func (e *Engine) Visit(w *Waiter, f func()) time.Duration {
+	if !w.parked {
+		return 0
+	}
+	w.visitor = f
+	e.unpark(w)
+	return max(spin.Clock()-w.parkedAt, 1)
+}
+
+func (e *Engine) unpark(w *Waiter) {
+	if w.parked {
+		w.parked = false
+		e.runnable = true
+		e.woken++
+		w.wake <- struct{}{}
+	}
+}
+
+// handOver wakes a follower to be the poller if there is none, and reports whether one will be.
+func (e *Engine) handOver() bool {
+	if e.poller != nil || len(e.followers) == 0 {
+		return false
+	}
+	// One that is about to run anyway will poll, or hand over in its turn.
+	if !slices.ContainsFunc(e.followers, func(w *Waiter) bool { return !w.parked }) {
+		e.unpark(e.followers[0])
+	}
+	return true
+}
+
+// spin is the state POLLER. It also returns to do deferred work, as another may poll meanwhile.
+func (e *Engine) spin(ctx context.Context, w *Waiter, mode Mode) (err error) {
+	e.poller, e.runnable = w, false
+	b := e.cores.backoff(tune.SpinTime)
+	tries := 1
+	if e.networks { // a poll takes longer, and the peer must see a yield in time to notice a shared core
+		tries = triesPerReading / 4
+	}
+	crowd := false // other threads want the engine
+	for !w.ready && !crowd {
+		for i := e.woken; i > 0 && e.batched && e.ShouldBatch() && mode == Goroutine; i-- {
+			e.yieldP() // to those whose packets can still join the batch
+		}
+		happened := e.Poll()
+		for len(e.callbacks) > 0 {
+			e.runFirst(&e.callbacks)
+		}
+		if w.done() || len(e.deferred) > 0 {
+			break
+		}
+		if happened && !e.runnable { // traffic that only serves other goroutines is no reason to stay
+			b.restart()
+		}
+		w.mayPoll = b.count(tries)
+		if b.tries == 0 {
+			err = ctx.Err()
+		}
+		if err != nil || !w.mayPoll {
+			break
+		}
+		switch wanted := e.runnable || e.contended(); {
+		case mode == Thread && (wanted || e.sharing > 0):
+			crowd = true
+		case wanted:
+			e.yieldP()
+		case happened:
+		case mode == Goroutine && b.now-e.yieldedP > tune.YieldPEvery:
+			e.yieldedP = b.now
+			e.yieldP()
+		case !b.yielding && !e.cores.sharesP():
+			spin.Pause()
+		default:
+			e.Unlock()
+			b.pass(mode)
+			e.Lock()
+		}
+	}
+	e.poller = nil
+	if crowd {
+		return e.share(ctx, w)
+	}
+	if e.pending() {
+		e.runPending()
+	}
+	e.flushIfLast()
+	return err
+}
+
+// yieldP lets other goroutines run, and take the lock.
+func (e *Engine) yieldP() {
+	e.runnable = false
+	e.Unlock()
+	runtime.Gosched()
+	e.Lock()
+}
+
+// share is the state SHARING. Each thread in it polls for all of them for a moment, and then
+// yields its core.
+func (e *Engine) share(ctx context.Context, w *Waiter) (err error) {
+	if !e.threads.Load() {
+		e.threads.Store(true)
+	}
+	e.sharing++
+	b := e.cores.backoff(tune.SpinTime)
+	for turns := 0; !w.ready && err == nil && w.mayPoll; turns++ {
+		w.mayPoll = b.readClock()
+		// A batch stays open until each of the threads that may add to it has had a turn.
+		if !e.batched || !e.ShouldBatch() || turns > e.sharing {
+			if e.pollUntil(w, b.now+tune.ThreadTurn) && e.sharing == 1 {
+				b.restart()
+			}
+		}
+		if e.pending() {
+			e.runPending()
+			b.restart()
+		} else if !w.ready {
+			e.yieldTurn(w)
+		}
+		err = ctx.Err()
+	}
+	e.sharing--
+	if e.sharing == 0 {
+		e.flushIfLast()
+	}
+	return err
+}
+
+// pollUntil is one turn of share. It keeps the lock, so it can borrow the poller's role.
+func (e *Engine) pollUntil(w *Waiter, end time.Duration) (happened bool) {
+	poller := e.poller
+	e.poller, e.runnable = w, false
+	for {
+		happened = e.Poll() || happened
+		if w.done() || e.runnable || e.contended() || e.pending() || e.Crowded() || spin.Clock() > end {
+			e.poller = poller
+			return happened
+		}
+	}
+}
+
+func (e *Engine) yieldTurn(w *Waiter) {
+	w.yielded = true
+	e.Unlock()
+	spin.YieldCore()
+	e.Lock()
+	w.yielded = false
+	if w.ready {
+		e.woken--
+	}
+}
+
+// park is the states FOLLOWER and PARKED.
+func (e *Engine) park(ctx context.Context, w *Waiter) error {
+	if w.Cond != nil {
+		w.Cond.Sleeping(true)
+		defer w.Cond.Sleeping(false)
+		if w.done() {
+			return nil
+		}
+		e.conditional = append(e.conditional, w)
+	}
+	if w.mayPoll {
+		e.followers = append(e.followers, w)
+		e.handovers++
+	} else if !e.handOver() && w.Kind != Delegated {
+		e.WakeBackground()
+	}
+	err := e.block(ctx, w)
+	e.followers = remove(e.followers, w)
+	e.conditional = remove(e.conditional, w)
+	if w.visitor != nil {
+		w.visitor()
+		w.visitor = nil
+	}
+	e.flushIfLast()
+	return err
+}
+
+// block releases the lock until w is unparked or the context ends.
+func (e *Engine) block(ctx context.Context, w *Waiter) (err error) {
+	if w.parkedAt == 0 {
+		w.parkedAt = spin.Clock()
+	}
+	w.parked = true
+	e.Unlock()
+	if done := ctx.Done(); done == nil { // a plain receive is half the cost of a select
+		<-w.wake
+	} else {
+		select {
+		case <-w.wake:
+		case <-done:
+			err = ctx.Err()
+		}
+	}
+	e.Lock()
+	if !w.parked {
+		e.woken--
+		if err != nil { // it was unparked as well
+			<-w.wake
+		}
+	}
+	w.parked = false
+	return err
+}
+
+func remove(list []*Waiter, w *Waiter) []*Waiter {
+	if i := slices.Index(list, w); i >= 0 {
+		return slices.Delete(list, i, i+1)
+	}
+	return list
+}
+
+// flushIfLast sends the batch if no other waiter is going to add to it, or to poll.
+func (e *Engine) flushIfLast() {
+	if e.batched && !e.ShouldBatch() && e.poller == nil {
+		e.PollOnce()
+	}
+}
