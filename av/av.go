@@ -14,6 +14,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"maps"
 	"math"
 )
 
@@ -136,7 +137,8 @@ func (m *Manager[E]) Hold(g Group) error {
 func (m *Manager[E]) Release(g Group, unheld func(*Table[E])) {
 	for _, id := range g.tables {
 		t := m.slots[id.slot]
-		if t.refs--; t.refs == 0 {
+		t.refs--
+		if t.refs == 0 {
 			unheld(t)
 		}
 	}
@@ -155,13 +157,5 @@ func (m *Manager[E]) Free(t *Table[E]) {
 	}
 }
 
-// All visits the live tables. The loop's body may free them.
-func (m *Manager[E]) All() iter.Seq[*Table[E]] {
-	return func(yield func(*Table[E]) bool) {
-		for slot := range m.slots {
-			if t := m.slots[slot]; t != nil && !yield(t) {
-				return
-			}
-		}
-	}
-}
+// All visits the live tables, in no order. The loop's body may free them.
+func (m *Manager[E]) All() iter.Seq[*Table[E]] { return maps.Values(m.byJob) }

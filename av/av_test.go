@@ -47,7 +47,8 @@ func TestIterationSkipsAFreedMiddleTable(t *testing.T) {
 		tables = append(tables, meet(t, &m, job, 1))
 	}
 	m.Free(tables[2])
-	if got := slices.Collect(m.All()); !slices.Equal(got, slices.Delete(tables, 2, 3)) {
+	byJob := func(a, b *Table[int]) int { return slices.Compare(a.Job[:], b.Job[:]) }
+	if got := slices.SortedFunc(m.All(), byJob); !slices.Equal(got, slices.Delete(tables, 2, 3)) {
 		t.Errorf("visited %v", got)
 	}
 }

@@ -33,7 +33,8 @@ func NewGroup(size int, at func(rank int) Handle) Group {
 	for regular < size && at(regular) == g.Handle(regular) {
 		regular++
 	}
-	if g.tables = []tableID{g.first.tableID}; regular == size {
+	g.tables = []tableID{g.first.tableID}
+	if regular == size {
 		return g
 	}
 	g.handles = make([]Handle, size)

@@ -51,7 +51,7 @@ func FuzzHello(f *testing.F) {
 		}
 
 		ctx := deadline(t)
-		conn, err := control.Dial(ctx, d.cfg.Secret.For(victim), nowhere)
+		conn, err := control.Target{Secret: d.cfg.Secret.For(victim), Locate: nowhere}.Dial(ctx)
 		noError(t, err)
 		noError(t, conn.Send(said, offer.Files...))
 		var reply hello

@@ -10,8 +10,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/methane/methane/internal/shortage"
 	"github.com/methane/methane/internal/testkit"
+	"github.com/methane/methane/internal/tune"
 	"github.com/methane/methane/mpi"
 )
 
@@ -106,7 +106,7 @@ var shortOfALink = ordinaryRanks("shortOfALink", func(ctx context.Context, world
 		source = mpi.AnySource
 	}
 	if !lasting {
-		time.AfterFunc(shortage.Patience/8, relieve)
+		time.AfterFunc(tune.ShortageTimeout/8, relieve)
 	}
 	transfer := func() error {
 		if world.Rank() == 0 {
@@ -173,7 +173,7 @@ func TestACrowdConnectsThroughFewDescriptors(t *testing.T) {
 // Rank 0 can send no descriptor for longer than it would wait alone. Meanwhile ranks 1 and 2, which
 // have found the same queue full, get through it again and again.
 var unlucky = ordinaryRanks("unlucky", func(ctx context.Context, world *mpi.Comm, _ []string) {
-	const spell = shortage.Patience * 3 / 2
+	spell := tune.ShortageTimeout * 3 / 2
 	check(testkit.Talk(ctx, world, 8))
 	pair := must(world.Split(ctx, min(world.Rank()%3, 1), world.Rank()))
 	share := func() { check(must(mpi.AllocSharedWin[int](ctx, pair, 1)).Free(ctx)) }

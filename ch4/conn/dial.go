@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"net/netip"
 	"sync"
-	"syscall"
 	"time"
 
 	"github.com/methane/methane/internal/control"
@@ -21,39 +20,35 @@ import (
 // a shortage of descriptors is easing. Any other failure decides the peer's fate:
 //
 //	nothing listens at the peer's address, or its host is silent   it has died or finalized
-//	anything else                                                  it is unreachable
+//	anything else, such as a listener that never answers           it is unreachable
 //
 // Except for dial and newCall, the functions here are called without the lock.
 
 // A call is one attempt to connect, which the peer's own call may overtake.
 type call struct {
 	*Conn
-	rank     int
-	number   uint32 // the Conn's attempt
-	began    uint64 // a tick
-	secret   control.Secret
-	locate   func() ([]netip.AddrPort, error)
-	launched bool // this process can ask the launcher whether the peer has ended
+	rank   int
+	number uint32         // the Conn's attempt
+	began  uint64         // a tick
+	target control.Target // it is vouched for if the launcher can be asked whether the peer has ended
 }
 
 var (
 	errCallAgain = errors.New("call again")
-	errExited    = fmt.Errorf("%w: its launcher has seen it end", control.ErrUnreachable)
+	errEnded     = fmt.Errorf("%w: its launcher has seen it end", control.ErrUnreachable)
 )
 
 func (c *Conn) newCall() call {
 	m, rank, addrs := c.manager, c.process.Name.Rank, c.addrs
-	return call{
-		Conn: c, rank: int(rank), number: c.attempt, began: m.Tick(),
-		secret:   control.Secret(c.table.Secret).For(rank),
-		launched: !c.OtherJob() && m.cfg.Exited != nil,
-		locate: func() ([]netip.AddrPort, error) {
-			if c.OtherJob() {
-				return addrs, nil
-			}
-			return m.cfg.Locate(int(rank))
-		},
+	target := control.Target{
+		Secret: control.Secret(c.table.Secret).For(rank),
+		Locate: func() ([]netip.AddrPort, error) { return addrs, nil },
 	}
+	if !c.OtherJob() {
+		target.Locate = func() ([]netip.AddrPort, error) { return m.cfg.Locate(int(rank)) }
+		target.Vouched = m.cfg.Exited != nil
+	}
+	return call{Conn: c, rank: int(rank), number: c.attempt, began: m.Tick(), target: target}
 }
 
 func (c *Conn) dial() {
@@ -128,35 +123,31 @@ func takeTurn(turn *sync.Mutex) (end func()) {
 }
 
 // open returns a control socket to the peer. A peer that does not answer may only be stopped, so
-// open waits for as long as the launcher vouches for it. Without a launcher to ask, the wait has
-// the bound of [control.Dial].
+// open waits for as long as the launcher vouches for it: until it has exited, or has finalized
+// and so may have let go of its address. Without a launcher to ask, [control.Target.Dial] has a limit.
 func (c call) open() (*control.Conn, error) {
-	m := c.manager
+	m, start := c.manager, time.Now()
 	ctx, cancel := context.WithCancelCause(m.life)
 	defer cancel(nil)
 	m.dialers.Go(func() {
-		for control.Sleep(ctx, shortage.Patience) {
-			if reason := c.peerGaveUp(); reason != nil {
-				cancel(reason)
-			} else if c.exited() { // whatever listens at its address is a stranger
-				cancel(errExited)
+		for control.Sleep(ctx, tune.ShortageTimeout) {
+			overdue := c.target.Vouched && time.Since(start) > tune.AnswerTimeout
+			if c.peerGaveUp() != nil || c.exited() || overdue && m.cfg.Finalized(c.rank) {
+				cancel(errEnded)
 			}
 		}
 	})
-	raw, err := control.Dial(ctx, c.secret, c.locate)
+	raw, err := c.target.Dial(ctx)
 	if err != nil && ctx.Err() != nil {
-		return nil, context.Cause(ctx)
+		err = context.Cause(ctx)
 	}
 	if errors.Is(err, control.ErrUnreachable) {
 		err = cmp.Or(c.peerGaveUp(), err)
-		if errors.Is(err, syscall.EAGAIN) && c.launched && !c.exited() {
-			err = errCallAgain // its queue of callers is full, as when it is stopped
-		}
 	}
 	return raw, err
 }
 
-func (c call) exited() bool { return c.launched && c.manager.cfg.Exited(c.rank) }
+func (c call) exited() bool { return c.target.Vouched && c.manager.cfg.Exited(c.rank) }
 
 // peerGaveUp returns the reason that the peer's tellPeer has left with the launcher, or nil.
 func (c call) peerGaveUp() error {
@@ -196,11 +187,11 @@ func (c call) fail(err error) {
 // Failing that, it leaves word with the launcher.
 func (c call) tellPeer(reason peerError) {
 	m := c.manager
-	ctx, cancel := context.WithTimeout(m.life, shortage.Patience)
+	ctx, cancel := context.WithTimeout(m.life, tune.ShortageTimeout)
 	defer cancel()
 	m.spareMu.Lock()
 	m.spare.Release()
-	raw, err := control.Dial(ctx, c.secret, c.locate)
+	raw, err := c.target.Dial(ctx)
 	if err == nil {
 		context.AfterFunc(ctx, raw.Close)
 		// Reading the reply makes sure that the peer knows before this process can end.

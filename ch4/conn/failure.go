@@ -166,7 +166,7 @@ func (c *Conn) ConfirmDeath(failure error) error {
 		return failure
 	case !ended:
 		return fault.Transport.Errorf("it cannot be reached, but is not known to have died (%s)", failure.Error())
-	case inquiry.launched && c.manager.cfg.Finalized(inquiry.rank):
+	case inquiry.target.Vouched && c.manager.cfg.Finalized(inquiry.rank):
 		return ErrFinalized
 	}
 	return nil
@@ -181,7 +181,7 @@ func (c call) hasEnded(limit time.Duration) bool {
 			return true
 		}
 		attempt, stop := context.WithTimeout(ctx, tune.InquiryTime)
-		raw, err := control.Dial(attempt, c.secret, c.locate)
+		raw, err := c.target.Dial(attempt)
 		refused := errors.Is(err, syscall.ECONNREFUSED)
 		silent := !refused && (errors.Is(err, control.ErrUnreachable) || errors.Is(err, context.DeadlineExceeded))
 		if err == nil {

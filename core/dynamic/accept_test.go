@@ -17,7 +17,7 @@ import (
 // babble calls a port with its secret, and has its say in each round. In what it says,
 // CARD is a sound card, and JOB is the server's job as the first round has shown it.
 func babble(ctx context.Context, port mpi.Port, rounds []string, job *json.RawMessage) error {
-	conn, err := control.Dial(ctx, dynamic.SocketOf(string(port)), func() ([]netip.AddrPort, error) { return nil, nil })
+	conn, err := control.Target{Secret: dynamic.SocketOf(string(port)), Locate: func() ([]netip.AddrPort, error) { return nil, nil }}.Dial(ctx)
 	if err != nil {
 		return err
 	}

@@ -63,7 +63,8 @@ func (c *connector) swap(ctx context.Context, mine parts) (theirs parts, err err
 		waiting, cancel = context.WithTimeout(ctx, c.timeout)
 		defer cancel()
 	}
-	if c.conn, err = control.Dial(waiting, c.port.secret, func() ([]netip.AddrPort, error) { return c.port.addrs, nil }); err == nil {
+	target := control.Target{Secret: c.port.secret, Locate: func() ([]netip.AddrPort, error) { return c.port.addrs, nil }}
+	if c.conn, err = target.Dial(waiting); err == nil {
 		err = within(waiting, c.conn, exchange)
 	}
 	switch {

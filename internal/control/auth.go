@@ -1,6 +1,7 @@
 package control
 
 import (
+	"cmp"
 	"crypto/hmac"
 	"crypto/rand"
 	"crypto/sha256"
@@ -12,15 +13,17 @@ import (
 	"net"
 
 	"github.com/methane/methane/internal/topology"
+	"github.com/methane/methane/internal/tune"
 )
 
-// The first bytes on a socket, which no wire version may change:
+// The first messages on a socket. No wire version may change the first three:
 //
 //	caller                        listener
 //	magic, version, nonce   ->
 //	                        <-    magic, version, nonce, proof
 //	proof                   ->
-//	                        <-    one byte: the caller is in
+//	shared thresholds       ->
+//	                        <-    shared thresholds; if they are equal, the caller is in
 //
 // A proof is a MAC of both greetings, of its sender's role, and of the listener's address,
 // so that it cannot be passed on by somebody who listens at another.
@@ -72,6 +75,35 @@ func (e *VersionError) Error() string {
 	return fmt.Sprintf("this process has wire version %d and its peer has %d: build both with the same release of Methane", e.Ours, e.Theirs)
 }
 
+// A TuningError means that the two processes differ in a threshold on which they must agree.
+type TuningError struct{ Variable, Ours, Theirs string }
+
+func (e *TuningError) Error() string {
+	return fmt.Sprintf("%s is %s in this process and %s in its peer: give both the same value", e.Variable, e.Ours, e.Theirs)
+}
+
+func isIncompatible(err error) bool {
+	return errors.As(err, new(*VersionError)) || errors.As(err, new(*TuningError))
+}
+
+// terms are what two processes must have in common.
+type terms struct {
+	version    uint32
+	thresholds map[string]string // by variable
+}
+
+var ourTerms = terms{WireVersion, sharedThresholds()}
+
+func sharedThresholds() map[string]string {
+	values := map[string]string{}
+	for _, setting := range tune.Settings() {
+		if setting.Shared {
+			values[setting.Variable] = setting.Value
+		}
+	}
+	return values
+}
+
 func newGreeting(version uint32) []byte {
 	nonce := NewSecret()
 	return append(binary.BigEndian.AppendUint32([]byte(magic), version), nonce[:]...)
@@ -106,8 +138,18 @@ func compareVersions(ours uint32, greeting []byte) error {
 	return nil
 }
 
-func greetListener(socket net.Conn, secret Secret, version uint32) error {
-	ours := newGreeting(version)
+func compareThresholds(ours, theirs map[string]string) error {
+	for variable, value := range ours {
+		if theirs[variable] != value {
+			return &TuningError{variable, value, theirs[variable]}
+		}
+	}
+	return nil
+}
+
+// greetListener is the caller's side.
+func greetListener(socket net.Conn, secret Secret, our terms) error {
+	ours := newGreeting(our.version)
 	if _, err := socket.Write(ours); err != nil {
 		return err
 	}
@@ -122,25 +164,42 @@ func greetListener(socket net.Conn, secret Secret, version uint32) error {
 	if _, err := socket.Write(secret.mac("caller", ours, theirs, place)); err != nil {
 		return err
 	}
-	if err := compareVersions(version, theirs); err != nil {
+	if err := compareVersions(our.version, theirs); err != nil {
 		return err
 	}
-	// Until this comes, the listener may yet hang up to make room for others.
-	_, err = io.ReadFull(socket, make([]byte, 1))
-	return err
+	// Until its thresholds come, the listener may yet hang up to make room for others.
+	conn := Conn{socket: socket}
+	var thresholds map[string]string
+	if err := conn.Send(our.thresholds); err != nil {
+		return err
+	}
+	if err := conn.Read(&thresholds); err != nil {
+		return err
+	}
+	return cmp.Or(compareThresholds(our.thresholds, thresholds), removeDeadline(socket))
 }
 
-func greetCaller(socket net.Conn, secret Secret, version uint32) error {
+// greetCaller is the listener's side. It calls proven before it lets the caller in.
+func greetCaller(socket net.Conn, secret Secret, our terms, proven func()) error {
 	theirs, err := readGreeting(socket)
 	if err != nil {
 		return err
 	}
-	ours, place := newGreeting(version), []byte(socket.LocalAddr().String())
+	ours, place := newGreeting(our.version), []byte(socket.LocalAddr().String())
 	if _, err := socket.Write(append(ours, secret.mac("listener", theirs, ours, place)...)); err != nil {
 		return err
 	}
 	if err := readProof(socket, secret.mac("caller", theirs, ours, place)); err != nil {
 		return err
 	}
-	return compareVersions(version, theirs)
+	if err := compareVersions(our.version, theirs); err != nil {
+		return err
+	}
+	conn := Conn{socket: socket}
+	var thresholds map[string]string
+	if err := conn.Read(&thresholds); err != nil {
+		return err
+	}
+	proven()
+	return cmp.Or(conn.Send(our.thresholds), compareThresholds(our.thresholds, thresholds), removeDeadline(socket))
 }

@@ -2,13 +2,14 @@
 // host, and TCP otherwise.
 //
 // Fabrics neither keep strangers out nor tell of a death, so this socket does both.
-// A [Conn] exists only once both ends have proved that they know a secret and have
-// the same wire version, and its reads fail when the other process or its host is
-// gone. It carries JSON values, and on one host, open files.
+// A [Conn] exists only once both ends have proved that they know a secret and have the
+// same wire version and shared thresholds. Its reads fail when the other process or its
+// host is gone. It carries JSON values, and on one host, open files.
 package control
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"encoding/json"
 	"errors"
@@ -86,10 +87,7 @@ func (c *Conn) WatchHangUp() (hungUp <-chan struct{}, stop func()) {
 // Send writes a value. Files, which stay the caller's, need a local connection.
 func (c *Conn) Send(value any, files ...*os.File) error {
 	body, err := json.Marshal(value)
-	if err == nil {
-		err = checkLength(len(body))
-	}
-	if err != nil {
+	if err := cmp.Or(err, checkLength(len(body))); err != nil {
 		return err
 	}
 	frame := append(binary.BigEndian.AppendUint32(nil, uint32(len(body))), body...)
@@ -97,9 +95,10 @@ func (c *Conn) Send(value any, files ...*os.File) error {
 	defer c.sending.Unlock()
 	if len(files) > 0 {
 		n, err := c.sendFiles(frame, files)
-		if frame = frame[n:]; err != nil || len(frame) == 0 {
+		if err != nil || n == len(frame) {
 			return err
 		}
+		frame = frame[n:]
 	}
 	_, err = c.socket.Write(frame)
 	return err

@@ -6,9 +6,11 @@ import (
 	"encoding/binary"
 	"errors"
 	"io"
+	"maps"
 	"net"
 	"net/netip"
 	"os"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -17,6 +19,8 @@ import (
 	"go.uber.org/goleak"
 	"go.uber.org/zap"
 	"go.uber.org/zap/zaptest/observer"
+
+	"github.com/methane/methane/internal/tune"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -74,7 +78,7 @@ func onEachNetwork(t *testing.T, f func(t *testing.T, e *echo)) {
 }
 
 func (e *echo) call(t *testing.T, secret Secret) (*Conn, error) {
-	conn, err := call(deadline(t), e.addr.Network(), e.addr.String(), secret)
+	conn, err := Target{Secret: secret}.call(deadline(t), e.addr.Network(), e.addr.String())
 	if err == nil {
 		t.Cleanup(conn.Close)
 		err = conn.socket.SetDeadline(time.Now().Add(patience))
@@ -82,8 +86,8 @@ func (e *echo) call(t *testing.T, secret Secret) (*Conn, error) {
 	return conn, err
 }
 
-// knock opens a plain socket to the listener, and says something.
-func (e *echo) knock(t *testing.T, say []byte) net.Conn {
+// open opens a plain socket to the listener, and says something.
+func (e *echo) open(t *testing.T, say []byte) net.Conn {
 	socket, err := net.Dial(e.addr.Network(), e.addr.String())
 	noError(t, err)
 	t.Cleanup(func() { socket.Close() })
@@ -116,18 +120,18 @@ func TestStrangersDisturbNeitherAListenerNorItsCallers(t *testing.T) {
 		if _, err := e.call(t, NewSecret()); !errors.Is(err, ErrUnreachable) || !errors.Is(err, errStranger) {
 			t.Errorf("with a wrong secret: %v", err)
 		}
-		wantHangUp(t, e.knock(t, bytes.Repeat([]byte("GET / "), 100)))
-		wantHangUp(t, e.knock(t, append(newGreeting(WireVersion), make([]byte, 32)...)))
+		wantHangUp(t, e.open(t, bytes.Repeat([]byte("GET / "), 100)))
+		wantHangUp(t, e.open(t, append(newGreeting(WireVersion), make([]byte, 32)...)))
 
 		var silent []net.Conn
-		for i := range 4 * maxUnproven {
-			silent = append(silent, e.knock(t, newGreeting(WireVersion)[:i%(greetingBytes+1)]))
+		for i := range 4 * tune.UnprovenCallers {
+			silent = append(silent, e.open(t, newGreeting(WireVersion)[:i%(greetingBytes+1)]))
 		}
 		after, err := e.call(t, e.secret)
 		noError(t, err)
 		noError(t, errors.Join(echoes(before), echoes(after)))
-		for _, socket := range silent[:len(silent)-maxUnproven] {
-			noError(t, socket.SetDeadline(time.Now().Add(proofTimeout/2))) // they were not left to time out
+		for _, socket := range silent[:len(silent)-tune.UnprovenCallers] {
+			noError(t, socket.SetDeadline(time.Now().Add(tune.ProofTimeout/2))) // they were not left to time out
 			wantHangUp(t, socket)
 		}
 		if e.warnings.Len() > 0 {
@@ -149,19 +153,19 @@ func (r *recorder) Write(data []byte) (int, error) {
 
 func TestARecordedProofIsOfNoUse(t *testing.T) {
 	onEachNetwork(t, func(t *testing.T, e *echo) {
-		honest := &recorder{Conn: e.knock(t, nil)}
-		noError(t, greetListener(honest, e.secret, WireVersion))
+		honest := &recorder{Conn: e.open(t, nil)}
+		noError(t, greetListener(honest, e.secret, ourTerms))
 		if bytes.Contains(honest.said, e.secret[:]) {
 			t.Error("the secret crossed the socket")
 		}
-		wantHangUp(t, e.knock(t, honest.said))
+		wantHangUp(t, e.open(t, honest.said))
 	})
 }
 
 func TestDifferentWireVersionsRefuseEachOther(t *testing.T) {
 	onEachNetwork(t, func(t *testing.T, e *echo) {
-		socket := e.knock(t, nil)
-		got, _ := errors.AsType[*VersionError](greetListener(socket, e.secret, WireVersion+1))
+		socket := e.open(t, nil)
+		got, _ := errors.AsType[*VersionError](greetListener(socket, e.secret, terms{version: WireVersion + 1}))
 		if got == nil || *got != (VersionError{WireVersion + 1, WireVersion}) {
 			t.Errorf("the caller got %v", got)
 		}
@@ -175,8 +179,32 @@ func TestDifferentWireVersionsRefuseEachOther(t *testing.T) {
 	})
 }
 
+func TestDifferentSharedThresholdsRefuseEachOther(t *testing.T) {
+	const variable = "METHANE_TUNE_MEET_PAIRS"
+	other := terms{WireVersion, maps.Clone(ourTerms.thresholds)}
+	other.thresholds[variable] = "7"
+	onEachNetwork(t, func(t *testing.T, e *echo) {
+		socket := e.open(t, nil)
+		got, _ := errors.AsType[*TuningError](greetListener(socket, e.secret, other))
+		if got == nil || *got != (TuningError{variable, "7", strconv.Itoa(tune.MeetPairs)}) {
+			t.Errorf("the caller got %v", got)
+		}
+		noError(t, socket.SetDeadline(time.Now().Add(patience)))
+		wantHangUp(t, socket)
+		e.Close()
+		e.Wait()
+		if logged := e.warnings.FilterFieldKey("error").All(); len(logged) != 1 ||
+			!strings.Contains(logged[0].ContextMap()["error"].(string), variable) {
+			t.Errorf("the listener logged %v", logged)
+		}
+	})
+	if _, compared := ourTerms.thresholds["METHANE_TUNE_ANSWER_TIMEOUT"]; compared {
+		t.Error("a local threshold is compared")
+	}
+}
+
 func TestNobodyListeningIsUnreachable(t *testing.T) {
-	if _, err := Dial(deadline(t), NewSecret(), nowhere); !errors.Is(err, ErrUnreachable) {
+	if _, err := (Target{Secret: NewSecret(), Locate: nowhere}).Dial(deadline(t)); !errors.Is(err, ErrUnreachable) {
 		t.Errorf("got %v", err)
 	}
 }
@@ -209,7 +237,7 @@ func TestFilesArriveAndTooManyAreRefused(t *testing.T) {
 	})
 	noError(t, err)
 	defer l.Close()
-	conn, err := Dial(deadline(t), l.secret, nowhere)
+	conn, err := Target{Secret: l.secret}.Dial(deadline(t))
 	noError(t, err)
 	var files []*os.File
 	for _, n := range []int{maxFiles, 4 * maxFiles} {
@@ -227,7 +255,7 @@ func TestFilesArriveAndTooManyAreRefused(t *testing.T) {
 func TestACrowdOfCallersAllGetThrough(t *testing.T) {
 	onEachNetwork(t, func(t *testing.T, e *echo) {
 		var crowd sync.WaitGroup
-		for range 8 * maxUnproven {
+		for range 8 * tune.UnprovenCallers {
 			crowd.Go(func() {
 				conn, err := e.call(t, e.secret)
 				if err == nil {
@@ -250,11 +278,11 @@ func TestAFloodDisplacesOnlyItself(t *testing.T) {
 	noError(t, slow.SetDeadline(time.Now().Add(patience)))
 	// The flood comes between the listener's greeting and the caller's proof.
 	noError(t, greetListener(&interrupted{slow, sync.OnceFunc(func() {
-		for range 4 * maxUnproven {
-			_, err := readGreeting(e.knock(t, newGreeting(WireVersion)))
+		for range 4 * tune.UnprovenCallers {
+			_, err := readGreeting(e.open(t, newGreeting(WireVersion)))
 			noError(t, err)
 		}
-	})}, e.secret, WireVersion))
+	})}, e.secret, ourTerms))
 }
 
 // interrupted is a socket that does something else after each read.
@@ -275,7 +303,7 @@ func TestARelayAtAnotherAddressIsAStranger(t *testing.T) {
 		var copying sync.WaitGroup
 		defer copying.Wait()
 		defer relay.Close()
-		onward := e.knock(t, nil)
+		onward := e.open(t, nil)
 		defer onward.Close()
 		copying.Go(func() {
 			if caller, err := relay.Accept(); err == nil {
@@ -284,7 +312,7 @@ func TestARelayAtAnotherAddressIsAStranger(t *testing.T) {
 				_, _ = io.Copy(caller, onward)
 			}
 		})
-		if _, err := call(deadline(t), "tcp", relay.Addr().String(), e.secret); !errors.Is(err, errStranger) {
+		if _, err := (Target{Secret: e.secret}).call(deadline(t), "tcp", relay.Addr().String()); !errors.Is(err, errStranger) {
 			t.Errorf("got %v", err)
 		}
 	})

@@ -13,20 +13,36 @@ import (
 
 	"github.com/methane/methane/internal/clofork"
 	"github.com/methane/methane/internal/shortage"
+	"github.com/methane/methane/internal/tune"
 )
 
-// ErrUnreachable means that nothing that knows the secret is listening.
-var ErrUnreachable = errors.New("not reachable")
+// A Target is a listener to call.
+type Target struct {
+	Secret Secret
+	// Locate returns its addresses for other hosts. It is called only if the listener is not on this one.
+	Locate func() ([]netip.AddrPort, error)
+	// Vouched says that the caller has another way to learn of the end of the listener's process,
+	// and ends the context then.
+	Vouched bool
+}
 
-// Dial connects to the listener with the given secret: on this host if it is here,
-// and otherwise at whichever of the addresses that locate returns answers first.
-// It waits for a listener that is busy or stopped, but on this host, for no more than
-// [HostTimeout] unless that is known to be this user's: anybody can take a name that has
-// fallen free. It also waits out a shortage of descriptors.
-func Dial(ctx context.Context, secret Secret, locate func() ([]netip.AddrPort, error)) (*Conn, error) {
+var (
+	// ErrUnreachable means that nothing that knows the secret is listening, or that its host is silent.
+	ErrUnreachable = errors.New("not reachable")
+	// ErrNoAnswer means that something listens and says nothing. That is no sign of a death.
+	ErrNoAnswer = errors.New("its address takes calls and does not answer them")
+)
+
+// Dial connects to the listener: on this host if it is here, and otherwise at whichever of its
+// addresses answers first. It waits out a shortage of descriptors.
+//
+// A listener that does not answer may be stopped, or a stranger who has taken an address that fell
+// free. Dial waits for it without limit if it is vouched for: by the caller, or by the kernel,
+// which tells who listens on this host. Otherwise it gives [ErrNoAnswer] after [tune.AnswerTimeout].
+func (t Target) Dial(ctx context.Context) (*Conn, error) {
 	for {
 		// This is not Retry, because a socket alone is no progress: its handshake may undo it.
-		conn, err := dial(ctx, secret, locate)
+		conn, err := t.dialOnce(ctx)
 		if !shortage.Open.Again(err) {
 			return conn, shortage.Explain(err)
 		}
@@ -36,12 +52,12 @@ func Dial(ctx context.Context, secret Secret, locate func() ([]netip.AddrPort, e
 	}
 }
 
-func dial(ctx context.Context, secret Secret, locate func() ([]netip.AddrPort, error)) (*Conn, error) {
-	conn, err := call(ctx, "unix", socketPath(secret.socketName()), secret)
-	if !errors.Is(err, ErrUnreachable) || errors.Is(err, syscall.EAGAIN) { // with a full queue, it is on this host
+func (t Target) dialOnce(ctx context.Context) (*Conn, error) {
+	conn, err := t.call(ctx, "unix", socketPath(t.Secret.socketName()))
+	if !errors.Is(err, ErrUnreachable) {
 		return conn, err
 	}
-	addrs, err := locate()
+	addrs, err := t.Locate()
 	if err == nil {
 		addrs, err = elsewhere(addrs)
 	}
@@ -51,10 +67,11 @@ func dial(ctx context.Context, secret Secret, locate func() ([]netip.AddrPort, e
 	if len(addrs) == 0 {
 		return nil, fmt.Errorf("%w: %w", ErrUnreachable, syscall.ECONNREFUSED)
 	}
-	return race(ctx, secret, addrs)
+	return t.race(ctx, addrs)
 }
 
-func race(ctx context.Context, secret Secret, addrs []netip.AddrPort) (winner *Conn, err error) {
+// race calls all the addresses at once.
+func (t Target) race(ctx context.Context, addrs []netip.AddrPort) (winner *Conn, err error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	type result struct {
@@ -64,7 +81,7 @@ func race(ctx context.Context, secret Secret, addrs []netip.AddrPort) (winner *C
 	results := make(chan result)
 	for _, addr := range addrs {
 		go func() {
-			conn, err := call(ctx, "tcp", addr.String(), secret)
+			conn, err := t.call(ctx, "tcp", addr.String())
 			results <- result{conn, err}
 		}()
 	}
@@ -87,8 +104,8 @@ func race(ctx context.Context, secret Secret, addrs []netip.AddrPort) (winner *C
 	return nil, err
 }
 
-// weight orders the failures at a listener's addresses: an answer from the listener says more
-// than its host's refusal, and that says more than silence.
+// weight orders the failures at a listener's addresses: a listener that has taken the call says
+// more than a host's refusal, and that says more than a host's silence.
 func weight(err error) int {
 	switch {
 	case errors.Is(err, syscall.ECONNREFUSED):
@@ -99,36 +116,39 @@ func weight(err error) int {
 	return 2
 }
 
-// call tries one address.
-func call(ctx context.Context, network, address string, secret Secret) (*Conn, error) {
-	dialer := net.Dialer{Timeout: HostTimeout, KeepAliveConfig: keepAlive, Control: clofork.Control}
+// call tries one address until that gives a result.
+func (t Target) call(ctx context.Context, network, address string) (*Conn, error) {
+	dialer := net.Dialer{Timeout: tune.HostTimeout, KeepAliveConfig: keepAlive, Control: clofork.Control}
 	// A crowded listener hangs up on some callers. Something else that always does is a stranger.
 	const maxHangUps = 50
+	// One attempt counts for at most half of the limit, in case it was this process that was stopped.
+	attemptLimit := tune.AnswerTimeout / 2
 	var backoff Backoff
-	for hangUps, giveUp := 0, time.Now().Add(HostTimeout); ; {
+	for hangUps, waited := 0, time.Duration(0); waited < 2*attemptLimit; {
+		start, vouched, ours := time.Now(), t.Vouched, false
 		socket, err := dialer.DialContext(ctx, network, address)
-		ours := err == nil && sameUser(socket)
 		if err == nil {
-			if network == "unix" && !ours {
-				_ = socket.SetDeadline(giveUp) // fails only if it is closed
+			ours = sameUser(socket)
+			vouched = ours || vouched && network == "tcp"
+			if !vouched {
+				_ = socket.SetDeadline(time.Now().Add(attemptLimit)) // fails only if it is closed
 			}
 			stop := context.AfterFunc(ctx, func() { socket.Close() })
-			if err = greetListener(socket, secret, WireVersion); stop() && err == nil {
-				if err = settle(socket); err == nil {
-					return &Conn{socket: socket}, nil
-				}
+			err = greetListener(socket, t.Secret, ourTerms)
+			if stop() && err == nil {
+				return &Conn{socket: socket}, nil
 			}
 			socket.Close()
 		}
-		_, wrongVersion := errors.AsType[*VersionError](err)
 		switch {
 		case ctx.Err() != nil:
 			return nil, ctx.Err()
 		case shortage.Is(err):
 			return nil, os.NewSyscallError("socket", shortage.Cause(err))
-		case wrongVersion, errors.Is(err, syscall.ENOBUFS), errors.Is(err, syscall.ENOMEM): // no sign that it has gone
+		case isIncompatible(err), errors.Is(err, syscall.ENOBUFS), errors.Is(err, syscall.ENOMEM): // no sign that it has gone
 			return nil, err
-		case errors.Is(err, syscall.EAGAIN) && time.Now().Before(giveUp): // the listener's queue is full
+		case errors.Is(err, syscall.EAGAIN): // the listener's queue is full
+		case socket != nil && errors.Is(err, os.ErrDeadlineExceeded):
 		case HungUp(err) && ours: // once it has ended, the call is refused
 		case HungUp(err) && hangUps < maxHangUps:
 			hangUps++
@@ -136,7 +156,12 @@ func call(ctx context.Context, network, address string, secret Secret) (*Conn, e
 			return nil, fmt.Errorf("%w: %w", ErrUnreachable, err)
 		}
 		backoff.Wait(ctx)
+		if !vouched {
+			waited += min(time.Since(start), attemptLimit)
+		}
 	}
+	return nil, fmt.Errorf("%w within %v (METHANE_TUNE_ANSWER_TIMEOUT): the process is stopped, or has ended and another listens there",
+		ErrNoAnswer, tune.AnswerTimeout)
 }
 
 // HungUp reports whether an error says that the other end closed the socket.

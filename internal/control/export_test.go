@@ -14,7 +14,7 @@ func ListenAsNextRelease(secret Secret) (<-chan error, error) {
 		socket, err := listener.Accept()
 		if err == nil {
 			defer socket.Close()
-			err = greetCaller(socket, secret, WireVersion+1)
+			err = greetCaller(socket, secret, terms{version: WireVersion + 1}, func() {})
 		}
 		result <- err
 	}()

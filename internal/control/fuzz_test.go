@@ -26,9 +26,12 @@ func FuzzGreeting(f *testing.F) {
 	f.Add(append(newGreeting(WireVersion), make([]byte, 33)...))
 	f.Add(append(newGreeting(WireVersion+1), make([]byte, 33)...))
 	f.Fuzz(func(t *testing.T, said []byte) {
-		for _, greet := range []func(net.Conn, Secret, uint32) error{greetCaller, greetListener} {
+		for _, err := range []error{
+			greetCaller(script{said: bytes.NewReader(said)}, Secret{1}, ourTerms, func() { t.Error("the caller was let in") }),
+			greetListener(script{said: bytes.NewReader(said)}, Secret{1}, ourTerms),
+		} {
 			// Not even a wrong version is believed without a proof.
-			if err := greet(script{said: bytes.NewReader(said)}, Secret{1}, WireVersion); err != errStranger && !HungUp(err) { //nolint:errorlint // it is never wrapped
+			if err != errStranger && !HungUp(err) { //nolint:errorlint // it is never wrapped
 				t.Errorf("got %v", err)
 			}
 		}

@@ -33,7 +33,7 @@ func (c *Conn) SendInTurn(ctx context.Context, value any, files ...*os.File) err
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	const failuresPerLook = 16
+	const failuresPerCheck = 16
 	return shortage.InFlight.Retry(ctx, func() error {
 		err := c.Send(value, files...)
 		if err == nil && inFlight.failures > 0 {
@@ -41,7 +41,7 @@ func (c *Conn) SendInTurn(ctx context.Context, value any, files ...*os.File) err
 		}
 		if shortage.Is(err) {
 			inFlight.failures++
-			if inFlight.failures%failuresPerLook == 0 && othersSucceed() {
+			if inFlight.failures%failuresPerCheck == 0 && othersSucceed() {
 				shortage.InFlight.Moved()
 				shortage.Open.Moved() // the calls that wait here will free descriptors too
 			}
@@ -60,17 +60,17 @@ func showSuccess() {
 		return
 	}
 	inFlight.shown = now
-	if sign, err := net.Listen("unix", successPath(now)); err == nil { // or another process has it
-		time.AfterFunc(time.Second, func() { sign.Close() })
+	if marker, err := net.Listen("unix", successPath(now)); err == nil { // or another process has it
+		time.AfterFunc(time.Second, func() { marker.Close() })
 	}
 }
 
 func othersSucceed() bool {
 	now := time.Now().Unix()
 	for _, second := range []int64{now, now - 1} {
-		if sign, err := net.Dial("unix", successPath(second)); err == nil {
-			genuine := sameUser(sign)
-			sign.Close()
+		if marker, err := net.Dial("unix", successPath(second)); err == nil {
+			genuine := sameUser(marker)
+			marker.Close()
 			if genuine {
 				return true
 			}

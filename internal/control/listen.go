@@ -2,7 +2,6 @@ package control
 
 import (
 	"container/list"
-	"errors"
 	"fmt"
 	"net"
 	"net/netip"
@@ -12,15 +11,12 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/methane/methane/internal/shortage"
+	"github.com/methane/methane/internal/tune"
 )
 
-const (
-	// Callers that have proved nothing get this long, and there are only so many at
-	// once: one more ends the oldest from where most come. An honest caller that loses
-	// out calls again.
-	proofTimeout = 10 * time.Second
-	maxUnproven  = 32
-)
+// Callers that have proved nothing get [tune.ProofTimeout] to do so, and a listener keeps only
+// [tune.UnprovenCallers] of them. One more displaces the oldest from the origin that has most.
+// An honest caller that is displaced calls again.
 
 // A Listener accepts the callers that know its secret. It is reachable on this
 // host from the start, and from others after [Listener.Expose].
@@ -109,28 +105,26 @@ func (l *Listener) admit(socket net.Conn, short error) {
 		socket.Close()
 		return
 	}
-	if l.unproven.Len() >= maxUnproven {
+	if l.unproven.Len() >= tune.UnprovenCallers {
 		l.makeRoom()
 	}
 	waiting := l.unproven.PushBack(unproven{socket, originOf(socket)})
 	l.done.Go(func() {
-		err := errors.Join(socket.SetDeadline(time.Now().Add(proofTimeout)), greetCaller(socket, l.secret, WireVersion))
-		l.mu.Lock()
-		l.unproven.Remove(waiting)
-		l.mu.Unlock()
-		if err == nil {
-			_, err = socket.Write([]byte{1})
+		stopWaiting := func() {
+			l.mu.Lock()
+			defer l.mu.Unlock()
+			l.unproven.Remove(waiting)
 		}
-		if err == nil {
-			err = settle(socket)
-		}
+		_ = socket.SetDeadline(time.Now().Add(tune.ProofTimeout)) // fails only if it is closed
+		err := greetCaller(socket, l.secret, ourTerms, stopWaiting)
 		if err == nil {
 			l.serve(&Conn{socket: socket, short: short})
 			return
 		}
+		stopWaiting()
 		socket.Close()
 		level := zap.DebugLevel
-		if _, ok := errors.AsType[*VersionError](err); ok {
+		if isIncompatible(err) {
 			level = zap.WarnLevel
 		}
 		l.log.Log(level, "refused a caller", zap.Error(err))
@@ -143,7 +137,8 @@ func (l *Listener) makeRoom() {
 	var loser *list.Element
 	for waiting := l.unproven.Back(); waiting != nil; waiting = waiting.Prev() {
 		from := waiting.Value.(unproven).origin
-		if counts[from]++; counts[from] >= most {
+		counts[from]++
+		if counts[from] >= most {
 			loser, most = waiting, counts[from]
 		}
 	}

@@ -7,22 +7,20 @@ import (
 	"os"
 	"slices"
 	"time"
-)
 
-// HostTimeout is how long another host may be silent before its processes count as
-// dead. Its kernel answers the probes, so a process that is busy or stopped never does.
-const HostTimeout = 20 * time.Second
+	"github.com/methane/methane/internal/tune"
+)
 
 // MaxAddrs is how many addresses a listener advertises.
 const MaxAddrs = 6
 
-var keepAlive = net.KeepAliveConfig{Enable: true, Idle: HostTimeout / 4, Interval: HostTimeout / 20, Count: 15}
+var keepAlive = net.KeepAliveConfig{Enable: true, Idle: tune.HostTimeout / 4, Interval: tune.HostTimeout / 20, Count: 15}
 
-// settle readies a proven socket for a long life.
-func settle(socket net.Conn) error {
+// removeDeadline readies a proven socket for a long life, in which only a silent host ends it.
+func removeDeadline(socket net.Conn) error {
 	if tcp, ok := socket.(*net.TCPConn); ok {
 		// Keepalive covers an idle socket only.
-		if err := limitRetransmission(tcp, HostTimeout); err != nil {
+		if err := limitRetransmission(tcp, tune.HostTimeout); err != nil {
 			return err
 		}
 	}

@@ -2,7 +2,7 @@
 //
 // Connecting takes more descriptors for a moment than it keeps, so a job that connects all at
 // once can run out of them and still fit. A shortage is therefore a queue to wait in for as
-// long as it moves, and an error only when it has stood still for [Patience].
+// long as it moves, and an error only when it has stood still for [tune.ShortageTimeout].
 package shortage
 
 import (
@@ -13,10 +13,9 @@ import (
 	"sync"
 	"syscall"
 	"time"
-)
 
-// Patience is how long a queue may stand still.
-const Patience = 2 * time.Second
+	"github.com/methane/methane/internal/tune"
+)
 
 // A Queue follows this process's attempts to get one kind of descriptor.
 type Queue struct {
@@ -67,13 +66,13 @@ func (q *Queue) Again(err error) bool {
 	defer q.mu.Unlock()
 	gap := time.Since(q.failed)
 	q.failed = time.Now()
-	if gap > Patience/2 { // this is a new shortage
+	if gap > tune.ShortageTimeout/2 { // this is a new shortage
 		q.stalled = 0
 	} else {
 		// Time in which a crowded host did not run this process says nothing about the queue.
 		q.stalled += min(gap, 5*q.pause)
 	}
-	return q.stalled < Patience
+	return q.stalled < tune.ShortageTimeout
 }
 
 // Retry repeats an attempt for as long as [Queue.Again] says so, and explains its last error.

@@ -48,3 +48,23 @@ var (
 // FullRelaySize is the largest communicator in which each member passes a revocation on to all
 // the others. In a larger one, that would take too many connections.
 var FullRelaySize = local("FULL_RELAY_SIZE", 64, 0, 1<<24)
+
+// Control sockets.
+var (
+	// HostTimeout is how long another host may be silent before its processes count as dead. Its
+	// kernel answers the probes, so a process that is busy or stopped never does. The probes go
+	// out 20 times in this period, and at most once a second.
+	HostTimeout = local("HOST_TIMEOUT", 20*time.Second, 20*time.Second, time.Hour)
+	// AnswerTimeout is how long a caller waits at an address that takes calls and does not answer
+	// them, unless something vouches for the process there. A running process answers within
+	// milliseconds, so it allows for a host that is badly overloaded.
+	AnswerTimeout = local("ANSWER_TIMEOUT", 20*time.Second, 100*time.Millisecond, 1000*time.Hour)
+	// ProofTimeout is how long a listener waits for a caller to prove the secret. An honest caller
+	// that is slower calls again.
+	ProofTimeout = local("PROOF_TIMEOUT", 10*time.Second, time.Second, time.Hour)
+	// UnprovenCallers is how many such callers a listener keeps. Each takes a descriptor.
+	UnprovenCallers = local("UNPROVEN_CALLERS", 32, 2, 1<<16)
+	// ShortageTimeout is how long a shortage of descriptors may last while no connection is made.
+	// Handshakes hold their extra descriptors for milliseconds, so after that long none will come free.
+	ShortageTimeout = local("SHORTAGE_TIMEOUT", 2*time.Second, 500*time.Millisecond, time.Hour)
+)
