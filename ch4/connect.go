@@ -4,7 +4,6 @@ import (
 	"github.com/methane/methane/av"
 	"github.com/methane/methane/ch4/conn"
 	"github.com/methane/methane/netmod"
-	"github.com/methane/methane/shmmod"
 )
 
 // Package conn makes and ends connections. This file is the device's side of that: it starts the
@@ -12,22 +11,8 @@ import (
 
 // openConns returns the ranks of the device's own job, of which it can reach itself already.
 func (d *Device) openConns() (world av.Group, err error) {
-	device := conn.Device{
-		Lock: d.lock, Unlock: d.unlock, Poll: d.engine.PollOnce, Changed: d.engine.Broadcast,
-		NewPeer:      func() conn.Peer { return &peer{dev: d} },
-		AddTransport: d.addTransport,
-	}
-	if d.cfg.SharedMemory {
-		shm, err := shmmod.Open()
-		if err != nil {
-			return world, err
-		}
-		device.Shm, d.transports = shm, append(d.transports, shm)
-		if err := d.engine.Add(shm, false); err != nil {
-			return world, err
-		}
-	}
-	if world, err = d.conns.Init(d.cfg.Config, device); err != nil {
+	newPeer := func() conn.Peer { return &peer{dev: d} }
+	if world, err = d.conns.Init(d.cfg.Config, &d.engine, newPeer); err != nil {
 		return world, err
 	}
 	d.self, err = d.peerOf(world.Handle(d.cfg.Rank))
@@ -35,11 +20,6 @@ func (d *Device) openConns() (world av.Group, err error) {
 	d.self.LinkUp(&d.loop, d.self.InitialCredit(), false)
 	d.self.ready = true
 	return world, err
-}
-
-func (d *Device) addTransport(transport netmod.Transport) error {
-	d.transports = append(d.transports, transport)
-	return d.engine.Add(transport, true)
 }
 
 // peerOf returns the record of a process. It fails if the handle is stale.

@@ -11,7 +11,6 @@ import (
 	"github.com/methane/methane/ch4/progress"
 	"github.com/methane/methane/internal/shortage"
 	"github.com/methane/methane/internal/topology"
-	"github.com/methane/methane/netmod"
 )
 
 // Config tells a device who it is, and how to reach the rest of its job.
@@ -20,17 +19,14 @@ type Config struct {
 	LocalSize int // the job's ranks on this host
 	LocalRank int // this one's place among them, or -1 if that is not known
 	Cores     int // that those ranks share
-
-	SharedMemory bool
 }
 
 // A Device is one rank's runtime. Its methods, and those of what it returns, are
 // safe from any goroutine.
 type Device struct {
-	engine     progress.Engine
-	nobody     progress.Waiter // marks an op that a blocking call will wait for next
-	transports []netmod.Transport
-	loop       loopback
+	engine progress.Engine
+	nobody progress.Waiter // marks an op that a blocking call will wait for next
+	loop   loopback
 
 	conns        conn.Manager
 	attended     []*peer // those with work for the next poll
@@ -131,16 +127,12 @@ func (d *Device) Crowded() bool { return d.engine.Crowded() }
 func (d *Device) shutDown() {
 	d.conns.Shutdown(ErrSessionClosed)
 	d.engine.Stop()
+	d.conns.CloseTransports()
 	d.lock()
 	defer d.unlock()
 	if d.watchdog != nil {
 		d.watchdog.Stop()
 	}
-	for _, transport := range d.transports {
-		if err := transport.Close(); err != nil {
-			d.cfg.Logger.Warn("could not close a transport", zap.String("transport", transport.Name()), zap.Error(err))
-		}
-	}
-	d.transports, d.attended, d.loop = nil, nil, loopback{}
+	d.attended, d.loop = nil, loopback{}
 	devices.Delete(d)
 }

@@ -47,9 +47,9 @@ const (
 
 // openJob opens a job on shared memory. It has no network, so no input can make it call out.
 func openJob(t testing.TB) (job [jobSize]*Device) {
-	cfg := Config{LocalSize: jobSize, Cores: 1, SharedMemory: true}
+	cfg := Config{LocalSize: jobSize, Cores: 1}
 	cfg.Config = conn.Config{
-		Job: av.JobID{1}, Secret: control.NewSecret(), Size: jobSize,
+		Job: av.JobID{1}, Secret: control.NewSecret(), Size: jobSize, SharedMemory: true,
 		Netmod:    func() (netmod.Driver, error) { return netmod.Driver{}, errors.New("no network") },
 		Locate:    func(int) ([]netip.AddrPort, error) { return nil, nil },
 		Finalized: func(int) bool { return false },

@@ -22,8 +22,8 @@ func TestSilentListenerAtADeadRanksAddressKeepsNobodyWaiting(t *testing.T) {
 	noError(t, err)
 	defer silent.Close()
 	var asked atomic.Int32
-	d, err := Open(Config{LocalSize: 1, Cores: 1, SharedMemory: true, Config: conn.Config{
-		Job: av.JobID{1}, Secret: control.NewSecret(), Size: 2,
+	d, err := Open(Config{LocalSize: 1, Cores: 1, Config: conn.Config{
+		Job: av.JobID{1}, Secret: control.NewSecret(), Size: 2, SharedMemory: true,
 		Locate: func(int) ([]netip.AddrPort, error) {
 			return []netip.AddrPort{silent.Addr().(*net.TCPAddr).AddrPort()}, nil
 		},

@@ -64,10 +64,27 @@ func (t *Transport) NewLink(sink netmod.Sink) (netmod.Link, netmod.Address, erro
 	if err != nil {
 		return nil, netmod.Address{}, err
 	}
+	t.made++
+	t.sized[l.geometry]++
 	g := geometries[l.geometry]
-	segment, ringFile, err := NewSegment(g.bytes())
+	relock := t.unlock()
+	segment, files, err := t.newRingFiles(g.bytes())
+	relock()
 	if err != nil {
+		t.sized[l.geometry]--
 		return nil, netmod.Address{}, err
+	}
+	l.in = newRing(segment, g)
+	l.in.header.unwatched.Store(1)
+	t.byBit[l.bit] = append(t.byBit[l.bit], l)
+	return l, netmod.Address{Data: data, Files: files}, nil
+}
+
+// newRingFiles makes the memory of a ring, and the files of the link's address.
+func (t *Transport) newRingFiles(size int) (Segment, []*os.File, error) {
+	segment, ringFile, err := NewSegment(size)
+	if err != nil {
+		return nil, nil, err
 	}
 	files := []*os.File{ringFile}
 	for _, fd := range []int{int(t.bellPage.Fd()), t.bell.event} {
@@ -76,16 +93,25 @@ func (t *Transport) NewLink(sink netmod.Sink) (netmod.Link, netmod.Address, erro
 			for _, f := range files {
 				f.Close()
 			}
-			return nil, netmod.Address{}, fmt.Errorf("share doorbell: %w", err)
+			return nil, nil, fmt.Errorf("share doorbell: %w", err)
 		}
 		files = append(files, os.NewFile(uintptr(fd), "doorbell"))
 	}
-	l.in = newRing(segment, g)
-	l.in.header.unwatched.Store(1)
-	t.made++
-	t.sized[l.geometry]++
-	t.byBit[l.bit] = append(t.byBit[l.bit], l)
-	return l, netmod.Address{Data: data, Files: files}, nil
+	return segment, files, nil
+}
+
+// unlock releases [Transport.Lock] for the system calls that make a link. Those still go one link
+// at a time, so that links which are short of descriptors do not each take a part of what is left.
+func (t *Transport) unlock() (relock func()) {
+	if t.Lock == nil {
+		return func() {}
+	}
+	t.Lock.Unlock()
+	t.linking.Lock()
+	return func() {
+		t.linking.Unlock()
+		t.Lock.Lock()
+	}
 }
 
 func (l *link) Connect(theirs netmod.Address) error {
@@ -94,11 +120,13 @@ func (l *link) Connect(theirs netmod.Address) error {
 	if err != nil || n != len(theirs.Data) || len(theirs.Files) != 3 || int(o.Geometry) >= len(geometries) || o.Bit >= bellBits || o.Memory.PID <= 0 {
 		return errors.New("malformed shared-memory offer")
 	}
-	if l.peerBell, err = mapBell(theirs.Files[1], theirs.Files[2]); err != nil {
-		return err
-	}
 	g := geometries[o.Geometry]
-	segment, err := MapSegment(theirs.Files[0], g.bytes())
+	relock := l.transport.unlock()
+	var segment Segment
+	if l.peerBell, err = mapBell(theirs.Files[1], theirs.Files[2]); err == nil {
+		segment, err = MapSegment(theirs.Files[0], g.bytes())
+	}
+	relock()
 	if err != nil {
 		return err
 	}

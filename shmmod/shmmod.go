@@ -9,6 +9,7 @@ package shmmod
 import (
 	"os"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/methane/methane/netmod"
@@ -39,6 +40,11 @@ type Transport struct {
 	sized    [len(geometries)]int // how many links have each geometry
 	made     int
 	memory   localMemory
+
+	// Lock, if it is set, is what serialises the calls on the transport. NewLink and Connect
+	// release it while they allocate and map memory, which can take a millisecond.
+	Lock    sync.Locker
+	linking sync.Mutex
 }
 
 // Open returns a transport without links.

@@ -20,8 +20,8 @@
 // After the last of these the Conn stays idle for good. After any other return to Idle, it dials
 // again at once if the device still needs the peer.
 //
-// The device's lock guards everything here. Every function expects it held unless its comment says
-// otherwise, and so does every method of [Peer]. No control socket is read, written or closed under it:
+// The progress engine's lock guards everything here. Every function expects it held unless its comment
+// says otherwise, and so does every method of [Peer]. No control socket is read, written or closed under it:
 // each has a goroutine that reads, and a queue for the rest (socket.go).
 package conn
 
@@ -161,7 +161,7 @@ func (c *Conn) setState(state State) {
 		delete(m.active[c.table], c)
 		m.freeIfIdle(c.table)
 	}
-	m.dev.Changed()
+	m.engine.Broadcast()
 }
 
 // setGone records that the peer is gone for the communicators that were made before the given time.

@@ -72,8 +72,8 @@ func (c *Conn) dial() {
 func (c call) overtaken() bool { return c.attempt != c.number }
 
 func (c call) wanted() bool {
-	c.manager.dev.Lock()
-	defer c.manager.dev.Unlock()
+	c.manager.engine.Lock()
+	defer c.manager.engine.Unlock()
 	return !c.overtaken()
 }
 
@@ -167,8 +167,8 @@ func (c call) fail(err error) {
 	if !absent && !isPeerError(err) && c.wanted() {
 		c.tellPeer(m.errorForPeer(err))
 	}
-	m.dev.Lock()
-	defer m.dev.Unlock()
+	m.engine.Lock()
+	defer m.engine.Unlock()
 	switch {
 	case c.overtaken():
 	case finalized:

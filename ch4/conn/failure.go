@@ -137,8 +137,8 @@ func (c *Conn) requirePath() {
 func (c *Conn) unlessTransmitted(wait time.Duration, do func()) {
 	link := c.link
 	time.AfterFunc(wait, func() {
-		c.manager.dev.Lock()
-		defer c.manager.dev.Unlock()
+		c.manager.engine.Lock()
+		defer c.manager.engine.Unlock()
 		if buffered, ok := link.(netmod.Buffered); ok && c.link == link && buffered.Transmitted() == 0 {
 			do()
 		}
@@ -155,8 +155,8 @@ func (c *Conn) unlessTransmitted(wait time.Duration, do func()) {
 // launcher also gives up on a host that stays silent, whose ranks then end by themselves.
 func (c *Conn) ConfirmDeath(failure error) error {
 	inquiry := c.newCall()
-	c.manager.dev.Unlock()
-	defer c.manager.dev.Lock()
+	c.manager.engine.Unlock()
+	defer c.manager.engine.Lock()
 	seemsAlive, limit := errors.Is(failure, fault.Transport), tune.LauncherVerdictTime
 	if seemsAlive {
 		limit = tune.RefusalTime

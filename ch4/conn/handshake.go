@@ -59,8 +59,8 @@ func (c call) sayHello(s *socket) (*Conn, error) {
 	var reply hello
 	var files []*os.File
 	defer func() { control.CloseFiles(files) }()
-	m.dev.Lock()
-	defer m.dev.Unlock()
+	m.engine.Lock()
+	defer m.engine.Unlock()
 	if c.overtaken() {
 		return nil, nil
 	}
@@ -87,10 +87,10 @@ func (c call) sayHello(s *socket) (*Conn, error) {
 	default:
 		c.adopt(s, transport, link, &reply)
 		// This is not queued, since it must be out before the device can send a file.
-		m.dev.Unlock()
+		m.engine.Unlock()
 		_ = s.Send(notice{}) // if it fails, so does the next read
 		control.CloseFiles(files)
-		m.dev.Lock()
+		m.engine.Lock()
 		return c.establish(s), nil
 	}
 	link.Close()
@@ -101,8 +101,8 @@ func (c call) sayHello(s *socket) (*Conn, error) {
 func (c *Conn) exchange(s *socket, transport netmod.Transport, address netmod.Address, next any, spent ...*os.File) ([]*os.File, error) {
 	m := c.manager
 	ours := hello{Process: m.self.process, Transport: transport.Name(), Address: address.Data, Credit: c.peer.InitialCredit()}
-	m.dev.Unlock()
-	defer m.dev.Lock()
+	m.engine.Unlock()
+	defer m.engine.Lock()
 	control.CloseFiles(spent)
 	err := s.SendInTurn(m.life, ours, address.Files...)
 	control.CloseFiles(address.Files)
@@ -127,8 +127,8 @@ func (m *Manager) answer(s *socket) (*Conn, error) {
 		transport, err = m.transportFor(s, theirs.Name)
 	}
 
-	m.dev.Lock()
-	defer m.dev.Unlock()
+	m.engine.Lock()
+	defer m.engine.Unlock()
 	c, verdict := m.screen(theirs.Name)
 	if theirs.Refusal != accepted {
 		// If we are connected, our own call has overtaken the one that the peer is giving up.
@@ -232,7 +232,7 @@ func (c *Conn) adopt(s *socket, transport netmod.Transport, link netmod.Link, th
 	c.link, c.socket = link, s
 	c.process.PID, c.process.Host, c.process.Neighbour = theirs.PID, theirs.Host, s.local && c.OtherJob()
 	c.setState(Confirming)
-	c.peer.LinkUp(link, theirs.Credit, transport == m.dev.Shm)
+	c.peer.LinkUp(link, theirs.Credit, transport == m.shm)
 	shortage.InFlight.Moved() // the peer's files have come through
 	trace.Linked(m.self.process.Name, c.process.Name, transport.Name())
 }
@@ -247,7 +247,7 @@ func (c *Conn) establish(s *socket) *Conn {
 	if c.manager.finalizing || !c.table.Held() {
 		c.startGoodbye()
 	}
-	c.manager.dev.Poll()
+	c.manager.engine.PollOnce()
 	return c
 }
 
@@ -257,8 +257,8 @@ func (c *Conn) establish(s *socket) *Conn {
 func (m *Manager) transportFor(s *socket, peer av.Name) (netmod.Transport, error) {
 	hosts := m.cfg.Hosts
 	apart := peer.Job == m.cfg.Job && uint(peer.Rank) < uint(len(hosts)) && hosts[peer.Rank] != hosts[m.cfg.Rank]
-	if m.dev.Shm != nil && s.local && !apart {
-		return m.dev.Shm, nil
+	if m.shm != nil && s.local && !apart {
+		return m.shm, nil
 	}
 	m.networksMu.Lock()
 	defer m.networksMu.Unlock()
@@ -274,7 +274,7 @@ func (m *Manager) transportFor(s *socket, peer av.Name) (netmod.Transport, error
 		return nil, err
 	}
 	m.networks[s.Addr()] = transport
-	m.dev.Lock()
-	defer m.dev.Unlock()
-	return transport, m.dev.AddTransport(transport)
+	m.engine.Lock()
+	defer m.engine.Unlock()
+	return transport, m.addTransport(transport, true)
 }

@@ -9,13 +9,15 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/methane/methane/av"
+	"github.com/methane/methane/ch4/progress"
 	"github.com/methane/methane/internal/control"
 	"github.com/methane/methane/internal/fault"
 	"github.com/methane/methane/internal/shortage"
 	"github.com/methane/methane/netmod"
+	"github.com/methane/methane/shmmod"
 )
 
-// The manager owns the address tables, the listener and the goroutines of all connections.
+// The manager owns the address tables, the transports, the listener and the goroutines of all connections.
 // Communicators hold references to the tables of their members' jobs. When a table loses its last
 // reference, its connections say goodbye, and when the last of them has ended, the table is freed.
 
@@ -25,6 +27,7 @@ type Config struct {
 	Secret     control.Secret
 	Rank, Size int
 
+	SharedMemory bool // between processes on one host, rather than the netmod
 	// Hosts, in tests, says which host each of the job's ranks is to behave as if it were on.
 	Hosts []int
 	// Netmod is called when the first peer needs the network.
@@ -43,32 +46,20 @@ type Config struct {
 	Logger *zap.Logger
 }
 
-// A Device is what a manager needs of the device that it works for.
-type Device struct {
-	Lock, Unlock func()
-	// Shm links processes on one host. It is nil if they are to use the netmod.
-	Shm netmod.Transport
-	// NewPeer returns a record for a process that is used for the first time.
-	NewPeer func() Peer
-	// AddTransport hands over a netmod that has been opened, to be polled and in the end closed.
-	AddTransport func(netmod.Transport) error
-	// Poll polls once, since the program may not be doing so when a control socket brings news.
-	Poll func()
-	// Changed wakes whoever waits for [Manager.Settled] or [Manager.Finalized].
-	Changed func()
-}
-
 type table = av.Table[Conn]
 
 // A Manager owns the connections of one rank.
 type Manager struct {
-	cfg  Config
-	dev  Device
-	self *Conn
+	cfg     Config
+	engine  *progress.Engine
+	newPeer func() Peer
+	shm     netmod.Transport // nil if it is switched off
+	self    *Conn
 
-	// The device's lock guards these.
+	// The engine's lock guards these.
 	tables     av.Manager[Conn]
 	active     map[*table]map[*Conn]struct{} // the connections that are not idle
+	transports []netmod.Transport
 	clock      uint64
 	queued     int // writes and closes of control sockets that have yet to be done
 	finalizing bool
@@ -78,7 +69,7 @@ type Manager struct {
 	endLife  context.CancelFunc
 	dialers  sync.WaitGroup
 
-	// These locks are taken before the device's, if at all.
+	// These locks are taken before the engine's, if at all.
 	networksMu sync.Mutex
 	networks   map[netip.Addr]netmod.Transport // by local address
 	spareMu    sync.Mutex
@@ -86,10 +77,11 @@ type Manager struct {
 	turn       sync.Mutex     // see takeTurn
 }
 
-// Init makes the table of this process's own job, and returns that job's ranks. The entry of
-// this process is Connected from the start, and the device supplies its link.
-func (m *Manager) Init(cfg Config, dev Device) (world av.Group, err error) {
-	m.cfg, m.dev = cfg, dev
+// Init makes the table of this process's own job, and returns that job's ranks. The entry of this
+// process is Connected from the start, and the device supplies its link. The manager calls newPeer
+// for each process that is used for the first time. Shutdown must follow even if Init fails.
+func (m *Manager) Init(cfg Config, engine *progress.Engine, newPeer func() Peer) (world av.Group, err error) {
+	m.cfg, m.engine, m.newPeer = cfg, engine, newPeer
 	m.active, m.networks = map[*table]map[*Conn]struct{}{}, map[netip.Addr]netmod.Transport{}
 	m.life, m.endLife = context.WithCancel(context.Background())
 	own, err := m.tables.Meet(cfg.Job, cfg.Size)
@@ -100,7 +92,23 @@ func (m *Manager) Init(cfg Config, dev Device) (world av.Group, err error) {
 	m.self = m.entry(own, int32(cfg.Rank))
 	m.self.state, m.self.process.PID = Connected, os.Getpid()
 	m.self.process.Host, _ = os.Hostname() // only for error messages
+	if cfg.SharedMemory {
+		shm, err := shmmod.Open()
+		if err != nil {
+			return world, err
+		}
+		m.shm, shm.Lock = shm, engine
+		if err := m.addTransport(shm, false); err != nil {
+			return world, err
+		}
+	}
 	return own.World(), m.tables.Hold(own.World())
+}
+
+// addTransport has the engine poll a transport, until it stops.
+func (m *Manager) addTransport(transport netmod.Transport, network bool) error {
+	m.transports = append(m.transports, transport)
+	return m.engine.Add(transport, network)
 }
 
 // Listen starts to answer calls from this host. The lock is not held.
@@ -117,10 +125,10 @@ func (m *Manager) Listen() (err error) {
 // Shutdown cuts the connections that are left, whose peers see a death, and waits for their
 // goroutines. The lock is not held.
 func (m *Manager) Shutdown(why error) {
-	if m.self == nil {
+	if m.engine == nil { // Init was never reached
 		return
 	}
-	m.dev.Lock()
+	m.engine.Lock()
 	m.finalizing = true
 	for _, conns := range m.active {
 		for c := range conns {
@@ -128,13 +136,23 @@ func (m *Manager) Shutdown(why error) {
 		}
 	}
 	m.endLife()
-	m.dev.Unlock()
+	m.engine.Unlock()
 	if m.listener != nil {
 		m.listener.Close()
 		m.listener.Wait()
 	}
 	m.dialers.Wait()
 	m.spare.Release()
+}
+
+// CloseTransports follows Shutdown, once the engine has stopped. The lock is not held.
+func (m *Manager) CloseTransports() {
+	for _, transport := range m.transports {
+		if err := transport.Close(); err != nil {
+			m.cfg.Logger.Warn("could not close a transport", zap.String("transport", transport.Name()), zap.Error(err))
+		}
+	}
+	m.transports, m.networks, m.shm = nil, nil, nil
 }
 
 // Tick advances the clock that orders the making of communicators against goodbyes, and returns it.
@@ -148,7 +166,7 @@ func (m *Manager) Now() uint64 { return m.clock }
 
 func (m *Manager) entry(t *table, rank int32) *Conn {
 	if t.Entries[rank] == nil {
-		peer := m.dev.NewPeer()
+		peer := m.newPeer()
 		t.Entries[rank] = peer.conn()
 		*peer.conn() = Conn{manager: m, peer: peer, table: t, process: Process{Name: av.Name{Job: t.Job, Rank: rank}}}
 	}

@@ -10,10 +10,10 @@ import (
 )
 
 // The goroutine that has dialed or accepted a control socket owns it. It runs the handshake, reads
-// notices until the connection ends, and closes the socket. Code that holds the device's lock must
+// notices until the connection ends, and closes the socket. Code that holds the engine's lock must
 // not wait for the kernel, so it only queues its writes, and a close behind them.
 
-// A socket is a control socket with that queue. The device's lock guards its fields.
+// A socket is a control socket with that queue. The engine's lock guards its fields.
 type socket struct {
 	*control.Conn
 	manager *Manager
@@ -63,10 +63,10 @@ func (s *socket) enqueue(action func()) {
 		}
 		action()
 		close(done)
-		m.dev.Lock()
-		defer m.dev.Unlock()
+		m.engine.Lock()
+		defer m.engine.Unlock()
 		m.queued--
-		m.dev.Changed()
+		m.engine.Broadcast()
 	})
 }
 
@@ -87,8 +87,8 @@ func (c *Conn) readNotice(s *socket) bool {
 	var n notice
 	files, err := s.Receive(&n)
 	defer func() { control.CloseFiles(files) }()
-	c.manager.dev.Lock()
-	defer c.manager.dev.Unlock()
+	c.manager.engine.Lock()
+	defer c.manager.engine.Unlock()
 	switch {
 	case c.socket != s:
 		return false
@@ -112,7 +112,7 @@ func (c *Conn) readNotice(s *socket) bool {
 	case n.Unreachable != "":
 		s.broken = n.Unreachable
 	}
-	c.manager.dev.Poll()
+	c.manager.engine.PollOnce()
 	return c.socket == s
 }
 
@@ -123,7 +123,7 @@ func (c *Conn) SendFile(ctx context.Context, id FileID, file *os.File) error {
 	if s == nil {
 		return nil
 	}
-	c.manager.dev.Unlock()
-	defer c.manager.dev.Lock()
+	c.manager.engine.Unlock()
+	defer c.manager.engine.Lock()
 	return s.SendInTurn(ctx, notice{File: &id}, file)
 }

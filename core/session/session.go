@@ -105,17 +105,17 @@ func (s *Session) openDevice(ctx context.Context, set settings, stage Stage) (er
 	job, network := s.Job, stage.Network
 	cfg := ch4.Config{
 		LocalSize: job.LocalSize(), LocalRank: set.localRank, Cores: set.cores,
-		SharedMemory: set.sharedMemory && (network == nil || stage.Hosts != nil),
 	}
 	cfg.Config = conn.Config{
 		Rank: job.Rank(), Size: job.Size(),
-		Hosts:     stage.Hosts,
-		Locate:    s.locate,
-		Finalized: func(rank int) bool { return pmi.Retired(job, rank) },
-		Exited:    pmi.Exits(job),
-		GiveUp:    func(rank int, reason string) error { return pmi.GiveUp(job, rank, reason) },
-		GaveUp:    func(rank int) string { return pmi.GaveUp(job, rank) },
-		Logger:    set.logger.With(zap.Int("rank", job.Rank())),
+		SharedMemory: set.sharedMemory && (network == nil || stage.Hosts != nil),
+		Hosts:        stage.Hosts,
+		Locate:       s.locate,
+		Finalized:    func(rank int) bool { return pmi.Retired(job, rank) },
+		Exited:       pmi.Exits(job),
+		GiveUp:       func(rank int, reason string) error { return pmi.GiveUp(job, rank, reason) },
+		GaveUp:       func(rank int) string { return pmi.GaveUp(job, rank) },
+		Logger:       set.logger.With(zap.Int("rank", job.Rank())),
 	}
 	if cfg.Netmod, err = s.chooseNetmod(set, stage); err != nil {
 		return err
