@@ -15,10 +15,7 @@ func (p *peer) takeNext(context uint64, e envelope, buf datatype.Buffer) int {
 	if p.shortcut == nil || buf.Size > p.maxBody || e.wildness() != exact || !d.undisturbed() {
 		return -1
 	}
-	h, body, ok := p.shortcut.Peek(0)
-	for b := d.engine.Backoff(); !ok && b.Pause(); {
-		h, body, ok = p.shortcut.Peek(0)
-	}
+	h, body, ok := p.shortcut.Peek(d.engine.Pauses())
 	if !ok || packetKind(h.Kind) != packetEager || h.Context != context || envelope(h.Match) != e ||
 		datatype.Signature(h.Check) != buf.Signature && !takesAnyType(buf, e) || len(body) > buf.Size {
 		return -1

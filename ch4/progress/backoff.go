@@ -74,11 +74,13 @@ func (c *cores) coreWanted() bool { return c.crowded.Load() || c.sharesCore.Load
 // yieldToPeer offers the core, and moves to another if it turns out to be shared needlessly. The
 // kernel may put two ranks on one core although the host has room, and can take seconds to separate
 // them, as neither ever sleeps.
-func (c *cores) yieldToPeer(now time.Duration) {
-	spin.YieldCore()
+func (c *cores) yieldToPeer() {
 	if c.crowded.Load() {
+		spin.YieldCore()
 		return
 	}
+	now := spin.Clock()
+	spin.YieldCore()
 	// A yield that comes back at once ran nobody, and a long one ran somebody who is not polling.
 	away := spin.Clock() - now
 	shares := away > tune.MinSwitchTime && away < 3*tune.YieldAfter
@@ -112,8 +114,12 @@ type Backoff struct {
 	yielding          bool
 }
 
-// Reading the clock costs about as much as one try, so it is done once in this many.
-const triesPerReading = 16
+const (
+	// Reading the clock costs about as much as one try, so it is done once in this many.
+	triesPerReading = 16
+	// A system call counts as this many tries.
+	triesPerSyscall = 4
+)
 
 // Backoff starts a wait that is worth about as much as setting up a full one costs.
 func (e *Engine) Backoff() Backoff {
@@ -123,6 +129,15 @@ func (e *Engine) Backoff() Backoff {
 	return e.cores.backoff(tune.ShortSpinTime)
 }
 
+// Pauses returns how often a holder of the lock may pause for one link's next packet. It cannot
+// yield, so it gets step 1 alone, as a count that the link's own tight loop can use.
+func (e *Engine) Pauses() int {
+	if e.cores.coreWanted() || e.cores.sharesP() {
+		return 0
+	}
+	return tune.LinkPauses
+}
+
 func (c *cores) backoff(limit time.Duration) Backoff {
 	return Backoff{cores: c, yieldAfter: tune.YieldAfter, limit: limit, yielding: c.coreWanted()}
 }
@@ -130,7 +145,7 @@ func (c *cores) backoff(limit time.Duration) Backoff {
 // count counts tries, and reports whether the wait is still within its limit.
 func (b *Backoff) count(tries int) bool {
 	b.tries += tries
-	return b.tries < triesPerReading && !b.yielding || b.readClock()
+	return b.tries < triesPerReading || b.readClock()
 }
 
 func (b *Backoff) readClock() bool {
@@ -156,21 +171,13 @@ func (b *Backoff) Wait() bool {
 	return true
 }
 
-// Pause is Wait for a holder of the lock, who gives up where Wait would yield.
-func (b *Backoff) Pause() bool {
-	if !b.count(1) || b.yielding || b.cores.sharesP() {
-		return false
-	}
-	spin.Pause()
-	return true
-}
-
 func (b *Backoff) pass(mode Mode) {
 	if mode == Goroutine && b.cores.sharesP() {
 		runtime.Gosched()
 	}
 	if b.yielding {
-		b.cores.yieldToPeer(b.now)
+		b.tries += triesPerSyscall
+		b.cores.yieldToPeer()
 	} else {
 		spin.Pause()
 	}
@@ -188,6 +195,7 @@ func (b *Backoff) waitForHolder(mode Mode) bool {
 		runtime.Gosched()
 		fallthrough
 	default:
+		b.tries += triesPerSyscall
 		spin.YieldCore()
 	}
 	return true

@@ -14,7 +14,7 @@ import (
 // plain store, which does not wait for earlier stores to reach the peer's cache.
 type lock struct {
 	locked     uint32
-	contenders atomic.Int32
+	contenders int32 // not an atomic.Int32, whose method would keep callers from inlining Lock
 	threads    atomic.Bool // callers in [Thread] mode have met at the engine
 	queue      sync.Mutex  // all contenders but the first sleep here
 	cores      cores
@@ -22,7 +22,7 @@ type lock struct {
 
 // Lock takes the engine's lock.
 func (l *lock) Lock() {
-	if l.contenders.Load() != 0 || !atomic.CompareAndSwapUint32(&l.locked, 0, 1) {
+	if atomic.LoadInt32(&l.contenders) != 0 || !atomic.CompareAndSwapUint32(&l.locked, 0, 1) {
 		l.contend()
 	}
 }
@@ -30,11 +30,11 @@ func (l *lock) Lock() {
 // Unlock releases the engine's lock.
 func (l *lock) Unlock() { mem.StoreRelease(&l.locked, 0) }
 
-func (l *lock) contended() bool { return l.contenders.Load() > 0 }
+func (l *lock) contended() bool { return atomic.LoadInt32(&l.contenders) > 0 }
 
 func (l *lock) contend() {
-	l.contenders.Add(1)
-	defer l.contenders.Add(-1)
+	atomic.AddInt32(&l.contenders, 1)
+	defer atomic.AddInt32(&l.contenders, -1)
 	if l.threads.Load() && l.spinFor(Thread) { // for whom sleeping in the queue is expensive
 		return
 	}

@@ -189,8 +189,8 @@ func (e *Engine) spin(ctx context.Context, w *Waiter, mode Mode) (err error) {
 	e.poller, e.runnable = w, false
 	b := e.cores.backoff(tune.SpinTime)
 	tries := 1
-	if e.networks { // a poll takes longer, and the peer must see a yield in time to notice a shared core
-		tries = triesPerReading / 4
+	if e.networks { // the peer must see a yield in time to notice a shared core
+		tries = triesPerSyscall
 	}
 	crowd := false // other threads want the engine
 	for !w.ready && !crowd {

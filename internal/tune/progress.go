@@ -6,9 +6,13 @@ import "time"
 // takes to wake a sleeping peer, or two ranks could fall into waking each other for every message.
 var SpinTime = local("SPIN_TIME", 400*time.Microsecond, 0, time.Hour)
 
-// ShortSpinTime is how long a caller tries for a word in shared memory, or for the next packet of
-// one link, before it sets up a full wait. Among ranks in step, that is nearly always enough.
+// ShortSpinTime is how long a caller tries for a word in shared memory before it sets up a full
+// wait. Among ranks in step, that is nearly always enough.
 var ShortSpinTime = local("SHORT_SPIN_TIME", 6*time.Microsecond, 0, time.Millisecond)
+
+// LinkPauses is how often a receive pauses for the next packet of its sender's link before it sets
+// up a full wait. That takes a few microseconds, during which it keeps the engine's lock.
+var LinkPauses = local("LINK_PAUSES", 128, 0, 1<<12)
 
 // YieldAfter is how long a waiter keeps its core to itself. Later it yields the core between tries,
 // in case the peer needs it.
