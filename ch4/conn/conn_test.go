@@ -330,6 +330,22 @@ func TestASilentRankIsWaitedForWhileItsLauncherVouchesForIt(t *testing.T) {
 	}
 }
 
+func TestASilentRankUnderAnotherLauncherIsWaitedForLongerButNotForEver(t *testing.T) {
+	addrs, cfg := silentListener(t), job(1, 2)
+	usual, begin := tune.StoppedRankTimeout, time.Now()
+	tune.StoppedRankTimeout = 4 * tune.AnswerTimeout
+	t.Cleanup(func() { tune.StoppedRankTimeout = usual })
+	cfg.Locate = func(int) ([]netip.AddrPort, error) { return addrs, nil }
+	cfg.Finalized = func(int) bool { return true } // as such a launcher always says
+	n := start(t, cfg, 0)
+	p := n.peer(n.world, 1)
+	p.send(1)
+	awaitUnreachable(p, "METHANE_TUNE_STOPPED_RANK_TIMEOUT")
+	if waited := time.Since(begin); waited < tune.StoppedRankTimeout {
+		t.Errorf("it was given up after %v", waited)
+	}
+}
+
 func TestABadCardLeavesNoTable(t *testing.T) {
 	n := start(t, job(1, 1), 0)
 	good := Card{Name: av.Name{Job: av.JobID{2}}, JobSize: 2, Secret: control.NewSecret()}

@@ -30,7 +30,7 @@ type call struct {
 	rank   int
 	number uint32         // the Conn's attempt
 	began  uint64         // a tick
-	target control.Target // it is vouched for if the launcher can be asked whether the peer has ended
+	target control.Target
 }
 
 var (
@@ -46,7 +46,7 @@ func (c *Conn) newCall() call {
 	}
 	if !c.OtherJob() {
 		target.Locate = func() ([]netip.AddrPort, error) { return m.cfg.Locate(int(rank)) }
-		target.Vouched = m.cfg.Exited != nil
+		target.Vouched = true // see open
 	}
 	return call{Conn: c, rank: int(rank), number: c.attempt, began: m.Tick(), target: target}
 }
@@ -122,18 +122,23 @@ func takeTurn(turn *sync.Mutex) (end func()) {
 	return end
 }
 
-// open returns a control socket to the peer. A peer that does not answer may only be stopped, so
-// open waits for as long as the launcher vouches for it: until it has exited, or has finalized
-// and so may have let go of its address. Without a launcher to ask, [control.Target.Dial] has a limit.
+// open returns a control socket to the peer. One that does not answer may only be stopped, so
+// open waits while a launcher vouches for it:
+//
+//   - mpiexec does until the peer has exited, or has finalized and so let go of its address;
+//   - another launcher ends the job at a death, but tells of no finalize, so that wait has a long limit;
+//   - none does for another job, so [control.Target.Dial] gives up by itself.
 func (c call) open() (*control.Conn, error) {
 	m, start := c.manager, time.Now()
 	ctx, cancel := context.WithCancelCause(m.life)
 	defer cancel(nil)
 	m.dialers.Go(func() {
 		for control.Sleep(ctx, tune.ShortageTimeout) {
-			overdue := c.target.Vouched && time.Since(start) > tune.AnswerTimeout
-			if c.peerGaveUp() != nil || c.exited() || overdue && m.cfg.Finalized(c.rank) {
+			switch waited := time.Since(start); {
+			case c.peerGaveUp() != nil, c.exited(), waited > tune.AnswerTimeout && c.finalized():
 				cancel(errEnded)
+			case waited > tune.StoppedRankTimeout && !c.OtherJob() && !c.launcherTells():
+				cancel(fmt.Errorf("%w within %v (METHANE_TUNE_STOPPED_RANK_TIMEOUT)", control.ErrNoAnswer, tune.StoppedRankTimeout))
 			}
 		}
 	})
@@ -147,7 +152,11 @@ func (c call) open() (*control.Conn, error) {
 	return raw, err
 }
 
-func (c call) exited() bool { return c.target.Vouched && c.manager.cfg.Exited(c.rank) }
+// launcherTells reports whether a launcher can be asked how and whether the peer has ended.
+func (c call) launcherTells() bool { return !c.OtherJob() && c.manager.cfg.Exited != nil }
+
+func (c call) exited() bool    { return c.launcherTells() && c.manager.cfg.Exited(c.rank) }
+func (c call) finalized() bool { return c.launcherTells() && c.manager.cfg.Finalized(c.rank) }
 
 // peerGaveUp returns the reason that the peer's tellPeer has left with the launcher, or nil.
 func (c call) peerGaveUp() error {

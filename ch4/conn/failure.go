@@ -166,7 +166,7 @@ func (c *Conn) ConfirmDeath(failure error) error {
 		return failure
 	case !ended:
 		return fault.Transport.Errorf("it cannot be reached, but is not known to have died (%s)", failure.Error())
-	case inquiry.target.Vouched && c.manager.cfg.Finalized(inquiry.rank):
+	case inquiry.finalized():
 		return ErrFinalized
 	}
 	return nil

@@ -21,8 +21,8 @@ type Target struct {
 	Secret Secret
 	// Locate returns its addresses for other hosts. It is called only if the listener is not on this one.
 	Locate func() ([]netip.AddrPort, error)
-	// Vouched says that the caller has another way to learn of the end of the listener's process,
-	// and ends the context then.
+	// Vouched says that the caller has reason to believe that the listener's process lives, and
+	// ends the context when that is no longer so.
 	Vouched bool
 }
 

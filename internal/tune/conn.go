@@ -59,6 +59,10 @@ var (
 	// them, unless something vouches for the process there. A running process answers within
 	// milliseconds, so it allows for a host that is badly overloaded.
 	AnswerTimeout = local("ANSWER_TIMEOUT", 20*time.Second, 100*time.Millisecond, 1000*time.Hour)
+	// StoppedRankTimeout takes the place of AnswerTimeout between the ranks of one job, under a
+	// launcher that cannot be asked about them. That launcher ends the job if a rank dies, so
+	// silence is far more likely a debugger's breakpoint than a stranger at a finalized rank's address.
+	StoppedRankTimeout = local("STOPPED_RANK_TIMEOUT", time.Hour, 100*time.Millisecond, 1000*time.Hour)
 	// ProofTimeout is how long a listener waits for a caller to prove the secret. An honest caller
 	// that is slower calls again.
 	ProofTimeout = local("PROOF_TIMEOUT", 10*time.Second, time.Second, time.Hour)
