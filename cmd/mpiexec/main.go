@@ -7,95 +7,9 @@
 package main
 
 import (
-	"cmp"
-	"errors"
-	"flag"
-	"fmt"
 	"os"
-	"slices"
-	"time"
 
-	"github.com/methane/methane/internal/launch"
-	"github.com/methane/methane/internal/launch/hosts"
-	"github.com/methane/methane/internal/launch/remote"
-	"github.com/methane/methane/internal/tune"
-	"github.com/methane/methane/internal/version"
+	"github.com/methane/methane/internal/mpiexec"
 )
 
-// Exit codes of mpiexec's own. Otherwise it exits with the job's.
-const (
-	exitUsage   = 2
-	exitTimeout = 124
-)
-
-func main() { os.Exit(mpiexec(os.Args[1:])) }
-
-func mpiexec(args []string) int {
-	if slices.Equal(args, []string{remote.AgentFlag}) {
-		if err := remote.Serve(launch.Local{}, os.Stdin, os.Stdout); err != nil {
-			fmt.Fprintln(os.Stderr, "mpiexec agent:", err)
-			return 1
-		}
-		return 0
-	}
-	code := 0
-	cfg, err := parseArgs(args)
-	if err == nil {
-		code, err = run(cfg)
-	}
-	switch {
-	case errors.Is(err, flag.ErrHelp):
-		fmt.Print(usage)
-	case errors.Is(err, errVersion):
-		fmt.Println(version.Line("mpiexec"))
-	case err != nil:
-		fmt.Fprintln(os.Stderr, "mpiexec:", err)
-		return exitUsage
-	}
-	return code
-}
-
-// run runs the job and returns its exit code, or says why it cannot be tried.
-func run(cfg *config) (int, error) {
-	if err := tune.Err(); err != nil {
-		return 0, err
-	}
-	dialer, err := newDialer(cfg.launcher == "slurm" || cfg.launcher == "" && hosts.InSlurm())
-	if err != nil {
-		return 0, err
-	}
-	defer dialer.close()
-	pool, cmds, err := cfg.plan(dialer.host)
-	if err != nil {
-		return 0, err
-	}
-	stdin, err := rankInput()
-	if err != nil {
-		return 0, err
-	}
-
-	records, err := openRecords(cfg)
-	if err != nil {
-		return 0, err
-	}
-
-	l := launch.New(launch.Options{
-		Stdin:     stdin,
-		Placer:    pool,
-		Label:     cfg.label,
-		Terminal:  [2]bool{launch.Stdout: isTerminal(os.Stdout), launch.Stderr: isTerminal(os.Stderr)},
-		Bind:      cfg.bindTo == "core",
-		KeepGoing: cfg.keepGoing,
-		Collector: records.collector,
-	})
-	relaySignals(l)
-	if cfg.timeout > 0 {
-		time.AfterFunc(cfg.timeout, func() { l.Expire(exitTimeout, fmt.Sprintf("the job timed out after %v", cfg.timeout)) })
-	}
-	code := l.Run(cmds)
-	if err := records.close(); err != nil {
-		fmt.Fprintln(os.Stderr, "mpiexec:", err)
-		code = cmp.Or(code, 1)
-	}
-	return code, nil
-}
+func main() { os.Exit(mpiexec.Main(os.Args[1:])) }

@@ -18,7 +18,7 @@ func Spawn(ctx context.Context, s *session.Session, c *coll.Comm, root int, cmds
 }
 
 // SpawnTied is like [Spawn], but the jobs fail together until they disconnect. It must
-// follow [launch.Attend].
+// follow [launch.OnChildAbort].
 func SpawnTied(ctx context.Context, s *session.Session, c *coll.Comm, root int, cmds []launch.Cmd) (*ch4.Comm, error) {
 	return spawn(ctx, s, c, root, cmds, &tie{session: s})
 }

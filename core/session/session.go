@@ -111,7 +111,7 @@ func (s *Session) openDevice(ctx context.Context, set settings, stage Stage) (er
 		SharedMemory: set.sharedMemory && (network == nil || stage.Hosts != nil),
 		Hosts:        stage.Hosts,
 		Locate:       s.locate,
-		Finalized:    func(rank int) bool { return pmi.Retired(job, rank) },
+		Finalized:    func(rank int) bool { return pmi.Finalized(job, rank) },
 		Exited:       pmi.Exits(job),
 		GiveUp:       func(rank int, reason string) error { return pmi.GiveUp(job, rank, reason) },
 		GaveUp:       func(rank int) string { return pmi.GaveUp(job, rank) },
@@ -218,7 +218,7 @@ func (s *Session) Close(ctx context.Context) (err error) {
 		}
 		var failures []error
 		if s.Device != nil {
-			failures = append(failures, pmi.Retire(s.Job))
+			failures = append(failures, pmi.RecordFinalized(s.Job))
 			err = s.Device.Close(ctx)
 		}
 		if s.stopRecording != nil {

@@ -8,22 +8,23 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/methane/methane/internal/pmi"
+	"github.com/methane/methane/internal/tune"
 )
 
 // Jobs are ended in three steps, each taken for all of them before the next, so that no
 // rank outlives another for long enough to complain of it: halt the ranks, let those that
 // have asked for a warning write out their output, and kill them.
 
-// dismiss says that the job is being ended from outside.
-func (j *job) dismiss() {
+// markCancelled says that the job is being ended from outside.
+func (j *job) markCancelled() {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	j.dismissed, j.ending = true, true
+	j.cancelled, j.ending = true, true
 }
 
 // cancel ends a job that its spawner no longer wants.
 func (j *job) cancel() {
-	j.dismiss()
+	j.markCancelled()
 	j.kill()
 }
 
@@ -38,7 +39,7 @@ func (j *job) endFor(f failure) {
 		l.abortOwner(f.code) // which comes back to end these jobs, in AbortChildren
 	}
 	for _, victim := range victims {
-		victim.dismiss()
+		victim.markCancelled()
 	}
 	abort := 0
 	if f.connected {
@@ -58,8 +59,8 @@ func (l *Launcher) end(jobs []*job, abort int) {
 	steps := func() {
 		var halting sync.WaitGroup
 		for _, j := range jobs {
-			for _, crew := range j.startedCrews() {
-				halting.Go(crew.Halt)
+			for _, agent := range j.startedAgents() {
+				halting.Go(agent.Halt)
 			}
 		}
 		halting.Wait()
@@ -98,7 +99,7 @@ func warn(jobs []*job, w pmi.Warning) {
 			}
 		}
 	}
-	late := time.After(pmi.WarningPatience)
+	late := time.After(tune.WarningTimeout)
 	for _, ready := range answers {
 		select {
 		case <-ready:

@@ -7,14 +7,11 @@ import (
 
 	"github.com/methane/methane/internal/explain"
 	"github.com/methane/methane/internal/pmi"
+	"github.com/methane/methane/internal/tune"
 )
 
-const (
-	// answerPatience is how long an inquiry goes on after the last answer that it got.
-	answerPatience = 2 * time.Second
-	// While no answers come, it looks this often for ranks that have left instead.
-	recheckEvery = 100 * time.Millisecond
-)
+// While no answers come, it looks this often for ranks that have left instead.
+const recheckEvery = 100 * time.Millisecond
 
 // An inquiry is one round of asking every rank what it is doing.
 type inquiry struct {
@@ -30,7 +27,8 @@ func (l *Launcher) Explain() {
 		return
 	}
 	text := l.inquire()
-	if l.inquiring.Unlock(); text != "" {
+	l.inquiring.Unlock()
+	if text != "" {
 		l.say(text)
 	}
 }
@@ -59,7 +57,7 @@ func (l *Launcher) inquire() string {
 				ranks = append(ranks, explain.Rank{ID: j.id(rank), Absence: absence(p)})
 			} else {
 				awaited[j.id(rank)] = j
-				go j.Reply(rank, pmi.Question{Number: q.number, PID: p.PID}.String()) // which may block
+				go j.SendPMI(rank, pmi.Question{Number: q.number, PID: p.PID}.String()) // which may block
 			}
 		}
 	}
@@ -80,7 +78,7 @@ func (q *inquiry) collect(awaited map[explain.ID]*job) (ranks []explain.Rank) {
 				ranks, lastAnswer = append(ranks, answer), time.Now()
 			}
 		case <-time.After(recheckEvery):
-			late := time.Since(lastAnswer) >= answerPatience
+			late := time.Since(lastAnswer) >= tune.InquiryTimeout
 			for id, j := range awaited {
 				if why := absence(j.server.Presence(id.Rank)); late || why != explain.Silent {
 					delete(awaited, id)
@@ -111,16 +109,16 @@ func absence(p pmi.Presence) explain.Absence {
 func (j *job) size() int {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	if j.crews == nil {
+	if j.agents == nil {
 		return 0
 	}
-	return len(j.seats)
+	return len(j.placements)
 }
 
 func (j *job) id(rank int) explain.ID { return explain.ID{Job: j.number, Rank: rank} }
 
-// heard takes what a rank says about itself.
-func (j *job) heard(rank int, report pmi.Report) error {
+// handleReport takes what a rank says about itself.
+func (j *job) handleReport(rank int, report pmi.Report) error {
 	l := j.launcher
 	if report.Topic == pmi.Records {
 		return l.options.Collector.Add(j.id(rank), report.Data)

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/methane/methane/internal/tune"
 )
 
 // One death makes other ranks fail, and their news can overtake it. So the
@@ -14,16 +16,12 @@ import (
 // and only then kills them. Of the failures that were not the launcher's own
 // doing, the most abrupt is the cause, and it is printed after the job's output.
 
-// lastWords is how long ranks may go on after one has failed outside MPI. It
-// lets rank 0 print the usage message that all of them are about to exit for.
-const lastWords = 500 * time.Millisecond
-
 // A failureKind orders failures by how likely each is to have caused the others.
 type failureKind int
 
 const (
 	abort       failureKind = iota + 1
-	desertion               // an exit while joined
+	joinedExit              // an exit while joined
 	crash                   // a signal, or a lost host
 	unstartable             // a rank could not be started
 	errorExit               // a nonzero exit while not joined; nothing later outranks it
@@ -46,33 +44,34 @@ func (f failure) outranks(earlier failure) bool {
 	return f.kind > earlier.kind
 }
 
-// A verdict is what has gone wrong with a job.
-type verdict struct {
-	cause   failure
-	printed map[string]bool
-	aborted map[int]bool // by rank
+// A failureLog is what has gone wrong with a job.
+type failureLog struct {
+	cause    failure // the likeliest so far
+	earliest string  // the text of the first to be reported
+	printed  map[string]bool
+	aborted  map[int]bool // by rank
 }
 
 func (j *job) Exited(rank int, exit Exit) {
-	j.server.Excuse(rank)
-	f := judge(exit, j.server.Presence(rank).Joined)
+	j.server.CancelWarnings(rank)
+	f := classify(exit, j.server.Presence(rank).Joined)
 	f.rank = rank
 	j.launcher.options.Collector.Exited(j.id(rank), f.text)
 	if exit.Lost == "" {
 		f.text = j.describe(rank, exit.PID) + " " + f.text
 	}
 	j.mu.Lock()
-	announced, earlier := j.aborted[rank], j.cause
+	announced := j.aborted[rank]
 	j.mu.Unlock()
 	if f.kind != 0 && !exit.Halted && !announced {
 		j.fail(f)
 	}
-	j.tellSpawner(cmp.Or(earlier.text, f.text)) // this rank may have been killed for that one
+	j.tellSpawner(f)
 	j.server.Exited(rank, errors.New(f.text))
 }
 
-// judge describes an exit. The kind is 0 if it is no failure.
-func judge(exit Exit, joined bool) failure {
+// classify describes an exit. The kind is 0 if it is no failure.
+func classify(exit Exit, joined bool) failure {
 	switch {
 	case exit.Lost != "":
 		return failure{kind: crash, code: 1, text: exit.Lost}
@@ -80,11 +79,11 @@ func judge(exit Exit, joined bool) failure {
 		name := cmp.Or(unix.SignalName(exit.Signal), exit.Signal.String())
 		return failure{kind: crash, code: 128 + int(exit.Signal), text: "was killed by " + name}
 	case joined && exit.Code == 0:
-		return failure{kind: desertion, code: 1, text: "exited without finalizing MPI"}
+		return failure{kind: joinedExit, code: 1, text: "exited without finalizing MPI"}
 	}
 	f := failure{code: exit.Code, text: fmt.Sprintf("exited with code %d", exit.Code)}
 	if joined {
-		f.kind = desertion
+		f.kind = joinedExit
 	} else if exit.Code != 0 {
 		f.kind = errorExit
 	}
@@ -98,16 +97,20 @@ func (j *job) Abort(rank, code int, message string, connected bool) (killed bool
 	}
 	j.mu.Lock()
 	j.aborted[rank] = true
-	earlier := j.cause
 	j.mu.Unlock()
 	counted := j.fail(f)
-	j.tellSpawner(cmp.Or(earlier.text, f.text)) // this abort may answer that failure
+	j.tellSpawner(f)
 	return counted && !j.launcher.detached
 }
 
-func (j *job) tellSpawner(text string) {
+// tellSpawner tells the spawner of the first rank that ends. If the job has failed already, it gives
+// that failure as the reason, since this rank may have been killed for it, or aborted in answer.
+func (j *job) tellSpawner(end failure) {
+	j.mu.Lock()
+	why := cmp.Or(j.earliest, end.text)
+	j.mu.Unlock()
 	if j.spawned() {
-		j.firstEnd.Do(func() { j.ended(errors.New(text)) })
+		j.firstEnd.Do(func() { j.ended(errors.New(why)) })
 	}
 }
 
@@ -116,11 +119,12 @@ func (j *job) tellSpawner(text string) {
 func (j *job) fail(f failure) bool {
 	l := j.launcher
 	j.mu.Lock()
-	if j.dismissed {
+	if j.cancelled {
 		j.mu.Unlock()
 		return false
 	}
 	first := j.cause.kind == 0
+	j.earliest = cmp.Or(j.earliest, f.text)
 	if f.outranks(j.cause) && len(j.printed) == 0 {
 		j.cause = f
 	}
@@ -130,7 +134,7 @@ func (j *job) fail(f failure) bool {
 	j.ending = j.ending || !survivable
 	// The report waits for the job's end, unless the job goes on, or has gone on
 	// past an earlier failure, or may outlive this process.
-	now := (survivable || goingOn && !first || l.detached && first) && j.claim(f)
+	now := (survivable || goingOn && !first || l.detached && first) && j.markPrinted(f)
 	j.mu.Unlock()
 
 	if now {
@@ -139,15 +143,15 @@ func (j *job) fail(f failure) bool {
 	switch {
 	case survivable:
 	case f.kind == errorExit:
-		time.AfterFunc(lastWords, func() { j.endFor(f) })
+		time.AfterFunc(tune.ErrorExitDelay, func() { j.endFor(f) })
 	default:
 		j.endFor(f)
 	}
 	return true
 }
 
-// claim reports whether f is yet to be printed. The caller holds j.mu.
-func (j *job) claim(f failure) bool {
+// markPrinted reports whether f was yet to be printed. The caller holds j.mu.
+func (j *job) markPrinted(f failure) bool {
 	if f.kind == 0 || j.printed[f.text] {
 		return false
 	}
@@ -159,7 +163,7 @@ func (j *job) claim(f failure) bool {
 func (j *job) report() {
 	j.mu.Lock()
 	cause := j.cause
-	due := j.claim(cause)
+	due := j.markPrinted(cause)
 	j.mu.Unlock()
 	if due {
 		j.print(cause)

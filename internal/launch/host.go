@@ -1,8 +1,17 @@
 // Package launch starts the ranks of a job, serves them PMI, and sees them to
 // their end. It is the core of mpiexec, and of a spawn that has no launcher to ask.
 //
-// A [Launcher] runs jobs. A job gives each [Host] an [Order], gets a [Crew] to
-// steer that host's ranks with, and follows them as their [Observer].
+// A [Launcher] runs jobs. For each, a [Placer] chooses the hosts, and each [Host] gets a launch
+// [Request] for its ranks. There an [Agent] starts and steers them, and reports to the job:
+//
+//	Launcher → job ── Request, then Agent's calls ──→ agent → rank processes
+//	           job ←──────── Observer's calls ─────── agent ← their PMI lines, output and exits
+//
+// The agent of this host is in local.go, and package remote carries the same calls to other hosts.
+// A job passes PMI lines to its [pmi.Server], decides which failure is the cause (failure.go), and
+// is ended along with the jobs that are connected to it (end.go, tie.go).
+//
+// Locks are taken in the order PMI server, job, launcher.
 package launch
 
 import (
@@ -18,13 +27,13 @@ type Cmd = pmi.Cmd
 // A Host is a machine that runs ranks.
 type Host interface {
 	Name() string
-	// Start carries out an order in the background. Rank 0, if it is in the
-	// order, reads stdin, which may be nil.
-	Start(order *Order, stdin *os.File, observer Observer) Crew
+	// Start carries out a request in the background. Rank 0, if it is in the
+	// request, reads stdin, which may be nil.
+	Start(request *Request, stdin *os.File, observer Observer) Agent
 }
 
-// An Order is one host's share of a job.
-type Order struct {
+// A Request asks one host to launch its part of a job.
+type Request struct {
 	Size     int   // of the whole job
 	Programs []Cmd // with complete environments
 	Ranks    []Rank
@@ -38,26 +47,26 @@ type Order struct {
 // A Rank is a process to start.
 type Rank struct {
 	Rank    int
-	Program int // index in Order.Programs
+	Program int // index in Request.Programs
 }
 
-// A Crew is the ranks that one order started.
-type Crew interface {
-	// Reply sends PMI lines to a rank.
-	Reply(rank int, lines string)
+// An Agent is a host's agent for one launch request. It steers the ranks that it has started.
+type Agent interface {
+	// SendPMI sends PMI lines to a rank.
+	SendPMI(rank int, lines string)
 	// Halt stops the ranks where they stand, in preparation for SIGKILL. It
 	// returns when they are stopped, or when the host has had its chance.
 	Halt()
-	// Signal signals the ranks. After SIGKILL the crew finishes promptly.
+	// Signal signals the ranks. After SIGKILL the agent finishes promptly.
 	Signal(sig syscall.Signal)
 }
 
-// An Observer follows a crew. A rank's requests come in order, and those it
+// An Observer follows an agent. A rank's PMI lines come in order, and those it
 // sent before it exited come before Exited.
 type Observer interface {
 	// Started is called once, when every rank runs or one could not be started.
 	Started(failure *StartError)
-	Request(rank int, line string)
+	HandlePMI(rank int, line string)
 	// Output delivers whole lines, unless a line is very long or never ends.
 	// The data is valid only during the call.
 	Output(rank int, stream Stream, data []byte)
@@ -80,7 +89,7 @@ type Exit struct {
 	PID    int
 	Code   int
 	Signal syscall.Signal // if it was killed
-	Halted bool           // it was alive when its crew was halted
+	Halted bool           // it was alive when its agent was halted
 	Lost   string         // why nothing more is known of it
 }
 

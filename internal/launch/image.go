@@ -26,8 +26,8 @@ type image struct {
 	argv, env []string
 }
 
-// newImage prepares a program for this host's ranks of an order.
-func newImage(order *Order, cmd Cmd) (*image, error) {
+// newImage prepares a program for this host's ranks of a request.
+func newImage(request *Request, cmd Cmd) (*image, error) {
 	dir, err := filepath.Abs(cmd.Dir)
 	if err == nil {
 		_, err = os.Stat(dir + "/.")
@@ -37,7 +37,7 @@ func newImage(order *Order, cmd Cmd) (*image, error) {
 	}
 
 	var env []string
-	if !order.Detached { // which has nobody to put its lines together again
+	if !request.Detached { // which has nobody to put its lines together again
 		// Python would keep what a rank prints in a buffer of its own, and lose it with the job.
 		env = append(env, "PYTHONUNBUFFERED=1")
 	}
@@ -45,16 +45,16 @@ func newImage(order *Order, cmd Cmd) (*image, error) {
 	env = append(env,
 		"PWD="+dir,
 		"PMI_FD="+strconv.Itoa(pmiDescriptor),
-		"PMI_SIZE="+strconv.Itoa(order.Size),
-		"MPI_LOCALNRANKS="+strconv.Itoa(len(order.Ranks)),
+		"PMI_SIZE="+strconv.Itoa(request.Size),
+		"MPI_LOCALNRANKS="+strconv.Itoa(len(request.Ranks)),
 		"METHANE_LAUNCHER_PID="+strconv.Itoa(os.Getpid()),
 		"METHANE_CORES="+strconv.Itoa(topology.Cores()))
-	if order.Spawned {
+	if request.Spawned {
 		env = append(env, "PMI_SPAWNED=1")
 	}
 	if procs := lookupEnv(env, "GOMAXPROCS"); procs == "" || procs == lookupEnv(env, chosenProcsVar) {
 		// With one P, a rank's background progress would wait for preemption.
-		procs = strconv.Itoa(max(2, topology.Cores()/len(order.Ranks)))
+		procs = strconv.Itoa(max(2, topology.Cores()/len(request.Ranks)))
 		env = append(env, "GOMAXPROCS="+procs, chosenProcsVar+"="+procs)
 	}
 	env = (&exec.Cmd{Env: env}).Environ() // keeps the last setting of each variable

@@ -13,8 +13,8 @@ import (
 	"github.com/methane/methane/internal/pmi"
 )
 
-// A request asks for a job. Only cmds is set for a launcher's first.
-type request struct {
+// A jobSpec says what job to start, and for whom. Only cmds is set for a launcher's first.
+type jobSpec struct {
 	cmds       []Cmd
 	port       string
 	parent     *job // until the job has met it; guarded by the launcher's lock
@@ -25,25 +25,24 @@ type request struct {
 	started, ended func(error)
 }
 
-func (r *request) spawned() bool { return r.spawner != nil }
+func (r *jobSpec) spawned() bool { return r.spawner != nil }
 
-// A job is the Observer of its crews and the pmi.Launcher of its server.
-// Locks are taken in the order server, job, launcher.
+// A job is the Observer of its agents and the pmi.Launcher of its server.
 type job struct {
-	request
+	jobSpec
 	launcher *Launcher
 	number   int
 
 	// Set by run before any rank starts.
-	seats    []Seat
-	server   *pmi.Server
-	starts   chan *StartError
-	finished sync.WaitGroup
+	placements []Placement
+	server     *pmi.Server
+	starts     chan *StartError
+	finished   sync.WaitGroup
 
-	mu    sync.Mutex
-	crews map[Host]Crew
-	verdict
-	dismissed bool // ended from outside, so what its ranks do now is no failure
+	mu     sync.Mutex
+	agents map[Host]Agent
+	failureLog
+	cancelled bool // ended from outside, so what its ranks do now is no failure
 	ending    bool // no more ranks may start
 	killed    bool
 	firstEnd  sync.Once
@@ -55,7 +54,7 @@ func (j *job) run() {
 		j.started(err)
 	}
 	j.finished.Wait()
-	j.launcher.options.Placer.Vacate(j.seats)
+	j.launcher.options.Placer.Release(j.placements)
 	j.report()
 }
 
@@ -63,35 +62,35 @@ func (j *job) run() {
 func (j *job) launch() error {
 	err := validate(j.cmds)
 	if err == nil {
-		j.seats, err = j.launcher.options.Placer.Place(j.cmds, j.spawner)
+		j.placements, err = j.launcher.options.Placer.Place(j.cmds, j.spawner)
 	}
 	if err != nil {
 		return j.failToStart(&StartError{1, err.Error()})
 	}
-	orders, layout := j.plan()
+	requests, layout := j.plan()
 	j.server = pmi.NewServer(layout, j)
 	if j.foreign {
 		j.tieForeign()
 	}
-	j.starts = make(chan *StartError, len(orders))
+	j.starts = make(chan *StartError, len(requests))
 
 	j.mu.Lock()
 	if j.ending {
 		j.mu.Unlock()
 		return errors.New("the job was ended before it started")
 	}
-	j.crews = make(map[Host]Crew, len(orders))
-	j.finished.Add(len(orders))
+	j.agents = make(map[Host]Agent, len(requests))
+	j.finished.Add(len(requests))
 	stdin := j.launcher.options.Stdin
 	if j.spawned() {
 		stdin = nil
 	}
-	for host, order := range orders {
-		j.crews[host] = host.Start(order, stdin, j)
+	for host, request := range requests {
+		j.agents[host] = host.Start(request, stdin, j)
 	}
 	j.mu.Unlock()
 
-	for range orders {
+	for range requests {
 		if failure := <-j.starts; failure != nil {
 			return j.failToStart(failure)
 		}
@@ -102,7 +101,7 @@ func (j *job) launch() error {
 // failToStart ends the job. For a spawn the failure is the spawner's to handle.
 func (j *job) failToStart(err *StartError) error {
 	if j.spawned() {
-		j.dismiss()
+		j.markCancelled()
 	}
 	j.fail(failure{kind: unstartable, code: err.Code, text: err.Reason})
 	j.kill()
@@ -130,8 +129,8 @@ func validate(cmds []Cmd) error {
 	return nil
 }
 
-// plan divides the seats among the hosts.
-func (j *job) plan() (map[Host]*Order, pmi.Layout) {
+// plan returns each host's launch request, and what the PMI server must know of the job.
+func (j *job) plan() (map[Host]*Request, pmi.Layout) {
 	l := j.launcher
 	layout := pmi.Layout{
 		// Other libraries name shared memory after the job, so it must be unique.
@@ -139,42 +138,42 @@ func (j *job) plan() (map[Host]*Order, pmi.Layout) {
 		Universe:  l.options.Placer.Slots(),
 		Parent:    j.port,
 		Transient: l.detached,
-		Recording: l.options.Collector.Order(j.number, len(j.seats), func(rank int) string { return j.seats[rank].Host.Name() }),
+		Recording: l.options.Collector.AddJob(j.number, len(j.placements), func(rank int) string { return j.placements[rank].Host.Name() }),
 	}
-	orders, nodes := map[Host]*Order{}, map[Host]int{}
-	for rank, seat := range j.seats {
-		order := orders[seat.Host]
-		if order == nil {
-			order = &Order{
-				Size:     len(j.seats),
+	requests, nodes := map[Host]*Request{}, map[Host]int{}
+	for rank, placement := range j.placements {
+		request := requests[placement.Host]
+		if request == nil {
+			request = &Request{
+				Size:     len(j.placements),
 				Spawned:  j.spawned(),
 				Bind:     l.options.Bind && !j.spawned(),
 				Terminal: l.options.Terminal,
 				Detached: l.detached,
 			}
-			nodes[seat.Host] = len(orders)
-			orders[seat.Host] = order
+			nodes[placement.Host] = len(requests)
+			requests[placement.Host] = request
 		}
 		// A host gets only the programs that it runs, as each comes with a whole environment.
-		if last := len(order.Ranks) - 1; last < 0 || j.seats[order.Ranks[last].Rank].Program != seat.Program {
-			order.Programs = append(order.Programs, j.cmds[seat.Program])
+		if last := len(request.Ranks) - 1; last < 0 || j.placements[request.Ranks[last].Rank].Program != placement.Program {
+			request.Programs = append(request.Programs, j.cmds[placement.Program])
 		}
-		order.Ranks = append(order.Ranks, Rank{rank, len(order.Programs) - 1})
-		layout.Nodes = append(layout.Nodes, nodes[seat.Host])
-		layout.Programs = append(layout.Programs, seat.Program)
+		request.Ranks = append(request.Ranks, Rank{rank, len(request.Programs) - 1})
+		layout.Nodes = append(layout.Nodes, nodes[placement.Host])
+		layout.Programs = append(layout.Programs, placement.Program)
 	}
-	return orders, layout
+	return requests, layout
 }
 
 func (j *job) Started(failure *StartError) { j.starts <- failure }
 
 func (j *job) Finished() { j.finished.Done() }
 
-func (j *job) Request(rank int, line string) {
+func (j *job) HandlePMI(rank int, line string) {
 	var err error
 	if report, ok := pmi.ParseReport(line); !ok {
 		err = j.server.Handle(rank, line)
-	} else if err = j.heard(rank, report); err != nil {
+	} else if err = j.handleReport(rank, report); err != nil {
 		err = fmt.Errorf("bad report %.60q: %w", line, err)
 	}
 	if err != nil {
@@ -183,8 +182,8 @@ func (j *job) Request(rank int, line string) {
 	}
 }
 
-func (j *job) Reply(rank int, lines string) {
-	j.startedCrews()[j.seats[rank].Host].Reply(rank, lines)
+func (j *job) SendPMI(rank int, lines string) {
+	j.startedAgents()[j.placements[rank].Host].SendPMI(rank, lines)
 }
 
 func (j *job) Output(rank int, stream Stream, data []byte) {
@@ -200,10 +199,10 @@ func (j *job) Output(rank int, stream Stream, data []byte) {
 }
 
 func (j *job) Spawn(rank int, cmds []Cmd, port string, started, ended func(error)) (kill func()) {
-	seat := j.seats[rank]
-	r := request{cmds: cmds, port: port, parent: j, parentRank: rank, spawner: seat.Host, started: started, ended: ended}
+	placement := j.placements[rank]
+	r := jobSpec{cmds: cmds, port: port, parent: j, parentRank: rank, spawner: placement.Host, started: started, ended: ended}
 	for i, cmd := range cmds {
-		if own := j.cmds[seat.Program]; cmd.Env == nil {
+		if own := j.cmds[placement.Program]; cmd.Env == nil {
 			r.foreign = true
 			cmds[i].Env, cmds[i].Dir = own.Env, cmp.Or(cmd.Dir, own.Dir)
 		}
@@ -213,8 +212,8 @@ func (j *job) Spawn(rank int, cmds []Cmd, port string, started, ended func(error
 
 // describe names a rank in messages. pid is 0 if it is not known.
 func (j *job) describe(rank, pid int) string {
-	seat := j.seats[rank]
-	who := fmt.Sprintf("rank %d (%s on %s", rank, filepath.Base(j.cmds[seat.Program].Path), seat.Host.Name())
+	placement := j.placements[rank]
+	who := fmt.Sprintf("rank %d (%s on %s", rank, filepath.Base(j.cmds[placement.Program].Path), placement.Host.Name())
 	if j.spawned() {
 		who = "spawned " + who
 	}
@@ -224,14 +223,14 @@ func (j *job) describe(rank, pid int) string {
 	return who + ")"
 }
 
-func (j *job) startedCrews() map[Host]Crew {
+func (j *job) startedAgents() map[Host]Agent {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	return j.crews
+	return j.agents
 }
 
 func (j *job) signal(sig syscall.Signal) {
-	for _, crew := range j.startedCrews() {
-		crew.Signal(sig)
+	for _, agent := range j.startedAgents() {
+		agent.Signal(sig)
 	}
 }

@@ -13,19 +13,19 @@ type namedHost struct {
 func TestHostsAreSentOnlyTheProgramsThatTheyRun(t *testing.T) {
 	a, b := namedHost{name: "a"}, namedHost{name: "b"}
 	j := &job{
-		launcher: New(Options{}),
-		request:  request{cmds: []Cmd{{Path: "p"}, {Path: "q"}, {Path: "r"}}},
-		seats:    []Seat{{a, 0}, {b, 1}, {a, 1}, {b, 1}, {b, 2}},
+		launcher:   New(Options{}),
+		jobSpec:    jobSpec{cmds: []Cmd{{Path: "p"}, {Path: "q"}, {Path: "r"}}},
+		placements: []Placement{{a, 0}, {b, 1}, {a, 1}, {b, 1}, {b, 2}},
 	}
-	orders, layout := j.plan()
+	requests, layout := j.plan()
 	for host, want := range map[Host][]string{a: {"p", "q"}, b: {"q", "q", "r"}} {
-		order := orders[host]
+		request := requests[host]
 		var got []string
-		for _, r := range order.Ranks {
-			got = append(got, order.Programs[r.Program].Path)
+		for _, r := range request.Ranks {
+			got = append(got, request.Programs[r.Program].Path)
 		}
-		if !slices.Equal(got, want) || len(order.Programs) != 2 {
-			t.Errorf("%v runs %q out of %d programs, want %q out of 2", host, got, len(order.Programs), want)
+		if !slices.Equal(got, want) || len(request.Programs) != 2 {
+			t.Errorf("%v runs %q out of %d programs, want %q out of 2", host, got, len(request.Programs), want)
 		}
 	}
 	if want := []int{0, 1, 1, 1, 2}; !slices.Equal(layout.Programs, want) {

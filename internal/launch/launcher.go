@@ -17,10 +17,8 @@ import (
 
 	"github.com/methane/methane/internal/pmi"
 	"github.com/methane/methane/internal/trace"
+	"github.com/methane/methane/internal/tune"
 )
-
-// Grace is how long interrupted ranks have to clean up.
-const Grace = 3 * time.Second
 
 // Options configure a Launcher. The zero value runs jobs on this host, with
 // this process's output and no input.
@@ -71,7 +69,7 @@ func New(options Options) *Launcher {
 // Run runs cmds, whose Env must be complete, as one job. When that and all
 // that it spawned have ended, it returns the exit code of the first failure, or 0.
 func (l *Launcher) Run(cmds []Cmd) int {
-	l.start(request{cmds: cmds})
+	l.start(jobSpec{cmds: cmds})
 	l.running.Wait()
 
 	l.mu.Lock()
@@ -87,11 +85,11 @@ func (l *Launcher) Run(cmds []Cmd) int {
 }
 
 // start runs a job in the background.
-func (l *Launcher) start(r request) *job {
+func (l *Launcher) start(r jobSpec) *job {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	j := &job{launcher: l, request: r, number: l.started, dismissed: l.stopCode != 0, ending: l.stopCode != 0}
-	j.verdict = verdict{printed: map[string]bool{}, aborted: map[int]bool{}}
+	j := &job{launcher: l, jobSpec: r, number: l.started, cancelled: l.stopCode != 0, ending: l.stopCode != 0}
+	j.failureLog = failureLog{printed: map[string]bool{}, aborted: map[int]bool{}}
 	l.started++
 	l.jobs[j] = true
 	l.running.Go(func() {
@@ -126,8 +124,8 @@ func (l *Launcher) Interrupt(sig syscall.Signal) {
 	l.stop(128 + int(sig))
 	warn(l.liveJobs(), pmi.Warning{Signal: sig})
 	l.Signal(sig)
-	time.AfterFunc(Grace, func() {
-		l.Kill(128+int(sig), fmt.Sprintf("killing the ranks that still run %v after %s", Grace, unix.SignalName(sig)))
+	time.AfterFunc(tune.InterruptGrace, func() {
+		l.Kill(128+int(sig), fmt.Sprintf("killing the ranks that still run %v after %s", tune.InterruptGrace, unix.SignalName(sig)))
 	})
 }
 
@@ -153,7 +151,7 @@ func (l *Launcher) stop(code int) {
 	l.stopCode = cmp.Or(l.stopCode, code)
 	l.mu.Unlock()
 	for _, j := range l.liveJobs() {
-		j.dismiss()
+		j.markCancelled()
 	}
 }
 

@@ -10,16 +10,12 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/methane/methane/internal/tune"
 )
 
-const (
-	// maxLine is the length of the longest line of output that is kept whole.
-	maxLine = 1 << 20
-	// promptDelay is how long an unfinished line is held back at the least.
-	promptDelay = 100 * time.Millisecond
-	// maxDrain is the most that an ordinary process can leave in a pipe.
-	maxDrain = 1 << 20
-)
+// maxDrain is the most that an ordinary process can leave in a pipe.
+const maxDrain = 1 << 20
 
 // A drainer reads a pipe or a socket. When the file's deadline passes it still
 // reads what is buffered. Then it ends, or calls drained and goes on.
@@ -71,7 +67,7 @@ func forwardLines(r io.Reader, isPrompt func() bool, emit func([]byte)) {
 			flush()
 			return
 		}
-		delay = min(2*delay, 10*promptDelay)
+		delay = min(2*delay, 10*tune.PromptDelay)
 		pause.Reset(delay)
 	}
 
@@ -80,7 +76,7 @@ func forwardLines(r io.Reader, isPrompt func() bool, emit func([]byte)) {
 		n, err := r.Read(buf)
 		mu.Lock()
 		end := bytes.LastIndexByte(buf[:n], '\n') + 1
-		if err != nil || len(held)+n > maxLine && end == 0 {
+		if err != nil || len(held)+n > tune.OutputMaxLine && end == 0 {
 			end = n
 		}
 		if end > 0 || err != nil {
@@ -90,9 +86,9 @@ func forwardLines(r io.Reader, isPrompt func() bool, emit func([]byte)) {
 		held = append(held, buf[end:n]...)
 		if isPrompt != nil && end < n {
 			if pause == nil {
-				pause = time.AfterFunc(promptDelay, paused)
+				pause = time.AfterFunc(tune.PromptDelay, paused)
 			}
-			delay = promptDelay
+			delay = tune.PromptDelay
 			pause.Reset(delay)
 		}
 		mu.Unlock()

@@ -17,10 +17,10 @@ var ownLauncher = sync.OnceValue(func() *Launcher {
 	return l
 })
 
-// Attend lets this process tie its job to those that it spawns. abort is called for an
-// abort of theirs that reaches it; it must call [AbortChildren], and must not return.
-// finalized lets go of the ties.
-func Attend(abort func(code int)) (finalized func()) {
+// OnChildAbort lets this process tie its job to those that it spawns. abort is called for an
+// abort of theirs that reaches it; it must call [AbortChildren], and must not return. The caller
+// calls finalized when it finalizes, which drops its ties.
+func OnChildAbort(abort func(code int)) (finalized func()) {
 	l := ownLauncher()
 	l.onAbort.Store(&abort)
 	return func() { l.owner.Finalized(0) }
@@ -29,7 +29,7 @@ func Attend(abort func(code int)) (finalized func()) {
 func (l *Launcher) abortOwner(code int) { (*l.onAbort.Load())(code) }
 
 // Tie tells the launchers concerned of this rank's hold on a tie. On the spawning side
-// it must follow [Attend].
+// it must follow [OnChildAbort].
 func Tie(job pmi.Job, tie pmi.Tie) {
 	pmi.ReportTie(job, tie)
 	if !tie.Child {
@@ -47,7 +47,7 @@ func AbortChildren(code int) {
 	l := ownLauncher()
 	victims := l.victims(l.owner, failure{connected: true})
 	for _, victim := range victims {
-		victim.dismiss()
+		victim.markCancelled()
 	}
 	l.end(victims, pmi.FailureCode(code))
 }
@@ -55,7 +55,7 @@ func AbortChildren(code int) {
 func spawnHere(cmds []Cmd, port string) (Child, error) {
 	started, ended := make(chan error, 1), make(chan error, 1)
 	l := ownLauncher()
-	j := l.start(request{
+	j := l.start(jobSpec{
 		cmds:    cmds,
 		port:    port,
 		parent:  l.owner,

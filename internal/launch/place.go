@@ -8,18 +8,18 @@ import (
 	"sync"
 )
 
-// A Seat is where one rank runs, and what.
-type Seat struct {
+// A Placement is where one rank runs, and what.
+type Placement struct {
 	Host    Host
 	Program int
 }
 
 // A Placer chooses hosts. It must be safe for concurrent use.
 type Placer interface {
-	// Place seats a job's ranks in order. spawner is nil for the first job.
-	Place(cmds []Cmd, spawner Host) ([]Seat, error)
-	// Vacate takes back the seats of a job that has ended.
-	Vacate(seats []Seat)
+	// Place returns the placement of each of a job's ranks. spawner is nil for the first job.
+	Place(cmds []Cmd, spawner Host) ([]Placement, error)
+	// Release frees the slots of a job that has ended.
+	Release(placements []Placement)
 	// Slots is how many ranks the hosts have room for.
 	Slots() int
 }
@@ -46,20 +46,20 @@ func IsLoopback(name string) bool {
 // onlyLocal is the Placer that has no other host to offer.
 type onlyLocal struct{}
 
-func (onlyLocal) Vacate([]Seat) {}
-func (onlyLocal) Slots() int    { return 0 }
+func (onlyLocal) Release([]Placement) {}
+func (onlyLocal) Slots() int          { return 0 }
 
-func (onlyLocal) Place(cmds []Cmd, _ Host) ([]Seat, error) {
-	var seats []Seat
+func (onlyLocal) Place(cmds []Cmd, _ Host) ([]Placement, error) {
+	var placements []Placement
 	for i, cmd := range cmds {
 		if name := remoteHost(cmd); name != "" {
 			return nil, fmt.Errorf("cannot reach host %q: to spawn on other hosts, start the program with Methane's mpiexec", name)
 		}
 		for range cmd.N {
-			seats = append(seats, Seat{Local{}, i})
+			placements = append(placements, Placement{Local{}, i})
 		}
 	}
-	return seats, nil
+	return placements, nil
 }
 
 // remoteHost returns the first of a command's hosts that is not this one, or "".

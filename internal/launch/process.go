@@ -12,6 +12,7 @@ import (
 
 	"github.com/methane/methane/internal/clofork"
 	"github.com/methane/methane/internal/pmi"
+	"github.com/methane/methane/internal/tune"
 )
 
 // pmiDescriptor follows a rank's three standard descriptors. Its lifeline comes next.
@@ -48,7 +49,7 @@ func startProcess(img image, stdin *os.File, detached bool) (_ *process, err err
 	}
 	theirs = append(theirs, socket)
 	files := []uintptr{stdin.Fd(), uintptr(unix.Stdout), uintptr(unix.Stderr), pmiDescriptor: socket.Fd()}
-	var tether *os.File
+	var rankEnd *os.File
 	if !detached {
 		for stream := range Stderr + 1 {
 			r, w, err := os.Pipe()
@@ -57,10 +58,10 @@ func startProcess(img image, stdin *os.File, detached bool) (_ *process, err err
 			}
 			p.outputs, theirs, files[1+stream] = append(p.outputs, r), append(theirs, w), w.Fd()
 		}
-		if tether, p.lifeline, err = os.Pipe(); err != nil {
+		if rankEnd, p.lifeline, err = os.Pipe(); err != nil {
 			return nil, err
 		}
-		theirs, files = append(theirs, tether), append(files, tether.Fd())
+		theirs, files = append(theirs, rankEnd), append(files, rankEnd.Fd())
 	}
 
 	// os.StartProcess would first start a throwaway process to probe for pidfds.
@@ -71,7 +72,7 @@ func startProcess(img image, stdin *os.File, detached bool) (_ *process, err err
 	p.target = p.pid
 	if !detached {
 		p.target = -p.pid
-		killGroupOnHangup(tether, p.pid)
+		killGroupOnHangup(rankEnd, p.pid)
 	}
 	return p, nil
 }
@@ -87,9 +88,9 @@ func newSocketPair() (ours, theirs *os.File, err error) {
 	return os.NewFile(uintptr(fds[0]), "pmi"), os.NewFile(uintptr(fds[1]), "pmi"), nil
 }
 
-// watch reports the process to observer until it has exited and its output has
+// monitor reports the process to observer until it has exited and its output has
 // ended. What it leaves running in its group is then killed.
-func (p *process) watch(rank int, observer Observer, isPrompt [2]func() bool) {
+func (p *process) monitor(rank int, observer Observer, isPrompt [2]func() bool) {
 	var requests, outputs sync.WaitGroup
 	caughtUp := make(chan struct{})
 	requests.Go(func() {
@@ -97,7 +98,7 @@ func (p *process) watch(rank int, observer Observer, isPrompt [2]func() bool) {
 		defer done()
 		// A broken connection is reported by the rank's exit.
 		for lines := pmi.NewScanner(&drainer{file: p.socket, drained: done}); lines.Scan(); {
-			observer.Request(rank, lines.Text())
+			observer.HandlePMI(rank, lines.Text())
 		}
 		if raw, err := p.socket.SyscallConn(); err == nil {
 			_ = raw.Control(func(fd uintptr) { _ = unix.Shutdown(int(fd), unix.SHUT_RDWR) })
@@ -139,7 +140,7 @@ func (p *process) wait() Exit {
 	}
 	if !p.dropped {
 		// A wrapper that a signal ends leaves its program cleaning up.
-		setDeadline(time.Now().Add(Grace), p.outputs...)
+		setDeadline(time.Now().Add(tune.InterruptGrace), p.outputs...)
 	}
 	exit := Exit{PID: p.pid, Halted: p.halted}
 	switch {

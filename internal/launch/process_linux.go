@@ -114,15 +114,15 @@ func reads(pid, input string) bool {
 }
 
 // newBinder returns a function that confines the calling thread, and so the
-// processes that it starts, to the i-th of n shares of the cores it has now.
+// processes that it starts, to the i-th of n parts of the cores it has now.
 func newBinder() func(i, n int) error {
 	var allowed unix.CPUSet
 	if err := unix.SchedGetaffinity(0, &allowed); err != nil {
 		return func(int, int) error { return err }
 	}
 	return func(i, n int) error {
-		share := topology.Share(&allowed, i, n)
-		return unix.SchedSetaffinity(0, &share)
+		part := topology.Partition(&allowed, i, n)
+		return unix.SchedSetaffinity(0, &part)
 	}
 }
 

@@ -94,7 +94,7 @@ func spawnThroughHydra(ctx context.Context, job pmi.Job, cmds []Cmd, port string
 // job over one that is missing, or that only a look in the working directory finds.
 func locatePrograms(cmds []Cmd) error {
 	for i, cmd := range cmds {
-		img, err := newImage(&Order{Ranks: []Rank{{}}}, cmd)
+		img, err := newImage(&Request{Ranks: []Rank{{}}}, cmd)
 		if err != nil {
 			return err
 		}

@@ -60,7 +60,7 @@ func (j *job) Tie(rank int, report pmi.Tie) {
 func (j *job) tieForeign() {
 	both := pmi.Tie{Name: strconv.Itoa(j.number), Child: true, Held: true}
 	j.parent.Tie(j.parentRank, both)
-	for rank := range j.seats {
+	for rank := range j.placements {
 		j.Tie(rank, both)
 	}
 }

@@ -12,17 +12,14 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/methane/methane/internal/tune"
 )
 
-const (
-	// chunkSize keeps a put within the 1,024 bytes that Slurm reads at once.
-	chunkSize = 700
-	// abortPatience is how long an abort waits for a launcher that may be cut off.
-	abortPatience = 5 * time.Second
-)
+// chunkSize keeps a put within the 1,024 bytes that Slurm reads at once.
+const chunkSize = 700
 
 // A launcherKind is what a client knows about the server that it talks to.
 type launcherKind int32
@@ -71,16 +68,16 @@ func (c *client) open(ctx context.Context) (identity, error) {
 	if err := c.conn.start(); err != nil {
 		return identity{}, err
 	}
-	if err := c.greet(ctx); err != nil {
+	if err := c.handshake(ctx); err != nil {
 		c.conn.stop()
 		return identity{}, err
 	}
 	return c.self, nil
 }
 
-// greet learns who this rank is: in one exchange from Methane's server, and in
+// handshake learns who this rank is: in one exchange from Methane's server, and in
 // several from another.
-func (c *client) greet(ctx context.Context) error {
+func (c *client) handshake(ctx context.Context) error {
 	hello, err := c.conn.call(ctx, "cmd=init pmi_version=1 pmi_subversion=1", "response_to_init")
 	if err != nil {
 		return err
@@ -130,7 +127,7 @@ func (c *client) notified(m message) {
 	case "inspect":
 		go c.answer(m.number("question"))
 	case "warning":
-		go c.heed(m)
+		go c.handleWarning(m)
 	case "spawn_ended":
 		select {
 		case c.children[m.number("id")] <- errors.New(m.text("msg")):
@@ -219,7 +216,7 @@ func (c *client) abort(code int, message string) {
 		_ = c.conn.send(request) // if the launcher is gone there is no job to end
 		return
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), abortPatience)
+	ctx, cancel := context.WithTimeout(context.Background(), tune.AbortTimeout)
 	defer cancel()
 	request += " message=" + escape(message[:min(len(message), MaxLine/4)])
 	if _, err := c.conn.call(ctx, request, "abort_ack"); err != nil {

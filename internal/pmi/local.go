@@ -87,16 +87,16 @@ func (l localLink) barrier(ctx context.Context) error {
 
 func (l localLink) abort(_ int, message string) {
 	l.aborted.Do(func() { printAbort(message) })
-	l.depart("aborted")
+	l.failBarriers("aborted")
 }
 
 func (l localLink) finalize() error {
-	l.depart("has left the job")
+	l.failBarriers("has left the job")
 	return nil
 }
 
-// depart fails the barrier under way and every later one.
-func (l localLink) depart(how string) {
+// failBarriers fails the barrier under way and every later one.
+func (l localLink) failBarriers(how string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if r := l.round; r.err == nil {

@@ -68,7 +68,7 @@ type recorder struct {
 	port    string
 }
 
-func (r *recorder) Reply(rank int, lines string) {
+func (r *recorder) SendPMI(rank int, lines string) {
 	r.replies = append(r.replies, fmt.Sprint(rank, " ", strings.TrimSpace(lines)))
 }
 

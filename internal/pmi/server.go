@@ -18,8 +18,8 @@ const (
 
 // A Launcher is what a Server needs from the owner of the job.
 type Launcher interface {
-	// Reply sends lines to a rank.
-	Reply(rank int, lines string)
+	// SendPMI sends lines to a rank.
+	SendPMI(rank int, lines string)
 	// Abort is called when a rank asks for the job to end, and with it, if connected is
 	// set, the jobs that are tied to it. It reports whether the rank is about to be
 	// killed; if not, the rank is told to go on and exit.
@@ -49,17 +49,17 @@ type Layout struct {
 
 // A Server answers the PMI-1 requests of one job.
 type Server struct {
-	layout   Layout
-	launcher Launcher
-	crowd    []int // ranks on each node
+	layout     Layout
+	launcher   Launcher
+	localSizes []int // ranks on each node
 
-	mu       sync.Mutex
-	ranks    []rankState
-	values   map[string]string
-	fresh    []string // keys put since the last barrier
-	entered  int
-	deserter error // why the barrier under way cannot complete
-	departed error // why no later one can
+	mu         sync.Mutex
+	ranks      []rankState
+	values     map[string]string
+	fresh      []string // keys put since the last barrier
+	entered    int
+	barrierErr error // why the barrier under way cannot complete
+	firstExit  error // why no later one can
 }
 
 type rankState struct {
@@ -84,14 +84,14 @@ type reply struct {
 // NewServer returns the server of a job.
 func NewServer(layout Layout, launcher Launcher) *Server {
 	s := &Server{
-		layout:   layout,
-		launcher: launcher,
-		crowd:    make([]int, len(layout.Nodes)),
-		ranks:    make([]rankState, len(layout.Nodes)),
-		values:   map[string]string{mappingKey: formatMapping(layout.Nodes)},
+		layout:     layout,
+		launcher:   launcher,
+		localSizes: make([]int, len(layout.Nodes)),
+		ranks:      make([]rankState, len(layout.Nodes)),
+		values:     map[string]string{mappingKey: formatMapping(layout.Nodes)},
 	}
 	for _, node := range layout.Nodes {
-		s.crowd[node]++
+		s.localSizes[node]++
 	}
 	if layout.Parent != "" {
 		s.values[parentKey] = layout.Parent
@@ -108,9 +108,9 @@ func (s *Server) Handle(rank int, line string) error {
 	m := parseMessage(line)
 	switch m["cmd"] {
 	case "abort":
-		s.Excuse(rank)
+		s.CancelWarnings(rank)
 		if !s.launcher.Abort(rank, FailureCode(m.number("exitcode")), m.text("message"), s.ranks[rank].abortsConnected) {
-			s.launcher.Reply(rank, "cmd=abort_ack\n")
+			s.launcher.SendPMI(rank, "cmd=abort_ack\n")
 		}
 		return nil
 	case "abort_connected":
@@ -118,7 +118,7 @@ func (s *Server) Handle(rank int, line string) error {
 		return nil
 	case "tie":
 		s.launcher.Tie(rank, parseTie(m))
-		s.launcher.Reply(rank, "cmd=tie_ack\n")
+		s.launcher.SendPMI(rank, "cmd=tie_ack\n")
 		return nil
 	case "finalize":
 		s.launcher.Finalized(rank) // and it is answered below
@@ -131,7 +131,7 @@ func (s *Server) Handle(rank int, line string) error {
 	replies := s.settleBarrier()
 	s.mu.Unlock()
 	if answer != "" {
-		s.launcher.Reply(rank, answer+"\n")
+		s.launcher.SendPMI(rank, answer+"\n")
 	}
 	s.send(replies)
 	if err != nil {
@@ -154,7 +154,7 @@ func (s *Server) answer(rank int, m message) (string, error) {
 			role = "spawner"
 		}
 		hello := fmt.Sprintf("cmd=response_to_init pmi_version=1 pmi_subversion=1 rc=0 methane=%s kvsname=%s local=%d",
-			role, s.layout.Name, s.crowd[s.layout.Nodes[rank]])
+			role, s.layout.Name, s.localSizes[s.layout.Nodes[rank]])
 		if s.layout.Parent != "" {
 			hello += " parent=" + escape(s.layout.Parent)
 		}
@@ -164,7 +164,7 @@ func (s *Server) answer(rank int, m message) (string, error) {
 		return hello, nil
 	case "finalize":
 		state.Joined, state.Finalized = false, true
-		state.excuse()
+		state.cancelWarnings()
 		return "cmd=finalize_ack rc=0", nil
 	case "warn_me":
 		state.wantsWarning = true
@@ -214,12 +214,12 @@ func (s *Server) answer(rank int, m message) (string, error) {
 
 // settleBarrier releases the ranks in the barrier if it is complete or never can be.
 func (s *Server) settleBarrier() []reply {
-	if s.entered == 0 || s.entered < len(s.ranks) && s.deserter == nil {
+	if s.entered == 0 || s.entered < len(s.ranks) && s.barrierErr == nil {
 		return nil
 	}
 	out := "cmd=barrier_out rc=0\n"
-	if s.deserter != nil {
-		out = "cmd=barrier_out " + refusal(s.deserter) + "\n"
+	if s.barrierErr != nil {
+		out = "cmd=barrier_out " + refusal(s.barrierErr) + "\n"
 	}
 	withValues := sync.OnceValue(func() string {
 		var b strings.Builder
@@ -238,13 +238,13 @@ func (s *Server) settleBarrier() []reply {
 		}
 		s.ranks[rank].inBarrier = false
 	}
-	s.entered, s.fresh, s.deserter = 0, nil, s.departed
+	s.entered, s.fresh, s.barrierErr = 0, nil, s.firstExit
 	return replies
 }
 
 func (s *Server) send(replies []reply) {
 	for _, r := range replies {
-		s.launcher.Reply(r.rank, r.lines)
+		s.launcher.SendPMI(r.rank, r.lines)
 	}
 }
 
@@ -252,11 +252,11 @@ func (s *Server) send(replies []reply) {
 // fails with why.
 func (s *Server) Exited(rank int, why error) {
 	s.mu.Lock()
-	if s.departed == nil {
-		s.departed = why
+	if s.firstExit == nil {
+		s.firstExit = why
 	}
-	if s.deserter == nil && !s.ranks[rank].inBarrier {
-		s.deserter = why
+	if s.barrierErr == nil && !s.ranks[rank].inBarrier {
+		s.barrierErr = why
 	}
 	s.ranks[rank].children, s.ranks[rank].Exited = nil, true
 	s.values[exitedKey(rank)] = "yes"

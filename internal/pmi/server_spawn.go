@@ -92,14 +92,14 @@ func (s *Server) startChild(rank int, id string, r *spawnRequest) {
 		if err != nil {
 			result = refusal(err)
 		}
-		s.launcher.Reply(rank, "cmd=spawn_result"+tag+" "+result+"\n")
+		s.launcher.SendPMI(rank, "cmd=spawn_result"+tag+" "+result+"\n")
 	}
 	ended := func(why error) {
 		s.mu.Lock()
 		followed := s.ranks[rank].children[id] != nil
 		s.mu.Unlock()
 		if followed {
-			s.launcher.Reply(rank, "cmd=spawn_ended"+tag+" msg="+escape(why.Error())+"\n")
+			s.launcher.SendPMI(rank, "cmd=spawn_ended"+tag+" msg="+escape(why.Error())+"\n")
 		}
 	}
 

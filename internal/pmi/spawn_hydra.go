@@ -9,14 +9,12 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/methane/methane/internal/tune"
 )
 
-const (
-	// hydraPatience stands in for the news of a child's exit, which Hydra does not give.
-	hydraPatience = 3 * time.Minute
-	// maxHydraScript keeps a request within what Hydra and exec take.
-	maxHydraScript = 48 << 10
-)
+// maxHydraScript keeps a request within what Hydra and exec take.
+const maxHydraScript = 48 << 10
 
 // SpawnThroughHydra asks Hydra to start cmds, with hosts naming the host of each
 // rank. It returns [errors.ErrUnsupported] if job's launcher is not Hydra.
@@ -50,8 +48,8 @@ func SpawnThroughHydra(ctx context.Context, job Job, cmds []Cmd, hosts []string,
 		return Child{}, err
 	}
 	ended := make(chan error, 1)
-	silence := time.AfterFunc(hydraPatience, func() {
-		ended <- fmt.Errorf("nothing was heard for %v of the processes that Hydra started", hydraPatience)
+	silence := time.AfterFunc(tune.HydraSpawnTimeout, func() {
+		ended <- fmt.Errorf("nothing was heard for %v of the processes that Hydra started", tune.HydraSpawnTimeout)
 	})
 	// Hydra cannot end one job. Children that are refused by their parent end themselves.
 	return Child{Ended: ended, Kill: func() {}, Release: func() { silence.Stop() }}, nil

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/methane/methane/internal/tune"
 )
 
 // A rank that buffers its output can have Methane's launchers warn it before they end it:
@@ -16,9 +18,6 @@ import (
 //	warn_me                     asks for that, until the rank finalizes; it has no reply
 //	warning signal=S abort=C    tells, unasked, of a signal that is about to come
 //	ready                       answers a warning
-
-// WarningPatience is how long a launcher waits for the answers to a warning.
-const WarningPatience = time.Second
 
 // A Warning tells a rank that its launcher is about to end it.
 type Warning struct {
@@ -35,13 +34,13 @@ func OnWarning(job Job, prepare func(Warning)) {
 	}
 }
 
-// heed must not run on the reading goroutine, as it may block.
-func (c *client) heed(m message) {
+// handleWarning must not run on the reading goroutine, as it may block.
+func (c *client) handleWarning(m message) {
 	w := Warning{syscall.Signal(m.number("signal")), m.number("abort")}
 	// A spawner's signal reaches only the wrapper, if there is one, and the spawner may exit first.
 	killSelf := func() { _ = unix.Kill(os.Getpid(), unix.SIGKILL) } // a process may always signal itself
 	if w.Signal == unix.SIGKILL {
-		time.AfterFunc(2*WarningPatience, killSelf)
+		time.AfterFunc(2*tune.WarningTimeout, killSelf)
 	}
 	if prepare := c.prepare.Load(); prepare != nil {
 		(*prepare)(w)
@@ -67,7 +66,7 @@ func (s *Server) Warn(w Warning) (ready <-chan struct{}) {
 			}
 			answers.Add(1)
 			state.warnings = append(state.warnings, answers)
-			go s.launcher.Reply(rank, line) // which may block
+			go s.launcher.SendPMI(rank, line) // which may block
 		}
 	}
 	if answers == nil {
@@ -81,14 +80,14 @@ func (s *Server) Warn(w Warning) (ready <-chan struct{}) {
 	return done
 }
 
-// Excuse says that a rank is past answering warnings.
-func (s *Server) Excuse(rank int) {
+// CancelWarnings says that a rank is past answering warnings.
+func (s *Server) CancelWarnings(rank int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.ranks[rank].excuse()
+	s.ranks[rank].cancelWarnings()
 }
 
-func (r *rankState) excuse() {
+func (r *rankState) cancelWarnings() {
 	r.wantsWarning = false
 	for len(r.warnings) > 0 {
 		r.answerWarning()

@@ -15,14 +15,14 @@ func ChangeCore() {
 	})
 }
 
-// SpreadOut moves this thread to the i-th of n shares of the cores that it may use.
+// SpreadOut moves this thread to the i-th of n parts of the cores that it may use.
 func SpreadOut(i, n int) {
-	move(func(cores unix.CPUSet, _ int) unix.CPUSet { return Share(&cores, i, n) })
+	move(func(cores unix.CPUSet, _ int) unix.CPUSet { return Partition(&cores, i, n) })
 }
 
-// Share returns the cores that fall to the i-th of n, when they are dealt out evenly and in
+// Partition returns the cores that fall to the i-th of n, when they are dealt out evenly and in
 // order. Each gets at least one.
-func Share(cores *unix.CPUSet, i, n int) (share unix.CPUSet) {
+func Partition(cores *unix.CPUSet, i, n int) (part unix.CPUSet) {
 	count := cores.Count()
 	first := i * count / n
 	end := min(max(first+1, (i+1)*count/n), count)
@@ -31,10 +31,10 @@ func Share(cores *unix.CPUSet, i, n int) (share unix.CPUSet) {
 			continue
 		}
 		if place++; place > first {
-			share.Set(core)
+			part.Set(core)
 		}
 	}
-	return share
+	return part
 }
 
 // move narrows the thread's cores for a moment, so the scheduler stays free to move it again.

@@ -50,8 +50,8 @@ func NewCollector(timeline io.Writer) *Collector {
 	return c
 }
 
-// Order adds a job, and returns what its ranks give to [Start].
-func (c *Collector) Order(job, size int, host func(rank int) string) string {
+// AddJob adds a job, and returns what its ranks give to [Start].
+func (c *Collector) AddJob(job, size int, host func(rank int) string) string {
 	if c == nil {
 		return ""
 	}

@@ -112,13 +112,13 @@ var (
 	}
 )
 
-// Start records until stop, which sends what is left. The order is from [Collector.Order].
-func Start(order string, self av.Name, send func(string)) (stop func(), err error) {
+// Start records until stop, which sends what is left. The settings are from [Collector.AddJob].
+func Start(settings string, self av.Name, send func(string)) (stop func(), err error) {
 	r := &recorder
 	r.Lock()
 	defer r.Unlock()
 	if r.sessions == 0 {
-		if err := json.Unmarshal([]byte(order), &r.settings); err != nil {
+		if err := json.Unmarshal([]byte(settings), &r.settings); err != nil {
 			return nil, err
 		}
 		r.send, r.process, r.opened, r.Totals = send, r.Offset+int(self.Rank), time.Now(), map[string]totals{}

@@ -16,7 +16,7 @@ func TestPastItsBudgetARankRecordsOnlyLongCalls(t *testing.T) {
 	recorder.wanted = 0
 	var timeline bytes.Buffer
 	c := NewCollector(&timeline)
-	c.Order(0, 1, func(int) string { return "here" })
+	c.AddJob(0, 1, func(int) string { return "here" })
 	stop, err := Start(string(encode(settings{Epoch: time.Now(), Budget: budget})), av.Name{}, func(data string) {
 		if err := c.Add(explain.ID{}, data); err != nil || strings.Count(data, `"ph"`) > batchEvents {
 			t.Errorf("a batch of %d bytes: %v", len(data), err)
@@ -77,7 +77,7 @@ func FuzzRecordsKeepTheTimelineValid(f *testing.F) {
 	f.Fuzz(func(t *testing.T, data string) {
 		var timeline bytes.Buffer
 		c := NewCollector(&timeline)
-		c.Order(0, 1, func(int) string { return "here" })
+		c.AddJob(0, 1, func(int) string { return "here" })
 		_ = c.Add(explain.ID{}, data) // most are refused
 		c.Stats()
 		if _, err := c.Close(); err != nil || !json.Valid(timeline.Bytes()) {

@@ -37,7 +37,7 @@ func startWith(t *testing.T, options string, argv ...string) *running {
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	t.Cleanup(cancel)
 	r := &running{Cmd: exec.CommandContext(ctx, argv[0], argv[1:]...), t: t}
-	ssh, err := filepath.Abs("../../cmd/mpiexec/testdata/ssh")
+	ssh, err := filepath.Abs("../../internal/mpiexec/testdata/ssh")
 	r.must(err)
 	r.Env = append(os.Environ(), "METHANE_SSH='"+ssh+"'", "METHANE_IFACE=lo")
 	r.Dir, r.Stderr, r.WaitDelay = t.TempDir(), &r.stderr, time.Second

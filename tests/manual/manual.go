@@ -25,8 +25,8 @@ const (
 	Archive Kind = "sh archive" // a newcomer runs it beside a release archive and a module "hello"
 	Desk    Kind = "sh desk"    // runs in a folder from [NewDesk]
 	Cluster Kind = "sh cluster" // the same, in tests/cluster, with the hosts h1 and h2 and Slurm
-	Session Kind = "console"    // a line "$ mpiexec ..." and what it prints; cmd/mpiexec compares them
-	Config  Kind = "sh config"  // cmd/mpiexec runs it as a config file
+	Session Kind = "console"    // a line "$ mpiexec ..." and what it prints; internal/mpiexec compares them
+	Config  Kind = "sh config"  // internal/mpiexec runs it as a config file
 )
 
 var kinds = []Kind{Code, Output, Module, Clone, Archive, Desk, Cluster, Session, Config}

@@ -10,7 +10,7 @@ import (
 // entries of one row know nothing of each other.
 var layers = [][]string{
 	{"cmd", "examples", "bench", "tests", "internal/asmgen"},
-	{"internal/testkit"},
+	{"internal/mpibench", "internal/mpiexec", "internal/testkit"},
 	{"mpi", "cabi"},
 	{"core"},
 	{"core/coll"},

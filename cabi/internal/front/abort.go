@@ -26,7 +26,7 @@ func attend(s *session.Session) {
 			launch.AbortChildren(w.Abort)
 		}
 	})
-	finalized := launch.Attend(func(code int) { die(code, "a job that it spawned has aborted") })
+	finalized := launch.OnChildAbort(func(code int) { die(code, "a job that it spawned has aborted") })
 	_, _ = s.Own(finalized) // the session has just been opened
 }
 

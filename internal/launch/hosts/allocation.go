@@ -86,12 +86,12 @@ func parseCounted(words []string) (Entry, error) {
 // readSlurm gives each node a slot for each of its tasks.
 func readSlurm(nodes string) ([]Entry, error) {
 	if !isLocal(nodes) {
-		var complaint strings.Builder
+		var stderr strings.Builder
 		expand := exec.Command("scontrol", "show", "hostnames", nodes)
-		expand.Stderr = &complaint
+		expand.Stderr = &stderr
 		names, err := expand.Output()
 		if err != nil {
-			return nil, fmt.Errorf("list the nodes: %w %s", err, complaint.String())
+			return nil, fmt.Errorf("list the nodes: %w %s", err, stderr.String())
 		}
 		nodes = string(names)
 	}

@@ -17,23 +17,23 @@ type Mapping struct {
 	Exact bool
 }
 
-// A share is a host, and how many ranks it takes in its turn.
-type share struct {
+// A turn is a host, and how many consecutive ranks it takes before the next host does.
+type turn struct {
 	host  launch.Host
 	slots int
 }
 
-func countSlots(shares []share) (n int) {
-	for _, s := range shares {
+func countSlots(turns []turn) (n int) {
+	for _, s := range turns {
 		n += s.slots
 	}
 	return n
 }
 
-// merge gives each host one share, in the order of their first mention.
-func merge(shares []share) (merged []share) {
+// merge gives each host one turn, in the order of their first mention.
+func merge(turns []turn) (merged []turn) {
 	index := map[launch.Host]int{}
-	for _, s := range shares {
+	for _, s := range turns {
 		if i, seen := index[s.host]; seen {
 			merged[i].slots += s.slots
 		} else {
@@ -44,39 +44,39 @@ func merge(shares []share) (merged []share) {
 	return merged
 }
 
-// evenly gives each host one share of n slots.
-func evenly(shares []share, n int) []share {
-	shares = merge(shares)
-	for i := range shares {
-		shares[i].slots = n
-	}
-	return shares
-}
-
-// interleave returns shares of one slot, by which the hosts take so many ranks in turn.
-// A host that is full misses its turn, unless the ranks would overfill the hosts anyway.
-func interleave(shares []share, ranks int) (turns []share) {
-	if ranks > countSlots(shares) {
-		return evenly(shares, 1)
-	}
-	open := merge(shares)
-	for round := 1; len(open) > 0 && len(turns) < ranks; round++ {
-		for _, s := range open {
-			turns = append(turns, share{s.host, 1})
-		}
-		open = slices.DeleteFunc(open, func(s share) bool { return s.slots == round })
+// evenly gives each host one turn of n slots.
+func evenly(turns []turn, n int) []turn {
+	turns = merge(turns)
+	for i := range turns {
+		turns[i].slots = n
 	}
 	return turns
 }
 
-// inTurn returns a function that goes round the slots of shares. It passes over as many of
+// interleave returns turns of one slot, by which the hosts take so many ranks in turn.
+// A host that is full misses its turn, unless the ranks would overfill the hosts anyway.
+func interleave(turns []turn, ranks int) (single []turn) {
+	if ranks > countSlots(turns) {
+		return evenly(turns, 1)
+	}
+	open := merge(turns)
+	for round := 1; len(open) > 0 && len(single) < ranks; round++ {
+		for _, s := range open {
+			single = append(single, turn{s.host, 1})
+		}
+		open = slices.DeleteFunc(open, func(s turn) bool { return s.slots == round })
+	}
+	return single
+}
+
+// inTurn returns a function that goes round the slots of turns. It passes over as many of
 // each host's as are taken, and changes that map.
-func inTurn(shares []share, taken map[launch.Host]int) func() launch.Host {
+func inTurn(turns []turn, taken map[launch.Host]int) func() launch.Host {
 	index, left := -1, 0
 	return func() launch.Host {
 		for left == 0 {
-			index = (index + 1) % len(shares)
-			s := shares[index]
+			index = (index + 1) % len(turns)
+			s := turns[index]
 			passed := min(taken[s.host], s.slots)
 			if passed > 0 {
 				taken[s.host] -= passed
@@ -84,6 +84,6 @@ func inTurn(shares []share, taken map[launch.Host]int) func() launch.Host {
 			left = s.slots - passed
 		}
 		left--
-		return shares[index].host
+		return turns[index].host
 	}
 }

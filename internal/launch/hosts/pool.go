@@ -17,7 +17,7 @@ type Pool struct {
 	remote   func(Entry) launch.Host
 	job      *Mapping
 	programs []*Mapping // of the first job
-	shares   map[*Mapping][]share
+	turns    map[*Mapping][]turn
 
 	mu    sync.Mutex
 	hosts map[string]launch.Host
@@ -33,13 +33,13 @@ func NewPool(job *Mapping, programs []*Mapping, remote func(Entry) launch.Host) 
 		remote:   remote,
 		job:      job,
 		programs: programs,
-		shares:   map[*Mapping][]share{},
+		turns:    map[*Mapping][]turn{},
 		hosts:    map[string]launch.Host{},
 		load:     map[launch.Host]int{},
 		limit:    map[launch.Host]int{},
 	}
 	for _, m := range append([]*Mapping{job}, programs...) {
-		if p.shares[m] == nil {
+		if p.turns[m] == nil {
 			p.add(m)
 		}
 	}
@@ -51,20 +51,20 @@ func (p *Pool) add(m *Mapping) {
 	if len(entries) == 0 {
 		entries = []Entry{{Name: "localhost", Slots: 1}}
 	}
-	var shares []share
+	var turns []turn
 	limits := map[launch.Host]int{}
 	for _, entry := range entries {
 		host := p.host(entry)
-		shares = append(shares, share{host, entry.Slots})
+		turns = append(turns, turn{host, entry.Slots})
 		limits[host] += entry.Max
 	}
 	for host, limit := range limits {
 		p.limit[host] = max(p.limit[host], limit)
 	}
 	if m.PerHost != 0 {
-		shares = evenly(shares, m.PerHost)
+		turns = evenly(turns, m.PerHost)
 	}
-	p.shares[m] = shares
+	p.turns[m] = turns
 }
 
 // host returns the one Host for a name. Its first mention says how to log in.
@@ -87,17 +87,17 @@ func (p *Pool) OnlyHere() bool {
 }
 
 // Slots returns the number of the job's slots.
-func (p *Pool) Slots() int { return countSlots(p.shares[p.job]) }
+func (p *Pool) Slots() int { return countSlots(p.turns[p.job]) }
 
 // SlotsFor returns the number of slots in the mapping of one of the first job's programs.
-func (p *Pool) SlotsFor(program int) int { return countSlots(p.shares[p.programs[program]]) }
+func (p *Pool) SlotsFor(program int) int { return countSlots(p.turns[p.programs[program]]) }
 
 // A dealer returns the host of each rank of one program in turn. It is called for the
-// programs in order, each time after the ranks of the one before have been seated.
+// programs in order, each time after the ranks of the one before have been placed.
 type dealer func(program int) (next func() launch.Host, err error)
 
-// Place seats the ranks of a job.
-func (p *Pool) Place(cmds []launch.Cmd, spawner launch.Host) ([]launch.Seat, error) {
+// Place implements [launch.Placer].
+func (p *Pool) Place(cmds []launch.Cmd, spawner launch.Host) ([]launch.Placement, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	var deal dealer
@@ -106,24 +106,24 @@ func (p *Pool) Place(cmds []launch.Cmd, spawner launch.Host) ([]launch.Seat, err
 	} else {
 		deal = p.dealSpawned(cmds, spawner)
 	}
-	var seats []launch.Seat
+	var placements []launch.Placement
 	for i, cmd := range cmds {
 		next, err := deal(i)
 		if err != nil {
-			p.vacate(seats)
+			p.release(placements)
 			return nil, err
 		}
 		for range cmd.N {
 			host := next()
-			seats = append(seats, launch.Seat{Host: host, Program: i})
+			placements = append(placements, launch.Placement{Host: host, Program: i})
 			p.load[host]++
 			if p.limit[host] != 0 && p.load[host] > p.limit[host] {
-				p.vacate(seats)
+				p.release(placements)
 				return nil, fmt.Errorf("the job needs more ranks on %s than its max_slots=%d", host.Name(), p.limit[host])
 			}
 		}
 	}
-	return seats, nil
+	return placements, nil
 }
 
 func (p *Pool) dealFirstJob(cmds []launch.Cmd) dealer {
@@ -145,18 +145,18 @@ func (p *Pool) dealFirstJob(cmds []launch.Cmd) dealer {
 
 // begin starts to go round the slots of a mapping that is to take so many more ranks.
 func (p *Pool) begin(m *Mapping, ranks int) func() launch.Host {
-	shares := p.shares[m]
+	turns := p.turns[m]
 	var taken map[launch.Host]int
-	if !m.Exact && ranks != countSlots(shares) { // one rank for each slot leaves no choice
+	if !m.Exact && ranks != countSlots(turns) { // one rank for each slot leaves no choice
 		taken = maps.Clone(p.load)
 	}
 	if m.ByNode {
-		for _, s := range merge(shares) {
+		for _, s := range merge(turns) {
 			ranks += min(taken[s.host], s.slots)
 		}
-		shares = interleave(shares, ranks)
+		turns = interleave(turns, ranks)
 	}
-	return inTurn(shares, taken)
+	return inTurn(turns, taken)
 }
 
 func (p *Pool) dealSpawned(cmds []launch.Cmd, spawner launch.Host) dealer {
@@ -169,20 +169,20 @@ func (p *Pool) dealSpawned(cmds []launch.Cmd, spawner launch.Host) dealer {
 		if err != nil {
 			return nil, err
 		}
-		shares := make([]share, len(entries))
+		turns := make([]turn, len(entries))
 		for i, entry := range entries {
-			shares[i] = share{spawner, entry.Slots} // to which localhost is its own host
+			turns[i] = turn{spawner, entry.Slots} // to which localhost is its own host
 			if !launch.IsLoopback(entry.Name) {
-				shares[i].host = p.host(entry)
+				turns[i].host = p.host(entry)
 			}
 		}
-		return inTurn(shares, nil), nil
+		return inTurn(turns, nil), nil
 	}
 }
 
 // whereFree returns a function that gives the first host with a free slot, or fallback.
 func (p *Pool) whereFree(fallback launch.Host) func() launch.Host {
-	rest := merge(p.shares[p.job])
+	rest := merge(p.turns[p.job])
 	return func() launch.Host {
 		for ; len(rest) > 0; rest = rest[1:] {
 			if s := rest[0]; p.load[s.host] < s.slots {
@@ -193,15 +193,15 @@ func (p *Pool) whereFree(fallback launch.Host) func() launch.Host {
 	}
 }
 
-// Vacate frees the seats of a job that has ended.
-func (p *Pool) Vacate(seats []launch.Seat) {
+// Release frees the slots of a job that has ended.
+func (p *Pool) Release(placements []launch.Placement) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.vacate(seats)
+	p.release(placements)
 }
 
-func (p *Pool) vacate(seats []launch.Seat) {
-	for _, seat := range seats {
-		p.load[seat.Host]--
+func (p *Pool) release(placements []launch.Placement) {
+	for _, placement := range placements {
+		p.load[placement.Host]--
 	}
 }

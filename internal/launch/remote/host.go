@@ -8,7 +8,7 @@ import (
 )
 
 // A Host is a [launch.Host] that is reached by running a command. It connects
-// when it gets an order, and one agent serves all of its jobs.
+// when it gets a request, and one agent serves all of its jobs.
 type Host struct {
 	name string
 	argv []string
@@ -23,20 +23,20 @@ func NewHost(name string, argv []string) *Host { return &Host{name: name, argv: 
 // Name returns the host's name as the user gave it.
 func (h *Host) Name() string { return h.name }
 
-// Start sends an order to the host's agent, starting a new one if there is none.
-func (h *Host) Start(order *launch.Order, stdin *os.File, observer launch.Observer) launch.Crew {
+// Start sends a request to the host's agent, starting a new one if there is none.
+func (h *Host) Start(request *launch.Request, stdin *os.File, observer launch.Observer) launch.Agent {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	c := newCrew(h.name, order, observer)
-	if h.session == nil || !h.session.enlist(c) {
+	c := newClient(h.name, request, observer)
+	if h.session == nil || !h.session.register(c) {
 		h.session = newSession()
-		h.session.enlist(c)
+		h.session.register(c)
 		go h.session.run(h.argv)
 	}
-	if order.Ranks[0].Rank != 0 {
+	if request.Ranks[0].Rank != 0 {
 		stdin = nil
 	}
-	c.send(frame{Kind: startFrame, Order: order, HasInput: stdin != nil})
+	c.send(frame{Kind: startFrame, Request: request, HasInput: stdin != nil})
 	if stdin != nil {
 		go c.forwardInput(stdin)
 	}

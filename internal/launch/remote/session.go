@@ -11,10 +11,9 @@ import (
 	"sync/atomic"
 	"syscall"
 	"time"
-)
 
-// exitPatience is how long a command gets to exit once its connection is closed.
-const exitPatience = time.Second
+	"github.com/methane/methane/internal/tune"
+)
 
 // A session is the life of one agent.
 type session struct {
@@ -27,27 +26,27 @@ type session struct {
 
 	mu        sync.Mutex
 	queue     []frame // so that nobody waits for a slow host
-	crews     map[int]*crew
-	lastCrew  int
+	clients   map[int]*client
+	lastID    int
 	connected bool
 	broken    bool
 }
 
 func newSession() *session {
-	s := &session{wake: make(chan struct{}, 1), closing: make(chan struct{}), ended: make(chan struct{}), crews: map[int]*crew{}}
+	s := &session{wake: make(chan struct{}, 1), closing: make(chan struct{}), ended: make(chan struct{}), clients: map[int]*client{}}
 	s.hangUp = sync.OnceFunc(func() { close(s.closing) })
 	return s
 }
 
-// enlist makes c one of the session's crews, unless the session is over.
-func (s *session) enlist(c *crew) bool {
+// register makes c one of the session's clients, unless the session is over.
+func (s *session) register(c *client) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.broken {
 		return false
 	}
-	s.lastCrew++
-	c.session, c.id, s.crews[s.lastCrew] = s, s.lastCrew, c
+	s.lastID++
+	c.session, c.id, s.clients[s.lastID] = s, s.lastID, c
 	return true
 }
 
@@ -66,23 +65,23 @@ func (s *session) isConnected() bool {
 	return s.connected
 }
 
-// run runs the command, and tells the crews that outlast it why it ended.
+// run runs the command, and tells the clients that outlast it why it ended.
 func (s *session) run(argv []string) {
 	defer close(s.ended)
-	err := s.converse(argv)
+	err := s.runCommand(argv)
 	s.mu.Lock()
-	crews := s.crews
-	s.crews, s.queue, s.broken = nil, nil, true
+	clients := s.clients
+	s.clients, s.queue, s.broken = nil, nil, true
 	s.mu.Unlock()
-	for _, c := range crews {
+	for _, c := range clients {
 		c.abandon(err, false)
 	}
 }
 
-func (s *session) converse(argv []string) error {
-	var complaint tail
+func (s *session) runCommand(argv []string) error {
+	var stderr tail
 	cmd := exec.Command(argv[0], argv[1:]...)
-	cmd.Stderr, cmd.WaitDelay = &complaint, exitPatience
+	cmd.Stderr, cmd.WaitDelay = &stderr, tune.AgentExitTimeout
 	// Away from the terminal it can ask no questions, and Ctrl-C does not cut the
 	// connection that must carry the signal.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
@@ -104,7 +103,7 @@ func (s *session) converse(argv []string) error {
 		if s.isConnected() {
 			select {
 			case <-s.ended:
-			case <-time.After(exitPatience):
+			case <-time.After(tune.AgentExitTimeout):
 			}
 		}
 		_ = cmd.Process.Kill() // it has usually exited
@@ -114,7 +113,7 @@ func (s *session) converse(argv []string) error {
 	err = s.receive(newFrameReader(out))
 	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
 		// Give the command time to say why.
-		defer time.AfterFunc(exitPatience, s.hangUp).Stop()
+		defer time.AfterFunc(tune.AgentExitTimeout, s.hangUp).Stop()
 		defer s.hangUp()
 		err = errors.New("the connection closed")
 		if exit := cmd.Wait(); exit != nil {
@@ -124,7 +123,7 @@ func (s *session) converse(argv []string) error {
 		s.hangUp()
 		_ = cmd.Wait() // err is the cause
 	}
-	if text := strings.TrimSpace(strings.ReplaceAll(string(complaint), "\r", "")); text != "" {
+	if text := strings.TrimSpace(strings.ReplaceAll(string(stderr), "\r", "")); text != "" {
 		return fmt.Errorf("%s (%w)", text, err)
 	}
 	return err
@@ -162,9 +161,9 @@ func (s *session) receive(frames *frameReader) error {
 			return err
 		}
 		s.mu.Lock()
-		c := s.crews[f.Crew]
+		c := s.clients[f.ID]
 		s.mu.Unlock()
-		if c == nil { // a ping, or news of a crew that was given up
+		if c == nil { // a ping, or news of a request that was given up
 			continue
 		}
 		s.delivering.Store(true)

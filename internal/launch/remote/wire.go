@@ -3,7 +3,7 @@
 // output. Nothing of the user's is ever put on a command line.
 //
 // The agent says its greeting, and from then on both sides send frames. It is
-// [launch.Local] behind a wire: orders and the calls of [launch.Crew] go out,
+// [launch.Local] behind a wire: requests and the calls of [launch.Agent] go out,
 // and the calls of [launch.Observer] come back. When its input ends it exits,
 // and its ranks die with it.
 package remote
@@ -23,7 +23,7 @@ import (
 
 const (
 	greeting = "methane agent, protocol "
-	protocol = "2"
+	protocol = "3"
 	maxFrame = 64 << 20
 )
 
@@ -31,30 +31,30 @@ type frameKind int
 
 const (
 	// To the agent.
-	startFrame  frameKind = iota + 1 // Order, HasInput
-	replyFrame                       // Rank, Data
-	haltFrame                        // answered by haltedFrame
-	signalFrame                      // Signal
-	inputFrame                       // Data, or none at the end; answered by inputTakenFrame
+	startFrame    frameKind = iota + 1 // Request, HasInput
+	pmiReplyFrame                      // Rank, Data
+	haltFrame                          // answered by haltedFrame
+	signalFrame                        // Signal
+	inputFrame                         // Data, or none at the end; answered by inputTakenFrame
 
 	// From the agent.
-	startedFrame // Failure
-	requestFrame // Rank, Data
-	outputFrame  // Rank, Stream, Data
-	exitedFrame  // Rank, Exit
+	startedFrame    // Failure
+	pmiRequestFrame // Rank, Data
+	outputFrame     // Rank, Stream, Data
+	exitedFrame     // Rank, Exit
 	finishedFrame
 	haltedFrame
 	inputTakenFrame
 	pingFrame
 )
 
-// A frame is one call, about one crew.
+// A frame is one call, about one launch request.
 type frame struct {
 	Kind     frameKind
-	Crew     int
+	ID       int // of the launch request
 	Rank     int
 	Data     []byte
-	Order    *launch.Order
+	Request  *launch.Request
 	HasInput bool
 	Signal   syscall.Signal
 	Failure  *launch.StartError

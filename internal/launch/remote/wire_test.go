@@ -12,16 +12,16 @@ import (
 	"github.com/methane/methane/internal/launch"
 )
 
-// An inert host starts nothing, so that fuzzed orders are harmless.
-type inert struct{ orders []*launch.Order }
+// An inert host starts nothing, so that fuzzed requests are harmless.
+type inert struct{ requests []*launch.Request }
 
 func (*inert) Name() string          { return "inert" }
-func (*inert) Reply(int, string)     {}
+func (*inert) SendPMI(int, string)   {}
 func (*inert) Halt()                 {}
 func (*inert) Signal(syscall.Signal) {}
 
-func (h *inert) Start(order *launch.Order, _ *os.File, observer launch.Observer) launch.Crew {
-	h.orders = append(h.orders, order)
+func (h *inert) Start(request *launch.Request, _ *os.File, observer launch.Observer) launch.Agent {
+	h.requests = append(h.requests, request)
 	go func() {
 		observer.Started(nil)
 		observer.Finished()
@@ -40,19 +40,19 @@ func encode(t testing.TB, frames ...frame) []byte {
 	return buf.Bytes()
 }
 
-func FuzzOrders(f *testing.F) {
-	order := &launch.Order{Size: 1, Programs: []launch.Cmd{{Path: "p"}}, Ranks: []launch.Rank{{}}}
-	f.Add(encode(f, frame{Kind: startFrame, Order: order, HasInput: true}, frame{Kind: inputFrame, Data: []byte("x")}, frame{Kind: haltFrame}))
-	f.Add(encode(f, frame{Kind: startFrame, Order: &launch.Order{Ranks: []launch.Rank{{Program: 3}}}}))
+func FuzzRequests(f *testing.F) {
+	request := &launch.Request{Size: 1, Programs: []launch.Cmd{{Path: "p"}}, Ranks: []launch.Rank{{}}}
+	f.Add(encode(f, frame{Kind: startFrame, Request: request, HasInput: true}, frame{Kind: inputFrame, Data: []byte("x")}, frame{Kind: haltFrame}))
+	f.Add(encode(f, frame{Kind: startFrame, Request: &launch.Request{Ranks: []launch.Rank{{Program: 3}}}}))
 	f.Add(encode(f, frame{Kind: startFrame}))
 	f.Add([]byte("\xfc\x3f\xff\xff\xff"))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		host := &inert{}
 		_ = Serve(host, bytes.NewReader(data), io.Discard) // most inputs are refused
-		for _, order := range host.orders {
-			for _, r := range order.Ranks {
-				if r.Program < 0 || r.Program >= len(order.Programs) {
-					t.Errorf("accepted %+v", order)
+		for _, request := range host.requests {
+			for _, r := range request.Ranks {
+				if r.Program < 0 || r.Program >= len(request.Programs) {
+					t.Errorf("accepted %+v", request)
 				}
 			}
 		}
@@ -64,21 +64,21 @@ func TestBadAgentIsExplained(t *testing.T) {
 	for says, want := range map[string]string{
 		greeting + "0\n":     `speaks protocol "0"`,
 		hello + "\x03junk\n": "gob",
-		hello + string(encode(t, frame{Kind: outputFrame, Crew: 1, Rank: 9})): "unexpected message",
+		hello + string(encode(t, frame{Kind: outputFrame, ID: 1, Rank: 9})): "unexpected message",
 	} {
 		name := t.TempDir() + "/says"
 		if err := os.WriteFile(name, []byte(says), 0o600); err != nil {
 			t.Fatal(err)
 		}
 		host := NewHost("far", []string{"sh", "-c", `cat "$0"; cat >/dev/null`, name})
-		var complaint strings.Builder
-		l := launch.New(launch.Options{Placer: only{host}, Stderr: &complaint})
+		var stderr strings.Builder
+		l := launch.New(launch.Options{Placer: only{host}, Stderr: &stderr})
 		watchdog := time.AfterFunc(time.Minute, func() { l.Kill(99, "hung") })
 		code := l.Run([]launch.Cmd{{Path: "p", N: 1}})
 		watchdog.Stop()
 		host.Close()
-		if code != 1 || !strings.Contains(complaint.String(), want) {
-			t.Errorf("want %q, got exit code %d and %q", want, code, complaint.String())
+		if code != 1 || !strings.Contains(stderr.String(), want) {
+			t.Errorf("want %q, got exit code %d and %q", want, code, stderr.String())
 		}
 	}
 }
@@ -86,9 +86,9 @@ func TestBadAgentIsExplained(t *testing.T) {
 // only places one rank on its host.
 type only struct{ host launch.Host }
 
-func (only) Vacate([]launch.Seat) {}
-func (only) Slots() int           { return 1 }
+func (only) Release([]launch.Placement) {}
+func (only) Slots() int                 { return 1 }
 
-func (o only) Place([]launch.Cmd, launch.Host) ([]launch.Seat, error) {
-	return []launch.Seat{{Host: o.host}}, nil
+func (o only) Place([]launch.Cmd, launch.Host) ([]launch.Placement, error) {
+	return []launch.Placement{{Host: o.host}}, nil
 }

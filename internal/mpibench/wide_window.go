@@ -1,0 +1,57 @@
+//go:build wide
+
+package mpibench
+
+import "github.com/methane/methane/mpi"
+
+// exposed is a window whose elements start as -1, and what this rank has added to the next one's.
+type exposed struct {
+	*mpi.Win[float64]
+	accumulated float64
+}
+
+func (b *bench) expose(user bool) *exposed {
+	if b.exposed == nil {
+		b.exposed = new(exposed)
+		if user {
+			b.exposed.Win = must(mpi.NewWin(b.ctx, b.world, b.out[b.doubles:][:b.doubles]))
+		} else {
+			b.exposed.Win = must(mpi.AllocWin[float64](b.ctx, b.world, b.doubles))
+		}
+		for i := range b.doubles {
+			b.exposed.Local()[i] = -1
+		}
+		b.cleanUp = func() { check(b.exposed.Free(b.ctx)) }
+		check(b.world.Barrier(b.ctx))
+	}
+	return b.exposed
+}
+
+// oneSided's operation is an access by every rank to the next, and a flush or a fence.
+func (b *bench) oneSided(n int, verb byte, fenced, user bool) {
+	win, next, out, in := b.expose(user), b.next(), b.out[:b.doubles], b.in[:b.doubles]
+	begin, end := win.LockAll, win.UnlockAll
+	if fenced {
+		begin, end = win.Fence, win.Fence
+	}
+	check(begin(b.ctx))
+	for range n {
+		switch verb {
+		case 'p':
+			check(win.Put(b.ctx, out, next, 0))
+		case 'g':
+			check(win.Get(b.ctx, in, next, 0))
+		default:
+			check(win.Accumulate(b.ctx, out, next, 0, mpi.Sum))
+		}
+		if fenced {
+			check(win.Fence(b.ctx))
+		} else {
+			check(win.Flush(b.ctx, next))
+		}
+	}
+	check(win.Get(b.ctx, in[:1], next, b.doubles-1))
+	check(end(b.ctx))
+	win.accumulated += float64(n) * out[0]
+	expect(in[0] == map[byte]float64{'p': out[0], 'g': -1, 'a': win.accumulated - 1}[verb], "a one-sided row")
+}

@@ -1,0 +1,60 @@
+package pmi
+
+import (
+	"context"
+	"strconv"
+)
+
+const finalizedKey = "finalized"
+
+// exitedKey is set by the server, once the rank's process has ended or its host is lost.
+func exitedKey(rank int) string { return "methane-exited-" + strconv.Itoa(rank) }
+
+// RecordFinalized records that a rank is about to leave in good order.
+func RecordFinalized(job Job) error {
+	if !survivesDeaths(job) {
+		return nil
+	}
+	return job.Put(finalizedKey, "yes")
+}
+
+// Finalized reports whether a rank that cannot be reached left in good order.
+func Finalized(job Job, rank int) bool {
+	if !survivesDeaths(job) {
+		return true // or this rank is about to be ended too
+	}
+	_, err := job.Get(rank, finalizedKey)
+	return err == nil
+}
+
+// Exits returns a way to ask whether the launcher has seen the end of a rank, or nil if it would
+// not tell. Where it would, [Finalized] is the rank's own word.
+func Exits(job Job) func(rank int) bool {
+	if !survivesDeaths(job) {
+		return nil
+	}
+	return func(rank int) bool {
+		c := clientOf(job)
+		if c == nil { // the ranks are in this process
+			return false
+		}
+		_, err := c.getRaw(context.Background(), exitedKey(rank))
+		return err == nil
+	}
+}
+
+// survivesDeaths reports whether the job may run on after one of its ranks has died.
+// The launchers that allow it show a Put without a barrier.
+func survivesDeaths(job Job) bool {
+	m, ok := job.(*member)
+	if !ok {
+		return false
+	}
+	switch link := m.process.link.(type) {
+	case *client:
+		return link.kind() == mpiexec
+	case localLink:
+		return true
+	}
+	return false
+}
