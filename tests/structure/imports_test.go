@@ -13,7 +13,6 @@ var layers = [][]string{
 	{"internal/mpibench", "internal/mpiexec", "internal/testkit"},
 	{"mpi", "cabi"},
 	{"core"},
-	{"core/coll"},
 	{"ch4"},
 	{"ch4/conn"},
 	{"ch4/match", "ch4/progress"},
