@@ -16,6 +16,7 @@ type Comm struct {
 	comm      *ch4.Comm
 	coll      *coll.Comm
 	agreement construct.Agreement
+	subgroups construct.Parent
 	session   *Session
 	lineage   bridge.Lineage
 }
@@ -29,6 +30,7 @@ func (s *Session) wrap(c *ch4.Comm) *Comm {
 		side coll.Comm
 	})
 	both.comm, both.coll, both.session = c, both.side.Init(c, s.session.Check), s
+	both.subgroups.Comm = c
 	return &both.Comm
 }
 

@@ -2,7 +2,6 @@ package mpi
 
 import (
 	"context"
-	"hash/fnv"
 
 	"github.com/methane/methane/ch4"
 	"github.com/methane/methane/core/construct"
@@ -27,6 +26,13 @@ func (c *Comm) deriveFrom(parent *bridge.Lineage, op string, constructor func() 
 		made.lineage.ID = id
 	}
 	return made, c.fail(op, err)
+}
+
+// revokeFor revokes c for a bad argument that only this rank may have passed to a collective call,
+// since the others would wait for it. It returns err.
+func (c *Comm) revokeFor(op string, err error) error {
+	c.comm.RevokeAfter(op, err)
+	return err
 }
 
 // Dup returns a communicator with the same ranks and its own messages. It is collective
@@ -57,11 +63,9 @@ func (c *Comm) SplitNode(ctx context.Context) (*Comm, error) {
 func (c *Comm) Subset(ctx context.Context, ranks []int, tag Tag) (*Comm, error) {
 	return c.derive("subset", func() (*ch4.Comm, error) {
 		if tag < 0 {
-			err := fault.Tag.Errorf("%d is negative", tag)
-			c.comm.RevokeAfter("subset", err) // or the others would wait for this rank
-			return nil, err
+			return nil, c.revokeFor("subset", fault.Tag.Errorf("%d is negative", tag))
 		}
-		return construct.Subset(ctx, c.comm, ranks, uint64(tag), "subset")
+		return c.subgroups.Subset(ctx, ranks, uint64(tag), "subset")
 	})
 }
 
@@ -80,25 +84,16 @@ type creations struct {
 // Comm returns a new communicator of a process set, and is collective over that set
 // (MPI_Comm_create_from_group). Calls that may run at the same time need different tags.
 func (s *Session) Comm(ctx context.Context, pset, tag string) (*Comm, error) {
-	hash := fnv.New64a()
-	hash.Write([]byte(tag))
 	known, _ := s.creations.LoadOrStore([2]string{pset, tag}, &creations{lineage: bridge.Lineage{ID: bridge.RootID(pset + tag)}})
 	calls := known.(*creations)
 	return s.world.deriveFrom(&calls.lineage, "comm", func() (*ch4.Comm, error) {
-		var ranks []int
-		switch pset {
-		case PsetSelf:
-			ranks = []int{s.world.Rank()}
-		case PsetWorld:
-			for rank := range s.world.Size() {
-				ranks = append(ranks, rank)
-			}
-		default:
-			return nil, fault.Arg.Errorf("there is no process set %q, only %s and %s", pset, PsetWorld, PsetSelf)
+		ranks, err := s.session.ProcessSet(pset)
+		if err != nil {
+			return nil, err
 		}
 		// Giving up half way would revoke the base, which later calls need.
 		return calls.sequence.Do(ctx, func(ctx context.Context) (*ch4.Comm, error) {
-			return construct.Subset(ctx, s.session.Device.Base(), ranks, hash.Sum64(), tag)
+			return s.base.subgroups.Subset(ctx, ranks, construct.HashTag(tag), tag)
 		})
 	})
 }
@@ -108,9 +103,9 @@ func (s *Session) Comm(ctx context.Context, pset, tag string) (*Comm, error) {
 // remoteLeader; only a leader's bridge, remoteLeader and tag are read.
 func (c *Comm) Intercomm(ctx context.Context, leader int, bridge *Comm, remoteLeader int, tag Tag) (*Comm, error) {
 	return c.derive("intercomm", func() (*ch4.Comm, error) {
-		var through *ch4.Comm
+		var through *construct.Parent
 		if bridge != nil {
-			through = bridge.comm
+			through = &bridge.subgroups
 		}
 		return dynamic.Intercomm(ctx, c.coll, leader, through, remoteLeader, int32(tag))
 	})

@@ -25,11 +25,11 @@ type Cmd struct {
 // [ErrSpawn]. The two jobs never take each other down: a death is [ErrProcFailed].
 func (c *Comm) Spawn(ctx context.Context, root int, cmds ...Cmd) (*Comm, error) {
 	return c.derive("spawn", func() (*ch4.Comm, error) {
-		orders := make([]launch.Cmd, len(cmds))
+		programs := make([]launch.Cmd, len(cmds))
 		for i, cmd := range cmds {
-			orders[i] = launch.Cmd(cmd)
+			programs[i] = launch.Cmd(cmd)
 		}
-		return dynamic.Spawn(ctx, c.session.session, c.coll, root, orders)
+		return dynamic.Spawn(ctx, c.session.session, c.coll, root, programs, false)
 	})
 }
 
@@ -46,8 +46,8 @@ type Listener struct {
 	listener *dynamic.Listener // at the root
 }
 
-// Listen opens a port at root, for jobs on this host and on others. It is collective
-// (MPI_Open_port).
+// Listen opens a port at root, for jobs on this host and on others. It is collective.
+// C ranks take part with MPI_Open_port at root, and an MPI_Bcast of MPI_MAX_PORT_NAME characters.
 func (c *Comm) Listen(ctx context.Context, root int) (*Listener, error) {
 	if c == nil {
 		return nil, c.fail("listen", errNilComm)
@@ -86,7 +86,7 @@ func (l *Listener) Close() error {
 // is collective, and only root's port and context count (MPI_Comm_connect). A port that is
 // garbled or closed is [ErrPort] at once.
 func (c *Comm) Connect(ctx context.Context, root int, port Port) (*Comm, error) {
-	return c.derive("connect", func() (*ch4.Comm, error) { return dynamic.Connect(ctx, c.coll, root, string(port)) })
+	return c.derive("connect", func() (*ch4.Comm, error) { return dynamic.Connect(ctx, c.coll, root, string(port), 0) })
 }
 
 // Disconnect is like [Comm.Close], but waits until the communicator's operations have

@@ -52,15 +52,10 @@ func (g Group) Size() int { return g.members.Size() }
 
 // Rank returns this process's place in the group, or [Undefined] (MPI_Group_rank).
 func (g Group) Rank() int {
-	if g.session != nil {
-		me := g.session.self.comm.Members().Handle(0)
-		for rank := range g.Size() {
-			if g.members.Handle(rank) == me {
-				return rank
-			}
-		}
+	if g.session == nil {
+		return Undefined
 	}
-	return Undefined
+	return construct.OwnRank(g.session.self.comm, &g.members)
 }
 
 func groupError(err error) error { return (*Comm)(nil).fail("group", err) }
@@ -122,12 +117,14 @@ func (g Group) combine(h Group, operation func(g, h *av.Group) av.Group) (Group,
 	return s.group(operation(&g.members, &h.members)), nil
 }
 
+var errOtherSession = fault.Arg.Errorf("the groups come from different sessions")
+
 func (g Group) sessionWith(h Group) (*Session, error) {
 	switch {
 	case g.session == nil:
 		return h.session, nil
 	case h.session != nil && h.session != g.session:
-		return nil, fault.Arg.Errorf("the groups come from different sessions")
+		return nil, errOtherSession
 	}
 	return g.session, nil
 }
@@ -162,13 +159,10 @@ func (l Likeness) String() string {
 
 // Compare returns how alike two groups are (MPI_Group_compare).
 func (g Group) Compare(h Group) Likeness {
-	switch sameMembers, sameOrder := g.members.Compare(&h.members); {
-	case !sameMembers || g.session != h.session:
+	if g.session != h.session {
 		return Unequal
-	case !sameOrder:
-		return Similar
 	}
-	return Identical
+	return Likeness(construct.CompareGroups(g.members, h.members))
 }
 
 // Compare returns how alike two communicators are (MPI_Comm_compare). It is local.
@@ -176,62 +170,41 @@ func (c *Comm) Compare(other *Comm) Likeness {
 	if c == other {
 		return Identical
 	}
-	return min(Congruent, c.Group().Compare(other.Group()), c.RemoteGroup().Compare(other.RemoteGroup()))
+	if c == nil || other == nil {
+		return Unequal
+	}
+	return Likeness(construct.Compare(c.comm, other.comm))
 }
 
 // ranksOf returns the ranks that g's processes have in c's group.
 func (c *Comm) ranksOf(g Group) ([]int, error) {
-	own := c.Group()
-	if _, err := own.sessionWith(g); err != nil {
-		return nil, err
+	if g.session != nil && g.session != c.session {
+		return nil, errOtherSession
 	}
-	find, ranks := own.members.Finder(), make([]int, g.Size())
-	for i := range ranks {
-		if ranks[i] = find(g.members.Handle(i)); ranks[i] == av.Absent {
-			return nil, fault.Arg.Errorf("rank %d of the group is not in the communicator", i)
-		}
-	}
-	return ranks, nil
+	return construct.RanksIn(c.comm, c.comm.Local(), &g.members)
 }
 
 // Create returns a communicator of g, or nil on a rank outside it. It is collective over c
 // (MPI_Comm_create). Ranks may pass different groups that have no process in common. On an
 // intercommunicator each side passes a part of its own group, and the result joins the two.
 func (c *Comm) Create(ctx context.Context, g Group) (*Comm, error) {
-	if c == nil {
-		return nil, c.fail("create", errNilComm)
-	}
-	ranks, err := c.ranksOf(g)
-	if err != nil {
-		return nil, c.spoil("create", err)
-	}
-	color, key := Undefined, g.Rank()
-	if key != Undefined {
-		if color = ranks[0]; c.comm.IsInter() {
-			color = 0
+	return c.derive("create", func() (*ch4.Comm, error) {
+		ranks, err := c.ranksOf(g)
+		if err != nil {
+			return nil, c.revokeFor("create", err)
 		}
-	}
-	made, err := c.Split(ctx, color, key)
-	if made != nil && made.Group().Compare(g) != Identical {
-		err = fault.Mismatch.Errorf("the group's processes pass different groups")
-		made.comm.RevokeAfter("create", err)
-		_ = made.Close() // it is revoked, so there is nothing to report
-		return nil, c.spoil("create", err)
-	}
-	return made, err
+		return construct.Create(ctx, c.coll, ranks)
+	})
 }
 
 // CreateGroup is [Comm.Subset] for the processes of g (MPI_Comm_create_group).
 func (c *Comm) CreateGroup(ctx context.Context, g Group, tag Tag) (*Comm, error) {
+	if c == nil {
+		return nil, c.fail("subset", errNilComm)
+	}
 	ranks, err := c.ranksOf(g)
-	if err != nil && c != nil {
-		return nil, c.spoil("subset", err)
+	if err != nil {
+		return nil, c.fail("subset", c.revokeFor("subset", err))
 	}
 	return c.Subset(ctx, ranks, tag)
-}
-
-// spoil revokes c for a collective that has failed on this rank, and words the error.
-func (c *Comm) spoil(op string, err error) error {
-	c.comm.RevokeAfter(op, err)
-	return c.fail(op, err)
 }

@@ -29,6 +29,7 @@ type Config struct {
 type Session struct {
 	session             *session.Session
 	world, self, parent *Comm
+	base                *Comm // has all the ranks, and is not the program's
 	names               dynamic.Names
 	creations           sync.Map // a *creations for each process set and tag
 }
@@ -46,8 +47,9 @@ func Open(ctx context.Context, cfg *Config) (*Session, error) {
 	}
 	s := &Session{session: inner}
 	s.world, s.self = s.wrap(inner.Device.World()), s.wrap(inner.Device.Self())
+	s.base = s.wrap(inner.Device.Base())
 	s.self.lineage.ID = bridge.RootID("self")
-	parent, err := dynamic.Parent(ctx, inner, s.world.coll)
+	parent, err := dynamic.Parent(ctx, inner, s.base.coll)
 	if err != nil {
 		return nil, errors.Join(s.world.fail("open", err), s.Close(ctx))
 	}

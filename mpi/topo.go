@@ -3,15 +3,10 @@ package mpi
 import (
 	"cmp"
 	"context"
-	"fmt"
-	"hash/fnv"
 	"slices"
 
 	"github.com/methane/methane/ch4"
-	"github.com/methane/methane/core/coll"
-	"github.com/methane/methane/core/construct"
 	"github.com/methane/methane/core/topo"
-	"github.com/methane/methane/internal/fault"
 )
 
 // A Dim is one dimension of a grid of processes.
@@ -26,8 +21,7 @@ type Dim struct {
 // that as a grid of no ranks, and fail with [ErrArg] if they can fail. It has no Comm to use.
 type Cart struct {
 	*Comm
-	grid      topo.Grid
-	neighbors coll.Neighbors
+	topology topo.Topology
 }
 
 // What a nil topology stands for. Neither is ever changed.
@@ -58,14 +52,6 @@ func (c *Cart) Size() int {
 	return size
 }
 
-func newCart(c *Comm, grid topo.Grid) *Cart {
-	if c == nil {
-		return nil
-	}
-	around := grid.Neighbors(c.Rank())
-	return &Cart{c, grid, coll.Neighbors{Sources: around, Dests: around, Cartesian: true}}
-}
-
 // ChooseDims returns sizes with its zeros replaced by numbers as close together as they can
 // be, largest first, so that the product is n (MPI_Dims_create).
 func ChooseDims(n int, sizes ...int) ([]int, error) {
@@ -80,81 +66,51 @@ func ChooseDims(n int, sizes ...int) ([]int, error) {
 // their numbers (MPI_Cart_create). Sizes of 0 are chosen as by [ChooseDims], so that the grid
 // has all the ranks. If every size is given and the grid is smaller, the last ranks get nil.
 func (c *Comm) Cart(ctx context.Context, dims ...Dim) (*Cart, error) {
-	if err := c.agreeOnTopology(ctx, "cart", dims); err != nil {
+	return c.newCart(ctx, "cart", func() (*topo.Topology, error) {
+		grid := make(topo.Grid, len(dims))
+		for i, dim := range dims {
+			grid[i] = topo.Dim(dim)
+		}
+		if sizes := grid.Sizes(); slices.Contains(sizes, 0) {
+			if err := topo.ChooseDims(c.Size(), sizes); err != nil {
+				return nil, err
+			}
+			for i := range grid {
+				grid[i].Size = sizes[i]
+			}
+		}
+		return topo.NewCart(c.comm, grid)
+	})
+}
+
+func (c *Comm) newCart(ctx context.Context, op string, describe func() (*topo.Topology, error)) (*Cart, error) {
+	made, t, err := c.withTopology(ctx, op, true, describe)
+	if made == nil {
 		return nil, err
 	}
-	grid := make(topo.Grid, len(dims))
-	for i, dim := range dims {
-		grid[i] = topo.Dim(dim)
-	}
-	if sizes := grid.Sizes(); slices.Contains(sizes, 0) {
-		if err := topo.ChooseDims(c.Size(), sizes); err != nil {
-			return nil, c.fail("cart", err)
+	return &Cart{made, *t}, nil
+}
+
+// withTopology makes the communicator of a topology. If all ranks pass the same description, what
+// is wrong with it is wrong on all of them, and need not revoke c.
+func (c *Comm) withTopology(ctx context.Context, op string, sameOnAll bool, describe func() (*topo.Topology, error)) (made *Comm, t *topo.Topology, err error) {
+	made, err = c.derive(op, func() (*ch4.Comm, error) {
+		var invalid error
+		if t, invalid = describe(); invalid == nil {
+			return t.Create(ctx, c.coll, op)
 		}
-		for i := range grid {
-			grid[i].Size = sizes[i]
+		if !sameOnAll {
+			return nil, c.revokeFor(op, invalid)
 		}
-	}
-	grid, err := topo.NewGrid(grid, c.Size())
-	if err != nil {
-		return nil, c.fail("cart", err)
-	}
-	made, err := c.firstRanks(ctx, "cart", grid.Size())
-	return newCart(made, grid), err
-}
-
-// agreeOnTopology checks that all ranks pass the same description, so that whatever else is
-// wrong with it is wrong on all of them, and need not cost the communicator its life.
-func (c *Comm) agreeOnTopology(ctx context.Context, op string, description any) error {
-	if err := c.canHaveTopology(op); err != nil {
-		return err
-	}
-	hash := fnv.New64a()
-	fmt.Fprint(hash, description)
-	extremes := []uint64{hash.Sum64(), ^hash.Sum64()}
-	if err := Allreduce(ctx, c, extremes, extremes, Max); err != nil {
-		return renamed(op, err)
-	}
-	if extremes[0] != ^extremes[1] {
-		return c.fail(op, fault.Mismatch.Errorf("the ranks describe different topologies"))
-	}
-	return nil
-}
-
-func (c *Comm) canHaveTopology(op string) error {
-	switch {
-	case c == nil:
-		return c.fail(op, errNilComm)
-	case c.comm.IsInter():
-		return c.fail(op, fault.Arg.Errorf("an intercommunicator cannot have a topology"))
-	}
-	return nil
-}
-
-// renamed gives the error of one step the name of the whole operation.
-func renamed(op string, err error) error {
-	if e, ok := err.(*OpError); ok { //nolint:errorlint // it was made just now, and is not wrapped
-		e.Op = op
-	}
-	return err
-}
-
-// firstRanks returns a new communicator of ranks 0 to n-1.
-func (c *Comm) firstRanks(ctx context.Context, op string, n int) (*Comm, error) {
-	if n == c.Size() {
-		return c.copyAs(ctx, op)
-	}
-	color := 0
-	if c.Rank() >= n {
-		color = Undefined
-	}
-	made, err := c.Split(ctx, color, 0)
-	return made, renamed(op, err)
+		_, err := topo.Invalid().Create(ctx, c.coll, op)
+		return nil, cmp.Or(err, invalid)
+	})
+	return made, t, err
 }
 
 // Dims returns the grid's dimensions (MPI_Cart_get).
 func (c *Cart) Dims() []Dim {
-	grid := c.orNone().grid
+	grid := c.orNone().topology.Grid
 	dims := make([]Dim, len(grid))
 	for i, dim := range grid {
 		dims[i] = Dim(dim)
@@ -170,19 +126,19 @@ func (c *Cart) Coords() []int {
 
 // CoordsOf returns any rank's place in the grid (MPI_Cart_coords).
 func (c *Cart) CoordsOf(rank int) ([]int, error) {
-	if err := c.orNone().canHaveTopology("coords"); err != nil {
-		return nil, err
+	if c.orNone().Comm == nil {
+		return nil, noCart.fail("coords", errNilComm)
 	}
-	coords, err := c.grid.Coords(rank)
+	coords, err := c.topology.Grid.Coords(rank)
 	return coords, c.fail("coords", err)
 }
 
 // RankAt returns the rank at a place, which wraps in periodic dimensions (MPI_Cart_rank).
 func (c *Cart) RankAt(coords ...int) (int, error) {
-	if err := c.orNone().canHaveTopology("rank"); err != nil {
-		return Undefined, err
+	if c.orNone().Comm == nil {
+		return Undefined, noCart.fail("rank", errNilComm)
 	}
-	rank, err := c.grid.Rank(coords)
+	rank, err := c.topology.Grid.Rank(coords)
 	return rank, c.fail("rank", err)
 }
 
@@ -190,7 +146,7 @@ func (c *Cart) RankAt(coords ...int) (int, error) {
 // places along a dimension (MPI_Cart_shift). Beyond an edge that is [ProcNull]. For a
 // dimension that the grid lacks, both are [Undefined], and a transfer with them is [ErrRank].
 func (c *Cart) Shift(dim, by int) (src, dest int) {
-	src, dest, err := c.orNone().grid.Shift(c.Rank(), dim, by)
+	src, dest, err := c.orNone().topology.Grid.Shift(c.Rank(), dim, by)
 	if err != nil {
 		return Undefined, Undefined
 	}
@@ -200,15 +156,7 @@ func (c *Cart) Shift(dim, by int) (src, dest int) {
 // Sub cuts the grid into grids of the dimensions for which keep is true, and returns the
 // one with this rank. It is collective (MPI_Cart_sub).
 func (c *Cart) Sub(ctx context.Context, keep ...bool) (*Cart, error) {
-	if err := c.orNone().agreeOnTopology(ctx, "sub", keep); err != nil {
-		return nil, err
-	}
-	grid, color, err := c.grid.Sub(c.Rank(), keep)
-	if err != nil {
-		return nil, c.fail("sub", err)
-	}
-	made, err := c.Split(ctx, color, 0)
-	return newCart(made, grid), renamed("sub", err)
+	return c.orNone().newCart(ctx, "sub", func() (*topo.Topology, error) { return topo.NewSub(c.comm, c.topology.Grid, keep) })
 }
 
 // Dup is [Comm.Dup], and keeps the topology.
@@ -217,15 +165,10 @@ func (c *Cart) Dup(ctx context.Context) (*Cart, error) {
 	if err != nil {
 		return nil, err
 	}
-	return newCart(made, c.grid), nil
+	return &Cart{made, c.topology}, nil
 }
 
 // Close is [Comm.Close]. It may be called on the nil that a rank outside the grid gets.
 func (c *Cart) Close() error {
 	return c.orNone().Comm.Close()
-}
-
-// copyAs is Dup under another name.
-func (c *Comm) copyAs(ctx context.Context, op string) (*Comm, error) {
-	return c.derive(op, func() (*ch4.Comm, error) { return construct.Dup(ctx, c.coll, op) })
 }

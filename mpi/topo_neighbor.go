@@ -22,19 +22,23 @@ type Topology interface {
 
 // Sources returns the ranks that this one hears from in a neighbourhood collective: the one
 // before and the one after, or [ProcNull], for each dimension in turn.
-func (c *Cart) Sources() []int { return slices.Clone(c.orNone().neighbors.Sources) }
+func (c *Cart) Sources() []int { return slices.Clone(c.orNone().topology.Neighbors.Sources) }
 
 // Dests returns the ranks that this one talks to, which are its sources.
 func (c *Cart) Dests() []int { return c.Sources() }
 
 // Sources returns the ranks that this one hears from in a neighbourhood collective.
-func (g *Graph) Sources() []int { return slices.Clone(g.orNone().neighbors.Sources) }
+func (g *Graph) Sources() []int { return slices.Clone(g.orNone().topology.Neighbors.Sources) }
 
 // Dests returns the ranks that this one talks to.
-func (g *Graph) Dests() []int { return slices.Clone(g.orNone().neighbors.Dests) }
+func (g *Graph) Dests() []int { return slices.Clone(g.orNone().topology.Neighbors.Dests) }
 
-func (c *Cart) parts() (*Comm, *coll.Neighbors)  { return c.orNone().Comm, &c.orNone().neighbors }
-func (g *Graph) parts() (*Comm, *coll.Neighbors) { return g.orNone().Comm, &g.orNone().neighbors }
+func (c *Cart) parts() (*Comm, *coll.Neighbors) {
+	return c.orNone().Comm, &c.orNone().topology.Neighbors
+}
+func (g *Graph) parts() (*Comm, *coll.Neighbors) {
+	return g.orNone().Comm, &g.orNone().topology.Neighbors
+}
 
 // along gives a collective its neighbours, and returns its communicator.
 func along(t Topology, a *coll.Args) (c *Comm) {

@@ -99,6 +99,9 @@ func (f function) stub() string {
 	for _, in := range s.inputs {
 		names, values = append(names, in.name), append(values, in.value)
 	}
+	if f.takesError {
+		s.args = append(s.args, "c.err")
+	}
 	invoke := fmt.Sprintf("%s(%s)", f.goName, strings.Join(s.args, ", "))
 	if f.form != "" {
 		names, values = append(names, "a"), append(values, "new(coll.Args)")
@@ -117,6 +120,10 @@ func (f function) stub() string {
 		condition = strings.Join(names, ", ") + assign + strings.Join(values, ", ") + "; " + condition
 	}
 	code := fmt.Sprintf("if %s {\n%s\n}", condition, strings.Join(append([]string{body}, s.stores...), "\n"))
+	if f.takesError {
+		inputs := strings.Join(names, ", ") + " := " + strings.Join(values, ", ")
+		code = strings.Join(slices.Concat([]string{inputs}, s.checks, []string{body, "if err == nil {"}, s.stores, []string{"}"}), "\n")
+	}
 	if f.form != "" {
 		return fmt.Sprintf("%s else {\n%s.quit(%q, %v, c.err)\n}", code, s.comm, "MPI_"+f.name, f.form == "persist")
 	}

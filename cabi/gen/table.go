@@ -56,6 +56,7 @@ type function struct {
 	name        string
 	twin        bool
 	constructor bool
+	takesError  bool // it is called even if an argument is bad
 	params      []param
 	pace        string // blocking, polling or local
 
@@ -73,7 +74,7 @@ type param struct {
 }
 
 var (
-	rowSyntax   = regexp.MustCompile(`^(\w+)(\+?)([*^]?)([^=]*)(?:=> (.+)|= (\w+)(?:\((.+)\))?)?$`)
+	rowSyntax   = regexp.MustCompile(`^(\w+)(\+?)([*^]?\??)([^=]*)(?:=> (.+)|= (\w+)(?:\((.+)\))?)?$`)
 	paramSyntax = regexp.MustCompile(`^(-?)([>&\[\]~!]?)(\w+)(?::(\w+)|:\{(.+)\})?$`)
 )
 
@@ -88,7 +89,8 @@ func readFunctions() (all []function, err error) {
 		if m == nil {
 			return nil, fmt.Errorf("malformed row %q", row)
 		}
-		f := function{name: m[1], twin: m[2] != "", constructor: m[3] == "^", pace: pace, goCall: m[5], goName: m[6], goArgs: strings.Fields(m[7])}
+		f := function{name: m[1], twin: m[2] != "", constructor: strings.HasPrefix(m[3], "^"), takesError: strings.HasSuffix(m[3], "?"),
+			pace: pace, goCall: m[5], goName: m[6], goArgs: strings.Fields(m[7])}
 		if f.goName == "" {
 			f.goName = strings.ToLower(f.name[:1]) + camel(f.name)[1:]
 		}

@@ -37,19 +37,22 @@ func (a *Agreement) Shrink(ctx context.Context, c *ch4.Comm) (*ch4.Comm, error) 
 		if err == nil {
 			err = bindSurvivors(child, c, o, contexts)
 		}
-		return keep(child, true, err)
+		return result(child, err)
 	})
 }
 
 func bindSurvivors(child, c *ch4.Comm, o outcome, contexts []uint64) error {
 	var members []int
-	_, second := groups(c)
+	var s scratch
+	_, second := spans(c)
 	boundary := 0
 	for member := range contexts {
 		if !o.has(member) {
 			continue
 		}
-		if members = append(members, member); member < second.Start {
+		// The id is missing if only others heard the member's vote. It is dead then, and needs none.
+		members, s.shape.Contexts = append(members, member), append(s.shape.Contexts, contexts[member])
+		if member < second.Start {
 			boundary++
 		}
 	}
@@ -59,8 +62,7 @@ func bindSurvivors(child, c *ch4.Comm, o outcome, contexts []uint64) error {
 	if c.IsInter() && (boundary == 0 || boundary == len(members)) {
 		return fault.ProcFailed.Errorf("nobody is left in the remote group")
 	}
-	// A member that was heard by others but not here is dead, and needs no id.
-	return new(workspace).bind(child, c, label{word: "shrink"}, members, boundary, func(i int) uint64 { return contexts[members[i]] })
+	return s.bind(child, c, label{word: "shrink"}, members, boundary)
 }
 
 func (a *Agreement) do(ctx context.Context, c *ch4.Comm, operation string, work func(context.Context) (*ch4.Comm, error)) (*ch4.Comm, error) {

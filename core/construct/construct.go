@@ -1,7 +1,13 @@
-// Package construct makes communicators out of others.
+// Package construct makes communicators out of others, and holds the operations on groups.
 //
-// Every constructor has the same three steps: reserve a context id, learn the other
-// members' ids together with whatever else decides the membership, and bind.
+// Every constructor has the same three steps:
+//
+//  1. Reserve a context id.
+//  2. Allgather a record with that id and whatever else decides the membership (record.go).
+//  3. Select the members from the records, and bind the id to them (bind.go).
+//
+// The constructors in this file are collectives of the whole parent. Those in subgroup.go involve
+// only the new members, and those in agree.go go on when members die.
 package construct
 
 import (
@@ -14,69 +20,43 @@ import (
 	"github.com/methane/methane/internal/fault"
 )
 
-// A chooser returns the parent's members that the new communicator has, in order and
-// appended to room, and its boundary. No members means that this process gets no communicator.
-type chooser func(all ballots, room []int) (members []int, boundary int, err error)
+// A selector appends to room the parent's members that the new communicator has, in order. The
+// boundary is where its second group starts, or 0. No members means that this process gets no
+// communicator.
+type selector func(all []record, room []int) (members []int, boundary int, err error)
 
-// derive is collective over all of c's members.
-func derive(ctx context.Context, c *coll.Comm, operation string, l label, color, key int, choose chooser) (*ch4.Comm, error) {
+// derive runs a constructor as a blocking collective of c.
+func derive(ctx context.Context, c *coll.Comm, operation string, l label, mine record, selectMembers selector) (*ch4.Comm, error) {
 	child := c.Device().NewComm()
-	bound := false
-	err := c.Run(ctx, operation, func(k *coll.Call) (err error) {
-		bound, err = elect(k, child, c.Comm, l, ballot{child.ID(), int64(color), int64(key)}, choose)
-		return err
-	})
-	return keep(child, bound, err)
+	return result(child, c.Run(ctx, operation, func(k *coll.Call) error {
+		return build(k, child, c.Comm, l, mine, selectMembers)
+	}))
 }
 
-// elect gathers the ballots, and binds child unless this process gets no communicator.
-func elect(k *coll.Call, child, parent *ch4.Comm, l label, mine ballot, choose chooser) (bound bool, _ error) {
-	w := workspaces.Get().(*workspace)
-	defer workspaces.Put(w)
+// build takes the second and third steps. It leaves child unbound if no members are selected.
+func build(k *coll.Call, child, parent *ch4.Comm, l label, mine record, selectMembers selector) error {
+	s := scratches.Get().(*scratch)
+	defer scratches.Put(s)
 	size := parent.Members().Size()
-	w.ballots = slices.Grow(w.ballots[:0], size*ballotBytes)[:size*ballotBytes]
-	if err := w.ballots.gather(k, parent, mine, nil); err != nil {
-		return false, err
+	s.records = slices.Grow(s.records[:0], size)[:size]
+	s.members = slices.Grow(s.members[:0], size)
+	mine.context = child.ID()
+	if err := allgather(k, parent, s.records, mine, nil); err != nil {
+		return err
 	}
-	w.members = slices.Grow(w.members[:0], size)
-	members, boundary, err := choose(w.ballots, w.members)
-	if len(members) == 0 {
-		return false, err
+	members, boundary, err := selectMembers(s.records, s.members)
+	if err != nil || len(members) == 0 {
+		return err
 	}
-	return true, w.bind(child, parent, l, members, boundary, func(i int) uint64 { return w.ballots.at(members[i]).context })
+	s.shape.Contexts = s.shape.Contexts[:0]
+	for _, member := range members {
+		s.shape.Contexts = append(s.shape.Contexts, s.records[member].context)
+	}
+	return s.bind(child, parent, l, members, boundary)
 }
 
-func keep(child *ch4.Comm, bound bool, err error) (*ch4.Comm, error) {
-	if err != nil || !bound {
-		_ = child.Close() // nothing was promised a receive on it
-		return nil, err
-	}
-	return child, nil
-}
-
-// bind gives child the listed members of parent, which must be held.
-func (w *workspace) bind(child, parent *ch4.Comm, l label, members []int, boundary int, contextOf func(i int) uint64) error {
-	s := &w.shape
-	s.Name, s.Me, s.Boundary, s.Contexts = w.nameOf(parent, l), slices.Index(members, parent.Me()), boundary, s.Contexts[:0]
-	s.Members = parent.Members().Select(members)
-	for i := range members {
-		s.Contexts = append(s.Contexts, contextOf(i))
-	}
-	return child.Bind(s)
-}
-
-// Name returns the name of a communicator that was made from parent.
-func Name(parent *ch4.Comm, suffix string) string {
-	const longest = 80 // or a chain of copies would take quadratic space
-	name := parent.Name() + "/" + suffix
-	if len(name) > longest {
-		return "..." + name[len(name)-longest:]
-	}
-	return name
-}
-
-// groups returns the members of c's first group and of its second, which may be empty.
-func groups(c *ch4.Comm) (first, second ch4.Span) {
+// spans returns the members of c's first group and of its second, which may be empty.
+func spans(c *ch4.Comm) (first, second ch4.Span) {
 	switch local, remote := c.Local(), c.Remote(); {
 	case !c.IsInter():
 		return local, ch4.Span{}
@@ -96,7 +76,7 @@ func appendSpan(members []int, span ch4.Span) []int {
 
 // Dup returns a communicator with the same members. The operation's name appears in errors.
 func Dup(ctx context.Context, c *coll.Comm, operation string) (*ch4.Comm, error) {
-	return derive(ctx, c, operation, label{word: operation}, 0, 0, everybody(c.Comm))
+	return derive(ctx, c, operation, label{word: operation}, record{}, everybody(c.Comm))
 }
 
 // StartDup is the nonblocking form of Dup. The communicator may be used once the request
@@ -104,15 +84,14 @@ func Dup(ctx context.Context, c *coll.Comm, operation string) (*ch4.Comm, error)
 func StartDup(c *coll.Comm, operation string) (*ch4.Comm, ch4.Request) {
 	child := c.Device().NewComm()
 	return child, c.Start(operation, func(k *coll.Call) error {
-		_, err := elect(k, child, c.Comm, label{word: operation}, ballot{context: child.ID()}, everybody(c.Comm))
-		return err
+		return build(k, child, c.Comm, label{word: operation}, record{}, everybody(c.Comm))
 	})
 }
 
-func everybody(c *ch4.Comm) chooser {
-	return func(_ ballots, room []int) ([]int, int, error) {
-		_, second := groups(c)
-		return appendSpan(room, ch4.Span{Size: c.Members().Size()}), second.Start, nil
+func everybody(c *ch4.Comm) selector {
+	return func(all []record, room []int) ([]int, int, error) {
+		_, second := spans(c)
+		return appendSpan(room, ch4.Span{Size: len(all)}), second.Start, nil
 	}
 }
 
@@ -120,119 +99,122 @@ func everybody(c *ch4.Comm) chooser {
 // then by rank. It returns nil for a negative color, and where an intercommunicator's
 // other group has nobody of that color.
 func Split(ctx context.Context, c *coll.Comm, color, key int) (*ch4.Comm, error) {
-	return split(ctx, c, label{"split", color, true}, color, key)
+	return derive(ctx, c, "split", label{"split", color, true}, record{color: color, key: key}, sameColor(c.Comm))
 }
 
 // SplitNode splits by host.
 func SplitNode(ctx context.Context, c *coll.Comm, key int) (*ch4.Comm, error) {
-	return split(ctx, c, label{word: "node"}, HostColor(c.Comm), key)
+	host := int(c.Device().Host() >> 1) // a color is not negative
+	return derive(ctx, c, "split", label{word: "node"}, record{color: host, key: key}, sameColor(c.Comm))
 }
 
-// HostColor returns the color with which Split divides by host.
-func HostColor(c *ch4.Comm) int { return int(c.Device().Host() >> 1) }
-
-func split(ctx context.Context, c *coll.Comm, l label, color, key int) (*ch4.Comm, error) {
-	return derive(ctx, c, "split", l, color, key, func(all ballots, members []int) (_ []int, boundary int, _ error) {
-		if color < 0 {
-			return nil, 0, nil
+// SplitIf is a [Split] that keeps the order of the ranks. Each member also passes a digest of
+// its arguments. If check rejects the digests, it does so on all members, and c stays usable.
+func SplitIf(ctx context.Context, c *coll.Comm, operation string, color int, digest uint64, check func(digests []uint64) error) (*ch4.Comm, error) {
+	return derive(ctx, c, operation, label{word: operation}, record{color: color, digest: digest}, func(all []record, room []int) ([]int, int, error) {
+		digests := make([]uint64, len(all))
+		for member, r := range all {
+			digests[member] = r.digest
 		}
-		pick := func(span ch4.Span) int {
-			start := len(members)
-			for member := span.Start; member < span.Start+span.Size; member++ {
-				if all.at(member).color == int64(color) {
-					members = append(members, member)
-				}
-			}
-			slices.SortFunc(members[start:], func(a, b int) int { return cmp.Or(cmp.Compare(all.at(a).key, all.at(b).key), a-b) })
-			return len(members) - start
-		}
-		first, second := groups(c.Comm)
-		if boundary = pick(first); second.Size == 0 {
-			return members, 0, nil
-		}
-		if pick(second) == 0 || boundary == 0 {
-			return nil, 0, nil
-		}
-		return members, boundary, nil
+		members, boundary := selectColor(c.Comm, all, room)
+		return members, boundary, coll.Agreed(check(digests))
 	})
+}
+
+func sameColor(c *ch4.Comm) selector {
+	return func(all []record, room []int) ([]int, int, error) {
+		members, boundary := selectColor(c, all, room)
+		return members, boundary, nil
+	}
+}
+
+// selectColor selects the members that have this one's color, as [Split] describes.
+func selectColor(c *ch4.Comm, all []record, room []int) (members []int, boundary int) {
+	color := all[c.Me()].color
+	if color < 0 {
+		return nil, 0
+	}
+	first, second := spans(c)
+	members = appendColor(room, all, first, color)
+	if !c.IsInter() {
+		return members, 0
+	}
+	boundary = len(members)
+	members = appendColor(members, all, second, color)
+	if boundary == 0 || boundary == len(members) {
+		return nil, 0
+	}
+	return members, boundary
+}
+
+func appendColor(members []int, all []record, span ch4.Span, color int) []int {
+	start := len(members)
+	for member := span.Start; member < span.Start+span.Size; member++ {
+		if all[member].color == color {
+			members = append(members, member)
+		}
+	}
+	slices.SortFunc(members[start:], func(a, b int) int { return cmp.Or(cmp.Compare(all[a].key, all[b].key), a-b) })
+	return members
+}
+
+// Create returns a communicator of the given ranks of c's own group, or nil on any other
+// (MPI_Comm_create). Members may pass different lists that have no rank in common. On an
+// intercommunicator each side lists a part of itself, and the result joins the two.
+func Create(ctx context.Context, c *coll.Comm, ranks []int) (*ch4.Comm, error) {
+	mine := record{key: slices.Index(ranks, c.Rank()), digest: Digest(ranks)}
+	if mine.key < 0 {
+		mine.color = -1
+	} else if !c.IsInter() {
+		mine.color = ranks[0] // which no other list has
+	}
+	return derive(ctx, c, "create", label{word: "create"}, mine, func(all []record, room []int) ([]int, int, error) {
+		for _, rank := range ranks {
+			if mine.key >= 0 && all[c.Local().Start+rank].digest != mine.digest {
+				return nil, 0, fault.Mismatch.Errorf("rank %d is in the group, and passes another", rank)
+			}
+		}
+		// A rank that is not listed could still have this color, by listing the same first rank.
+		for member := range all {
+			if c.Local().Has(member) && all[member].digest != mine.digest {
+				all[member].color = -1
+			}
+		}
+		return sameColor(c.Comm)(all, room)
+	})
+}
+
+// Digest returns a hash of a list, by which members compare their arguments.
+func Digest(list []int) (digest uint64) {
+	for _, n := range list {
+		digest = (digest ^ uint64(n) + 1) * 0x9e3779b97f4a7c15
+		digest ^= digest >> 32
+	}
+	return digest
 }
 
 // Merge returns an intracommunicator of both groups. The one that passes high comes
 // second; if both pass the same, the parent or the acceptor comes first.
 func Merge(ctx context.Context, c *coll.Comm, high bool) (*ch4.Comm, error) {
-	key := 0
+	var mine record
 	if high {
-		key = 1
+		mine.key = 1
 	}
-	return derive(ctx, c, "merge", label{word: "merge"}, 0, key, func(all ballots, room []int) ([]int, int, error) {
-		first, second := groups(c.Comm)
+	return derive(ctx, c, "merge", label{word: "merge"}, mine, func(all []record, room []int) ([]int, int, error) {
+		first, second := spans(c.Comm)
 		if second.Size == 0 {
 			return nil, 0, coll.Agreed(fault.Arg.Errorf("not an intercommunicator"))
 		}
 		for _, span := range []ch4.Span{first, second} {
 			for rank := range span.Size {
-				if all.at(span.Start+rank).key != all.at(span.Start).key {
+				if all[span.Start+rank].key != all[span.Start].key {
 					return nil, 0, coll.Agreed(fault.Mismatch.Errorf("ranks 0 and %d of one group pass different values of high", rank))
 				}
 			}
 		}
-		if all.at(first.Start).key > all.at(second.Start).key {
+		if all[first.Start].key > all[second.Start].key {
 			first, second = second, first
 		}
 		return appendSpan(appendSpan(room, first), second), 0, nil
 	})
-}
-
-// Subset returns a communicator of the given members of c, in that order, or nil if this
-// process is not among them. It is collective over those members only. Calls that may
-// run at once need different tags.
-func Subset(ctx context.Context, c *ch4.Comm, members []int, tag uint64, suffix string) (*ch4.Comm, error) {
-	plane := ch4.Creation
-	if len(members) == 1 { // it needs no message, and so no healthy communicator
-		plane = ch4.Agreement
-	}
-	if err := c.Hold(plane); err != nil {
-		return nil, err
-	}
-	defer c.Release()
-	me := slices.Index(members, c.Me())
-	digest, err := checkSubset(c, members)
-	if me < 0 {
-		return nil, err
-	}
-	child := c.Device().NewComm()
-	all := make(ballots, len(members)*ballotBytes)
-	mine := ballot{child.ID(), digest, int64(tag)}
-	if all.set(me, mine); err == nil {
-		err = coll.Among(ctx, c, members, ch4.Creation.Tag(tag), all)
-	}
-	for i := 0; i < len(members) && err == nil; i++ {
-		if theirs := all.at(i); theirs.color != mine.color || theirs.key != mine.key {
-			err = fault.Mismatch.Errorf("rank %d passes other ranks or another tag", members[i])
-		}
-	}
-	if err == nil {
-		err = new(workspace).bind(child, c, label{word: suffix}, members, 0, func(i int) uint64 { return all.at(i).context })
-	}
-	if err != nil {
-		c.RevokeAfter("subset", err)
-	}
-	return keep(child, true, err)
-}
-
-func checkSubset(c *ch4.Comm, members []int) (digest int64, err error) {
-	if c.IsInter() {
-		return 0, fault.Arg.Errorf("not an intracommunicator")
-	}
-	seen := make(map[int]bool, len(members))
-	for _, member := range members {
-		if !c.Local().Has(member) {
-			return 0, fault.Rank.Errorf("%d is not between 0 and %d", member, c.Local().Size-1)
-		}
-		if seen[member] {
-			return 0, fault.Rank.Errorf("%d is listed twice", member)
-		}
-		seen[member], digest = true, digest*1_000_003+int64(member)+1
-	}
-	return digest, nil
 }

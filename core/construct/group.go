@@ -25,17 +25,73 @@ func CheckRank(g *av.Group, rank int) error {
 
 // Include returns the given ranks of g, in that order. They must be distinct.
 func Include(g *av.Group, ranks []int) (av.Group, error) {
+	if err := checkDistinct(g, ranks); err != nil {
+		return av.Group{}, err
+	}
+	return g.Select(ranks), nil
+}
+
+func checkDistinct(g *av.Group, ranks []int) error {
 	listed := make(map[int]bool, min(len(ranks), g.Size()))
 	for _, rank := range ranks {
 		if err := CheckRank(g, rank); err != nil {
-			return av.Group{}, err
+			return err
 		}
 		if listed[rank] {
-			return av.Group{}, fault.Rank.Errorf("%d is listed twice", rank)
+			return fault.Rank.Errorf("%d is listed twice", rank)
 		}
 		listed[rank] = true
 	}
-	return g.Select(ranks), nil
+	return nil
+}
+
+// RanksIn returns the rank that each of g's processes has in a span of c's members.
+func RanksIn(c *ch4.Comm, span ch4.Span, g *av.Group) ([]int, error) {
+	within := GroupOf(c, span)
+	find, ranks := within.Finder(), make([]int, g.Size())
+	for i := range ranks {
+		if ranks[i] = find(g.Handle(i)); ranks[i] == av.Absent {
+			return nil, fault.Arg.Errorf("rank %d of the group is not in the communicator", i)
+		}
+	}
+	return ranks, nil
+}
+
+// OwnRank returns this process's rank in g, or [av.Absent]. Any communicator c identifies it.
+func OwnRank(c *ch4.Comm, g *av.Group) int { return g.Finder()(c.Members().Handle(c.Me())) }
+
+// A Likeness is the result of a comparison, in the words of MPI_Comm_compare. A greater one is closer.
+type Likeness int
+
+// The likenesses.
+const (
+	Unequal Likeness = iota
+	Similar
+	Congruent
+	Identical
+)
+
+// CompareGroups returns how alike two groups of one device are.
+func CompareGroups(g, h av.Group) Likeness {
+	switch sameMembers, sameOrder := g.Compare(&h); {
+	case !sameMembers:
+		return Unequal
+	case !sameOrder:
+		return Similar
+	}
+	return Identical
+}
+
+// Compare returns how alike two communicators are.
+func Compare(a, b *ch4.Comm) Likeness {
+	switch {
+	case a == b:
+		return Identical
+	case a.Device() != b.Device():
+		return Unequal
+	}
+	local := CompareGroups(GroupOf(a, a.Local()), GroupOf(b, b.Local()))
+	return min(Congruent, local, CompareGroups(GroupOf(a, a.Remote()), GroupOf(b, b.Remote())))
 }
 
 // A Range is the ranks First, First+Stride and so on, as far as Last.
@@ -53,7 +109,8 @@ func IncludeRanges(g *av.Group, ranges []Range) (av.Group, error) {
 		}
 		// A list that is longer than the group has a fault that Include will find.
 		for rank := r.First; (r.Stride > 0 && rank <= r.Last || r.Stride < 0 && rank >= r.Last) && len(ranks) <= g.Size(); rank += r.Stride {
-			if ranks = append(ranks, rank); r.Stride > 0 && r.Stride > r.Last-rank { // the next could overflow
+			ranks = append(ranks, rank)
+			if r.Stride > 0 && r.Stride > r.Last-rank { // the next could overflow
 				break
 			}
 		}
@@ -66,7 +123,8 @@ func IncludeRanges(g *av.Group, ranges []Range) (av.Group, error) {
 func Translate(from, to *av.Group, ranks []int, null, absent int) ([]int, error) {
 	find, theirs := to.Finder(), make([]int, len(ranks))
 	for i, rank := range ranks {
-		if theirs[i] = null; rank == null {
+		if rank == null {
+			theirs[i] = null
 			continue
 		}
 		if err := CheckRank(from, rank); err != nil {

@@ -22,11 +22,11 @@ func (s *Sequence) Do(ctx context.Context, work func(context.Context) (*ch4.Comm
 		return nil, fault.Concurrent
 	}
 	defer s.calling.Unlock()
-	type result struct {
+	type returned struct {
 		made *ch4.Comm
 		err  error
 	}
-	previous, over, results := s.previous, make(chan struct{}), make(chan result)
+	previous, over, results := s.previous, make(chan struct{}), make(chan returned)
 	s.previous = over
 	abandoned := make(chan struct{})
 	go func() {
@@ -36,7 +36,7 @@ func (s *Sequence) Do(ctx context.Context, work func(context.Context) (*ch4.Comm
 		}
 		made, err := work(context.WithoutCancel(ctx))
 		select {
-		case results <- result{made, err}:
+		case results <- returned{made, err}:
 		case <-abandoned:
 			if made != nil {
 				made.Revoke(ctx.Err())

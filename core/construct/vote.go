@@ -2,6 +2,7 @@ package construct
 
 import (
 	"context"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"slices"
@@ -12,7 +13,9 @@ import (
 	"github.com/methane/methane/internal/fault"
 )
 
-// First every member tells every other its vote, and makes a proposal of what it heard. Then
+// This is consensus with a rotating coordinator and a perfect failure detector.
+//
+// First every member sends every other its vote, and makes a proposal of the votes it got. Then
 // each in turn sends its proposal to all, who adopt it. From the turn of the first member
 // that gets an answer, everybody who will get one holds the same proposal.
 //
@@ -42,16 +45,16 @@ func outcomeOf(err error) outcome {
 	return append(outcome{votingFailed, byte(class)}, text[:min(len(text), maxReason)]...)
 }
 
-// vote returns the outcome, and the context id that each member has offered.
+// vote returns the outcome, and the context id that each member has reserved.
 func (a *Agreement) vote(ctx context.Context, c *ch4.Comm, yes bool, id uint64) (outcome, []uint64, error) {
 	if a.dead == nil {
 		a.dead = map[int]bool{}
 	}
 	a.rounds += 2
-	v := &voting{ctx: ctx, comm: c, size: c.Members().Size(), round: a.rounds, dead: a.dead}
-	v.listen()
+	v := &voter{ctx: ctx, comm: c, size: c.Members().Size(), round: a.rounds, dead: a.dead}
+	v.postReceives()
 	proposal, contexts := v.propose(yes, id)
-	v.settle(proposal)
+	v.adoptProposals(proposal)
 	if v.err != nil {
 		go v.finish() // other links may take long to fail, and other members to come
 	} else {
@@ -62,12 +65,12 @@ func (a *Agreement) vote(ctx context.Context, c *ch4.Comm, yes bool, id uint64) 
 
 // The two messages that each member sends to every other.
 const (
-	theVote = iota
-	theProposal
+	voteMessage = iota
+	proposalMessage
 )
 
-// A voting is one member's part in a call. It keeps the first error that is not a death.
-type voting struct {
+// A voter is one member's part in a call. It keeps the first error that is not a death.
+type voter struct {
 	ctx   context.Context
 	comm  *ch4.Comm
 	size  int
@@ -77,69 +80,62 @@ type voting struct {
 
 	sends    []ch4.Request
 	receives []ch4.Request // all the votes, and then all the proposals
-	heard    [][]byte      // likewise
+	received [][]byte      // likewise
 }
 
-func (v *voting) tag(message int) ch4.Tag { return ch4.Agreement.Tag(v.round + uint64(message)) }
+func (v *voter) tag(message int) ch4.Tag { return ch4.Agreement.Tag(v.round + uint64(message)) }
 
-func (v *voting) counts(member int) bool { return member != v.comm.Me() && !v.dead[member] }
+func (v *voter) isPeer(member int) bool { return member != v.comm.Me() && !v.dead[member] }
 
-func (v *voting) fail(err error) {
+func (v *voter) fail(err error) {
 	if v.err == nil {
 		v.err = err
 	}
 }
 
-func (v *voting) listen() {
-	v.receives, v.heard = make([]ch4.Request, 2*v.size), make([][]byte, 2*v.size)
+func (v *voter) postReceives() {
+	v.receives, v.received = make([]ch4.Request, 2*v.size), make([][]byte, 2*v.size)
 	for i := range v.receives {
-		if member := i % v.size; v.counts(member) {
-			v.receives[i] = v.comm.IrecvAny(func(s ch4.Status) datatype.Buffer {
-				v.heard[i] = make([]byte, s.Bytes)
-				return datatype.Bytes(v.heard[i])
-			}, member, v.tag(i/v.size))
+		if member := i % v.size; v.isPeer(member) {
+			v.receives[i] = irecvBytes(v.comm, &v.received[i], member, v.tag(i/v.size))
 		}
 	}
 }
 
-func (v *voting) tellAll(message int, data []byte) {
+func (v *voter) sendAll(message int, data []byte) {
 	for member := range v.size {
-		if v.counts(member) {
+		if v.isPeer(member) {
 			v.sends = append(v.sends, v.comm.Isend(datatype.Bytes(data), member, v.tag(message)))
 		}
 	}
 }
 
 // finish collects the requests that are left. If a send fails, so does its receive.
-func (v *voting) finish() {
-	for _, request := range slices.Concat(v.sends, v.receives) {
-		_, _ = request.Finish(v.ctx)
-	}
-}
+func (v *voter) finish() { _ = finishAll(v.ctx, slices.Concat(v.sends, v.receives)) }
 
-// hear returns a member's message, or nil if it is dead or the voting has failed.
-func (v *voting) hear(message, member int) (data []byte) {
+// receive returns a member's message, or nil if it is dead or the call has failed.
+func (v *voter) receive(message, member int) (data []byte) {
 	wanted := message*v.size + member
 	for v.err == nil && v.receives[wanted].Live() {
 		i, _, err := ch4.WaitAny(v.ctx, len(v.receives), func(i int) *ch4.Request { return &v.receives[i] })
-		v.fail(v.judge(i, err))
+		v.fail(v.checkReceive(i, err))
 	}
 	if v.err == nil {
-		data, v.heard[wanted] = v.heard[wanted], nil
+		data, v.received[wanted] = v.received[wanted], nil
 	}
 	return data
 }
 
-// judge takes the result of a receive, and returns why that fails the voting, or nil.
-func (v *voting) judge(i int, err error) error {
+// checkReceive takes the result of a receive, and returns why that fails the call, or nil.
+func (v *voter) checkReceive(i int, err error) error {
 	member := i % v.size
 	if err == nil {
-		if o := v.heard[i]; len(o) >= 2 && o[0] == votingFailed {
+		if o := v.received[i]; len(o) >= 2 && o[0] == votingFailed {
 			return fault.Class(o[1]).Errorf("%s", o[2:])
 		}
 		return nil
 	}
-	v.heard[i] = nil
+	v.received[i] = nil
 	if v.dead[member] {
 		return nil
 	}
@@ -151,8 +147,8 @@ func (v *voting) judge(i int, err error) error {
 }
 
 // nameOf names a member in words that hold in both groups of an intercommunicator.
-func (v *voting) nameOf(member int) string {
-	switch _, second := groups(v.comm); {
+func (v *voter) nameOf(member int) string {
+	switch _, second := spans(v.comm); {
 	case second.Size == 0:
 		return fmt.Sprint("rank ", member)
 	case second.Has(member):
@@ -161,39 +157,39 @@ func (v *voting) nameOf(member int) string {
 	return fmt.Sprintf("rank %d of the first group", member)
 }
 
-func (v *voting) propose(yes bool, id uint64) (outcome, []uint64) {
+func (v *voter) propose(yes bool, id uint64) (outcome, []uint64) {
 	proposal, contexts := make(outcome, 1+(v.size+7)/8), make([]uint64, v.size)
 	if yes {
 		proposal[0] = votedYes
 	}
-	mine := wire.AppendUint64([]byte{proposal[0]}, id)
-	v.tellAll(theVote, mine)
+	mine := binary.LittleEndian.AppendUint64([]byte{proposal[0]}, id)
+	v.sendAll(voteMessage, mine)
 	for member := range v.size {
 		theirs := mine
 		if member != v.comm.Me() {
-			theirs = v.hear(theVote, member)
+			theirs = v.receive(voteMessage, member)
 		}
 		if theirs == nil {
 			continue
 		}
-		if len(theirs) != len(mine) || (wire.Uint64(theirs[1:]) == noContext) != (id == noContext) {
+		if len(theirs) != len(mine) || (binary.LittleEndian.Uint64(theirs[1:]) == noContext) != (id == noContext) {
 			v.fail(fault.Mismatch.Errorf("of %s and %s, one calls agree and the other shrink", v.nameOf(v.comm.Me()), v.nameOf(member)))
 			continue
 		}
 		proposal[0] &= theirs[0]
 		proposal.add(member)
-		contexts[member] = wire.Uint64(theirs[1:])
+		contexts[member] = binary.LittleEndian.Uint64(theirs[1:])
 	}
 	return proposal, contexts
 }
 
-func (v *voting) settle(proposal outcome) {
+func (v *voter) adoptProposals(proposal outcome) {
 	for member := range v.size {
-		switch theirs := v.hear(theProposal, member); {
+		switch theirs := v.receive(proposalMessage, member); {
 		case member == v.comm.Me() && v.err != nil:
-			v.tellAll(theProposal, outcomeOf(v.err))
+			v.sendAll(proposalMessage, outcomeOf(v.err))
 		case member == v.comm.Me():
-			v.tellAll(theProposal, slices.Clone(proposal))
+			v.sendAll(proposalMessage, slices.Clone(proposal))
 		case theirs == nil:
 		case len(theirs) == len(proposal):
 			copy(proposal, theirs)

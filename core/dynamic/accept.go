@@ -11,14 +11,15 @@ import (
 	"github.com/methane/methane/core/coll"
 	"github.com/methane/methane/internal/control"
 	"github.com/methane/methane/internal/fault"
+	"github.com/methane/methane/internal/tune"
 )
 
 // Accept waits for a client, and is collective over c. Only the root reads l. A client
-// that dies, stalls or talks nonsense during the handshake is passed over.
+// that dies, stalls or sends garbage during the handshake is passed over.
 func Accept(ctx context.Context, c *coll.Comm, root int, l *Listener) (*ch4.Comm, error) {
 	return join(ctx, c, "accept", root, nil, func() channel {
 		if l == nil {
-			return broken{fault.Port.Errorf("the root has no listener")}
+			return failedChannel{fault.Port.Errorf("the root has no listener")}
 		}
 		return &acceptor{listener: l}
 	})
@@ -35,9 +36,6 @@ var (
 	errListenerClosed = fault.Closed.Errorf("the listener has been closed")
 	errStalled        = errors.New("it has stalled")
 )
-
-// stallTime is how long a client may keep the others waiting.
-const stallTime = 20 * time.Second
 
 func (*acceptor) leads() bool { return true }
 
@@ -58,16 +56,16 @@ func (a *acceptor) swap(ctx context.Context, mine parts) (theirs parts, err erro
 		}
 	}
 	// A handshake that has begun is short, and the client should not lose it to our deadline.
-	patient, cancel := context.WithTimeoutCause(context.Background(), stallTime, errStalled)
+	extended, cancel := context.WithTimeoutCause(context.Background(), tune.HandshakeStall, errStalled)
 	defer cancel()
 	defer context.AfterFunc(ctx, func() {
 		select {
-		case <-time.After(time.Second):
+		case <-time.After(tune.HandshakeGrace):
 			cancel()
-		case <-patient.Done():
+		case <-extended.Done():
 		}
 	})()
-	err = within(patient, a.conn, func() error {
+	err = within(extended, a.conn, func() error {
 		if !first {
 			if err := a.conn.Read(&theirs); err != nil {
 				return err
@@ -75,7 +73,8 @@ func (a *acceptor) swap(ctx context.Context, mine parts) (theirs parts, err erro
 		}
 		return a.conn.Send(mine)
 	})
-	if a.dropped = err != nil; a.dropped {
+	a.dropped = err != nil
+	if a.dropped {
 		return nil, fault.ProcFailed.Errorf("the client was lost: %w", err)
 	}
 	return theirs, nil
@@ -85,7 +84,8 @@ func (a *acceptor) end(err error) (again bool) {
 	if a.conn != nil {
 		a.conn.Close()
 	}
-	if again = a.dropped || errors.Is(err, errNonsense); again {
+	again = a.dropped || errors.Is(err, errMalformed)
+	if again {
 		a.listener.log.Info("passed over a client", zap.Error(err))
 	}
 	a.conn, a.dropped = nil, false

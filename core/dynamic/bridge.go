@@ -3,67 +3,82 @@ package dynamic
 import (
 	"context"
 	"encoding/json"
+	"errors"
 
 	"github.com/methane/methane/ch4"
 	"github.com/methane/methane/core/coll"
-	"github.com/methane/methane/datatype"
-	"github.com/methane/methane/internal/control"
+	"github.com/methane/methane/core/construct"
 	"github.com/methane/methane/internal/fault"
 )
 
 // Intercomm joins c's group to another, whose leader is remoteLeader in bridge. Only
 // this group's leader reads bridge, remoteLeader and tag.
-func Intercomm(ctx context.Context, c *coll.Comm, leader int, bridge *ch4.Comm, remoteLeader int, tag int32) (*ch4.Comm, error) {
+func Intercomm(ctx context.Context, c *coll.Comm, leader int, bridge *construct.Parent, remoteLeader int, tag int32) (*ch4.Comm, error) {
 	return join(ctx, c, "intercomm", leader, nil, func() channel {
-		switch {
-		case bridge == nil || bridge.Device() != c.Device():
-			return broken{fault.Arg.Errorf("the bridge is not a communicator of this session")}
-		case remoteLeader < 0 || remoteLeader >= bridge.Remote().Size || bridge.Remote().Start+remoteLeader == bridge.Me():
-			return broken{fault.Rank.Errorf("the remote leader %d is not another rank of %s", remoteLeader, bridge.Name())}
-		case tag < 0:
-			return broken{fault.Tag.Errorf("%d is negative", tag)}
+		if bridge == nil || bridge.Comm.Device() != c.Device() {
+			return failedChannel{fault.Arg.Errorf("the bridge is not a communicator of this session")}
 		}
-		if err := bridge.Hold(ch4.Creation); err != nil {
-			return broken{err}
+		leaders, err := leadersIn(bridge.Comm, remoteLeader)
+		if err == nil && tag < 0 {
+			err = fault.Tag.Errorf("%d is negative", tag)
+			bridge.Fail(leaders, err)
 		}
-		return &bridgeChannel{bridge, bridge.Remote().Start + remoteLeader, ch4.Creation.Tag(uint64(tag))}
+		if err != nil {
+			return failedChannel{err}
+		}
+		call, err := bridge.Begin(leaders, uint64(tag))
+		if err != nil {
+			return failedChannel{err}
+		}
+		return &bridgeChannel{ctx: ctx, call: call, me: leaders[0], other: leaders[1]}
 	})
 }
 
-type bridgeChannel struct {
-	comm   *ch4.Comm
-	member int
-	tag    ch4.Tag
+// FailIntercomm takes the place of [Intercomm] towards the other group, for a leader that has a
+// bad argument. It does nothing if remoteLeader is the bad one.
+func FailIntercomm(bridge *construct.Parent, remoteLeader int, cause error) {
+	if leaders, err := leadersIn(bridge.Comm, remoteLeader); err == nil {
+		bridge.Fail(leaders, cause)
+	}
 }
 
-func (b *bridgeChannel) leads() bool { return b.comm.Me() < b.member }
+// leadersIn returns the member indices of this leader and of the other.
+func leadersIn(bridge *ch4.Comm, remoteLeader int) ([]int, error) {
+	other := bridge.Remote().Start + remoteLeader
+	if !bridge.Remote().Has(other) || other == bridge.Me() {
+		return nil, fault.Rank.Errorf("the remote leader %d is not another rank of %s", remoteLeader, bridge.Name())
+	}
+	return []int{bridge.Me(), other}, nil
+}
 
-func (b *bridgeChannel) swap(ctx context.Context, mine parts) (theirs parts, err error) {
-	out, err := json.Marshal(mine)
+// A bridgeChannel joins two leaders through a communicator that has both.
+type bridgeChannel struct {
+	ctx       context.Context
+	call      *construct.GroupCall
+	me, other int
+	used      bool
+}
+
+func (b *bridgeChannel) leads() bool { return b.me < b.other }
+
+func (b *bridgeChannel) swap(ctx context.Context, mine parts) (theirs parts, _ error) {
+	b.used = true
+	data, err := json.Marshal(mine)
+	if err == nil {
+		data, err = b.call.Sendrecv(ctx, data, b.other, b.other)
+	}
 	if err != nil {
 		return nil, err
 	}
-	send := b.comm.Isend(datatype.Bytes(out), b.member, b.tag)
-	msg, status, err := b.comm.Mprobe(ctx, b.member, b.tag)
-	if err == nil {
-		in := make([]byte, min(status.Bytes, control.MaxMessage))
-		if _, err = msg.Recv(ctx, datatype.Bytes(in)); err == nil {
-			err = json.Unmarshal(in, &theirs)
-		}
-	}
-	if err != nil {
-		b.comm.RevokeAfter("intercomm", err) // which ends the send
-	}
-	if _, sendErr := send.Finish(ctx); err == nil {
-		err = sendErr
-	}
+	err = json.Unmarshal(data, &theirs)
 	return theirs, err
 }
 
 func (b *bridgeChannel) end(err error) bool {
-	if err != nil { // or the other leader would wait for the next round
-		b.comm.RevokeAfter("intercomm", err)
+	if !b.used && errors.Is(err, fault.Arg) { // a rank of this group had a bad argument
+		b.call.Fail(err)
+	} else {
+		_ = b.call.End(b.ctx, "intercomm", err) // if the last send fails, so does the other group, and with it the new communicator
 	}
-	b.comm.Release()
 	return false
 }

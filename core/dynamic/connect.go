@@ -10,24 +10,20 @@ import (
 	"github.com/methane/methane/core/coll"
 	"github.com/methane/methane/internal/control"
 	"github.com/methane/methane/internal/fault"
+	"github.com/methane/methane/internal/tune"
 )
 
-// Connect waits until the port's owner accepts, and is collective over c. Only the root
-// reads the port.
-func Connect(ctx context.Context, c *coll.Comm, root int, port string) (*ch4.Comm, error) {
-	return ConnectWithin(ctx, c, root, port, 0)
-}
-
-// ConnectWithin is like [Connect], but gives [fault.Port] if the owner has not accepted within
-// the root's timeout. That counts from when the whole group has called, and 0 is none.
-func ConnectWithin(ctx context.Context, c *coll.Comm, root int, port string, timeout time.Duration) (*ch4.Comm, error) {
+// Connect waits until the port's owner accepts, and is collective over c. Only the root reads the
+// port and the timeout, after which the call gives [fault.Port]. That counts from when the whole
+// group has called, and 0 is none.
+func Connect(ctx context.Context, c *coll.Comm, root int, port string, timeout time.Duration) (*ch4.Comm, error) {
 	return join(ctx, c, "connect", root, nil, func() channel { return newConnector(port, timeout) })
 }
 
 func newConnector(text string, timeout time.Duration) channel {
 	p, err := parsePort(text)
 	if err != nil {
-		return broken{err}
+		return failedChannel{err}
 	}
 	return &connector{port: p, timeout: timeout}
 }
@@ -50,9 +46,9 @@ func (c *connector) swap(ctx context.Context, mine parts) (theirs parts, err err
 	}
 	if c.conn != nil {
 		// The server is with us now. Giving up would leave it a communicator with nobody.
-		patient, cancel := context.WithTimeoutCause(context.Background(), 2*stallTime, errStalled)
+		extended, cancel := context.WithTimeoutCause(context.Background(), 2*tune.HandshakeStall, errStalled)
 		defer cancel()
-		if err := within(patient, c.conn, exchange); err != nil {
+		if err := within(extended, c.conn, exchange); err != nil {
 			return nil, fault.Port.Errorf("the server was lost during the handshake: %w", err)
 		}
 		return theirs, nil

@@ -49,14 +49,14 @@ func FuzzParts(f *testing.F) {
 	} {
 		f.Add([]byte(seed))
 	}
-	ours, _ := json.Marshal(introduction{Card: ch4.Card{Name: av.Name{Job: av.JobID{1}}, JobSize: 1}})
+	ours, _ := json.Marshal(hostCard{Card: ch4.Card{Name: av.Name{Job: av.JobID{1}}, JobSize: 1}})
 	f.Fuzz(func(t *testing.T, data []byte) {
 		var theirs parts
 		if json.Unmarshal(data, &theirs) != nil {
 			return
 		}
 		sizes, total := map[av.JobID]int{}, 0
-		for _, card := range survivors(t, ours, theirs, vetIntroductions) {
+		for _, card := range survivors(t, ours, theirs, checkCards) {
 			if sizes[card.Name.Job] == 0 {
 				sizes[card.Name.Job], total = card.JobSize, total+card.JobSize
 			}
@@ -64,16 +64,16 @@ func FuzzParts(f *testing.F) {
 				t.Errorf("tables of %d entries, with %+v", total, card)
 			}
 		}
-		if all := survivors(t, ours, theirs, func(all []pledge) error { return vetPledges(all, 2) }); all != nil && len(all) != 2 {
+		if all := survivors(t, ours, theirs, func(all []reservation) error { return checkReservations(all, 2) }); all != nil && len(all) != 2 {
 			t.Errorf("%d context ids for 2 members", len(all))
 		}
 	})
 }
 
-func survivors[T any](t *testing.T, ours []byte, theirs parts, vet func([]T) error) []T {
-	sent, err := newReport(parts{ours}, theirs, true, vet)
+func survivors[T any](t *testing.T, ours []byte, theirs parts, check func([]T) error) []T {
+	sent, err := newReport(parts{ours}, theirs, true, check)
 	if err != nil {
-		if !errors.Is(err, errNonsense) {
+		if !errors.Is(err, errMalformed) {
 			t.Error(err)
 		}
 		return nil

@@ -14,16 +14,16 @@ import (
 	"github.com/methane/methane/internal/clofork"
 )
 
-// A folderBoard keeps each entry in a file that only its user can read. The owner holds a
+// A folderDirectory keeps each entry in a file that only its user can read. The owner holds a
 // lock on it, which the kernel or the file server drops when the owner dies; a file
 // without a lock is stale, and whoever finds it removes it.
-type folderBoard string
+type folderDirectory string
 
-func (f folderBoard) path(key string) string {
+func (f folderDirectory) path(key string) string {
 	return filepath.Join(string(f), fmt.Sprintf("methane-%d-%s", os.Geteuid(), key))
 }
 
-func (f folderBoard) post(key, text string) (func(), error) {
+func (f folderDirectory) post(key, text string) (func(), error) {
 	// It gets its name only when it is complete and locked.
 	file, err := os.CreateTemp(string(f), ".methane-*")
 	if err != nil {
@@ -48,7 +48,7 @@ func (f folderBoard) post(key, text string) (func(), error) {
 	}, nil
 }
 
-func (f folderBoard) read(_ context.Context, key string) (string, error) {
+func (f folderDirectory) read(_ context.Context, key string) (string, error) {
 	if _, err := os.Stat(string(f)); err != nil {
 		return "", fmt.Errorf("METHANE_NAMES: %s", err.Error()) // which is no missing entry
 	}

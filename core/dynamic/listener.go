@@ -1,13 +1,16 @@
 package dynamic
 
 import (
+	"cmp"
 	"context"
-	"encoding/json"
+	"errors"
 
 	"go.uber.org/zap"
+	"golang.org/x/sys/unix"
 
 	"github.com/methane/methane/core/coll"
 	"github.com/methane/methane/core/session"
+	"github.com/methane/methane/datatype"
 	"github.com/methane/methane/internal/control"
 	"github.com/methane/methane/internal/fault"
 )
@@ -56,38 +59,36 @@ func Open(s *session.Session, otherHosts bool) (_ *Listener, err error) {
 	return l, nil
 }
 
+// portBuffer is the value of MPI_MAX_PORT_NAME.
+const portBuffer = 1024
+
 // Listen is the collective form of [Open]. The listener is nil except at the root.
+//
+// The port goes round in the broadcast that a C program would make after MPI_Open_port, so that C
+// ranks can take part. If there is no port, the string is empty and the root's error follows it.
 func Listen(ctx context.Context, s *session.Session, c *coll.Comm, root int) (l *Listener, port string, err error) {
-	err = c.Run(ctx, "listen", func(k *coll.Call) (err error) {
-		if err := checkRoot(c.Comm, root); err != nil {
-			return err
+	if c.IsInter() {
+		return nil, "", errNotIntra
+	}
+	text := make([]byte, portBuffer)
+	if c.Rank() == root {
+		if l, err = Open(s, true); err == nil {
+			copy(text, l.port)
+		} else {
+			class, _ := errors.AsType[fault.Class](err)
+			copy(text, append([]byte{0, byte(class)}, err.Error()...))
 		}
-		var result struct {
-			Port    string
-			Failure *failure
-		}
-		var data []byte
-		if c.Rank() == root {
-			if l, err = Open(s, true); err != nil {
-				result.Failure = newFailure(err)
-			} else {
-				result.Port = l.port
-			}
-			data, _ = json.Marshal(result) // of strings and flags
-		}
-		if data, err = k.BcastBlob(c.Local(), root, data); err == nil {
-			err = json.Unmarshal(data, &result)
-		}
-		if port = result.Port; result.Failure != nil {
-			return coll.Agreed(result.Failure)
-		}
-		return err
-	})
+	}
+	buffer := datatype.Bytes(text)
+	err = cmp.Or(c.Do(ctx, &coll.Args{Kind: coll.Bcast, Root: root, Dst: buffer, Src: buffer}), err)
+	if err == nil && text[0] == 0 {
+		err = &failure{Text: unix.ByteSliceToString(text[2:]), Class: cmp.Or(fault.Class(text[1]), fault.Port)}
+	}
 	if err != nil {
 		l.Close()
 		return nil, "", err
 	}
-	return l, port, nil
+	return l, unix.ByteSliceToString(text), nil
 }
 
 // Port returns what a client passes to [Connect].

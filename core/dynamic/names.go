@@ -15,28 +15,28 @@ import (
 	"github.com/methane/methane/internal/fault"
 )
 
-// A board is where names are published. An entry lasts as long as its owner's process.
-type board interface {
+// A directory is where names are published. An entry lasts as long as its owner's process.
+type directory interface {
 	// post fails with fs.ErrExist if the key has a live entry.
 	post(key, text string) (remove func(), err error)
 	// read fails with fs.ErrNotExist if it has none.
 	read(ctx context.Context, key string) (string, error)
 }
 
-// hostBoard serves each entry on a socket of its own, to this user's processes on this host.
-type hostBoard struct{}
+// hostDirectory serves each entry on a socket of its own, to this user's processes on this host.
+type hostDirectory struct{}
 
-func (hostBoard) post(key, text string) (func(), error) { return control.Post(key, text) }
+func (hostDirectory) post(key, text string) (func(), error) { return control.Post(key, text) }
 
-func (hostBoard) read(ctx context.Context, key string) (string, error) {
+func (hostDirectory) read(ctx context.Context, key string) (string, error) {
 	return control.Fetch(ctx, key, MaxPort)
 }
 
-func chooseBoard() board {
+func chooseDirectory() directory {
 	if folder := os.Getenv("METHANE_NAMES"); folder != "" {
-		return folderBoard(folder)
+		return folderDirectory(folder)
 	}
-	return hostBoard{}
+	return hostDirectory{}
 }
 
 // nameKey turns any text into something that can name a file or a socket.
@@ -65,7 +65,7 @@ func (n *Names) PublishText(s *session.Session, name, text string) error {
 	if text == "" || len(text) > MaxPort {
 		return fault.Port.Errorf("it has %d bytes, not 1 to %d", len(text), MaxPort)
 	}
-	remove, err := chooseBoard().post(nameKey(name), text)
+	remove, err := chooseDirectory().post(nameKey(name), text)
 	if errors.Is(err, fs.ErrExist) {
 		return fault.Port.Errorf("the name %q is already published", name)
 	} else if err != nil {
@@ -104,7 +104,7 @@ func (n *Names) Unpublish(name string) error {
 
 // TryLookup returns the port that is published under a name, or "".
 func TryLookup(ctx context.Context, name string) (string, error) {
-	text, err := chooseBoard().read(ctx, nameKey(name))
+	text, err := chooseDirectory().read(ctx, nameKey(name))
 	switch {
 	case ctx.Err() != nil:
 		return "", ctx.Err()

@@ -17,14 +17,14 @@ import (
 // parts has one value for each rank of a group.
 type parts []json.RawMessage
 
-// An introduction is a rank's part in the rounds of cards.
-type introduction struct {
+// A hostCard is a rank's part in the rounds of cards.
+type hostCard struct {
 	ch4.Card
 	Host uint64
 }
 
-// A pledge is a rank's part in the last round.
-type pledge struct {
+// A reservation is a rank's part in the last round.
+type reservation struct {
 	Context uint64
 	Refusal string `json:",omitempty"` // why it could not take the cards
 }
@@ -39,10 +39,10 @@ type report[T any] struct {
 
 func (r *report[T]) all() []T { return slices.Concat(r.Groups[0], r.Groups[1]) }
 
-var errNonsense = fault.Port.Errorf("the handshake makes no sense")
+var errMalformed = fault.Port.Errorf("the handshake makes no sense")
 
-// newReport decodes and vets the parts of a round. Its error is errNonsense.
-func newReport[T any](ours, theirs parts, leads bool, vet func([]T) error) (r report[T], err error) {
+// newReport decodes and checks the parts of a round. Its error is errMalformed.
+func newReport[T any](ours, theirs parts, leads bool, check func([]T) error) (r report[T], err error) {
 	if !leads {
 		r.Ours = 1
 	}
@@ -51,10 +51,10 @@ func newReport[T any](ours, theirs parts, leads bool, vet func([]T) error) (r re
 		r.Groups[1-r.Ours], err = decodeParts[T](theirs)
 	}
 	if err == nil {
-		err = vet(r.all())
+		err = check(r.all())
 	}
 	if err != nil {
-		return r, fmt.Errorf("%w: %w", errNonsense, err)
+		return r, fmt.Errorf("%w: %w", errMalformed, err)
 	}
 	return r, nil
 }
@@ -74,7 +74,7 @@ func decodeParts[T any](encoded parts) ([]T, error) {
 	return values, nil
 }
 
-func vetIntroductions(all []introduction) error {
+func checkCards(all []hostCard) error {
 	unusable := func(a netip.AddrPort) bool { return !a.IsValid() || a.Addr().Zone() != "" }
 	jobs, ranks := map[av.JobID]struct{}{}, 0
 	for _, card := range all {
@@ -95,7 +95,7 @@ func vetIntroductions(all []introduction) error {
 	return nil
 }
 
-func vetPledges(all []pledge, cards int) error {
+func checkReservations(all []reservation, cards int) error {
 	if len(all) != cards {
 		return errors.New("the other group has changed its size")
 	}

@@ -11,31 +11,27 @@ import (
 	"github.com/methane/methane/internal/launch"
 )
 
-// Spawn starts the commands as one new job, and accepts its call at a port of its own.
-// It is collective over c; only the root reads cmds.
-func Spawn(ctx context.Context, s *session.Session, c *coll.Comm, root int, cmds []launch.Cmd) (*ch4.Comm, error) {
-	return spawn(ctx, s, c, root, cmds, nil)
-}
-
-// SpawnTied is like [Spawn], but the jobs fail together until they disconnect. It must
-// follow [launch.OnChildAbort].
-func SpawnTied(ctx context.Context, s *session.Session, c *coll.Comm, root int, cmds []launch.Cmd) (*ch4.Comm, error) {
-	return spawn(ctx, s, c, root, cmds, &tie{session: s})
-}
-
-func spawn(ctx context.Context, s *session.Session, c *coll.Comm, root int, cmds []launch.Cmd, tie *tie) (*ch4.Comm, error) {
-	return join(ctx, c, "spawn", root, tie, func() channel { return &spawner{session: s, cmds: cmds} })
+// Spawn starts the commands as one new job, and accepts its call at a port of its own. It is
+// collective over c; only the root reads cmds. With failTogether, which must follow
+// [launch.OnChildAbort], the launcher ends both jobs if one aborts before they disconnect.
+func Spawn(ctx context.Context, s *session.Session, c *coll.Comm, root int, cmds []launch.Cmd, failTogether bool) (*ch4.Comm, error) {
+	var t *tie
+	if failTogether {
+		t = &tie{session: s}
+	}
+	return join(ctx, c, "spawn", root, t, func() channel { return &spawner{session: s, cmds: cmds} })
 }
 
 var metParent atomic.Bool
 
-// Parent connects a spawned job to its spawner. It is collective over the world, and
+// Parent connects a spawned job to its spawner. It is collective over base, which is
+// [ch4.Device.Base] and not the world: a C process that uses only sessions has no world. It
 // returns nil unless this is the first session of a spawned process.
-func Parent(ctx context.Context, s *session.Session, world *coll.Comm) (*ch4.Comm, error) {
+func Parent(ctx context.Context, s *session.Session, base *coll.Comm) (*ch4.Comm, error) {
 	if s.Job.Parent() == "" || metParent.Swap(true) {
 		return nil, nil
 	}
-	return join(ctx, world, "parent", 0, &tie{session: s, child: true}, func() channel { return newConnector(s.Job.Parent(), 0) })
+	return join(ctx, base, "parent", 0, &tie{session: s, child: true}, func() channel { return newConnector(s.Job.Parent(), 0) })
 }
 
 // A spawner is an acceptor that starts its only client.

@@ -12,6 +12,7 @@ import (
 	"net/netip"
 	"os"
 	"strconv"
+	"strings"
 	"sync"
 
 	"go.uber.org/zap"
@@ -20,6 +21,7 @@ import (
 	"github.com/methane/methane/ch4"
 	"github.com/methane/methane/ch4/conn"
 	"github.com/methane/methane/internal/control"
+	"github.com/methane/methane/internal/fault"
 	"github.com/methane/methane/internal/pmi"
 	"github.com/methane/methane/internal/trace"
 	"github.com/methane/methane/netmod"
@@ -144,6 +146,26 @@ func (s *Session) openDevice(ctx context.Context, set settings, stage Stage) (er
 	// After this barrier everybody listens, so a rank that refuses a call has gone. It also
 	// tells mpiexec that the rank can answer questions.
 	return job.Barrier(ctx)
+}
+
+// The names of the process sets.
+const (
+	PsetWorld = "mpi://WORLD"
+	PsetSelf  = "mpi://SELF"
+)
+
+// ProcessSet returns the ranks of the job that are in a process set.
+func (s *Session) ProcessSet(name string) (ranks []int, _ error) {
+	switch {
+	case strings.EqualFold(name, PsetSelf):
+		return []int{s.Job.Rank()}, nil
+	case !strings.EqualFold(name, PsetWorld):
+		return nil, fault.Arg.Errorf("there is no process set %q, only %s and %s", name, PsetWorld, PsetSelf)
+	}
+	for rank := range s.Job.Size() {
+		ranks = append(ranks, rank)
+	}
+	return ranks, nil
 }
 
 // SpansHosts reports whether the job may have ranks on other hosts.

@@ -1,5 +1,3 @@
-// Package topo holds the arithmetic of process topologies, for every front end: grids,
-// graphs, and the assembly of a distributed graph.
 package topo
 
 import (

@@ -1,9 +1,14 @@
 package topo
 
 import (
+	"cmp"
 	"context"
+	"math/rand/v2"
+	"slices"
 
+	"github.com/methane/methane/ch4"
 	"github.com/methane/methane/core/coll"
+	"github.com/methane/methane/core/construct"
 	"github.com/methane/methane/datatype"
 	"github.com/methane/methane/internal/fault"
 )
@@ -21,75 +26,166 @@ func CheckRanks(size int, ranks ...int) error {
 	return nil
 }
 
-// Assemble takes any of a graph's edges from each rank of an intracommunicator, and
-// returns those that end and those that start at this one (MPI_Dist_graph_create). They
-// are in the order of the ranks that gave them, and then in the order given, so both ends
-// of parallel edges agree on it. It is collective.
-func Assemble(ctx context.Context, c *coll.Comm, edges []Edge) (in, out []Edge, err error) {
-	size, me := c.Local().Size, c.Rank()
-	given, counts := make([][]Edge, size), make([]int, size)
-	var bad error
+func checkEdges(c *ch4.Comm, edges []Edge) error {
 	for _, e := range edges {
-		if bad = CheckRanks(size, e.From, e.To); bad != nil {
-			break
+		if err := CheckRanks(c.Local().Size, e.From, e.To); err != nil {
+			return err
 		}
 		if e.Weight < 0 {
-			bad = fault.Arg.Errorf("the edge from %d to %d has the negative weight %d", e.From, e.To, e.Weight)
-			break
-		}
-		if given[e.From] = append(given[e.From], e); e.To != e.From {
-			given[e.To] = append(given[e.To], e)
+			return fault.Arg.Errorf("the edge from %d to %d has the negative weight %d", e.From, e.To, e.Weight)
 		}
 	}
-	for rank := range given {
-		counts[rank] = len(given[rank])
+	return nil
+}
+
+// NewGraph describes the graph in which rank i has edges to dests[i] (MPI_Graph_create). If a
+// rank's sources are the same as its destinations, they are in that order too. Otherwise they
+// are in rank order.
+func NewGraph(c *ch4.Comm, dests [][]int) (*Topology, error) {
+	if len(dests) > c.Local().Size {
+		return nil, fault.Arg.Errorf("the graph has %d ranks, and the communicator %d", len(dests), c.Local().Size)
 	}
-	if err := c.Do(ctx, &coll.Args{Kind: coll.Alltoall, Dst: buffer(counts), Src: buffer(counts), Err: bad}); err != nil {
-		return nil, nil, err
-	}
-	var mine []Edge
-	err = c.Run(ctx, "graph", func(k *coll.Call) (err error) {
-		mine, err = deliver(ctx, c, k, given, counts)
-		return err
-	})
-	if err != nil {
-		return nil, nil, err
-	}
-	for _, e := range mine {
-		if e.To == me {
-			in = append(in, e)
+	t := &Topology{Kind: Graph, color: colorAmong(c, len(dests))}
+	var sources, flat []int
+	for from, list := range dests {
+		if err := CheckRanks(len(dests), list...); err != nil {
+			return nil, err
 		}
-		if e.From == me {
-			out = append(out, e)
+		flat = append(append(flat, len(list)), list...)
+		for _, to := range list {
+			if to == c.Rank() {
+				sources = append(sources, from)
+			}
 		}
 	}
-	return in, out, nil
+	t.digest = construct.Digest(flat)
+	if c.Rank() < len(dests) {
+		mine := slices.Clone(dests[c.Rank()])
+		if slices.Equal(sources, slices.Sorted(slices.Values(mine))) {
+			sources = mine
+		}
+		t.Neighbors = coll.Neighbors{Sources: sources, Dests: mine}
+	}
+	return t, nil
+}
+
+// NewAdjacent describes the graph in which this rank has the given neighbours, and keeps the
+// lists (MPI_Dist_graph_create_adjacent). The weights may be nil. If any rank is strict, every edge
+// must be listed at both its ends. C programs that use no neighbourhood collective often list less.
+func NewAdjacent(c *ch4.Comm, sources, dests, inWeights, outWeights []int, strict bool) (*Topology, error) {
+	t := &Topology{Kind: DistGraph, Neighbors: coll.Neighbors{Sources: sources, Dests: dests}, InWeights: inWeights, OutWeights: outWeights}
+	in, out := t.Edges(c.Rank())
+	t.digest = sumEdges(in) - sumEdges(out)
+	if strict {
+		t.digest |= strictBit
+	}
+	return t, cmp.Or(checkEdges(c, in), checkEdges(c, out))
+}
+
+// Edges returns those of a graph that end at this rank and those that start there.
+func (t *Topology) Edges(rank int) (in, out []Edge) {
+	for _, source := range t.Neighbors.Sources {
+		in = append(in, Edge{From: source, To: rank})
+	}
+	for _, dest := range t.Neighbors.Dests {
+		out = append(out, Edge{From: rank, To: dest})
+	}
+	for i, weight := range t.InWeights {
+		in[i].Weight = weight
+	}
+	for i, weight := range t.OutWeights {
+		out[i].Weight = weight
+	}
+	return in, out
+}
+
+// The digest of a distributed graph is the hash of a rank's incoming edges less that of its
+// outgoing ones, and the digests add up to 0. This bit asks for that to be checked.
+const strictBit = 1
+
+// sumEdges returns a hash that does not depend on the order or on who lists which edge.
+func sumEdges(edges []Edge) (sum uint64) {
+	var random rand.PCG
+	for _, e := range edges {
+		random.Seed(uint64(e.From), uint64(e.To))
+		sum += random.Uint64() &^ strictBit
+	}
+	return sum
+}
+
+func checkBalance(digests []uint64) error {
+	var sum, strict uint64
+	for _, digest := range digests {
+		sum += digest &^ strictBit
+		strict |= digest & strictBit
+	}
+	if strict != 0 && sum != 0 {
+		return fault.Mismatch.Errorf("an edge is listed at only one of its ends")
+	}
+	return nil
+}
+
+// NewDistGraph describes the graph of all the edges that any rank passes (MPI_Dist_graph_create).
+// A rank's neighbours are in the order of the ranks that passed them, and then in the order
+// passed, so that both ends of parallel edges agree on it.
+func NewDistGraph(c *ch4.Comm, edges []Edge) (*Topology, error) {
+	if err := checkEdges(c, edges); err != nil {
+		return nil, err
+	}
+	t := &Topology{Kind: DistGraph, unsent: make([][]Edge, c.Local().Size)}
+	for _, e := range edges {
+		t.unsent[e.From] = append(t.unsent[e.From], e)
+		if e.To != e.From {
+			t.unsent[e.To] = append(t.unsent[e.To], e)
+		}
+	}
+	return t, nil
 }
 
 // maxDegree bounds the edges at one rank, whose number other ranks decide.
 const maxDegree = 1 << 26
 
-func deliver(ctx context.Context, c *coll.Comm, k *coll.Call, given [][]Edge, counts []int) ([]Edge, error) {
-	total := 0
-	for _, n := range counts {
-		if total += n; n < 0 || n > maxDegree || total > maxDegree {
-			return nil, fault.Count.Errorf("a rank may have at most %d edges", maxDegree)
-		}
+// exchangeEdges sends each edge to its two ends, and adds those that arrive. It is collective.
+func (t *Topology) exchangeEdges(ctx context.Context, c *coll.Comm) error {
+	counts := make([]int, len(t.unsent))
+	for rank, edges := range t.unsent {
+		counts[rank] = len(edges)
 	}
-	mine, tag, batch := make([]Edge, total), k.Tag(), c.NewBatch()
-	at := 0
-	for rank, n := range counts {
-		if n > 0 {
-			batch.Recv(buffer(mine[at:at+n]), rank, tag)
-			at += n
-		}
-		if len(given[rank]) > 0 {
-			batch.Send(buffer(given[rank]), rank, tag)
-		}
+	if err := c.Do(ctx, &coll.Args{Kind: coll.Alltoall, Dst: buffer(counts), Src: buffer(counts)}); err != nil {
+		return err
 	}
-	request := batch.Start()
-	_, err := request.Finish(ctx)
-	return mine, err
+	return c.Run(ctx, "graph", func(k *coll.Call) error {
+		total := 0
+		for _, n := range counts {
+			total += n
+			if n < 0 || n > maxDegree || total > maxDegree {
+				return fault.Count.Errorf("a rank may have at most %d edges", maxDegree)
+			}
+		}
+		mine, tag, batch := make([]Edge, total), k.Tag(), c.NewBatch()
+		rest := mine
+		for rank, n := range counts {
+			if n > 0 {
+				batch.Recv(buffer(rest[:n]), rank, tag)
+				rest = rest[n:]
+			}
+			if len(t.unsent[rank]) > 0 {
+				batch.Send(buffer(t.unsent[rank]), rank, tag)
+			}
+		}
+		request := batch.Start()
+		_, err := request.Finish(ctx)
+		for _, e := range mine {
+			if e.To == c.Rank() {
+				t.Neighbors.Sources, t.InWeights = append(t.Neighbors.Sources, e.From), append(t.InWeights, e.Weight)
+			}
+			if e.From == c.Rank() {
+				t.Neighbors.Dests, t.OutWeights = append(t.Neighbors.Dests, e.To), append(t.OutWeights, e.Weight)
+			}
+		}
+		t.unsent = nil
+		return err
+	})
 }
 
 func buffer[T int | Edge](s []T) datatype.Buffer {

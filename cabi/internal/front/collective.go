@@ -271,7 +271,7 @@ func (c *comm) amongNeighbors(a *coll.Args, kind coll.Kind) (sends, receives int
 	if c.topology == nil {
 		return 0, 0, errNoTopology
 	}
-	a.Neighbors = &c.topology.neighbors
+	a.Neighbors = &c.topology.Neighbors
 	return len(a.Neighbors.Dests), len(a.Neighbors.Sources), nil
 }
 

@@ -24,13 +24,14 @@ type comm struct {
 	buffered
 	attrs attributes
 
-	rank     *rank
-	session  *mpiSession // nil in the world model
-	topology *processTopology
-	shape    *published.Comm // of a duplicate, to which MPI_Comm_idup gives a handle before it has members
-	users    atomic.Int64    // its handle, and the persistent requests that may outlive that
-	channels atomic.Uint64   // counts the partitioned receives
-	turns    atomic.Uint32   // counts the constructors; see decline.go
+	rank      *rank
+	subgroups construct.Parent
+	session   *mpiSession // nil in the world model
+	topology  *processTopology
+	shape     *published.Comm // of a duplicate, to which MPI_Comm_idup gives a handle before it has members
+	users     atomic.Int64    // its handle, and the persistent requests that may outlive that
+	channels  atomic.Uint64   // counts the partitioned receives
+	turns     atomic.Uint32   // counts the constructors; see decline.go
 }
 
 var (
@@ -56,27 +57,34 @@ func (c *call) comm(h abi.Handle) *comm {
 }
 
 func defineComm(h abi.Handle, name string, c *comm) {
-	c.handle, c.owner, c.known = h, c, commHints
+	c.handle = h
 	c.name.set(name)
-	c.retain()
 	comms.Define(h, c)
 }
 
 func (c *comm) register() (_ abi.Handle, err error) {
-	c.owner, c.known = c, commHints
-	c.retain()
 	if c.handle, err = comms.Add(c); err != nil {
 		c.release()
 	}
 	return c.handle, err
 }
 
-// child returns a communicator, not yet registered, that inherits from c.
-func (c *comm) child(made *ch4.Comm) *comm {
-	child := &comm{Comm: coll.New(made, c.rank.Check), rank: c.rank, session: c.session}
-	child.handler.Store(c.handler.Load())
-	return child
+// newComm returns a communicator that has no handle yet. The error handler may be nil.
+func (r *rank) newComm(made *ch4.Comm, session *mpiSession, e *errhandler) *comm {
+	both := new(struct { // one allocation
+		comm
+		side coll.Comm
+	})
+	c := &both.comm
+	c.Comm, c.rank, c.session = both.side.Init(made, r.Check), r, session
+	c.subgroups.Comm, c.owner, c.known = made, c, commHints
+	c.handler.Store(e)
+	c.retain()
+	return c
 }
+
+// child is newComm for a communicator that inherits from c.
+func (c *comm) child(made *ch4.Comm) *comm { return c.rank.newComm(made, c.session, c.handler.Load()) }
 
 // adoptChild returns the handle for what a constructor made from c, which may be nothing.
 func (c *comm) adoptChild(made *ch4.Comm, err error) (abi.Handle, error) {
@@ -146,7 +154,7 @@ func (c *comm) needIntra() error {
 func commRemoteSize(c *comm) (int, error) { return c.Remote().Size, c.needInter() }
 
 func (c *comm) groupOf(span ch4.Span) (abi.Handle, error) {
-	return (&group{origin: origin{c.Comm.Comm, c.session}}).with(construct.GroupOf(c.Comm.Comm, span))
+	return (&group{origin: origin{&c.subgroups, c.session}}).with(construct.GroupOf(c.Comm.Comm, span))
 }
 
 func commGroup(c *comm) (abi.Handle, error) { return c.groupOf(c.Local()) }
@@ -159,13 +167,7 @@ func commRemoteGroup(c *comm) (abi.Handle, error) {
 }
 
 func commCompare(a, b *comm) (int, error) {
-	if a == b {
-		return abi.Ident, nil
-	}
-	x, y := a.Comm.Comm, b.Comm.Comm
-	local := compareMembers(construct.GroupOf(x, x.Local()), construct.GroupOf(y, y.Local()))
-	remote := compareMembers(construct.GroupOf(x, x.Remote()), construct.GroupOf(y, y.Remote()))
-	return max(local, remote, abi.Congruent), nil // the results are in order of likeness
+	return likenesses[construct.Compare(a.Comm.Comm, b.Comm.Comm)], nil
 }
 
 func (c *comm) attributes() (*attributes, objectKind, abi.Handle) {

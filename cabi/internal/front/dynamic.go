@@ -1,19 +1,14 @@
 package front
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
-	"io"
 	"math"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/methane/methane/cabi/internal/abi"
 	"github.com/methane/methane/ch4"
@@ -78,7 +73,7 @@ func (c *comm) spawn(root int, codes array, asked int, read func() ([]launch.Cmd
 		}
 	}
 	inter, err := c.privately(func(over *coll.Comm) (*ch4.Comm, error) {
-		return dynamic.SpawnTied(forever, c.rank.Session, over, root, cmds)
+		return dynamic.Spawn(forever, c.rank.Session, over, root, cmds, true)
 	})
 	if unreadable != nil {
 		err = unreadable
@@ -168,11 +163,7 @@ func commAccept(port abi.Address, root int, c *comm) (abi.Handle, error) {
 	if err := c.checkRoot(root, abi.ErrRoot); err != nil {
 		return 0, err
 	}
-	return c.accept(root, c.portAt(root, port))
-}
-
-func (c *comm) accept(root int, port string) (abi.Handle, error) {
-	found, _ := c.rank.ports.Load(port)
+	found, _ := c.rank.ports.Load(c.portAt(root, port))
 	l, _ := found.(*dynamic.Listener)
 	return c.adoptChild(c.privately(func(over *coll.Comm) (*ch4.Comm, error) { return dynamic.Accept(forever, over, root, l) }))
 }
@@ -187,7 +178,9 @@ func commConnect(port abi.Address, h abi.Handle, root int, c *comm) (abi.Handle,
 	} else if unreadable != nil {
 		port = 0 // so that the whole group fails together
 	}
-	h, err := c.connect(root, c.portAt(root, port), connectTimeout(hints))
+	h, err := c.adoptChild(c.privately(func(over *coll.Comm) (*ch4.Comm, error) {
+		return dynamic.Connect(forever, over, root, c.portAt(root, port), connectTimeout(hints))
+	}))
 	return h, cmp.Or(unreadable, err)
 }
 
@@ -200,65 +193,30 @@ func connectTimeout(hints *info) time.Duration {
 	return 3 * time.Minute
 }
 
-func (c *comm) connect(root int, port string, timeout time.Duration) (abi.Handle, error) {
-	return c.adoptChild(c.privately(func(over *coll.Comm) (*ch4.Comm, error) {
-		return dynamic.ConnectWithin(forever, over, root, port, timeout)
-	}))
-}
-
 // privately joins c to another group. If c has only this rank, a copy stands in for it,
 // because programs spawn and accept on MPI_COMM_SELF from several threads at once.
 func (c *comm) privately(join func(over *coll.Comm) (*ch4.Comm, error)) (*ch4.Comm, error) {
 	if c.Members().Size() > 1 {
 		return join(c.takeTurn())
 	}
-	alone := c.rank.Device.NewComm()
-	defer alone.Close()
-	if err := alone.Bind(&ch4.Shape{Name: c.Name(), Members: *c.Members(), Contexts: []uint64{alone.ID()}}); err != nil {
+	alone, err := c.subgroups.Subset(forever, []int{0}, 0, "copy")
+	if err != nil {
 		return nil, err
 	}
+	defer alone.Close()
 	return join(coll.New(alone, c.rank.Check))
 }
 
-// commJoin has both ends open a port and swap them. The lesser port is the one that is used.
-func commJoin(fd int) (_ abi.Handle, err error) {
-	port, err := openPort()
+func commJoin(fd int) (abi.Handle, error) {
+	r, err := currentRank()
 	if err != nil {
 		return 0, err
 	}
-	defer func() { err = errors.Join(err, closePort(port)) }()
-	var mine, theirs [dynamic.MaxPort + 1]byte
-	copy(mine[:], port)
-	if err = transferAll(fd, mine[:], unix.POLLOUT, unix.Write); err == nil {
-		err = transferAll(fd, theirs[:], unix.POLLIN, unix.Read)
-	}
+	made, err := r.self.privately(func(self *coll.Comm) (*ch4.Comm, error) { return dynamic.Join(forever, r.Session, self, fd) })
 	if err != nil {
-		return 0, abi.ErrOther.Errorf("descriptor %d: %s", fd, err.Error())
+		return 0, err
 	}
-	r := open.Load()
-	self := &comm{Comm: r.self, rank: r}
-	self.handler.Store(defaultSink().handler.Load())
-	if slices.Compare(mine[:], theirs[:]) < 0 {
-		return self.accept(0, port)
-	}
-	return self.connect(0, string(bytes.TrimRight(theirs[:], "\x00")), 0)
-}
-
-// transferAll reads or writes all of data on a descriptor, which may be nonblocking.
-func transferAll(fd int, data []byte, event int16, move func(int, []byte) (int, error)) error {
-	for len(data) > 0 {
-		switch n, err := move(fd, data); {
-		case errors.Is(err, unix.EAGAIN), errors.Is(err, unix.EINTR):
-			_, _ = unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: event}}, -1) // the next move reports any trouble
-		case err != nil:
-			return err
-		case n == 0:
-			return io.ErrUnexpectedEOF
-		default:
-			data = data[n:]
-		}
-	}
-	return nil
+	return r.newComm(made, nil, defaultSink().handler.Load()).register()
 }
 
 func commDisconnect(c *comm) error {

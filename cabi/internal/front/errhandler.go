@@ -47,7 +47,7 @@ func init() {
 
 func (c *call) errhandler(h abi.Handle) *errhandler {
 	e := lookup(c, &errhandlers, h, abi.ErrErrhandler)
-	if c.err == nil && c.blamed == nil { // the call makes the object that it is meant for
+	if e != nil && c.blamed == nil { // the call makes the object that it is meant for
 		s := &sink{handle: map[objectKind]abi.Handle{commKind: abi.CommNull, sessionKind: abi.SessionNull}[e.kind]}
 		s.handler.Store(e)
 		c.blame(s)

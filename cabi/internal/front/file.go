@@ -88,7 +88,7 @@ func fileOpen(c *comm, name string, amode int, hints *info) (_ abi.Handle, err e
 	if f.File, err = file.Open(forever, c.takeTurn(), pathOf(name), mode, bad); err != nil {
 		return 0, nullFile.blame(cmp.Or(bad, err))
 	}
-	f.group = group{members: *f.Comm().Members(), origin: origin{c.Comm.Comm, c.session}}
+	f.group = group{members: *f.Comm().Members(), origin: origin{&c.subgroups, c.session}}
 	f.handler.Store(nullFile.handler.Load())
 	f.owner = f
 	f.handle, err = files.Add(f)

@@ -6,7 +6,6 @@ import (
 	"github.com/methane/methane/av"
 	"github.com/methane/methane/cabi/internal/abi"
 	"github.com/methane/methane/cabi/internal/handle"
-	"github.com/methane/methane/ch4"
 	"github.com/methane/methane/core/construct"
 )
 
@@ -18,7 +17,7 @@ type group struct {
 
 // An origin says where a group's first ancestor came from.
 type origin struct {
-	comm    *ch4.Comm
+	parent  *construct.Parent
 	session *mpiSession // nil in the world model
 }
 
@@ -27,17 +26,6 @@ var groups handle.Table[group]
 func init() { groups.Define(abi.GroupEmpty, &group{handle: abi.GroupEmpty}) }
 
 func (c *call) group(h abi.Handle) *group { return lookup(c, &groups, h, abi.ErrGroup) }
-
-// ranksIn returns the rank that each of g's members has in other, or MPI_UNDEFINED.
-func ranksIn(g, other *av.Group) []int {
-	ranks, find := make([]int, g.Size()), other.Finder()
-	for i := range ranks {
-		if ranks[i] = find(g.Handle(i)); ranks[i] == av.Absent {
-			ranks[i] = abi.Undefined
-		}
-	}
-	return ranks
-}
 
 // with returns a new group of the same origin as g.
 func (g *group) with(members av.Group) (_ abi.Handle, err error) {
@@ -59,9 +47,9 @@ func groupFree(g *group) error {
 func groupSize(g *group) (int, error) { return g.members.Size(), nil }
 
 func groupRank(g *group) (int, error) {
-	for i := range g.members.Size() {
-		if g.members.Handle(i) == g.comm.Members().Handle(g.comm.Me()) {
-			return i, nil
+	if g.members.Size() > 0 {
+		if rank := construct.OwnRank(g.parent.Comm, &g.members); rank != av.Absent {
+			return rank, nil
 		}
 	}
 	return abi.Undefined, nil
@@ -78,16 +66,12 @@ func groupTranslateRanks(from *group, n int, given array, to *group, translated 
 	return translated.write(n, ranks)
 }
 
-func groupCompare(a, b *group) (int, error) { return compareMembers(a.members, b.members), nil }
+func groupCompare(a, b *group) (int, error) {
+	return likenesses[construct.CompareGroups(a.members, b.members)], nil
+}
 
-func compareMembers(a, b av.Group) int {
-	switch sameMembers, sameOrder := a.Compare(&b); {
-	case !sameMembers:
-		return abi.Unequal
-	case sameOrder:
-		return abi.Ident
-	}
-	return abi.Similar
+var likenesses = [...]int{
+	construct.Unequal: abi.Unequal, construct.Similar: abi.Similar, construct.Congruent: abi.Congruent, construct.Identical: abi.Ident,
 }
 
 func groupIntersection(a, b *group) (abi.Handle, error) {

@@ -4,9 +4,9 @@ import (
 	"context"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/methane/methane/ch4"
+	"github.com/methane/methane/internal/tune"
 )
 
 // orphans are operations whose requests were freed while they were active.
@@ -60,14 +60,9 @@ func (o *orphanage) appendAndSweep(x orphan) (ended []*userReduction) {
 	return ended
 }
 
-// declineTimeout is how long a leaving rank stays to tell others of its bad argument to a
-// collective call. They may never make that call, and may be waiting likewise for this rank.
-// One that comes later gets an error too, since this rank is gone.
-const declineTimeout = 2 * time.Second
-
 // finish waits for them all, except for receives that nothing has matched.
 func (o *orphanage) finish() {
-	bounded, cancel := context.WithTimeout(forever, declineTimeout)
+	bounded, cancel := context.WithTimeout(forever, tune.BadArgumentLinger)
 	defer cancel()
 	o.mu.Lock()
 	defer o.mu.Unlock()

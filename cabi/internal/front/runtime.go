@@ -1,6 +1,7 @@
 package front
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -8,6 +9,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/methane/methane/cabi/internal/abi"
 	"github.com/methane/methane/ch4"
@@ -15,6 +17,7 @@ import (
 	"github.com/methane/methane/core/dynamic"
 	"github.com/methane/methane/core/session"
 	"github.com/methane/methane/internal/pmi"
+	"github.com/methane/methane/internal/tune"
 )
 
 // A rank is this process's membership of its job. The world model and every MPI session
@@ -22,10 +25,11 @@ import (
 // lifetimes need not line up across the ranks: it lasts until MPI_Finalize, or until exit.
 type rank struct {
 	*session.Session
-	base, self *coll.Comm
-	parent     *ch4.Comm
-	names      dynamic.Names
-	ports      sync.Map // of *dynamic.Listener, by port
+	base   *comm // has all the ranks, and is not the program's
+	self   *comm // MPI_COMM_SELF, which has no handle before MPI_Init
+	parent *ch4.Comm
+	names  dynamic.Names
+	ports  sync.Map // of *dynamic.Listener, by port
 }
 
 type phase = int32
@@ -67,8 +71,9 @@ func openRank() (*rank, error) {
 	}
 	s.Device.KeepReceivesPosted()
 	attend(s)
-	r := &rank{Session: s, base: coll.New(s.Device.Base(), s.Check), self: coll.New(s.Device.Self(), s.Check)}
-	if r.parent, err = dynamic.Parent(forever, s, r.base); err != nil {
+	r := &rank{Session: s}
+	r.base, r.self = r.newComm(s.Device.Base(), nil, nil), r.newComm(s.Device.Self(), nil, nil)
+	if r.parent, err = dynamic.Parent(forever, s, r.base.Comm); err != nil {
 		return nil, errors.Join(err, s.Close(forever))
 	}
 	open.Store(r)
@@ -139,10 +144,10 @@ func initThread(required int) (int, error) {
 	if err != nil {
 		return 0, err
 	}
-	defineComm(abi.CommWorld, "MPI_COMM_WORLD", &comm{Comm: coll.New(r.Device.World(), r.Check), rank: r})
-	defineComm(abi.CommSelf, "MPI_COMM_SELF", &comm{Comm: r.self, rank: r})
+	defineComm(abi.CommWorld, "MPI_COMM_WORLD", r.newComm(r.Device.World(), nil, nil))
+	defineComm(abi.CommSelf, "MPI_COMM_SELF", r.self)
 	if r.parent != nil {
-		parent := &comm{Comm: coll.New(r.parent, r.Check), rank: r}
+		parent := r.newComm(r.parent, nil, nil)
 		parent.name.set("MPI_COMM_PARENT")
 		if _, err := parent.register(); err != nil {
 			return 0, err
@@ -183,7 +188,12 @@ func finalize() error {
 	// Until all have come this far, a rank may still send a message that nobody will
 	// receive, or wait on a receive that it means to cancel. Ranks in Go leave without
 	// coming, which fails the barrier and does no harm.
-	_ = world.rank.base.Do(forever, &coll.Args{Kind: coll.Barrier})
+	ctx, cancel := context.WithCancel(forever)
+	defer cancel()
+	if partnersMayWait.Load() {
+		defer time.AfterFunc(tune.BadArgumentLinger, cancel).Stop()
+	}
+	_ = world.rank.base.Do(ctx, &coll.Args{Kind: coll.Barrier})
 
 	lifecycle.Lock()
 	defer lifecycle.Unlock()

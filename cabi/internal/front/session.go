@@ -2,12 +2,10 @@ package front
 
 import (
 	"strconv"
-	"strings"
 
 	"github.com/methane/methane/cabi/internal/abi"
 	"github.com/methane/methane/cabi/internal/handle"
-	"github.com/methane/methane/ch4"
-	"github.com/methane/methane/core/construct"
+	"github.com/methane/methane/core/session"
 )
 
 // An mpiSession is an MPI_Session.
@@ -63,7 +61,7 @@ func sessionFinalize(s *mpiSession) error {
 
 func sessionGetInfo(s *mpiSession) (abi.Handle, error) { return infoDup(&s.hints) }
 
-var processSets = [...]string{"mpi://WORLD", "mpi://SELF"}
+var processSets = [...]string{session.PsetWorld, session.PsetSelf}
 
 func sessionGetNumPsets() (int, error) { return len(processSets), nil }
 
@@ -86,27 +84,16 @@ func returnString(s string, length cell, to abi.Address) error {
 	return nil
 }
 
-func (s *mpiSession) processSet(name string) (*ch4.Comm, error) {
-	for i, c := range []*ch4.Comm{s.rank.base.Comm, s.rank.self.Comm} {
-		if strings.EqualFold(name, processSets[i]) {
-			return c, nil
-		}
-	}
-	return nil, abi.ErrArg.Errorf("there is no process set %q", name)
-}
-
 func sessionGetPsetInfo(s *mpiSession, name string) (abi.Handle, error) {
-	set, err := s.processSet(name)
+	ranks, err := s.rank.ProcessSet(name)
 	if err != nil {
 		return 0, err
 	}
-	return newInfo("mpi_size", strconv.Itoa(set.Local().Size))
+	return newInfo("mpi_size", strconv.Itoa(len(ranks)))
 }
 
 func groupFromSessionPset(s *mpiSession, name string) (abi.Handle, error) {
-	set, err := s.processSet(name)
-	if err != nil {
-		return 0, err
-	}
-	return (&group{origin: origin{s.rank.base.Comm, s}}).with(construct.GroupOf(set, set.Local()))
+	ranks, err := s.rank.ProcessSet(name)
+	g := group{origin: origin{&s.rank.base.subgroups, s}}
+	return g.only(s.rank.base.Members().Select(ranks), err)
 }

@@ -1931,18 +1931,22 @@ var stubs = [...]func(*Frame) int32{
 	},
 	228: func(f *Frame) int32 { // MPI_Comm_create_group
 		c := call{Frame: f}
-		if p0, p1, p2 := c.comm(c.handle(0)), c.group(c.handle(1)), c.int(2); c.err == nil && c.has(3) {
-			p3, err := commCreateGroup(p0, p1, p2)
-			c.err = err
+		p0, p1, p2 := c.comm(c.handle(0)), c.group(c.handle(1)), c.int(2)
+		c.has(3)
+		p3, err := commCreateGroup(p0, p1, p2, c.err)
+		c.err = err
+		if err == nil {
 			c.setHandle(3, p3, abi.CommNull)
 		}
 		return c.end()
 	},
 	229: func(f *Frame) int32 { // MPI_Comm_create_from_group
 		c := call{Frame: f}
-		if p0, p1, p2, p3 := c.group(c.handle(0)), c.string(1), c.info(c.handle(2)), c.errhandler(c.handle(3)); c.err == nil && c.has(4) {
-			p4, err := commCreateFromGroup(p0, p1, p2, p3)
-			c.err = err
+		p0, p1, p2, p3 := c.group(c.handle(0)), c.string(1), c.info(c.handle(2)), c.errhandler(c.handle(3))
+		c.has(4)
+		p4, err := commCreateFromGroup(p0, p1, p2, p3, c.err)
+		c.err = err
+		if err == nil {
 			c.setHandle(4, p4, abi.CommNull)
 		}
 		return c.end()
@@ -1950,9 +1954,11 @@ var stubs = [...]func(*Frame) int32{
 	230: func(f *Frame) int32 { // MPI_Intercomm_create
 		c := call{Frame: f}
 		t := turnOn(c.handle(0))
-		if p0, p1, p2, p3, p4 := c.comm(c.handle(0)), c.int(1), c.handle(2), c.int(3), c.int(4); c.err == nil && c.has(5) {
-			p5, err := intercommCreate(p0, p1, p2, p3, p4)
-			c.err = err
+		p0, p1, p2, p3, p4 := c.comm(c.handle(0)), c.int(1), c.handle(2), c.int(3), c.int(4)
+		c.has(5)
+		p5, err := intercommCreate(p0, p1, p2, p3, p4, c.err)
+		c.err = err
+		if err == nil {
 			c.setHandle(5, p5, abi.CommNull)
 		}
 		t.keep(&c)
@@ -1960,9 +1966,11 @@ var stubs = [...]func(*Frame) int32{
 	},
 	231: func(f *Frame) int32 { // MPI_Intercomm_create_from_groups
 		c := call{Frame: f}
-		if p0, p1, p2, p3, p4, p5, p6 := c.group(c.handle(0)), c.int(1), c.handle(2), c.int(3), c.string(4), c.info(c.handle(5)), c.errhandler(c.handle(6)); c.err == nil && c.has(7) {
-			p7, err := intercommCreateFromGroups(p0, p1, p2, p3, p4, p5, p6)
-			c.err = err
+		p0, p1, p2, p3, p4, p5, p6 := c.group(c.handle(0)), c.int(1), c.handle(2), c.int(3), c.string(4), c.info(c.handle(5)), c.errhandler(c.handle(6))
+		c.has(7)
+		p7, err := intercommCreateFromGroups(p0, p1, p2, p3, p4, p5, p6, c.err)
+		c.err = err
+		if err == nil {
 			c.setHandle(7, p7, abi.CommNull)
 		}
 		return c.end()

@@ -2,34 +2,25 @@ package front
 
 import (
 	"cmp"
-	"errors"
 	"slices"
 
 	"github.com/methane/methane/cabi/internal/abi"
 	"github.com/methane/methane/ch4"
-	"github.com/methane/methane/core/coll"
-	"github.com/methane/methane/core/construct"
 	"github.com/methane/methane/core/topo"
 	"github.com/methane/methane/internal/fault"
 )
 
-// A processTopology is immutable once its constructor has returned. Ranks are never reordered.
+// A processTopology is the runtime's, with the arguments that C's queries give back.
 type processTopology struct {
-	kind      int
-	neighbors coll.Neighbors
-
-	grid topo.Grid // MPI_CART
-
-	ends, edges []int // MPI_GRAPH
-
-	weighted              bool // MPI_DIST_GRAPH
-	inWeights, outWeights []int
+	topo.Topology
+	ends, edges []int // of MPI_Graph_create
+	weighted    bool  // of a distributed graph
 }
 
 var errNoTopology = abi.ErrTopology.Errorf("the communicator has none of that kind")
 
-func (c *comm) topologyOf(kind int) (*processTopology, error) {
-	if c.topology == nil || c.topology.kind != kind {
+func (c *comm) topologyOf(kind topo.Kind) (*processTopology, error) {
+	if c.topology == nil || c.topology.Kind != kind {
 		return new(processTopology), errNoTopology
 	}
 	return c.topology, nil
@@ -39,20 +30,21 @@ func topoTest(c *comm) (int, error) {
 	if c.topology == nil {
 		return abi.Undefined, nil
 	}
-	return c.topology.kind, nil
+	return [...]int{topo.Cartesian: abi.Cart, topo.Graph: abi.Graph, topo.DistGraph: abi.DistGraph}[c.topology.Kind], nil
 }
 
-// arrange splits c, keeping the order of the ranks, and gives the result a topology.
-func (c *comm) arrange(color int, shape func(rank int) *processTopology) (abi.Handle, error) {
-	if err := c.needIntra(); err != nil {
+// create makes the communicator of a topology from c, unless its description has failed.
+func (t *processTopology) create(c *comm, described *topo.Topology, err error) (abi.Handle, error) {
+	if err := cmp.Or(err, c.needIntra()); err != nil {
 		return 0, err
 	}
-	made, err := construct.Split(forever, c.takeTurn(), color, 0)
+	t.Topology = *described
+	made, err := t.Create(forever, c.takeTurn(), "topology")
 	if made == nil {
 		return 0, err
 	}
 	child := c.child(made)
-	child.topology = shape(made.Rank())
+	child.topology = t
 	return child.register()
 }
 
@@ -75,7 +67,7 @@ func dimsCreate(nodes, n int, dims array) error {
 	return dims.write(n, sizes)
 }
 
-func (c *comm) readGrid(n int, dims, periods array) (topo.Grid, error) {
+func (c *comm) describeCart(n int, dims, periods array) (*topo.Topology, error) {
 	if n < 0 {
 		return nil, abi.ErrDims.Errorf("%d of them", n)
 	}
@@ -86,90 +78,80 @@ func (c *comm) readGrid(n int, dims, periods array) (topo.Grid, error) {
 	for i := range shape {
 		shape[i] = topo.Dim{Size: dims.get(i), Periodic: periods.get(i) != 0}
 	}
-	grid, err := topo.NewGrid(shape, c.Local().Size)
-	return grid, recast(err, fault.Arg, abi.ErrDims)
-}
-
-func (c *comm) arrangeGrid(color int, grid topo.Grid) (abi.Handle, error) {
-	return c.arrange(color, func(rank int) *processTopology {
-		around := grid.Neighbors(rank)
-		return &processTopology{kind: abi.Cart, grid: grid, neighbors: coll.Neighbors{Sources: around, Dests: around, Cartesian: true}}
-	})
+	t, err := topo.NewCart(c.Comm.Comm, shape)
+	return t, recast(err, fault.Arg, abi.ErrDims)
 }
 
 func cartCreate(c *comm, n int, dims, periods array) (abi.Handle, error) {
-	grid, err := c.readGrid(n, dims, periods)
-	if err != nil {
-		return 0, err
-	}
-	return c.arrangeGrid(min(c.placeAmong(grid.Size()), 0), grid)
+	described, err := c.describeCart(n, dims, periods)
+	return new(processTopology).create(c, described, err)
 }
 
 func cartMap(c *comm, n int, dims, periods array) (int, error) {
-	grid, err := c.readGrid(n, dims, periods)
-	return c.placeAmong(grid.Size()), err
+	t, err := c.describeCart(n, dims, periods)
+	if err != nil {
+		return 0, err
+	}
+	return c.placeAmong(t.Grid.Size()), nil
 }
 
 func cartSub(c *comm, remain array) (abi.Handle, error) {
-	t, err := c.topologyOf(abi.Cart)
-	if err := cmp.Or(err, checkArray(remain.at, len(t.grid))); err != nil {
+	t, err := c.topologyOf(topo.Cartesian)
+	if err := cmp.Or(err, checkArray(remain.at, len(t.Grid))); err != nil {
 		return 0, err
 	}
-	keep := make([]bool, len(t.grid))
+	keep := make([]bool, len(t.Grid))
 	for i := range keep {
 		keep[i] = remain.get(i) != 0
 	}
-	grid, color, err := t.grid.Sub(c.Rank(), keep)
-	if err != nil {
-		return 0, err
-	}
-	return c.arrangeGrid(color, grid)
+	described, err := topo.NewSub(c.Comm.Comm, t.Grid, keep)
+	return new(processTopology).create(c, described, err)
 }
 
 func cartdimGet(c *comm) (int, error) {
-	t, err := c.topologyOf(abi.Cart)
-	return len(t.grid), err
+	t, err := c.topologyOf(topo.Cartesian)
+	return len(t.Grid), err
 }
 
 func cartGet(c *comm, room int, dims, periods, coords array) error {
-	t, err := c.topologyOf(abi.Cart)
+	t, err := c.topologyOf(topo.Cartesian)
 	if err != nil {
 		return err
 	}
-	wraps := make([]int, len(t.grid))
-	for i, dim := range t.grid {
+	wraps := make([]int, len(t.Grid))
+	for i, dim := range t.Grid {
 		wraps[i] = number(dim.Periodic)
 	}
-	return cmp.Or(dims.write(room, t.grid.Sizes()), periods.write(room, wraps), cartCoords(c, c.Rank(), room, coords))
+	return cmp.Or(dims.write(room, t.Grid.Sizes()), periods.write(room, wraps), cartCoords(c, c.Rank(), room, coords))
 }
 
 func cartRank(c *comm, coords array) (int, error) {
-	t, err := c.topologyOf(abi.Cart)
+	t, err := c.topologyOf(topo.Cartesian)
 	if err != nil {
 		return 0, err
 	}
-	at, err := coords.read(len(t.grid))
+	at, err := coords.read(len(t.Grid))
 	if err != nil {
 		return 0, err
 	}
-	return t.grid.Rank(at)
+	return t.Grid.Rank(at)
 }
 
 func cartCoords(c *comm, rank, room int, coords array) error {
-	t, err := c.topologyOf(abi.Cart)
+	t, err := c.topologyOf(topo.Cartesian)
 	if err != nil {
 		return err
 	}
-	at, err := t.grid.Coords(rank)
+	at, err := t.Grid.Coords(rank)
 	return cmp.Or(err, coords.write(room, at))
 }
 
 func cartShift(c *comm, direction, by int) (source, dest int, err error) {
-	t, err := c.topologyOf(abi.Cart)
+	t, err := c.topologyOf(topo.Cartesian)
 	if err != nil {
 		return 0, 0, err
 	}
-	source, dest, err = t.grid.Shift(c.Rank(), direction, by)
+	source, dest, err = t.Grid.Shift(c.Rank(), direction, by)
 	return programRank(source), programRank(dest), err
 }
 
@@ -188,8 +170,8 @@ func graphMap(c *comm, nodes int) (int, error) {
 }
 
 func graphCreate(c *comm, nodes int, ends, edges array) (abi.Handle, error) {
-	place, err := graphMap(c, nodes)
-	t := &processTopology{kind: abi.Graph}
+	_, err := graphMap(c, nodes)
+	t := new(processTopology)
 	if err == nil {
 		t.ends, err = ends.read(nodes)
 	}
@@ -199,13 +181,15 @@ func graphCreate(c *comm, nodes int, ends, edges array) (abi.Handle, error) {
 	if err == nil && nodes > 0 && (t.ends[0] < 0 || !slices.IsSorted(t.ends)) {
 		err = abi.ErrArg.Errorf("the graph's index decreases")
 	}
-	if err := cmp.Or(err, topo.CheckRanks(nodes, t.edges...)); err != nil {
+	if err != nil {
 		return 0, err
 	}
-	return c.arrange(min(place, 0), func(rank int) *processTopology {
-		t.neighbors = coll.Neighbors{Sources: t.edgesOf(rank), Dests: t.edgesOf(rank)}
-		return t
-	})
+	dests := make([][]int, nodes)
+	for rank := range dests {
+		dests[rank] = t.edgesOf(rank)
+	}
+	described, err := topo.NewGraph(c.Comm.Comm, dests)
+	return t.create(c, described, err)
 }
 
 func (t *processTopology) edgesOf(rank int) []int {
@@ -216,17 +200,17 @@ func (t *processTopology) edgesOf(rank int) []int {
 }
 
 func graphdimsGet(c *comm) (nodes, edges int, _ error) {
-	t, err := c.topologyOf(abi.Graph)
+	t, err := c.topologyOf(topo.Graph)
 	return len(t.ends), len(t.edges), err
 }
 
 func graphGet(c *comm, endsRoom, edgesRoom int, ends, edges array) error {
-	t, err := c.topologyOf(abi.Graph)
+	t, err := c.topologyOf(topo.Graph)
 	return cmp.Or(err, ends.write(endsRoom, t.ends), edges.write(edgesRoom, t.edges))
 }
 
 func (c *comm) graphEdges(rank int) ([]int, error) {
-	t, err := c.topologyOf(abi.Graph)
+	t, err := c.topologyOf(topo.Graph)
 	if err := cmp.Or(err, topo.CheckRanks(len(t.ends), rank)); err != nil {
 		return nil, err
 	}
@@ -243,29 +227,25 @@ func graphNeighbors(c *comm, rank, room int, neighbors array) error {
 	return cmp.Or(err, neighbors.write(room, edges))
 }
 
-// readEdges returns n ranks of c and their weights, which are 0 in an unweighted graph.
-func (c *comm) readEdges(n int, ranks, weights array) (ends, costs []int, err error) {
-	if ends, err = ranks.read(n); err != nil {
-		return nil, nil, err
+// readEdges returns n ranks and their weights, which are 0 in an unweighted graph.
+func readEdges(n int, ranks, weights array) (ends, costs []int, err error) {
+	ends, err = ranks.read(n)
+	if err != nil || weights.at == abi.Unweighted {
+		return ends, make([]int, len(ends)), err
 	}
-	if costs = make([]int, n); weights.at != abi.Unweighted {
-		costs, err = weights.read(n)
-	}
-	if slices.ContainsFunc(costs, func(w int) bool { return w < 0 }) {
-		err = abi.ErrArg.Errorf("a weight is negative")
-	}
-	return ends, costs, cmp.Or(err, topo.CheckRanks(c.Local().Size, ends...))
+	costs, err = weights.read(n)
+	return ends, costs, err
 }
 
 func distGraphCreateAdjacent(c *comm, in int, sources, inWeights array, out int, dests, outWeights array) (abi.Handle, error) {
-	t := &processTopology{kind: abi.DistGraph, weighted: inWeights.at != abi.Unweighted && outWeights.at != abi.Unweighted}
-	var inErr, outErr error
-	t.neighbors.Sources, t.inWeights, inErr = c.readEdges(in, sources, inWeights)
-	t.neighbors.Dests, t.outWeights, outErr = c.readEdges(out, dests, outWeights)
-	if err := errors.Join(inErr, outErr); err != nil {
+	from, inCosts, inErr := readEdges(in, sources, inWeights)
+	to, outCosts, outErr := readEdges(out, dests, outWeights)
+	if err := cmp.Or(inErr, outErr); err != nil {
 		return 0, err
 	}
-	return c.arrange(0, func(int) *processTopology { return t })
+	t := &processTopology{weighted: inWeights.at != abi.Unweighted && outWeights.at != abi.Unweighted}
+	described, err := topo.NewAdjacent(c.Comm.Comm, from, to, inCosts, outCosts, false)
+	return t.create(c, described, err)
 }
 
 func distGraphCreate(c *comm, n int, sources, degrees, dests, weights array) (abi.Handle, error) {
@@ -279,7 +259,7 @@ func distGraphCreate(c *comm, n int, sources, degrees, dests, weights array) (ab
 		}
 		total += degrees.get(i)
 	}
-	ends, costs, err := c.readEdges(total, dests, weights)
+	ends, costs, err := readEdges(total, dests, weights)
 	if err != nil {
 		return 0, err
 	}
@@ -289,38 +269,24 @@ func distGraphCreate(c *comm, n int, sources, degrees, dests, weights array) (ab
 			edges = append(edges, topo.Edge{From: sources.get(i), To: ends[len(edges)], Weight: costs[len(edges)]})
 		}
 	}
-	// The communicator comes first, since that is the step which a rank with bad edges declines.
-	t := &processTopology{kind: abi.DistGraph, weighted: weights.at != abi.Unweighted}
-	h, err := c.arrange(0, func(int) *processTopology { return t })
-	if err != nil {
-		return 0, err
-	}
-	in, out, err := topo.Assemble(forever, c.Comm, edges)
-	if err != nil {
-		return 0, errors.Join(err, commFree(comms.Get(h)))
-	}
-	for _, e := range in {
-		t.neighbors.Sources, t.inWeights = append(t.neighbors.Sources, e.From), append(t.inWeights, e.Weight)
-	}
-	for _, e := range out {
-		t.neighbors.Dests, t.outWeights = append(t.neighbors.Dests, e.To), append(t.outWeights, e.Weight)
-	}
-	return h, nil
+	t := &processTopology{weighted: weights.at != abi.Unweighted}
+	described, err := topo.NewDistGraph(c.Comm.Comm, edges)
+	return t.create(c, described, err)
 }
 
 func distGraphNeighborsCount(c *comm) (in, out int, weighted bool, _ error) {
-	t, err := c.topologyOf(abi.DistGraph)
-	return len(t.neighbors.Sources), len(t.neighbors.Dests), t.weighted, err
+	t, err := c.topologyOf(topo.DistGraph)
+	return len(t.Neighbors.Sources), len(t.Neighbors.Dests), t.weighted, err
 }
 
 func distGraphNeighbors(c *comm, in int, sources, inWeights array, out int, dests, outWeights array) error {
-	t, err := c.topologyOf(abi.DistGraph)
-	err = cmp.Or(err, sources.write(in, t.neighbors.Sources), dests.write(out, t.neighbors.Dests))
+	t, err := c.topologyOf(topo.DistGraph)
+	err = cmp.Or(err, sources.write(in, t.Neighbors.Sources), dests.write(out, t.Neighbors.Dests))
 	if t.weighted && !inWeights.at.Special() {
-		err = cmp.Or(err, inWeights.write(in, t.inWeights))
+		err = cmp.Or(err, inWeights.write(in, t.InWeights))
 	}
 	if t.weighted && !outWeights.at.Special() {
-		err = cmp.Or(err, outWeights.write(out, t.outWeights))
+		err = cmp.Or(err, outWeights.write(out, t.OutWeights))
 	}
 	return err
 }

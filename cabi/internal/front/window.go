@@ -73,7 +73,7 @@ func (c *comm) newWindow(flavor int32, spec rma.Spec, hints *info) (base abi.Add
 	}
 	own, _, _, _ := w.Part(c.Rank()) // a dynamic window has none
 	w.base, w.kind, w.known = abi.Address(own), winKind, windowHints
-	w.group = group{members: *w.Comm().Members(), origin: origin{c.Comm.Comm, c.session}}
+	w.group = group{members: *w.Comm().Members(), origin: origin{&c.subgroups, c.session}}
 	w.adopt(hints)
 	w.owner = w
 	w.handle, err = windows.Add(w)
@@ -187,7 +187,7 @@ func winFence(assertions int, w *window) error {
 }
 
 func (w *window) partners(g *group, assertions int) ([]int, error) {
-	ranks, err := placesOf(g, w.Comm())
+	ranks, err := g.ranksIn(w.Comm())
 	return ranks, cmp.Or(err, checkAssertions(assertions))
 }
 

@@ -12,7 +12,7 @@ import (
 func Main(f func(ctx context.Context, world *mpi.Comm)) {
 	mpi.Main(func(ctx context.Context, world *mpi.Comm) error {
 		f(ctx, world)
-		if world.Rank() == 0 {
+		if world.Rank() == 0 && world.Session().Parent() == nil {
 			fmt.Println("ok")
 		}
 		return nil

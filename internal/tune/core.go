@@ -1,0 +1,20 @@
+package tune
+
+import "time"
+
+// Joining two groups, and leaving the job.
+var (
+	// HandshakeStall is how long a client in the middle of its handshake may keep a port's other
+	// clients waiting. The client allows the server twice as long.
+	HandshakeStall = local("HANDSHAKE_STALL", 20*time.Second, time.Second, time.Hour)
+	// HandshakeGrace is how long an accept goes on with a handshake after its context has ended.
+	// A handshake is short, and the client should not lose it to the server's deadline.
+	HandshakeGrace = local("HANDSHAKE_GRACE", time.Second, 0, time.Minute)
+	// GroupArrival is how long a rank whose context has ended waits for the rest of its group to
+	// make a spawn, accept or connect. If all do, the call fails without revoking the communicator.
+	GroupArrival = local("GROUP_ARRIVAL", 2*time.Second, 0, time.Hour)
+	// BadArgumentLinger is how long a finalizing rank waits for the others after it has passed a bad
+	// argument to a collective call. They may never make that call, or may be stuck in it until
+	// this rank has gone.
+	BadArgumentLinger = local("BAD_ARGUMENT_LINGER", 2*time.Second, 0, time.Hour)
+)
