@@ -84,7 +84,7 @@ func (c *Comm) dropUnexpected(leaks *Leaks) {
 	}
 }
 
-// finished notes that one of c's ops has completed.
+// finished records that one of c's ops has completed.
 func (c *Comm) finished(o *op) {
 	last := c.pending[len(c.pending)-1]
 	c.pending[o.listed], last.listed = last, o.listed
@@ -128,7 +128,7 @@ func (c *Comm) Disconnect(ctx context.Context) error {
 	var leaks Leaks
 	d.engine.Poll() // what this rank has sent to itself still counts
 	c.close(&leaks)
-	var open []Request
+	var open []Request // they are leaks if the peer leaves without matching them
 	for _, o := range d.ops.all { // the peer may have left first
 		if o.comm == c && o.state == opDone && o.waiter == nil && o.tag.plane() == user {
 			open = append(open, o.request())

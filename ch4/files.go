@@ -21,7 +21,7 @@ func (c *Comm) SendFile(ctx context.Context, file *os.File, member int, tag Tag)
 }
 
 // ErrorForPeer words a local failure for another process: it names this rank and its host.
-func (d *Device) ErrorForPeer(err error) string { return d.conns.Describe(err) }
+func (d *Device) ErrorForPeer(err error) string { return d.conns.ErrorForPeer(err).Error() }
 
 // RecvFile returns nil, and no error, if there was no descriptor to receive the file in.
 func (c *Comm) RecvFile(ctx context.Context, member int, tag Tag) (*os.File, error) {

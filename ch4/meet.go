@@ -8,6 +8,8 @@ import (
 	"github.com/methane/methane/internal/tune"
 )
 
+// This file is what core/dynamic needs of the address tables, to join jobs and to separate them.
+
 // A Card is all that a process of another job needs to reach this one.
 type Card = conn.Card
 
@@ -56,10 +58,10 @@ func (c *Comm) ConnectRemote() {
 		return
 	}
 	for rank := range c.remote.Size {
-		// One that has said goodbye since it could know our id may be done with c already.
+		// A peer that has said goodbye since c's context id was reserved may have closed c already.
 		if p := c.reachable(c.remote.Start + rank); p != nil && p.OtherJob() && !p.GoneFor(c.reserved) {
 			p.ExpectCall()
-			p.tell(packetCredit, 0, 0, 0, "")
+			p.tell(packetCredit, 0, 0, 0, "") // an empty packet, which needs a connection
 		}
 	}
 }

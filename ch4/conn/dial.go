@@ -28,8 +28,8 @@ import (
 type call struct {
 	*Conn
 	rank   int
-	number uint32         // the Conn's attempt
-	began  uint64         // a tick
+	number uint32 // the Conn's attempt
+	began  uint64 // a tick
 	target control.Target
 }
 
@@ -162,7 +162,7 @@ func (c call) finalized() bool { return c.launcherTells() && c.manager.cfg.Final
 func (c call) peerGaveUp() error {
 	if gaveUp := c.manager.cfg.GaveUp; gaveUp != nil && !c.OtherJob() {
 		if reason := gaveUp(c.rank); reason != "" {
-			return peerError(reason)
+			return RemoteError(reason)
 		}
 	}
 	return nil
@@ -173,8 +173,8 @@ func (c call) fail(err error) {
 	m := c.manager
 	absent := errors.Is(err, control.ErrUnreachable)
 	finalized := absent && !c.OtherJob() && m.cfg.Finalized(c.rank)
-	if !absent && !isPeerError(err) && c.wanted() {
-		c.tellPeer(m.errorForPeer(err))
+	if !absent && !isRemote(err) && c.wanted() {
+		c.tellPeer(m.ErrorForPeer(err))
 	}
 	m.engine.Lock()
 	defer m.engine.Unlock()
@@ -194,7 +194,7 @@ func (c call) fail(err error) {
 // tellPeer tells a peer, which may be waiting for this process, why the call is given up. The
 // usual reason is a shortage of descriptors, so it calls with one that is kept for this purpose.
 // Failing that, it leaves word with the launcher.
-func (c call) tellPeer(reason peerError) {
+func (c call) tellPeer(reason RemoteError) {
 	m := c.manager
 	ctx, cancel := context.WithTimeout(m.life, tune.ShortageTimeout)
 	defer cancel()

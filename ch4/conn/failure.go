@@ -71,7 +71,7 @@ func (c *Conn) Fail(err error) {
 		err = shortage.Cause(err) // the link's own error calls it a death
 	}
 	if shortage.Is(err) || errors.Is(err, netmod.ErrNoPath) {
-		reason := c.manager.errorForPeer(err)
+		reason := c.manager.ErrorForPeer(err)
 		s.broken = reason
 		s.send(notice{Unreachable: reason})
 	}
@@ -92,29 +92,27 @@ func (c *Conn) socketEnded(readErr error) {
 	case c.socket != s: // the last packets have completed the goodbye
 	case c.state == Drained && c.goodbye.theirs.Final:
 		c.hangUp()
-	case isPeerError(cause):
+	case isRemote(cause):
 		c.giveUp(cause)
 	default:
 		c.lose(dead, fault.ProcFailed.Errorf("%w", cause))
 	}
 }
 
-// A peerError is the text of a failure that both processes know of, and that is not a death.
-type peerError string
+// A RemoteError is the text of a failure that both processes know of, and that is not a death.
+type RemoteError string
 
-func (e peerError) Error() string { return string(e) }
+func (e RemoteError) Error() string { return string(e) }
 
-func isPeerError(err error) bool { return errors.As(err, new(peerError)) }
+func isRemote(err error) bool { return errors.As(err, new(RemoteError)) }
 
-// Describe words a failure in this process for another. It needs no lock.
-func (m *Manager) Describe(err error) string { return string(m.errorForPeer(err)) }
-
-func (m *Manager) errorForPeer(err error) peerError {
-	if theirs, ok := errors.AsType[peerError](err); ok {
+// ErrorForPeer words a failure in this process for another. It needs no lock.
+func (m *Manager) ErrorForPeer(err error) RemoteError {
+	if theirs, ok := errors.AsType[RemoteError](err); ok {
 		return theirs
 	}
 	text := strings.TrimPrefix(shortage.Explain(err).Error(), fault.Transport.Error()+": ") // the peer adds the class
-	return peerError(fmt.Sprintf("rank %d on %s: %s", m.cfg.Rank, m.self.process.Host, text))
+	return RemoteError(fmt.Sprintf("rank %d on %s: %s", m.cfg.Rank, m.self.process.Host, text))
 }
 
 // CheckPath follows the first packet on a [netmod.Buffered] link. A fabric may try for ever to

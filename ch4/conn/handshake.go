@@ -32,8 +32,8 @@ type hello struct {
 	Transport string
 	Address   []byte // the data of a netmod.Address, whose files travel with the hello
 	Credit    int
-	Refusal   refusal   `json:",omitempty"` // from a caller, it says that the caller has given up
-	Reason    peerError `json:",omitempty"`
+	Refusal   refusal     `json:",omitempty"` // from a caller, it says that the caller has given up
+	Reason    RemoteError `json:",omitempty"`
 }
 
 type refusal uint8
@@ -41,8 +41,8 @@ type refusal uint8
 const (
 	accepted         refusal = iota
 	refuseBusy               // call again
-	refuseUnknown            // we have no communicator in common
-	refuseFinalizing         // I am finalizing
+	refuseUnknown            // the callee has no communicator with the caller's job
+	refuseFinalizing         // the callee is finalizing
 	refuseBroken             // see Reason
 )
 
@@ -64,11 +64,12 @@ func (c call) sayHello(s *socket) (*Conn, error) {
 	if c.overtaken() {
 		return nil, nil
 	}
+	ours := c.newHello(transport)
 	link, address, err := transport.NewLink(c.peer)
 	if err != nil {
 		return nil, err
 	}
-	files, err = c.exchange(s, transport, address, &reply)
+	files, err = s.exchange(ours, address, &reply)
 	if err == nil && reply.Refusal == accepted && !c.overtaken() {
 		err = link.Connect(netmod.Address{Data: reply.Address, Files: files})
 	}
@@ -97,10 +98,18 @@ func (c call) sayHello(s *socket) (*Conn, error) {
 	return nil, err
 }
 
-// exchange sends our hello and reads the peer's next message, with the lock released.
-func (c *Conn) exchange(s *socket, transport netmod.Transport, address netmod.Address, next any, spent ...*os.File) ([]*os.File, error) {
-	m := c.manager
-	ours := hello{Process: m.self.process, Transport: transport.Name(), Address: address.Data, Credit: c.peer.InitialCredit()}
+// newHello reserves the peer's credit, which only a later hangUp gives back. So it must not be
+// called for a handshake that has been overtaken.
+func (c *Conn) newHello(transport netmod.Transport) hello {
+	return hello{Process: c.manager.self.process, Transport: transport.Name(), Credit: c.peer.InitialCredit()}
+}
+
+// exchange sends our hello with a link's address, and reads the peer's next message. It releases the
+// lock meanwhile. It closes the address's files and the spent ones before it waits, since
+// descriptors may be short.
+func (s *socket) exchange(ours hello, address netmod.Address, next any, spent ...*os.File) ([]*os.File, error) {
+	m := s.manager
+	ours.Address = address.Data
 	m.engine.Unlock()
 	defer m.engine.Lock()
 	control.CloseFiles(spent)
@@ -141,6 +150,7 @@ func (m *Manager) answer(s *socket) (*Conn, error) {
 	var link netmod.Link
 	if verdict == accepted && err == nil {
 		link, address, err = c.linkTo(transport, &theirs, files)
+		// The lock may have been released, and our own call may have gone through.
 		if again, still := m.screen(theirs.Name); again != c || still != accepted {
 			verdict = refuseBusy
 		}
@@ -154,11 +164,11 @@ func (m *Manager) answer(s *socket) (*Conn, error) {
 	}
 
 	c.adopt(s, transport, link, &theirs)
-	files, err = c.exchange(s, transport, address, new(notice), files...)
+	files, err = s.exchange(c.newHello(transport), address, new(notice), files...)
 	switch {
-	case c.socket != s:
+	case c.socket != s: // the peer has been given up meanwhile
 	case shortage.Is(err):
-		s.send(hello{Refusal: refuseBroken, Reason: m.errorForPeer(err)})
+		s.send(hello{Refusal: refuseBroken, Reason: m.ErrorForPeer(err)})
 		c.giveUp(err)
 	case err != nil:
 		c.hangUp()
@@ -205,9 +215,9 @@ func (m *Manager) refuse(s *socket, c *Conn, verdict refusal, linkErr error) {
 	switch {
 	case reply.Refusal != refuseBroken || c == nil:
 	case c.Unreachable():
-		reply.Reason = m.errorForPeer(c.err)
+		reply.Reason = m.ErrorForPeer(c.err)
 	default:
-		reply.Reason = peerError("refused by " + m.errorForPeer(c.err))
+		reply.Reason = RemoteError("refused by " + m.ErrorForPeer(c.err))
 	}
 	s.send(reply)
 }

@@ -31,7 +31,7 @@ type notice struct {
 	Ping    bool      `json:",omitempty"` // see Conn.CheckPath
 	Pong    bool      `json:",omitempty"`
 	// Unreachable comes before a hang-up that is no death.
-	Unreachable peerError `json:",omitempty"`
+	Unreachable RemoteError `json:",omitempty"`
 }
 
 // A FileID tells the receiving device what a file is for. This package only carries it.

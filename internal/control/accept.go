@@ -4,12 +4,14 @@ import (
 	"context"
 	"errors"
 	"net"
+	"sync"
 	"time"
 
 	"github.com/methane/methane/internal/clofork"
 	"github.com/methane/methane/internal/shortage"
 )
 
+// acceptRetry is the pause after a failed accept, which keeps a lasting error from taking a core.
 const acceptRetry = 10 * time.Millisecond
 
 func listen(network, address string) (listener net.Listener, err error) {
@@ -30,13 +32,14 @@ type acceptor struct {
 	spare    shortage.Spare
 }
 
-func newAcceptor(listener net.Listener, serve func(caller net.Conn, short error)) *acceptor {
+// startAcceptor takes the spare descriptor, and adds the acceptor's goroutine to a group. That
+// goroutine ends when the listener is closed.
+func startAcceptor(group *sync.WaitGroup, listener net.Listener, serve func(caller net.Conn, short error)) {
 	a := &acceptor{listener: listener, serve: serve}
 	_ = a.spare.Keep() // or run does
-	return a
+	group.Go(a.run)
 }
 
-// run returns when the listener is closed.
 func (a *acceptor) run() {
 	defer a.spare.Release()
 	for {

@@ -1,7 +1,6 @@
 package control
 
 import (
-	"cmp"
 	"crypto/hmac"
 	"crypto/rand"
 	"crypto/sha256"
@@ -109,97 +108,82 @@ func newGreeting(version uint32) []byte {
 	return append(binary.BigEndian.AppendUint32([]byte(magic), version), nonce[:]...)
 }
 
-func readGreeting(r io.Reader) ([]byte, error) {
-	greeting := make([]byte, greetingBytes)
-	if _, err := io.ReadFull(r, greeting); err != nil {
-		return nil, err
-	}
-	if string(greeting[:len(magic)]) != magic {
-		return nil, errStranger
-	}
-	return greeting, nil
+// A greeter is one side of the first messages. After its first failure, its steps do nothing.
+type greeter struct {
+	Conn
+	terms
+	err error
 }
 
-func readProof(r io.Reader, want []byte) error {
-	got := make([]byte, len(want))
-	if _, err := io.ReadFull(r, got); err != nil {
-		return err
+func (g *greeter) step(do func() error) {
+	if g.err == nil {
+		g.err = do()
 	}
-	if !hmac.Equal(got, want) {
-		return errStranger
-	}
-	return nil
 }
 
-func compareVersions(ours uint32, greeting []byte) error {
-	if theirs := binary.BigEndian.Uint32(greeting[len(magic):]); theirs != ours {
-		return &VersionError{ours, theirs}
+func (g *greeter) write(data []byte) {
+	if g.err == nil {
+		_, g.err = g.socket.Write(data)
 	}
-	return nil
 }
 
-func compareThresholds(ours, theirs map[string]string) error {
-	for variable, value := range ours {
-		if theirs[variable] != value {
-			return &TuningError{variable, value, theirs[variable]}
+// read returns n bytes. Unless they start as expected, the other end is a stranger.
+func (g *greeter) read(n int, expected []byte) []byte {
+	data := make([]byte, n)
+	if g.err == nil {
+		_, g.err = io.ReadFull(g.socket, data)
+	}
+	if g.err == nil && !hmac.Equal(data[:len(expected)], expected) {
+		g.err = errStranger
+	}
+	return data
+}
+
+func (g *greeter) compareVersions(greeting []byte) {
+	if theirs := binary.BigEndian.Uint32(greeting[len(magic):]); g.err == nil && theirs != g.version {
+		g.err = &VersionError{g.version, theirs}
+	}
+}
+
+// finish takes the other end's thresholds, and returns the result of the greeting.
+func (g *greeter) finish(theirs map[string]string) error {
+	for variable, ours := range g.thresholds {
+		if g.err == nil && theirs[variable] != ours {
+			g.err = &TuningError{variable, ours, theirs[variable]}
 		}
 	}
-	return nil
+	g.step(func() error { return removeDeadline(g.socket) })
+	return g.err
 }
 
-// greetListener is the caller's side.
+// greetListener is the caller's side. Until the listener's thresholds have come, that may yet hang
+// up to make room for others.
 func greetListener(socket net.Conn, secret Secret, our terms) error {
-	ours := newGreeting(our.version)
-	if _, err := socket.Write(ours); err != nil {
-		return err
-	}
-	theirs, err := readGreeting(socket)
-	if err != nil {
-		return err
-	}
-	place := []byte(socket.RemoteAddr().String())
-	if err := readProof(socket, secret.mac("listener", ours, theirs, place)); err != nil {
-		return err
-	}
-	if _, err := socket.Write(secret.mac("caller", ours, theirs, place)); err != nil {
-		return err
-	}
-	if err := compareVersions(our.version, theirs); err != nil {
-		return err
-	}
-	// Until its thresholds come, the listener may yet hang up to make room for others.
-	conn := Conn{socket: socket}
+	g := greeter{Conn: Conn{socket: socket}, terms: our}
+	ours, place := newGreeting(our.version), []byte(socket.RemoteAddr().String())
+	g.write(ours)
+	theirs := g.read(greetingBytes, []byte(magic))
+	g.read(sha256.Size, secret.mac("listener", ours, theirs, place))
+	g.write(secret.mac("caller", ours, theirs, place))
+	g.compareVersions(theirs)
 	var thresholds map[string]string
-	if err := conn.Send(our.thresholds); err != nil {
-		return err
-	}
-	if err := conn.Read(&thresholds); err != nil {
-		return err
-	}
-	return cmp.Or(compareThresholds(our.thresholds, thresholds), removeDeadline(socket))
+	g.step(func() error { return g.Send(our.thresholds) })
+	g.step(func() error { return g.Read(&thresholds) })
+	return g.finish(thresholds)
 }
 
-// greetCaller is the listener's side. It calls proven before it lets the caller in.
-func greetCaller(socket net.Conn, secret Secret, our terms, proven func()) error {
-	theirs, err := readGreeting(socket)
-	if err != nil {
-		return err
-	}
+// greetCaller is the listener's side. It calls decided once the caller has proved the secret or
+// failed to, before that caller can know that it is in.
+func greetCaller(socket net.Conn, secret Secret, our terms, decided func()) error {
+	g := greeter{Conn: Conn{socket: socket}, terms: our}
 	ours, place := newGreeting(our.version), []byte(socket.LocalAddr().String())
-	if _, err := socket.Write(append(ours, secret.mac("listener", theirs, ours, place)...)); err != nil {
-		return err
-	}
-	if err := readProof(socket, secret.mac("caller", theirs, ours, place)); err != nil {
-		return err
-	}
-	if err := compareVersions(our.version, theirs); err != nil {
-		return err
-	}
-	conn := Conn{socket: socket}
+	theirs := g.read(greetingBytes, []byte(magic))
+	g.write(append(ours, secret.mac("listener", theirs, ours, place)...))
+	g.read(sha256.Size, secret.mac("caller", theirs, ours, place))
+	g.compareVersions(theirs)
 	var thresholds map[string]string
-	if err := conn.Read(&thresholds); err != nil {
-		return err
-	}
-	proven()
-	return cmp.Or(conn.Send(our.thresholds), compareThresholds(our.thresholds, thresholds), removeDeadline(socket))
+	g.step(func() error { return g.Read(&thresholds) })
+	decided()
+	g.step(func() error { return g.Send(our.thresholds) })
+	return g.finish(thresholds)
 }

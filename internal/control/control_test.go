@@ -279,7 +279,7 @@ func TestAFloodDisplacesOnlyItself(t *testing.T) {
 	// The flood comes between the listener's greeting and the caller's proof.
 	noError(t, greetListener(&interrupted{slow, sync.OnceFunc(func() {
 		for range 4 * tune.UnprovenCallers {
-			_, err := readGreeting(e.open(t, newGreeting(WireVersion)))
+			_, err := io.ReadFull(e.open(t, newGreeting(WireVersion)), make([]byte, greetingBytes))
 			noError(t, err)
 		}
 	})}, e.secret, ourTerms))

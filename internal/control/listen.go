@@ -29,7 +29,6 @@ type Listener struct {
 	mu       sync.Mutex
 	sockets  []net.Listener
 	addrs    []netip.AddrPort
-	exposed  bool
 	unproven list.List // of unproven, oldest first
 	closed   bool
 }
@@ -70,7 +69,7 @@ func (l *Listener) Expose() ([]netip.AddrPort, error) {
 	if l.closed {
 		return nil, net.ErrClosed
 	}
-	if l.exposed {
+	if l.addrs != nil {
 		return l.addrs, nil
 	}
 	addrs, err := Advertised()
@@ -88,14 +87,13 @@ func (l *Listener) Expose() ([]netip.AddrPort, error) {
 	for _, addr := range addrs {
 		l.addrs = append(l.addrs, netip.AddrPortFrom(addr, socket.Addr().(*net.TCPAddr).AddrPort().Port()))
 	}
-	l.exposed = true
 	l.add(socket)
 	return l.addrs, nil
 }
 
 func (l *Listener) add(socket net.Listener) {
 	l.sockets = append(l.sockets, socket)
-	l.done.Go(newAcceptor(socket, l.admit).run)
+	startAcceptor(&l.done, socket, l.admit)
 }
 
 func (l *Listener) admit(socket net.Conn, short error) {
@@ -110,18 +108,16 @@ func (l *Listener) admit(socket net.Conn, short error) {
 	}
 	waiting := l.unproven.PushBack(unproven{socket, originOf(socket)})
 	l.done.Go(func() {
-		stopWaiting := func() {
+		_ = socket.SetDeadline(time.Now().Add(tune.ProofTimeout)) // fails only if it is closed
+		err := greetCaller(socket, l.secret, ourTerms, func() {
 			l.mu.Lock()
 			defer l.mu.Unlock()
 			l.unproven.Remove(waiting)
-		}
-		_ = socket.SetDeadline(time.Now().Add(tune.ProofTimeout)) // fails only if it is closed
-		err := greetCaller(socket, l.secret, ourTerms, stopWaiting)
+		})
 		if err == nil {
 			l.serve(&Conn{socket: socket, short: short})
 			return
 		}
-		stopWaiting()
 		socket.Close()
 		level := zap.DebugLevel
 		if isIncompatible(err) {

@@ -16,7 +16,7 @@ import (
 
 func postPath(key string) string { return socketPath(fmt.Sprintf("name-%d-%s", os.Geteuid(), key)) }
 
-// Post offers a short text to this user's processes on this host, until remove is called
+// Post publishes a short text to this user's processes on this host, until remove is called
 // or this process ends. It fails with [fs.ErrExist] if the key is taken.
 func Post(key, text string) (remove func(), err error) {
 	removeStale(postPath(key))
@@ -27,12 +27,12 @@ func Post(key, text string) (remove func(), err error) {
 		return nil, err
 	}
 	var serving sync.WaitGroup
-	serving.Go(newAcceptor(listener, func(reader net.Conn, _ error) {
+	startAcceptor(&serving, listener, func(reader net.Conn, _ error) {
 		if sameUser(reader) {
 			_, _ = io.WriteString(reader, text) // it fits the socket; a reader that has left needs nothing
 		}
 		reader.Close()
-	}).run)
+	})
 	return func() {
 		listener.Close()
 		serving.Wait()
