@@ -54,8 +54,8 @@ type Config struct {
 type Transport interface {
 	// Name must be equal at both ends of a link, as in "ofi/tcp;ofi_rxm".
 	Name() string
-	// NewLink makes this end of a link, and the offer that the other end needs.
-	// The caller closes the offer's files.
+	// NewLink makes this end of a link, and the address that the other end needs.
+	// The caller closes the address's files.
 	NewLink(Sink) (Link, Address, error)
 	// Poll sends what was held back, advances transfers and delivers what has
 	// arrived. It reports whether anything happened.
@@ -74,7 +74,7 @@ type Transport interface {
 // Forever is what [Transport.Arm] returns when its descriptor tells of all work.
 const Forever time.Duration = math.MaxInt64
 
-// An Address is one end's description of a link. It travels on the control socket.
+// An Address tells one end of a link how to reach the other. It travels on the control socket.
 type Address struct {
 	Data  []byte
 	Files []*os.File // between processes on one host only
@@ -82,7 +82,7 @@ type Address struct {
 
 // A Link is a reliable, ordered connection to one peer.
 type Link interface {
-	// Connect takes the other end's offer, whose files the caller closes. One end
+	// Connect takes the other end's address, whose files the caller closes. One end
 	// sends only after both have connected.
 	Connect(Address) error
 	// MaxBody is the largest body of a packet, at least [MinBody]. It is fixed
@@ -97,14 +97,15 @@ type Link interface {
 
 	// Expose returns the key under which a sender advertises t.Buf.
 	Expose(t *Transfer) uint64
-	// Recv starts to fill t.Buf from the buffer that the peer exposed under key,
-	// and returns a ticket for the peer's Send. It fails with [ErrBusy] until Poll
-	// has made room, and with [ErrUsePackets] if the link cannot do it.
-	Recv(t *Transfer, key uint64) (ticket uint64, err error)
+	// Recv starts to fill t.Buf from the buffer that the peer exposed under sendKey and
+	// named in its RTS. It returns the key for the peer's Send, which the CTS carries.
+	// It fails with [ErrBusy] until Poll has made room, and with [ErrUsePackets]
+	// if the link cannot do it.
+	Recv(t *Transfer, sendKey uint64) (recvKey uint64, err error)
 	// Send supplies t.Buf, which is as long as the receiver's and not empty.
-	Send(t *Transfer, ticket uint64)
-	// Refuse answers a ticket in place of Send: the receiver gets [ErrStopped].
-	Refuse(ticket uint64)
+	Send(t *Transfer, recvKey uint64)
+	// Refuse answers a CTS in place of Send: the receiver gets [ErrStopped].
+	Refuse(recvKey uint64)
 	// Stop ends a transfer as soon as that is safe, which may be at its natural
 	// end. If t was only exposed, Stop withdraws it at once, with no call of Done.
 	Stop(t *Transfer)
@@ -120,15 +121,15 @@ type Buffered interface {
 	// Transmitted returns how many of the packets committed so far will arrive even if
 	// this process ends now. Poll raises it, and may need the peer's Poll to do so.
 	Transmitted() uint64
-	// AckDue reports whether a packet that nobody waits for had better go now than later.
-	// If a peer dies with one unread, some fabrics lose that peer's settled packets.
+	// AckDue reports whether a packet that nobody waits for had better go now than later,
+	// because the link is about to send an acknowledgement that it can share a frame with.
 	AckDue() bool
 }
 
 // A FastPath is a [Link] whose packets are so quick that the usual calls would take as long.
 type FastPath interface {
 	// Put does Reserve, a copy and Commit in one call, and leaves nothing for Poll to do.
-	// If it returns false, the caller takes the long way.
+	// If it returns false, the caller uses those.
 	Put(h Head, body []byte) bool
 	// Peek returns the packet that Poll would deliver next, if it comes within so many
 	// spins. Its body is valid until Skip.

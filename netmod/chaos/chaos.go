@@ -1,6 +1,6 @@
 // Package chaos is an in-memory network for tests, which behaves as badly as a
 // fabric may: it delays and reorders frames and transfers, refuses work, loses
-// greetings, fails to register memory, and says nothing of a peer that has gone.
+// handshake frames, fails to register memory, and says nothing of a peer that has gone.
 // It lies beneath the same framing as the real network modules.
 package chaos
 
@@ -20,7 +20,7 @@ import (
 )
 
 // New returns a driver whose transports all reach each other, from any goroutines.
-// The seed decides their limits and every mishap, given the same calls in the same order.
+// The seed decides their limits and every fault, given the same calls in the same order.
 func New(seed uint64) netmod.Driver {
 	n := &network{random: rand.New(rand.NewPCG(seed, 0)), nodes: make(map[uint64]*node)}
 	return netmod.Driver{
@@ -42,12 +42,13 @@ func (n *network) oneIn(odds int) bool { return n.random.IntN(odds) == 0 }
 // A node implements [framed.Fabric].
 type node struct {
 	*network
-	id       uint64
-	bell     [2]int // an eventfd
-	armed    bool
-	receives []*framed.Op // in the order of posting
-	arrivals []arrival
-	outcomes []outcome
+	transport   *framed.Transport
+	id          uint64
+	doorbell    [2]int // a pipe, which is readable when there is work
+	armed       bool
+	receives    []*framed.Op // in the order of posting
+	arrivals    []arrival
+	completions []completion
 }
 
 // An arrival is a send on its way. The data stays in the sender's buffer until then.
@@ -56,14 +57,14 @@ type arrival struct {
 	op   *framed.Op
 }
 
-type outcome struct {
+type completion struct {
 	op  *framed.Op
 	n   int
 	err error
 }
 
-// newBell returns a pipe that never blocks.
-func newBell() (ends [2]int, err error) {
+// newDoorbell returns a pipe that never blocks.
+func newDoorbell() (ends [2]int, err error) {
 	syscall.ForkLock.RLock()
 	defer syscall.ForkLock.RUnlock()
 	if err := unix.Pipe(ends[:]); err != nil {
@@ -77,23 +78,24 @@ func newBell() (ends [2]int, err error) {
 }
 
 func (n *network) open(netmod.Config) (netmod.Transport, error) {
-	bell, err := newBell()
+	doorbell, err := newDoorbell()
 	if err != nil {
 		return nil, err
 	}
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	n.lastID++
-	self := &node{network: n, id: n.lastID, bell: bell}
+	self := &node{network: n, id: n.lastID, doorbell: doorbell}
 	n.nodes[self.id] = self
-	return framed.New(self, framed.Traits{
+	self.transport = framed.New(self, framed.Traits{
 		Name:      "chaos",
 		Address:   binary.LittleEndian.AppendUint64(nil, self.id),
 		FrameSize: framed.MinFrame << n.random.IntN(3),
 		PartSize:  64 << 10 << n.random.IntN(5),
 		Window:    1 + n.random.IntN(6),
 		Receives:  2 + n.random.IntN(3),
-	}), nil
+	})
+	return self.transport, nil
 }
 
 type conn struct {
@@ -105,22 +107,22 @@ func (n *node) NewConn(*framed.Link) framed.Conn { return &conn{self: n} }
 
 func (c *conn) Connect(address []byte, _ uint64) error {
 	if len(address) != 8 {
-		return errors.New("the peer's address is garbled")
+		return framed.ErrBadAddress
 	}
 	c.peer = binary.LittleEndian.Uint64(address)
 	return nil
 }
 
-// Shut ends the link's operations at once, which keeps tests quick.
-func (c *conn) Shut() {
+// Shutdown ends the link's operations at once, which keeps tests quick.
+func (c *conn) Shutdown() {
 	n := c.self
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	n.withdraw(func(op *framed.Op) bool { return op.Conn == c })
 }
 
-func (*conn) Cut() []*framed.Link { return nil }
-func (*conn) Release()            {}
+func (*conn) Abort() []*framed.Link { return nil }
+func (*conn) Release()              {}
 
 // withdraw cancels those operations of n that have not met their match.
 func (n *node) withdraw(chosen func(*framed.Op) bool) {
@@ -128,7 +130,7 @@ func (n *node) withdraw(chosen func(*framed.Op) bool) {
 		if !chosen(op) {
 			return false
 		}
-		n.finish(outcome{op: op, err: framed.ErrCancelled})
+		n.complete(completion{op: op, err: framed.ErrCancelled})
 		return true
 	}
 	n.receives = slices.DeleteFunc(n.receives, cancel)
@@ -168,8 +170,8 @@ func (n *node) Post(op *framed.Op) bool {
 	switch peer := n.nodes[op.Conn.(*conn).peer]; {
 	case op.Tag != framed.FrameTag && n.oneIn(4):
 		return false
-	case framed.IsGreeting(op) && n.oneIn(16), peer == nil && n.oneIn(2):
-		n.finish(outcome{op: op})
+	case framed.IsHandshake(op) && n.oneIn(16), peer == nil && n.oneIn(2):
+		n.complete(completion{op: op})
 	case peer == nil:
 		return false
 	default:
@@ -179,15 +181,15 @@ func (n *node) Post(op *framed.Op) bool {
 	return true
 }
 
-func (n *node) finish(o outcome) {
-	n.outcomes = append(n.outcomes, o)
+func (n *node) complete(o completion) {
+	n.completions = append(n.completions, o)
 	n.ring()
 }
 
 func (n *node) ring() {
 	if n.armed {
 		n.armed = false
-		_, _ = unix.Write(n.bell[1], []byte{1}) // it is emptied before it is rung again
+		_, _ = unix.Write(n.doorbell[1], []byte{1}) // it is emptied before it is rung again
 	}
 }
 
@@ -204,19 +206,19 @@ func (n *node) Poll() bool {
 		if i < 0 || n.oneIn(2) {
 			return false
 		}
-		n.finish(outcome{op: n.receives[i], n: copy(n.receives[i].Buf, a.op.Buf)})
+		n.complete(completion{op: n.receives[i], n: copy(n.receives[i].Buf, a.op.Buf)})
 		n.receives = slices.Delete(n.receives, i, i+1)
-		a.from.finish(outcome{op: a.op})
+		a.from.complete(completion{op: a.op})
 		return true
 	})
-	n.random.Shuffle(len(n.outcomes), func(i, j int) { n.outcomes[i], n.outcomes[j] = n.outcomes[j], n.outcomes[i] })
-	keep := n.random.IntN(len(n.outcomes)+1) / 2
-	due := slices.Clone(n.outcomes[keep:])
-	n.outcomes = n.outcomes[:keep]
+	n.random.Shuffle(len(n.completions), func(i, j int) { n.completions[i], n.completions[j] = n.completions[j], n.completions[i] })
+	keep := n.random.IntN(len(n.completions)+1) / 2
+	due := slices.Clone(n.completions[keep:])
+	n.completions = n.completions[:keep]
 	n.mu.Unlock()
 
 	for _, o := range due {
-		o.op.Finish(o.n, o.err)
+		n.transport.Complete(o.op, o.n, o.err)
 	}
 	return len(due) > 0
 }
@@ -224,15 +226,15 @@ func (n *node) Poll() bool {
 func (n *node) Arm() time.Duration {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if len(n.outcomes) > 0 || slices.ContainsFunc(n.arrivals, func(a arrival) bool { return n.match(a) >= 0 }) {
+	if len(n.completions) > 0 || slices.ContainsFunc(n.arrivals, func(a arrival) bool { return n.match(a) >= 0 }) {
 		return 0
 	}
-	_, _ = unix.Read(n.bell[0], make([]byte, 8)) // fails if it has not rung
+	_, _ = unix.Read(n.doorbell[0], make([]byte, 8)) // fails if it has not rung
 	n.armed = true
 	return netmod.Forever
 }
 
-func (n *node) Fd() int { return n.bell[0] }
+func (n *node) Fd() int { return n.doorbell[0] }
 
 // Close lets the sends on their way to n succeed, although nobody gets them.
 func (n *node) Close() error {
@@ -242,7 +244,7 @@ func (n *node) Close() error {
 	n.withdraw(func(*framed.Op) bool { return true })
 	delete(n.nodes, n.id)
 	for _, a := range n.arrivals {
-		a.from.finish(outcome{op: a.op})
+		a.from.complete(completion{op: a.op})
 	}
-	return errors.Join(unix.Close(n.bell[0]), unix.Close(n.bell[1]))
+	return errors.Join(unix.Close(n.doorbell[0]), unix.Close(n.doorbell[1]))
 }

@@ -6,12 +6,10 @@ import (
 	"time"
 
 	"github.com/methane/methane/internal/fault"
+	"github.com/methane/methane/internal/tune"
 	"github.com/methane/methane/netmod"
 	"github.com/methane/methane/netmod/internal/rdma"
 )
-
-// trialTime is long, as a rank that gives up too soon chooses differently from its peers.
-const trialTime = 10 * time.Second
 
 func (c Choice) checkLockedMemory(peers int) error {
 	if err := rdma.CanLock(c.Info.Locked + peers*c.Info.LockedPerPeer); err != nil {
@@ -39,33 +37,34 @@ func (c Choice) try(peers int) error {
 
 // An echo is the sink of a link to itself.
 type echo struct {
-	heard bool
-	err   error
+	arrived bool
+	err     error
 }
 
 func (e *echo) Fail(err error) { e.err = err }
 
 func (e *echo) Packet(netmod.Head, []byte) bool {
-	e.heard = true
+	e.arrived = true
 	return true
 }
 
 func sendToSelf(transport netmod.Transport) error {
 	var e echo
-	link, offer, err := transport.NewLink(&e)
+	link, address, err := transport.NewLink(&e)
 	if err != nil {
 		return err
 	}
-	if err := link.Connect(offer); err != nil {
+	if err := link.Connect(address); err != nil {
 		return err
 	}
 	sent := false
-	for deadline := time.Now().Add(trialTime); !e.heard && e.err == nil; {
+	for deadline := time.Now().Add(tune.NetTrialTime); !e.arrived && e.err == nil; {
 		if time.Now().After(deadline) {
-			return fmt.Errorf("nothing came in %v", trialTime)
+			return fmt.Errorf("nothing came in %v", tune.NetTrialTime)
 		}
 		if !sent {
-			if _, sent = link.Reserve(0); sent {
+			_, sent = link.Reserve(0)
+			if sent {
 				link.Commit(netmod.Head{}, false)
 			}
 		}

@@ -14,8 +14,8 @@ import (
 	"github.com/methane/methane/netmod"
 )
 
-// patience bounds every wait. It allows for an emulated machine under load.
-const patience = 60 * time.Second
+// waitLimit bounds every wait. It allows for an emulated machine under load.
+const waitLimit = 60 * time.Second
 
 // A node is a transport that knows whether it is inside Poll.
 type node struct {
@@ -82,7 +82,7 @@ func (b *bed) poll() (busy bool) {
 // until polls the nodes until done reports true.
 func (b *bed) until(what string, done func() bool) {
 	b.Helper()
-	deadline := time.Now().Add(patience)
+	deadline := time.Now().Add(waitLimit)
 	for idle := false; !done(); idle = !b.poll() {
 		switch {
 		case idle && b.sleepy:
@@ -96,8 +96,8 @@ func (b *bed) until(what string, done func() bool) {
 	}
 }
 
-// settle polls for long enough that something wrong has had its chance to happen.
-func (b *bed) settle() {
+// pollBriefly polls for long enough that something wrong has had its chance to happen.
+func (b *bed) pollBriefly() {
 	end := time.Now().Add(20 * time.Millisecond)
 	b.until("time to pass", func() bool { return time.Now().After(end) })
 }
@@ -145,13 +145,13 @@ var linksMade uint64
 func (b *bed) newEnd(n *node, name uint64) (*end, netmod.Address) {
 	b.Helper()
 	e := &end{bed: b, node: n, name: name}
-	link, offer, err := n.NewLink(e)
+	link, address, err := n.NewLink(e)
 	if err != nil {
 		b.Fatalf("NewLink: %v", err)
 	}
 	e.Link = link
 	b.ends[e] = true
-	return e, offer
+	return e, address
 }
 
 func closeFiles(o netmod.Address) {

@@ -21,13 +21,13 @@ const peerVariable = "NETMODTEST_PEER"
 type pump struct {
 	netmod.Link
 	idle     []*netmod.Transfer // receives
-	tickets  []uint64           // for the peer
+	recvKeys []uint64           // for the peer
 	source   []byte
 	underWay int
 	events   int
 }
 
-const pumpSize, ticketKind = 3 << 20, 1
+const pumpSize, recvKeyKind = 3 << 20, 1
 
 func (b *bed) newPump(n *node, from io.Reader, to io.Writer) *pump {
 	p := &pump{source: make([]byte, pumpSize)}
@@ -39,7 +39,7 @@ func (b *bed) newPump(n *node, from io.Reader, to io.Writer) *pump {
 		}
 		p.idle = append(p.idle, t)
 	}
-	link, offer, err := n.NewLink(p)
+	link, address, err := n.NewLink(p)
 	if err != nil {
 		b.Fatal(err)
 	}
@@ -47,7 +47,7 @@ func (b *bed) newPump(n *node, from io.Reader, to io.Writer) *pump {
 	var theirs []byte
 	var connected bool
 	out, in := gob.NewEncoder(to), gob.NewDecoder(from)
-	if err := errors.Join(out.Encode(offer.Data), in.Decode(&theirs), link.Connect(netmod.Address{Data: theirs}),
+	if err := errors.Join(out.Encode(address.Data), in.Decode(&theirs), link.Connect(netmod.Address{Data: theirs}),
 		out.Encode(true), in.Decode(&connected)); err != nil {
 		b.Fatalf("linking two processes: %v", err)
 	}
@@ -62,7 +62,7 @@ func (p *pump) done(error) {
 func (p *pump) Fail(error) {}
 
 func (p *pump) Packet(h netmod.Head, _ []byte) bool {
-	if h.Kind == ticketKind {
+	if h.Kind == recvKeyKind {
 		p.underWay++
 		p.Send(&netmod.Transfer{Buf: p.source, Done: p.done}, h.Match)
 	}
@@ -71,15 +71,15 @@ func (p *pump) Packet(h netmod.Head, _ []byte) bool {
 
 func (p *pump) work() {
 	if len(p.idle) > 0 {
-		if ticket, err := p.Recv(p.idle[0], 0); err == nil {
+		if recvKey, err := p.Recv(p.idle[0], 0); err == nil {
 			p.underWay++
-			p.idle, p.tickets = p.idle[1:], append(p.tickets, ticket)
+			p.idle, p.recvKeys = p.idle[1:], append(p.recvKeys, recvKey)
 		}
 	}
 	if _, ok := p.Reserve(p.MaxBody()); ok {
 		var h netmod.Head
-		if len(p.tickets) > 0 {
-			h, p.tickets = netmod.Head{Kind: ticketKind, Match: p.tickets[0]}, p.tickets[1:]
+		if len(p.recvKeys) > 0 {
+			h, p.recvKeys = netmod.Head{Kind: recvKeyKind, Match: p.recvKeys[0]}, p.recvKeys[1:]
 		}
 		p.Commit(h, false)
 	}

@@ -1,6 +1,6 @@
 // Package netmodtest is the conformance suite that every transport passes.
 //
-// The suite plays the device: it swaps offers, keys and tickets by hand, and
+// The suite plays the device: it swaps addresses and keys itself, and
 // polls every transport from one goroutine.
 package netmodtest
 
@@ -51,7 +51,7 @@ var checks = []check{
 	{"SinkMayCloseItsLink", sinkMayCloseItsLink},
 	{"NewLinkHearsNothingOfTheOld", newLinkHearsNothingOfTheOld},
 	{"VanishedPeerDisturbsNoOther", vanishedPeerDisturbsNoOther},
-	{"GarbledOfferIsAnError", garbledOfferIsAnError},
+	{"GarbledAddressIsAnError", garbledAddressIsAnError},
 }
 
 func run(t *testing.T, open func(*testing.T) netmod.Transport, checks []check) {

@@ -86,13 +86,13 @@ func hotCallsAllocateNothing(b *bed) {
 	x, y := b.link(b.a, b.b)
 	m := b.start(x, y, 200_000)
 	b.finish(m)
-	deadline := time.Now().Add(patience)
+	deadline := time.Now().Add(waitLimit)
 	allocations := testing.AllocsPerRun(100, func() {
 		m.send.done, m.recv.done = false, false
 		if !x.trySend(8, true) || !x.trySend(1000, false) || !m.tryRecv() {
 			b.Fatal("an idle link has no room")
 		}
-		x.Send(&m.send.Transfer, m.ticket)
+		x.Send(&m.send.Transfer, m.recvKey)
 		for b.poll() || !m.ended() || y.received < x.sent {
 			if time.Now().After(deadline) {
 				b.Fatal("no end to the traffic")
@@ -151,7 +151,7 @@ func transferPassesFourGiB(b *bed) {
 	}
 	m.key = x.Expose(&m.send.Transfer)
 	b.until("room for a transfer", m.tryRecv)
-	x.Send(&m.send.Transfer, m.ticket)
+	x.Send(&m.send.Transfer, m.recvKey)
 	b.until("the transfer", m.ended)
 	if m.send.err != nil || m.recv.err != nil || !bytes.Equal(m.send.Buf, m.recv.Buf) {
 		b.Fatalf("the data differs; the sender got %v, the receiver %v", m.send.err, m.recv.err)
@@ -209,7 +209,7 @@ func (b *bed) descriptors() int {
 }
 
 func peersLeaveNoDescriptors(b *bed) {
-	b.settle()
+	b.pollBriefly()
 	before := b.descriptors()
 	for range 3 {
 		visitor := b.addNode()

@@ -26,7 +26,7 @@ func packetsArriveWholeAndInOrder(b *bed) {
 func lonePacketNeedsNoPollOfItsSender(b *bed) {
 	x, y := b.link(b.a, b.b)
 	b.exchange(x, y)
-	b.settle()
+	b.pollBriefly()
 	x.send(8, true)
 	x.send(8, false)
 	b.only(b.b).drain(x, y)
@@ -111,7 +111,7 @@ func armedDescriptorTellsOfPackets(b *bed) {
 		})
 		b.only(b.a).until("room for a packet", func() bool { return x.trySend(8, false) })
 		b.only(b.a).until("the sender to be idle", func() bool { return b.a.Arm() > 0 })
-		if deadline := time.Now().Add(patience); y.received < x.sent && !receiver.wait(safe, deadline) {
+		if deadline := time.Now().Add(waitLimit); y.received < x.sent && !receiver.wait(safe, deadline) {
 			b.Fatal("a packet did not wake the sleeper")
 		}
 		b.drain(x, y)
@@ -140,7 +140,7 @@ func sinkMayCloseItsLink(b *bed) {
 		x.trySend(8, true)
 	}
 	b.until("the first packet", func() bool { return y.closed })
-	b.settle()
+	b.pollBriefly()
 }
 
 func newLinkHearsNothingOfTheOld(b *bed) {
@@ -162,12 +162,12 @@ func newLinkHearsNothingOfTheOld(b *bed) {
 	}
 }
 
-func garbledOfferIsAnError(b *bed) {
+func garbledAddressIsAnError(b *bed) {
 	for _, data := range [][]byte{nil, {1}, bytes.Repeat([]byte{0xff}, 1<<16)} {
 		x, own := b.newEnd(b.a, 0)
 		closeFiles(own)
 		if x.Connect(netmod.Address{Data: data}) == nil {
-			b.Errorf("%d bytes of garbage were taken for an offer", len(data))
+			b.Errorf("%d bytes of garbage were taken for an address", len(data))
 		}
 		x.close()
 	}

@@ -27,12 +27,12 @@ func (e *end) newSide(buf []byte) *side {
 
 // A move is both halves of a transfer. The receiver's buffer lies between guards.
 type move struct {
-	from, to    *end
-	send, recv  *side
-	guarded     []byte
-	seed        uint64
-	key, ticket uint64
-	declined    bool // Recv asked for packets
+	from, to     *end
+	send, recv   *side
+	guarded      []byte
+	seed         uint64
+	key, recvKey uint64
+	declined     bool // Recv asked for packets
 }
 
 const guardSize, guardSeed = 67, 1 << 20
@@ -51,7 +51,7 @@ func (b *bed) expose(from, to *end, size int) *move {
 // tryRecv reports whether the link took the receive or declined it for good.
 func (m *move) tryRecv() bool {
 	var err error
-	m.ticket, err = m.to.Recv(&m.recv.Transfer, m.key)
+	m.recvKey, err = m.to.Recv(&m.recv.Transfer, m.key)
 	switch {
 	case errors.Is(err, netmod.ErrBusy):
 		return false
@@ -70,7 +70,7 @@ func (b *bed) start(from, to *end, size int) *move {
 	m := b.expose(from, to, size)
 	b.until("room for a transfer", m.tryRecv)
 	if !m.declined {
-		from.Send(&m.send.Transfer, m.ticket)
+		from.Send(&m.send.Transfer, m.recvKey)
 	}
 	return m
 }
@@ -124,7 +124,7 @@ func refusedTransferStops(b *bed) {
 	if m.declined {
 		return
 	}
-	x.Refuse(m.ticket)
+	x.Refuse(m.recvKey)
 	b.until("the refusal", func() bool { return m.recv.done })
 	if !errors.Is(m.recv.err, netmod.ErrStopped) {
 		b.Errorf("the receiver got %v, want ErrStopped", m.recv.err)
@@ -180,14 +180,14 @@ func closeEndsTransfersWithoutThePeer(b *bed) {
 		for _, s := range received {
 			fill(s.Buf, guardSeed)
 		}
-		b.settle()
+		b.pollBriefly()
 		for _, s := range received {
 			if !filled(s.Buf, guardSeed) {
 				b.Fatal("a buffer was written after its Done")
 			}
 		}
 		y.close()
-		b.settle()
+		b.pollBriefly()
 	}
 	b.exchange(b.link(b.a, b.b))
 }

@@ -18,6 +18,8 @@ import (
 	"unsafe"
 
 	"github.com/methane/methane/internal/fault"
+	"github.com/methane/methane/internal/mem"
+	"github.com/methane/methane/internal/tune"
 	"github.com/methane/methane/netmod"
 	"github.com/methane/methane/netmod/internal/clib"
 	"github.com/methane/methane/netmod/internal/framed"
@@ -50,10 +52,10 @@ type endpoint struct {
 	c         *C.struct_mofi_endpoint
 	transport *framed.Transport
 	address   []byte
-	padded    bool                     // parts of transfers have a [framed.Lead]
+	padded    bool                     // parts of transfers begin with [framed.Padding]
 	fd        int                      // the provider's, or -1
-	sleepFd   int                      // the same, unless it is of no use for that
-	nap       time.Duration            // to take if there is none
+	sleepFd   int                      // the same, or -1 if sleeping on it does not work
+	sleep     time.Duration            // the last timed sleep, which stands in for a descriptor
 	contexts  []*C.struct_mofi_context // by the IDs of operations
 	peers     map[string]*peer         // by address
 }
@@ -72,10 +74,14 @@ func open(config netmod.Config) (netmod.Transport, error) {
 	if err != nil {
 		return nil, fault.Transport.Errorf("%s: %w", name, errors.Join(err, e.Close()))
 	}
-	e.transport = framed.New(e, framed.Traits{
-		Name: name, Address: e.address, Foreign: true, OwnSockets: p.onSockets(), Logger: config.Logger,
-		FrameSize: p.frameSize(), PartSize: p.partSize(), Window: 16, Receives: p.receives(),
-	})
+	traits := framed.Traits{
+		Name: name, Address: e.address, Logger: config.Logger,
+		FrameSize: p.frameSize(), PartSize: p.partSize(), Window: tune.NetPostedFrames, Receives: p.receives(),
+	}
+	if p.onSockets() {
+		traits.OwnSockets, traits.DelayedWrites = true, clib.DelayedWrites
+	}
+	e.transport = framed.New(e, traits)
 	return e.transport, nil
 }
 
@@ -95,17 +101,19 @@ func (e *endpoint) enable(peers int) error {
 		func() error { return check("fi_ep_bind", C.fi_ep_bind(c.ep, &c.av.fid, 0)) },
 		func() error { return check("fi_ep_bind", C.fi_ep_bind(c.ep, &c.cq.fid, C.FI_TRANSMIT|C.FI_RECV)) },
 		func() error { return check("fi_enable", C.fi_enable(c.ep)) },
-		e.learnAddress,
+		e.readAddress,
 	} {
 		if err := step(); err != nil {
 			return err
 		}
 	}
-	if fd := C.int(-1); e.fd == 0 {
+	if e.fd == 0 {
+		fd := C.int(-1)
 		C.fi_control(&c.cq.fid, C.FI_GETWAIT, unsafe.Pointer(&fd)) // a failure leaves -1
 		e.fd = int(fd)
 	}
-	if e.sleepFd = e.fd; e.name() == "net" {
+	e.sleepFd = e.fd
+	if e.name() == "net" {
 		e.sleepFd = -1 // it stays readable for ever
 	}
 	return nil
@@ -128,14 +136,14 @@ func (e *endpoint) openQueue() error {
 // maxAddress is far above what any provider uses.
 const maxAddress = 1024
 
-func (e *endpoint) learnAddress() error {
+func (e *endpoint) readAddress() error {
 	address, size := make([]byte, maxAddress), C.size_t(maxAddress)
-	err := check("fi_getname", C.fi_getname(&e.c.ep.fid, bytesPointer(address), &size))
+	err := check("fi_getname", C.fi_getname(&e.c.ep.fid, mem.Base(address), &size))
 	e.address = address[:min(size, maxAddress)]
 	return err
 }
 
-func (e *endpoint) demands(mode C.int) bool { return e.info.domain_attr.mr_mode&mode != 0 }
+func (e *endpoint) needsMRMode(mode C.int) bool { return e.info.domain_attr.mr_mode&mode != 0 }
 
 // Register registers for the length of one operation. There is no cache to go stale.
 func (e *endpoint) Register(op *framed.Op) error {
@@ -144,7 +152,7 @@ func (e *endpoint) Register(op *framed.Op) error {
 		context.id = C.long(id)
 		e.contexts = append(e.contexts, context)
 	}
-	if !e.demands(C.FI_MR_LOCAL) {
+	if !e.needsMRMode(C.FI_MR_LOCAL) {
 		return nil
 	}
 	context, access := e.contexts[op.ID], C.uint64_t(C.FI_SEND)
@@ -156,8 +164,9 @@ func (e *endpoint) Register(op *framed.Op) error {
 		context.region = nil
 		return err
 	}
-	if e.demands(C.FI_MR_ENDPOINT) {
-		if err = check("fi_mr_bind", C.fi_mr_bind(context.region, &e.c.ep.fid, 0)); err == nil {
+	if e.needsMRMode(C.FI_MR_ENDPOINT) {
+		err = check("fi_mr_bind", C.fi_mr_bind(context.region, &e.c.ep.fid, 0))
+		if err == nil {
 			err = check("fi_mr_enable", C.fi_mr_enable(context.region))
 		}
 		if err != nil {
@@ -177,14 +186,14 @@ func closeRegion(context *C.struct_mofi_context) {
 }
 
 // addressOf is valid while op is pinned, which it is from Register to Deregister.
-func addressOf(op *framed.Op) C.uintptr_t { return C.uintptr_t(uintptr(bytesPointer(op.Buf))) }
+func addressOf(op *framed.Op) C.uintptr_t { return C.uintptr_t(mem.AddressOf(op.Buf)) }
 
 // unchecked hides a pointer to C's memory from cgo, which would search it for Go's on every call.
 func unchecked[T any](p *T) C.uintptr_t { return C.uintptr_t(uintptr(unsafe.Pointer(p))) }
 
-func (e *endpoint) leadOf(op *framed.Op) int {
+func (e *endpoint) paddingOf(op *framed.Op) int {
 	if e.padded && op.Tag != framed.FrameTag {
-		return min(framed.Lead, len(e.c.padding))
+		return min(framed.Padding, len(e.c.padding))
 	}
 	return 0
 }
@@ -196,11 +205,11 @@ func (e *endpoint) Post(op *framed.Op) bool {
 		to = op.Conn.(*conn).peer
 		handle = to.handle
 	}
-	if framed.IsGreeting(op) && e.layeredOnRxm() && !e.onSockets() {
-		e.catchUp()
+	if framed.IsHandshake(op) && e.layeredOnRxm() && !e.onSockets() {
+		e.drainBeforeConnect()
 	}
 	C.mofi_post(unchecked(e.c), unchecked(e.contexts[op.ID]), C._Bool(op.Recv),
-		C.size_t(e.leadOf(op)), addressOf(op), C.size_t(len(op.Buf)), handle, C.uint64_t(op.Tag))
+		C.size_t(e.paddingOf(op)), addressOf(op), C.size_t(len(op.Buf)), handle, C.uint64_t(op.Tag))
 	result := e.c.result
 	if to != nil && result != -C.FI_EAGAIN {
 		to.unreachable = result != 0
@@ -213,15 +222,15 @@ func (e *endpoint) Post(op *framed.Op) bool {
 		e.transport.Break(errno(-result))
 		return false
 	default:
-		op.Finish(0, errno(-result))
+		e.transport.Complete(op, 0, errno(-result))
 	}
 	return true
 }
 
-// catchUp has rxm take in what has arrived, before a send that may connect. As it connects it
+// drainBeforeConnect has rxm take in what has arrived, before a send that may connect. As it connects it
 // also closes the connections of peers that have left, and on verbs, 1.17 then crashes
 // if one of those has a message unread: it posts that buffer again on the closed connection.
-func (e *endpoint) catchUp() {
+func (e *endpoint) drainBeforeConnect() {
 	const rounds = 64 // each takes at least one completion, and a link has at most 32 frames under way
 	for range rounds {
 		C.mofi_progress(e.c)
@@ -247,9 +256,9 @@ func (e *endpoint) Poll() bool {
 	}
 	for i := range n {
 		done := &e.c.done[i]
-		e.finish(done.op_context, int(done.len), nil)
+		e.complete(done.op_context, int(done.len), nil)
 	}
-	e.nap = 0
+	e.sleep = 0
 	return true
 }
 
@@ -257,18 +266,16 @@ func (e *endpoint) Poll() bool {
 func (e *endpoint) readError() {
 	var failure C.struct_fi_cq_err_entry
 	if C.fi_cq_readerr(e.c.cq, &failure, 0) > 0 && failure.op_context != nil {
-		e.finish(failure.op_context, 0, errno(max(failure.err, -failure.err)))
+		e.complete(failure.op_context, 0, errno(max(failure.err, -failure.err)))
 	}
 }
 
-func (e *endpoint) finish(context unsafe.Pointer, n int, err error) {
+func (e *endpoint) complete(context unsafe.Pointer, n int, err error) {
 	op := e.transport.Op(int((*C.struct_mofi_context)(context).id))
-	op.Finish(n-e.leadOf(op), err)
+	e.transport.Complete(op, n-e.paddingOf(op), err)
 }
 
-// Without a descriptor, an idle transport is polled less and less often.
-const minNap, maxNap = 50 * time.Microsecond, 10 * time.Millisecond
-
+// Arm has an idle transport without a descriptor polled less and less often.
 func (e *endpoint) Arm() time.Duration {
 	if e.sleepFd >= 0 {
 		switch C.mofi_trywait(e.c) {
@@ -278,8 +285,8 @@ func (e *endpoint) Arm() time.Duration {
 			return 0
 		}
 	}
-	e.nap = min(max(2*e.nap, minNap), maxNap)
-	return e.nap
+	e.sleep = min(max(2*e.sleep, tune.NetMinSleep), tune.NetMaxSleep)
+	return e.sleep
 }
 
 func (e *endpoint) Fd() int { return e.sleepFd }
@@ -293,7 +300,7 @@ func (e *endpoint) Close() error {
 		}
 		return check("fi_close", C.fi_close((*C.struct_fid)(object)))
 	}
-	if e.demands(C.FI_MR_ENDPOINT) { // then regions hold the endpoint open
+	if e.needsMRMode(C.FI_MR_ENDPOINT) { // then regions hold the endpoint open
 		for _, context := range e.contexts {
 			closeRegion(context)
 		}

@@ -29,9 +29,9 @@ var load = sync.OnceValue(func() error {
 	if C.MOFI_HEADERS == 0 {
 		return clib.NoHeaders("libfabric", "libfabric-dev", "libfabric-devel")
 	}
-	tune()
+	configure()
 	// The versions are those that go with the interface of 1.17, which later libraries keep.
-	return clib.Load("libfabric.so.1", []clib.Symbol{
+	err := clib.Load("libfabric.so.1", []clib.Symbol{
 		{Name: "fi_getinfo", Version: "FABRIC_1.3", Pointer: unsafe.Pointer(&C.mofi.getinfo)},
 		{Name: "fi_dupinfo", Version: "FABRIC_1.3", Pointer: unsafe.Pointer(&C.mofi.dupinfo)},
 		{Name: "fi_freeinfo", Version: "FABRIC_1.3", Pointer: unsafe.Pointer(&C.mofi.freeinfo)},
@@ -39,10 +39,14 @@ var load = sync.OnceValue(func() error {
 		{Name: "fi_strerror", Pointer: unsafe.Pointer(&C.mofi.strerror)},
 		{Name: "fi_version", Pointer: unsafe.Pointer(&C.mofi.version)},
 	})
+	if err == nil {
+		clib.HookSockets(unsafe.Pointer(C.mofi.getinfo))
+	}
+	return err
 })
 
-// tune makes the settings that libfabric takes only from the environment.
-func tune() {
+// configure makes the settings that libfabric takes only from the environment.
+func configure() {
 	// The usual registration cache learns of freed pages by hooking libc, which Go
 	// bypasses, and would go on sending from the old ones. These two ask the kernel.
 	if monitor := os.Getenv("FI_MR_CACHE_MONITOR"); monitor != "userfaultfd" && monitor != "kdreg2" {
@@ -52,12 +56,15 @@ func tune() {
 	clib.SetDefault("IPATH_NO_BACKTRACE", "1")
 	// A peer's connection ends with its address.
 	clib.Override("FI_AV_REMOVE_CLEANUP", "1")
+	// Writes through io_uring would bypass [clib.HookSockets].
+	clib.Override("FI_TCP_IO_URING", "0")
+	clib.Override("FI_NET_IO_URING", "0")
 	// rxm would look for new connections only every 10 ms.
 	clib.SetDefault("FI_OFI_RXM_CM_PROGRESS_INTERVAL", "500")
 	// Over tcp, rxm would set 64 MiB aside for messages that have no receive, and
 	// add a round trip to long ones. Ours always have one.
 	clib.SetDefault("FI_OFI_RXM_MSG_RX_SIZE", "128")
-	clib.SetDefault("FI_OFI_RXM_EAGER_LIMIT", strconv.Itoa(maxPart+framed.Lead))
+	clib.SetDefault("FI_OFI_RXM_EAGER_LIMIT", strconv.Itoa(maxPart+framed.Padding))
 	// rxm sizes a queue for this many peers. That of a software device cannot be as
 	// large as the default asks, and that of tcp grows when it must.
 	if !slices.ContainsFunc(rdma.Devices(), func(d rdma.Device) bool { return !d.Software }) {

@@ -74,9 +74,9 @@ func memoryOfOneLink(t *testing.T, peers int) int {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { transport.Close() })
-	link, offer, err := transport.NewLink(nil)
+	link, address, err := transport.NewLink(nil)
 	if err == nil {
-		err = link.Connect(offer)
+		err = link.Connect(address)
 	}
 	if err != nil {
 		t.Fatal(err)
@@ -100,11 +100,11 @@ func TestMorePeersMayComeThanWereExpected(t *testing.T) {
 		transport := netmodtest.Opener(Driver)(t)
 		defer transport.Close()
 		for port := range uint16(4 * maxExpected) {
-			link, offer, err := transport.NewLink(nil)
+			link, address, err := transport.NewLink(nil)
 			if err == nil {
 				const portFromEnd = 14 // of a sockaddr_in, to which nothing is sent
-				binary.BigEndian.PutUint16(offer.Data[len(offer.Data)-portFromEnd:], port+1)
-				err = link.Connect(offer)
+				binary.BigEndian.PutUint16(address.Data[len(address.Data)-portFromEnd:], port+1)
+				err = link.Connect(address)
 			}
 			if err != nil {
 				t.Fatalf("peer %d: %v", port, err)

@@ -9,8 +9,8 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
-	"slices"
 
+	"github.com/methane/methane/internal/mem"
 	"github.com/methane/methane/netmod/internal/framed"
 	"github.com/methane/methane/netmod/internal/sockets"
 )
@@ -21,8 +21,7 @@ type peer struct {
 	address string
 	host    netip.Addr // if the address is an IP one
 	handle  C.fi_addr_t
-	open    []*framed.Link
-	held    int // links, the closed ones that linger too
+	links   int // the closed ones that linger too
 	removed bool
 	// The last send failed at once. rxm may then have a connection without an endpoint,
 	// and would crash as it closed that in fi_av_remove.
@@ -32,11 +31,10 @@ type peer struct {
 // A conn implements [framed.Conn].
 type conn struct {
 	e    *endpoint
-	link *framed.Link
 	peer *peer // nil until Connect
 }
 
-func (e *endpoint) NewConn(link *framed.Link) framed.Conn { return &conn{e: e, link: link} }
+func (e *endpoint) NewConn(*framed.Link) framed.Conn { return &conn{e: e} }
 
 func (c *conn) Connect(address []byte, _ uint64) error {
 	e := c.e
@@ -49,49 +47,44 @@ func (c *conn) Connect(address []byte, _ uint64) error {
 		padded := make([]byte, maxAddress+1)
 		copy(padded[:maxAddress], address)
 		var handle C.fi_addr_t
-		if n := C.fi_av_insert(e.c.av, bytesPointer(padded), 1, &handle, 0, nil); n != 1 {
+		if n := C.fi_av_insert(e.c.av, mem.Base(padded), 1, &handle, 0, nil); n != 1 {
 			return fmt.Errorf("fi_av_insert: %w", errno(max(-n, C.FI_EINVAL)))
 		}
 		p = &peer{address: string(address), host: e.host(address), handle: handle}
 		e.peers[p.address] = p
 	}
 	c.peer = p
-	p.open = append(p.open, c.link)
-	p.held++
+	p.links++
 	return nil
 }
 
-func (c *conn) Shut() {
-	if p := c.peer; p != nil {
-		p.open = slices.DeleteFunc(p.open, func(link *framed.Link) bool { return link == c.link })
-	}
-}
+func (*conn) Shutdown() {}
 
-func (c *conn) Cut() (others []*framed.Link) {
+func (c *conn) Abort() (others []*framed.Link) {
 	e, p := c.e, c.peer
+	if p.removed {
+		return nil
+	}
+	// rxm ends a connection with its address. The other providers' sockets to one host cannot be told apart.
+	byHost := e.onSockets() && !e.layeredOnRxm()
+	others = e.transport.OpenLinks(func(other framed.Conn) bool {
+		q := other.(*conn).peer
+		return q == p || byHost && q.host == p.host
+	})
 	switch {
-	case p.removed:
-	case len(p.open) > 0:
-		return p.open
+	case len(others) > 0:
+	case byHost:
+		sockets.End(sockets.To(p.host, e.fd))
 	case e.layeredOnRxm():
 		e.remove(p)
-	case e.onSockets():
-		// The peer's connection cannot be told from its neighbours'.
-		for _, other := range e.peers {
-			if other.host == p.host {
-				others = append(others, other.open...)
-			}
-		}
-		if len(others) == 0 {
-			sockets.End(sockets.To(p.host, e.fd))
-		}
 	}
 	return others
 }
 
 func (c *conn) Release() {
 	if p := c.peer; p != nil {
-		if p.held--; p.held == 0 && !p.removed {
+		p.links--
+		if p.links == 0 && !p.removed {
 			c.e.remove(p)
 		}
 	}

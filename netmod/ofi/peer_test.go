@@ -24,13 +24,13 @@ func TestAPeerWithoutARouteFailsItsLinkEachTime(t *testing.T) {
 		deadline := time.Now().Add(time.Minute)
 		for range 2 {
 			var f failure
-			link, offer, err := transport.NewLink(&f)
+			link, address, err := transport.NewLink(&f)
 			if err != nil {
 				t.Fatal(err)
 			}
 			const hostFromEnd = 12 // of a sockaddr_in
-			copy(offer.Data[len(offer.Data)-hostFromEnd:], []byte{127, 255, 255, 255})
-			if err := link.Connect(offer); err != nil {
+			copy(address.Data[len(address.Data)-hostFromEnd:], []byte{127, 255, 255, 255})
+			if err := link.Connect(address); err != nil {
 				t.Fatal(err)
 			}
 			link.Reserve(0)
@@ -39,8 +39,8 @@ func TestAPeerWithoutARouteFailsItsLinkEachTime(t *testing.T) {
 				transport.Poll()
 				time.Sleep(time.Millisecond)
 			}
-			if settled := link.(netmod.Buffered).Transmitted(); !errors.Is(f.err, netmod.ErrNoPath) || settled > 0 {
-				t.Fatalf("got %v, and %d packets settled", f.err, settled)
+			if transmitted := link.(netmod.Buffered).Transmitted(); !errors.Is(f.err, netmod.ErrNoPath) || transmitted > 0 {
+				t.Fatalf("got %v, and %d packets transmitted", f.err, transmitted)
 			}
 			link.Close()
 			transport.Poll() // which releases the address

@@ -12,13 +12,13 @@ import (
 	"os"
 	"slices"
 	"strings"
-	"unsafe"
 
+	"github.com/methane/methane/internal/tune"
 	"github.com/methane/methane/netmod/internal/clib"
 	"github.com/methane/methane/netmod/internal/framed"
 )
 
-// A provider is one way that libfabric offers to run: a provider on a device.
+// A provider is one way that libfabric can run: a provider on a device.
 type provider struct{ info *C.struct_fi_info }
 
 func (p provider) free() { C.mofi_freeinfo(p.info) }
@@ -62,11 +62,11 @@ func (p provider) frameSize() int {
 }
 
 // receives is how many transfers a link takes at a time. libfabric has no call that stops a
-// receive which has begun. Where [conn.Cut] knows no other way, the program's memory is never
+// receive which has begun. Where [conn.Abort] knows no other way, the program's memory is never
 // posted, and large messages go through frames.
 func (p provider) receives() int {
 	if p.layeredOnRxm() || p.onSockets() {
-		return 32
+		return tune.NetTransfers
 	}
 	return 0
 }
@@ -133,20 +133,20 @@ func choose(local netip.Addr) (provider, error) {
 	}
 	hints := newHints()
 	defer C.mofi_freeinfo(hints)
-	list, offers := query("", 0, hints)
+	list, found := query("", 0, hints)
 	defer list.free()
-	offers = slices.DeleteFunc(offers, func(p provider) bool { return !p.usable() })
-	if len(offers) == 0 {
+	found = slices.DeleteFunc(found, func(p provider) bool { return !p.usable() })
+	if len(found) == 0 {
 		return provider{}, noProvider()
 	}
-	// If the user's interface is not there, the offer has no address, and no peer could call it.
-	first := offers[0]
-	offers = slices.DeleteFunc(offers, func(p provider) bool { return p.onSockets() && !p.followsConfig() && !p.localAddr().IsValid() })
-	if len(offers) == 0 {
+	// If the user's interface is not there, the provider has no address, and no peer could call it.
+	first := found[0]
+	found = slices.DeleteFunc(found, func(p provider) bool { return p.onSockets() && !p.followsConfig() && !p.localAddr().IsValid() })
+	if len(found) == 0 {
 		setting := interfaceSettings[first.core()]
 		return provider{}, fmt.Errorf("%s=%q names no interface that provider %s can use", setting, os.Getenv(setting), first.core())
 	}
-	best := offers[max(0, slices.IndexFunc(offers, func(p provider) bool { return !p.onSockets() }))]
+	best := found[max(0, slices.IndexFunc(found, func(p provider) bool { return !p.onSockets() }))]
 	local = local.Unmap()
 	if best.followsConfig() && local.IsValid() {
 		hints.fabric_attr.prov_name = C.CString(best.name()) // freed with the hints
@@ -156,10 +156,10 @@ func choose(local netip.Addr) (provider, error) {
 			return provider{}, fmt.Errorf("provider %s cannot use the address %v", best.name(), local)
 		}
 		best = onLocal[0]
-	} else if i := slices.IndexFunc(offers, func(p provider) bool {
+	} else if i := slices.IndexFunc(found, func(p provider) bool {
 		return p.name() == best.name() && local.IsValid() && p.localAddr() == local.WithZone("")
 	}); i >= 0 {
-		best = offers[i]
+		best = found[i]
 	}
 	return provider{C.mofi_dupinfo(best.info)}, nil
 }
@@ -183,6 +183,3 @@ func noProvider() error {
 	return fmt.Errorf("no provider works here with FI_PROVIDER=%q; libfabric %d.%d has these to try: %s%s",
 		wanted, major, minor, strings.Join(names, ", "), advice)
 }
-
-// bytesPointer is for calls that do not keep the pointer.
-func bytesPointer(data []byte) unsafe.Pointer { return unsafe.Pointer(unsafe.SliceData(data)) }

@@ -47,7 +47,7 @@ struct mofi_context {
 	struct fid_mr *region;
 };
 
-enum { MOFI_BATCH = 32, MOFI_LEAD = 64 };
+enum { MOFI_BATCH = 32, MOFI_PADDING = 64 };
 
 struct mofi_endpoint {
 	struct fid_fabric *fabric;
@@ -57,15 +57,15 @@ struct mofi_endpoint {
 	struct fid_ep *ep;
 	ssize_t result; // of a post or a read: cgo's way of returning one costs a call more
 	struct fi_cq_msg_entry done[MOFI_BATCH];
-	char padding[MOFI_LEAD]; // zeros, sent and received
+	char padding[MOFI_PADDING]; // zeros, sent and received
 };
 
 static inline void mofi_post(uintptr_t endpoint, uintptr_t operation, _Bool recv,
-			     size_t lead, uintptr_t buf, size_t len, fi_addr_t peer, uint64_t tag) {
+			     size_t padding, uintptr_t buf, size_t len, fi_addr_t peer, uint64_t tag) {
 	struct mofi_endpoint *e = (void *)endpoint;
 	struct mofi_context *context = (void *)operation;
-	if (lead) {
-		struct iovec iov[] = {{e->padding, lead}, {(void *)buf, len}};
+	if (padding) {
+		struct iovec iov[] = {{e->padding, padding}, {(void *)buf, len}};
 		e->result = recv ? fi_trecvv(e->ep, iov, NULL, 2, FI_ADDR_UNSPEC, tag, 0, context)
 				 : fi_tsendv(e->ep, iov, NULL, 2, peer, tag, context);
 		return;

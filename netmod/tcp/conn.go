@@ -19,62 +19,62 @@ type conn struct {
 	link      *framed.Link
 	fd        int // -1 before the connection is made, and after it has ended
 	connected bool
-	// Until the peer has dialled. A shortage then shows in Connect, which can be tried again.
-	place shortage.Spare
+	// A descriptor is kept free until the peer has dialled. So a shortage shows in Connect, which can be tried again.
+	spare shortage.Spare
 	err   error // why it has ended
 
-	sending     *framed.Op
-	prefix, out []byte // still to be written, in this order
-	header      [partHeaderSize]byte
-	written     int64       // bytes that the socket has taken
-	leaving     []departure // what it has taken whole, and may not have sent
-	blocked     bool        // in the fabric's list of writers
-	wakes       bool        // an empty socket makes the epoll set readable
+	sending       *framed.Op
+	prefix, out   []byte // still to be written, in this order
+	header        [partHeaderSize]byte
+	written       int64        // bytes that the socket has taken
+	queued        []queuedSend // sends that it has taken whole, and may not have sent
+	blocked       bool         // in the fabric's list of writers
+	pollsWritable bool         // an empty socket makes the epoll set readable
 
 	receives   []*framed.Op // that have not begun
 	receiving  *framed.Op
 	in         []byte // the rest of its buffer
-	inbox      []byte // held only while it has something in it
+	readBuf    []byte // held only while it has something in it
 	start, end int    // of what it has
 }
 
-// A departure is a send that ends at the given byte of the connection. It is finished only when
+// A queuedSend is a send that ends at the given byte of the connection. It completes only when
 // the kernel has sent that: once this process is gone, anything that the peer sends resets the
 // connection, and the kernel discards the rest.
-type departure struct {
+type queuedSend struct {
 	op  *framed.Op
 	end int64
 }
 
 const (
-	partHeaderSize  = framed.HeaderSize + framed.Lead
-	inboxSize       = 2 * framed.WideFrame
-	maxSpareInboxes = 8
-	// glance is the size of a read that may meet a transfer, whose start would have to be copied.
-	glance = 2 << 10
+	partHeaderSize   = framed.HeaderSize + framed.Padding
+	readBufSize      = 2 * framed.WideFrame
+	maxSpareReadBufs = 8
+	// shortRead is the size of a read that may meet a transfer, whose start would have to be copied.
+	shortRead = 2 << 10
 	// maxCall bounds a system call, which the garbage collector cannot interrupt.
 	maxCall = 1 << 20
 	// callsPerPoll keeps one connection from holding up the rest.
 	callsPerPoll = 4
 )
 
-var errUnasked = errors.New("the peer sent something that was not asked for")
+var errUnexpected = errors.New("the peer sent something that was not asked for")
 
 func (c *conn) Connect(address []byte, cookie uint64) error {
 	var peer netip.AddrPort
 	if err := peer.UnmarshalBinary(address); err != nil || !peer.IsValid() {
-		return errors.New("the peer's address is garbled")
+		return framed.ErrBadAddress
 	}
 	c.connected = true
 	if c.fd >= 0 {
 		return nil
 	}
 	if cookie < c.link.Cookie() { // the peer dials
-		return c.place.Keep()
+		return c.spare.Keep()
 	}
 	fd, err := dial(c.f.local, peer)
 	if err == nil {
-		if err = c.f.watch(addWatch, fd, readable); err != nil {
+		if err = c.f.pollControl(pollAdd, fd, readable); err != nil {
 			unix.Close(fd)
 		}
 	}
@@ -89,15 +89,15 @@ func (c *conn) Connect(address []byte, cookie uint64) error {
 
 func (c *conn) attach(fd int) {
 	c.fd = fd
-	c.place.Release()
-	delete(c.f.awaited, c.link.Cookie())
+	c.spare.Release()
+	delete(c.f.expected, c.link.Cookie())
 	c.f.sockets[fd] = c
-	c.f.recount()
+	c.f.findOnly()
 }
 
-func (c *conn) Shut()               { c.fail(framed.ErrCancelled) }
-func (c *conn) Cut() []*framed.Link { return nil }
-func (c *conn) Release()            {}
+func (c *conn) Shutdown()             { c.fail(framed.ErrCancelled) }
+func (c *conn) Abort() []*framed.Link { return nil }
+func (c *conn) Release()              {}
 
 // fail ends the connection and all its operations.
 func (c *conn) fail(err error) {
@@ -106,27 +106,27 @@ func (c *conn) fail(err error) {
 	}
 	c.err = err
 	c.link.Break(err)
-	c.place.Release()
-	delete(c.f.awaited, c.link.Cookie())
+	c.spare.Release()
+	delete(c.f.expected, c.link.Cookie())
 	if c.fd >= 0 {
 		delete(c.f.sockets, c.fd)
-		c.f.drop(c.fd)
-		c.f.recount()
+		c.f.closeSocket(c.fd)
+		c.f.findOnly()
 	}
 	for _, op := range append(c.receives, c.receiving, c.sending) {
 		if op != nil {
-			op.Finish(0, err)
+			c.f.transport.Complete(op, 0, err)
 		}
 	}
-	c.finishLeaving(len(c.leaving), err)
+	c.completeQueued(len(c.queued), err)
 	c.fd, c.receives, c.receiving, c.sending = -1, nil, nil, nil
 	c.prefix, c.out, c.in = nil, nil, nil
 }
 
 func (c *conn) unsent() bool { return len(c.out) > 0 }
 
-// busy reports whether there is more to write, or to see off.
-func (c *conn) busy() bool { return c.unsent() || len(c.leaving) > 0 }
+// busy reports whether there is more to write, or to wait for the kernel to send.
+func (c *conn) busy() bool { return c.unsent() || len(c.queued) > 0 }
 
 func (c *conn) send(op *framed.Op) bool {
 	if c.fd < 0 || c.unsent() {
@@ -170,41 +170,41 @@ func (c *conn) write() (busy bool) {
 		}
 		if op := c.sending; op != nil && !c.unsent() {
 			c.sending, c.out = nil, nil
-			c.leaving = append(c.leaving, departure{op, c.written})
+			c.queued = append(c.queued, queuedSend{op, c.written})
 		}
 		if err != nil {
-			c.finishLeaving(len(c.leaving), err)
+			c.completeQueued(len(c.queued), err)
 		}
 	}
-	if len(c.leaving) == 0 {
+	if len(c.queued) == 0 {
 		return busy
 	}
 	sent, gone := c.written-int64(notSent(c.fd)), 0
-	for gone < len(c.leaving) && c.leaving[gone].end <= sent {
+	for gone < len(c.queued) && c.queued[gone].end <= sent {
 		gone++
 	}
-	c.finishLeaving(gone, nil)
+	c.completeQueued(gone, nil)
 	return busy || gone > 0
 }
 
-func (c *conn) finishLeaving(n int, err error) {
-	for _, d := range c.leaving[:n] {
-		d.op.Finish(0, err)
+func (c *conn) completeQueued(n int, err error) {
+	for _, d := range c.queued[:n] {
+		c.f.transport.Complete(d.op, 0, err)
 	}
-	c.leaving = slices.Delete(c.leaving, 0, n)
+	c.queued = slices.Delete(c.queued, 0, n)
 }
 
-func (c *conn) wakeForRoom(wanted bool) {
-	if c.wakes == wanted || c.fd < 0 {
+func (c *conn) pollWritable(wanted bool) {
+	if c.pollsWritable == wanted || c.fd < 0 {
 		return
 	}
-	c.wakes = wanted
+	c.pollsWritable = wanted
 	writableOnlyIfEmpty(c.fd, wanted)
 	events := uint32(readable)
 	if wanted {
 		events |= writable
 	}
-	if err := c.f.watch(changeWatch, c.fd, events); err != nil {
+	if err := c.f.pollControl(pollModify, c.fd, events); err != nil {
 		c.fail(err)
 	}
 }
@@ -214,7 +214,7 @@ func (c *conn) read() (busy bool) {
 	for range callsPerPoll {
 		room := c.in[:min(len(c.in), maxCall)]
 		if c.receiving == nil {
-			room = c.inboxRoom()
+			room = c.readRoom()
 		}
 		n, err := receive(c.fd, room)
 		switch {
@@ -231,36 +231,37 @@ func (c *conn) read() (busy bool) {
 			break
 		}
 	}
-	if c.inbox != nil && (c.start == c.end || c.err != nil) {
-		if len(c.f.spareInboxes) < maxSpareInboxes {
-			c.f.spareInboxes = append(c.f.spareInboxes, c.inbox)
+	if c.readBuf != nil && (c.start == c.end || c.err != nil) {
+		if len(c.f.spareReadBufs) < maxSpareReadBufs {
+			c.f.spareReadBufs = append(c.f.spareReadBufs, c.readBuf)
 		}
-		c.inbox, c.start, c.end = nil, 0, 0
+		c.readBuf, c.start, c.end = nil, 0, 0
 	}
 	return busy
 }
 
-// inboxRoom returns where the next read goes, with room for the rest of any frame.
-func (c *conn) inboxRoom() []byte {
-	spare := &c.f.spareInboxes
+// readRoom returns where the next read goes, with room for the rest of any frame.
+func (c *conn) readRoom() []byte {
+	spare := &c.f.spareReadBufs
 	switch last := len(*spare) - 1; {
-	case c.inbox == nil && last >= 0:
-		c.inbox, *spare = (*spare)[last], (*spare)[:last]
-	case c.inbox == nil:
-		c.inbox = make([]byte, inboxSize)
-	case c.start == c.end || c.start > inboxSize-framed.WideFrame:
-		c.start, c.end = 0, copy(c.inbox, c.inbox[c.start:c.end])
+	case c.readBuf == nil && last >= 0:
+		c.readBuf, *spare = (*spare)[last], (*spare)[:last]
+	case c.readBuf == nil:
+		c.readBuf = make([]byte, readBufSize)
+	case c.start == c.end || c.start > readBufSize-framed.WideFrame:
+		c.end = copy(c.readBuf, c.readBuf[c.start:c.end])
+		c.start = 0
 	}
 	if len(c.receives) > 0 && c.start == c.end {
-		return c.inbox[:glance]
+		return c.readBuf[:shortRead]
 	}
-	return c.inbox[c.end:]
+	return c.readBuf[c.end:]
 }
 
-// parse consumes the inbox, up to an unfinished header or frame.
+// parse consumes readBuf, up to an unfinished header or frame.
 func (c *conn) parse() {
 	for c.err == nil && c.end-c.start >= framed.HeaderSize {
-		data := c.inbox[c.start:c.end]
+		data := c.readBuf[c.start:c.end]
 		h := framed.ReadHeader(data)
 		size := framed.HeaderSize + int(h.Length)
 		switch {
@@ -270,7 +271,7 @@ func (c *conn) parse() {
 			}
 			c.start += partHeaderSize + c.begin(h, data[partHeaderSize:])
 		case size > framed.WideFrame:
-			c.fail(errUnasked)
+			c.fail(errUnexpected)
 		case size > len(data):
 			return
 		default:
@@ -284,7 +285,7 @@ func (c *conn) parse() {
 func (c *conn) begin(h framed.Header, data []byte) int {
 	i := slices.IndexFunc(c.receives, func(op *framed.Op) bool { return op.Tag == h.Cookie })
 	if i < 0 || len(c.receives[i].Buf) != int(h.Length) {
-		c.fail(errUnasked)
+		c.fail(errUnexpected)
 		return 0
 	}
 	c.receiving, c.in = c.receives[i], c.receives[i].Buf
@@ -295,9 +296,10 @@ func (c *conn) begin(h framed.Header, data []byte) int {
 }
 
 func (c *conn) filled(n int) {
-	if c.in = c.in[n:]; len(c.in) == 0 {
+	c.in = c.in[n:]
+	if len(c.in) == 0 {
 		op := c.receiving
 		c.receiving, c.in = nil, nil
-		op.Finish(len(op.Buf), nil)
+		c.f.transport.Complete(op, len(op.Buf), nil)
 	}
 }

@@ -10,16 +10,16 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// A caller is an accepted connection that has not yet shown a cookie.
-type caller struct {
+// An incoming is an accepted connection that has not yet shown a cookie.
+type incoming struct {
 	fd     int
 	cookie [8]byte
 	filled int
 }
 
 const (
-	// maxStrangers is how many callers are kept beyond those that links wait for.
-	maxStrangers = 16
+	// maxUnexpected is how many unidentified connections are kept beyond those that links wait for.
+	maxUnexpected = 16
 	// The kernel lowers this to its own limit.
 	backlog = 1 << 16
 )
@@ -38,7 +38,7 @@ func (f *fabric) listen() (address []byte, err error) {
 	err = errors.Join(
 		deferAccept(f.listener),
 		unix.Listen(f.listener, backlog),
-		f.watch(addWatch, f.listener, readable))
+		f.pollControl(pollAdd, f.listener, readable))
 	port, nameErr := localPort(f.listener)
 	if err = errors.Join(err, nameErr); err != nil {
 		return nil, errors.Join(err, f.Close())
@@ -50,78 +50,81 @@ func (f *fabric) accept() {
 	for range len(f.events) {
 		fd, err := accept(f.listener)
 		if err == nil {
-			if err = f.watch(addWatch, fd, readable); err != nil {
+			if err = f.pollControl(pollAdd, fd, readable); err != nil {
 				unix.Close(fd)
 			}
 		}
 		switch {
 		case err == nil:
-			f.callers = append(f.callers, caller{fd: fd})
+			f.unidentified = append(f.unidentified, incoming{fd: fd})
 			f.identify(fd)
-			if len(f.callers) > len(f.awaited)+maxStrangers {
-				f.dismiss(0)
+			if len(f.unidentified) > len(f.expected)+maxUnexpected {
+				f.reject(0)
 			}
 		case slices.Contains(shortages, err):
-			if f.releasePlace() {
+			if f.releaseSpare() {
 				continue
 			}
-			if len(f.callers) == 0 {
-				f.deafen(err)
+			if len(f.unidentified) == 0 {
+				f.pauseAccept(err)
 				return
 			}
-			f.dismiss(0)
+			f.reject(0)
 		default: // none is left, or this one has gone again
 			return
 		}
 	}
 }
 
-// releasePlace frees a descriptor that was kept for a call, if there is one.
-func (f *fabric) releasePlace() bool {
-	for _, c := range f.awaited {
-		if c.place.Release() {
+// releaseSpare frees a descriptor that was kept for an expected connection, if there is one.
+func (f *fabric) releaseSpare() bool {
+	for _, c := range f.expected {
+		if c.spare.Release() {
 			return true
 		}
 	}
 	return false
 }
 
-// deafen fails the links that wait for a call, and ignores the listener, which
-// would stay readable, until there is a new one.
-func (f *fabric) deafen(cause error) {
-	for _, c := range f.awaited {
+// pauseAccept fails the links that wait for a connection. The listener would stay readable,
+// so it is ignored until there is a new link.
+func (f *fabric) pauseAccept(cause error) {
+	for _, c := range f.expected {
 		if c.connected {
 			c.fail(fmt.Errorf("accepting a connection: %w", cause))
 		}
 	}
-	f.deaf = f.watch(changeWatch, f.listener, 0) == nil
+	f.acceptPaused = f.pollControl(pollModify, f.listener, 0) == nil
 }
 
-func (f *fabric) hear() {
-	f.deaf = f.deaf && f.watch(changeWatch, f.listener, readable) != nil
+func (f *fabric) resumeAccept() {
+	if f.acceptPaused {
+		f.acceptPaused = f.pollControl(pollModify, f.listener, readable) != nil
+	}
 }
 
-func (f *fabric) dismiss(i int) {
-	f.drop(f.callers[i].fd)
-	f.callers = slices.Delete(f.callers, i, i+1)
+func (f *fabric) reject(i int) {
+	f.closeSocket(f.unidentified[i].fd)
+	f.unidentified = slices.Delete(f.unidentified, i, i+1)
 }
 
-// identify reads a caller's cookie, and gives the connection to the link that has it.
+// identify reads the cookie of an incoming connection, and gives the connection to the link that has it.
 func (f *fabric) identify(fd int) {
-	i := slices.IndexFunc(f.callers, func(c caller) bool { return c.fd == fd })
+	i := slices.IndexFunc(f.unidentified, func(c incoming) bool { return c.fd == fd })
 	if i < 0 {
 		return // closed since the event was collected
 	}
-	from := &f.callers[i]
+	from := &f.unidentified[i]
 	n, err := receive(fd, from.cookie[from.filled:])
-	if from.filled += n; err == nil && from.filled < len(from.cookie) {
+	from.filled += n
+	if err == nil && from.filled < len(from.cookie) {
 		return
 	}
-	c := f.awaited[binary.LittleEndian.Uint64(from.cookie[:])]
+	c := f.expected[binary.LittleEndian.Uint64(from.cookie[:])]
 	if err != nil || c == nil {
-		f.dismiss(i)
+		f.reject(i)
 		return
 	}
-	f.callers = slices.Delete(f.callers, i, i+1)
+	f.unidentified = slices.Delete(f.unidentified, i, i+1)
 	c.attach(fd)
 }

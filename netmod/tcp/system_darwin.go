@@ -14,14 +14,14 @@ func receive(fd int, buf []byte) (int, error) {
 	if n == 0 && err == nil {
 		return 0, errHungUp
 	}
-	return outcome(n, err)
+	return ioResult(n, err)
 }
 
 func transmit(fd int, prefix, data []byte) (int, error) {
-	return outcome(unix.Writev(fd, [][]byte{prefix, data}))
+	return ioResult(unix.Writev(fd, [][]byte{prefix, data}))
 }
 
-func outcome(n int, err error) (int, error) {
+func ioResult(n int, err error) (int, error) {
 	if errors.Is(err, unix.EAGAIN) || errors.Is(err, unix.EINTR) || errors.Is(err, unix.ENOTCONN) {
 		return 0, nil
 	}
@@ -31,13 +31,13 @@ func outcome(n int, err error) (int, error) {
 type pollEvent = unix.Kevent_t
 
 const (
-	addWatch, changeWatch, removeWatch = unix.EV_ADD, unix.EV_ADD, unix.EV_DELETE
-	readable, writable                 = 1, 2
+	pollAdd, pollModify, pollDelete = unix.EV_ADD, unix.EV_ADD, unix.EV_DELETE
+	readable, writable              = 1, 2
 )
 
 func newPollSet() (int, error) { return unix.Kqueue() }
 
-func (f *fabric) watch(op, fd int, events uint32) error {
+func (f *fabric) pollControl(op, fd int, events uint32) error {
 	change := func(filter int16, event uint32) pollEvent {
 		if events&event == 0 {
 			return pollEvent{Ident: uint64(fd), Filter: filter, Flags: uint16(op) | unix.EV_DISABLE}
@@ -58,18 +58,18 @@ func describe(e *pollEvent) (fd int, onlyRoom bool) {
 }
 
 func newSocket(family int) (int, error) {
-	return own(func() (int, error) { return unix.Socket(family, unix.SOCK_STREAM, 0) })
+	return keepFromChildren(func() (int, error) { return unix.Socket(family, unix.SOCK_STREAM, 0) })
 }
 
 func accept(listener int) (int, error) {
-	return own(func() (int, error) {
+	return keepFromChildren(func() (int, error) {
 		fd, _, err := unix.Accept(listener)
 		return fd, err
 	})
 }
 
-// own makes a new socket nonblocking, and keeps it from child processes.
-func own(open func() (int, error)) (int, error) {
+// keepFromChildren makes a new socket nonblocking, and keeps it from child processes.
+func keepFromChildren(open func() (int, error)) (int, error) {
 	syscall.ForkLock.RLock()
 	defer syscall.ForkLock.RUnlock()
 	fd, err := open()

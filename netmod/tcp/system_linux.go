@@ -19,7 +19,7 @@ func receive(fd int, buf []byte) (int, error) {
 	if n == 0 {
 		return 0, errHungUp
 	}
-	return outcome(n, errno)
+	return ioResult(n, errno)
 }
 
 // transmit sends prefix and then data, which is not empty. It returns 0 and no
@@ -28,12 +28,12 @@ func transmit(fd int, prefix, data []byte) (int, error) {
 	if len(prefix) == 0 {
 		n, _, errno := unix.RawSyscall6(unix.SYS_SENDTO, uintptr(fd),
 			uintptr(unsafe.Pointer(&data[0])), uintptr(len(data)), unix.MSG_NOSIGNAL, 0, 0)
-		return outcome(n, errno)
+		return ioResult(n, errno)
 	}
 	parts := [...]unix.Iovec{{Base: &prefix[0], Len: uint64(len(prefix))}, {Base: &data[0], Len: uint64(len(data))}}
 	message := unix.Msghdr{Iov: &parts[0], Iovlen: uint64(len(parts))}
 	n, _, errno := unix.RawSyscall(unix.SYS_SENDMSG, uintptr(fd), uintptr(unsafe.Pointer(&message)), unix.MSG_NOSIGNAL)
-	return outcome(n, errno)
+	return ioResult(n, errno)
 }
 
 // notSent returns how many of the bytes that a socket has taken it has yet to send.
@@ -53,7 +53,7 @@ func writableOnlyIfEmpty(fd int, on bool) {
 	_ = unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_NOTSENT_LOWAT, limit) // or the sleeper wakes early
 }
 
-func outcome(n uintptr, errno unix.Errno) (int, error) {
+func ioResult(n uintptr, errno unix.Errno) (int, error) {
 	switch errno {
 	case 0:
 		return int(n), nil
@@ -66,13 +66,13 @@ func outcome(n uintptr, errno unix.Errno) (int, error) {
 type pollEvent = unix.EpollEvent
 
 const (
-	addWatch, changeWatch, removeWatch = unix.EPOLL_CTL_ADD, unix.EPOLL_CTL_MOD, unix.EPOLL_CTL_DEL
-	readable, writable                 = unix.EPOLLIN, unix.EPOLLOUT
+	pollAdd, pollModify, pollDelete = unix.EPOLL_CTL_ADD, unix.EPOLL_CTL_MOD, unix.EPOLL_CTL_DEL
+	readable, writable              = unix.EPOLLIN, unix.EPOLLOUT
 )
 
 func newPollSet() (int, error) { return unix.EpollCreate1(unix.EPOLL_CLOEXEC) }
 
-func (f *fabric) watch(op, fd int, events uint32) error {
+func (f *fabric) pollControl(op, fd int, events uint32) error {
 	return unix.EpollCtl(f.epoll, op, fd, &unix.EpollEvent{Events: events, Fd: int32(fd)})
 }
 
@@ -89,16 +89,16 @@ func ready(epoll int, events []unix.EpollEvent) int {
 func describe(e *pollEvent) (fd int, onlyRoom bool) { return int(e.Fd), e.Events == writable }
 
 func newSocket(family int) (int, error) {
-	return own(unix.Socket(family, unix.SOCK_STREAM|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0))
+	return keepFromChildren(unix.Socket(family, unix.SOCK_STREAM|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0))
 }
 
 func accept(listener int) (int, error) {
 	fd, _, err := unix.Accept4(listener, unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC)
-	return own(fd, err)
+	return keepFromChildren(fd, err)
 }
 
-// own keeps a new socket from forked children.
-func own(fd int, err error) (int, error) {
+// keepFromChildren has a new socket closed in forked children.
+func keepFromChildren(fd int, err error) (int, error) {
 	if err == nil {
 		clofork.Set(fd)
 	}

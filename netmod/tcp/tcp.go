@@ -5,11 +5,14 @@
 // other's cookie. From then on each direction is a series of [framed.Header]s, each
 // followed by its data: a frame, or a part of a transfer, which has the part's
 // tag in place of the cookie and is read straight into the user's buffer.
+//
+// tcp.go polls, listen.go accepts connections and finds their links, and conn.go reads and writes them.
 package tcp
 
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"net/netip"
 	"slices"
 	"time"
@@ -17,6 +20,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/methane/methane/internal/fault"
+	"github.com/methane/methane/internal/tune"
 	"github.com/methane/methane/netmod"
 	"github.com/methane/methane/netmod/internal/framed"
 )
@@ -30,48 +34,47 @@ var Driver = netmod.Driver{
 
 // A fabric implements [framed.Fabric].
 type fabric struct {
-	transport *framed.Transport
-	local     netip.Addr
-	epoll     int
-	listener  int
-	deaf      bool // the listener is out of the epoll set, for want of descriptors
+	transport    *framed.Transport
+	local        netip.Addr
+	epoll        int
+	listener     int
+	acceptPaused bool // the listener is out of the epoll set, for want of descriptors
 
-	sockets  map[int]*conn    // by descriptor
-	awaited  map[uint64]*conn // by cookie: links that the peer has yet to dial
-	callers  []caller
-	writing  []*conn // whose sockets were full, or had yet to send
-	only     *conn   // the one connection, if there is just one
-	shortcut int     // polls that may still go straight to it
+	sockets      map[int]*conn    // by descriptor
+	expected     map[uint64]*conn // by cookie: links that the peer has yet to dial
+	unidentified []incoming
+	writing      []*conn // whose sockets were full, or had yet to send
+	only         *conn   // the one connection, if there is just one
+	directPolls  int     // polls that may still go straight to it
 
-	spareInboxes [][]byte
-	events       [64]pollEvent
+	spareReadBufs [][]byte
+	events        [64]pollEvent
 }
 
 func open(config netmod.Config) (netmod.Transport, error) {
-	f := &fabric{local: config.Addr.Unmap(), sockets: make(map[int]*conn), awaited: make(map[uint64]*conn)}
+	f := &fabric{local: config.Addr.Unmap(), sockets: make(map[int]*conn), expected: make(map[uint64]*conn)}
 	address, err := f.listen()
 	if err != nil {
 		return nil, fault.Transport.Errorf("tcp: listening on %v: %w", config.Addr, err)
 	}
 	f.transport = framed.New(f, framed.Traits{
 		Name: "tcp", Address: address, Stream: true, Logger: config.Logger,
-		FrameSize: framed.WideFrame, Window: 4, Receives: 64,
-		PartSize: 8 << 20, // packets can overtake a transfer between its parts
+		FrameSize: framed.WideFrame, PartSize: tune.TCPPartSize, Window: tune.TCPPostedFrames, Receives: tune.TCPTransfers,
 	})
 	return f.transport, nil
 }
 
-// drop closes a socket. It leaves the epoll set first, because a child between
+// closeSocket closes a socket. It leaves the epoll set first, because a child between
 // fork and exec would keep it there.
-func (f *fabric) drop(fd int) {
-	_ = f.watch(removeWatch, fd, 0) // fails only if it was never added
+func (f *fabric) closeSocket(fd int) {
+	_ = f.pollControl(pollDelete, fd, 0) // fails only if it was never added
 	unix.Close(fd)
 }
 
 func (f *fabric) NewConn(link *framed.Link) framed.Conn {
 	c := &conn{f: f, link: link, fd: -1}
-	f.awaited[link.Cookie()] = c
-	f.hear()
+	f.expected[link.Cookie()] = c
+	f.resumeAccept()
 	return c
 }
 
@@ -79,7 +82,7 @@ func (f *fabric) Post(op *framed.Op) bool {
 	c := op.Conn.(*conn)
 	switch {
 	case c.err != nil:
-		op.Finish(0, c.err)
+		f.transport.Complete(op, 0, c.err)
 	case op.Recv:
 		c.receives = append(c.receives, op)
 	default:
@@ -92,28 +95,24 @@ func (f *fabric) Cancel(op *framed.Op) {
 	c := op.Conn.(*conn)
 	if i := slices.Index(c.receives, op); i >= 0 {
 		c.receives = slices.Delete(c.receives, i, i+1)
-		op.Finish(0, framed.ErrCancelled)
+		f.transport.Complete(op, 0, framed.ErrCancelled)
 	}
 }
-
-// pollsPerEpoll is how often a transport with one connection looks at its listener.
-// Reading that connection directly saves a system call for each message.
-const pollsPerEpoll = 64
 
 func (f *fabric) Poll() (busy bool) {
 	if len(f.writing) > 0 {
 		f.writing = slices.DeleteFunc(f.writing, func(c *conn) bool {
 			busy = c.write() || busy
 			c.blocked = c.busy()
-			c.wakeForRoom(false)
+			c.pollWritable(false)
 			return !c.blocked
 		})
 	}
-	if f.only != nil && f.shortcut > 0 && len(f.awaited) == 0 {
-		f.shortcut--
+	if f.only != nil && f.directPolls > 0 && len(f.expected) == 0 {
+		f.directPolls--
 		return f.only.read() || busy
 	}
-	f.shortcut = pollsPerEpoll
+	f.directPolls = tune.TCPDirectPolls
 	for _, event := range f.events[:ready(f.epoll, f.events[:])] {
 		fd, onlyRoom := describe(&event)
 		switch c := f.sockets[fd]; {
@@ -130,19 +129,18 @@ func (f *fabric) Poll() (busy bool) {
 	return busy
 }
 
-// recount finds out whether there is just one connection.
-func (f *fabric) recount() {
+// findOnly finds out whether there is just one connection.
+func (f *fabric) findOnly() {
 	f.only = nil
 	if len(f.sockets) == 1 {
-		for _, f.only = range f.sockets {
-		}
+		f.only = slices.Collect(maps.Values(f.sockets))[0]
 	}
 }
 
 func (f *fabric) Arm() time.Duration {
-	f.shortcut = 0
+	f.directPolls = 0
 	for _, c := range f.writing {
-		c.wakeForRoom(true)
+		c.pollWritable(true)
 	}
 	return netmod.Forever
 }
@@ -153,10 +151,10 @@ func (f *fabric) Close() error {
 	for fd := range f.sockets {
 		unix.Close(fd)
 	}
-	for _, c := range f.awaited {
-		c.place.Release()
+	for _, c := range f.expected {
+		c.spare.Release()
 	}
-	for _, c := range f.callers {
+	for _, c := range f.unidentified {
 		unix.Close(c.fd)
 	}
 	if err := errors.Join(unix.Close(f.listener), unix.Close(f.epoll)); err != nil {

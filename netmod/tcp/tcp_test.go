@@ -21,7 +21,7 @@ func TestConformance(t *testing.T) { netmodtest.RunNetwork(t, Driver) }
 type station struct {
 	netmod.Transport
 	link    netmod.Link
-	offer   netmod.Address
+	address netmod.Address
 	packets int
 	failure error
 }
@@ -37,16 +37,16 @@ func newStation(t *testing.T) *station {
 	s := &station{Transport: netmodtest.Opener(Driver)(t)}
 	t.Cleanup(func() { s.Close() })
 	var err error
-	if s.link, s.offer, err = s.NewLink(s); err != nil {
+	if s.link, s.address, err = s.NewLink(s); err != nil {
 		t.Fatal(err)
 	}
 	return s
 }
 
-// call connects to the station's listener, whose address ends its offer.
+// call connects to the station's listener, whose address is at the end of the link's.
 func (s *station) call(t *testing.T, say []byte) net.Conn {
 	var listener netip.AddrPort
-	if err := listener.UnmarshalBinary(s.offer.Data[len(s.offer.Data)-6:]); err != nil {
+	if err := listener.UnmarshalBinary(s.address.Data[len(s.address.Data)-6:]); err != nil {
 		t.Fatal(err)
 	}
 	socket, err := net.Dial("tcp", listener.String())
@@ -73,7 +73,7 @@ func until(t *testing.T, what string, done func() bool, stations ...*station) {
 }
 
 func connectAndGreet(t *testing.T, a, b *station) {
-	if err := errors.Join(a.link.Connect(b.offer), b.link.Connect(a.offer)); err != nil {
+	if err := errors.Join(a.link.Connect(b.address), b.link.Connect(a.address)); err != nil {
 		t.Fatal(err)
 	}
 	for _, s := range []*station{a, b} {
@@ -97,7 +97,7 @@ func TestStrangersAreTurnedAwayAndDisturbNothing(t *testing.T) {
 		s.call(t, nil)
 		garbage, mumbler := s.call(t, bytes.Repeat([]byte("GET / "), 100)), s.call(t, []byte{1})
 		until(t, "garbage to be refused", func() bool { return hungUp(garbage) }, s)
-		for range 2 * maxStrangers {
+		for range 2 * maxUnexpected {
 			s.call(t, []byte{1, 2, 3})
 		}
 		until(t, "the oldest stranger to be dismissed", func() bool { return hungUp(mumbler) }, s)

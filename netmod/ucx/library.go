@@ -29,7 +29,7 @@ var load = sync.OnceValue(func() error {
 	if C.MUCX_HEADERS == 0 {
 		return clib.NoHeaders("UCX 1.13 or later", "libucx-dev", "ucx-devel")
 	}
-	tune()
+	configure()
 	names := strings.Fields(C.GoString(C.mucx_names()))
 	// The structure has one function pointer for each name, and nothing else.
 	pointers := unsafe.Slice((*unsafe.Pointer)(unsafe.Pointer(&C.mucx)), len(names))
@@ -40,6 +40,7 @@ var load = sync.OnceValue(func() error {
 	if err := clib.Load("libucp.so.0", symbols); err != nil {
 		return err
 	}
+	clib.HookSockets(unsafe.Pointer(C.mucx.ucs_status_string)) // in libucs, which makes the tcp transport's calls
 	// Over TCP, 1.13 aborts if a peer dies while it sends from the user's buffer.
 	// 1.22 does not. Those before it are made to copy.
 	var major, minor, release C.unsigned
@@ -57,9 +58,9 @@ var (
 	before122 bool
 )
 
-// tune makes the settings that UCX reads as it loads, or that every version takes
+// configure makes the settings that UCX reads as it loads, or that every version takes
 // only from the environment.
-func tune() {
+func configure() {
 	// The registration cache learns of freed pages by hooking libc, which Go
 	// bypasses, and would go on sending from the old ones. The last two are one
 	// setting's names in later and in earlier versions.

@@ -6,9 +6,7 @@ package ucx
 import "C"
 
 import (
-	"errors"
 	"net/netip"
-	"slices"
 	"unsafe"
 
 	"github.com/methane/methane/netmod/internal/framed"
@@ -18,13 +16,12 @@ import (
 // A peer is another worker, and the one endpoint that all links to it share.
 //
 // UCX pairs the n-th endpoint of one side with the n-th of the other, and does not
-// always tell one of them that its twin has been closed. So an endpoint outlives
+// always tell one of them that the other has been closed. So an endpoint outlives
 // its links, and ends when the other worker does.
 type peer struct {
 	address string              // the host's 16 bytes, and the worker's address
 	c       *C.struct_mucx_peer // nil while there is no endpoint
-	open    []*conn
-	held    int // links, the closed ones that linger too
+	links   int                 // the closed ones that linger too
 }
 
 const hostSize = 16
@@ -44,11 +41,8 @@ func (w *worker) dropFailed() {
 		if p.c == nil || p.c.status == C.UCS_OK {
 			continue
 		}
-		cause := asError(p.c.status)
-		for _, c := range p.open {
-			if c.link.Interrupt(cause) {
-				c.err = cause
-			}
+		for _, link := range w.transport.OpenLinks(func(c framed.Conn) bool { return c.(*conn).peer == p }) {
+			link.ConnectionLost(asError(p.c.status))
 		}
 		p.disconnect()
 		w.forgetIfUnused(p)
@@ -56,7 +50,7 @@ func (w *worker) dropFailed() {
 }
 
 func (w *worker) forgetIfUnused(p *peer) {
-	if p.held == 0 && p.c == nil {
+	if p.links == 0 && p.c == nil {
 		delete(w.peers, p.address)
 	}
 }
@@ -66,14 +60,13 @@ type conn struct {
 	w    *worker
 	link *framed.Link
 	peer *peer // nil until Connect
-	err  error // why the link is broken
 }
 
 func (w *worker) NewConn(link *framed.Link) framed.Conn { return &conn{w: w, link: link} }
 
 func (c *conn) Connect(address []byte, _ uint64) error {
 	if len(address) <= hostSize {
-		return errors.New("the peer's address is garbled")
+		return framed.ErrBadAddress
 	}
 	p := c.w.peers[string(address)]
 	if p == nil {
@@ -81,8 +74,7 @@ func (c *conn) Connect(address []byte, _ uint64) error {
 		c.w.peers[p.address] = p
 	}
 	c.peer = p
-	p.open = append(p.open, c)
-	p.held++
+	p.links++
 	_, err := c.endpoint()
 	return err
 }
@@ -90,8 +82,8 @@ func (c *conn) Connect(address []byte, _ uint64) error {
 // endpoint returns the peer's endpoint, after making a new one if need be.
 func (c *conn) endpoint() (*C.struct_mucx_peer, error) {
 	p := c.peer
-	if p.c != nil || c.err != nil {
-		return p.c, c.err
+	if p.c != nil || c.link.Err() != nil {
+		return p.c, c.link.Err()
 	}
 	made := (*C.struct_mucx_peer)(C.calloc(1, C.sizeof_struct_mucx_peer))
 	made.worker = c.w.c
@@ -104,26 +96,19 @@ func (c *conn) endpoint() (*C.struct_mucx_peer, error) {
 	return made, nil
 }
 
-func (c *conn) Shut() {
-	if p := c.peer; p != nil {
-		p.open = slices.DeleteFunc(p.open, func(other *conn) bool { return other == c })
-	}
-}
+func (*conn) Shutdown() {}
 
-func (c *conn) Cut() (others []*framed.Link) {
+func (c *conn) Abort() (others []*framed.Link) {
 	p := c.peer
 	if p.c == nil {
 		return nil
 	}
 	// The peer's sockets cannot be told from its neighbours'.
 	found := sockets.To(p.host(), c.w.fd)
-	for _, other := range c.w.peers {
-		if other == p || len(found) > 0 && other.host() == p.host() {
-			for _, open := range other.open {
-				others = append(others, open.link)
-			}
-		}
-	}
+	others = c.w.transport.OpenLinks(func(other framed.Conn) bool {
+		q := other.(*conn).peer
+		return q == p || len(found) > 0 && q.host() == p.host()
+	})
 	if len(others) == 0 {
 		sockets.End(found)
 		p.disconnect()
@@ -133,7 +118,7 @@ func (c *conn) Cut() (others []*framed.Link) {
 
 func (c *conn) Release() {
 	if p := c.peer; p != nil {
-		p.held--
+		p.links--
 		c.w.forgetIfUnused(p)
 	}
 }

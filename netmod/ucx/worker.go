@@ -20,6 +20,8 @@ import (
 	"unsafe"
 
 	"github.com/methane/methane/internal/fault"
+	"github.com/methane/methane/internal/mem"
+	"github.com/methane/methane/internal/tune"
 	"github.com/methane/methane/netmod"
 	"github.com/methane/methane/netmod/internal/clib"
 	"github.com/methane/methane/netmod/internal/framed"
@@ -62,9 +64,10 @@ func open(config netmod.Config) (netmod.Transport, error) {
 	if err != nil {
 		return nil, fault.Transport.Errorf("ucx: %w", err)
 	}
+	onRDMA := anyRDMA(resources(context))
 	w := &worker{
 		context: context, c: (*C.struct_mucx_worker)(C.calloc(1, C.sizeof_struct_mucx_worker)),
-		peers: make(map[string]*peer), registers: before122 && anyRDMA(resources(context)),
+		peers: make(map[string]*peer), registers: before122 && onRDMA,
 	}
 	var address []byte
 	clib.Guard(func() { address, err = w.start() })
@@ -76,8 +79,11 @@ func open(config netmod.Config) (netmod.Transport, error) {
 	}
 	host := local.As16()
 	traits := framed.Traits{
-		Name: "ucx", Address: append(host[:], address...), Foreign: true, OwnSockets: true, Logger: config.Logger,
-		FrameSize: framed.WideFrame, PartSize: 1 << 30, Window: 16, Receives: 32,
+		Name: "ucx", Address: append(host[:], address...), OwnSockets: true, Logger: config.Logger,
+		FrameSize: framed.WideFrame, PartSize: 1 << 30, Window: tune.NetPostedFrames, Receives: tune.NetTransfers,
+	}
+	if !onRDMA {
+		traits.DelayedWrites = clib.DelayedWrites
 	}
 	w.transport = framed.New(w, traits)
 	return w.transport, nil
@@ -135,14 +141,14 @@ func (w *worker) deregister(c *C.struct_mucx_op) {
 }
 
 // addressOf is valid while op is pinned, which it is from Register to Deregister.
-func addressOf(op *framed.Op) C.uintptr_t { return C.uintptr_t(uintptr(unsafe.Pointer(&op.Buf[0]))) }
+func addressOf(op *framed.Op) C.uintptr_t { return C.uintptr_t(mem.AddressOf(op.Buf)) }
 
 func (w *worker) Post(op *framed.Op) bool {
 	var to *C.struct_mucx_peer
 	if !op.Recv {
 		var err error
 		if to, err = op.Conn.(*conn).endpoint(); err != nil {
-			op.Finish(0, err)
+			w.transport.Complete(op, 0, err)
 			return true
 		}
 	}
@@ -152,7 +158,7 @@ func (w *worker) Post(op *framed.Op) bool {
 		w.transport.Break(asError(result))
 		return false
 	default:
-		op.Finish(0, asError(result))
+		w.transport.Complete(op, 0, asError(result))
 	}
 	return true
 }
@@ -166,11 +172,12 @@ func (w *worker) Poll() bool {
 	}
 	busy := w.c.first != nil || bool(w.c.failures)
 	c := w.c.first
-	for w.c.first = nil; c != nil; {
+	w.c.first = nil
+	for c != nil {
 		done := *c
 		release(c)
 		w.deregister(c)
-		w.transport.Op(int(done.id)).Finish(int(done.length), asError(done.status))
+		w.transport.Complete(w.transport.Op(int(done.id)), int(done.length), asError(done.status))
 		c = done.next
 	}
 	if w.c.failures {

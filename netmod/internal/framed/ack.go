@@ -1,130 +1,109 @@
 package framed
 
-import "slices"
+import "github.com/methane/methane/internal/tune"
 
-// A frame is settled once it would arrive even if this process ended. A [Traits.Stream]
-// fabric says so by finishing it. The libraries finish a send as soon as their socket
-// has it, and the kernel discards what a dead process had yet to send if anything comes
-// the other way. They also take in whatever arrives, and queue it without limit. So on
-// those, each frame tells how many frames its sender has delivered, and may ask the same:
+// A frame is transmitted once it would arrive even if this process ended. Only then may the sends
+// in it complete. A [Traits.Stream] fabric completes a frame at that very point. The libraries
+// complete it earlier, and they also take in whatever arrives and queue it without limit. So on
+// those, each frame tells how many frames its sender has delivered, and may ask the same in return:
 //
 //	frame (wants ack)  ->
 //	                   <-  any frame, or an empty one at the end of that Poll
 //	parts              ->
-//	                   <-  receipt, before the receiver's Done; now the sender's is due
+//	                   <-  a received record, sent as the receiver's Done runs; the sender's follows
 //
-// The first few frames after an ack are settled without one, which keeps a round trip
-// out of small sends. Later ones wait for it, and a link stops at maxUnacked.
-// No ack is asked for ahead of need: one that its addressee died without reading would
-// reset the connection, and some libraries then drop the frames that they have yet to read.
-const (
-	// TCP sends this much at once, whether or not the receiver reads: it fits the initial
-	// congestion window of 10 segments if they are short, and the initial receive window.
-	promptFrames, promptBytes = 8, 56 << 10
-	// maxUnacked bounds what the peer's fabric may have to queue for this link.
-	maxUnacked = 32
-)
+// The first few frames after an ack count as transmitted without one, which keeps a round trip out
+// of small sends. On TCP that holds only if the kernel sent them at once (see [Traits.DelayedWrites]);
+// if it did not, the link asks for an ack after all. Later frames always wait for one.
 
-// A flight is a frame between its sealing and its ack.
-type flight struct {
-	packets  uint64 // that the link has committed, up to the last one of this frame
-	bytes    int32
-	needsAck bool
-	finished bool
+// maxUnacked bounds what the peer's fabric may have to queue for one link. Both ends rely on it.
+const maxUnacked = 32
+
+// A sendWindow numbers the frames of a link, and knows which of them are transmitted.
+// Its sequence numbers wrap, and are in this order: acked <= transmitted <= next.
+type sendWindow struct {
+	frames                   [maxUnacked]sentFrame // by sequence number
+	acked, transmitted, next uint32
+	everAcked                bool   // until then, the library may still be connecting
+	packets                  uint64 // in the transmitted frames
 }
 
-// acks counts a link's frames, as sequence numbers do.
-type acks struct {
-	flights   [maxUnacked]flight // by sequence number
-	acked     uint32             // the peer has delivered so many
-	everAcked bool               // and so the greetings are over
-	settled   uint32
-	owesAck   bool
-	committed uint64 // packets
-	safe      uint64 // those in settled frames
-
-	unreceipted []*move // sends
+// A sentFrame is the record of a frame from its first packet until its ack.
+type sentFrame struct {
+	before, after uint64 // how many packets the link had committed
+	delayedWrites uint64 // as the frame was posted
+	bytes         int
+	needsAck      bool
+	completed     bool // by the fabric
 }
 
-// Transmitted implements [netmod.Buffered].
-func (l *Link) Transmitted() uint64 { return l.safe }
+// later compares sequence numbers.
+func later(a, b uint32) bool { return int32(a-b) > 0 }
 
-// AckDue implements [netmod.Buffered]. A peer that waits for an ack is sure to read.
-func (l *Link) AckDue() bool { return l.owesAck || l.t.traits.Stream }
+func (w *sendWindow) at(sequence uint32) *sentFrame { return &w.frames[sequence%maxUnacked] }
 
-func (l *Link) flight(sequence uint32) *flight { return &l.flights[sequence%maxUnacked] }
+func (w *sendWindow) full() bool { return w.next-w.acked == maxUnacked }
 
-// after compares sequence numbers, which wrap.
-func after(a, b uint32) bool { return int32(a-b) > 0 }
+// add returns the sequence number of a new frame.
+func (w *sendWindow) add(committed uint64) uint32 {
+	*w.at(w.next) = sentFrame{before: committed}
+	w.next++
+	return w.next - 1
+}
 
-// stamp writes the header of a frame that is about to be posted.
-func (l *Link) stamp(op *Op) {
-	h := Header{Cookie: l.peerCookie, Sequence: uint32(op.serial), Length: uint32(len(op.Buf) - HeaderSize), Ack: l.expected}
-	if !l.t.traits.Stream {
-		frames, bytes := h.Sequence-l.acked+1, int32(0)
-		for i := range min(frames, promptFrames) {
-			bytes += l.flight(l.acked + i).bytes
-		}
-		h.WantsAck = !l.everAcked || frames > promptFrames || bytes > promptBytes || len(l.unreceipted) > 0
-		l.flight(h.Sequence).needsAck = h.WantsAck
+// post records that a frame goes to a library, and reports whether it must ask for an ack. One
+// that follows a transfer always must, since it arrives only if all of that transfer does.
+func (w *sendWindow) post(sequence uint32, followsTransfer bool, traits *Traits) (wantsAck bool) {
+	f, unacked := w.at(sequence), sequence-w.acked+1
+	f.needsAck = followsTransfer || !w.everAcked || int(unacked) > tune.NetEagerFrames
+	if traits.DelayedWrites != nil {
+		f.delayedWrites = traits.DelayedWrites()
+		return f.needsAck
 	}
-	h.Put(op.Buf)
+	bytes := 0
+	for i := range unacked {
+		bytes += w.at(w.acked + i).bytes
+	}
+	f.needsAck = f.needsAck || bytes > tune.NetEagerBytes
+	return f.needsAck
 }
 
-// postFrame is [Transport.post] for a sealed frame.
-func (l *Link) postFrame(op *Op) bool {
-	l.stamp(op)
-	if !l.t.post(op) {
+// complete records that the fabric is done with a frame, which may be after its ack came. If the
+// frame may still be in this host's socket and had not asked for an ack, the caller must ask.
+func (w *sendWindow) complete(sequence uint32, traits *Traits) (askForAck bool) {
+	if later(w.transmitted, sequence) {
 		return false
 	}
-	l.owesAck, l.t.progress = false, true
+	f := w.at(sequence)
+	f.completed = true
+	// No send waits for a frame without packets, such as the one that asks for the ack.
+	if traits.DelayedWrites != nil && !f.needsAck && f.after > f.before {
+		f.needsAck = f.delayedWrites == 0 || f.delayedWrites != traits.DelayedWrites()
+		askForAck = f.needsAck
+	}
+	w.advance()
+	if traits.Stream {
+		w.acked = w.transmitted
+	}
+	return askForAck
+}
+
+// ack takes the number of frames that the peer has delivered, and reports whether that is news.
+func (w *sendWindow) ack(delivered uint32) bool {
+	if !later(delivered, w.acked) {
+		return false
+	}
+	w.acked, w.everAcked = delivered, true
+	w.advance()
 	return true
 }
 
-// frameFinished is told that the fabric has sent a frame, perhaps after its ack came.
-func (l *Link) frameFinished(sequence uint32) {
-	if after(l.settled, sequence) {
-		return
-	}
-	l.flight(sequence).finished = true
-	l.settle()
-}
-
-// hearAck takes the count in a frame's header. It reports whether that can be true.
-func (l *Link) hearAck(ack uint32) bool {
-	if after(ack, l.sequence) {
-		return false
-	}
-	if after(ack, l.acked) {
-		l.acked, l.everAcked = ack, true
-		l.settle()
-		l.madeRoom()
-	}
-	return true
-}
-
-func (l *Link) settle() {
-	for ; l.settled != l.sequence; l.settled++ {
-		f := l.flight(l.settled)
-		if !after(l.acked, l.settled) && (!f.finished || f.needsAck) {
+func (w *sendWindow) advance() {
+	for ; w.transmitted != w.next; w.transmitted++ {
+		f := w.at(w.transmitted)
+		if !later(w.acked, w.transmitted) && (!f.completed || f.needsAck) {
 			break
 		}
-		l.safe = f.packets
-	}
-	if l.t.traits.Stream {
-		l.acked = l.settled
-	}
-}
-
-// awaitReceipt keeps a send from ending before the receiver has it all.
-func (l *Link) awaitReceipt(m *move) {
-	m.parts++
-	l.unreceipted = append(l.unreceipted, m)
-}
-
-func (l *Link) receipted(ticket uint64) {
-	if i := slices.IndexFunc(l.unreceipted, func(m *move) bool { return m.ticket == ticket }); i >= 0 {
-		l.t.partEnded(l.unreceipted[i])
-		l.unreceipted = slices.Delete(l.unreceipted, i, i+1)
+		w.packets = f.after
 	}
 }

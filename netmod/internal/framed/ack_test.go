@@ -4,23 +4,24 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/methane/methane/internal/tune"
 	"github.com/methane/methane/netmod"
 )
 
-// newProvenRig returns a rig on a fabric that needs acks, past its first frame.
-func newProvenRig(t *testing.T) *rig {
+// newEstablishedRig returns a rig on a fabric that needs acks, past its first frame.
+func newEstablishedRig(t *testing.T) *rig {
 	r := newRig(t, false)
-	r.link.proven, r.link.everAcked = true, true
+	r.link.established, r.link.window.everAcked = true, true
 	return r
 }
 
-// finish ends the posted sends, and returns copies of their buffers.
-func (r *rig) finish() (frames [][]byte) {
+// complete ends the posted sends, and returns copies of their buffers.
+func (r *rig) complete() (frames [][]byte) {
 	sends := r.sends()
 	r.held = slices.DeleteFunc(r.held, func(op *Op) bool { return !op.Recv })
 	for _, op := range sends {
 		frames = append(frames, slices.Clone(op.Buf))
-		op.Finish(0, nil)
+		r.Complete(op, 0, nil)
 	}
 	return frames
 }
@@ -32,9 +33,9 @@ func (r *rig) deliver(frames [][]byte) {
 	r.Poll()
 }
 
-func TestALinkStopsAndSettlesOnlyItsFirstFramesUntilTheyAreAcked(t *testing.T) {
-	for size, prompt := range map[int]uint64{5: promptFrames, 9000: promptBytes / 9000} {
-		r := newProvenRig(t)
+func TestALinkStopsAndTransmitsOnlyItsFirstFramesUntilTheyAreAcked(t *testing.T) {
+	for size, prompt := range map[int]uint64{5: uint64(tune.NetEagerFrames), 9000: uint64(tune.NetEagerBytes) / 9000} {
+		r := newEstablishedRig(t)
 		var frames [][]byte
 		for len(frames) <= maxUnacked {
 			if _, ok := r.link.Reserve(size); !ok {
@@ -42,53 +43,80 @@ func TestALinkStopsAndSettlesOnlyItsFirstFramesUntilTheyAreAcked(t *testing.T) {
 			}
 			r.link.Commit(netmod.Head{}, false)
 			if len(frames) == 0 && r.link.Transmitted() > 0 {
-				t.Error("a frame was settled while the fabric had it")
+				t.Error("a frame was transmitted while the fabric had it")
 			}
-			frames = append(frames, r.finish()...)
+			frames = append(frames, r.complete()...)
 		}
 		if len(frames) != maxUnacked || r.link.Transmitted() != prompt {
-			t.Fatalf("size %d: %d frames went, and %d are settled", size, len(frames), r.link.Transmitted())
+			t.Fatalf("size %d: %d frames went, and %d are transmitted", size, len(frames), r.link.Transmitted())
 		}
 		r.deliver(frames)
-		acks := r.finish()
+		acks := r.complete()
 		r.deliver(acks)
 		if _, ok := r.link.Reserve(size); !ok || len(acks) != 1 || r.link.Transmitted() != maxUnacked {
-			t.Errorf("size %d, after %d acks: room %t, %d settled", size, len(acks), ok, r.link.Transmitted())
+			t.Errorf("size %d, after %d acks: room %t, %d transmitted", size, len(acks), ok, r.link.Transmitted())
 		}
 	}
 }
 
 func TestAPingPongNeedsNoAckOfItsOwn(t *testing.T) {
-	r := newProvenRig(t)
+	r := newEstablishedRig(t)
 	for i := range uint64(100) {
 		r.send(i, false)
-		frames := r.finish()
+		frames := r.complete()
 		if len(frames) != 1 || r.link.Transmitted() != i+1 {
-			t.Fatalf("packet %d took %d frames, and %d are settled", i, len(frames), r.link.Transmitted())
+			t.Fatalf("packet %d took %d frames, and %d are transmitted", i, len(frames), r.link.Transmitted())
 		}
 		r.deliver(frames)
 	}
 }
 
-func TestASendAndWhatIsBehindItWaitForTheReceipt(t *testing.T) {
-	r := newProvenRig(t)
-	ticket, err := r.link.Recv(&netmod.Transfer{Buf: make([]byte, 100), Done: func(error) {}}, 0)
+func TestASendAndWhatIsBehindItWaitForItsAck(t *testing.T) {
+	r := newEstablishedRig(t)
+	recvKey, err := r.link.Recv(&netmod.Transfer{Buf: make([]byte, 100), Done: func(error) {}}, 0)
 	if err != nil {
 		t.Fatal(err)
 	}
 	receive := r.held[0]
 	var results []error
-	r.link.Send(&netmod.Transfer{Buf: make([]byte, 100), Done: func(err error) { results = append(results, err) }}, ticket)
+	r.link.Send(&netmod.Transfer{Buf: make([]byte, 100), Done: func(err error) { results = append(results, err) }}, recvKey)
 	r.send(1, false)
-	behind := r.finish()[1:]
+	behind := r.complete()[1:]
 	r.Poll()
 	if len(results) > 0 || r.link.Transmitted() > 0 {
-		t.Fatalf("before the receipt: %v, and %d packets settled", results, r.link.Transmitted())
+		t.Fatalf("before the ack: %v, and %d packets transmitted", results, r.link.Transmitted())
 	}
-	receive.Finish(100, nil)
+	r.Complete(receive, 100, nil)
 	r.deliver(behind)
-	r.deliver(r.finish())
+	r.deliver(r.complete())
 	if !slices.Equal(results, []error{nil}) || r.link.Transmitted() != 1 {
-		t.Errorf("after it: %v, and %d packets settled", results, r.link.Transmitted())
+		t.Errorf("after it: %v, and %d packets transmitted", results, r.link.Transmitted())
+	}
+}
+
+func TestOnTCPAFrameNeedsAnAckOnlyIfItsWriteWasDelayedOrUnseen(t *testing.T) {
+	for name, c := range map[string]struct {
+		before, after uint64
+		needsAck      bool
+	}{"sent at once": {1, 1, false}, "delayed": {1, 2, true}, "unseen": {0, 0, true}} {
+		r := newEstablishedRig(t)
+		r.link.frameSize, r.ops.frameSize = WideFrame, WideFrame
+		writes := c.before
+		r.traits.DelayedWrites = func() uint64 { return writes }
+		r.link.Reserve(64 << 10)
+		r.link.Commit(netmod.Head{}, false)
+		writes = c.after
+		frames := r.complete()
+		r.Poll()
+		frames = append(frames, r.complete()...)
+		if waits := r.link.Transmitted() == 0; waits != c.needsAck {
+			t.Errorf("%s: the packet waits for an ack: %t", name, waits)
+		}
+		r.deliver(frames)
+		acks := r.complete()
+		r.deliver(acks)
+		if r.link.Transmitted() != 1 || len(acks) > 0 != c.needsAck || len(r.complete()) > 0 {
+			t.Errorf("%s: after %d acks, %d packets are transmitted", name, len(acks), r.link.Transmitted())
+		}
 	}
 }

@@ -10,19 +10,20 @@ import (
 	"github.com/methane/methane/netmod"
 )
 
-// A closed link lingers while the fabric holds operations of its. Those of a peer
-// that left in good order end at once. The others are dealt with in steps, timed
-// from the first Poll after Close.
+// A link that breaks tells its sink after failAfter, and the device then closes it. A closed link
+// lingers while the fabric holds operations of its. Those of a peer that left in good order end at
+// once. The others are dealt with in the steps below, timed from the first Poll after Close. The
+// times depend on each other and on what the libraries do, so they cannot be tuned.
 const (
 	// Until then, what a dead peer had already sent drains into the receives that
 	// wait for it. Once they are cancelled, the fabric would keep it for ever.
 	cancelAfter = 50 * time.Millisecond
-	// A receive that has begun cannot be cancelled, so the connection is cut.
-	cutAfter = 150 * time.Millisecond
+	// A receive that has begun cannot be cancelled, so the connection is aborted.
+	abortAfter = 150 * time.Millisecond
 	// Some providers lose track of operations when a connection ends.
 	abandonAfter = 400 * time.Millisecond
-	// A receive may be written to until its connection is cut, and so is never given back
-	// before. That cut may take other links along. If the peer's host has vanished, they close
+	// A receive may be written to until its connection is aborted, and so is never given back
+	// before. The abort may take other links along. If the peer's host has vanished, they close
 	// by themselves in this time. Otherwise they are broken for the receive's sake.
 	breakOthersAfter = 2 * time.Minute
 
@@ -30,18 +31,15 @@ const (
 	// connection ended: a peer that left in good order has not failed.
 	failAfter = 500 * time.Millisecond
 
-	watchInterval = 25 * time.Millisecond
+	// closingInterval is the longest sleep while a link is in one of these steps.
+	closingInterval = 25 * time.Millisecond
 )
 
-// maxLost bounds the large sends that a fabric never finishes. rxm keeps one of its 2,048 send
-// slots for each whose receiver died, and would stop for good. After these, messages go in frames.
-const maxLost = 512
-
-type ending struct {
-	cause          error // why the link is broken
-	watched        bool
-	since          time.Time
-	cancelled, cut bool
+type teardown struct {
+	cause              error // why the link is broken
+	closing            bool  // in the transport's list
+	since              time.Time
+	cancelled, aborted bool
 }
 
 // Break reports that the link can carry no more. Frames that have arrived are
@@ -49,9 +47,12 @@ type ending struct {
 func (l *Link) Break(cause error) {
 	if l.state != closed && l.cause == nil {
 		l.cause = cause
-		l.watch()
+		l.startTimer()
 	}
 }
+
+// Err returns why the link is broken, or nil.
+func (l *Link) Err() error { return l.cause }
 
 // Close implements [netmod.Link].
 func (l *Link) Close() {
@@ -59,63 +60,63 @@ func (l *Link) Close() {
 		return
 	}
 	t := l.t
-	l.state, l.sink, l.early = closed, nil, nil
+	l.state, l.sink, l.outOfOrder = closed, nil, nil
 	delete(t.links, l.cookie)
 	if l.filling != nil {
 		l.full.push(l.filling)
 		l.filling = nil
 	}
 	for op := l.full.pop(); op != nil; op = l.full.pop() {
-		t.freeFrame(op)
+		t.ops.putFrame(op)
 	}
-	for _, m := range l.unreceipted {
-		m.err = netmod.ErrStopped
-		t.partEnded(m)
+	for _, x := range l.unackedSends {
+		x.err = netmod.ErrStopped
+		t.xfers.endPart(x)
 	}
-	l.unreceipted = nil
-	if l.posted > 0 || !l.sends.empty() || !l.recvs.empty() {
-		for _, op := range t.ops {
+	l.unackedSends = nil
+	if l.posted > 0 || l.sends.head != nil || l.recvs.head != nil {
+		for _, op := range t.ops.all {
 			if op.link == l && op.role == part {
-				op.move.err = netmod.ErrStopped
+				op.xfer.err = netmod.ErrStopped
 			}
 		}
-		t.postAll(&l.sends) // which ends them
-		t.postAll(&l.recvs)
+		l.postParts(&l.sends) // which ends them
+		l.postParts(&l.recvs)
 	}
-	l.conn.Shut()
-	l.watch()
+	l.conn.Shutdown()
+	l.startTimer()
 }
 
-func (l *Link) watch() {
+func (l *Link) startTimer() {
 	l.since = time.Time{}
-	l.t.untried = true
-	if !l.watched {
-		l.watched = true
-		l.t.watched = append(l.t.watched, l)
+	l.t.mustPoll = true
+	if !l.closing {
+		l.closing = true
+		l.t.closing = append(l.t.closing, l)
 	}
 }
 
-// tick advances the links that are broken or closed. A sink's Fail may add to them.
-func (t *Transport) tick() {
+// advanceClosing takes the steps that are due. A sink's Fail may add links to the list.
+func (t *Transport) advanceClosing() {
 	now := time.Now()
-	for _, l := range t.watched {
+	for _, l := range t.closing {
 		if l.since.IsZero() {
 			l.since = now
 		}
 		switch age := now.Sub(l.since); {
 		case l.state == closed:
-			l.watched = l.linger(age)
+			l.closing = l.linger(age)
 		case age >= failAfter:
 			t.progress = true
 			l.sink.Fail(l.failure())
-			l.watched = l.state == closed
+			l.closing = l.state == closed
 		}
 	}
-	t.watched = slices.DeleteFunc(t.watched, func(l *Link) bool { return !l.watched })
+	t.closing = slices.DeleteFunc(t.closing, func(l *Link) bool { return !l.closing })
 }
 
 func (l *Link) failure() error {
-	if !l.proven {
+	if !l.established {
 		return fmt.Errorf("%w: %s: %w", netmod.ErrNoPath, l.t.traits.Name, l.cause)
 	}
 	return fault.ProcFailed.Errorf("%s: %w", l.t.traits.Name, l.cause)
@@ -130,56 +131,51 @@ func (l *Link) linger(age time.Duration) bool {
 	case age < cancelAfter:
 	case !l.cancelled:
 		l.cancelled = true
-		l.eachPosted(func(op *Op) {
-			if op.Recv {
-				l.t.fabric.Cancel(op)
-			}
-		})
-	case age < cutAfter:
-	case !l.cut:
-		l.tryCut(age)
+		l.eachPosted(true, l.t.fabric.Cancel)
+	case age < abortAfter:
+	case !l.aborted:
+		l.tryAbort(age)
 	case age >= abandonAfter:
-		l.eachPosted(l.abandon)
+		l.eachPosted(true, l.abandon)
+		l.eachPosted(false, l.abandon)
 	}
 	return true
 }
 
-var errCutWithAnother = errors.New("its connection had to end with that of a peer that had gone")
+var errSharedConnection = errors.New("its connection had to end with that of a peer that had gone")
 
-func (l *Link) tryCut(age time.Duration) {
-	others := l.conn.Cut()
+func (l *Link) tryAbort(age time.Duration) {
+	others := l.conn.Abort()
 	switch {
 	case len(others) == 0:
-		l.cut = true
-		l.since = time.Now().Add(-cutAfter) // the errors that follow get their time
+		l.aborted = true
+		l.since = time.Now().Add(-abortAfter) // the errors that follow get their time
 	case age >= breakOthersAfter:
 		for _, other := range others {
-			other.Break(errCutWithAnother)
+			other.Break(errSharedConnection)
 		}
 	case age >= abandonAfter:
-		l.eachPosted(func(op *Op) {
-			if !op.Recv {
-				l.abandon(op)
-			}
-		})
+		l.eachPosted(false, l.abandon)
 	}
 }
 
-func (l *Link) eachPosted(do func(*Op)) {
-	for _, op := range l.t.ops {
-		if op.link == l && op.posted {
+// eachPosted visits the link's posted receives, or its posted sends.
+func (l *Link) eachPosted(recv bool, do func(*Op)) {
+	for _, op := range l.t.ops.all {
+		if op.link == l && op.posted && op.Recv == recv {
 			do(op)
 		}
 	}
 }
 
-// abandon stops waiting for op. Its ID stays taken, in case the fabric does finish it.
+// abandon stops waiting for op. Its ID stays taken, in case the fabric does complete it.
 func (l *Link) abandon(op *Op) {
 	if op.role == part {
-		l.t.detach(op)
-		op.role, op.move = abandoned, nil
+		l.t.ops.releaseBuffer(op)
+		l.t.xfers.endPart(op.xfer)
+		op.role, op.xfer = abandoned, nil
 		if !op.Recv {
-			l.t.lost++
+			l.t.xfers.leakedSends++
 		}
 	}
 	op.link = nil

@@ -13,8 +13,8 @@ func TestAFabricThatLosesSendsIsGivenOnlySoMany(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t, true)
 		sendAndClose := func(size int) (result error) {
-			link, offer, err := r.NewLink(r)
-			if err := errors.Join(err, link.Connect(offer)); err != nil {
+			link, address, err := r.NewLink(r)
+			if err := errors.Join(err, link.Connect(address)); err != nil {
 				t.Fatal(err)
 			}
 			link.Send(&netmod.Transfer{Buf: make([]byte, size), Done: func(err error) { result = err }}, 1)
@@ -22,15 +22,15 @@ func TestAFabricThatLosesSendsIsGivenOnlySoMany(t *testing.T) {
 			r.pollFor(time.Second)
 			return result
 		}
-		if err := sendAndClose(maxLost * MinFrame); !errors.Is(err, netmod.ErrStopped) {
+		if err := sendAndClose(maxLeakedSends * MinFrame); !errors.Is(err, netmod.ErrStopped) {
 			t.Fatalf("the lost send gave %v", err)
 		}
 		if err := sendAndClose(1); !errors.Is(err, netmod.ErrUsePackets) {
 			t.Errorf("the next gave %v", err)
 		}
-		r.finish()
+		r.complete()
 		if err := sendAndClose(1); !errors.Is(err, netmod.ErrStopped) {
-			t.Errorf("once the fabric had finished them, a send gave %v", err)
+			t.Errorf("once the fabric had completed them, a send gave %v", err)
 		}
 	})
 }

@@ -2,15 +2,16 @@
 // move tagged buffers, in any order. Everything that network modules have in
 // common is here.
 //
-//	packets    Reserve and Commit pack them into a frame, which carries the
-//	           receiver's cookie and a sequence number (frame.go, link.go)
-//	transfers  Recv posts the user's buffer under a fresh tag, which is the
-//	           ticket; Send posts the other buffer under that tag (transfer.go)
-//	greeting   a link proves its path before it trusts data to it (greeting.go)
-//	acks       bound what the peer queues, and tell when a send would survive us (ack.go)
-//	closing    a closed link lingers until the fabric lets go of its buffers (close.go)
+//	packets    Reserve and Commit pack them into a frame, which carries the receiver's
+//	           cookie and a sequence number (link.go; the wire format is in frame.go)
+//	transfers  Recv posts the user's buffer under a fresh tag, which is the receive
+//	           key; Send posts the other buffer under that tag (transfer.go)
+//	handshake  a link checks its path before it trusts data to it (handshake.go)
+//	acks       bound what the peer queues, and tell when a send would outlive us (ack.go)
+//	closing    a closed link lingers until the fabric has returned its buffers (close.go)
 //
-// Nothing here locks: the device serialises all calls.
+// Each send or receive of the fabric's is an [Op] (op.go). From Post until Complete, the fabric
+// owns its buffer. Nothing here locks: the device serialises all calls.
 package framed
 
 import (
@@ -23,8 +24,8 @@ import (
 type Fabric interface {
 	// NewConn makes the fabric's side of a link.
 	NewConn(*Link) Conn
-	// Post starts op, or returns false if it must be tried again after a Poll. The
-	// fabric then owes op one Finish, which may come at once unless op.Conn is nil.
+	// Post starts op, or returns false if it must be tried again after a Poll. The fabric then
+	// owes op one [Transport.Complete], which may come inside Post unless op.Conn is nil.
 	Post(op *Op) bool
 	// Cancel asks for the end of a posted receive. It may be too late.
 	Cancel(op *Op)
@@ -36,23 +37,23 @@ type Fabric interface {
 	Close() error
 }
 
-// A Registrar is a [Fabric] that must be told of memory before it is posted.
-// Its Close ends the registrations that are left.
+// A Registrar is a [Fabric] whose C library holds on to posted buffers. They are pinned from
+// Register to Deregister. Its Close ends the registrations that are left.
 type Registrar interface {
 	Register(op *Op) error
 	Deregister(op *Op)
 }
 
-// A Conn is a fabric's side of one link. Shut and Release are each called once,
+// A Conn is a fabric's side of one link. Shutdown and Release are each called once,
 // in that order, whether or not Connect was.
 type Conn interface {
 	// Connect takes the other end's [Traits.Address] and cookie.
 	Connect(address []byte, cookie uint64) error
-	// Shut says that the link has been closed, and will post no more.
-	Shut()
-	// Cut comes after Shut if operations stay unfinished, and makes sure that the peer no
-	// longer writes to them. If that would end open links too, it only returns those.
-	Cut() []*Link
+	// Shutdown says that the link has been closed, and will post no more.
+	Shutdown()
+	// Abort comes after Shutdown if operations stay incomplete, and makes sure that the peer can
+	// no longer write to them. If that would end open links too, it only returns those.
+	Abort() []*Link
 	// Release frees the peer's address.
 	Release()
 }
@@ -65,15 +66,16 @@ type Traits struct {
 	FrameSize int // at least [MinFrame]
 	PartSize  int // transfers are posted in parts of at most this size
 	Window    int // frames that one link may hold at a time
-	Receives  int // transfers that one link may receive at a time; 0 if [Conn.Cut] cannot stop one
+	Receives  int // transfers that one link may receive at a time; 0 if [Conn.Abort] cannot stop one
 
 	// Stream is set if each link has a fresh connection of its own, whose frames
-	// the fabric hands to [Transport.Deliver] as it reads them, if a send is finished
+	// the fabric hands to [Transport.Deliver] as it reads them, if a send completes
 	// only once it has left this host, and if the fabric's descriptor tells when to
 	// retry a Post. Otherwise frames are received under [FrameTag].
 	Stream bool
-	// Foreign is set if C code holds on to posted buffers.
-	Foreign bool
+	// DelayedWrites is set if the fabric is a library that runs on TCP. It counts the library's
+	// writes that the kernel did not send at once, and returns 0 if it cannot see them.
+	DelayedWrites func() uint64
 	// OwnSockets is set if the fabric may keep TCP sockets in the epoll set that is its Fd,
 	// and does not tune them.
 	OwnSockets bool
@@ -82,7 +84,7 @@ type Traits struct {
 }
 
 // Sizes of frames. A wide frame takes a 64 KiB message, which spares it a round
-// trip where those are dear. A narrow one is what RDMA stacks send eagerly.
+// trip where those are slow. A narrow one is what RDMA stacks send eagerly.
 const (
 	MinFrame    = 9 << 10
 	NarrowFrame = 16 << 10
@@ -94,8 +96,8 @@ const (
 // large slice starts a page, and so does a socket's buffer, so a short header in
 // front of the data meets exactly that case. These two distances avoid it.
 const (
-	// Lead is the padding that a fabric on sockets sends before a part of a transfer.
-	Lead = 64
+	// Padding is what a fabric on sockets sends before a part of a transfer.
+	Padding = 64
 	// frameSkew is how far into its page a frame starts. It also aligns the first body.
 	frameSkew = 2<<10 - HeaderSize - recordSize
 )

@@ -2,8 +2,6 @@ package framed
 
 import (
 	"encoding/binary"
-	"errors"
-	"slices"
 
 	"github.com/methane/methane/netmod"
 )
@@ -13,13 +11,13 @@ import (
 //	header  cookie:8 sequence:4 length:4 ack:4 flags:4
 //	record  context:8 match:8 check:8 kind:4 size:4 body, padded to 8 bytes
 //
-// A record whose size is verdictSize has no body, and is no packet: its kind is the
-// [outcome] of the transfer whose ticket is in match.
+// A record is a packet, unless its size is controlSize. Then it is a [control] and has no body.
+// A frame without records has no sequence number: that field holds one of the kinds in handshake.go.
 const (
 	// HeaderSize is the length of a [Header] on the wire.
 	HeaderSize  = 24
 	recordSize  = 32
-	verdictSize = 1 << 31
+	controlSize = 1 << 31
 )
 
 var wire = binary.LittleEndian
@@ -63,90 +61,21 @@ func putRecord(buf []byte, h netmod.Head, size uint32) {
 	wire.PutUint32(buf[28:], size)
 }
 
-var (
-	errGarbled  = errors.New("a frame is garbled")
-	errDisorder = errors.New("a frame is missing or repeated")
+func readRecord(buf []byte) (h netmod.Head, size int) {
+	h = netmod.Head{Context: wire.Uint64(buf), Match: wire.Uint64(buf[8:]), Check: wire.Uint64(buf[16:]), Kind: wire.Uint32(buf[24:])}
+	return h, int(wire.Uint32(buf[28:]))
+}
+
+// A control is a record for the other end's link, which its sink does not see.
+type control struct {
+	kind uint32
+	key  uint64 // the receive key of the transfer concerned, in the record's match field
+}
+
+// The kinds of control.
+const (
+	refused    = iota // the sender will not supply the transfer
+	usePackets        // the sender cannot register its buffer
+	received          // the receiver has all of the transfer
+	ackRequest        // for a frame that turned out to need an ack after it was posted
 )
-
-// Deliver takes a frame from the network, inside [Fabric.Poll]. It drops one that
-// is for no open link: that is late, or a stranger's.
-func (t *Transport) Deliver(frame []byte) {
-	if len(frame) < HeaderSize {
-		return
-	}
-	h, records := ReadHeader(frame), frame[HeaderSize:]
-	l := t.links[h.Cookie]
-	if l == nil || l.state != open {
-		return
-	}
-	t.progress = true
-	switch {
-	case int(h.Length) != len(records) || !l.hearAck(h.Ack):
-		l.Break(errGarbled)
-	case len(records) == 0:
-		l.greeted(h.Sequence)
-	case h.Sequence != l.expected:
-		l.keep(h.Sequence, frame)
-	default:
-		for ; frame != nil; frame = l.takeEarly() {
-			l.expected++
-			if ReadHeader(frame).WantsAck {
-				l.owesAck = true
-				l.hold()
-			}
-			l.unpack(frame[HeaderSize:])
-		}
-	}
-}
-
-// keep copies a frame that has overtaken another.
-func (l *Link) keep(sequence uint32, frame []byte) {
-	if sequence-l.expected >= maxUnacked || l.early[sequence] != nil {
-		l.Break(errDisorder)
-		return
-	}
-	if l.early == nil {
-		l.early = make(map[uint32][]byte)
-	}
-	l.early[sequence] = slices.Clone(frame)
-}
-
-func (l *Link) takeEarly() []byte {
-	if len(l.early) == 0 {
-		return nil
-	}
-	frame := l.early[l.expected]
-	delete(l.early, l.expected)
-	return frame
-}
-
-// unpack delivers a whole frame even if the sink asks for a pause, since its
-// buffer is needed back. The pause comes soon enough: a Poll takes one batch.
-func (l *Link) unpack(records []byte) {
-	for len(records) > 0 && l.state == open && !l.garbled {
-		if len(records) < recordSize {
-			l.garble()
-			return
-		}
-		h := netmod.Head{
-			Context: wire.Uint64(records), Match: wire.Uint64(records[8:]),
-			Check: wire.Uint64(records[16:]), Kind: wire.Uint32(records[24:]),
-		}
-		switch size := int(wire.Uint32(records[28:])); {
-		case size == verdictSize:
-			l.hearVerdict(verdict{h.Match, outcome(h.Kind)})
-			records = records[recordSize:]
-		case span(size) > len(records):
-			l.garble()
-		default:
-			l.sink.Packet(h, records[recordSize:][:size:size])
-			records = records[span(size):]
-		}
-	}
-}
-
-// garble ends delivery for good, so that the sink never sees packets after a gap.
-func (l *Link) garble() {
-	l.garbled = true
-	l.Break(errGarbled)
-}

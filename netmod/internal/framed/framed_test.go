@@ -18,7 +18,7 @@ type rig struct {
 	link *Link
 
 	held     []*Op
-	sharers  []*Link // of the connection, which cannot be cut while they are open
+	sharers  []*Link // of the connection, which cannot be aborted while they are open
 	released bool
 
 	packets []uint64 // their Match fields
@@ -35,8 +35,8 @@ func (f rigFabric) Arm() time.Duration           { return netmod.Forever }
 func (f rigFabric) Fd() int                      { return -1 }
 func (f rigFabric) Close() error                 { return nil }
 func (f rigFabric) Connect([]byte, uint64) error { return nil }
-func (f rigFabric) Shut()                        {}
-func (f rigFabric) Cut() []*Link                 { return f.sharers }
+func (f rigFabric) Shutdown()                    {}
+func (f rigFabric) Abort() []*Link               { return f.sharers }
 func (f rigFabric) Release()                     { f.released = true }
 
 func (f rigFabric) Post(op *Op) bool {
@@ -58,8 +58,8 @@ func newRig(t *testing.T, stream bool) *rig {
 	r.Transport = New(rigFabric{r}, Traits{
 		Name: "rig", FrameSize: MinFrame, PartSize: MinFrame, Window: 8, Receives: 8, Stream: stream,
 	})
-	link, offer, err := r.NewLink(r)
-	if err := errors.Join(err, link.Connect(offer)); err != nil {
+	link, address, err := r.NewLink(r)
+	if err := errors.Join(err, link.Connect(address)); err != nil {
 		t.Fatal(err)
 	}
 	r.link = link.(*Link)
@@ -98,7 +98,7 @@ func TestBurstIsOneFrame(t *testing.T) {
 func TestFramesAreOrderedAcrossTheWrapOfTheirNumbers(t *testing.T) {
 	r := newRig(t, true)
 	const start = math.MaxUint32 - 1
-	r.link.sequence, r.link.expected, r.link.acked, r.link.settled = start, start, start, start
+	r.link.window.next, r.link.expected, r.link.window.acked, r.link.window.transmitted = start, start, start, start
 	for i := range uint64(5) {
 		r.send(i, false)
 	}
@@ -128,20 +128,20 @@ func TestForeignFrameIsDroppedAndRepeatedOneFailsTheLink(t *testing.T) {
 	})
 }
 
-func TestDataWaitsForAnAnsweredGreeting(t *testing.T) {
+func TestDataWaitsForAnAnsweredHello(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t, false)
 		r.send(7, false)
 		for lost := range 3 {
 			sends := r.sends()
 			if len(sends) != 1 || len(sends[0].Buf) != HeaderSize {
-				t.Fatalf("after %d lost greetings, %d frames are out", lost, len(sends))
+				t.Fatalf("after %d lost hellos, %d frames are out", lost, len(sends))
 			}
 			r.held = nil
-			sends[0].Finish(0, nil)
+			r.Complete(sends[0], 0, nil)
 			r.pollFor(100 * time.Millisecond)
 		}
-		for i := range 3 { // the greeting, its answer, the data
+		for i := range 3 { // the hello, its answer, the data
 			r.Deliver(r.sends()[i].Buf)
 			r.Poll()
 		}
@@ -151,46 +151,46 @@ func TestDataWaitsForAnAnsweredGreeting(t *testing.T) {
 	})
 }
 
-func TestStuckListenersAreReplaced(t *testing.T) {
+func TestStuckFrameReceivesAreReplaced(t *testing.T) {
 	r := newRig(t, false)
 	r.Poll()
 	ring := len(r.held)
-	r.held[ring-1].Finish(0, nil) // so the ones before it have been taken too
+	r.Complete(r.held[ring-1], 0, nil) // so the ones before it have been taken too
 	if r.Poll(); len(r.held) != 2*ring {
-		t.Errorf("%d listeners were added to %d stuck ones", len(r.held)-ring, ring-1)
+		t.Errorf("%d receives were added to %d stuck ones", len(r.held)-ring, ring-1)
 	}
 }
 
-func TestReceiveOfAClosedLinkEndsOnlyOnceItsConnectionIsCut(t *testing.T) {
+func TestReceiveOfAClosedLinkEndsOnlyOnceItsConnectionIsAborted(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t, true)
 		var received, sent error
-		ticket, err := r.link.Recv(&netmod.Transfer{Buf: make([]byte, 100), Done: func(err error) { received = err }}, 0)
+		recvKey, err := r.link.Recv(&netmod.Transfer{Buf: make([]byte, 100), Done: func(err error) { received = err }}, 0)
 		if err != nil {
 			t.Fatal(err)
 		}
-		r.link.Send(&netmod.Transfer{Buf: make([]byte, 100), Done: func(err error) { sent = err }}, ticket)
+		r.link.Send(&netmod.Transfer{Buf: make([]byte, 100), Done: func(err error) { sent = err }}, recvKey)
 		neighbour := &rig{}
 		link, _, _ := r.NewLink(neighbour)
 		r.sharers = []*Link{link.(*Link)}
 		r.link.Close()
 		if r.pollFor(900 * time.Millisecond); !errors.Is(sent, netmod.ErrStopped) || received != nil || r.released {
-			t.Fatalf("before the cut: send %v, receive %v, released %t", sent, received, r.released)
+			t.Fatalf("before the abort: send %v, receive %v, released %t", sent, received, r.released)
 		}
 		if r.pollFor(time.Minute); neighbour.failure != nil {
 			t.Fatalf("a link that shares the connection was given up early: %v", neighbour.failure)
 		}
-		if r.pollFor(10 * time.Minute); received != nil || !errors.Is(neighbour.failure, errCutWithAnother) {
-			t.Fatalf("long before the cut: receive %v, the other link %v", received, neighbour.failure)
+		if r.pollFor(10 * time.Minute); received != nil || !errors.Is(neighbour.failure, errSharedConnection) {
+			t.Fatalf("long before the abort: receive %v, the other link %v", received, neighbour.failure)
 		}
 		link.Close()
 		r.sharers = nil
 		if r.pollFor(time.Second); !errors.Is(received, netmod.ErrStopped) || !r.released || r.Arm() != netmod.Forever {
-			t.Fatalf("after the cut: receive %v, released %t, sleep %v", received, r.released, r.Arm())
+			t.Fatalf("after the abort: receive %v, released %t, sleep %v", received, r.released, r.Arm())
 		}
 		received, sent = nil, nil
 		for _, op := range r.held {
-			op.Finish(100, nil)
+			r.Complete(op, 100, nil)
 		}
 		if r.Poll(); received != nil || sent != nil {
 			t.Error("a late completion led to a second Done")
@@ -205,7 +205,7 @@ func FuzzRecords(f *testing.F) {
 		return data
 	}
 	for _, seed := range [][]byte{
-		{}, {1}, record(0, 0), record(5, 8), record(5, 5), record(9, 8), record(verdictSize, 0),
+		{}, {1}, record(0, 0), record(5, 8), record(5, 5), record(9, 8), record(controlSize, 0),
 		record(math.MaxUint32, 8), append(record(8, 8), record(16, 8)...), record(0, recordSize-1),
 	} {
 		f.Add(seed, uint32(0), int8(0))

@@ -2,13 +2,19 @@ package framed
 
 import (
 	"errors"
-	"fmt"
-	"strings"
+	"slices"
 
 	"github.com/methane/methane/netmod"
 )
 
-// A Link implements [netmod.Link].
+// The path of a packet:
+//
+//	Reserve, Commit   into the filling frame; when that has no more room, it joins the full ones
+//	flush             posts frames and parts, at once or from the next Poll if the link is scheduled
+//	frameCompleted    the fabric is done with the buffer; ack.go says when the packet is transmitted
+//	receive, unpack   at the other end: put frames in order, and hand their packets to the sink
+
+// A Link implements [netmod.Link] and [netmod.Buffered].
 type Link struct {
 	t          *Transport
 	conn       Conn
@@ -19,78 +25,51 @@ type Link struct {
 	frameSize  int // the smaller of the two ends'
 	partSize   int
 
-	filling  *Op // the frame that takes the next packet
-	used     int // bytes of filling
-	reserved int // size of the body between Reserve and Commit
-	sequence uint32
-	frames   int  // filling, in full, or posted
-	starved  bool // a Reserve was refused
-	active   bool // in the transport's list of links with something to post
+	filling   *Op    // the frame that takes the next packet
+	used      int    // bytes of filling
+	reserved  int    // size of the body between Reserve and Commit
+	committed uint64 // packets
+	frames    int    // filling, in full, or posted
+	blocked   bool   // a Reserve was refused
+	scheduled bool   // in the transport's list of links with something to post
+	window    sendWindow
 
-	full, sends, recvs queue // waiting for the fabric
-	verdicts           []verdict
-	posted             int // operations that the fabric holds
-	receiving          int // transfers
+	full, sends, recvs queue     // waiting for the fabric
+	controls           []control // waiting for room in a frame
+	posted             int       // operations that the fabric holds
+	receiving          int       // transfers
+	unackedSends       []*xfer   // whose received record has yet to come
 
-	expected uint32 // sequence number of the next frame to deliver
-	early    map[uint32][]byte
-	garbled  bool
+	expected   uint32 // sequence number of the next frame to deliver
+	outOfOrder map[uint32][]byte
+	owesAck    bool
+	corrupt    bool // delivery has ended for good, so that the sink never sees packets after a gap
 
-	acks
-	greeter
-	ending
+	handshake
+	teardown
 }
 
 type state uint8
 
 const (
-	offered state = iota
+	unconnected state = iota
 	open
 	closed
+)
+
+var (
+	errCorrupt  = errors.New("a frame is garbled")
+	errSequence = errors.New("a frame is missing or repeated")
 )
 
 // Cookie is the secret that the other end must show. It is never a tag.
 func (l *Link) Cookie() uint64 { return l.cookie }
 
-// An offer is the transport's name, a zero byte, and then:
-//
-//	cookie:8 frame size:4 part size:4 the fabric's address
-const offerFixed = 16
+// Transmitted implements [netmod.Buffered].
+func (l *Link) Transmitted() uint64 { return l.window.packets }
 
-func (l *Link) offer() []byte {
-	traits := &l.t.traits
-	data := append([]byte(traits.Name), 0)
-	data = wire.AppendUint64(data, l.cookie)
-	data = wire.AppendUint32(data, uint32(traits.FrameSize))
-	data = wire.AppendUint32(data, uint32(traits.PartSize))
-	return append(data, traits.Address...)
-}
-
-var errBadOffer = errors.New("the peer's offer is garbled")
-
-// Connect implements [netmod.Link].
-func (l *Link) Connect(offer netmod.Address) error {
-	traits := &l.t.traits
-	name, rest, _ := strings.Cut(string(offer.Data), "\x00")
-	if len(rest) < offerFixed {
-		return errBadOffer
-	}
-	if name != traits.Name {
-		return fmt.Errorf("this process uses %s, and its peer %.64q", traits.Name, name)
-	}
-	data := []byte(rest)
-	l.peerCookie = wire.Uint64(data)
-	l.frameSize = min(traits.FrameSize, int(wire.Uint32(data[8:]))&^7)
-	l.partSize = min(traits.PartSize, int(wire.Uint32(data[12:])))
-	if l.frameSize < MinFrame || l.partSize < MinFrame {
-		return errBadOffer
-	}
-	if err := l.conn.Connect(data[offerFixed:], l.peerCookie); err != nil {
-		return fmt.Errorf("%s: %w", traits.Name, err)
-	}
-	l.state, l.proven = open, traits.Stream
-	return nil
-}
+// AckDue implements [netmod.Buffered]. A stream has no acks to wait for.
+func (l *Link) AckDue() bool { return l.owesAck || l.t.traits.Stream }
 
 // MaxBody implements [netmod.Link].
 func (l *Link) MaxBody() int { return l.frameSize - HeaderSize - recordSize }
@@ -98,7 +77,7 @@ func (l *Link) MaxBody() int { return l.frameSize - HeaderSize - recordSize }
 // Reserve implements [netmod.Link].
 func (l *Link) Reserve(n int) ([]byte, bool) {
 	if !l.makeRoom(span(n)) {
-		l.starved = true
+		l.blocked = true
 		return nil, false
 	}
 	l.reserved = n
@@ -110,10 +89,8 @@ func (l *Link) Commit(h netmod.Head, more bool) {
 	putRecord(l.filling.Buf[l.used:], h, uint32(l.reserved))
 	l.used += span(l.reserved)
 	l.committed++
-	if more {
-		l.hold()
-	} else {
-		l.push()
+	if more || !l.flush() {
+		l.schedule()
 	}
 }
 
@@ -125,32 +102,89 @@ func (l *Link) makeRoom(n int) bool {
 		}
 		l.full.push(l.seal())
 		l.filling = nil
-		if !l.proven || !l.postFull() {
-			l.hold()
+		if !l.established || !l.postFull() {
+			l.schedule()
 		}
 	}
-	if l.frames == l.t.traits.Window || l.sequence-l.acked == maxUnacked || l.state != open || l.cause != nil {
+	if l.frames == l.t.traits.Window || l.window.full() || l.state != open || l.cause != nil {
 		return false
 	}
-	op, err := l.t.newFrame(frame, l)
+	l.filling, l.used = l.newFrame(frameSend), HeaderSize
+	if l.filling == nil {
+		return false
+	}
+	l.filling.serial = uint64(l.window.add(l.committed))
+	l.frames++
+	return true
+}
+
+// newFrame returns nil if it cannot register a buffer, which breaks the link.
+func (l *Link) newFrame(role role) *Op {
+	op, err := l.t.ops.getFrame(role)
 	if err != nil {
 		l.Break(err)
-		return false
+		return nil
 	}
-	l.filling, l.used = op, HeaderSize
-	op.serial = uint64(l.sequence)
-	*l.flight(l.sequence) = flight{}
-	l.frames++
-	l.sequence++
-	return true
+	op.link, op.Conn = l, l.conn
+	return op
 }
 
 // seal makes the filling frame ready to be posted. It can still take more packets.
 func (l *Link) seal() *Op {
 	op := l.filling
 	op.Buf = op.Buf[:l.used]
-	*l.flight(l.sequence - 1) = flight{packets: l.committed, bytes: int32(l.used)}
+	f := l.window.at(uint32(op.serial))
+	f.after, f.bytes = l.committed, l.used
 	return op
+}
+
+// schedule leaves what the link has queued to the next Poll.
+func (l *Link) schedule() {
+	l.t.mustPoll = true
+	if !l.scheduled {
+		l.scheduled = true
+		l.t.scheduled = append(l.t.scheduled, l)
+	}
+}
+
+// sendControl queues a record for the other end's link.
+func (l *Link) sendControl(kind uint32, key uint64) {
+	l.controls = append(l.controls, control{kind, key})
+	l.schedule()
+}
+
+// flush posts what it can, and reports whether nothing is left.
+func (l *Link) flush() bool {
+	if l.state != open {
+		return true
+	}
+	recvsPosted := l.postParts(&l.recvs)
+	sendsPosted := l.advanceHandshake() && l.postFrames() && l.postParts(&l.sends)
+	if l.owesAck && l.postEmpty(bareAck) {
+		l.owesAck = false
+	}
+	// Posting may have completed a frame at once, which can add a control.
+	return recvsPosted && sendsPosted && !l.owesAck && len(l.controls) == 0
+}
+
+// postFrames reports whether it could post all. A frame that the fabric refuses goes on filling.
+func (l *Link) postFrames() bool {
+	for len(l.controls) > 0 && l.makeRoom(recordSize) {
+		putRecord(l.filling.Buf[l.used:], netmod.Head{Match: l.controls[0].key, Kind: l.controls[0].kind}, controlSize)
+		l.used += recordSize
+		l.controls = slices.Delete(l.controls, 0, 1)
+	}
+	if !l.postFull() {
+		return false
+	}
+	if op := l.filling; op != nil {
+		if !l.postFrame(l.seal()) {
+			op.Buf = op.Buf[:cap(op.Buf)]
+			return false
+		}
+		l.filling = nil
+	}
+	return true
 }
 
 // postFull posts the frames that are full, and reports whether none is left.
@@ -164,73 +198,123 @@ func (l *Link) postFull() bool {
 	return true
 }
 
-// hold leaves what the link has queued to the next Poll.
-func (l *Link) hold() {
-	l.t.untried = true
-	if !l.active {
-		l.active = true
-		l.t.active = append(l.t.active, l)
+// postFrame writes the header of a sealed frame, and posts it.
+func (l *Link) postFrame(op *Op) bool {
+	h := Header{Cookie: l.peerCookie, Sequence: uint32(op.serial), Length: uint32(len(op.Buf) - HeaderSize), Ack: l.expected}
+	if !l.t.traits.Stream {
+		h.WantsAck = l.window.post(h.Sequence, len(l.unackedSends) > 0, &l.t.traits)
 	}
+	h.Put(op.Buf)
+	if !l.post(op) {
+		return false
+	}
+	l.owesAck, l.t.progress = false, true
+	return true
 }
 
-// push posts what the link has queued now, if the fabric takes it.
-func (l *Link) push() {
-	if !l.flush() {
-		l.hold()
-	}
-}
-
-// flush posts what it can, and reports whether nothing is left.
-func (l *Link) flush() bool {
-	if l.state != open {
+// post hands op to the fabric, which may complete it before post returns.
+func (l *Link) post(op *Op) bool {
+	op.posted = true
+	l.posted++
+	if l.t.fabric.Post(op) {
 		return true
 	}
-	done := l.t.postAll(&l.recvs)
-	done = l.postData() && done
-	if l.owesAck && l.postEmpty(bareAck) {
-		l.owesAck = false
-	}
-	return done && !l.owesAck
+	op.posted = false
+	l.posted--
+	return false
 }
 
-// postData reports whether it could post all. Frames go before transfers, and a frame
-// that the fabric refuses goes on filling.
-func (l *Link) postData() bool {
-	if (!l.proven || l.owesAnswer) && !l.greet() {
-		return false
-	}
-	done := len(l.verdicts) == 0 || l.packVerdicts()
-	if !l.postFull() {
-		return false
-	}
-	if op := l.filling; op != nil {
-		if !l.postFrame(l.seal()) {
-			op.Buf = op.Buf[:cap(op.Buf)]
-			return false
-		}
-		l.filling = nil
-	}
-	return l.t.postAll(&l.sends) && done
-}
-
-// sent is told that the fabric has finished with a frame.
-func (l *Link) sent(op *Op, err error) {
-	if op.role == empty {
-		l.emptySent(err)
+func (l *Link) frameCompleted(op *Op, err error) {
+	if op.role == emptySend {
+		l.emptyCompleted(err)
 		return
 	}
 	l.frames--
 	l.madeRoom()
 	if err != nil {
 		l.Break(err)
-		return
+	} else if l.window.complete(uint32(op.serial), &l.t.traits) {
+		l.sendControl(ackRequest, 0)
 	}
-	l.frameFinished(uint32(op.serial))
 }
 
 // madeRoom keeps the device from sleeping while a refused Reserve might succeed.
 func (l *Link) madeRoom() {
-	if l.starved {
-		l.starved, l.t.untried = false, true
+	if l.blocked {
+		l.blocked, l.t.mustPoll = false, true
 	}
+}
+
+// receive takes a frame that has this link's cookie.
+func (l *Link) receive(h Header, frame []byte) {
+	if int(h.Length) != len(frame)-HeaderSize || later(h.Ack, l.window.next) {
+		l.Break(errCorrupt)
+		return
+	}
+	if l.window.ack(h.Ack) {
+		l.madeRoom()
+	}
+	switch {
+	case h.Length == 0:
+		l.receiveEmpty(h.Sequence)
+	case h.Sequence == l.expected:
+		l.unpack(frame)
+		for l.outOfOrder[l.expected] != nil {
+			frame = l.outOfOrder[l.expected]
+			delete(l.outOfOrder, l.expected)
+			l.unpack(frame)
+		}
+	case h.Sequence-l.expected >= maxUnacked || l.outOfOrder[h.Sequence] != nil:
+		l.Break(errSequence)
+	default:
+		if l.outOfOrder == nil {
+			l.outOfOrder = make(map[uint32][]byte)
+		}
+		l.outOfOrder[h.Sequence] = slices.Clone(frame)
+	}
+}
+
+// unpack delivers a whole frame even if the sink asks for a pause, since its
+// buffer is needed back. The pause comes soon enough: a Poll takes one batch.
+func (l *Link) unpack(frame []byte) {
+	l.expected++
+	if ReadHeader(frame).WantsAck {
+		l.oweAck()
+	}
+	records := frame[HeaderSize:]
+	for len(records) >= recordSize && l.state == open && !l.corrupt {
+		h, size := readRecord(records)
+		if size == controlSize {
+			l.receiveControl(control{h.Kind, h.Match})
+			size = 0
+		} else if span(size) <= len(records) {
+			l.sink.Packet(h, records[recordSize:][:size:size])
+		} else {
+			break
+		}
+		records = records[span(size):]
+	}
+	if len(records) > 0 && l.state == open {
+		l.corrupt = true
+		l.Break(errCorrupt)
+	}
+}
+
+func (l *Link) receiveControl(c control) {
+	switch c.kind {
+	case ackRequest:
+		l.oweAck()
+	case received:
+		l.sendAcked(c.key)
+	case usePackets:
+		l.cancelRecv(c.key, netmod.ErrUsePackets)
+	default:
+		l.cancelRecv(c.key, netmod.ErrStopped)
+	}
+}
+
+// oweAck has the next frame carry an ack, or else an empty one at the end of this Poll.
+func (l *Link) oweAck() {
+	l.owesAck = true
+	l.schedule()
 }

@@ -2,36 +2,46 @@ package framed
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 
 	"go.uber.org/zap"
 
+	"github.com/methane/methane/internal/fault"
 	"github.com/methane/methane/netmod"
 )
 
-// A move is one side of a transfer. Its parts have consecutive tags, from the ticket on.
-type move struct {
+// A transfer goes from the sender's buffer straight to the receiver's. The device carries the key:
+//
+//	Recv   posts the buffer in parts, under consecutive tags; the first is the receive key
+//	Send   posts the other buffer under the same tags, or a control says that it will not
+//	Done   runs at the end of the Poll that sees the last part end; a sender also awaits the ack
+
+// An xfer is the state of one side of a [netmod.Transfer].
+type xfer struct {
 	transfer *netmod.Transfer
 	link     *Link
 	recv     bool
-	ticket   uint64
-	parts    int // not yet ended; a receipt counts as one
+	key      uint64
+	parts    int // not yet ended; a sender's wait for the ack counts as one
 	err      error
 }
 
-// A verdict tells the other side of a transfer how that has ended here.
-type verdict struct {
-	ticket uint64
-	outcome
+// An xferTable is what the transfers of all links have in common.
+type xferTable struct {
+	nextTag     uint64
+	ended       []*xfer // whose Done is due
+	spare       []*xfer
+	leakedSends int  // that were abandoned, and that the fabric has not completed since
+	warned      bool // of a failure to register
 }
 
-type outcome uint32
+// maxLeakedSends is a quarter of rxm's send slots. It keeps one for each large send whose
+// receiver died, and would stop for good. After so many, large messages go in frames.
+const maxLeakedSends = 512
 
-const (
-	refused    outcome = iota // by the sender
-	usePackets                // likewise, as it cannot post its buffer
-	received                  // the receipt; see ack.go
-)
+// ErrCancelled is for a fabric to complete operations with, at Cancel or Shutdown.
+var ErrCancelled = errors.New("cancelled")
 
 // Expose implements [netmod.Link]. Senders push, so there is nothing to advertise.
 func (*Link) Expose(*netmod.Transfer) uint64 { return 0 }
@@ -49,84 +59,77 @@ func (l *Link) Recv(transfer *netmod.Transfer, _ uint64) (uint64, error) {
 	if l.receiving == t.traits.Receives {
 		return 0, netmod.ErrBusy
 	}
-	ticket := t.nextTag
-	t.nextTag += uint64(len(transfer.Buf)/l.partSize + 1)
-	m := l.newMove(transfer, ticket, true)
-	if !l.queueParts(m, &l.recvs) {
-		t.freeMove(m)
+	x := l.newXfer(transfer, t.xfers.nextTag, true)
+	t.xfers.nextTag += uint64(len(transfer.Buf)/l.partSize + 1)
+	if !l.queueParts(x, &l.recvs) {
 		return 0, netmod.ErrUsePackets
 	}
 	l.receiving++
-	if !t.postAll(&l.recvs) {
-		l.hold()
+	if !l.postParts(&l.recvs) {
+		l.schedule()
 	}
-	return ticket, nil
+	return x.key, nil
 }
 
 // Send implements [netmod.Link].
-func (l *Link) Send(transfer *netmod.Transfer, ticket uint64) {
-	m := l.newMove(transfer, ticket, false)
+func (l *Link) Send(transfer *netmod.Transfer, key uint64) {
+	x := l.newXfer(transfer, key, false)
 	switch {
-	case l.t.lost >= maxLost || !l.queueParts(m, &l.sends):
-		m.err = netmod.ErrUsePackets
-		l.t.ended = append(l.t.ended, m)
-		l.verdicts = append(l.verdicts, verdict{ticket, usePackets})
-	case l.state == open && !l.t.traits.Stream:
-		l.awaitReceipt(m)
+	case l.t.xfers.leakedSends >= maxLeakedSends || !l.queueParts(x, &l.sends):
+		x.err = netmod.ErrUsePackets
+		l.t.xfers.ended = append(l.t.xfers.ended, x)
+		l.sendControl(usePackets, key)
+	case l.state != open:
+		l.postParts(&l.sends) // which ends them
+	case !l.t.traits.Stream:
+		x.parts++
+		l.unackedSends = append(l.unackedSends, x)
 	}
-	if l.state != open {
-		l.t.postAll(&l.sends) // which ends them
+	if !l.flush() {
+		l.schedule()
 	}
-	l.push()
 }
 
 // Refuse implements [netmod.Link].
-func (l *Link) Refuse(ticket uint64) {
-	l.verdicts = append(l.verdicts, verdict{ticket, refused})
-	l.push()
+func (l *Link) Refuse(key uint64) {
+	l.sendControl(refused, key)
+	l.flush() // what is left goes at the next Poll
 }
 
-func (l *Link) newMove(transfer *netmod.Transfer, ticket uint64, recv bool) (m *move) {
-	t := l.t
-	if last := len(t.spareMoves) - 1; last >= 0 {
-		m, t.spareMoves = t.spareMoves[last], t.spareMoves[:last]
+func (l *Link) newXfer(transfer *netmod.Transfer, key uint64, recv bool) (x *xfer) {
+	table := &l.t.xfers
+	if last := len(table.spare) - 1; last >= 0 {
+		x, table.spare = table.spare[last], table.spare[:last]
 	} else {
-		m = new(move)
+		x = new(xfer)
 	}
-	*m = move{transfer: transfer, link: l, recv: recv, ticket: ticket}
+	*x = xfer{transfer: transfer, link: l, recv: recv, key: key}
 	if l.state != open {
-		m.err = netmod.ErrStopped
+		x.err = netmod.ErrStopped
 	}
-	return m
+	return x
 }
 
-func (t *Transport) freeMove(m *move) {
-	*m = move{}
-	t.spareMoves = append(t.spareMoves, m)
-}
-
-// queueParts adds all the parts of m to q, or none if one cannot be registered.
-func (l *Link) queueParts(m *move, q *queue) bool {
+// queueParts adds all the parts of x to q, or none if one cannot be registered.
+func (l *Link) queueParts(x *xfer, q *queue) bool {
 	t := l.t
 	var parts queue
-	for buf := m.transfer.Buf; len(buf) > 0; m.parts++ {
-		size := min(len(buf), l.partSize)
-		op, err := t.newOp(buf[:size], m.recv)
+	for buf := range slices.Chunk(x.transfer.Buf, l.partSize) {
+		op, err := t.ops.get(buf, x.recv)
 		if err != nil {
-			t.warnOfCopies(err)
+			l.warnOfCopies(err)
 			for op := parts.pop(); op != nil; op = parts.pop() {
-				t.letGo(op)
-				t.freeOp(op)
+				t.ops.put(op)
 			}
 			return false
 		}
-		op.Tag, op.Conn = m.ticket+uint64(m.parts), l.conn
-		op.role, op.link, op.move = part, l, m
+		op.Tag, op.Conn = x.key+uint64(x.parts), l.conn
+		op.role, op.link, op.xfer = part, l, x
 		parts.push(op)
-		buf = buf[size:]
+		x.parts++
 	}
-	if m.parts == 0 {
-		t.ended = append(t.ended, m)
+	if x.parts == 0 {
+		t.xfers.ended = append(t.xfers.ended, x)
 	}
 	for op := parts.pop(); op != nil; op = parts.pop() {
 		q.push(op)
@@ -134,80 +137,84 @@ func (l *Link) queueParts(m *move, q *queue) bool {
 	return true
 }
 
-func (t *Transport) warnOfCopies(err error) {
-	if !t.warned {
-		t.warned = true
+func (l *Link) warnOfCopies(err error) {
+	if t := l.t; !t.xfers.warned && t.traits.Logger != nil {
+		t.xfers.warned = true
 		t.traits.Logger.Warn("large messages are being copied, as their memory cannot be registered; see ulimit -l",
 			zap.String("transport", t.traits.Name), zap.Error(err))
 	}
 }
 
-// detach takes a part from its transfer, which ends with the last one.
-func (t *Transport) detach(op *Op) {
-	t.letGo(op)
-	t.partEnded(op.move)
+// postParts posts the parts in q in order, and reports whether none is left.
+// Those of a transfer that has failed end in place of being posted.
+func (l *Link) postParts(q *queue) bool {
+	for op := q.pop(); op != nil; op = q.pop() {
+		switch {
+		case op.xfer.err != nil:
+			l.partCompleted(op, 0, op.xfer.err)
+		case !l.post(op):
+			q.pushFront(op)
+			return false
+		}
+		l.t.progress = true
+	}
+	return true
 }
 
-func (t *Transport) partEnded(m *move) {
-	if m.parts--; m.parts == 0 {
-		t.ended = append(t.ended, m)
+func (l *Link) partCompleted(op *Op, n int, err error) {
+	x := op.xfer
+	if err == nil && op.Recv && n != len(op.Buf) {
+		err = fmt.Errorf("%d bytes came in place of %d", n, len(op.Buf))
+	}
+	if err != nil && x.err == nil {
+		x.err = fault.ProcFailed.Errorf("%s: %w", l.t.traits.Name, err)
+		l.Break(err)
+	}
+	l.t.ops.put(op)
+	l.t.xfers.endPart(x)
+}
+
+// sendAcked takes the receiver's word that it has all of a transfer.
+func (l *Link) sendAcked(key uint64) {
+	if i := slices.IndexFunc(l.unackedSends, func(x *xfer) bool { return x.key == key }); i >= 0 {
+		l.t.xfers.endPart(l.unackedSends[i])
+		l.unackedSends = slices.Delete(l.unackedSends, i, i+1)
 	}
 }
 
-func (t *Transport) endPart(op *Op) {
-	t.detach(op)
-	t.freeOp(op)
+// cancelRecv ends a receive that the sender will not supply.
+func (l *Link) cancelRecv(key uint64, why error) {
+	for _, op := range l.t.ops.all {
+		if op.link == l && op.role == part && op.Recv && op.xfer.key == key {
+			op.xfer.err = why
+			if op.posted {
+				l.t.fabric.Cancel(op)
+			}
+		}
+	}
+}
+
+func (table *xferTable) endPart(x *xfer) {
+	x.parts--
+	if x.parts == 0 {
+		table.ended = append(table.ended, x)
+	}
 }
 
 // report calls Done for the transfers that have ended, which may start others.
-func (t *Transport) report() {
-	due := len(t.ended)
-	for _, m := range t.ended[:due] {
-		transfer, err := m.transfer, m.err
-		if m.recv {
-			m.link.receiving--
+func (table *xferTable) report() {
+	due := len(table.ended)
+	for _, x := range table.ended[:due] {
+		l, transfer, err := x.link, x.transfer, x.err
+		if x.recv {
+			l.receiving--
+			if err == nil && !l.t.traits.Stream {
+				l.sendControl(received, x.key)
+			}
 		}
-		if l := m.link; m.recv && err == nil && !t.traits.Stream {
-			l.verdicts = append(l.verdicts, verdict{m.ticket, received})
-			l.hold()
-		}
-		t.freeMove(m)
+		*x = xfer{}
+		table.spare = append(table.spare, x)
 		transfer.Done(err)
 	}
-	t.ended, t.progress = slices.Delete(t.ended, 0, due), true
+	table.ended = slices.Delete(table.ended, 0, due)
 }
-
-// packVerdicts reports whether there was room for them all.
-func (l *Link) packVerdicts() bool {
-	packed := 0
-	for ; packed < len(l.verdicts) && l.makeRoom(recordSize); packed++ {
-		v := l.verdicts[packed]
-		putRecord(l.filling.Buf[l.used:], netmod.Head{Match: v.ticket, Kind: uint32(v.outcome)}, verdictSize)
-		l.used += recordSize
-	}
-	l.verdicts = slices.Delete(l.verdicts, 0, packed)
-	return len(l.verdicts) == 0
-}
-
-// hearVerdict ends the send that the peer has received, or the receive that it will not supply.
-func (l *Link) hearVerdict(v verdict) {
-	if v.outcome == received {
-		l.receipted(v.ticket)
-		return
-	}
-	for _, op := range l.t.ops {
-		if op.link != l || op.role != part || !op.Recv || op.move.ticket != v.ticket {
-			continue
-		}
-		op.move.err = netmod.ErrStopped
-		if v.outcome == usePackets {
-			op.move.err = netmod.ErrUsePackets
-		}
-		if op.posted {
-			l.t.fabric.Cancel(op)
-		}
-	}
-}
-
-// ErrCancelled is for a fabric to finish operations with, at Cancel or Shut.
-var ErrCancelled = errors.New("cancelled")

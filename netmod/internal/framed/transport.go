@@ -6,64 +6,46 @@ import (
 	"sync"
 	"time"
 
-	"go.uber.org/zap"
-
+	"github.com/methane/methane/internal/tune"
 	"github.com/methane/methane/netmod"
 	"github.com/methane/methane/netmod/internal/sockets"
 )
 
-// A Transport implements [netmod.Transport].
+// A Transport implements [netmod.Transport]. It passes operations between its links and the fabric.
 type Transport struct {
-	traits    Traits
-	fabric    Fabric
-	registrar Registrar // the fabric, if it is one
+	traits Traits
+	fabric Fabric
+	ops    opPool
+	tuner  sockets.Tuner
 
-	links   map[uint64]*Link // by cookie
-	active  []*Link          // with something to post
-	watched []*Link          // broken, or closed and lingering
-	ended   []*move          // whose Done is due
-	lost    int              // sends that were abandoned, and that the fabric has not finished since
-	nextTag uint64
-	tuner   sockets.Tuner
+	links     map[uint64]*Link // by cookie, until they are closed
+	scheduled []*Link          // with something to post
+	closing   []*Link          // broken, or closed and lingering
+	xfers     xferTable
 
-	// Listeners are matched in the order of posting, so those from taken up to
-	// posted are sure to be free. An earlier one may be stuck on a silent peer.
-	listeners struct{ taken, posted, wanted uint64 }
-
-	ops         []*Op // by ID
-	spareOps    queue
-	spareFrames []*Op
-	spareMoves  []*move
+	// Receives for frames are matched in the order of posting, so those from taken up
+	// to posted are sure to be free. An earlier one may be stuck on a silent peer.
+	frameRecvs struct{ taken, posted, wanted uint64 }
 
 	progress bool          // something has happened in this Poll
-	untried  bool          // there is work, or room, that no descriptor will tell of
-	pause    time.Duration // before the next try of what the fabric refused
-	warned   bool
+	mustPoll bool          // there is work, or room, that no descriptor will tell of
+	retry    time.Duration // the pause before the next try of what the fabric refused
 	closed   bool
 }
 
-const (
-	minListeners, maxListeners = 6, 128
-	minPause, maxPause         = 200 * time.Microsecond, 50 * time.Millisecond
-)
-
-// pinning keeps transports alive until Close: collecting a pin is fatal.
-var pinning sync.Map
+// unclosed keeps transports that pin buffers alive until Close, since collecting a pin is fatal.
+var unclosed sync.Map
 
 // New returns a transport on fabric, whose Close it will call.
 func New(fabric Fabric, traits Traits) *Transport {
-	if traits.Logger == nil {
-		traits.Logger = zap.NewNop()
-	}
 	t := &Transport{traits: traits, fabric: fabric, links: make(map[uint64]*Link)}
-	t.registrar, _ = fabric.(Registrar)
+	t.ops.frameSize = traits.FrameSize
+	t.ops.registrar, _ = fabric.(Registrar)
 	// Tags start at random, so that a stranger cannot fill a receive.
-	t.nextTag = 1<<(TagBits-1) | secret()>>(64-TagBits+2)
-	if !traits.Stream {
-		t.listeners.wanted = minListeners
-	}
-	if traits.Foreign {
-		pinning.Store(t, nil)
+	t.xfers.nextTag = 1<<(TagBits-1) | secret()>>(64-TagBits+2)
+	t.countFrameRecvs()
+	if t.ops.registrar != nil {
+		unclosed.Store(t, nil)
 	}
 	return t
 }
@@ -80,68 +62,133 @@ func (t *Transport) Name() string { return t.traits.Name }
 // Fd implements [netmod.Transport].
 func (t *Transport) Fd() int { return t.fabric.Fd() }
 
+// Op returns the operation with the given ID.
+func (t *Transport) Op(id int) *Op { return t.ops.all[id] }
+
 // NewLink implements [netmod.Transport].
 func (t *Transport) NewLink(sink netmod.Sink) (netmod.Link, netmod.Address, error) {
 	l := &Link{t: t, sink: sink, cookie: secret() | 1<<63}
 	l.conn = t.fabric.NewConn(l)
 	t.links[l.cookie] = l
-	if !t.traits.Stream {
-		t.listeners.wanted = uint64(min(minListeners+len(t.links), maxListeners))
+	t.countFrameRecvs()
+	return l, netmod.Address{Data: l.address()}, nil
+}
+
+// OpenLinks returns the links that are connected and not closed, and whose Conn is chosen.
+func (t *Transport) OpenLinks(chosen func(Conn) bool) (links []*Link) {
+	for _, l := range t.links {
+		if l.state == open && chosen(l.conn) {
+			links = append(links, l)
+		}
 	}
-	return l, netmod.Address{Data: l.offer()}, nil
+	return links
 }
 
 // Poll implements [netmod.Transport].
 func (t *Transport) Poll() bool {
-	t.progress, t.untried = false, false
-	if len(t.active) > 0 {
+	t.progress, t.mustPoll = false, false
+	if len(t.scheduled) > 0 {
 		t.flush()
 	}
-	// Here, and not when a frame comes, it does not delay the reply.
-	t.listen()
+	// Receives are replaced here, and not when a frame comes, so as not to delay the reply.
+	t.postFrameRecvs()
 	if t.fabric.Poll() {
 		t.progress = true
 	}
-	if len(t.watched) > 0 {
-		t.tick()
+	if len(t.closing) > 0 {
+		t.advanceClosing()
 	}
-	if len(t.ended) > 0 {
-		t.report()
+	if len(t.xfers.ended) > 0 {
+		t.xfers.report()
+		t.progress = true
 	}
 	if !t.progress {
 		return false
 	}
-	if len(t.active) > 0 {
+	if len(t.scheduled) > 0 {
 		t.flush()
 	}
-	t.pause = 0
+	t.retry = 0
 	return true
 }
 
 func (t *Transport) flush() {
-	t.active = slices.DeleteFunc(t.active, func(l *Link) bool {
-		l.active = !l.flush()
-		return !l.active
+	t.scheduled = slices.DeleteFunc(t.scheduled, func(l *Link) bool {
+		l.scheduled = !l.flush()
+		return !l.scheduled
 	})
 }
 
-// listen posts receives for frames, and reports whether there are enough.
-func (t *Transport) listen() bool {
-	for ring := &t.listeners; ring.posted-ring.taken < ring.wanted; ring.posted++ {
-		op, err := t.newFrame(listener, nil)
+func (t *Transport) countFrameRecvs() {
+	if !t.traits.Stream {
+		t.frameRecvs.wanted = uint64(min(tune.NetMinFrameRecvs+len(t.links), tune.NetMaxFrameRecvs))
+	}
+}
+
+// postFrameRecvs reports whether it could post as many as are wanted.
+func (t *Transport) postFrameRecvs() bool {
+	for ring := &t.frameRecvs; ring.posted-ring.taken < ring.wanted; ring.posted++ {
+		op, err := t.ops.getFrame(frameRecv)
 		if err != nil {
 			if ring.posted == ring.taken {
 				t.Break(err)
 			}
 			return false
 		}
-		op.serial = ring.posted
-		if !t.post(op) {
-			t.freeFrame(op)
+		op.serial, op.posted = ring.posted, true
+		if !t.fabric.Post(op) {
+			op.posted = false
+			t.ops.putFrame(op)
 			return false
 		}
 	}
 	return true
+}
+
+// Complete ends a posted operation. For a receive, n is the length that arrived.
+func (t *Transport) Complete(op *Op, n int, err error) {
+	if !op.posted {
+		return // some providers follow an error with a second report
+	}
+	op.posted, t.progress = false, true
+	l := op.link
+	if l != nil {
+		l.posted--
+	}
+	switch op.role {
+	case frameRecv:
+		// An error names no link. A peer died in the middle of a frame, or a stranger sent a long one.
+		t.frameRecvs.taken = max(t.frameRecvs.taken, op.serial+1)
+		if err == nil && n <= len(op.Buf) {
+			t.Deliver(op.Buf[:n])
+		}
+		t.ops.putFrame(op)
+	case part:
+		l.partCompleted(op, n, err)
+	case abandoned:
+		if !op.Recv {
+			t.xfers.leakedSends--
+		}
+		t.ops.put(op)
+	default:
+		if l != nil {
+			l.frameCompleted(op, err)
+		}
+		t.ops.putFrame(op)
+	}
+}
+
+// Deliver takes a frame from the network, inside [Fabric.Poll]. It drops one that
+// is for no open link: that is late, or a stranger's.
+func (t *Transport) Deliver(frame []byte) {
+	if len(frame) < HeaderSize {
+		return
+	}
+	h := ReadHeader(frame)
+	if l := t.links[h.Cookie]; l != nil && l.state == open {
+		t.progress = true
+		l.receive(h, frame)
+	}
 }
 
 // Break reports that the fabric as a whole has failed.
@@ -151,28 +198,18 @@ func (t *Transport) Break(cause error) {
 	}
 }
 
-// heard is told that a listener has finished. An error names no link, and means
-// that a peer died in the middle of a frame, or that a stranger sent a long one.
-func (t *Transport) heard(op *Op, n int, err error) {
-	t.listeners.taken = max(t.listeners.taken, op.serial+1)
-	if err == nil && n <= len(op.Buf) {
-		t.Deliver(op.Buf[:n])
-	}
-	t.freeFrame(op)
-}
-
 // Arm implements [netmod.Transport].
 func (t *Transport) Arm() time.Duration {
-	if t.untried || len(t.ended) > 0 {
+	if t.mustPoll || len(t.xfers.ended) > 0 {
 		return 0
 	}
 	safe := netmod.Forever
-	if !t.listen() || len(t.active) > 0 && !t.traits.Stream {
-		t.pause = min(max(2*t.pause, minPause), maxPause)
-		safe = t.pause
+	if !t.postFrameRecvs() || len(t.scheduled) > 0 && !t.traits.Stream {
+		t.retry = min(max(2*t.retry, tune.NetMinRetry), tune.NetMaxRetry)
+		safe = t.retry
 	}
-	if len(t.watched) > 0 {
-		safe = min(safe, watchInterval)
+	if len(t.closing) > 0 {
+		safe = min(safe, closingInterval)
 	}
 	return min(safe, t.fabric.Arm())
 }
@@ -187,10 +224,7 @@ func (t *Transport) Close() error {
 		l.state, l.filling = closed, nil
 	}
 	err := t.fabric.Close()
-	for _, op := range t.ops {
-		op.pin.Unpin()
-	}
-	t.ops, t.spareFrames, t.spareOps = nil, nil, queue{}
-	pinning.Delete(t)
+	t.ops.close()
+	unclosed.Delete(t)
 	return err
 }

@@ -1,0 +1,113 @@
+package clib
+
+// libfabric and UCX hide their TCP sockets, and so do not let a completed send outlive its sender:
+//
+//   - The connection of a process that has died is reset if anything is sent to it. The survivor's
+//     kernel keeps what had arrived, but libfabric 2 closes the socket as soon as SO_ERROR shows the
+//     reset, and UCX and rxm as soon as a write fails. They lose whatever they had yet to read.
+//   - They complete a send when the socket has taken it, and the reset discards what the dead
+//     process's kernel had yet to transmit.
+//
+// Neither has a setting for this, and looking at the socket before each of their calls would leave a
+// race. So their calls of send, sendmsg and getsockopt go through the three wrappers below, which
+// hold back a reset until the socket has been read dry, and count the writes that leave data behind.
+
+/*
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <elf.h>
+#include <errno.h>
+#include <linux/sockios.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+
+uint64_t methane_delayed_writes;
+
+static int reset_too_early(int fd, int error) {
+	return (error == ECONNRESET || error == EPIPE) && recv(fd, &(char){0}, 1, MSG_PEEK | MSG_DONTWAIT) > 0;
+}
+
+// A write that meets an early reset is discarded, as the one that caused the reset was.
+// EAGAIN would not do: the libraries repeat some writes without reading in between.
+static ssize_t after_write(int fd, ssize_t written, ssize_t length) {
+	int error = errno, unsent;
+	if (ioctl(fd, SIOCOUTQNSD, &unsent) == 0 && (unsent || written < length || !methane_delayed_writes))
+		__atomic_add_fetch(&methane_delayed_writes, 1, __ATOMIC_SEQ_CST);
+	if (written < 0 && reset_too_early(fd, error))
+		written = length;
+	errno = error;
+	return written;
+}
+
+ssize_t methane_send(int fd, const void *buf, size_t length, int flags) {
+	return after_write(fd, send(fd, buf, length, flags), length);
+}
+
+ssize_t methane_sendmsg(int fd, const struct msghdr *message, int flags) {
+	size_t length = 0;
+	for (size_t i = 0; i < message->msg_iovlen; i++)
+		length += message->msg_iov[i].iov_len;
+	return after_write(fd, sendmsg(fd, message, flags), length);
+}
+
+int methane_getsockopt(int fd, int level, int name, void *value, socklen_t *size) {
+	int result = getsockopt(fd, level, name, value, size);
+	if (result == 0 && level == SOL_SOCKET && name == SO_ERROR && reset_too_early(fd, *(int *)value))
+		*(int *)value = 0;
+	return result;
+}
+*/
+import "C"
+
+import (
+	"os"
+	"sync/atomic"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// DelayedWrites counts the TCP writes of hooked libraries that the kernel did not transmit whole and
+// at once. Their very first write counts too, so 0 means that the hooks are not seeing any.
+func DelayedWrites() uint64 { return atomic.LoadUint64((*uint64)(&C.methane_delayed_writes)) }
+
+// HookSockets puts the wrappers in the global offset table of the shared library that has function.
+// Nothing else in the process is affected. If that cannot be done, [DelayedWrites] stays 0.
+//
+// Every pointer below is into the library's image, which is never unloaded, and where its own ELF headers say.
+func HookSockets(function unsafe.Pointer) {
+	var library C.Dl_info
+	if C.dladdr(function, &library) == 0 {
+		return
+	}
+	base := library.dli_fbase
+	header := (*C.Elf64_Ehdr)(base)
+	dynamic := make(map[uintptr]uintptr)
+	for _, segment := range unsafe.Slice((*C.Elf64_Phdr)(unsafe.Add(base, header.e_phoff)), header.e_phnum) {
+		switch segment.p_type {
+		case C.PT_DYNAMIC:
+			for _, entry := range unsafe.Slice((*[2]uintptr)(unsafe.Add(base, segment.p_vaddr)), segment.p_memsz/C.sizeof_Elf64_Dyn) {
+				dynamic[entry[0]] = entry[1]
+			}
+		case C.PT_GNU_RELRO: // the loader has made these pages read-only
+			inPage := C.Elf64_Addr(os.Getpagesize() - 1)
+			start, end := segment.p_vaddr&^inPage, (segment.p_vaddr+segment.p_memsz)&^inPage
+			pages := unsafe.Slice((*byte)(unsafe.Add(base, start)), end-start)
+			if unix.Mprotect(pages, unix.PROT_READ|unix.PROT_WRITE) != nil {
+				return
+			}
+			defer func() { _ = unix.Mprotect(pages, unix.PROT_READ) }() // the library works either way
+		}
+	}
+	// glibc has added base to the offsets of these tables, and musl has not.
+	table := func(tag uintptr) unsafe.Pointer { return unsafe.Add(base, dynamic[tag]%uintptr(base)) }
+	wrappers := map[string]unsafe.Pointer{"send": C.methane_send, "sendmsg": C.methane_sendmsg, "getsockopt": C.methane_getsockopt}
+	for tag, sizeTag := range map[uintptr]uintptr{C.DT_JMPREL: C.DT_PLTRELSZ, C.DT_RELA: C.DT_RELASZ} {
+		for _, relocation := range unsafe.Slice((*C.Elf64_Rela)(table(tag)), dynamic[sizeTag]/C.sizeof_Elf64_Rela) {
+			symbol := (*C.Elf64_Sym)(unsafe.Add(table(C.DT_SYMTAB), relocation.r_info>>32*C.sizeof_Elf64_Sym))
+			if wrapper := wrappers[C.GoString((*C.char)(unsafe.Add(table(C.DT_STRTAB), symbol.st_name)))]; wrapper != nil {
+				*(*uintptr)(unsafe.Add(base, relocation.r_offset)) = uintptr(wrapper)
+			}
+		}
+	}
+}
