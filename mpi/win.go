@@ -3,15 +3,15 @@ package mpi
 import (
 	"context"
 	"math"
-	"unsafe"
 
 	"github.com/methane/methane/core/rma"
 	"github.com/methane/methane/datatype"
 	"github.com/methane/methane/internal/fault"
+	"github.com/methane/methane/internal/mem"
 )
 
 // A Win is a window: a slice on each rank of a communicator, which the others read and
-// update without that rank's help. Offsets count elements.
+// update without that rank's help. Offsets count elements or, at a C rank, its displacement unit.
 //
 // An access needs an epoch, from [Win.Fence], [Win.WithLock], [Win.Lock], [Win.LockAll] or
 // [Win.Start], and is complete at its target when the epoch ends. Epochs belong to the
@@ -23,7 +23,7 @@ type Win[T any] struct {
 	window *rma.Window
 	comm   *Comm
 	local  []T
-	counts bool // T is an integer
+	kind   datatype.Kind // of T
 }
 
 // AllocWin returns a window with n zeroed elements on this rank (MPI_Win_allocate). It is
@@ -45,7 +45,7 @@ func AllocSharedWin[T any](ctx context.Context, c *Comm, n int) (*Win[T], error)
 // NewWin returns a window over buf, which it keeps until [Win.Free] (MPI_Win_create). It is
 // collective.
 func NewWin[T any](ctx context.Context, c *Comm, buf []T) (*Win[T], error) {
-	return newWin[T](ctx, c, rma.Spec{Flavor: rma.User, Base: unsafe.Pointer(unsafe.SliceData(buf))}, len(buf))
+	return newWin[T](ctx, c, rma.Spec{Flavor: rma.User, Base: mem.Base(buf)}, len(buf))
 }
 
 // NewDynamicWin returns a window that is empty until its ranks call [Win.Attach]
@@ -59,16 +59,15 @@ func newWin[T any](ctx context.Context, c *Comm, spec rma.Spec, n int) (*Win[T],
 		return nil, c.fail("window", errNilComm)
 	}
 	spec.Unit, spec.Err = storedSize[T]()
-	if spec.Element = uint64(datatype.Of[T]().Signature); spec.Err == nil && n < 0 {
+	if spec.Err == nil && n < 0 {
 		spec.Err = fault.Count.Errorf("%d elements", n)
 	}
-	spec.Size = bytesIn[T](n)
+	spec.Size, spec.Element = bytesIn[T](n), datatype.Of[T]().Signature
 	window, err := rma.New(ctx, c.coll, spec)
 	if err != nil {
 		return nil, c.fail("window", err)
 	}
-	w := &Win[T]{window: window, comm: &Comm{comm: window.Comm(), session: c.session}}
-	w.counts = datatype.Of[T]().Kind <= datatype.Int64
+	w := &Win[T]{window: window, comm: &Comm{comm: window.Comm(), session: c.session}, kind: datatype.Of[T]().Kind}
 	w.local, err = w.part(c.Rank())
 	return w, err
 }
@@ -85,7 +84,7 @@ func storedSize[T any]() (int, error) {
 // bytesIn returns the size of n elements: -1 for a negative n, and the largest int if it
 // overflows.
 func bytesIn[T any](n int) int {
-	switch size := int(unsafe.Sizeof(*new(T))); {
+	switch size := mem.SizeOf[T](); {
 	case n < 0:
 		return -1
 	case size > 0 && n > math.MaxInt/size:
@@ -97,12 +96,12 @@ func bytesIn[T any](n int) int {
 
 // part returns a rank's elements, or nil if they are not mapped here.
 func (w *Win[T]) part(rank int) ([]T, error) {
-	base, size, unit, err := w.window.Part(rank)
+	base, size, _, err := w.window.Part(rank)
 	if base == nil || size == 0 {
 		return nil, err
 	}
-	// The memory is a []T of the caller's, or is mapped until Free and aligned for T.
-	return unsafe.Slice((*T)(base), size/unit), nil
+	// The memory is a []T of the caller's, or is mapped until Free, and T holds no pointers.
+	return mem.Slice[T](base, size/mem.SizeOf[T]()), nil
 }
 
 var errNilWin = fault.Arg.Errorf("the window is nil")
@@ -127,12 +126,11 @@ func (w *Win[T]) Local() []T {
 // Len returns the number of elements that a rank has. It is 0 for a rank outside the
 // window, and in a dynamic window.
 func (w *Win[T]) Len(rank int) int {
-	if w != nil {
-		if _, size, unit, err := w.window.Part(rank); err == nil {
-			return size / unit
-		}
+	if w == nil {
+		return 0
 	}
-	return 0
+	_, size, _, _ := w.window.Part(rank) // which is 0 with an error
+	return size / mem.SizeOf[T]()
 }
 
 // Shared returns a rank's elements in a window from [AllocSharedWin], for plain loads and
@@ -153,7 +151,7 @@ func (w *Win[T]) Shared(rank int) (part []T, err error) {
 // (MPI_Win_attach). It is local. The program chooses the offsets, which must not overlap.
 func (w *Win[T]) Attach(buf []T, off int) error {
 	return w.call("attach", func(window *rma.Window) error {
-		return window.Attach(unsafe.Pointer(unsafe.SliceData(buf)), bytesIn[T](len(buf)), bytesIn[T](off))
+		return window.Attach(mem.Base(buf), bytesIn[T](len(buf)), bytesIn[T](off))
 	})
 }
 

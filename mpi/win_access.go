@@ -4,12 +4,12 @@ import (
 	"cmp"
 	"context"
 	"sync"
-	"unsafe"
 
 	"github.com/methane/methane/ch4"
-	"github.com/methane/methane/core/rma"
+	"github.com/methane/methane/core/rma/access"
 	"github.com/methane/methane/datatype"
 	"github.com/methane/methane/internal/fault"
+	"github.com/methane/methane/internal/mem"
 	"github.com/methane/methane/op"
 )
 
@@ -38,67 +38,66 @@ func blind[T any](code op.Code) Reducer[T] {
 
 // elements returns the buffer of a slice whose type has been checked already.
 func elements[T any](s []T) datatype.Buffer {
-	return datatype.Buffer{Base: unsafe.Pointer(unsafe.SliceData(s)), Size: len(s) * int(unsafe.Sizeof(s[0]))}
+	return datatype.Buffer{Base: mem.Base(s), Size: len(s) * mem.SizeOf[T]()}
+}
+
+// usable reports whether a call may try one of the window's fast paths, which give no errors.
+func (w *Win[T]) usable(ctx context.Context) bool { return w != nil && ctx.Err() == nil }
+
+// resolve is [Op.resolve] without the look-up of T, which is worth saving on a contended counter.
+func (w *Win[T]) resolve(reduction Op[T]) (*op.Op, error) {
+	if w == nil || reduction == nil {
+		return nil, errNoOp
+	}
+	return reduction().on(w.kind)
 }
 
 // do makes an access, unless there is a bad argument.
-func (w *Win[T]) do(ctx context.Context, name string, a *rma.Access, err error) error {
+func (w *Win[T]) do(ctx context.Context, name string, a *access.Access, err error) error {
 	if w == nil {
 		return w.call(name, nil)
 	}
 	if err == nil {
-		err = w.window.Do(ctx, a)
+		_, err = w.window.Issue(ctx, a, access.OnReturn)
 	}
 	return w.comm.fail(name, err)
 }
 
 // begin is the nonblocking form of do.
-func (w *Win[T]) begin(name string, a *rma.Access, err error) Request {
+func (w *Win[T]) begin(a *access.Access, err error) Request {
 	if w == nil {
 		return Request{ch4.Failed(errNilWin)}
 	}
 	var request ch4.Request
 	if err == nil {
-		request, err = w.window.Begin(name, a)
+		request, err = w.window.Issue(context.Background(), a, access.OnRequest)
 	}
 	if err != nil {
-		return w.comm.failedRequest(name, err)
+		return w.comm.failedRequest(a.Kind.String(), err)
 	}
-	if !request.Live() { // WaitAny and its kin would skip it
+	if !request.Live() { // WaitAny and its kin would skip the zero request
 		var task ch4.Task
-		task, request = w.window.Comm().StartTask(name)
+		task, request = w.window.Comm().StartTask(a.Kind.String())
 		task.End(ch4.Status{Source: ProcNull, Tag: ch4.AnyTag}, nil)
 	}
 	return Request{request}
 }
 
-// run returns the address of n elements if a short access to them is just a copy, or nil.
-func (w *Win[T]) run(ctx context.Context, rank, off, n int) unsafe.Pointer {
-	const short = 64 << 10
-	size := n * int(unsafe.Sizeof(*new(T)))
-	if w == nil || size == 0 || size > short || ctx.Err() != nil {
-		return nil
-	}
-	return w.window.Run(rank, off, size)
-}
-
 // Put stores src at a rank, from element off on (MPI_Put). When it returns, src may be
 // reused; the target has the data after a flush or the end of the epoch.
 func (w *Win[T]) Put(ctx context.Context, src []T, rank, off int) error {
-	if run := w.run(ctx, rank, off, len(src)); run != nil {
-		copy(unsafe.Slice((*T)(run), len(src)), src)
+	if w.usable(ctx) && w.window.TryCopy(access.Put, elements(src).Bytes(), rank, off) {
 		return nil
 	}
-	return w.do(ctx, "put", &rma.Access{Kind: rma.Put, Src: elements(src), Rank: rank, Disp: off}, nil)
+	return w.do(ctx, "put", &access.Access{Kind: access.Put, Src: elements(src), Rank: rank, Disp: off}, nil)
 }
 
 // Get fills dst from a rank, from element off on (MPI_Get). When it returns, dst is filled.
 func (w *Win[T]) Get(ctx context.Context, dst []T, rank, off int) error {
-	if run := w.run(ctx, rank, off, len(dst)); run != nil {
-		copy(dst, unsafe.Slice((*T)(run), len(dst)))
+	if w.usable(ctx) && w.window.TryCopy(access.Get, elements(dst).Bytes(), rank, off) {
 		return nil
 	}
-	return w.do(ctx, "get", &rma.Access{Kind: rma.Get, Dst: elements(dst), Rank: rank, Disp: off}, nil)
+	return w.do(ctx, "get", &access.Access{Kind: access.Get, Dst: elements(dst), Rank: rank, Disp: off}, nil)
 }
 
 // Accumulate is like [Win.Put], but sets each element to element ∘ src[i], for a predefined
@@ -107,11 +106,11 @@ func (w *Win[T]) Get(ctx context.Context, dst []T, rank, off int) error {
 // It, [Win.GetAccumulate], [Win.FetchAndOp] and [Win.CompareAndSwap] are atomic for each
 // element with respect to one another, and one rank's take effect in the order of its calls.
 func (w *Win[T]) Accumulate(ctx context.Context, src []T, rank, off int, op Op[T]) error {
-	o, err := op.resolve()
-	if w != nil && err == nil && ctx.Err() == nil && w.window.TryAccumulate(elements(src).Base, len(src), rank, off, o) {
+	o, err := w.resolve(op)
+	if err == nil && w.usable(ctx) && w.window.TryAccumulate(mem.Base(src), len(src), rank, off, o) {
 		return nil
 	}
-	return w.do(ctx, "accumulate", &rma.Access{Kind: rma.Accumulate, Src: elements(src), Rank: rank, Disp: off, Op: o}, err)
+	return w.do(ctx, "accumulate", &access.Access{Kind: access.Accumulate, Src: elements(src), Rank: rank, Disp: off, Op: o}, err)
 }
 
 // GetAccumulate is like [Win.Accumulate], and fills dst with what the elements held
@@ -121,95 +120,68 @@ func (w *Win[T]) GetAccumulate(ctx context.Context, dst, src []T, rank, off int,
 	return w.do(ctx, "get-accumulate", &a, err)
 }
 
-func getAccumulate[T any](dst, src []T, rank, off int, reduction Op[T]) (rma.Access, error) {
+func getAccumulate[T any](dst, src []T, rank, off int, reduction Op[T]) (access.Access, error) {
 	o, err := reduction.resolve()
 	if err == nil && len(dst) != len(src) && o.Code != op.NoOp {
 		err = fault.Count.Errorf("dst has %d elements and src %d", len(dst), len(src))
 	}
 	fetched := elements(dst)
-	return rma.Access{Kind: rma.GetAccumulate, Src: apartFrom(elements(src), fetched), Dst: fetched, Rank: rank, Disp: off, Op: o}, err
+	return access.Access{Kind: access.GetAccumulate, Src: apartFrom(elements(src), fetched), Dst: fetched, Rank: rank, Disp: off, Op: o}, err
 }
-
-// toWord and fromWord are for an integer, or a T that Word has accepted. Either fits a word
-// and holds no pointers.
-
-func toWord[T any](v T) (bits uint64) {
-	*(*T)(unsafe.Pointer(&bits)) = v
-	return bits
-}
-
-func fromWord[T any](bits uint64) T { return *(*T)(unsafe.Pointer(&bits)) }
 
 // FetchAndOp sets one element to element ∘ v, and returns what it held (MPI_Fetch_and_op).
 func (w *Win[T]) FetchAndOp(ctx context.Context, v T, rank, off int, reduction Op[T]) (old T, err error) {
-	// Ranks take turns at a counter's cache line, so every instruction here delays them all.
-	if w != nil && w.counts && reduction != nil && reduction().code == op.Sum && ctx.Err() == nil {
-		if bits, ok := w.window.TryAdd(rank, off, int(unsafe.Sizeof(v)), toWord(v)); ok {
-			return fromWord[T](bits), nil
-		}
+	o, err := w.resolve(reduction)
+	if err == nil && w.usable(ctx) && w.window.TryFetchAndOp(mem.PointerTo(&v), mem.PointerTo(&old), rank, off, o) {
+		return old, nil
 	}
-	return w.fetchAndOp(ctx, v, rank, off, reduction)
-}
-
-// word returns an element on which one atomic instruction does the access, or nil.
-func (w *Win[T]) word(ctx context.Context, rank, off int) unsafe.Pointer {
-	if w == nil || ctx.Err() != nil {
-		return nil
-	}
-	return w.window.Word(rank, off, int(unsafe.Sizeof(*new(T))))
-}
-
-func (w *Win[T]) fetchAndOp(ctx context.Context, v T, rank, off int, reduction Op[T]) (T, error) {
-	o, err := reduction.resolve()
-	if word := w.word(ctx, rank, off); word != nil && err == nil && o.Code != op.UserDefined {
-		return fromWord[T](rma.Update(word, o, toWord(v))), nil
-	}
-	return w.exchange(ctx, "fetch-and-op", &rma.Access{Kind: rma.GetAccumulate, Rank: rank, Disp: off, Op: o}, v, v, err)
+	return w.exchange(ctx, "fetch-and-op", &access.Access{Kind: access.GetAccumulate, Rank: rank, Disp: off, Op: o}, v, v, err)
 }
 
 // CompareAndSwap stores v in one element if that has the same bits as expected, and returns
 // what it held (MPI_Compare_and_swap). T must not be a struct or an array.
 func (w *Win[T]) CompareAndSwap(ctx context.Context, expected, v T, rank, off int) (old T, err error) {
-	if datatype.Of[T]().Kind == datatype.Composite {
+	if w != nil && w.kind == datatype.Composite {
 		err = fault.Type.Errorf("the bits of a struct or an array cannot be compared")
-	} else if word := w.word(ctx, rank, off); word != nil {
-		return fromWord[T](rma.Swap(word, int(unsafe.Sizeof(v)), toWord(expected), toWord(v))), nil
+	} else if w.usable(ctx) && w.window.TryCompareAndSwap(mem.PointerTo(&expected), mem.PointerTo(&v), mem.PointerTo(&old), mem.SizeOf[T](), rank, off) {
+		return old, nil
 	}
-	return w.exchange(ctx, "compare-and-swap", &rma.Access{Kind: rma.CompareAndSwap, Rank: rank, Disp: off}, v, expected, err)
+	return w.exchange(ctx, "compare-and-swap", &access.Access{Kind: access.CompareAndSwap, Rank: rank, Disp: off}, v, expected, err)
 }
 
-// exchange makes an access of one element.
-func (w *Win[T]) exchange(ctx context.Context, name string, a *rma.Access, v, expected T, err error) (old T, _ error) {
+// exchange makes an access of one element. Its buffers are borrowed, since variables would escape to the heap.
+func (w *Win[T]) exchange(ctx context.Context, name string, a *access.Access, v, expected T, err error) (old T, _ error) {
 	room, loan := borrow[T](3)
+	defer loan.giveBack()
 	room[0], room[1] = v, expected
-	a.Src, a.Compare, a.Dst = elements(room[:1]), unsafe.Pointer(&room[1]), elements(room[2:])
-	if err = w.do(ctx, name, a, err); err == nil && a.Rank != ProcNull {
+	a.Src, a.Compare, a.Dst = elements(room[:1]), mem.Base(room[1:]), elements(room[2:])
+	err = w.do(ctx, name, a, err)
+	if err == nil && a.Rank != ProcNull {
 		old = room[2]
 	}
-	loan.giveBack()
 	return old, err
 }
 
 // Iput starts a [Win.Put] (MPI_Rput).
 func (w *Win[T]) Iput(src []T, rank, off int) Request {
-	return w.begin("put", &rma.Access{Kind: rma.Put, Src: elements(src), Rank: rank, Disp: off}, nil)
+	return w.begin(&access.Access{Kind: access.Put, Src: elements(src), Rank: rank, Disp: off}, nil)
 }
 
 // Iget starts a [Win.Get] (MPI_Rget).
 func (w *Win[T]) Iget(dst []T, rank, off int) Request {
-	return w.begin("get", &rma.Access{Kind: rma.Get, Dst: elements(dst), Rank: rank, Disp: off}, nil)
+	return w.begin(&access.Access{Kind: access.Get, Dst: elements(dst), Rank: rank, Disp: off}, nil)
 }
 
 // Iaccumulate starts a [Win.Accumulate] (MPI_Raccumulate).
 func (w *Win[T]) Iaccumulate(src []T, rank, off int, op Op[T]) Request {
 	o, err := op.resolve()
-	return w.begin("accumulate", &rma.Access{Kind: rma.Accumulate, Src: elements(src), Rank: rank, Disp: off, Op: o}, err)
+	return w.begin(&access.Access{Kind: access.Accumulate, Src: elements(src), Rank: rank, Disp: off, Op: o}, err)
 }
 
 // IgetAccumulate starts a [Win.GetAccumulate] (MPI_Rget_accumulate).
 func (w *Win[T]) IgetAccumulate(dst, src []T, rank, off int, op Op[T]) Request {
 	a, err := getAccumulate(dst, src, rank, off, op)
-	return w.begin("get-accumulate", &a, err)
+	return w.begin(&a, err)
 }
 
 // bufferOf returns the buffer of a view whose elements must be of type T.
@@ -226,15 +198,19 @@ func bufferOf[T any](v View, written bool) (datatype.Buffer, error) {
 var errPatternRepeats = fault.Arg.Errorf("the pattern selects an element twice, so it cannot be written")
 
 // patterned describes an access between a view and a pattern.
-func patterned[T any](kind rma.Kind, v View, rank, off int, at Pattern[T]) (rma.Access, error) {
-	a := rma.Access{Kind: kind, Rank: rank, Disp: off, Layout: at.layout, Count: 1}
-	buf, err := bufferOf[T](v, kind == rma.Get)
-	if kind == rma.Get {
+func patterned[T any](kind access.Kind, v View, rank, off int, at Pattern[T]) (access.Access, error) {
+	a := access.Access{Kind: kind, Rank: rank, Disp: off, Layout: at.layout, Count: 1}
+	buf, err := bufferOf[T](v, kind == access.Get)
+	if kind == access.Get {
 		a.Dst = buf
-	} else if a.Src = buf; at.repeats {
+	} else {
+		a.Src = buf
+	}
+	if kind != access.Get && at.repeats {
 		err = errPatternRepeats
 	}
-	if err = cmp.Or(err, at.err); err == nil && at.layout != nil && at.layout.Size() != buf.Size {
+	err = cmp.Or(err, at.err)
+	if err == nil && at.layout != nil && at.layout.Size() != buf.Size {
 		err = fault.Count.Errorf("the view has %d elements and the pattern %d", v.Len(), at.layout.Size()/datatype.Of[T]().Size)
 	}
 	return a, err
@@ -242,19 +218,19 @@ func patterned[T any](kind rma.Kind, v View, rank, off int, at Pattern[T]) (rma.
 
 // PutView is [Win.Put] from a view to the elements that a pattern selects, counted from off.
 func (w *Win[T]) PutView(ctx context.Context, src View, rank, off int, at Pattern[T]) error {
-	a, err := patterned(rma.Put, src, rank, off, at)
+	a, err := patterned(access.Put, src, rank, off, at)
 	return w.do(ctx, "put", &a, err)
 }
 
 // GetView is [Win.Get] from a pattern to a view.
 func (w *Win[T]) GetView(ctx context.Context, dst View, rank, off int, at Pattern[T]) error {
-	a, err := patterned(rma.Get, dst, rank, off, at)
+	a, err := patterned(access.Get, dst, rank, off, at)
 	return w.do(ctx, "get", &a, err)
 }
 
 // AccumulateView is [Win.Accumulate] from a view to a pattern.
 func (w *Win[T]) AccumulateView(ctx context.Context, src View, rank, off int, at Pattern[T], op Op[T]) error {
-	a, err := patterned(rma.Accumulate, src, rank, off, at)
+	a, err := patterned(access.Accumulate, src, rank, off, at)
 	if err == nil {
 		a.Op, err = op.resolve()
 	}
@@ -263,12 +239,12 @@ func (w *Win[T]) AccumulateView(ctx context.Context, src View, rank, off int, at
 
 // IputView starts a [Win.PutView].
 func (w *Win[T]) IputView(src View, rank, off int, at Pattern[T]) Request {
-	a, err := patterned(rma.Put, src, rank, off, at)
-	return w.begin("put", &a, err)
+	a, err := patterned(access.Put, src, rank, off, at)
+	return w.begin(&a, err)
 }
 
 // IgetView starts a [Win.GetView].
 func (w *Win[T]) IgetView(dst View, rank, off int, at Pattern[T]) Request {
-	a, err := patterned(rma.Get, dst, rank, off, at)
-	return w.begin("get", &a, err)
+	a, err := patterned(access.Get, dst, rank, off, at)
+	return w.begin(&a, err)
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/methane/methane/core/coll"
 	"github.com/methane/methane/core/rma"
+	"github.com/methane/methane/core/rma/access"
 	"github.com/methane/methane/datatype"
 	"github.com/methane/methane/internal/fault"
 	"github.com/methane/methane/op"
@@ -44,7 +45,7 @@ func (f *File) updateShared(ctx context.Context, code op.Code, operand int) (int
 	words := []int{operand, 0}
 	src, _ := datatype.Slice(words[:1]) // an int holds no pointer
 	dst, _ := datatype.Slice(words[1:])
-	err := f.shared.Do(ctx, &rma.Access{Kind: rma.GetAccumulate, Src: src, Dst: dst, Op: op.Predefined(code, datatype.Int64)})
+	_, err := f.shared.Issue(ctx, &access.Access{Kind: access.GetAccumulate, Src: src, Dst: dst, Op: op.Predefined(code, datatype.Int64)}, access.OnReturn)
 	return words[1], err
 }
 

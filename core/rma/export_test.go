@@ -1,17 +1,50 @@
 package rma
 
+import (
+	"context"
+
+	"github.com/methane/methane/core/rma/access"
+)
+
+// Do makes an access that is complete at the origin on return.
+func (w *Window) Do(ctx context.Context, a *access.Access) error {
+	_, err := w.Issue(ctx, a, access.OnReturn)
+	return err
+}
+
+// Defer starts an access that the next flush completes.
+func (w *Window) Defer(ctx context.Context, a *access.Access) error {
+	_, err := w.Issue(ctx, a, access.OnFlush)
+	return err
+}
+
 // Misjudge makes this rank wrong about the size of another's part.
 func (w *Window) Misjudge(rank, size int) { w.targets[rank].size = size }
 
-// Stall keeps this rank from serving others, until resume is called.
-func (w *Window) Stall() (resume func()) {
-	w.server.mu.Lock()
-	return w.server.mu.Unlock
+// A spy is a remote backend that logs the calls that LockAll makes on it.
+type spy struct {
+	remoteBackend
+	log *[]string
 }
 
-// Holders returns how many ranks have locked this one.
-func (w *Window) Holders() int {
-	w.server.mu.Lock()
-	defer w.server.mu.Unlock()
-	return len(w.server.holders)
+func (s spy) TryLock() func(context.Context) bool {
+	*s.log = append(*s.log, "ask")
+	granted := s.remoteBackend.TryLock()
+	return func(ctx context.Context) bool {
+		*s.log = append(*s.log, "wait")
+		return granted(ctx)
+	}
+}
+
+func (s spy) Lock(ctx context.Context, exclusive bool) error {
+	*s.log = append(*s.log, "ask and wait")
+	return s.remoteBackend.Lock(ctx, exclusive)
+}
+
+// LogLocks records how this rank asks for locks.
+func (w *Window) LogLocks(log *[]string) {
+	for _, t := range w.remote {
+		t.remote = spy{t.remote, log}
+		t.backend = t.remote
+	}
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/methane/methane/core/coll"
 	"github.com/methane/methane/core/construct"
 	"github.com/methane/methane/core/rma"
+	"github.com/methane/methane/core/rma/access"
 	"github.com/methane/methane/core/session"
 	"github.com/methane/methane/datatype"
 	"github.com/methane/methane/internal/testkit"
@@ -106,15 +107,15 @@ type flight struct {
 }
 
 // access starts an access to an area, in a random form.
-func (x *trial) access(kind rma.Kind, code op.Code, rank, area int, src []int64, verify func([]int64)) *flight {
+func (x *trial) access(kind access.Kind, code op.Code, rank, area int, src []int64, verify func([]int64)) *flight {
 	f := &flight{trial: x, src: slices.Clone(src), dst: make([]int64, x.words), verify: verify}
-	a := rma.Access{Kind: kind, Src: bufferOf(f.src), Dst: bufferOf(f.dst), Rank: rank, Disp: area * x.words * x.stride}
-	if kind == rma.CompareAndSwap {
+	a := access.Access{Kind: kind, Src: bufferOf(f.src), Dst: bufferOf(f.dst), Rank: rank, Disp: area * x.words * x.stride}
+	if kind == access.CompareAndSwap {
 		a.Src, a.Dst, a.Compare = bufferOf(f.src[:1]), bufferOf(f.dst[:1]), unsafe.Pointer(&f.src[1])
 	} else if x.stride > 1 {
 		a.Layout, a.Count = testkit.Must(datatype.Basic(8, 8).Resized(0, 8*x.stride)), x.words
 	}
-	if kind == rma.Accumulate || kind == rma.GetAccumulate {
+	if kind == access.Accumulate || kind == access.GetAccumulate {
 		a.Op = op.Predefined(code, datatype.Int64)
 	}
 	switch x.own.IntN(3) {
@@ -124,7 +125,7 @@ func (x *trial) access(kind rma.Kind, code op.Code, rank, area int, src []int64,
 	case 1:
 		f.ok = x.call(func(ctx context.Context) error { return x.w.Do(ctx, &a) })
 	default:
-		request, err := x.w.Begin("access", &a)
+		request, err := x.w.Issue(context.Background(), &a, access.OnRequest)
 		f.ok = err == nil && x.call(func(ctx context.Context) error {
 			if request.Live() {
 				_, err = request.Wait(ctx)
@@ -156,12 +157,12 @@ func (x *trial) reuse(buffers ...[]int64) {
 }
 
 func (x *trial) store(rank, area int, from int64) *flight {
-	kind := []rma.Kind{rma.Put, rma.Accumulate, rma.GetAccumulate}[x.own.IntN(3)]
+	kind := []access.Kind{access.Put, access.Accumulate, access.GetAccumulate}[x.own.IntN(3)]
 	return x.access(kind, op.Replace, rank, area, ramp(x.words, from), func([]int64) {})
 }
 
 func (x *trial) load(rank, area int, verify func([]int64)) *flight {
-	return x.access([]rma.Kind{rma.Get, rma.GetAccumulate}[x.own.IntN(2)], op.NoOp, rank, area, nil, verify)
+	return x.access([]access.Kind{access.Get, access.GetAccumulate}[x.own.IntN(2)], op.NoOp, rank, area, nil, verify)
 }
 
 func (x *trial) wants(what string, from int64) func([]int64) {
@@ -249,20 +250,20 @@ func (x *trial) updatePrivately(rank int, operands []int64) {
 	if old == nil {
 		return
 	}
-	kind, next := rma.Kind(x.own.IntN(int(rma.CompareAndSwap)+1)), slices.Clone(old)
+	kind, next := access.Kind(x.own.IntN(int(access.CompareAndSwap)+1)), slices.Clone(old)
 	switch operands = operands[:x.words]; kind {
-	case rma.Put:
+	case access.Put:
 		next, fetches = operands, 0
-	case rma.Accumulate:
+	case access.Accumulate:
 		fetches = 0
 		fallthrough
-	case rma.GetAccumulate:
+	case access.GetAccumulate:
 		for i := range next {
 			next[i] += operands[i]
 		}
-	case rma.CompareAndSwap:
+	case access.CompareAndSwap:
 		operands, next[0], fetches = []int64{operands[0], old[0]}, operands[0], 1
-	case rma.Get:
+	case access.Get:
 	}
 	f := x.access(kind, op.Sum, rank, privateArea+x.me, operands, func(got []int64) { x.check("fetched", got[:fetches], old[:fetches]) })
 	if x.known[rank] = next; !f.land(x.flush(rank)) {

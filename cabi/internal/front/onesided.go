@@ -1,11 +1,10 @@
 package front
 
 import (
-	"cmp"
-
 	"github.com/methane/methane/cabi/internal/abi"
-	"github.com/methane/methane/core/rma"
+	rma "github.com/methane/methane/core/rma/access"
 	"github.com/methane/methane/datatype"
+	"github.com/methane/methane/internal/mem"
 	"github.com/methane/methane/op"
 )
 
@@ -17,6 +16,12 @@ type target struct {
 
 func (c *call) target(i int) target {
 	return target{c.int(i), c.int(i + 1), c.int(i + 2), c.handle(i + 3)}
+}
+
+// matches reports whether d is a run of a scalar type, and the target is the same. The fast paths
+// take only those. They refuse a negative rank or displacement themselves.
+func (t target) matches(d data) bool {
+	return d.basic() && d.datatype == t.datatype && d.count == t.count
 }
 
 // nothing is the side of an access that it does not have.
@@ -51,7 +56,8 @@ func (x *transfer) describe(a *rma.Access) (err error) {
 	if x.target.disp < 0 && x.target.rank != abi.ProcNull {
 		return abi.ErrDisp.Errorf("%d is negative", x.target.disp)
 	}
-	if a.Layout = t.Layout; x.op != nil {
+	a.Layout = t.Layout
+	if x.op != nil {
 		return x.op.onWindow(t, a)
 	}
 	return nil
@@ -73,73 +79,94 @@ func (o *mpiOp) onWindow(t *mpiType, a *rma.Access) error {
 	return nil
 }
 
-// post starts a transfer that a flush or the end of the epoch completes.
-func (w *window) post(x transfer) error {
-	var a rma.Access
-	if err := x.describe(&a); err != nil {
-		return err
+// plainKernel returns the kernel of an operation on a scalar type, if the fast paths can use it.
+func (o *mpiOp) plainKernel(t *mpiType) *op.Op {
+	kernel, padding := t.Kernel(o.code)
+	if padding != nil || !t.IsScalar() {
+		return nil
 	}
-	return w.Defer(forever, &a)
+	return kernel
 }
 
-func (w *window) request(name string, x transfer) (abi.Handle, error) {
+// post starts a transfer that a flush or the end of the epoch completes.
+func (w *window) post(x transfer, compare mem.Pointer) error {
+	a := rma.Access{Compare: compare}
+	err := x.describe(&a)
+	if err == nil {
+		_, err = w.Issue(forever, &a, rma.OnFlush)
+	}
+	return err
+}
+
+func (w *window) request(x transfer) (abi.Handle, error) {
 	var a rma.Access
 	if err := x.describe(&a); err != nil {
 		return 0, err
 	}
-	started, err := w.Begin(name, &a)
+	started, err := w.Issue(forever, &a, rma.OnRequest)
 	if err != nil {
 		return 0, err
 	}
 	return newRequest(&w.sink, started, sendRequest)
 }
 
-func put(out data, t target, w *window) error { return w.post(transfer{rma.Put, out, nothing, t, nil}) }
-func get(in data, t target, w *window) error  { return w.post(transfer{rma.Get, nothing, in, t, nil}) }
+func put(out data, t target, w *window) error {
+	if t.matches(out) && w.TryCopy(rma.Put, out.run().Bytes(), t.rank, t.disp) {
+		return nil
+	}
+	return w.post(transfer{rma.Put, out, nothing, t, nil}, nil)
+}
+
+func get(in data, t target, w *window) error {
+	if t.matches(in) && w.TryCopy(rma.Get, in.run().Bytes(), t.rank, t.disp) {
+		return nil
+	}
+	return w.post(transfer{rma.Get, nothing, in, t, nil}, nil)
+}
 
 func accumulate(out data, t target, o *mpiOp, w *window) error {
-	return w.post(transfer{rma.Accumulate, out, nothing, t, o})
+	if t.matches(out) {
+		kernel := o.plainKernel(datatypes.Get(t.datatype))
+		if kernel != nil && w.TryAccumulate(out.base.Pointer(), t.count, t.rank, t.disp, kernel) {
+			return nil
+		}
+	}
+	return w.post(transfer{rma.Accumulate, out, nothing, t, o}, nil)
 }
 
 func getAccumulate(out, in data, t target, o *mpiOp, w *window) error {
-	return w.post(transfer{rma.GetAccumulate, out, in, t, o})
+	return w.post(transfer{rma.GetAccumulate, out, in, t, o}, nil)
 }
 
 func rput(out data, t target, w *window) (abi.Handle, error) {
-	return w.request("put", transfer{rma.Put, out, nothing, t, nil})
+	return w.request(transfer{rma.Put, out, nothing, t, nil})
 }
 
 func rget(in data, t target, w *window) (abi.Handle, error) {
-	return w.request("get", transfer{rma.Get, nothing, in, t, nil})
+	return w.request(transfer{rma.Get, nothing, in, t, nil})
 }
 
 func raccumulate(out data, t target, o *mpiOp, w *window) (abi.Handle, error) {
-	return w.request("accumulate", transfer{rma.Accumulate, out, nothing, t, o})
+	return w.request(transfer{rma.Accumulate, out, nothing, t, o})
 }
 
 func rgetAccumulate(out, in data, t target, o *mpiOp, w *window) (abi.Handle, error) {
-	return w.request("get-accumulate", transfer{rma.GetAccumulate, out, in, t, o})
+	return w.request(transfer{rma.GetAccumulate, out, in, t, o})
 }
 
 func fetchAndOp(operand, result abi.Address, t *mpiType, rank, disp int, o *mpiOp, w *window) error {
-	const word = 8
-	// A counter is worth one instruction. The pointers are the program's, to one such element.
-	if kernel, _ := t.Kernel(o.code); kernel != nil && t.IsScalar() && t.Size() == word && !operand.Special() && !result.Special() {
-		if at := w.Word(rank, disp, word); at != nil {
-			*(*uint64)(result.Pointer()) = rma.Update(at, kernel, *(*uint64)(operand.Pointer()))
-			return nil
-		}
+	kernel := o.plainKernel(t)
+	if kernel != nil && !operand.Special() && !result.Special() && w.TryFetchAndOp(operand.Pointer(), result.Pointer(), rank, disp, kernel) {
+		return nil
 	}
 	return getAccumulate(data{operand, 1, t.handle}, data{result, 1, t.handle}, target{rank, disp, 1, t.handle}, o, w)
 }
 
 func compareAndSwap(next, expected, result abi.Address, t *mpiType, rank, disp int, w *window) error {
-	var a rma.Access
-	x := transfer{rma.CompareAndSwap, data{next, 1, t.handle}, data{result, 1, t.handle}, target{rank, disp, 1, t.handle}, nil}
+	out, in := data{next, 1, t.handle}, data{result, 1, t.handle}
 	compare, err := data{expected, 1, t.handle}.buffer()
-	if err := cmp.Or(err, x.describe(&a)); err != nil {
+	if err != nil || out.basic() && in.basic() && w.TryCompareAndSwap(compare.Base, next.Pointer(), result.Pointer(), t.Size(), rank, disp) {
 		return err
 	}
-	a.Compare = compare.Base
-	return w.Defer(forever, &a)
+	return w.post(transfer{rma.CompareAndSwap, out, in, target{rank, disp, 1, t.handle}, nil}, compare.Base)
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/methane/methane/cabi/internal/abi"
 	"github.com/methane/methane/cabi/internal/handle"
 	"github.com/methane/methane/core/rma"
+	"github.com/methane/methane/core/rma/am"
 	"github.com/methane/methane/internal/fault"
 )
 
@@ -47,10 +48,11 @@ func (c *call) win(h abi.Handle) *window {
 	return w
 }
 
+// registerKernels tells other ranks how to ask for the reductions of long double, which only C has.
 var registerKernels = sync.OnceFunc(func() {
 	for i, h := range []abi.Handle{abi.TypeLongDouble, abi.TypeCLongDoubleComplex, abi.TypeLongDoubleInt} {
 		for kernel := range datatypes.Get(h).KernelsInC() {
-			rma.Register(uint8(i), kernel)
+			am.Register(uint8(i), kernel)
 		}
 	}
 })
@@ -68,7 +70,8 @@ func (c *comm) newWindow(flavor int32, spec rma.Spec, hints *info) (base abi.Add
 	spread, _ := hints.get(spreadKey)
 	spec.Spread, _ = strconv.ParseBool(spread) // a hint that cannot be read is ignored
 	w := &window{size: spec.Size, unit: int32(spec.Unit), flavor: flavor, model: abi.WinUnified}
-	if w.Window, err = rma.New(forever, c.takeTurn(), spec); err != nil {
+	w.Window, err = rma.New(forever, c.takeTurn(), spec)
+	if err != nil {
 		return 0, 0, err
 	}
 	own, _, _, _ := w.Part(c.Rank()) // a dynamic window has none

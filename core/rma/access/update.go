@@ -1,0 +1,99 @@
+package access
+
+import (
+	"bytes"
+	"sync"
+
+	"github.com/methane/methane/datatype"
+	"github.com/methane/methane/internal/mem"
+	"github.com/methane/methane/internal/tune"
+	"github.com/methane/methane/op"
+)
+
+// This file applies a checked access to the target's memory, with plain loads and stores. The
+// backend that calls it decides how updates are kept apart.
+
+// Copy carries out a put or a get.
+func (a *Access) Copy(memory datatype.Buffer) {
+	dst, src := memory, a.Src
+	if a.Kind == Get {
+		dst, src = a.Dst, memory
+	}
+	size, step := memory.Size, tune.RMACachedCopyBytes
+	overlaps := mem.Address(dst.Base)-mem.Address(src.Base) < uintptr(size)
+	if size <= step || size >= tune.RMAUncachedCopyBytes || dst.Layout != nil || src.Layout != nil || overlaps {
+		datatype.Copy(dst, src)
+		return
+	}
+	for at := 0; at < size; at += step {
+		copy(dst.Bytes()[at:min(at+step, size)], src.Bytes()[at:])
+	}
+}
+
+// Update carries out an accumulate or a compare-and-swap. The memory corresponds to the origin's
+// packed bytes from the offset from on, which must be 0 unless the memory is contiguous.
+func (a *Access) Update(memory datatype.Buffer, from int) {
+	if a.Kind.Fetches() && from == 0 {
+		datatype.Copy(a.Dst, memory)
+	} else if a.Kind.Fetches() {
+		a.Dst.Unpack(from, memory.Bytes())
+	}
+	switch {
+	case a.Kind == CompareAndSwap:
+		if bytes.Equal(memory.Bytes(), mem.Bytes(a.Compare, memory.Size)) {
+			datatype.Copy(memory, a.Src)
+		}
+	case a.Op.Code == op.NoOp:
+	case a.Op.Code == op.Replace && from == 0:
+		datatype.Copy(memory, a.Src)
+	case a.Op.Code == op.Replace:
+		a.Src.Pack(memory.Bytes(), from)
+	case memory.Layout == nil && a.Src.Layout == nil && a.Element == nil:
+		a.Op.Combine(memory.Base, memory.Base, mem.Add(a.Src.Base, from), memory.Size/a.Op.Size)
+	default:
+		a.combineStaged(memory, from)
+	}
+}
+
+// A stage holds elements on their way between a layout and a kernel. Together its arrays fit the
+// first-level cache.
+type stage struct{ target, operand, packed [stageBytes]byte }
+
+const stageBytes = 8 << 10
+
+var stages = sync.Pool{New: func() any { return new(stage) }}
+
+// combineStaged is for buffers that have gaps, since a kernel takes only plain arrays.
+func (a *Access) combineStaged(memory datatype.Buffer, from int) {
+	s := stages.Get().(*stage)
+	defer stages.Put(s)
+	unit, batch := a.PackedUnit(), stageBytes/a.Op.Size
+	target, operand := datatype.Bytes(s.target[:]), datatype.Bytes(s.operand[:])
+	if a.Element != nil {
+		// The kernel wants each element with its padding.
+		padded, _ := a.Element.Hvector(batch, 1, a.Op.Size) // which is too small to overflow
+		target.Layout, operand.Layout = padded, padded
+	}
+	for at := 0; at < memory.Size; at += batch * unit {
+		size := min(batch*unit, memory.Size-at)
+		s.fill(target, memory, at, size)
+		s.fill(operand, a.Src, from+at, size)
+		a.Op.Combine(target.Base, target.Base, operand.Base, size/unit)
+		result := s.target[:size]
+		if a.Element != nil {
+			result = s.packed[:size]
+			target.Pack(result, 0)
+		}
+		memory.Unpack(at, result)
+	}
+}
+
+// fill copies size packed bytes of src, from an offset on, into one of the stage's arrays.
+func (s *stage) fill(array, src datatype.Buffer, offset, size int) {
+	if array.Layout == nil {
+		src.Pack(array.Bytes()[:size], offset)
+		return
+	}
+	src.Pack(s.packed[:size], offset)
+	array.Unpack(0, s.packed[:size])
+}

@@ -1,0 +1,107 @@
+package rma
+
+import (
+	"context"
+
+	"github.com/methane/methane/ch4"
+	"github.com/methane/methane/core/rma/access"
+	"github.com/methane/methane/core/rma/shm"
+	"github.com/methane/methane/internal/fault"
+	"github.com/methane/methane/internal/mem"
+	"github.com/methane/methane/internal/tune"
+	"github.com/methane/methane/op"
+)
+
+// Issue makes any access. The Try methods are its fast paths, for contiguous data in shared memory.
+// Each either makes the whole access at once, or does nothing and returns false, also for a bad
+// argument. The front end then describes the access to Issue, which knows all cases and all errors.
+
+// Issue starts an access, and done says when it is to be complete at the origin. The request is the
+// zero one, unless done is access.OnRequest and the access is still under way.
+func (w *Window) Issue(ctx context.Context, a *access.Access, done access.Completion) (ch4.Request, error) {
+	if err := ctx.Err(); err != nil {
+		return ch4.Request{}, err
+	}
+	if uint(a.Rank) >= uint(len(w.targets)) || !w.epochs.opens(&w.targets[a.Rank]) {
+		return ch4.Request{}, w.whyClosed(a.Rank)
+	}
+	t := &w.targets[a.Rank]
+	at, err := a.Locate(t.unit)
+	if err != nil || at.Size == 0 {
+		return ch4.Request{}, err
+	}
+	if w.flavor != Dynamic && !at.Within(0, t.size) {
+		lb, ub := at.Bounds()
+		return ch4.Request{}, fault.Range.Errorf("bytes %d to %d of the %d at rank %d", at.Offset+lb, at.Offset+ub-1, t.size, a.Rank)
+	}
+	if a.Kind < access.Accumulate {
+		w.noteCopy()
+	}
+	return t.backend.Issue(ctx, *a, at, done)
+}
+
+// whyClosed explains why a rank may not be accessed. For ch4.ProcNull, that is no error.
+func (w *Window) whyClosed(rank int) error {
+	if rank == ch4.ProcNull {
+		return w.epochs.check(freed)
+	}
+	if _, err := w.target(rank); err != nil {
+		return err
+	}
+	return w.epochs.misuse("no fence, lock or start has opened rank %d to access", rank)
+}
+
+func (w *Window) noteCopy() {
+	if !w.copied.Load() {
+		w.copied.Store(true)
+		mem.FenceAfterAtomic() // for the flushes so far, which have done without
+	}
+}
+
+// reach returns a target in shared memory and the offset of size bytes in it, if an epoch is open
+// and the bytes are within the part. Limiting the factors to 31 bits rules out an overflow.
+func (w *Window) reach(rank, disp, size int) (*shm.Target, int) {
+	if uint(rank) >= uint(len(w.targets)) {
+		return nil, 0
+	}
+	t := &w.targets[rank]
+	offset := disp * t.unit
+	if uint(disp|t.unit) >= 1<<31 || uint(offset)+uint(size) > uint(t.size) || !w.epochs.opens(t) {
+		return nil, 0
+	}
+	return t.mapped, offset
+}
+
+// TryCopy is the fast path of a put from the origin's bytes, or of a get into them.
+func (w *Window) TryCopy(kind access.Kind, origin []byte, rank, disp int) bool {
+	t, offset := w.reach(rank, disp, len(origin))
+	if t == nil || len(origin) > tune.RMACachedCopyBytes {
+		return false
+	}
+	w.noteCopy()
+	memory := mem.Bytes(mem.Add(t.Base, offset), len(origin))
+	if kind == access.Put {
+		copy(memory, origin)
+	} else {
+		copy(origin, memory)
+	}
+	return true
+}
+
+// TryAccumulate is the fast path of an accumulate of count elements, for an operation with a kernel.
+func (w *Window) TryAccumulate(src mem.Pointer, count, rank, disp int, o *op.Op) bool {
+	t, offset := w.reach(rank, disp, count*o.Size)
+	return t != nil && o.Code != op.UserDefined && o.Code != op.NoOp && t.TryAccumulate(offset, o, src, count)
+}
+
+// TryFetchAndOp is the fast path of MPI_Fetch_and_op. Both pointers are to one element.
+func (w *Window) TryFetchAndOp(operand, result mem.Pointer, rank, disp int, o *op.Op) bool {
+	t, offset := w.reach(rank, disp, o.Size)
+	return t != nil && o.Code != op.UserDefined && t.TryFetchAndOp(offset, o, operand, result)
+}
+
+// TryCompareAndSwap is the fast path of MPI_Compare_and_swap. Each pointer is to size bytes.
+func (w *Window) TryCompareAndSwap(expected, next, result mem.Pointer, size, rank, disp int) bool {
+	t, offset := w.reach(rank, disp, size)
+	return t != nil && t.TryCompareAndSwap(offset, size, expected, next, result)
+}
