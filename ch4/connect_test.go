@@ -38,7 +38,7 @@ func FuzzHello(f *testing.F) {
 		}
 		job := openJob(t)
 		d := job[victim]
-		transport, err := shmmod.Open()
+		transport, err := shmmod.Open(nil)
 		noError(t, err)
 		defer transport.Close()
 		_, offer, err := transport.NewLink(nil)

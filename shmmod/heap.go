@@ -9,12 +9,13 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/methane/methane/internal/fault"
+	"github.com/methane/methane/internal/mem"
 	"github.com/methane/methane/internal/shortage"
+	"github.com/methane/methane/internal/tune"
 )
 
 // The heap is memory that peers can map, so that they move it with a plain copy instead
@@ -27,23 +28,19 @@ import (
 // A block is mapped over a slice of Go's, and freeing it maps ordinary zeros there again. So
 // the collector keeps its addresses for as long as anything names them, and a window, a plan
 // or a slice that outlives the block can neither fault nor reach another's memory. That is
-// valid because the collector does not move a slice, or look into one of bytes.
+// valid because the collector does not move a slice, or look into one of bytes (see package mem).
 
 const (
 	// A buffer in the heap is exposed as heapKey | descriptor<<offsetBits | offset.
 	heapKey    = 1 << 63
 	offsetBits = 40
 	maxHeap    = 1 << offsetBits
-	// MaxBlocks leaves most of the kernel's 65,530 mappings to the rest of the process.
-	MaxBlocks = 1 << 14
 )
 
 type block struct {
 	offset, size int // in the file, in whole pages
 	memory       []byte
 }
-
-func addressOf(b []byte) uintptr { return uintptr(unsafe.Pointer(unsafe.SliceData(b))) }
 
 // heapID tells this process's file from one that another keeps under the same pid and descriptor.
 var heapID = rand.Uint64()
@@ -56,7 +53,7 @@ var heap struct {
 	fd, size int     // size is 0 until there is a file
 	byOffset []block // guarded by growing
 	// Slices that could not be given ordinary pages again, and so must never be collected.
-	spoiled [][]byte
+	leaked [][]byte
 
 	byAddress atomic.Pointer[blockIndex]
 }
@@ -68,7 +65,7 @@ type blockIndex struct {
 
 // find returns the place of the last block that starts at or before an address, or -1.
 func (x *blockIndex) find(at uintptr) int {
-	i, _ := slices.BinarySearchFunc(x.blocks, at+1, func(b block, at uintptr) int { return cmp.Compare(addressOf(b.memory), at) })
+	i, _ := slices.BinarySearchFunc(x.blocks, at+1, func(b block, at uintptr) int { return cmp.Compare(mem.AddressOf(b.memory), at) })
 	return i - 1
 }
 
@@ -77,11 +74,11 @@ func (x *blockIndex) find(at uintptr) int {
 func Alloc(size int) ([]byte, error) {
 	heap.growing.Lock()
 	defer heap.growing.Unlock()
-	if err := promised.checkRoom(size); err != nil {
+	if err := sparse.checkRoom(size); err != nil {
 		return nil, err
 	}
-	if len(heap.byOffset) == MaxBlocks {
-		return nil, fault.NoMemory.Errorf("%d bytes of shared memory wanted, and %d buffers are allocated already", size, MaxBlocks)
+	if len(heap.byOffset) == tune.MaxSharedBlocks {
+		return nil, fault.NoMemory.Errorf("%d bytes of shared memory wanted, and %d buffers are allocated already", size, tune.MaxSharedBlocks)
 	}
 	page := os.Getpagesize()
 	b, place := block{size: (min(size, maxHeap+1) + page - 1) &^ (page - 1)}, 0
@@ -96,7 +93,7 @@ func Alloc(size int) ([]byte, error) {
 	index := heap.byAddress.Load()
 	index.Lock()
 	defer index.Unlock()
-	index.blocks = slices.Insert(index.blocks, index.find(addressOf(b.memory))+1, b)
+	index.blocks = slices.Insert(index.blocks, index.find(mem.AddressOf(b.memory))+1, b)
 	return b.memory[:size], nil
 }
 
@@ -113,8 +110,8 @@ func (b *block) commit() error {
 	}
 	Segment(trial).Unmap()
 	padded := make([]byte, b.size+page)
-	b.memory = padded[-addressOf(padded)%uintptr(page):][:b.size:b.size]
-	promised.add(b.memory)
+	b.memory = padded[-mem.AddressOf(padded)%uintptr(page):][:b.size:b.size]
+	sparse.add(b.memory)
 	if !overcommits() {
 		b.makeOrdinary() // so that pages which make has touched are not held along with the file's
 		err = populate(heap.fd, b.offset, b.size)
@@ -134,12 +131,12 @@ func (b *block) remap(fd, offset, flags int) error {
 
 func (b *block) makeOrdinary() {
 	if b.remap(-1, 0, unix.MAP_PRIVATE|unix.MAP_ANON) != nil {
-		heap.spoiled = append(heap.spoiled, b.memory)
+		heap.leaked = append(heap.leaked, b.memory)
 	}
 }
 
 func (b *block) release() {
-	promised.remove(b.memory)
+	sparse.remove(b.memory)
 	b.makeOrdinary()
 	punchHole(heap.fd, int64(b.offset), int64(b.size))
 }
@@ -189,12 +186,12 @@ func Free(buf []byte, busy func(block []byte) bool) error {
 	if index == nil {
 		return errNotAllocated
 	}
-	i := index.find(addressOf(buf)) // all writers hold the lock that we have
-	if i < 0 || addressOf(index.blocks[i].memory) != addressOf(buf) {
+	i := index.find(mem.AddressOf(buf)) // all writers hold the lock that we have
+	if i < 0 || mem.AddressOf(index.blocks[i].memory) != mem.AddressOf(buf) {
 		return errNotAllocated
 	}
 	b := index.blocks[i]
-	// It is hidden first, or a transfer that starts just after the question would get its key.
+	// The block leaves the index first, or a transfer that starts just after busy has answered would get its key.
 	index.Lock()
 	index.blocks = slices.Delete(index.blocks, i, i+1)
 	index.Unlock()
@@ -218,12 +215,12 @@ func keyInHeap(buf []byte) (key uint64, ok bool) {
 	}
 	index.RLock()
 	defer index.RUnlock()
-	i := index.find(addressOf(buf))
+	i := index.find(mem.AddressOf(buf))
 	if i < 0 || heap.fd >= heapKey>>offsetBits {
 		return 0, false
 	}
 	b := &index.blocks[i]
-	within := int(addressOf(buf) - addressOf(b.memory))
+	within := int(mem.AddressOf(buf) - mem.AddressOf(b.memory))
 	return heapKey | uint64(heap.fd)<<offsetBits | uint64(b.offset+within), within+len(buf) <= b.size
 }
 

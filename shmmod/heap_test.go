@@ -6,7 +6,7 @@ import (
 )
 
 func TestAPeerMapsTheHeapAndFollowsItsGrowth(t *testing.T) {
-	local := newLocalMemory()
+	local := newLocalMemory(noEngine{})
 	peer, stranger := peerMemory{memoryID: local.id()}, peerMemory{memoryID: local.id()}
 	stranger.Heap++
 	defer peer.close()
@@ -17,10 +17,10 @@ func TestAPeerMapsTheHeapAndFollowsItsGrowth(t *testing.T) {
 			t.Fatal(err)
 		}
 		key, want := local.expose(buf[size-5:]), []byte("hello")
-		if err := peer.copy([]piece{{local: want, address: key}}, true); err != nil || !bytes.HasSuffix(buf, want) || len(peer.heap) < size {
+		if err := peer.copy([]chunk{{local: want, remote: key}}, true); err != nil || !bytes.HasSuffix(buf, want) || len(peer.heap) < size {
 			t.Errorf("writing to a block of %d through a mapping of %d: %v", size, len(peer.heap), err)
 		}
-		if stranger.copy([]piece{{local: want, address: key}}, false) == nil || peer.copy([]piece{{local: want, address: key + maxHeap/2}}, false) == nil {
+		if stranger.copy([]chunk{{local: want, remote: key}}, false) == nil || peer.copy([]chunk{{local: want, remote: key + maxHeap/2}}, false) == nil {
 			t.Error("another process's heap, or a place beyond the end, was read")
 		}
 		if err := Free(buf, func([]byte) bool { return false }); err != nil {

@@ -3,12 +3,16 @@ package shmmod
 import (
 	"encoding/binary"
 	"fmt"
+	"math"
 	"os"
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/methane/methane/internal/tune"
 )
 
 // The kernel pins a buffer page by page for each copy between processes, which with small
@@ -20,21 +24,20 @@ import (
 // of a program seldom fill their first and last frames, and a small allowance covers those.
 
 const (
-	frameSize    = 2 << 20
-	collapseAt   = 3 * frameSize // bytes moved through one frame
-	trackedSlots = 512
-	// One part in so many of a frame may be missing. The allowance is as much of all that the
-	// process has resident, or one frame if that is more.
-	slackDivisor = 64
+	frameSize     = 2 << 20 // a frame is the aligned memory that one huge page would cover
+	trackedFrames = 512
 )
 
 type frameUse struct {
 	frame uint64
-	bytes int
+	bytes int // of traffic; negative to put the next attempt off
 }
 
-// hugePages counts the traffic of recently used frames.
-type hugePages [trackedSlots]frameUse
+// hugePages counts the traffic of recently used frames. The engine's lock guards it.
+type hugePages struct {
+	engine Engine
+	uses   [trackedFrames]frameUse
+}
 
 var hugePagesAllowed = sync.OnceValue(func() bool {
 	setting, err := os.ReadFile("/sys/kernel/mm/transparent_hugepage/enabled")
@@ -44,36 +47,56 @@ var hugePagesAllowed = sync.OnceValue(func() bool {
 // allowanceUsed is how many untouched bytes this process has had made resident.
 var allowanceUsed atomic.Int64
 
-func (h *hugePages) note(address uint64, n int) {
+// count adds a transfer of n bytes to the traffic of the frames that it covers.
+func (h *hugePages) count(address uint64, n int) {
 	for end := address + uint64(n); address < end; {
 		frame := address / frameSize
 		next := min(end, (frame+1)*frameSize)
-		use := &h[frame%trackedSlots]
+		use := &h.uses[frame%trackedFrames]
 		if use.frame != frame {
 			*use = frameUse{frame: frame}
 		}
-		if use.bytes += int(next - address); use.bytes >= collapseAt && hugePagesAllowed() {
-			use.bytes = collapseAt - makeHuge(uintptr(frame*frameSize))
+		if use.bytes += int(next - address); use.bytes >= tune.HugePageTraffic && hugePagesAllowed() {
+			use.bytes = math.MinInt // until the attempt has been made
+			h.engine.Defer(func() { h.attempt(use, frame) })
 		}
 		address = next
+	}
+}
+
+// attempt runs without the lock. By then the frame may hold other memory, or none, which is
+// harmless since a collapse changes no byte.
+func (h *hugePages) attempt(use *frameUse, frame uint64) {
+	retryAfter := makeHuge(uintptr(frame * frameSize))
+	h.engine.Lock()
+	defer h.engine.Unlock()
+	if use.frame == frame {
+		use.bytes = tune.HugePageTraffic - retryAfter
 	}
 }
 
 // makeHuge collapses a frame if it may, and returns after how much more traffic to try again.
 func makeHuge(start uintptr) (retryAfter int) {
 	missing := untouchedBytes(start)
-	if missing <= frameSize/slackDivisor {
+	if missing <= int64(frameSize/tune.HugePageSlack) {
 		missing = 0
-	} else if allowanceUsed.Load()+missing > max(frameSize, residentBytes()/slackDivisor) || missing == frameSize {
-		return 8 * collapseAt // the program may have used more of it by then
+	} else if allowanceUsed.Load()+missing > max(frameSize, residentBytes()/int64(tune.HugePageSlack)) || missing == frameSize {
+		return 8 * tune.HugePageTraffic // the program may have used more of it by then
 	}
-	switch collapse(start, frameSize) {
+	// A page that the peer has pinned for its copy cannot be collapsed, but such a copy is soon over.
+	const tries, pause = 8, 50 * time.Microsecond
+	errno := collapse(start, frameSize)
+	for try := 1; errno == unix.EAGAIN && try < tries; try++ {
+		time.Sleep(pause)
+		errno = collapse(start, frameSize)
+	}
+	switch errno {
 	case 0:
 		allowanceUsed.Add(missing)
-	case unix.EAGAIN: // a copy had it pinned
-		return collapseAt
+	case unix.EAGAIN:
+		return tune.HugePageTraffic
 	}
-	return 64 * collapseAt // in case the page has been split, or could not be had
+	return 64 * tune.HugePageTraffic // in case the page has been split, or could not be had
 }
 
 // untouchedBytes returns how much of a frame has no memory of its own, or all if that is not known.

@@ -9,7 +9,9 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/methane/methane/internal/fault"
+	"github.com/methane/methane/internal/mem"
 	"github.com/methane/methane/internal/topology"
+	"github.com/methane/methane/internal/tune"
 )
 
 // newFrame returns a frame of small pages, all of them written but the last.
@@ -19,12 +21,12 @@ func newFrame(t *testing.T) uintptr {
 		t.Fatal(err)
 	}
 	t.Cleanup(Segment(memory).Unmap)
-	frame := memory[-addressOf(memory)%frameSize:][:frameSize]
+	frame := memory[-mem.AddressOf(memory)%frameSize:][:frameSize]
 	copy(frame, bytes.Repeat([]byte{1}, frameSize))
 	if err := unix.Madvise(frame[frameSize-unix.Getpagesize():], unix.MADV_DONTNEED); err != nil {
 		t.Fatal(err)
 	}
-	return addressOf(frame)
+	return mem.AddressOf(frame)
 }
 
 func TestMemoryThatIsReallyUsedBecomesHugePages(t *testing.T) {
@@ -32,13 +34,13 @@ func TestMemoryThatIsReallyUsedBecomesHugePages(t *testing.T) {
 		t.Skip("this host has no huge pages to give")
 	}
 	defer allowanceUsed.Store(allowanceUsed.Swap(1 << 40))
-	var pages hugePages
+	pages := hugePages{engine: noEngine{}}
 	frame := newFrame(t)
-	for range collapseAt / frameSize {
+	for range tune.HugePageTraffic / frameSize {
 		if untouchedBytes(frame) != int64(unix.Getpagesize()) {
 			t.Fatalf("%d bytes are untouched", untouchedBytes(frame))
 		}
-		pages.note(uint64(frame), frameSize)
+		pages.count(uint64(frame), frameSize)
 	}
 	if untouchedBytes(frame) != 0 {
 		t.Error("it is still in small pages")
@@ -57,7 +59,7 @@ func TestSparseMemoryCountsAsTakenUntilItIsFreed(t *testing.T) {
 		}
 		file.Close()
 		if _, err := Alloc(most); !errors.Is(err, fault.NoMemory) {
-			t.Errorf("the same memory was promised twice: %v", err)
+			t.Errorf("the same memory was sparse twice: %v", err)
 		}
 		segment.Unmap()
 	}

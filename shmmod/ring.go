@@ -2,9 +2,9 @@ package shmmod
 
 import (
 	"sync/atomic"
-	"unsafe"
 
 	"github.com/methane/methane/internal/mem"
+	"github.com/methane/methane/internal/tune"
 	"github.com/methane/methane/netmod"
 )
 
@@ -17,11 +17,8 @@ import (
 // place that both ends work out from the lengths alone.
 
 const (
-	cacheLine  = 64
-	inlineBody = 32
+	inlineBody = 32 // the longest body that fits in a cell
 	lengthBits = 24
-	// Above this, one copy by both processes beats two copies through the arena.
-	maxBody = 16 << 10
 )
 
 // A cell is one cache line: a small message costs the reader a single miss.
@@ -38,30 +35,26 @@ func (c *cell) head() netmod.Head {
 
 // The header's groups are two lines apart, since processors fetch lines in pairs.
 type ringHeader struct {
-	unwatched atomic.Uint32 // the reader is not polling this ring, and needs its bell rung
-	withdrawn atomic.Uint32 // the writer has taken back a buffer that it exposed
-	_         [2*cacheLine - 8]byte
-	cellsRead atomic.Uint64
-	arenaRead atomic.Uint64
-	_         [2*cacheLine - 16]byte
+	needsDoorbell atomic.Uint32 // the reader is not polling this ring
+	withdrawn     atomic.Uint32 // the writer has taken back a buffer that it exposed
+	_             [2*mem.CacheLine - 8]byte
+	cellsRead     atomic.Uint64
+	arenaRead     atomic.Uint64
+	_             [2*mem.CacheLine - 16]byte
 }
 
-// A geometry is the size of a ring. Both counts are powers of two.
-type geometry struct{ cells, arena int }
+// A ringSize is a number of cells, and the bytes of an arena. Both are powers of two.
+type ringSize struct{ cells, arena int }
 
-// A rank's first few peers get the large rings, which bounds its memory in a
-// large job where everybody talks to everybody.
-var (
-	geometries   = [...]geometry{{1024, 256 << 10}, {256, 64 << 10}, {64, 32 << 10}}
-	geometryCaps = [len(geometries) - 1]int{4, 12}
-)
+// A rank's first few peers get the large rings.
+var ringSizes = [...]ringSize{{1024, 256 << 10}, {256, 64 << 10}, {64, 32 << 10}}
 
 const (
-	slotsOffset = int(unsafe.Sizeof(ringHeader{}))
-	cellsOffset = slotsOffset + slotCount*cacheLine
+	slotsOffset = 4 * mem.CacheLine // the size of a ringHeader
+	cellsOffset = slotsOffset + slotCount*mem.CacheLine
 )
 
-func (g geometry) bytes() int { return cellsOffset + g.cells*cacheLine + g.arena }
+func (size ringSize) bytes() int { return cellsOffset + size.cells*mem.CacheLine + size.arena }
 
 // A ring is one end's view of the segment, and its position there.
 type ring struct {
@@ -74,32 +67,32 @@ type ring struct {
 	cellsDone, arenaDone uint64 // totals that this end has written or read
 	cellsRead, arenaRead uint64 // the header's values, as last loaded or stored
 
+	maxBody int
 	slots   []slot
 	segment Segment
 }
 
-func newRing(s Segment, g geometry) ring {
+func ringIn(s Segment, size ringSize) ring {
 	return ring{
 		header:  &mem.View[ringHeader](s, 0, 1)[0],
 		slots:   mem.View[slot](s, slotsOffset, slotCount),
-		cells:   mem.View[cell](s, cellsOffset, g.cells),
-		arena:   s[g.bytes()-g.arena:],
+		cells:   mem.View[cell](s, cellsOffset, size.cells),
+		arena:   s[size.bytes()-size.arena:],
 		lap:     1,
 		segment: s,
+		// A body takes at most a quarter of the arena, and so does the gap that it leaves
+		// at the end. A writer that finds no room therefore has half the ring in use, and
+		// a reader that reports after every quarter is sure to free it.
+		maxBody: min(tune.ShmMaxPacket, size.arena/4),
 	}
 }
 
-// A body takes at most a quarter of the arena, and so does the gap that it leaves
-// at the end. A writer that finds no room therefore has half the ring in use, and
-// a reader that reports after every quarter is sure to free it.
-func (r *ring) maxBody() int { return min(maxBody, len(r.arena)/4) }
-
-// place returns where the next body of n bytes starts, and arenaDone after it.
+// place returns where in the arena the next body of n bytes starts, and arenaDone after it.
 func (r *ring) place(n int) (start int, done uint64) {
 	if n <= inlineBody {
 		return 0, r.arenaDone
 	}
-	n = (n + cacheLine - 1) &^ (cacheLine - 1)
+	n = (n + mem.CacheLine - 1) &^ (mem.CacheLine - 1)
 	start = int(r.arenaDone) & (len(r.arena) - 1)
 	if start+n > len(r.arena) {
 		return 0, r.arenaDone + uint64(len(r.arena)-start+n)
@@ -128,7 +121,7 @@ func (r *ring) fits(arenaDone uint64) bool {
 	return r.cellsDone-r.cellsRead < uint64(len(r.cells)) && arenaDone-r.arenaRead <= uint64(len(r.arena))
 }
 
-// hasRoom looks at the reader's line only when the last sight of it is not enough.
+// hasRoom loads the reader's position, which is a cache miss, only if the one it has loaded before leaves no room.
 func (r *ring) hasRoom(arenaDone uint64) bool {
 	if r.fits(arenaDone) {
 		return true
@@ -148,7 +141,7 @@ func (r *ring) publish(h netmod.Head, n int, arenaDone uint64) {
 	// out of the next sends. The very next cell is left alone: the reader polls it.
 	const ahead = 8
 	mem.PrefetchWrite(mem.BytesOf(&r.cells[(r.cell+ahead)&(len(r.cells)-1)]))
-	if n > inlineBody && n < maxBody {
+	if n > inlineBody && n < r.maxBody {
 		if start, done := r.place(n); r.fits(done) {
 			mem.PrefetchWrite(r.arena[start:][:min(n, 4<<10)])
 		}
@@ -156,6 +149,8 @@ func (r *ring) publish(h netmod.Head, n int, arenaDone uint64) {
 }
 
 // ---- the reader
+
+func (r *ring) hasPacket() bool { return r.cells[r.cell].stamp.Load()>>lengthBits == r.lap }
 
 // peek returns the next cell and its body's length, or nil.
 func (r *ring) peek() (*cell, int) {

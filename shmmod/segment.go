@@ -28,13 +28,13 @@ func NewSparseSegment(ctx context.Context, size int) (segment Segment, file *os.
 		return err
 	})
 	if err == nil {
-		promised.add(segment)
+		sparse.add(segment)
 	}
 	return segment, file, err
 }
 
-func newSegment(size int, sparse bool) (Segment, *os.File, error) {
-	if err := promised.checkRoom(size); err != nil {
+func newSegment(size int, lazy bool) (Segment, *os.File, error) {
+	if err := sparse.checkRoom(size); err != nil {
 		return nil, nil, err
 	}
 	fd, err := newMemoryFile("methane")
@@ -42,7 +42,7 @@ func newSegment(size int, sparse bool) (Segment, *os.File, error) {
 		return nil, nil, fault.NoMemory.Errorf("create shared memory: %w", shortage.Explain(err))
 	}
 	file := os.NewFile(uintptr(fd), "shared memory")
-	segment, err := sizeAndMap(file, size, sparse)
+	segment, err := sizeAndMap(file, size, lazy)
 	if err != nil {
 		file.Close()
 		return nil, nil, fault.NoMemory.Errorf("%d bytes of shared memory: %w", size, err)
@@ -65,10 +65,10 @@ func populate(fd, offset, size int) error {
 	return nil
 }
 
-func sizeAndMap(file *os.File, size int, sparse bool) (Segment, error) {
+func sizeAndMap(file *os.File, size int, lazy bool) (Segment, error) {
 	fd := int(file.Fd())
 	err := unix.Ftruncate(fd, int64(size))
-	if err == nil && !sparse {
+	if err == nil && !lazy {
 		err = populate(fd, 0, size)
 	}
 	if err == nil {
@@ -86,17 +86,17 @@ func MapSegment(file *os.File, size int) (Segment, error) {
 	if !sealed(int(file.Fd()), fixedSize) || unix.Fstat(int(file.Fd()), &stat) != nil || stat.Size != int64(size) {
 		return nil, fmt.Errorf("not a sealed segment of %d bytes", size)
 	}
-	mem, err := unix.Mmap(int(file.Fd()), 0, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
+	memory, err := unix.Mmap(int(file.Fd()), 0, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
 	if err != nil {
 		return nil, fault.NoMemory.Errorf("map %d bytes of shared memory: %w", size, err)
 	}
-	return mem, nil
+	return memory, nil
 }
 
 // Unmap ends this process's use of the segment, if there is one.
 func (s Segment) Unmap() {
 	if s != nil {
-		promised.remove(s)
+		sparse.remove(s)
 		_ = unix.Munmap(s) // fails only for memory that Mmap did not return
 	}
 }

@@ -1,9 +1,15 @@
 // Package shmmod is the transport between processes on one host, in pure Go.
 //
-// Each link is a pair of rings (ring.go). A rank polls only the rings that were
-// used lately; the writer of any other rings its bell (bell.go), so idle peers add
-// nothing to a poll. Large buffers go straight from one address space to the
-// other, with both processes copying (transfer.go).
+// A link is a pair of rings (ring.go, link.go), which its two ends set up by exchanging memfds
+// (connect.go). A rank polls only the rings that were used lately. The writer of any other rings
+// the rank's doorbell (doorbell.go), so idle peers add nothing to a poll. Large buffers go straight
+// from one address space to the other, with both processes copying (transfer.go, copy.go, peer.go).
+//
+// The engine's lock guards a transport and its links. Copies between address spaces, and the
+// system calls that map, unmap or collapse memory, run without it.
+//
+// The package also makes the shared memory of collectives and windows (segment.go) and of
+// mpi.Alloc (heap.go). Those functions are safe from any goroutine.
 package shmmod
 
 import (
@@ -12,181 +18,194 @@ import (
 	"sync"
 	"time"
 
+	"github.com/methane/methane/internal/tune"
 	"github.com/methane/methane/netmod"
 )
 
-const (
-	// Every sweepPolls polls, rings that stayed empty are left to the bell.
-	sweepPolls = 4096
-	// So few rings are cheaper to poll than to ring for.
-	alwaysWatched = 4
-	// How often to look whether a closed link's peer has finished its last copy, or died.
-	drainNap = time.Millisecond
-)
+// An Engine is what drives a transport. Its lock is held during every call but Close.
+type Engine interface {
+	sync.Locker
+	// Defer has work done soon without the lock, and followed by a poll.
+	Defer(work func())
+}
+
+// noEngine serves a transport that one goroutine has to itself.
+type noEngine struct{}
+
+func (noEngine) Lock()             {}
+func (noEngine) Unlock()           {}
+func (noEngine) Defer(work func()) { work() }
 
 // A Transport is one rank's end of all its shared-memory links.
 type Transport struct {
-	watched []*link
-	moving  []*link // with transfers under way
-	starved []*link // refused a Reserve or a Recv
-	polls   uint
-	turn    int // where in watched the next poll starts
-	armed   bool
-	sleeps  uint64
+	polled       []*link // whose rings each poll looks at
+	transferring []*link // with transfers under way
+	blocked      []*link // that have refused a Reserve or a Recv
+	untilSweep   int     // polls until idle rings are left to the doorbell
+	turn         int     // where in polled the last poll stopped
+	armed        bool
+	sleeps       uint64 // how often it has been armed
 
-	bell     bell
-	bellPage *os.File
-	byBit    [bellBits][]*link
-	sized    [len(geometries)]int // how many links have each geometry
-	made     int
-	memory   localMemory
+	engine  Engine
+	copying bool   // copyJob has been deferred, and has not finished
+	copyJob func() // copyBatches, bound once so that deferring it allocates nothing
 
-	// Lock, if it is set, is what serialises the calls on the transport. NewLink and Connect
-	// release it while they allocate and map memory, which can take a millisecond.
-	Lock    sync.Locker
-	linking sync.Mutex
+	doorbell     doorbell
+	doorbellFile *os.File
+	byBit        [doorbellBits][]*link
+	bySize       [len(ringSizes)]int // how many links have rings of each size
+	linksMade    int
+	linking      sync.Mutex // see withoutLock
+	memory       localMemory
 }
 
-// Open returns a transport without links.
-func Open() (*Transport, error) {
-	b, page, err := newBell()
+// Open returns a transport without links. If engine is nil, the transport does all its work in place.
+func Open(engine Engine) (*Transport, error) {
+	d, file, err := newDoorbell()
 	if err != nil {
 		return nil, err
 	}
-	return &Transport{bell: b, bellPage: page, memory: newLocalMemory()}, nil
+	if engine == nil {
+		engine = noEngine{}
+	}
+	t := &Transport{engine: engine, doorbell: d, doorbellFile: file, memory: newLocalMemory(engine)}
+	t.copyJob = t.copyBatches
+	return t, nil
 }
 
 // Name implements [netmod.Transport].
 func (*Transport) Name() string { return "shm" }
 
 // Fd implements [netmod.Transport].
-func (t *Transport) Fd() int { return t.bell.event }
+func (t *Transport) Fd() int { return t.doorbell.event }
 
 // Poll implements [netmod.Transport].
 func (t *Transport) Poll() bool {
 	if t.armed {
 		t.setArmed(false)
 	}
-	if t.bell.rung.Load() != 0 {
-		t.answerBell()
+	if t.doorbell.rung.Load() != 0 {
+		t.answerDoorbell()
 	}
 	happened := false
-	for n := len(t.watched); n > 0 && len(t.watched) > 0; n-- { // a sink may close links
+	for n := len(t.polled); n > 0 && len(t.polled) > 0; n-- { // a sink may close links
 		// Taking turns keeps one busy peer from starving the others.
-		if t.turn++; t.turn >= len(t.watched) {
+		if t.turn++; t.turn >= len(t.polled) {
 			t.turn = 0
 		}
-		l := t.watched[t.turn]
-		if c, _ := l.in.peek(); c != nil {
+		if l := t.polled[t.turn]; l.in.hasPacket() {
 			happened, l.delivering = true, true
 			more := l.deliver()
-			if l.delivering = false; l.closed {
-				l.unmapIfUnused()
-			}
+			l.delivering = false
+			l.releaseIfUnused()
 			if !more {
 				return true
 			}
 		}
 	}
-	if len(t.moving) > 0 && t.move() {
+	if len(t.transferring) > 0 && t.advanceTransfers() {
 		happened = true
 	}
-	if t.polls++; t.polls%sweepPolls == 0 && len(t.watched) > alwaysWatched {
+	if t.untilSweep--; t.untilSweep < 0 {
 		t.sweep()
 	}
 	return happened
 }
 
-func (t *Transport) answerBell() {
-	rung := t.bell.rung.Swap(0)
+// answerDoorbell starts to poll the rings whose writers have rung.
+func (t *Transport) answerDoorbell() {
+	rung := t.doorbell.rung.Swap(0)
 	for bit := 0; rung != 0; bit, rung = bit+1, rung>>1 {
 		if rung&1 == 0 {
 			continue
 		}
 		for _, l := range t.byBit[bit] {
-			if c, _ := l.in.peek(); c != nil && !l.watched && l.connected() {
-				l.watch()
+			if !l.polled && l.connected() && l.in.hasPacket() {
+				l.startPolling()
 			}
 		}
 	}
 }
 
+// sweep stops polling the rings that have stayed empty since the last sweep.
 func (t *Transport) sweep() {
-	t.watched = slices.DeleteFunc(t.watched, func(l *link) bool {
-		if l.in.cellsDone != l.swept {
-			l.swept = l.in.cellsDone
+	t.untilSweep = tune.ShmIdlePolls - 1
+	if len(t.polled) <= tune.ShmAlwaysPolled {
+		return
+	}
+	t.polled = slices.DeleteFunc(t.polled, func(l *link) bool {
+		if l.in.cellsDone != l.cellsAtSweep {
+			l.cellsAtSweep = l.in.cellsDone
 			return false
 		}
-		l.in.header.unwatched.Store(1)
-		if c, _ := l.in.peek(); c != nil { // its writer may have seen the old flag
-			l.in.header.unwatched.Store(0)
+		l.in.header.needsDoorbell.Store(1)
+		if l.in.hasPacket() { // its writer may have seen the old flag
+			l.in.header.needsDoorbell.Store(0)
 			return false
 		}
-		l.watched = false
+		l.polled = false
 		return true
 	})
 }
 
+// setArmed tells every peer whether this rank may be asleep, and so needs its doorbell rung.
 func (t *Transport) setArmed(armed bool) {
 	t.armed = armed
-	var unwatched uint32
+	var needsDoorbell uint32
 	var sleep uint64
 	if armed {
 		t.sleeps++
-		unwatched, sleep = 1, t.sleeps
+		needsDoorbell, sleep = 1, t.sleeps
 	}
-	t.bell.asleep.Store(sleep)
-	for _, l := range t.watched {
-		l.in.header.unwatched.Store(unwatched)
+	t.doorbell.asleep.Store(sleep)
+	for _, l := range t.polled {
+		l.in.header.needsDoorbell.Store(needsDoorbell)
 	}
 }
 
 // Arm implements [netmod.Transport].
 func (t *Transport) Arm() time.Duration {
-	t.bell.silence()
+	t.doorbell.drain()
 	t.setArmed(true)
 	// From here on every peer rings, so what is not seen below will wake us.
-	if t.bell.rung.Load() != 0 {
+	if t.doorbell.rung.Load() != 0 || slices.ContainsFunc(t.polled, func(l *link) bool { return l.in.hasPacket() }) {
 		return 0
 	}
-	for _, l := range t.watched {
-		if c, _ := l.in.peek(); c != nil {
-			return 0
-		}
-	}
-	starved := len(t.starved)
-	if t.starved = slices.DeleteFunc(t.starved, (*link).relieved); len(t.starved) < starved {
+	blocked := len(t.blocked)
+	if t.blocked = slices.DeleteFunc(t.blocked, (*link).unblock); len(t.blocked) < blocked {
 		return 0
 	}
-	nap := netmod.Forever
-	for _, l := range t.moving {
-		if l.canMove() {
+	limit := netmod.Forever
+	for _, l := range t.transferring {
+		if !t.copying && l.canCopy() || !l.copying && l.canFinish() {
 			return 0
 		}
-		if l.closed {
-			nap = drainNap
+		if l.closed { // nothing rings when its peer dies
+			limit = tune.ShmDrainInterval
 		}
 	}
-	return nap
+	return limit
 }
 
-// Close implements [netmod.Transport]. It waits for the chunks that peers are copying.
+// Close implements [netmod.Transport]. The engine has finished all deferred work. Close waits for
+// the chunks that peers are copying.
 func (t *Transport) Close() error {
+	t.engine = noEngine{}
 	for _, links := range t.byBit {
 		for _, l := range slices.Clone(links) {
 			l.Close()
 		}
 	}
-	for _, l := range t.moving {
-		for i := range l.shares {
-			l.shares[i].owner = &netmod.Transfer{Done: func(error) {}}
+	for _, l := range t.transferring {
+		for i := range l.transfers {
+			l.transfers[i].owner = &netmod.Transfer{Done: func(error) {}}
 		}
 	}
-	for len(t.moving) > 0 {
-		if !t.move() {
-			time.Sleep(drainNap)
+	for len(t.transferring) > 0 {
+		if !t.advanceTransfers() {
+			time.Sleep(tune.ShmDrainInterval)
 		}
 	}
-	t.bell.close()
-	return t.bellPage.Close()
+	t.doorbell.close()
+	return t.doorbellFile.Close()
 }

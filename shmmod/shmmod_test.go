@@ -7,15 +7,16 @@ import (
 	"os"
 	"strings"
 	"testing"
-	"unsafe"
 
 	"github.com/methane/methane/internal/fault"
+	"github.com/methane/methane/internal/mem"
+	"github.com/methane/methane/internal/tune"
 	"github.com/methane/methane/netmod"
 	"github.com/methane/methane/netmod/netmodtest"
 )
 
 func open(t *testing.T) netmod.Transport {
-	transport, err := Open()
+	transport, err := Open(nil)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -25,8 +26,11 @@ func open(t *testing.T) netmod.Transport {
 func TestConformance(t *testing.T) { netmodtest.Run(t, open) }
 
 func TestHotStructsAreOneCacheLine(t *testing.T) {
-	if c, s := unsafe.Sizeof(cell{}), unsafe.Sizeof(slot{}); c != cacheLine || s != cacheLine {
+	if c, s := mem.SizeOf[cell](), mem.SizeOf[slot](); c != mem.CacheLine || s != mem.CacheLine {
 		t.Errorf("a cell has %d bytes and a slot %d", c, s)
+	}
+	if size := mem.SizeOf[ringHeader](); size != slotsOffset {
+		t.Errorf("a ring's header has %d bytes", size)
 	}
 }
 
@@ -76,28 +80,29 @@ func TestIdlePeersLeaveThePollAndAreHeardAgain(t *testing.T) {
 	var heard counter
 	var links []netmod.Link
 	for range 100 {
-		in, inOffer, err1 := hub.NewLink(&heard)
-		out, outOffer, err2 := spoke.NewLink(&counter{})
-		if err := errors.Join(err1, err2, in.Connect(outOffer), out.Connect(inOffer)); err != nil {
+		in, inAddress, err1 := hub.NewLink(&heard)
+		out, outAddress, err2 := spoke.NewLink(&counter{})
+		if err := errors.Join(err1, err2, in.Connect(outAddress), out.Connect(inAddress)); err != nil {
 			t.Fatal(err)
 		}
-		for _, file := range append(inOffer.Files, outOffer.Files...) {
+		for _, file := range append(inAddress.Files, outAddress.Files...) {
 			file.Close()
 		}
 		links = append(links, out)
 	}
 	for round := 1; round <= 2; round++ {
-		for range 2 * sweepPolls {
+		for range 2 * tune.ShmIdlePolls {
 			hub.Poll()
 		}
-		if len(hub.watched) > alwaysWatched {
-			t.Fatalf("%d idle rings are still polled", len(hub.watched))
+		if len(hub.polled) > tune.ShmAlwaysPolled {
+			t.Fatalf("%d idle rings are still polled", len(hub.polled))
 		}
 		for _, l := range links {
 			l.Reserve(0)
 			l.Commit(netmod.Head{}, false)
 		}
-		if hub.Poll(); heard.packets != round*len(links) {
+		hub.Poll()
+		if heard.packets != round*len(links) {
 			t.Fatalf("heard %d packets after round %d", heard.packets, round)
 		}
 	}

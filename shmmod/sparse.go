@@ -5,7 +5,9 @@ import (
 	"sync"
 
 	"github.com/methane/methane/internal/fault"
+	"github.com/methane/methane/internal/mem"
 	"github.com/methane/methane/internal/topology"
+	"github.com/methane/methane/internal/tune"
 )
 
 // Memory that is made for the program gets its pages as they are touched, as memory from malloc
@@ -16,41 +18,41 @@ var overcommits = sync.OnceValue(func() bool {
 	return err == nil && string(mode) != "2\n"
 })
 
-// promised is this process's sparse memory. Its untouched pages still look free to the kernel.
-var promised = promises{memory: map[uintptr][]byte{}}
+// sparse is this process's sparse memory. Its untouched pages still look free to the kernel.
+var sparse = sparseMemory{memory: map[uintptr][]byte{}}
 
-type promises struct {
+type sparseMemory struct {
 	sync.Mutex
 	memory map[uintptr][]byte
 	bytes  int
 }
 
-func (p *promises) add(memory []byte) {
-	p.Lock()
-	defer p.Unlock()
-	p.memory[addressOf(memory)] = memory
-	p.bytes += len(memory)
+func (s *sparseMemory) add(memory []byte) {
+	s.Lock()
+	defer s.Unlock()
+	s.memory[mem.AddressOf(memory)] = memory
+	s.bytes += len(memory)
 }
 
-func (p *promises) remove(memory []byte) {
-	p.Lock()
-	defer p.Unlock()
-	p.bytes -= len(p.memory[addressOf(memory)])
-	delete(p.memory, addressOf(memory))
+func (s *sparseMemory) remove(memory []byte) {
+	s.Lock()
+	defer s.Unlock()
+	s.bytes -= len(s.memory[mem.AddressOf(memory)])
+	delete(s.memory, mem.AddressOf(memory))
 }
 
-// checkRoom is [topology.CheckRoom] for the time when all that has been promised is in use.
-func (p *promises) checkRoom(size int) error {
-	if size < topology.LargeAllocation {
+// checkRoom is [topology.CheckRoom] for the time when all the sparse memory has been touched.
+func (s *sparseMemory) checkRoom(size int) error {
+	if size < tune.LargeAllocation {
 		return nil
 	}
 	room := topology.MemoryHeadroom()
-	p.Lock()
-	defer p.Unlock()
-	if int64(size) <= room-int64(p.bytes) {
+	s.Lock()
+	defer s.Unlock()
+	if int64(size) <= room-int64(s.bytes) {
 		return nil
 	}
-	for _, memory := range p.memory {
+	for _, memory := range s.memory {
 		room -= int64(missingBytes(memory))
 	}
 	if int64(size) > room {

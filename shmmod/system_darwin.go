@@ -3,9 +3,10 @@ package shmmod
 import (
 	"errors"
 	"os"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/methane/methane/internal/mem"
 )
 
 // Supported reports whether this system has what the transport needs. Segments and the
@@ -46,9 +47,9 @@ func newEvent() (int, error)               { return -1, errors.ErrUnsupported }
 func openProcess(int) (int, error)         { return -1, errors.ErrUnsupported }
 func running(int) bool                     { return false }
 
-func copyAcross(int32, []piece, bool) (bool, unix.Errno) { return false, unix.ENOSYS }
+func copyAcross(int32, []chunk, bool) (bool, unix.Errno) { return false, unix.ENOSYS }
 
 func mapOver(memory []byte, fd, offset, flags int) error {
-	_, err := unix.MmapPtr(fd, int64(offset), unsafe.Pointer(unsafe.SliceData(memory)), uintptr(len(memory)), unix.PROT_READ|unix.PROT_WRITE, flags)
+	_, err := unix.MmapPtr(fd, int64(offset), mem.Base(memory), uintptr(len(memory)), unix.PROT_READ|unix.PROT_WRITE, flags)
 	return err
 }

@@ -7,6 +7,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+// The system calls here take pointers as integers. That is valid because each is converted within the
+// call expression, which keeps its memory in place until the call returns.
+
 // Supported reports whether this system has what the transport needs.
 const Supported = true
 
@@ -65,8 +68,6 @@ func AllowPeers(pid int) { _ = unix.Prctl(unix.PR_SET_PTRACER, uintptr(pid), 0, 
 
 func openProcess(pid int) (pidfd int, err error) { return unix.PidfdOpen(pid, 0) }
 
-// The pointers below become integers within the call expression, which keeps their memory in place.
-
 func running(pidfd int) bool {
 	ready := [1]unix.PollFd{{Fd: int32(pidfd), Events: unix.POLLIN}}
 	var now unix.Timespec
@@ -74,18 +75,18 @@ func running(pidfd int) bool {
 	return errno != 0 || n == 0
 }
 
-func copyAcross(pid int32, pieces []piece, write bool) (complete bool, _ unix.Errno) {
+func copyAcross(pid int32, chunks []chunk, write bool) (complete bool, _ unix.Errno) {
 	call := uintptr(unix.SYS_PROCESS_VM_READV)
 	if write {
 		call = unix.SYS_PROCESS_VM_WRITEV
 	}
 	var local [batchChunks]unix.Iovec
 	var remote [batchChunks]unix.RemoteIovec
-	count, total := uintptr(len(pieces)), 0
-	for i, piece := range pieces {
-		local[i] = unix.Iovec{Base: unsafe.SliceData(piece.local), Len: uint64(len(piece.local))}
-		remote[i] = unix.RemoteIovec{Base: uintptr(piece.address), Len: len(piece.local)}
-		total += len(piece.local)
+	count, total := uintptr(len(chunks)), 0
+	for i, c := range chunks {
+		local[i] = unix.Iovec{Base: unsafe.SliceData(c.local), Len: uint64(len(c.local))}
+		remote[i] = unix.RemoteIovec{Base: uintptr(c.remote), Len: len(c.local)}
+		total += len(c.local)
 	}
 	// A raw call, because the scheduler would hand our P to another thread in mid-copy.
 	n, _, errno := unix.RawSyscall6(call, uintptr(pid), uintptr(unsafe.Pointer(&local)), count, uintptr(unsafe.Pointer(&remote)), count, 0)

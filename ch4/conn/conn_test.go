@@ -218,7 +218,7 @@ func TestADeathBeforeTheEndOfTheHandshakeIsNoticed(t *testing.T) {
 	})
 	t.Run("confirming", func(t *testing.T) {
 		cfg, p := begin(t)
-		shm, err := shmmod.Open()
+		shm, err := shmmod.Open(nil)
 		noError(t, err)
 		defer shm.Close()
 		_, address, err := shm.NewLink(nil)

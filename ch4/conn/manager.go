@@ -93,11 +93,11 @@ func (m *Manager) Init(cfg Config, engine *progress.Engine, newPeer func() Peer)
 	m.self.state, m.self.process.PID = Connected, os.Getpid()
 	m.self.process.Host, _ = os.Hostname() // only for error messages
 	if cfg.SharedMemory {
-		shm, err := shmmod.Open()
+		shm, err := shmmod.Open(engine)
 		if err != nil {
 			return world, err
 		}
-		m.shm, shm.Lock = shm, engine
+		m.shm = shm
 		if err := m.addTransport(shm, false); err != nil {
 			return world, err
 		}

@@ -7,15 +7,13 @@ import (
 	"strings"
 
 	"github.com/methane/methane/internal/fault"
+	"github.com/methane/methane/internal/tune"
 )
-
-// LargeAllocation is the least that is worth reading the kernel's files for.
-const LargeAllocation = 4 << 20
 
 // CheckRoom fails with fault.NoMemory if this process cannot take size more bytes. Going
 // past what there is brings the OOM killer or a fatal error, never one that can be handled.
 func CheckRoom(size int) error {
-	if size >= LargeAllocation {
+	if size >= tune.LargeAllocation {
 		if room := MemoryHeadroom(); int64(size) > room {
 			return fault.NoMemory.Errorf("%d bytes wanted, %d available", size, room)
 		}

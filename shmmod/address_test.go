@@ -9,9 +9,9 @@ import (
 	"github.com/methane/methane/netmod"
 )
 
-// FuzzOffer connects with any data, and any list of a sound offer's files and a plain one.
-func FuzzOffer(f *testing.F) {
-	for _, o := range []offer{{Memory: memoryID{PID: 1}}, {Geometry: 1, Memory: memoryID{PID: 1}}, {Geometry: 9}, {Bit: bellBits}, {Memory: memoryID{PID: -1}}} {
+// FuzzAddress connects with any data, and any list of a sound address's files and a plain one.
+func FuzzAddress(f *testing.F) {
+	for _, o := range []address{{Memory: memoryID{PID: 1}}, {RingSize: 1, Memory: memoryID{PID: 1}}, {RingSize: 9}, {Bit: doorbellBits}, {Memory: memoryID{PID: -1}}} {
 		data, _ := binary.Append(nil, binary.NativeEndian, o)
 		for _, files := range [][]byte{{0, 1, 2}, {1, 0, 2}, {3, 3, 3}, {0, 1}} {
 			f.Add(data, files)
