@@ -2,9 +2,9 @@ package mpi
 
 import (
 	"context"
-	"slices"
 
 	"github.com/methane/methane/ch4"
+	"github.com/methane/methane/core/pt2pt"
 	"github.com/methane/methane/internal/fault"
 )
 
@@ -19,10 +19,8 @@ func (r *Request) Peek() (st Status, done bool, err error) {
 
 // TestAll is [WaitAll] if that would not block. Otherwise it changes nothing (MPI_Testall).
 func TestAll(reqs []Request, statuses []Status) (done bool, err error) {
-	for i := range reqs {
-		if _, done, _ := reqs[i].request.Peek(); !done { // WaitAll reports the error
-			return false, nil
-		}
+	if !pt2pt.TestAll(reqs, (*Request).ifLive) {
+		return false, nil
 	}
 	return true, WaitAll(context.Background(), reqs, statuses)
 }
@@ -30,27 +28,20 @@ func TestAll(reqs []Request, statuses []Status) (done bool, err error) {
 // TestAny is [WaitAny] without the waiting (MPI_Testany). If no request has ended it returns
 // -1, and done says whether that is because none is live.
 func TestAny(reqs []Request) (index int, st Status, done bool, err error) {
-	if !advance(reqs) {
-		return -1, Status{}, true, nil
-	}
-	if index = slices.IndexFunc(reqs, Request.ended); index < 0 {
-		return -1, Status{}, false, nil
+	index, anyLive := pt2pt.TestAny(reqs, (*Request).ifLive)
+	if index < 0 {
+		return -1, Status{}, !anyLive, nil
 	}
 	st, done, err = reqs[index].Test()
 	return index, st, done, err
 }
 
-// advance polls once, and reports whether any request is live.
-func advance(reqs []Request) bool {
-	first := slices.IndexFunc(reqs, func(r Request) bool { return r.Live() })
-	if first >= 0 {
-		_, _, _ = reqs[first].request.Peek()
+func (r *Request) ifLive() *ch4.Request {
+	if !r.Live() {
+		return nil
 	}
-	return first >= 0
+	return &r.request
 }
-
-func (r Request) ended() bool    { return r.request.Ended() }
-func (r Request) underWay() bool { return r.Live() && !r.ended() }
 
 // An Outcome is the result of one of several requests.
 type Outcome struct {
@@ -62,15 +53,10 @@ type Outcome struct {
 // TestSome finishes the requests that have ended, and appends their results to outcomes
 // (MPI_Testsome).
 func TestSome(reqs []Request, outcomes []Outcome) []Outcome {
-	if i := slices.IndexFunc(reqs, Request.underWay); i >= 0 {
-		advance(reqs[i:])
-	}
-	for i := range reqs {
-		if reqs[i].ended() {
-			st, _, err := reqs[i].Test()
-			outcomes = append(outcomes, Outcome{i, st, err})
-		}
-	}
+	pt2pt.TestSome(reqs, (*Request).ifLive, func(i int) {
+		st, _, err := reqs[i].Test()
+		outcomes = append(outcomes, Outcome{i, st, err})
+	})
 	return outcomes
 }
 

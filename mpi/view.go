@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/methane/methane/ch4"
+	"github.com/methane/methane/core/pt2pt"
 	"github.com/methane/methane/datatype"
 	"github.com/methane/methane/internal/fault"
 )
@@ -133,10 +134,7 @@ func apartFrom(send, recv datatype.Buffer) datatype.Buffer {
 	if !shared {
 		return send
 	}
-	packed := datatype.Bytes(make([]byte, send.Size))
-	packed.Signature = send.Signature
-	datatype.Copy(packed, send)
-	return packed
+	return pt2pt.Pack(send)
 }
 
 // IsendView is [Isend] from a view.

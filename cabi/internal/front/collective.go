@@ -6,6 +6,7 @@ import (
 	"github.com/methane/methane/cabi/internal/abi"
 	"github.com/methane/methane/ch4"
 	"github.com/methane/methane/core/coll"
+	"github.com/methane/methane/core/pt2pt"
 	"github.com/methane/methane/datatype"
 )
 
@@ -21,7 +22,7 @@ func (c *comm) quit(name string, persistent bool, cause error) {
 	case persistent:
 		c.QuitPersistent(name, cause)
 	default:
-		orphans.adopt(orphan{request: c.Quit(name, cause), declining: true})
+		detached.Add(c.Quit(name, cause), pt2pt.Linger, nil)
 	}
 }
 

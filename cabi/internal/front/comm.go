@@ -30,7 +30,6 @@ type comm struct {
 	topology  *processTopology
 	shape     *published.Comm // of a duplicate, to which MPI_Comm_idup gives a handle before it has members
 	users     atomic.Int64    // its handle, and the persistent requests that may outlive that
-	channels  atomic.Uint64   // counts the partitioned receives
 	turns     atomic.Uint32   // counts the constructors; see decline.go
 }
 
@@ -117,7 +116,7 @@ func (c *comm) retire() error {
 	if err := c.attrs.clear(c.handle); err != nil {
 		return err
 	}
-	if err := c.buffer.flush(); err != nil {
+	if err := c.buffer.Flush(); err != nil {
 		return err
 	}
 	parentComm.CompareAndSwap(c, nil)
@@ -200,7 +199,8 @@ func (c *comm) builtin(id int) (value abi.Address, set, known bool) {
 			program, slots := pmi.Placement(forever, c.rank.Job)
 			appnum, universe = int32(program), int32(slots)
 		})
-		if at = &appnum; id == abi.UniverseSize {
+		at = &appnum
+		if id == abi.UniverseSize {
 			at = &universe
 		}
 		return addressOf(at), *at >= 0, true

@@ -1,8 +1,12 @@
 package front
 
 import (
+	"cmp"
+	"slices"
+
 	"github.com/methane/methane/cabi/internal/abi"
 	"github.com/methane/methane/ch4"
+	"github.com/methane/methane/core/pt2pt"
 )
 
 // A finisher is what is done with a request that has ended.
@@ -36,12 +40,12 @@ func active(h abi.Handle) *request {
 	return nil
 }
 
-func (r *request) ended() bool { return !r.inner.Live() || r.inner.Ended() }
-
-// test polls unless the request has ended, and reports whether it has.
-func (r *request) test() bool {
-	_, ended, _ := r.inner.Peek()
-	return ended
+// deviceRequest is how package pt2pt finds the requests of a checked list.
+func deviceRequest(h *abi.Handle) *ch4.Request {
+	if r := active(*h); r != nil {
+		return &r.inner
+	}
+	return nil
 }
 
 func wait(h *abi.Handle, status *abi.Status) error {
@@ -59,7 +63,7 @@ func testOne(f finisher, h *abi.Handle, status *abi.Status) (bool, error) {
 		setEmpty(status)
 		return true, err
 	}
-	if !r.test() {
+	if _, ended, _ := r.inner.Peek(); !ended {
 		return false, nil
 	}
 	return true, f.apply(r, h, status)
@@ -164,14 +168,6 @@ func (p *report) err() error {
 	return inStatusError{p.first}
 }
 
-func finishAll(f finisher, all []abi.Handle, statuses *abi.Status) error {
-	p := newReport(statuses, len(all))
-	for i := range all {
-		p.add(f, &all[i])
-	}
-	return p.err()
-}
-
 func waitall(n int, list handles, statuses *abi.Status) error {
 	all, err := list.checked(n)
 	if err != nil {
@@ -190,29 +186,14 @@ func waitall(n int, list handles, statuses *abi.Status) error {
 
 func testAll(f finisher, n int, list handles, statuses *abi.Status) (bool, error) {
 	all, err := list.checked(n)
-	if err != nil {
+	if err != nil || !pt2pt.TestAll(all, deviceRequest) {
 		return false, err
 	}
-	for _, h := range all {
-		if r := active(h); r != nil && !r.test() {
-			return false, nil
-		}
+	p := newReport(statuses, n)
+	for i := range all {
+		p.add(f, &all[i])
 	}
-	return true, finishAll(f, all, statuses)
-}
-
-// firstEnded polls once, and returns the first request that has ended. If there is none,
-// it returns MPI_UNDEFINED and whether any is active.
-func firstEnded(all []abi.Handle) (_ int, anyActive bool) {
-	for i, h := range all {
-		if r := active(h); r != nil {
-			if !anyActive && r.test() || anyActive && r.ended() {
-				return i, true
-			}
-			anyActive = true
-		}
-	}
-	return abi.Undefined, anyActive
+	return true, p.err()
 }
 
 func testAny(f finisher, n int, list handles, status *abi.Status) (int, bool, error) {
@@ -220,29 +201,24 @@ func testAny(f finisher, n int, list handles, status *abi.Status) (int, bool, er
 	if err != nil {
 		return abi.Undefined, false, err
 	}
-	i, anyActive := firstEnded(all)
-	if i != abi.Undefined {
+	i, anyActive := pt2pt.TestAny(all, deviceRequest)
+	if i >= 0 {
 		return i, true, f.apply(active(all[i]), &all[i], status)
 	}
 	if !anyActive {
 		setEmpty(status)
 	}
-	return i, !anyActive, nil
+	return abi.Undefined, !anyActive, nil
 }
 
-// awaitAny returns the first request to have ended, or MPI_UNDEFINED if none is active.
+// awaitAny returns the first request to have ended, or -1 if none is active.
 func awaitAny(all []abi.Handle) int {
-	i, anyActive := firstEnded(all)
-	if i != abi.Undefined || !anyActive {
-		return i
+	i, anyActive := pt2pt.TestAny(all, deviceRequest)
+	if i < 0 && anyActive {
+		var none ch4.Request
+		at := func(i int) *ch4.Request { return cmp.Or(deviceRequest(&all[i]), &none) }
+		i, _ = open.Load().Device.AwaitAny(forever, len(all), at) // only its context could fail it
 	}
-	var none ch4.Request
-	i, _ = open.Load().Device.AwaitAny(forever, len(all), func(i int) *ch4.Request { // only its context could fail it
-		if r := active(all[i]); r != nil {
-			return &r.inner
-		}
-		return &none
-	})
 	return i
 }
 
@@ -252,23 +228,18 @@ func waitany(n int, list handles, status *abi.Status) (int, error) {
 		return abi.Undefined, err
 	}
 	i := awaitAny(all)
-	if i == abi.Undefined {
+	if i < 0 {
 		setEmpty(status)
-		return i, nil
+		return abi.Undefined, nil
 	}
 	return i, active(all[i]).collect(&all[i], status)
 }
 
 func waitsome(n int, list handles, indices array, statuses *abi.Status) (int, error) {
-	all, err := list.checked(n)
-	if err != nil {
-		return 0, err
+	if all, err := list.checked(n); err == nil {
+		awaitAny(all)
 	}
-	first := awaitAny(all)
-	if first == abi.Undefined {
-		return first, nil
-	}
-	return finishSome(collecting, all, first, indices, statuses)
+	return testSome(collecting, n, list, indices, statuses)
 }
 
 func testSome(f finisher, n int, list handles, indices array, statuses *abi.Status) (int, error) {
@@ -276,29 +247,16 @@ func testSome(f finisher, n int, list handles, indices array, statuses *abi.Stat
 	if err != nil {
 		return 0, err
 	}
-	switch first, anyActive := firstEnded(all); {
-	case !anyActive:
+	if !slices.ContainsFunc(all, func(h abi.Handle) bool { return active(h) != nil }) {
 		return abi.Undefined, nil
-	case first == abi.Undefined:
-		return 0, nil
-	default:
-		return finishSome(f, all, first, indices, statuses)
 	}
-}
-
-func finishSome(f finisher, all []abi.Handle, first int, indices array, statuses *abi.Status) (int, error) {
-	if err := checkArray(indices.at, len(all)); err != nil {
+	if err := checkArray(indices.at, n); err != nil {
 		return 0, err
 	}
-	if r := open.Load(); r != nil && first < len(all)-1 {
-		r.Device.Progress() // finding the first may have taken no poll, or have cut one short
-	}
-	p := newReport(statuses, len(all))
-	for i := first; i < len(all); i++ {
-		if r := active(all[i]); r != nil && r.ended() {
-			indices.set(p.done, i)
-			p.add(f, &all[i])
-		}
-	}
+	p := newReport(statuses, n)
+	pt2pt.TestSome(all, deviceRequest, func(i int) {
+		indices.set(p.done, i)
+		p.add(f, &all[i])
+	})
 	return p.done, p.err()
 }

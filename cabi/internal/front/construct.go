@@ -4,6 +4,7 @@ import (
 	"github.com/methane/methane/cabi/internal/abi"
 	"github.com/methane/methane/ch4"
 	"github.com/methane/methane/core/construct"
+	"github.com/methane/methane/core/pt2pt"
 	"github.com/methane/methane/core/session"
 	"github.com/methane/methane/internal/fault"
 )
@@ -23,7 +24,7 @@ func commIdup(c *comm) (child, request abi.Handle, _ error) { return commIdupWit
 func commIdupWithInfo(c *comm, hints *info) (child, request abi.Handle, err error) {
 	made, started := construct.StartDup(c.takeTurn(), "dup")
 	if child, err = c.duplicate(made, hints); err != nil {
-		orphans.add(started, false)
+		detached.Add(started, pt2pt.Complete, nil)
 		return 0, 0, err
 	}
 	request, err = c.newRequest(started, collectiveRequest)

@@ -75,11 +75,3 @@ func (d data) unlessEmpty(err error) error {
 	}
 	return err
 }
-
-// packed returns a copy of what b holds.
-func packed(b datatype.Buffer) datatype.Buffer {
-	copied := datatype.Bytes(make([]byte, b.Size))
-	copied.Signature = b.Signature
-	datatype.Copy(copied, b)
-	return copied
-}

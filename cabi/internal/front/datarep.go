@@ -7,6 +7,7 @@ import (
 
 	"github.com/methane/methane/cabi/internal/abi"
 	"github.com/methane/methane/cabi/internal/ctype"
+	"github.com/methane/methane/core/pt2pt"
 	"github.com/methane/methane/datatype"
 )
 
@@ -65,7 +66,7 @@ func (externalDatarep) size(t *mpiType) (int, error) { return t.ExternalBytes(1)
 func (externalDatarep) encode(stored []byte, d data, t *mpiType) error {
 	memory, err := t.Buffer(d.base, d.count)
 	if err == nil {
-		t.Export(stored, packed(memory).Bytes(), d.count)
+		t.Export(stored, pt2pt.Pack(memory).Bytes(), d.count)
 	}
 	return err
 }

@@ -4,6 +4,7 @@ import (
 	"github.com/methane/methane/cabi/internal/abi"
 	"github.com/methane/methane/core/coll"
 	"github.com/methane/methane/core/construct"
+	"github.com/methane/methane/core/pt2pt"
 	"github.com/methane/methane/internal/fault"
 )
 
@@ -36,6 +37,6 @@ func turnOn(h abi.Handle) turn {
 func (t turn) keep(c *call) {
 	if c.err != nil && t.comm != nil && t.comm.turns.Load() == t.taken && t.comm.Members().Size() > 1 {
 		cause := fault.Arg.Errorf("MPI_%s: %s", entryNames[c.entry], c.err.Error())
-		orphans.adopt(orphan{request: construct.Decline(t.comm.Comm, cause), declining: true})
+		detached.Add(construct.Decline(t.comm.Comm, cause), pt2pt.Linger, nil)
 	}
 }

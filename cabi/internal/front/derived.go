@@ -150,7 +150,8 @@ func typeCreateStruct(count int, lengths, places array, types handles, large boo
 }
 
 func (r *recipe) order(order int) datatype.Order {
-	if r.note(asInteger, order); order == abi.OrderFortran {
+	r.note(asInteger, order)
+	if order == abi.OrderFortran {
 		return datatype.ColumnMajor
 	}
 	if order != abi.OrderC && r.err == nil {

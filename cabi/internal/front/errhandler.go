@@ -78,7 +78,8 @@ func (e *errhandler) refer() (_ abi.Handle, err error) {
 func errhandlerFree(e *errhandler) error {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if e.references--; e.function != 0 && e.references == 0 {
+	e.references--
+	if e.function != 0 && e.references == 0 {
 		errhandlers.Remove(e.handle)
 	}
 	return nil

@@ -7,6 +7,7 @@ import (
 	"github.com/methane/methane/cabi/internal/ctype"
 	"github.com/methane/methane/ch4"
 	"github.com/methane/methane/core/file"
+	"github.com/methane/methane/core/pt2pt"
 	"github.com/methane/methane/datatype"
 	"github.com/methane/methane/internal/topology"
 )
@@ -93,7 +94,7 @@ func (f *mpiFile) do(a fileAccess, status *abi.Status) error {
 func (f *mpiFile) begin(a fileAccess) (abi.Handle, error) {
 	started := f.Begin(&a.Access)
 	if a.Err != nil { // the other ranks of a collective have to hear of it
-		orphans.adopt(orphan{request: started, declining: true})
+		detached.Add(started, pt2pt.Linger, nil)
 		return 0, a.Err
 	}
 	e := &extension{report: func(result ch4.Status, status *abi.Status) error { return a.report(status, result.Bytes) }}

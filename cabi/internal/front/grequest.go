@@ -51,7 +51,8 @@ func grequestComplete(r *request) error {
 	if before&completed != 0 {
 		return abi.ErrRequest.Errorf("it has been completed already")
 	}
-	if g.task.End(ch4.Status{}, nil); before&abandoned != 0 {
+	g.task.End(ch4.Status{}, nil)
+	if before&abandoned != 0 {
 		return requestFree(r)
 	}
 	return nil

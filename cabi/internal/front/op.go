@@ -3,6 +3,7 @@ package front
 import (
 	"github.com/methane/methane/cabi/internal/abi"
 	"github.com/methane/methane/cabi/internal/handle"
+	"github.com/methane/methane/core/pt2pt"
 	"github.com/methane/methane/datatype"
 	"github.com/methane/methane/op"
 )
@@ -79,7 +80,7 @@ func reduceLocal(from abi.Address, to data, o *mpiOp) error {
 	}
 	a, b := in, inout
 	if inout.Layout != nil {
-		a, b = packed(in), packed(inout)
+		a, b = pt2pt.Pack(in), pt2pt.Pack(inout)
 		defer datatype.Copy(inout, b)
 	}
 	reduction.Combine(b.Base, a.Base, b.Base, b.Size/reduction.Size)

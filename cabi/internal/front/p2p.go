@@ -3,6 +3,7 @@ package front
 import (
 	"github.com/methane/methane/cabi/internal/abi"
 	"github.com/methane/methane/ch4"
+	"github.com/methane/methane/core/pt2pt"
 	"github.com/methane/methane/datatype"
 )
 
@@ -31,7 +32,8 @@ func setStatus(to *abi.Status, from ch4.Status) {
 		return
 	}
 	to.Source, to.Tag, to.Cancelled = int32(from.Source), int32(from.Tag), 0
-	if to.SetBytes(from.Bytes); from.Source == ch4.ProcNull {
+	to.SetBytes(from.Bytes)
+	if from.Source == ch4.ProcNull {
 		to.Source, to.Tag = abi.ProcNull, abi.AnyTag
 	}
 }
@@ -90,7 +92,7 @@ func (c *comm) startSend(mode sendMode, b datatype.Buffer, dest, tag int) (ch4.R
 	case mode == synchronousMode:
 		return c.Issend(b, deviceRank(dest), ch4.Tag(tag)), nil
 	case mode == bufferedMode && dest != abi.ProcNull:
-		return ch4.Request{}, c.sendBuffer().send(c, b, dest, ch4.Tag(tag))
+		return ch4.Request{}, c.bufferedSend(b, dest, ch4.Tag(tag))
 	}
 	return c.Isend(b, deviceRank(dest), ch4.Tag(tag)), nil
 }
@@ -178,7 +180,7 @@ func (c *comm) newExchange(out data, dest, sendTag int, in data, source, recvTag
 		e.in, e.err = c.checkRecv(in, source, recvTag)
 	}
 	if e.err == nil && out == in {
-		e.out = packed(e.out)
+		e.out = pt2pt.Pack(e.out)
 	}
 	return e
 }

@@ -2,6 +2,7 @@ package front
 
 import (
 	"github.com/methane/methane/cabi/internal/abi"
+	"github.com/methane/methane/core/pt2pt"
 	"github.com/methane/methane/datatype"
 )
 
@@ -71,7 +72,7 @@ func (d data) external(representation string, base abi.Address, size int, positi
 func packExternal(representation string, in data, out abi.Address, size int, position cell) error {
 	b, t, room, err := in.external(representation, out, size, position)
 	if err == nil {
-		t.Export(room, packed(b).Bytes(), in.count)
+		t.Export(room, pt2pt.Pack(b).Bytes(), in.count)
 	}
 	return err
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/methane/methane/cabi/internal/abi"
 	"github.com/methane/methane/cabi/internal/handle"
 	"github.com/methane/methane/ch4"
+	"github.com/methane/methane/core/pt2pt"
 )
 
 // A request is an MPI_Request. Whatever it stands for, the device waits for it as one of
@@ -42,7 +43,17 @@ type extension struct {
 	reduction  *userReduction
 }
 
-var requests handle.Table[request]
+var (
+	requests handle.Table[request]
+	detached pt2pt.Detached // the operations that have no handles
+)
+
+func (k requestKind) atExit() pt2pt.AtExit {
+	if k == recvRequest {
+		return pt2pt.Cancel
+	}
+	return pt2pt.Complete
+}
 
 func findRequest(h abi.Handle) (*request, error) { return find(&requests, h, abi.ErrRequest) }
 
@@ -57,7 +68,7 @@ func (c *call) request(h abi.Handle) *request {
 func newRequest(s *sink, started ch4.Request, kind requestKind) (abi.Handle, error) {
 	h, r, err := requests.New()
 	if err != nil {
-		orphans.add(started, kind == recvRequest)
+		detached.Add(started, kind.atExit(), nil)
 		return 0, err
 	}
 	r.handle, r.inner, r.sink, r.kind, r.active = h, started, s, kind, true
@@ -123,7 +134,8 @@ func (r *request) describe(result ch4.Status, err error, status *abi.Status) err
 		result, err = ch4.Status{}, nil
 	}
 	if status != nil {
-		if setStatus(status, result); r.kind < recvRequest || cancelled {
+		setStatus(status, result)
+		if r.kind < recvRequest || cancelled {
 			status.Source, status.Tag, status.Cancelled = abi.AnySource, abi.AnyTag, int32(number(cancelled))
 		}
 	}
@@ -210,11 +222,12 @@ func requestFree(r *request) error {
 			_ = r.report(result, nil) // a freed request reports no error
 		}
 	}
-	left := orphan{request: r.inner, receiving: r.kind == recvRequest}
-	if r.extension != nil && r.inner.Live() {
-		left.reduction, r.reduction = r.reduction, nil
+	var ended func(error)
+	if r.extension != nil && r.reduction != nil && r.inner.Live() { // the operation may still call it
+		reduction := r.reduction
+		r.reduction, ended = nil, func(error) { _ = reduction.release() }
 	}
-	orphans.adopt(left)
+	detached.Add(r.inner, r.kind.atExit(), ended)
 	r.inner = ch4.Request{}
 	return r.destroy()
 }

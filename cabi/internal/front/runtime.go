@@ -105,7 +105,7 @@ func closeIfUnused() error {
 	if r == nil || liveSessions > 0 || worldPhase.Load() == running {
 		return nil
 	}
-	orphans.finish()
+	detached.Finish(forever)
 	open.Store(nil)
 	publishProcess()
 	return withoutLeaks(r.Close(forever))
@@ -184,7 +184,7 @@ func finalize() error {
 	if err := errors.Join(self.attrs.clear(self.handle), world.attrs.clear(world.handle)); err != nil {
 		return err
 	}
-	err := errors.Join(process.buffer.flush(), self.buffer.flush(), world.buffer.flush())
+	err := errors.Join(process.buffer.Flush(), self.buffer.Flush(), world.buffer.Flush())
 	// Until all have come this far, a rank may still send a message that nobody will
 	// receive, or wait on a receive that it means to cancel. Ranks in Go leave without
 	// coming, which fails the barrier and does no harm.

@@ -17,7 +17,8 @@ var tools struct {
 func tInitThread(required int) (int, error) {
 	tools.Lock()
 	defer tools.Unlock()
-	if tools.users++; tools.users == 1 {
+	tools.users++
+	if tools.users == 1 {
 		tools.sessions = map[abi.Address]bool{}
 	}
 	return grantedLevel(required), nil

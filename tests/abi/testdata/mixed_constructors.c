@@ -2,6 +2,7 @@
 #include "check.h"
 
 static const MPI_Info no_info = MPI_INFO_NULL;
+static int *volatile unweighted = MPI_UNWEIGHTED; /* or the compiler sees an array of no elements */
 
 /* Checks this rank's place in c, and that the ranks at the other end add up to sum in the world. */
 static void use(MPI_Comm c, int place, int sum) {
@@ -70,7 +71,7 @@ static void topologies(void) {
         use(c, rank, 3);
     MPI_Graph_create(WORLD, 4, (int[]){2, 4, 6, 8}, (int[]){3, 1, 0, 2, 1, 3, 2, 0}, 0, &c);
     use_neighbors(c, 2, (int[]){before, after});
-    MPI_Dist_graph_create_adjacent(WORLD, 1, &before, MPI_UNWEIGHTED, 1, &after, MPI_UNWEIGHTED, no_info, 0, &c);
+    MPI_Dist_graph_create_adjacent(WORLD, 1, &before, unweighted, 1, &after, unweighted, no_info, 0, &c);
     use_neighbors(c, 1, &before);
     MPI_Dist_graph_create(WORLD, 1, &far, (int[]){1}, &before, &weight, no_info, 0, &c);
     use_neighbors(c, 1, &before);
@@ -80,7 +81,7 @@ static void topologies(void) {
     /* Ranks that disagree all learn so, and the communicator stays usable. */
     MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
     CHECK(MPI_Cart_create(WORLD, 1, &size, (int[]){rank == 1}, 0, &c) == MPI_ERR_NOT_SAME);
-    CHECK(MPI_Dist_graph_create_adjacent(WORLD, 0, NULL, MPI_UNWEIGHTED, 1, &after, MPI_UNWEIGHTED, no_info, 0, &c) == MPI_ERR_NOT_SAME);
+    CHECK(MPI_Dist_graph_create_adjacent(WORLD, 0, NULL, unweighted, 1, &after, unweighted, no_info, 0, &c) == MPI_ERR_NOT_SAME);
     MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_ARE_FATAL);
 }
 
