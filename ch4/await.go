@@ -56,7 +56,7 @@ func (c *Comm) Wake(member int) {
 	case member == c.me:
 		c.dev.engine.Broadcast()
 	case p != nil:
-		p.tell(packetNudge, 0, 0, 0, "")
+		p.sendControl(packetWake, 0, 0, 0, "")
 	}
 }
 

@@ -72,27 +72,31 @@ func (b *Batch) Start() Request {
 	c.dev.lock()
 	defer c.dev.unlock()
 	whole := c.newOp(opBatch, ProcNull, AnyTag)
-	whole.status, whole.unusual = nullStatus, true
+	whole.status, whole.usesCold = nullStatus, true
 	if whole.err = b.route(whole); whole.err != nil {
-		whole.complete(nil)
-		return whole.request()
+		return whole.complete(nil).request()
 	}
 	// The extra count keeps a poll within the loops from ending the run early.
 	whole.batch, b.whole, b.running = b, whole, 1
 	for i := range b.recvs {
 		t := &b.recvs[i]
-		b.enlist(c.startRecv(opRecv, t.buf, t.rank, t.tag, t.peer, nil))
+		b.addPart(c.startRecv(opRecv, t.buf, t.rank, t.tag, t.peer, nil))
 	}
 	for i := range b.sends {
 		t := &b.sends[i]
-		more := i+1 < len(b.sends) && b.sends[i+1].peer == t.peer
-		p, err := c.route(t.rank, t.tag, false) // again, since a poll may have brought bad news
-		if err == nil && (p == nil || p.completesAtOnce() && !b.Guarded && p.sendEager(c, t.buf, t.rank, t.tag, more)) {
-			continue
+		when := sendNow
+		if i+1 < len(b.sends) && b.sends[i+1].peer == t.peer {
+			when = sendBatched
 		}
-		part := c.startSend(opSend, t.buf, t.rank, t.tag, p, err, more)
-		if b.enlist(part); b.Guarded {
+		part := c.startSend(opSend, t.buf, t.rank, t.tag, when)
+		if b.Guarded {
+			if part == nil {
+				part = c.completedSend(t.buf, t.rank, t.tag)
+			}
 			part.guard()
+		}
+		if part != nil {
+			b.addPart(part)
 		}
 	}
 	b.partEnded(nil)
@@ -111,26 +115,25 @@ func (b *Batch) route(whole *op) (err error) {
 	for i := range b.recvs {
 		t := &b.recvs[i]
 		if t.peer, err = c.route(t.rank, t.tag, true); err != nil {
-			_, err = c.startRecv(opRecv, t.buf, t.rank, t.tag, t.peer, err).collect()
-			return err
+			return c.describe(opRecv, t.rank, t.tag, t.peer, err)
 		}
 	}
 	for i := range b.sends {
 		// A peer that has gone fails only its own part, as the others are waiting for theirs.
 		t := &b.sends[i]
 		if t.peer, err = c.route(t.rank, t.tag, false); err != nil && t.peer == nil {
-			_, err = c.startSend(opSend, t.buf, t.rank, t.tag, nil, err, false).collect()
-			return err
+			return c.describe(opSend, t.rank, t.tag, nil, err)
 		}
 	}
 	return nil
 }
 
-func (b *Batch) enlist(part *op) {
+func (b *Batch) addPart(part *op) {
 	part.batch, part.waiter = b, &part.dev.nobody // so that only the whole counts as a leak
-	part.unusual = true
+	part.usesCold = true
 	b.parts = append(b.parts, part)
-	if b.running++; part.state == opDone {
+	b.running++
+	if part.state == opDone {
 		b.partEnded(part.err)
 	}
 }
@@ -140,7 +143,8 @@ func (b *Batch) partEnded(err error) {
 	if whole.err == nil {
 		whole.err = err
 	}
-	if b.running--; b.running > 0 {
+	b.running--
+	if b.running > 0 {
 		return
 	}
 	if len(b.parts) > 0 && b.parts[0].kind == opRecv {

@@ -5,20 +5,20 @@ import (
 	"math"
 )
 
-// A communicator ends in three steps. Close shuts the user plane. When the last hold
+// A communicator ends in three steps. Close shuts the user context. When the last hold
 // goes, the failure queries of peers are answered. When the last op has ended too, its
 // context id and its references to address tables are released.
 
-// Hold keeps the other planes and the regions of c working until Release, even if it is
-// closed meanwhile. It fails if an operation on the given plane would.
-func (c *Comm) Hold(plane Plane) error {
+// Hold keeps the other contexts and the regions of c working until Release, even if it is
+// closed meanwhile. It fails if an operation on the given context would.
+func (c *Comm) Hold(offset ContextOffset) error {
 	c.dev.lock()
 	defer c.dev.unlock()
 	if c.err != nil {
 		if c.closed && !c.dev.closing {
 			return errCommClosed
 		}
-		if err := c.refuses(plane); err != nil {
+		if err := c.refuses(offset); err != nil {
 			return err
 		}
 	}
@@ -68,30 +68,13 @@ func (c *Comm) continueClose(leaks *Leaks) {
 }
 
 func (c *Comm) dropUnexpected(leaks *Leaks) {
-	if c.matcher.waiting == 0 {
-		return
-	}
-	c.matcher.endOverflow()
-	for plane := range planes {
-		for c.matcher.arrived[plane] != nil && c.drops(plane) {
-			msg := c.matcher.arrived[plane]
-			if plane == user && leaks != nil && c.bound && !msg.peer.Dead() {
-				leaks.add(Leak{What: "message", Comm: c.name, Rank: msg.envelope.member() - c.remote.Start, Tag: msg.envelope.tag()})
-			}
-			c.matcher.take(msg)
-			c.dev.discard(msg, c)
+	c.dropUnexpectedIf(func(h header) bool {
+		e := h.envelope
+		if e.Offset() == user && leaks != nil && c.bound && !h.peer.Dead() {
+			leaks.add(Leak{What: "message", Comm: c.name, Rank: e.Source() - c.remote.Start, Tag: e.Tag()})
 		}
-	}
-}
-
-// finished records that one of c's ops has completed.
-func (c *Comm) finished(o *op) {
-	last := c.pending[len(c.pending)-1]
-	c.pending[o.listed], last.listed = last, o.listed
-	c.pending = c.pending[:len(c.pending)-1]
-	if c.closed {
-		c.releaseIfIdle()
-	}
+		return c.drops(e.Offset())
+	})
 }
 
 func (c *Comm) releaseIfIdle() {
@@ -106,7 +89,7 @@ func (c *Comm) releaseIfIdle() {
 	for _, file := range c.files {
 		file.Close()
 	}
-	*c.traffic = traffic{}
+	*c.traffic = traffic{posted: c.posted, pending: c.pending} // which are empty, and keep their storage
 	d.spareTraffic = c.traffic
 	c.traffic, d.comms[uint32(c.id)] = &d.idle, nil
 	if c.id>>32 < math.MaxUint32 { // or the slot is retired
@@ -128,16 +111,16 @@ func (c *Comm) Disconnect(ctx context.Context) error {
 	var leaks Leaks
 	d.engine.Poll() // what this rank has sent to itself still counts
 	c.close(&leaks)
-	var open []Request // they are leaks if the peer leaves without matching them
+	var open []Request            // they are leaks if the peer leaves without matching them
 	for _, o := range d.ops.all { // the peer may have left first
-		if o.comm == c && o.state == opDone && o.waiter == nil && o.tag.plane() == user {
+		if o.comm == c && o.state == opDone && o.waiter == nil && o.tag.Offset() == user {
 			open = append(open, o.request())
 		}
 	}
 	for o := range c.unfinished() {
 		o.querySenders()
 		switch {
-		case o.tag.plane() != user:
+		case o.tag.Offset() != user:
 		case o.state == opClaimed, o.state == opPosted && o.peer != nil && o.member() == c.me:
 			leaks.addOp(o)
 			o.abort(errCommClosed)

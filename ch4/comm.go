@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/methane/methane/av"
+	"github.com/methane/methane/ch4/match"
 	"github.com/methane/methane/internal/fault"
 )
 
@@ -17,11 +18,11 @@ import (
 type Comm struct {
 	dev      *Device
 	id       uint64
-	err      error // why the user plane is shut, or nil
+	err      error // why the user context is shut, or nil
 	born     uint64
 	me       int
 	local    Span
-	remote   Span // whom the user plane addresses; local on an intracommunicator
+	remote   Span // whom the user context addresses; local on an intracommunicator
 	*traffic      // the device's idle one, once c is released
 	members  av.Group
 
@@ -37,11 +38,13 @@ type Comm struct {
 // traffic is the larger part of a communicator. It is recycled, which the Comm itself
 // cannot be, as a program may keep that after closing it.
 type traffic struct {
-	contexts []uint64 // each member's, or nil if all have ours
-	recent   [4]recentPeer
-	matcher  matcher
-	pending  []*op  // the unfinished ones, in no order
-	reserved uint64 // the clock at NewComm
+	contexts    []uint64 // each member's, or nil if all have ours
+	recent      [4]recentPeer
+	posted      match.Posted[*op]
+	unexpected  match.Unexpected[queued]
+	hasDeferred bool   // it is in store.deferred
+	pending     []*op  // the unfinished ones, in no order
+	reserved    uint64 // the clock at NewComm
 	queries
 	anySkipped bool // some member has skipped a collective
 
@@ -75,7 +78,8 @@ func (d *Device) NewComm() *Comm {
 
 func (d *Device) newComm() *Comm {
 	c := &Comm{dev: d, traffic: d.spareTraffic, id: 1<<32 | uint64(len(d.comms))}
-	if d.spareTraffic = nil; c.traffic == nil {
+	d.spareTraffic = nil
+	if c.traffic == nil {
 		c.traffic = new(traffic)
 	}
 	c.reserved = d.conns.Now()
@@ -125,7 +129,7 @@ func (c *Comm) bind(s *Shape) error {
 	default:
 		c.local, c.remote = second, first
 	}
-	c.dropForgeries()
+	c.dropForged()
 	return nil
 }
 
@@ -168,7 +172,7 @@ type recentPeer struct {
 	peer   *peer
 }
 
-// memberAt returns the member that a rank stands for on a tag's plane.
+// memberAt returns the member that a rank stands for in a tag's context.
 func (c *Comm) memberAt(rank int, tag Tag) int {
 	if tag < 1<<32 {
 		return c.remote.Start + rank
@@ -187,12 +191,12 @@ func (c *Comm) route(rank int, tag Tag, receiving bool) (*peer, error) {
 }
 
 func (c *Comm) findRoute(rank int, tag Tag, receiving bool) (*peer, error) {
-	plane, span := tag.plane(), c.remote
-	if plane != user {
+	offset, span := tag.Offset(), c.remote
+	if offset != user {
 		span = Span{0, c.members.Size()}
 	}
 	if c.err != nil {
-		if err := c.refuses(plane); err != nil {
+		if err := c.refuses(offset); err != nil {
 			return nil, err
 		}
 	}
@@ -214,6 +218,19 @@ func (c *Comm) findRoute(rank int, tag Tag, receiving bool) (*peer, error) {
 		return p, p.Err()
 	}
 	return p, nil
+}
+
+// couldSend reports whether p may have sent a message with the envelope. The source in that reaches
+// programs and chooses receives, so it is believed only if the packet came on that member's link.
+// Until c is bound there is no telling, and bind looks again.
+func (c *Comm) couldSend(p *peer, e match.Envelope) bool {
+	member := e.Source()
+	r := &c.recent[uint(member)%uint(len(c.recent))]
+	return (r.peer == p && r.member == member || c.isMember(p, member)) && (c.remote.Has(member) || e.Offset() != user) || !c.bound
+}
+
+func (c *Comm) isMember(p *peer, member int) bool {
+	return uint(member) < uint(c.members.Size()) && c.knownPeer(member) == p
 }
 
 // knownPeer returns a member's entry, or nil if it has never been used.
@@ -238,18 +255,18 @@ func (c *Comm) contextOf(rank int, tag Tag) uint64 {
 	return c.contexts[c.memberAt(rank, tag)]
 }
 
-// refuses returns why no new operation may start on a plane, or nil.
-func (c *Comm) refuses(plane Plane) error {
+// refuses returns why no new operation may start in a context, or nil.
+func (c *Comm) refuses(offset ContextOffset) error {
 	switch {
 	case c.dev.closing:
 		return ErrSessionClosed
-	case c.closed && (plane == user || c.holds == 0):
+	case c.closed && (offset == user || c.holds == 0):
 		return errCommClosed
-	case plane == Agreement:
+	case offset == Agreement:
 		return nil
 	}
 	return c.revoked
 }
 
-// drops reports whether no receive will ever be posted on a plane again.
-func (c *Comm) drops(plane Plane) bool { return c.refuses(plane) != nil }
+// drops reports whether no receive will ever be posted in a context again.
+func (c *Comm) drops(offset ContextOffset) bool { return c.refuses(offset) != nil }

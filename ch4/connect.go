@@ -1,6 +1,8 @@
 package ch4
 
 import (
+	"time"
+
 	"github.com/methane/methane/av"
 	"github.com/methane/methane/ch4/conn"
 	"github.com/methane/methane/netmod"
@@ -11,7 +13,7 @@ import (
 
 // openConns returns the ranks of the device's own job, of which it can reach itself already.
 func (d *Device) openConns() (world av.Group, err error) {
-	newPeer := func() conn.Peer { return &peer{dev: d} }
+	newPeer := func() conn.Peer { return &peer{dev: d, account: d.store.pool.NewAccount()} }
 	if world, err = d.conns.Init(d.cfg.Config, &d.engine, newPeer); err != nil {
 		return world, err
 	}
@@ -30,13 +32,11 @@ func (d *Device) peerOf(h av.Handle) (*peer, error) {
 }
 
 // InitialCredit implements [conn.Peer].
-func (p *peer) InitialCredit() int { return p.openWindow() }
+func (p *peer) InitialCredit() int { return p.account.Open(p.dev.cfg.Size) }
 
 // LinkUp implements [conn.Peer].
 func (p *peer) LinkUp(link netmod.Link, credit int, sharedMemory bool) {
-	p.connection = connection{link: link, maxBody: link.MaxBody(), credit: credit, needsPoll: !sharedMemory}
-	p.shortcut, _ = link.(netmod.FastPath)
-	p.buffered, _ = link.(netmod.Buffered)
+	p.attach(link, credit, sharedMemory)
 	p.countNeighbour(1)
 	p.dev.engine.Disarm()
 }
@@ -51,7 +51,7 @@ func (p *peer) countNeighbour(change int) {
 // Wake implements [conn.Peer].
 func (p *peer) Wake() {
 	p.ready = false // until advance has looked at the backlog and the state
-	p.attend()
+	p.schedule()
 	if p.State() == conn.Flushing {
 		p.dev.engine.WakeBackground()
 	}
@@ -64,15 +64,8 @@ func (p *peer) LinkDown() (needed bool) {
 		p.countNeighbour(-1)
 		d.engine.Disarm()
 	}
-	p.closeWindow()
-	p.connection = connection{}
-	p.streams = queue[opRef]{}
-	p.lendWhatFits() // the offers of others may have waited for its fetches
-	if p.GoneForGood() || d.closing {
-		p.backlog = queue[outgoing]{}
-		return false
-	}
-	return p.backlog.len() > 0 || p.awaited()
+	p.detach()
+	return !p.GoneForGood() && !d.closing && (p.backlog.len() > 0 || p.awaited())
 }
 
 // awaited reports whether an operation waits for something that only a connection can bring.
@@ -85,4 +78,31 @@ func (p *peer) awaited() bool {
 		}
 	}
 	return false
+}
+
+// lastPacketsTime is how long a dead peer's transmitted packets may trail the end of its control socket.
+const lastPacketsTime = 20 * time.Millisecond
+
+// Drain implements [conn.Peer]. It delivers what a peer sent while it lived. It may release the lock for a moment.
+func (p *peer) Drain() {
+	d, epoch := p.dev, p.Epoch()
+	p.pollOut()
+	if p.Epoch() != epoch || p.buffered == nil {
+		return
+	}
+	d.engine.WakeBackground()
+	d.unlock()
+	time.Sleep(lastPacketsTime)
+	d.lock()
+	p.pollOut()
+}
+
+// pollOut polls for a ring's worth of packets. A fabric's poll may advance without showing it.
+func (p *peer) pollOut() {
+	d := p.dev
+	for range 64 {
+		if !d.engine.Drain() && p.buffered == nil {
+			break
+		}
+	}
 }

@@ -29,14 +29,13 @@ type Device struct {
 	loop   loopback
 
 	conns        conn.Manager
-	attended     []*peer // those with work for the next poll
+	scheduled    []*peer // those with work for the next poll
 	comms        []*Comm // by the slot in their context id
 	freeIDs      []uint64
 	idle         traffic  // of released communicators, whose operations fail at once
 	spareTraffic *traffic // of the last to be released
 	ops          opPool
-	lender       lender
-	messages     messagePool
+	store        store
 
 	losses        int // peers that are dead or unreachable
 	transfers     int
@@ -133,6 +132,6 @@ func (d *Device) shutDown() {
 	if d.watchdog != nil {
 		d.watchdog.Stop()
 	}
-	d.attended, d.loop = nil, loopback{}
+	d.scheduled, d.loop = nil, loopback{}
 	devices.Delete(d)
 }

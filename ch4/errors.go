@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/methane/methane/ch4/conn"
 	"github.com/methane/methane/internal/fault"
 )
 
@@ -34,26 +35,13 @@ var (
 	errStaleRequest = fault.Request.Errorf("it has already been waited for")
 )
 
-func (o *op) describe(err error) error {
-	e := &OpError{Op: opNames[o.kind], Comm: o.comm, Tag: o.tag, Err: err}
-	if o.kind == opTask {
-		e.Op = o.extra.name
-		if inner, ok := errors.AsType[*OpError](err); ok {
-			e.Peer, e.Err = inner.Peer, inner.Err
-		}
-	} else if o.peer != nil {
-		e.Peer = o.comm.process(o.member(), o.peer)
+// describe wraps the error of an operation with a rank, whose peer is p if that is known.
+func (c *Comm) describe(kind opKind, rank int, tag Tag, p *peer, err error) *OpError {
+	e := &OpError{Op: opNames[kind], Comm: c, Tag: tag, Err: err}
+	if p != nil {
+		e.Peer = c.process(c.memberAt(rank, tag), p)
 	}
 	return e
-}
-
-// member returns the index of the op's peer.
-func (o *op) member() int {
-	rank := o.rank
-	if rank == AnySource {
-		rank = o.status.Source
-	}
-	return o.comm.memberAt(rank, o.tag)
 }
 
 func (c *Comm) process(member int, p *peer) *Process {
@@ -112,17 +100,14 @@ func (l *Leaks) Error() string {
 
 func (l *Leaks) add(leak Leak) {
 	const shown = 10
-	if l.Count++; len(l.First) < shown {
+	l.Count++
+	if len(l.First) < shown {
 		l.First = append(l.First, new(leak))
 	}
 }
 
 func (l *Leaks) addOp(o *op) {
-	leak := Leak{What: opNames[o.kind] + " request", Comm: o.comm.name, Rank: o.rank, Tag: o.tag, Sent: o.kind.sends()}
-	if o.kind == opTask {
-		leak.What = o.extra.name + " request"
-	}
-	l.add(leak)
+	l.add(Leak{What: o.name() + " request", Comm: o.comm.name, Rank: o.rank, Tag: o.tag, Sent: o.kind.sends()})
 }
 
 func (l *Leaks) orNil() error {
@@ -130,4 +115,17 @@ func (l *Leaks) orNil() error {
 		return nil
 	}
 	return new(*l)
+}
+
+// IsGone reports whether an error means that the peer has died, finalized or closed
+// the communicator, rather than that something is wrong here.
+func IsGone(err error) bool {
+	return !errors.Is(err, fault.Revoked) &&
+		(errors.Is(err, fault.ProcFailed) || errors.Is(err, conn.ErrClosed) || errors.Is(err, fault.Transport))
+}
+
+// HasLeft reports whether an error means that the peer has finalized or closed the
+// communicator, in good order.
+func HasLeft(err error) bool {
+	return errors.Is(err, conn.ErrClosed) || errors.Is(err, conn.ErrFinalized) || errors.Is(err, errNobodyLeft)
 }

@@ -1,8 +1,6 @@
 package ch4
 
 import (
-	"slices"
-
 	"github.com/methane/methane/ch4/conn"
 )
 
@@ -23,14 +21,7 @@ func (p *peer) Gone() {
 			}
 		}
 	}
-	// What was queued before then is moot, and must not cause another call.
-	p.backlog.items = slices.DeleteFunc(p.backlog.items[p.backlog.first:], func(out outgoing) bool {
-		if out.op != nil {
-			return out.op.gen != out.gen || out.op.state != opQueued
-		}
-		return p.GoneFor(out.gen)
-	})
-	p.backlog.first = 0
+	p.pruneBacklog()
 	if p.hasFailed() {
 		d.losses++
 		p.failWildcards()
@@ -102,11 +93,11 @@ func (c *Comm) checkWildcard(o *op) error {
 }
 
 // needsAllSenders reports whether a wildcard is concerned by the failure of any one sender.
-func (o *op) needsAllSenders() bool { return o.tag.plane() != Service }
+func (o *op) needsAllSenders() bool { return o.tag.Offset() != Service }
 
 // senders returns the members that a wildcard can match.
 func (o *op) senders() Span {
-	if o.tag.plane() == user {
+	if o.tag.Offset() == user {
 		return o.comm.remote
 	}
 	return Span{0, o.comm.members.Size()}

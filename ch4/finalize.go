@@ -18,7 +18,7 @@ func (d *Device) Close(ctx context.Context) error {
 	d.closing = true
 	var leaks Leaks
 	for _, o := range d.ops.all {
-		if o.state != opFree && o.waiter == nil && o.tag.plane() == user && o.comm.revoked == nil {
+		if o.state != opFree && o.waiter == nil && o.tag.Offset() == user && o.comm.revoked == nil {
 			leaks.addOp(o)
 		}
 		o.abort(ErrSessionClosed)
@@ -40,7 +40,7 @@ func (d *Device) Close(ctx context.Context) error {
 	d.lock()
 	defer d.unlock()
 	for o := range d.unfinished() {
-		if o.state == opMoving { // the transports have let go without a word
+		if o.state == opDirect { // the transports have let go without a word
 			o.complete(ErrSessionClosed)
 		}
 	}

@@ -34,7 +34,12 @@ func (r Request) Guard() {
 	r.op.guard()
 }
 
-func (o *op) guard() { o.extras().guarded, o.extra.checksum = true, Checksum(o.buf) }
+func (o *op) guard() {
+	o.extras().guarded, o.extra.checksum = true, Checksum(o.buf)
+	if o.peer == nil && o.buf.Size > 0 { // it took the fast path, and an error should name its peer
+		o.peer = o.comm.knownPeer(o.member())
+	}
+}
 
 func (o *op) checkGuard() {
 	if o.err == nil && o.extra.checksum != Checksum(o.buf) {

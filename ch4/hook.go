@@ -3,6 +3,7 @@ package ch4
 import (
 	"time"
 
+	"github.com/methane/methane/ch4/match"
 	"github.com/methane/methane/datatype"
 	"github.com/methane/methane/internal/fault"
 	"github.com/methane/methane/internal/tune"
@@ -98,7 +99,7 @@ func (l Locked) Send(member int, m HookMessage) {
 }
 
 func (c *Comm) sendToHook(p *peer, context uint64, m HookMessage) {
-	p.tell(packetHook, context, uint64(exactEnvelope(c.me, m.Tag)), m.Word, clipCause(m.Text))
+	p.sendControl(packetHook, context, uint64(match.Exact(c.me, m.Tag)), m.Word, clipCause(m.Text))
 }
 
 // ApplySkips follows a change in the answers of [Hook.Skipped]. It fails the receives that wait
@@ -111,12 +112,7 @@ func (l Locked) ApplySkips() {
 			o.abort(err)
 		}
 	}
-	for _, msg := range c.matcher.unexpectedOn(Collective) {
-		if c.skippedHere(msg.envelope.tag()) {
-			c.matcher.take(msg)
-			c.dev.discard(msg, c)
-		}
-	}
+	c.dropUnexpectedIf(func(h header) bool { return c.skippedHere(h.envelope.Tag()) })
 }
 
 // FailUnmatched fails each unmatched operation on the Collective context for which check
@@ -133,7 +129,7 @@ func (l Locked) FailUnmatched(check func(Tag, datatype.Signature) error) {
 }
 
 func (c *Comm) skipped(member int, tag Tag) error {
-	if !c.anySkipped || tag.plane() != Collective {
+	if !c.anySkipped || tag.Offset() != Collective {
 		return nil
 	}
 	return c.hook.Skipped(member, tag)
@@ -149,7 +145,7 @@ func (o *op) isUnwanted(err error) bool {
 }
 
 func (o *op) isUnmatchedCollective() bool {
-	return (o.state == opPosted || o.state == opOffered) && o.peer != nil && o.tag.plane() == Collective
+	return (o.state == opPosted || o.state == opAwaitingCTS) && o.peer != nil && o.tag.Offset() == Collective
 }
 
 // suspect tells the hook of the op if it is still unmatched after a while.

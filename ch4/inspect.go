@@ -83,7 +83,7 @@ func (d *Device) questionWaiters(state *explain.State, answered *sync.WaitGroup)
 		case o.kind == opBatch: // its parts say more
 		case q != nil:
 			q.call.For.Add(o.explain)
-		case o.tag.plane() == user:
+		case o.tag.Offset() == user:
 			state.Pending.Add(o.explain)
 		}
 	}
@@ -94,7 +94,7 @@ func (d *Device) questionWaiters(state *explain.State, answered *sync.WaitGroup)
 func compareOps(a, b *op) int {
 	order := func(o *op) int {
 		if o.state == opPosted {
-			return int(o.order)
+			return int(o.sequence)
 		}
 		return (o.rank - o.comm.Rank() + o.comm.remote.Size) % max(o.comm.remote.Size, 1)
 	}
@@ -107,7 +107,7 @@ func (o *op) explain() explain.Transfer {
 	switch {
 	case o.kind == opTask:
 		t.Kind, t.Task = explain.Task, o.extra.name
-	case o.tag.plane() != user:
+	case o.tag.Offset() != user:
 		t.Kind = explain.Step
 	case o.kind.sends():
 		t.Kind = explain.Send
@@ -128,14 +128,12 @@ func (c *Comm) transfer(kind explain.Kind, peer int, tag Tag) explain.Transfer {
 }
 
 func (c *Comm) listUnmatched(list *explain.List) {
-	c.matcher.endOverflow()
-	var first *message
-	if c.matcher.waiting > 0 {
-		first = c.matcher.arrived[user]
-	}
-	for msg := first; msg != nil; msg = msg.following(first) {
+	for msg := range c.unexpectedHeaders() {
+		if msg.envelope.Offset() != user {
+			continue
+		}
 		list.Add(func() explain.Transfer {
-			t := c.transfer(explain.Receive, msg.envelope.member()-c.remote.Start, msg.envelope.tag())
+			t := c.transfer(explain.Receive, msg.envelope.Source()-c.remote.Start, msg.envelope.Tag())
 			t.Who = new(msg.peer.Process().Name)
 			return t
 		})

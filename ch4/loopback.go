@@ -3,6 +3,7 @@ package ch4
 import (
 	"slices"
 
+	"github.com/methane/methane/internal/tune"
 	"github.com/methane/methane/netmod"
 )
 
@@ -13,7 +14,7 @@ type loopback struct {
 	queued    loopBatch
 	spare     loopBatch
 	receivers map[uint64]*netmod.Transfer
-	tickets   uint64
+	lastKey   uint64
 }
 
 type loopBatch struct {
@@ -29,16 +30,14 @@ type loopEvent struct {
 	err      error
 }
 
-const loopBytes = 128 << 10
-
 func (*loopback) Connect(netmod.Address) error   { return nil }
-func (*loopback) MaxBody() int                   { return loopBytes / 4 }
+func (*loopback) MaxBody() int                   { return tune.SelfQueueBytes / 4 }
 func (*loopback) Expose(*netmod.Transfer) uint64 { return 0 }
 func (*loopback) Close()                         {}
 
 func (l *loopback) Reserve(n int) ([]byte, bool) {
 	used := len(l.queued.bodies)
-	if used+n > loopBytes {
+	if used+n > tune.SelfQueueBytes {
 		return nil, false
 	}
 	l.queued.bodies = slices.Grow(l.queued.bodies, n)[:used+n]
@@ -56,34 +55,34 @@ func (l *loopback) Recv(t *netmod.Transfer, _ uint64) (uint64, error) {
 	if l.receivers == nil {
 		l.receivers = map[uint64]*netmod.Transfer{}
 	}
-	l.tickets++
-	l.receivers[l.tickets] = t
-	return l.tickets, nil
+	l.lastKey++
+	l.receivers[l.lastKey] = t
+	return l.lastKey, nil
 }
 
-func (l *loopback) Send(t *netmod.Transfer, ticket uint64) {
+func (l *loopback) Send(t *netmod.Transfer, key uint64) {
 	err := netmod.ErrStopped
-	if receiver := l.receivers[ticket]; receiver != nil {
+	if receiver := l.receivers[key]; receiver != nil {
 		copy(receiver.Buf, t.Buf)
 		err = nil
 	}
-	l.end(ticket, err)
+	l.end(key, err)
 	l.queue(loopEvent{transfer: t, err: err})
 }
 
-func (l *loopback) Refuse(ticket uint64) { l.end(ticket, netmod.ErrStopped) }
+func (l *loopback) Refuse(key uint64) { l.end(key, netmod.ErrStopped) }
 
 func (l *loopback) Stop(t *netmod.Transfer) {
-	for ticket, receiver := range l.receivers {
+	for key, receiver := range l.receivers {
 		if receiver == t {
-			l.Refuse(ticket)
+			l.Refuse(key)
 		}
 	}
 }
 
-func (l *loopback) end(ticket uint64, err error) {
-	if receiver := l.receivers[ticket]; receiver != nil {
-		delete(l.receivers, ticket)
+func (l *loopback) end(key uint64, err error) {
+	if receiver := l.receivers[key]; receiver != nil {
+		delete(l.receivers, key)
 		l.queue(loopEvent{transfer: receiver, err: err})
 	}
 }

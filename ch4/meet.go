@@ -61,7 +61,7 @@ func (c *Comm) ConnectRemote() {
 		// A peer that has said goodbye since c's context id was reserved may have closed c already.
 		if p := c.reachable(c.remote.Start + rank); p != nil && p.OtherJob() && !p.GoneFor(c.reserved) {
 			p.ExpectCall()
-			p.tell(packetCredit, 0, 0, 0, "") // an empty packet, which needs a connection
+			p.sendControl(packetCredit, 0, 0, 0, "") // an empty packet, which needs a connection
 		}
 	}
 }

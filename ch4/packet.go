@@ -4,198 +4,169 @@ import (
 	"encoding/binary"
 	"fmt"
 
-	"github.com/methane/methane/ch4/conn"
+	"github.com/methane/methane/ch4/credit"
+	"github.com/methane/methane/ch4/match"
 	"github.com/methane/methane/datatype"
 	"github.com/methane/methane/netmod"
 )
 
-// A packetKind is the low byte of a head's Kind. The rest returns credit.
+// This file is the wire format, and hands each packet that arrives to its protocol.
+//
+// Eager (send.go, recv.go), for a message that fits in a packet and in the sender's credit:
+//
+//	sender                      receiver
+//	Eager               ->      matched, or stored as unexpected
+//
+// Rendezvous (rendezvous.go), for any other message and for a synchronous send:
+//
+//	RTS                 ->      matched, or kept as unexpected while its data stays with the sender
+//	                    <-      CTS, once it is matched
+//	Data, Data, ...     ->
+//
+// With contiguous buffers on both sides, the link moves the data, with no packets. There is no
+// FIN packet either, since the link tells each side when the transfer is over:
+//
+//	RTSDirect           ->
+//	                    <-      CTSDirect
+//	netmod.Link.Send    =>      netmod.Link.Recv
+//	Transfer.Done (FIN)         Transfer.Done (FIN)
+//
+// If the receiver's buffer is not contiguous, or the link finds that it cannot do the transfer
+// after all, the receiver sends a plain CTS.
+//
+// A message that lacks only credit gets its CTS without a receive (unexpected.go):
+//
+//	RTSNoCredit         ->
+//	                    <-      CTS, once it is matched or the receiver has room for it
+//	Data                ->
+//
+// An RTS that nobody will ever receive is answered by Decline.
+
+// A packetKind is the low byte of a head's Kind. The other 24 bits return credit.
 type packetKind uint8
 
-// The packets, and what each has in its head and body.
+// The packets, and what each has in its head and body. A send or a receive is named by its [opID].
 const (
-	//                             Context        Match      Check          body
-	packetEager   packetKind = iota // communicator   envelope   signature      data
-	packetOffer                     // communicator   envelope   signature      size, send, key
-	packetExposed                   // the same, when key is valid
-	packetSmall                     // the same, for a message that lacked only credit
-	packetPull                      // send           length     receive
-	packetTicket                    // send           length     ticket
-	packetData                      // receive                                  data
-	packetDecline                   // send           reason
-	packetCredit                    // nothing
-	packetRevoke                    // communicator   class                     cause
-	packetQuery                     // communicator   member     communicator of the asker
-	packetClosed                    // communicator   member
-	packetHook                      // communicator   envelope   word           text
-	packetNudge                     // nothing
+	//                                     Context        Match      Check          body
+	packetEager       packetKind = iota // communicator   envelope   signature      data
+	packetRTS                           // communicator   envelope   signature      size, send, 0
+	packetRTSDirect                     // communicator   envelope   signature      size, send, key of its buffer
+	packetRTSNoCredit                   // as packetRTS
+	packetCTS                           // send           length     receive
+	packetCTSDirect                     // send           length     receive key
+	packetData                          // receive                                  data
+	packetDecline                       // send           reason
+	packetCredit                        // nothing but credit
+	packetRevoke                        // communicator   class                     cause
+	packetQuery                         // communicator   member     communicator of the asker
+	packetClosed                        // communicator   member
+	packetHook                          // communicator   envelope   word           text
+	packetWake                          // nothing; a counter in shared memory has changed
 )
 
-const offerBytes = 24
+const (
+	creditShift = 8  // within a head's Kind
+	rtsBytes    = 24 // of an RTS's body
+)
 
 var wire = binary.LittleEndian
 
-// An outgoing is an entry of a backlog: an op's next packet, or one that is ready made.
-type outgoing struct {
-	op   *op
-	gen  uint64 // the op's; without one, the device's clock when it was queued
-	head netmod.Head
-	body string
+// A header describes a message, as its eager packet or its RTS does.
+type header struct {
+	envelope  match.Envelope
+	signature datatype.Signature
+	size      int
+	send      opID   // of an RTS
+	key       uint64 // of an RTSDirect
+	kind      packetKind
+	epoch     uint32 // of the connection that it came on
+	peer      *peer
 }
 
-func (p *peer) head(kind packetKind, context, match, check uint64) netmod.Head {
-	return netmod.Head{Context: context, Match: match, Check: check, Kind: uint32(kind) | uint32(p.owed)<<8}
+func putRTS(body []byte, size int, send opID, key uint64) {
+	wire.PutUint64(body, uint64(size))
+	wire.PutUint64(body[8:], uint64(send))
+	wire.PutUint64(body[16:], key)
 }
 
-// commit sends the packet that was reserved on the link.
-func (p *peer) commit(kind packetKind, context, match, check uint64, more bool) {
-	p.link.Commit(p.head(kind, context, match, check), more)
-	p.owed = 0
-	p.sent++
-	if p.needsPoll {
-		p.dev.engine.Sent(more)
-		if p.sent == 1 && p.buffered != nil {
-			p.CheckPath()
+// readRTS completes a header from an RTS's body, and reports whether that is well formed.
+func (h *header) readRTS(body []byte) bool {
+	if len(body) != rtsBytes {
+		return false
+	}
+	h.size, h.send, h.key = int(wire.Uint64(body)), opID(wire.Uint64(body[8:])), wire.Uint64(body[16:])
+	return h.size >= 0 && h.send != 0 && (h.kind != packetRTSNoCredit || h.size <= credit.MaxWindow)
+}
+
+// Packet implements [netmod.Sink]. A packet that makes no sense ends its connection.
+func (p *peer) Packet(head netmod.Head, body []byte) bool {
+	p.countReceived(head)
+	switch kind := packetKind(head.Kind); kind {
+	case packetEager, packetRTS, packetRTSDirect, packetRTSNoCredit:
+		h := header{
+			envelope: match.Envelope(head.Match), signature: datatype.Signature(head.Check), size: len(body),
+			kind: kind, epoch: p.Epoch(), peer: p,
+		}
+		if kind == packetEager {
+			p.dev.arrive(head.Context, &h, body)
+		} else if h.readRTS(body) {
+			p.onRTS(head.Context, &h)
+		} else {
+			p.failMalformed(kind)
+		}
+	default:
+		if !p.dispatch(kind, head, body) {
+			p.failMalformed(kind)
 		}
 	}
+	return !p.dev.engine.PollerReady()
 }
 
-// tell sends a packet that belongs to no op, connecting first if need be.
-func (p *peer) tell(kind packetKind, context, match, check uint64, body string) {
-	// Between our goodbye and its end, what is said can only concern the past.
-	if p.GoneForGood() || p.State() == conn.Draining {
-		return
-	}
-	out := outgoing{head: netmod.Head{Context: context, Match: match, Check: check, Kind: uint32(kind)}, body: body, gen: p.dev.conns.Now()}
-	if !p.ready || !p.transmitMade(&out) {
-		p.queue(out)
-	}
+func (p *peer) failMalformed(kind packetKind) {
+	p.Fail(fmt.Errorf("malformed packet of kind %d", kind))
 }
 
-func (p *peer) transmitMade(out *outgoing) bool {
-	body, ok := p.link.Reserve(len(out.body))
-	if ok {
-		copy(body, out.body)
-		p.commit(packetKind(out.head.Kind), out.head.Context, out.head.Match, out.head.Check, false)
-	}
-	return ok
-}
-
-func (p *peer) queue(out outgoing) {
-	p.backlog.push(out)
-	p.ready = false
-	if p.State() >= conn.Connected {
-		p.attend()
-	} else {
-		p.Connect()
-	}
-}
-
-func (p *peer) queueOp(o *op) {
-	o.state = opQueued
-	p.queue(outgoing{op: o, gen: o.gen})
-}
-
-func (p *peer) flushBacklog() (happened bool) {
-	for ; p.backlog.len() > 0; happened = true {
-		sent := true
-		switch out := p.backlog.front(); {
-		case out.op == nil:
-			sent = p.transmitMade(out)
-		case out.op.gen != out.gen || out.op.state != opQueued:
-		case out.op.kind.sends():
-			sent = p.transmit(out.op, p.backlog.len() > 1)
-		default:
-			sent = p.answerOffer(out)
-		}
-		if !sent {
-			break
-		}
-		p.backlog.pop()
-	}
-	return happened
-}
-
-// count notes that a packet has come.
-func (p *peer) count(h netmod.Head) {
-	p.received++
-	p.credit += int(h.Kind >> 8)
-}
-
-// Packet implements [netmod.Sink].
-func (p *peer) Packet(h netmod.Head, body []byte) bool {
-	d := p.dev
-	p.count(h)
-	if kind := packetKind(h.Kind); kind == packetEager {
-		p.arrive(h.Context, &arrival{
-			envelope: envelope(h.Match), signature: datatype.Signature(h.Check), size: len(body), epoch: p.Epoch(), peer: p,
-		}, body)
-	} else if !p.handle(kind, h, body) {
-		p.Fail(fmt.Errorf("malformed packet of kind %d", kind))
-	}
-	return !d.engine.PollerReady()
-}
-
-// handle reports whether the packet made sense.
-func (p *peer) handle(kind packetKind, h netmod.Head, body []byte) bool {
-	d := p.dev
+// dispatch takes a packet that starts no message, and reports whether it made sense.
+func (p *peer) dispatch(kind packetKind, h netmod.Head, body []byte) bool {
 	switch kind {
-	case packetOffer, packetExposed, packetSmall:
-		if len(body) != offerBytes {
-			return false
-		}
-		a := arrival{
-			envelope: envelope(h.Match), signature: datatype.Signature(h.Check), epoch: p.Epoch(), peer: p,
-			size: int(wire.Uint64(body)), sender: opID(wire.Uint64(body[8:])), key: wire.Uint64(body[16:]),
-			exposed: kind == packetExposed, small: kind == packetSmall,
-		}
-		if a.size < 0 || a.sender == 0 || a.small && a.size > maxWindow {
-			return false
-		}
-		if a.small {
-			p.growWindow()
-		}
-		p.arrive(h.Context, &a, nil)
-	case packetPull:
-		return p.pulled(opID(h.Context), h.Match, opID(h.Check))
-	case packetTicket:
-		return p.ticketed(opID(h.Context), h.Match, h.Check)
+	case packetCTS:
+		return p.onCTS(opID(h.Context), h.Match, opID(h.Check))
+	case packetCTSDirect:
+		return p.onCTSDirect(opID(h.Context), h.Match, h.Check)
 	case packetData:
 		if h.Context&isOpID == 0 {
-			return p.fetched(opID(h.Context), body)
+			return p.onPrefetchedData(opID(h.Context), body)
 		}
-		return p.store(opID(h.Context), body)
+		return p.onData(opID(h.Context), body)
 	case packetDecline:
-		p.declined(opID(h.Context), declineReason(h.Match))
+		p.onDecline(opID(h.Context), declineReason(h.Match))
 	case packetCredit:
-	case packetRevoke:
-		if c := d.findComm(h.Context); c != nil && c.revoked == nil {
-			if len(body) > maxCause || c.bound && c.memberOf(p) < 0 {
-				return false
-			}
-			c.revokedBy(h.Match, string(body))
-		}
 	case packetQuery:
-		p.answerQuery(d.findComm(h.Context), h.Check, h.Match)
-	case packetClosed:
-		if c := d.findComm(h.Context); c != nil {
-			if !c.isMember(p, int(h.Match)) {
-				return false
-			}
-			c.closedBy(p, int(h.Match))
+		p.answerQuery(p.dev.findComm(h.Context), h.Check, h.Match)
+	case packetRevoke, packetClosed, packetHook:
+		c := p.dev.findComm(h.Context)
+		return c == nil || p.dispatchTo(c, kind, h, body)
+	case packetWake:
+		p.dev.engine.Broadcast()
+	default:
+		return false
+	}
+	return true
+}
+
+// dispatchTo is dispatch for news of a communicator, which is believed only from a member.
+func (p *peer) dispatchTo(c *Comm, kind packetKind, h netmod.Head, body []byte) bool {
+	switch e := match.Envelope(h.Match); {
+	case len(body) > maxCause:
+		return false
+	case kind == packetRevoke && (!c.bound || c.revoked != nil || c.memberOf(p) >= 0):
+		c.revokedBy(h.Match, string(body))
+	case kind == packetClosed && c.isMember(p, int(h.Match)):
+		c.closedBy(p, int(h.Match))
+	case kind == packetHook && e.Offset() == Collective && c.couldSend(p, e):
+		if c.hasHook() {
+			c.hook.Receive(Locked{c}, e.Source(), HookMessage{e.Tag(), h.Check, string(body)})
 		}
-	case packetHook:
-		if c := d.findComm(h.Context); c != nil {
-			by := envelope(h.Match)
-			if by.plane() != Collective || len(body) > maxCause || !c.couldSend(p, by) {
-				return false
-			}
-			if c.hasHook() {
-				c.hook.Receive(Locked{c}, by.member(), HookMessage{by.tag(), h.Check, string(body)})
-			}
-		}
-	case packetNudge:
-		d.engine.Broadcast()
 	default:
 		return false
 	}

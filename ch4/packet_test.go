@@ -16,6 +16,7 @@ import (
 
 	"github.com/methane/methane/av"
 	"github.com/methane/methane/ch4/conn"
+	"github.com/methane/methane/ch4/match"
 	"github.com/methane/methane/datatype"
 	"github.com/methane/methane/internal/control"
 	"github.com/methane/methane/internal/fault"
@@ -215,11 +216,11 @@ func made(kind packetKind, context, match, check uint64, body ...byte) packet {
 	return packet{netmod.Head{Context: context, Match: match, Check: check, Kind: uint32(kind)}, body}
 }
 
-func from(member int, tag Tag) uint64 { return uint64(exactEnvelope(member, tag)) }
+func from(member int, tag Tag) uint64 { return uint64(match.Exact(member, tag)) }
 
-func offer(member int, tag Tag, size uint64) packet {
+func rts(member int, tag Tag, size uint64) packet {
 	body, _ := binary.Append(nil, wire, []uint64{size, 1, 0})
-	return made(packetExposed, worldID, from(member, tag), 0, body...)
+	return made(packetRTSDirect, worldID, from(member, tag), 0, body...)
 }
 
 // The first ops of a scene.
@@ -230,32 +231,32 @@ var soundPackets = map[string][]packet{
 	"too long":   {made(packetEager, worldID, from(liar, 1), 0, bytes.Repeat([]byte{1}, 3*bufferBytes)...)},
 	"early":      {made(packetEager, unboundID, from(liar, 1), 0)},
 	"late":       {made(packetEager, worldID+1<<32, from(bystander, 1), 0)},
-	"rendezvous": {offer(liar, 1, 1<<60), made(packetData, recvID, 0, 0, bytes.Repeat([]byte{1}, bufferBytes)...)},
-	"pull":       {made(packetTicket, sendID, 100, 0), made(packetPull, sendID, 2*netmod.MinBody, 7), made(packetPull, ssendID, 0, 8)},
-	"decline":    {made(packetDecline, sendID, 1, 0), made(packetCredit, 0, 0, 0), made(packetNudge, 0, 0, 0)},
+	"rendezvous": {rts(liar, 1, 1<<60), made(packetData, recvID, 0, 0, bytes.Repeat([]byte{1}, bufferBytes)...)},
+	"CTS":        {made(packetCTSDirect, sendID, 100, 0), made(packetCTS, sendID, 2*netmod.MinBody, 7), made(packetCTS, ssendID, 0, 8)},
+	"decline":    {made(packetDecline, sendID, 1, 0), made(packetCredit, 0, 0, 0), made(packetWake, 0, 0, 0)},
 	"query":      {made(packetQuery, worldID, victim, worldID), made(packetClosed, worldID, liar, 0)},
 	"revoke":     {made(packetRevoke, worldID, 0, 0, []byte("by rank 1")...)},
 }
 
 var malformedPackets = map[string][]packet{
-	"unknown kind":             {made(200, 0, 0, 0)},
-	"wildcard":                 {made(packetEager, worldID, uint64(newEnvelope(AnySource, 1)), 0)},
-	"no such plane":            {made(packetEager, worldID, from(liar, planes.Tag(0)), 0)},
-	"short offer":              {made(packetOffer, worldID, from(liar, 1), 0, 1)},
-	"negative size":            {offer(liar, 1, math.MaxUint64)},
-	"more data than asked for": {offer(liar, 1, 1000), made(packetData, recvID, 0, 0, bytes.Repeat([]byte{1}, bufferBytes+1)...)},
-	"data for a send":          {made(packetData, sendID, 0, 0, 1)},
-	"pull beyond the buffer":   {made(packetPull, sendID, 1<<40, 7)},
-	"pull from a receive":      {made(packetPull, recvID, 1, 7)},
-	"ticket beyond the buffer": {made(packetTicket, sendID, 1<<40, 0)},
-	"no such source":           {made(packetEager, worldID, from(1000, 4), 0)},
-	"another's source":         {offer(bystander, 5, 8)},
-	"another's source, early":  {made(packetEager, unboundID, from(bystander, 1), 0)},
-	"another's communicator":   {made(packetEager, selfID, from(0, 1), 0)},
-	"another's closing":        {made(packetClosed, worldID, bystander, 0)},
-	"an outsider's revocation": {made(packetRevoke, selfID, 0, 0)},
-	"an outsider's probe":      {made(packetHook, selfID, from(1000, Collective.Tag(0)), 0)},
-	"an endless cause":         {made(packetRevoke, worldID, 0, 0, make([]byte, 1<<15)...)},
+	"unknown kind":                 {made(200, 0, 0, 0)},
+	"wildcard":                     {made(packetEager, worldID, uint64(match.Pattern(AnySource, 1)), 0)},
+	"no such context offset":       {made(packetEager, worldID, from(liar, contextOffsets.Tag(0)), 0)},
+	"short RTS":                    {made(packetRTS, worldID, from(liar, 1), 0, 1)},
+	"negative size":                {rts(liar, 1, math.MaxUint64)},
+	"more data than asked for":     {rts(liar, 1, 1000), made(packetData, recvID, 0, 0, bytes.Repeat([]byte{1}, bufferBytes+1)...)},
+	"data for a send":              {made(packetData, sendID, 0, 0, 1)},
+	"CTS beyond the buffer":        {made(packetCTS, sendID, 1<<40, 7)},
+	"CTS from a receive":           {made(packetCTS, recvID, 1, 7)},
+	"direct CTS beyond the buffer": {made(packetCTSDirect, sendID, 1<<40, 0)},
+	"no such source":               {made(packetEager, worldID, from(1000, 4), 0)},
+	"another's source":             {rts(bystander, 5, 8)},
+	"another's source, early":      {made(packetEager, unboundID, from(bystander, 1), 0)},
+	"another's communicator":       {made(packetEager, selfID, from(0, 1), 0)},
+	"another's closing":            {made(packetClosed, worldID, bystander, 0)},
+	"an outsider's revocation":     {made(packetRevoke, selfID, 0, 0)},
+	"an outsider's probe":          {made(packetHook, selfID, from(1000, Collective.Tag(0)), 0)},
+	"an endless cause":             {made(packetRevoke, worldID, 0, 0, make([]byte, 1<<15)...)},
 }
 
 func TestSoundPacketsKeepTheConnection(t *testing.T) {

@@ -2,71 +2,237 @@ package ch4
 
 import (
 	"github.com/methane/methane/ch4/conn"
+	"github.com/methane/methane/ch4/credit"
 	"github.com/methane/methane/datatype"
 	"github.com/methane/methane/netmod"
 )
+
+// This file gets packets onto a peer's link, in order. A packet goes straight there if the peer is
+// ready. If there is no link yet, or the link is full, the packet joins the backlog, and so does
+// every later one until that is empty again. A peer with work left is scheduled, and each poll then
+// calls advance, which serves three queues:
+//
+//	backlog        packets that wait for the link
+//	streams        sends that have their CTS, and Data packets left to go; those may pass the backlog
+//	transmitting   sends whose last packet a [netmod.Buffered] link has not yet transmitted
+//
+// The last is there because a send that has completed must be delivered even if this process ends
+// at once. On shared memory a packet is the receiver's as soon as it is committed.
 
 // A peer is the device's record of a process. Its Conn is the entry in the address table.
 type peer struct {
 	connection
 	conn.Conn
-	dev     *Device
-	pending int // ops that depend on it
-	account
-
+	dev       *Device
+	account   credit.Account // of its messages to this process
 	backlog   queue[outgoing]
-	streams   queue[opRef]
-	attended  bool
-	transfers int
+	pending   int  // ops that depend on it
+	transfers int  // ops whose buffers the link has
+	scheduled bool // it is in Device.scheduled
 }
 
 // A connection is the part of a peer that starts afresh with each link.
 type connection struct {
 	link           netmod.Link
-	shortcut       netmod.FastPath // the link, if it is one
+	fastPath       netmod.FastPath // the link, if it is one
 	buffered       netmod.Buffered // likewise
 	ready          bool            // a new packet may go straight to the link
 	needsPoll      bool            // the link is not done with a packet when Commit returns
 	maxBody        int
-	packer         datatype.Packer
-	credit         int // eager bytes that we may still send
-	owed           int // and those that we have consumed but not yet given back
-	fetches        map[opID]fetch
-	settling       queue[opRef] // sends whose last packets are not settled
-	sent, received uint64
-	burst          uint64 // the poll after which the last nonblocking send went
+	credit         int    // that this process's eager messages may still spend
+	sent, received uint64 // packets
+	lastIsend      uint64 // the number of the poll after which the last nonblocking send went
+
+	packer       datatype.Packer
+	streams      queue[opRef]
+	transmitting queue[opRef]
+	prefetches
 }
 
-// attend has every poll call advance, until that finds nothing left to do.
-func (p *peer) attend() {
-	if !p.attended {
-		p.attended = true
-		p.dev.attended = append(p.dev.attended, p)
+// An outgoing is an entry of a backlog: an op whose next packet is to go, or else a control packet.
+type outgoing struct {
+	opRef
+	head     netmod.Head
+	body     string
+	queuedAt uint64 // of a control packet, by [conn.Manager.Now]
+}
+
+// attach starts to use a link, with the credit that the other end has granted.
+func (p *peer) attach(link netmod.Link, credit int, sharedMemory bool) {
+	p.connection = connection{link: link, maxBody: link.MaxBody(), credit: credit, needsPoll: !sharedMemory}
+	p.fastPath, _ = link.(netmod.FastPath)
+	p.buffered, _ = link.(netmod.Buffered)
+}
+
+// detach forgets the link. The backlog is kept for the next, if there can be one.
+func (p *peer) detach() {
+	p.account.Close()
+	p.connection = connection{}
+	if p.GoneForGood() || p.dev.closing {
+		p.backlog = queue[outgoing]{}
+	}
+	p.dev.store.prefetch() // the messages of others may have waited behind this peer's
+}
+
+// pruneBacklog drops what has become moot since the peer is gone, lest it cause another connection.
+func (p *peer) pruneBacklog() {
+	p.backlog.deleteFunc(func(out outgoing) bool {
+		if out.op != nil {
+			return !out.is(opQueued)
+		}
+		return p.GoneFor(out.queuedAt)
+	})
+}
+
+// head returns the head of the next packet, which takes along the credit that the peer is owed.
+func (p *peer) head(kind packetKind, context, match, check uint64) netmod.Head {
+	return netmod.Head{Context: context, Match: match, Check: check, Kind: uint32(kind) | uint32(p.account.Owed())<<creditShift}
+}
+
+func (p *peer) countSent() {
+	p.sent++
+	p.account.Repaid()
+}
+
+func (p *peer) countReceived(h netmod.Head) {
+	p.received++
+	p.credit += int(h.Kind >> creditShift)
+}
+
+// commit sends the packet that has been reserved on the link. With more, the link may hold it
+// back until the next poll, to send a burst together.
+func (p *peer) commit(kind packetKind, context, match, check uint64, more bool) {
+	p.link.Commit(p.head(kind, context, match, check), more)
+	p.countSent()
+	if p.needsPoll {
+		p.dev.engine.Sent(more)
+		if p.sent == 1 && p.buffered != nil {
+			p.CheckPath()
+		}
+	}
+}
+
+// consume returns the credit of an eager message that is not stored.
+func (p *peer) consume(size int) {
+	p.account.Consume(size)
+	if p.account.Overdue() {
+		p.returnCredit()
+	}
+}
+
+// returnCredit sends credit in a packet of its own, if much is owed and no other is about to go.
+func (p *peer) returnCredit() {
+	if p.account.Overdue() && (p.buffered == nil || p.buffered.AckDue()) && p.backlog.len() == 0 {
+		p.sendControl(packetCredit, 0, 0, 0, "")
+	}
+}
+
+// sendControl sends a packet that belongs to no op, connecting first if need be.
+func (p *peer) sendControl(kind packetKind, context, match, check uint64, body string) {
+	// No packet may follow a goodbye, and until its end one could only concern the past.
+	if p.GoneForGood() || p.State() == conn.Draining {
+		return
+	}
+	head := netmod.Head{Context: context, Match: match, Check: check, Kind: uint32(kind)}
+	p.submit(outgoing{head: head, body: body, queuedAt: p.dev.conns.Now()})
+}
+
+// submit sends a packet now, or puts it in the backlog.
+func (p *peer) submit(out outgoing) {
+	if !p.ready || !p.trySend(&out, false) {
+		p.enqueue(out)
+	}
+}
+
+func (p *peer) enqueue(out outgoing) {
+	p.backlog.push(out)
+	p.ready = false
+	if p.State() >= conn.Connected {
+		p.schedule()
+	} else {
+		p.Connect()
+	}
+}
+
+// trySend reports whether the entry is done with. It is not if the link has no room.
+func (p *peer) trySend(out *outgoing, more bool) bool {
+	switch {
+	case out.op == nil:
+		body, ok := p.link.Reserve(len(out.body))
+		if ok {
+			copy(body, out.body)
+			p.commit(packetKind(out.head.Kind), out.head.Context, out.head.Match, out.head.Check, false)
+		}
+		return ok
+	case !out.is(opQueued): // it has been aborted
+		return true
+	case out.op.kind.sends():
+		return p.tryStartMessage(out.op, more)
+	default:
+		return p.tryCTS(out)
+	}
+}
+
+// completeSend follows the commit of a send's last packet.
+func (p *peer) completeSend(o *op) {
+	if p.buffered == nil || p.buffered.Transmitted() == p.sent {
+		o.complete(nil)
+		return
+	}
+	o.state, o.sequence = opTransmitting, p.sent
+	p.transmitting.push(o.ref())
+	p.schedule()
+}
+
+func (o *op) transmitted() bool { return o.peer.buffered.Transmitted() >= o.sequence }
+
+// schedule has every poll call advance, until that finds nothing left to do.
+func (p *peer) schedule() {
+	if !p.scheduled {
+		p.scheduled = true
+		p.dev.scheduled = append(p.dev.scheduled, p)
 	}
 	p.dev.engine.Disarm()
 }
 
-// advance sends what was waiting for room, and moves a goodbye on.
+// advance serves the peer's queues, and moves a goodbye on.
 func (p *peer) advance() (happened, more bool) {
 	if p.State() < conn.Connected {
 		return false, false
 	}
 	if p.State() < conn.Draining {
 		happened = p.flushBacklog()
-		if happened && p.dev.lender.offers != nil {
-			p.lendWhatFits() // which stops at a long backlog
+		if happened {
+			p.dev.store.prefetch() // which stops at a long backlog
 		}
-		if p.stream() {
-			happened = true
-		}
+		happened = p.sendData() || happened
 	}
-	if p.completeSettled() {
-		happened = true
-	}
+	happened = p.completeTransmitted() || happened
 	if p.State() >= conn.Flushing {
 		traffic := conn.Traffic{Sent: p.sent, Received: p.received, Backlog: p.backlog.len(), Transfers: p.transfers}
 		return p.AdvanceGoodbye(traffic) || happened, true
 	}
 	p.ready = p.backlog.len() == 0
-	return happened, !p.ready || p.streams.len() > 0 || p.settling.len() > 0
+	return happened, !p.ready || p.streams.len() > 0 || p.transmitting.len() > 0
+}
+
+func (p *peer) flushBacklog() (happened bool) {
+	for p.backlog.len() > 0 && p.trySend(p.backlog.front(), p.backlog.len() > 1) {
+		p.backlog.pop()
+		happened = true
+	}
+	return happened
+}
+
+func (p *peer) completeTransmitted() (happened bool) {
+	for ; p.transmitting.len() > 0; happened = true {
+		if ref := *p.transmitting.front(); ref.is(opTransmitting) {
+			if !ref.op.transmitted() {
+				break
+			}
+			ref.op.complete(nil)
+		}
+		p.transmitting.pop()
+	}
+	return happened
 }

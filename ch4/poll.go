@@ -16,7 +16,7 @@ func (w ownWork) Poll() bool {
 	if happened {
 		d.deliverToSelf()
 	}
-	return len(d.attended) > 0 && d.advancePeers() || happened
+	return len(d.scheduled) > 0 && d.advancePeers() || happened
 }
 
 // Arm need not look at the peers: a link that has refused a packet tells when it has room.
@@ -30,18 +30,18 @@ func (w ownWork) Arm() time.Duration {
 func (ownWork) Fd() int { return -1 }
 
 func (d *Device) advancePeers() (happened bool) {
-	for i := 0; i < len(d.attended); { // advance may add peers
-		p := d.attended[i]
+	for i := 0; i < len(d.scheduled); { // advance may add peers
+		p := d.scheduled[i]
 		moved, more := p.advance()
 		happened = happened || moved
 		if more {
 			i++
 			continue
 		}
-		p.attended = false
-		last := len(d.attended) - 1
-		d.attended[i], d.attended[last] = d.attended[last], nil
-		d.attended = d.attended[:last]
+		p.scheduled = false
+		last := len(d.scheduled) - 1
+		d.scheduled[i], d.scheduled[last] = d.scheduled[last], nil
+		d.scheduled = d.scheduled[:last]
 	}
 	return happened
 }

@@ -7,7 +7,11 @@ import (
 	"github.com/methane/methane/datatype"
 	"github.com/methane/methane/internal/fault"
 	"github.com/methane/methane/internal/trace"
+	"github.com/methane/methane/internal/tune"
 )
+
+// A probe is matched as a receive is (recv.go), but has no buffer. A plain one leaves its message
+// for others. A matched one takes it, and becomes its receive when the program provides a buffer.
 
 // A Message is one that Mprobe has taken out of the matcher, for one later receive.
 type Message Request
@@ -70,8 +74,8 @@ func (c *Comm) try(kind opKind, source int, tag Tag) (_ Message, _ Status, found
 		return msg, status, err == nil, err
 	}
 	// A program that keeps trying is waiting, though no op of its own grows old.
-	const patience = 1 << 14
-	if c.tries++; c.tries%patience == 0 {
+	c.tries++
+	if c.tries%uint(tune.ProbesPerQuery) == 0 {
 		o.querySenders()
 	}
 	o.abort(nil)
@@ -80,7 +84,30 @@ func (c *Comm) try(kind opKind, source int, tag Tag) (_ Message, _ Status, found
 	return Message{}, Status{}, false, nil
 }
 
+// claim keeps the message that a matched probe has found, for the receive to come.
+func (o *op) claim(msg *message) {
+	o.observe(&msg.header)
+	o.state, o.extras().message = opClaimed, msg
+	if o.waiter != nil {
+		o.dev.engine.Wake(o.waiter)
+	}
+}
+
+// receiveClaimed turns a matched probe into a receive.
+func (o *op) receiveClaimed(buf datatype.Buffer) Request {
+	o.kind = opRecv
+	if o.state == opClaimed {
+		o.state, o.buf = opRunning, buf
+		o.receiveStored(o.extra.message)
+	}
+	return o.request()
+}
+
+// probed returns the result of a probe that is no longer posted.
 func (o *op) probed() (Message, Status, error) {
+	if o.state == opClaimed {
+		o.dev.store.holdClaimed(o.extra.message)
+	}
 	if o.kind == opMprobe && o.err == nil { // from ProcNull, the op is done and the message empty
 		return Message(o.request()), o.status, nil
 	}
@@ -91,7 +118,8 @@ func (o *op) probed() (Message, Status, error) {
 // Irecv starts to receive the message, and zeroes m.
 func (m *Message) Irecv(buf datatype.Buffer) Request {
 	o, gen := m.op, m.gen
-	if *m = (Message{}); o == nil {
+	*m = Message{}
+	if o == nil {
 		return Failed(errStaleMessage)
 	}
 	o.dev.lock()
@@ -99,11 +127,7 @@ func (m *Message) Irecv(buf datatype.Buffer) Request {
 	if o.gen != gen || o.kind != opMprobe {
 		return Failed(errStaleMessage)
 	}
-	if o.kind = opRecv; o.state == opClaimed {
-		o.state, o.buf = opRunning, buf
-		o.meet(o.extra.message)
-	}
-	return o.request()
+	return o.receiveClaimed(buf)
 }
 
 // Recv receives the message as [Comm.Recv] would, and zeroes m.
@@ -121,14 +145,11 @@ func (c *Comm) IrecvAny(provide func(Status) datatype.Buffer, source int, tag Ta
 	c.dev.lock()
 	defer c.dev.unlock()
 	o := c.startProbe(opMprobe, source, tag, nil)
-	o.kind, o.extras().provide = opRecv, provide
-	if o.state == opClaimed {
-		o.state = opRunning
-		o.meet(o.extra.message)
-	} else if e, ok := errors.AsType[*OpError](o.err); ok {
+	o.extras().provide = provide
+	if e, failed := errors.AsType[*OpError](o.err); failed {
 		e.Op = opNames[opRecv]
 	}
-	return o.request()
+	return o.receiveClaimed(datatype.Buffer{})
 }
 
 var errStaleMessage = fault.Request.Errorf("the message has already been received")

@@ -53,7 +53,7 @@ func (d *Device) KeepReceivesPosted() {
 	d.keepPosted = true
 }
 
-func (o *op) staysPosted() bool { return o.dev.keepPosted && o.tag.plane() == user && !o.comm.closed }
+func (o *op) staysPosted() bool { return o.dev.keepPosted && o.tag.Offset() == user && !o.comm.closed }
 
 // waitsUnseen reports whether the op waits for a peer that does not know of it.
 func (o *op) waitsUnseen() bool { return o.state == opPosted || o.kind == opAwait }
@@ -70,7 +70,7 @@ func (o *op) querySenders() {
 	}
 	for member := senders.Start; senders.Has(member); member++ {
 		if p := c.reachable(member); p != nil && c.mark(member, memberQueried) {
-			p.tell(packetQuery, c.contextOf(member, Collective.Tag(0)), uint64(member), c.id, "")
+			p.sendControl(packetQuery, c.contextOf(member, Collective.Tag(0)), uint64(member), c.id, "")
 		}
 	}
 	c.dev.armWatchdog()
@@ -96,7 +96,7 @@ func (p *peer) answerQuery(c *Comm, context, member uint64) {
 
 func (q query) answer() {
 	if q.epoch == q.peer.Epoch() && !q.peer.dev.closing { // or else a goodbye says it all
-		q.peer.tell(packetClosed, q.context, q.member, 0, "")
+		q.peer.sendControl(packetClosed, q.context, q.member, 0, "")
 	}
 }
 

@@ -1,5 +1,7 @@
 package ch4
 
+import "slices"
+
 // A queue is first in, first out, and reuses its storage.
 type queue[T any] struct {
 	items []T
@@ -21,7 +23,12 @@ func (q *queue[T]) push(item T) {
 func (q *queue[T]) pop() {
 	var zero T
 	q.items[q.first] = zero
-	if q.first++; q.first == len(q.items) {
+	q.first++
+	if q.first == len(q.items) {
 		q.items, q.first = q.items[:0], 0
 	}
+}
+
+func (q *queue[T]) deleteFunc(unwanted func(T) bool) {
+	q.items, q.first = slices.DeleteFunc(q.items[q.first:], unwanted), 0
 }

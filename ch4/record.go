@@ -18,14 +18,14 @@ var (
 
 // call describes a call for the trace. One that is not the program's own gets no name.
 func (c *Comm) call(name string, peer int, tag Tag, bytes int) trace.Call {
-	if tag.plane() != user {
+	if tag.Offset() != user {
 		return trace.Call{}
 	}
 	return trace.Call{Name: name, Comm: c.name, Peer: trace.Number(peer), Tag: trace.Number(tag), Bytes: bytes}
 }
 
 func (c *Comm) recordStart(kind opKind, buf datatype.Buffer, peer int, tag Tag) {
-	if tag.plane() == user {
+	if tag.Offset() == user {
 		trace.Mark(c.call(startingNames[kind], peer, tag, buf.Size))
 	}
 }
@@ -34,7 +34,7 @@ func (b *Batch) recordStart() {
 	bytes, programs := 0, false
 	b.comm.dev.lock()
 	for _, t := range slices.Concat(b.recvs, b.sends) {
-		bytes, programs = bytes+t.buf.Size, t.tag.plane() == user
+		bytes, programs = bytes+t.buf.Size, t.tag.Offset() == user
 	}
 	b.comm.dev.unlock()
 	if programs {

@@ -2,13 +2,26 @@ package ch4
 
 import (
 	"context"
-	"errors"
-	"time"
 
-	"github.com/methane/methane/ch4/conn"
-	"github.com/methane/methane/internal/fault"
 	"github.com/methane/methane/internal/trace"
 )
+
+// Who may touch a request, and its buffer:
+//
+//	state       begins                          the buffer                    the request
+//	active      as Isend, Irecv ... return      is the device's               may be waited for, tested or cancelled
+//	complete    in any goroutine's poll         is no longer touched          holds the result
+//	collected   as Wait or Test returns it      is the program's again        is zeroed, and its copies are stale
+//
+// While a request is active, the program may read a send's buffer, but not write it, and may do
+// neither with a receive's. Whichever goroutine polls may do so, and in a direct transfer the fabric
+// or the peer's process, with no lock held. A request never completes before they have let go, not
+// even if it fails.
+//
+// A Request is a value, and one goroutine at a time may use each copy. Any goroutine may ask a copy
+// about the operation (Ended, Done) or cancel it, but only one at a time may wait for it or test it:
+// a second gets an error, as does whoever uses a stale copy. The op behind it is only ever
+// touched under the device's lock (op.go).
 
 // A Request is a handle to an operation. The zero Request is complete. Collecting
 // the result zeroes the handle, and makes every copy of it stale.
@@ -22,22 +35,11 @@ func (o *op) request() Request { return Request{o, o.gen} }
 // Failed returns a request that has ended with err.
 func Failed(err error) Request {
 	// A device of its own lets it be locked and collected like any other.
-	return (&op{dev: new(Device), gen: 1, state: opDone, unusual: true, unusualData: unusualData{err: err}}).request()
+	return (&op{dev: new(Device), gen: 1, state: opDone, usesCold: true, opCold: opCold{err: err}}).request()
 }
 
 // Live reports whether r has a result still to be collected.
 func (r Request) Live() bool { return r.op != nil }
-
-// Ended reports, without polling the transports, whether r is live and Wait would not block.
-func (r Request) Ended() bool {
-	if r.op == nil {
-		return false
-	}
-	r.op.dev.lock()
-	defer r.op.dev.unlock()
-	r.op.dev.deliverToSelf()
-	return r.op.gen != r.gen || r.op.state == opDone
-}
 
 // current reports whether the op is still the handle's, and nobody else waits for it.
 func (r Request) current() bool { return r.op.gen == r.gen && r.op.waiter == nil }
@@ -97,12 +99,24 @@ func (r *Request) Finish(ctx context.Context) (Status, error) {
 }
 
 // Test is Wait without the waiting.
-func (r *Request) Test() (status Status, done bool, err error) {
+func (r *Request) Test() (status Status, done bool, err error) { return r.check(nil) }
+
+// Then is like Test, but does not poll. If the request stays live, handler is called once it has
+// ended, without the lock, by whoever is polling. That spares a service whose requests are short
+// the tens of microseconds that it takes to wake a goroutine. A handler may start operations, but
+// must not wait, test or probe. It may never be called if the device is closed.
+func (r *Request) Then(handler func()) (status Status, done bool, err error) { return r.check(handler) }
+
+func (r *Request) check(handler func()) (status Status, done bool, err error) {
 	o, err := r.open()
 	if o == nil {
 		return Status{}, true, err
 	}
 	defer o.dev.unlock()
+	if handler != nil && o.state != opDone {
+		o.extras().handler = handler
+		return Status{}, false, nil
+	}
 	if !o.test() {
 		return Status{}, false, nil
 	}
@@ -124,6 +138,7 @@ func (r Request) Peek() (status Status, done bool, err error) {
 	return o.status, true, o.err
 }
 
+// test polls once, unless the op has ended, and reports whether it has.
 func (o *op) test() bool {
 	if o.state != opDone {
 		o.dev.engine.Poll()
@@ -136,29 +151,9 @@ func (o *op) test() bool {
 	return true
 }
 
-// Cancel withdraws a receive that has not matched, and reports whether it did. The
-// request is then zeroed; a goroutine that waits on a copy gets context.Canceled.
-func (r *Request) Cancel() bool {
-	o := r.op
-	if o == nil {
-		return false
-	}
-	o.dev.lock()
-	defer o.dev.unlock()
-	o.dev.deliverToSelf()
-	if o.gen != r.gen || o.state != opPosted {
-		return false
-	}
-	if o.abort(context.Canceled); o.waiter == nil {
-		_, _ = o.collect()
-	}
-	*r = Request{}
-	return true
-}
-
-// Withdraw is like Cancel, but leaves the request to be collected, with context.Canceled.
-// A receive that failed only because its sender has left counts as withdrawn too.
-func (r Request) Withdraw() {
+// look calls f with the op, under the lock, unless r is zero or stale. It does not poll the
+// transports, but delivers what this rank has sent to itself, which a program may count on.
+func (r Request) look(f func(*op)) {
 	o := r.op
 	if o == nil {
 		return
@@ -166,13 +161,50 @@ func (r Request) Withdraw() {
 	o.dev.lock()
 	defer o.dev.unlock()
 	o.dev.deliverToSelf()
-	switch {
-	case o.gen != r.gen:
-	case o.state == opPosted:
-		o.abort(context.Canceled)
-	case o.state == opDone && o.size == 0 && HasLeft(o.err):
-		o.err = o.describe(context.Canceled)
+	if o.gen == r.gen {
+		f(o)
 	}
+}
+
+// Ended reports, without polling the transports, whether r is live and Wait would not block.
+func (r Request) Ended() bool {
+	ended := r.Live()
+	r.look(func(o *op) { ended = o.state == opDone })
+	return ended
+}
+
+// Cancel withdraws a receive that has not matched, and reports whether it did. The
+// request is then zeroed; a goroutine that waits on a copy gets context.Canceled.
+func (r *Request) Cancel() (cancelled bool) {
+	r.look(func(o *op) {
+		cancelled = o.cancel()
+		if cancelled && o.waiter == nil {
+			_, _ = o.collect()
+		}
+	})
+	if cancelled {
+		*r = Request{}
+	}
+	return cancelled
+}
+
+// Withdraw is like Cancel, but leaves the request to be collected, with context.Canceled.
+// A receive that failed only because its sender has left counts as withdrawn too.
+func (r Request) Withdraw() {
+	r.look(func(o *op) {
+		if !o.cancel() && o.state == opDone && o.sentSize == 0 && HasLeft(o.err) {
+			o.err = o.describe(context.Canceled)
+		}
+	})
+}
+
+// cancel ends the op if no peer knows of it yet, and reports whether it did.
+func (o *op) cancel() bool {
+	if o.state != opPosted {
+		return false
+	}
+	o.abort(context.Canceled)
+	return true
 }
 
 var alreadyDone = func() chan struct{} {
@@ -183,61 +215,18 @@ var alreadyDone = func() chan struct{} {
 
 // Done returns a channel that is closed when Wait would not block.
 func (r Request) Done() <-chan struct{} {
-	o := r.op
-	if o == nil {
-		return alreadyDone
-	}
-	o.dev.lock()
-	defer o.dev.unlock()
-	o.dev.deliverToSelf()
-	if o.gen != r.gen || o.state == opDone {
-		return alreadyDone
-	}
-	if o.extras().done == nil {
-		o.extra.done = make(chan struct{})
-	}
-	o.dev.engine.WakeBackground()
-	return o.extra.done
-}
-
-// finish completes and collects the op of a blocking call.
-func (o *op) finish(ctx context.Context) (Status, error) {
-	if o.state != opDone {
-		if err := o.wait(ctx); err != nil {
-			o.interrupt(err)
-		}
-	}
-	return o.collect()
-}
-
-// interrupt completes an op whose caller's context has ended.
-func (o *op) interrupt(cause error) {
-	if o.state == opPosted || o.kind == opAwait {
-		o.abort(cause)
-		return
-	}
-	if o.kind == opBatch {
-		o.batch.interrupt(cause)
-		return
-	}
-	if o.kind == opRecv {
-		// A message that is merely long should not cost the communicator its life.
-		const patience, slowestBytesPerSecond = 500 * time.Millisecond, 50 << 20
-		grace, cancel := context.WithTimeout(context.Background(), patience+time.Duration(o.length/slowestBytesPerSecond)*time.Second)
-		defer cancel()
-		if o.wait(grace) == nil {
+	done := alreadyDone
+	r.look(func(o *op) {
+		if o.state == opDone {
 			return
 		}
-	}
-	// The peer has half a message, and cannot be left to wait for the rest.
-	c := o.comm
-	c.holds++ // or the abort could release a closed communicator before its peers are told
-	o.abort(cause)
-	c.revoke(opNames[o.kind], cause)
-	c.unhold()
-	if o.state != opDone {
-		_ = o.wait(context.Background()) // which cannot end
-	}
+		if o.extras().done == nil {
+			o.extra.done = make(chan struct{})
+		}
+		done = o.extra.done
+		o.dev.engine.WakeBackground()
+	})
+	return done
 }
 
 // A Task is work that the caller does, and that others see as a request.
@@ -265,17 +254,4 @@ func (t Task) End(status Status, err error) {
 	defer t.op.dev.unlock()
 	t.op.status = status
 	t.op.complete(err)
-}
-
-// IsGone reports whether an error means that the peer has died, finalized or closed
-// the communicator, rather than that something is wrong here.
-func IsGone(err error) bool {
-	return !errors.Is(err, fault.Revoked) &&
-		(errors.Is(err, fault.ProcFailed) || errors.Is(err, conn.ErrClosed) || errors.Is(err, fault.Transport))
-}
-
-// HasLeft reports whether an error means that the peer has finalized or closed the
-// communicator, in good order.
-func HasLeft(err error) bool {
-	return errors.Is(err, conn.ErrClosed) || errors.Is(err, conn.ErrFinalized) || errors.Is(err, errNobodyLeft)
 }

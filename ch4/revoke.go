@@ -24,7 +24,7 @@ const maxCause = netmod.MinBody / 8
 func clipCause(text string) string { return strings.ToValidUTF8(text[:min(len(text), maxCause)], "") }
 
 // Revoke fails every present and future operation on c, at all members, except on the
-// Agreement plane.
+// Agreement context.
 func (c *Comm) Revoke(cause error) { c.RevokeAfter("", cause) }
 
 // RevokeAfter revokes c because the named operation failed here.
@@ -99,7 +99,7 @@ func (c *Comm) spread(r *revocation, toAll bool) {
 	}
 	c.dropUnexpected(nil)
 	for o := range c.unfinished() {
-		if o.tag.plane() != Agreement {
+		if o.tag.Offset() != Agreement {
 			o.abort(r)
 		}
 	}
@@ -122,6 +122,6 @@ func (c *Comm) otherMembers(all bool) iter.Seq2[*peer, uint64] {
 
 func (p *peer) tellRevoked(context uint64, err error) {
 	if r, ok := errors.AsType[*revocation](err); ok {
-		p.tell(packetRevoke, context, uint64(r.class), 0, r.text)
+		p.sendControl(packetRevoke, context, uint64(r.class), 0, r.text)
 	}
 }

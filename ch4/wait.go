@@ -24,7 +24,7 @@ func modeOf(ctx context.Context) progress.Mode {
 
 // wait returns when the op has news, or with the context's error.
 func (o *op) wait(ctx context.Context) error {
-	if o.takeNext() {
+	if o.recvFast() {
 		return nil
 	}
 	e := &o.dev.engine

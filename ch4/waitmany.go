@@ -34,7 +34,7 @@ func WaitAll(ctx context.Context, requests []Request, report func(int, Status, e
 			report(i, Status{}, errStaleRequest)
 			continue
 		}
-		if o.state != opDone && !o.takeNext() {
+		if o.state != opDone && !o.recvFast() {
 			// Waiting for the last one first takes a whole burst in one go.
 			if last := requests[len(requests)-1]; last.op != nil && last.op.dev == d && last.current() && last.op.state != opDone {
 				o.waiter = &d.nobody

@@ -2,6 +2,7 @@ package tests
 
 import (
 	"context"
+	"math/rand/v2"
 	"testing"
 	"time"
 
@@ -54,4 +55,40 @@ func TestManySendersOfChangingSizesCostAReceiverLittle(t *testing.T) {
 		senders = 3
 	}
 	runQuietly(t, floodOfMany.on(senders+1))
+}
+
+// Every shape of pattern searches the whole flood, both while it arrives and afterwards.
+var floodOutOfOrder = ranks("floodOutOfOrder", func(ctx context.Context, world *mpi.Comm, _ []string) {
+	const count, never = 220_000, 1 << 30 // of which the pool holds 19,000
+	buf := make([]byte, 1500)
+	check(world.Barrier(ctx))
+	if world.Rank() == 1 {
+		sends := make([]mpi.Request, count)
+		for i := range sends {
+			sends[i] = mpi.Isend(world, buf[:len(buf)-i%7], 0, mpi.Tag(i))
+		}
+		check(mpi.WaitAll(ctx, sends, nil))
+		return
+	}
+	order := rand.New(rand.NewPCG(1, 2)).Perm(count)
+	before := memoryKiB("status", "VmHWM")
+	for arrived := false; !arrived; {
+		for _, pattern := range [][2]int{{mpi.AnySource, never}, {0, int(mpi.AnyTag)}, {1, count - 1}} {
+			_, found, err := world.TryProbe(pattern[0], mpi.Tag(pattern[1]))
+			check(err)
+			arrived = found
+		}
+	}
+	for i, tag := range order {
+		status := must(mpi.Recv(ctx, world, buf, []int{1, mpi.AnySource}[i%2], mpi.Tag(tag)))
+		if status.Count != len(buf)-tag%7 { // as the arguments of expect would be garbage
+			expect(false, "message %d came as %+v", tag, status)
+		}
+	}
+	grown := memoryKiB("status", "VmHWM") - before
+	expect(grown < 64<<10 || testkit.Race || !testkit.OnSharedMemory(), "grew by %d KiB", grown)
+})
+
+func TestAFloodThatIsReceivedInAnyOrderCostsAReceiverLittle(t *testing.T) {
+	runQuietly(t, floodOutOfOrder.on(2))
 }

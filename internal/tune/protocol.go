@@ -27,6 +27,9 @@ var (
 	// MaxPrefetches bounds the CTSs for unexpected messages that are queued for one peer or
 	// unanswered, as they take memory too.
 	MaxPrefetches = local("MAX_PREFETCHES", 1024, 1, 1<<20)
+	// DeferredSignatures is for how many types a connection's deferred messages can share a header.
+	// Programs flood with few, while each collective has a signature of its own.
+	DeferredSignatures = local("DEFERRED_SIGNATURES", 64, 1, 1<<20)
 	// StorageSlack is how much storage for unexpected messages may lie idle however much is in use,
 	// and how much of it may be dropped before a collection is started.
 	StorageSlack = local("STORAGE_SLACK", 2<<20, 0, 1<<40)
@@ -40,9 +43,6 @@ var (
 	// DataPacketsPerPoll is how many packets of rendezvous data go to one peer between polls. Few keep
 	// the packing and the unpacking of an exchange in step.
 	DataPacketsPerPoll = local("DATA_PACKETS_PER_POLL", 4, 1, 1<<20)
-	// FastPathSpins is how long a receive watches its sender's ring alone: a few microseconds, which
-	// covers a round trip.
-	FastPathSpins = local("FAST_PATH_SPINS", 128, 0, 1<<16)
 	// SelfQueueBytes is how much a rank can send to itself between two polls. A quarter of it is the eager limit.
 	SelfQueueBytes = local("SELF_QUEUE_BYTES", 128<<10, 32<<10, 1<<20)
 	// RecvGrace is how long a matched receive may go on after its context has ended, before its

@@ -5,39 +5,14 @@ import (
 	"runtime"
 	"time"
 
-	"github.com/methane/methane/datatype"
+	"github.com/methane/methane/ch4/credit"
+	"github.com/methane/methane/internal/tune"
 )
-
-// An arrival describes a message as its first packet does.
-type arrival struct {
-	envelope  envelope
-	signature datatype.Signature
-	size      int
-	sender    opID   // of a rendezvous; 0 if the data came along
-	key       uint64 // of the sender's exposed buffer
-	exposed   bool
-	small     bool   // the offer is of a message that would have been eager, given credit
-	fetching  bool   // and its data has been pulled
-	epoch     uint32 // of the connection that it came on
-	peer      *peer
-}
-
-// A message is an arrival that is waiting for its receive.
-type message struct {
-	arrival
-	data  []byte
-	links [offerList + 1]messageLinks
-}
-
-// A message is in one of the matcher's lists for each wildness, and may be in the lender's.
-const offerList = wildnesses
-
-type messageLinks struct{ prev, next *message }
 
 // A messagePool recycles messages with their storage. It keeps all that a flood has needed, up
 // to the pool of credit: left to the collector, that would still be there during the next flood.
 type messagePool struct {
-	free         [sizeClasses]*message // linked by links[0].next
+	free         [sizeClasses]*message // linked by nextFree
 	idle, inUse  int                   // bytes
 	sinceCollect int                   // bytes that it has dropped
 	collected    chan struct{}         // closed when the last collection that it started has ended
@@ -48,8 +23,6 @@ const (
 	classBits   = 3
 	minStorage  = 16
 	sizeClasses = (32 - classBits) << classBits // no packet is longer
-	// So much may be idle however much is in use, and so much garbage may be left.
-	poolSlack = 2 << 20
 )
 
 func sizeClass(n int) (class, capacity int) {
@@ -58,9 +31,9 @@ func sizeClass(n int) (class, capacity int) {
 	return shift<<classBits + last>>shift&(1<<classBits-1), (last>>shift + 1) << shift
 }
 
-func (msg *message) footprint() int { return cap(msg.data) + messageOverhead }
+func (msg *message) footprint() int { return cap(msg.data) + credit.Overhead }
 
-func (p *messagePool) get(a *arrival, data []byte) *message {
+func (p *messagePool) get(h *header, data []byte) *message {
 	class, capacity := sizeClass(len(data))
 	msg := p.pop(class)
 	if msg == nil {
@@ -68,22 +41,22 @@ func (p *messagePool) get(a *arrival, data []byte) *message {
 		msg = &message{data: make([]byte, 0, capacity)}
 	}
 	p.inUse += msg.footprint()
-	msg.arrival, msg.data = *a, append(msg.data[:0], data...)
+	msg.header, msg.prefetching, msg.data = *h, false, append(msg.data[:0], data...)
 	return msg
 }
 
 // fill gives data to a message that came without.
 func (p *messagePool) fill(msg *message, data []byte) {
-	donor := p.get(&msg.arrival, data)
+	donor := p.get(&msg.header, data)
 	msg.data, donor.data = donor.data, msg.data
 	p.put(donor)
 }
 
 func (p *messagePool) put(msg *message) {
 	p.inUse -= msg.footprint()
-	if p.idle < creditPool+allWindows {
+	if p.idle < tune.CreditPool+tune.CreditWindows {
 		class, _ := sizeClass(cap(msg.data))
-		msg.peer, msg.links[0].next, p.free[class] = nil, p.free[class], msg
+		msg.peer, msg.nextFree, p.free[class] = nil, p.free[class], msg
 		p.idle += msg.footprint()
 	}
 }
@@ -91,7 +64,7 @@ func (p *messagePool) put(msg *message) {
 func (p *messagePool) pop(class int) *message {
 	msg := p.free[class]
 	if msg != nil {
-		p.free[class], msg.links[0].next = msg.links[0].next, nil
+		p.free[class], msg.nextFree = msg.nextFree, nil
 		p.idle -= msg.footprint()
 	}
 	return msg
@@ -99,7 +72,7 @@ func (p *messagePool) pop(class int) *message {
 
 // makeRoom drops idle messages, when a flood of one size follows a flood of another.
 func (p *messagePool) makeRoom() {
-	for class := 0; p.idle > poolSlack && p.idle+p.inUse > creditPool; {
+	for class := 0; p.idle > tune.StorageSlack && p.idle+p.inUse > tune.CreditPool; {
 		if msg := p.pop(class); msg != nil {
 			p.sinceCollect += msg.footprint()
 		} else {
@@ -107,20 +80,19 @@ func (p *messagePool) makeRoom() {
 		}
 	}
 	// Unasked, the collector would first let the heap double.
-	if p.sinceCollect > poolSlack {
+	if p.sinceCollect > tune.StorageSlack {
 		p.sinceCollect = 0
 		p.collect()
 	}
 }
 
 // collect starts a collection. A flood makes garbage faster than that takes it away, so it first
-// waits for the one before. One that takes long has a heap beside which this garbage is little.
+// waits for the one before.
 func (p *messagePool) collect() {
-	const longestWait = 20 * time.Millisecond
 	if p.collected != nil {
 		select {
 		case <-p.collected:
-		case <-time.After(longestWait):
+		case <-time.After(tune.StorageCollectWait):
 			return
 		}
 	}
