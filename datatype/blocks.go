@@ -2,17 +2,18 @@ package datatype
 
 import "unsafe"
 
-// The loops here copy blocks as byte arrays, which need no alignment, and form
-// pointers only to the blocks that they copy.
+// The loops here copy blocks as byte arrays, which need no alignment, and form pointers only to the
+// blocks that they copy. They use unsafe itself, since the helpers of package mem would put them
+// over the compiler's budget for inlining.
 
-// A strip is a series of addresses, stride apart.
-type strip struct {
+// A strided value is a series of addresses, stride apart.
+type strided struct {
 	start  unsafe.Pointer
 	stride int
 }
 
-func (s strip) plus(offset int) strip   { return strip{unsafe.Add(s.start, offset), s.stride} }
-func (s strip) at(i int) unsafe.Pointer { return unsafe.Add(s.start, i*s.stride) }
+func (s strided) plus(offset int) strided { return strided{unsafe.Add(s.start, offset), s.stride} }
+func (s strided) at(i int) unsafe.Pointer { return unsafe.Add(s.start, i*s.stride) }
 
 // A word is a block that the compiler copies without a call.
 type word interface {
@@ -22,12 +23,12 @@ type word interface {
 // moveVector transfers n blocks between strided memory and contiguous packed bytes.
 func moveVector(dir direction, memory unsafe.Pointer, stride int, packed unsafe.Pointer, size, n int) {
 	if done := moveVectorFast(dir, memory, stride, packed, size, n); done < n {
-		moveBlocks(dir, strip{memory, stride}.plus(done*stride), strip{packed, size}.plus(done*size), size, n-done)
+		moveBlocks(dir, strided{memory, stride}.plus(done*stride), strided{packed, size}.plus(done*size), size, n-done)
 	}
 }
 
 // moveBlocks transfers n blocks of size bytes.
-func moveBlocks(dir direction, memory, packed strip, size, n int) {
+func moveBlocks(dir direction, memory, packed strided, size, n int) {
 	dst, src := packed, memory
 	if dir == unpacking {
 		dst, src = src, dst
@@ -54,14 +55,14 @@ func moveBlocks(dir direction, memory, packed strip, size, n int) {
 	}
 }
 
-func copyWords[W word](dst, src strip, n int) {
+func copyWords[W word](dst, src strided, n int) {
 	for to, from := 0, 0; n > 0; n, to, from = n-1, to+dst.stride, from+src.stride {
 		*(*W)(unsafe.Add(dst.start, to)) = *(*W)(unsafe.Add(src.start, from))
 	}
 }
 
 // copyEnds copies blocks of one to two words, as a first and a last that may overlap.
-func copyEnds[W word](dst, src strip, size, n int) {
+func copyEnds[W word](dst, src strided, size, n int) {
 	var w W
 	last := size - len(w)
 	for i := range n {

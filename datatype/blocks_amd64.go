@@ -1,24 +1,22 @@
 package datatype
 
 import (
-	"unsafe"
-
 	"golang.org/x/sys/cpu"
+
+	"github.com/methane/methane/internal/mem"
 )
 
 //go:generate go run -C ../internal/asmgen ./strided -pkg datatype -out ../../datatype/avx2_amd64.s -stubs ../../datatype/avx2_amd64.go
 
-// lineBytes is the number of packed bytes that the kernels move at a time.
-const lineBytes = 64
-
 // moveVectorFast moves the leading blocks that a kernel can take, and returns
-// their number. The calls are direct so that the pointers do not escape.
-func moveVectorFast(dir direction, memory unsafe.Pointer, stride int, packed unsafe.Pointer, size, n int) (done int) {
-	lines := n * size / lineBytes
+// their number. A kernel moves a cache line of packed bytes at a time. The calls
+// are direct so that the pointers do not escape.
+func moveVectorFast(dir direction, memory mem.Pointer, stride int, packed mem.Pointer, size, n int) (done int) {
+	lines := n * size / mem.CacheLine
 	if lines == 0 || !cpu.X86.HasAVX2 {
 		return 0
 	}
-	m, p := (*byte)(memory), (*byte)(packed)
+	m, p := mem.At[byte](memory), mem.At[byte](packed)
 	switch size {
 	case 4:
 		switch {
@@ -29,7 +27,7 @@ func moveVectorFast(dir direction, memory unsafe.Pointer, stride int, packed uns
 		default:
 			gather4AVX2(m, p, stride, lines)
 		}
-		return lines * (lineBytes / 4)
+		return lines * (mem.CacheLine / 4)
 	case 8:
 		switch {
 		case dir == unpacking:
@@ -39,14 +37,14 @@ func moveVectorFast(dir direction, memory unsafe.Pointer, stride int, packed uns
 		default:
 			gather8AVX2(m, p, stride, lines)
 		}
-		return lines * (lineBytes / 8)
+		return lines * (mem.CacheLine / 8)
 	case 16:
 		if dir == unpacking {
 			scatter16AVX2(m, p, stride, lines)
 		} else {
 			gather16AVX2(m, p, stride, lines)
 		}
-		return lines * (lineBytes / 16)
+		return lines * (mem.CacheLine / 16)
 	default:
 		return 0
 	}

@@ -2,7 +2,7 @@
 
 package datatype
 
-import "unsafe"
+import "github.com/methane/methane/internal/mem"
 
 // moveVectorFast leaves every block to the portable loops.
-func moveVectorFast(direction, unsafe.Pointer, int, unsafe.Pointer, int, int) (done int) { return 0 }
+func moveVectorFast(direction, mem.Pointer, int, mem.Pointer, int, int) (done int) { return 0 }

@@ -1,9 +1,8 @@
 package datatype
 
 import (
-	"unsafe"
-
 	"github.com/methane/methane/internal/fault"
+	"github.com/methane/methane/internal/mem"
 )
 
 // A Buffer is the memory of one message. Base keeps Go memory alive, and may
@@ -11,7 +10,7 @@ import (
 //
 // It has four fields, the most that the compiler keeps in registers.
 type Buffer struct {
-	Base      unsafe.Pointer
+	Base      mem.Pointer
 	Size      int     // packed bytes
 	Layout    *Layout // nil if the bytes are contiguous from Base
 	Signature Signature
@@ -23,11 +22,11 @@ func Slice[T any](s []T) (Buffer, error) {
 	if e.Err != nil {
 		return Buffer{}, e.Err
 	}
-	return e.Buffer(unsafe.Pointer(unsafe.SliceData(s)), len(s)), nil
+	return e.Buffer(mem.Base(s), len(s)), nil
 }
 
-// Buffer returns the buffer of n elements at base, which the caller vouches for.
-func (e *Element) Buffer(base unsafe.Pointer, n int) Buffer {
+// Buffer returns the buffer of n elements at base. The caller guarantees that they are there.
+func (e *Element) Buffer(base mem.Pointer, n int) Buffer {
 	return Buffer{base, n * e.Size, nil, e.Signature}
 }
 
@@ -37,25 +36,25 @@ func Slices[T any](s, t []T) (a, b Buffer, err error) {
 	if e.Err != nil {
 		return a, b, e.Err
 	}
-	return Buffer{unsafe.Pointer(unsafe.SliceData(s)), len(s) * e.Size, nil, e.Signature},
-		Buffer{unsafe.Pointer(unsafe.SliceData(t)), len(t) * e.Size, nil, e.Signature}, nil
+	return Buffer{mem.Base(s), len(s) * e.Size, nil, e.Signature},
+		Buffer{mem.Base(t), len(t) * e.Size, nil, e.Signature}, nil
 }
 
 // Bytes returns the buffer of all of b.
 func Bytes(b []byte) Buffer {
-	return Buffer{Base: unsafe.Pointer(unsafe.SliceData(b)), Size: len(b)}
+	return Buffer{Base: mem.Base(b), Size: len(b)}
 }
 
-// Buffer returns the buffer of count copies of l at base, which the caller
-// vouches for. It allocates only for several copies that are not one run.
-func (l *Layout) Buffer(base unsafe.Pointer, count int, signature Signature) (Buffer, error) {
+// Buffer returns the buffer of count copies of l at base. The caller guarantees that
+// they are there. It allocates only for several copies that are not one run.
+func (l *Layout) Buffer(base mem.Pointer, count int, signature Signature) (Buffer, error) {
 	if count == 1 {
 		return l.place(base, signature), nil
 	}
 	var b builder
 	all := b.block(*l, count)
 	if b.err == nil && all.data.shape == nil {
-		return Buffer{unsafe.Add(base, all.data.offset), all.Size(), nil, signature}, nil
+		return Buffer{mem.Add(base, all.data.offset), all.Size(), nil, signature}, nil
 	}
 	kept, err := b.finish(all)
 	if err != nil {
@@ -64,9 +63,9 @@ func (l *Layout) Buffer(base unsafe.Pointer, count int, signature Signature) (Bu
 	return kept.place(base, signature), nil
 }
 
-func (l *Layout) place(base unsafe.Pointer, signature Signature) Buffer {
+func (l *Layout) place(base mem.Pointer, signature Signature) Buffer {
 	if offset, ok := l.Run(); ok {
-		return Buffer{unsafe.Add(base, offset), l.Size(), nil, signature}
+		return Buffer{mem.Add(base, offset), l.Size(), nil, signature}
 	}
 	return Buffer{base, l.Size(), l, signature}
 }
@@ -119,7 +118,7 @@ func view[T any](s []T, derive func(element *Layout) (*Layout, error)) (Buffer, 
 }
 
 // Bytes returns the memory of a contiguous buffer.
-func (b Buffer) Bytes() []byte { return unsafe.Slice((*byte)(b.Base), b.Size) }
+func (b Buffer) Bytes() []byte { return mem.Bytes(b.Base, b.Size) }
 
 // Pack fills dst with the packed bytes from offset on, which is at most b.Size.
 // Like copy, it stops at the end of either.

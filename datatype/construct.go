@@ -169,7 +169,7 @@ func (b *builder) repeat(l Layout, count, stride int) Layout {
 	starts := span{min(last, 0), max(last, 0)}
 	l.bounds = b.sweep(l.bounds, starts)
 	b.sweep(l.data.reach(), starts)
-	b.mul(count, l.data.size)
+	b.mul(count, l.data.size) // for its check
 	if b.err != nil {
 		return Layout{}
 	}
@@ -188,7 +188,8 @@ func (b *builder) scatter(item Layout, offsets []int, unit int) Layout {
 	whole := ends[0]
 	whole.bounds = whole.bounds.union(ends[1].bounds)
 	b.checkWidth(ends[0].data.reach().union(ends[1].data.reach()))
-	if b.mul(len(offsets), item.data.size); b.err != nil || item.void() {
+	b.mul(len(offsets), item.data.size) // for its check
+	if b.err != nil || item.void() {
 		return Layout{}
 	}
 	if item.data.size > 0 {

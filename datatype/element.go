@@ -4,9 +4,9 @@ import (
 	"math/bits"
 	"reflect"
 	"sync/atomic"
-	"unsafe"
 
 	"github.com/methane/methane/internal/fault"
+	"github.com/methane/methane/internal/mem"
 )
 
 // An Element describes a Go type as the element of a message. It must not be changed.
@@ -46,9 +46,7 @@ func Of[T any]() *Element { return Pointee((*T)(nil)) }
 // Pointee is [Of] for the type that a pointer, which may be nil, points to. Code that is not
 // generic is cheaper to call.
 func Pointee(pointer any) *Element {
-	// The first word of an interface is the address of its type's descriptor,
-	// which is unique to the type and never moves.
-	key := *(*uintptr)(unsafe.Pointer(&pointer))
+	key := mem.TypeID(pointer)
 	chain := &known[uint64(key)*goldenRatio>>(64-knownBits)]
 	for {
 		head := chain.Load()

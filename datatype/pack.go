@@ -1,19 +1,19 @@
 package datatype
 
-import "unsafe"
+import "github.com/methane/methane/internal/mem"
 
 // The pointers in this file are valid because each is to a byte that the layout
-// selects, which the caller vouches for, or to one within the packed slice.
+// selects, which the caller guarantees to be there, or to one within the packed slice.
 
 // Pack fills dst with the packed bytes from offset on, of the memory at base.
 // Like copy, it stops at the end of either.
-func (l *Layout) Pack(dst []byte, base unsafe.Pointer, offset int) {
+func (l *Layout) Pack(dst []byte, base mem.Pointer, offset int) {
 	l.move(packing, base, offset, dst)
 }
 
 // Unpack stores src as the packed bytes from offset on, of the memory at base.
 // Like copy, it stops at the end of either. It writes no other byte.
-func (l *Layout) Unpack(base unsafe.Pointer, offset int, src []byte) {
+func (l *Layout) Unpack(base mem.Pointer, offset int, src []byte) {
 	l.move(unpacking, base, offset, src)
 }
 
@@ -24,7 +24,7 @@ const (
 	unpacking direction = true
 )
 
-func (l *Layout) move(dir direction, base unsafe.Pointer, offset int, packed []byte) {
+func (l *Layout) move(dir direction, base mem.Pointer, offset int, packed []byte) {
 	if n := min(len(packed), l.Size()-offset); n > 0 && offset >= 0 {
 		l.data.move(dir, base, offset, packed[:n])
 	}
@@ -32,11 +32,11 @@ func (l *Layout) move(dir direction, base unsafe.Pointer, offset int, packed []b
 
 // move transfers the bytes of p that start at skip. packed is not empty, and
 // does not go past the end of p.
-func (p piece) move(dir direction, origin unsafe.Pointer, skip int, packed []byte) {
-	origin = unsafe.Add(origin, p.offset)
+func (p piece) move(dir direction, origin mem.Pointer, skip int, packed []byte) {
+	origin = mem.Add(origin, p.offset)
 	s := p.shape
 	if s == nil {
-		memory := unsafe.Slice((*byte)(unsafe.Add(origin, skip)), len(packed))
+		memory := mem.Bytes(mem.Add(origin, skip), len(packed))
 		if dir == packing {
 			copy(packed, memory)
 		} else {
@@ -66,17 +66,17 @@ const (
 )
 
 // moveItems transfers n whole items of a vector or table, from the first on.
-func (s *shape) moveItems(dir direction, origin unsafe.Pointer, first, n int, packed []byte) {
-	item, start := s.item, unsafe.Pointer(unsafe.SliceData(packed))
+func (s *shape) moveItems(dir direction, origin mem.Pointer, first, n int, packed []byte) {
+	item, start := s.item, mem.Base(packed)
 	switch {
 	case item.shape == nil && s.offsets != nil:
 		moveTable(dir, origin, s.offsets[first:first+n], start, item.size)
 	case item.shape == nil:
-		moveVector(dir, unsafe.Add(origin, first*s.stride), s.stride, start, item.size, n)
+		moveVector(dir, mem.Add(origin, first*s.stride), s.stride, start, item.size, n)
 	case s.offsets == nil && item.size <= smallItem && n > item.shape.children():
 		for i := 0; i < n; i += itemBatch {
-			memory := strip{unsafe.Add(origin, (first+i)*s.stride), s.stride}
-			item.moveFields(dir, memory, strip{unsafe.Add(start, i*item.size), item.size}, min(itemBatch, n-i))
+			memory := strided{mem.Add(origin, (first+i)*s.stride), s.stride}
+			item.moveFields(dir, memory, strided{mem.Add(start, i*item.size), item.size}, min(itemBatch, n-i))
 		}
 	default:
 		for i := range n {
@@ -86,7 +86,7 @@ func (s *shape) moveItems(dir direction, origin unsafe.Pointer, first, n int, pa
 }
 
 // moveFields transfers n copies of p, taking each run through all the copies.
-func (p piece) moveFields(dir direction, memory, packed strip, n int) {
+func (p piece) moveFields(dir direction, memory, packed strided, n int) {
 	memory = memory.plus(p.offset)
 	if p.shape == nil {
 		moveBlocks(dir, memory, packed, p.size, n)

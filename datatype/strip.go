@@ -37,3 +37,26 @@ func (p piece) strips(origin, skip int, yield func(Strip) bool) bool {
 	}
 	return true
 }
+
+// Runs yields the offset and length of each longest contiguous run, in packed
+// order, starting at the packed offset from.
+func (l *Layout) Runs(from int) iter.Seq2[int, int] {
+	return func(yield func(offset, length int) bool) {
+		var run span
+		for s := range l.Strips(from) {
+			for i := range s.Count {
+				next := s.Offset + i*s.Stride
+				if next != run.hi {
+					if run.lo < run.hi && !yield(run.lo, run.hi-run.lo) {
+						return
+					}
+					run.lo = next
+				}
+				run.hi = next + s.Length
+			}
+		}
+		if run.lo < run.hi {
+			yield(run.lo, run.hi-run.lo)
+		}
+	}
+}

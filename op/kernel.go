@@ -4,6 +4,10 @@ import "unsafe"
 
 // The Go loops here define every result. Each takes over where its vector
 // kernel stops, and does all the work for short operands or when there is none.
+//
+// The caller of Combine guarantees that each operand has n elements. Those hold no pointers, and so
+// may lie at any address. The loops use unsafe itself, since the helpers of package mem would put
+// them over the compiler's budget for inlining.
 
 type integer interface {
 	~int | ~int8 | ~int16 | ~int32 | ~int64 | ~uint | ~uint8 | ~uint16 | ~uint32 | ~uint64 | ~uintptr
@@ -14,15 +18,10 @@ type float interface{ ~float32 | ~float64 }
 // Real is the types that Max, Min, MaxLoc and MinLoc can compare.
 type Real interface{ integer | float }
 
-// at returns element i of the array at p. Combine's caller vouches for the
-// array, whose elements hold no pointers and so may lie at any address.
+// at returns element i of the array at p.
 func at[T any](p unsafe.Pointer, i int) *T {
 	var element T
 	return (*T)(unsafe.Add(p, i*int(unsafe.Sizeof(element))))
-}
-
-func copyBytes(dst, src unsafe.Pointer, n int) {
-	copy(unsafe.Slice((*byte)(dst), n), unsafe.Slice((*byte)(src), n))
 }
 
 // A vectorKernel combines as many whole vectors as there are in bytes.
@@ -32,7 +31,7 @@ const vectorBytes = 32
 
 // each applies f to n elements, less the bytes already done.
 //
-// It, lead and f are inlined into each kernel's closure, so a short reduction
+// It, vectorPart and f are inlined into each kernel's closure, so a short reduction
 // makes no further call. The compiler would not do that in a closure that it
 // had copied, hence the noinline marks below.
 func each[T any](dst, a, b unsafe.Pointer, n, done int, f func(x, y T) T) {
@@ -42,8 +41,8 @@ func each[T any](dst, a, b unsafe.Pointer, n, done int, f func(x, y T) T) {
 	}
 }
 
-// lead applies vector to the whole vectors among n elements, and returns their bytes.
-func lead[T any](vector vectorKernel, dst, a, b unsafe.Pointer, n int) (done int) {
+// vectorPart applies vector to the whole vectors among n elements, and returns their bytes.
+func vectorPart[T any](vector vectorKernel, dst, a, b unsafe.Pointer, n int) (done int) {
 	bytes := n * int(unsafe.Sizeof(*new(T)))
 	if bytes < vectorBytes || vector == nil {
 		return 0
@@ -55,28 +54,28 @@ func lead[T any](vector vectorKernel, dst, a, b unsafe.Pointer, n int) (done int
 //go:noinline
 func sum[T integer](vector vectorKernel) kernel {
 	return func(dst, a, b unsafe.Pointer, n int) {
-		each(dst, a, b, n, lead[T](vector, dst, a, b, n), func(x, y T) T { return x + y })
+		each(dst, a, b, n, vectorPart[T](vector, dst, a, b, n), func(x, y T) T { return x + y })
 	}
 }
 
 //go:noinline
 func product[T integer | complex64 | complex128](vector vectorKernel) kernel {
 	return func(dst, a, b unsafe.Pointer, n int) {
-		each(dst, a, b, n, lead[T](vector, dst, a, b, n), func(x, y T) T { return x * y })
+		each(dst, a, b, n, vectorPart[T](vector, dst, a, b, n), func(x, y T) T { return x * y })
 	}
 }
 
 //go:noinline
 func floatSum[T float](vector vectorKernel) kernel {
 	return func(dst, a, b unsafe.Pointer, n int) {
-		each(dst, a, b, n, lead[T](vector, dst, a, b, n), func(x, y T) T { return x + unlessNaN(x, y) })
+		each(dst, a, b, n, vectorPart[T](vector, dst, a, b, n), func(x, y T) T { return x + unlessNaN(x, y) })
 	}
 }
 
 //go:noinline
 func floatProduct[T float](vector vectorKernel) kernel {
 	return func(dst, a, b unsafe.Pointer, n int) {
-		each(dst, a, b, n, lead[T](vector, dst, a, b, n), func(x, y T) T { return x * unlessNaN(x, y) })
+		each(dst, a, b, n, vectorPart[T](vector, dst, a, b, n), func(x, y T) T { return x * unlessNaN(x, y) })
 	}
 }
 
@@ -92,56 +91,56 @@ func unlessNaN[T float](x, y T) T {
 //go:noinline
 func maximum[T Real](vector vectorKernel) kernel {
 	return func(dst, a, b unsafe.Pointer, n int) {
-		each(dst, a, b, n, lead[T](vector, dst, a, b, n), func(x, y T) T { return max(x, y) })
+		each(dst, a, b, n, vectorPart[T](vector, dst, a, b, n), func(x, y T) T { return max(x, y) })
 	}
 }
 
 //go:noinline
 func minimum[T Real](vector vectorKernel) kernel {
 	return func(dst, a, b unsafe.Pointer, n int) {
-		each(dst, a, b, n, lead[T](vector, dst, a, b, n), func(x, y T) T { return min(x, y) })
+		each(dst, a, b, n, vectorPart[T](vector, dst, a, b, n), func(x, y T) T { return min(x, y) })
 	}
 }
 
 //go:noinline
 func bitAnd[T integer](vector vectorKernel) kernel {
 	return func(dst, a, b unsafe.Pointer, n int) {
-		each(dst, a, b, n, lead[T](vector, dst, a, b, n), func(x, y T) T { return x & y })
+		each(dst, a, b, n, vectorPart[T](vector, dst, a, b, n), func(x, y T) T { return x & y })
 	}
 }
 
 //go:noinline
 func bitOr[T integer](vector vectorKernel) kernel {
 	return func(dst, a, b unsafe.Pointer, n int) {
-		each(dst, a, b, n, lead[T](vector, dst, a, b, n), func(x, y T) T { return x | y })
+		each(dst, a, b, n, vectorPart[T](vector, dst, a, b, n), func(x, y T) T { return x | y })
 	}
 }
 
 //go:noinline
 func bitXor[T integer](vector vectorKernel) kernel {
 	return func(dst, a, b unsafe.Pointer, n int) {
-		each(dst, a, b, n, lead[T](vector, dst, a, b, n), func(x, y T) T { return x ^ y })
+		each(dst, a, b, n, vectorPart[T](vector, dst, a, b, n), func(x, y T) T { return x ^ y })
 	}
 }
 
 //go:noinline
 func logicalAnd[T integer](vector vectorKernel) kernel {
 	return func(dst, a, b unsafe.Pointer, n int) {
-		each(dst, a, b, n, lead[T](vector, dst, a, b, n), func(x, y T) T { return truth(x) & truth(y) })
+		each(dst, a, b, n, vectorPart[T](vector, dst, a, b, n), func(x, y T) T { return truth(x) & truth(y) })
 	}
 }
 
 //go:noinline
 func logicalOr[T integer](vector vectorKernel) kernel {
 	return func(dst, a, b unsafe.Pointer, n int) {
-		each(dst, a, b, n, lead[T](vector, dst, a, b, n), func(x, y T) T { return truth(x | y) })
+		each(dst, a, b, n, vectorPart[T](vector, dst, a, b, n), func(x, y T) T { return truth(x | y) })
 	}
 }
 
 //go:noinline
 func logicalXor[T integer](vector vectorKernel) kernel {
 	return func(dst, a, b unsafe.Pointer, n int) {
-		each(dst, a, b, n, lead[T](vector, dst, a, b, n), func(x, y T) T { return truth(x) ^ truth(y) })
+		each(dst, a, b, n, vectorPart[T](vector, dst, a, b, n), func(x, y T) T { return truth(x) ^ truth(y) })
 	}
 }
 

@@ -1,9 +1,8 @@
 package op
 
 import (
-	"unsafe"
-
 	"github.com/methane/methane/datatype"
+	"github.com/methane/methane/internal/mem"
 )
 
 // A Loc is a value and where it was found: the element of MinLoc and MaxLoc.
@@ -50,17 +49,17 @@ func defineLocations[V Real](value datatype.Kind) {
 }
 
 func pairOps[V, I Real]() *[2]Op {
-	size := int(unsafe.Sizeof(pair[V, I]{}))
+	size := mem.SizeOf[pair[V, I]]()
 	var ops [2]Op
 	for i, code := range [...]Code{MinLoc, MaxLoc} {
 		ops[i] = Op{Name: code.String(), Code: code, Kind: datatype.Composite, Size: size, Commutes: true}
-		ops[i].Combine = func(dst, a, b unsafe.Pointer, n int) { locate[V, I](dst, a, b, n, code == MaxLoc) }
+		ops[i].Combine = func(dst, a, b mem.Pointer, n int) { locate[V, I](dst, a, b, n, code == MaxLoc) }
 	}
 	return &ops
 }
 
 // locate goes field by field, since C's last pair may end before its padding.
-func locate[V, I Real](dst, a, b unsafe.Pointer, n int, greatest bool) {
+func locate[V, I Real](dst, a, b mem.Pointer, n int, greatest bool) {
 	for i := range n {
 		best, other := at[pair[V, I]](a, i), at[pair[V, I]](b, i)
 		x, y := best.value, other.value

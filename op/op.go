@@ -5,9 +5,8 @@
 package op
 
 import (
-	"unsafe"
-
 	"github.com/methane/methane/datatype"
+	"github.com/methane/methane/internal/mem"
 )
 
 // A Code says which predefined operation an Op is.
@@ -59,7 +58,7 @@ type Op struct {
 
 	// Combine sets dst[i] = a[i] ∘ b[i] for n elements, where a comes from the
 	// lower ranks. dst may be a or b, but must not overlap them otherwise.
-	Combine func(dst, a, b unsafe.Pointer, n int)
+	Combine func(dst, a, b mem.Pointer, n int)
 
 	// Defer is set if Combine has to wait for the program's thread, which may be until that
 	// next calls MPI. It runs work on that thread, so that many calls of Combine wait once.
@@ -68,7 +67,7 @@ type Op struct {
 	Owner any
 }
 
-type kernel = func(dst, a, b unsafe.Pointer, n int)
+type kernel = func(dst, a, b mem.Pointer, n int)
 
 // Predefined returns an operation on a scalar kind, or nil if MPI defines
 // none. MinLoc and MaxLoc come from [Located] and [Paired].
@@ -99,8 +98,8 @@ func init() {
 	}
 	for kind := range datatype.Composite {
 		size := kind.Size()
-		define(Replace, kind, func(dst, _, b unsafe.Pointer, n int) { copyBytes(dst, b, n*size) })
-		define(NoOp, kind, func(dst, a, _ unsafe.Pointer, n int) { copyBytes(dst, a, n*size) })
+		define(Replace, kind, func(dst, _, b mem.Pointer, n int) { copy(mem.Bytes(dst, n*size), mem.Bytes(b, n*size)) })
+		define(NoOp, kind, func(dst, a, _ mem.Pointer, n int) { copy(mem.Bytes(dst, n*size), mem.Bytes(a, n*size)) })
 	}
 }
 
@@ -145,6 +144,6 @@ func defineOrdered[T Real](kind datatype.Kind) {
 
 func defineComplex[T complex64 | complex128](kind, part datatype.Kind) {
 	sumParts := predefined[Sum][part].Combine
-	define(Sum, kind, func(dst, a, b unsafe.Pointer, n int) { sumParts(dst, a, b, 2*n) })
+	define(Sum, kind, func(dst, a, b mem.Pointer, n int) { sumParts(dst, a, b, 2*n) })
 	defineVectored(Prod, kind, product[T])
 }

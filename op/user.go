@@ -2,9 +2,9 @@ package op
 
 import (
 	"sync"
-	"unsafe"
 
 	"github.com/methane/methane/datatype"
+	"github.com/methane/methane/internal/mem"
 )
 
 // scratchBytes is how much User's operations stage at a time. It fits the first-level cache.
@@ -17,16 +17,16 @@ func User[T any](f func(acc, in []T), commutes bool) *Op {
 	element := datatype.Of[T]()
 	chunk := max(element.Count(scratchBytes), 1)
 	scratches := sync.Pool{New: func() any { return new(make([]T, chunk)) }}
-	combine := func(dst, a, b unsafe.Pointer, n int) {
+	combine := func(dst, a, b mem.Pointer, n int) {
 		if n == 0 || element.Size == 0 {
 			return
 		}
-		out, lower := unsafe.Slice((*T)(dst), n), unsafe.Slice((*T)(a), n)
+		out, lower := mem.Slice[T](dst, n), mem.Slice[T](a, n)
 		if dst != b {
 			if dst != a {
 				copy(out, lower)
 			}
-			f(out, unsafe.Slice((*T)(b), n))
+			f(out, mem.Slice[T](b, n))
 			return
 		}
 		// Swapping the operands would save the copies, but could change the
