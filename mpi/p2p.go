@@ -4,11 +4,11 @@ import (
 	"context"
 	"math"
 	"slices"
-	"unsafe"
 
 	"github.com/methane/methane/ch4"
 	"github.com/methane/methane/datatype"
 	"github.com/methane/methane/internal/fault"
+	"github.com/methane/methane/internal/mem"
 	"github.com/methane/methane/internal/topology"
 )
 
@@ -37,10 +37,10 @@ func probeStatus(s ch4.Status) Status { return Status{s.Source, Tag(s.Tag), 0, s
 
 // buffer checks the arguments that every typed call has.
 func buffer[T any](c *Comm, s []T) (datatype.Buffer, error) {
-	return c.buffer((*T)(nil), unsafe.Pointer(unsafe.SliceData(s)), len(s))
+	return c.buffer((*T)(nil), mem.Base(s), len(s))
 }
 
-func (c *Comm) buffer(pointer any, base unsafe.Pointer, n int) (datatype.Buffer, error) {
+func (c *Comm) buffer(pointer any, base mem.Pointer, n int) (datatype.Buffer, error) {
 	if c == nil {
 		return datatype.Buffer{}, errNilComm
 	}

@@ -3,11 +3,11 @@ package mpi
 import (
 	"context"
 	"errors"
-	"unsafe"
 
 	"github.com/methane/methane/ch4"
 	"github.com/methane/methane/datatype"
 	"github.com/methane/methane/internal/fault"
+	"github.com/methane/methane/internal/mem"
 )
 
 // A Request is a handle to an operation in flight, which owns its buffers until the
@@ -35,7 +35,7 @@ func Issend[T any](c *Comm, buf []T, dest int, tag Tag) Request {
 	return c.sending(c.comm.Issend(b, dest, ch4.Tag(tag)))
 }
 
-// sending wraps the request of a send, whose buffer is watched under [Config.Check].
+// sending wraps the request of a send, whose buffer is checked for changes under [Config.Check].
 func (c *Comm) sending(r ch4.Request) Request {
 	if c.session.session.Check {
 		r.Guard()
@@ -104,7 +104,7 @@ func WaitAll(ctx context.Context, reqs []Request, statuses []Status) error {
 	}
 	var errs []error
 	// A Request is nothing but the device's.
-	inner := unsafe.Slice((*ch4.Request)(unsafe.Pointer(unsafe.SliceData(reqs))), len(reqs))
+	inner := mem.Cast[ch4.Request](reqs)
 	if err := ch4.WaitAll(ctx, inner, func(i int, st ch4.Status, err error) {
 		if statuses != nil {
 			statuses[i] = status(st)

@@ -48,21 +48,21 @@ func writeConstants(w io.Writer, t tables) error {
 
 // writeStubs writes, for each function, the Go that checks and converts its parameters.
 func writeStubs(w io.Writer, t tables) error {
-	var b, names, paces strings.Builder
+	var b, names, waitKinds strings.Builder
 	const module = "github.com/methane/methane"
 	fmt.Fprintf(&b, "package front\n\nimport (\n%q\n%q\n)\n\n", module+"/core/coll", module+"/cabi/internal/abi")
 	b.WriteString("var stubs = [...]func(*Frame) int32{\n")
 	for entry, f := range t.functions {
 		fmt.Fprintf(&b, "%d: func(f *Frame) int32 { // MPI_%s\nc := call{Frame: f}\n%s\nreturn c.end()\n},\n", entry, f.name, f.stub())
 		fmt.Fprintf(&names, "%q,", f.name)
-		fmt.Fprintf(&paces, "%s,", f.pace)
+		fmt.Fprintf(&waitKinds, "%s,", f.waitKind)
 		if entry%6 == 5 {
 			names.WriteString("\n")
-			paces.WriteString("\n")
+			waitKinds.WriteString("\n")
 		}
 	}
 	fmt.Fprintf(&b, "}\n\nvar entryNames = [...]string{\n%s\n}\n", &names)
-	fmt.Fprintf(&b, "\nvar paces = [...]pace{\n%s\n}\n", &paces)
+	fmt.Fprintf(&b, "\nvar waitKinds = [...]waitKind{\n%s\n}\n", &waitKinds)
 	return writeGo(w, b.String())
 }
 

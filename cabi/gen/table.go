@@ -58,7 +58,7 @@ type function struct {
 	constructor bool
 	takesError  bool // it is called even if an argument is bad
 	params      []param
-	pace        string // blocking, polling or local
+	waitKind    string // blocking, polling or local
 
 	goName string
 	goArgs []string // that come before the parameters
@@ -79,10 +79,10 @@ var (
 )
 
 func readFunctions() (all []function, err error) {
-	var pace string
+	var waitKind string
 	for _, row := range rows(functionsText) {
 		if row[0] == '@' {
-			pace = row[1:]
+			waitKind = row[1:]
 			continue
 		}
 		m := rowSyntax.FindStringSubmatch(row)
@@ -90,7 +90,7 @@ func readFunctions() (all []function, err error) {
 			return nil, fmt.Errorf("malformed row %q", row)
 		}
 		f := function{name: m[1], twin: m[2] != "", constructor: strings.HasPrefix(m[3], "^"), takesError: strings.HasSuffix(m[3], "?"),
-			pace: pace, goCall: m[5], goName: m[6], goArgs: strings.Fields(m[7])}
+			waitKind: waitKind, goCall: m[5], goName: m[6], goArgs: strings.Fields(m[7])}
 		if f.goName == "" {
 			f.goName = strings.ToLower(f.name[:1]) + camel(f.name)[1:]
 		}
@@ -102,7 +102,7 @@ func readFunctions() (all []function, err error) {
 			continue
 		}
 		all = append(all, f.inForm("run", f.name, ""))
-		f.pace = "polling"
+		f.waitKind = "polling"
 		all = append(all,
 			f.inForm("begin", "I"+strings.ToLower(f.name), ">request"),
 			f.inForm("persist", f.name+"_init", "-info >request"))

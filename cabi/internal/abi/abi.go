@@ -1,7 +1,7 @@
 // Package abi holds the types and constants of the MPI 5.0 standard ABI, as Go sees them.
 package abi
 
-import "unsafe"
+import "github.com/methane/methane/internal/mem"
 
 // A Handle names an object to a C program.
 type Handle uintptr
@@ -11,7 +11,7 @@ type Handle uintptr
 type Address uintptr
 
 // Pointer returns the address as a pointer, for memory that the program vouches for.
-func (a Address) Pointer() unsafe.Pointer { return *(*unsafe.Pointer)(unsafe.Pointer(&a)) }
+func (a Address) Pointer() mem.Pointer { return mem.Foreign(uintptr(a)) }
 
 // Special reports whether a is null or one of MPI's sentinels, none of which can be memory.
 func (a Address) Special() bool { return a < 4096 }
@@ -21,7 +21,7 @@ func Slice[T any](a Address, n int) []T {
 	if n == 0 {
 		return nil
 	}
-	return unsafe.Slice((*T)(a.Pointer()), n)
+	return mem.Slice[T](a.Pointer(), n)
 }
 
 // String returns a copy of the C string at a.
@@ -35,7 +35,7 @@ func (a Address) String() string {
 
 // Strings returns a copy of a list of C strings that ends with a null pointer. a may be null.
 func (a Address) Strings() (list []string) {
-	for ; !a.Special() && Slice[Address](a, 1)[0] != 0; a += Address(unsafe.Sizeof(a)) {
+	for ; !a.Special() && Slice[Address](a, 1)[0] != 0; a += Address(mem.SizeOf[Address]()) {
 		list = append(list, Slice[Address](a, 1)[0].String())
 	}
 	return list

@@ -5,10 +5,10 @@ import (
 	"maps"
 	"math"
 	"runtime"
-	"unsafe"
 
 	"github.com/methane/methane/cabi/internal/abi"
 	"github.com/methane/methane/datatype"
+	"github.com/methane/methane/internal/mem"
 	"github.com/methane/methane/op"
 )
 
@@ -72,7 +72,7 @@ func (t *Type) UserReduction(commutes bool, f Function) *op.Op {
 }
 
 func (t *Type) operation(code op.Code, commutes bool, f Function) *op.Op {
-	combine := func(dst, a, b unsafe.Pointer, n int) {
+	combine := func(dst, a, b mem.Pointer, n int) {
 		direct := t.dense && dst != a
 		step := max(scratchBytes/max(t.size, t.Layout.Extent(), -t.Layout.Extent(), 1), 1)
 		if direct {
@@ -80,7 +80,7 @@ func (t *Type) operation(code op.Code, commutes bool, f Function) *op.Op {
 		}
 		for done := 0; done < n && t.size > 0; done += step {
 			count := min(step, n-done)
-			part := func(p unsafe.Pointer) []byte { return unsafe.Slice((*byte)(p), n*t.size)[done*t.size:][:count*t.size] }
+			part := func(p mem.Pointer) []byte { return mem.Bytes(p, n*t.size)[done*t.size:][:count*t.size] }
 			if direct {
 				copy(part(dst), part(b))
 				f(addressOf(part(a)), addressOf(part(dst)), count)
@@ -96,7 +96,7 @@ func (t *Type) operation(code op.Code, commutes bool, f Function) *op.Op {
 
 const scratchBytes = 32 << 10
 
-func addressOf(b []byte) abi.Address { return abi.Address(unsafe.Pointer(unsafe.SliceData(b))) }
+func addressOf(b []byte) abi.Address { return abi.Address(mem.AddressOf(b)) }
 
 // stage lays both operands out in scratch memory. That is C's, since the base of a
 // layout may lie outside the memory that it selects.

@@ -1,6 +1,8 @@
 package front
 
 import (
+	"fmt"
+	"os"
 	"sync/atomic"
 
 	"golang.org/x/sys/unix"
@@ -11,40 +13,53 @@ import (
 	"github.com/methane/methane/internal/pmi"
 )
 
-// ending is set once this process is about to be ended together with its peers.
-var ending atomic.Bool
+// aborting is set once this process is about to be ended together with its peers.
+var aborting atomic.Bool
 
-// attend prepares a rank for an end that comes from outside: from its launcher, or from
+// handleOutsideAborts prepares a rank for an end that comes from outside: from its launcher, or from
 // the abort of a job that it has started itself.
-func attend(s *session.Session) {
+func handleOutsideAborts(s *session.Session) {
 	pmi.OnWarning(s.Job, func(w pmi.Warning) {
 		if w.Signal == unix.SIGKILL {
-			ending.Store(true)
+			aborting.Store(true)
 		}
 		abi.C.FlushBefore(int(w.Signal))
 		if w.Abort != 0 {
 			launch.AbortChildren(w.Abort)
 		}
 	})
-	finalized := launch.OnChildAbort(func(code int) { die(code, "a job that it spawned has aborted") })
+	finalized := launch.OnChildAbort(func(code int) { abortConnected(code, "a job that it spawned has aborted") })
 	_, _ = s.Own(finalized) // the session has just been opened
 }
 
-// die ends the job and those that spawn connects it to, and has the message printed once.
-func die(code int, message string) {
-	ending.Store(true)
+// abortConnected ends the job and those that spawn connects it to, and has the message printed once.
+func abortConnected(code int, message string) {
+	aborting.Store(true)
 	abi.C.FlushBefore(int(unix.SIGKILL))
 	launch.AbortChildren(code)
-	if r := open.Load(); r != nil {
+	if r := current.Load(); r != nil {
 		pmi.WidenAbort(r.Job)
 	}
-	dieAlone(code, message)
+	abortJob(code, message)
 }
 
-// awaitEndIfNear keeps the program from acting on an error that may be only the death of
+// blockIfAborting keeps the program from acting on an error that may be only the death of
 // a peer that has been ended a moment sooner.
-func awaitEndIfNear() {
-	if ending.Load() {
+func blockIfAborting() {
+	if aborting.Load() {
 		select {}
 	}
+}
+
+// Abort does the work of MPI_Abort, on a goroutine of its own: see abort.c.
+func Abort(code int, message string) { abortConnected(code, message) }
+
+// abortJob ends the job, and has the message printed once.
+func abortJob(code int, message string) {
+	abi.C.Flush()
+	if r := current.Load(); r != nil {
+		r.Abort(code, fmt.Sprintf("mpi: rank %d: %s", r.Job.Rank(), message))
+	}
+	fmt.Fprintln(os.Stderr, "mpi:", message)
+	os.Exit(pmi.FailureCode(code))
 }

@@ -1,13 +1,15 @@
 package front
 
 import (
+	"math"
 	"slices"
 	"sync"
 	"sync/atomic"
-	"unsafe"
 
 	"github.com/methane/methane/cabi/internal/abi"
 	"github.com/methane/methane/cabi/internal/handle"
+	"github.com/methane/methane/internal/mem"
+	"github.com/methane/methane/internal/pmi"
 )
 
 // A keyval lives until the program has freed it and its last attribute is gone.
@@ -74,7 +76,7 @@ type hasAttributes interface {
 
 // addressOf returns where C may read a value that is in a global, or in an object on
 // Go's heap. Neither moves, and the object lives as long as its handle.
-func addressOf[T any](p *T) abi.Address { return abi.Address(unsafe.Pointer(p)) }
+func addressOf[T any](p *T) abi.Address { return abi.Address(mem.Address(mem.PointerTo(p))) }
 
 func (a *attributes) snapshot() []attribute {
 	a.mu.Lock()
@@ -106,8 +108,8 @@ func (a *attributes) put(k *keyval, value abi.Address) {
 	a.list = append(a.list, attribute{k, value})
 }
 
-// retire calls the delete callback for the key's present value, if it has one.
-func (a *attributes) retire(object abi.Handle, k *keyval) error {
+// callDelete calls the delete callback for the key's present value, if it has one.
+func (a *attributes) callDelete(object abi.Handle, k *keyval) error {
 	if value, ok := a.get(k); ok && k.remove != abi.NullDeleteFn {
 		return onCaller(func() abi.Class { return abi.C.DeleteAttr(k.remove, object, k.id, k.state, value) }).Err()
 	}
@@ -115,7 +117,7 @@ func (a *attributes) retire(object abi.Handle, k *keyval) error {
 }
 
 func (a *attributes) delete(object abi.Handle, k *keyval) error {
-	if err := a.retire(object, k); err != nil {
+	if err := a.callDelete(object, k); err != nil {
 		return err
 	}
 	a.mu.Lock()
@@ -162,7 +164,7 @@ func setAttr(object hasAttributes, id int, value abi.Address) error {
 	a, kind, h := object.attributes()
 	k, err := findKeyval(kind, id)
 	if err == nil {
-		err = a.retire(h, k)
+		err = a.callDelete(h, k)
 	}
 	if err == nil {
 		a.put(k, value)
@@ -196,4 +198,39 @@ func deleteAttr(object hasAttributes, id int) error {
 		return err
 	}
 	return a.delete(h, k)
+}
+
+// The values of the standard's attributes, which C reads in place.
+var (
+	tagUB, hostRank, ioRank, wtimeIsGlobal int32 = math.MaxInt32, abi.ProcNull, abi.AnySource, 0
+
+	askLauncher      sync.Once
+	appnum, universe int32
+)
+
+func (c *comm) builtin(id int) (value abi.Address, set, known bool) {
+	var at *int32
+	switch id {
+	case abi.TagUb:
+		at = &tagUB
+	case abi.Host:
+		at = &hostRank
+	case abi.Io:
+		at = &ioRank
+	case abi.WtimeIsGlobal:
+		at = &wtimeIsGlobal
+	case abi.Lastusedcode:
+		at = &codes.last
+	case abi.Appnum, abi.UniverseSize:
+		askLauncher.Do(func() {
+			program, slots := pmi.Placement(forever, c.instance.Job)
+			appnum, universe = int32(program), int32(slots)
+		})
+		at = &appnum
+		if id == abi.UniverseSize {
+			at = &universe
+		}
+		return addressOf(at), *at >= 0, true
+	}
+	return addressOf(at), true, at != nil
 }

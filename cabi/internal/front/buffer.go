@@ -69,7 +69,7 @@ func detachBuffer(object hasBuffer) (base abi.Address, size int, _ error) {
 func flushBuffer(object hasBuffer) error { return object.sendBuffer().buffer.Flush() }
 
 func iflushBuffer(object hasBuffer) (abi.Handle, error) {
-	r, err := currentRank()
+	r, err := currentInstance()
 	if err != nil {
 		return 0, err
 	}

@@ -21,13 +21,13 @@ import (
 //	reduction's goroutine  -- deferred.callbacks -->  the program's thread
 //	worker  -- the call's own callbacks, such as an attribute's -->  the same
 
-// A pace says whether an MPI function can wait. Each has one in gen/functions.txt.
-type pace uint8
+// A waitKind says whether an MPI function can wait. Each has one in gen/functions.txt.
+type waitKind uint8
 
 const (
-	blocking pace = iota
-	polling       // it returns at once, and runs the callbacks that are due
-	local         // it runs none, as it may be called by one, or from any thread
+	blocking waitKind = iota
+	polling           // it returns at once, and runs the callbacks that are due
+	local             // it runs none, as it may be called by one, or from any thread
 )
 
 // deferred holds the reductions that need the program's thread.
@@ -39,8 +39,8 @@ var deferred = struct {
 	underWay map[ch4.Request]struct{} // or ended, and not yet seen to be
 }{callbacks: make(callbackQueue, 64), underWay: map[ch4.Request]struct{}{}}
 
-// serveUntilEnded has the program's calls run deferred callbacks until a request has ended.
-func serveUntilEnded(r ch4.Request) {
+// deferCallbacksUntil has the program's calls run deferred callbacks until a request has ended.
+func deferCallbacksUntil(r ch4.Request) {
 	deferred.mu.Lock()
 	defer deferred.mu.Unlock()
 	deferred.underWay[r] = struct{}{}
@@ -65,14 +65,14 @@ func mayRunCallbacks() bool {
 	return requests.Serial || threadLevel == abi.ThreadSerialized || abi.C.Thread() == mainThread
 }
 
-// callAndServe is Call while there may be deferred callbacks.
-func (f *Frame) callAndServe() int32 {
-	pace := paces[f.entry]
-	if pace == local || !mayRunCallbacks() || !anyDeferredUnderWay() {
+// callWithCallbacks is Call while there may be deferred callbacks.
+func (f *Frame) callWithCallbacks() int32 {
+	kind := waitKinds[f.entry]
+	if kind == local || !mayRunCallbacks() || !anyDeferredUnderWay() {
 		return stubs[f.entry](f)
 	}
-	deferred.callbacks.serveDue()
-	if pace == polling {
+	deferred.callbacks.runDue()
+	if kind == polling {
 		return stubs[f.entry](f)
 	}
 	own, result := make(callbackQueue), make(chan int32, 1)
@@ -80,9 +80,9 @@ func (f *Frame) callAndServe() int32 {
 	for {
 		select {
 		case c := <-deferred.callbacks:
-			c.serve()
+			c.execute()
 		case c := <-own:
-			c.serve()
+			c.execute()
 		case code := <-result:
 			return code
 		}
@@ -134,7 +134,7 @@ type callback struct {
 	done chan struct{}
 }
 
-func (c callback) serve() {
+func (c callback) execute() {
 	c.run()
 	close(c.done)
 }
@@ -146,12 +146,12 @@ func (q callbackQueue) call(f func()) {
 	<-c.done
 }
 
-// serveDue runs the callbacks that are waiting.
-func (q callbackQueue) serveDue() {
+// runDue runs the callbacks that are waiting.
+func (q callbackQueue) runDue() {
 	for {
 		select {
 		case c := <-q:
-			c.serve()
+			c.execute()
 		default:
 			return
 		}

@@ -1,8 +1,6 @@
 package front
 
 import (
-	"math"
-	"sync"
 	"sync/atomic"
 
 	"github.com/methane/methane/cabi/internal/abi"
@@ -12,19 +10,18 @@ import (
 	"github.com/methane/methane/core/coll"
 	"github.com/methane/methane/core/construct"
 	"github.com/methane/methane/core/dynamic"
-	"github.com/methane/methane/internal/pmi"
 )
 
 // A comm is an MPI_Comm.
 type comm struct {
 	*coll.Comm
-	sink
+	errorScope
 	named
 	hinted
 	buffered
 	attrs attributes
 
-	rank      *rank
+	instance  *instance
 	subgroups construct.Parent
 	session   *mpiSession // nil in the world model
 	topology  *processTopology
@@ -51,7 +48,7 @@ func (c *call) comm(h abi.Handle) *comm {
 			return nil
 		}
 	}
-	c.blame(&found.sink)
+	c.blame(&found.errorScope)
 	return found
 }
 
@@ -69,13 +66,13 @@ func (c *comm) register() (_ abi.Handle, err error) {
 }
 
 // newComm returns a communicator that has no handle yet. The error handler may be nil.
-func (r *rank) newComm(made *ch4.Comm, session *mpiSession, e *errhandler) *comm {
+func (r *instance) newComm(made *ch4.Comm, session *mpiSession, e *errhandler) *comm {
 	both := new(struct { // one allocation
 		comm
 		side coll.Comm
 	})
 	c := &both.comm
-	c.Comm, c.rank, c.session = both.side.Init(made, r.Check), r, session
+	c.Comm, c.instance, c.session = both.side.Init(made, r.Check), r, session
 	c.subgroups.Comm, c.owner, c.known = made, c, commHints
 	c.handler.Store(e)
 	c.retain()
@@ -83,10 +80,12 @@ func (r *rank) newComm(made *ch4.Comm, session *mpiSession, e *errhandler) *comm
 }
 
 // child is newComm for a communicator that inherits from c.
-func (c *comm) child(made *ch4.Comm) *comm { return c.rank.newComm(made, c.session, c.handler.Load()) }
+func (c *comm) child(made *ch4.Comm) *comm {
+	return c.instance.newComm(made, c.session, c.handler.Load())
+}
 
-// adoptChild returns the handle for what a constructor made from c, which may be nothing.
-func (c *comm) adoptChild(made *ch4.Comm, err error) (abi.Handle, error) {
+// registerChild returns the handle for what a constructor made from c, which may be nothing.
+func (c *comm) registerChild(made *ch4.Comm, err error) (abi.Handle, error) {
 	if made == nil || err != nil {
 		return 0, err
 	}
@@ -105,12 +104,12 @@ func (c *comm) release() {
 	}
 }
 
-// retire does what freeing and disconnecting have in common.
-func (c *comm) retire() error {
+// removeHandle does what freeing and disconnecting have in common.
+func (c *comm) removeHandle() error {
 	if handle.Predefined(c.handle) {
 		return abi.ErrComm.Errorf("a predefined one cannot be freed")
 	}
-	if c.isFreed() { // an error handler has it on loan
+	if c.isFreed() { // only an error handler may still use the handle
 		return badHandle(c.handle, abi.ErrComm)
 	}
 	if err := c.attrs.clear(c.handle); err != nil {
@@ -125,7 +124,7 @@ func (c *comm) retire() error {
 }
 
 func commFree(c *comm) error {
-	err := c.retire()
+	err := c.removeHandle()
 	if err == nil {
 		c.release()
 	}
@@ -171,39 +170,4 @@ func commCompare(a, b *comm) (int, error) {
 
 func (c *comm) attributes() (*attributes, objectKind, abi.Handle) {
 	return &c.attrs, commKind, c.handle
-}
-
-// The values of the standard's attributes, which C reads in place.
-var (
-	tagUB, hostRank, ioRank, wtimeIsGlobal int32 = math.MaxInt32, abi.ProcNull, abi.AnySource, 0
-
-	askLauncher      sync.Once
-	appnum, universe int32
-)
-
-func (c *comm) builtin(id int) (value abi.Address, set, known bool) {
-	var at *int32
-	switch id {
-	case abi.TagUb:
-		at = &tagUB
-	case abi.Host:
-		at = &hostRank
-	case abi.Io:
-		at = &ioRank
-	case abi.WtimeIsGlobal:
-		at = &wtimeIsGlobal
-	case abi.Lastusedcode:
-		at = &codes.last
-	case abi.Appnum, abi.UniverseSize:
-		askLauncher.Do(func() {
-			program, slots := pmi.Placement(forever, c.rank.Job)
-			appnum, universe = int32(program), int32(slots)
-		})
-		at = &appnum
-		if id == abi.UniverseSize {
-			at = &universe
-		}
-		return addressOf(at), *at >= 0, true
-	}
-	return addressOf(at), true, at != nil
 }

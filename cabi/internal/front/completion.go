@@ -9,12 +9,13 @@ import (
 	"github.com/methane/methane/core/pt2pt"
 )
 
-// A finisher is what is done with a request that has ended.
-type finisher bool
+// A completionMode says whether a request that has ended is collected, or only looked at
+// as by MPI_Request_get_status.
+type completionMode bool
 
-const collecting, peeking finisher = true, false
+const collecting, peeking completionMode = true, false
 
-func (f finisher) apply(r *request, h *abi.Handle, status *abi.Status) error {
+func (f completionMode) apply(r *request, h *abi.Handle, status *abi.Status) error {
 	if f == collecting {
 		return r.collect(h, status)
 	}
@@ -57,7 +58,7 @@ func wait(h *abi.Handle, status *abi.Status) error {
 	return r.collect(h, status)
 }
 
-func testOne(f finisher, h *abi.Handle, status *abi.Status) (bool, error) {
+func testOne(f completionMode, h *abi.Handle, status *abi.Status) (bool, error) {
 	r, err := findActive(*h)
 	if r == nil {
 		setEmpty(status)
@@ -84,29 +85,29 @@ func (list handles) checked(n int) ([]abi.Handle, error) {
 	return all, err
 }
 
-// A report fills an array of statuses. Their error fields are set only if one has an error.
-type report struct {
+// A statusList fills an array of statuses. Their error fields are set only if one has an error.
+type statusList struct {
 	statuses []abi.Status // nil if they are ignored
 	done     int
 	first    error
 }
 
-func newReport(statuses *abi.Status, n int) report {
+func newStatusList(statuses *abi.Status, n int) statusList {
 	if statuses == nil {
-		return report{}
+		return statusList{}
 	}
-	return report{statuses: abi.Slice[abi.Status](addressOf(statuses), n)}
+	return statusList{statuses: abi.Slice[abi.Status](addressOf(statuses), n)}
 }
 
 // next returns the status that is to be filled, or nil.
-func (p *report) next() *abi.Status {
+func (p *statusList) next() *abi.Status {
 	if p.statuses == nil {
 		return nil
 	}
 	return &p.statuses[p.done]
 }
 
-func (p *report) add(f finisher, h *abi.Handle) {
+func (p *statusList) add(f completionMode, h *abi.Handle) {
 	var err error
 	if r := active(*h); r != nil {
 		err = f.apply(r, h, p.next())
@@ -117,14 +118,14 @@ func (p *report) add(f finisher, h *abi.Handle) {
 }
 
 // advance moves past a status that has been filled but for its error.
-func (p *report) advance(err error) {
+func (p *statusList) advance(err error) {
 	if err != nil || p.first != nil {
 		p.setError(err)
 	}
 	p.done++
 }
 
-func (p *report) setError(err error) {
+func (p *statusList) setError(err error) {
 	status := p.next()
 	if p.first == nil {
 		p.first = err
@@ -137,9 +138,9 @@ func (p *report) setError(err error) {
 	}
 }
 
-// addRun collects requests from the start of the list in one go.
-// The device stays locked meanwhile, so the run ends before a request that has more to do.
-func (p *report) addRun(all []abi.Handle) {
+// addBatch collects requests from the start of the list in one go.
+// The device stays locked meanwhile, so the batch ends before a request that has more to do.
+func (p *statusList) addBatch(all []abi.Handle) {
 	var inner [64]ch4.Request
 	n := 0
 	for ; n < min(len(all), len(inner)); n++ {
@@ -157,11 +158,11 @@ func (p *report) addRun(all []abi.Handle) {
 			return
 		}
 		r.inner = ch4.Request{}
-		p.advance(r.conclude(&all[i], result, err, p.next()))
+		p.advance(r.complete(&all[i], result, err, p.next()))
 	})
 }
 
-func (p *report) err() error {
+func (p *statusList) err() error {
 	if p.first == nil {
 		return nil
 	}
@@ -173,30 +174,30 @@ func waitall(n int, list handles, statuses *abi.Status) error {
 	if err != nil {
 		return err
 	}
-	p := newReport(statuses, n)
+	p := newStatusList(statuses, n)
 	for p.done < n {
 		if r := active(all[p.done]); r != nil && !r.plain() {
 			p.add(collecting, &all[p.done])
 		} else {
-			p.addRun(all[p.done:])
+			p.addBatch(all[p.done:])
 		}
 	}
 	return p.err()
 }
 
-func testAll(f finisher, n int, list handles, statuses *abi.Status) (bool, error) {
+func testAll(f completionMode, n int, list handles, statuses *abi.Status) (bool, error) {
 	all, err := list.checked(n)
 	if err != nil || !pt2pt.TestAll(all, deviceRequest) {
 		return false, err
 	}
-	p := newReport(statuses, n)
+	p := newStatusList(statuses, n)
 	for i := range all {
 		p.add(f, &all[i])
 	}
 	return true, p.err()
 }
 
-func testAny(f finisher, n int, list handles, status *abi.Status) (int, bool, error) {
+func testAny(f completionMode, n int, list handles, status *abi.Status) (int, bool, error) {
 	all, err := list.checked(n)
 	if err != nil {
 		return abi.Undefined, false, err
@@ -217,7 +218,7 @@ func awaitAny(all []abi.Handle) int {
 	if i < 0 && anyActive {
 		var none ch4.Request
 		at := func(i int) *ch4.Request { return cmp.Or(deviceRequest(&all[i]), &none) }
-		i, _ = open.Load().Device.AwaitAny(forever, len(all), at) // only its context could fail it
+		i, _ = current.Load().Device.AwaitAny(forever, len(all), at) // only its context could fail it
 	}
 	return i
 }
@@ -242,7 +243,7 @@ func waitsome(n int, list handles, indices array, statuses *abi.Status) (int, er
 	return testSome(collecting, n, list, indices, statuses)
 }
 
-func testSome(f finisher, n int, list handles, indices array, statuses *abi.Status) (int, error) {
+func testSome(f completionMode, n int, list handles, indices array, statuses *abi.Status) (int, error) {
 	all, err := list.checked(n)
 	if err != nil {
 		return 0, err
@@ -253,7 +254,7 @@ func testSome(f finisher, n int, list handles, indices array, statuses *abi.Stat
 	if err := checkArray(indices.at, n); err != nil {
 		return 0, err
 	}
-	p := newReport(statuses, n)
+	p := newStatusList(statuses, n)
 	pt2pt.TestSome(all, deviceRequest, func(i int) {
 		indices.set(p.done, i)
 		p.add(f, &all[i])

@@ -38,7 +38,7 @@ func (c *comm) duplicate(made *ch4.Comm, hints *info) (abi.Handle, error) {
 	if _, err := child.register(); err != nil {
 		return 0, err
 	}
-	child.adopt(hints)
+	child.takeHints(hints)
 	if err := c.attrs.copyTo(&child.attrs, c.handle); err != nil {
 		_ = commFree(child) // the first callback to fail is the one to report
 		return 0, err
@@ -50,7 +50,7 @@ func commSplit(c *comm, color, key int) (abi.Handle, error) {
 	if color < 0 && color != abi.Undefined {
 		return 0, abi.ErrArg.Errorf("the color %d is negative", color)
 	}
-	return c.adoptChild(construct.Split(forever, c.takeTurn(), color, key))
+	return c.registerChild(construct.Split(forever, c.takeTurn(), color, key))
 }
 
 func commSplitType(c *comm, by, key int, hints *info) (abi.Handle, error) {
@@ -60,9 +60,9 @@ func commSplitType(c *comm, by, key int, hints *info) (abi.Handle, error) {
 	color := abi.Undefined
 	switch {
 	case by == abi.CommTypeShared || guided && resource == "mpi_shared_memory":
-		return c.adoptChild(construct.SplitNode(forever, c.takeTurn(), key))
+		return c.registerChild(construct.SplitNode(forever, c.takeTurn(), key))
 	case by == abi.CommTypeResourceGuided && set == session.PsetWorld:
-		sameJob := c.Members().Intersection(c.rank.base.Members())
+		sameJob := c.Members().Intersection(c.instance.base.Members())
 		color = c.Members().Finder()(sameJob.Handle(0))
 	case by == abi.CommTypeResourceGuided && set == session.PsetSelf:
 		color = c.Me()
@@ -80,7 +80,7 @@ func (c *comm) splitStrictly(key int) (abi.Handle, error) {
 	if made != nil && made.Local().Size == c.Local().Size {
 		return 0, withoutLeaks(made.Close())
 	}
-	return c.adoptChild(made, err)
+	return c.registerChild(made, err)
 }
 
 // ranksIn returns the rank of each of g's members in c's own group.
@@ -94,7 +94,7 @@ func commCreate(c *comm, g *group) (abi.Handle, error) {
 	if err != nil {
 		return 0, err
 	}
-	return c.adoptChild(construct.Create(forever, c.takeTurn(), ranks))
+	return c.registerChild(construct.Create(forever, c.takeTurn(), ranks))
 }
 
 // checkRoot checks a collective over an intracommunicator that one of its ranks leads.
@@ -109,5 +109,5 @@ func intercommMerge(c *comm, high bool) (abi.Handle, error) {
 	if err := c.needInter(); err != nil {
 		return 0, err
 	}
-	return c.adoptChild(construct.Merge(forever, c.takeTurn(), high))
+	return c.registerChild(construct.Merge(forever, c.takeTurn(), high))
 }

@@ -20,7 +20,7 @@ type mpiType struct {
 	committed atomic.Bool
 	permanent bool // it cannot be freed
 	freed     atomic.Bool
-	borrowers atomic.Int64 // those operations, less one once it is freed
+	users     atomic.Int64 // those operations, less one once it is freed
 	recipe    *recipe
 	attrs     attributes
 	named
@@ -101,15 +101,15 @@ func typeFree(t *mpiType) error {
 	return err
 }
 
-func (t *mpiType) retain() { t.borrowers.Add(1) }
+func (t *mpiType) retain() { t.users.Add(1) }
 
 // release deletes the attributes and the handle, if nobody else has a use for them.
 func (t *mpiType) release() error {
-	if t.borrowers.Add(-1) >= 0 {
+	if t.users.Add(-1) >= 0 {
 		return nil
 	}
 	t.retain() // a delete callback may reduce with it
-	defer t.borrowers.Add(-1)
+	defer t.users.Add(-1)
 	err := t.attrs.clear(t.handle)
 	if err == nil {
 		datatypes.Remove(t.handle)

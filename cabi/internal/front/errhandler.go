@@ -48,7 +48,7 @@ func init() {
 func (c *call) errhandler(h abi.Handle) *errhandler {
 	e := lookup(c, &errhandlers, h, abi.ErrErrhandler)
 	if e != nil && c.blamed == nil { // the call makes the object that it is meant for
-		s := &sink{handle: map[objectKind]abi.Handle{commKind: abi.CommNull, sessionKind: abi.SessionNull}[e.kind]}
+		s := &errorScope{handle: map[objectKind]abi.Handle{commKind: abi.CommNull, sessionKind: abi.SessionNull}[e.kind]}
 		s.handler.Store(e)
 		c.blame(s)
 	}
@@ -92,20 +92,20 @@ func (e *errhandler) suits(kind objectKind) error {
 	return nil
 }
 
-// A sink is the part of an object that errors are raised on.
-type sink struct {
+// An errorScope is the part of an object that errors are raised on.
+type errorScope struct {
 	handle  abi.Handle
 	kind    objectKind
 	owner   any                        // the communicator, window or file
 	handler atomic.Pointer[errhandler] // nil until one is set
 }
 
-func (s *sink) errors() *sink { return s }
+func (s *errorScope) scope() *errorScope { return s }
 
-type hasSink interface{ errors() *sink }
+type hasErrorScope interface{ scope() *errorScope }
 
-func setErrhandler(object hasSink, e *errhandler) error {
-	s := object.errors()
+func setErrhandler(object hasErrorScope, e *errhandler) error {
+	s := object.scope()
 	if err := e.suits(s.kind); err != nil {
 		return err
 	}
@@ -113,9 +113,9 @@ func setErrhandler(object hasSink, e *errhandler) error {
 	return nil
 }
 
-func getErrhandler(object hasSink) (abi.Handle, error) { return object.errors().current().refer() }
+func getErrhandler(object hasErrorScope) (abi.Handle, error) { return object.scope().current().refer() }
 
-func (s *sink) current() *errhandler {
+func (s *errorScope) current() *errhandler {
 	if e := s.handler.Load(); e != nil {
 		return e
 	}
@@ -125,26 +125,26 @@ func (s *sink) current() *errhandler {
 	return errorsAreFatal
 }
 
-// defaultSink takes the errors that concern no object. The standard gives them to
+// defaultScope takes the errors that concern no object. The standard gives them to
 // MPI_COMM_SELF, but programs written before MPI 4.0 expect them on MPI_COMM_WORLD.
-func defaultSink() *sink {
+func defaultScope() *errorScope {
 	for _, h := range []abi.Handle{abi.CommSelf, abi.CommWorld} {
 		if c := comms.Get(h); c != nil && c.handler.Load() != nil {
-			return &c.sink
+			return &c.errorScope
 		}
 	}
-	return new(sink)
+	return new(errorScope)
 }
 
 // A blamedError belongs to an object that is not among the call's arguments.
 type blamedError struct {
 	error
-	sink *sink
+	scope *errorScope
 }
 
 func (e blamedError) Unwrap() error { return e.error }
 
-func (s *sink) blame(err error) error {
+func (s *errorScope) blame(err error) error {
 	if err == nil || s == nil {
 		return err
 	}
@@ -174,17 +174,17 @@ func codeForHandler(err error) abi.Class {
 }
 
 // raise applies an error handler, and returns the call's result.
-func (f *Frame) raise(s *sink, err error) abi.Class {
-	awaitEndIfNear()
+func (f *Frame) raise(s *errorScope, err error) abi.Class {
+	blockIfAborting()
 	class := classOf(err)
 	_, forced := errors.AsType[forcedError](err)
 	if class.OfTools() && !forced {
 		return class
 	}
 	if blamed, ok := errors.AsType[blamedError](err); ok {
-		s = blamed.sink
+		s = blamed.scope
 	} else if s == nil {
-		s = defaultSink()
+		s = defaultScope()
 	}
 	message := fmt.Sprintf("MPI_%s: %v", entryNames[f.entry], err)
 	if text, _ := errorString(int(class)); !class.Standard() && text != "" {
@@ -192,16 +192,16 @@ func (f *Frame) raise(s *sink, err error) abi.Class {
 	}
 	switch e := s.current(); {
 	case e.function != 0:
-		s.lendIfFreed()
+		s.keepIfFreed()
 		f.handler, f.object, f.code = e.function, s.handle, int(codeForHandler(err))
 	case e != errorsReturn:
 		// If this only echoes another rank's failure, let the launcher hear of that first.
 		// Whether a death ends other jobs is for the launcher to say.
 		if errors.Is(err, fault.ProcFailed) || errors.Is(err, fault.Revoked) {
 			time.Sleep(200 * time.Millisecond)
-			dieAlone(int(class), message)
+			abortJob(int(class), message)
 		}
-		die(int(class), message)
+		abortConnected(int(class), message)
 	}
 	if forced {
 		return abi.Success

@@ -17,7 +17,7 @@ import (
 // An mpiFile is an MPI_File.
 type mpiFile struct {
 	*file.File
-	sink
+	errorScope
 	hinted
 	group group
 	amode int
@@ -31,14 +31,14 @@ type mpiFile struct {
 var (
 	files handle.Table[mpiFile]
 	// nullFile has the error handler that files start with.
-	nullFile = &mpiFile{sink: sink{handle: abi.FileNull, kind: fileKind}}
+	nullFile = &mpiFile{errorScope: errorScope{handle: abi.FileNull, kind: fileKind}}
 )
 
 var fileHints = []string{memoryKindsKey, "mpi,system"}
 
 func (c *call) file(h abi.Handle) *mpiFile {
 	f := lookup(c, &files, h, abi.ErrFile)
-	c.blame(&cmp.Or(f, nullFile).sink)
+	c.blame(&cmp.Or(f, nullFile).errorScope)
 	return f
 }
 
@@ -46,7 +46,7 @@ func (c *call) fileOrNull(h abi.Handle) *mpiFile {
 	if h != abi.FileNull {
 		return c.file(h)
 	}
-	c.blame(&nullFile.sink)
+	c.blame(&nullFile.errorScope)
 	return nullFile
 }
 
@@ -83,7 +83,7 @@ func fileOpen(c *comm, name string, amode int, hints *info) (_ abi.Handle, err e
 		return 0, nullFile.blame(err)
 	}
 	bytes := datatypes.Get(abi.TypeByte)
-	f := &mpiFile{sink: sink{kind: fileKind}, hinted: hinted{known: fileHints}, amode: amode, etype: bytes, filetype: bytes, representation: "native"}
+	f := &mpiFile{errorScope: errorScope{kind: fileKind}, hinted: hinted{known: fileHints}, amode: amode, etype: bytes, filetype: bytes, representation: "native"}
 	mode, bad := fileMode(amode, hints)
 	if f.File, err = file.Open(forever, c.takeTurn(), pathOf(name), mode, bad); err != nil {
 		return 0, nullFile.blame(cmp.Or(bad, err))

@@ -100,9 +100,9 @@ func (f *mpiFile) begin(a fileAccess) (abi.Handle, error) {
 	e := &extension{report: func(result ch4.Status, status *abi.Status) error { return a.report(status, result.Bytes) }}
 	if a.datatype != nil {
 		a.datatype.retain()
-		e.release, e.delivers = a.datatype.release, !a.Write && !a.Collective
+		e.release, e.fillsBuffer = a.datatype.release, !a.Write && !a.Collective
 	}
-	return newExtended(&f.sink, started, sendRequest, e)
+	return newExtended(&f.errorScope, started, sendRequest, e)
 }
 
 func (f *mpiFile) beginSplit(a fileAccess) error {

@@ -16,11 +16,11 @@ type generalRequest struct {
 
 const (
 	completed = 1 << iota
-	abandoned
+	freedEarly
 )
 
 func grequestStart(query, release, cancelled, state abi.Address) (abi.Handle, error) {
-	r, err := currentRank()
+	r, err := currentInstance()
 	if err != nil {
 		return 0, err
 	}
@@ -52,14 +52,14 @@ func grequestComplete(r *request) error {
 		return abi.ErrRequest.Errorf("it has been completed already")
 	}
 	g.task.End(ch4.Status{}, nil)
-	if before&abandoned != 0 {
+	if before&freedEarly != 0 {
 		return requestFree(r)
 	}
 	return nil
 }
 
-// abandon notes that the program has freed the request, and reports whether it is complete.
-func (g *generalRequest) abandon() bool { return g.events.Or(abandoned)&completed != 0 }
+// markFreed notes that the program has freed the request, and reports whether it is complete.
+func (g *generalRequest) markFreed() bool { return g.events.Or(freedEarly)&completed != 0 }
 
 func (g *generalRequest) cancel() error {
 	if g.cancelled.Special() {

@@ -1,6 +1,7 @@
 package front
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/methane/methane/av"
@@ -88,47 +89,34 @@ func groupUnion(a, b *group) (abi.Handle, error) {
 	return a.with(a.members.Union(&b.members))
 }
 
-func groupIncl(g *group, n int, ranks array) (abi.Handle, error) { return g.only(g.listed(n, ranks)) }
-func groupExcl(g *group, n int, ranks array) (abi.Handle, error) {
-	return g.without(g.listed(n, ranks))
-}
+// A selection says whether a function keeps the ranks that are listed, or the others.
+type selection bool
 
-func groupRangeIncl(g *group, n int, ranges array) (abi.Handle, error) {
-	return g.only(g.inRanges(n, ranges))
-}
+const including, excluding selection = true, false
 
-func groupRangeExcl(g *group, n int, ranges array) (abi.Handle, error) {
-	return g.without(g.inRanges(n, ranges))
-}
-
-func (g *group) only(chosen av.Group, err error) (abi.Handle, error) {
+func (s selection) of(g *group, listed av.Group, err error) (abi.Handle, error) {
 	if err != nil {
 		return 0, err
 	}
-	return g.with(chosen)
-}
-
-func (g *group) without(chosen av.Group, err error) (abi.Handle, error) {
-	return g.only(g.members.Difference(&chosen), err)
-}
-
-func (g *group) listed(n int, list array) (av.Group, error) {
-	ranks, err := list.read(n)
-	if err != nil {
-		return av.Group{}, err
+	if s == excluding {
+		return g.with(g.members.Difference(&listed))
 	}
-	return construct.Include(&g.members, ranks)
+	return g.with(listed)
 }
 
-// inRanges returns the members in n triplets of first, last and stride.
-func (g *group) inRanges(n int, list array) (av.Group, error) {
-	triplets, err := list.read(3 * n)
-	if err != nil {
-		return av.Group{}, err
-	}
+func groupOfRanks(s selection, g *group, n int, list array) (abi.Handle, error) {
+	ranks, unreadable := list.read(n)
+	listed, err := construct.Include(&g.members, ranks)
+	return s.of(g, listed, cmp.Or(unreadable, err))
+}
+
+// groupOfRanges reads n triplets of first, last and stride.
+func groupOfRanges(s selection, g *group, n int, list array) (abi.Handle, error) {
+	triplets, unreadable := list.read(3 * n)
 	var ranges []construct.Range
 	for t := range slices.Chunk(triplets, 3) {
 		ranges = append(ranges, construct.Range{First: t[0], Last: t[1], Stride: t[2]})
 	}
-	return construct.IncludeRanges(&g.members, ranges)
+	listed, err := construct.IncludeRanges(&g.members, ranges)
+	return s.of(g, listed, cmp.Or(unreadable, err))
 }

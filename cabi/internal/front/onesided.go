@@ -107,7 +107,7 @@ func (w *window) request(x transfer) (abi.Handle, error) {
 	if err != nil {
 		return 0, err
 	}
-	return newRequest(&w.sink, started, sendRequest)
+	return newRequest(&w.errorScope, started, sendRequest)
 }
 
 func put(out data, t target, w *window) error {

@@ -165,47 +165,25 @@ func recvInit(d data, source, tag int, c *comm) (abi.Handle, error) {
 	}})
 }
 
-// An exchange is a checked send and receive.
-type exchange struct {
-	comm             *comm
-	out, in          datatype.Buffer
-	dest, source     int
-	sendTag, recvTag ch4.Tag
-	err              error
-}
-
-func (c *comm) newExchange(out data, dest, sendTag int, in data, source, recvTag int) exchange {
-	e := exchange{comm: c, dest: deviceRank(dest), source: deviceRank(source), sendTag: deviceTag(sendTag), recvTag: deviceTag(recvTag)}
-	if e.out, e.err = c.checkSend(out, dest, sendTag); e.err == nil {
-		e.in, e.err = c.checkRecv(in, source, recvTag)
+// checkExchange returns the buffers of a send and a receive. If they are the same, the send gets a copy.
+func (c *comm) checkExchange(out data, dest, sendTag int, in data, source, recvTag int) (from, to datatype.Buffer, err error) {
+	if from, err = c.checkSend(out, dest, sendTag); err == nil {
+		to, err = c.checkRecv(in, source, recvTag)
 	}
-	if e.err == nil && out == in {
-		e.out = pt2pt.Pack(e.out)
+	if err == nil && out == in {
+		from = pt2pt.Pack(from)
 	}
-	return e
-}
-
-func (e exchange) run(status *abi.Status) error {
-	if e.err != nil {
-		return e.err
-	}
-	result, err := e.comm.Sendrecv(forever, e.out, e.dest, e.sendTag, e.in, e.source, e.recvTag)
-	setStatus(status, result)
-	return err
-}
-
-func (e exchange) start() (abi.Handle, error) {
-	if e.err != nil {
-		return 0, e.err
-	}
-	both := e.comm.NewBatch()
-	both.Recv(e.in, e.source, e.recvTag)
-	both.Send(e.out, e.dest, e.sendTag)
-	return e.comm.newRequest(both.Start(), matchedRequest)
+	return from, to, err
 }
 
 func sendrecv(out data, dest, sendTag int, in data, source, recvTag int, c *comm, status *abi.Status) error {
-	return c.newExchange(out, dest, sendTag, in, source, recvTag).run(status)
+	from, to, err := c.checkExchange(out, dest, sendTag, in, source, recvTag)
+	if err != nil {
+		return err
+	}
+	result, err := c.Sendrecv(forever, from, deviceRank(dest), deviceTag(sendTag), to, deviceRank(source), deviceTag(recvTag))
+	setStatus(status, result)
+	return err
 }
 
 func sendrecvReplace(d data, dest, sendTag, source, recvTag int, c *comm, status *abi.Status) error {
@@ -213,7 +191,14 @@ func sendrecvReplace(d data, dest, sendTag, source, recvTag int, c *comm, status
 }
 
 func isendrecv(out data, dest, sendTag int, in data, source, recvTag int, c *comm) (abi.Handle, error) {
-	return c.newExchange(out, dest, sendTag, in, source, recvTag).start()
+	from, to, err := c.checkExchange(out, dest, sendTag, in, source, recvTag)
+	if err != nil {
+		return 0, err
+	}
+	both := c.NewBatch()
+	both.Recv(to, deviceRank(source), deviceTag(recvTag))
+	both.Send(from, deviceRank(dest), deviceTag(sendTag))
+	return c.newRequest(both.Start(), matchedRequest)
 }
 
 func isendrecvReplace(d data, dest, sendTag, source, recvTag int, c *comm) (abi.Handle, error) {

@@ -94,8 +94,8 @@ func parrived(h abi.Handle, partition int) (bool, error) {
 		return true, err
 	}
 	if err := r.checkPartition(partition, false); err != nil {
-		return false, r.sink.blame(err)
+		return false, r.scope.blame(err)
 	}
 	_, ended, err := r.inner.Peek()
-	return ended, r.sink.blame(err)
+	return ended, r.scope.blame(err)
 }

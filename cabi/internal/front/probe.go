@@ -44,7 +44,7 @@ func init() { messages.Define(abi.MessageNoProc, new(message)) }
 func (c *call) message(h abi.Handle) *message {
 	m := lookup(c, &messages, h, abi.ErrRequest)
 	if m != nil && m.comm != nil {
-		c.blame(&m.comm.sink)
+		c.blame(&m.comm.errorScope)
 	}
 	return m
 }
@@ -83,7 +83,7 @@ func imrecv(d data, m *message) (abi.Handle, error) {
 		return 0, err
 	}
 	if m.comm == nil {
-		r, err := currentRank()
+		r, err := currentInstance()
 		if err != nil {
 			return 0, err
 		}

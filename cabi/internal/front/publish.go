@@ -36,7 +36,7 @@ func publishProcess() {
 	if phase == running {
 		p.MainThread = mainThread
 	}
-	if r := open.Load(); r != nil {
+	if r := current.Load(); r != nil {
 		p.Rank = r.Job.Rank()
 		p.Launcher, p.AbortRequest = pmi.WideAbortRequest(r.Job)
 	}

@@ -15,7 +15,7 @@ import (
 type request struct {
 	handle abi.Handle
 	inner  ch4.Request // zero if there is nothing left to wait for
-	sink   *sink
+	scope  *errorScope
 	kind   requestKind
 	active bool
 	*extension
@@ -33,10 +33,10 @@ const (
 // An extension holds what few requests need. Any of its fields may be nil.
 type extension struct {
 	start   func() (ch4.Request, error)         // makes it persistent
-	report  func(ch4.Status, *abi.Status) error // has the last word on the status
+	report  func(ch4.Status, *abi.Status) error // may change the status, and fail the request
 	release func() error
-	// delivers is set if report also puts the data in the program's buffer.
-	delivers bool
+	// fillsBuffer is set if report also puts the data in the program's buffer.
+	fillsBuffer bool
 
 	general    *generalRequest
 	partitions *partitions
@@ -60,26 +60,26 @@ func findRequest(h abi.Handle) (*request, error) { return find(&requests, h, abi
 func (c *call) request(h abi.Handle) *request {
 	r := lookup(c, &requests, h, abi.ErrRequest)
 	if r != nil {
-		c.blame(r.sink)
+		c.blame(r.scope)
 	}
 	return r
 }
 
-func newRequest(s *sink, started ch4.Request, kind requestKind) (abi.Handle, error) {
+func newRequest(s *errorScope, started ch4.Request, kind requestKind) (abi.Handle, error) {
 	h, r, err := requests.New()
 	if err != nil {
 		detached.Add(started, kind.atExit(), nil)
 		return 0, err
 	}
-	r.handle, r.inner, r.sink, r.kind, r.active = h, started, s, kind, true
+	r.handle, r.inner, r.scope, r.kind, r.active = h, started, s, kind, true
 	return h, nil
 }
 
 func (c *comm) newRequest(started ch4.Request, kind requestKind) (abi.Handle, error) {
-	return newRequest(&c.sink, started, kind)
+	return newRequest(&c.errorScope, started, kind)
 }
 
-func newExtended(s *sink, started ch4.Request, kind requestKind, e *extension) (abi.Handle, error) {
+func newExtended(s *errorScope, started ch4.Request, kind requestKind, e *extension) (abi.Handle, error) {
 	h, err := newRequest(s, started, kind)
 	if err == nil {
 		r := requests.Get(h)
@@ -99,7 +99,7 @@ func (c *comm) newPersistent(kind requestKind, e *extension) (abi.Handle, error)
 		return err
 	}
 	c.retain()
-	return newExtended(&c.sink, ch4.Request{}, kind, e)
+	return newExtended(&c.errorScope, ch4.Request{}, kind, e)
 }
 
 func (r *request) persistent() bool { return r.extension != nil && r.start != nil }
@@ -142,16 +142,16 @@ func (r *request) describe(result ch4.Status, err error, status *abi.Status) err
 	if err == nil && r.extension != nil && r.report != nil {
 		err = r.report(result, status)
 	}
-	return r.sink.blame(err)
+	return r.scope.blame(err)
 }
 
 // collect waits for an active request, and frees it unless it is persistent.
 func (r *request) collect(h *abi.Handle, status *abi.Status) error {
 	result, err := r.inner.Wait(forever)
-	return r.conclude(h, result, err, status)
+	return r.complete(h, result, err, status)
 }
 
-func (r *request) conclude(h *abi.Handle, result ch4.Status, err error, status *abi.Status) error {
+func (r *request) complete(h *abi.Handle, result ch4.Status, err error, status *abi.Status) error {
 	if err == nil && status == nil && r.extension == nil {
 		requests.Recycle(*h)
 		*h = abi.RequestNull
@@ -181,11 +181,11 @@ func start(h *abi.Handle) error {
 		return err
 	}
 	if !r.persistent() || r.active {
-		return r.sink.blame(abi.ErrRequest.Errorf("it is active, or not persistent"))
+		return r.scope.blame(abi.ErrRequest.Errorf("it is active, or not persistent"))
 	}
 	r.inner, err = r.start()
 	r.active = err == nil
-	return r.sink.blame(err)
+	return r.scope.blame(err)
 }
 
 func startall(n int, list handles) error {
@@ -206,7 +206,7 @@ func cancel(h *abi.Handle) error {
 	case r.extension != nil && r.general != nil:
 		return r.general.cancel()
 	case !r.active || r.kind == collectiveRequest:
-		return r.sink.blame(abi.ErrRequest.Errorf("it is inactive, or collective"))
+		return r.scope.blame(abi.ErrRequest.Errorf("it is inactive, or collective"))
 	case r.kind == recvRequest:
 		r.inner.Withdraw()
 	}
@@ -214,10 +214,10 @@ func cancel(h *abi.Handle) error {
 }
 
 func requestFree(r *request) error {
-	if r.extension != nil && r.general != nil && !r.general.abandon() {
+	if r.extension != nil && r.general != nil && !r.general.markFreed() {
 		return nil
 	}
-	if r.extension != nil && r.delivers { // nothing else would; a read ends whatever other ranks do
+	if r.extension != nil && r.fillsBuffer { // nothing else would; a read ends whatever other ranks do
 		if result, err := r.inner.Wait(forever); err == nil {
 			_ = r.report(result, nil) // a freed request reports no error
 		}

@@ -10,10 +10,10 @@ import (
 
 // An mpiSession is an MPI_Session.
 type mpiSession struct {
-	sink
+	errorScope
 	buffered
-	rank  *rank
-	hints info
+	instance *instance
+	hints    info
 }
 
 var sessions handle.Table[mpiSession]
@@ -21,7 +21,7 @@ var sessions handle.Table[mpiSession]
 func (c *call) session(h abi.Handle) *mpiSession {
 	s := lookup(c, &sessions, h, abi.ErrSession)
 	if s != nil {
-		c.blame(&s.sink)
+		c.blame(&s.errorScope)
 	}
 	return s
 }
@@ -29,11 +29,11 @@ func (c *call) session(h abi.Handle) *mpiSession {
 func sessionInit(hints *info, e *errhandler) (_ abi.Handle, err error) {
 	lifecycle.Lock()
 	defer lifecycle.Unlock()
-	s := &mpiSession{sink: sink{kind: sessionKind}}
+	s := &mpiSession{errorScope: errorScope{kind: sessionKind}}
 	if err := setErrhandler(s, e); err != nil {
 		return 0, err
 	}
-	if s.rank, err = openRank(); err != nil {
+	if s.instance, err = openInstance(); err != nil {
 		return 0, err
 	}
 	if requests.Serial { // so no other thread is in a call
@@ -72,20 +72,8 @@ func sessionGetNthPset(n int, length cell, name abi.Address) error {
 	return returnString(processSets[n], length, name)
 }
 
-// returnString stores as much of s as length allows, and sets length to what all would need.
-func returnString(s string, length cell, to abi.Address) error {
-	if err := checkArray(to, length.get()); err != nil {
-		return err
-	}
-	if length.get() > 0 {
-		to.SetString(s, length.get())
-	}
-	length.set(len(s) + 1)
-	return nil
-}
-
 func sessionGetPsetInfo(s *mpiSession, name string) (abi.Handle, error) {
-	ranks, err := s.rank.ProcessSet(name)
+	ranks, err := s.instance.ProcessSet(name)
 	if err != nil {
 		return 0, err
 	}
@@ -93,7 +81,6 @@ func sessionGetPsetInfo(s *mpiSession, name string) (abi.Handle, error) {
 }
 
 func groupFromSessionPset(s *mpiSession, name string) (abi.Handle, error) {
-	ranks, err := s.rank.ProcessSet(name)
-	g := group{origin: origin{&s.rank.base.subgroups, s}}
-	return g.only(s.rank.base.Members().Select(ranks), err)
+	ranks, err := s.instance.ProcessSet(name)
+	return including.of(&group{origin: origin{&s.instance.base.subgroups, s}}, s.instance.base.Members().Select(ranks), err)
 }

@@ -1770,7 +1770,7 @@ var stubs = [...]func(*Frame) int32{
 	211: func(f *Frame) int32 { // MPI_Group_incl
 		c := call{Frame: f}
 		if p0, p1, p2 := c.group(c.handle(0)), c.int(1), c.array(2, narrow); c.err == nil && c.has(3) {
-			p3, err := groupIncl(p0, p1, p2)
+			p3, err := groupOfRanks(including, p0, p1, p2)
 			c.err = err
 			c.setHandle(3, p3, abi.GroupNull)
 		}
@@ -1779,7 +1779,7 @@ var stubs = [...]func(*Frame) int32{
 	212: func(f *Frame) int32 { // MPI_Group_excl
 		c := call{Frame: f}
 		if p0, p1, p2 := c.group(c.handle(0)), c.int(1), c.array(2, narrow); c.err == nil && c.has(3) {
-			p3, err := groupExcl(p0, p1, p2)
+			p3, err := groupOfRanks(excluding, p0, p1, p2)
 			c.err = err
 			c.setHandle(3, p3, abi.GroupNull)
 		}
@@ -1788,7 +1788,7 @@ var stubs = [...]func(*Frame) int32{
 	213: func(f *Frame) int32 { // MPI_Group_range_incl
 		c := call{Frame: f}
 		if p0, p1, p2 := c.group(c.handle(0)), c.int(1), c.ranges(2); c.err == nil && c.has(3) {
-			p3, err := groupRangeIncl(p0, p1, p2)
+			p3, err := groupOfRanges(including, p0, p1, p2)
 			c.err = err
 			c.setHandle(3, p3, abi.GroupNull)
 		}
@@ -1797,7 +1797,7 @@ var stubs = [...]func(*Frame) int32{
 	214: func(f *Frame) int32 { // MPI_Group_range_excl
 		c := call{Frame: f}
 		if p0, p1, p2 := c.group(c.handle(0)), c.int(1), c.ranges(2); c.err == nil && c.has(3) {
-			p3, err := groupRangeExcl(p0, p1, p2)
+			p3, err := groupOfRanges(excluding, p0, p1, p2)
 			c.err = err
 			c.setHandle(3, p3, abi.GroupNull)
 		}
@@ -4119,7 +4119,7 @@ var entryNames = [...]string{
 	"T_event_set_dropped_handler", "T_event_copy", "T_event_read", "T_event_get_source", "T_event_get_timestamp",
 }
 
-var paces = [...]pace{
+var waitKinds = [...]waitKind{
 	local, local, local, local, local, local,
 	local, local, local, local, local, local,
 	blocking, blocking, local, local, local, local,

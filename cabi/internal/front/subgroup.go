@@ -50,11 +50,11 @@ func commCreateGroup(c *comm, g *group, tag int, bad error) (abi.Handle, error) 
 	if err := c.needIntra(); err != nil {
 		return 0, notePartners(err)
 	}
-	return c.adoptChild(g.subset(&c.subgroups, uint64(tag), cmp.Or(bad, checkTag(tag))))
+	return c.registerChild(g.subset(&c.subgroups, uint64(tag), cmp.Or(bad, checkTag(tag))))
 }
 
 // commonParent returns a communicator through which the members of g and other can talk.
-func (g *group) commonParent(r *rank, other *group) *construct.Parent {
+func (g *group) commonParent(r *instance, other *group) *construct.Parent {
 	all := g.members.Union(&other.members)
 	if otherJobs := all.Difference(r.base.Members()); otherJobs.Size() > 0 {
 		return g.parent
@@ -63,7 +63,7 @@ func (g *group) commonParent(r *rank, other *group) *construct.Parent {
 }
 
 // fromGroup returns an unregistered communicator of g, or nil if this process is not in g.
-func (r *rank) fromGroup(g *group, tag string, e *errhandler, bad error) (*comm, error) {
+func (r *instance) fromGroup(g *group, tag string, e *errhandler, bad error) (*comm, error) {
 	if bad == nil {
 		bad = e.suits(commKind)
 	}
@@ -75,7 +75,7 @@ func (r *rank) fromGroup(g *group, tag string, e *errhandler, bad error) (*comm,
 }
 
 func commCreateFromGroup(g *group, tag string, hints *info, e *errhandler, bad error) (abi.Handle, error) {
-	r, err := currentRank()
+	r, err := currentInstance()
 	if err != nil || g == nil {
 		return 0, notePartners(cmp.Or(bad, err))
 	}
@@ -83,12 +83,12 @@ func commCreateFromGroup(g *group, tag string, hints *info, e *errhandler, bad e
 	if c == nil {
 		return 0, err
 	}
-	c.adopt(hints)
+	c.takeHints(hints)
 	return c.register()
 }
 
 func intercommCreateFromGroups(g *group, leader int, remote abi.Handle, remoteLeader int, tag string, hints *info, e *errhandler, bad error) (abi.Handle, error) {
-	r, err := currentRank()
+	r, err := currentInstance()
 	if err != nil || g == nil {
 		return 0, notePartners(cmp.Or(bad, err))
 	}
@@ -108,15 +108,15 @@ func intercommCreateFromGroups(g *group, leader int, remote abi.Handle, remoteLe
 	}
 	defer local.Close()
 	// The tag differs from that of the local groups, which may be forming over the same bridge.
-	h, err := local.adoptChild(dynamic.Intercomm(forever, local.Comm, leader, bridge, remoteLeader, int32(^construct.HashTag(tag)&math.MaxInt32)))
+	h, err := local.registerChild(dynamic.Intercomm(forever, local.Comm, leader, bridge, remoteLeader, int32(^construct.HashTag(tag)&math.MaxInt32)))
 	if err == nil {
-		comms.Get(h).adopt(hints)
+		comms.Get(h).takeHints(hints)
 	}
 	return h, notePartners(err)
 }
 
 // bridgeTo returns a communicator that has the leader of another group, and its rank there.
-func (g *group) bridgeTo(r *rank, remote abi.Handle, leader int) (*construct.Parent, int, error) {
+func (g *group) bridgeTo(r *instance, remote abi.Handle, leader int) (*construct.Parent, int, error) {
 	other, err := find(&groups, remote, abi.ErrGroup)
 	if err == nil {
 		err = construct.CheckRank(&other.members, leader)
@@ -149,5 +149,5 @@ func intercommCreate(c *comm, leader int, peers abi.Handle, remoteLeader, tag in
 		return 0, notePartners(bad)
 	}
 	made, err := dynamic.Intercomm(forever, c.takeTurn(), leader, bridge, remoteLeader, int32(tag))
-	return c.adoptChild(made, notePartners(err))
+	return c.registerChild(made, notePartners(err))
 }

@@ -70,7 +70,7 @@ func (u *userReduction) run(c *comm, a *coll.Args) error {
 func (u *userReduction) begin(c *comm, a *coll.Args) (abi.Handle, error) {
 	kept := *a // or every collective's arguments would be on the heap
 	start := u.starting(c, func() ch4.Request { return c.Begin(&kept) })
-	return newExtended(&c.sink, start(), collectiveRequest, &extension{reduction: u})
+	return newExtended(&c.errorScope, start(), collectiveRequest, &extension{reduction: u})
 }
 
 // starting returns a function that begins the collective on c, as start does, and has its
@@ -82,7 +82,7 @@ func (u *userReduction) starting(c *comm, start func() ch4.Request) func() ch4.R
 	u.sendTo(deferred.callbacks)
 	return func() (started ch4.Request) {
 		u.onThisThread(func() { started = start() }) // a short collective may be done at once
-		serveUntilEnded(started)
+		deferCallbacksUntil(started)
 		return started
 	}
 }

@@ -16,7 +16,7 @@ import (
 // A window is an MPI_Win.
 type window struct {
 	*rma.Window
-	sink
+	errorScope
 	named
 	hinted
 	attrs attributes
@@ -44,7 +44,7 @@ func (c *call) win(h abi.Handle) *window {
 		c.fail(badHandle(h, abi.ErrWin))
 		return nil
 	}
-	c.blame(&w.sink)
+	c.blame(&w.errorScope)
 	return w
 }
 
@@ -77,7 +77,7 @@ func (c *comm) newWindow(flavor int32, spec rma.Spec, hints *info) (base abi.Add
 	own, _, _, _ := w.Part(c.Rank()) // a dynamic window has none
 	w.base, w.kind, w.known = abi.Address(own), winKind, windowHints
 	w.group = group{members: *w.Comm().Members(), origin: origin{&c.subgroups, c.session}}
-	w.adopt(hints)
+	w.takeHints(hints)
 	w.owner = w
 	w.handle, err = windows.Add(w)
 	return w.base, w.handle, err

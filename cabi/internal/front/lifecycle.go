@@ -16,14 +16,13 @@ import (
 	"github.com/methane/methane/core/coll"
 	"github.com/methane/methane/core/dynamic"
 	"github.com/methane/methane/core/session"
-	"github.com/methane/methane/internal/pmi"
 	"github.com/methane/methane/internal/tune"
 )
 
-// A rank is this process's membership of its job. The world model and every MPI session
+// An instance is this process's membership of its job. The world model and every MPI session
 // share one. Opening it is collective, so it is not closed between sessions, whose
 // lifetimes need not line up across the ranks: it lasts until MPI_Finalize, or until exit.
-type rank struct {
+type instance struct {
 	*session.Session
 	base   *comm // has all the ranks, and is not the program's
 	self   *comm // MPI_COMM_SELF, which has no handle before MPI_Init
@@ -41,7 +40,7 @@ const (
 )
 
 var (
-	open atomic.Pointer[rank]
+	current atomic.Pointer[instance]
 
 	// lifecycle serializes the calls that start and end things.
 	lifecycle    sync.Mutex
@@ -53,30 +52,30 @@ var (
 	mainThread  uintptr
 )
 
-func currentRank() (*rank, error) {
-	if r := open.Load(); r != nil {
+func currentInstance() (*instance, error) {
+	if r := current.Load(); r != nil {
 		return r, nil
 	}
 	return nil, abi.ErrOther.Errorf("MPI is not initialized")
 }
 
-func openRank() (*rank, error) {
-	if r := open.Load(); r != nil {
+func openInstance() (*instance, error) {
+	if r := current.Load(); r != nil {
 		return r, nil
 	}
-	adoptEnvironment()
+	syncEnvironment()
 	s, err := openSession()
 	if err != nil {
 		return nil, err
 	}
 	s.Device.KeepReceivesPosted()
-	attend(s)
-	r := &rank{Session: s}
+	handleOutsideAborts(s)
+	r := &instance{Session: s}
 	r.base, r.self = r.newComm(s.Device.Base(), nil, nil), r.newComm(s.Device.Self(), nil, nil)
 	if r.parent, err = dynamic.Parent(forever, s, r.base.Comm); err != nil {
 		return nil, errors.Join(err, s.Close(forever))
 	}
-	open.Store(r)
+	current.Store(r)
 	publishProcess()
 	return r, nil
 }
@@ -90,8 +89,8 @@ func openSession() (s *session.Session, err error) {
 	return s, err
 }
 
-// adoptEnvironment catches up with what the program has set since Go took its copy.
-func adoptEnvironment() {
+// syncEnvironment catches up with what the program has set since Go took its copy.
+func syncEnvironment() {
 	for _, setting := range abi.C.Environ().Strings() {
 		if name, value, ok := strings.Cut(setting, "="); ok && os.Getenv(name) != value {
 			_ = os.Setenv(name, value) // which refuses only what could not be passed on anyway
@@ -99,14 +98,14 @@ func adoptEnvironment() {
 	}
 }
 
-// closeIfUnused ends the rank, unless the world model or a session needs it.
+// closeIfUnused closes the instance, unless the world model or a session needs it.
 func closeIfUnused() error {
-	r := open.Load()
+	r := current.Load()
 	if r == nil || liveSessions > 0 || worldPhase.Load() == running {
 		return nil
 	}
 	detached.Finish(forever)
-	open.Store(nil)
+	current.Store(nil)
 	publishProcess()
 	return withoutLeaks(r.Close(forever))
 }
@@ -120,7 +119,7 @@ func withoutLeaks(err error) error {
 	return err
 }
 
-// Exit ends the rank of a program whose last session has been finalized.
+// Exit closes the instance of a program whose last session has been finalized.
 func Exit() {
 	lifecycle.Lock()
 	defer lifecycle.Unlock()
@@ -140,7 +139,7 @@ func initThread(required int) (int, error) {
 	if worldPhase.Load() != beforeInit {
 		return 0, abi.ErrOther.Errorf("MPI_Init can be called only once")
 	}
-	r, err := openRank()
+	r, err := openInstance()
 	if err != nil {
 		return 0, err
 	}
@@ -193,7 +192,7 @@ func finalize() error {
 	if partnersMayWait.Load() {
 		defer time.AfterFunc(tune.BadArgumentLinger, cancel).Stop()
 	}
-	_ = world.rank.base.Do(ctx, &coll.Args{Kind: coll.Barrier})
+	_ = world.instance.base.Do(ctx, &coll.Args{Kind: coll.Barrier})
 
 	lifecycle.Lock()
 	defer lifecycle.Unlock()
@@ -219,17 +218,4 @@ func isThreadMain() (bool, error) {
 		return false, errNoWorld
 	}
 	return abi.C.Thread() == mainThread, nil
-}
-
-// Abort does the work of MPI_Abort, on a goroutine of its own: see abort.c.
-func Abort(code int, message string) { die(code, message) }
-
-// dieAlone ends the job, and has the message printed once.
-func dieAlone(code int, message string) {
-	abi.C.Flush()
-	if r := open.Load(); r != nil {
-		r.Abort(code, fmt.Sprintf("mpi: rank %d: %s", r.Job.Rank(), message))
-	}
-	fmt.Fprintln(os.Stderr, "mpi:", message)
-	os.Exit(pmi.FailureCode(code))
 }

@@ -1,0 +1,66 @@
+package front
+
+import (
+	"math/bits"
+	"strconv"
+	"strings"
+	"sync"
+
+	"github.com/methane/methane/cabi/internal/abi"
+)
+
+const memoryKindsKey = "mpi_memory_alloc_kinds"
+
+// memoryKinds returns the kinds of memory that can be used: those asked for that are
+// the host's own, and then the two that always can.
+func memoryKinds(hints *info) string {
+	asked, _ := hints.get(memoryKindsKey)
+	var kinds []string
+	for kind := range strings.SplitSeq(asked, ",") {
+		if strings.HasPrefix(kind, "mpi:") {
+			kinds = append(kinds, kind)
+		}
+	}
+	return strings.Join(append(kinds, "mpi", "system"), ",")
+}
+
+// allocations holds what MPI_Alloc_mem has returned, so that MPI_Free_mem frees nothing else.
+var allocations sync.Map
+
+// alignment returns the alignment of memory that the library allocates.
+func alignment(hints *info) (int, error) {
+	const cacheLine = 64
+	text, ok := hints.get("mpi_minimum_memory_alignment")
+	if !ok {
+		return cacheLine, nil
+	}
+	n, err := strconv.Atoi(strings.TrimSpace(text))
+	if err != nil || n < 0 || bits.OnesCount(uint(n)) != 1 {
+		return 0, abi.ErrInfoValue.Errorf("the alignment %q is not a power of two", text)
+	}
+	return max(n, cacheLine), nil
+}
+
+func allocMem(size int, hints *info) (abi.Address, error) {
+	if size < 0 {
+		return 0, abi.ErrSize.Errorf("%d bytes", size)
+	}
+	align, err := alignment(hints)
+	if err != nil {
+		return 0, err
+	}
+	memory := abi.C.Alloc(size, align)
+	if memory == 0 {
+		return 0, abi.ErrNoMem.Errorf("%d bytes", size)
+	}
+	allocations.Store(memory, nil)
+	return memory, nil
+}
+
+func freeMem(memory abi.Address) error {
+	if _, ours := allocations.LoadAndDelete(memory); !ours && memory != 0 {
+		return abi.ErrBase.Errorf("%#x is not memory from MPI_Alloc_mem", uintptr(memory))
+	}
+	abi.C.Free(memory)
+	return nil
+}
