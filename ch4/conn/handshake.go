@@ -217,7 +217,7 @@ func (m *Manager) refuse(s *socket, c *Conn, verdict refusal, linkErr error) {
 	case c.Unreachable():
 		reply.Reason = m.ErrorForPeer(c.err)
 	default:
-		reply.Reason = RemoteError("refused by " + m.ErrorForPeer(c.err))
+		reply.Reason = "refused by " + m.ErrorForPeer(c.err)
 	}
 	s.send(reply)
 }
