@@ -103,8 +103,8 @@ func (b *block) commit() error {
 		return err
 	}
 	page := os.Getpagesize()
-	// The runtime dies if it is refused addresses, which it takes 64 MiB at a time. So ask first.
-	trial, err := unix.Mmap(-1, 0, b.size+page+64<<20, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON)
+	// The runtime dies if it is refused addresses, so ask for them first.
+	trial, err := unix.Mmap(-1, 0, b.size+page+mem.ArenaBytes, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON)
 	if err != nil {
 		return err
 	}

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 )
 
 // Each of two goroutines sets its flag and then reads the other's. With a full fence between
@@ -36,5 +37,26 @@ func TestFenceOrdersAStoreBeforeALoad(t *testing.T) {
 		if seen[0][round] == 0 && seen[1][round] == 0 {
 			t.Fatalf("in round %d, both loads overtook the stores", round)
 		}
+	}
+}
+
+var plainFlag uint32
+
+// Without a barrier, the compiler is free to load the flag once, before the loop.
+func TestAtomicLoadIsACompilerBarrier(t *testing.T) {
+	plainFlag = 0
+	seen := make(chan struct{})
+	go func() {
+		for plainFlag == 0 {
+			LoadFence()
+		}
+		close(seen)
+	}()
+	time.Sleep(10 * time.Millisecond)
+	atomic.StoreUint32(&plainFlag, 1)
+	select {
+	case <-seen:
+	case <-time.After(time.Minute):
+		assume(t, false, "a loop never saw its flag change")
 	}
 }

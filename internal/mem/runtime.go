@@ -29,3 +29,23 @@ func IsClosure[F any](f F) bool {
 	code, address := *record, uintptr(Pointer(record))
 	return max(code, address)-min(code, address) >= 1<<31
 }
+
+// ArenaBytes is how many addresses the heap takes from the system at a time. The process dies if
+// it is refused them.
+const ArenaBytes = 64 << 20
+
+// GrowStack gives the calling goroutine a stack of 512 KiB, without making it resident. The
+// collector halves it again unless GODEBUG has gcshrinkstackoff=1.
+func GrowStack() { largeFrame(nil) }
+
+// largeFrame has a frame of over half the size that the stack is to have, since stacks double. The
+// frame is not zeroed unless use is set, which the compiler cannot know it never is.
+//
+//go:noinline
+func largeFrame(use *int) {
+	if use != nil {
+		var a, b, c [100 << 10]byte
+		a[*use], b[*use], c[*use] = 1, 1, 1
+		*use = int(a[0] + b[1] + c[2])
+	}
+}
