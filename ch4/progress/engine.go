@@ -241,7 +241,6 @@ func (e *Engine) runPending() {
 		e.runFirst(&e.callbacks)
 	}
 	for len(e.deferred) > 0 {
-		e.handOver()
 		e.runFirst(&e.deferred)
 		e.Disarm()
 		e.workers.Done()
@@ -252,6 +251,7 @@ func (e *Engine) runPending() {
 func (e *Engine) runFirst(queue *[]func()) {
 	f := (*queue)[0]
 	*queue = slices.Delete(*queue, 0, 1)
+	e.handOver()
 	e.Unlock()
 	f()
 	e.Lock()

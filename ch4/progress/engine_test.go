@@ -1,0 +1,153 @@
+package progress
+
+import (
+	"context"
+	"fmt"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/methane/methane/internal/tune"
+)
+
+// receive starts a wait on another goroutine. It returns its waiter, and a channel for its result.
+func receive(ctx context.Context, e *Engine, kind Kind, mode Mode) (w *Waiter, result chan error) {
+	result = make(chan error, 1)
+	e.Lock()
+	w = e.NewWaiter()
+	w.Kind = kind
+	go func() { // which inherits the lock, so that no Wake can come first
+		defer e.Unlock()
+		err := e.Wait(ctx, w, mode)
+		if err == nil {
+			err = ctx.Err()
+		}
+		result <- err
+	}()
+	return w, result
+}
+
+func TestOthersMakeProgressDuringDeferredWork(t *testing.T) {
+	for _, kind := range []Kind{Active, Passive} { // the work falls to a poller, or to the background goroutine
+		for _, mode := range []Mode{Goroutine, Thread} {
+			t.Run(fmt.Sprint("kind ", kind, " mode ", mode), func(t *testing.T) {
+				set(t, &tune.SpinTime, time.Hour)
+				e, source := start(t, roomy, false)
+				ctx := deadline(t)
+				large, largeResult := receive(ctx, e, kind, mode)
+				small, smallResult := receive(ctx, e, kind, mode)
+				copying, resume := make(chan struct{}), make(chan struct{})
+				source.deliver(func() {
+					e.Defer(func() {
+						close(copying)
+						<-resume
+						source.deliver(func() { e.Wake(large) })
+					})
+				})
+				select {
+				case <-copying:
+				case <-ctx.Done():
+				}
+				// Either waiter may have taken the work. The other one, and a newcomer, must be served.
+				late, lateResult := receive(ctx, e, kind, mode)
+				source.deliver(func() { e.Wake(late) })
+				err := <-lateResult
+				source.deliver(func() { e.Wake(small) })
+				close(resume)
+				must(t, err)
+				must(t, <-smallResult)
+				must(t, <-largeResult)
+			})
+		}
+	}
+}
+
+func TestStopFinishesDeferredWork(t *testing.T) {
+	var e Engine
+	must(t, e.Start(roomy))
+	var done atomic.Int32
+	locked(&e, func() {
+		for range 3 {
+			e.Defer(func() { locked(&e, func() { done.Add(1) }) })
+		}
+	})
+	e.Stop()
+	if done.Load() != 3 {
+		t.Errorf("%d of 3 pieces of work were done", done.Load())
+	}
+}
+
+// Threads are expensive to park, so they share the polling where goroutines would be followers.
+func TestTheModeDecidesHowASecondCallerWaits(t *testing.T) {
+	for mode, state := range map[Mode]func(*Engine) bool{
+		Goroutine: func(e *Engine) bool { return len(e.followers) == 1 && e.sharing == 0 },
+		Thread:    func(e *Engine) bool { return len(e.followers) == 0 && e.sharing == 2 },
+	} {
+		t.Run(fmt.Sprint("mode ", mode), func(t *testing.T) {
+			set(t, &tune.SpinTime, time.Hour)
+			e, source := start(t, roomy, false)
+			ctx := deadline(t)
+			first, firstResult := receive(ctx, e, Active, mode)
+			second, secondResult := receive(ctx, e, Active, mode)
+			if !observe(ctx, e, func() bool { return state(e) }) {
+				t.Error("the waiters did not reach the expected states")
+			}
+			source.deliver(func() { e.Wake(first) })
+			source.deliver(func() { e.Wake(second) })
+			must(t, <-firstResult)
+			must(t, <-secondResult)
+		})
+	}
+}
+
+// A lateWord is stored just as its waiter is about to sleep, by a writer that has seen no sleeper.
+type lateWord struct{ stored bool }
+
+func (w *lateWord) Holds() bool   { return w.stored }
+func (w *lateWord) Sleeping(bool) { w.stored = true }
+
+func TestAConditionIsAskedAgainBeforeSleeping(t *testing.T) {
+	e, _ := start(t, roomy, false)
+	ctx := deadline(t)
+	locked(e, func() {
+		w := e.NewWaiter()
+		w.Cond = new(lateWord)
+		must(t, e.Wait(ctx, w, Goroutine))
+		must(t, ctx.Err())
+	})
+}
+
+func TestAnIdleEngineStopsPolling(t *testing.T) {
+	e, source := start(t, roomy, false)
+	ctx := deadline(t)
+	w, result := receive(ctx, e, Active, Goroutine)
+	var polls uint64
+	observe(ctx, e, func() bool {
+		polls = e.Polls()
+		return w.parked && e.asleep
+	})
+	time.Sleep(20 * tune.Takeover)
+	locked(e, func() {
+		const spurious = 2 // a signal may end a sleep
+		if more := e.Polls() - polls; more > spurious {
+			t.Errorf("%d polls with nothing to do", more)
+		}
+	})
+	source.deliver(func() { e.Wake(w) })
+	must(t, <-result)
+}
+
+func TestABackoffYieldsAtOnceOnlyIfTheCoreIsWanted(t *testing.T) {
+	for host, yields := range map[Host]bool{roomy: false, {Ranks: 8, Cores: 2}: true} {
+		var e Engine
+		e.cores.init(host)
+		e.cores.oneP = false
+		b := e.Backoff()
+		if b.yielding != yields || (e.Pauses() == 0) != yields {
+			t.Errorf("on %+v, a wait starts with yielding %v and %d pauses", host, b.yielding, e.Pauses())
+		}
+		for ctx := deadline(t); b.Wait(); {
+			must(t, ctx.Err())
+		}
+	}
+}
