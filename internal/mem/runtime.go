@@ -10,8 +10,11 @@ func AddressOf[T any](s []T) uintptr { return uintptr(Base(s)) }
 // NoEscape hides p from escape analysis, so that a local variable can be passed to a function
 // value that is known not to keep it. The result is a real pointer, which the runtime adjusts if
 // the stack grows. The stack cannot move between the two conversions, since no call lies there.
+// Inlined, the result would be kept in the caller's frame as a number, and so go stale.
 //
+//go:noinline
 //go:nosplit
+//go:nocheckptr
 func NoEscape(p *uint64) Pointer {
 	address := uintptr(Pointer(p))
 	return *(*Pointer)(Pointer(&address))

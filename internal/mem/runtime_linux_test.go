@@ -68,7 +68,7 @@ func TestInAProcessOfItsOwn(t *testing.T) {
 func TestHotFunctionsAreInlined(t *testing.T) {
 	decisions := goBuild(t, "-gcflags=-m", ".", "../../datatype", "../../op")
 	for _, function := range []string{
-		"Add", "Bytes", "Address", "NoEscape", "TypeID", "StoreRelease", "PrefetchRead", "PrefetchWrite", "Base[",
+		"Add", "Bytes", "Address", "TypeID", "StoreRelease", "PrefetchRead", "PrefetchWrite", "Base[",
 		"Buffer.Pack", "Buffer.Unpack", "Buffer.pack", "Buffer.unpack", "copyWords[", "each[", "vectorPart[",
 	} {
 		inlined := regexp.MustCompile(`can inline (mem\.)?` + regexp.QuoteMeta(function) + `(\n|go\.shape)`)
