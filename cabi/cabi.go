@@ -44,12 +44,11 @@ func methaneExit() { front.Exit() }
 
 // methaneLoaderEnds is called when the thread that loaded the library ends, as main's does
 // in pthread_exit. The process then exits with the last of the program's threads.
-// mainStays says that the main thread will sleep on, and is no longer one of them.
 //
 //export methaneLoaderEnds
-func methaneLoaderEnds(mainStays bool) {
+func methaneLoaderEnds() {
 	go func() {
-		awaitProgramThreads(mainStays)
+		awaitProgramThreads()
 		C.exit(0)
 	}()
 }

@@ -5,31 +5,27 @@ package cabi
 import (
 	"os"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 )
 
 // awaitProgramThreads returns when only the library's threads are left. The kernel tells
 // nobody of a thread's end, so it polls.
-func awaitProgramThreads(mainStays bool) {
-	for pause := time.Millisecond; !onlyLibraryThreads(mainStays); pause = min(2*pause, 250*time.Millisecond) {
+func awaitProgramThreads() {
+	for pause := time.Millisecond; !onlyLibraryThreads(); pause = min(2*pause, 250*time.Millisecond) {
 		time.Sleep(pause)
 	}
 }
 
 // onlyLibraryThreads knows the library's threads by their signal mask. threads.c gives it to
 // Go's, such as this one, and those of a fabric's library inherit it from them.
-func onlyLibraryThreads(mainStays bool) bool {
+func onlyLibraryThreads() bool {
 	_, ours := threadStatus("/proc/thread-self")
 	all := threadIDs()
 	if ours == "" || len(all) == 0 {
 		return false
 	}
 	for _, id := range all {
-		if mainStays && id == strconv.Itoa(os.Getpid()) {
-			continue
-		}
 		// A main thread that has ended is still listed, as a zombie.
 		if state, mask := threadStatus("/proc/self/task/" + id); mask != ours && !strings.HasPrefix(state, "Z") {
 			return false

@@ -31,18 +31,14 @@ var load = sync.OnceValue(func() error {
 	}
 	configure()
 	// The versions are those that go with the interface of 1.17, which later libraries keep.
-	err := clib.Load("libfabric.so.1", []clib.Symbol{
+	return clib.Load("libfabric.so.1", []clib.Symbol{
 		{Name: "fi_getinfo", Version: "FABRIC_1.3", Pointer: unsafe.Pointer(&C.mofi.getinfo)},
 		{Name: "fi_dupinfo", Version: "FABRIC_1.3", Pointer: unsafe.Pointer(&C.mofi.dupinfo)},
 		{Name: "fi_freeinfo", Version: "FABRIC_1.3", Pointer: unsafe.Pointer(&C.mofi.freeinfo)},
 		{Name: "fi_fabric", Version: "FABRIC_1.1", Pointer: unsafe.Pointer(&C.mofi.fabric)},
 		{Name: "fi_strerror", Pointer: unsafe.Pointer(&C.mofi.strerror)},
 		{Name: "fi_version", Pointer: unsafe.Pointer(&C.mofi.version)},
-	})
-	if err == nil {
-		clib.HookSockets(unsafe.Pointer(C.mofi.getinfo))
-	}
-	return err
+	}, "fi_version")
 })
 
 // configure makes the settings that libfabric takes only from the environment.
@@ -56,7 +52,7 @@ func configure() {
 	clib.SetDefault("IPATH_NO_BACKTRACE", "1")
 	// A peer's connection ends with its address.
 	clib.Override("FI_AV_REMOVE_CLEANUP", "1")
-	// Writes through io_uring would bypass [clib.HookSockets].
+	// Writes through io_uring would bypass clib's hooks.
 	clib.Override("FI_TCP_IO_URING", "0")
 	clib.Override("FI_NET_IO_URING", "0")
 	// rxm would look for new connections only every 10 ms.

@@ -37,10 +37,10 @@ var load = sync.OnceValue(func() error {
 	for i, name := range names {
 		symbols = append(symbols, clib.Symbol{Name: name, Pointer: unsafe.Pointer(&pointers[i])})
 	}
-	if err := clib.Load("libucp.so.0", symbols); err != nil {
+	// These two are in libucs, which makes the tcp transport's socket calls, and in libuct, which reads the routes.
+	if err := clib.Load("libucp.so.0", symbols, "ucs_status_string", "uct_query_components"); err != nil {
 		return err
 	}
-	clib.HookSockets(unsafe.Pointer(C.mucx.ucs_status_string)) // in libucs, which makes the tcp transport's calls
 	// Over TCP, 1.13 aborts if a peer dies while it sends from the user's buffer.
 	// 1.22 does not. Those before it are made to copy.
 	var major, minor, release C.unsigned
@@ -154,15 +154,6 @@ func alternatives() (text string) {
 	return text
 }
 
-// mainThreadEnded reports whether a C program's main has called pthread_exit, which empties
-// /proc/net. UCX's tcp transport cannot start without that. If UCX was loaded before, the C
-// library keeps the thread.
-func mainThreadEnded() bool {
-	_, ofMain := os.Readlink("/proc/self/exe") // the names in /proc/net stay cached
-	_, ofThis := os.Readlink("/proc/thread-self/exe")
-	return ofMain != nil && ofThis == nil
-}
-
 // devices lists the interface that has local, and every RDMA port.
 func devices(local netip.Addr) (string, error) {
 	interfaces, err := net.Interfaces()
@@ -183,9 +174,6 @@ func devices(local netip.Addr) (string, error) {
 	names := []string{interfaces[i].Name}
 	for _, device := range rdma.Devices() {
 		names = append(names, device.Ports...)
-	}
-	if len(names) > 1 && mainThreadEnded() {
-		names = names[1:] // RDMA does without the tcp transport
 	}
 	return strings.Join(names, ","), nil
 }

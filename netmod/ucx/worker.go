@@ -13,7 +13,6 @@ import "C"
 
 import (
 	"errors"
-	"fmt"
 	"net/netip"
 	"strings"
 	"time"
@@ -71,9 +70,6 @@ func open(config netmod.Config) (netmod.Transport, error) {
 	}
 	var address []byte
 	clib.Guard(func() { address, err = w.start() })
-	if err != nil && mainThreadEnded() {
-		err = fmt.Errorf("%w: its tcp transport cannot start after main has called pthread_exit; set METHANE_NETMOD=tcp", err)
-	}
 	if err != nil {
 		return nil, fault.Transport.Errorf("ucx: %w", errors.Join(err, w.Close()))
 	}

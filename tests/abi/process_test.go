@@ -66,8 +66,10 @@ func TestChildDoesNotHideItsParentsDeath(t *testing.T) {
 	endsWith(t, nil, lenientJob(program, "orphan", "system"), 3, "ok\n")
 }
 
-func TestProcessEndsWithTheProgramsLastThread(t *testing.T) {
-	program := build(t, "outlive")
+// passWithoutMain runs a program whose main thread ends early. It does so on UCX too, which reads
+// a file in /proc/net that goes with that thread.
+func passWithoutMain(t *testing.T, name string) {
+	program := build(t, name)
 	for _, env := range transports {
 		pass(t, env, job(2, program)...)
 	}
@@ -80,12 +82,9 @@ func TestProcessEndsWithTheProgramsLastThread(t *testing.T) {
 	})
 }
 
-func TestProgramMayJoinAfterMainHasEnded(t *testing.T) {
-	program := build(t, "late")
-	for _, env := range transports {
-		pass(t, env, job(2, program)...)
-	}
-}
+func TestProcessEndsWithTheProgramsLastThread(t *testing.T) { passWithoutMain(t, "outlive") }
+
+func TestProgramMayJoinAfterMainHasEnded(t *testing.T) { passWithoutMain(t, "late") }
 
 func TestStoppedRankWithAFullQueueOfCallersIsNotTakenForDead(t *testing.T) {
 	t.Parallel()

@@ -74,13 +74,14 @@ type Symbol struct {
 	Pointer unsafe.Pointer
 }
 
-// Load opens a library for good, and fills in the symbols.
-func Load(file string, symbols []Symbol) (err error) {
-	Guard(func() { err = load(file, symbols) })
+// Load opens a library for good, and fills in the symbols. It also hooks it, or a library that it
+// depends on, for each function of theirs that is named in toHook; see hooks_linux.go.
+func Load(file string, symbols []Symbol, toHook ...string) (err error) {
+	Guard(func() { err = load(file, symbols, toHook) })
 	return err
 }
 
-func load(file string, symbols []Symbol) error {
+func load(file string, symbols []Symbol, toHook []string) error {
 	var text Strings
 	defer text.Free()
 	library := C.dlopen(text.c(file), C.RTLD_LAZY)
@@ -93,6 +94,9 @@ func load(file string, symbols []Symbol) error {
 			return fmt.Errorf("%s is too old to have %s", file, s.Name)
 		}
 		*(*unsafe.Pointer)(s.Pointer) = function
+	}
+	for _, name := range toHook {
+		hook(C.dlsym(library, text.c(name)))
 	}
 	return nil
 }

@@ -1,3 +1,3 @@
-// Package clib loads C libraries at run time, and keeps them from taking the
-// process's signals. It is empty in a build without cgo.
+// Package clib loads C libraries at run time, keeps them from taking the process's signals,
+// and hooks the few calls of theirs that need it. It is empty in a build without cgo.
 package clib

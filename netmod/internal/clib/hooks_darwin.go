@@ -1,3 +1,5 @@
+//go:build cgo
+
 package clib
 
 import "unsafe"
@@ -5,5 +7,4 @@ import "unsafe"
 // DelayedWrites is always 0, as there are no hooks on macOS. So every frame is acknowledged.
 func DelayedWrites() uint64 { return 0 }
 
-// HookSockets does nothing. See hooks_linux.go.
-func HookSockets(unsafe.Pointer) {}
+func hook(unsafe.Pointer) {}

@@ -9,8 +9,11 @@ package clib
 //     process's kernel had yet to transmit.
 //
 // Neither has a setting for this, and looking at the socket before each of their calls would leave a
-// race. So their calls of send, sendmsg and getsockopt go through the three wrappers below, which
+// race. So their calls of send, sendmsg and getsockopt go through wrappers, which
 // hold back a reset until the socket has been read dry, and count the writes that leave data behind.
+//
+// The wrappers that take a path are for UCX. It reads its routes and its network namespace from files
+// that go when a C program's main calls pthread_exit, and then aborts or finds no path to its peers.
 
 /*
 #define _GNU_SOURCE
@@ -18,8 +21,12 @@ package clib
 #include <elf.h>
 #include <errno.h>
 #include <linux/sockios.h>
+#include <stdio.h>
+#include <string.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 uint64_t methane_delayed_writes;
 
@@ -56,6 +63,18 @@ int methane_getsockopt(int fd, int level, int name, void *value, socklen_t *size
 		*(int *)value = 0;
 	return result;
 }
+
+static const char *of_thread(const char *path) {
+	if (strcmp(path, "/proc/net/route") == 0)
+		return "/proc/thread-self/net/route";
+	return strcmp(path, "/proc/self/ns/net") == 0 ? "/proc/thread-self/ns/net" : path;
+}
+
+FILE *methane_fopen(const char *path, const char *mode) { return fopen(of_thread(path), mode); }
+ssize_t methane_readlink(const char *path, char *target, size_t size) { return readlink(of_thread(path), target, size); }
+int methane_stat(const char *path, struct stat *info) { return stat(of_thread(path), info); }
+// This is stat to a library that was built for glibc before 2.33.
+int methane_xstat(int version, const char *path, struct stat *info) { return methane_stat(path, info); }
 */
 import "C"
 
@@ -71,11 +90,16 @@ import (
 // at once. Their very first write counts too, so 0 means that the hooks are not seeing any.
 func DelayedWrites() uint64 { return atomic.LoadUint64((*uint64)(&C.methane_delayed_writes)) }
 
-// HookSockets puts the wrappers in the global offset table of the shared library that has function.
+var wrappers = map[string]unsafe.Pointer{
+	"send": C.methane_send, "sendmsg": C.methane_sendmsg, "getsockopt": C.methane_getsockopt,
+	"fopen": C.methane_fopen, "readlink": C.methane_readlink, "stat": C.methane_stat, "__xstat": C.methane_xstat,
+}
+
+// hook puts the wrappers in the global offset table of the shared library that has function.
 // Nothing else in the process is affected. If that cannot be done, [DelayedWrites] stays 0.
 //
 // Every pointer below is into the library's image, which is never unloaded, and where its own ELF headers say.
-func HookSockets(function unsafe.Pointer) {
+func hook(function unsafe.Pointer) {
 	var library C.Dl_info
 	if C.dladdr(function, &library) == 0 {
 		return
@@ -101,7 +125,6 @@ func HookSockets(function unsafe.Pointer) {
 	}
 	// glibc has added base to the offsets of these tables, and musl has not.
 	table := func(tag uintptr) unsafe.Pointer { return unsafe.Add(base, dynamic[tag]%uintptr(base)) }
-	wrappers := map[string]unsafe.Pointer{"send": C.methane_send, "sendmsg": C.methane_sendmsg, "getsockopt": C.methane_getsockopt}
 	for tag, sizeTag := range map[uintptr]uintptr{C.DT_JMPREL: C.DT_PLTRELSZ, C.DT_RELA: C.DT_RELASZ} {
 		for _, relocation := range unsafe.Slice((*C.Elf64_Rela)(table(tag)), dynamic[sizeTag]/C.sizeof_Elf64_Rela) {
 			symbol := (*C.Elf64_Sym)(unsafe.Add(table(C.DT_SYMTAB), relocation.r_info>>32*C.sizeof_Elf64_Sym))
