@@ -188,20 +188,15 @@ func (c *Comm) removePending(o *op) {
 }
 
 func (c *Comm) takeOp(kind opKind, rank int, tag Tag) *op {
-	pool := &c.dev.ops
-	if pool.free == nil {
-		c.dev.growOps()
+	d := c.dev
+	o := d.ops.free
+	if o == nil {
+		o = &op{dev: d, gen: 1, slot: uint32(len(d.ops.all))}
+		d.ops.all = append(d.ops.all, o)
 	}
-	o := pool.free
-	pool.free = o.nextFree
+	d.ops.free = o.nextFree
 	o.kind, o.state, o.comm, o.rank, o.tag = kind, opRunning, c, rank, tag
 	return o
-}
-
-func (d *Device) growOps() {
-	o := &op{dev: d, gen: 1, slot: uint32(len(d.ops.all))}
-	o.transfer.Done = o.transferDone
-	d.ops.all, d.ops.free = append(d.ops.all, o), o
 }
 
 // dependOn makes the op fail if the peer goes.
@@ -252,7 +247,7 @@ func (o *op) abort(err error) {
 	case opFree, opDone:
 		return
 	case opPosted:
-		o.comm.posted.Cancel(o.sequence)
+		o.comm.posted.Remove(o.sequence)
 	case opClaimed:
 		o.comm.drop(o.extra.message)
 	case opAwaitingCTS:

@@ -112,14 +112,6 @@ func (p *peer) commit(kind packetKind, context, match, check uint64, more bool) 
 	}
 }
 
-// consume returns the credit of an eager message that is not stored.
-func (p *peer) consume(size int) {
-	p.account.Consume(size)
-	if p.account.Overdue() {
-		p.returnCredit()
-	}
-}
-
 // returnCredit sends credit in a packet of its own, if much is owed and no other is about to go.
 func (p *peer) returnCredit() {
 	if p.account.Overdue() && (p.buffered == nil || p.buffered.AckDue()) && p.backlog.len() == 0 {

@@ -74,7 +74,9 @@ func (p *peer) recvNext(context uint64, e match.Envelope, buf datatype.Buffer) i
 	buf.Unpack(0, body)
 	p.fastPath.Skip(len(body))
 	p.countReceived(h)
-	p.consume(len(body))
+	if p.account.Consume(len(body)) {
+		p.returnCredit()
+	}
 	d.engine.SkippedPoll()
 	return len(body)
 }
@@ -83,14 +85,14 @@ func (p *peer) recvNext(context uint64, e match.Envelope, buf datatype.Buffer) i
 func (o *op) recvFast() bool {
 	c := o.comm
 	if o.state != opPosted || o.kind != opRecv || o.usesCold || o.peer == nil || o.peer.fastPath == nil ||
-		!o.pattern.IsExact() || c.posted.Peek(o.pattern) != o {
+		!o.pattern.IsExact() || !c.posted.IsNext(o.pattern, o.sequence) {
 		return false
 	}
 	n := o.peer.recvNext(c.id, o.pattern, o.buf)
 	if n < 0 {
 		return false
 	}
-	c.posted.Take(o.pattern)
+	c.posted.Remove(o.sequence)
 	o.status = Status{o.rank, o.tag, n, o.buf.Signature}
 	o.complete(nil)
 	return true
@@ -148,8 +150,8 @@ func (d *Device) arrive(context uint64, h *header, data []byte) {
 	switch {
 	case o != nil && o.kind == opRecv:
 		o.receive(h, data)
-		if h.kind == packetEager {
-			h.peer.consume(h.size)
+		if h.kind == packetEager && h.peer.account.Consume(h.size) {
+			h.peer.returnCredit()
 		}
 	case o != nil:
 		o.claim(d.store.add(h, data))

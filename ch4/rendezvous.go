@@ -30,8 +30,7 @@ func (p *peer) tryRTS(o *op, more bool) bool {
 	c, kind, key := o.comm, packetRTS, uint64(0)
 	o.usesCold, o.direct = true, o.buf.Layout == nil && o.buf.Size > p.maxBody
 	if o.direct {
-		o.transfer.Buf = o.buf.Bytes()
-		kind, key = packetRTSDirect, p.link.Expose(&o.transfer)
+		kind, key = packetRTSDirect, p.link.Expose(o.transferOf(o.buf.Size))
 	} else if o.kind == opSend && o.buf.Size <= p.maxBody {
 		kind = packetRTSNoCredit
 	}
@@ -86,8 +85,7 @@ func (p *peer) sendCTS(o *op) {
 func (p *peer) tryCTS(out *outgoing) bool {
 	o := out.op
 	if o.direct {
-		o.transfer.Buf = o.buf.Bytes()[:o.length]
-		switch key, err := p.link.Recv(&o.transfer, o.key); {
+		switch key, err := p.link.Recv(o.transferOf(o.length), o.key); {
 		case err == nil:
 			o.startTransfer()
 			p.dev.engine.Disarm()
@@ -139,9 +137,8 @@ func (p *peer) onCTSDirect(send opID, length, key uint64) bool {
 	if o.state != opAwaitingCTS || !o.direct || length == 0 || length > uint64(o.buf.Size) {
 		return false
 	}
-	o.transfer.Buf = o.buf.Bytes()[:length]
 	o.startTransfer()
-	p.link.Send(&o.transfer, key)
+	p.link.Send(o.transferOf(int(length)), key)
 	return true
 }
 
@@ -193,6 +190,15 @@ func (p *peer) onData(receive opID, data []byte) bool {
 		o.complete(o.mismatch())
 	}
 	return true
+}
+
+// transferOf describes the start of the op's buffer to the link.
+func (o *op) transferOf(length int) *netmod.Transfer {
+	if o.transfer.Done == nil {
+		o.transfer.Done = o.transferDone // which allocates, and so is kept when the op is recycled
+	}
+	o.transfer.Buf = o.buf.Bytes()[:length]
+	return &o.transfer
 }
 
 // startTransfer notes that the link has the op's buffer until it calls transferDone.

@@ -166,8 +166,8 @@ func (d *Device) refuse(h *header, c *Comm) {
 		d.cfg.Logger.Warn("dropped a message for a communicator that is closed here",
 			zap.Int32("from world rank", h.peer.Process().Name.Rank), zap.Int64("tag", int64(h.envelope.Tag())))
 	}
-	if h.kind == packetEager {
-		h.peer.consume(h.size)
+	if h.kind == packetEager && h.peer.account.Consume(h.size) {
+		h.peer.returnCredit()
 	}
 	h.decline(c)
 }

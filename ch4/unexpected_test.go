@@ -270,19 +270,30 @@ func TestAClaimedMessageIsPrefetchedWhenThePoolGetsRoom(t *testing.T) {
 	job, ctx := openJob(t), deadline(t)
 	drain := floodPastThePool(t, job)
 	data, room := bytes.Repeat([]byte{7}, netmod.MinBody), make([]byte, netmod.MinBody)
-	send := job[bystander].world.Isend(datatype.Bytes(data), victim, 1)
-	msg, _, err := job[victim].world.Mprobe(ctx, bystander, 1)
-	noError(t, err)
-	if send.Ended() {
-		t.Fatal("the send had credit")
+	sends := make([]Request, 2*credit.MaxWindow/netmod.MinBody) // more than any window covers
+	claimed := make([]Message, len(sends))
+	for i := range sends {
+		sends[i] = job[bystander].world.Isend(datatype.Bytes(data), victim, 1)
+		msg, _, err := job[victim].world.Mprobe(ctx, bystander, 1)
+		noError(t, err)
+		claimed[i] = msg
+	}
+	if sends[len(sends)-1].Ended() {
+		t.Fatal("the last send had credit")
 	}
 	drain()
-	_, err = send.Wait(ctx)
-	noError(t, err)
-	_, err = msg.Recv(ctx, datatype.Bytes(room))
-	noError(t, err)
-	if !bytes.Equal(room, data) {
-		t.Error("the message is wrong")
+	noError(t, WaitAll(ctx, sends, func(_ int, _ Status, err error) {
+		if err != nil {
+			t.Error(err)
+		}
+	}))
+	for i := range claimed {
+		clear(room)
+		_, err := claimed[i].Recv(ctx, datatype.Bytes(room))
+		noError(t, err)
+		if !bytes.Equal(room, data) {
+			t.Errorf("message %d is wrong", i)
+		}
 	}
 	wantAllCreditBack(t, job[victim])
 }

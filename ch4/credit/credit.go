@@ -74,8 +74,11 @@ func (a *Account) Grow() {
 	a.owed += more
 }
 
-// Consume accounts for an eager message that need not be stored.
-func (a *Account) Consume(size int) { a.owed += Cost(size) }
+// Consume accounts for an eager message that need not be stored, and returns [Account.Overdue].
+func (a *Account) Consume(size int) (overdue bool) {
+	a.owed += Cost(size)
+	return a.Overdue()
+}
 
 // Store accounts for an eager message that is stored. With poolTaken, the pool's room is being
 // kept for messages that have waited longer.

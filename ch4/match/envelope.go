@@ -78,7 +78,9 @@ func (e Envelope) Source() int { return int(e & anySourceBits >> 32) }
 func (e Envelope) Tag() Tag { return Tag(e.Offset())<<32 | Tag(uint32(e)) }
 
 // IsExact reports whether e has no wildcard.
-func (e Envelope) IsExact() bool { return e.shape() == exact }
+func (e Envelope) IsExact() bool {
+	return e&anySourceBits != anySourceBits && e&anyTagBits != anyTagBits
+}
 
 func (e Envelope) shape() (s shape) {
 	if e&anySourceBits == anySourceBits {

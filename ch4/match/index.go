@@ -14,8 +14,9 @@ type index struct {
 	shift uint8    // turns a hash into a slot
 	// links has the distance from each position to the next in its list. It reaches only as far as
 	// entries share keys: beyond that the distance is 0, which is a list of one.
-	links []uint32
-	end   int // the positions before this have been taken in
+	links     []uint32
+	wildcards bool // some entry that has been taken in is a pattern with one
+	end       int  // the positions before this have been taken in
 }
 
 // lookUp returns the oldest entry whose key for a shape is the given one, or nil.
@@ -63,13 +64,14 @@ func (q *queue[T]) update(x *index, s shape) {
 	if needed := mostKeys*8/5 + 1; needed > len(x.slots) {
 		log := bits.Len(uint(needed))
 		x.slots = extend(x.slots[:0], 1<<log)
-		x.shift, x.links, x.end = uint8(64-log), x.links[:0], q.first
+		x.shift, x.links, x.end, x.wildcards = uint8(64-log), x.links[:0], q.first, false
 	}
 	for ; x.end < q.end; x.end++ {
 		e, position := q.at(x.end), uint32(x.end)
 		if e.removed() {
 			continue
 		}
+		x.wildcards = x.wildcards || !e.envelope.IsExact()
 		slot := q.slot(x, masks[s], e.envelope|masks[s])
 		if *slot != 0 {
 			newest := *slot - 1

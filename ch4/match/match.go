@@ -16,11 +16,10 @@ import (
 	"sort"
 )
 
-// Posted holds the receives that wait for a message.
+// Posted holds the receives that wait for a message. It may keep a reference to one that has gone.
 type Posted[R any] struct {
-	queue     queue[receive[R]]
-	wildcards int    // how many of the patterns have one
-	posts     uint64 // so far
+	queue queue[receive[R]]
+	posts uint64 // so far
 }
 
 type receive[R any] struct {
@@ -33,54 +32,65 @@ func (p *Posted[R]) Len() int { return p.queue.live }
 
 // Add posts a receive, and returns its sequence number, which is higher than any before.
 func (p *Posted[R]) Add(pattern Envelope, value R) (sequence uint64) {
-	if !pattern.IsExact() {
-		p.wildcards++
+	if p.queue.end == p.queue.limit {
+		p.queue.makeRoom()
 	}
 	p.posts++
-	p.queue.add(pattern, receive[R]{p.posts, value})
+	p.queue.push(pattern, receive[R]{p.posts, value})
 	return p.posts
 }
 
-// Peek returns the oldest receive that matches a message, or the zero R.
-func (p *Posted[R]) Peek(message Envelope) (value R) {
-	if e := p.find(message); e != nil {
-		value = e.Value.value
-	}
-	return value
-}
-
-// Take is like Peek, and removes the receive.
+// Take removes and returns the oldest receive that matches a message, or else the zero R.
 func (p *Posted[R]) Take(message Envelope) (value R) {
-	if e := p.find(message); e != nil {
+	e := p.queue.oldest
+	if e != nil && e.envelope != message {
+		e = p.find(message)
+	}
+	if e != nil {
 		value = e.Value.value
-		p.remove(e)
+		p.queue.remove(e)
 	}
 	return value
 }
 
-// Cancel removes the receive with a sequence number, which must still be posted.
-func (p *Posted[R]) Cancel(sequence uint64) {
-	q := &p.queue
-	at := q.end - 1 // a probe that finds nothing cancels the newest
-	if q.at(at).Value.sequence != sequence {
-		at = sort.Search(q.end, func(i int) bool { return q.at(i).Value.sequence >= sequence })
+// IsNext reports whether a message would go to a certain posted receive, which matches it.
+func (p *Posted[R]) IsNext(message Envelope, sequence uint64) bool {
+	return p.queue.oldest.Value.sequence == sequence || p.find(message).Value.sequence == sequence
+}
+
+// Remove takes out the receive with a sequence number, which must still be posted.
+func (p *Posted[R]) Remove(sequence uint64) {
+	e := p.queue.oldest
+	if e.Value.sequence != sequence {
+		e = p.withSequence(sequence)
 	}
-	p.remove(q.at(at))
+	p.queue.remove(e)
+}
+
+func (p *Posted[R]) withSequence(sequence uint64) *Entry[receive[R]] {
+	q := &p.queue
+	if newest := q.at(q.end - 1); newest.Value.sequence == sequence { // as after a probe that finds nothing
+		return newest
+	}
+	return q.at(sort.Search(q.end, func(i int) bool { return q.at(i).Value.sequence >= sequence }))
 }
 
 func (p *Posted[R]) find(message Envelope) *Entry[receive[R]] {
 	q := &p.queue
-	for i, end := q.first, q.scanEnd(); i < end; i++ {
-		if e := q.at(i); !e.removed() && e.envelope.matches(message) {
-			return e
-		}
+	if q.oldest.envelope.matches(message) {
+		return q.oldest
 	}
 	if q.isShort() {
+		for i := q.first + 1; i < q.end; i++ {
+			if e := q.at(i); !e.removed() && e.envelope.matches(message) {
+				return e
+			}
+		}
 		return nil
 	}
 	// Receives are indexed by their whole patterns, and up to four of those match the message.
 	oldest := q.lookUp(exact, message)
-	if p.wildcards > 0 {
+	if q.indexes[exact].wildcards {
 		for _, mask := range masks[wildSource:] {
 			e := q.lookUp(exact, message|mask)
 			if e != nil && (oldest == nil || e.Value.sequence < oldest.Value.sequence) {
@@ -91,14 +101,6 @@ func (p *Posted[R]) find(message Envelope) *Entry[receive[R]] {
 	return oldest
 }
 
-func (p *Posted[R]) remove(e *Entry[receive[R]]) {
-	if !e.envelope.IsExact() {
-		p.wildcards--
-	}
-	e.Value = receive[R]{sequence: e.Value.sequence} // which Cancel's search still needs
-	p.queue.remove(e)
-}
-
 // Unexpected holds the messages that wait for a receive. Each takes 8 bytes beside its M, and up
 // to 20 more for each shape of pattern that has had to search a long queue.
 type Unexpected[M any] struct{ queue queue[M] }
@@ -107,21 +109,29 @@ type Unexpected[M any] struct{ queue queue[M] }
 func (u *Unexpected[M]) Len() int { return u.queue.live }
 
 // Add appends a message. That invalidates every [Entry] that has been returned.
-func (u *Unexpected[M]) Add(message Envelope, value M) { u.queue.add(message, value) }
+func (u *Unexpected[M]) Add(message Envelope, value M) {
+	if u.queue.end == u.queue.limit {
+		u.queue.makeRoom()
+	}
+	u.queue.push(message, value)
+}
 
 // Find returns the oldest message that a pattern matches, or nil.
 func (u *Unexpected[M]) Find(pattern Envelope) *Entry[M] {
 	q, shape := &u.queue, pattern.shape()
 	mask := masks[shape]
-	for i, end := q.first, q.scanEnd(); i < end; i++ {
+	if q.oldest == nil || q.oldest.envelope|mask == pattern {
+		return q.oldest
+	}
+	if !q.isShort() {
+		return q.lookUp(shape, pattern)
+	}
+	for i := q.first + 1; i < q.end; i++ {
 		if e := q.at(i); e.envelope|mask == pattern { // which a removed entry never is
 			return e
 		}
 	}
-	if q.isShort() {
-		return nil
-	}
-	return q.lookUp(shape, pattern)
+	return nil
 }
 
 // Remove takes a message out of the queue, and invalidates its entry.

@@ -54,9 +54,18 @@ func takeFirst(list *[]item, wanted func(item) bool) (id int) {
 
 func (m *model) arrive(message item) {
 	e := message.envelope()
+	next := true
+	for _, r := range m.receives {
+		if r.takes(message) {
+			if m.posted.IsNext(e, r.sequence) != next {
+				m.Fatalf("IsNext is %v for %+v and %+v", !next, message, r)
+			}
+			next = false
+		}
+	}
 	want := takeFirst(&m.receives, func(r item) bool { return r.takes(message) })
-	if peeked, got := m.posted.Peek(e), m.posted.Take(e); peeked != want || got != want {
-		m.Fatalf("%+v found receives %d and %d, want %d", message, peeked, got, want)
+	if got := m.posted.Take(e); got != want {
+		m.Fatalf("%+v found receive %d, want %d", message, got, want)
 	}
 	if want == 0 {
 		m.unexpected.Add(e, message.id)
@@ -126,7 +135,7 @@ func TestMatchesAsPlainListsDo(t *testing.T) {
 				m.takeOldestOdd()
 			case action < 100 && len(m.receives) > 0:
 				i := random.IntN(len(m.receives))
-				m.posted.Cancel(m.receives[i].sequence)
+				m.posted.Remove(m.receives[i].sequence)
 				m.receives = slices.Delete(m.receives, i, i+1)
 			case random.IntN(100) < messagePercent:
 				m.arrive(next)

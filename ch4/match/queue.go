@@ -12,8 +12,10 @@ import (
 type queue[T any] struct {
 	// The array is in chunks, because one growing slice would leave several times its size in garbage.
 	chunks     []*[chunkEntries]Entry[T]
-	first, end int            // the positions in use; the entry at first is not a removed one
-	live       int            // how many of those are not removed
+	first, end int            // the positions in use
+	oldest     *Entry[T]      // at first, and never a removed one; nil if there is none
+	limit      int            // the end at which makeRoom must come before the next push
+	live       int            // how many entries are not removed
 	cursor     int            // see [Unexpected.Oldest]
 	indexes    *[shapes]index // made by the first search of a long queue
 }
@@ -42,26 +44,26 @@ func (q *queue[T]) at(position int) *Entry[T] {
 // isShort reports whether scanning the queue is quicker than keeping an index of it.
 func (q *queue[T]) isShort() bool { return q.end-q.first <= tune.MatchScan }
 
-// scanEnd returns where a search stops looking at entries one by one.
-func (q *queue[T]) scanEnd() int {
-	if q.isShort() {
-		return q.end
+func (q *queue[T]) push(envelope Envelope, value T) {
+	e := q.at(q.end)
+	*e = Entry[T]{envelope, value}
+	if q.oldest == nil {
+		q.oldest = e
 	}
-	return q.first + 1
+	q.end++
+	q.live++
 }
 
-func (q *queue[T]) add(envelope Envelope, value T) {
+// makeRoom lets the queue go on to the end of another chunk.
+func (q *queue[T]) makeRoom() {
 	// A small queue may be mostly gaps, which makes compaction rare. In a flood, memory matters more.
-	removed := q.end - q.live
-	if removed > chunkEntries/2 && removed > min(2*q.live, q.live/4+tune.MatchGaps) {
+	if q.end-q.live > min(2*q.live, q.live/4+tune.MatchGaps) {
 		q.compact()
 	}
 	if q.end == len(q.chunks)*chunkEntries {
 		q.chunks = append(q.chunks, new([chunkEntries]Entry[T]))
 	}
-	*q.at(q.end) = Entry[T]{envelope, value}
-	q.end++
-	q.live++
+	q.limit = (q.end/chunkEntries + 1) * chunkEntries
 }
 
 func (q *queue[T]) remove(e *Entry[T]) {
@@ -69,11 +71,12 @@ func (q *queue[T]) remove(e *Entry[T]) {
 	q.live--
 	switch {
 	case q.live > 0:
-		for q.at(q.first).removed() {
+		for q.oldest.removed() {
 			q.first++
+			q.oldest = q.at(q.first)
 		}
-	case q.end <= tune.MatchScan: // so it has not been indexed
-		q.first, q.end, q.cursor = 0, 0, 0
+	case q.end <= min(chunkEntries, tune.MatchScan): // so it has not been indexed
+		q.first, q.end, q.cursor, q.oldest = 0, 0, 0, nil
 	default:
 		q.first = q.end
 		q.compact()
@@ -91,7 +94,10 @@ func (q *queue[T]) compact() {
 			kept++
 		}
 	}
-	q.first, q.end, q.cursor = 0, kept, 0
+	q.first, q.end, q.limit, q.cursor, q.oldest = 0, kept, kept, 0, nil
+	if kept > 0 {
+		q.oldest = q.at(0)
+	}
 	if len(q.chunks)*chunkEntries > max(tune.MatchKept, 4*kept+chunkEntries) {
 		q.chunks, q.indexes = slices.Clone(q.chunks[:kept/chunkEntries+1]), nil
 	}
