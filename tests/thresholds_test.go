@@ -1,0 +1,49 @@
+package tests
+
+import (
+	"context"
+	"slices"
+	"testing"
+
+	"github.com/methane/methane/internal/testkit"
+	"github.com/methane/methane/internal/tune"
+	"github.com/methane/methane/mpi"
+)
+
+// everyFeature runs each feature on short and long data, after a burst of large messages and before a spawn.
+var everyFeature = ranks("everyFeature", func(ctx context.Context, world *mpi.Comm, args []string) {
+	for _, size := range []int{8, 10 << 10, 70 << 10, 3 << 20} {
+		check(testkit.Talk(ctx, world, size))
+	}
+	for _, n := range []int{1, 20, 1500, 40_000} {
+		for i, feature := range features {
+			check(feature(task{world, uint64(n + i), n, args[0]}, ctx))
+		}
+	}
+	children := must(world.Spawn(ctx, 0, talkingChild.spawned(1)))
+	check(testkit.Talk(ctx, children, 70<<10))
+	check(children.Disconnect(ctx))
+})
+
+var talkingChild = ranks("talkingChild", func(ctx context.Context, world *mpi.Comm, _ []string) {
+	parent := world.Session().Parent()
+	check(testkit.Talk(ctx, parent, 70<<10))
+	check(parent.Disconnect(ctx))
+})
+
+// The thresholds are set for the job's processes alone, since this one read its own when it started.
+func TestAJobIsRightWithEveryThresholdAtABound(t *testing.T) {
+	bounds := map[string][]string{}
+	for _, s := range tune.Settings() {
+		bounds["least"] = append(bounds["least"], s.Variable+"="+s.Least)
+		bounds["most"] = append(bounds["most"], s.Variable+"="+s.Most)
+	}
+	for bound, env := range bounds {
+		t.Run(bound, func(t *testing.T) { run(t, everyFeature.with(t.TempDir()).on(3), env...) })
+		if !testing.Short() {
+			t.Run(bound+"/tcp", func(t *testing.T) {
+				run(t, everyFeature.with(t.TempDir()).on(3), slices.Concat(env, noSettings, []string{"METHANE_SHM=0", "METHANE_NETMOD=tcp"})...)
+			})
+		}
+	}
+}
