@@ -15,6 +15,7 @@ import (
 
 	"github.com/methane/methane/datatype"
 	"github.com/methane/methane/internal/fault"
+	"github.com/methane/methane/internal/mem"
 )
 
 const signatureBytes = 8
@@ -72,7 +73,7 @@ func Append[T any](data []byte, v T) ([]byte, error) {
 	switch c.form {
 	case plain:
 		data = slices.Grow(data, signatureBytes+c.size)
-		return append(wire.AppendUint64(data, c.signature), plainBytes(&v)...), nil
+		return append(wire.AppendUint64(data, c.signature), mem.BytesOf(&v)...), nil
 	case flat:
 		return appendFlat(data, c.signature, reflect.ValueOf(new(v)).Elem()), nil
 	}
@@ -111,7 +112,7 @@ func Decode[T any](data []byte) (v T, _ error) {
 	signature, body := wire.Uint64(data), data[signatureBytes:]
 	switch {
 	case c.form == plain && signature == c.signature && len(body) == c.size:
-		copy(plainBytes(&v), body)
+		copy(mem.BytesOf(&v), body)
 		return v, nil
 	case c.form == flat && signature == c.signature:
 		return decodeFlat[T](body)

@@ -11,7 +11,8 @@ import (
 
 // An inheritor is a struct that encodes itself only because an embedded field does, as
 // struct{ time.Time; Name string } does. Gob sends that field alone, so repairs bring the others.
-// One that cannot travel, such as a func, arrives as zero, just as gob would have it.
+// A field that gob refuses for a nil pointer or a map in it is sent piecewise. One that cannot be
+// rebuilt in another process, such as a func, arrives as zero, just as gob would have it.
 //
 // Gob cannot receive an inheritor that embeds a pointer, as struct{ *big.Int; Name string } does:
 // it calls the method while the pointer is nil. Such a struct, and all that holds it, is kept from
@@ -71,8 +72,7 @@ func (s *survey) inheritorsFields(sh *shape, v reflect.Value, mayLeaveOut bool) 
 		case err != nil && (!mayLeaveOut || endless && nested):
 			return fmt.Errorf("field %s of %v: %w", name, sh.typ, err)
 		case err != nil:
-			clear(s.repairs[since:])
-			s.repairs = s.repairs[:since]
+			s.drop(since)
 		case len(s.repairs) > since:
 			s.wrap(since, repair{action: enterPart, n: i})
 		}
@@ -83,13 +83,26 @@ func (s *survey) inheritorsFields(sh *shape, v reflect.Value, mayLeaveOut bool) 
 func (s *survey) inheritorsField(sh *shape, v reflect.Value, mayLeaveOut bool) error {
 	switch {
 	case sh.err == nil:
-		return s.walk(sh, v, outsideGob)
+		return s.walkOrRetry(sh, v)
 	case v.Kind() == reflect.Struct:
 		return s.inheritorsFields(sh, v, mayLeaveOut)
 	case v.IsZero():
 		return nil
 	}
 	return sh.err
+}
+
+// walkOrRetry sends a field through gob, or else piecewise, which is much slower.
+func (s *survey) walkOrRetry(sh *shape, v reflect.Value) error {
+	since := len(s.repairs)
+	err := s.walk(sh, v, outsideGob)
+	if _, endless := errors.AsType[endlessError](err); err == nil || endless || s.retry {
+		return err
+	}
+	s.drop(since)
+	s.retry = true
+	defer func() { s.retry = false }()
+	return s.walk(sh, v, outsideGob)
 }
 
 // An unreadableError is gob's refusal of a part, as when only the sender has registered a type in it.

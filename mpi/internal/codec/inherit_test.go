@@ -44,13 +44,27 @@ func TestAnInheritorArrivesWithoutTheFieldsThatCannotTravel(t *testing.T) {
 	arrivesWithout(t, errors.New("text"))
 	arrivesWithout[any](t, unregistered{1})
 	arrivesWithout(t, []hidden{{secret: 1}})
-	arrivesWithout(t, []*node{nil})
-	arrivesWithout(t, []*time.Time{nil})
-	arrivesWithout(t, map[string]big.Int{"gob cannot address it": {}})
 	arrivesWithout(t, writeOnly{"a"})
 	arrivesWithout(t, ring)
 	once.Extra.Do(func() {})
 	arrivesAs(t, once, new(event[sync.Once]))
+}
+
+func arrivesWith[T any](t *testing.T, extra T) {
+	t.Helper()
+	roundTrip(t, []event[T]{{noon, "a", extra}, {}})
+}
+
+func TestAnInheritorArrivesWithTheFieldsThatOnlyGobRefuses(t *testing.T) {
+	zero := 0.0
+	arrivesWith(t, []*node{nil})
+	arrivesWith(t, []*node{{Name: "a", Weight: &zero, Children: []*node{{}, nil}}, nil, {Children: []*node{}}})
+	arrivesWith(t, []*time.Time{nil, &noon, {}})
+	arrivesWith(t, [2]*int{nil, new(0)})
+	arrivesWith(t, map[string]*node{"nil": nil, "": {Name: "b"}})
+	arrivesWith(t, []map[int]*string{nil, {}, {1: nil}})
+	arrivesWith(t, map[string]big.Int{"gob cannot address it": *big.NewInt(7)})
+	arrivesWith(t, []*event[[]*int]{nil, {noon, "b", []*int{nil, new(1)}}})
 }
 
 func TestACycleThroughInheritorsIsCut(t *testing.T) {

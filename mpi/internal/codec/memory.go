@@ -2,35 +2,26 @@ package codec
 
 import (
 	"reflect"
-	"unsafe"
 
 	"github.com/methane/methane/datatype"
+	"github.com/methane/methane/internal/mem"
 )
 
 // Encoded returns a message as the elements that it is sent as, so that a receive of numbers
 // refuses it. Both types are a byte in memory.
-func Encoded(message []byte) []datatype.Encoded {
-	return unsafe.Slice((*datatype.Encoded)(unsafe.SliceData(message)), cap(message))[:len(message)]
-}
+func Encoded(message []byte) []datatype.Encoded { return mem.Cast[datatype.Encoded](message) }
 
 // Bytes is the inverse of [Encoded].
-func Bytes(message []datatype.Encoded) []byte {
-	return unsafe.Slice((*byte)(unsafe.SliceData(message)), cap(message))[:len(message)]
-}
-
-// plainBytes returns the memory of a value, which is valid as bytes if T has no pointers.
-func plainBytes[T any](v *T) []byte {
-	return unsafe.Slice((*byte)(unsafe.Pointer(v)), unsafe.Sizeof(*v))
-}
+func Bytes(message []datatype.Encoded) []byte { return mem.Cast[byte](message) }
 
 // flatBytes returns the memory of a slice of numbers, which is valid as bytes since it has no pointers.
 func flatBytes(slice reflect.Value) []byte {
-	return unsafe.Slice((*byte)(slice.UnsafePointer()), slice.Len()*int(slice.Type().Elem().Size()))
+	return mem.Bytes(slice.UnsafePointer(), slice.Len()*int(slice.Type().Elem().Size()))
 }
 
 // memoryOf returns the memory of v, or of a copy if it has no address. Only that of a number may be written.
 func memoryOf(v reflect.Value) []byte {
-	return unsafe.Slice((*byte)(addressable(v).Addr().UnsafePointer()), v.Type().Size())
+	return mem.Bytes(addressable(v).Addr().UnsafePointer(), int(v.Type().Size()))
 }
 
 // fieldOf returns a field of an addressable struct, which can be read and set even if it is not exported.

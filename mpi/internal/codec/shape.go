@@ -25,6 +25,7 @@ type shape struct {
 	encodesItself bool // it has GobEncode or MarshalBinary
 	inherits      bool // that method is an embedded field's, and so leaves out the other fields
 	piecewise     bool // it is or holds a struct that gob cannot receive; see inherit.go
+	indirect      bool // it holds a pointer or a map, so gob may refuse some of its values
 	dynamic       bool // it holds an interface
 	primed        bool // in an interface, it teaches a primed coder nothing new
 	exact         bool // gob carries every value of it intact, so none needs to be looked at
@@ -94,7 +95,7 @@ func (in *inspector) refuse(format string, args ...any) {
 func (in *inspector) visit(t reflect.Type) {
 	// A pointer has the signature of its target, so that one may be received as the other.
 	for depth := 0; t.Kind() == reflect.Pointer; depth, t = depth+1, t.Elem() {
-		in.exact = false
+		in.exact, in.indirect = false, true
 		if depth > suspectDepth {
 			in.refuse("%v points to itself", t)
 			return
@@ -123,7 +124,7 @@ func (in *inspector) visit(t reflect.Type) {
 	case reflect.Struct:
 		in.visitFields(t)
 	case reflect.Map:
-		in.exact = false
+		in.exact, in.indirect = false, true
 		in.visit(t.Key())
 		in.visit(t.Elem())
 	case reflect.Slice:

@@ -26,6 +26,7 @@ type survey struct {
 	depth   int
 	path    map[link]bool
 	lenient bool // the walk is within a field that may be left out; see inherit.go
+	retry   bool // gob has refused that field, so it goes piecewise as far as that may help
 }
 
 var surveys = sync.Pool{New: func() any { return new(survey) }}
@@ -67,6 +68,9 @@ func (p place) inner(inGob place) place {
 
 func (s *survey) add(r repair) { s.repairs = append(s.repairs, r) }
 
+// drop removes the repairs that have been added since there were so many.
+func (s *survey) drop(since int) { s.repairs = slices.Delete(s.repairs, since, len(s.repairs)) }
+
 // wrap adds a repair whose inner ones are those that have been added since there were so many.
 func (s *survey) wrap(since int, r repair) {
 	r.inner = len(s.repairs) - since
@@ -102,7 +106,7 @@ func isLeftOut(sh *shape, v reflect.Value) bool {
 
 func (s *survey) walk(sh *shape, v reflect.Value, at place) error {
 	switch {
-	case at == outsideGob && !sh.piecewise:
+	case at == outsideGob && !sh.piecewise && (!s.retry || !sh.indirect):
 		return s.sendAlone(sh, v)
 	case at == outsideGob && v.Kind() != reflect.Pointer:
 		s.add(repair{action: allocate})
@@ -206,7 +210,7 @@ func (s *survey) target(sh *shape, pointer reflect.Value, at place) error {
 		s.add(repair{action: leaveNil, n: pointers})
 		return nil
 	}
-	if at == inField && isLeftOut(sh, v) {
+	if at == outsideGob || at == inField && isLeftOut(sh, v) {
 		s.add(repair{action: allocate})
 	}
 	return s.walk(sh, v, at)
