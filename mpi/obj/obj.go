@@ -111,7 +111,8 @@ func Sendrecv[T any](ctx context.Context, c *mpi.Comm, v T, dest, src int, tag m
 	if !errors.Is(err, mpi.ErrRank) { // or dest may be just as mistaken, and never receive
 		_, sendErr = send.Wait(ctx)
 	}
-	if err = cmp.Or(err, sendErr); send.Live() {
+	err = cmp.Or(err, sendErr)
+	if send.Live() {
 		c.Revoke(err)
 		_, _ = send.Wait(context.WithoutCancel(ctx)) // which the revocation ends
 	}
@@ -153,7 +154,7 @@ func (f *Future[T]) Wait(ctx context.Context) (T, mpi.Status, error) {
 		if f.request.Live() {
 			return f.value, st, err
 		}
-		f.settle(st, err)
+		f.complete(st, err)
 	}
 	return f.value, f.status, f.err
 }
@@ -162,13 +163,13 @@ func (f *Future[T]) Wait(ctx context.Context) (T, mpi.Status, error) {
 func (f *Future[T]) Test() (v T, st mpi.Status, done bool, err error) {
 	if f.request.Live() {
 		if st, done, err := f.request.Test(); done {
-			f.settle(st, err)
+			f.complete(st, err)
 		}
 	}
 	return f.value, f.status, !f.request.Live(), f.err
 }
 
-func (f *Future[T]) settle(st mpi.Status, err error) {
+func (f *Future[T]) complete(st mpi.Status, err error) {
 	f.value, f.status, f.err = decode[T](f.comm, f.data, st, err)
 	f.data = nil
 }

@@ -146,7 +146,8 @@ func (f *folder[T]) scan(v T, inclusive bool) {
 
 // join holds op(lower, upper), or the one of them that is not empty.
 func (f *folder[T]) join(lower, upper []byte) {
-	if f.held = lower; len(lower) == 0 {
+	f.held = lower
+	if len(lower) == 0 {
 		f.held = upper
 	}
 	if f.err != nil || len(lower) == 0 || len(upper) == 0 {

@@ -22,8 +22,9 @@ import (
 // start, in a world of its own, and serves in the call of Run that corresponds to this pool's: the
 // one with the same work, after as many pools on a communicator that was made in the same way.
 // Where drive is nil and work captures no variable, the same work is enough. Every other Run returns
-// nil at once, unless a task has called it. So whatever only the driver should do belongs in drive,
-// and whatever work needs from an earlier drive belongs in its tasks.
+// nil at once, unless a task has called it. So whatever only the driver should do belongs in drive.
+// A variable that an earlier drive has set keeps its first value in the new workers, even if the
+// program broadcasts it afterwards: whatever work needs from an earlier drive belongs in its tasks.
 //
 // Another program serves in its first Run that has the same types.
 func (p *Pool[In, Out]) Grow(ctx context.Context, cmd mpi.Cmd) error {
@@ -44,12 +45,12 @@ func (p *Pool[In, Out]) Grow(ctx context.Context, cmd mpi.Cmd) error {
 	// Nothing is left to tell of a failure to close: every task has had its result.
 	release := func() { _ = children.Close() }
 	remain, err := p.awaitWorkers(ctx, children)
-	if err == nil && !p.hire(children, 0, children.RemoteSize(), release) {
+	if err == nil && !p.addWorkers(children, 0, children.RemoteSize(), release) {
 		err = errClosed
 	}
 	if err != nil {
 		for _, rank := range remain {
-			p.dismiss(children, rank)
+			p.stopWorker(children, rank)
 		}
 		release()
 	}
@@ -96,8 +97,8 @@ func workerCmd(cmd mpi.Cmd, pool identity) mpi.Cmd {
 			cmd.Dir = startDir
 		}
 	}
-	order := fmt.Sprintf(orderFormat, pool.Program, pool.In, pool.Out, pool.Function, pool.Turn, pool.Comm)
-	cmd.Env = append(slices.Clip(cmd.Env), orderVar+"="+order, ownerVar+"=")
+	target := fmt.Sprintf(targetFormat, pool.Program, pool.In, pool.Out, pool.Function, pool.Turn, pool.Comm)
+	cmd.Env = append(slices.Clip(cmd.Env), targetVar+"="+target, ownerVar+"=")
 	return cmd
 }
 
@@ -112,25 +113,25 @@ func isThisProgram(path string) bool {
 }
 
 const (
-	// orderVar has the identity of the pool that a process was grown for.
-	orderVar    = "METHANE_POOL_WORKER"
-	orderFormat = "%q %x %x %q %x %q"
-	// ownerVar has the id of the process that took the order. So the order outlives an exec, but is
-	// not for that process's children.
+	// targetVar has the identity of the pool that a process was grown for.
+	targetVar    = "METHANE_POOL_WORKER"
+	targetFormat = "%q %x %x %q %x %q"
+	// ownerVar has the id of the process that first read it. So it outlives an exec, but does not
+	// apply to that process's children.
 	ownerVar = "METHANE_POOL_WORKER_PID"
 )
 
 var (
-	grownFor, isGrown = takeOrder()
+	grownFor, isGrown = readTarget()
 	hasJoined         atomic.Bool
 )
 
-func takeOrder() (pool identity, ok bool) {
+func readTarget() (pool identity, ok bool) {
 	pid := strconv.Itoa(os.Getpid())
 	if owner := os.Getenv(ownerVar); owner != "" && owner != pid {
 		return pool, false
 	}
-	_, err := fmt.Sscanf(os.Getenv(orderVar), orderFormat, &pool.Program, &pool.In, &pool.Out, &pool.Function, &pool.Turn, &pool.Comm)
+	_, err := fmt.Sscanf(os.Getenv(targetVar), targetFormat, &pool.Program, &pool.In, &pool.Out, &pool.Function, &pool.Turn, &pool.Comm)
 	if err != nil {
 		return pool, false
 	}
@@ -167,7 +168,7 @@ func chooseRole(ctx context.Context, c *mpi.Comm, id identity, cannotDrive bool)
 // join serves the pool that has grown this process.
 func join(ctx context.Context, parent *mpi.Comm, apply applier) error {
 	// Grow may have given up on this process. If the driver has gone, serve finds out why.
-	if _, dismissed, err := parent.TryProbe(0, tagCancel); err == nil && !dismissed {
+	if _, stopped, err := parent.TryProbe(0, tagCancel); err == nil && !stopped {
 		_ = mpi.Send[byte](ctx, parent, nil, 0, tagJoined)
 	}
 	return errors.Join(serve(ctx, parent, apply), parent.Disconnect(ctx))

@@ -9,8 +9,8 @@ import (
 	"runtime"
 	"runtime/debug"
 	"sync"
-	"unsafe"
 
+	"github.com/methane/methane/internal/mem"
 	"github.com/methane/methane/mpi"
 	"github.com/methane/methane/mpi/internal/bridge"
 	"github.com/methane/methane/mpi/internal/codec"
@@ -31,24 +31,18 @@ type identity struct {
 }
 
 func identify[In, Out any](c *mpi.Comm, work func(context.Context, In) (Out, error)) identity {
-	code := reflect.ValueOf(work).Pointer()
 	id := identity{
 		Program:  programName(),
 		In:       codec.Signature[In](),
 		Out:      codec.Signature[Out](),
-		Function: functionName(code),
+		Function: functionName(reflect.ValueOf(work).Pointer()),
 		Turn:     bridge.LineageOf(c).NextPool(),
 	}
-	// A func value points to a record of its code and of what it has captured.
-	if record := *(*uintptr)(unsafe.Pointer(&work)); captures(code, record) {
+	if mem.IsClosure(work) {
 		id.Comm = c.Name()
 	}
 	return id
 }
-
-// captures reports whether a function's record was made at run time. Otherwise it is part of the
-// executable, and so within 2 GiB of the code.
-func captures(code, record uintptr) bool { return max(code, record)-min(code, record) >= 1<<31 }
 
 // functionName prefers the place in the source, since a literal has a name for each place that it is inlined in.
 func functionName(code uintptr) string {

@@ -60,10 +60,12 @@ func (p *Pool[In, Out]) Map(ctx context.Context, in iter.Seq[In]) iter.Seq2[Out,
 	return func(yield func(Out, error) bool) {
 		early, next := map[int]*task{}, 0
 		err := p.stream(ctx, in, func(t *task) (yielded int, more bool) {
-			for early[t.index] = t; early[next] != nil; next++ {
+			early[t.index] = t
+			for ; early[next] != nil; next++ {
 				t = early[next]
 				delete(early, next)
-				if yielded++; !yield(result[Out](t)) {
+				yielded++
+				if !yield(result[Out](t)) {
 					return yielded, false
 				}
 			}

@@ -54,15 +54,15 @@ type Pool[In, Out any] struct {
 	apply applier
 	tasks chan *task
 
-	life     context.Context // Run's
-	open     context.Context // which also ends when drive returns
-	stewards sync.WaitGroup
+	life        context.Context // Run's
+	open        context.Context // which also ends when drive returns
+	dispatchers sync.WaitGroup
 
-	mu        sync.Mutex
-	workers   int
-	stopLocal context.CancelFunc // non-nil while the driver does the work itself
-	closed    bool
-	deadly    map[uint64]error // for the digest of each input that a worker was lost with
+	mu         sync.Mutex
+	workers    int
+	stopLocal  context.CancelFunc // non-nil while the driver does the work itself
+	closed     bool
+	lostInputs map[uint64]error // for the digest of each input that a worker was lost with
 }
 
 type task struct {
@@ -85,7 +85,7 @@ var errClosed = fault.Closed.Errorf("pool: the function that drove the pool has 
 
 // Run is collective over c: rank 0 calls drive, and the other ranks apply work to tasks until
 // drive returns. The contexts of tasks that are then still running end, and Run waits for
-// them. Rank 0 gets drive's error, and the others an error only if they lose rank 0.
+// them. Rank 0 gets drive's error, and the others an error only if they workerLost rank 0.
 //
 // While there is no other rank, rank 0 does the work itself, except on an input that a worker
 // was lost with. [Pool.Grow] says what Run does in a process that it has started.
@@ -120,15 +120,15 @@ func Run[In, Out any](ctx context.Context, c *mpi.Comm, work func(context.Contex
 	}
 
 	open, closePool := context.WithCancelCause(ctx)
-	p := &Pool[In, Out]{comm: c, id: id, deadly: map[uint64]error{}, apply: encoded(work, 0), tasks: make(chan *task), life: ctx, open: open}
+	p := &Pool[In, Out]{comm: c, id: id, lostInputs: map[uint64]error{}, apply: encoded(work, 0), tasks: make(chan *task), life: ctx, open: open}
 	defer func() {
 		closePool(errClosed)
 		p.mu.Lock()
 		p.closed = true
 		p.mu.Unlock()
-		p.stewards.Wait()
+		p.dispatchers.Wait()
 	}()
-	p.hire(private, 1, c.Size(), func() {})
+	p.addWorkers(private, 1, c.Size(), func() {})
 	return drive(p)
 }
 
@@ -145,33 +145,34 @@ func (p *Pool[In, Out]) Workers() int {
 	return p.workers
 }
 
-// hire starts a steward for each of the ranks from first to before end, and calls release after the last.
-func (p *Pool[In, Out]) hire(c *mpi.Comm, first, end int, release func()) bool {
+// addWorkers starts a dispatcher for each of the ranks from first to before end, and calls release
+// when the last has ended. It reports false if the pool has closed.
+func (p *Pool[In, Out]) addWorkers(c *mpi.Comm, first, end int, release func()) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.closed {
 		return false
 	}
-	var crew sync.WaitGroup
+	var group sync.WaitGroup
 	for rank := first; rank < end; rank++ {
-		crew.Go(func() { p.steward(c, rank) })
+		group.Go(func() { p.dispatch(c, rank) })
 	}
-	p.stewards.Go(func() {
-		crew.Wait()
+	p.dispatchers.Go(func() {
+		group.Wait()
 		release()
 	})
 	p.recount(end - first)
 	return true
 }
 
-// recount has the driver work if and only if nobody else does. The caller holds mu.
+// recount changes the number of workers, and has the driver work if and only if there is none. The caller holds mu.
 func (p *Pool[In, Out]) recount(change int) {
 	p.workers += change
 	switch {
 	case p.workers == 0 && p.stopLocal == nil && !p.closed:
 		var needed context.Context
 		needed, p.stopLocal = context.WithCancel(p.open)
-		p.stewards.Go(func() { p.workLocally(needed) })
+		p.dispatchers.Go(func() { p.workLocally(needed) })
 	case p.workers > 0 && p.stopLocal != nil:
 		p.stopLocal()
 		p.stopLocal = nil
@@ -232,14 +233,14 @@ func (t *task) digest() uint64 { return maphash.Bytes(digestSeed, t.input.Data) 
 func (p *Pool[In, Out]) earlierLoss(t *task) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if len(p.deadly) == 0 {
+	if len(p.lostInputs) == 0 {
 		return nil
 	}
-	return p.deadly[t.digest()]
+	return p.lostInputs[t.digest()]
 }
 
-// steward feeds one worker until the pool closes or the worker is lost.
-func (p *Pool[In, Out]) steward(c *mpi.Comm, rank int) {
+// dispatch feeds one worker until the pool closes or the worker is lost.
+func (p *Pool[In, Out]) dispatch(c *mpi.Comm, rank int) {
 	// A result is handed over only once the worker has its next task, if one is waiting, so
 	// that the worker is not idle while the program takes the one and makes another.
 	var last *task
@@ -274,10 +275,10 @@ func (p *Pool[In, Out]) steward(c *mpi.Comm, rank int) {
 			t.end(nil, context.Cause(p.life))
 			break
 		}
-		p.lose(t, delivered, err)
+		p.workerLost(t, delivered, err)
 		return
 	}
-	p.dismiss(c, rank)
+	p.stopWorker(c, rank)
 }
 
 // deliver sends a task, and reports whether it may have reached the worker. A long one can kill
@@ -288,8 +289,8 @@ func (p *Pool[In, Out]) deliver(c *mpi.Comm, rank int, t *task) (delivered bool,
 	return err == nil || risky, err
 }
 
-// dismiss tells a worker to stop. If it has died since its last task that fails, which is just as good.
-func (p *Pool[In, Out]) dismiss(c *mpi.Comm, rank int) {
+// stopWorker tells a worker to stop. If it has died since its last task that fails, which is just as good.
+func (p *Pool[In, Out]) stopWorker(c *mpi.Comm, rank int) {
 	err := mpi.SendValue[uint64](p.life, c, stop, rank, tagCancel)
 	if p.life.Err() != nil {
 		c.Revoke(errors.Join(err, context.Cause(p.life)))
@@ -299,25 +300,25 @@ func (p *Pool[In, Out]) dismiss(c *mpi.Comm, rank int) {
 // await returns the result of a task that has been sent, and passes its cancellation on.
 func (p *Pool[In, Out]) await(c *mpi.Comm, rank int, number uint64, t *task) (_ *codec.Scratch, err error) {
 	cancelled := make(chan struct{})
-	unwatch := context.AfterFunc(t.ctx, func() {
+	unlink := context.AfterFunc(t.ctx, func() {
 		_ = mpi.SendValue(p.life, c, number, rank, tagCancel) // if it fails, so does the receive
 		close(cancelled)
 	})
 	result := codec.NewScratch()
 	result.Data, _, err = mpi.RecvAppend(p.life, c, result.Data, rank, tagResult)
-	if !unwatch() {
+	if !unlink() {
 		<-cancelled // so that stop is the last message
 	}
 	return result, err
 }
 
-// lose gives up a worker, and has its task run elsewhere. The task is suspected only if it was delivered.
-func (p *Pool[In, Out]) lose(t *task, delivered bool, cause error) {
+// workerLost gives up a worker, and has its task run elsewhere. The task is suspected only if it was delivered.
+func (p *Pool[In, Out]) workerLost(t *task, delivered bool, cause error) {
 	p.mu.Lock()
 	if delivered {
 		t.deaths++
 		cause = fmt.Errorf("pool: the task may have killed its worker (%d lost): %w", t.deaths, cause)
-		p.deadly[t.digest()] = cause
+		p.lostInputs[t.digest()] = cause
 	}
 	p.recount(-1)
 	p.mu.Unlock()

@@ -35,7 +35,7 @@ func (e *TaskError) Is(target error) bool {
 	return e.Text == target.Error() || slices.Contains(e.Wrapped, target.Error())
 }
 
-func (e *TaskError) noteWrapped(err error) {
+func (e *TaskError) addWrapped(err error) {
 	wrapped := []error{errors.Unwrap(err)}
 	if joined, ok := err.(interface{ Unwrap() []error }); ok {
 		wrapped = joined.Unwrap()
@@ -43,7 +43,7 @@ func (e *TaskError) noteWrapped(err error) {
 	for _, inner := range wrapped {
 		if inner != nil {
 			e.Wrapped = append(e.Wrapped, inner.Error())
-			e.noteWrapped(inner)
+			e.addWrapped(inner)
 		}
 	}
 }
@@ -79,7 +79,7 @@ func encoded[In, Out any](work func(context.Context, In) (Out, error), rank int)
 		}
 		if err != nil {
 			e := &TaskError{Rank: rank, Text: err.Error()}
-			e.noteWrapped(err)
+			e.addWrapped(err)
 			message.Data = failure(e)
 		}
 		return message
@@ -127,9 +127,9 @@ func serve(ctx context.Context, c *mpi.Comm, apply applier) error {
 	var w worker
 	var listener sync.WaitGroup
 	defer listener.Wait()
-	serving, quit := context.WithCancelCause(context.WithValue(ctx, taskKey{}, true))
-	defer quit(nil)
-	listener.Go(func() { quit(w.listen(serving, c)) })
+	serving, stopServing := context.WithCancelCause(context.WithValue(ctx, taskKey{}, true))
+	defer stopServing(nil)
+	listener.Go(func() { stopServing(w.listen(serving, c)) })
 
 	var task []byte
 	var err error
@@ -164,7 +164,8 @@ func (w *worker) begin(ctx context.Context) context.Context {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	ctx, w.cancel = context.WithCancel(ctx)
-	if w.running++; w.running == w.cancelled {
+	w.running++
+	if w.running == w.cancelled {
 		w.cancel()
 	}
 	return ctx
@@ -181,7 +182,8 @@ func (w *worker) listen(ctx context.Context, c *mpi.Comm) error {
 			return errStopped
 		}
 		w.mu.Lock()
-		if w.cancelled = number; w.running == number {
+		w.cancelled = number
+		if w.running == number {
 			w.cancel()
 		}
 		w.mu.Unlock()

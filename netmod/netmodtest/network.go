@@ -65,13 +65,13 @@ func goKeepsItsSignals(b *bed) {
 		none.sent++
 	}()
 	for _, sent := range []unix.Signal{unix.SIGTERM, unix.SIGINT, unix.SIGHUP} {
-		heard := make(chan os.Signal, 1)
-		signal.Notify(heard, sent)
+		caught := make(chan os.Signal, 1)
+		signal.Notify(caught, sent)
 		if err := unix.Kill(os.Getpid(), sent); err != nil {
 			b.Fatal(err)
 		}
-		b.until(sent.String(), func() bool { return len(heard) > 0 })
-		signal.Stop(heard)
+		b.until(sent.String(), func() bool { return len(caught) > 0 })
+		signal.Stop(caught)
 	}
 	if err := pprof.StartCPUProfile(io.Discard); err != nil {
 		b.Fatal(err)

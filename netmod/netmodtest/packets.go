@@ -48,7 +48,8 @@ func (b *bed) flood(from *end) {
 			continue
 		}
 		refusals = 0
-		if total += size; total > bound {
+		total += size
+		if total > bound {
 			b.Fatalf("the link took %d bytes for a peer that reads none", total)
 		}
 	}

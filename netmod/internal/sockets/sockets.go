@@ -3,7 +3,7 @@
 // When a host goes silent in the middle of a transfer, libfabric's native tcp and
 // UCX have no call that stops them from writing to the user's buffer, should the
 // host come back. Both do notice the end of a socket, and both keep their sockets
-// in the epoll set that they offer to sleep on.
+// in the epoll set that they provide to sleep on.
 package sockets
 
 import (
@@ -75,7 +75,8 @@ type Tuner struct{ known, added int }
 // by a good part, which keeps the work linear, and may leave that part as it is.
 func (t *Tuner) Added(epoll int) {
 	const part = 8
-	if t.added++; t.added*part < t.known {
+	t.added++
+	if t.added*part < t.known {
 		return
 	}
 	all := members(epoll)
