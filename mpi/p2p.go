@@ -35,9 +35,11 @@ func status(s ch4.Status) Status { return Status{s.Source, Tag(s.Tag), s.Count()
 
 func probeStatus(s ch4.Status) Status { return Status{s.Source, Tag(s.Tag), 0, s.Bytes} }
 
-// buffer checks the arguments that every typed call has.
-func buffer[T any](c *Comm, s []T) (datatype.Buffer, error) {
-	return c.buffer((*T)(nil), mem.Base(s), len(s))
+// buffer checks the arguments that every typed call has. In this form it is just cheap enough for
+// the compiler to inline, which a direct return is not.
+func buffer[T any](c *Comm, s []T) (b datatype.Buffer, err error) {
+	b, err = c.buffer((*T)(nil), mem.Base(s), len(s))
+	return b, err
 }
 
 func (c *Comm) buffer(pointer any, base mem.Pointer, n int) (datatype.Buffer, error) {

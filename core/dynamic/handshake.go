@@ -67,7 +67,7 @@ var (
 // end of the root's context, is the same error on every rank, and leaves c usable.
 func join(ctx context.Context, c *coll.Comm, operation string, root int, tie *tie, open func() channel) (inter *ch4.Comm, err error) {
 	if tie != nil {
-		defer func() { tie.settle(err) }()
+		defer func() { tie.finish(err) }()
 	}
 	groupCtx, arrived, release := groupContext(ctx)
 	defer release()

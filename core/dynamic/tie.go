@@ -50,8 +50,8 @@ func (t *tie) report(held bool) {
 	launch.Tie(t.session.Job, pmi.Tie{Name: t.name, Child: t.child, Held: held})
 }
 
-// settle follows the handshake.
-func (t *tie) settle(err error) {
+// finish follows the handshake.
+func (t *tie) finish(err error) {
 	switch {
 	case t.name == "":
 	case err != nil:

@@ -58,17 +58,6 @@ func (b *SendBuffer) StartFlush() (wait func() error) {
 	}
 }
 
-// Flush is the blocking form of StartFlush.
-func (b *SendBuffer) Flush() error {
-	b.mu.Lock()
-	unused := b.used == 0 && b.failure == nil
-	b.mu.Unlock()
-	if unused { // as in nearly every communicator that is freed
-		return nil
-	}
-	return b.StartFlush()()
-}
-
 // Pack returns a contiguous copy of what b holds.
 func Pack(b datatype.Buffer) datatype.Buffer {
 	copied := datatype.Bytes(make([]byte, b.Size))

@@ -12,16 +12,17 @@ import (
 )
 
 // buffered is the part of an object to which a buffer for MPI_Bsend can be attached.
-type buffered struct {
-	buffer   pt2pt.SendBuffer
-	attached atomic.Pointer[attachment]
-}
+type buffered struct{ attached atomic.Pointer[attachment] }
 
 // An attachment is memory that the program has given. Only its size is used.
 type attachment struct {
+	pt2pt.SendBuffer
 	base abi.Address
 	size int
 }
+
+// noAttachment has no room, and so never holds a send.
+var noAttachment attachment
 
 type hasBuffer interface{ sendBuffer() *buffered }
 
@@ -31,18 +32,16 @@ func (b *buffered) sendBuffer() *buffered { return b }
 var process buffered
 
 func (c *comm) bufferedSend(b datatype.Buffer, dest int, tag ch4.Tag) error {
-	owner, limit := &process, 0
-	if c.attached.Load() != nil {
-		owner = &c.buffered
-	} else if c.session != nil && c.session.attached.Load() != nil {
-		owner = &c.session.buffered
+	a := c.attached.Load()
+	if a == nil && c.session != nil {
+		a = c.session.attached.Load()
 	}
-	if a := owner.attached.Load(); a != nil && a.base == abi.BufferAutomatic {
+	a = cmp.Or(a, process.attached.Load(), &noAttachment)
+	limit := a.size
+	if a.base == abi.BufferAutomatic {
 		limit = math.MaxInt
-	} else if a != nil {
-		limit = a.size
 	}
-	if err := owner.buffer.Send(c.Comm.Comm, b, dest, tag, b.Size+abi.BsendOverhead, limit); err != nil {
+	if err := a.Send(c.Comm.Comm, b, dest, tag, b.Size+abi.BsendOverhead, limit); err != nil {
 		return abi.ErrBuffer.Errorf("%w", err)
 	}
 	return nil
@@ -54,7 +53,7 @@ func attachBuffer(object hasBuffer, base abi.Address, size int) error {
 	} else if size < 0 || size > 0 && base.Special() {
 		return abi.ErrBuffer.Errorf("%d bytes at address %#x", size, uintptr(base))
 	}
-	if !object.sendBuffer().attached.CompareAndSwap(nil, &attachment{base, size}) {
+	if !object.sendBuffer().attached.CompareAndSwap(nil, &attachment{base: base, size: size}) {
 		return abi.ErrBuffer.Errorf("one is attached already")
 	}
 	return nil
@@ -62,18 +61,23 @@ func attachBuffer(object hasBuffer, base abi.Address, size int) error {
 
 func detachBuffer(object hasBuffer) (base abi.Address, size int, _ error) {
 	err := flushBuffer(object)
-	a := cmp.Or(object.sendBuffer().attached.Swap(nil), new(attachment))
+	a := cmp.Or(object.sendBuffer().attached.Swap(nil), &noAttachment)
 	return a.base, a.size, err
 }
 
-func flushBuffer(object hasBuffer) error { return object.sendBuffer().buffer.Flush() }
+func flushBuffer(object hasBuffer) error {
+	if a := object.sendBuffer().attached.Load(); a != nil {
+		return a.StartFlush()()
+	}
+	return nil
+}
 
 func iflushBuffer(object hasBuffer) (abi.Handle, error) {
 	r, err := currentInstance()
 	if err != nil {
 		return 0, err
 	}
-	wait := object.sendBuffer().buffer.StartFlush()
+	wait := cmp.Or(object.sendBuffer().attached.Load(), &noAttachment).StartFlush()
 	task, started := r.self.StartTask("flush")
 	go func() { task.End(ch4.Status{}, wait()) }()
 	return newRequest(nil, started, sendRequest)

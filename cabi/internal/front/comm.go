@@ -115,7 +115,7 @@ func (c *comm) removeHandle() error {
 	if err := c.attrs.clear(c.handle); err != nil {
 		return err
 	}
-	if err := c.buffer.Flush(); err != nil {
+	if err := flushBuffer(c); err != nil {
 		return err
 	}
 	parentComm.CompareAndSwap(c, nil)

@@ -183,7 +183,7 @@ func finalize() error {
 	if err := errors.Join(self.attrs.clear(self.handle), world.attrs.clear(world.handle)); err != nil {
 		return err
 	}
-	err := errors.Join(process.buffer.Flush(), self.buffer.Flush(), world.buffer.Flush())
+	err := errors.Join(flushBuffer(&process), flushBuffer(self), flushBuffer(world))
 	// Until all have come this far, a rank may still send a message that nobody will
 	// receive, or wait on a receive that it means to cancel. Ranks in Go leave without
 	// coming, which fails the barrier and does no harm.

@@ -48,7 +48,7 @@ func sessionInit(hints *info, e *errhandler) (_ abi.Handle, err error) {
 }
 
 func sessionFinalize(s *mpiSession) error {
-	if err := s.buffer.Flush(); err != nil {
+	if err := flushBuffer(s); err != nil {
 		return err
 	}
 	lifecycle.Lock()
