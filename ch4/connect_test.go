@@ -33,7 +33,8 @@ func FuzzHello(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, greeting, later string) {
 		var claimed hello
-		if _ = json.Unmarshal([]byte(greeting), &claimed); claimed.Name.Rank == bystander || !json.Valid([]byte(greeting)) || !json.Valid([]byte(later)) {
+		_ = json.Unmarshal([]byte(greeting), &claimed)
+		if claimed.Name.Rank == bystander || !json.Valid([]byte(greeting)) || !json.Valid([]byte(later)) {
 			return // whoever has the job's secret can pose as any of its ranks
 		}
 		job := openJob(t)

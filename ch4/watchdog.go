@@ -37,7 +37,8 @@ func (d *Device) runWatchdog() {
 	verdicts := map[*Comm]error{} // of noSenderLeft, which visits every member
 	for o := range d.unfinished() {
 		o.suspect()
-		switch c := o.comm; {
+		c := o.comm
+		switch {
 		case !o.waitsUnseen() || o.peer == nil && !o.needsAllSenders():
 		case int(o.age) < tune.QueryAge:
 			o.age++

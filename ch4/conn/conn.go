@@ -61,7 +61,7 @@ type Peer interface {
 	LinkUp(link netmod.Link, credit int, sharedMemory bool)
 	// Wake says that the state is now Connected or Flushing, so the next poll has work to do.
 	Wake()
-	// FileArrived offers a file from the peer's [Conn.SendFile], and reports whether the device
+	// FileArrived brings a file from the peer's [Conn.SendFile], and reports whether the device
 	// has kept it. The file is nil if this process had no descriptor for it.
 	FileArrived(id FileID, file *os.File) (kept bool)
 	// Drain delivers the packets that a dead peer left on the link. It may release the lock.

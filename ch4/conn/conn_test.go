@@ -54,7 +54,8 @@ func TestSimultaneousCallsMakeOneLinkForEachPair(t *testing.T) {
 		for rank := range size {
 			n := start(t, cfg, rank)
 			for other := range size {
-				if p := n.peer(n.world, other); other != rank {
+				if other != rank {
+					p := n.peer(n.world, other)
 					peers, calls = append(peers, p), append(calls, func() { p.send(packets) })
 				}
 			}

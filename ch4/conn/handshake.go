@@ -224,7 +224,8 @@ func (m *Manager) refuse(s *socket, c *Conn, verdict refusal, linkErr error) {
 
 // linkTo makes the callee's end of a link. The link may come with an error, and must then be closed.
 func (c *Conn) linkTo(transport netmod.Transport, theirs *hello, files []*os.File) (netmod.Link, netmod.Address, error) {
-	if self := c.manager.self.process; transport.Name() != theirs.Transport {
+	if transport.Name() != theirs.Transport {
+		self := c.manager.self.process
 		return nil, netmod.Address{}, fmt.Errorf("rank %d on %s chose %s, but rank %d on %s chose %s",
 			self.Name.Rank, self.Host, transport.Name(), theirs.Name.Rank, theirs.Host, theirs.Transport)
 	}

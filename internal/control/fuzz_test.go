@@ -57,7 +57,8 @@ func FuzzFrames(f *testing.F) {
 			}
 			rest = rest[end:]
 		}
-		if runtime.ReadMemStats(&after); after.TotalAlloc-before.TotalAlloc > uint64(1<<20+1024*len(said)) {
+		runtime.ReadMemStats(&after)
+		if after.TotalAlloc-before.TotalAlloc > uint64(1<<20+1024*len(said)) {
 			t.Errorf("%d bytes cost %d", len(said), after.TotalAlloc-before.TotalAlloc)
 		}
 	})
