@@ -34,12 +34,24 @@ static int reset_too_early(int fd, int error) {
 	return (error == ECONNRESET || error == EPIPE) && recv(fd, &(char){0}, 1, MSG_PEEK | MSG_DONTWAIT) > 0;
 }
 
+// Asking the kernel costs a small exchange 7% of its time. The few short frames that a link sends
+// beyond its last ack fit any TCP window, unless a long write has just filled it. So only a long
+// or partial write is checked, and the writes that follow it on its socket.
+enum { SHORT_WRITE = 1024, CHECKED_WRITES = 255 };
+static uint8_t checks_left[1 << 16]; // by descriptor
+
 // A write that meets an early reset is discarded, as the one that caused the reset was.
 // EAGAIN would not do: the libraries repeat some writes without reading in between.
 static ssize_t after_write(int fd, ssize_t written, ssize_t length) {
 	int error = errno, unsent;
-	if (ioctl(fd, SIOCOUTQNSD, &unsent) == 0 && (unsent || written < length || !methane_delayed_writes))
-		__atomic_add_fetch(&methane_delayed_writes, 1, __ATOMIC_SEQ_CST);
+	uint8_t *checks = &checks_left[(uint16_t)fd];
+	if (length > SHORT_WRITE || written < length || !methane_delayed_writes)
+		*checks = CHECKED_WRITES;
+	if (*checks > 0) {
+		--*checks;
+		if (ioctl(fd, SIOCOUTQNSD, &unsent) == 0 && (unsent || written < length || !methane_delayed_writes))
+			__atomic_add_fetch(&methane_delayed_writes, 1, __ATOMIC_SEQ_CST);
+	}
 	if (written < 0 && reset_too_early(fd, error))
 		written = length;
 	errno = error;
