@@ -30,6 +30,7 @@ type Comm struct {
 	revoked  error
 	hook     Hook
 	holds    int32
+	tasks    int32 // that have not ended
 	bound    bool
 	closed   bool
 	released bool

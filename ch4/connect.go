@@ -18,7 +18,7 @@ func (d *Device) openConns() (world av.Group, err error) {
 		return world, err
 	}
 	d.self, err = d.peerOf(world.Handle(d.cfg.Rank))
-	d.loop.sink = d.self
+	d.loop.sink, d.loop.engine = d.self, &d.engine
 	d.self.LinkUp(&d.loop, d.self.InitialCredit(), false)
 	d.self.ready = true
 	return world, err

@@ -19,6 +19,8 @@ type Config struct {
 	LocalSize int // the job's ranks on this host
 	LocalRank int // this one's place among them, or -1 if that is not known
 	Cores     int // that those ranks share
+	// Callers says whether the program calls from goroutines or from C threads, which wait differently.
+	Callers progress.Mode
 }
 
 // A Device is one rank's runtime. Its methods, and those of what it returns, are

@@ -3,6 +3,7 @@ package ch4
 import (
 	"slices"
 
+	"github.com/methane/methane/ch4/progress"
 	"github.com/methane/methane/internal/tune"
 	"github.com/methane/methane/netmod"
 )
@@ -15,7 +16,19 @@ type loopback struct {
 	spare     loopBatch
 	receivers map[uint64]*netmod.Transfer
 	lastKey   uint64
+
+	engine  *progress.Engine
+	copies  queue[selfCopy] // too long to make under the lock
+	copying bool            // a piece of the first is with the engine
 }
+
+type selfCopy struct {
+	to, from *netmod.Transfer
+	done     int
+}
+
+// copyToSelf is a variable so that a test can hold a copy up.
+var copyToSelf = func(to, from []byte) { copy(to, from) }
 
 type loopBatch struct {
 	events []loopEvent
@@ -61,16 +74,38 @@ func (l *loopback) Recv(t *netmod.Transfer, _ uint64) (uint64, error) {
 }
 
 func (l *loopback) Send(t *netmod.Transfer, key uint64) {
-	err := netmod.ErrStopped
-	if receiver := l.receivers[key]; receiver != nil {
+	receiver := l.receivers[key]
+	delete(l.receivers, key)
+	switch {
+	case receiver == nil:
+		l.queue(loopEvent{transfer: t, err: netmod.ErrStopped})
+	case len(t.Buf) > tune.SelfCopyBytes:
+		l.copies.push(selfCopy{to: receiver, from: t})
+	default:
 		copy(receiver.Buf, t.Buf)
-		err = nil
+		l.queue(loopEvent{transfer: receiver})
+		l.queue(loopEvent{transfer: t})
 	}
-	l.end(key, err)
-	l.queue(loopEvent{transfer: t, err: err})
 }
 
-func (l *loopback) Refuse(key uint64) { l.end(key, netmod.ErrStopped) }
+// copyPiece has the next piece of a long copy made without the lock.
+func (l *loopback) copyPiece() {
+	c := *l.copies.front()
+	end := min(c.done+tune.SelfCopyBytes, len(c.from.Buf))
+	l.copying = true
+	l.engine.Defer(func() {
+		copyToSelf(c.to.Buf[c.done:end], c.from.Buf[c.done:end])
+		l.engine.Lock()
+		defer l.engine.Unlock()
+		l.copying, l.pending = false, true
+		l.copies.front().done = end
+		if end == len(c.from.Buf) {
+			l.copies.pop()
+			l.queue(loopEvent{transfer: c.to})
+			l.queue(loopEvent{transfer: c.from})
+		}
+	})
+}
 
 func (l *loopback) Stop(t *netmod.Transfer) {
 	for key, receiver := range l.receivers {
@@ -80,15 +115,16 @@ func (l *loopback) Stop(t *netmod.Transfer) {
 	}
 }
 
-func (l *loopback) end(key uint64, err error) {
+func (l *loopback) Refuse(key uint64) {
 	if receiver := l.receivers[key]; receiver != nil {
 		delete(l.receivers, key)
-		l.queue(loopEvent{transfer: receiver, err: err})
+		l.queue(loopEvent{transfer: receiver, err: netmod.ErrStopped})
 	}
 }
 
 // deliverToSelf takes the rank's messages to itself as far as they can go. Both ends of their
-// handshakes are here, so one that has met its receive is complete when this returns.
+// handshakes are here, so one that has met its receive is complete when this returns, unless it
+// is longer than tune.SelfCopyBytes.
 func (d *Device) deliverToSelf() {
 	for d.loop.pending {
 		d.loop.poll()
@@ -109,4 +145,7 @@ func (l *loopback) poll() {
 		start = e.bodyEnd
 	}
 	l.spare = batch
+	if l.copies.len() > 0 && !l.copying {
+		l.copyPiece()
+	}
 }

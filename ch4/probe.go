@@ -17,9 +17,9 @@ import (
 type Message Request
 
 // Probe waits until a matching message could be received.
-func (c *Comm) Probe(ctx context.Context, source int, tag Tag) (Status, error) {
+func (c *Comm) Probe(ctx context.Context, source int, tag Tag) (status Status, err error) {
 	if trace.Wanted(ctx) {
-		return c.recordProbe(ctx, source, tag)
+		defer endMatch(trace.Begin(ctx, c.call("Probe", source, tag, 0)), false, &status, &err)
 	}
 	c.dev.lock()
 	defer c.dev.unlock()
@@ -33,9 +33,9 @@ func (c *Comm) TryProbe(source int, tag Tag) (Status, bool, error) {
 }
 
 // Mprobe is like Probe, but no other receive can match the message afterwards.
-func (c *Comm) Mprobe(ctx context.Context, source int, tag Tag) (Message, Status, error) {
+func (c *Comm) Mprobe(ctx context.Context, source int, tag Tag) (_ Message, status Status, err error) {
 	if trace.Wanted(ctx) {
-		return c.recordMprobe(ctx, source, tag)
+		defer endMatch(trace.Begin(ctx, c.call("Mprobe", source, tag, 0)), true, &status, &err)
 	}
 	c.dev.lock()
 	defer c.dev.unlock()

@@ -23,12 +23,12 @@ import (
 
 // Recv returns when a message is in buf. If ctx ends before one matches, nothing is
 // lost; if a matched message then stalls, c is revoked.
-func (c *Comm) Recv(ctx context.Context, buf datatype.Buffer, source int, tag Tag) (Status, error) {
+func (c *Comm) Recv(ctx context.Context, buf datatype.Buffer, source int, tag Tag) (status Status, err error) {
 	if trace.Wanted(ctx) {
-		return c.recordRecv(ctx, buf, source, tag)
+		defer endMatch(trace.Begin(ctx, c.call("Recv", source, tag, 0)), true, &status, &err)
 	}
 	d := c.dev
-	err := ctx.Err()
+	err = ctx.Err()
 	d.lock()
 	var p *peer
 	if err == nil {
@@ -40,7 +40,7 @@ func (c *Comm) Recv(ctx context.Context, buf datatype.Buffer, source int, tag Ta
 			return Status{source, tag, n, buf.Signature}, nil
 		}
 	}
-	status, err := c.startRecv(opRecv, buf, source, tag, p, err).finish(ctx)
+	status, err = c.startRecv(opRecv, buf, source, tag, p, err).finish(ctx)
 	d.unlock()
 	return status, err
 }

@@ -63,7 +63,7 @@ func (r *Request) open() (*op, error) {
 // Wait waits for the operation. If ctx ends first, it stays live.
 func (r *Request) Wait(ctx context.Context) (status Status, err error) {
 	if trace.Wanted(ctx) {
-		return r.recordWait(ctx)
+		defer trace.Begin(ctx, r.call("Wait")).End()
 	}
 	o, err := r.open()
 	if o == nil {
@@ -86,7 +86,7 @@ func (r *Request) Wait(ctx context.Context) (status Status, err error) {
 // runtime has finished with the buffer, even if ctx has ended.
 func (r *Request) Finish(ctx context.Context) (Status, error) {
 	if trace.Wanted(ctx) {
-		return r.recordFinish(ctx)
+		defer trace.Begin(ctx, r.call("Wait")).End()
 	}
 	o, err := r.open()
 	if o == nil {
@@ -238,6 +238,7 @@ func (c *Comm) StartTask(name string) (Task, Request) {
 	defer c.dev.unlock()
 	o := c.newOp(opTask, ProcNull, AnyTag)
 	o.extras().name = name
+	c.tasks++
 	return Task{o}, o.request()
 }
 
@@ -252,6 +253,7 @@ func (c *Comm) Fail(name string, err error) Request {
 func (t Task) End(status Status, err error) {
 	t.op.dev.lock()
 	defer t.op.dev.unlock()
+	t.op.comm.tasks--
 	t.op.status = status
 	t.op.complete(err)
 }

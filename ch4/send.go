@@ -33,7 +33,7 @@ func (c *Comm) Ssend(ctx context.Context, buf datatype.Buffer, dest int, tag Tag
 
 func (c *Comm) send(ctx context.Context, kind opKind, buf datatype.Buffer, dest int, tag Tag) error {
 	if trace.Wanted(ctx) {
-		return c.recordSend(ctx, kind, buf, dest, tag)
+		defer trace.Begin(ctx, c.call(blockingNames[kind], dest, tag, buf.Size)).End()
 	}
 	d := c.dev
 	err := ctx.Err()
@@ -85,11 +85,11 @@ func (c *Comm) isend(kind opKind, buf datatype.Buffer, dest int, tag Tag, when b
 }
 
 // Sendrecv sends and receives at once. If either fails, the other is ended too.
-func (c *Comm) Sendrecv(ctx context.Context, out datatype.Buffer, dest int, sendTag Tag, in datatype.Buffer, source int, recvTag Tag) (Status, error) {
+func (c *Comm) Sendrecv(ctx context.Context, out datatype.Buffer, dest int, sendTag Tag, in datatype.Buffer, source int, recvTag Tag) (status Status, err error) {
 	if trace.Wanted(ctx) {
-		return c.recordSendrecv(ctx, out, dest, sendTag, in, source, recvTag)
+		defer endMatch(trace.Begin(ctx, c.call("Sendrecv", source, recvTag, out.Size)), true, &status, &err)
 	}
-	err := ctx.Err()
+	err = ctx.Err()
 	c.dev.lock()
 	defer c.dev.unlock()
 	var to *peer

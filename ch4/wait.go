@@ -10,16 +10,13 @@ import (
 // A blocking call waits by hanging a [progress.Waiter] on its op. Whoever completes the op, which is
 // mostly the poller in a transport's callback, passes that waiter to [progress.Engine.Wake].
 
-// Thread is the context of a call from C, and never ends.
-var Thread context.Context = &threadContext{context.Background()}
-
-type threadContext struct{ context.Context }
-
-func modeOf(ctx context.Context) progress.Mode {
-	if _, is := ctx.(*threadContext); is {
-		return progress.Thread
+// mode returns what kind of caller waits for the op. That is the kind that the front end has declared,
+// unless the op is a step of a task, such as a nonblocking collective, which runs on a goroutine.
+func (o *op) mode() progress.Mode {
+	if o.comm.tasks > 0 && o.tag.Offset() != user {
+		return progress.Goroutine
 	}
-	return progress.Goroutine
+	return o.dev.cfg.Callers
 }
 
 // wait returns when the op has news, or with the context's error.
@@ -39,7 +36,7 @@ func (o *op) wait(ctx context.Context) error {
 		w.Kind = progress.Passive
 	}
 	o.waiter = w
-	err := e.Wait(ctx, w, modeOf(ctx))
+	err := e.Wait(ctx, w, o.mode())
 	o.waiter = nil
 	e.FreeWaiter(w)
 	return err

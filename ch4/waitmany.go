@@ -11,7 +11,7 @@ import (
 // call the device. If ctx ends, it returns that error and leaves the rest live.
 func WaitAll(ctx context.Context, requests []Request, report func(int, Status, error)) (err error) {
 	if trace.Wanted(ctx) {
-		return recordWaitAll(ctx, requests, report)
+		defer trace.Begin(ctx, callOnMany("WaitAll", len(requests), func(i int) *Request { return &requests[i] })).End()
 	}
 	var d *Device
 	for i := 0; i < len(requests) && err == nil; i++ {
@@ -88,7 +88,7 @@ func WaitAny(ctx context.Context, n int, at func(int) *Request) (int, Status, er
 // be live, and all that are must be d's.
 func (d *Device) AwaitAny(ctx context.Context, n int, at func(int) *Request) (first int, err error) {
 	if trace.Wanted(ctx) {
-		return d.recordWaitAny(ctx, n, at)
+		defer trace.Begin(ctx, callOnMany("WaitAny", n, at)).End()
 	}
 	d.lock()
 	defer d.unlock()
@@ -108,7 +108,7 @@ func (d *Device) AwaitAny(ctx context.Context, n int, at func(int) *Request) (fi
 			}
 		}
 		enlist(w)
-		err = d.engine.Wait(ctx, w, modeOf(ctx))
+		err = d.engine.Wait(ctx, w, d.cfg.Callers)
 		enlist(nil)
 	}
 	return -1, err

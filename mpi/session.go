@@ -41,7 +41,7 @@ func Open(ctx context.Context, cfg *Config) (*Session, error) {
 	if cfg == nil {
 		cfg = new(Config)
 	}
-	inner, err := session.Open(ctx, session.Config(*cfg))
+	inner, err := session.Open(ctx, session.Config{Netmod: cfg.Netmod, Logger: cfg.Logger, Check: cfg.Check})
 	if err != nil {
 		return nil, &OpError{Op: "open", Tag: AnyTag, Err: err}
 	}

@@ -20,6 +20,7 @@ import (
 	"github.com/methane/methane/av"
 	"github.com/methane/methane/ch4"
 	"github.com/methane/methane/ch4/conn"
+	"github.com/methane/methane/ch4/progress"
 	"github.com/methane/methane/internal/control"
 	"github.com/methane/methane/internal/fault"
 	"github.com/methane/methane/internal/pmi"
@@ -33,6 +34,8 @@ type Config struct {
 	Netmod string
 	Logger *zap.Logger
 	Check  bool
+	// Callers is the front end's to set, and not the program's.
+	Callers progress.Mode
 }
 
 // A Session is one rank's membership of its job.
@@ -106,7 +109,7 @@ func Open(ctx context.Context, cfg Config) (*Session, error) {
 func (s *Session) openDevice(ctx context.Context, set settings, stage Stage) (err error) {
 	job, network := s.Job, stage.Network
 	cfg := ch4.Config{
-		LocalSize: job.LocalSize(), LocalRank: set.localRank, Cores: set.cores,
+		LocalSize: job.LocalSize(), LocalRank: set.localRank, Cores: set.cores, Callers: set.callers,
 	}
 	cfg.Config = conn.Config{
 		Rank: job.Rank(), Size: job.Size(),

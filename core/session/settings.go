@@ -8,6 +8,7 @@ import (
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
 
+	"github.com/methane/methane/ch4/progress"
 	"github.com/methane/methane/internal/fault"
 	"github.com/methane/methane/internal/topology"
 	"github.com/methane/methane/internal/tune"
@@ -20,6 +21,7 @@ type settings struct {
 	check        bool
 	localRank    int
 	cores        int // of the host, as the launcher counted before it bound us
+	callers      progress.Mode
 	logger       *zap.Logger
 }
 
@@ -27,7 +29,7 @@ func readSettings(cfg Config) (s settings, err error) {
 	if err := tune.Err(); err != nil {
 		return s, fault.Arg.Errorf("%w", err)
 	}
-	s = settings{netmod: cmp.Or(cfg.Netmod, os.Getenv("METHANE_NETMOD")), logger: cfg.Logger}
+	s = settings{netmod: cmp.Or(cfg.Netmod, os.Getenv("METHANE_NETMOD")), callers: cfg.Callers, logger: cfg.Logger}
 	if s.cores, _ = strconv.Atoi(os.Getenv("METHANE_CORES")); s.cores == 0 { // under another launcher
 		s.cores = topology.Cores()
 	}

@@ -142,8 +142,8 @@ func Start(settings string, self av.Name, send func(string)) (stop func(), err e
 // On reports whether calls are being recorded. It is all that they cost otherwise.
 func On() bool { return on.Load() }
 
-// Wanted reports whether a blocking call is to be repeated within a [Span]. It is false
-// for that repetition, and for the calls that make it up.
+// Wanted reports whether a blocking call is to begin a [Span]. It is false for the calls that make
+// up a larger one, such as a collective, which passes its span to them as their context.
 func Wanted(ctx context.Context) bool { return on.Load() && outermost(ctx) }
 
 type spanKey struct{}
@@ -187,11 +187,12 @@ func Begin(ctx context.Context, call Call) *Span {
 	return s
 }
 
-// Matched notes the message that a receive got.
+// Matched notes the message that a receive got, whose bytes add to the call's.
 func (s *Span) Matched(peer, tag Number, bytes int) {
 	recorder.Lock()
 	defer recorder.Unlock()
-	s.call.Peer, s.call.Tag, s.call.Bytes = peer, tag, bytes
+	s.call.Peer, s.call.Tag = peer, tag
+	s.call.Bytes += bytes
 }
 
 // End ends the span.
@@ -213,12 +214,16 @@ func (s *Span) End() {
 	flushIfFull()
 }
 
-// Mark records a call that does not block.
+// Mark records a call that does not block, if it has a name.
 func Mark(call Call) {
+	if call.Name == "" {
+		return
+	}
 	r := &recorder
 	r.Lock()
 	defer r.Unlock()
-	if count(call.Name, totals{Calls: 1, Bytes: int64(call.Bytes)}); afford() {
+	count(call.Name, totals{Calls: 1, Bytes: int64(call.Bytes)})
+	if afford() {
 		emit(call, instant, 0, now(), 0)
 	}
 	flushIfFull()

@@ -51,3 +51,7 @@ var QuickHandovers = local("QUICK_HANDOVERS", 32, 0, 1<<30)
 // NetworkPollEvery is how many polls of a wait on shared memory go to one poll of the networks,
 // which is a system call and would double the latency.
 var NetworkPollEvery = local("NETWORK_POLL_EVERY", 16, 1, 1<<10)
+
+// SelfCopyBytes is the most that a rank copies at a time for a message to itself. A longer one goes
+// in such pieces without the engine's lock, so that it holds up no other goroutine.
+var SelfCopyBytes = local("SELF_COPY_BYTES", 1<<20, 4<<10, 1<<30)

@@ -7,12 +7,13 @@
 package front
 
 import (
+	"context"
+
 	"github.com/methane/methane/cabi/internal/abi"
-	"github.com/methane/methane/ch4"
 )
 
 // forever is the context of every call: C has no way to cancel one.
-var forever = ch4.Thread
+var forever = context.Background()
 
 // A Frame is one call, in C's memory. Only as many arguments exist as the function has.
 type Frame struct {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/methane/methane/cabi/internal/abi"
 	"github.com/methane/methane/ch4"
+	"github.com/methane/methane/ch4/progress"
 	"github.com/methane/methane/core/coll"
 	"github.com/methane/methane/core/dynamic"
 	"github.com/methane/methane/core/session"
@@ -84,7 +85,7 @@ func openInstance() (*instance, error) {
 // starts inherit its signal mask, so they take no signal, and do not count as the program's.
 func openSession() (s *session.Session, err error) {
 	var opening sync.WaitGroup
-	opening.Go(func() { s, err = session.Open(forever, session.Config{}) })
+	opening.Go(func() { s, err = session.Open(forever, session.Config{Callers: progress.Thread}) })
 	opening.Wait()
 	return s, err
 }
