@@ -112,10 +112,7 @@ func (c *Comm) Abort(cause error) {
 	if c == nil {
 		panic(cause)
 	}
-	// If this only echoes another rank's failure, let the launcher hear of that first.
-	if errors.Is(cause, ErrProcFailed) || errors.Is(cause, ErrRevoked) {
-		time.Sleep(200 * time.Millisecond)
-	}
+	session.DelayIfSecondary(cause)
 	code := 1
 	if coded, ok := errors.AsType[exitCoder](cause); ok {
 		code = coded.ExitCode()

@@ -51,8 +51,8 @@ type handshake struct {
 	call    *coll.Call
 	root    int // a member index
 	channel channel
-	caller  context.Context
-	ctx     context.Context // for the root's dealings with the other root
+	caller  context.Context // the program's
+	ctx     context.Context // for the root's dealings with the other root: it also ends at a revocation
 	arrived func()          // the whole group is known to be in the call
 	tie     *tie            // nil unless the launcher is to know of the connection
 	ended   bool            // the channel has been told of a failure
@@ -121,8 +121,8 @@ func checkRoot(c *ch4.Comm, root int) error {
 }
 
 // groupContext returns the context for talk within the group. The end of ctx is for
-// the root to act on and report, so this one ends only if the group has still not all
-// arrived a while later.
+// the root to act on and report, so that all fail alike. This context therefore ends only
+// if the group has still not all arrived a while later.
 func groupContext(ctx context.Context) (_ context.Context, arrived, release func()) {
 	extended, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	waiting, arrived := context.WithCancel(extended)
@@ -146,7 +146,7 @@ func (h *handshake) run(operation string) (_ *ch4.Comm, err error) {
 			h.channel.end(err)
 		}
 	}()
-	// The first broadcast may be long in coming, so arrival is established by itself.
+	// The first broadcast waits for the other group, so it cannot show that all of this one have come.
 	if err := construct.Barrier(h.call, h.comm); err != nil {
 		return nil, err
 	}
@@ -239,9 +239,9 @@ func round[T any](h *handshake, mine T, check func(all []T) error) (r report[T],
 	if data, err = h.call.BcastBlob(h.comm.Local(), h.root, data); err != nil {
 		return r, err
 	}
-	if rootErr != nil && h.caller.Err() == nil && h.ctx.Err() != nil { // a group of one has sent nothing that could say why
-		_, err := h.comm.Probe(h.caller, ch4.ProcNull, ch4.Collective.Tag(0))
-		return r, cmp.Or(err, rootErr)
+	if rootErr != nil && h.caller.Err() == nil && h.ctx.Err() != nil {
+		// The communicator is revoked or its session closed. In a group of one, no message has failed to say so.
+		return r, cmp.Or(h.comm.Revoked(), rootErr)
 	}
 	if h.channel == nil {
 		if err := json.Unmarshal(data, &r); err != nil {

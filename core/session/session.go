@@ -256,6 +256,16 @@ func (s *Session) Close(ctx context.Context) (err error) {
 	return err
 }
 
+// DelayIfSecondary precedes an abort. If its cause is only the effect of another rank's failure, it
+// gives the launcher time to hear of that first, and returns true.
+func DelayIfSecondary(cause error) bool {
+	secondary := errors.Is(cause, fault.ProcFailed) || errors.Is(cause, fault.Revoked)
+	if secondary {
+		time.Sleep(tune.SecondaryAbortDelay)
+	}
+	return secondary
+}
+
 // Abort ends the job with the given exit code, and has the message printed once.
 func (s *Session) Abort(code int, message string) {
 	trace.Flush()

@@ -13,6 +13,9 @@ var (
 	// GroupArrival is how long a rank whose context has ended waits for the rest of its group to
 	// make a spawn, accept or connect. If all do, the call fails without revoking the communicator.
 	GroupArrival = local("GROUP_ARRIVAL", 2*time.Second, 0, time.Hour)
+	// SecondaryAbortDelay is how long a rank puts off an abort whose cause is another rank's failure,
+	// so that the launcher hears of that one first, and reports the real cause.
+	SecondaryAbortDelay = local("SECONDARY_ABORT_DELAY", 200*time.Millisecond, 0, time.Minute)
 	// BadArgumentLinger is how long a finalizing rank waits for the others after it has passed a bad
 	// argument to a collective call. They may never make that call, or may be stuck in it until
 	// this rank has gone.

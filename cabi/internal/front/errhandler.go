@@ -195,10 +195,7 @@ func (f *Frame) raise(s *errorScope, err error) abi.Class {
 		s.keepIfFreed()
 		f.handler, f.object, f.code = e.function, s.handle, int(codeForHandler(err))
 	case e != errorsReturn:
-		// If this only echoes another rank's failure, let the launcher hear of that first.
-		// Whether a death ends other jobs is for the launcher to say.
-		if errors.Is(err, fault.ProcFailed) || errors.Is(err, fault.Revoked) {
-			time.Sleep(200 * time.Millisecond)
+		if session.DelayIfSecondary(err) { // whether a death ends other jobs is for the launcher to say
 			abortJob(int(class), message)
 		}
 		abortConnected(int(class), message)
