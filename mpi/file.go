@@ -7,6 +7,8 @@ import (
 	"math"
 
 	"github.com/methane/methane/core/file"
+	"github.com/methane/methane/core/file/disk"
+	fileview "github.com/methane/methane/core/file/view"
 	"github.com/methane/methane/internal/fault"
 )
 
@@ -28,15 +30,15 @@ type File[T any] struct {
 const DeleteOnClose = 1 << 30
 
 // OpenFile opens a file as os.OpenFile does (MPI_File_open). It is collective, and all ranks
-// name the same file with the same flag and perm. With os.O_APPEND, the pointers start at
-// the end, and writes still go where they are aimed. If it fails, c stays usable.
+// name the same file with the same flag. A new file gets the perm of rank 0. With os.O_APPEND, the
+// pointers start at the end, and writes still go where they are aimed. If it fails, c stays usable.
 func OpenFile[T any](ctx context.Context, c *Comm, name string, flag int, perm fs.FileMode) (*File[T], error) {
 	if c == nil {
 		return nil, c.fail("open", errNilComm)
 	}
 	size, bad := storedSize[T]()
-	mode := file.Mode{Flag: flag &^ DeleteOnClose, Perm: perm, DeleteOnClose: flag&DeleteOnClose != 0}
-	opened, err := file.Open(ctx, c.coll, name, mode, bad)
+	mode := file.Mode{Flag: flag &^ DeleteOnClose, DeleteOnClose: flag&DeleteOnClose != 0}
+	opened, err := file.Open(ctx, c.coll, name, mode, perm, bad)
 	if err != nil {
 		return nil, c.fail("open", err)
 	}
@@ -54,7 +56,7 @@ func FileAs[U, T any](f *File[T]) *File[U] {
 }
 
 // DeleteFile removes a file. It is local (MPI_File_delete).
-func DeleteFile(name string) error { return (*Comm)(nil).fail("delete", file.Delete(name)) }
+func DeleteFile(name string) error { return (*Comm)(nil).fail("delete", disk.Delete(name)) }
 
 var errNilFile = fault.Arg.Errorf("the file is nil")
 
@@ -80,7 +82,7 @@ func (f *File[T]) Close(ctx context.Context) error {
 // collective, and each rank passes its own view.
 func (f *File[T]) SetView(ctx context.Context, disp int64, pattern Pattern[T]) error {
 	return f.call("set view", func(opened *file.File) error {
-		return opened.SetView(ctx, file.View{Disp: int(disp), Unit: 1, Filetype: pattern.layout}, cmp.Or(f.err, pattern.err))
+		return opened.SetView(ctx, fileview.Spec{Disp: int(disp), Unit: 1, Filetype: pattern.layout}, false, cmp.Or(f.err, pattern.err))
 	})
 }
 
@@ -142,10 +144,7 @@ func (f *File[T]) position(offset int64, work func(opened *file.File, bytes int)
 
 // Seek moves this rank's pointer by elements, as io.Seeker does (MPI_File_seek).
 func (f *File[T]) Seek(offset int64, whence int) (int64, error) {
-	return f.position(offset, func(opened *file.File, bytes int) (int, error) {
-		at, err := opened.Seek(int64(bytes), whence)
-		return int(at), err
-	})
+	return f.position(offset, func(opened *file.File, bytes int) (int, error) { return opened.SeekIndividual(bytes, whence) })
 }
 
 // SeekShared is [File.Seek] for the shared pointer. It is collective, and all ranks pass the

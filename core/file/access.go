@@ -4,136 +4,189 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"os"
 
 	"github.com/methane/methane/ch4"
 	"github.com/methane/methane/core/coll"
+	"github.com/methane/methane/core/file/disk"
+	"github.com/methane/methane/core/file/twophase"
+	"github.com/methane/methane/core/file/view"
 	"github.com/methane/methane/datatype"
 	"github.com/methane/methane/internal/fault"
 	"github.com/methane/methane/op"
 )
 
-// A Position says where in the view an access starts.
-type Position uint8
+// Every read and write takes the same steps. claim checks it and moves its pointer, in the caller's
+// goroutine. runAlone or runTogether moves the data, on another goroutine if the call is nonblocking.
+// rewind takes the individual pointer back over what a read did not find.
 
-// The positions. A pointer moves past an access when that starts.
+// A Manner says which of MPI's many reads and writes an access is.
+type Manner uint8
+
+// The bits of a Manner. With none, it is an independent read at this rank's pointer.
 const (
-	Explicit   Position = iota // at Offset
-	Individual                 // at this rank's pointer, which a short read moves back
-	Shared                     // at the pointer that all ranks share; if collective, in rank order
+	Read  Manner = 0
+	Write Manner = 1 << iota
+	Collective
+	AtOffset
+	AtShared // at the shared pointer, and in rank order if it is collective
 )
 
-// An Access describes a read or a write.
-type Access struct {
-	Write      bool
-	Collective bool
-	Buf        datatype.Buffer // a whole number of etypes
-	At         Position
-	Offset     int   // in etypes
-	Err        error // a bad argument that the front end has found
-}
+func (m Manner) has(bit Manner) bool { return m&bit != 0 }
 
-func (a *Access) name() string {
-	if a.Write {
+func (m Manner) String() string {
+	if m.has(Write) {
 		return "write"
 	}
 	return "read"
 }
 
-// A start is an access that has claimed its place.
-type start struct {
-	Access
-	view   *view
-	at     int // in bytes of the view
-	atomic bool
+// An Access describes a read or a write.
+type Access struct {
+	How    Manner
+	Buf    datatype.Buffer // a whole number of etypes
+	Offset int             // in etypes, for AtOffset
+	Err    error           // a bad argument that the front end has found
 }
 
-// claim checks an access and moves its pointer, except for the collective step of an ordered one.
-func (f *File) claim(ctx context.Context, a *Access) start {
-	s := start{Access: *a}
-	if s.Err = cmp.Or(a.Err, f.permits(a.Write)); a.At != Shared {
-		s.Err = cmp.Or(s.Err, f.checkSeekable())
-	}
+// A claim is an access that has its place in the view. Even with an error, a collective one must run,
+// so that the other ranks hear of that.
+type claim struct {
+	disk.Job
+	how  Manner
+	view *view.View
+	at   int // in bytes of the view
+	err  error
+}
+
+// claim checks an access and moves its pointer, except for an ordered one, which does that collectively.
+func (f *File) claim(ctx context.Context, a *Access) claim {
+	c := claim{Job: disk.Job{Write: a.How.has(Write), Buf: a.Buf}, how: a.How, err: cmp.Or(a.Err, f.mode.permits(a.How))}
 	f.mu.Lock()
-	s.view, s.at, s.atomic = f.view, f.pointer, f.atomic
-	if s.Err == nil && a.Write {
-		s.Err = f.unsettled
+	c.view, c.at, c.Atomic = f.view, f.pointer, f.atomic
+	if c.Write {
+		c.err = cmp.Or(c.err, f.noWrites)
 	}
-	if s.Err == nil && a.Buf.Size%s.view.Unit != 0 {
-		s.Err = fault.Type.Errorf("%d bytes are not a whole number of etypes of %d", a.Buf.Size, s.view.Unit)
+	if c.err == nil && a.Buf.Size%c.view.Unit != 0 {
+		c.err = fault.Type.Errorf("%d bytes are not a whole number of etypes of %d", a.Buf.Size, c.view.Unit)
 	}
-	if s.Err == nil && a.At == Individual && f.pointer <= maxOffset-a.Buf.Size {
+	if c.err == nil && !a.How.has(AtOffset|AtShared) && f.pointer <= view.MaxOffset-a.Buf.Size {
 		f.pointer += a.Buf.Size
 	}
 	f.mu.Unlock()
 	switch {
-	case s.Err != nil:
-	case a.At == Explicit:
-		s.at, s.Err = s.view.bytes(a.Offset)
-	case a.At == Shared && !a.Collective:
-		s.at, s.Err = f.updateShared(ctx, op.Sum, a.Buf.Size)
+	case c.err != nil:
+	case a.How.has(AtOffset):
+		c.at, c.err = c.view.Bytes(a.Offset)
+	case a.How.has(AtShared) && !a.How.has(Collective):
+		c.at, c.err = f.shared.updatePointer(ctx, op.Sum, a.Buf.Size)
 	}
-	return s
+	return c
 }
 
-func (s *start) job() (j job, err error) {
-	if j = (job{write: s.Write, atomic: s.atomic, buf: s.Buf}); s.Err != nil {
-		return j, s.Err
+// claimInOrder places an ordered access after those of the lower ranks.
+func (f *File) claimInOrder(k *coll.Call, c *claim) error {
+	sizes, err := allgather(k, c.Buf.Size, c.err)
+	before, total := 0, 0
+	for rank, size := range sizes {
+		total += size
+		if rank < f.comm.Rank() {
+			before = total
+		}
 	}
-	j.selection, err = s.view.selection(s.at, s.Buf.Size)
-	return j, err
+	first, err := atRoot(k, f.comm.Rank(), err, func() (int, error) { return f.shared.updatePointer(k.Context(), op.Sum, total) })
+	c.at = first + before
+	return err
 }
 
-func (f *File) runAlone(ctx context.Context, s *start) (int, error) {
-	j, err := s.job()
-	if err != nil {
+// locate finds the claimed bytes in the file. After an error, the job is empty.
+func (c *claim) locate() error {
+	if c.err != nil {
+		return c.err
+	}
+	selection, err := c.view.Select(c.at, c.Buf.Size)
+	if err == nil {
+		c.Selection = selection
+	}
+	return err
+}
+
+func (f *File) runAlone(ctx context.Context, c *claim) (int, error) {
+	if err := c.locate(); err != nil {
 		return 0, err
 	}
-	return f.transfer(ctx, &j)
+	return f.transfer(ctx, &c.Job)
 }
 
-func (f *File) runTogether(ctx context.Context, k *coll.Call, s *start) (int, error) {
-	if s.At == Shared {
-		if err := f.takeTurn(k, s); err != nil {
+// transfer carries out a job independently. In atomic mode the disk locks the job's span, which is
+// not enough where the ranks do not see each other's locks.
+func (f *File) transfer(ctx context.Context, j *disk.Job) (int, error) {
+	switch {
+	case j.Size == 0:
+		return 0, nil
+	case j.Atomic && !f.locksAreShared && f.mode.access() != os.O_RDONLY:
+		return f.shared.transferLocked(ctx, &f.disk, j)
+	}
+	return f.disk.Transfer(ctx, j)
+}
+
+// runTogether carries out a collective access. ctx bounds the waits for the file system.
+func (f *File) runTogether(ctx context.Context, k *coll.Call, c *claim) (int, error) {
+	if c.how.has(AtShared) {
+		if err := f.claimInOrder(k, c); err != nil {
 			return 0, err
 		}
 	}
-	j, err := s.job()
-	return f.together(ctx, k, &j, err)
+	bad := c.locate()
+	extents, err := allgather(k, twophase.ExtentOf(&c.Job), bad)
+	if err != nil {
+		return 0, err
+	}
+	start, end, pays := twophase.Choose(extents, !c.Write && f.comm.OnOneHost())
+	if !pays || c.Atomic {
+		moved, err := f.transfer(ctx, &c.Job)
+		return moved, k.Unanimous(err)
+	}
+	moved, err := twophase.Run(ctx, k, f.comm.Comm, &f.disk, c.Job, start, end)
+	if c.Write {
+		f.stopWritesIfRevoked(err)
+	}
+	return moved, err
 }
 
-// settle moves this rank's pointer back over what was not transferred, unless it has moved since.
-func (f *File) settle(s *start, moved int) {
-	if s.At != Individual || s.Err != nil || moved == s.Buf.Size {
+// rewind moves this rank's pointer back over what was not transferred, unless it has moved since.
+func (f *File) rewind(c *claim, moved int) {
+	if c.how.has(AtOffset|AtShared) || c.err != nil || moved == c.Buf.Size {
 		return
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.view == s.view && f.pointer == s.at+s.Buf.Size {
-		moved -= moved % s.Buf.Signature.Size() // part of an element has not been read
-		f.pointer = s.at + moved - moved%s.view.Unit
+	if f.view == c.view && f.pointer == c.at+c.Buf.Size {
+		moved -= moved % c.Buf.Signature.Size() // part of an element has not been read
+		f.pointer = c.at + moved - moved%c.view.Unit
 	}
 }
 
 // Do reads or writes, and returns the bytes that it has moved. A read that meets the end of
 // the file moves fewer, which is no error.
 func (f *File) Do(ctx context.Context, a *Access) (moved int, err error) {
-	if err := ctx.Err(); err != nil && !a.Collective {
+	if err := ctx.Err(); err != nil && !a.How.has(Collective) {
 		return 0, err
 	}
 	if err := f.enter(); err != nil {
 		return 0, err
 	}
 	defer f.leave()
-	s := f.claim(ctx, a)
-	if a.Collective {
-		err = f.comm.Run(ctx, a.name(), func(k *coll.Call) error {
-			moved, err = f.runTogether(ctx, k, &s)
+	c := f.claim(ctx, a)
+	if a.How.has(Collective) {
+		err = f.comm.Run(ctx, a.How.String(), func(k *coll.Call) error {
+			moved, err = f.runTogether(ctx, k, &c)
 			return err
 		})
 	} else {
-		moved, err = f.runAlone(ctx, &s)
+		moved, err = f.runAlone(ctx, &c)
 	}
-	f.settle(&s, moved)
+	f.rewind(&c, moved)
 	return moved, err
 }
 
@@ -141,29 +194,29 @@ func (f *File) Do(ctx context.Context, a *Access) (moved int, err error) {
 // It also serves the split collectives.
 func (f *File) Begin(a *Access) ch4.Request {
 	if err := f.enter(); err != nil {
-		return f.comm.Fail(a.name(), err)
+		return f.comm.Fail(a.How.String(), err)
 	}
-	s := f.claim(f.life, a)
-	task, request := f.comm.StartTask(a.name())
+	c := f.claim(f.life, a)
+	task, request := f.comm.StartTask(a.How.String())
 	var moved int
 	var collective ch4.Request
-	if a.Collective {
-		collective = f.comm.Start(a.name(), func(k *coll.Call) (err error) {
-			moved, err = f.runTogether(f.life, k, &s)
+	if a.How.has(Collective) {
+		collective = f.comm.Start(a.How.String(), func(k *coll.Call) (err error) {
+			moved, err = f.runTogether(f.life, k, &c)
 			return err
 		})
 	}
 	go func() {
+		defer f.leave()
 		_, err := collective.Wait(context.Background())
-		if !s.Collective {
-			moved, err = f.runAlone(f.life, &s)
+		if !c.how.has(Collective) {
+			moved, err = f.runAlone(f.life, &c)
 		}
 		if errors.Is(err, context.Canceled) && f.life.Err() != nil {
 			err = context.Cause(f.life)
 		}
-		f.settle(&s, moved)
-		task.End(ch4.Status{Source: ch4.ProcNull, Tag: ch4.AnyTag, Bytes: moved, Signature: s.Buf.Signature}, err)
-		f.leave()
+		f.rewind(&c, moved)
+		task.End(ch4.Status{Source: ch4.ProcNull, Tag: ch4.AnyTag, Bytes: moved, Signature: c.Buf.Signature}, err)
 	}()
 	return request
 }

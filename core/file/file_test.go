@@ -10,6 +10,7 @@ import (
 
 	"github.com/methane/methane/core/coll"
 	"github.com/methane/methane/core/file"
+	"github.com/methane/methane/core/file/view"
 	"github.com/methane/methane/datatype"
 	"github.com/methane/methane/internal/fault"
 	"github.com/methane/methane/internal/testkit"
@@ -24,7 +25,7 @@ func withText(t *testing.T, mode file.Mode, use func(f *file.File)) {
 		t.Fatal(err)
 	}
 	testkit.Untyped(t, 1, func(c *coll.Comm) error {
-		f := testkit.Must(file.Open(t.Context(), c, name, mode, nil))
+		f := testkit.Must(file.Open(t.Context(), c, name, mode, 0, nil))
 		use(f)
 		return f.Close(t.Context())
 	})
@@ -47,9 +48,9 @@ func TestFiletypesOfEveryShapeAreRead(t *testing.T) {
 		"cdklst":   testkit.Must(pair.Resized(-3, 8)),                              // meets the end of the file
 	} {
 		withText(t, file.Mode{}, func(f *file.File) {
-			err := f.SetView(t.Context(), file.View{Disp: 2, Unit: 2, Filetype: tile}, nil)
-			for _, collective := range []bool{false, true} {
-				if got, failure := read(t, f, file.Access{Collective: collective}, 8); got != want || errors.Join(err, failure) != nil {
+			err := f.SetView(t.Context(), view.Spec{Disp: 2, Unit: 2, Filetype: tile}, false, nil)
+			for _, how := range []file.Manner{file.AtOffset, file.AtOffset | file.Collective} {
+				if got, failure := read(t, f, file.Access{How: how}, 8); got != want || errors.Join(err, failure) != nil {
 					t.Errorf("got %q, %v, %v; want %q", got, err, failure, want)
 				}
 			}
@@ -59,13 +60,13 @@ func TestFiletypesOfEveryShapeAreRead(t *testing.T) {
 
 func TestOffsetsCountEtypes(t *testing.T) {
 	withText(t, file.Mode{}, func(f *file.File) {
-		err := f.SetView(t.Context(), file.View{Disp: 1, Unit: 4, Filetype: testkit.Must(datatype.Basic(4, 1).Resized(0, 11))}, nil)
-		got := fmt.Sprintln(err, testkit.Must(read(t, f, file.Access{Offset: 1}, 4)), testkit.Must(f.ByteOffset(2)), testkit.Must(f.Seek(0, io.SeekEnd)),
-			testkit.Must(f.Seek(1, io.SeekStart)), testkit.Must(read(t, f, file.Access{At: file.Individual}, 12)), testkit.Must(f.Seek(0, io.SeekCurrent)))
+		err := f.SetView(t.Context(), view.Spec{Disp: 1, Unit: 4, Filetype: testkit.Must(datatype.Basic(4, 1).Resized(0, 11))}, false, nil)
+		got := fmt.Sprintln(err, testkit.Must(read(t, f, file.Access{How: file.AtOffset, Offset: 1}, 4)), testkit.Must(f.ByteOffset(2)), testkit.Must(f.SeekIndividual(0, io.SeekEnd)),
+			testkit.Must(f.SeekIndividual(1, io.SeekStart)), testkit.Must(read(t, f, file.Access{}, 12)), testkit.Must(f.SeekIndividual(0, io.SeekCurrent)))
 		if want := "<nil> mnop 23 3 1 mnopxyz 2\n"; got != want {
 			t.Errorf("got %q, want %q", got, want)
 		}
-		if _, err := read(t, f, file.Access{}, 3); !errors.Is(err, fault.Type) {
+		if _, err := read(t, f, file.Access{How: file.AtOffset}, 3); !errors.Is(err, fault.Type) {
 			t.Errorf("a part of an etype gave %v", err)
 		}
 	})
@@ -73,9 +74,9 @@ func TestOffsetsCountEtypes(t *testing.T) {
 
 func TestAnEmptyFiletypeAllowsOnlyEmptyAccesses(t *testing.T) {
 	withText(t, file.Mode{}, func(f *file.File) {
-		err := f.SetView(t.Context(), file.View{Unit: 1, Filetype: testkit.Must(datatype.Basic(1, 1).Contiguous(0))}, nil)
-		_, empty := read(t, f, file.Access{Collective: true}, 0)
-		if _, full := read(t, f, file.Access{}, 1); err != nil || empty != nil || !errors.Is(full, fault.Type) {
+		err := f.SetView(t.Context(), view.Spec{Unit: 1, Filetype: testkit.Must(datatype.Basic(1, 1).Contiguous(0))}, false, nil)
+		_, empty := read(t, f, file.Access{How: file.AtOffset | file.Collective}, 0)
+		if _, full := read(t, f, file.Access{How: file.AtOffset}, 1); err != nil || empty != nil || !errors.Is(full, fault.Type) {
 			t.Errorf("got %v, %v, %v", err, empty, full)
 		}
 	})
@@ -83,8 +84,8 @@ func TestAnEmptyFiletypeAllowsOnlyEmptyAccesses(t *testing.T) {
 
 func TestASequentialFileHasOnlyItsSharedPointer(t *testing.T) {
 	withText(t, file.Mode{Sequential: true}, func(f *file.File) {
-		got := testkit.Must(read(t, f, file.Access{At: file.Shared}, 2)) + testkit.Must(read(t, f, file.Access{At: file.Shared, Collective: true}, 1))
-		if _, err := read(t, f, file.Access{}, 1); got != "abc" || !errors.Is(err, fault.Unsupported) {
+		got := testkit.Must(read(t, f, file.Access{How: file.AtShared}, 2)) + testkit.Must(read(t, f, file.Access{How: file.AtShared | file.Collective}, 1))
+		if _, err := read(t, f, file.Access{How: file.AtOffset}, 1); got != "abc" || !errors.Is(err, fault.Unsupported) {
 			t.Errorf("got %q, %v", got, err)
 		}
 	})

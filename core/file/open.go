@@ -3,16 +3,15 @@ package file
 import (
 	"cmp"
 	"context"
-	"errors"
 	"io/fs"
 	"os"
-	"path/filepath"
-	"slices"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/methane/methane/core/coll"
 	"github.com/methane/methane/core/construct"
+	"github.com/methane/methane/core/file/disk"
+	"github.com/methane/methane/core/file/view"
 	"github.com/methane/methane/internal/fault"
 	"github.com/methane/methane/op"
 )
@@ -21,7 +20,6 @@ import (
 type Mode struct {
 	// Flag is as for [os.OpenFile], except that O_APPEND only starts the pointers at the end.
 	Flag          int
-	Perm          fs.FileMode
 	DeleteOnClose bool
 	Sequential    bool // only the shared pointer is used
 }
@@ -42,9 +40,29 @@ func (m Mode) check() error {
 	return nil
 }
 
-// Open opens a file, and is collective. A failure reaches every rank, and c stays usable.
-// bad is a wrong argument that the front end has found.
-func Open(ctx context.Context, c *coll.Comm, name string, mode Mode, bad error) (*File, error) {
+// permits returns an error unless a file of this mode may be accessed in the given manner.
+func (m Mode) permits(how Manner) error {
+	switch {
+	case how.has(Write) && m.access() == os.O_RDONLY:
+		return fault.Permission.Errorf("the file is open for reading only")
+	case !how.has(Write) && m.access() == os.O_WRONLY:
+		return fault.Permission.Errorf("the file is open for writing only")
+	case how.has(AtShared):
+		return nil
+	}
+	return m.checkSeekable()
+}
+
+func (m Mode) checkSeekable() error {
+	if m.Sequential {
+		return fault.Unsupported.Errorf("a sequential file has only its shared pointer")
+	}
+	return nil
+}
+
+// Open opens a file, and is collective. If rank 0 creates the file, its perm applies. A failure
+// reaches every rank, and c stays usable. bad is a wrong argument that the front end has found.
+func Open(ctx context.Context, c *coll.Comm, name string, mode Mode, perm fs.FileMode, bad error) (*File, error) {
 	if c.IsInter() {
 		return nil, fault.Arg.Errorf("a file needs an intracommunicator; merge this one first")
 	}
@@ -52,108 +70,125 @@ func Open(ctx context.Context, c *coll.Comm, name string, mode Mode, bad error) 
 	if err != nil {
 		return nil, err
 	}
-	f := &File{comm: coll.New(own, false), mode: mode, atomicTurn: newTurn(), view: &view{View: View{Unit: 1}, ordered: true}}
+	f := &File{comm: coll.New(own, false), mode: mode}
+	f.view, _ = view.New(view.Spec{Unit: 1}) // the whole file, which is a valid view
 	f.life, f.endLife = context.WithCancelCause(context.Background())
-	if err = f.openShared(ctx, c); err != nil {
+	err = f.shared.open(ctx, c, own)
+	if err != nil {
 		own.RevokeAfter("open", err) // others may have their window, and wait for this rank
 	} else {
-		err = f.comm.Run(ctx, "open", func(k *coll.Call) error { return f.open(k, name, cmp.Or(bad, mode.check())) })
+		err = f.comm.Run(ctx, "open", func(k *coll.Call) error { return f.open(k, name, perm, cmp.Or(bad, mode.check())) })
 	}
-	if err == nil {
-		return f, nil
+	if err != nil {
+		f.release(err)
+		return nil, err
 	}
-	if f.shared != nil {
-		f.shared.Abandon(err)
-	}
-	_, _ = f.disk.close(), own.Close() // the first error says why
-	return nil, err
+	return f, nil
 }
 
-// An opening is what a rank has found under the file's name.
-type opening struct {
-	Host, Device, Inode uint64
-	Size                int64
-	Kind                kind
-	SeesProbe           bool // it sees the lock that rank 0 has taken for that purpose
-}
-
-// sameClient reports whether two ranks reach the file through one mount of one host, and so
-// have one cache and one table of locks.
-func (o opening) sameClient(other opening) bool {
-	return o.Host == other.Host && o.Device == other.Device
-}
-
-// differs reports whether two ranks are known to have different files. Each host may read a
-// copy of its own.
-func (o opening) differs(other opening, writable bool) bool {
-	if o.Host != other.Host {
-		return writable && o.Inode != other.Inode && o.Kind == other.Kind && (o.Kind == local || o.Kind == nfs)
-	}
-	return o.Inode != other.Inode || o.Device != other.Device && o.Kind == local && other.Kind == local
-}
-
-func (f *File) open(k *coll.Call, name string, bad error) error {
-	ctx, d, flag := k.Context(), &f.disk, f.mode.Flag&^os.O_APPEND
-	probe, err := atRoot(f, k, f.mode, "modes", bad, func() (int, error) {
-		if err := d.open(ctx, name, flag, f.mode.Perm); err != nil {
+// open has rank 0 go first, since it may create or truncate the file.
+func (f *File) open(k *coll.Call, name string, perm fs.FileMode, bad error) error {
+	ctx, rank, flag := k.Context(), f.comm.Rank(), f.mode.Flag&^os.O_APPEND
+	probe, err := atRoot(k, rank, agreeOn(k, f.mode, "modes", bad), func() (int, error) {
+		if err := f.disk.Open(ctx, name, flag, perm); err != nil {
 			return 0, err
 		}
-		return d.takeProbe(), nil
+		return f.disk.LockProbe(), nil
 	})
 	if err != nil {
 		return err
 	}
-	seesProbe := probe != 0
-	if f.comm.Rank() != 0 {
-		err = f.join(ctx, name)
-		seesProbe = err == nil && d.seesProbe(probe)
+	if rank != 0 {
+		err = f.disk.Join(ctx, name, flag, perm)
 	}
-	all, err := poll(k, opening{
-		Host: f.comm.Device().Host(), Device: uint64(d.stat.Dev), Inode: d.stat.Ino, Size: d.stat.Size, //nolint:unconvert // it is an int32 on macOS
-		Kind: d.kind, SeesProbe: seesProbe,
-	}, err)
+	all, err := allgather(k, f.disk.Identify(f.comm.Device().Host(), probe), err)
 	if err != nil {
 		return err
 	}
-	if f.comm.Rank() == 0 && probe != 0 {
-		d.unlockByte(probe)
-	}
-	if rank := slices.IndexFunc(all, func(o opening) bool { return o.differs(all[0], d.writable) }); rank >= 0 {
-		return coll.Agreed(fault.Mismatch.Errorf("ranks 0 and %d name different files", rank))
-	}
-	err = f.adapt(all)
+	f.disk.UnlockProbe()
+	f.locksAreShared, err = f.disk.Adapt(all)
 	if f.mode.Flag&os.O_APPEND != 0 {
-		f.pointer = int(all[0].Size)
+		f.pointer = all[0].Size
 	}
-	if err == nil && f.comm.Rank() == 0 && f.pointer != 0 {
-		_, err = f.updateShared(ctx, op.Replace, f.pointer)
+	if err == nil && rank == 0 && f.pointer != 0 {
+		_, err = f.shared.updatePointer(ctx, op.Replace, f.pointer)
 	}
 	return k.Unanimous(err)
 }
 
-// join opens the file that rank 0 has opened.
-func (f *File) join(ctx context.Context, name string) error {
-	flag := f.mode.Flag &^ (os.O_APPEND | os.O_EXCL | os.O_TRUNC)
-	err := f.disk.open(ctx, name, flag&^os.O_CREATE, 0)
-	// An NFS client remembers a missing name until the folder's time changes, and the
-	// server's clock may be too coarse to show that. Only O_CREATE gets past.
-	if errors.Is(err, fs.ErrNotExist) && flag&os.O_CREATE != 0 {
-		if kind, _ := kindAt(filepath.Dir(name)); kind == nfs {
-			return f.disk.open(ctx, name, flag, f.mode.Perm)
-		}
+// release gives up a file without waiting for any other rank. The caller reports the cause.
+func (f *File) release(cause error) {
+	if f.shared.window != nil {
+		f.shared.window.Abandon(cause)
 	}
-	return err
+	_ = f.disk.Close()
+	_ = f.comm.Close()
 }
 
-// adapt decides how far to trust caches and locks, given every rank's opening.
-func (f *File) adapt(all []opening) error {
-	d := &f.disk
-	severalClients := slices.ContainsFunc(all, func(o opening) bool { return !o.sameClient(all[0]) })
-	f.locksAreShared = !slices.ContainsFunc(all, func(o opening) bool { return !o.SeesProbe })
-	// Within one client, the probe says nothing of other openings on other hosts.
-	d.mayRewrite = f.locksAreShared && (severalClients || locksReachAll(&d.system, &d.stat))
-	if d.writable && (severalClients || !d.hasLocks) {
-		return d.bypassCache()
+// Close waits for this rank's accesses and closes the file, also when it fails. It is
+// collective: afterwards any rank that opens the file sees all that was written.
+//
+// If ctx ends first, the file is revoked. Accesses under way then end as soon as the system
+// lets them, and keep their buffers until they have.
+func (f *File) Close(ctx context.Context) error {
+	if err := f.refuseUsers(); err != nil {
+		return err
+	}
+	if !f.awaitUsers(ctx) {
+		f.abandon(ctx.Err())
+		_ = f.deleteIfAsked() // the first error is the one to report
+		return ctx.Err()
+	}
+	agree := func(failure error) error {
+		return f.comm.Run(ctx, "close", func(k *coll.Call) error { return k.Unanimous(failure) })
+	}
+	err := agree(f.disk.Close())
+	deleted := f.deleteIfAsked()
+	if err == nil && f.mode.DeleteOnClose {
+		err = agree(deleted)
+		f.disk.Forget()
+	}
+	return cmp.Or(err, f.shared.close(ctx), f.comm.Close())
+}
+
+func (f *File) refuseUsers() error {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.idle != nil {
+		return errClosed
+	}
+	f.idle = make(chan struct{})
+	if f.users == 0 {
+		close(f.idle)
+	}
+	return nil
+}
+
+// awaitUsers reports whether all users have left, by the end of ctx at the latest.
+func (f *File) awaitUsers(ctx context.Context) bool {
+	select {
+	case <-f.idle:
+	case <-ctx.Done():
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.users == 0
+}
+
+// abandon cuts the users short, and has the file released after the last of them.
+func (f *File) abandon(cause error) {
+	f.endLife(fault.Revoked.Errorf("the file was closed during the access: %v", cause))
+	f.comm.RevokeAfter("close", cause)
+	f.shared.window.Comm().RevokeAfter("close", cause)
+	go func() {
+		<-f.idle
+		f.release(cause)
+	}()
+}
+
+func (f *File) deleteIfAsked() error {
+	if f.mode.DeleteOnClose && f.comm.Rank() == 0 {
+		return disk.Delete(f.disk.Path)
 	}
 	return nil
 }

@@ -1,121 +1,111 @@
 package file
 
 import (
-	"cmp"
 	"context"
 	"io"
+	"slices"
 
 	"github.com/methane/methane/core/coll"
-	"github.com/methane/methane/core/rma"
-	"github.com/methane/methane/core/rma/access"
-	"github.com/methane/methane/datatype"
+	"github.com/methane/methane/core/file/view"
 	"github.com/methane/methane/internal/fault"
 	"github.com/methane/methane/op"
 )
 
-// The shared pointer is a word in a window, so the file system holds no trace of it. Like
-// the individual one, it counts bytes of the view.
+// Both file pointers count bytes of the view, and etypes appear only in arguments and results. So
+// ranks agree on the shared pointer even if their etypes differ, as those of Go and C ranks do.
 
-func (f *File) openShared(ctx context.Context, c *coll.Comm) (err error) {
-	const word = 8
-	spec := rma.Spec{Flavor: rma.Allocated, Unit: word}
-	if c.Rank() == 0 {
-		spec.Size = word
+// SetView changes this rank's view, and puts both pointers at its start. It is collective. With
+// atShared, Disp is where the shared pointer is once all ranks have called it
+// (MPI_DISPLACEMENT_CURRENT). bad is a wrong argument that the front end has found.
+func (f *File) SetView(ctx context.Context, spec view.Spec, atShared bool, bad error) error {
+	var made *view.View
+	if bad == nil {
+		made, bad = view.New(spec)
 	}
-	if f.shared, err = rma.New(ctx, c, spec); err != nil {
-		return err
-	}
-	return f.shared.Lock(ctx, 0, false, true)
-}
-
-func (f *File) closeShared(ctx context.Context) error {
-	if revocation := f.comm.Revoked(); revocation != nil {
-		f.shared.Abandon(revocation)
-		return nil
-	}
-	return cmp.Or(f.shared.Unlock(ctx, 0), f.shared.Free(ctx))
-}
-
-// updateShared applies an operation to the shared pointer, and returns what that was.
-func (f *File) updateShared(ctx context.Context, code op.Code, operand int) (int, error) {
-	// There is no telling whether the call that revoked the file has moved the pointer, or will.
-	if err := f.comm.Revoked(); err != nil {
-		return 0, err
-	}
-	words := []int{operand, 0}
-	src, _ := datatype.Slice(words[:1]) // an int holds no pointer
-	dst, _ := datatype.Slice(words[1:])
-	_, err := f.shared.Issue(ctx, &access.Access{Kind: access.GetAccumulate, Src: src, Dst: dst, Op: op.Predefined(code, datatype.Int64)}, access.OnReturn)
-	return words[1], err
-}
-
-// takeTurn places an ordered access after those of the lower ranks.
-func (f *File) takeTurn(k *coll.Call, s *start) error {
-	sizes, err := poll(k, s.Buf.Size, s.Err)
-	if err != nil {
-		return err
-	}
-	before, total := 0, 0
-	for rank, size := range sizes {
-		if total += size; rank < f.comm.Rank() {
-			before = total
+	return f.collective(ctx, "set view", func(k *coll.Call) error {
+		gaps, err := allgather(k, bad == nil && made.HasGaps(), bad)
+		if err == nil {
+			f.disk.AllowSieving(k.Context(), slices.Contains(gaps, true))
 		}
+		was, err := atRoot(k, f.comm.Rank(), err, func() (int, error) { return f.shared.updatePointer(k.Context(), op.Replace, 0) })
+		if err != nil {
+			return err
+		}
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		if atShared {
+			disp, _ := f.view.Locate(was) // a pointer beyond the longest file has no place
+			made = made.Shifted(disp)
+		}
+		f.view, f.pointer = made, 0
+		return nil
+	})
+}
+
+// View returns this rank's view.
+func (f *File) View() *view.View {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.view
+}
+
+// ByteOffset returns where in the file an offset of the view is.
+func (f *File) ByteOffset(offset int) (int, error) {
+	v := f.View()
+	at, err := v.Bytes(offset)
+	if err != nil {
+		return v.Disp, err
 	}
-	first, err := f.fromRoot(k, func() (int, error) { return f.updateShared(k.Context(), op.Sum, total) })
-	s.at = first + before
-	return err
+	return v.Locate(at)
 }
 
 // destination returns the byte of a view that a seek from the current one leads to.
-func (f *File) destination(v *view, current, offset, whence int) (int, error) {
+func (f *File) destination(v *view.View, current, offset, whence int) (int, error) {
 	switch whence {
 	case io.SeekStart:
 		current = 0
 	case io.SeekCurrent:
 	case io.SeekEnd:
-		size, err := f.disk.size()
+		size, err := f.disk.Size()
 		if err != nil {
 			return 0, err
 		}
-		current = v.end(size)
+		current = v.End(size)
 	default:
 		return 0, fault.Arg.Errorf("whence is %d", whence)
 	}
-	return v.bytes(current/v.Unit + offset) // an overflow is negative
+	return v.Bytes(current/v.Unit + offset) // an overflow is negative
 }
 
-// Seek moves this rank's pointer by etypes, as [io.Seeker] does, and returns where it is.
-func (f *File) Seek(offset int64, whence int) (int64, error) {
-	if err := f.checkSeekable(); err != nil {
+// SeekIndividual moves this rank's pointer by etypes, with the whence of [io.Seeker], and returns where it is.
+func (f *File) SeekIndividual(offset, whence int) (int, error) {
+	if err := f.mode.checkSeekable(); err != nil {
 		return 0, err
 	}
-	if err := f.enter(); err != nil {
-		return 0, err
-	}
-	defer f.leave()
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	at, err := f.destination(f.view, f.pointer, int(offset), whence)
-	if err != nil {
-		return 0, err
-	}
-	f.pointer = at
-	return int64(at / f.view.Unit), nil
+	return f.local(func() (int, error) {
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		at, err := f.destination(f.view, f.pointer, offset, whence)
+		if err == nil {
+			f.pointer = at
+		}
+		return at / f.view.Unit, err
+	})
 }
 
-// SeekShared is Seek for the shared pointer. It is collective, and all ranks pass the same.
+// SeekShared is the same for the shared pointer. It is collective, and all ranks seek the same byte.
 func (f *File) SeekShared(ctx context.Context, offset, whence int) (position int, err error) {
-	v := f.currentView()
+	v := f.View()
 	err = f.collective(ctx, "seek", func(k *coll.Call) error {
-		position, err = atRoot(f, k, [2]int{offset, whence}, "offsets", f.checkSeekable(), func() (int, error) {
-			at, err := f.updateShared(ctx, op.NoOp, 0)
+		agreed := agreeOn(k, [2]int{offset * v.Unit, whence}, "offsets", f.mode.checkSeekable())
+		position, err = atRoot(k, f.comm.Rank(), agreed, func() (int, error) {
+			at, err := f.shared.updatePointer(ctx, op.NoOp, 0)
 			if err == nil {
 				at, err = f.destination(v, at, offset, whence)
 			}
-			if err != nil {
-				return 0, err
+			if err == nil {
+				_, err = f.shared.updatePointer(ctx, op.Replace, at)
 			}
-			_, err = f.updateShared(ctx, op.Replace, at)
 			return at, err
 		})
 		return err
@@ -125,10 +115,6 @@ func (f *File) SeekShared(ctx context.Context, offset, whence int) (position int
 
 // SharedPosition returns where the shared pointer is, in etypes. It is not collective.
 func (f *File) SharedPosition(ctx context.Context) (int, error) {
-	if err := f.enter(); err != nil {
-		return 0, err
-	}
-	defer f.leave()
-	at, err := f.updateShared(ctx, op.NoOp, 0)
-	return at / f.currentView().Unit, err
+	at, err := f.local(func() (int, error) { return f.shared.updatePointer(ctx, op.NoOp, 0) })
+	return at / f.View().Unit, err
 }

@@ -109,7 +109,8 @@ func (u *userDatarep) size(t *mpiType) (total int, _ error) {
 			return 0, err
 		}
 		bytes, err := ctype.Times(copies, each)
-		if total += bytes; err != nil || total < 0 {
+		total += bytes
+		if err != nil || total < 0 {
 			return 0, abi.ErrCount.Errorf("the type is too large in the file")
 		}
 	}

@@ -11,6 +11,8 @@ import (
 	"github.com/methane/methane/cabi/internal/abi"
 	"github.com/methane/methane/cabi/internal/handle"
 	"github.com/methane/methane/core/file"
+	"github.com/methane/methane/core/file/disk"
+	"github.com/methane/methane/core/file/view"
 	"github.com/methane/methane/datatype"
 )
 
@@ -58,18 +60,13 @@ func pathOf(name string) string {
 	return name
 }
 
-func fileMode(amode int, hints *info) (file.Mode, error) {
-	mode := file.Mode{Perm: 0o666, DeleteOnClose: amode&abi.ModeDeleteOnClose != 0, Sequential: amode&abi.ModeSequential != 0}
+func fileMode(amode int) (file.Mode, error) {
+	mode := file.Mode{DeleteOnClose: amode&abi.ModeDeleteOnClose != 0, Sequential: amode&abi.ModeSequential != 0}
 	for bit, flag := range map[int]int{
 		abi.ModeWronly: os.O_WRONLY, abi.ModeRdwr: os.O_RDWR, abi.ModeCreate: os.O_CREATE, abi.ModeExcl: os.O_EXCL, abi.ModeAppend: os.O_APPEND,
 	} {
 		if amode&bit != 0 {
 			mode.Flag |= flag
-		}
-	}
-	if text, ok := hints.get("file_perm"); ok {
-		if perm, err := strconv.ParseUint(text, 8, 9); err == nil {
-			mode.Perm = os.FileMode(perm)
 		}
 	}
 	if access := amode & (abi.ModeRdonly | abi.ModeWronly | abi.ModeRdwr); access == 0 || access&(access-1) != 0 {
@@ -84,8 +81,14 @@ func fileOpen(c *comm, name string, amode int, hints *info) (_ abi.Handle, err e
 	}
 	bytes := datatypes.Get(abi.TypeByte)
 	f := &mpiFile{errorScope: errorScope{kind: fileKind}, hinted: hinted{known: fileHints}, amode: amode, etype: bytes, filetype: bytes, representation: "native"}
-	mode, bad := fileMode(amode, hints)
-	if f.File, err = file.Open(forever, c.takeTurn(), pathOf(name), mode, bad); err != nil {
+	mode, bad := fileMode(amode)
+	text, _ := hints.get("file_perm")
+	perm, unreadable := strconv.ParseUint(text, 8, 9)
+	if unreadable != nil {
+		perm = 0o666
+	}
+	f.File, err = file.Open(forever, c.takeTurn(), pathOf(name), mode, os.FileMode(perm), bad)
+	if err != nil {
 		return 0, nullFile.blame(cmp.Or(bad, err))
 	}
 	f.group = group{members: *f.Comm().Members(), origin: origin{&c.subgroups, c.session}}
@@ -100,7 +103,7 @@ func fileClose(f *mpiFile) error {
 	return f.Close(forever)
 }
 
-func fileDelete(name string) error { return nullFile.blame(file.Delete(pathOf(name))) }
+func fileDelete(name string) error { return nullFile.blame(disk.Delete(pathOf(name))) }
 
 func fileGetAmode(f *mpiFile) (int, error)           { return f.amode, nil }
 func fileGetGroup(f *mpiFile) (abi.Handle, error)    { return f.group.with(f.group.members) }
@@ -113,9 +116,9 @@ func fileSync(f *mpiFile) error                      { return f.Sync(forever) }
 
 // fileSetView checks its own handles, so that the other ranks hear of a bad one.
 func fileSetView(f *mpiFile, disp int, etypeHandle, filetypeHandle abi.Handle, name abi.Address, hints abi.Handle) error {
-	view := file.View{Disp: disp}
-	if disp == abi.DisplacementCurrent && f.amode&abi.ModeSequential != 0 {
-		view = file.View{AtShared: true}
+	spec, atShared := view.Spec{}, disp == abi.DisplacementCurrent && f.amode&abi.ModeSequential != 0
+	if !atShared {
+		spec.Disp = disp
 	}
 	etype, badEtype := f.findViewType(etypeHandle)
 	filetype, badFiletype := f.findViewType(filetypeHandle)
@@ -123,9 +126,9 @@ func fileSetView(f *mpiFile, disp int, etypeHandle, filetypeHandle abi.Handle, n
 	_, badInfo := findInfo(hints)
 	bad := cmp.Or(badEtype, badFiletype, badInfo, badName)
 	if bad == nil {
-		view.Unit, view.Filetype, bad = viewIn(rep, etype, filetype)
+		spec.Unit, spec.Filetype, bad = viewIn(rep, etype, filetype)
 	}
-	if err := cmp.Or(bad, f.SetView(forever, view, bad)); err != nil {
+	if err := cmp.Or(bad, f.SetView(forever, spec, atShared, bad)); err != nil {
 		return err
 	}
 	f.etype, f.filetype, f.representation, f.datarep = etype, filetype, representation, rep
@@ -156,13 +159,15 @@ func viewIn(rep datarep, etype, filetype *mpiType) (unit int, tile *datatype.Lay
 	return element.Size(), tile, err
 }
 
+// ascends reports whether the displacements of a layout never decrease, as the standard demands of a view.
 func ascends(l *datatype.Layout, mayOverlap bool) bool {
 	least := 0
 	for s := range l.Strips(0) {
 		if s.Offset < least || s.Count > 1 && (s.Stride < 0 || s.Stride < s.Length && !mayOverlap) {
 			return false
 		}
-		if least = s.End(); mayOverlap {
+		least = s.End()
+		if mayOverlap {
 			least -= s.Length
 		}
 	}
@@ -170,7 +175,8 @@ func ascends(l *datatype.Layout, mayOverlap bool) bool {
 }
 
 func fileGetView(f *mpiFile) (disp int, etype, filetype abi.Handle, representation string, err error) {
-	if etype, err = f.etype.another(); err == nil {
+	etype, err = f.etype.another()
+	if err == nil {
 		filetype, err = f.filetype.another()
 	}
 	return f.View().Disp, etype, filetype, f.representation, err
@@ -192,7 +198,7 @@ func seekFrom(whence int) int {
 }
 
 func fileSeek(f *mpiFile, offset, whence int) error {
-	_, err := f.Seek(int64(offset), seekFrom(whence))
+	_, err := f.SeekIndividual(offset, seekFrom(whence))
 	return err
 }
 
@@ -201,9 +207,5 @@ func fileSeekShared(f *mpiFile, offset, whence int) error {
 	return err
 }
 
-func fileGetPosition(f *mpiFile) (int, error) {
-	position, err := f.Seek(0, io.SeekCurrent)
-	return int(position), err
-}
-
+func fileGetPosition(f *mpiFile) (int, error)       { return f.SeekIndividual(0, io.SeekCurrent) }
 func fileGetPositionShared(f *mpiFile) (int, error) { return f.SharedPosition(forever) }

@@ -12,16 +12,8 @@ import (
 	"github.com/methane/methane/internal/topology"
 )
 
-// A manner says which of the many reads and writes was called.
-type manner uint8
-
-const (
-	reading manner = 0
-	writing manner = 1 << iota
-	together
-	shared
-	explicit
-)
+// The table of functions names each read and write by these.
+const reading, writing, together, shared = file.Read, file.Write, file.Collective, file.AtShared
 
 // A fileAccess is a read or a write, with what it takes to finish it.
 type fileAccess struct {
@@ -33,14 +25,10 @@ type fileAccess struct {
 	datatype *mpiType
 }
 
-func (f *mpiFile) describe(how manner, offset int, d data) (a fileAccess) {
-	a.Access = file.Access{Write: how&writing != 0, Collective: how&together != 0, At: file.Individual, Offset: offset}
-	if how&shared != 0 {
-		a.At = file.Shared
-	} else if how&explicit != 0 {
-		a.At = file.Explicit
-	}
-	if a.Buf, a.Err = d.buffer(); a.Buf.Size > 0 && f.datarep != nil {
+func (f *mpiFile) describe(how file.Manner, offset int, d data) (a fileAccess) {
+	a.How, a.Offset = how, offset
+	a.Buf, a.Err = d.buffer()
+	if a.Buf.Size > 0 && f.datarep != nil {
 		a.Err = a.externalize(f.datarep, d)
 	}
 	return a
@@ -48,7 +36,7 @@ func (f *mpiFile) describe(how manner, offset int, d data) (a fileAccess) {
 
 // externalize puts a buffer in the file's form in place of the program's.
 func (a *fileAccess) externalize(rep datarep, d data) error {
-	t, reads := datatypes.Get(d.datatype), !a.Write
+	t, reads := datatypes.Get(d.datatype), a.How&writing == 0
 	each, err := rep.size(t)
 	if err != nil {
 		return err
@@ -100,7 +88,7 @@ func (f *mpiFile) begin(a fileAccess) (abi.Handle, error) {
 	e := &extension{report: func(result ch4.Status, status *abi.Status) error { return a.report(status, result.Bytes) }}
 	if a.datatype != nil {
 		a.datatype.retain()
-		e.release, e.fillsBuffer = a.datatype.release, !a.Write && !a.Collective
+		e.release, e.fillsBuffer = a.datatype.release, a.How&(writing|together) == 0
 	}
 	return newExtended(&f.errorScope, started, sendRequest, e)
 }
@@ -118,30 +106,33 @@ func (f *mpiFile) beginSplit(a fileAccess) error {
 
 func endSplit(f *mpiFile, status *abi.Status) error {
 	h := f.split
-	if f.split = 0; h == 0 {
+	f.split = 0
+	if h == 0 {
 		return abi.ErrIo.Errorf("no split collective is under way on this file")
 	}
 	return wait(&h, status)
 }
 
-func access(how manner, f *mpiFile, d data, status *abi.Status) error {
+func access(how file.Manner, f *mpiFile, d data, status *abi.Status) error {
 	return f.do(f.describe(how, 0, d), status)
 }
 
-func accessAt(how manner, f *mpiFile, offset int, d data, status *abi.Status) error {
-	return f.do(f.describe(how|explicit, offset, d), status)
+func accessAt(how file.Manner, f *mpiFile, offset int, d data, status *abi.Status) error {
+	return f.do(f.describe(how|file.AtOffset, offset, d), status)
 }
 
-func startAccess(how manner, f *mpiFile, d data) (abi.Handle, error) {
+func startAccess(how file.Manner, f *mpiFile, d data) (abi.Handle, error) {
 	return f.begin(f.describe(how, 0, d))
 }
 
-func startAccessAt(how manner, f *mpiFile, offset int, d data) (abi.Handle, error) {
-	return f.begin(f.describe(how|explicit, offset, d))
+func startAccessAt(how file.Manner, f *mpiFile, offset int, d data) (abi.Handle, error) {
+	return f.begin(f.describe(how|file.AtOffset, offset, d))
 }
 
-func beginSplit(how manner, f *mpiFile, d data) error { return f.beginSplit(f.describe(how, 0, d)) }
+func beginSplit(how file.Manner, f *mpiFile, d data) error {
+	return f.beginSplit(f.describe(how, 0, d))
+}
 
-func beginSplitAt(how manner, f *mpiFile, offset int, d data) error {
-	return f.beginSplit(f.describe(how|explicit, offset, d))
+func beginSplitAt(how file.Manner, f *mpiFile, offset int, d data) error {
+	return f.beginSplit(f.describe(how|file.AtOffset, offset, d))
 }

@@ -1,4 +1,4 @@
-package file
+package disk
 
 import (
 	"errors"
@@ -29,7 +29,7 @@ func refreshFolder(string)        {}
 func refreshAttributes(int) error { return nil }
 func dropCache(int)               {}
 
-func setDirect(fd uintptr) error {
-	_, err := unix.FcntlInt(fd, unix.F_NOCACHE, 1)
+func setDirect(fd int) error {
+	_, err := unix.FcntlInt(uintptr(fd), unix.F_NOCACHE, 1)
 	return err
 }

@@ -1,4 +1,4 @@
-package file
+package disk
 
 import (
 	"errors"
@@ -89,7 +89,7 @@ func refreshAttributes(fd int) error { return askServer(fd, "", unix.AT_EMPTY_PA
 func dropCache(fd int) { _ = unix.Fadvise(fd, 0, 0, unix.FADV_DONTNEED) }
 
 // setDirect puts no demands of alignment on NFS or FUSE.
-func setDirect(fd uintptr) error {
-	_, err := unix.FcntlInt(fd, unix.F_SETFL, unix.O_DIRECT)
+func setDirect(fd int) error {
+	_, err := unix.FcntlInt(uintptr(fd), unix.F_SETFL, unix.O_DIRECT)
 	return err
 }

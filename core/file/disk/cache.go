@@ -1,4 +1,4 @@
-package file
+package disk
 
 import (
 	"os"
@@ -13,8 +13,8 @@ import (
 // the data when it opens or syncs one, and the size whenever it is asked.
 //
 // If the ranks that write a file are on several clients, they bypass the caches altogether.
-// Otherwise a rank would not even read back what an aggregator has written for it. They also do
-// where there are no locks: an NFS client that holds none widens a write to its whole cached page.
+// Otherwise a rank would not even read back what an aggregator has written for it. They also bypass
+// them where there are no locks, since an NFS client that holds none writes whole cached pages.
 
 // A kind is a family of file systems.
 type kind uint8
@@ -46,30 +46,31 @@ func refreshPath(name string) {
 	}
 	end := 0
 	for part := range strings.SplitAfterSeq(name, string(os.PathSeparator)) {
-		if end += len(part); end < len(name) {
+		end += len(part)
+		if end < len(name) {
 			refreshFolder(name[:end])
 		}
 	}
 }
 
 // refresh makes reads go to the server again.
-func (d *disk) refresh() error {
+func (d *Disk) refresh() error {
 	if d.kind.caches() {
-		dropCache(int(d.fd))
+		dropCache(d.fd)
 	}
 	return d.refreshSize()
 }
 
-func (d *disk) refreshSize() error {
+func (d *Disk) refreshSize() error {
 	if !d.kind.caches() {
 		return nil
 	}
-	return d.failed("stat", refreshAttributes(int(d.fd)))
+	return failed(d.file, "stat", refreshAttributes(d.fd))
 }
 
-func (d *disk) bypassCache() error {
-	if !d.kind.caches() {
-		return nil
+// Forget makes this host notice that another has deleted the file.
+func (d *Disk) Forget() {
+	if d.kind.caches() {
+		refreshPath(d.Path)
 	}
-	return d.failed("bypass the cache of", setDirect(d.fd))
 }

@@ -1,0 +1,81 @@
+package file
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/methane/methane/ch4"
+	"github.com/methane/methane/core/coll"
+	"github.com/methane/methane/core/file/disk"
+	"github.com/methane/methane/core/rma"
+	"github.com/methane/methane/core/rma/access"
+	"github.com/methane/methane/datatype"
+	"github.com/methane/methane/internal/mem"
+	"github.com/methane/methane/op"
+)
+
+// sharedState is what the ranks of a file have in common. It lies in a window, so the file system
+// holds no trace of it.
+//
+// The shared pointer is a word at pointerRank, and counts bytes of the view. The window lock of
+// lockRank stands for the whole file in atomic mode, where the ranks do not see each other's fcntl
+// locks. The two ranks differ because every rank keeps an epoch open at pointerRank.
+type sharedState struct {
+	window *rma.Window
+	file   *ch4.Comm
+	mu     disk.Mutex // held with the window lock, which does not tell goroutines apart
+}
+
+const pointerRank, lockRank = 0, 1
+
+// open is collective over c, from which the file's own communicator was made.
+func (s *sharedState) open(ctx context.Context, c *coll.Comm, file *ch4.Comm) (err error) {
+	s.file, s.mu = file, make(disk.Mutex, 1)
+	spec := rma.Spec{Flavor: rma.Allocated, Unit: 1}
+	if c.Rank() == pointerRank {
+		spec.Size = mem.SizeOf[int]()
+	}
+	s.window, err = rma.New(ctx, c, spec)
+	if err != nil {
+		return err
+	}
+	return s.window.Lock(ctx, pointerRank, false, true)
+}
+
+// close is collective, unless the file has been revoked.
+func (s *sharedState) close(ctx context.Context) error {
+	if revocation := s.file.Revoked(); revocation != nil {
+		s.window.Abandon(revocation)
+		return nil
+	}
+	return cmp.Or(s.window.Unlock(ctx, pointerRank), s.window.Free(ctx))
+}
+
+// updatePointer applies an operation to the shared pointer, and returns what that was.
+func (s *sharedState) updatePointer(ctx context.Context, code op.Code, operand int) (old int, err error) {
+	// There is no telling whether the call that revoked the file has moved the pointer, or will.
+	if err := s.file.Revoked(); err != nil {
+		return 0, err
+	}
+	_, err = s.window.Issue(ctx, &access.Access{
+		Kind: access.GetAccumulate, Rank: pointerRank, Op: op.Predefined(code, datatype.Int64),
+		Src: datatype.Bytes(mem.BytesOf(&operand)), Dst: datatype.Bytes(mem.BytesOf(&old)),
+	}, access.OnReturn)
+	return old, err
+}
+
+// transferLocked carries out a job with the lock on the whole file.
+func (s *sharedState) transferLocked(ctx context.Context, d *disk.Disk, j *disk.Job) (int, error) {
+	if err := s.mu.Lock(ctx); err != nil {
+		return 0, err
+	}
+	defer s.mu.Unlock()
+	if s.file.Local().Size == 1 {
+		return d.Transfer(ctx, j)
+	}
+	if err := s.window.Lock(ctx, lockRank, j.Write, false); err != nil {
+		return 0, err
+	}
+	moved, err := d.Transfer(ctx, j)
+	return moved, cmp.Or(err, s.window.Unlock(ctx, lockRank))
+}
