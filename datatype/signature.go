@@ -29,7 +29,7 @@ const (
 	Composite // a struct or an array
 )
 
-var scalars = [Composite]struct {
+var kinds = [...]struct {
 	name string
 	size int
 }{
@@ -46,22 +46,13 @@ var scalars = [Composite]struct {
 	Complex64:  {"complex64", 8},
 	Complex128: {"complex128", 16},
 	Bool:       {"bool", 1},
+	Composite:  {"composite", 0},
 }
 
-func (k Kind) String() string {
-	if k >= Composite {
-		return "composite"
-	}
-	return scalars[k].name
-}
+func (k Kind) String() string { return kinds[min(k, Composite)].name }
 
 // Size returns the bytes in a scalar of this kind, and 0 for Composite.
-func (k Kind) Size() int {
-	if k >= Composite {
-		return 0
-	}
-	return scalars[k].size
-}
+func (k Kind) Size() int { return kinds[min(k, Composite)].size }
 
 // Signature returns the signature of a scalar of this kind, and Any for Composite.
 func (k Kind) Signature() Signature {
@@ -105,14 +96,14 @@ func (s Signature) Kind() Kind { return Kind(min(s, Signature(Composite))) }
 // types of no size give 1.
 func (s Signature) Size() int {
 	if s < Signature(Composite) {
-		return scalars[s].size
+		return kinds[s].size
 	}
 	return max(int(s&maxElementSize), 1)
 }
 
 func (s Signature) String() string {
 	if s < Signature(Composite) {
-		return scalars[s].name
+		return kinds[s].name
 	}
 	if s == encodedSignature {
 		return "a value encoded by package obj"

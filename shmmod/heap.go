@@ -8,7 +8,6 @@ import (
 	"os"
 	"slices"
 	"sync"
-	"sync/atomic"
 
 	"golang.org/x/sys/unix"
 
@@ -55,17 +54,14 @@ var heap struct {
 	// Slices that could not be given ordinary pages again, and so must never be collected.
 	leaked [][]byte
 
-	byAddress atomic.Pointer[blockIndex]
+	// A writer of byAddress holds both locks, and a reader either.
+	index     sync.RWMutex
+	byAddress []block
 }
 
-type blockIndex struct {
-	sync.RWMutex
-	blocks []block
-}
-
-// find returns the place of the last block that starts at or before an address, or -1.
-func (x *blockIndex) find(at uintptr) int {
-	i, _ := slices.BinarySearchFunc(x.blocks, at+1, func(b block, at uintptr) int { return cmp.Compare(mem.AddressOf(b.memory), at) })
+// findBlock returns the index in heap.byAddress of the last block that starts at or before an address, or -1.
+func findBlock(at uintptr) int {
+	i, _ := slices.BinarySearchFunc(heap.byAddress, at+1, func(b block, at uintptr) int { return cmp.Compare(mem.AddressOf(b.memory), at) })
 	return i - 1
 }
 
@@ -80,6 +76,7 @@ func Alloc(size int) ([]byte, error) {
 	if len(heap.byOffset) == tune.MaxSharedBlocks {
 		return nil, fault.NoMemory.Errorf("%d bytes of shared memory wanted, and %d buffers are allocated already", size, tune.MaxSharedBlocks)
 	}
+	// The block takes the first gap in the file that is large enough.
 	page := os.Getpagesize()
 	b, place := block{size: (min(size, maxHeap+1) + page - 1) &^ (page - 1)}, 0
 	for ; place < len(heap.byOffset) && heap.byOffset[place].offset-b.offset < b.size; place++ {
@@ -89,14 +86,18 @@ func Alloc(size int) ([]byte, error) {
 		return nil, fault.NoMemory.Errorf("%d bytes of shared memory: %w", size, err)
 	}
 	heap.byOffset = slices.Insert(heap.byOffset, place, b)
-	heap.byAddress.CompareAndSwap(nil, new(blockIndex))
-	index := heap.byAddress.Load()
-	index.Lock()
-	defer index.Unlock()
-	index.blocks = slices.Insert(index.blocks, index.find(mem.AddressOf(b.memory))+1, b)
+	b.publish()
 	return b.memory[:size], nil
 }
 
+// publish lets transfers find the block by its address.
+func (b *block) publish() {
+	heap.index.Lock()
+	defer heap.index.Unlock()
+	heap.byAddress = slices.Insert(heap.byAddress, findBlock(mem.AddressOf(b.memory))+1, *b)
+}
+
+// commit gives the block its addresses, and maps its part of the file there.
 func (b *block) commit() error {
 	err := growHeap(b.offset + b.size)
 	if err != nil {
@@ -117,7 +118,7 @@ func (b *block) commit() error {
 		err = populate(heap.fd, b.offset, b.size)
 	}
 	if err == nil {
-		err = b.remap(heap.fd, b.offset, unix.MAP_SHARED)
+		err = mapOver(b.memory, heap.fd, b.offset, unix.MAP_FIXED|unix.MAP_SHARED)
 	}
 	if err != nil {
 		b.release()
@@ -125,12 +126,9 @@ func (b *block) commit() error {
 	return err
 }
 
-func (b *block) remap(fd, offset, flags int) error {
-	return mapOver(b.memory, fd, offset, flags|unix.MAP_FIXED)
-}
-
+// makeOrdinary maps private zeros over the block, as the rest of Go's heap has.
 func (b *block) makeOrdinary() {
-	if b.remap(-1, 0, unix.MAP_PRIVATE|unix.MAP_ANON) != nil {
+	if mapOver(b.memory, -1, 0, unix.MAP_FIXED|unix.MAP_PRIVATE|unix.MAP_ANON) != nil {
 		heap.leaked = append(heap.leaked, b.memory)
 	}
 }
@@ -176,29 +174,21 @@ func growHeap(size int) error {
 	return nil
 }
 
-var errNotAllocated = fault.Arg.Errorf("the buffer does not start where one from Alloc does, or it has been freed")
-
 // Free releases the block that starts where buf does, unless busy says that it is in use.
 func Free(buf []byte, busy func(block []byte) bool) error {
 	heap.growing.Lock()
 	defer heap.growing.Unlock()
-	index := heap.byAddress.Load()
-	if index == nil {
-		return errNotAllocated
+	i := findBlock(mem.AddressOf(buf))
+	if i < 0 || mem.AddressOf(heap.byAddress[i].memory) != mem.AddressOf(buf) {
+		return fault.Arg.Errorf("the buffer does not start where one from Alloc does, or it has been freed")
 	}
-	i := index.find(mem.AddressOf(buf)) // all writers hold the lock that we have
-	if i < 0 || mem.AddressOf(index.blocks[i].memory) != mem.AddressOf(buf) {
-		return errNotAllocated
-	}
-	b := index.blocks[i]
+	b := heap.byAddress[i]
 	// The block leaves the index first, or a transfer that starts just after busy has answered would get its key.
-	index.Lock()
-	index.blocks = slices.Delete(index.blocks, i, i+1)
-	index.Unlock()
+	heap.index.Lock()
+	heap.byAddress = slices.Delete(heap.byAddress, i, i+1)
+	heap.index.Unlock()
 	if busy(b.memory) {
-		index.Lock()
-		defer index.Unlock()
-		index.blocks = slices.Insert(index.blocks, i, b)
+		b.publish()
 		return fault.Request.Errorf("a transfer that has not been waited for uses the buffer")
 	}
 	place, _ := slices.BinarySearchFunc(heap.byOffset, b.offset, func(b block, offset int) int { return b.offset - offset })
@@ -209,17 +199,13 @@ func Free(buf []byte, busy func(block []byte) bool) error {
 
 // keyInHeap returns the key of a buffer that lies in one block.
 func keyInHeap(buf []byte) (key uint64, ok bool) {
-	index := heap.byAddress.Load()
-	if index == nil {
-		return 0, false
-	}
-	index.RLock()
-	defer index.RUnlock()
-	i := index.find(mem.AddressOf(buf))
+	heap.index.RLock()
+	defer heap.index.RUnlock()
+	i := findBlock(mem.AddressOf(buf))
 	if i < 0 || heap.fd >= heapKey>>offsetBits {
 		return 0, false
 	}
-	b := &index.blocks[i]
+	b := &heap.byAddress[i]
 	within := int(mem.AddressOf(buf) - mem.AddressOf(b.memory))
 	return heapKey | uint64(heap.fd)<<offsetBits | uint64(b.offset+within), within+len(buf) <= b.size
 }

@@ -33,6 +33,7 @@ func NewSparseSegment(ctx context.Context, size int) (segment Segment, file *os.
 	return segment, file, err
 }
 
+// newSegment leaves the pages of a lazy segment until they are touched.
 func newSegment(size int, lazy bool) (Segment, *os.File, error) {
 	if err := sparse.checkRoom(size); err != nil {
 		return nil, nil, err
@@ -42,7 +43,17 @@ func newSegment(size int, lazy bool) (Segment, *os.File, error) {
 		return nil, nil, fault.NoMemory.Errorf("create shared memory: %w", shortage.Explain(err))
 	}
 	file := os.NewFile(uintptr(fd), "shared memory")
-	segment, err := sizeAndMap(file, size, lazy)
+	err = unix.Ftruncate(fd, int64(size))
+	if err == nil && !lazy {
+		err = populate(fd, 0, size)
+	}
+	if err == nil {
+		err = seal(fd, fixedSize)
+	}
+	var segment Segment
+	if err == nil {
+		segment, err = MapSegment(file, size)
+	}
 	if err != nil {
 		file.Close()
 		return nil, nil, fault.NoMemory.Errorf("%d bytes of shared memory: %w", size, err)
@@ -63,21 +74,6 @@ func populate(fd, offset, size int) error {
 		}
 	}
 	return nil
-}
-
-func sizeAndMap(file *os.File, size int, lazy bool) (Segment, error) {
-	fd := int(file.Fd())
-	err := unix.Ftruncate(fd, int64(size))
-	if err == nil && !lazy {
-		err = populate(fd, 0, size)
-	}
-	if err == nil {
-		err = seal(fd, fixedSize)
-	}
-	if err != nil {
-		return nil, err
-	}
-	return MapSegment(file, size)
 }
 
 // MapSegment maps a file from [NewSegment], which must have the given size.

@@ -13,6 +13,7 @@
 package shmmod
 
 import (
+	"math/bits"
 	"os"
 	"slices"
 	"sync"
@@ -114,12 +115,8 @@ func (t *Transport) Poll() bool {
 
 // answerDoorbell starts to poll the rings whose writers have rung.
 func (t *Transport) answerDoorbell() {
-	rung := t.doorbell.rung.Swap(0)
-	for bit := 0; rung != 0; bit, rung = bit+1, rung>>1 {
-		if rung&1 == 0 {
-			continue
-		}
-		for _, l := range t.byBit[bit] {
+	for rung := t.doorbell.rung.Swap(0); rung != 0; rung &= rung - 1 {
+		for _, l := range t.byBit[bits.TrailingZeros64(rung)] {
 			if !l.polled && l.connected() && l.in.hasPacket() {
 				l.startPolling()
 			}

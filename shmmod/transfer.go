@@ -251,10 +251,8 @@ func (l *link) finish(busy bool) (happened bool) {
 }
 
 func (l *link) canFinish() bool {
-	for i := range l.transfers {
-		if over, _ := l.outcome(&l.transfers[i]); over {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(l.transfers, func(x transfer) bool {
+		over, _ := l.outcome(&x)
+		return over
+	})
 }

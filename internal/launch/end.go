@@ -15,16 +15,18 @@ import (
 // rank outlives another for long enough to complain of it: halt the ranks, let those that
 // have asked for a warning write out their output, and kill them.
 
-// markCancelled says that the job is being ended from outside.
-func (j *job) markCancelled() {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	j.cancelled, j.ending = true, true
+// markCancelled says that the jobs are being ended from outside.
+func markCancelled(jobs ...*job) {
+	for _, j := range jobs {
+		j.mu.Lock()
+		j.cancelled, j.ending = true, true
+		j.mu.Unlock()
+	}
 }
 
 // cancel ends a job that its spawner no longer wants.
 func (j *job) cancel() {
-	j.markCancelled()
+	markCancelled(j)
 	j.kill()
 }
 
@@ -38,9 +40,7 @@ func (j *job) endFor(f failure) {
 	if slices.Contains(victims, l.owner) {
 		l.abortOwner(f.code) // which comes back to end these jobs, in AbortChildren
 	}
-	for _, victim := range victims {
-		victim.markCancelled()
-	}
+	markCancelled(victims...)
 	abort := 0
 	if f.connected {
 		abort = f.code
@@ -87,16 +87,15 @@ func (j *job) markKilled() bool {
 
 // warn returns when the ranks that want a warning have answered it, or have had their chance.
 func warn(jobs []*job, w pmi.Warning) {
-	var answers []<-chan struct{}
+	var answers []chan struct{}
 	for _, j := range jobs {
 		if j.size() == 0 {
 			continue
 		}
-		if ready := j.server.Warn(w); ready != nil {
-			answers = append(answers, ready)
-			if w.Signal == unix.SIGKILL { // they have been halted
-				j.signal(unix.SIGCONT)
-			}
+		warned := j.server.Warn(w)
+		answers = append(answers, warned...)
+		if len(warned) > 0 && w.Signal == unix.SIGKILL { // they have been halted
+			j.signal(unix.SIGCONT)
 		}
 	}
 	late := time.After(tune.WarningTimeout)

@@ -101,7 +101,7 @@ func (j *job) launch() error {
 // failToStart ends the job. For a spawn the failure is the spawner's to handle.
 func (j *job) failToStart(err *StartError) error {
 	if j.spawned() {
-		j.markCancelled()
+		markCancelled(j)
 	}
 	j.fail(failure{kind: unstartable, code: err.Code, text: err.Reason})
 	j.kill()

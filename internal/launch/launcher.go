@@ -150,9 +150,7 @@ func (l *Launcher) stop(code int) {
 	l.mu.Lock()
 	l.stopCode = cmp.Or(l.stopCode, code)
 	l.mu.Unlock()
-	for _, j := range l.liveJobs() {
-		j.markCancelled()
-	}
+	markCancelled(l.liveJobs()...)
 }
 
 func (l *Launcher) liveJobs() []*job {

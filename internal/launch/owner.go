@@ -46,9 +46,7 @@ func AbortChildren(code int) {
 	defer aborting.Unlock()
 	l := ownLauncher()
 	victims := l.victims(l.owner, failure{connected: true})
-	for _, victim := range victims {
-		victim.markCancelled()
-	}
+	markCancelled(victims...)
 	l.end(victims, pmi.FailureCode(code))
 }
 

@@ -49,14 +49,5 @@ func View[T any](memory []byte, offset, n int) []T {
 	return unsafe.Slice((*T)(Pointer(unsafe.SliceData(room))), n)
 }
 
-// ToWord returns the bits of v in the low bytes of a word. T has at most 8 bytes and no pointers.
-func ToWord[T any](v T) (word uint64) {
-	*(*T)(Pointer(&word)) = v
-	return word
-}
-
-// FromWord is the inverse of [ToWord].
-func FromWord[T any](word uint64) T { return *(*T)(Pointer(&word)) }
-
 // Foreign returns a pointer to memory that Go does not manage, such as a C program's buffer.
 func Foreign(address uintptr) Pointer { return *(*Pointer)(Pointer(&address)) }

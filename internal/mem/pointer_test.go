@@ -30,9 +30,3 @@ func TestViewStaysWithinItsMemory(t *testing.T) {
 	}()
 	View[uint64](memory, 8, 4)
 }
-
-func TestAValueLiesInTheLowBytesOfAWord(t *testing.T) {
-	if ToWord(int16(-2)) != 0xfffe || FromWord[float32](ToWord(float32(1.5))) != 1.5 || FromWord[uint8](0x1234) != 0x34 {
-		t.Error("a value did not come back from its word")
-	}
-}

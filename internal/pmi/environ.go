@@ -121,3 +121,8 @@ func IsLauncherVar(setting string) bool {
 	}
 	return false
 }
+
+// noPMIx is the error of a build that cannot speak PMIx.
+func noPMIx(remedy string) error {
+	return errors.New("pmi: the launcher speaks PMIx, which this build lacks: run srun --mpi=pmi2 or Methane's mpiexec, or " + remedy)
+}

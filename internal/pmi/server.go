@@ -72,7 +72,7 @@ type rankState struct {
 
 	abortsConnected bool
 	wantsWarning    bool
-	warnings        []*sync.WaitGroup // that wait for its answer, oldest first
+	warnings        []chan struct{} // each is closed at its answer, oldest first
 }
 
 // A reply is sent after the lock is released, as sending may block.

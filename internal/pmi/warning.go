@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"sync"
 	"syscall"
 	"time"
 
@@ -52,32 +51,20 @@ func (c *client) handleWarning(m message) {
 	}
 }
 
-// Warn warns the ranks that have asked for it. It returns nil if there are none, and
-// otherwise a channel that is closed when all have answered or gone.
-func (s *Server) Warn(w Warning) (ready <-chan struct{}) {
+// Warn warns the ranks that have asked for it. For each it returns a channel that is closed when
+// the rank has answered or gone.
+func (s *Server) Warn(w Warning) (answers []chan struct{}) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	line := fmt.Sprintf("cmd=warning signal=%d abort=%d\n", w.Signal, w.Abort)
-	var answers *sync.WaitGroup
 	for rank := range s.ranks {
 		if state := &s.ranks[rank]; state.wantsWarning {
-			if answers == nil {
-				answers = new(sync.WaitGroup)
-			}
-			answers.Add(1)
-			state.warnings = append(state.warnings, answers)
+			answered := make(chan struct{})
+			state.warnings, answers = append(state.warnings, answered), append(answers, answered)
 			go s.launcher.SendPMI(rank, line) // which may block
 		}
 	}
-	if answers == nil {
-		return nil
-	}
-	done := make(chan struct{})
-	go func() {
-		answers.Wait()
-		close(done)
-	}()
-	return done
+	return answers
 }
 
 // CancelWarnings says that a rank is past answering warnings.
@@ -96,7 +83,7 @@ func (r *rankState) cancelWarnings() {
 
 func (r *rankState) answerWarning() {
 	if len(r.warnings) > 0 {
-		r.warnings[0].Done()
+		close(r.warnings[0])
 		r.warnings = r.warnings[1:]
 	}
 }

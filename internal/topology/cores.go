@@ -11,9 +11,7 @@ import (
 
 // Cores returns how many cores this process can keep busy: those in its
 // affinity mask at start-up, or its cgroup's CPU quota, rounded up, if that is less.
-func Cores() int { return cores() }
-
-var cores = sync.OnceValue(func() int { return limitByQuota(os.DirFS("/"), runtime.NumCPU()) })
+var Cores = sync.OnceValue(func() int { return limitByQuota(os.DirFS("/"), runtime.NumCPU()) })
 
 // limitByQuota lowers n to the tightest quota of the process's cgroups.
 func limitByQuota(root fs.FS, n int) int {

@@ -9,18 +9,14 @@ import (
 
 // ID is equal in the processes that can share memory: those of one user in one
 // network namespace of one running kernel.
-func ID() uint64 { return id() }
-
-var id = sync.OnceValue(func() uint64 {
+var ID = sync.OnceValue(func() uint64 {
 	hash := fnv.New64a()
 	fmt.Fprint(hash, Network(), os.Geteuid())
 	return hash.Sum64()
 })
 
 // Network is equal in the processes of one network namespace of one running kernel.
-func Network() string { return network() }
-
-var network = sync.OnceValue(func() string {
+var Network = sync.OnceValue(func() string {
 	// Where /proc is missing, the name is all there is to go by.
 	name, _ := os.Hostname()
 	if boot := read(os.DirFS("/"), "proc/sys/kernel/random/boot_id"); boot != "" {
