@@ -1,6 +1,8 @@
 package ch4
 
 import (
+	"cmp"
+
 	"github.com/methane/methane/datatype"
 	"github.com/methane/methane/internal/fault"
 	"github.com/methane/methane/internal/trace"
@@ -72,8 +74,8 @@ func (b *Batch) Start() Request {
 	c.dev.lock()
 	defer c.dev.unlock()
 	whole := c.newOp(opBatch, ProcNull, AnyTag)
-	whole.status, whole.usesCold = nullStatus, true
-	if whole.err = b.route(whole); whole.err != nil {
+	whole.status, whole.err, whole.usesCold = nullStatus, b.route(whole), true
+	if whole.err != nil {
 		return whole.complete(nil).request()
 	}
 	// The extra count keeps a poll within the loops from ending the run early.
@@ -89,11 +91,8 @@ func (b *Batch) Start() Request {
 			when = sendBatched
 		}
 		part := c.startSend(opSend, t.buf, t.rank, t.tag, when)
-		if b.Guarded {
-			if part == nil {
-				part = c.completedSend(t.buf, t.rank, t.tag)
-			}
-			part.guard()
+		if part == nil && b.Guarded {
+			part = c.completedSend(t.buf, t.rank, t.tag)
 		}
 		if part != nil {
 			b.addPart(part)
@@ -131,6 +130,9 @@ func (b *Batch) route(whole *op) (err error) {
 func (b *Batch) addPart(part *op) {
 	part.batch, part.waiter = b, &part.dev.nobody // so that only the whole counts as a leak
 	part.usesCold = true
+	if b.Guarded && part.kind == opSend {
+		part.guard()
+	}
 	b.parts = append(b.parts, part)
 	b.running++
 	if part.state == opDone {
@@ -140,9 +142,7 @@ func (b *Batch) addPart(part *op) {
 
 func (b *Batch) partEnded(err error) {
 	whole := b.whole
-	if whole.err == nil {
-		whole.err = err
-	}
+	whole.err = cmp.Or(whole.err, err)
 	b.running--
 	if b.running > 0 {
 		return
@@ -164,9 +164,8 @@ func (b *Batch) interrupt(cause error) {
 
 func (b *Batch) collect() {
 	for _, part := range b.parts {
-		if _, err := part.collect(); b.whole.err == nil {
-			b.whole.err = err // a guard's
-		}
+		_, err := part.collect()
+		b.whole.err = cmp.Or(b.whole.err, err) // which may be a guard's
 	}
 	b.whole, b.parts = nil, b.parts[:0]
 }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/methane/methane/datatype"
 	"github.com/methane/methane/internal/fault"
+	"github.com/methane/methane/internal/mem"
 )
 
 // This file catches programs that touch a buffer which the device still owns.
@@ -42,18 +43,18 @@ func (o *op) guard() {
 }
 
 func (o *op) checkGuard() {
-	if o.err == nil && o.extra.checksum != Checksum(o.buf) {
+	if o.extra.guarded && o.err == nil && o.extra.checksum != Checksum(o.buf) {
 		o.err = o.describe(errChangedInFlight)
 	}
 }
 
-// Uses reports whether an unfinished transfer has a buffer that starts in mem.
-func (d *Device) Uses(mem datatype.Buffer) bool {
+// Uses reports whether an unfinished transfer has a buffer that starts in memory.
+func (d *Device) Uses(memory datatype.Buffer) bool {
 	d.lock()
 	defer d.unlock()
 	for _, o := range d.ops.all {
 		inUse := o.state > opDone || o.extra != nil && o.extra.guarded
-		if inUse && o.buf.Size > 0 && uintptr(o.buf.Base)-uintptr(mem.Base) < uintptr(mem.Size) {
+		if inUse && o.buf.Size > 0 && mem.Address(o.buf.Base)-mem.Address(memory.Base) < uintptr(memory.Size) {
 			return true
 		}
 	}

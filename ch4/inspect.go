@@ -128,7 +128,8 @@ func (c *Comm) transfer(kind explain.Kind, peer int, tag Tag) explain.Transfer {
 }
 
 func (c *Comm) listUnmatched(list *explain.List) {
-	for msg := range c.unexpectedHeaders() {
+	for e := range c.unexpected.All() {
+		msg := headerOf(e)
 		if msg.envelope.Offset() != user {
 			continue
 		}

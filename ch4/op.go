@@ -69,7 +69,7 @@ type op struct {
 
 	kind     opKind
 	state    opState
-	usesCold bool // something in opCold is set
+	usesCold bool // something in opCold or opExtra is set
 	watched
 
 	comm    *Comm
@@ -84,6 +84,7 @@ type op struct {
 	sequence uint64
 
 	opCold
+	extra    *opExtra // made when first needed, and then kept
 	transfer netmod.Transfer
 }
 
@@ -98,7 +99,6 @@ type watched struct {
 type opCold struct {
 	err   error
 	batch *Batch // that the op is the whole or a part of
-	extra *opExtra
 
 	sentSignature datatype.Signature // the matched message's
 	sentSize      int                // likewise
@@ -124,8 +124,9 @@ type opExtra struct {
 
 func (o *op) extras() *opExtra {
 	if o.extra == nil {
-		o.extra, o.usesCold = o.dev.ops.newExtra(), true
+		o.extra = new(opExtra)
 	}
+	o.usesCold = true
 	return o.extra
 }
 
@@ -156,18 +157,8 @@ func (p *peer) findOp(id opID) *op {
 }
 
 type opPool struct {
-	all    []*op
-	free   *op
-	extras []*opExtra // free ones
-}
-
-func (p *opPool) newExtra() *opExtra {
-	if last := len(p.extras) - 1; last >= 0 {
-		e := p.extras[last]
-		p.extras = p.extras[:last]
-		return e
-	}
-	return new(opExtra)
+	all  []*op
+	free *op
 }
 
 // newOp returns a running op, which keeps c from being released until it completes.
@@ -334,11 +325,8 @@ func (o *op) clearCold() error {
 		o.batch.collect()
 	}
 	if o.extra != nil {
-		if o.extra.guarded {
-			o.checkGuard()
-		}
+		o.checkGuard()
 		*o.extra = opExtra{}
-		o.dev.ops.extras = append(o.dev.ops.extras, o.extra)
 	}
 	err := o.err
 	o.usesCold, o.opCold, o.transfer.Buf = false, opCold{}, nil

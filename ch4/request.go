@@ -69,17 +69,21 @@ func (r *Request) Wait(ctx context.Context) (status Status, err error) {
 	if o == nil {
 		return Status{}, err
 	}
-	if o.state != opDone {
-		err = o.wait(ctx)
-	}
-	if err != nil {
-		err = o.describe(err)
-	} else {
-		*r = Request{}
-		status, err = o.collect()
-	}
+	status, err = r.await(ctx)
 	o.dev.unlock()
 	return status, err
+}
+
+// await is Wait for a current request whose device is locked. If that stays live, ctx has ended.
+func (r *Request) await(ctx context.Context) (Status, error) {
+	o := r.op
+	if o.state != opDone {
+		if err := o.wait(ctx); err != nil {
+			return Status{}, o.describe(err)
+		}
+	}
+	*r = Request{}
+	return o.collect()
 }
 
 // Finish waits as the blocking form of the operation would: when it returns, the
@@ -99,56 +103,42 @@ func (r *Request) Finish(ctx context.Context) (Status, error) {
 }
 
 // Test is Wait without the waiting.
-func (r *Request) Test() (status Status, done bool, err error) { return r.check(nil) }
+func (r *Request) Test() (status Status, done bool, err error) { return r.test(true, nil) }
+
+// Peek is like Test, but leaves the request live.
+func (r Request) Peek() (status Status, done bool, err error) { return r.test(false, nil) }
 
 // Then is like Test, but does not poll. If the request stays live, handler is called once it has
 // ended, without the lock, by whoever is polling. That spares a service whose requests are short
 // the tens of microseconds that it takes to wake a goroutine. A handler may start operations, but
 // must not wait, test or probe. It may never be called if the device is closed.
-func (r *Request) Then(handler func()) (status Status, done bool, err error) { return r.check(handler) }
+func (r *Request) Then(handler func()) (status Status, done bool, err error) {
+	return r.test(true, handler)
+}
 
-func (r *Request) check(handler func()) (status Status, done bool, err error) {
+func (r *Request) test(collect bool, handler func()) (status Status, done bool, err error) {
 	o, err := r.open()
 	if o == nil {
 		return Status{}, true, err
 	}
 	defer o.dev.unlock()
-	if handler != nil && o.state != opDone {
-		o.extras().handler = handler
-		return Status{}, false, nil
-	}
-	if !o.test() {
-		return Status{}, false, nil
-	}
-	*r = Request{}
-	status, err = o.collect()
-	return status, true, err
-}
-
-// Peek is like Test, but leaves the request live.
-func (r Request) Peek() (status Status, done bool, err error) {
-	o, err := r.open()
-	if o == nil {
-		return Status{}, true, err
-	}
-	defer o.dev.unlock()
-	if !o.test() {
-		return Status{}, false, nil
-	}
-	return o.status, true, o.err
-}
-
-// test polls once, unless the op has ended, and reports whether it has.
-func (o *op) test() bool {
-	if o.state != opDone {
+	if o.state != opDone && handler == nil {
 		o.dev.engine.Poll()
 	}
-	if o.state != opDone {
+	done = o.state == opDone
+	switch {
+	case done && collect:
+		*r = Request{}
+		status, err = o.collect()
+	case done:
+		status, err = o.status, o.err
+	case handler != nil:
+		o.extras().handler = handler
+	default:
 		o.tested = true
 		o.dev.engine.Relax()
-		return false
 	}
-	return true
+	return status, done, err
 }
 
 // look calls f with the op, under the lock, unless r is zero or stale. It does not poll the

@@ -53,17 +53,13 @@ func (b *Batch) recordStart() {
 }
 
 // call describes a wait for r, if that is live.
-func (r Request) call(name string) trace.Call {
-	o := r.op
-	if o == nil {
-		return trace.Call{}
-	}
-	o.dev.lock()
-	defer o.dev.unlock()
-	if o.gen != r.gen || o.comm == nil {
-		return trace.Call{}
-	}
-	return o.comm.call(name, o.rank, o.tag, 0)
+func (r Request) call(name string) (call trace.Call) {
+	r.look(func(o *op) {
+		if o.comm != nil {
+			call = o.comm.call(name, o.rank, o.tag, 0)
+		}
+	})
+	return call
 }
 
 // callOnMany describes a wait for several requests.

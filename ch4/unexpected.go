@@ -2,7 +2,6 @@ package ch4
 
 import (
 	"fmt"
-	"iter"
 
 	"go.uber.org/zap"
 
@@ -133,17 +132,6 @@ func (c *Comm) takeUnexpected(e *unexpectedEntry) *message {
 func (o *op) receiveStored(msg *message) {
 	o.receive(&msg.header, msg.data)
 	o.dev.store.release(msg)
-}
-
-// unexpectedHeaders visits c's unexpected messages, oldest first.
-func (c *Comm) unexpectedHeaders() iter.Seq[header] {
-	return func(yield func(header) bool) {
-		for e := range c.unexpected.All() {
-			if !yield(headerOf(e)) {
-				return
-			}
-		}
-	}
 }
 
 // dropUnexpectedIf drops the unexpected messages that nobody will receive.

@@ -2,6 +2,7 @@ package ch4
 
 import (
 	"context"
+	"reflect"
 
 	"github.com/methane/methane/ch4/progress"
 	"github.com/methane/methane/internal/trace"
@@ -34,22 +35,19 @@ func WaitAll(ctx context.Context, requests []Request, report func(int, Status, e
 			report(i, Status{}, errStaleRequest)
 			continue
 		}
-		if o.state != opDone && !o.recvFast() {
-			// Waiting for the last one first takes a whole burst in one go.
-			if last := requests[len(requests)-1]; last.op != nil && last.op.dev == d && last.current() && last.op.state != opDone {
-				o.waiter = &d.nobody
-				_ = last.op.wait(ctx) // if ctx has ended, the next wait says so
-			}
-			if o.waiter = nil; o.state != opDone {
-				if err = o.wait(ctx); err != nil {
-					err = o.describe(err)
-					break
-				}
-			}
+		// Waiting for the last one first takes a whole burst in one go.
+		last := requests[len(requests)-1]
+		if o.state != opDone && !o.recvFast() && last.op != nil && last.op.dev == d && last.current() && last.op.state != opDone {
+			o.waiter = &d.nobody
+			_ = last.op.wait(ctx) // if ctx has ended, the next wait says so
+			o.waiter = nil
 		}
-		*r = Request{}
-		status, err := o.collect()
-		report(i, status, err)
+		status, result := r.await(ctx)
+		if r.Live() {
+			err = result
+		} else {
+			report(i, status, result)
+		}
 	}
 	if d != nil {
 		d.unlock()
@@ -61,23 +59,20 @@ func WaitAll(ctx context.Context, requests []Request, report func(int, Status, e
 // An index of -1 with an error means that ctx has ended.
 func WaitAny(ctx context.Context, n int, at func(int) *Request) (int, Status, error) {
 	var d *Device
+	mixed := false
 	for i := range n {
-		switch o := at(i).op; {
-		case o == nil:
-		case o.dev.cfg.Size == 0: // from Failed
-			status, err := at(i).Wait(ctx)
-			return i, status, err
-		case d == nil:
+		if o := at(i).op; o != nil {
+			mixed = mixed || d != nil && d != o.dev
 			d = o.dev
-		case o.dev != d:
-			return waitAcrossDevices(ctx, n, at)
 		}
 	}
-	if d == nil {
-		return -1, Status{}, nil
+	first, err := -1, error(nil)
+	if mixed {
+		first, err = awaitAcrossDevices(ctx, n, at)
+	} else if d != nil {
+		first, err = d.AwaitAny(ctx, n, at)
 	}
-	first, err := d.AwaitAny(ctx, n, at)
-	if err != nil {
+	if first < 0 {
 		return -1, Status{}, err
 	}
 	status, err := at(first).Wait(ctx)
@@ -100,41 +95,35 @@ func (d *Device) AwaitAny(ctx context.Context, n int, at func(int) *Request) (fi
 				return i, nil
 			}
 		}
-		enlist := func(w *progress.Waiter) {
+		setWaiter := func(w *progress.Waiter) {
 			for i := range n {
 				if o := at(i).op; o != nil {
 					o.waiter = w
 				}
 			}
 		}
-		enlist(w)
+		setWaiter(w)
 		err = d.engine.Wait(ctx, w, d.cfg.Callers)
-		enlist(nil)
+		setWaiter(nil)
 	}
 	return -1, err
 }
 
-// waitAcrossDevices is for the rare list that mixes sessions.
-func waitAcrossDevices(ctx context.Context, n int, at func(int) *Request) (int, Status, error) {
-	ended := make(chan int, n)
-	watching, stop := context.WithCancel(ctx)
-	defer stop()
+// awaitAcrossDevices is AwaitAny for the rare list that mixes sessions, or has a request from [Failed].
+func awaitAcrossDevices(ctx context.Context, n int, at func(int) *Request) (int, error) {
+	cases := make([]reflect.SelectCase, n, n+1)
 	for i := range n {
-		if r := *at(i); r.Live() {
-			go func() {
-				select {
-				case <-r.Done():
-					ended <- i
-				case <-watching.Done():
-				}
-			}()
+		if at(i).Ended() {
+			return i, nil
+		}
+		cases[i].Dir = reflect.SelectRecv // which never proceeds without a channel
+		if at(i).Live() {
+			cases[i].Chan = reflect.ValueOf(at(i).Done())
 		}
 	}
-	select {
-	case i := <-ended:
-		status, err := at(i).Wait(ctx)
-		return i, status, err
-	case <-ctx.Done():
-		return -1, Status{}, ctx.Err()
+	first, _, _ := reflect.Select(append(cases, reflect.SelectCase{Dir: reflect.SelectRecv, Chan: reflect.ValueOf(ctx.Done())}))
+	if first == n {
+		return -1, ctx.Err()
 	}
+	return first, nil
 }
