@@ -14,6 +14,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"time"
 
 	"go.uber.org/zap"
 
@@ -25,6 +26,7 @@ import (
 	"github.com/methane/methane/internal/fault"
 	"github.com/methane/methane/internal/pmi"
 	"github.com/methane/methane/internal/trace"
+	"github.com/methane/methane/internal/tune"
 	"github.com/methane/methane/netmod"
 	"github.com/methane/methane/shmmod"
 )
