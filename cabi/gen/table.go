@@ -39,7 +39,8 @@ func readConstants() (families []family, err error) {
 		f, value := family{Type: ctype}, int64(0)
 		for field := range strings.FieldsSeq(names) {
 			name, number, given := strings.Cut(field, "=")
-			if value++; given {
+			value++
+			if given {
 				if value, err = strconv.ParseInt(number, 0, 64); err != nil {
 					return nil, fmt.Errorf("constant %s: %w", name, err)
 				}

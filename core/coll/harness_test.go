@@ -54,7 +54,7 @@ func runJob(t *testing.T, size int, f func(*rank)) {
 	t.Setenv("METHANE_SHM", "1") // the tests choose between boards and messages themselves
 	var ranks sync.WaitGroup
 	for _, job := range pmi.Local(size) {
-		ranks.Go(func() { runRank(session.OnStage(ctx, session.Stage{Job: job}), t, stop, f) })
+		ranks.Go(func() { runRank(session.WithFixture(ctx, session.Fixture{Job: job}), t, stop, f) })
 	}
 	ranks.Wait()
 	if t.Failed() {

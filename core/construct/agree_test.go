@@ -128,7 +128,8 @@ func (s script) play(ctx context.Context, c *mpi.Comm, die func()) (answers []st
 		} else if err != nil {
 			answer = failed
 		}
-		if answers = append(answers, answer); mishap == givesUpAndFinalizes {
+		answers = append(answers, answer)
+		if mishap == givesUpAndFinalizes {
 			return answers, c.Session().Close(ctx)
 		}
 	}

@@ -47,7 +47,7 @@ func (a *acceptor) swap(ctx context.Context, mine parts) (theirs parts, err erro
 		}
 		select {
 		case c := <-a.listener.callers:
-			c.stopWatching()
+			c.stopHangUpCheck()
 			a.conn, theirs = c.conn, c.first
 		case <-a.listener.open.Done():
 			return nil, errListenerClosed

@@ -17,20 +17,20 @@ import (
 
 // A Listener is an open port, at which other groups may connect.
 type Listener struct {
-	port    string
-	callers chan caller
-	log     *zap.Logger
-	open    context.Context
-	shut    context.CancelFunc
-	socket  *control.Listener
-	disown  func()
+	port       string
+	callers    chan caller
+	log        *zap.Logger
+	open       context.Context
+	shut       context.CancelFunc
+	socket     *control.Listener
+	unregister func()
 }
 
 // A caller has proved the port's secret, and has sent its group's cards.
 type caller struct {
-	conn         *control.Conn
-	first        parts
-	stopWatching func()
+	conn            *control.Conn
+	first           parts
+	stopHangUpCheck func()
 }
 
 // Open opens a port, which other hosts can reach if otherHosts is set. It is local. The
@@ -49,7 +49,7 @@ func Open(s *session.Session, otherHosts bool) (_ *Listener, err error) {
 	if err != nil {
 		err = fault.Port.Errorf("%w", err)
 	} else {
-		l.disown, err = s.Own(l.close)
+		l.unregister, err = s.OnClose(l.close)
 	}
 	if err != nil {
 		l.close()
@@ -97,7 +97,7 @@ func (l *Listener) Port() string { return l.port }
 // Close refuses the clients that are waiting and all later ones, and ends an Accept.
 func (l *Listener) Close() {
 	if l != nil {
-		l.disown()
+		l.unregister()
 		l.close()
 	}
 }
@@ -116,7 +116,7 @@ func (l *Listener) queue(conn *control.Conn) {
 		return
 	}
 	var hungUp <-chan struct{}
-	hungUp, c.stopWatching = conn.WatchHangUp()
+	hungUp, c.stopHangUpCheck = conn.WatchHangUp()
 	select {
 	case l.callers <- c:
 		return
@@ -124,13 +124,14 @@ func (l *Listener) queue(conn *control.Conn) {
 	case <-l.open.Done():
 	}
 	conn.Close()
-	c.stopWatching()
+	c.stopHangUpCheck()
 }
 
 // within runs f, and closes the socket that it uses if ctx ends meanwhile.
 func within(ctx context.Context, conn *control.Conn, f func() error) error {
 	stop := context.AfterFunc(ctx, conn.Close)
-	if err := f(); stop() {
+	err := f()
+	if stop() {
 		return err
 	}
 	return context.Cause(ctx)

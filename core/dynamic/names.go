@@ -72,7 +72,7 @@ func (n *Names) PublishText(s *session.Session, name, text string) error {
 		return fault.Port.Errorf("%w", err)
 	}
 	remove = sync.OnceFunc(remove)
-	disown, err := s.Own(remove)
+	unregister, err := s.OnClose(remove)
 	if err != nil {
 		remove()
 		return err
@@ -83,7 +83,7 @@ func (n *Names) PublishText(s *session.Session, name, text string) error {
 		n.published = map[string]func(){}
 	}
 	n.published[name] = func() {
-		disown()
+		unregister()
 		remove()
 	}
 	return nil
@@ -120,11 +120,11 @@ func TryLookup(ctx context.Context, name string) (string, error) {
 func Lookup(ctx context.Context, s *session.Session, name string) (string, error) {
 	waiting, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	disown, err := s.Own(func() { cancel(ch4.ErrSessionClosed) })
+	unregister, err := s.OnClose(func() { cancel(ch4.ErrSessionClosed) })
 	if err != nil {
 		return "", err
 	}
-	defer disown()
+	defer unregister()
 	for backoff := new(control.Backoff); ; backoff.Wait(waiting) {
 		text, err := TryLookup(waiting, name)
 		if err != nil && ctx.Err() == nil && waiting.Err() != nil {

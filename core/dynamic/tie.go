@@ -18,7 +18,7 @@ import (
 // disconnected and has no communicator with the other side left. As MPI has it, merely
 // freeing them all does not disconnect.
 
-// A tie is this rank's connection to the other side of one spawn.
+// A tie is this rank's connection, in the sense of the MPI standard, to the other side of one spawn.
 type tie struct {
 	session *session.Session
 	child   bool // this rank is on the spawned side

@@ -63,7 +63,8 @@ func (d *Detached) Sweep() {
 	d.sweepAt = 2 * len(d.list)
 	d.mu.Unlock()
 	for _, x := range over {
-		if _, err := x.request.Wait(context.Background()); x.ended != nil {
+		_, err := x.request.Wait(context.Background())
+		if x.ended != nil {
 			x.ended(err)
 		}
 	}

@@ -13,9 +13,9 @@ import (
 // needs one. Its error is for a request that this job is sure to depend on, and that cannot be
 // met. A site may set FI_PROVIDER or UCX_TLS for all jobs, so those alone never stop one that
 // keeps to its host. Rank 0 gives the warnings for the job.
-func (s *Session) chooseNetmod(set settings, stage Stage) (func() (netmod.Driver, error), error) {
-	if stage.Network != nil {
-		return func() (netmod.Driver, error) { return *stage.Network, nil }, nil
+func (s *Session) chooseNetmod(set settings, fixture Fixture) (func() (netmod.Driver, error), error) {
+	if fixture.Network != nil {
+		return func() (netmod.Driver, error) { return *fixture.Network, nil }, nil
 	}
 	job := s.Job
 	choose := sync.OnceValues(func() (netmod.Driver, error) {

@@ -50,7 +50,7 @@ func costIn(t *testing.T, size int) cost {
 	var before, after runtime.MemStats
 	runtime.ReadMemStats(&before)
 	testkit.Each(t, pmi.Local(liveRanks), func(rank int, job pmi.Job) error {
-		s, err := mpi.Open(session.OnStage(ctx, session.Stage{Job: simulatedJob{job, size, &requests}}), nil)
+		s, err := mpi.Open(session.WithFixture(ctx, session.Fixture{Job: simulatedJob{job, size, &requests}}), nil)
 		if err != nil {
 			return err
 		}

@@ -48,40 +48,40 @@ type Session struct {
 
 	stopRecording func()
 
-	closing sync.Once
-	mu      sync.Mutex
-	owned   map[*func()]struct{} // nil once it is closing
+	closing  sync.Once
+	mu       sync.Mutex
+	cleanups map[*func()]struct{} // nil once it is closing
 }
 
-// Own has Close call release first, unless disown is called before that.
-func (s *Session) Own(release func()) (disown func(), err error) {
+// OnClose has Close call release first, unless unregister is called before that.
+func (s *Session) OnClose(release func()) (unregister func(), err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.owned == nil {
+	if s.cleanups == nil {
 		return nil, ch4.ErrSessionClosed
 	}
-	s.owned[&release] = struct{}{}
+	s.cleanups[&release] = struct{}{}
 	return func() {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		delete(s.owned, &release)
+		delete(s.cleanups, &release)
 	}, nil
 }
 
-// A Stage replaces the launcher, and optionally the netmod, for a rank that lives in
+// A Fixture replaces the launcher, and optionally the netmod, for a rank that lives in
 // a test's process.
-type Stage struct {
+type Fixture struct {
 	Job     pmi.Job
 	Network *netmod.Driver    // if set, it carries all traffic, or with Hosts, that between hosts
 	Hosts   []int             // if set, the host that each rank is to behave as if it were on
 	Opened  func(*ch4.Device) // if set, it is told of the rank's device
 }
 
-type stageKey struct{}
+type fixtureKey struct{}
 
-// OnStage returns a context with which [Open] uses the stage.
-func OnStage(ctx context.Context, stage Stage) context.Context {
-	return context.WithValue(ctx, stageKey{}, stage)
+// WithFixture returns a context with which [Open] uses the fixture.
+func WithFixture(ctx context.Context, fixture Fixture) context.Context {
+	return context.WithValue(ctx, fixtureKey{}, fixture)
 }
 
 // joining keeps the barriers of two Opens from interleaving differently on different ranks.
@@ -93,30 +93,30 @@ func Open(ctx context.Context, cfg Config) (*Session, error) {
 	if err != nil {
 		return nil, err
 	}
-	stage, staged := ctx.Value(stageKey{}).(Stage)
-	if !staged {
+	fixture, inTest := ctx.Value(fixtureKey{}).(Fixture)
+	if !inTest {
 		joining.Lock()
 		defer joining.Unlock()
-		if stage.Job, err = pmi.Join(ctx); err != nil {
+		if fixture.Job, err = pmi.Join(ctx); err != nil {
 			return nil, err
 		}
 	}
-	s := &Session{Job: stage.Job, Check: set.check, owned: map[*func()]struct{}{}}
-	if err := s.openDevice(ctx, set, stage); err != nil {
+	s := &Session{Job: fixture.Job, Check: set.check, cleanups: map[*func()]struct{}{}}
+	if err := s.openDevice(ctx, set, fixture); err != nil {
 		return nil, errors.Join(err, s.Close(ctx))
 	}
 	return s, nil
 }
 
-func (s *Session) openDevice(ctx context.Context, set settings, stage Stage) (err error) {
-	job, network := s.Job, stage.Network
+func (s *Session) openDevice(ctx context.Context, set settings, fixture Fixture) (err error) {
+	job, network := s.Job, fixture.Network
 	cfg := ch4.Config{
 		LocalSize: job.LocalSize(), LocalRank: set.localRank, Cores: set.cores, Callers: set.callers,
 	}
 	cfg.Config = conn.Config{
 		Rank: job.Rank(), Size: job.Size(),
-		SharedMemory: set.sharedMemory && (network == nil || stage.Hosts != nil),
-		Hosts:        stage.Hosts,
+		SharedMemory: set.sharedMemory && (network == nil || fixture.Hosts != nil),
+		Hosts:        fixture.Hosts,
 		Locate:       s.locate,
 		Finalized:    func(rank int) bool { return pmi.Finalized(job, rank) },
 		Exited:       pmi.Exits(job),
@@ -124,7 +124,7 @@ func (s *Session) openDevice(ctx context.Context, set settings, stage Stage) (er
 		GaveUp:       func(rank int) string { return pmi.GaveUp(job, rank) },
 		Logger:       set.logger.With(zap.Int("rank", job.Rank())),
 	}
-	if cfg.Netmod, err = s.chooseNetmod(set, stage); err != nil {
+	if cfg.Netmod, err = s.chooseNetmod(set, fixture); err != nil {
 		return err
 	}
 	if launcher, err := strconv.Atoi(os.Getenv("METHANE_LAUNCHER_PID")); err == nil {
@@ -140,8 +140,8 @@ func (s *Session) openDevice(ctx context.Context, set settings, stage Stage) (er
 	if s.Device, err = ch4.Open(cfg); err != nil {
 		return err
 	}
-	if stage.Opened != nil {
-		stage.Opened(s.Device)
+	if fixture.Opened != nil {
+		fixture.Opened(s.Device)
 	}
 	if s.SpansHosts() {
 		if err := s.publishAddrs(); err != nil {
@@ -237,10 +237,10 @@ func (s *Session) locate(rank int) (addrs []netip.AddrPort, err error) {
 func (s *Session) Close(ctx context.Context) (err error) {
 	s.closing.Do(func() {
 		s.mu.Lock()
-		owned := s.owned
-		s.owned = nil
+		cleanups := s.cleanups
+		s.cleanups = nil
 		s.mu.Unlock()
-		for release := range owned {
+		for release := range cleanups {
 			(*release)()
 		}
 		var failures []error

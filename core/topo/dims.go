@@ -34,7 +34,8 @@ func ChooseDims(n int, sizes []int) error {
 	s.extend(nil, rest)
 	for i := range sizes {
 		if sizes[i] == 0 {
-			if sizes[i] = 1; len(s.best) > 0 {
+			sizes[i] = 1
+			if len(s.best) > 0 {
 				sizes[i], s.best = s.best[0], s.best[1:]
 			}
 		}

@@ -14,7 +14,7 @@ func Untyped(t testing.TB, n int, f func(world *coll.Comm) error) {
 	t.Helper()
 	ctx := Context(t)
 	Each(t, pmi.Local(n), func(_ int, job pmi.Job) error {
-		s, err := session.Open(session.OnStage(ctx, session.Stage{Job: job}), session.Config{})
+		s, err := session.Open(session.WithFixture(ctx, session.Fixture{Job: job}), session.Config{})
 		if err != nil {
 			return err
 		}

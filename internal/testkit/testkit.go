@@ -54,23 +54,23 @@ func Repeats(full int) int {
 // given, carries all their traffic. Sessions that are still open close with the test.
 func Job(t testing.TB, n int, network *netmod.Driver) []*mpi.Comm {
 	t.Helper()
-	return open(t, n, session.Stage{Network: network})
+	return open(t, n, session.Fixture{Network: network})
 }
 
 // Cluster is like Job, for ranks that behave as if they were on the given hosts: they
 // share memory within a host, and use the network between hosts.
 func Cluster(t testing.TB, hosts []int, network *netmod.Driver) []*mpi.Comm {
 	t.Helper()
-	return open(t, len(hosts), session.Stage{Network: network, Hosts: hosts})
+	return open(t, len(hosts), session.Fixture{Network: network, Hosts: hosts})
 }
 
-func open(t testing.TB, n int, stage session.Stage) []*mpi.Comm {
+func open(t testing.TB, n int, fixture session.Fixture) []*mpi.Comm {
 	t.Helper()
 	ctx, worlds := Context(t), make([]*mpi.Comm, n)
 	Each(t, pmi.Local(n), func(rank int, job pmi.Job) error {
-		stage := stage
-		stage.Job = job
-		s, err := mpi.Open(session.OnStage(ctx, stage), nil)
+		fixture := fixture
+		fixture.Job = job
+		s, err := mpi.Open(session.WithFixture(ctx, fixture), nil)
 		if err == nil {
 			worlds[rank] = s.World()
 		}

@@ -20,7 +20,7 @@ func Main(n int, f func(ctx context.Context, world *mpi.Comm) error) {
 	var ranks sync.WaitGroup
 	for _, job := range pmi.Local(n) {
 		ranks.Go(func() {
-			s, err := mpi.Open(session.OnStage(ctx, session.Stage{Job: job}), nil)
+			s, err := mpi.Open(session.WithFixture(ctx, session.Fixture{Job: job}), nil)
 			if err == nil {
 				if err = f(ctx, s.World()); err != nil {
 					stop(err) // before the others hear that this rank has left

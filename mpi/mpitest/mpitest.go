@@ -60,7 +60,7 @@ func Run(t *testing.T, n int, f func(t testing.TB, c *mpi.Comm)) {
 	defer timer.Stop()
 	for rank, member := range pmi.Local(n) {
 		r := &rankT{TB: t, rank: rank, ctx: ctx, stopOthers: cancel}
-		staged := session.OnStage(ctx, session.Stage{Job: member, Opened: job[rank].device.Store})
+		staged := session.WithFixture(ctx, session.Fixture{Job: member, Opened: job[rank].device.Store})
 		ranks.Go(func() { job[rank].watch(func() { r.run(staged, f) }) })
 	}
 	ranks.Wait()

@@ -24,7 +24,8 @@ import (
 var prefix string
 
 func TestMain(m *testing.M) {
-	if flag.Parse(); testing.Short() {
+	flag.Parse()
+	if testing.Short() {
 		fmt.Println("skipped under -short: building the library takes too long")
 		return
 	}

@@ -17,7 +17,8 @@ func (t *Type) Export(external, packed []byte, count int) {
 	for s, n := range t.scalars(count) {
 		for range n * s.numbers {
 			out := external[:s.external]
-			if copy(out, packed); s.isX87() {
+			copy(out, packed)
+			if s.isX87() {
 				widenX87(out)
 			}
 			slices.Reverse(out)
@@ -35,7 +36,8 @@ func (t *Type) Import(packed, external []byte, count int) {
 				fill = 0xff
 			}
 			for i := range out {
-				if out[i] = fill; i < s.external {
+				out[i] = fill
+				if i < s.external {
 					out[i] = external[s.external-1-i]
 				}
 			}

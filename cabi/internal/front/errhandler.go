@@ -5,11 +5,10 @@ import (
 	"fmt"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/methane/methane/cabi/internal/abi"
 	"github.com/methane/methane/cabi/internal/handle"
-	"github.com/methane/methane/internal/fault"
+	"github.com/methane/methane/core/session"
 )
 
 // An objectKind says what an error handler or an attribute key is for.

@@ -1,6 +1,7 @@
 package front
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
@@ -163,10 +164,7 @@ func (r *request) complete(h *abi.Handle, result ch4.Status, err error, status *
 		return err
 	}
 	*h = abi.RequestNull
-	if failure := r.destroy(); err == nil {
-		return failure
-	}
-	return err
+	return cmp.Or(err, r.destroy())
 }
 
 // peek describes a request that has ended, and leaves it as it is.

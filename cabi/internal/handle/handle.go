@@ -161,7 +161,8 @@ func (t *Table[T]) Recycle(h abi.Handle) {
 		t.mu.Lock()
 	}
 	if s := t.slot(h); s.handle == h {
-		if s.reissue = h + 1<<slotBits; h>>slotBits == generations {
+		s.reissue = h + 1<<slotBits
+		if h>>slotBits == generations {
 			s.reissue = 1<<slotBits | h&slotMask
 		}
 		s.handle, s.next, t.free = 0, t.free, s
