@@ -24,6 +24,7 @@ import (
 	"github.com/methane/methane/cabi/internal/abi"
 	"github.com/methane/methane/cabi/internal/front"
 	"github.com/methane/methane/cabi/internal/published"
+	"github.com/methane/methane/internal/mem"
 )
 
 func init() {
@@ -59,7 +60,7 @@ func methaneLoaderEnds() {
 //export methaneWelcome
 func methaneWelcome(threads int) {
 	// The kernel starts a signal handler of the program's on whatever stack it finds.
-	occupy(nil)
+	mem.GrowStack()
 
 	// A thread keeps its P while it waits in MPI, and for a while after it has returned.
 	const spare, step, most = 1, 8, 1024
@@ -71,15 +72,3 @@ func methaneWelcome(threads int) {
 }
 
 var procs sync.Mutex
-
-// occupy has a frame of over half the size that the stack is to have. It is not zeroed,
-// and so not made resident, unless use is set.
-//
-//go:noinline
-func occupy(use *int) {
-	if use != nil {
-		var a, b, c [100 << 10]byte
-		a[*use], b[*use], c[*use] = 1, 1, 1
-		*use = int(a[0] + b[1] + c[2])
-	}
-}

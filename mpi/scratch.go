@@ -2,9 +2,9 @@ package mpi
 
 import (
 	"sync"
-	"unsafe"
 
 	"github.com/methane/methane/datatype"
+	"github.com/methane/methane/internal/mem"
 )
 
 // A buffer handed to the device escapes to the heap, so the Value calls copy through
@@ -15,12 +15,12 @@ var scratchPool = sync.Pool{New: func() any { return new(scratch) }}
 
 // borrow returns room for n values, which is valid until the loan is given back.
 func borrow[T any](n int) ([]T, *scratch) {
-	if e := datatype.Of[T](); e.Err != nil || n*e.Size > int(unsafe.Sizeof(scratch{})) {
+	if e := datatype.Of[T](); e.Err != nil || n*e.Size > mem.SizeOf[scratch]() {
 		return make([]T, n), nil
 	}
 	loan := scratchPool.Get().(*scratch)
 	// T holds no pointers, fits, and needs no more alignment than a word.
-	return unsafe.Slice((*T)(unsafe.Pointer(loan)), n), loan
+	return mem.Slice[T](mem.PointerTo(loan), n), loan
 }
 
 func (s *scratch) giveBack() {

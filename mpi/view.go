@@ -7,6 +7,7 @@ import (
 	"github.com/methane/methane/core/pt2pt"
 	"github.com/methane/methane/datatype"
 	"github.com/methane/methane/internal/fault"
+	"github.com/methane/methane/internal/mem"
 )
 
 // A View selects elements of a slice, in an order, as a derived datatype does in C. A
@@ -126,7 +127,7 @@ func (c *Comm) SendrecvView(ctx context.Context, out View, dest int, in View, sr
 
 // apartFrom returns send, or a packed copy if it plainly shares memory with recv.
 func apartFrom(send, recv datatype.Buffer) datatype.Buffer {
-	a, b := uintptr(send.Base), uintptr(recv.Base)
+	a, b := mem.Address(send.Base), mem.Address(recv.Base)
 	shared := a < b+uintptr(recv.Size) && b < a+uintptr(send.Size)
 	if send.Layout != nil || recv.Layout != nil {
 		shared = a == b && send.Layout == recv.Layout

@@ -27,7 +27,7 @@ func Slice[T any](a Address, n int) []T {
 // String returns a copy of the C string at a.
 func (a Address) String() string {
 	n := 0
-	for *(*byte)((a + Address(n)).Pointer()) != 0 {
+	for *mem.At[byte]((a + Address(n)).Pointer()) != 0 {
 		n++
 	}
 	return string(Slice[byte](a, n))

@@ -10,6 +10,7 @@ import (
 	"context"
 
 	"github.com/methane/methane/cabi/internal/abi"
+	"github.com/methane/methane/internal/mem"
 )
 
 // forever is the context of every call: C has no way to cancel one.
@@ -82,7 +83,7 @@ func (c *call) status(i int) *abi.Status {
 	if c.address(i).Special() {
 		return nil
 	}
-	return (*abi.Status)(c.address(i).Pointer())
+	return mem.At[abi.Status](c.address(i).Pointer())
 }
 
 func (c *call) requiredStatus(i int) *abi.Status {
@@ -94,7 +95,7 @@ func (c *call) handleCell(i int) *abi.Handle {
 	if !c.has(i) {
 		return new(abi.Handle)
 	}
-	return (*abi.Handle)(c.address(i).Pointer())
+	return mem.At[abi.Handle](c.address(i).Pointer())
 }
 
 // setHandle stores a result, in which 0 stands for the null handle of its kind.
@@ -102,7 +103,7 @@ func (c *call) setHandle(i int, h, null abi.Handle) {
 	if h == 0 {
 		h = null
 	}
-	*(*abi.Handle)(c.address(i).Pointer()) = h
+	*mem.At[abi.Handle](c.address(i).Pointer()) = h
 }
 
 func (c *call) freed(i int, null abi.Handle) {

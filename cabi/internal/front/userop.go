@@ -3,11 +3,11 @@ package front
 import (
 	"errors"
 	"sync/atomic"
-	"unsafe"
 
 	"github.com/methane/methane/cabi/internal/abi"
 	"github.com/methane/methane/ch4"
 	"github.com/methane/methane/core/coll"
+	"github.com/methane/methane/internal/mem"
 	"github.com/methane/methane/op"
 )
 
@@ -48,7 +48,7 @@ func (u *userReduction) sendTo(queue callbackQueue) {
 			queue.call(func() { u.onThisThread(work) })
 		}
 	}
-	u.op.Combine = func(dst, a, b unsafe.Pointer, n int) { u.op.Defer(func() { combine(dst, a, b, n) }) }
+	u.op.Combine = func(dst, a, b mem.Pointer, n int) { u.op.Defer(func() { combine(dst, a, b, n) }) }
 }
 
 // onThisThread lets work, which a thread of the program's does, call the function directly.

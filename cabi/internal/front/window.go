@@ -11,6 +11,7 @@ import (
 	"github.com/methane/methane/core/rma"
 	"github.com/methane/methane/core/rma/am"
 	"github.com/methane/methane/internal/fault"
+	"github.com/methane/methane/internal/mem"
 )
 
 // A window is an MPI_Win.
@@ -75,7 +76,7 @@ func (c *comm) newWindow(flavor int32, spec rma.Spec, hints *info) (base abi.Add
 		return 0, 0, err
 	}
 	own, _, _, _ := w.Part(c.Rank()) // a dynamic window has none
-	w.base, w.kind, w.known = abi.Address(own), winKind, windowHints
+	w.base, w.kind, w.known = abi.Address(mem.Address(own)), winKind, windowHints
 	w.group = group{members: *w.Comm().Members(), origin: origin{&c.subgroups, c.session}}
 	w.takeHints(hints)
 	w.owner = w
@@ -118,7 +119,7 @@ func winSharedQuery(w *window, rank int) (size, unit int, _ abi.Address, _ error
 	if base == nil || size == 0 {
 		return 0, unit, 0, err
 	}
-	return size, unit, abi.Address(base), err
+	return size, unit, abi.Address(mem.Address(base)), err
 }
 
 // firstWithMemory returns the lowest rank whose part is not empty, or else 0.
