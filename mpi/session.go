@@ -12,9 +12,9 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/methane/methane/ch4"
+	"github.com/methane/methane/core/construct"
 	"github.com/methane/methane/core/dynamic"
 	"github.com/methane/methane/core/session"
-	"github.com/methane/methane/mpi/internal/bridge"
 )
 
 // Config holds the settings of a [Session]. The environment supplies those left zero.
@@ -47,7 +47,7 @@ func Open(ctx context.Context, cfg *Config) (*Session, error) {
 	s := &Session{session: inner}
 	s.world, s.self = s.wrap(inner.Device.World()), s.wrap(inner.Device.Self())
 	s.base = s.wrap(inner.Device.Base())
-	s.self.lineage.ID = bridge.RootID("self")
+	s.self.lineage.ID = construct.HashTag("self")
 	parent, err := dynamic.Parent(ctx, inner, s.base.coll)
 	if err != nil {
 		return nil, errors.Join(s.world.fail("open", err), s.Close(ctx))

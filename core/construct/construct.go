@@ -6,8 +6,8 @@
 //  2. Allgather a record with that id and whatever else decides the membership (record.go).
 //  3. Select the members from the records, and bind the id to them (bind.go).
 //
-// The constructors in this file are collectives of the whole parent. Those in subgroup.go involve
-// only the new members, and those in agree.go go on when members die.
+// The constructors in this file are collectives of the whole parent. That in subgroup.go involves
+// only the new members (groupcall.go has its messages), and that in agree.go goes on when members die.
 package construct
 
 import (

@@ -40,7 +40,7 @@ type callCounts struct{ calls, failures uint32 }
 type GroupCall struct {
 	parent  *Parent
 	members []int
-	counts  map[int]callCounts // as they were when it began
+	counts  map[int]callCounts // of its partners, as they were when it began
 	tag     uint64
 	sends   []ch4.Request
 }

@@ -4,6 +4,16 @@
 // Each MPI function is the Go function of the same name. Its stub in stubs_gen.go has
 // looked up its handles and checked its pointers, stores its results, and gives its
 // error to the right error handler.
+//
+// Most files hold the functions of one section of the standard. These hold what they share:
+//
+//	call.go, array.go, data.go  reading arguments and storing results
+//	lookup.go                   from a handle to its object
+//	errors.go, errhandler.go    from an error to its class, and to its handler
+//	request.go, completion.go   requests, and waiting for them
+//	callback.go                 which thread runs the program's callbacks
+//	lifecycle.go, abort.go      the process's one session with the runtime, and its end
+//	publish.go                  the answers that C gives without entering Go
 package front
 
 import (

@@ -1,7 +1,6 @@
 package bridge
 
 import (
-	"hash/fnv"
 	"sync/atomic"
 )
 
@@ -15,13 +14,6 @@ type Lineage struct {
 
 // LineageOf returns that of comm, which is an *mpi.Comm. Package mpi sets it.
 var LineageOf func(comm any) *Lineage
-
-// RootID returns the ID of a communicator that is not made from another.
-func RootID(name string) uint64 {
-	hash := fnv.New64a()
-	hash.Write([]byte(name))
-	return hash.Sum64()
-}
 
 // NextComm returns the ID of the next communicator that is made from this one.
 func (l *Lineage) NextComm() uint64 { return l.nth(l.comms.Add(1)) }
