@@ -12,7 +12,7 @@ func TakeCensus() (n Census) {
 		tables, conns := d.conns.Count()
 		n.Tables += tables
 		n.Connections += conns
-		for _, c := range d.comms {
+		for _, c := range d.comms.slots {
 			if c != nil {
 				n.Comms++
 			}

@@ -2,7 +2,6 @@ package ch4
 
 import (
 	"context"
-	"math"
 )
 
 // A communicator ends in three steps. Close shuts the user context. When the last hold
@@ -30,6 +29,7 @@ func (c *Comm) Hold(offset ContextOffset) error {
 func (c *Comm) Release() {
 	c.dev.lock()
 	c.unhold()
+	c.finishRelease()
 	c.dev.unlock()
 }
 
@@ -47,7 +47,15 @@ func (c *Comm) Close() error {
 	defer c.dev.unlock()
 	var leaks Leaks
 	c.close(&leaks)
+	c.finishRelease()
 	return leaks.orNil()
+}
+
+// finishRelease has the regions of a released communicator unmapped before the caller returns.
+func (c *Comm) finishRelease() {
+	if c.released {
+		c.dev.engine.FinishDeferred()
+	}
 }
 
 func (c *Comm) close(leaks *Leaks) {
@@ -84,17 +92,12 @@ func (c *Comm) releaseIfIdle() {
 	}
 	c.released = true
 	for f := range c.attached {
-		(*f)()
+		d.engine.Defer(*f)
 	}
 	for _, file := range c.files {
 		file.Close()
 	}
-	*c.traffic = traffic{posted: c.posted, pending: c.pending} // which are empty, and keep their storage
-	d.spareTraffic = c.traffic
-	c.traffic, d.comms[uint32(c.id)] = &d.idle, nil
-	if c.id>>32 < math.MaxUint32 { // or the slot is retired
-		d.freeIDs = append(d.freeIDs, c.id+1<<32)
-	}
+	d.comms.remove(c)
 	if c.bound {
 		d.conns.Release(c.members)
 	}
@@ -129,6 +132,7 @@ func (c *Comm) Disconnect(ctx context.Context) error {
 		}
 	}
 	err := d.engine.Until(ctx, func() bool { return c.released && d.conns.Settled(c.members) })
+	d.engine.FinishDeferred() // the unmapping of its regions and links
 	for _, r := range open {
 		if o := r.op; o.gen == r.gen && HasLeft(o.err) {
 			leaks.addOp(o)

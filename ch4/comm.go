@@ -78,28 +78,10 @@ func (d *Device) NewComm() *Comm {
 }
 
 func (d *Device) newComm() *Comm {
-	c := &Comm{dev: d, traffic: d.spareTraffic, id: 1<<32 | uint64(len(d.comms))}
-	d.spareTraffic = nil
-	if c.traffic == nil {
-		c.traffic = new(traffic)
-	}
+	c := &Comm{dev: d}
+	d.comms.add(c)
 	c.reserved = d.conns.Now()
-	if last := len(d.freeIDs) - 1; last >= 0 {
-		c.id, d.freeIDs = d.freeIDs[last], d.freeIDs[:last]
-	} else {
-		d.comms = append(d.comms, nil)
-	}
-	d.comms[uint32(c.id)] = c
 	return c
-}
-
-func (d *Device) findComm(id uint64) *Comm {
-	if int(uint32(id)) < len(d.comms) {
-		if c := d.comms[uint32(id)]; c != nil && c.id == id {
-			return c
-		}
-	}
-	return nil
 }
 
 // Bind makes a reserved communicator usable. It keeps neither s nor s.Contexts.

@@ -3,7 +3,6 @@ package ch4
 import (
 	"errors"
 	"sync"
-	"time"
 
 	"go.uber.org/zap"
 
@@ -26,26 +25,22 @@ type Config struct {
 // A Device is one rank's runtime. Its methods, and those of what it returns, are
 // safe from any goroutine.
 type Device struct {
-	engine progress.Engine
-	nobody progress.Waiter // marks an op that a blocking call will wait for next
-	loop   loopback
+	engine   progress.Engine // which has the lock
+	conns    conn.Manager
+	comms    commTable
+	ops      opPool
+	store    store // of unexpected messages
+	loop     loopback
+	watchdog watchdog
 
-	conns        conn.Manager
-	scheduled    []*peer // those with work for the next poll
-	comms        []*Comm // by the slot in their context id
-	freeIDs      []uint64
-	idle         traffic  // of released communicators, whose operations fail at once
-	spareTraffic *traffic // of the last to be released
-	ops          opPool
-	store        store
+	scheduled  []*peer         // those with work for the next poll
+	nobody     progress.Waiter // marks an op that a blocking call will wait for next
+	transfers  int             // whose buffers a transport has
+	losses     int             // peers that are dead or unreachable
+	keepPosted bool            // see KeepReceivesPosted
+	closing    bool
 
-	losses        int // peers that are dead or unreachable
-	transfers     int
-	watchdog      *time.Timer
-	watchdogArmed bool
-	keepPosted    bool
-	closing       bool
-
+	// These do not change after Open.
 	cfg               Config
 	self              *peer
 	world, solo, base *Comm
@@ -118,7 +113,7 @@ func (d *Device) Host() uint64 {
 	return topology.ID()
 }
 
-// SharesMemory reports whether ranks on one host may use [Comm.Share].
+// SharesMemory reports whether ranks on one host may map regions together.
 func (d *Device) SharesMemory() bool { return d.cfg.SharedMemory }
 
 // Crowded reports whether the host has more ranks than cores.
@@ -131,8 +126,8 @@ func (d *Device) shutDown() {
 	d.conns.CloseTransports()
 	d.lock()
 	defer d.unlock()
-	if d.watchdog != nil {
-		d.watchdog.Stop()
+	if d.watchdog.timer != nil {
+		d.watchdog.timer.Stop()
 	}
 	d.scheduled, d.loop = nil, loopback{}
 	devices.Delete(d)

@@ -1,21 +1,48 @@
 // Package ch4 is the device: it moves untyped buffers between processes, by MPI's rules, over any
-// transport. One message passes through these files:
+// transport. It has the communicators, the requests, and the eager and rendezvous protocols. The
+// packages below it each own one kind of state:
 //
-//	send.go         chooses the fast path, eager or rendezvous
-//	peer.go         puts the packet on a [netmod.Link], or in that peer's backlog
-//	packet.go       the wire format; takes the packet on the other side, during a poll
-//	recv.go         matches it (package match), and stores it in the receive's buffer
-//	unexpected.go   or keeps it until there is one, within its credit (package credit)
-//	rendezvous.go   moves the data of a long message
+//	match      the posted receives and the unexpected messages
+//	credit     how much eager data each peer may send
+//	progress   the lock, who polls, and who sleeps
+//	conn       connecting, the goodbye, and failure
 //
-// Each side's operation is an op (op.go), which a program holds as a [Request] (request.go). The
-// goroutine that waits for it is the one that polls (wait.go, package progress). A link comes up on
-// first use and ends with a goodbye or a death (connect.go, package conn), which fails the
-// operations that depend on it (failure.go).
+// # The path of a message
+//
+// A send starts in send.go, and peer.go puts its packet on a [netmod.Link]. On the other side, a poll
+// of the transport hands the packet to packet.go, and recv.go matches it. Eager data is copied there
+// and then. For a long message, rendezvous.go answers the RTS.
+//
+// # How a blocked receive is woken
+//
+// Recv posts an op, hangs a [progress.Waiter] on it, and calls [progress.Engine.Wait] (wait.go).
+// Whoever's poll delivers the message calls op.complete, which passes that waiter to
+// [progress.Engine.Wake]. The poll is made by one of three:
+//
+//   - The receiver itself, if it is the poller. It finds its waiter ready when the poll returns.
+//   - Another caller that is the poller, while the receiver is parked. Wake unparks it.
+//   - The background goroutine, once every waiter has parked. That sleeps on the transports'
+//     descriptors, which the sender's doorbell or the network makes ready.
+//
+// A peer's death, a revocation and a cancellation complete the op in the same way, with an error.
+//
+// # Who may touch a request
+//
+// The op behind a [Request] is touched only under the lock, but by any goroutine: its starter, its
+// waiter, whoever polls, and the goroutines that report failures. Only one caller at a time may wait
+// for it or test it. Collecting the result recycles the op, and makes every copy of the Request stale.
+// The buffer is the device's until the op completes. request.go has the details.
 //
 // # Locking
 //
-// The progress engine's lock guards a [Device] and everything that it reaches, transports included.
-// Exported functions take it, except for the callbacks of transports and of packages conn and
-// progress. Unexported ones expect it held, unless they say otherwise.
+// The engine's lock guards a [Device] and everything that it reaches, transports included. Exported
+// functions take it, and unexported ones expect it held unless they say otherwise. Waiting releases it.
+//
+// It is the innermost lock. Those of package core, and conn's for dialing and for opening a netmod,
+// are taken before it, and nothing that runs under it may take them or call the device. A [Hook] and
+// the provider of [Comm.IrecvAny] run under it. The handler of [Request.Then] does not.
+//
+// A poll copies at most a few packets for each link. Long copies and the unmapping of shared memory go
+// through [progress.Engine.Defer], and control sockets have their own goroutines. The slow steps that
+// remain under the lock are making a link, once for each peer, and the checksums of [Request.Guard].
 package ch4

@@ -46,7 +46,7 @@ func (c *Comm) RecvFile(ctx context.Context, member int, tag Tag) (*os.File, err
 
 // FileArrived implements [conn.Peer]. It keeps the file for RecvFile.
 func (p *peer) FileArrived(id conn.FileID, file *os.File) bool {
-	c, tag := p.dev.findComm(id.Context), Tag(id.Tag)
+	c, tag := p.dev.comms.find(id.Context), Tag(id.Tag)
 	if c == nil || c.files[tag] != nil {
 		return false
 	}

@@ -23,7 +23,7 @@ func (d *Device) Close(ctx context.Context) error {
 		}
 		o.abort(ErrSessionClosed)
 	}
-	for _, c := range d.comms {
+	for _, c := range d.comms.slots {
 		if c != nil {
 			c.close(&leaks)
 		}

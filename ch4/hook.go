@@ -164,7 +164,7 @@ func (o *op) suspect() {
 	})
 }
 
-// Attach has f called, with the device's lock held, when c is released. The caller holds c.
+// Attach has f called, without the device's lock, when c is released. The caller holds c.
 func (c *Comm) Attach(f *func()) {
 	c.dev.lock()
 	defer c.dev.unlock()
@@ -177,9 +177,10 @@ func (c *Comm) Attach(f *func()) {
 // Detach calls f ahead of time, unless it has been called.
 func (c *Comm) Detach(f *func()) {
 	c.dev.lock()
-	defer c.dev.unlock()
-	if c.attached[f] {
-		delete(c.attached, f)
+	attached := c.attached[f]
+	delete(c.attached, f)
+	c.dev.unlock()
+	if attached {
 		(*f)()
 	}
 }

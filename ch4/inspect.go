@@ -14,20 +14,20 @@ import (
 // for every wait. So an inspection wakes each parked waiter, which notes its callers,
 // finds that it is not ready, and parks again.
 
-// A question is what an inspection wants of one waiter.
-type question struct {
+// A waitReport describes one parked waiter.
+type waitReport struct {
 	call     explain.Call
 	requests int // that share the waiter
 	callers  []uintptr
-	answered *sync.WaitGroup
+	located  *sync.WaitGroup
 }
 
-// answer runs on the waiter's goroutine.
-func (q *question) answer() {
+// locate notes the callers. It runs on the waiter's goroutine.
+func (r *waitReport) locate() {
 	const depth = 64
-	q.callers = make([]uintptr, depth)
-	q.callers = q.callers[:runtime.Callers(0, q.callers)]
-	q.answered.Done()
+	r.callers = make([]uintptr, depth)
+	r.callers = r.callers[:runtime.Callers(0, r.callers)]
+	r.located.Done()
 }
 
 // Inspect describes this process, for the explanation of a hang.
@@ -41,53 +41,53 @@ func Inspect() (state explain.State) {
 
 // Inspect adds to state what the device's callers wait for, and what it holds.
 func (d *Device) Inspect(state *explain.State) {
-	var answered sync.WaitGroup
+	var located sync.WaitGroup
 	d.lock()
 	state.Names = append(state.Names, d.self.Process().Name)
-	questions := d.questionWaiters(state, &answered)
-	for _, c := range d.comms {
+	reports := d.inspectWaiters(state, &located)
+	for _, c := range d.comms.slots {
 		if c != nil && c.bound {
 			c.listUnmatched(&state.Unmatched)
 		}
 	}
 	d.unlock()
-	answered.Wait()
-	for _, q := range questions {
-		q.call.Place = explain.Locate(q.callers)
-		state.Calls = append(state.Calls, q.call)
+	located.Wait()
+	for _, r := range reports {
+		r.call.Place = explain.Locate(r.callers)
+		state.Calls = append(state.Calls, r.call)
 	}
 }
 
-// questionWaiters gives each unfinished op to its parked waiter's question, or else to state.
-func (d *Device) questionWaiters(state *explain.State, answered *sync.WaitGroup) (questions []*question) {
-	asked := map[*progress.Waiter]*question{}
+// inspectWaiters lists each unfinished op in the report of its parked waiter, or else in state.
+func (d *Device) inspectWaiters(state *explain.State, located *sync.WaitGroup) (reports []*waitReport) {
+	byWaiter := map[*progress.Waiter]*waitReport{}
 	for _, o := range slices.SortedFunc(d.unfinished(), compareOps) {
 		w := o.waiter
 		if o.batch != nil {
 			w = o.batch.whole.waiter
 		}
-		if w != nil && asked[w] == nil {
-			q := &question{answered: answered}
-			q.call.Waited = d.engine.Visit(w, q.answer)
-			if q.call.Waited > 0 {
-				asked[w], questions = q, append(questions, q)
-				answered.Add(1)
+		if w != nil && byWaiter[w] == nil {
+			r := &waitReport{located: located}
+			r.call.Waited = d.engine.Visit(w, r.locate)
+			if r.call.Waited > 0 {
+				byWaiter[w], reports = r, append(reports, r)
+				located.Add(1)
 			}
 		}
-		q := asked[w]
-		if q != nil && o.waiter == w {
-			q.requests++
-			q.call.Any = q.requests > 1
+		r := byWaiter[w]
+		if r != nil && o.waiter == w {
+			r.requests++
+			r.call.Any = r.requests > 1
 		}
 		switch {
 		case o.kind == opBatch: // its parts say more
-		case q != nil:
-			q.call.For.Add(o.explain)
+		case r != nil:
+			r.call.For.Add(o.explain)
 		case o.tag.Offset() == user:
 			state.Pending.Add(o.explain)
 		}
 	}
-	return questions
+	return reports
 }
 
 // compareOps orders ops alike on ranks that have done the same, unlike their places in the pool.

@@ -142,9 +142,9 @@ func (p *peer) dispatch(kind packetKind, h netmod.Head, body []byte) bool {
 		p.onDecline(opID(h.Context), declineReason(h.Match))
 	case packetCredit:
 	case packetQuery:
-		p.answerQuery(p.dev.findComm(h.Context), h.Check, h.Match)
+		p.answerQuery(p.dev.comms.find(h.Context), h.Check, h.Match)
 	case packetRevoke, packetClosed, packetHook:
-		c := p.dev.findComm(h.Context)
+		c := p.dev.comms.find(h.Context)
 		return c == nil || p.dispatchTo(c, kind, h, body)
 	case packetWake:
 		p.dev.engine.Broadcast()

@@ -122,7 +122,7 @@ func (c *Comm) startRecv(kind opKind, buf datatype.Buffer, source int, tag Tag, 
 		}
 	}
 	o.state, o.sequence = opPosted, c.posted.Add(o.pattern, o)
-	if !c.dev.watchdogArmed {
+	if !c.dev.watchdog.armed {
 		c.dev.armWatchdog()
 	}
 	return o
@@ -130,7 +130,7 @@ func (c *Comm) startRecv(kind opKind, buf datatype.Buffer, source int, tag Tag, 
 
 // arrive matches a message whose eager packet or RTS has come.
 func (d *Device) arrive(context uint64, h *header, data []byte) {
-	c := d.findComm(context)
+	c := d.comms.find(context)
 	switch {
 	case h.envelope.Offset() >= contextOffsets || !h.envelope.IsExact():
 		h.peer.Fail(fmt.Errorf("malformed envelope %#x", h.envelope))

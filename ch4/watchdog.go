@@ -17,23 +17,28 @@ import (
 
 var errNobodyLeft = fault.ProcFailed.Errorf("every rank that could send has failed, finalized or closed the communicator")
 
+type watchdog struct {
+	timer *time.Timer
+	armed bool
+}
+
 // armWatchdog makes the watchdog run within a period.
 func (d *Device) armWatchdog() {
 	switch {
-	case d.watchdogArmed:
-	case d.watchdog == nil:
-		d.watchdog = time.AfterFunc(tune.WatchdogPeriod, d.runWatchdog)
+	case d.watchdog.armed:
+	case d.watchdog.timer == nil:
+		d.watchdog.timer = time.AfterFunc(tune.WatchdogPeriod, d.runWatchdog)
 	default:
-		d.watchdog.Reset(tune.WatchdogPeriod)
+		d.watchdog.timer.Reset(tune.WatchdogPeriod)
 	}
-	d.watchdogArmed = true
+	d.watchdog.armed = true
 }
 
 // runWatchdog takes the lock.
 func (d *Device) runWatchdog() {
 	d.lock()
 	defer d.unlock()
-	d.watchdogArmed = false
+	d.watchdog.armed = false
 	verdicts := map[*Comm]error{} // of noSenderLeft, which visits every member
 	for o := range d.unfinished() {
 		o.suspect()

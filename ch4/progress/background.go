@@ -89,7 +89,6 @@ func (e *Engine) runBackground() {
 			e.pollOrSleep()
 		}
 	}
-	e.runPending()
 }
 
 // work does deferred work for the background goroutine, which has to stay free for other events.

@@ -81,7 +81,8 @@ type Engine struct {
 	background
 
 	callbacks, deferred []func()
-	workers             sync.WaitGroup // the background goroutine, and deferred work
+	requested, finished uint64         // count deferred work
+	workers             sync.WaitGroup // the background goroutine, and those that it starts
 	stopped             bool
 }
 
@@ -109,6 +110,7 @@ func (e *Engine) Stop() {
 	e.workers.Wait()
 	e.Lock()
 	defer e.Unlock()
+	e.FinishDeferred()
 	e.sleeper.close()
 	engines.Add(-1)
 }
@@ -220,14 +222,14 @@ func (e *Engine) Callback(f func()) {
 	}
 }
 
-// Defer has a long copy or a system call done soon, without the lock, and followed by a poll.
-// Usually the poller does it, and leaves the polling to others meanwhile. It may take the lock.
+// Defer has a piece of a long copy or a system call done soon, without the lock, and followed by a
+// poll. Usually the poller does it, and leaves the polling to others meanwhile. It may take the lock.
 func (e *Engine) Defer(work func()) {
 	if e.stopped {
 		go work()
 		return
 	}
-	e.workers.Add(1)
+	e.requested++
 	e.deferred = append(e.deferred, work)
 	if e.asleep {
 		e.interrupt()
@@ -240,10 +242,25 @@ func (e *Engine) runPending() {
 	for len(e.callbacks) > 0 {
 		e.runFirst(&e.callbacks)
 	}
+	e.runDeferred()
+}
+
+func (e *Engine) runDeferred() {
 	for len(e.deferred) > 0 {
 		e.runFirst(&e.deferred)
+		e.finished++
 		e.Disarm()
-		e.workers.Done()
+	}
+}
+
+// FinishDeferred does the deferred work, and waits for what other goroutines have begun of it.
+func (e *Engine) FinishDeferred() {
+	want := e.requested
+	e.runDeferred()
+	for e.finished < want {
+		e.Unlock()
+		time.Sleep(tune.LockSleep)
+		e.Lock()
 	}
 }
 

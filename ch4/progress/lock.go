@@ -14,7 +14,7 @@ import (
 // plain store, which does not wait for earlier stores to reach the peer's cache.
 type lock struct {
 	locked     uint32
-	contenders int32 // not an atomic.Int32, whose method would keep callers from inlining Lock
+	contenders int32       // not an atomic.Int32, whose method would keep callers from inlining Lock
 	threads    atomic.Bool // callers in [Thread] mode have met at the engine
 	queue      sync.Mutex  // all contenders but the first sleep here
 	cores      cores

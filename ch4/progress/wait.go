@@ -192,8 +192,8 @@ func (e *Engine) spin(ctx context.Context, w *Waiter, mode Mode) (err error) {
 	if e.networks { // the peer must see a yield in time to notice a shared core
 		tries = triesPerSyscall
 	}
-	crowd := false // other threads want the engine
-	for !w.ready && !crowd {
+	sharing := false // this thread is not alone, and moves on to share
+	for !w.ready && !sharing {
 		for i := e.woken; i > 0 && e.batched && e.ShouldBatch() && mode == Goroutine; i-- {
 			e.yieldP() // to those whose packets can still join the batch
 		}
@@ -216,7 +216,7 @@ func (e *Engine) spin(ctx context.Context, w *Waiter, mode Mode) (err error) {
 		}
 		switch wanted := e.runnable || e.contended(); {
 		case mode == Thread && (wanted || e.sharing > 0):
-			crowd = true
+			sharing = true
 		case wanted:
 			e.yieldP()
 		case happened:
@@ -232,7 +232,7 @@ func (e *Engine) spin(ctx context.Context, w *Waiter, mode Mode) (err error) {
 		}
 	}
 	e.poller = nil
-	if crowd {
+	if sharing {
 		return e.share(ctx, w)
 	}
 	if e.pending() {

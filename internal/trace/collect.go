@@ -108,7 +108,8 @@ func (c *Collector) Add(id explain.ID, data string) error {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.write(b.Events); b.Spent {
+	c.write(b.Events)
+	if b.Spent {
 		c.spent[id] = true
 	}
 	for name, more := range b.Totals {

@@ -107,7 +107,7 @@ var (
 		wanted   int           // events that count against the budget
 		opened   time.Time     // with a monotonic reading
 		skew     time.Duration // from the epoch to that
-		lanes    []*Span       // the calls under way; each concurrent one has its own row
+		rows     []*Span       // the calls under way; each concurrent one has its own row
 		timer    *time.Timer
 	}
 )
@@ -132,7 +132,8 @@ func Start(settings string, self av.Name, send func(string)) (stop func(), err e
 		r.Lock()
 		defer r.Unlock()
 		flush()
-		if r.sessions--; r.sessions == 0 {
+		r.sessions--
+		if r.sessions == 0 {
 			on.Store(false)
 			r.timer.Stop()
 		}
@@ -155,7 +156,7 @@ func outermost(ctx context.Context) bool { return ctx.Value(spanKey{}) == nil }
 type Span struct {
 	context.Context
 	call         Call
-	lane         int
+	row          int
 	start, until time.Duration // its time is in the totals up to until
 	announced    bool
 }
@@ -177,10 +178,10 @@ func Begin(ctx context.Context, call Call) *Span {
 	r := &recorder
 	r.Lock()
 	defer r.Unlock()
-	if s.lane = slices.Index(r.lanes, nil); s.lane < 0 {
-		s.lane, r.lanes = len(r.lanes), append(r.lanes, nil)
+	if s.row = slices.Index(r.rows, nil); s.row < 0 {
+		s.row, r.rows = len(r.rows), append(r.rows, nil)
 	}
-	r.lanes[s.lane] = s
+	r.rows[s.row] = s
 	count(call.Name, totals{Calls: 1})
 	s.start = now()
 	s.until = s.start
@@ -204,12 +205,12 @@ func (s *Span) End() {
 	r.Lock()
 	defer r.Unlock()
 	end := max(sinceEpoch(ended), s.until)
-	r.lanes[s.lane] = nil
+	r.rows[s.row] = nil
 	count(s.call.Name, totals{Bytes: int64(s.call.Bytes), Waiting: end - s.until})
 	if s.announced {
-		emit(s.call, ends, s.lane, end, 0)
+		emit(s.call, ends, s.row, end, 0)
 	} else if end-s.start >= longCall || afford() {
-		emit(s.call, whole, s.lane, s.start, max(end-s.start, 1))
+		emit(s.call, whole, s.row, s.start, max(end-s.start, 1))
 	}
 	flushIfFull()
 }
@@ -269,10 +270,10 @@ func afford() bool {
 	return r.wanted <= r.Budget
 }
 
-func emit(call Call, phase string, lane int, at, duration time.Duration) {
+func emit(call Call, phase string, row int, at, duration time.Duration) {
 	if r := &recorder; r.Budget > 0 {
 		call.Comm = call.Comm[:min(len(call.Comm), maxName)]
-		r.Events = append(r.Events, event[Call]{call.Name, phase, microseconds(at), microseconds(duration), r.process, lane, call})
+		r.Events = append(r.Events, event[Call]{call.Name, phase, microseconds(at), microseconds(duration), r.process, row, call})
 	}
 }
 
@@ -284,14 +285,15 @@ func flushIfFull() {
 
 func flush() {
 	r, at := &recorder, now()
-	for _, s := range r.lanes {
+	for _, s := range r.rows {
 		if s == nil {
 			continue
 		}
 		count(s.call.Name, totals{Waiting: at - s.until})
-		if s.until = at; !s.announced && at-s.start >= longCall && len(r.Events) < 2*batchEvents {
+		s.until = at
+		if !s.announced && at-s.start >= longCall && len(r.Events) < 2*batchEvents {
 			s.announced = true
-			emit(s.call, begins, s.lane, s.start, 0)
+			emit(s.call, begins, s.row, s.start, 0)
 		}
 	}
 	links.Lock()
@@ -303,7 +305,8 @@ func flush() {
 		r.send(string(data))
 	}
 	clear(r.Totals)
-	if r.Events, r.Names = r.Events[:0], nil; n == batchEvents {
+	r.Events, r.Names = r.Events[:0], nil
+	if n == batchEvents {
 		flush()
 	}
 }
