@@ -232,7 +232,7 @@ func TestWinUpdatesAreAtomicWithOneAnother(t *testing.T) {
 	t.Run("complex128", testAtomicity[complex128])
 }
 
-func TestWinFetchAndAddHandsOutEachTicketOnce(t *testing.T) {
+func TestWinFetchAndAddHandsOutEachNumberOnce(t *testing.T) {
 	const ranks, each = 4, 200
 	onEveryWin(t, ranks, 1, func(t testing.TB, c *mpi.Comm, w *mpi.Win[int64], _ []int64) {
 		ctx, mine, all := t.Context(), make([]int64, each), make([]int64, ranks*each)
@@ -242,7 +242,7 @@ func TestWinFetchAndAddHandsOutEachTicketOnce(t *testing.T) {
 		}
 		noError(t, errors.Join(w.UnlockAll(ctx), mpi.Allgather(ctx, c, all, mine)))
 		slices.Sort(all)
-		wantElements(t, "tickets", all, ramp(ranks*each, 0))
+		wantElements(t, "numbers", all, ramp(ranks*each, 0))
 	})
 }
 
@@ -403,6 +403,35 @@ func TestHotWinCallsDoNotAllocate(t *testing.T) {
 		}
 		noError(t, w.Free(ctx))
 	})
+}
+
+// Both ranks are in this process, so the count covers the target as well as the origin.
+func TestAccessesToAnotherRankDoNotAllocate(t *testing.T) {
+	if testkit.Race {
+		t.Skip("the race detector makes pools drop what they hold")
+	}
+	t.Setenv("METHANE_SHM", "1")
+	for _, flavor := range []string{"allocated", "user", "dynamic"} {
+		mpitest.Run(t, 2, func(t testing.TB, c *mpi.Comm) {
+			ctx, buf, got := t.Context(), make([]float64, 16), make([]float64, 16)
+			w, _ := makeWin[float64](t, c, flavor, 16)
+			if c.Rank() == 0 {
+				noError(t, w.LockAll(ctx))
+				allocations := testing.AllocsPerRun(200, func() {
+					noError(t, errors.Join(
+						w.Put(ctx, buf, 1, 0), w.Flush(ctx, 1), w.Get(ctx, got, 1, 0), w.Accumulate(ctx, buf, 1, 0, mpi.Sum),
+						w.GetAccumulate(ctx, got, buf, 1, 0, mpi.Max), second(w.FetchAndOp(ctx, 1, 1, 9, mpi.Sum)),
+						second(w.CompareAndSwap(ctx, 1, 2, 1, 9)), w.FlushAll(ctx),
+					))
+				})
+				if allocations != 0 {
+					t.Errorf("%v allocations on a window that is %s", allocations, flavor)
+				}
+				noError(t, w.UnlockAll(ctx))
+			}
+			noError(t, w.Free(ctx))
+		})
+	}
 }
 
 func TestWinLockAllAndExclusiveLocksNeitherOverlapNorDeadlock(t *testing.T) {

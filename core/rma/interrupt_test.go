@@ -9,7 +9,6 @@ import (
 	"sync/atomic"
 	"testing"
 	"time"
-	"unsafe"
 
 	"github.com/methane/methane/ch4"
 	"github.com/methane/methane/core/coll"
@@ -18,6 +17,7 @@ import (
 	"github.com/methane/methane/core/rma/access"
 	"github.com/methane/methane/core/session"
 	"github.com/methane/methane/datatype"
+	"github.com/methane/methane/internal/mem"
 	"github.com/methane/methane/internal/testkit"
 	"github.com/methane/methane/mpi"
 	"github.com/methane/methane/mpi/mpitest"
@@ -111,7 +111,7 @@ func (x *trial) access(kind access.Kind, code op.Code, rank, area int, src []int
 	f := &flight{trial: x, src: slices.Clone(src), dst: make([]int64, x.words), verify: verify}
 	a := access.Access{Kind: kind, Src: bufferOf(f.src), Dst: bufferOf(f.dst), Rank: rank, Disp: area * x.words * x.stride}
 	if kind == access.CompareAndSwap {
-		a.Src, a.Dst, a.Compare = bufferOf(f.src[:1]), bufferOf(f.dst[:1]), unsafe.Pointer(&f.src[1])
+		a.Src, a.Dst, a.Compare = bufferOf(f.src[:1]), bufferOf(f.dst[:1]), mem.PointerTo(&f.src[1])
 	} else if x.stride > 1 {
 		a.Layout, a.Count = testkit.Must(datatype.Basic(8, 8).Resized(0, 8*x.stride)), x.words
 	}
@@ -288,7 +288,7 @@ func (x *trial) open(c *coll.Comm) bool {
 	if base, _, _, _ := x.w.Part(x.me); spec.Flavor == rma.Dynamic {
 		x.wrong = x.w.Attach(memory.Base, memory.Size, 0)
 	} else {
-		x.local = unsafe.Slice((*int64)(base), len(x.local))
+		x.local = mem.Slice[int64](base, len(x.local))
 	}
 	return true
 }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 	"testing"
-	"unsafe"
 
 	"github.com/methane/methane/ch4"
 	"github.com/methane/methane/core/coll"
@@ -15,6 +14,7 @@ import (
 	"github.com/methane/methane/core/rma/am"
 	"github.com/methane/methane/datatype"
 	"github.com/methane/methane/internal/fault"
+	"github.com/methane/methane/internal/mem"
 	"github.com/methane/methane/internal/testkit"
 	"github.com/methane/methane/op"
 )
@@ -46,7 +46,7 @@ func inEpoch[T any](t *testing.T, n, unit int, work func(ctx context.Context, w 
 				ctx, own := t.Context(), bufferOf(make([]T, n))
 				w := testkit.Must(rma.New(ctx, c, rma.Spec{Flavor: flavor, Base: own.Base, Size: own.Size, Unit: unit}))
 				base, _, _, err := w.Part(c.Rank())
-				return errors.Join(err, w.Fence(ctx, false), work(ctx, w, 1-c.Rank()), w.Fence(ctx, true), check(unsafe.Slice((*T)(base), n)),
+				return errors.Join(err, w.Fence(ctx, false), work(ctx, w, 1-c.Rank()), w.Fence(ctx, true), check(mem.Slice[T](base, n)),
 					expect(w.Do(ctx, &access.Access{Kind: access.Get, Dst: own}), fault.Epoch), w.Free(ctx))
 			})
 		})
@@ -100,7 +100,7 @@ func TestPaddedPairsAreCombinedWithoutTheirPadding(t *testing.T) {
 	}
 	inEpoch(t, n, 1, func(ctx context.Context, w *rma.Window, peer int) error {
 		return w.Do(ctx, &access.Access{
-			Kind: access.Accumulate, Src: testkit.Must(element.Buffer(unsafe.Pointer(&src[0]), n, datatype.Any)), Rank: peer, Layout: element, Count: n,
+			Kind: access.Accumulate, Src: testkit.Must(element.Buffer(mem.PointerTo(&src[0]), n, datatype.Any)), Rank: peer, Layout: element, Count: n,
 			Op: op.Paired(op.MaxLoc, datatype.Int16, datatype.Int32), Element: element,
 		})
 	}, func(local []shortInt) error { return same(local, want) })
@@ -133,7 +133,7 @@ func TestOneDatatypeMayAddressSeveralAttachments(t *testing.T) {
 		}
 		apart := testkit.Must(datatype.Basic(1, 1).HindexedBlock(1, []int{address + 6, address + 1}))
 		return errors.Join(
-			w.Attach(unsafe.Pointer(&memory[0]), 2, address), w.Attach(unsafe.Pointer(&memory[5]), 3, address+5), w.Fence(ctx, false),
+			w.Attach(mem.PointerTo(&memory[0]), 2, address), w.Attach(mem.PointerTo(&memory[5]), 3, address+5), w.Fence(ctx, false),
 			w.Do(ctx, &access.Access{Src: datatype.Bytes([]byte("ab")), Rank: 1 - c.Rank(), Layout: apart, Count: 1}), w.Fence(ctx, false),
 			same(memory, []byte("\x00b\x00\x00\x00\x00a\x00")),
 			expect(get(0, address, address+3), fault.Range), expect(get(1, address+1, address+2), fault.Range), w.Free(ctx),
@@ -147,7 +147,7 @@ func TestSharedPartsFollowOneAnotherUnlessSpread(t *testing.T) {
 			w := testkit.Must(rma.New(t.Context(), c, rma.Spec{Flavor: rma.Shared, Size: 5, Unit: 1, Spread: spread}))
 			first, _, _, _ := w.Part(0)
 			second, _, _, err := w.Part(1)
-			return errors.Join(err, same([]uintptr{uintptr(second) - uintptr(first)}, []uintptr{distance}), w.Free(t.Context()))
+			return errors.Join(err, same([]uintptr{mem.Address(second) - mem.Address(first)}, []uintptr{distance}), w.Free(t.Context()))
 		})
 	}
 }
@@ -155,7 +155,7 @@ func TestSharedPartsFollowOneAnotherUnlessSpread(t *testing.T) {
 func TestTheTargetChecksOffsetsItself(t *testing.T) {
 	testkit.Untyped(t, 2, func(c *coll.Comm) (err error) {
 		ctx, peer, memory := t.Context(), 1-c.Rank(), make([]byte, 16)
-		w := testkit.Must(rma.New(ctx, c, rma.Spec{Flavor: rma.User, Base: unsafe.Pointer(&memory[0]), Size: 8, Unit: 1}))
+		w := testkit.Must(rma.New(ctx, c, rma.Spec{Flavor: rma.User, Base: mem.PointerTo(&memory[0]), Size: 8, Unit: 1}))
 		w.Misjudge(peer, 1<<30)
 		err = errors.Join(w.Lock(ctx, peer, false, true), w.Lock(ctx, ch4.ProcNull, false, false))
 		for _, size := range []int{9, 1 << 20} {
@@ -214,7 +214,7 @@ func TestARefusalReachesTheCallThatCausedIt(t *testing.T) {
 	testkit.Untyped(t, 2, func(c *coll.Comm) error {
 		ctx, peer, memory := testkit.Context(t), 1-c.Rank(), make([]byte, 1)
 		w := testkit.Must(rma.New(ctx, c, rma.Spec{Flavor: rma.Dynamic, Unit: 1}))
-		err := errors.Join(w.Attach(unsafe.Pointer(&memory[0]), 1, 0), w.Fence(ctx, true), w.LockAll(ctx, false))
+		err := errors.Join(w.Attach(mem.PointerTo(&memory[0]), 1, 0), w.Fence(ctx, true), w.LockAll(ctx, false))
 		get := func(disp int) *access.Access {
 			return &access.Access{Kind: access.Get, Dst: datatype.Bytes(make([]byte, 1)), Rank: peer, Disp: disp}
 		}

@@ -47,9 +47,9 @@ func (d data) buffer() (datatype.Buffer, error) {
 	if d.basic() {
 		return d.run(), nil
 	}
-	t, err := findCommitted(d.datatype)
+	t, err := d.findType()
 	if err != nil {
-		return datatype.Buffer{}, d.unlessEmpty(err)
+		return datatype.Buffer{}, err
 	}
 	return t.Buffer(d.base, d.count)
 }
@@ -59,19 +59,19 @@ func (d data) message() (datatype.Buffer, error) {
 	if d.basic() {
 		return d.typedRun(), nil
 	}
-	t, err := findCommitted(d.datatype)
+	t, err := d.findType()
 	if err != nil {
-		return datatype.Buffer{}, d.unlessEmpty(err)
+		return datatype.Buffer{}, err
 	}
 	b, err := t.Buffer(d.base, d.count)
 	b.Signature = t.Signature()
 	return b, err
 }
 
-// unlessEmpty lets MPI_DATATYPE_NULL stand for the type of no elements.
-func (d data) unlessEmpty(err error) error {
+// findType lets MPI_DATATYPE_NULL stand for the type of no elements.
+func (d data) findType() (*mpiType, error) {
 	if d.count == 0 && d.datatype == abi.DatatypeNull {
-		return nil
+		return findCommitted(abi.TypeByte)
 	}
-	return err
+	return findCommitted(d.datatype)
 }

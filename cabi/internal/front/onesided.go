@@ -1,10 +1,12 @@
 package front
 
 import (
+	"cmp"
+
 	"github.com/methane/methane/cabi/internal/abi"
+	"github.com/methane/methane/ch4"
 	rma "github.com/methane/methane/core/rma/access"
 	"github.com/methane/methane/datatype"
-	"github.com/methane/methane/internal/mem"
 	"github.com/methane/methane/op"
 )
 
@@ -27,40 +29,41 @@ func (t target) matches(d data) bool {
 // nothing is the side of an access that it does not have.
 var nothing = data{datatype: abi.DatatypeNull}
 
-// A transfer is the arguments of any one-sided operation.
-type transfer struct {
-	kind    rma.Kind
-	out, in data
-	target  target
-	op      *mpiOp
+// issue describes any one-sided operation to the window. Of a, the caller sets Kind and Compare.
+func (w *window) issue(done rma.Completion, a *rma.Access, out, in data, at target, o *mpiOp) (_ ch4.Request, err error) {
+	if o != nil && o.code == op.NoOp {
+		out = nothing
+	}
+	src, badSrc := out.buffer()
+	dst, badDst := in.buffer()
+	t, badType := data{count: at.count, datatype: at.datatype}.findType()
+	err = cmp.Or(badSrc, badDst, badType)
+	if err == nil && at.disp < 0 && at.rank != abi.ProcNull {
+		err = abi.ErrDisp.Errorf("%d is negative", at.disp)
+	}
+	if err == nil && o != nil {
+		err = o.onWindow(t, a)
+	}
+	if err != nil {
+		return ch4.Request{}, err
+	}
+	a.Src, a.Dst = src, dst
+	a.Rank, a.Disp, a.Count, a.Layout = deviceRank(at.rank), at.disp, at.count, t.Layout
+	return w.Issue(forever, a, done)
 }
 
-func (x *transfer) describe(a *rma.Access) (err error) {
-	if x.op != nil && x.op.code == op.NoOp {
-		x.out = nothing
-	}
-	a.Kind, a.Rank, a.Disp, a.Count = x.kind, deviceRank(x.target.rank), x.target.disp, x.target.count
-	if a.Src, err = x.out.buffer(); err != nil {
-		return err
-	}
-	if a.Dst, err = x.in.buffer(); err != nil {
-		return err
-	}
-	if x.target.count == 0 && x.target.datatype == abi.DatatypeNull {
-		x.target.datatype = abi.TypeByte
-	}
-	t, err := findCommitted(x.target.datatype)
+// post starts an operation that a flush or the end of the epoch completes.
+func (w *window) post(a *rma.Access, out, in data, at target, o *mpiOp) error {
+	_, err := w.issue(rma.OnFlush, a, out, in, at, o)
+	return err
+}
+
+func (w *window) request(kind rma.Kind, out, in data, at target, o *mpiOp) (abi.Handle, error) {
+	started, err := w.issue(rma.OnRequest, &rma.Access{Kind: kind}, out, in, at, o)
 	if err != nil {
-		return err
+		return 0, err
 	}
-	if x.target.disp < 0 && x.target.rank != abi.ProcNull {
-		return abi.ErrDisp.Errorf("%d is negative", x.target.disp)
-	}
-	a.Layout = t.Layout
-	if x.op != nil {
-		return x.op.onWindow(t, a)
-	}
-	return nil
+	return newRequest(&w.errorScope, started, sendRequest)
 }
 
 // onWindow sets the operation of an accumulate.
@@ -88,40 +91,18 @@ func (o *mpiOp) plainKernel(t *mpiType) *op.Op {
 	return kernel
 }
 
-// post starts a transfer that a flush or the end of the epoch completes.
-func (w *window) post(x transfer, compare mem.Pointer) error {
-	a := rma.Access{Compare: compare}
-	err := x.describe(&a)
-	if err == nil {
-		_, err = w.Issue(forever, &a, rma.OnFlush)
-	}
-	return err
-}
-
-func (w *window) request(x transfer) (abi.Handle, error) {
-	var a rma.Access
-	if err := x.describe(&a); err != nil {
-		return 0, err
-	}
-	started, err := w.Issue(forever, &a, rma.OnRequest)
-	if err != nil {
-		return 0, err
-	}
-	return newRequest(&w.errorScope, started, sendRequest)
-}
-
 func put(out data, t target, w *window) error {
 	if t.matches(out) && w.TryCopy(rma.Put, out.run().Bytes(), t.rank, t.disp) {
 		return nil
 	}
-	return w.post(transfer{rma.Put, out, nothing, t, nil}, nil)
+	return w.post(&rma.Access{Kind: rma.Put}, out, nothing, t, nil)
 }
 
 func get(in data, t target, w *window) error {
 	if t.matches(in) && w.TryCopy(rma.Get, in.run().Bytes(), t.rank, t.disp) {
 		return nil
 	}
-	return w.post(transfer{rma.Get, nothing, in, t, nil}, nil)
+	return w.post(&rma.Access{Kind: rma.Get}, nothing, in, t, nil)
 }
 
 func accumulate(out data, t target, o *mpiOp, w *window) error {
@@ -131,27 +112,27 @@ func accumulate(out data, t target, o *mpiOp, w *window) error {
 			return nil
 		}
 	}
-	return w.post(transfer{rma.Accumulate, out, nothing, t, o}, nil)
+	return w.post(&rma.Access{Kind: rma.Accumulate}, out, nothing, t, o)
 }
 
 func getAccumulate(out, in data, t target, o *mpiOp, w *window) error {
-	return w.post(transfer{rma.GetAccumulate, out, in, t, o}, nil)
+	return w.post(&rma.Access{Kind: rma.GetAccumulate}, out, in, t, o)
 }
 
 func rput(out data, t target, w *window) (abi.Handle, error) {
-	return w.request(transfer{rma.Put, out, nothing, t, nil})
+	return w.request(rma.Put, out, nothing, t, nil)
 }
 
 func rget(in data, t target, w *window) (abi.Handle, error) {
-	return w.request(transfer{rma.Get, nothing, in, t, nil})
+	return w.request(rma.Get, nothing, in, t, nil)
 }
 
 func raccumulate(out data, t target, o *mpiOp, w *window) (abi.Handle, error) {
-	return w.request(transfer{rma.Accumulate, out, nothing, t, o})
+	return w.request(rma.Accumulate, out, nothing, t, o)
 }
 
 func rgetAccumulate(out, in data, t target, o *mpiOp, w *window) (abi.Handle, error) {
-	return w.request(transfer{rma.GetAccumulate, out, in, t, o})
+	return w.request(rma.GetAccumulate, out, in, t, o)
 }
 
 func fetchAndOp(operand, result abi.Address, t *mpiType, rank, disp int, o *mpiOp, w *window) error {
@@ -168,5 +149,5 @@ func compareAndSwap(next, expected, result abi.Address, t *mpiType, rank, disp i
 	if err != nil || out.basic() && in.basic() && w.TryCompareAndSwap(compare.Base, next.Pointer(), result.Pointer(), t.Size(), rank, disp) {
 		return err
 	}
-	return w.post(transfer{rma.CompareAndSwap, out, in, target{rank, disp, 1, t.handle}, nil}, compare.Base)
+	return w.post(&rma.Access{Kind: rma.CompareAndSwap, Compare: compare.Base}, out, in, target{rank, disp, 1, t.handle}, nil)
 }

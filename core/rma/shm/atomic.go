@@ -166,19 +166,19 @@ func (t *Target) updateWord(a *access.Access, offset, size, from int) {
 
 // combine sets a word to word ∘ operand with a compare-and-swap loop, and returns what it held.
 func combine(word mem.Pointer, o *op.Op, operand uint64) uint64 {
-	old := load(word, o.Size)
+	v := struct{ old, operand, next uint64 }{load(word, o.Size), operand, operand}
+	p := mem.NoEscape(&v.old) // no kernel keeps its arguments
 	for o.Code != op.NoOp {
-		next := operand
-		if o.Code != op.Replace { // no kernel keeps its arguments
-			o.Combine(mem.NoEscape(&next), mem.NoEscape(&old), mem.NoEscape(&operand), 1)
+		if o.Code != op.Replace {
+			o.Combine(mem.Add(p, 2*wordBytes), p, mem.Add(p, wordBytes), 1) // next = old ∘ operand
 		}
-		found := swap(word, o.Size, old, next)
-		if found == old {
+		found := swap(word, o.Size, v.old, v.next)
+		if found == v.old {
 			break
 		}
-		old = found
+		v.old = found
 	}
-	return old
+	return v.old
 }
 
 // swap stores next in a word if that holds expected, and returns what it held.
