@@ -69,7 +69,8 @@ func Example_column() {
 		}
 		// Column 3 of a local n x n matrix goes to column 0 of the peer's.
 		err = win.PutView(ctx, mpi.Strided(a[3:], n, 1, n), peer, 0, mpi.StridedPattern[float64](n, 1, n))
-		if err = errors.Join(err, win.Fence(ctx)); world.Rank() == 0 {
+		err = errors.Join(err, win.Fence(ctx))
+		if world.Rank() == 0 {
 			fmt.Println(win.Local())
 		}
 		return errors.Join(err, win.Free(ctx))

@@ -95,7 +95,8 @@ var (
 		before, launcherBefore := testkit.Held(), len(must(os.ReadDir("/proc/"+launcher+"/fd")))
 		var memory int
 		for i := range number(args[0]) {
-			if cycle(); i == number(args[0])/10 {
+			cycle()
+			if i == number(args[0])/10 {
 				memory = settledKiB()
 			}
 		}
@@ -276,7 +277,8 @@ var cycling = ranks("cycling", func(ctx context.Context, world *mpi.Comm, args [
 			early = settledKiB()
 		}
 	}
-	if late := settledKiB(); listener != nil {
+	late := settledKiB()
+	if listener != nil {
 		fmt.Printf("%d KiB after 100 cycles, %d KiB after %s", early, late, args[2])
 		expect(late < early+5<<10 || testkit.Race, "that is a leak")
 	}

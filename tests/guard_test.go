@@ -61,7 +61,8 @@ func listeners(withNetmod bool) (found []string) {
 	}
 	for line := range strings.Lines(string(must(exec.Command("ss", "-Hltn").Output()))) {
 		host, port, err := net.SplitHostPort(strings.Fields(line)[3])
-		if check(err); host == "*" || host == "0.0.0.0" {
+		check(err)
+		if host == "*" || host == "0.0.0.0" {
 			found = append(found, "tcp=10.72.0.1:"+port)
 		} else if withNetmod {
 			found = append(found, "tcp="+net.JoinHostPort(host, port))
@@ -96,7 +97,8 @@ func visit(ctx context.Context, inter *mpi.Comm, last bool, room []byte) bool {
 	expect(all.Size() == 3, "%d ranks have joined", all.Size())
 	for root := range all.Size() {
 		want := testkit.Pattern(len(room), root)
-		if clear(room); all.Rank() == root {
+		clear(room)
+		if all.Rank() == root {
 			copy(room, want)
 		}
 		check(mpi.Bcast(ctx, all, room, root))

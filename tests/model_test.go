@@ -243,7 +243,8 @@ func (h *history) end() {
 	if len(living) == 0 {
 		return
 	}
-	if p := h.anyOf(living); h.random.IntN(2) == 0 {
+	p := h.anyOf(living)
+	if h.random.IntN(2) == 0 {
 		h.finalize(p)
 	} else {
 		h.leaveAll(p, func() action { return kill })

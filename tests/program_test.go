@@ -85,9 +85,13 @@ var flood = ranks("flood", func(ctx context.Context, world *mpi.Comm, args []str
 		time.Sleep(500 * time.Millisecond)
 	}
 	for i := range int64(count) {
-		if buf[127] = i; world.Rank() == 0 {
+		buf[127] = i
+		if world.Rank() == 0 {
 			check(mpi.Send(ctx, world, buf, 1, 0))
-		} else if must(mpi.Recv(ctx, world, buf, 0, 0)); buf[127] != i {
+			continue
+		}
+		must(mpi.Recv(ctx, world, buf, 0, 0))
+		if buf[127] != i {
 			panic(fmt.Sprint("message ", buf[127], " came in place of ", i))
 		}
 	}
@@ -150,7 +154,8 @@ func TestTheFirstFailureIsNamedOnceAndEndsTheJobWithinASecond(t *testing.T) {
 		prompt := make(chan bool, 1)
 		go func() { prompt <- testkit.Within(time.Second, ended.Load) }()
 		out := p.exits(c.code)
-		if ended.Store(true); !<-prompt {
+		ended.Store(true)
+		if !<-prompt {
 			t.Errorf("%s: the job took over a second to end", c.how)
 		}
 		if strings.Count(out, c.says) != 1 || strings.Contains(out, "process failed") {

@@ -124,13 +124,15 @@ func (p *planner) rest() {
 func (p *planner) plan(pids []int) round {
 	p.rest()
 	r := round{Seed: p.random.Uint64()}
-	if p.rounds++; p.warmKiB == 0 && time.Now().After(p.warm) {
+	p.rounds++
+	if p.warmKiB == 0 && time.Now().After(p.warm) {
 		p.warmKiB = settledKiB()
 	}
 	if r.Last = time.Now().After(p.end) && p.rounds > 80 && p.kills > 0 && p.stops > 0; r.Last || len(pids) == 1 {
 		return r
 	}
-	switch victim := 1 + p.random.IntN(len(pids)-1); p.random.IntN(16) {
+	victim := 1 + p.random.IntN(len(pids)-1)
+	switch p.random.IntN(16) {
 	case 0:
 		r.Victim, r.Delay = victim, time.Duration(p.random.Int64N(int64(20*time.Millisecond)>>p.random.IntN(8)))
 		p.kills++
@@ -204,7 +206,8 @@ func TestEveryFeatureSurvivesKillsStopsAndLoss(t *testing.T) {
 	} {
 		out := p.exits(0)
 		summary := regexp.MustCompile(`(?m)^soaked: .*`).FindAllString(out, -1)
-		if t.Log(name, summary); summary == nil || !strings.HasSuffix(out, cleanRun) || strings.Contains(out, "panic") {
+		t.Log(name, summary)
+		if summary == nil || !strings.HasSuffix(out, cleanRun) || strings.Contains(out, "panic") {
 			t.Errorf("%s:\n%s", name, out)
 		}
 	}
@@ -261,7 +264,8 @@ var killer = program("killer", func(args []string) {
 
 func TestARandomKillEndsInACleanErrorOrARecovery(t *testing.T) {
 	out := inSandbox(t, killer.with(mpiexec, testkit.Repeats(1000), t.TempDir()).bare()).exits(0)
-	if t.Log(out); !strings.HasSuffix(out, cleanRun) {
+	t.Log(out)
+	if !strings.HasSuffix(out, cleanRun) {
 		t.Fail()
 	}
 }

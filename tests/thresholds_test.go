@@ -2,6 +2,8 @@ package tests
 
 import (
 	"context"
+	"fmt"
+	"math/rand/v2"
 	"slices"
 	"testing"
 
@@ -45,5 +47,23 @@ func TestAJobIsRightWithEveryThresholdAtABound(t *testing.T) {
 				run(t, everyFeature.with(t.TempDir()).on(3), slices.Concat(env, noSettings, []string{"METHANE_SHM=0", "METHANE_NETMOD=tcp"})...)
 			})
 		}
+	}
+}
+
+// Each threshold is at its least, its most or its default, so that bounds which hold only together fail.
+func TestAJobIsRightWithThresholdsAtMixedBounds(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it runs several whole jobs")
+	}
+	for seed := range testkit.Seeds(4) {
+		t.Run(fmt.Sprint(seed), func(t *testing.T) {
+			random := rand.New(rand.NewPCG(seed, 0))
+			var env []string
+			for _, s := range tune.Settings() {
+				env = append(env, s.Variable+"="+[]string{s.Least, s.Most, ""}[random.IntN(3)])
+			}
+			t.Log(env)
+			run(t, everyFeature.with(t.TempDir()).on(2+random.IntN(3)), env...)
+		})
 	}
 }

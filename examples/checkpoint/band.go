@@ -81,7 +81,8 @@ func (b *band) step(ctx context.Context) error {
 		above, row, below, next := b.row(i-1), b.row(i), b.row(i+1), b.next[i*b.width():]
 		for j := 1; j <= b.cols; j++ {
 			neighbours := above[j-1] + above[j] + above[j+1] + row[j-1] + row[j+1] + below[j-1] + below[j] + below[j+1]
-			if next[j] = 0; neighbours|row[j] == 3 {
+			next[j] = 0
+			if neighbours|row[j] == 3 {
 				next[j] = 1
 			}
 		}

@@ -35,7 +35,8 @@ type List struct {
 // Add counts a transfer, and describes it only if there is room.
 func (l *List) Add(describe func() Transfer) {
 	const shown = 4
-	if l.Count++; len(l.First) < shown {
+	l.Count++
+	if len(l.First) < shown {
 		l.First = append(l.First, describe())
 	}
 }

@@ -201,8 +201,9 @@ func (j *job) Output(rank int, stream Stream, data []byte) {
 func (j *job) Spawn(rank int, cmds []Cmd, port string, started, ended func(error)) (kill func()) {
 	placement := j.placements[rank]
 	r := jobSpec{cmds: cmds, port: port, parent: j, parentRank: rank, spawner: placement.Host, started: started, ended: ended}
+	own := j.cmds[placement.Program]
 	for i, cmd := range cmds {
-		if own := j.cmds[placement.Program]; cmd.Env == nil {
+		if cmd.Env == nil {
 			r.foreign = true
 			cmds[i].Env, cmds[i].Dir = own.Env, cmp.Or(cmd.Dir, own.Dir)
 		}

@@ -43,7 +43,7 @@ func IsLoopback(name string) bool {
 	return strings.EqualFold(name, "localhost") || name == "127.0.0.1" || name == "::1"
 }
 
-// onlyLocal is the Placer that has no other host to offer.
+// onlyLocal is the Placer that has no host but this one.
 type onlyLocal struct{}
 
 func (onlyLocal) Release([]Placement) {}

@@ -181,7 +181,8 @@ func TestSpawnedJobsAreExplainedAndCountedToo(t *testing.T) {
 }
 
 var stopping = mpiRole("stopping", func(ctx context.Context, world *mpi.Comm, args []string) error {
-	if check(world.Barrier(ctx)); world.Rank() == 0 {
+	check(world.Barrier(ctx))
+	if world.Rank() == 0 {
 		return receive(ctx, world, 1, 0)
 	}
 	ready()

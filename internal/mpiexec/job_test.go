@@ -57,7 +57,8 @@ func TestLinesStayWhole(t *testing.T) {
 			if i := count[rank]; i < 40 {
 				want = 3 * (i*i*20 + 1)
 			}
-			if count[rank]++; digits != strings.Repeat(rank, want) {
+			count[rank]++
+			if digits != strings.Repeat(rank, want) {
 				t.Fatalf("line %d of rank %s is broken: %.80q", count[rank], rank, line)
 			}
 		}

@@ -48,7 +48,8 @@ func TestManualsOptionsAreThoseOfMpiexec(t *testing.T) {
 	options, _, _ := strings.Cut(string(page), "## What a rank gets")
 	flags := newFlagSet(new(config), new(program))
 	for _, match := range regexp.MustCompile("`-([\\w-]+)").FindAllStringSubmatch(options, -1) {
-		if documented[match[1]] = true; flags.Lookup(match[1]) == nil && match[1] != "help" {
+		documented[match[1]] = true
+		if flags.Lookup(match[1]) == nil && match[1] != "help" {
 			t.Errorf("there is no option -%s", match[1])
 		}
 	}

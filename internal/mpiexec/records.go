@@ -18,7 +18,8 @@ type records struct {
 }
 
 func openRecords(cfg *config) (r records, err error) {
-	switch r.stats = cfg.stats; {
+	r.stats = cfg.stats
+	switch {
 	case cfg.traceFile != "":
 		if isProgram(cfg.traceFile) {
 			return r, fmt.Errorf("-trace takes the file to write, and %s is a program", cfg.traceFile)

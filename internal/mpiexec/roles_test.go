@@ -146,7 +146,8 @@ func trap(args []string) {
 		case sig := <-signals:
 			fmt.Println(sig)
 		case <-cleaned:
-			if fmt.Println("clean"); !slices.Contains(args, "stubborn") {
+			fmt.Println("clean")
+			if !slices.Contains(args, "stubborn") {
 				check(job.Leave())
 				return
 			}
@@ -188,7 +189,8 @@ func spawn(args []string) {
 		must(io.ReadAll(os.Stdin))
 		c.Kill()
 	}
-	if why := <-c.Ended; os.Getenv("TELL") != "" {
+	why := <-c.Ended
+	if os.Getenv("TELL") != "" {
 		fmt.Println(why)
 	}
 	c.Release()

@@ -68,7 +68,8 @@ func (r *spawnRequest) add(block message) error {
 		}
 	}
 	for i := range infos {
-		switch value := field("info_val_" + strconv.Itoa(i)); field("info_key_" + strconv.Itoa(i)) {
+		value := field("info_val_" + strconv.Itoa(i))
+		switch field("info_key_" + strconv.Itoa(i)) {
 		case "wdir":
 			cmd.Dir = value
 		case "host", "hosts":
@@ -107,7 +108,8 @@ func (s *Server) startChild(rank int, id string, r *spawnRequest) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	kill := s.launcher.Spawn(rank, r.cmds, r.port, started, ended)
-	if state := &s.ranks[rank]; id != "" {
+	state := &s.ranks[rank]
+	if id != "" {
 		if state.children == nil {
 			state.children = map[string]func(){}
 		}

@@ -35,7 +35,8 @@ func (job watchedJob) explain() string {
 	ranks := make([]explain.Rank, len(job))
 	for i := range job {
 		r := &ranks[i]
-		if r.Rank = i; job[i].ended.Load() {
+		r.Rank = i
+		if job[i].ended.Load() {
 			r.Absence = explain.Finalized
 			continue
 		}

@@ -32,7 +32,8 @@ func Main(n int, f func(ctx context.Context, world *mpi.Comm) error) {
 			}
 		})
 	}
-	if ranks.Wait(); ctx.Err() != nil {
+	ranks.Wait()
+	if ctx.Err() != nil {
 		panic(context.Cause(ctx))
 	}
 }

@@ -32,7 +32,8 @@ func (r *rankT) label(text string) string {
 
 func (r *rankT) Log(args ...any) {
 	r.Helper()
-	if text := r.label(fmt.Sprintln(args...)); r.ownProcess {
+	text := r.label(fmt.Sprintln(args...))
+	if r.ownProcess {
 		r.print(text)
 	} else {
 		r.TB.Log(text)

@@ -47,7 +47,8 @@ func TestSnippetsComeFromCodeThatRuns(t *testing.T) {
 		check(t, err)
 		code.WriteString(source)
 		for _, example := range doc.Examples(file) {
-			if printed.WriteString(example.Output); example.Output == "" && !example.EmptyOutput {
+			printed.WriteString(example.Output)
+			if example.Output == "" && !example.EmptyOutput {
 				t.Errorf("%s: Example%s states no output, so it is never run", name, example.Name)
 			}
 		}
@@ -107,7 +108,8 @@ func declared(t *testing.T) map[string]bool {
 		ast.Inspect(file, func(node ast.Node) bool {
 			switch node := node.(type) {
 			case *ast.FuncDecl:
-				if names[node.Name.Name] = true; node.Recv != nil {
+				names[node.Name.Name] = true
+				if node.Recv != nil {
 					for part := range ast.Preorder(node.Recv.List[0].Type) {
 						if owner, ok := part.(*ast.Ident); ok {
 							names[owner.Name+"."+node.Name.Name] = true

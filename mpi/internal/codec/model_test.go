@@ -145,7 +145,8 @@ func exposed(v reflect.Value) reflect.Value {
 // fill sets v. Gob refuses a nil pointer anywhere but in a field.
 func (g generator) fill(v reflect.Value, depth int, isField bool) {
 	length := min(g.IntN(3), depth)
-	switch t := v.Type(); v.Kind() {
+	t := v.Type()
+	switch v.Kind() {
 	case reflect.Bool:
 		v.SetBool(pick(g, false, true))
 	case reflect.Int, reflect.Int8:
