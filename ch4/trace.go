@@ -63,7 +63,7 @@ func (r Request) call(name string) (call trace.Call) {
 }
 
 // callOnMany describes a wait for several requests.
-func callOnMany(name string, n int, at func(int) *Request) trace.Call {
+func callOnMany(name string, n int, at func(int) Request) trace.Call {
 	for i := range n {
 		if at(i).call(name).Name != "" {
 			return trace.Call{Name: name, Peer: trace.None, Tag: trace.None}

@@ -12,7 +12,7 @@ import (
 // call the device. If ctx ends, it returns that error and leaves the rest live.
 func WaitAll(ctx context.Context, requests []Request, report func(int, Status, error)) (err error) {
 	if trace.Wanted(ctx) {
-		defer trace.Begin(ctx, callOnMany("WaitAll", len(requests), func(i int) *Request { return &requests[i] })).End()
+		defer trace.Begin(ctx, callOnMany("WaitAll", len(requests), func(i int) Request { return requests[i] })).End()
 	}
 	var d *Device
 	for i := 0; i < len(requests) && err == nil; i++ {
@@ -83,7 +83,7 @@ func WaitAny(ctx context.Context, n int, at func(int) *Request) (int, Status, er
 // be live, and all that are must be d's.
 func (d *Device) AwaitAny(ctx context.Context, n int, at func(int) *Request) (first int, err error) {
 	if trace.Wanted(ctx) {
-		defer trace.Begin(ctx, callOnMany("WaitAny", n, at)).End()
+		defer trace.Begin(ctx, callOnMany("WaitAny", n, func(i int) Request { return *at(i) })).End()
 	}
 	d.lock()
 	defer d.unlock()
