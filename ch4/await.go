@@ -12,17 +12,6 @@ import (
 // and those of this one.
 type Sleepers struct{ All, Own *atomic.Int32 }
 
-// SpinOnCounter reports whether a counter has reached want after a short wait, which is not
-// worth the lock, nor a look at the transports.
-func (d *Device) SpinOnCounter(counter *atomic.Uint64, want uint64) bool {
-	for b := d.engine.Backoff(); b.Wait(); {
-		if counter.Load() >= want {
-			return true
-		}
-	}
-	return false
-}
-
 // AwaitCounter returns when a counter has reached want. It fails as would a receive under tag
 // from the member that is to advance the counter.
 func (c *Comm) AwaitCounter(ctx context.Context, counter *atomic.Uint64, want uint64, from int, tag Tag, s *Sleepers) error {

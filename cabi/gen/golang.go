@@ -125,7 +125,8 @@ func (f function) stub() string {
 		code = strings.Join(slices.Concat([]string{inputs}, s.checks, []string{body, "if err == nil {"}, s.stores, []string{"}"}), "\n")
 	}
 	if f.form != "" {
-		return fmt.Sprintf("%s else {\n%s.quit(%q, %v, c.err)\n}", code, s.comm, "MPI_"+f.name, f.form == "persist")
+		form := map[bool]string{false: "Ordinary", true: "Init"}[f.form == "persist"]
+		return fmt.Sprintf("%s else {\n%s.skip(coll.%s, %q, c.err)\n}", code, s.comm, form, "MPI_"+f.name)
 	}
 	if f.constructor {
 		return fmt.Sprintf("t := turnOn(c.handle(%d))\n%s\nt.keep(&c)", s.commWord, code)

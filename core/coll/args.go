@@ -121,6 +121,24 @@ type Args struct {
 	KeepUsable bool
 }
 
+// sourceBytes returns what this rank puts into the collective.
+func (a *Args) sourceBytes() int {
+	bytes := a.Src.Size
+	for _, b := range a.Srcs {
+		bytes += b.Size
+	}
+	return bytes
+}
+
+// Neighbors is one rank's part of a topology. A rank may be listed more than once, and
+// then its blocks pair up in order. The block for a ProcNull is left alone.
+type Neighbors struct {
+	Sources, Dests []int // ranks of the communicator, or ProcNull
+	// Cartesian says that both lists hold the lower and then the upper neighbour in each
+	// dimension. What goes up then arrives from below, even if both are the same rank.
+	Cartesian bool
+}
+
 // A Room provides the destination of a v form once its sizes are known.
 type Room interface {
 	// Make returns memory for blocks that start at the given offsets; the last offset is

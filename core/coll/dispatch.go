@@ -2,131 +2,148 @@ package coll
 
 import (
 	"cmp"
-	"context"
 
+	"github.com/methane/methane/core/coll/algo"
 	"github.com/methane/methane/datatype"
-	"github.com/methane/methane/internal/trace"
-	"github.com/methane/methane/op"
+	"github.com/methane/methane/internal/mem"
 )
 
-// Do runs a blocking collective. It may change a.
-func (c *Comm) Do(ctx context.Context, a *Args) error {
-	if trace.Wanted(ctx) {
-		return c.recordDo(ctx, a)
-	}
-	return c.run(ctx, a.Kind.String(), func(k *Call) error {
-		if k.brief(a) {
-			return k.err
-		}
-		return k.do(a, nil)
-	})
-}
-
-// do is the general path. With checks on, sealed describes the send buffers of a nonblocking
-// collective as they were when it began.
-func (k *Call) do(a *Args, sealed *seal) error {
-	c := k.c
-	r, bad := c.validate(a)
-	if bad != nil && !a.KeepUsable || k.err != nil {
+// do runs the collective that a describes. With checks on, sums describes the send buffers of a
+// nonblocking collective as they were when it began.
+func (o *operation) do(a *Args, sums *checksums) error {
+	c := o.c
+	r, fingerprint, bad := c.validate(a)
+	if bad != nil && !a.KeepUsable || o.Err != nil {
 		return bad
 	}
-	// Even a rank that is about to quit takes the next three steps, which need all ranks.
-	if !c.surveyed {
-		k.survey()
-	}
-	k.op, k.print = a.Op, absent
+	o.Op, o.Fingerprint = a.Op, fingerprint
 	if bad == nil {
-		k.print = c.fingerprint(a, r)
+		o.Fingerprint = fingerprint.After(c.history)
 	}
-	if c.wantsCheck && sealed == nil {
-		sealed = c.seal(*a)
+	if c.wantsCheck && sums == nil {
+		sums = c.checksums(*a)
 	}
-	if c.check || c.apart && !c.vetted && !c.IsInter() {
-		if err := k.compare(); err != nil {
+	// Even a rank that is about to skip the collective takes the setup steps, which need all ranks.
+	if !c.located {
+		o.setup(0, c.locate)
+	}
+	if c.comparing {
+		if err := o.compare(); err != nil {
 			return cmp.Or(Agreed(bad), err)
 		}
-		c.vetted = true
 	}
-	k.warmUp(&c.group)
+	o.countForBuffer()
 	if bad != nil {
-		k.refuse(a, bad)
+		o.refuse(a, bad)
 		return bad
 	}
-	if !c.IsInter() && !a.Kind.has(neighborly) {
-		k.remember()
-	}
-	if a.Kind.has(varied) {
-		if err := k.doVaried(a, r); err != nil {
-			k.refuse(a, err)
-		}
-	} else if a.Dst.Layout == nil && a.Src.Layout == nil {
-		k.doRegular(a.Kind, a.Dst.Bytes(), a.Src.Bytes(), a)
-	} else {
-		dst := k.input(a.Dst) // some of it may be left alone
-		k.doRegular(a.Kind, dst, k.input(a.Src), a)
-		k.deliver(a.Dst, dst)
-	}
-	if sealed != nil && k.err == nil {
-		return sealed.verify()
-	}
-	return k.err
-}
-
-func (c *Comm) fingerprint(a *Args, r role) fingerprint {
-	var code op.Code
-	if a.Kind.has(reduces) {
-		code = a.Op.Code
-	}
-	root, length, element := 0, r.length, a.Src.Signature
-	if c.IsInter() {
-		length = 0
-	} else if a.Kind.has(rooted) {
-		root = a.Root
+	// A persistent collective has no history, as all that goes under its one tag must look alike.
+	if !c.IsInter() && !a.Kind.has(neighborly) && !c.persistent {
+		c.history = fingerprint.History()
 	}
 	switch {
-	case r.length == 0 && !a.Kind.has(varied|neighborly), r.srcs > 0 && r.dsts > 0 && element != a.Dst.Signature:
-		element = datatype.Any
-	case r.srcs == 0:
-		element = a.Dst.Signature
+	case a.Kind.has(varied):
+		if err := o.doVaried(a, r); err != nil {
+			o.refuse(a, err)
+		}
+	case a.Dst.Layout == nil && a.Src.Layout == nil:
+		o.doRegular(a.Kind, a.Dst.Bytes(), a.Src.Bytes(), a)
+	default:
+		dst := o.Pack(a.Dst) // some of it may be left alone
+		o.doRegular(a.Kind, dst, o.Pack(a.Src), a)
+		o.Unpack(a.Dst, dst)
 	}
-	return newFingerprint(a.Kind, code, root, length, element).after(c.history)
+	if sums != nil && o.Err == nil {
+		return sums.verify()
+	}
+	return o.Err
+}
+
+// setup runs a step that prepares for the collective proper, and whose ranks must agree on detail.
+func (o *operation) setup(detail int, step func()) {
+	proper := o.Fingerprint
+	o.setInternal(detail)
+	o.inSetup = true
+	step()
+	o.Fingerprint, o.inSetup = proper, false
+}
+
+// countForBuffer gets a shared collective buffer, if this is the collective at which that is due.
+func (o *operation) countForBuffer() {
+	if l := o.c.local.onThisHost(); l.buffer == nil && l.wantsBuffer() {
+		o.setup(0, l.addBuffer)
+	}
+}
+
+// locate finds out where the members are, and whether all want checks. It comes before the
+// first reduction, whose bits depend on it.
+func (c *Comm) locate() {
+	c.located = true
+	if c.local.oneHost {
+		return
+	}
+	const wantsCheck, isolated = 1, 2
+	all := c.everyone()
+	ids := make([]uint64, all.Size)
+	ids[all.Me] = c.Device().Host() &^ (wantsCheck | isolated)
+	if !c.Device().SharesMemory() {
+		ids[all.Me] = uint64(c.Me())<<2 | isolated
+	}
+	if c.wantsCheck {
+		ids[all.Me] |= wantsCheck
+	}
+	all.AllgatherBruck(new(algo.Equal(mem.Cast[byte](ids), all.Size)))
+	for member, id := range ids {
+		ids[member], c.checking = id&^wantsCheck, c.checking && id&wantsCheck != 0
+	}
+	if all.Err == nil {
+		c.local.setHosts(ids[c.local.Start:][:c.local.Size])
+	}
 }
 
 // doRegular runs a collective whose blocks have one size. It takes the rest from a.
-func (k *Call) doRegular(kind Kind, dst, src []byte, a *Args) {
-	t := &k.c.group
-	if k.c.IsInter() {
-		k.inter(kind, dst, src, a.Root)
+func (o *operation) doRegular(kind Kind, dst, src []byte, a *Args) {
+	l := &o.c.local
+	if o.c.IsInter() {
+		o.c.inter().regular(kind, dst, src, a.Root)
 		return
 	}
 	switch kind {
 	case Barrier:
-		k.barrier(t)
+		l.barrier()
 	case Bcast:
-		if a.Root == t.me {
+		if a.Root == l.Me {
 			dst = src
 		}
-		k.bcast(t, dst, a.Root)
+		l.bcast(dst, a.Root)
 	case Reduce:
-		k.reduce(t, dst, src, a.Root)
+		l.reduce(dst, src, a.Root)
 	case Allreduce:
-		k.reduce(t, dst, src, everybody)
+		l.reduce(dst, src, algo.All)
 	case ReduceScatter:
-		k.reduceScatter(t, dst, equalPieces(src, t.size))
+		l.reduceScatter(dst, &algo.Blocks{Data: src, Each: len(dst)})
 	case Scan, Exscan:
-		k.scan(t, dst, src, kind == Exscan)
+		l.scan(dst, src, kind == Exscan)
 	case Gather:
-		k.gather(t, dst, src, a.Root)
+		l.gather(dst, src, a.Root)
 	case Scatter:
-		k.scatter(t, dst, src, a.Root)
+		l.scatter(dst, src, a.Root)
 	case Allgather:
-		k.allgather(t, &blocks{pieces: pieces{data: dst, each: len(src)}}, src)
+		l.allgather(&algo.Blocks{Data: dst, Each: len(src)}, src)
 	case Alltoall:
-		k.alltoall(t, dst, src)
-	case NeighborAllgather:
-		k.neighborExchange(a.Neighbors, &blocks{pieces: equalPieces(dst, len(a.Neighbors.Sources))}, nil, datatype.Bytes(src))
-	case NeighborAlltoall:
-		in, out := equalPieces(dst, len(a.Neighbors.Sources)), equalPieces(src, len(a.Neighbors.Dests))
-		k.neighborExchange(a.Neighbors, &blocks{pieces: in}, &blocks{pieces: out}, datatype.Buffer{})
+		l.alltoall(dst, src)
+	default:
+		in, out := algo.Equal(dst, len(a.Neighbors.Sources)), algo.Equal(src, len(a.Neighbors.Dests))
+		if kind == NeighborAllgather {
+			o.single[1], out.List = datatype.Bytes(src), o.single[1:]
+			defer clear(out.List)
+		}
+		o.doNeighbors(kind, &in, &out, a.Neighbors)
 	}
+}
+
+func (o *operation) doNeighbors(kind Kind, dst, src *algo.Blocks, n *Neighbors) {
+	sources := algo.Ranks{Size: len(n.Sources), Me: algo.None, Members: n.Sources}
+	dests := algo.Ranks{Size: len(n.Dests), Me: algo.None, Members: n.Dests}
+	o.c.local.sparse(kind, dst, src, &sources, &dests, n.Cartesian)
 }

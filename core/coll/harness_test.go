@@ -17,7 +17,9 @@ import (
 	"github.com/methane/methane/ch4"
 	"github.com/methane/methane/core/session"
 	"github.com/methane/methane/internal/launch"
+	"github.com/methane/methane/internal/mem"
 	"github.com/methane/methane/internal/pmi"
+	"github.com/methane/methane/internal/tune"
 )
 
 // A rank is one goroutine of a test's job.
@@ -51,7 +53,7 @@ func runJob(t *testing.T, size int, f func(*rank)) {
 	t.Helper()
 	ctx, stop := context.WithTimeout(t.Context(), jobDeadline)
 	defer stop()
-	t.Setenv("METHANE_SHM", "1") // the tests choose between boards and messages themselves
+	t.Setenv("METHANE_SHM", "1") // the tests choose between shared memory and messages themselves
 	var ranks sync.WaitGroup
 	for _, job := range pmi.Local(size) {
 		ranks.Go(func() { runRank(session.WithFixture(ctx, session.Fixture{Job: job}), t, stop, f) })
@@ -131,12 +133,13 @@ func (r *rank) derive(size, boundary int) *Comm {
 
 // pretendHosts has c take its ranks to be on the given hosts.
 func (c *Comm) pretendHosts(hostOf func(rank int) int) {
-	c.stage, c.surveyed = &stage{group: c.spanTeam(c.Local())}, true
-	ids := make([]uint64, c.group.size)
+	c.makeRunning()
+	c.located = true
+	ids := make([]uint64, c.local.Size)
 	for i := range ids {
 		ids[i] = uint64(hostOf(i))
 	}
-	c.group.arrange(ids)
+	c.local.setHosts(ids)
 }
 
 // hurried reports whether to keep to a few rank counts: the race detector takes ten times as long.
@@ -147,28 +150,43 @@ func hurried() bool {
 
 const never = 1 << 40
 
-var defaults = limits
+// shareAfter is the default of tune.CollShareAfter.
+var shareAfter = tune.CollShareAfter
+
+// A tuning gives thresholds other values.
+type tuning map[*int]int
 
 // tunings force each algorithm at lengths that a test can afford.
-var tunings = map[string]func(*thresholds){
-	"defaults": func(*thresholds) {},
-	"messages, short": func(l *thresholds) {
-		l.warm, l.halving, l.scattered, l.ring, l.chain, l.relayed, l.relayFrom, l.bundled = never, never, never, never, never, never, 0, never
+var tunings = map[string]tuning{
+	"defaults": {},
+	"messages, short": {
+		&tune.CollShareAfter: never, &tune.CollHalving: never, &tune.CollScatterRing: never, &tune.CollRing: never,
+		&tune.CollChain: never, &tune.CollRelay: never, &tune.CollRelayRanks: 0, &tune.CollLeaderRelay: never,
 	},
-	"messages, long": func(l *thresholds) {
-		l.warm, l.halving, l.segment, l.scattered, l.ring, l.chain, l.relayFrom, l.bundled, l.window = never, 0, 1000, 0, 0, 16, never, 0, 3
+	"messages, long": {
+		&tune.CollShareAfter: never, &tune.CollHalving: 0, &tune.CollSegment: 1000, &tune.CollScatterRing: 0, &tune.CollRing: 0,
+		&tune.CollChain: 16, &tune.CollRelayRanks: never, &tune.CollLeaderRelay: 0, &tune.CollWindow: 3,
 	},
-	"board, whole": func(l *thresholds) { l.warm, l.lane, l.whole, l.direct = 1, 1024, never, never },
-	"board, sliced, star": func(l *thresholds) {
-		l.warm, l.lane, l.whole, l.direct, l.star, l.halving, l.uncached = 1, 1024, 0, never, 1, 0, 0
+	"shm, flat": {&tune.CollShareAfter: 1, &tune.CollDataBuffer: 1024, &tune.CollFlatReduce: never, &tune.CollSingleCopy: never},
+	"shm, sliced, through rank 0": {
+		&tune.CollShareAfter: 1, &tune.CollDataBuffer: 1024, &tune.CollFlatReduce: 0, &tune.CollSingleCopy: never,
+		&tune.CollFlatRanks: 1, &tune.CollHalving: 0, &tune.CollNonTemporal: 0,
 	},
-	"board, without lanes": func(l *thresholds) { l.warm, l.budget = 1, 0 },
+	"shm, flag slots only": {&tune.CollShareAfter: 1, &tune.CollDataBudget: 0},
 }
 
-// tune lasts until the test ends. No job may be running.
-func tune(t *testing.T, tuning string) {
-	limits = defaults
-	limits.budget = never // it is meant for one rank in a process
-	tunings[tuning](&limits)
-	t.Cleanup(func() { limits = defaults })
+// apply lasts until the test ends. No job may be running.
+func (values tuning) apply(t *testing.T) {
+	for threshold, value := range values {
+		before := *threshold
+		*threshold = value
+		t.Cleanup(func() { *threshold = before })
+	}
 }
+
+func useTuning(t *testing.T, name string) {
+	tuning{&tune.CollDataBudget: never}.apply(t) // it is meant for one rank in a process
+	tunings[name].apply(t)
+}
+
+func intBytes(s []int) []byte { return mem.Cast[byte](s) }

@@ -2,9 +2,9 @@ package coll
 
 import (
 	"maps"
-	"sync/atomic"
 
 	"github.com/methane/methane/ch4"
+	"github.com/methane/methane/core/coll/algo"
 	"github.com/methane/methane/core/region"
 	"github.com/methane/methane/datatype"
 	"github.com/methane/methane/internal/fault"
@@ -22,24 +22,17 @@ import (
 // A hook is what the device keeps of a communicator's collectives. The device's lock guards its maps.
 type hook struct {
 	gate
+	comm   *ch4.Comm
 	skips  map[skipKey]ch4.HookMessage
 	probes map[int]ch4.HookMessage // the last from each member
 }
 
 func init() {
-	ch4.NewHook = func(c *ch4.Comm) ch4.Hook { return &hook{gate: gate{comm: c}} }
+	ch4.NewHook = func(c *ch4.Comm) ch4.Hook { return &hook{comm: c} }
 }
 
-func (c *Comm) hook() *hook {
-	if h := c.hooked.Load(); h != nil {
-		return h
-	}
-	return c.findHook()
-}
-
-func (c *Comm) findHook() *hook {
-	c.WithHook(func(h ch4.Hook, _ ch4.Locked) { c.hooked.Store(h.(*hook)) })
-	return c.hooked.Load()
+func (c *Comm) withHook(f func(*hook, ch4.Locked)) {
+	c.WithHook(func(h ch4.Hook, l ch4.Locked) { f(h.(*hook), l) })
 }
 
 const (
@@ -72,13 +65,13 @@ type skipError struct{ reason string }
 func (e *skipError) Error() string { return fault.Mismatch.Error() + ": " + e.reason }
 func (*skipError) Unwrap() error   { return fault.Mismatch }
 
-// skip ends this member's part under a tag. The caller holds the communicator, and must still
-// see its own operations under that tag to their end.
-func (h *hook) skip(tag ch4.Tag, reason string) {
-	h.comm.WithHook(func(_ ch4.Hook, l ch4.Locked) {
+// sendSkip ends this member's part under a tag. The caller holds c, and must still see its own
+// operations under that tag to their end.
+func (c *Comm) sendSkip(tag ch4.Tag, reason string) {
+	c.withHook(func(h *hook, l ch4.Locked) {
 		m := ch4.HookMessage{Tag: tag, Text: reason}
 		l.Send(ch4.AnySource, m)
-		h.Receive(l, h.comm.Me(), m)
+		h.Receive(l, c.Me(), m)
 	})
 }
 
@@ -111,7 +104,7 @@ func (h *hook) Skipped(member int, tag ch4.Tag) error {
 }
 
 func (h *hook) Stalled(l ch4.Locked, member int, tag ch4.Tag, signature datatype.Signature) {
-	if signature>>rootShift != 0 {
+	if algo.Fingerprint(signature).Purpose() != 0 {
 		l.Send(member, ch4.HookMessage{Tag: tag, Word: uint64(signature)})
 		l.FailUnmatched(h.contradiction)
 	}
@@ -119,8 +112,9 @@ func (h *hook) Stalled(l ch4.Locked, member int, tag ch4.Tag, signature datatype
 
 // contradiction returns an error if some member has probed with another collective under the same tag.
 func (h *hook) contradiction(tag ch4.Tag, signature datatype.Signature) error {
+	mine := algo.Fingerprint(signature)
 	for member, m := range h.probes {
-		if m.Tag == tag && signature>>rootShift != 0 && fingerprint(signature).contradicts(fingerprint(m.Word)) {
+		if m.Tag == tag && mine.Purpose() != 0 && mine.Contradicts(algo.Fingerprint(m.Word)) {
 			return &ch4.SignatureError{Member: member, Signature: datatype.Signature(m.Word)}
 		}
 	}
@@ -128,51 +122,17 @@ func (h *hook) contradiction(tag ch4.Tag, signature datatype.Signature) error {
 }
 
 func (*hook) Agree(sent, wanted datatype.Signature) bool {
-	return fingerprint(sent).matches(fingerprint(wanted))
+	return algo.Fingerprint(sent).Matches(algo.Fingerprint(wanted))
 }
 
 // expire forgets the skips and probes of turns long past, since their tags will come round again.
-func (h *hook) expire(now ch4.Tag) {
+func (c *Comm) expire(now ch4.Tag) {
 	isOld := func(m ch4.HookMessage) bool {
 		age := turnsFrom(m.Tag, now)
 		return uint32(m.Tag) < turns && expireEvery <= age && age < turns/2
 	}
-	h.comm.WithHook(func(ch4.Hook, ch4.Locked) {
+	c.withHook(func(h *hook, _ ch4.Locked) {
 		maps.DeleteFunc(h.skips, func(_ skipKey, m ch4.HookMessage) bool { return isOld(m) })
 		maps.DeleteFunc(h.probes, func(_ int, m ch4.HookMessage) bool { return isOld(m) })
 	})
 }
-
-// A gate lets a blocking collective hold its communicator, and be the only one on it, in one
-// atomic step. That works while nothing is queued and the communicator is open.
-type gate struct {
-	comm  *ch4.Comm
-	state atomic.Uint32
-}
-
-const (
-	gateEntered = 1 << iota
-	gateShut    // closed or revoked; whoever is inside has an ordinary hold since then
-	gateBarred  // collectives are queued
-)
-
-func (g *gate) enter() bool { return g.state.CompareAndSwap(0, gateEntered) }
-
-// leave undoes enter, and reports whether the gate has been barred meanwhile.
-func (g *gate) leave() (barred bool) {
-	if g.state.CompareAndSwap(gateEntered, 0) {
-		return false
-	}
-	state := g.state.And(^uint32(gateEntered))
-	if state&gateShut != 0 {
-		g.comm.Release()
-	}
-	return state&gateBarred != 0
-}
-
-// bar makes enter fail until unbar, and reports whether somebody is inside.
-func (g *gate) bar() (entered bool) { return g.state.Or(gateBarred)&gateEntered != 0 }
-
-func (g *gate) unbar() { g.state.And(^uint32(gateBarred)) }
-
-func (g *gate) Shut() (hold bool) { return g.state.Or(gateShut)&^gateBarred == gateEntered }

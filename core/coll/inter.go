@@ -2,103 +2,105 @@ package coll
 
 import (
 	"github.com/methane/methane/ch4"
+	"github.com/methane/methane/core/coll/algo"
+	"github.com/methane/methane/core/coll/p2p"
 	"github.com/methane/methane/datatype"
 )
 
-// On an intercommunicator a group works within itself as usual, and its rank 0 carries the
-// data across. The groups' lengths may differ, so each of those steps sets its own.
-
-func (k *Call) others() team {
-	t := k.c.spanTeam(k.c.Remote())
-	t.me = nobody
-	return t
+// An inter runs the collectives of an intercommunicator. Each group works within itself as
+// usual, and its rank 0 carries the data across. The groups' lengths may differ, so each of
+// those steps sets its own.
+type inter struct {
+	*level // the local group
+	remote p2p.Group
 }
 
-// inter runs a collective of the given kind whose blocks have one size.
-func (k *Call) inter(kind Kind, dst, src []byte, root int) {
-	t, others := &k.c.group, k.others()
+func (c *Comm) inter() inter {
+	return inter{&c.local, c.group(algo.Ranks{Size: c.Remote().Size, Me: algo.None, Start: c.Remote().Start})}
+}
+
+// regular runs a collective whose blocks have one size.
+func (x inter) regular(kind Kind, dst, src []byte, root int) {
 	switch {
 	case kind == Barrier:
-		all := k.c.everyone()
-		k.barrier(&all)
+		all := x.comm.everyone()
+		all.Dissemination(nil)
 	case kind == Alltoall:
-		k.setLength(0)
-		k.exchange(&others, &blocks{pieces: equalPieces(dst, others.size)}, &blocks{pieces: equalPieces(src, others.size)})
+		x.SetLength(0)
+		x.remote.AlltoallPairwise(new(algo.Equal(dst, x.remote.Size)), new(algo.Equal(src, x.remote.Size)), &x.Ranks)
 	case !kind.has(rooted):
-		k.spreadAcross(kind, dst, k.collectAcross(kind, src), others.member(0), others.member(0))
+		x.spread(kind, dst, x.collect(kind, src), x.remote.Start, x.remote.Start)
 	case root == ch4.ProcNull:
 	case root == Root && kind.has(toRoot):
-		k.setLength(0)
-		k.recv(dst, others.member(0))
+		x.SetLength(0)
+		x.Recv(dst, x.remote.Start)
 	case root == Root:
-		k.setLength(0)
-		k.send(src, others.member(0))
+		x.SetLength(0)
+		x.Send(src, x.remote.Start)
 	case kind.has(toRoot):
-		if all := k.collectAcross(kind, src); t.me == 0 {
-			k.setLength(0)
-			k.send(all, others.member(root))
+		all := x.collect(kind, src)
+		if x.Me == 0 {
+			x.SetLength(0)
+			x.Send(all, x.remote.Member(root))
 		}
 	default:
-		k.spreadAcross(kind, dst, nil, ch4.ProcNull, others.member(root))
+		x.spread(kind, dst, nil, ch4.ProcNull, x.remote.Member(root))
 	}
 }
 
-// collectAcross returns, at rank 0, what this group has for the other.
-func (k *Call) collectAcross(kind Kind, src []byte) (all []byte) {
-	t, size := &k.c.group, len(src)
-	if !kind.has(reduces) {
-		size *= t.size
-	}
-	if t.me == 0 {
-		all = k.temp(size)
-	}
-	if k.setLength(len(src)); kind.has(reduces) {
-		k.reduce(t, all, src, 0)
+// collect returns, at rank 0, what this group has for the other.
+func (x inter) collect(kind Kind, src []byte) (all []byte) {
+	x.SetLength(len(src))
+	if kind.has(reduces) {
+		all = x.TempIf(x.Me == 0, len(src))
+		x.reduce(all, src, 0)
 	} else {
-		k.gather(t, all, src, 0)
+		all = x.TempIf(x.Me == 0, x.Size*len(src))
+		x.gather(all, src, 0)
 	}
 	return all
 }
 
-// spreadAcross has rank 0 trade out for what the other group has for this one, and hands that out.
-func (k *Call) spreadAcross(kind Kind, dst, out []byte, to, from int) {
-	t, in := &k.c.group, dst
-	dealt := kind == Scatter || kind == ReduceScatter
-	if t.me == 0 {
-		if dealt {
-			in = k.temp(t.size * len(dst))
+// spread has rank 0 exchange out for what the other group has for this one, and hands that out.
+func (x inter) spread(kind Kind, dst, out []byte, to, from int) {
+	in, scattered := dst, kind == Scatter || kind == ReduceScatter
+	if x.Me == 0 {
+		if scattered {
+			in = x.Temp(x.Size * len(dst))
 		}
-		k.setLength(0)
-		k.sendrecv(out, to, in, from)
+		x.SetLength(0)
+		x.Exchange(out, to, in, from)
 	}
-	if k.setLength(len(dst)); dealt {
-		k.scatter(t, dst, in, 0)
+	x.SetLength(len(dst))
+	if scattered {
+		x.scatter(dst, in, 0)
 	} else {
-		k.bcast(t, dst, 0)
+		x.bcast(dst, 0)
 	}
 }
 
-// interReduceScatterv takes the sizes of this group's results from the pieces of src.
-func (k *Call) interReduceScatterv(dst []byte, src pieces) {
-	t, others := &k.c.group, k.others()
-	out, in := k.collectAcross(ReduceScatter, src.data), blocks{pieces: src}
-	if k.setLength(0); t.me == 0 {
-		in.data = k.temp(len(out))
-		k.sendrecv(out, others.member(0), in.data, others.member(0))
+// reduceScatterv takes the sizes of this group's results from the blocks of src.
+func (x inter) reduceScatterv(dst []byte, src algo.Blocks) {
+	out := x.collect(ReduceScatter, src.Data)
+	x.SetLength(0)
+	if x.Me == 0 {
+		src.Data = x.Temp(len(out))
+		x.Exchange(out, x.remote.Start, src.Data, x.remote.Start)
+		copy(dst, src.Data)
 	}
-	k.scatterv(t, datatype.Bytes(dst), &in, 0)
+	x.ScatterLinear(dst, &src, 0)
 }
 
-// interAllgatherv has each group's rank 0 gather the other group's blocks.
-func (k *Call) interAllgatherv(dst *blocks, mine datatype.Buffer) {
-	t, others := &k.c.group, k.others()
-	all := k.contiguous(dst, others.size)
-	k.setLength(0)
-	if k.isend(mine, others.member(0)); t.me == 0 {
-		k.fromEach(&others, &blocks{pieces: all})
+// allgatherv has each group's rank 0 gather the other group's blocks.
+func (x inter) allgatherv(dst *algo.Blocks, mine datatype.Buffer) {
+	all := x.Contiguous(dst, x.remote.Size)
+	x.SetLength(0)
+	x.Isend(mine, x.remote.Start)
+	for rank := 0; x.Me == 0 && rank < x.remote.Size; rank++ {
+		x.Irecv(all.Buffer(rank), x.remote.Member(rank))
 	}
-	k.finish()
-	k.setLength(dst.summary(others.size))
-	k.bcast(t, all.data, 0)
-	k.distribute(dst, all)
+	x.Wait()
+	x.SetLength(dst.Digest(x.remote.Size))
+	x.bcast(all.Data, 0)
+	x.Distribute(dst, &all)
 }

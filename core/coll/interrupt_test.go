@@ -92,7 +92,7 @@ func (s *script) burst(ctx context.Context, change func(*Args)) []*flight {
 			f.request = f.persistent.Start()
 		}
 	}
-	for restarts := s.random.IntN(2 * defaults.warm); restarts >= 0; restarts-- {
+	for restarts := s.random.IntN(2 * shareAfter); restarts >= 0; restarts-- {
 		for _, f := range flights {
 			if f.request.Live() {
 				_, f.err = f.request.Wait(s.ctx)
@@ -165,7 +165,7 @@ func seeds(full int) uint64 {
 func TestAfterARevocationOrADeadlineEachCollectiveGivesAnErrorOrTheRightBytes(t *testing.T) {
 	for name := range tunings {
 		t.Run(name, func(t *testing.T) {
-			tune(t, name)
+			useTuning(t, name)
 			for _, size := range []int{2, 5} {
 				runJob(t, size, func(r *rank) {
 					for seed := range seeds(25) {
@@ -189,7 +189,7 @@ func TestAfterADeathEachCollectiveGivesAnErrorOrTheRightBytes(t *testing.T) {
 	names := slices.Sorted(maps.Keys(tunings))
 	for seed := range seeds(30) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
-			tune(t, names[int(seed)%len(names)])
+			useTuning(t, names[int(seed)%len(names)])
 			runProcesses(t, 3+int(seed)%2, func(r *rank) {
 				s := r.newScript(seed)
 				r.must(r.world.Do(r.ctx, &Args{Kind: Barrier}))
@@ -201,7 +201,7 @@ func TestAfterADeathEachCollectiveGivesAnErrorOrTheRightBytes(t *testing.T) {
 
 // The rank that is interrupted has many more collectives queued, all alike.
 func TestCollectivesQueuedBehindAFailedOneLeaveSharedMemoryAlone(t *testing.T) {
-	tune(t, "board, whole")
+	useTuning(t, "shm, flat")
 	runJob(t, 2, func(r *rank) {
 		for seed := range seeds(300) {
 			c, random := r.derive(2, 0), rand.New(rand.NewPCG(seed, 1))

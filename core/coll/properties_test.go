@@ -13,57 +13,64 @@ import (
 	"testing"
 
 	"github.com/methane/methane/ch4"
+	"github.com/methane/methane/core/coll/shm"
 	"github.com/methane/methane/datatype"
 	"github.com/methane/methane/internal/fault"
+	"github.com/methane/methane/internal/mem"
+	"github.com/methane/methane/internal/tune"
 	"github.com/methane/methane/op"
 )
 
 func TestFloatSumsHaveTheSameBitsOnEveryRankInEveryCallByEveryAlgorithm(t *testing.T) {
 	var answers sync.Map
 	for name := range tunings {
-		tune(t, name)
-		runJob(t, 7, func(r *rank) {
-			random, src := rand.New(rand.NewPCG(1, uint64(r.world.Rank()))), make([]float64, 3*5*7*2)
-			for i := range src {
-				src[i] = math.Ldexp(random.NormFloat64(), random.IntN(40)) // so that the order shows
-			}
-			for _, size := range []int{3, 5, 7} {
-				for layout, hostOf := range append(layouts, func(int) int { return 0 }) {
-					c := r.derive(size, 0)
-					if c == nil {
-						continue
-					}
-					c.pretendHosts(hostOf)
-					for call := range 2 * defaults.warm {
-						dst := make([]float64, len(src))
-						a := Args{Kind: Allreduce, Dst: buffer(dst), Src: buffer(src), Op: op.Predefined(op.Sum, datatype.Float64)}
-						group := [4]int{size, layout}
-						if call%3 == 2 {
-							a.Kind, a.Root = Reduce, call%size
-						} else if call%3 == 1 && limits.chain == defaults.chain { // its order goes with the length
-							a.Kind = Scan + Kind(call%2)
-							group[2], group[3] = int(a.Kind), c.Rank()
-						}
-						if r.must(c.Do(r.ctx, &a)); a.Kind == Reduce && a.Root != c.Rank() {
+		t.Run(name, func(t *testing.T) {
+			useTuning(t, name)
+			runJob(t, 7, func(r *rank) {
+				random, src := rand.New(rand.NewPCG(1, uint64(r.world.Rank()))), make([]float64, 3*5*7*2)
+				for i := range src {
+					src[i] = math.Ldexp(random.NormFloat64(), random.IntN(40)) // so that the order shows
+				}
+				for _, size := range []int{3, 5, 7} {
+					for layout, hostOf := range append(layouts, func(int) int { return 0 }) {
+						c := r.derive(size, 0)
+						if c == nil {
 							continue
 						}
-						if first, _ := answers.LoadOrStore(group, dst); !slices.Equal(first.([]float64), dst) {
-							r.failf("%s: call %d on %d ranks in layout %d has other bits", name, call, size, layout)
+						c.pretendHosts(hostOf)
+						for call := range 2 * shareAfter {
+							dst := make([]float64, len(src))
+							a := Args{Kind: Allreduce, Dst: buffer(dst), Src: buffer(src), Op: op.Predefined(op.Sum, datatype.Float64)}
+							group := [4]int{size, layout}
+							if call%3 == 2 {
+								a.Kind, a.Root = Reduce, call%size
+							} else if call%3 == 1 && tunings[name][&tune.CollChain] == 0 { // its order goes with the length
+								a.Kind = Scan + Kind(call%2)
+								group[2], group[3] = int(a.Kind), c.Rank()
+							}
+							if r.must(c.Do(r.ctx, &a)); a.Kind == Reduce && a.Root != c.Rank() {
+								continue
+							}
+							if first, _ := answers.LoadOrStore(group, dst); !slices.Equal(first.([]float64), dst) {
+								r.failf("%s: call %d on %d ranks in layout %d has other bits", name, call, size, layout)
+							}
 						}
+						r.must(c.Close())
 					}
-					r.must(c.Close())
 				}
-			}
+			})
 		})
 	}
 }
 
 func TestLengthsThatWouldChooseDifferentAlgorithmsAreAMismatch(t *testing.T) {
 	const size, short, long = 7, 1, 400
-	for _, warm := range []int{never, 1} {
-		tune(t, "defaults")
-		limits.warm, limits.relayFrom, limits.window, limits.star = warm, 4, 2, 4
-		limits.halving, limits.scattered, limits.ring, limits.chain, limits.whole, limits.direct = 1000, 100, 1000, 100, 1000, 1000
+	for _, after := range []int{never, 1} {
+		useTuning(t, "defaults")
+		tuning{
+			&tune.CollShareAfter: after, &tune.CollRelayRanks: 4, &tune.CollWindow: 2, &tune.CollFlatRanks: 4, &tune.CollHalving: 1000,
+			&tune.CollScatterRing: 100, &tune.CollRing: 1000, &tune.CollChain: 100, &tune.CollFlatReduce: 1000, &tune.CollSingleCopy: 1000,
+		}.apply(t)
 		runJob(t, size, func(r *rank) {
 			for layout, hostOf := range append(layouts, func(int) int { return 0 }) {
 				for _, kind := range []Kind{Bcast, Reduce, Allreduce, ReduceScatter, Scan, Exscan, Gather, Scatter, Allgather, Alltoall} {
@@ -101,10 +108,10 @@ func TestLengthsThatWouldChooseDifferentAlgorithmsAreAMismatch(t *testing.T) {
 	}
 }
 
-func TestRanksThatWaitOnABoardAndForAMessageFindEachOtherOut(t *testing.T) {
-	tune(t, "board, whole")
+func TestRanksThatWaitOnSharedMemoryAndForAMessageFindEachOtherOut(t *testing.T) {
+	useTuning(t, "shm, flat")
 	runJob(t, 3, func(r *rank) {
-		for _, bcasts := range []int{1, 4 * noteDepth} {
+		for _, bcasts := range []int{1, 64} {
 			c, word := r.derive(3, 0), buffer([]int{0})
 			c.pretendHosts(func(rank int) int { return rank / 2 })
 			r.must(c.Do(r.ctx, &Args{Kind: Barrier}))
@@ -127,10 +134,10 @@ func TestRanksThatWaitOnABoardAndForAMessageFindEachOtherOut(t *testing.T) {
 }
 
 func TestAStrayAlltoallNeverSpoilsABcastUnnoticed(t *testing.T) {
-	tune(t, "board, whole")
+	useTuning(t, "shm, flat")
 	const root, stray, reader = 0, 1, 2
 	runJob(t, 3, func(r *rank) {
-		for before := range 2 * laneDepth { // every arrangement of the lanes
+		for before := range 4 { // every arrangement of the data buffers
 			c, want, data := r.derive(3, 0), slices.Repeat([]int{7}, 48), make([]int, 48)
 			bcast := func() error {
 				if clear(data); c.Rank() == root {
@@ -143,8 +150,9 @@ func TestAStrayAlltoallNeverSpoilsABcastUnnoticed(t *testing.T) {
 			}
 			r.must(c.Do(r.ctx, &Args{Kind: Barrier}))
 			// Each goes after the one before has posted.
-			if b := c.group.board; c.Rank() != root {
-				r.must(b.region.Await(r.ctx, &b.note(c.Rank()-1, b.round+1).stage, posted(b.round+1), c.Rank()-1))
+			for c.Rank() != root && !c.local.buffer.SendersArrive(c.Rank()-1, c.Rank()) {
+				r.must(r.ctx.Err())
+				runtime.Gosched()
 			}
 			if c.Rank() == stray {
 				if err := c.Do(r.ctx, &Args{Kind: Alltoall, Dst: buffer(data), Src: buffer(make([]int, 48))}); !errors.Is(err, fault.Mismatch) {
@@ -171,7 +179,7 @@ func TestNeighborsGetTheirBlocksInOrder(t *testing.T) {
 			{Neighbors{[]int{prev, next, me, me}, []int{prev, next, me, me}, true}, []int{1, 0, 3, 2}},
 			{Neighbors{}, nil},
 		} {
-			for round := range 5 * 4 { // past the making of a board
+			for round := range 5 * 4 { // past the making of a shared buffer
 				kind, n := NeighborAllgather+Kind(round%4), len(c.Sources)
 				r.must(r.world.Do(r.ctx, &Args{Kind: Barrier}))
 				src, dst, want := make([]int, max(n, 1)), slices.Repeat([]int{blank}, n), make([]int, n)
@@ -203,7 +211,7 @@ func TestNeighborsGetTheirBlocksInOrder(t *testing.T) {
 	})
 }
 
-func TestNeighborsMayDifferInWhetherTheirBlocksFitInANote(t *testing.T) {
+func TestNeighborsMayDifferInWhetherTheirBlocksFitInAFlagSlot(t *testing.T) {
 	runJob(t, 3, func(r *rank) {
 		me := r.world.Rank()
 		next, prev := (me+1)%3, (me+2)%3
@@ -223,8 +231,8 @@ func TestNeighborsMayDifferInWhetherTheirBlocksFitInANote(t *testing.T) {
 	})
 }
 
-func TestTheRanksOfAGathervOrScattervMayDifferInWhetherTheirBlocksFitInANote(t *testing.T) {
-	// From 32 ranks on, a note has no room even for the sizes of a scatterv.
+func TestTheRanksOfAGathervOrScattervMayDifferInWhetherTheirBlocksFitInAFlagSlot(t *testing.T) {
+	// On 31 ranks, the headers of a scatterv's empty blocks just fill a flag slot.
 	for size, rounds := range map[int]int{3: 260, 31: 8, 32: 8} {
 		if hurried() && size > 3 {
 			continue
@@ -251,7 +259,7 @@ func TestTheRanksOfAGathervOrScattervMayDifferInWhetherTheirBlocksFitInANote(t *
 type growing []int
 
 func (g *growing) Make(offsets []int) ([]byte, error) {
-	*g = make([]int, offsets[len(offsets)-1]/intSize)
+	*g = make([]int, offsets[len(offsets)-1]/mem.SizeOf[int]())
 	return intBytes(*g), nil
 }
 
@@ -278,13 +286,6 @@ func TestTheRuntimesStepsCarryAnyLengthsAmongAnyMembers(t *testing.T) {
 			}
 			return nil
 		}))
-		if members := []int{5, 0, 3}; slices.Contains(members, c.Me()) {
-			all := make([]byte, len(members))
-			all[slices.Index(members, c.Me())] = byte(c.Me())
-			if err := Among(r.ctx, c.Comm, members, ch4.Creation.Tag(9), all); err != nil || string(all) != "\x05\x00\x03" {
-				r.failf("got %v, %v", all, err)
-			}
-		}
 	})
 }
 
@@ -305,25 +306,25 @@ func TestOnlyAnAgreedErrorLeavesTheCommunicatorUsable(t *testing.T) {
 	})
 }
 
-func TestAPersistentCollectiveGivesItsBoardBackWhenClosedOrDropped(t *testing.T) {
-	tune(t, "board, whole")
+func TestAPersistentCollectiveGivesItsSharedBufferBackWhenClosedOrDropped(t *testing.T) {
+	useTuning(t, "shm, flat")
 	runJob(t, 2, func(r *rank) {
 		for _, closed := range []bool{true, false} {
 			data := make([]uint64, 500)
 			p := r.world.Persist(&Args{Kind: Allreduce, Op: sum, Dst: buffer(data), Src: buffer(data)})
 			request := p.Start()
 			_, err := request.Wait(r.ctx)
-			if r.must(err); p.own.group.board == nil || p.own.group.board.lanes == nil {
-				r.failf("it has no board with lanes")
+			if r.must(err); p.own.local.buffer == nil || p.own.local.room <= shm.SlotData {
+				r.failf("it has no data buffers")
 			}
 			if closed {
 				p.Close()
 			}
-			meet := func(k *Call) error { k.anybody(&r.world.group, false); return nil }
+			meet := func(*Call) error { r.world.local.anybody(false); return nil }
 			r.must(r.world.Run(r.ctx, "meet", meet))
-			for boardCount.Load() != 0 || laneBytes.Load() != 0 {
+			for bufferCount.Load() != 0 || dataBytes.Load() != 0 {
 				if closed || r.ctx.Err() != nil {
-					r.failf("%d boards and %d bytes of lanes are left", boardCount.Load(), laneBytes.Load())
+					r.failf("%d shared buffers and %d bytes of data buffers are left", bufferCount.Load(), dataBytes.Load())
 				}
 				runtime.GC()
 			}
@@ -332,28 +333,28 @@ func TestAPersistentCollectiveGivesItsBoardBackWhenClosedOrDropped(t *testing.T)
 	})
 }
 
-func TestBoardsStayWithinTheirBudgetAndGiveItBack(t *testing.T) {
-	tune(t, "board, whole")
-	limits.boards, limits.budget = 6, 4*laneDepth*limits.lane // for the two ranks together
+func TestSharedBuffersStayWithinTheirBudgetAndGiveItBack(t *testing.T) {
+	useTuning(t, "shm, flat")
+	tuning{&tune.CollBuffers: 6, &tune.CollDataBudget: 4 * shm.DataBytes()}.apply(t) // for the two ranks together
 	runJob(t, 2, func(r *rank) {
-		r.world.pretendHosts(func(rank int) int { return rank }) // so that it takes no board
+		r.world.pretendHosts(func(rank int) int { return rank }) // so that it takes no shared buffer
 		for range 2 {
 			var comms []*Comm
 			var state []string
 			for range 4 {
 				c := r.derive(2, 0)
 				(&trial{rank: r, c: c, kind: Allreduce, n: 500, op: affine}).run()
-				comms, state = append(comms, c), append(state, fmt.Sprint(c.group.board != nil, c.group.board != nil && c.group.board.lanes != nil))
+				comms, state = append(comms, c), append(state, fmt.Sprint(c.local.buffer != nil, c.local.hasData()))
 			}
 			if want := []string{"true true", "true true", "true false", "false false"}; !slices.Equal(state, want) {
-				r.failf("boards and lanes: %q, want %q", state, want)
+				r.failf("flag slots and data buffers: %q, want %q", state, want)
 			}
 			for _, c := range comms {
 				r.must(c.Close())
 			}
 		}
 	})
-	if boardCount.Load() != 0 || laneBytes.Load() != 0 {
-		t.Errorf("%d boards and %d bytes of lanes are left", boardCount.Load(), laneBytes.Load())
+	if bufferCount.Load() != 0 || dataBytes.Load() != 0 {
+		t.Errorf("%d shared buffers and %d bytes of data buffers are left", bufferCount.Load(), dataBytes.Load())
 	}
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/methane/methane/ch4"
 	"github.com/methane/methane/datatype"
+	"github.com/methane/methane/internal/tune"
 	"github.com/methane/methane/op"
 )
 
@@ -54,7 +55,7 @@ func (x *trial) block(from, to int) []uint64 {
 	}
 	s := make([]uint64, n)
 	for i := range s {
-		s[i] = (uint64(from)<<40+uint64(to)<<20+uint64(i)+uint64(x.kind)+x.salt)*goldenRatio | 1<<32
+		s[i] = (uint64(from)<<40+uint64(to)<<20+uint64(i)+uint64(x.kind)+x.salt)*0x9e3779b97f4a7c15 | 1<<32
 	}
 	return s
 }
@@ -306,7 +307,7 @@ func rankCounts() []int {
 func forEachTuning(t *testing.T, f func(r *rank, lengths []int)) {
 	for name := range tunings {
 		t.Run(name, func(t *testing.T) {
-			tune(t, name)
+			useTuning(t, name)
 			runJob(t, slices.Max(rankCounts()), func(r *rank) { f(r, []int{0, 3, 301}) })
 		})
 	}
@@ -317,8 +318,8 @@ func TestEveryAlgorithmAgreesWithTheSerialAnswerOnOneHost(t *testing.T) {
 		for _, size := range rankCounts() {
 			if c := r.derive(size, 0); c != nil {
 				r.tryAll(c, lengths)
-				if size > 1 && (c.group.board != nil) != (limits.warm < never) {
-					r.failf("the board is %v", c.group.board)
+				if size > 1 && (c.local.buffer != nil) != (tune.CollShareAfter < never) {
+					r.failf("the shared buffer is %v", c.local.buffer)
 				}
 				r.must(c.Close())
 			}
@@ -363,7 +364,7 @@ func TestEveryAlgorithmAgreesWithTheSerialAnswerBetweenGroups(t *testing.T) {
 }
 
 func TestLongDataAgreesWithTheSerialAnswer(t *testing.T) {
-	tune(t, "defaults")
+	useTuning(t, "defaults")
 	sizes := []int{2, 3, 5}
 	if hurried() {
 		sizes = sizes[:1]

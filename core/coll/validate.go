@@ -2,99 +2,133 @@ package coll
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 
 	"github.com/methane/methane/ch4"
+	"github.com/methane/methane/core/coll/algo"
 	"github.com/methane/methane/datatype"
 	"github.com/methane/methane/internal/fault"
+	"github.com/methane/methane/internal/mem"
+	"github.com/methane/methane/op"
 )
 
-// A role is what a collective's arguments mean at this rank.
-type role struct {
-	dsts, srcs int // how many blocks it receives and gives; 0 if that side is ignored
-	length     int // of a block, if all ranks must agree on it
+// All checks of a collective's arguments that one rank can make are here. The front ends only
+// turn their own types into buffers.
+
+// A Role says how many blocks a rank receives and sends in a collective. A side with none is ignored.
+type Role struct{ Dsts, Srcs int }
+
+// validate checks a, and clears the arguments that this rank ignores. It returns the fingerprint,
+// without a history. The blocks of a v form are left to validateBlocks, as their sizes may have
+// to be learned first.
+func (c *Comm) validate(a *Args) (r Role, _ algo.Fingerprint, err error) {
+	if a.Err != nil {
+		return r, algo.Skipped, a.Err
+	}
+	r, length, err := c.validateShape(a)
+	if err != nil {
+		return r, algo.Skipped, err
+	}
+	if overlap(a.Dst, a.Src) && !a.Kind.has(varied) && !c.inPlace(a, length) {
+		return r, algo.Skipped, errOverlap
+	}
+	return r, c.fingerprint(a, r, length), nil
 }
 
-// validate checks what one rank can, and clears the arguments that it ignores.
-func (c *Comm) validate(a *Args) (r role, err error) {
-	if a.Err != nil || a.Kind == Barrier {
-		return r, a.Err
+// validateShape checks all but the addresses. It returns the size of a block, if all ranks must agree on it.
+func (c *Comm) validateShape(a *Args) (r Role, length int, err error) {
+	if r, err = c.Role(a); err != nil {
+		return r, 0, err
 	}
-	if r, err = c.roleIn(a); err != nil {
-		return r, err
-	}
-	if r.dsts == 0 {
+	if r.Dsts == 0 {
 		a.Dst.Size, a.Dst.Layout, a.Dsts = 0, nil, nil
 	}
-	if r.srcs == 0 {
+	if r.Srcs == 0 {
 		a.Src.Size, a.Src.Layout, a.Srcs = 0, nil, nil
 	}
 	if a.Kind.has(reduces) && (a.Op == nil || a.Op.Size == 0 && a.Src.Size > 0) {
-		return r, fault.Arg.Errorf("the reduction has no operation")
+		return r, 0, fault.Arg.Errorf("the reduction has no operation")
 	}
 	if a.Kind.has(varied) {
-		return r, c.validateLists(a, r)
+		return r, 0, c.validateLists(a, r)
 	}
 	in, out := a.Dst.Size, a.Src.Size
-	if r.dsts > 1 {
-		in, err = blockSize("dst", a.Dst, r.dsts)
+	if r.Dsts > 1 {
+		in, err = blockSize("dst", a.Dst, r.Dsts)
 	}
-	if r.srcs > 1 && err == nil {
-		out, err = blockSize("src", a.Src, r.srcs)
+	if r.Srcs > 1 && err == nil {
+		out, err = blockSize("src", a.Src, r.Srcs)
 	}
 	// Blocks that come from another group, or from neighbours, need not be like this rank's own.
 	alike := !a.Kind.has(neighborly) && (!c.IsInter() || a.Kind == Allreduce || a.Kind == ReduceScatter)
 	switch {
 	case err != nil:
-		return r, err
-	case alike && in != out && r.dsts > 0 && r.srcs > 0:
-		return r, fault.Count.Errorf("dst has room for %s, but %s would arrive", amount(a.Dst.Size, a.Dst), amount(out*r.dsts, a.Dst))
+		return r, 0, err
+	case alike && in != out && r.Dsts > 0 && r.Srcs > 0:
+		return r, 0, fault.Count.Errorf("dst has room for %s, but %s would arrive", amount(a.Dst.Size, a.Dst), amount(out*r.Dsts, a.Dst))
 	case !a.Kind.has(neighborly):
-		r.length = max(in, out)
+		length = max(in, out)
 	}
-	if overlap(a.Dst, a.Src) && !c.inPlace(a, r.length) {
-		return r, errOverlap
-	}
-	return r, nil
+	return r, length, nil
 }
 
-func (c *Comm) roleIn(a *Args) (role, error) {
+func (c *Comm) fingerprint(a *Args, r Role, length int) algo.Fingerprint {
+	code, root, element := op.UserDefined, 0, a.Src.Signature
+	if a.Kind.has(reduces) {
+		code = a.Op.Code
+	}
+	switch {
+	case length == 0 && !a.Kind.has(varied|neighborly), r.Srcs > 0 && r.Dsts > 0 && element != a.Dst.Signature:
+		element = datatype.Any
+	case r.Srcs == 0:
+		element = a.Dst.Signature
+	}
+	if c.IsInter() {
+		length = 0
+	} else if a.Kind.has(rooted) {
+		root = a.Root
+	}
+	return algo.NewFingerprint(uint8(a.Kind), code, root, length, element)
+}
+
+// Role returns this rank's role, which depends on the kind, the root and the neighbours in a.
+func (c *Comm) Role(a *Args) (Role, error) {
 	kind, peers := a.Kind, c.Remote().Size
-	r := role{dsts: 1, srcs: 1}
+	r := Role{1, 1}
 	if kind.has(dstEach) {
-		r.dsts = peers
+		r.Dsts = peers
 	}
 	if kind == ReduceScatter {
-		r.srcs = c.Local().Size
+		r.Srcs = c.Local().Size
 	} else if kind.has(srcEach) {
-		r.srcs = peers
+		r.Srcs = peers
 	}
 	switch inter := c.IsInter(); {
+	case kind.has(neighborly) && (a.Neighbors == nil || inter):
+		return r, fault.Arg.Errorf("the communicator has no topology")
+	case kind.has(neighborly) && kind.has(srcEach):
+		return Role{len(a.Neighbors.Sources), len(a.Neighbors.Dests)}, nil
 	case kind.has(neighborly):
-		if err := a.Neighbors.validate(c); err != nil {
-			return r, err
-		}
-		if r.dsts = len(a.Neighbors.Sources); kind.has(srcEach) {
-			r.srcs = len(a.Neighbors.Dests)
-		}
+		return Role{len(a.Neighbors.Sources), min(len(a.Neighbors.Dests), 1)}, nil
 	case kind.has(prefix) && inter:
 		return r, fault.Arg.Errorf("an intercommunicator has no %v", kind)
 	case kind == Exscan && c.Rank() == 0:
-		r.dsts = 0
+		r.Dsts = 0
 	case !kind.has(rooted):
 	case inter && a.Root == ch4.ProcNull:
-		return role{}, nil
+		return Role{}, nil
 	case inter && a.Root == Root && kind.has(toRoot):
-		r.srcs = 0
+		r.Srcs = 0
 	case inter && a.Root == Root, !inter && a.Root == c.Rank() && kind == Bcast:
-		r.dsts = 0
+		r.Dsts = 0
 	case uint(a.Root) >= uint(peers):
 		return r, fault.Rank.Errorf("root %d is not between 0 and %d", a.Root, peers-1)
 	case !inter && a.Root == c.Rank():
 	case kind.has(toRoot):
-		r.dsts = 0
+		r.Dsts = 0
 	default:
-		r.srcs = 0
+		r.Srcs = 0
 	}
 	return r, nil
 }
@@ -107,16 +141,16 @@ func blockSize(name string, b datatype.Buffer, blocks int) (int, error) {
 	return size, nil
 }
 
-func (c *Comm) validateLists(a *Args, r role) error {
+func (c *Comm) validateLists(a *Args, r Role) error {
 	switch kind := a.Kind; {
 	case kind == ReduceScatterv:
 		if a.Sizes != nil && (len(a.Sizes) != c.Local().Size || slices.Min(a.Sizes) < 0 || a.Sizes[c.Rank()] != a.Dst.Size) {
 			return fault.Count.Errorf("the sizes of the results do not fit the %d ranks and this one's dst", c.Local().Size)
 		}
-	case kind.has(dstEach) && a.Room == nil && len(a.Dsts) != r.dsts:
-		return fault.Count.Errorf("dst has %d blocks, where %d are needed", len(a.Dsts), r.dsts)
-	case kind.has(srcEach) && len(a.Srcs) != r.srcs:
-		return fault.Count.Errorf("src has %d blocks, where %d are needed", len(a.Srcs), r.srcs)
+	case kind.has(dstEach) && a.Room == nil && len(a.Dsts) != r.Dsts:
+		return fault.Count.Errorf("dst has %d blocks, where %d are needed", len(a.Dsts), r.Dsts)
+	case kind.has(srcEach) && len(a.Srcs) != r.Srcs:
+		return fault.Count.Errorf("src has %d blocks, where %d are needed", len(a.Srcs), r.Srcs)
 	}
 	return nil
 }
@@ -124,14 +158,14 @@ func (c *Comm) validateLists(a *Args, r role) error {
 var errOverlap = fault.Arg.Errorf("dst and src overlap, other than in place")
 
 func overlap(a, b datatype.Buffer) bool {
-	x, y := uintptr(a.Base), uintptr(b.Base)
+	x, y := mem.Address(a.Base), mem.Address(b.Base)
 	return x < y+uintptr(b.Size) && y < x+uintptr(a.Size) && a.Size > 0 && b.Size > 0 && a.Layout == nil && b.Layout == nil
 }
 
 // inPlace reports whether two buffers that overlap do so as they may, given the offset of
 // this rank's block as a multiple of size.
 func (c *Comm) inPlace(a *Args, size int) bool {
-	shift, own := int(uintptr(a.Src.Base)-uintptr(a.Dst.Base)), c.Rank()*size
+	shift, own := int(mem.Address(a.Src.Base)-mem.Address(a.Dst.Base)), c.Rank()*size
 	switch {
 	case c.IsInter() || a.Kind.has(neighborly):
 		return false
@@ -143,27 +177,40 @@ func (c *Comm) inPlace(a *Args, size int) bool {
 	return shift == 0 || a.Kind == ReduceScatter && shift == -own
 }
 
-// validateBlocks checks the n blocks that a v form receives against what it gives. A side
-// with one buffer comes as a list of one.
-func (k *Call) validateBlocks(a *Args, dst *blocks, n int, srcs []datatype.Buffer) error {
-	me, own := k.c.Rank(), !k.c.IsInter() && !a.Kind.has(neighborly) && n > 0 && len(srcs) > 0
+// validateSlices checks a ReduceScatterv, given where each rank's result lies in the source.
+func (c *Comm) validateSlices(a *Args, offsets []int) error {
+	if total := offsets[len(offsets)-1]; total != a.Src.Size {
+		return fault.Count.Errorf("src has %s, but the ranks' results add up to %s", amount(a.Src.Size, a.Src), amount(total, a.Src))
+	}
+	shift := int(mem.Address(a.Dst.Base) - mem.Address(a.Src.Base))
+	if overlap(a.Dst, a.Src) && (c.IsInter() || shift != 0 && shift != offsets[c.Rank()]) {
+		return errOverlap
+	}
+	return nil
+}
+
+// validateBlocks checks the n blocks that any other v form receives against those that it sends.
+// The caller has the turn.
+func (c *Comm) validateBlocks(a *Args, dst *algo.Blocks, n int, srcs []datatype.Buffer) error {
+	me, own := c.Rank(), !c.IsInter() && !a.Kind.has(neighborly) && n > 0 && len(srcs) > 0
 	ownDst, ownSrc := min(me, n-1), min(me, len(srcs)-1)
-	if own && dst.buffer(ownDst).Size != srcs[ownSrc].Size {
-		return fault.Count.Errorf("this rank gives itself %s, but has room for %s", amount(srcs[ownSrc].Size, a.Src), amount(dst.buffer(ownDst).Size, a.Dst))
+	if own && dst.Buffer(ownDst).Size != srcs[ownSrc].Size {
+		return fault.Count.Errorf("this rank gives itself %s, but has room for %s", amount(srcs[ownSrc].Size, a.Src), amount(dst.Buffer(ownDst).Size, a.Dst))
 	}
 	if own && a.Typed {
-		if in, out := dst.buffer(ownDst), srcs[ownSrc]; out.Size > 0 && !out.Signature.Matches(in.Signature) {
+		if in, out := dst.Buffer(ownDst), srcs[ownSrc]; out.Size > 0 && !out.Signature.Matches(in.Signature) {
 			return fault.Mismatch.Errorf("this rank gives itself %v, but expects %v", out.Signature, in.Signature)
 		}
 	}
 	if plainlyApart(dst, n, srcs) {
 		return nil
 	}
-	defer k.release(k.mark())
-	starts, ends := k.tempInts(n)[:0], k.tempInts(n)[:0]
+	temp := c.local.State
+	defer temp.Release(temp.Mark())
+	starts, ends := temp.TempInts(n)[:0], temp.TempInts(n)[:0]
 	for i := range n {
-		if b := dst.buffer(i); b.Size > 0 && b.Layout == nil {
-			starts, ends = append(starts, int(uintptr(b.Base))), append(ends, int(uintptr(b.Base))+b.Size)
+		if b := dst.Buffer(i); b.Size > 0 && b.Layout == nil {
+			starts, ends = append(starts, int(mem.Address(b.Base))), append(ends, int(mem.Address(b.Base))+b.Size)
 		}
 	}
 	slices.Sort(starts)
@@ -174,8 +221,8 @@ func (k *Call) validateBlocks(a *Args, dst *blocks, n int, srcs []datatype.Buffe
 		}
 	}
 	for i, b := range srcs {
-		first, _ := slices.BinarySearch(ends, int(uintptr(b.Base))+1)
-		if b.Size == 0 || b.Layout != nil || first == len(starts) || starts[first] >= int(uintptr(b.Base))+b.Size {
+		first, _ := slices.BinarySearch(ends, int(mem.Address(b.Base))+1)
+		if b.Size == 0 || b.Layout != nil || first == len(starts) || starts[first] >= int(mem.Address(b.Base))+b.Size {
 			continue
 		}
 		twin := ownDst
@@ -184,7 +231,7 @@ func (k *Call) validateBlocks(a *Args, dst *blocks, n int, srcs []datatype.Buffe
 		} else if i != ownSrc {
 			return errOverlap
 		}
-		if !own || dst.buffer(twin).Base != b.Base || dst.buffer(twin).Size != b.Size {
+		if !own || dst.Buffer(twin).Base != b.Base || dst.Buffer(twin).Size != b.Size {
 			return errOverlap
 		}
 	}
@@ -192,20 +239,28 @@ func (k *Call) validateBlocks(a *Args, dst *blocks, n int, srcs []datatype.Buffe
 }
 
 // plainlyApart reports whether n blocks are in order, as most are, with no source among them.
-func plainlyApart(dst *blocks, n int, srcs []datatype.Buffer) bool {
+func plainlyApart(dst *algo.Blocks, n int, srcs []datatype.Buffer) bool {
 	var start, end uintptr
 	for i := range n {
-		if b := dst.buffer(i); b.Size > 0 && b.Layout == nil {
-			if uintptr(b.Base) < end {
+		if b := dst.Buffer(i); b.Size > 0 && b.Layout == nil {
+			if mem.Address(b.Base) < end {
 				return false
 			}
-			start, end = cmp.Or(start, uintptr(b.Base)), uintptr(b.Base)+uintptr(b.Size)
+			start, end = cmp.Or(start, mem.Address(b.Base)), mem.Address(b.Base)+uintptr(b.Size)
 		}
 	}
 	for _, b := range srcs {
-		if uintptr(b.Base) < end && start < uintptr(b.Base)+uintptr(b.Size) {
+		if mem.Address(b.Base) < end && start < mem.Address(b.Base)+uintptr(b.Size) {
 			return false
 		}
 	}
 	return true
+}
+
+// amount words a size in the elements of b.
+func amount(size int, b datatype.Buffer) string {
+	if b.Signature == datatype.Any {
+		return fmt.Sprint(size, " bytes")
+	}
+	return fmt.Sprint(size/b.Signature.Size(), " elements")
 }

@@ -1,104 +1,101 @@
 package coll
 
 import (
-	"fmt"
-
 	"github.com/methane/methane/ch4"
-	"github.com/methane/methane/datatype"
+	"github.com/methane/methane/core/coll/algo"
 	"github.com/methane/methane/internal/fault"
+	"github.com/methane/methane/internal/mem"
 )
 
 // The v forms, in which each rank has a length of its own that the others may have to learn.
 
-// doVaried runs a collective whose blocks each have their own size.
-func (k *Call) doVaried(a *Args, r role) (err error) {
+// doVaried returns a bad argument that it finds. Other failures go to o.Err.
+func (o *operation) doVaried(a *Args, r Role) (err error) {
 	if a.Kind == ReduceScatterv {
-		return k.doReduceScatterv(a)
+		return o.doReduceScatterv(a)
 	}
-	t, inter := &k.c.group, k.c.IsInter()
-	dst, src := blocks{list: a.Dsts}, blocks{list: a.Srcs}
-	srcs := a.Srcs
+	c, dst, src := o.c, algo.Blocks{List: a.Dsts}, algo.Blocks{List: a.Srcs}
+	defer clear(o.single[:])
+	if !a.Kind.has(dstEach) {
+		o.single[0], dst.List = a.Dst, o.single[:1]
+	}
 	if !a.Kind.has(srcEach) {
-		srcs = []datatype.Buffer{a.Src}[:r.srcs]
+		o.single[1], src.List = a.Src, o.single[1:1+r.Srcs]
 	}
 	if a.Room != nil {
-		if dst, err = k.learn(a, r, srcs); err != nil {
+		if err := o.learn(a, r, &dst, &src); err != nil {
 			return err
 		}
-		dst.settled, src.settled = 1, 1
-	} else if !a.Kind.has(dstEach) {
-		k.only[0], dst.list = a.Dst, k.only[:]
-		defer clear(dst.list)
 	}
-	if err := k.validateBlocks(a, &dst, r.dsts, srcs); err != nil {
+	if err := c.validateBlocks(a, &dst, r.Dsts, src.List); err != nil {
 		return err
 	}
-	k.typed = a.Typed
-	peers := t
-	if inter {
-		peers = new(k.others())
-	} else if a.Kind == Scatterv && !fitsSized(0, t.noteShare()) {
-		k.announce(t)
-	} else if a.Kind.has(rooted) {
-		k.settleOnBoard(t, a, &dst, &src)
-	}
-	switch {
-	case inter && a.Kind.has(rooted) && a.Root == ch4.ProcNull:
-	case a.Kind == Gatherv:
-		k.gatherv(peers, &dst, a.Src, a.Root)
-	case a.Kind == Scatterv:
-		k.scatterv(peers, dst.buffer(0), &src, a.Root)
+	o.Typed = a.Typed
+	switch inter := c.IsInter(); {
+	case a.Kind.has(rooted):
+		o.doRooted(a, r, &dst, &src)
+	case a.Kind.has(neighborly):
+		o.doNeighbors(a.Kind, &dst, &src, a.Neighbors)
 	case a.Kind == Allgatherv && inter:
-		k.interAllgatherv(&dst, a.Src)
+		c.inter().allgatherv(&dst, a.Src)
 	case a.Kind == Allgatherv:
-		k.setLength(dst.summary(t.size))
-		k.allgather(t, &dst, k.input(a.Src))
-	case a.Kind == Alltoallv && inter:
-		k.exchange(peers, &dst, &src)
-	case a.Kind == Alltoallv:
-		k.alltoallv(t, &dst, &src)
-	case a.Kind == NeighborAllgatherv:
-		k.neighborExchange(a.Neighbors, &dst, nil, a.Src)
+		o.SetLength(dst.Digest(c.local.Size))
+		c.local.allgather(&dst, o.Pack(a.Src))
+	case inter:
+		new(c.inter().remote).AlltoallPairwise(&dst, &src, &c.local.Ranks)
 	default:
-		k.neighborExchange(a.Neighbors, &dst, &src, datatype.Buffer{})
+		c.local.alltoallv(&dst, &src)
 	}
 	return nil
 }
 
-// settleOnBoard moves the short blocks of a gatherv or a scatterv, if there is a board.
-func (k *Call) settleOnBoard(t *team, a *Args, dst, src *blocks) {
-	switch b := k.board(t, noteData, true); {
-	case b == nil:
-	case a.Kind == Gatherv:
-		dst.settled = k.gathervOnBoard(b, dst, a.Src, a.Root)
+// doRooted runs a gatherv or a scatterv.
+func (o *operation) doRooted(a *Args, r Role, dst, src *algo.Blocks) {
+	l, remote := &o.c.local, o.c.Remote()
+	isRoot, peers := a.Root == l.Me, algo.Ranks{Size: 1, Me: algo.None, Start: remote.Start + a.Root}
+	if o.c.IsInter() { // then the blocks go between the groups, past any shared memory
+		isRoot, l = a.Root == Root, new(o.c.newLevel(algo.Ranks{Size: remote.Size, Me: algo.None, Start: remote.Start}))
+	}
+	if isRoot {
+		peers = l.Ranks
+	}
+	switch {
+	case a.Root == ch4.ProcNull:
+	case isRoot == (a.Kind == Gatherv):
+		l.sparse(a.Kind, dst, src, &peers, &algo.Ranks{}, false)
 	default:
-		src.settled = k.scattervOnBoard(b, dst.buffer(0), src, a.Root)
+		l.sparse(a.Kind, dst, src, &algo.Ranks{}, &peers, false)
+	}
+	if r.Dsts > 0 && r.Srcs > 0 {
+		algo.Copy(dst.Buffer(min(l.Me, r.Dsts-1)), src.Buffer(l.Me))
 	}
 }
 
-// learn has the senders tell the sizes of their blocks, and makes room for them.
-func (k *Call) learn(a *Args, r role, srcs []datatype.Buffer) (dst blocks, err error) {
-	out, in := k.tempInts(len(srcs)), k.tempInts(r.dsts)
+// learn has the senders tell the sizes of their blocks, and makes room for them in dst.
+func (o *operation) learn(a *Args, r Role, dst, src *algo.Blocks) (err error) {
+	out, in := o.TempInts(len(src.List)), o.TempInts(r.Dsts)
 	clear(in)
-	for i, b := range srcs {
+	for i, b := range src.List {
 		out[i] = b.Size
 	}
-	print := k.print
-	k.setLength(learning)
-	k.doRegular(traits[a.Kind].regular, intBytes(in), intBytes(out), a)
-	if k.print = print; k.err != nil || r.dsts == 0 && !a.Kind.has(neighborly) {
-		return dst, k.err
+	proper, single := o.Fingerprint, o.single
+	o.SetLength(learning)
+	o.doRegular(traits[a.Kind].regular, mem.Cast[byte](in), mem.Cast[byte](out), a)
+	o.Fingerprint, o.single = proper, single
+	*dst, src.Delivered = algo.Blocks{Delivered: 1}, 1
+	if o.Err != nil || r.Dsts == 0 && !a.Kind.has(neighborly) {
+		return o.Err
 	}
-	if dst.offsets, err = k.offsetsOf(in); err == nil {
-		dst.data, err = a.Room.Make(dst.offsets)
+	if dst.Offsets, err = o.offsetsOf(in); err == nil {
+		dst.Data, err = a.Room.Make(dst.Offsets)
 	}
-	return dst, err
+	return err
 }
 
 // offsetsOf takes sizes that may have come from other ranks.
-func (k *Call) offsetsOf(sizes []int) ([]int, error) {
+func (o *operation) offsetsOf(sizes []int) ([]int, error) {
 	const addressable = 1 << 47
-	offsets := k.offsets(len(sizes), func(i int) int { return sizes[i] })
+	offsets := o.Offsets(len(sizes), func(i int) int { return sizes[i] })
 	for i, size := range sizes {
 		if uint(size) >= addressable || offsets[i+1] >= addressable {
 			return nil, fault.Count.Errorf("the block of rank %d, of %d bytes, takes the total past what memory can hold", i, size)
@@ -107,40 +104,31 @@ func (k *Call) offsetsOf(sizes []int) ([]int, error) {
 	return offsets, nil
 }
 
-func (k *Call) doReduceScatterv(a *Args) error {
-	t, sizes := &k.c.group, a.Sizes
+func (o *operation) doReduceScatterv(a *Args) error {
+	l, sizes := &o.c.local, a.Sizes
 	if sizes == nil {
-		sizes = k.tempInts(t.size)
-		sizes[t.me] = a.Dst.Size
-		k.setLength(learning)
-		if k.allgatherInPlace(t, intBytes(sizes)); k.err != nil {
-			return k.err
-		}
+		sizes = o.TempInts(l.Size)
+		sizes[l.Me] = a.Dst.Size
+		o.SetLength(learning)
+		l.allgatherInPlace(mem.Cast[byte](sizes))
 	}
-	offsets, err := k.offsetsOf(sizes)
+	if o.Err != nil {
+		return nil
+	}
+	offsets, err := o.offsetsOf(sizes)
+	if err == nil {
+		err = o.c.validateSlices(a, offsets)
+	}
 	if err != nil {
 		return err
 	}
-	if total := offsets[t.size]; total != a.Src.Size {
-		return fault.Count.Errorf("src has %s, but the ranks' results add up to %s", amount(a.Src.Size, a.Src), amount(total, a.Src))
-	}
-	if shift := int(uintptr(a.Dst.Base) - uintptr(a.Src.Base)); overlap(a.Dst, a.Src) && (k.c.IsInter() || shift != 0 && shift != offsets[t.me]) {
-		return errOverlap
-	}
-	dst, src := k.output(a.Dst), blocks{pieces: pieces{data: k.input(a.Src), offsets: offsets}}
-	if k.setLength(src.summary(t.size)); k.c.IsInter() {
-		k.interReduceScatterv(dst, src.pieces)
+	dst, src := o.Pack(a.Dst), algo.Blocks{Data: o.Pack(a.Src), Offsets: offsets}
+	o.SetLength(src.Digest(l.Size))
+	if o.c.IsInter() {
+		o.c.inter().reduceScatterv(dst, src)
 	} else {
-		k.reduceScatter(t, dst, src.pieces)
+		l.reduceScatter(dst, &src)
 	}
-	k.deliver(a.Dst, dst)
+	o.Unpack(a.Dst, dst)
 	return nil
-}
-
-// amount words a size in the elements of b.
-func amount(size int, b datatype.Buffer) string {
-	if b.Signature == datatype.Any {
-		return fmt.Sprint(size, " bytes")
-	}
-	return fmt.Sprint(size/b.Signature.Size(), " elements")
 }

@@ -41,7 +41,7 @@ func build(k *coll.Call, child, parent *ch4.Comm, l label, mine record, selectMe
 	s.records = slices.Grow(s.records[:0], size)[:size]
 	s.members = slices.Grow(s.members[:0], size)
 	mine.context = child.ID()
-	if err := allgather(k, parent, s.records, mine, nil); err != nil {
+	if err := allgather(k, parent, s.records, mine); err != nil {
 		return err
 	}
 	members, boundary, err := selectMembers(s.records, s.members)

@@ -4,6 +4,7 @@ package region
 
 import (
 	"context"
+	"math"
 	"sync/atomic"
 
 	"github.com/methane/methane/ch4"
@@ -77,6 +78,16 @@ func (r *Region) Await(ctx context.Context, counter *atomic.Uint64, want uint64,
 	return err
 }
 
+// Soon reports whether a counter reaches want within a short wait of at most so many tries.
+func (r *Region) Soon(counter *atomic.Uint64, want uint64, tries int) bool {
+	for b := r.comm.Device().Backoff(); counter.Load() < want; tries-- {
+		if tries == 0 || !b.Wait() {
+			return false
+		}
+	}
+	return true
+}
+
 func (r *Region) spin(counter *atomic.Uint64, want uint64) bool {
 	// Ranks in lockstep go at the pace of the fullest core, and as they never sleep, the
 	// scheduler is slow to even the cores out.
@@ -85,5 +96,5 @@ func (r *Region) spin(counter *atomic.Uint64, want uint64) bool {
 	if d.Crowded() && r.waits.Add(1)%spreadEvery == 0 && len(r.members) == d.LocalSize() {
 		topology.SpreadOut(r.me, len(r.members))
 	}
-	return d.SpinOnCounter(counter, want)
+	return r.Soon(counter, want, math.MaxInt)
 }

@@ -8,27 +8,30 @@ import (
 	"github.com/methane/methane/datatype"
 )
 
-// times returns n blocks like d, end to end.
+// times returns n blocks like d, end to end. For none, d may be anything.
 func (d data) times(n int) (datatype.Buffer, error) {
-	if n > 1 && (d.count < 0 || d.count > math.MaxInt/n) {
+	switch {
+	case n == 0:
+		return datatype.Buffer{}, nil
+	case n > 1 && (d.count < 0 || d.count > math.MaxInt/n):
 		return datatype.Buffer{}, abi.ErrCount.Errorf("%d blocks of %d elements", n, d.count)
 	}
 	return data{d.base, d.count * n, d.datatype}.buffer()
 }
 
-// shifted returns d, moved by so many extents of its type.
-func (d data) shifted(extents int) (datatype.Buffer, error) {
+// shifted returns d, moved by so many extents of its type. A bad type or address stays bad.
+func (d data) shifted(extents int) data {
 	if t := datatypes.Get(d.datatype); t != nil {
 		return d.displaced(extents * t.Layout.Extent())
 	}
-	return d.buffer()
+	return d
 }
 
-func (d data) displaced(bytes int) (datatype.Buffer, error) {
-	if d.base.Special() && d.base != abi.Bottom {
-		return d.buffer()
+func (d data) displaced(bytes int) data {
+	if !d.base.Special() || d.base == abi.Bottom {
+		d.base += abi.Address(bytes)
 	}
-	return data{d.base + abi.Address(bytes), d.count, d.datatype}.buffer()
+	return d
 }
 
 // blocks is the argument of a v or w form: a block for each peer.
@@ -67,9 +70,9 @@ func (b blocks) buffers(n int) (list []datatype.Buffer, err error) {
 	list = make([]datatype.Buffer, n)
 	for i := 0; i < n && err == nil; i++ {
 		if b.typed {
-			list[i], err = data{b.base, b.counts.get(i), types[i]}.displaced(b.places.get(i))
+			list[i], err = data{b.base, b.counts.get(i), types[i]}.displaced(b.places.get(i)).buffer()
 		} else {
-			list[i], err = data{b.base, b.counts.get(i), b.datatype}.shifted(b.places.get(i))
+			list[i], err = data{b.base, b.counts.get(i), b.datatype}.shifted(b.places.get(i)).buffer()
 		}
 	}
 	return list, err

@@ -1,13 +1,15 @@
 package front
 
 import (
-	"cmp"
+	"errors"
+	"math"
 
 	"github.com/methane/methane/cabi/internal/abi"
 	"github.com/methane/methane/ch4"
 	"github.com/methane/methane/core/coll"
 	"github.com/methane/methane/core/pt2pt"
 	"github.com/methane/methane/datatype"
+	"github.com/methane/methane/internal/fault"
 )
 
 // The function for a collective only describes it, in a. Its stub hands that to
@@ -15,20 +17,17 @@ import (
 // still takes its turn, so that it pairs with the other ranks' call and not with their next.
 // Those that needed this rank get an error too, and the communicator stays usable.
 
-// quit takes the turn of a call with a bad argument. c may be that argument.
-func (c *comm) quit(name string, persistent bool, cause error) {
-	switch {
-	case c == nil:
-	case persistent:
-		c.QuitPersistent(name, cause)
-	default:
-		detached.Add(c.Quit(name, cause), pt2pt.Linger, nil)
+// skip takes the turn of a call with a bad argument. c may be that argument. It does not wait,
+// so that a fatal error handler runs at once.
+func (c *comm) skip(form coll.Form, name string, cause error) {
+	if c != nil {
+		detached.Add(c.Skip(form, name, cause), pt2pt.Linger, nil)
 	}
 }
 
 func (c *comm) run(a *coll.Args, err error) error {
 	if err != nil {
-		c.quit(a.Kind.String(), false, err)
+		c.skip(coll.Ordinary, a.Kind.String(), err)
 		return err
 	}
 	a.KeepUsable = true
@@ -40,7 +39,7 @@ func (c *comm) run(a *coll.Args, err error) error {
 
 func (c *comm) begin(a *coll.Args, err error) (abi.Handle, error) {
 	if err != nil {
-		c.quit(a.Kind.String(), false, err)
+		c.skip(coll.Ordinary, a.Kind.String(), err)
 		return 0, err
 	}
 	a.KeepUsable = true
@@ -52,7 +51,7 @@ func (c *comm) begin(a *coll.Args, err error) (abi.Handle, error) {
 
 func (c *comm) persist(a *coll.Args, err error) (abi.Handle, error) {
 	if err != nil {
-		c.quit(a.Kind.String(), true, err)
+		c.skip(coll.Init, a.Kind.String(), err)
 		return 0, err
 	}
 	a.KeepUsable = true
@@ -68,28 +67,86 @@ func (c *comm) persist(a *coll.Args, err error) (abi.Handle, error) {
 	})
 }
 
-// A part says which of a rooted collective's arguments count at this rank.
-type part struct{ root, leaf bool }
-
-func (c *comm) rooted(a *coll.Args, kind coll.Kind, root int) (part, error) {
-	a.Kind, a.Root = kind, root
-	switch inter := c.IsInter(); {
-	case inter && root == abi.Root:
+// role says which collective a is, and returns how many blocks this rank receives and sends.
+// The arguments of a side with none mean nothing, and must not be looked at.
+func (c *comm) role(a *coll.Args, kind coll.Kind, root int) (coll.Role, error) {
+	a.Kind, a.Root = kind, max(root, math.MinInt16) // so that no int passes for one of the two below
+	switch {
+	case c.topology != nil:
+		a.Neighbors = &c.topology.Neighbors
+	case c.IsInter() && root == abi.Root:
 		a.Root = coll.Root
-		return part{root: true}, nil
-	case inter && root == abi.ProcNull:
+	case c.IsInter() && root == abi.ProcNull:
 		a.Root = ch4.ProcNull
-		return part{}, nil
-	case uint(root) >= uint(c.Remote().Size):
-		return part{}, abi.ErrRoot.Errorf("%d is not between 0 and %d", root, c.Remote().Size-1)
-	default:
-		return part{root: !inter && root == c.Rank(), leaf: true}, nil
 	}
+	r, err := c.Role(a)
+	switch {
+	case err == nil:
+		return r, nil
+	case errors.Is(err, fault.Rank):
+		return r, abi.ErrRoot.Errorf("%d is not between 0 and %d", root, c.Remote().Size-1)
+	case kind == coll.Scan || kind == coll.Exscan:
+		return r, c.needIntra()
+	}
+	return r, errNoTopology
 }
 
 // inPlace reports whether a buffer is MPI_IN_PLACE where that is allowed. Elsewhere it is
 // refused like any other bad address.
 func (c *comm) inPlace(base abi.Address) bool { return base == abi.InPlace && !c.IsInter() }
+
+// regular describes a collective whose blocks have one size.
+func (c *comm) regular(a *coll.Args, kind coll.Kind, root int, out, in data) error {
+	r, err := c.role(a, kind, root)
+	switch {
+	case err != nil:
+		return err
+	case kind == coll.Scatter && r.Srcs > 0 && c.inPlace(in.base):
+		in = out.shifted(c.Rank() * out.count)
+	case (kind == coll.Gather || kind == coll.Allgather) && r.Dsts > 0 && c.inPlace(out.base):
+		out = in.shifted(c.Rank() * in.count)
+	}
+	return setSides(a, r, out, in)
+}
+
+func setSides(a *coll.Args, r coll.Role, out, in data) (err error) {
+	if a.Src, err = out.times(r.Srcs); err == nil {
+		a.Dst, err = in.times(r.Dsts)
+	}
+	return err
+}
+
+// oneAndEach returns the two sides of a v form that has one block on one side, and so many on the other.
+func (c *comm) oneAndEach(one data, ones int, each blocks, n int, mayBeInPlace bool) (mine datatype.Buffer, list []datatype.Buffer, err error) {
+	if list, err = each.buffers(n); err != nil {
+		return mine, nil, err
+	}
+	if mayBeInPlace && n > 0 && c.inPlace(one.base) {
+		return list[c.Rank()], list, nil
+	}
+	mine, err = one.times(ones)
+	return mine, list, err
+}
+
+func (c *comm) gathering(a *coll.Args, kind coll.Kind, root int, out data, in blocks) error {
+	r, err := c.role(a, kind, root)
+	if err == nil {
+		a.Src, a.Dsts, err = c.oneAndEach(out, r.Srcs, in, r.Dsts, kind != coll.NeighborAllgatherv)
+	}
+	return err
+}
+
+func (c *comm) exchanging(a *coll.Args, kind coll.Kind, out, in blocks) error {
+	a.MayOverlap = true // other libraries let it pass
+	r, err := c.role(a, kind, 0)
+	if err == nil {
+		a.Srcs, err = out.buffers(r.Srcs)
+	}
+	if err == nil {
+		a.Dsts, err = in.buffers(r.Dsts)
+	}
+	return err
+}
 
 func barrier(a *coll.Args, _ *comm) error {
 	a.Kind = coll.Barrier
@@ -97,159 +154,92 @@ func barrier(a *coll.Args, _ *comm) error {
 }
 
 func bcast(a *coll.Args, d data, root int, c *comm) error {
-	p, err := c.rooted(a, coll.Bcast, root)
-	if p.root || p.leaf {
-		a.Dst, err = d.buffer()
-		a.Src = a.Dst
-	}
-	return err
-}
-
-// oneAndAll returns the two sides of a gather or a scatter.
-func (c *comm) oneAndAll(one, all data, p part) (mine, whole datatype.Buffer, err error) {
-	if p.root {
-		if whole, err = all.times(c.Remote().Size); err != nil {
-			return mine, whole, err
-		}
-	}
-	if p.root && c.inPlace(one.base) {
-		mine, err = all.shifted(c.Rank() * all.count)
-	} else if p.leaf {
-		mine, err = one.buffer()
-	}
-	return mine, whole, err
-}
-
-// oneAndEach is oneAndAll for the v forms.
-func (c *comm) oneAndEach(one data, each blocks, p part) (mine datatype.Buffer, list []datatype.Buffer, err error) {
-	if p.root {
-		if list, err = each.buffers(c.Remote().Size); err != nil {
-			return mine, nil, err
-		}
-	}
-	if p.root && c.inPlace(one.base) {
-		mine = list[c.Rank()]
-	} else if p.leaf {
-		mine, err = one.buffer()
-	}
-	return mine, list, err
+	return c.regular(a, coll.Bcast, root, d, d)
 }
 
 func gather(a *coll.Args, out, in data, root int, c *comm) error {
-	p, err := c.rooted(a, coll.Gather, root)
-	if err == nil {
-		a.Src, a.Dst, err = c.oneAndAll(out, in, p)
-	}
-	return err
+	return c.regular(a, coll.Gather, root, out, in)
 }
 
 func scatter(a *coll.Args, out, in data, root int, c *comm) error {
-	p, err := c.rooted(a, coll.Scatter, root)
-	if err == nil {
-		a.Dst, a.Src, err = c.oneAndAll(in, out, p)
-	}
-	return err
+	return c.regular(a, coll.Scatter, root, out, in)
 }
 
-func gatherv(a *coll.Args, out data, in blocks, root int, c *comm) error {
-	p, err := c.rooted(a, coll.Gatherv, root)
-	if err == nil {
-		a.Src, a.Dsts, err = c.oneAndEach(out, in, p)
-	}
-	return err
-}
-
-func scatterv(a *coll.Args, out blocks, in data, root int, c *comm) error {
-	p, err := c.rooted(a, coll.Scatterv, root)
-	if err == nil {
-		a.Dst, a.Srcs, err = c.oneAndEach(in, out, p)
-	}
-	return err
-}
-
-func allgather(a *coll.Args, out, in data, c *comm) (err error) {
-	a.Kind = coll.Allgather
-	a.Src, a.Dst, err = c.oneAndAll(out, in, part{true, true})
-	return err
-}
-
-func allgatherv(a *coll.Args, out data, in blocks, c *comm) (err error) {
-	a.Kind = coll.Allgatherv
-	a.Src, a.Dsts, err = c.oneAndEach(out, in, part{true, true})
-	return err
+func allgather(a *coll.Args, out, in data, c *comm) error {
+	return c.regular(a, coll.Allgather, 0, out, in)
 }
 
 func alltoall(a *coll.Args, out, in data, c *comm) error {
-	if a.Kind = coll.Alltoall; c.inPlace(out.base) {
+	if c.inPlace(out.base) {
 		out = in
 	}
-	return regular(a, out, c.Remote().Size, in, c.Remote().Size)
+	return c.regular(a, coll.Alltoall, 0, out, in)
 }
 
-// regular completes a collective that sends and receives so many blocks of one size.
-func regular(a *coll.Args, out data, sends int, in data, receives int) (err error) {
-	if a.Src, err = out.times(sends); err == nil {
-		a.Dst, err = in.times(receives)
+func gatherv(a *coll.Args, out data, in blocks, root int, c *comm) error {
+	return c.gathering(a, coll.Gatherv, root, out, in)
+}
+
+func scatterv(a *coll.Args, out blocks, in data, root int, c *comm) error {
+	r, err := c.role(a, coll.Scatterv, root)
+	if err == nil {
+		a.Dst, a.Srcs, err = c.oneAndEach(in, r.Dsts, out, r.Srcs, true)
 	}
 	return err
+}
+
+func allgatherv(a *coll.Args, out data, in blocks, c *comm) error {
+	return c.gathering(a, coll.Allgatherv, 0, out, in)
 }
 
 func alltoallv(a *coll.Args, out, in blocks, c *comm) error {
-	if a.Kind = coll.Alltoallv; c.inPlace(out.base) {
+	if c.inPlace(out.base) {
 		out = in
 	}
-	return varied(a, out, c.Remote().Size, in, c.Remote().Size)
+	return c.exchanging(a, coll.Alltoallv, out, in)
 }
 
-func varied(a *coll.Args, out blocks, sends int, in blocks, receives int) (err error) {
-	a.MayOverlap = true // other libraries let it pass
-	if a.Srcs, err = out.buffers(sends); err == nil {
-		a.Dsts, err = in.buffers(receives)
+// reduction describes a reduction whose blocks are like in.
+func (c *comm) reduction(a *coll.Args, kind coll.Kind, root int, from abi.Address, in data, o *mpiOp) error {
+	r, err := c.role(a, kind, root)
+	switch {
+	case err != nil:
+		return err
+	case from == abi.InPlace && kind == coll.Reduce && r.Srcs > r.Dsts:
+		return abi.ErrBuffer.Errorf("only the root can reduce in place")
 	}
-	return err
+	return c.setOperands(a, r, from, in, o)
 }
 
-// reduction completes a, given how many results like in the operand makes, and how many
-// of those this rank gets.
-func (c *comm) reduction(a *coll.Args, from abi.Address, gives int, in data, gets int, o *mpiOp) (err error) {
+func (c *comm) setOperands(a *coll.Args, r coll.Role, from abi.Address, in data, o *mpiOp) (err error) {
 	if a.Op, err = o.on(in.datatype); err != nil {
 		return err
 	}
 	if c.inPlace(from) {
 		from = in.base
 	}
-	return regular(a, data{from, in.count, in.datatype}, gives, in, gets)
+	return setSides(a, r, data{from, in.count, in.datatype}, in)
 }
 
 func reduce(a *coll.Args, from abi.Address, in data, o *mpiOp, root int, c *comm) error {
-	p, err := c.rooted(a, coll.Reduce, root)
-	switch {
-	case err != nil:
-		return err
-	case from == abi.InPlace && p.leaf && !p.root:
-		return abi.ErrBuffer.Errorf("only the root can reduce in place")
-	}
-	return c.reduction(a, from, number(p.leaf), in, number(p.root), o)
+	return c.reduction(a, coll.Reduce, root, from, in, o)
 }
 
 func allreduce(a *coll.Args, from abi.Address, in data, o *mpiOp, c *comm) error {
 	a.Kind = coll.Allreduce
-	return c.reduction(a, from, 1, in, 1, o)
+	return c.setOperands(a, coll.Role{Dsts: 1, Srcs: 1}, from, in, o)
 }
 
 func scan(a *coll.Args, from abi.Address, in data, o *mpiOp, c *comm) error {
-	a.Kind = coll.Scan
-	return cmp.Or(c.needIntra(), c.reduction(a, from, 1, in, 1, o))
+	return c.reduction(a, coll.Scan, 0, from, in, o)
 }
 
 func exscan(a *coll.Args, from abi.Address, in data, o *mpiOp, c *comm) error {
-	a.Kind = coll.Exscan
-	return cmp.Or(c.needIntra(), c.reduction(a, from, 1, in, number(c.Rank() > 0), o))
+	return c.reduction(a, coll.Exscan, 0, from, in, o)
 }
 
 func reduceScatterBlock(a *coll.Args, from abi.Address, in data, o *mpiOp, c *comm) error {
-	a.Kind = coll.ReduceScatter
-	return c.reduction(a, from, c.Local().Size, in, 1, o)
+	return c.reduction(a, coll.ReduceScatter, 0, from, in, o)
 }
 
 func reduceScatter(a *coll.Args, from, to abi.Address, counts array, t *mpiType, o *mpiOp, c *comm) (err error) {
@@ -264,40 +254,51 @@ func reduceScatter(a *coll.Args, from, to abi.Address, counts array, t *mpiType,
 		}
 		total += count
 	}
-	return c.reduction(a, from, total, data{to, 1, t.handle}, mine, o)
-}
-
-func (c *comm) amongNeighbors(a *coll.Args, kind coll.Kind) (sends, receives int, _ error) {
-	a.Kind = kind
-	if c.topology == nil {
-		return 0, 0, errNoTopology
-	}
-	a.Neighbors = &c.topology.Neighbors
-	return len(a.Neighbors.Dests), len(a.Neighbors.Sources), nil
+	return c.setOperands(a, coll.Role{Dsts: mine, Srcs: total}, from, data{to, 1, t.handle}, o)
 }
 
 func neighborAllgather(a *coll.Args, out, in data, c *comm) error {
-	sends, receives, err := c.amongNeighbors(a, coll.NeighborAllgather)
-	return cmp.Or(err, regular(a, out, min(sends, 1), in, receives))
+	return c.regular(a, coll.NeighborAllgather, 0, out, in)
 }
 
 func neighborAllgatherv(a *coll.Args, out data, in blocks, c *comm) error {
-	sends, receives, err := c.amongNeighbors(a, coll.NeighborAllgatherv)
-	if err == nil {
-		a.Src, err = out.times(min(sends, 1))
-	}
-	if err == nil {
-		a.Dsts, err = in.buffers(receives)
-	}
-	return err
+	return c.gathering(a, coll.NeighborAllgatherv, 0, out, in)
 }
 
 func neighborAlltoall(a *coll.Args, out, in data, c *comm) error {
-	sends, receives, err := c.amongNeighbors(a, coll.NeighborAlltoall)
-	return cmp.Or(err, regular(a, out, sends, in, receives))
+	return c.regular(a, coll.NeighborAlltoall, 0, out, in)
 }
 
 func neighborAlltoallv(a *coll.Args, out, in blocks, c *comm) error {
-	sends, receives, err := c.amongNeighbors(a, coll.NeighborAlltoallv)
-	return cmp.Or(err, varied(a, out, sends, in, receives))
+	return c.exchanging(a, coll.NeighborAlltoallv, out, in)
+}
+
+// A constructor of a communicator, a window or a file is collective too. If one fails before it
+// has reached the runtime, its stub skips the turn in its place.
+
+// takeTurn returns the communicator for a constructor to give to the runtime.
+func (c *comm) takeTurn() *coll.Comm {
+	c.turns.Add(1)
+	return c.Comm
+}
+
+// A turn is what a stub knows of its communicator before the constructor runs.
+type turn struct {
+	comm  *comm // nil if the handle is bad
+	taken uint32
+}
+
+func turnOn(h abi.Handle) turn {
+	c := comms.Get(h)
+	if c == nil {
+		return turn{}
+	}
+	return turn{c, c.turns.Load()}
+}
+
+// keep skips the turn if the constructor has failed without taking it.
+func (t turn) keep(c *call) {
+	if c.err != nil && t.comm != nil && t.comm.turns.Load() == t.taken && t.comm.Members().Size() > 1 {
+		t.comm.skip(coll.Constructor, "MPI_"+entryNames[c.entry], c.err)
+	}
 }

@@ -27,7 +27,7 @@ type comm struct {
 	topology  *processTopology
 	shape     *published.Comm // of a duplicate, to which MPI_Comm_idup gives a handle before it has members
 	users     atomic.Int64    // its handle, and the persistent requests that may outlive that
-	turns     atomic.Uint32   // counts the constructors; see decline.go
+	turns     atomic.Uint32   // counts the constructors; see collective.go
 }
 
 var (

@@ -2132,7 +2132,7 @@ var stubs = [...]func(*Frame) int32{
 		if p0, a := c.comm(c.handle(0)), new(coll.Args); c.err == nil {
 			c.err = p0.run(a, barrier(a, p0))
 		} else {
-			p0.quit("MPI_Barrier", false, c.err)
+			p0.skip(coll.Ordinary, "MPI_Barrier", c.err)
 		}
 		return c.end()
 	},
@@ -2143,7 +2143,7 @@ var stubs = [...]func(*Frame) int32{
 			c.err = err
 			c.setHandle(1, p1, abi.RequestNull)
 		} else {
-			p0.quit("MPI_Ibarrier", false, c.err)
+			p0.skip(coll.Ordinary, "MPI_Ibarrier", c.err)
 		}
 		return c.end()
 	},
@@ -2154,7 +2154,7 @@ var stubs = [...]func(*Frame) int32{
 			c.err = err
 			c.setHandle(2, p2, abi.RequestNull)
 		} else {
-			p0.quit("MPI_Barrier_init", true, c.err)
+			p0.skip(coll.Init, "MPI_Barrier_init", c.err)
 		}
 		return c.end()
 	},
@@ -2163,7 +2163,7 @@ var stubs = [...]func(*Frame) int32{
 		if p2, p1, p0, a := c.comm(c.handle(4)), c.int(3), c.data(0), new(coll.Args); c.err == nil {
 			c.err = p2.run(a, bcast(a, p0, p1, p2))
 		} else {
-			p2.quit("MPI_Bcast", false, c.err)
+			p2.skip(coll.Ordinary, "MPI_Bcast", c.err)
 		}
 		return c.end()
 	},
@@ -2174,7 +2174,7 @@ var stubs = [...]func(*Frame) int32{
 			c.err = err
 			c.setHandle(5, p3, abi.RequestNull)
 		} else {
-			p2.quit("MPI_Ibcast", false, c.err)
+			p2.skip(coll.Ordinary, "MPI_Ibcast", c.err)
 		}
 		return c.end()
 	},
@@ -2185,7 +2185,7 @@ var stubs = [...]func(*Frame) int32{
 			c.err = err
 			c.setHandle(6, p4, abi.RequestNull)
 		} else {
-			p2.quit("MPI_Bcast_init", true, c.err)
+			p2.skip(coll.Init, "MPI_Bcast_init", c.err)
 		}
 		return c.end()
 	},
@@ -2194,7 +2194,7 @@ var stubs = [...]func(*Frame) int32{
 		if p3, p1, p2, p0, a := c.comm(c.handle(7)), c.data(3), c.int(6), c.data(0), new(coll.Args); c.err == nil {
 			c.err = p3.run(a, gather(a, p0, p1, p2, p3))
 		} else {
-			p3.quit("MPI_Gather", false, c.err)
+			p3.skip(coll.Ordinary, "MPI_Gather", c.err)
 		}
 		return c.end()
 	},
@@ -2205,7 +2205,7 @@ var stubs = [...]func(*Frame) int32{
 			c.err = err
 			c.setHandle(8, p4, abi.RequestNull)
 		} else {
-			p3.quit("MPI_Igather", false, c.err)
+			p3.skip(coll.Ordinary, "MPI_Igather", c.err)
 		}
 		return c.end()
 	},
@@ -2216,7 +2216,7 @@ var stubs = [...]func(*Frame) int32{
 			c.err = err
 			c.setHandle(9, p5, abi.RequestNull)
 		} else {
-			p3.quit("MPI_Gather_init", true, c.err)
+			p3.skip(coll.Init, "MPI_Gather_init", c.err)
 		}
 		return c.end()
 	},
@@ -2225,7 +2225,7 @@ var stubs = [...]func(*Frame) int32{
 		if p3, p1, p2, p0, a := c.comm(c.handle(8)), c.blocks(3), c.int(7), c.data(0), new(coll.Args); c.err == nil {
 			c.err = p3.run(a, gatherv(a, p0, p1, p2, p3))
 		} else {
-			p3.quit("MPI_Gatherv", false, c.err)
+			p3.skip(coll.Ordinary, "MPI_Gatherv", c.err)
 		}
 		return c.end()
 	},
@@ -2236,7 +2236,7 @@ var stubs = [...]func(*Frame) int32{
 			c.err = err
 			c.setHandle(9, p4, abi.RequestNull)
 		} else {
-			p3.quit("MPI_Igatherv", false, c.err)
+			p3.skip(coll.Ordinary, "MPI_Igatherv", c.err)
 		}
 		return c.end()
 	},
@@ -2247,7 +2247,7 @@ var stubs = [...]func(*Frame) int32{
 			c.err = err
 			c.setHandle(10, p5, abi.RequestNull)
 		} else {
-			p3.quit("MPI_Gatherv_init", true, c.err)
+			p3.skip(coll.Init, "MPI_Gatherv_init", c.err)
 		}
 		return c.end()
 	},
@@ -2256,7 +2256,7 @@ var stubs = [...]func(*Frame) int32{
 		if p3, p1, p2, p0, a := c.comm(c.handle(7)), c.data(3), c.int(6), c.data(0), new(coll.Args); c.err == nil {
 			c.err = p3.run(a, scatter(a, p0, p1, p2, p3))
 		} else {
-			p3.quit("MPI_Scatter", false, c.err)
+			p3.skip(coll.Ordinary, "MPI_Scatter", c.err)
 		}
 		return c.end()
 	},
@@ -2267,7 +2267,7 @@ var stubs = [...]func(*Frame) int32{
 			c.err = err
 			c.setHandle(8, p4, abi.RequestNull)
 		} else {
-			p3.quit("MPI_Iscatter", false, c.err)
+			p3.skip(coll.Ordinary, "MPI_Iscatter", c.err)
 		}
 		return c.end()
 	},
@@ -2278,7 +2278,7 @@ var stubs = [...]func(*Frame) int32{
 			c.err = err
 			c.setHandle(9, p5, abi.RequestNull)
 		} else {
-			p3.quit("MPI_Scatter_init", true, c.err)
+			p3.skip(coll.Init, "MPI_Scatter_init", c.err)
 		}
 		return c.end()
 	},
@@ -2287,7 +2287,7 @@ var stubs = [...]func(*Frame) int32{
 		if p3, p1, p2, p0, a := c.comm(c.handle(8)), c.data(4), c.int(7), c.blocks(0), new(coll.Args); c.err == nil {
 			c.err = p3.run(a, scatterv(a, p0, p1, p2, p3))
 		} else {
-			p3.quit("MPI_Scatterv", false, c.err)
+			p3.skip(coll.Ordinary, "MPI_Scatterv", c.err)
 		}
 		return c.end()
 	},
@@ -2298,7 +2298,7 @@ var stubs = [...]func(*Frame) int32{
 			c.err = err
 			c.setHandle(9, p4, abi.RequestNull)
 		} else {
-			p3.quit("MPI_Iscatterv", false, c.err)
+			p3.skip(coll.Ordinary, "MPI_Iscatterv", c.err)
 		}
 		return c.end()
 	},
@@ -2309,7 +2309,7 @@ var stubs = [...]func(*Frame) int32{
 			c.err = err
 			c.setHandle(10, p5, abi.RequestNull)
 		} else {
-			p3.quit("MPI_Scatterv_init", true, c.err)
+			p3.skip(coll.Init, "MPI_Scatterv_init", c.err)
 		}
 		return c.end()
 	},
@@ -2318,7 +2318,7 @@ var stubs = [...]func(*Frame) int32{
 		if p2, p1, p0, a := c.comm(c.handle(6)), c.data(3), c.data(0), new(coll.Args); c.err == nil {
 			c.err = p2.run(a, allgather(a, p0, p1, p2))
 		} else {
-			p2.quit("MPI_Allgather", false, c.err)
+			p2.skip(coll.Ordinary, "MPI_Allgather", c.err)
 		}
 		return c.end()
 	},
@@ -2329,7 +2329,7 @@ var stubs = [...]func(*Frame) int32{
 			c.err = err
 			c.setHandle(7, p3, abi.RequestNull)
 		} else {
-			p2.quit("MPI_Iallgather", false, c.err)
+			p2.skip(coll.Ordinary, "MPI_Iallgather", c.err)
 		}
 		return c.end()
 	},
@@ -2340,7 +2340,7 @@ var stubs = [...]func(*Frame) int32{
 			c.err = err
 			c.setHandle(8, p4, abi.RequestNull)
 		} else {
-			p2.quit("MPI_Allgather_init", true, c.err)
+			p2.skip(coll.Init, "MPI_Allgather_init", c.err)
 		}
 		return c.end()
 	},
@@ -2349,7 +2349,7 @@ var stubs = [...]func(*Frame) int32{
 		if p2, p1, p0, a := c.comm(c.handle(7)), c.blocks(3), c.data(0), new(coll.Args); c.err == nil {
 			c.err = p2.run(a, allgatherv(a, p0, p1, p2))
 		} else {
-			p2.quit("MPI_Allgatherv", false, c.err)
+			p2.skip(coll.Ordinary, "MPI_Allgatherv", c.err)
 		}
 		return c.end()
 	},
@@ -2360,7 +2360,7 @@ var stubs = [...]func(*Frame) int32{
 			c.err = err
 			c.setHandle(8, p3, abi.RequestNull)
 		} else {
-			p2.quit("MPI_Iallgatherv", false, c.err)
+			p2.skip(coll.Ordinary, "MPI_Iallgatherv", c.err)
 		}
 		return c.end()
 	},
@@ -2371,7 +2371,7 @@ var stubs = [...]func(*Frame) int32{
 			c.err = err
 			c.setHandle(9, p4, abi.RequestNull)
 		} else {
-			p2.quit("MPI_Allgatherv_init", true, c.err)
+			p2.skip(coll.Init, "MPI_Allgatherv_init", c.err)
 		}
 		return c.end()
 	},
@@ -2380,7 +2380,7 @@ var stubs = [...]func(*Frame) int32{
 		if p2, p1, p0, a := c.comm(c.handle(6)), c.data(3), c.data(0), new(coll.Args); c.err == nil {
 			c.err = p2.run(a, alltoall(a, p0, p1, p2))
 		} else {
-			p2.quit("MPI_Alltoall", false, c.err)
+			p2.skip(coll.Ordinary, "MPI_Alltoall", c.err)
 		}
 		return c.end()
 	},
@@ -2391,7 +2391,7 @@ var stubs = [...]func(*Frame) int32{
 			c.err = err
 			c.setHandle(7, p3, abi.RequestNull)
 		} else {
-			p2.quit("MPI_Ialltoall", false, c.err)
+			p2.skip(coll.Ordinary, "MPI_Ialltoall", c.err)
 		}
 		return c.end()
 	},
@@ -2402,7 +2402,7 @@ var stubs = [...]func(*Frame) int32{
 			c.err = err
 			c.setHandle(8, p4, abi.RequestNull)
 		} else {
-			p2.quit("MPI_Alltoall_init", true, c.err)
+			p2.skip(coll.Init, "MPI_Alltoall_init", c.err)
 		}
 		return c.end()
 	},
@@ -2411,7 +2411,7 @@ var stubs = [...]func(*Frame) int32{
 		if p2, p1, p0, a := c.comm(c.handle(8)), c.blocks(4), c.blocks(0), new(coll.Args); c.err == nil {
 			c.err = p2.run(a, alltoallv(a, p0, p1, p2))
 		} else {
-			p2.quit("MPI_Alltoallv", false, c.err)
+			p2.skip(coll.Ordinary, "MPI_Alltoallv", c.err)
 		}
 		return c.end()
 	},
@@ -2422,7 +2422,7 @@ var stubs = [...]func(*Frame) int32{
 			c.err = err
 			c.setHandle(9, p3, abi.RequestNull)
 		} else {
-			p2.quit("MPI_Ialltoallv", false, c.err)
+			p2.skip(coll.Ordinary, "MPI_Ialltoallv", c.err)
 		}
 		return c.end()
 	},
@@ -2433,7 +2433,7 @@ var stubs = [...]func(*Frame) int32{
 			c.err = err
 			c.setHandle(10, p4, abi.RequestNull)
 		} else {
-			p2.quit("MPI_Alltoallv_init", true, c.err)
+			p2.skip(coll.Init, "MPI_Alltoallv_init", c.err)
 		}
 		return c.end()
 	},
@@ -2442,7 +2442,7 @@ var stubs = [...]func(*Frame) int32{
 		if p2, p1, p0, a := c.comm(c.handle(8)), c.typedBlocks(4), c.typedBlocks(0), new(coll.Args); c.err == nil {
 			c.err = p2.run(a, alltoallv(a, p0, p1, p2))
 		} else {
-			p2.quit("MPI_Alltoallw", false, c.err)
+			p2.skip(coll.Ordinary, "MPI_Alltoallw", c.err)
 		}
 		return c.end()
 	},
@@ -2453,7 +2453,7 @@ var stubs = [...]func(*Frame) int32{
 			c.err = err
 			c.setHandle(9, p3, abi.RequestNull)
 		} else {
-			p2.quit("MPI_Ialltoallw", false, c.err)
+			p2.skip(coll.Ordinary, "MPI_Ialltoallw", c.err)
 		}
 		return c.end()
 	},
@@ -2464,7 +2464,7 @@ var stubs = [...]func(*Frame) int32{
 			c.err = err
 			c.setHandle(10, p4, abi.RequestNull)
 		} else {
-			p2.quit("MPI_Alltoallw_init", true, c.err)
+			p2.skip(coll.Init, "MPI_Alltoallw_init", c.err)
 		}
 		return c.end()
 	},
@@ -2473,7 +2473,7 @@ var stubs = [...]func(*Frame) int32{
 		if p4, p1, p2, p3, p0, a := c.comm(c.handle(6)), c.data(1), c.op(c.handle(4)), c.int(5), c.address(0), new(coll.Args); c.err == nil {
 			c.err = p4.run(a, reduce(a, p0, p1, p2, p3, p4))
 		} else {
-			p4.quit("MPI_Reduce", false, c.err)
+			p4.skip(coll.Ordinary, "MPI_Reduce", c.err)
 		}
 		return c.end()
 	},
@@ -2484,7 +2484,7 @@ var stubs = [...]func(*Frame) int32{
 			c.err = err
 			c.setHandle(7, p5, abi.RequestNull)
 		} else {
-			p4.quit("MPI_Ireduce", false, c.err)
+			p4.skip(coll.Ordinary, "MPI_Ireduce", c.err)
 		}
 		return c.end()
 	},
@@ -2495,7 +2495,7 @@ var stubs = [...]func(*Frame) int32{
 			c.err = err
 			c.setHandle(8, p6, abi.RequestNull)
 		} else {
-			p4.quit("MPI_Reduce_init", true, c.err)
+			p4.skip(coll.Init, "MPI_Reduce_init", c.err)
 		}
 		return c.end()
 	},
@@ -2504,7 +2504,7 @@ var stubs = [...]func(*Frame) int32{
 		if p3, p1, p2, p0, a := c.comm(c.handle(5)), c.data(1), c.op(c.handle(4)), c.address(0), new(coll.Args); c.err == nil {
 			c.err = p3.run(a, allreduce(a, p0, p1, p2, p3))
 		} else {
-			p3.quit("MPI_Allreduce", false, c.err)
+			p3.skip(coll.Ordinary, "MPI_Allreduce", c.err)
 		}
 		return c.end()
 	},
@@ -2515,7 +2515,7 @@ var stubs = [...]func(*Frame) int32{
 			c.err = err
 			c.setHandle(6, p4, abi.RequestNull)
 		} else {
-			p3.quit("MPI_Iallreduce", false, c.err)
+			p3.skip(coll.Ordinary, "MPI_Iallreduce", c.err)
 		}
 		return c.end()
 	},
@@ -2526,7 +2526,7 @@ var stubs = [...]func(*Frame) int32{
 			c.err = err
 			c.setHandle(7, p5, abi.RequestNull)
 		} else {
-			p3.quit("MPI_Allreduce_init", true, c.err)
+			p3.skip(coll.Init, "MPI_Allreduce_init", c.err)
 		}
 		return c.end()
 	},
@@ -2535,7 +2535,7 @@ var stubs = [...]func(*Frame) int32{
 		if p3, p1, p2, p0, a := c.comm(c.handle(5)), c.data(1), c.op(c.handle(4)), c.address(0), new(coll.Args); c.err == nil {
 			c.err = p3.run(a, scan(a, p0, p1, p2, p3))
 		} else {
-			p3.quit("MPI_Scan", false, c.err)
+			p3.skip(coll.Ordinary, "MPI_Scan", c.err)
 		}
 		return c.end()
 	},
@@ -2546,7 +2546,7 @@ var stubs = [...]func(*Frame) int32{
 			c.err = err
 			c.setHandle(6, p4, abi.RequestNull)
 		} else {
-			p3.quit("MPI_Iscan", false, c.err)
+			p3.skip(coll.Ordinary, "MPI_Iscan", c.err)
 		}
 		return c.end()
 	},
@@ -2557,7 +2557,7 @@ var stubs = [...]func(*Frame) int32{
 			c.err = err
 			c.setHandle(7, p5, abi.RequestNull)
 		} else {
-			p3.quit("MPI_Scan_init", true, c.err)
+			p3.skip(coll.Init, "MPI_Scan_init", c.err)
 		}
 		return c.end()
 	},
@@ -2566,7 +2566,7 @@ var stubs = [...]func(*Frame) int32{
 		if p3, p1, p2, p0, a := c.comm(c.handle(5)), c.data(1), c.op(c.handle(4)), c.address(0), new(coll.Args); c.err == nil {
 			c.err = p3.run(a, exscan(a, p0, p1, p2, p3))
 		} else {
-			p3.quit("MPI_Exscan", false, c.err)
+			p3.skip(coll.Ordinary, "MPI_Exscan", c.err)
 		}
 		return c.end()
 	},
@@ -2577,7 +2577,7 @@ var stubs = [...]func(*Frame) int32{
 			c.err = err
 			c.setHandle(6, p4, abi.RequestNull)
 		} else {
-			p3.quit("MPI_Iexscan", false, c.err)
+			p3.skip(coll.Ordinary, "MPI_Iexscan", c.err)
 		}
 		return c.end()
 	},
@@ -2588,7 +2588,7 @@ var stubs = [...]func(*Frame) int32{
 			c.err = err
 			c.setHandle(7, p5, abi.RequestNull)
 		} else {
-			p3.quit("MPI_Exscan_init", true, c.err)
+			p3.skip(coll.Init, "MPI_Exscan_init", c.err)
 		}
 		return c.end()
 	},
@@ -2597,7 +2597,7 @@ var stubs = [...]func(*Frame) int32{
 		if p3, p1, p2, p0, a := c.comm(c.handle(5)), c.data(1), c.op(c.handle(4)), c.address(0), new(coll.Args); c.err == nil {
 			c.err = p3.run(a, reduceScatterBlock(a, p0, p1, p2, p3))
 		} else {
-			p3.quit("MPI_Reduce_scatter_block", false, c.err)
+			p3.skip(coll.Ordinary, "MPI_Reduce_scatter_block", c.err)
 		}
 		return c.end()
 	},
@@ -2608,7 +2608,7 @@ var stubs = [...]func(*Frame) int32{
 			c.err = err
 			c.setHandle(6, p4, abi.RequestNull)
 		} else {
-			p3.quit("MPI_Ireduce_scatter_block", false, c.err)
+			p3.skip(coll.Ordinary, "MPI_Ireduce_scatter_block", c.err)
 		}
 		return c.end()
 	},
@@ -2619,7 +2619,7 @@ var stubs = [...]func(*Frame) int32{
 			c.err = err
 			c.setHandle(7, p5, abi.RequestNull)
 		} else {
-			p3.quit("MPI_Reduce_scatter_block_init", true, c.err)
+			p3.skip(coll.Init, "MPI_Reduce_scatter_block_init", c.err)
 		}
 		return c.end()
 	},
@@ -2628,7 +2628,7 @@ var stubs = [...]func(*Frame) int32{
 		if p5, p1, p2, p3, p4, p0, a := c.comm(c.handle(5)), c.address(1), c.array(2, c.width()), c.datatype(c.handle(3)), c.op(c.handle(4)), c.address(0), new(coll.Args); c.err == nil {
 			c.err = p5.run(a, reduceScatter(a, p0, p1, p2, p3, p4, p5))
 		} else {
-			p5.quit("MPI_Reduce_scatter", false, c.err)
+			p5.skip(coll.Ordinary, "MPI_Reduce_scatter", c.err)
 		}
 		return c.end()
 	},
@@ -2639,7 +2639,7 @@ var stubs = [...]func(*Frame) int32{
 			c.err = err
 			c.setHandle(6, p6, abi.RequestNull)
 		} else {
-			p5.quit("MPI_Ireduce_scatter", false, c.err)
+			p5.skip(coll.Ordinary, "MPI_Ireduce_scatter", c.err)
 		}
 		return c.end()
 	},
@@ -2650,7 +2650,7 @@ var stubs = [...]func(*Frame) int32{
 			c.err = err
 			c.setHandle(7, p7, abi.RequestNull)
 		} else {
-			p5.quit("MPI_Reduce_scatter_init", true, c.err)
+			p5.skip(coll.Init, "MPI_Reduce_scatter_init", c.err)
 		}
 		return c.end()
 	},
@@ -2659,7 +2659,7 @@ var stubs = [...]func(*Frame) int32{
 		if p2, p1, p0, a := c.comm(c.handle(6)), c.data(3), c.data(0), new(coll.Args); c.err == nil {
 			c.err = p2.run(a, neighborAllgather(a, p0, p1, p2))
 		} else {
-			p2.quit("MPI_Neighbor_allgather", false, c.err)
+			p2.skip(coll.Ordinary, "MPI_Neighbor_allgather", c.err)
 		}
 		return c.end()
 	},
@@ -2670,7 +2670,7 @@ var stubs = [...]func(*Frame) int32{
 			c.err = err
 			c.setHandle(7, p3, abi.RequestNull)
 		} else {
-			p2.quit("MPI_Ineighbor_allgather", false, c.err)
+			p2.skip(coll.Ordinary, "MPI_Ineighbor_allgather", c.err)
 		}
 		return c.end()
 	},
@@ -2681,7 +2681,7 @@ var stubs = [...]func(*Frame) int32{
 			c.err = err
 			c.setHandle(8, p4, abi.RequestNull)
 		} else {
-			p2.quit("MPI_Neighbor_allgather_init", true, c.err)
+			p2.skip(coll.Init, "MPI_Neighbor_allgather_init", c.err)
 		}
 		return c.end()
 	},
@@ -2690,7 +2690,7 @@ var stubs = [...]func(*Frame) int32{
 		if p2, p1, p0, a := c.comm(c.handle(7)), c.blocks(3), c.data(0), new(coll.Args); c.err == nil {
 			c.err = p2.run(a, neighborAllgatherv(a, p0, p1, p2))
 		} else {
-			p2.quit("MPI_Neighbor_allgatherv", false, c.err)
+			p2.skip(coll.Ordinary, "MPI_Neighbor_allgatherv", c.err)
 		}
 		return c.end()
 	},
@@ -2701,7 +2701,7 @@ var stubs = [...]func(*Frame) int32{
 			c.err = err
 			c.setHandle(8, p3, abi.RequestNull)
 		} else {
-			p2.quit("MPI_Ineighbor_allgatherv", false, c.err)
+			p2.skip(coll.Ordinary, "MPI_Ineighbor_allgatherv", c.err)
 		}
 		return c.end()
 	},
@@ -2712,7 +2712,7 @@ var stubs = [...]func(*Frame) int32{
 			c.err = err
 			c.setHandle(9, p4, abi.RequestNull)
 		} else {
-			p2.quit("MPI_Neighbor_allgatherv_init", true, c.err)
+			p2.skip(coll.Init, "MPI_Neighbor_allgatherv_init", c.err)
 		}
 		return c.end()
 	},
@@ -2721,7 +2721,7 @@ var stubs = [...]func(*Frame) int32{
 		if p2, p1, p0, a := c.comm(c.handle(6)), c.data(3), c.data(0), new(coll.Args); c.err == nil {
 			c.err = p2.run(a, neighborAlltoall(a, p0, p1, p2))
 		} else {
-			p2.quit("MPI_Neighbor_alltoall", false, c.err)
+			p2.skip(coll.Ordinary, "MPI_Neighbor_alltoall", c.err)
 		}
 		return c.end()
 	},
@@ -2732,7 +2732,7 @@ var stubs = [...]func(*Frame) int32{
 			c.err = err
 			c.setHandle(7, p3, abi.RequestNull)
 		} else {
-			p2.quit("MPI_Ineighbor_alltoall", false, c.err)
+			p2.skip(coll.Ordinary, "MPI_Ineighbor_alltoall", c.err)
 		}
 		return c.end()
 	},
@@ -2743,7 +2743,7 @@ var stubs = [...]func(*Frame) int32{
 			c.err = err
 			c.setHandle(8, p4, abi.RequestNull)
 		} else {
-			p2.quit("MPI_Neighbor_alltoall_init", true, c.err)
+			p2.skip(coll.Init, "MPI_Neighbor_alltoall_init", c.err)
 		}
 		return c.end()
 	},
@@ -2752,7 +2752,7 @@ var stubs = [...]func(*Frame) int32{
 		if p2, p1, p0, a := c.comm(c.handle(8)), c.blocks(4), c.blocks(0), new(coll.Args); c.err == nil {
 			c.err = p2.run(a, neighborAlltoallv(a, p0, p1, p2))
 		} else {
-			p2.quit("MPI_Neighbor_alltoallv", false, c.err)
+			p2.skip(coll.Ordinary, "MPI_Neighbor_alltoallv", c.err)
 		}
 		return c.end()
 	},
@@ -2763,7 +2763,7 @@ var stubs = [...]func(*Frame) int32{
 			c.err = err
 			c.setHandle(9, p3, abi.RequestNull)
 		} else {
-			p2.quit("MPI_Ineighbor_alltoallv", false, c.err)
+			p2.skip(coll.Ordinary, "MPI_Ineighbor_alltoallv", c.err)
 		}
 		return c.end()
 	},
@@ -2774,7 +2774,7 @@ var stubs = [...]func(*Frame) int32{
 			c.err = err
 			c.setHandle(10, p4, abi.RequestNull)
 		} else {
-			p2.quit("MPI_Neighbor_alltoallv_init", true, c.err)
+			p2.skip(coll.Init, "MPI_Neighbor_alltoallv_init", c.err)
 		}
 		return c.end()
 	},
@@ -2783,7 +2783,7 @@ var stubs = [...]func(*Frame) int32{
 		if p2, p1, p0, a := c.comm(c.handle(8)), c.farBlocks(4), c.farBlocks(0), new(coll.Args); c.err == nil {
 			c.err = p2.run(a, neighborAlltoallv(a, p0, p1, p2))
 		} else {
-			p2.quit("MPI_Neighbor_alltoallw", false, c.err)
+			p2.skip(coll.Ordinary, "MPI_Neighbor_alltoallw", c.err)
 		}
 		return c.end()
 	},
@@ -2794,7 +2794,7 @@ var stubs = [...]func(*Frame) int32{
 			c.err = err
 			c.setHandle(9, p3, abi.RequestNull)
 		} else {
-			p2.quit("MPI_Ineighbor_alltoallw", false, c.err)
+			p2.skip(coll.Ordinary, "MPI_Ineighbor_alltoallw", c.err)
 		}
 		return c.end()
 	},
@@ -2805,7 +2805,7 @@ var stubs = [...]func(*Frame) int32{
 			c.err = err
 			c.setHandle(10, p4, abi.RequestNull)
 		} else {
-			p2.quit("MPI_Neighbor_alltoallw_init", true, c.err)
+			p2.skip(coll.Init, "MPI_Neighbor_alltoallw_init", c.err)
 		}
 		return c.end()
 	},

@@ -13,10 +13,10 @@ import (
 
 var errBad = fault.Count.Errorf("it is made up")
 
-func (r *rank) quit(c *Comm, kind Kind) {
-	request := c.Quit(kind.String(), errBad)
+func (r *rank) skip(c *Comm, kind Kind) {
+	request := c.Skip(Ordinary, kind.String(), errBad)
 	if _, err := request.Wait(r.ctx); !errors.Is(err, errBad) {
-		r.failf("quitting %v gave %v", kind, err)
+		r.failf("skipping %v gave %v", kind, err)
 	}
 }
 
@@ -24,7 +24,7 @@ func (r *rank) quit(c *Comm, kind Kind) {
 func TestABadArgumentCostsOneCollectiveAtMost(t *testing.T) {
 	for name := range tunings {
 		t.Run(name, func(t *testing.T) {
-			tune(t, name)
+			useTuning(t, name)
 			for _, size := range []int{2, 5} {
 				runJob(t, size, func(r *rank) {
 					for seed := range seeds(10) {
@@ -69,10 +69,10 @@ func (s *script) playWithBadArguments(random *rand.Rand) {
 	s.must(s.c.Close())
 }
 
-func TestOnlyTheRanksThatNeedAQuitterGetAnError(t *testing.T) {
-	const root, quitter, other = 0, 1, 2
+func TestOnlyTheRanksThatNeedARankThatSkipsGetAnError(t *testing.T) {
+	const root, skipper, other = 0, 1, 2
 	runJob(t, 3, func(r *rank) {
-		for range 2 * defaults.warm { // on messages, and then on a board
+		for range 2 * shareAfter { // on messages, and then on shared memory
 			for _, test := range []struct {
 				kind  Kind
 				fails [3]bool
@@ -80,8 +80,8 @@ func TestOnlyTheRanksThatNeedAQuitterGetAnError(t *testing.T) {
 				{Bcast, [3]bool{}}, {Scatter, [3]bool{}}, {Gather, [3]bool{root: true}},
 				{Allreduce, [3]bool{root: true, other: true}}, {Scan, [3]bool{other: true}},
 			} {
-				if r.world.Rank() == quitter {
-					r.quit(r.world, test.kind)
+				if r.world.Rank() == skipper {
+					r.skip(r.world, test.kind)
 				} else {
 					f := flight{trial: &trial{rank: r, c: r.world, kind: test.kind, root: root, n: 2, op: sum}}
 					f.attempt = f.prepare()
@@ -97,17 +97,17 @@ func TestOnlyTheRanksThatNeedAQuitterGetAnError(t *testing.T) {
 	})
 }
 
-func TestALongMessageToAQuitterIsDropped(t *testing.T) {
+func TestALongMessageToARankThatSkipsIsDropped(t *testing.T) {
 	runJob(t, 2, func(r *rank) {
 		long := datatype.Bytes(make([]byte, 1<<20))
-		for quitterIsLate := range 2 {
+		for skipperIsLate := range 2 {
 			c := r.derive(2, 0)
 			var request ch4.Request
 			for step := range 2 {
-				if c.Rank() == 0 && step != quitterIsLate {
+				if c.Rank() == 0 && step != skipperIsLate {
 					request = c.Begin(&Args{Kind: Bcast, Dst: long, Src: long})
-				} else if c.Rank() == 1 && step == quitterIsLate {
-					request = c.Quit("bcast", errBad)
+				} else if c.Rank() == 1 && step == skipperIsLate {
+					request = c.Skip(Ordinary, "bcast", errBad)
 				}
 				r.must(r.world.Do(r.ctx, &Args{Kind: Barrier}))
 			}
@@ -122,7 +122,7 @@ func TestALongMessageToAQuitterIsDropped(t *testing.T) {
 func TestAPersistentCollectiveThatOneRankCouldNotMakeFailsAtEveryStart(t *testing.T) {
 	runJob(t, 3, func(r *rank) {
 		if r.world.Rank() == 1 {
-			r.world.QuitPersistent("barrier", errBad)
+			r.world.Skip(Init, "barrier", errBad)
 		} else {
 			p := r.world.Persist(&Args{Kind: Barrier})
 			for range 2 {
@@ -138,11 +138,11 @@ func TestAPersistentCollectiveThatOneRankCouldNotMakeFailsAtEveryStart(t *testin
 	})
 }
 
-func TestAQuitIsForgottenBeforeItsTagComesRoundAgain(t *testing.T) {
-	tune(t, "messages, short")
+func TestASkipIsForgottenBeforeItsTagComesRoundAgain(t *testing.T) {
+	useTuning(t, "messages, short")
 	runJob(t, 2, func(r *rank) {
 		if r.world.Rank() == 1 {
-			r.quit(r.world, Barrier)
+			r.skip(r.world, Barrier)
 		} else if err := r.world.Do(r.ctx, &Args{Kind: Barrier}); !errors.Is(err, fault.Mismatch) {
 			r.failf("got %v", err)
 		}
@@ -150,7 +150,7 @@ func TestAQuitIsForgottenBeforeItsTagComesRoundAgain(t *testing.T) {
 			for range 3 {
 				r.must(r.world.Do(r.ctx, &Args{Kind: Barrier}))
 			}
-			r.world.turn = (lap+1)*expireEvery - 1
+			r.world.local.Turn = (lap+1)*expireEvery - 1
 		}
 	})
 }

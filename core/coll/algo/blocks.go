@@ -1,0 +1,114 @@
+package algo
+
+import (
+	"github.com/methane/methane/datatype"
+	"github.com/methane/methane/internal/tune"
+)
+
+// Cut returns the part of data that lies within size bytes from at.
+func Cut(data []byte, at, size int) []byte { return data[min(at, len(data)):min(at+size, len(data))] }
+
+// Blocks is a buffer for each rank. They lie end to end in Data, unless there is a List.
+type Blocks struct {
+	Data    []byte
+	Each    int               // the size of a block; the last ones may be cut short
+	Offsets []int             // or where each starts, and the last ends
+	List    []datatype.Buffer // a list of one gives every rank the same block
+	// Delivered is the size below which a block needs no message. It is 0 unless the ranks
+	// have told each other the sizes, since even an empty message shows that they agree.
+	Delivered int
+}
+
+// Equal cuts data into n equal blocks.
+func Equal(data []byte, n int) Blocks { return Blocks{Data: data, Each: len(data) / max(n, 1)} }
+
+// Slices cuts data into n nearly equal blocks of whole units.
+func Slices(data []byte, n, unit int) Blocks {
+	return Blocks{Data: data, Each: (len(data) + n*unit - 1) / (n * unit) * unit}
+}
+
+// Offsets returns where each of n blocks starts, and the last ends.
+func (s *State) Offsets(n int, size func(i int) int) []int {
+	offsets := s.TempInts(n + 1)
+	offsets[0] = 0
+	for i := range n {
+		offsets[i+1] = offsets[i] + size(i)
+	}
+	return offsets
+}
+
+// Offset returns where a rank's block starts in Data.
+func (b *Blocks) Offset(rank int) int {
+	if b.Offsets != nil {
+		return b.Offsets[rank]
+	}
+	return min(rank*b.Each, len(b.Data))
+}
+
+// Run returns the blocks in Data from one rank up to another.
+func (b *Blocks) Run(from, to int) []byte { return b.Data[b.Offset(from):b.Offset(to)] }
+
+// At returns a rank's block in Data.
+func (b *Blocks) At(rank int) []byte { return b.Run(rank, rank+1) }
+
+// Buffer returns a rank's block, wherever it is.
+func (b *Blocks) Buffer(rank int) datatype.Buffer {
+	if b.List != nil {
+		return b.List[min(rank, len(b.List)-1)]
+	}
+	return datatype.Bytes(b.At(rank))
+}
+
+// Measure returns the size of the longest of n blocks, and that of all.
+func (b *Blocks) Measure(n int) (longest, total int) {
+	if b.List == nil && b.Offsets == nil {
+		return b.Each, len(b.Data)
+	}
+	for rank := range n {
+		size := b.Buffer(rank).Size
+		longest, total = max(longest, size), total+size
+	}
+	return longest, total
+}
+
+// Contiguous returns memory for the n blocks of b end to end, which Distribute then puts in their places.
+func (s *State) Contiguous(b *Blocks, n int) Blocks {
+	if b.List == nil {
+		return *b
+	}
+	offsets := s.Offsets(n, func(rank int) int { return b.List[rank].Size })
+	return Blocks{Data: s.Temp(offsets[n]), Offsets: offsets}
+}
+
+// Distribute fills b from what Contiguous has returned for it.
+func (s *State) Distribute(b, from *Blocks) {
+	for rank := 0; rank < len(b.List) && s.Err == nil; rank++ {
+		b.List[rank].Unpack(0, from.At(rank))
+	}
+}
+
+// Copy leaves a block that is in place alone, as its memory may be read-only.
+func Copy(dst, src datatype.Buffer) {
+	const stride = 64 << 10
+	switch {
+	case dst.Base == src.Base && dst.Layout == src.Layout:
+	case dst.Layout != nil || src.Layout != nil:
+		datatype.Copy(dst, src)
+	case 4*stride <= src.Size && src.Size < tune.CollNonTemporal/2:
+		// A long copy would bypass the caches, which is slower while they can hold the data.
+		for at, in, out := 0, dst.Bytes(), src.Bytes(); at < len(out); at += stride {
+			copy(Cut(in, at, stride), out[at:])
+		}
+	default:
+		copy(dst.Bytes(), src.Bytes())
+	}
+}
+
+// Digest returns a length for a fingerprint, which stands for the sizes of n blocks.
+func (b *Blocks) Digest(n int) int {
+	var sum uint64
+	for rank := range n {
+		sum = Mix(sum, uint64(b.Buffer(rank).Size)+1)
+	}
+	return int(sum | LongLength)
+}

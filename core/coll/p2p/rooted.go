@@ -1,0 +1,126 @@
+package p2p
+
+import (
+	"github.com/methane/methane/core/coll/algo"
+	"github.com/methane/methane/internal/mem"
+)
+
+// Broadcast, gather and scatter. The last two may leave out the root's own block.
+
+// BcastBinomial passes data down a binomial tree.
+func (g *Group) BcastBinomial(data []byte, root int) {
+	position, reach := g.Binomial(root)
+	if position != 0 {
+		g.Recv(data, g.OnRing(-reach))
+	}
+	g.SendToChildren(data, position, reach)
+}
+
+// SendToChildren is the second half of BcastBinomial.
+func (g *Group) SendToChildren(data []byte, position, reach int) {
+	for step := reach / 2; step > 0; step /= 2 {
+		if position+step < g.Size {
+			g.Send(data, g.OnRing(step))
+		}
+	}
+}
+
+// BcastScatterRing sends each byte twice from any one rank, rather than log(ranks) times.
+func (g *Group) BcastScatterRing(data []byte, root int) {
+	all := algo.Slices(data, g.Size, mem.CacheLine)
+	position, reach := g.Binomial(root)
+	g.scatterDown(&all, 0, position, reach)
+	for step := range g.Size - 1 {
+		// The root has everything, and its memory may be read-only.
+		out, in := all.At(g.Wrap(position-step)), all.At(g.Wrap(position-step-1))
+		switch position {
+		case 0:
+			g.Send(out, g.OnRing(1))
+		case g.Size - 1:
+			g.Recv(in, g.OnRing(-1))
+		default:
+			g.Exchange(out, g.OnRing(1), in, g.OnRing(-1))
+		}
+	}
+}
+
+// scatterDown passes blocks down a binomial tree. The first in held is for position first.
+func (g *Group) scatterDown(held *algo.Blocks, first, position, reach int) {
+	if position != 0 {
+		g.Recv(held.Run(position-first, min(position+reach, g.Size)-first), g.OnRing(-reach))
+	}
+	for step := reach / 2; step > 0; step /= 2 {
+		if child := position + step; child < g.Size {
+			g.Send(held.Run(child-first, min(child+step, g.Size)-first), g.OnRing(step))
+		}
+	}
+}
+
+// GatherBinomial passes blocks up a binomial tree. Every rank knows the size of each.
+func (g *Group) GatherBinomial(dst, mine []byte, size func(rank int) int, root int) {
+	position, reach := g.Binomial(root)
+	held, n := g.subtree(position, reach, size)
+	copy(held.Data, mine)
+	for step := 1; step < n; step *= 2 {
+		g.Recv(held.Run(step, min(2*step, n)), g.OnRing(step))
+	}
+	if position != 0 {
+		g.Send(held.Data, g.OnRing(-reach))
+	} else if g.Err == nil {
+		rotate(dst, held.Data, held.Offset(g.Size-root))
+	}
+}
+
+// ScatterBinomial is the reverse of GatherBinomial.
+func (g *Group) ScatterBinomial(mine, src []byte, size func(rank int) int, root int) {
+	position, reach := g.Binomial(root)
+	held, _ := g.subtree(position, reach, size)
+	if position == 0 {
+		rotate(held.Data, src, len(src)-held.Offset(g.Size-root))
+	}
+	g.scatterDown(&held, position, position, reach)
+	if position != 0 && g.Err == nil {
+		copy(mine, held.Data)
+	}
+}
+
+// subtree returns room for the blocks of the n ranks from this one down in a binomial tree.
+func (g *Group) subtree(position, reach int, size func(rank int) int) (held algo.Blocks, n int) {
+	n = min(reach, g.Size-position)
+	held.Offsets = g.Offsets(n, func(i int) int { return size(g.Wrap(g.Me + i)) })
+	held.Data = g.Temp(held.Offsets[n])
+	return held, n
+}
+
+// GatherLinear has each rank send its block straight to the root.
+func (g *Group) GatherLinear(dst *algo.Blocks, mine []byte, root int) {
+	if g.Me != root {
+		g.Send(mine, g.Member(root))
+		return
+	}
+	for rank := range g.Size {
+		if rank != root {
+			g.IrecvBlock(dst, rank, g.Member(rank))
+		}
+	}
+	g.Wait()
+}
+
+// ScatterLinear is the reverse of GatherLinear.
+func (g *Group) ScatterLinear(mine []byte, src *algo.Blocks, root int) {
+	if g.Me != root {
+		g.Recv(mine, g.Member(root))
+		return
+	}
+	g.IsendEach(&g.Ranks, src)
+	g.Wait()
+}
+
+// IsendEach starts to send a block to each of dests, other than dests.Me.
+func (g *Group) IsendEach(dests *algo.Ranks, src *algo.Blocks) {
+	for i := range dests.Size {
+		if i != dests.Me {
+			g.IsendBlock(src, i, dests.Member(i))
+		}
+	}
+}
