@@ -62,26 +62,25 @@ func (l *Link) Close() {
 	t := l.t
 	l.state, l.sink, l.outOfOrder = closed, nil, nil
 	delete(t.links, l.cookie)
-	if l.filling != nil {
-		l.full.push(l.filling)
-		l.filling = nil
+	for _, op := range append(l.full, l.filling) {
+		if op != nil {
+			t.ops.putFrame(op)
+		}
 	}
-	for op := l.full.pop(); op != nil; op = l.full.pop() {
-		t.ops.putFrame(op)
-	}
+	l.full, l.filling = nil, nil
 	for _, x := range l.unackedSends {
 		x.err = netmod.ErrStopped
 		t.xfers.endPart(x)
 	}
 	l.unackedSends = nil
-	if l.posted > 0 || l.sends.head != nil || l.recvs.head != nil {
+	if l.posted > 0 || len(l.sends) > 0 || len(l.recvs) > 0 {
 		for _, op := range t.ops.all {
 			if op.link == l && op.role == part {
 				op.xfer.err = netmod.ErrStopped
 			}
 		}
-		l.postParts(&l.sends) // which ends them
-		l.postParts(&l.recvs)
+		postAll(&l.sends, l.postPart) // which ends them
+		postAll(&l.recvs, l.postPart)
 	}
 	l.conn.Shutdown()
 	l.startTimer()

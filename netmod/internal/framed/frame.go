@@ -11,7 +11,7 @@ import (
 //	header  cookie:8 sequence:4 length:4 ack:4 flags:4
 //	record  context:8 match:8 check:8 kind:4 size:4 body, padded to 8 bytes
 //
-// A record is a packet, unless its size is controlSize. Then it is a [control] and has no body.
+// A record is a packet, unless its size is controlSize. Then it is a control and has no body.
 // A frame without records has no sequence number: that field holds one of the kinds in handshake.go.
 const (
 	// HeaderSize is the length of a [Header] on the wire.
@@ -46,7 +46,10 @@ func (h Header) Put(buf []byte) {
 
 // ReadHeader reads the first [HeaderSize] bytes of buf.
 func ReadHeader(buf []byte) Header {
-	return Header{wire.Uint64(buf), wire.Uint32(buf[8:]), wire.Uint32(buf[12:]), wire.Uint32(buf[16:]), wire.Uint32(buf[20:]) != 0}
+	return Header{
+		Cookie: wire.Uint64(buf), Sequence: wire.Uint32(buf[8:]), Length: wire.Uint32(buf[12:]),
+		Ack: wire.Uint32(buf[16:]), WantsAck: wire.Uint32(buf[20:]) != 0,
+	}
 }
 
 // span is the room that a record with a body of n bytes takes.
@@ -62,17 +65,13 @@ func putRecord(buf []byte, h netmod.Head, size uint32) {
 }
 
 func readRecord(buf []byte) (h netmod.Head, size int) {
-	h = netmod.Head{Context: wire.Uint64(buf), Match: wire.Uint64(buf[8:]), Check: wire.Uint64(buf[16:]), Kind: wire.Uint32(buf[24:])}
+	h.Context, h.Match, h.Check = wire.Uint64(buf), wire.Uint64(buf[8:]), wire.Uint64(buf[16:])
+	h.Kind = wire.Uint32(buf[24:])
 	return h, int(wire.Uint32(buf[28:]))
 }
 
-// A control is a record for the other end's link, which its sink does not see.
-type control struct {
-	kind uint32
-	key  uint64 // the receive key of the transfer concerned, in the record's match field
-}
-
-// The kinds of control.
+// A control is a record for the other end's link, which its sink does not see. It has one of
+// these kinds, and its match field has the receive key of the transfer concerned.
 const (
 	refused    = iota // the sender will not supply the transfer
 	usePackets        // the sender cannot register its buffer

@@ -34,11 +34,11 @@ type Link struct {
 	scheduled bool   // in the transport's list of links with something to post
 	window    sendWindow
 
-	full, sends, recvs queue     // waiting for the fabric
-	controls           []control // waiting for room in a frame
-	posted             int       // operations that the fabric holds
-	receiving          int       // transfers
-	unackedSends       []*xfer   // whose received record has yet to come
+	full, sends, recvs []*Op         // waiting for the fabric
+	controls           []netmod.Head // waiting for room in a frame
+	posted             int           // operations that the fabric holds
+	receiving          int           // transfers
+	unackedSends       []*xfer       // whose received record has yet to come
 
 	expected   uint32 // sequence number of the next frame to deliver
 	outOfOrder map[uint32][]byte
@@ -100,9 +100,9 @@ func (l *Link) makeRoom(n int) bool {
 		if l.used+n <= l.frameSize {
 			return true
 		}
-		l.full.push(l.seal())
+		l.full = append(l.full, l.seal())
 		l.filling = nil
-		if !l.established || !l.postFull() {
+		if !l.established || !postAll(&l.full, l.postFrame) {
 			l.schedule()
 		}
 	}
@@ -149,7 +149,7 @@ func (l *Link) schedule() {
 
 // sendControl queues a record for the other end's link.
 func (l *Link) sendControl(kind uint32, key uint64) {
-	l.controls = append(l.controls, control{kind, key})
+	l.controls = append(l.controls, netmod.Head{Kind: kind, Match: key})
 	l.schedule()
 }
 
@@ -158,8 +158,8 @@ func (l *Link) flush() bool {
 	if l.state != open {
 		return true
 	}
-	recvsPosted := l.postParts(&l.recvs)
-	sendsPosted := l.advanceHandshake() && l.postFrames() && l.postParts(&l.sends)
+	recvsPosted := postAll(&l.recvs, l.postPart)
+	sendsPosted := l.advanceHandshake() && l.postFrames() && postAll(&l.sends, l.postPart)
 	if l.owesAck && l.postEmpty(bareAck) {
 		l.owesAck = false
 	}
@@ -170,11 +170,11 @@ func (l *Link) flush() bool {
 // postFrames reports whether it could post all. A frame that the fabric refuses goes on filling.
 func (l *Link) postFrames() bool {
 	for len(l.controls) > 0 && l.makeRoom(recordSize) {
-		putRecord(l.filling.Buf[l.used:], netmod.Head{Match: l.controls[0].key, Kind: l.controls[0].kind}, controlSize)
+		putRecord(l.filling.Buf[l.used:], l.controls[0], controlSize)
 		l.used += recordSize
 		l.controls = slices.Delete(l.controls, 0, 1)
 	}
-	if !l.postFull() {
+	if !postAll(&l.full, l.postFrame) {
 		return false
 	}
 	if op := l.filling; op != nil {
@@ -187,20 +187,10 @@ func (l *Link) postFrames() bool {
 	return true
 }
 
-// postFull posts the frames that are full, and reports whether none is left.
-func (l *Link) postFull() bool {
-	for op := l.full.pop(); op != nil; op = l.full.pop() {
-		if !l.postFrame(op) {
-			l.full.pushFront(op)
-			return false
-		}
-	}
-	return true
-}
-
 // postFrame writes the header of a sealed frame, and posts it.
 func (l *Link) postFrame(op *Op) bool {
-	h := Header{Cookie: l.peerCookie, Sequence: uint32(op.serial), Length: uint32(len(op.Buf) - HeaderSize), Ack: l.expected}
+	h := Header{Cookie: l.peerCookie, Sequence: uint32(op.serial), Ack: l.expected}
+	h.Length = uint32(len(op.Buf) - HeaderSize)
 	if !l.t.traits.Stream {
 		h.WantsAck = l.window.post(h.Sequence, len(l.unackedSends) > 0, &l.t.traits)
 	}
@@ -285,7 +275,7 @@ func (l *Link) unpack(frame []byte) {
 	for len(records) >= recordSize && l.state == open && !l.corrupt {
 		h, size := readRecord(records)
 		if size == controlSize {
-			l.receiveControl(control{h.Kind, h.Match})
+			l.receiveControl(h.Kind, h.Match)
 			size = 0
 		} else if span(size) <= len(records) {
 			l.sink.Packet(h, records[recordSize:][:size:size])
@@ -300,16 +290,16 @@ func (l *Link) unpack(frame []byte) {
 	}
 }
 
-func (l *Link) receiveControl(c control) {
-	switch c.kind {
+func (l *Link) receiveControl(kind uint32, key uint64) {
+	switch kind {
 	case ackRequest:
 		l.oweAck()
 	case received:
-		l.sendAcked(c.key)
+		l.sendAcked(key)
 	case usePackets:
-		l.cancelRecv(c.key, netmod.ErrUsePackets)
+		l.cancelRecv(key, netmod.ErrUsePackets)
 	default:
-		l.cancelRecv(c.key, netmod.ErrStopped)
+		l.cancelRecv(key, netmod.ErrStopped)
 	}
 }
 

@@ -2,6 +2,7 @@ package framed
 
 import (
 	"runtime"
+	"slices"
 
 	"github.com/methane/methane/internal/tune"
 )
@@ -19,7 +20,6 @@ type Op struct {
 	link   *Link  // nil once abandoned
 	xfer   *xfer  // of a part
 	serial uint64 // of a frameRecv, in the order of posting; of a frameSend, its sequence number
-	next   *Op    // in a queue
 	pin    runtime.Pinner
 }
 
@@ -37,7 +37,7 @@ const (
 // An opPool makes operations and reuses them. Frames keep their buffers and registrations.
 type opPool struct {
 	all         []*Op // by ID
-	spare       queue
+	spare       []*Op
 	spareFrames []*Op
 	frameSize   int
 	registrar   Registrar // nil if the fabric is none
@@ -45,7 +45,7 @@ type opPool struct {
 
 // get returns an operation on buf, which is ready for the fabric to hold.
 func (p *opPool) get(buf []byte, recv bool) (*Op, error) {
-	op := p.spare.pop()
+	op := pop(&p.spare)
 	if op == nil {
 		op = &Op{ID: len(p.all)}
 		p.all = append(p.all, op)
@@ -74,15 +74,16 @@ func (p *opPool) releaseBuffer(op *Op) {
 func (p *opPool) put(op *Op) {
 	p.releaseBuffer(op)
 	op.Conn, op.link, op.xfer, op.role = nil, nil, nil, unused
-	p.spare.push(op)
+	p.spare = append(p.spare, op)
 }
 
 // getFrame returns an operation with a frame's buffer.
 func (p *opPool) getFrame(role role) (op *Op, err error) {
-	if last := len(p.spareFrames) - 1; last >= 0 {
-		op, p.spareFrames = p.spareFrames[last], p.spareFrames[:last]
-	} else if op, err = p.get(make([]byte, frameSkew+p.frameSize)[frameSkew:], true); err != nil {
-		return nil, err
+	op = pop(&p.spareFrames)
+	if op == nil {
+		if op, err = p.get(make([]byte, frameSkew+p.frameSize)[frameSkew:], true); err != nil {
+			return nil, err
+		}
 	}
 	op.Buf, op.Tag, op.Recv, op.role = op.Buf[:cap(op.Buf)], FrameTag, role == frameRecv, role
 	return op, nil
@@ -102,33 +103,24 @@ func (p *opPool) close() {
 	for _, op := range p.all {
 		op.pin.Unpin()
 	}
-	p.all, p.spareFrames, p.spare = nil, nil, queue{}
+	p.all, p.spareFrames, p.spare = nil, nil, nil
 }
 
-// A queue holds operations that are not posted, first in first out.
-type queue struct{ head, tail *Op }
-
-func (q *queue) push(op *Op) {
-	op.next = nil
-	if q.head == nil {
-		q.head = op
-	} else {
-		q.tail.next = op
+// pop removes the last element of a stack, and returns nil if there is none.
+func pop[T any](stack *[]*T) (last *T) {
+	if n := len(*stack) - 1; n >= 0 {
+		last, *stack = (*stack)[n], (*stack)[:n]
 	}
-	q.tail = op
+	return last
 }
 
-func (q *queue) pushFront(op *Op) {
-	if q.head == nil {
-		q.tail = op
+// postAll removes operations from the front of a queue for as long as post takes them.
+// It reports whether none is left.
+func postAll(queue *[]*Op, post func(*Op) bool) bool {
+	n := 0
+	for n < len(*queue) && post((*queue)[n]) {
+		n++
 	}
-	op.next, q.head = q.head, op
-}
-
-func (q *queue) pop() *Op {
-	op := q.head
-	if op != nil {
-		q.head = op.next
-	}
-	return op
+	*queue = slices.Delete(*queue, 0, n)
+	return len(*queue) == 0
 }

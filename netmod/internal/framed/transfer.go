@@ -65,7 +65,7 @@ func (l *Link) Recv(transfer *netmod.Transfer, _ uint64) (uint64, error) {
 		return 0, netmod.ErrUsePackets
 	}
 	l.receiving++
-	if !l.postParts(&l.recvs) {
+	if !postAll(&l.recvs, l.postPart) {
 		l.schedule()
 	}
 	return x.key, nil
@@ -80,7 +80,7 @@ func (l *Link) Send(transfer *netmod.Transfer, key uint64) {
 		l.t.xfers.ended = append(l.t.xfers.ended, x)
 		l.sendControl(usePackets, key)
 	case l.state != open:
-		l.postParts(&l.sends) // which ends them
+		postAll(&l.sends, l.postPart) // which ends them
 	case !l.t.traits.Stream:
 		x.parts++
 		l.unackedSends = append(l.unackedSends, x)
@@ -96,11 +96,9 @@ func (l *Link) Refuse(key uint64) {
 	l.flush() // what is left goes at the next Poll
 }
 
-func (l *Link) newXfer(transfer *netmod.Transfer, key uint64, recv bool) (x *xfer) {
-	table := &l.t.xfers
-	if last := len(table.spare) - 1; last >= 0 {
-		x, table.spare = table.spare[last], table.spare[:last]
-	} else {
+func (l *Link) newXfer(transfer *netmod.Transfer, key uint64, recv bool) *xfer {
+	x := pop(&l.t.xfers.spare)
+	if x == nil {
 		x = new(xfer)
 	}
 	*x = xfer{transfer: transfer, link: l, recv: recv, key: key}
@@ -110,29 +108,25 @@ func (l *Link) newXfer(transfer *netmod.Transfer, key uint64, recv bool) (x *xfe
 	return x
 }
 
-// queueParts adds all the parts of x to q, or none if one cannot be registered.
-func (l *Link) queueParts(x *xfer, q *queue) bool {
+// queueParts adds all the parts of x to a queue, or none if one cannot be registered.
+func (l *Link) queueParts(x *xfer, queue *[]*Op) bool {
 	t := l.t
-	var parts queue
 	for buf := range slices.Chunk(x.transfer.Buf, l.partSize) {
 		op, err := t.ops.get(buf, x.recv)
 		if err != nil {
 			l.warnOfCopies(err)
-			for op := parts.pop(); op != nil; op = parts.pop() {
-				t.ops.put(op)
+			for range x.parts {
+				t.ops.put(pop(queue))
 			}
 			return false
 		}
 		op.Tag, op.Conn = x.key+uint64(x.parts), l.conn
 		op.role, op.link, op.xfer = part, l, x
-		parts.push(op)
+		*queue = append(*queue, op)
 		x.parts++
 	}
 	if x.parts == 0 {
 		t.xfers.ended = append(t.xfers.ended, x)
-	}
-	for op := parts.pop(); op != nil; op = parts.pop() {
-		q.push(op)
 	}
 	return true
 }
@@ -145,19 +139,14 @@ func (l *Link) warnOfCopies(err error) {
 	}
 }
 
-// postParts posts the parts in q in order, and reports whether none is left.
-// Those of a transfer that has failed end in place of being posted.
-func (l *Link) postParts(q *queue) bool {
-	for op := q.pop(); op != nil; op = q.pop() {
-		switch {
-		case op.xfer.err != nil:
-			l.partCompleted(op, 0, op.xfer.err)
-		case !l.post(op):
-			q.pushFront(op)
-			return false
-		}
-		l.t.progress = true
+// postPart ends a part in place of posting it, if its transfer has failed.
+func (l *Link) postPart(op *Op) bool {
+	if op.xfer.err != nil {
+		l.partCompleted(op, 0, op.xfer.err)
+	} else if !l.post(op) {
+		return false
 	}
+	l.t.progress = true
 	return true
 }
 
