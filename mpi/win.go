@@ -20,10 +20,10 @@ import (
 // A window has its own messages, and outlives its communicator. If a context ends while a
 // call waits for another rank, the window is revoked, except in [Win.Wait].
 type Win[T any] struct {
-	window *rma.Window
-	comm   *Comm
-	local  []T
-	kind   datatype.Kind // of T
+	window    *rma.Window
+	comm      *Comm
+	local     []T
+	isInteger bool
 }
 
 // AllocWin returns a window with n zeroed elements on this rank (MPI_Win_allocate). It is
@@ -67,7 +67,7 @@ func newWin[T any](ctx context.Context, c *Comm, spec rma.Spec, n int) (*Win[T],
 	if err != nil {
 		return nil, c.fail("window", err)
 	}
-	w := &Win[T]{window: window, comm: &Comm{comm: window.Comm(), session: c.session}, kind: datatype.Of[T]().Kind}
+	w := &Win[T]{window: window, comm: &Comm{comm: window.Comm(), session: c.session}, isInteger: datatype.Of[T]().Kind <= datatype.Int64}
 	w.local, err = w.part(c.Rank())
 	return w, err
 }

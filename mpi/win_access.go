@@ -44,14 +44,6 @@ func elements[T any](s []T) datatype.Buffer {
 // usable reports whether a call may try one of the window's fast paths, which give no errors.
 func (w *Win[T]) usable(ctx context.Context) bool { return w != nil && ctx.Err() == nil }
 
-// resolve is [Op.resolve] without the look-up of T, which is worth saving on a contended counter.
-func (w *Win[T]) resolve(reduction Op[T]) (*op.Op, error) {
-	if w == nil || reduction == nil {
-		return nil, errNoOp
-	}
-	return reduction().on(w.kind)
-}
-
 // do makes an access, unless there is a bad argument.
 func (w *Win[T]) do(ctx context.Context, name string, a *access.Access, err error) error {
 	if w == nil {
@@ -86,7 +78,7 @@ func (w *Win[T]) begin(a *access.Access, err error) Request {
 // Put stores src at a rank, from element off on (MPI_Put). When it returns, src may be
 // reused; the target has the data after a flush or the end of the epoch.
 func (w *Win[T]) Put(ctx context.Context, src []T, rank, off int) error {
-	if w.usable(ctx) && w.window.TryCopy(access.Put, elements(src).Bytes(), rank, off) {
+	if w.usable(ctx) && w.window.TryCopy(access.Put, elements(src), rank, off) {
 		return nil
 	}
 	return w.do(ctx, "put", &access.Access{Kind: access.Put, Src: elements(src), Rank: rank, Disp: off}, nil)
@@ -94,7 +86,7 @@ func (w *Win[T]) Put(ctx context.Context, src []T, rank, off int) error {
 
 // Get fills dst from a rank, from element off on (MPI_Get). When it returns, dst is filled.
 func (w *Win[T]) Get(ctx context.Context, dst []T, rank, off int) error {
-	if w.usable(ctx) && w.window.TryCopy(access.Get, elements(dst).Bytes(), rank, off) {
+	if w.usable(ctx) && w.window.TryCopy(access.Get, elements(dst), rank, off) {
 		return nil
 	}
 	return w.do(ctx, "get", &access.Access{Kind: access.Get, Dst: elements(dst), Rank: rank, Disp: off}, nil)
@@ -106,7 +98,7 @@ func (w *Win[T]) Get(ctx context.Context, dst []T, rank, off int) error {
 // It, [Win.GetAccumulate], [Win.FetchAndOp] and [Win.CompareAndSwap] are atomic for each
 // element with respect to one another, and one rank's take effect in the order of its calls.
 func (w *Win[T]) Accumulate(ctx context.Context, src []T, rank, off int, op Op[T]) error {
-	o, err := w.resolve(op)
+	o, err := op.resolve()
 	if err == nil && w.usable(ctx) && w.window.TryAccumulate(mem.Base(src), len(src), rank, off, o) {
 		return nil
 	}
@@ -131,7 +123,18 @@ func getAccumulate[T any](dst, src []T, rank, off int, reduction Op[T]) (access.
 
 // FetchAndOp sets one element to element ∘ v, and returns what it held (MPI_Fetch_and_op).
 func (w *Win[T]) FetchAndOp(ctx context.Context, v T, rank, off int, reduction Op[T]) (old T, err error) {
-	o, err := w.resolve(reduction)
+	if w != nil && w.isInteger && reduction != nil && reduction().code == op.Sum && ctx.Err() == nil {
+		var operand uint64
+		*mem.At[T](mem.PointerTo(&operand)) = v // an integer fits the low bytes of a word
+		if word, ok := w.window.TryFetchAndAdd(operand, mem.SizeOf[T](), rank, off); ok {
+			return *mem.At[T](mem.PointerTo(&word)), nil
+		}
+	}
+	return w.fetchAndOp(ctx, v, rank, off, reduction)
+}
+
+func (w *Win[T]) fetchAndOp(ctx context.Context, v T, rank, off int, reduction Op[T]) (old T, err error) {
+	o, err := reduction.resolve()
 	if err == nil && w.usable(ctx) && w.window.TryFetchAndOp(mem.PointerTo(&v), mem.PointerTo(&old), rank, off, o) {
 		return old, nil
 	}
@@ -141,7 +144,7 @@ func (w *Win[T]) FetchAndOp(ctx context.Context, v T, rank, off int, reduction O
 // CompareAndSwap stores v in one element if that has the same bits as expected, and returns
 // what it held (MPI_Compare_and_swap). T must not be a struct or an array.
 func (w *Win[T]) CompareAndSwap(ctx context.Context, expected, v T, rank, off int) (old T, err error) {
-	if w != nil && w.kind == datatype.Composite {
+	if datatype.Of[T]().Kind == datatype.Composite {
 		err = fault.Type.Errorf("the bits of a struct or an array cannot be compared")
 	} else if w.usable(ctx) && w.window.TryCompareAndSwap(mem.PointerTo(&expected), mem.PointerTo(&v), mem.PointerTo(&old), mem.SizeOf[T](), rank, off) {
 		return old, nil

@@ -6,6 +6,7 @@ import (
 	"github.com/methane/methane/ch4"
 	"github.com/methane/methane/core/rma/access"
 	"github.com/methane/methane/core/rma/shm"
+	"github.com/methane/methane/datatype"
 	"github.com/methane/methane/internal/fault"
 	"github.com/methane/methane/internal/mem"
 	"github.com/methane/methane/internal/tune"
@@ -59,31 +60,31 @@ func (w *Window) noteCopy() {
 }
 
 // reach returns a target in shared memory and the offset of size bytes in it, if an epoch is open
-// and the bytes are within the part. Limiting the factors to 31 bits rules out an overflow.
-func (w *Window) reach(rank, disp, size int) (*shm.Target, int) {
-	if uint(rank) >= uint(len(w.targets)) {
-		return nil, 0
+// and the bytes are within the part. Limiting the factors to 31 bits rules out an overflow. This is
+// just within the compiler's budget for inlining.
+func (w *Window) reach(rank, disp, size int) (mapped *shm.Target, offset int) {
+	if uint(rank) < uint(len(w.targets)) {
+		t := &w.targets[rank]
+		offset = disp * t.unit
+		if uint(disp|t.unit) < 1<<31 && offset+size <= t.size && w.epochs.opens(t) {
+			mapped = t.mapped
+		}
 	}
-	t := &w.targets[rank]
-	offset := disp * t.unit
-	if uint(disp|t.unit) >= 1<<31 || uint(offset)+uint(size) > uint(t.size) || !w.epochs.opens(t) {
-		return nil, 0
-	}
-	return t.mapped, offset
+	return
 }
 
-// TryCopy is the fast path of a put from the origin's bytes, or of a get into them.
-func (w *Window) TryCopy(kind access.Kind, origin []byte, rank, disp int) bool {
-	t, offset := w.reach(rank, disp, len(origin))
-	if t == nil || len(origin) > tune.RMACachedCopyBytes {
+// TryCopy is the fast path of a put from a contiguous buffer, or of a get into one.
+func (w *Window) TryCopy(kind access.Kind, origin datatype.Buffer, rank, disp int) bool {
+	t, offset := w.reach(rank, disp, origin.Size)
+	if t == nil || origin.Size > tune.RMACachedCopyBytes {
 		return false
 	}
 	w.noteCopy()
-	memory := mem.Bytes(mem.Add(t.Base, offset), len(origin))
+	memory := mem.Bytes(mem.Add(t.Base, offset), origin.Size)
 	if kind == access.Put {
-		copy(memory, origin)
+		copy(memory, origin.Bytes())
 	} else {
-		copy(origin, memory)
+		copy(origin.Bytes(), memory)
 	}
 	return true
 }
@@ -97,11 +98,29 @@ func (w *Window) TryAccumulate(src mem.Pointer, count, rank, disp int, o *op.Op)
 // TryFetchAndOp is the fast path of MPI_Fetch_and_op. Both pointers are to one element.
 func (w *Window) TryFetchAndOp(operand, result mem.Pointer, rank, disp int, o *op.Op) bool {
 	t, offset := w.reach(rank, disp, o.Size)
-	return t != nil && o.Code != op.UserDefined && t.TryFetchAndOp(offset, o, operand, result)
+	if t == nil || !t.IsAtomicWord(offset, o.Size) || o.Code == op.UserDefined {
+		return false
+	}
+	shm.FetchAndOp(mem.Add(t.Base, offset), o, operand, result)
+	return true
+}
+
+// TryFetchAndAdd is TryFetchAndOp for a sum of integers, which are passed in the low bytes of a word.
+// Ranks take turns at a counter's cache line, so every instruction that this saves speeds them all up.
+func (w *Window) TryFetchAndAdd(operand uint64, size, rank, disp int) (old uint64, ok bool) {
+	t, offset := w.reach(rank, disp, size)
+	if t == nil || !t.IsAtomicWord(offset, size) {
+		return 0, false
+	}
+	return shm.Add(mem.Add(t.Base, offset), size, operand), true
 }
 
 // TryCompareAndSwap is the fast path of MPI_Compare_and_swap. Each pointer is to size bytes.
 func (w *Window) TryCompareAndSwap(expected, next, result mem.Pointer, size, rank, disp int) bool {
 	t, offset := w.reach(rank, disp, size)
-	return t != nil && t.TryCompareAndSwap(offset, size, expected, next, result)
+	if t == nil || !t.IsAtomicWord(offset, size) {
+		return false
+	}
+	shm.CompareAndSwap(mem.Add(t.Base, offset), size, expected, next, result)
+	return true
 }

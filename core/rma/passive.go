@@ -145,6 +145,8 @@ func (w *Window) unlockFirst(ctx context.Context, held int) error {
 // (MPI_Win_flush), or else at the origin only (MPI_Win_flush_local).
 func (w *Window) Flush(ctx context.Context, rank int, atTarget bool) error {
 	switch {
+	case w.epochs.has(lockAllOpen) && len(w.remote) == 0 && !w.copied.Load() && uint(rank) < uint(len(w.targets)):
+		// A loop on a shared counter needs nothing, and should find that out first.
 	case uint(rank) >= uint(len(w.targets)) || !w.epochs.opens(&w.targets[rank]):
 		return w.whyClosed(rank)
 	case !w.epochs.has(lockAllOpen | anyLock):

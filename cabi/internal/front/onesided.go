@@ -92,14 +92,14 @@ func (o *mpiOp) plainKernel(t *mpiType) *op.Op {
 }
 
 func put(out data, t target, w *window) error {
-	if t.matches(out) && w.TryCopy(rma.Put, out.run().Bytes(), t.rank, t.disp) {
+	if t.matches(out) && w.TryCopy(rma.Put, out.run(), t.rank, t.disp) {
 		return nil
 	}
 	return w.post(&rma.Access{Kind: rma.Put}, out, nothing, t, nil)
 }
 
 func get(in data, t target, w *window) error {
-	if t.matches(in) && w.TryCopy(rma.Get, in.run().Bytes(), t.rank, t.disp) {
+	if t.matches(in) && w.TryCopy(rma.Get, in.run(), t.rank, t.disp) {
 		return nil
 	}
 	return w.post(&rma.Access{Kind: rma.Get}, nothing, in, t, nil)

@@ -18,7 +18,7 @@ import (
 // lock. A word is an aligned element of 4 or 8 bytes, and belongs to the line of its first byte.
 //
 // Every offset in this file has been checked against the size of the part, and the origin's
-// pointers are to elements of the operation's size.
+// pointers are to elements of the operation's size. A uint64 holds a 4-byte value in its low bytes.
 
 const (
 	line      = mem.CacheLine
@@ -38,30 +38,9 @@ func (t *Target) isWord(offset, size int) bool {
 	return (size == 8 || size == 4) && (mem.Address(t.Base)+uintptr(offset))&uintptr(size-1) == 0
 }
 
-// TryFetchAndOp updates a word of an atomic line, and reports false for any other element.
-func (t *Target) TryFetchAndOp(offset int, o *op.Op, operand, result mem.Pointer) bool {
-	if !t.isWord(offset, o.Size) || t.linesFrom(offset)&1 == 0 {
-		return false
-	}
-	word, value := mem.Add(t.Base, offset), peek(operand, o.Size)
-	switch isSum := o.Code == op.Sum && o.Kind <= datatype.Int64; {
-	case isSum && o.Size == 8:
-		*mem.At[uint64](result) = mem.At[atomic.Uint64](word).Add(value) - value
-	case isSum:
-		*mem.At[uint32](result) = mem.At[atomic.Uint32](word).Add(uint32(value)) - uint32(value)
-	default:
-		poke(result, o.Size, combine(word, o, value))
-	}
-	return true
-}
-
-// TryCompareAndSwap is like [Target.TryFetchAndOp].
-func (t *Target) TryCompareAndSwap(offset, size int, expected, next, result mem.Pointer) bool {
-	if !t.isWord(offset, size) || t.linesFrom(offset)&1 == 0 {
-		return false
-	}
-	poke(result, size, swap(mem.Add(t.Base, offset), size, peek(expected, size), peek(next, size)))
-	return true
+// IsAtomicWord reports whether an element may be given to [FetchAndOp] and its kin.
+func (t *Target) IsAtomicWord(offset, size int) bool {
+	return t.isWord(offset, size) && t.linesFrom(offset)&1 != 0
 }
 
 // TryAccumulate applies a kernel to an array, unless that would have to wait for the accumulate
@@ -86,7 +65,7 @@ func (t *Target) update(ctx context.Context, a *access.Access, at access.Place) 
 		unit = a.Op.Size
 	}
 	isOneWord := a.Element == nil && at.Layout == nil && at.Size == unit && t.isWord(at.Offset, unit)
-	if isOneWord && t.linesFrom(at.Offset)&1 != 0 {
+	if isOneWord && t.IsAtomicWord(at.Offset, unit) {
 		t.updateWord(a, at.Offset, unit, 0)
 		return nil
 	}
@@ -148,25 +127,36 @@ func (t *Target) nextAtomicLine(offset, end int) int {
 
 // updateWord updates one word of an atomic line, with the origin's packed bytes at from.
 func (t *Target) updateWord(a *access.Access, offset, size, from int) {
-	value := mem.NoEscape(new(uint64)) // neither packing nor a kernel keeps its arguments
+	word, value := mem.Add(t.Base, offset), mem.NoEscape(new(uint64)) // neither packing nor a kernel keeps its arguments
 	if !a.ReadsOnly() {
 		a.Src.Pack(mem.Bytes(value, size), from)
 	}
 	if a.Kind == access.CompareAndSwap {
-		t.TryCompareAndSwap(offset, size, a.Compare, value, value)
+		CompareAndSwap(word, size, a.Compare, value, value)
 	} else {
-		t.TryFetchAndOp(offset, a.Op, value, value)
+		FetchAndOp(word, a.Op, value, value)
 	}
 	if a.Kind.Fetches() {
 		a.Dst.Unpack(from, mem.Bytes(value, size))
 	}
 }
 
-// The functions below keep a 4-byte value in the low bytes of a uint64.
+// Add adds to a word that holds an integer, and returns what it held.
+func Add(word mem.Pointer, size int, operand uint64) uint64 {
+	if size == 8 {
+		return mem.At[atomic.Uint64](word).Add(operand) - operand
+	}
+	return uint64(mem.At[atomic.Uint32](word).Add(uint32(operand)) - uint32(operand))
+}
 
-// combine sets a word to word ∘ operand with a compare-and-swap loop, and returns what it held.
-func combine(word mem.Pointer, o *op.Op, operand uint64) uint64 {
-	v := struct{ old, operand, next uint64 }{load(word, o.Size), operand, operand}
+// FetchAndOp sets a word to word ∘ operand, and stores what it held in result. Anything but a sum of
+// integers takes a compare-and-swap loop.
+func FetchAndOp(word mem.Pointer, o *op.Op, operand, result mem.Pointer) {
+	if o.Code == op.Sum && o.Kind <= datatype.Int64 {
+		poke(result, o.Size, Add(word, o.Size, peek(operand, o.Size)))
+		return
+	}
+	v := struct{ old, operand, next uint64 }{load(word, o.Size), peek(operand, o.Size), peek(operand, o.Size)}
 	p := mem.NoEscape(&v.old) // no kernel keeps its arguments
 	for o.Code != op.NoOp {
 		if o.Code != op.Replace {
@@ -178,7 +168,12 @@ func combine(word mem.Pointer, o *op.Op, operand uint64) uint64 {
 		}
 		v.old = found
 	}
-	return v.old
+	poke(result, o.Size, v.old)
+}
+
+// CompareAndSwap stores next in a word if that holds expected, and stores what it held in result.
+func CompareAndSwap(word mem.Pointer, size int, expected, next, result mem.Pointer) {
+	poke(result, size, swap(word, size, peek(expected, size), peek(next, size)))
 }
 
 // swap stores next in a word if that holds expected, and returns what it held.
