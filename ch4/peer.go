@@ -114,7 +114,7 @@ func (p *peer) commit(kind packetKind, context, match, check uint64, more bool) 
 
 // returnCredit sends credit in a packet of its own, if much is owed and no other is about to go.
 func (p *peer) returnCredit() {
-	if p.account.Overdue() && (p.buffered == nil || p.buffered.AckDue()) && p.backlog.len() == 0 {
+	if p.account.Overdue() && p.backlog.len() == 0 {
 		p.sendControl(packetCredit, 0, 0, 0, "")
 	}
 }

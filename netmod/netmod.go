@@ -121,9 +121,6 @@ type Buffered interface {
 	// Transmitted returns how many of the packets committed so far will arrive even if
 	// this process ends now. Poll raises it, and may need the peer's Poll to do so.
 	Transmitted() uint64
-	// AckDue reports whether a packet that nobody waits for had better go now than later,
-	// because the link is about to send an acknowledgement that it can share a frame with.
-	AckDue() bool
 }
 
 // A FastPath is a [Link] whose packets are so quick that the usual calls would take as long.

@@ -67,7 +67,8 @@ func (p *Pool[In, Out]) awaitWorkers(ctx context.Context, children *mpi.Comm) (r
 		case ctx.Err() != nil:
 			remain, failure = append(remain, rank), context.Cause(ctx)
 		default:
-			failure = fault.Spawn.Errorf("pool: a new worker ended before it came to this pool's Run, with the work of %s: %v", p.id.Function, err)
+			failure = fault.Spawn.Errorf("pool: a new worker ended before it came to this pool's Run, with the work of %s: %v",
+				p.id.Function, err)
 		}
 	}
 	return remain, failure
@@ -131,7 +132,8 @@ func readTarget() (pool identity, ok bool) {
 	if owner := os.Getenv(ownerVar); owner != "" && owner != pid {
 		return pool, false
 	}
-	_, err := fmt.Sscanf(os.Getenv(targetVar), targetFormat, &pool.Program, &pool.In, &pool.Out, &pool.Function, &pool.Turn, &pool.Comm)
+	_, err := fmt.Sscanf(os.Getenv(targetVar), targetFormat,
+		&pool.Program, &pool.In, &pool.Out, &pool.Function, &pool.Turn, &pool.Comm)
 	if err != nil {
 		return pool, false
 	}

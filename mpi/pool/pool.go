@@ -89,7 +89,8 @@ var errClosed = fault.Closed.Errorf("pool: the function that drove the pool has 
 //
 // While there is no other rank, rank 0 does the work itself, except on an input that a worker
 // was lost with. [Pool.Grow] says what Run does in a process that it has started.
-func Run[In, Out any](ctx context.Context, c *mpi.Comm, work func(context.Context, In) (Out, error), drive func(*Pool[In, Out]) error) error {
+func Run[In, Out any](ctx context.Context, c *mpi.Comm, work func(context.Context, In) (Out, error),
+	drive func(*Pool[In, Out]) error) error {
 	if c == nil || c.IsInter() {
 		return fault.Arg.Errorf("pool: an intracommunicator is needed")
 	}
@@ -120,7 +121,8 @@ func Run[In, Out any](ctx context.Context, c *mpi.Comm, work func(context.Contex
 	}
 
 	open, closePool := context.WithCancelCause(ctx)
-	p := &Pool[In, Out]{comm: c, id: id, lostInputs: map[uint64]error{}, apply: encoded(work, 0), tasks: make(chan *task), life: ctx, open: open}
+	p := &Pool[In, Out]{comm: c, id: id, apply: encoded(work, 0), life: ctx, open: open}
+	p.tasks, p.lostInputs = make(chan *task), map[uint64]error{}
 	defer func() {
 		closePool(errClosed)
 		p.mu.Lock()
@@ -233,7 +235,7 @@ func (t *task) digest() uint64 { return maphash.Bytes(digestSeed, t.input.Data) 
 func (p *Pool[In, Out]) earlierLoss(t *task) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if len(p.lostInputs) == 0 {
+	if len(p.lostInputs) == 0 { // which spares the digest
 		return nil
 	}
 	return p.lostInputs[t.digest()]

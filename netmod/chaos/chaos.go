@@ -8,6 +8,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"math/rand/v2"
+	"reflect"
 	"slices"
 	"sync"
 	"syscall"
@@ -211,7 +212,7 @@ func (n *node) Poll() bool {
 		a.from.complete(completion{op: a.op})
 		return true
 	})
-	n.random.Shuffle(len(n.completions), func(i, j int) { n.completions[i], n.completions[j] = n.completions[j], n.completions[i] })
+	n.random.Shuffle(len(n.completions), reflect.Swapper(n.completions))
 	keep := n.random.IntN(len(n.completions)+1) / 2
 	due := slices.Clone(n.completions[keep:])
 	n.completions = n.completions[:keep]

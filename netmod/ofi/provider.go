@@ -140,11 +140,13 @@ func choose(local netip.Addr) (provider, error) {
 		return provider{}, noProvider()
 	}
 	// If the user's interface is not there, the provider has no address, and no peer could call it.
-	first := found[0]
-	found = slices.DeleteFunc(found, func(p provider) bool { return p.onSockets() && !p.followsConfig() && !p.localAddr().IsValid() })
+	core := found[0].core()
+	found = slices.DeleteFunc(found, func(p provider) bool {
+		return p.onSockets() && !p.followsConfig() && !p.localAddr().IsValid()
+	})
 	if len(found) == 0 {
-		setting := interfaceSettings[first.core()]
-		return provider{}, fmt.Errorf("%s=%q names no interface that provider %s can use", setting, os.Getenv(setting), first.core())
+		name := interfaceSettings[core]
+		return provider{}, fmt.Errorf("%s=%q names no interface that provider %s can use", name, os.Getenv(name), core)
 	}
 	best := found[max(0, slices.IndexFunc(found, func(p provider) bool { return !p.onSockets() }))]
 	local = local.Unmap()

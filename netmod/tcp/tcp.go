@@ -58,8 +58,8 @@ func open(config netmod.Config) (netmod.Transport, error) {
 		return nil, fault.Transport.Errorf("tcp: listening on %v: %w", config.Addr, err)
 	}
 	f.transport = framed.New(f, framed.Traits{
-		Name: "tcp", Address: address, Stream: true, Logger: config.Logger,
-		FrameSize: framed.WideFrame, PartSize: tune.TCPPartSize, Window: tune.TCPPostedFrames, Receives: tune.TCPTransfers,
+		Name: "tcp", Address: address, Stream: true, Logger: config.Logger, FrameSize: framed.WideFrame,
+		PartSize: tune.TCPPartSize, Window: tune.TCPPostedFrames, Receives: tune.TCPTransfers,
 	})
 	return f.transport, nil
 }

@@ -130,7 +130,8 @@ func start(settings map[string]string, peers int) (context C.ucp_context_h, err 
 	var text clib.Strings
 	defer text.Free()
 	for name, value := range settings {
-		if err := check("UCX_"+name, C.mucx_config_modify(config, (*C.char)(text.New(name)), (*C.char)(text.New(value)))); err != nil {
+		result := C.mucx_config_modify(config, (*C.char)(text.New(name)), (*C.char)(text.New(value)))
+		if err := check("UCX_"+name, result); err != nil {
 			return nil, err
 		}
 	}

@@ -87,8 +87,8 @@ func open(config netmod.Config) (netmod.Transport, error) {
 
 // start makes the worker, and returns its address.
 func (w *worker) start() ([]byte, error) {
-	// Goroutines move between threads.
-	params := C.ucp_worker_params_t{field_mask: C.UCP_WORKER_PARAM_FIELD_THREAD_MODE, thread_mode: C.UCS_THREAD_MODE_SERIALIZED}
+	params := C.ucp_worker_params_t{field_mask: C.UCP_WORKER_PARAM_FIELD_THREAD_MODE}
+	params.thread_mode = C.UCS_THREAD_MODE_SERIALIZED // since goroutines move between threads
 	if err := check("ucp_worker_create", C.mucx_worker_create(w.context, &params, w.c)); err != nil {
 		return nil, err
 	}

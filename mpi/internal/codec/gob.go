@@ -31,7 +31,8 @@ func init() {
 }
 
 func isPrimed(t reflect.Type) bool {
-	return t.PkgPath() == "" && t.Name() != "" || slices.ContainsFunc(common, func(v any) bool { return reflect.TypeOf(v) == t })
+	predeclared := t.PkgPath() == "" && t.Name() != ""
+	return predeclared || slices.ContainsFunc(common, func(v any) bool { return reflect.TypeOf(v) == t })
 }
 
 // A box lets gob take what it refuses at the top: a nil pointer, or an interface.

@@ -112,7 +112,8 @@ func (in *inspector) visit(t reflect.Type) {
 		}
 		return
 	}
-	if t.Kind() == reflect.Struct || t.Name() != "" && (t.Kind() == reflect.Slice || t.Kind() == reflect.Map || t.Kind() == reflect.Array) {
+	isContainer := t.Kind() == reflect.Slice || t.Kind() == reflect.Map || t.Kind() == reflect.Array
+	if t.Kind() == reflect.Struct || t.Name() != "" && isContainer {
 		if i := slices.Index(in.seen, t); i >= 0 {
 			fmt.Fprint(in.out, "#", i, ";")
 			return

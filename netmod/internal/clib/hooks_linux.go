@@ -83,7 +83,7 @@ static const char *of_thread(const char *path) {
 }
 
 FILE *methane_fopen(const char *path, const char *mode) { return fopen(of_thread(path), mode); }
-ssize_t methane_readlink(const char *path, char *target, size_t size) { return readlink(of_thread(path), target, size); }
+ssize_t methane_readlink(const char *path, char *to, size_t n) { return readlink(of_thread(path), to, n); }
 int methane_stat(const char *path, struct stat *info) { return stat(of_thread(path), info); }
 // This is stat to a library that was built for glibc before 2.33.
 int methane_xstat(int version, const char *path, struct stat *info) { return methane_stat(path, info); }
@@ -96,6 +96,8 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/methane/methane/internal/mem"
 )
 
 // DelayedWrites counts the TCP writes of hooked libraries that the kernel did not transmit whole and
@@ -122,7 +124,7 @@ func hook(function unsafe.Pointer) {
 	for _, segment := range unsafe.Slice((*C.Elf64_Phdr)(unsafe.Add(base, header.e_phoff)), header.e_phnum) {
 		switch segment.p_type {
 		case C.PT_DYNAMIC:
-			for _, entry := range unsafe.Slice((*[2]uintptr)(unsafe.Add(base, segment.p_vaddr)), segment.p_memsz/C.sizeof_Elf64_Dyn) {
+			for _, entry := range tableAt[[2]uintptr](unsafe.Add(base, segment.p_vaddr), int(segment.p_memsz)) {
 				dynamic[entry[0]] = entry[1]
 			}
 		case C.PT_GNU_RELRO: // the loader has made these pages read-only
@@ -138,11 +140,16 @@ func hook(function unsafe.Pointer) {
 	// glibc has added base to the offsets of these tables, and musl has not.
 	table := func(tag uintptr) unsafe.Pointer { return unsafe.Add(base, dynamic[tag]%uintptr(base)) }
 	for tag, sizeTag := range map[uintptr]uintptr{C.DT_JMPREL: C.DT_PLTRELSZ, C.DT_RELA: C.DT_RELASZ} {
-		for _, relocation := range unsafe.Slice((*C.Elf64_Rela)(table(tag)), dynamic[sizeTag]/C.sizeof_Elf64_Rela) {
+		for _, relocation := range tableAt[C.Elf64_Rela](table(tag), int(dynamic[sizeTag])) {
 			symbol := (*C.Elf64_Sym)(unsafe.Add(table(C.DT_SYMTAB), relocation.r_info>>32*C.sizeof_Elf64_Sym))
-			if wrapper := wrappers[C.GoString((*C.char)(unsafe.Add(table(C.DT_STRTAB), symbol.st_name)))]; wrapper != nil {
+			name := C.GoString((*C.char)(unsafe.Add(table(C.DT_STRTAB), symbol.st_name)))
+			if wrapper := wrappers[name]; wrapper != nil {
 				*(*uintptr)(unsafe.Add(base, relocation.r_offset)) = uintptr(wrapper)
 			}
 		}
 	}
+}
+
+func tableAt[Entry any](start unsafe.Pointer, bytes int) []Entry {
+	return mem.Cast[Entry](mem.Bytes(start, bytes))
 }

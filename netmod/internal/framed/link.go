@@ -68,9 +68,6 @@ func (l *Link) Cookie() uint64 { return l.cookie }
 // Transmitted implements [netmod.Buffered].
 func (l *Link) Transmitted() uint64 { return l.window.packets }
 
-// AckDue implements [netmod.Buffered]. A stream has no acks to wait for.
-func (l *Link) AckDue() bool { return l.owesAck || l.t.traits.Stream }
-
 // MaxBody implements [netmod.Link].
 func (l *Link) MaxBody() int { return l.frameSize - HeaderSize - recordSize }
 
