@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 	"time"
@@ -53,9 +54,11 @@ func (p *program) inherit(defaults program) {
 var errNoProgram = errors.New("no program is named (see mpiexec -help)")
 
 func parseArgs(args []string) (*config, error) {
-	c, err := newConfig()
-	if err != nil {
-		return nil, err
+	c := new(config)
+	if text := os.Getenv("MPIEXEC_TIMEOUT"); text != "" {
+		if err := c.setTimeout(text); err != nil {
+			return nil, fmt.Errorf("MPIEXEC_TIMEOUT is %q: %w", text, err)
+		}
 	}
 	loose, err := c.addPrograms(args, false)
 	switch {

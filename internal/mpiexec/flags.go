@@ -5,7 +5,6 @@ import (
 	"flag"
 	"fmt"
 	"io"
-	"os"
 	"strconv"
 	"strings"
 	"time"
@@ -70,7 +69,7 @@ func newFlagSet(c *config, p *program) *flag.FlagSet {
 	value("n np", func(s string) error { return setCount(&p.n, s) })
 	value("host H", func(s string) error {
 		p.hosts = append(p.hosts, s)
-		_, err := hosts.ParseList([]string{s})
+		_, err := hosts.ParseList(s)
 		return err
 	})
 	value("env", func(s string) error { return addSetting(&p.env, s) })
@@ -85,7 +84,7 @@ func newFlagSet(c *config, p *program) *flag.FlagSet {
 	})
 	value("hosts", func(s string) error {
 		p.addList(hostList{text: s})
-		_, err := hosts.ParseList([]string{s})
+		_, err := hosts.ParseList(s)
 		return err
 	})
 	value("ppn N perhost npernode", func(s string) error { return setCount(&p.perHost, s) })
@@ -150,14 +149,14 @@ func addSetting(env *[]string, setting string) error {
 }
 
 func (p *program) addExport(text string) error {
-	switch name, _, hasValue := strings.Cut(text, "="); {
-	case name == "":
+	name, _, hasValue := strings.Cut(text, "=")
+	if name == "" {
 		return errors.New("it must be NAME or NAME=VALUE")
-	case hasValue:
-		p.exports = append(p.exports, export{name, text})
-	default: // the whole environment is passed on anyway
-		p.exports = append(p.exports, export{name: name})
 	}
+	if !hasValue {
+		text = "" // the whole environment is passed on anyway
+	}
+	p.exports = append(p.exports, export{name, text})
 	return nil
 }
 
@@ -202,15 +201,4 @@ func (c *config) setTimeout(text string) (err error) {
 		return errors.New("it must be a number of seconds, or a time such as 10m")
 	}
 	return nil
-}
-
-// newConfig returns the defaults.
-func newConfig() (*config, error) {
-	c := new(config)
-	if text := os.Getenv("MPIEXEC_TIMEOUT"); text != "" {
-		if err := c.setTimeout(text); err != nil {
-			return nil, fmt.Errorf("MPIEXEC_TIMEOUT is %q: %w", text, err)
-		}
-	}
-	return c, nil
 }

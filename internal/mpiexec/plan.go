@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"sync"
 
 	"github.com/methane/methane/internal/launch"
 	"github.com/methane/methane/internal/launch/hosts"
@@ -46,7 +47,8 @@ func (c *config) mappings() (job *hosts.Mapping, programs []*hosts.Mapping, err 
 	if job, err = c.job.mapping(entries); err != nil {
 		return nil, nil, err
 	}
-	var byDefault *hosts.Mapping // of the programs that have only the -host beside -configfile
+	// The programs that have only the -host beside -configfile share one mapping.
+	byDefault := sync.OnceValues(func() (*hosts.Mapping, error) { return c.ownMapping(placing{}, c.defaultHosts, entries) })
 	for _, p := range c.programs {
 		m := job
 		switch own := p.repeats(c.job); {
@@ -54,11 +56,8 @@ func (c *config) mappings() (job *hosts.Mapping, programs []*hosts.Mapping, err 
 			m, err = c.ownMapping(own, p.hosts, entries)
 		case !own.isEmpty():
 			m, err = c.ownMapping(own, c.defaultHosts, entries)
-		case c.defaultHosts != nil && byDefault == nil:
-			byDefault, err = c.ownMapping(own, c.defaultHosts, entries)
-			m = byDefault
 		case c.defaultHosts != nil:
-			m = byDefault
+			m, err = byDefault()
 		}
 		if err != nil {
 			return nil, nil, err
@@ -72,7 +71,7 @@ func (c *config) mappings() (job *hosts.Mapping, programs []*hosts.Mapping, err 
 // hosts with -host. entries are the job's.
 func (c *config) ownMapping(own placing, named []string, entries []hosts.Entry) (_ *hosts.Mapping, err error) {
 	if named != nil {
-		entries, err = hosts.ParseList(named)
+		entries, err = hosts.ParseList(named...)
 	} else if own.lists != nil {
 		entries, err = readLists(own.lists)
 	}
@@ -99,8 +98,8 @@ func (p *placing) mapping(entries []hosts.Entry) (m *hosts.Mapping, err error) {
 	return m, err
 }
 
-// jobHosts returns the hosts of the programs that name none. If those come from a -host,
-// it takes that option away.
+// jobHosts returns the hosts of the programs that name none. With no -f or -hosts, the first
+// -host serves as the job's list, and is then removed from the options that it came with.
 func (c *config) jobHosts() ([]hosts.Entry, error) {
 	if c.job.lists != nil {
 		return readLists(c.job.lists)
@@ -108,7 +107,7 @@ func (c *config) jobHosts() ([]hosts.Entry, error) {
 	for _, named := range []*[]string{&c.defaultHosts, &c.programs[0].hosts} {
 		if list := *named; list != nil {
 			*named = nil
-			return hosts.ParseList(list)
+			return hosts.ParseList(list...)
 		}
 	}
 	return hosts.Allocation()
@@ -120,7 +119,7 @@ func readLists(lists []hostList) (all []hosts.Entry, err error) {
 		if list.file != "" {
 			entries, err = hosts.ReadFile(list.file)
 		} else {
-			entries, err = hosts.ParseList([]string{list.text})
+			entries, err = hosts.ParseList(list.text)
 		}
 		if err != nil {
 			return nil, err

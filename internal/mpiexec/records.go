@@ -1,7 +1,6 @@
 package mpiexec
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -45,7 +44,7 @@ func isProgram(name string) bool {
 	}
 	defer f.Close()
 	first, _ := io.ReadAll(io.LimitReader(f, 1)) // on some file systems even an old trace is executable
-	return len(first) > 0 && !bytes.Equal(first, []byte("["))
+	return len(first) > 0 && first[0] != '['
 }
 
 // close prints the statistics, and ends the trace.

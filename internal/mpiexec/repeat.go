@@ -81,7 +81,7 @@ func (c *config) addJobOptions(loose program) error {
 	return nil
 }
 
-// promoteFirstMentions makes the job's what only programs have mentioned.
+// promoteFirstMentions gives the job each option that it lacks, from the first program that has it.
 func (c *config) promoteFirstMentions() {
 	for _, p := range c.programs {
 		c.job.fillFrom(p.placing)

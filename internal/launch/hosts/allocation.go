@@ -23,7 +23,7 @@ var batchSystems = []struct {
 	{"PBS_NODEFILE", ReadFile},
 	{"LSB_MCPU_HOSTS", parseLSFCounts},
 	{"LSB_DJOB_HOSTFILE", ReadFile},
-	{"LSB_HOSTS", func(names string) ([]Entry, error) { return ParseList([]string{names}) }},
+	{"LSB_HOSTS", func(names string) ([]Entry, error) { return ParseList(names) }},
 	{"PE_HOSTFILE", func(name string) ([]Entry, error) { return readEntries(name, parseGridEngine) }},
 	{"LOADL_HOSTFILE", ReadFile},
 	{"COBALT_NODEFILE", ReadFile},
@@ -95,7 +95,7 @@ func readSlurm(nodes string) ([]Entry, error) {
 		}
 		nodes = string(names)
 	}
-	entries, err := ParseList([]string{nodes})
+	entries, err := ParseList(nodes)
 	if err != nil {
 		return nil, err
 	}

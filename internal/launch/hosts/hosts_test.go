@@ -55,7 +55,7 @@ func FuzzHosts(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, text string) {
 		fromFile, _ := ParseFile(text)
-		fromList, _ := ParseList([]string{text})
+		fromList, _ := ParseList(text)
 		fromSlurm := []Entry{{Name: "a", Slots: 1}}
 		_ = setSlots(fromSlurm, text) // most are refused
 		fromLSF, _ := parseLSFCounts(text)

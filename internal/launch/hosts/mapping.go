@@ -11,79 +11,79 @@ import (
 type Mapping struct {
 	Entries []Entry
 	PerHost int  // if not 0, it replaces every host's slots
-	ByNode  bool // the hosts take one rank each in turn
-	// Exact says that the user has chosen these slots for these programs. Otherwise they
-	// are the hosts' room, and those that earlier programs have taken are passed over.
+	ByNode  bool // ranks go to the hosts round-robin
+	// Exact says that the user has chosen these slots for these programs. Otherwise the slots
+	// are the hosts' capacity, and those that earlier programs have filled are skipped.
 	Exact bool
 }
 
-// A turn is a host, and how many consecutive ranks it takes before the next host does.
-type turn struct {
+// A block is a host, and how many consecutive ranks it takes before the next host does.
+type block struct {
 	host  launch.Host
 	slots int
 }
 
-func countSlots(turns []turn) (n int) {
-	for _, s := range turns {
-		n += s.slots
+func countSlots(blocks []block) (n int) {
+	for _, b := range blocks {
+		n += b.slots
 	}
 	return n
 }
 
-// merge gives each host one turn, in the order of their first mention.
-func merge(turns []turn) (merged []turn) {
+// merge gives each host one block, in the order of their first mention.
+func merge(blocks []block) (merged []block) {
 	index := map[launch.Host]int{}
-	for _, s := range turns {
-		if i, seen := index[s.host]; seen {
-			merged[i].slots += s.slots
+	for _, b := range blocks {
+		if i, seen := index[b.host]; seen {
+			merged[i].slots += b.slots
 		} else {
-			index[s.host] = len(merged)
-			merged = append(merged, s)
+			index[b.host] = len(merged)
+			merged = append(merged, b)
 		}
 	}
 	return merged
 }
 
-// evenly gives each host one turn of n slots.
-func evenly(turns []turn, n int) []turn {
-	turns = merge(turns)
-	for i := range turns {
-		turns[i].slots = n
+// evenly gives each host one block of n slots.
+func evenly(blocks []block, n int) []block {
+	blocks = merge(blocks)
+	for i := range blocks {
+		blocks[i].slots = n
 	}
-	return turns
+	return blocks
 }
 
-// interleave returns turns of one slot, by which the hosts take so many ranks in turn.
-// A host that is full misses its turn, unless the ranks would overfill the hosts anyway.
-func interleave(turns []turn, ranks int) (single []turn) {
-	if ranks > countSlots(turns) {
-		return evenly(turns, 1)
+// interleave returns blocks of one slot, that spread so many ranks over the hosts round-robin.
+// A host that is full is skipped, unless the ranks would overfill the hosts anyway.
+func interleave(blocks []block, ranks int) (single []block) {
+	if ranks > countSlots(blocks) {
+		return evenly(blocks, 1)
 	}
-	open := merge(turns)
+	open := merge(blocks)
 	for round := 1; len(open) > 0 && len(single) < ranks; round++ {
-		for _, s := range open {
-			single = append(single, turn{s.host, 1})
+		for _, b := range open {
+			single = append(single, block{b.host, 1})
 		}
-		open = slices.DeleteFunc(open, func(s turn) bool { return s.slots == round })
+		open = slices.DeleteFunc(open, func(b block) bool { return b.slots == round })
 	}
 	return single
 }
 
-// inTurn returns a function that goes round the slots of turns. It passes over as many of
-// each host's as are taken, and changes that map.
-func inTurn(turns []turn, taken map[launch.Host]int) func() launch.Host {
+// roundRobin returns a function that cycles through the slots of blocks. It first skips as many of
+// each host's slots as taken says, and counts those down in that map.
+func roundRobin(blocks []block, taken map[launch.Host]int) func() launch.Host {
 	index, left := -1, 0
 	return func() launch.Host {
 		for left == 0 {
-			index = (index + 1) % len(turns)
-			s := turns[index]
-			passed := min(taken[s.host], s.slots)
+			index = (index + 1) % len(blocks)
+			b := blocks[index]
+			passed := min(taken[b.host], b.slots)
 			if passed > 0 {
-				taken[s.host] -= passed
+				taken[b.host] -= passed
 			}
-			left = s.slots - passed
+			left = b.slots - passed
 		}
 		left--
-		return turns[index].host
+		return blocks[index].host
 	}
 }

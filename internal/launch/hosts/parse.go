@@ -19,7 +19,7 @@ type Entry struct {
 	Name  string
 	User  string // to log in as, or ""
 	Port  int    // of its ssh server, or 0
-	Slots int    // how many ranks it takes in its turn
+	Slots int    // how many consecutive ranks it takes
 	Max   int    // how many it may ever have, or 0
 }
 
@@ -33,17 +33,15 @@ func (e Entry) String() string {
 }
 
 // ParseList reads hosts as a command line gives them: "a:2,b".
-func ParseList(items []string) ([]Entry, error) {
+func ParseList(lists ...string) ([]Entry, error) {
 	var entries []Entry
-	for _, item := range items {
-		for word := range strings.FieldsFuncSeq(item, func(r rune) bool { return r == ',' || unicode.IsSpace(r) }) {
-			entry, err := parseHost(word)
-			if err != nil {
-				return nil, err
-			}
-			entry.Slots = max(entry.Slots, 1)
-			entries = append(entries, entry)
+	for word := range strings.FieldsSeq(strings.ReplaceAll(strings.Join(lists, " "), ",", " ")) {
+		entry, err := parseHost(word)
+		if err != nil {
+			return nil, err
 		}
+		entry.Slots = max(entry.Slots, 1)
+		entries = append(entries, entry)
 	}
 	if len(entries) == 0 {
 		return nil, errors.New("the list of hosts is empty")
@@ -58,9 +56,7 @@ func ParseFile(text string) ([]Entry, error) { return parseLines(text, parseLine
 // parseLines gives parse the words of each line that has any.
 func parseLines(text string, parse func(words []string) (Entry, error)) ([]Entry, error) {
 	var entries []Entry
-	number := 0
-	for line := range strings.Lines(text) {
-		number++
+	for i, line := range strings.Split(text, "\n") {
 		line, _, _ = strings.Cut(line, "#")
 		words := strings.Fields(closeUp(closeUp(line, "="), ":"))
 		if len(words) == 0 {
@@ -68,7 +64,7 @@ func parseLines(text string, parse func(words []string) (Entry, error)) ([]Entry
 		}
 		entry, err := parse(words)
 		if err != nil {
-			return nil, fmt.Errorf("line %d: %w", number, err)
+			return nil, fmt.Errorf("line %d: %w", i+1, err)
 		}
 		entries = append(entries, entry)
 	}

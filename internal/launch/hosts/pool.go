@@ -17,7 +17,7 @@ type Pool struct {
 	remote   func(Entry) launch.Host
 	job      *Mapping
 	programs []*Mapping // of the first job
-	turns    map[*Mapping][]turn
+	blocks   map[*Mapping][]block
 
 	mu    sync.Mutex
 	hosts map[string]launch.Host
@@ -33,13 +33,13 @@ func NewPool(job *Mapping, programs []*Mapping, remote func(Entry) launch.Host) 
 		remote:   remote,
 		job:      job,
 		programs: programs,
-		turns:    map[*Mapping][]turn{},
+		blocks:   map[*Mapping][]block{},
 		hosts:    map[string]launch.Host{},
 		load:     map[launch.Host]int{},
 		limit:    map[launch.Host]int{},
 	}
 	for _, m := range append([]*Mapping{job}, programs...) {
-		if p.turns[m] == nil {
+		if p.blocks[m] == nil {
 			p.add(m)
 		}
 	}
@@ -51,20 +51,20 @@ func (p *Pool) add(m *Mapping) {
 	if len(entries) == 0 {
 		entries = []Entry{{Name: "localhost", Slots: 1}}
 	}
-	var turns []turn
+	var blocks []block
 	limits := map[launch.Host]int{}
 	for _, entry := range entries {
 		host := p.host(entry)
-		turns = append(turns, turn{host, entry.Slots})
+		blocks = append(blocks, block{host, entry.Slots})
 		limits[host] += entry.Max
 	}
 	for host, limit := range limits {
 		p.limit[host] = max(p.limit[host], limit)
 	}
 	if m.PerHost != 0 {
-		turns = evenly(turns, m.PerHost)
+		blocks = evenly(blocks, m.PerHost)
 	}
-	p.turns[m] = turns
+	p.blocks[m] = blocks
 }
 
 // host returns the one Host for a name. Its first mention says how to log in.
@@ -87,28 +87,28 @@ func (p *Pool) OnlyHere() bool {
 }
 
 // Slots returns the number of the job's slots.
-func (p *Pool) Slots() int { return countSlots(p.turns[p.job]) }
+func (p *Pool) Slots() int { return countSlots(p.blocks[p.job]) }
 
 // SlotsFor returns the number of slots in the mapping of one of the first job's programs.
-func (p *Pool) SlotsFor(program int) int { return countSlots(p.turns[p.programs[program]]) }
+func (p *Pool) SlotsFor(program int) int { return countSlots(p.blocks[p.programs[program]]) }
 
-// A dealer returns the host of each rank of one program in turn. It is called for the
-// programs in order, each time after the ranks of the one before have been placed.
-type dealer func(program int) (next func() launch.Host, err error)
+// A mapper returns a function that gives the host of each next rank of one program. It is called
+// for the programs in order, each time after the ranks of the one before have been placed.
+type mapper func(program int) (next func() launch.Host, err error)
 
 // Place implements [launch.Placer].
 func (p *Pool) Place(cmds []launch.Cmd, spawner launch.Host) ([]launch.Placement, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	var deal dealer
+	var mapProgram mapper
 	if spawner == nil {
-		deal = p.dealFirstJob(cmds)
+		mapProgram = p.mapFirstJob(cmds)
 	} else {
-		deal = p.dealSpawned(cmds, spawner)
+		mapProgram = p.mapSpawned(cmds, spawner)
 	}
 	var placements []launch.Placement
 	for i, cmd := range cmds {
-		next, err := deal(i)
+		next, err := mapProgram(i)
 		if err != nil {
 			p.release(placements)
 			return nil, err
@@ -126,7 +126,7 @@ func (p *Pool) Place(cmds []launch.Cmd, spawner launch.Host) ([]launch.Placement
 	return placements, nil
 }
 
-func (p *Pool) dealFirstJob(cmds []launch.Cmd) dealer {
+func (p *Pool) mapFirstJob(cmds []launch.Cmd) mapper {
 	toCome := map[*Mapping]int{}
 	for i, cmd := range cmds {
 		toCome[p.programs[i]] += cmd.N
@@ -143,50 +143,50 @@ func (p *Pool) dealFirstJob(cmds []launch.Cmd) dealer {
 	}
 }
 
-// begin starts to go round the slots of a mapping that is to take so many more ranks.
+// begin starts a round robin over the slots of a mapping, which has so many ranks left to place.
 func (p *Pool) begin(m *Mapping, ranks int) func() launch.Host {
-	turns := p.turns[m]
+	blocks := p.blocks[m]
 	var taken map[launch.Host]int
-	if !m.Exact && ranks != countSlots(turns) { // one rank for each slot leaves no choice
+	if !m.Exact && ranks != countSlots(blocks) { // one rank for each slot leaves no choice
 		taken = maps.Clone(p.load)
 	}
 	if m.ByNode {
-		for _, s := range merge(turns) {
-			ranks += min(taken[s.host], s.slots)
+		for _, b := range merge(blocks) {
+			ranks += min(taken[b.host], b.slots)
 		}
-		turns = interleave(turns, ranks)
+		blocks = interleave(blocks, ranks)
 	}
-	return inTurn(turns, taken)
+	return roundRobin(blocks, taken)
 }
 
-func (p *Pool) dealSpawned(cmds []launch.Cmd, spawner launch.Host) dealer {
+func (p *Pool) mapSpawned(cmds []launch.Cmd, spawner launch.Host) mapper {
 	free := p.whereFree(spawner)
 	return func(program int) (func() launch.Host, error) {
 		if len(cmds[program].Hosts) == 0 {
 			return free, nil
 		}
-		entries, err := ParseList(cmds[program].Hosts)
+		entries, err := ParseList(cmds[program].Hosts...)
 		if err != nil {
 			return nil, err
 		}
-		turns := make([]turn, len(entries))
+		blocks := make([]block, len(entries))
 		for i, entry := range entries {
-			turns[i] = turn{spawner, entry.Slots} // to which localhost is its own host
+			blocks[i] = block{spawner, entry.Slots} // localhost means the spawner's host
 			if !launch.IsLoopback(entry.Name) {
-				turns[i].host = p.host(entry)
+				blocks[i].host = p.host(entry)
 			}
 		}
-		return inTurn(turns, nil), nil
+		return roundRobin(blocks, nil), nil
 	}
 }
 
 // whereFree returns a function that gives the first host with a free slot, or fallback.
 func (p *Pool) whereFree(fallback launch.Host) func() launch.Host {
-	rest := merge(p.turns[p.job])
+	rest := merge(p.blocks[p.job])
 	return func() launch.Host {
 		for ; len(rest) > 0; rest = rest[1:] {
-			if s := rest[0]; p.load[s.host] < s.slots {
-				return s.host
+			if b := rest[0]; p.load[b.host] < b.slots {
+				return b.host
 			}
 		}
 		return fallback
