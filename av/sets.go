@@ -1,15 +1,15 @@
 package av
 
+import "cmp"
+
 // Absent is the rank of a process in a group that lacks it.
 const Absent = -1
 
 // Finder returns a function that gives a process's rank in g, or [Absent], in constant time.
 func (g *Group) Finder() func(Handle) int {
 	if g.handles == nil {
-		size, first, stride := g.size, g.first, int(g.stride)
-		if stride == 0 {
-			stride = 1
-		}
+		size, first := g.size, g.first
+		stride := cmp.Or(int(g.stride), 1) // a group of one has none
 		return func(h Handle) int {
 			distance := int(h.index - first.index)
 			if rank := distance / stride; h.tableID == first.tableID && distance%stride == 0 && uint(rank) < uint(size) {

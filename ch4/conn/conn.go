@@ -89,12 +89,12 @@ type Conn struct {
 	socket  *socket
 	goodbye goodbye
 
-	manager *Manager
-	peer    Peer
-	table   *table
-	addrs   []netip.AddrPort // where a process of another job listens for other hosts
-	mutual  bool             // see ExpectCall
-	process Process
+	manager     *Manager
+	peer        Peer
+	table       *table
+	addrs       []netip.AddrPort // where a process of another job listens for other hosts
+	expectsCall bool             // see ExpectCall
+	process     Process
 }
 
 // A Process describes a peer. All but its name are known only once it has been connected to.
@@ -143,7 +143,7 @@ func (c *Conn) Connect() {
 
 // ExpectCall notes that the peer connects to this process as soon as they have met, and so
 // cannot finalize without a goodbye. If its address then refuses a call, it has died.
-func (c *Conn) ExpectCall() { c.mutual = true }
+func (c *Conn) ExpectCall() { c.expectsCall = true }
 
 // setState also keeps the manager's set of active connections. A table that has lost its
 // last reference is freed when the last of its connections falls idle.
@@ -166,7 +166,7 @@ func (c *Conn) setState(state State) {
 
 // setGone records that the peer is gone for the communicators that were made before the given time.
 func (c *Conn) setGone(at uint64, why error) {
-	c.goneAt, c.err, c.mutual = max(c.goneAt, at), why, false
+	c.goneAt, c.err, c.expectsCall = max(c.goneAt, at), why, false
 	c.peer.Gone()
 }
 

@@ -337,7 +337,7 @@ func TestASilentRankUnderAnotherLauncherIsWaitedForLongerButNotForEver(t *testin
 	tune.StoppedRankTimeout = 4 * tune.AnswerTimeout
 	t.Cleanup(func() { tune.StoppedRankTimeout = usual })
 	cfg.Locate = func(int) ([]netip.AddrPort, error) { return addrs, nil }
-	cfg.Finalized = func(int) bool { return true } // as such a launcher always says
+	cfg.Finalized = nil // such a launcher cannot be asked
 	n := start(t, cfg, 0)
 	p := n.peer(n.world, 1)
 	p.send(1)

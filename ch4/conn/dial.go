@@ -59,7 +59,7 @@ func (c *Conn) dial() {
 	c.attempt++
 	c.setState(Dialing)
 	// If the peer is about to call too, and its call would win, a link made now would be wasted.
-	call, yields := c.newCall(), c.mutual && c.peerWins()
+	call, yields := c.newCall(), c.expectsCall && c.peerWins()
 	m.dialers.Go(func() {
 		if yields {
 			control.Sleep(m.life, tune.CallerGrace)
@@ -172,7 +172,8 @@ func (c call) peerGaveUp() error {
 func (c call) fail(err error) {
 	m := c.manager
 	absent := errors.Is(err, control.ErrUnreachable)
-	finalized := absent && !c.OtherJob() && m.cfg.Finalized(c.rank)
+	// A launcher that cannot be asked would have ended this process too, had the rank died.
+	finalized := absent && !c.OtherJob() && (m.cfg.Finalized == nil || m.cfg.Finalized(c.rank))
 	if !absent && !isRemote(err) && c.wanted() {
 		c.tellPeer(m.ErrorForPeer(err))
 	}
@@ -184,7 +185,7 @@ func (c call) fail(err error) {
 		c.lose(left, ErrFinalized)
 	case !absent:
 		c.giveUp(err)
-	case !c.OtherJob() || c.mutual:
+	case !c.OtherJob() || c.expectsCall:
 		c.lose(dead, fault.ProcFailed.Errorf("%w", err))
 	default:
 		c.lose(left, fault.ProcFailed.Errorf("it has finalized or died: %w", err))
@@ -193,7 +194,7 @@ func (c call) fail(err error) {
 
 // tellPeer tells a peer, which may be waiting for this process, why the call is given up. The
 // usual reason is a shortage of descriptors, so it calls with one that is kept for this purpose.
-// Failing that, it leaves word with the launcher.
+// Failing that, it records the reason with the launcher.
 func (c call) tellPeer(reason RemoteError) {
 	m := c.manager
 	ctx, cancel := context.WithTimeout(m.life, tune.ShortageTimeout)

@@ -152,19 +152,19 @@ func (c *Conn) unlessTransmitted(wait time.Duration, do func()) {
 // it cannot do likewise: its host refuses a call to it, or the launcher has seen it end. The
 // launcher also gives up on a host that stays silent, whose ranks then end by themselves.
 func (c *Conn) ConfirmDeath(failure error) error {
-	inquiry := c.newCall()
+	probe := c.newCall()
 	c.manager.engine.Unlock()
 	defer c.manager.engine.Lock()
 	seemsAlive, limit := errors.Is(failure, fault.Transport), tune.LauncherVerdictTime
 	if seemsAlive {
 		limit = tune.RefusalTime
 	}
-	switch ended := inquiry.hasEnded(limit); {
+	switch ended := probe.hasEnded(limit); {
 	case !ended && seemsAlive:
 		return failure
 	case !ended:
 		return fault.Transport.Errorf("it cannot be reached, but is not known to have died (%s)", failure.Error())
-	case inquiry.finalized():
+	case probe.finalized():
 		return ErrFinalized
 	}
 	return nil

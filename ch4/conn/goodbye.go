@@ -24,15 +24,15 @@ var (
 	ErrFinalized = fault.ProcFailed.Errorf("the peer has finalized")
 )
 
-// A farewell is the content of a goodbye.
-type farewell struct {
+// A goodbyeNotice is what a goodbye says.
+type goodbyeNotice struct {
 	Sent  uint64 // packets
 	Final bool   // the sender is finalizing
 }
 
 // A goodbye is what the peer has said so far. The state tells what this side has.
 type goodbye struct {
-	theirs       *farewell
+	theirs       *goodbyeNotice
 	acknowledged bool
 }
 
@@ -97,7 +97,7 @@ func (c *Conn) AdvanceGoodbye(t Traffic) bool {
 	m, before, theirs := c.manager, c.state, c.goodbye.theirs
 	if c.state == Flushing && t.Backlog == 0 {
 		c.state = Draining
-		c.socket.send(notice{Goodbye: &farewell{Sent: t.Sent, Final: m.finalizing}})
+		c.socket.send(notice{Goodbye: &goodbyeNotice{Sent: t.Sent, Final: m.finalizing}})
 	}
 	if c.state == Draining && theirs != nil && t.Received >= theirs.Sent && t.Transfers == 0 {
 		at := m.Tick()

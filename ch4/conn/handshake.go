@@ -113,7 +113,7 @@ func (s *socket) exchange(ours hello, address netmod.Address, next any, spent ..
 	m.engine.Unlock()
 	defer m.engine.Lock()
 	control.CloseFiles(spent)
-	err := s.SendInTurn(m.life, ours, address.Files...)
+	err := s.SendWhenRoom(m.life, ours, address.Files...)
 	control.CloseFiles(address.Files)
 	if err != nil {
 		return nil, err

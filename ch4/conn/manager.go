@@ -34,15 +34,14 @@ type Config struct {
 	Netmod func() (netmod.Driver, error)
 	// Locate returns where a rank of this job listens for other hosts.
 	Locate func(rank int) ([]netip.AddrPort, error)
-	// Finalized tells whether a rank of this job that cannot be reached left in good order.
-	Finalized func(rank int) bool
-	// Exited tells whether the launcher has seen a rank end, or lost its host. It is nil if
-	// the launcher cannot be asked.
-	Exited func(rank int) bool
-	// GiveUp leaves word for a rank of this job that it cannot be connected to, and GaveUp
-	// returns the word that such a rank has left, or "". They may be nil.
-	GiveUp func(rank int, reason string) error
-	GaveUp func(rank int) string
+
+	// These four ask the launcher about a rank of this job. They are nil if it cannot be
+	// asked, as under a launcher that ends the whole job at a death.
+	Finalized func(rank int) bool                 // it has left in good order
+	Exited    func(rank int) bool                 // its process has ended, or its host is lost
+	GiveUp    func(rank int, reason string) error // records why we cannot connect to it
+	GaveUp    func(rank int) string               // why it cannot connect to us, or ""
+
 	Logger *zap.Logger
 }
 

@@ -25,11 +25,11 @@ type socket struct {
 
 // A notice is what a control socket carries after the two hellos. The confirmation is an empty one.
 type notice struct {
-	Goodbye *farewell `json:",omitempty"` // see goodbye.go
-	Ack     bool      `json:",omitempty"`
-	File    *FileID   `json:",omitempty"`
-	Ping    bool      `json:",omitempty"` // see Conn.CheckPath
-	Pong    bool      `json:",omitempty"`
+	Goodbye *goodbyeNotice `json:",omitempty"` // see goodbye.go
+	Ack     bool           `json:",omitempty"`
+	File    *FileID        `json:",omitempty"`
+	Ping    bool           `json:",omitempty"` // see Conn.CheckPath
+	Pong    bool           `json:",omitempty"`
 	// Unreachable comes before a hang-up that is no death.
 	Unreachable RemoteError `json:",omitempty"`
 }
@@ -125,5 +125,5 @@ func (c *Conn) SendFile(ctx context.Context, id FileID, file *os.File) error {
 	}
 	c.manager.engine.Unlock()
 	defer c.manager.engine.Lock()
-	return s.SendInTurn(ctx, notice{File: &id}, file)
+	return s.SendWhenRoom(ctx, notice{File: &id}, file)
 }

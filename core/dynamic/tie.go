@@ -47,7 +47,7 @@ func (t *tie) hold(cards []ch4.Card) {
 }
 
 func (t *tie) report(held bool) {
-	launch.Tie(t.session.Job, pmi.Tie{Name: t.name, Child: t.child, Held: held})
+	launch.ReportConnection(t.session.Job, pmi.Connection{Name: t.name, Child: t.child, Connected: held})
 }
 
 // finish follows the handshake.

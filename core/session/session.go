@@ -118,11 +118,11 @@ func (s *Session) openDevice(ctx context.Context, set settings, fixture Fixture)
 		SharedMemory: set.sharedMemory && (network == nil || fixture.Hosts != nil),
 		Hosts:        fixture.Hosts,
 		Locate:       s.locate,
-		Finalized:    func(rank int) bool { return pmi.Finalized(job, rank) },
-		Exited:       pmi.Exits(job),
-		GiveUp:       func(rank int, reason string) error { return pmi.GiveUp(job, rank, reason) },
-		GaveUp:       func(rank int) string { return pmi.GaveUp(job, rank) },
 		Logger:       set.logger.With(zap.Int("rank", job.Rank())),
+	}
+	if status := pmi.StatusOf(job); status != nil {
+		cfg.Finalized, cfg.Exited = status.Finalized, status.Exited
+		cfg.GiveUp, cfg.GaveUp = status.GiveUp, status.GaveUp
 	}
 	if cfg.Netmod, err = s.chooseNetmod(set, fixture); err != nil {
 		return err

@@ -23,53 +23,43 @@ func listen(network, address string) (listener net.Listener, err error) {
 	return listener, err
 }
 
-// An acceptor takes a listener's callers. A caller cannot tell a listener that is out of
-// descriptors from one that is busy, and would wait for ever. So the acceptor keeps a spare
-// one, with which callers are heard one at a time.
-type acceptor struct {
-	listener net.Listener
-	serve    func(caller net.Conn, short error) // see Conn.Shortage
-	spare    shortage.Spare
-}
-
-// startAcceptor takes the spare descriptor, and adds the acceptor's goroutine to a group. That
-// goroutine ends when the listener is closed.
-func startAcceptor(group *sync.WaitGroup, listener net.Listener, serve func(caller net.Conn, short error)) {
-	a := &acceptor{listener: listener, serve: serve}
-	_ = a.spare.Keep() // or run does
-	group.Go(a.run)
-}
-
-func (a *acceptor) run() {
-	defer a.spare.Release()
-	for {
-		caller, err := a.accept()
-		clofork.SetOn(caller)
-		short := a.spare.Keep()
-		switch {
-		case errors.Is(err, net.ErrClosed):
-			return
-		case err != nil:
-			time.Sleep(acceptRetry)
-		default:
-			a.serve(caller, short)
+// startAccepting adds a goroutine to a group that accepts callers until the listener is closed.
+//
+// A caller cannot tell a listener that is out of descriptors from one that is busy, and would
+// wait for ever. So a spare descriptor is kept, with which callers are accepted one at a time.
+// For those, serve is also given the shortage (see [Conn.Shortage]).
+func startAccepting(group *sync.WaitGroup, listener net.Listener, serve func(caller net.Conn, short error)) {
+	var spare shortage.Spare
+	_ = spare.Keep() // accept tries again
+	group.Go(func() {
+		defer spare.Release()
+		for {
+			caller, err := accept(listener, &spare)
+			clofork.SetOn(caller)
+			short := spare.Keep()
+			switch {
+			case errors.Is(err, net.ErrClosed):
+				return
+			case err != nil:
+				time.Sleep(acceptRetry)
+			default:
+				serve(caller, short)
+			}
 		}
-	}
+	})
 }
 
-func (a *acceptor) accept() (net.Conn, error) {
-	if a.spare.Keep() == nil {
-		a.setDeadline(time.Time{})
-		if caller, err := a.listener.Accept(); !shortage.Is(err) {
+func accept(listener net.Listener, spare *shortage.Spare) (net.Conn, error) {
+	timed := listener.(interface{ SetDeadline(time.Time) error }) // which fails only if it is closed
+	if spare.Keep() == nil {
+		_ = timed.SetDeadline(time.Time{})
+		if caller, err := listener.Accept(); !shortage.Is(err) {
 			return caller, err
 		}
-		a.spare.Release()
+		spare.Release()
 	}
-	// The kernel reports a shortage even if nobody calls, and the free place must not be left open.
-	a.setDeadline(time.Now().Add(time.Millisecond))
-	return a.listener.Accept()
-}
-
-func (a *acceptor) setDeadline(t time.Time) {
-	_ = a.listener.(interface{ SetDeadline(time.Time) error }).SetDeadline(t) // fails only if it is closed
+	// The kernel reports a shortage even if nobody calls. The wait is short, so that the
+	// spare's place is taken back before another goroutine opens a descriptor there.
+	_ = timed.SetDeadline(time.Now().Add(time.Millisecond))
+	return listener.Accept()
 }

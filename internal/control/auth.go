@@ -24,8 +24,9 @@ import (
 //	shared thresholds       ->
 //	                        <-    shared thresholds; if they are equal, the caller is in
 //
-// A proof is a MAC of both greetings, of its sender's role, and of the listener's address,
-// so that it cannot be passed on by somebody who listens at another.
+// A challenge is the magic, the version and a nonce. A proof is a MAC of both challenges, of
+// its sender's role, and of the listener's address, so that somebody who listens at another
+// address cannot relay it.
 
 // WireVersion changes with any message on the control socket or in a packet.
 const WireVersion = 3
@@ -60,12 +61,12 @@ func (s Secret) mac(purpose string, parts ...[]byte) []byte {
 }
 
 const (
-	magic         = "Methane\n"
-	greetingBytes = len(magic) + 4 + 16
+	magic          = "Methane\n"
+	challengeBytes = len(magic) + 4 + 16
 )
 
-// errStranger means that the other end is not the process that the secret names.
-var errStranger = errors.New("the other end does not know the secret")
+// errWrongSecret means that the other end is not the process that the secret names.
+var errWrongSecret = errors.New("the other end does not know the secret")
 
 // A VersionError means that the two processes were built with incompatible releases.
 type VersionError struct{ Ours, Theirs uint32 }
@@ -103,87 +104,87 @@ func sharedThresholds() map[string]string {
 	return values
 }
 
-func newGreeting(version uint32) []byte {
+func newChallenge(version uint32) []byte {
 	nonce := NewSecret()
 	return append(binary.BigEndian.AppendUint32([]byte(magic), version), nonce[:]...)
 }
 
-// A greeter is one side of the first messages. After its first failure, its steps do nothing.
-type greeter struct {
+// An authenticator is one side of the first messages. After its first failure, its steps do nothing.
+type authenticator struct {
 	Conn
 	terms
 	err error
 }
 
-func (g *greeter) step(do func() error) {
-	if g.err == nil {
-		g.err = do()
+func (a *authenticator) step(do func() error) {
+	if a.err == nil {
+		a.err = do()
 	}
 }
 
-func (g *greeter) write(data []byte) {
-	if g.err == nil {
-		_, g.err = g.socket.Write(data)
+func (a *authenticator) write(data []byte) {
+	if a.err == nil {
+		_, a.err = a.socket.Write(data)
 	}
 }
 
 // read returns n bytes. Unless they start as expected, the other end is a stranger.
-func (g *greeter) read(n int, expected []byte) []byte {
+func (a *authenticator) read(n int, expected []byte) []byte {
 	data := make([]byte, n)
-	if g.err == nil {
-		_, g.err = io.ReadFull(g.socket, data)
+	if a.err == nil {
+		_, a.err = io.ReadFull(a.socket, data)
 	}
-	if g.err == nil && !hmac.Equal(data[:len(expected)], expected) {
-		g.err = errStranger
+	if a.err == nil && !hmac.Equal(data[:len(expected)], expected) {
+		a.err = errWrongSecret
 	}
 	return data
 }
 
-func (g *greeter) compareVersions(greeting []byte) {
-	if theirs := binary.BigEndian.Uint32(greeting[len(magic):]); g.err == nil && theirs != g.version {
-		g.err = &VersionError{g.version, theirs}
+func (a *authenticator) compareVersions(challenge []byte) {
+	if theirs := binary.BigEndian.Uint32(challenge[len(magic):]); a.err == nil && theirs != a.version {
+		a.err = &VersionError{a.version, theirs}
 	}
 }
 
-// finish takes the other end's thresholds, and returns the result of the greeting.
-func (g *greeter) finish(theirs map[string]string) error {
-	for variable, ours := range g.thresholds {
-		if g.err == nil && theirs[variable] != ours {
-			g.err = &TuningError{variable, ours, theirs[variable]}
+// finish takes the other end's thresholds, and returns the result of the authentication.
+func (a *authenticator) finish(theirs map[string]string) error {
+	for variable, ours := range a.thresholds {
+		if a.err == nil && theirs[variable] != ours {
+			a.err = &TuningError{variable, ours, theirs[variable]}
 		}
 	}
-	g.step(func() error { return removeDeadline(g.socket) })
-	return g.err
+	a.step(func() error { return removeDeadline(a.socket) })
+	return a.err
 }
 
-// greetListener is the caller's side. Until the listener's thresholds have come, that may yet hang
+// authenticateListener is the caller's side. Until the listener's thresholds have come, that may yet hang
 // up to make room for others.
-func greetListener(socket net.Conn, secret Secret, our terms) error {
-	g := greeter{Conn: Conn{socket: socket}, terms: our}
-	ours, place := newGreeting(our.version), []byte(socket.RemoteAddr().String())
-	g.write(ours)
-	theirs := g.read(greetingBytes, []byte(magic))
-	g.read(sha256.Size, secret.mac("listener", ours, theirs, place))
-	g.write(secret.mac("caller", ours, theirs, place))
-	g.compareVersions(theirs)
+func authenticateListener(socket net.Conn, secret Secret, our terms) error {
+	a := authenticator{Conn: Conn{socket: socket}, terms: our}
+	ours, place := newChallenge(our.version), []byte(socket.RemoteAddr().String())
+	a.write(ours)
+	theirs := a.read(challengeBytes, []byte(magic))
+	a.read(sha256.Size, secret.mac("listener", ours, theirs, place))
+	a.write(secret.mac("caller", ours, theirs, place))
+	a.compareVersions(theirs)
 	var thresholds map[string]string
-	g.step(func() error { return g.Send(our.thresholds) })
-	g.step(func() error { return g.Read(&thresholds) })
-	return g.finish(thresholds)
+	a.step(func() error { return a.Send(our.thresholds) })
+	a.step(func() error { return a.Read(&thresholds) })
+	return a.finish(thresholds)
 }
 
-// greetCaller is the listener's side. It calls decided once the caller has proved the secret or
+// authenticateCaller is the listener's side. It calls decided once the caller has proved the secret or
 // failed to, before that caller can know that it is in.
-func greetCaller(socket net.Conn, secret Secret, our terms, decided func()) error {
-	g := greeter{Conn: Conn{socket: socket}, terms: our}
-	ours, place := newGreeting(our.version), []byte(socket.LocalAddr().String())
-	theirs := g.read(greetingBytes, []byte(magic))
-	g.write(append(ours, secret.mac("listener", theirs, ours, place)...))
-	g.read(sha256.Size, secret.mac("caller", theirs, ours, place))
-	g.compareVersions(theirs)
+func authenticateCaller(socket net.Conn, secret Secret, our terms, decided func()) error {
+	a := authenticator{Conn: Conn{socket: socket}, terms: our}
+	ours, place := newChallenge(our.version), []byte(socket.LocalAddr().String())
+	theirs := a.read(challengeBytes, []byte(magic))
+	a.write(append(ours, secret.mac("listener", theirs, ours, place)...))
+	a.read(sha256.Size, secret.mac("caller", theirs, ours, place))
+	a.compareVersions(theirs)
 	var thresholds map[string]string
-	g.step(func() error { return g.Read(&thresholds) })
+	a.step(func() error { return a.Read(&thresholds) })
 	decided()
-	g.step(func() error { return g.Send(our.thresholds) })
-	return g.finish(thresholds)
+	a.step(func() error { return a.Send(our.thresholds) })
+	return a.finish(thresholds)
 }

@@ -117,15 +117,15 @@ func TestStrangersDisturbNeitherAListenerNorItsCallers(t *testing.T) {
 	onEachNetwork(t, func(t *testing.T, e *echo) {
 		before, err := e.call(t, e.secret)
 		noError(t, err)
-		if _, err := e.call(t, NewSecret()); !errors.Is(err, ErrUnreachable) || !errors.Is(err, errStranger) {
+		if _, err := e.call(t, NewSecret()); !errors.Is(err, ErrUnreachable) || !errors.Is(err, errWrongSecret) {
 			t.Errorf("with a wrong secret: %v", err)
 		}
 		wantHangUp(t, e.open(t, bytes.Repeat([]byte("GET / "), 100)))
-		wantHangUp(t, e.open(t, append(newGreeting(WireVersion), make([]byte, 32)...)))
+		wantHangUp(t, e.open(t, append(newChallenge(WireVersion), make([]byte, 32)...)))
 
 		var silent []net.Conn
 		for i := range 4 * tune.UnprovenCallers {
-			silent = append(silent, e.open(t, newGreeting(WireVersion)[:i%(greetingBytes+1)]))
+			silent = append(silent, e.open(t, newChallenge(WireVersion)[:i%(challengeBytes+1)]))
 		}
 		after, err := e.call(t, e.secret)
 		noError(t, err)
@@ -154,7 +154,7 @@ func (r *recorder) Write(data []byte) (int, error) {
 func TestARecordedProofIsOfNoUse(t *testing.T) {
 	onEachNetwork(t, func(t *testing.T, e *echo) {
 		honest := &recorder{Conn: e.open(t, nil)}
-		noError(t, greetListener(honest, e.secret, ourTerms))
+		noError(t, authenticateListener(honest, e.secret, ourTerms))
 		if bytes.Contains(honest.said, e.secret[:]) {
 			t.Error("the secret crossed the socket")
 		}
@@ -165,7 +165,7 @@ func TestARecordedProofIsOfNoUse(t *testing.T) {
 func TestDifferentWireVersionsRefuseEachOther(t *testing.T) {
 	onEachNetwork(t, func(t *testing.T, e *echo) {
 		socket := e.open(t, nil)
-		got, _ := errors.AsType[*VersionError](greetListener(socket, e.secret, terms{version: WireVersion + 1}))
+		got, _ := errors.AsType[*VersionError](authenticateListener(socket, e.secret, terms{version: WireVersion + 1}))
 		if got == nil || *got != (VersionError{WireVersion + 1, WireVersion}) {
 			t.Errorf("the caller got %v", got)
 		}
@@ -185,7 +185,7 @@ func TestDifferentSharedThresholdsRefuseEachOther(t *testing.T) {
 	other.thresholds[variable] = "7"
 	onEachNetwork(t, func(t *testing.T, e *echo) {
 		socket := e.open(t, nil)
-		got, _ := errors.AsType[*TuningError](greetListener(socket, e.secret, other))
+		got, _ := errors.AsType[*TuningError](authenticateListener(socket, e.secret, other))
 		if got == nil || *got != (TuningError{variable, "7", strconv.Itoa(tune.MeetPairs)}) {
 			t.Errorf("the caller got %v", got)
 		}
@@ -276,10 +276,10 @@ func TestAFloodDisplacesOnlyItself(t *testing.T) {
 	noError(t, err)
 	defer slow.Close()
 	noError(t, slow.SetDeadline(time.Now().Add(patience)))
-	// The flood comes between the listener's greeting and the caller's proof.
-	noError(t, greetListener(&interrupted{slow, sync.OnceFunc(func() {
+	// The flood comes between the listener's challenge and the caller's proof.
+	noError(t, authenticateListener(&interrupted{slow, sync.OnceFunc(func() {
 		for range 4 * tune.UnprovenCallers {
-			_, err := io.ReadFull(e.open(t, newGreeting(WireVersion)), make([]byte, greetingBytes))
+			_, err := io.ReadFull(e.open(t, newChallenge(WireVersion)), make([]byte, challengeBytes))
 			noError(t, err)
 		}
 	})}, e.secret, ourTerms))
@@ -312,7 +312,7 @@ func TestARelayAtAnotherAddressIsAStranger(t *testing.T) {
 				_, _ = io.Copy(caller, onward)
 			}
 		})
-		if _, err := (Target{Secret: e.secret}).call(deadline(t), "tcp", relay.Addr().String()); !errors.Is(err, errStranger) {
+		if _, err := (Target{Secret: e.secret}).call(deadline(t), "tcp", relay.Addr().String()); !errors.Is(err, errWrongSecret) {
 			t.Errorf("got %v", err)
 		}
 	})

@@ -21,8 +21,8 @@ type Target struct {
 	Secret Secret
 	// Locate returns its addresses for other hosts. It is called only if the listener is not on this one.
 	Locate func() ([]netip.AddrPort, error)
-	// Vouched says that the caller has reason to believe that the listener's process lives, and
-	// ends the context when that is no longer so.
+	// Vouched says that the caller has reason to believe that the listener's process lives. The
+	// caller then ends the context when it stops believing that.
 	Vouched bool
 }
 
@@ -134,7 +134,7 @@ func (t Target) call(ctx context.Context, network, address string) (*Conn, error
 				_ = socket.SetDeadline(time.Now().Add(attemptLimit)) // fails only if it is closed
 			}
 			stop := context.AfterFunc(ctx, func() { socket.Close() })
-			err = greetListener(socket, t.Secret, ourTerms)
+			err = authenticateListener(socket, t.Secret, ourTerms)
 			if stop() && err == nil {
 				return &Conn{socket: socket}, nil
 			}

@@ -2,7 +2,7 @@ package control
 
 import "net"
 
-// ListenAsNextRelease greets one caller with a newer wire version, and returns what came of it.
+// ListenAsNextRelease authenticates one caller with a newer wire version, and returns what came of it.
 func ListenAsNextRelease(secret Secret) (<-chan error, error) {
 	listener, err := net.Listen("unix", socketPath(secret.socketName()))
 	if err != nil {
@@ -14,7 +14,7 @@ func ListenAsNextRelease(secret Secret) (<-chan error, error) {
 		socket, err := listener.Accept()
 		if err == nil {
 			defer socket.Close()
-			err = greetCaller(socket, secret, terms{version: WireVersion + 1}, func() {})
+			err = authenticateCaller(socket, secret, terms{version: WireVersion + 1}, func() {})
 		}
 		result <- err
 	}()

@@ -20,18 +20,18 @@ func (script) Write(data []byte) (int, error)  { return len(data), nil }
 func (script) LocalAddr() net.Addr             { return &net.UnixAddr{Name: "script"} }
 func (s script) RemoteAddr() net.Addr          { return s.LocalAddr() }
 
-func FuzzGreeting(f *testing.F) {
+func FuzzAuthentication(f *testing.F) {
 	f.Add([]byte(magic))
 	f.Add([]byte("SSH-2.0-OpenSSH_9.2p1 Debian-2\r\n"))
-	f.Add(append(newGreeting(WireVersion), make([]byte, 33)...))
-	f.Add(append(newGreeting(WireVersion+1), make([]byte, 33)...))
+	f.Add(append(newChallenge(WireVersion), make([]byte, 33)...))
+	f.Add(append(newChallenge(WireVersion+1), make([]byte, 33)...))
 	f.Fuzz(func(t *testing.T, said []byte) {
 		for _, err := range []error{
-			greetCaller(script{said: bytes.NewReader(said)}, Secret{1}, ourTerms, func() {}),
-			greetListener(script{said: bytes.NewReader(said)}, Secret{1}, ourTerms),
+			authenticateCaller(script{said: bytes.NewReader(said)}, Secret{1}, ourTerms, func() {}),
+			authenticateListener(script{said: bytes.NewReader(said)}, Secret{1}, ourTerms),
 		} {
 			// Not even a wrong version is believed without a proof.
-			if err != errStranger && !HungUp(err) { //nolint:errorlint // it is never wrapped
+			if err != errWrongSecret && !HungUp(err) { //nolint:errorlint // it is never wrapped
 				t.Errorf("got %v", err)
 			}
 		}

@@ -12,24 +12,25 @@ import (
 
 // All of a user's processes share one queue of descriptors in flight, and the kernel does not
 // serve it in order: on a crowded host, one of them may lose out for many seconds while it moves.
-// So a process that has found the queue full, and then gets through, shows that to the rest. It
-// listens for a while on a socket that is named after the present second.
+// So a process that has found the queue full, and then gets through, tells the others that it still
+// moves: it listens for a second on a socket that is named after the present second.
 
-// The turn lets one goroutine at a time try for a place in the queue, and guards the rest.
+// inFlight lets one goroutine at a time send files. Its first field is a lock that a context can
+// give up waiting for, and guards the others.
 var inFlight = struct {
-	turn     chan struct{}
+	lock     chan struct{}
 	failures uint
 	shown    int64 // the last second in which this process has shown a success
-}{turn: make(chan struct{}, 1)}
+}{lock: make(chan struct{}, 1)}
 
-// SendInTurn is like Send, but waits while too many descriptors are in flight.
-func (c *Conn) SendInTurn(ctx context.Context, value any, files ...*os.File) error {
+// SendWhenRoom is like Send, but waits while too many descriptors are in flight.
+func (c *Conn) SendWhenRoom(ctx context.Context, value any, files ...*os.File) error {
 	if len(files) == 0 {
 		return c.Send(value)
 	}
 	select {
-	case inFlight.turn <- struct{}{}:
-		defer func() { <-inFlight.turn }()
+	case inFlight.lock <- struct{}{}:
+		defer func() { <-inFlight.lock }()
 	case <-ctx.Done():
 		return ctx.Err()
 	}

@@ -1,10 +1,10 @@
 package control
 
 import (
-	"container/list"
 	"fmt"
 	"net"
 	"net/netip"
+	"slices"
 	"sync"
 	"time"
 
@@ -29,7 +29,7 @@ type Listener struct {
 	mu       sync.Mutex
 	sockets  []net.Listener
 	addrs    []netip.AddrPort
-	unproven list.List // of unproven, oldest first
+	unproven []unproven // oldest first
 	closed   bool
 }
 
@@ -93,7 +93,7 @@ func (l *Listener) Expose() ([]netip.AddrPort, error) {
 
 func (l *Listener) add(socket net.Listener) {
 	l.sockets = append(l.sockets, socket)
-	startAcceptor(&l.done, socket, l.admit)
+	startAccepting(&l.done, socket, l.admit)
 }
 
 func (l *Listener) admit(socket net.Conn, short error) {
@@ -103,16 +103,17 @@ func (l *Listener) admit(socket net.Conn, short error) {
 		socket.Close()
 		return
 	}
-	if l.unproven.Len() >= tune.UnprovenCallers {
+	if len(l.unproven) >= tune.UnprovenCallers {
 		l.makeRoom()
 	}
-	waiting := l.unproven.PushBack(unproven{socket, originOf(socket)})
+	waiting := unproven{socket, originOf(socket)}
+	l.unproven = append(l.unproven, waiting)
 	l.done.Go(func() {
 		_ = socket.SetDeadline(time.Now().Add(tune.ProofTimeout)) // fails only if it is closed
-		err := greetCaller(socket, l.secret, ourTerms, func() {
+		err := authenticateCaller(socket, l.secret, ourTerms, func() {
 			l.mu.Lock()
 			defer l.mu.Unlock()
-			l.unproven.Remove(waiting)
+			l.unproven = slices.DeleteFunc(l.unproven, func(u unproven) bool { return u == waiting })
 		})
 		if err == nil {
 			l.serve(&Conn{socket: socket, short: short})
@@ -129,16 +130,15 @@ func (l *Listener) admit(socket net.Conn, short error) {
 
 // makeRoom hangs up on one caller, such that a flood from one origin displaces only itself.
 func (l *Listener) makeRoom() {
-	counts, most := map[origin]int{}, 0
-	var loser *list.Element
-	for waiting := l.unproven.Back(); waiting != nil; waiting = waiting.Prev() {
-		from := waiting.Value.(unproven).origin
-		counts[from]++
-		if counts[from] >= most {
-			loser, most = waiting, counts[from]
+	counts, most, loser := map[origin]int{}, 0, 0
+	for i, waiting := range slices.Backward(l.unproven) {
+		counts[waiting.origin]++
+		if counts[waiting.origin] >= most {
+			loser, most = i, counts[waiting.origin]
 		}
 	}
-	l.unproven.Remove(loser).(unproven).Close()
+	l.unproven[loser].Close()
+	l.unproven = slices.Delete(l.unproven, loser, loser+1)
 }
 
 // Close refuses further callers.
@@ -149,8 +149,8 @@ func (l *Listener) Close() {
 	for _, socket := range l.sockets {
 		socket.Close()
 	}
-	for waiting := l.unproven.Front(); waiting != nil; waiting = waiting.Next() {
-		waiting.Value.(unproven).Close()
+	for _, waiting := range l.unproven {
+		waiting.Close()
 	}
 }
 

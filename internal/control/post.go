@@ -27,7 +27,7 @@ func Post(key, text string) (remove func(), err error) {
 		return nil, err
 	}
 	var serving sync.WaitGroup
-	startAcceptor(&serving, listener, func(reader net.Conn, _ error) {
+	startAccepting(&serving, listener, func(reader net.Conn, _ error) {
 		if sameUser(reader) {
 			_, _ = io.WriteString(reader, text) // it fits the socket; a reader that has left needs nothing
 		}

@@ -38,7 +38,8 @@ func (j *job) endFor(f failure) {
 	l := j.launcher
 	victims := l.victims(j, f)
 	if slices.Contains(victims, l.owner) {
-		l.abortOwner(f.code) // which comes back to end these jobs, in AbortChildren
+		abortOwner := *l.onAbort.Load()
+		abortOwner(f.code) // it does not return, and ends these jobs through AbortChildren
 	}
 	markCancelled(victims...)
 	abort := 0
@@ -48,12 +49,13 @@ func (j *job) endFor(f failure) {
 	l.end(append(victims, j), abort)
 }
 
-// end kills the ranks of the jobs, and waits for no other host. abort is for [pmi.Warning].
+// end kills the ranks of the jobs. Under mpiexec it does so in the background, since another host
+// may be slow to answer. abort is passed on in the [pmi.Warning].
 func (l *Launcher) end(jobs []*job, abort int) {
 	jobs = slices.DeleteFunc(jobs, func(j *job) bool { return !j.markKilled() })
 	l.mu.Lock()
 	for _, j := range jobs {
-		l.cutTies(j)
+		l.disconnect(j)
 	}
 	l.mu.Unlock()
 	steps := func() {
@@ -76,7 +78,7 @@ func (l *Launcher) end(jobs []*job, abort int) {
 	}
 }
 
-// markKilled reports whether the job was yet to be killed.
+// markKilled records that the job is being killed, and reports whether this is the first time.
 func (j *job) markKilled() bool {
 	j.mu.Lock()
 	defer j.mu.Unlock()

@@ -10,11 +10,11 @@ import (
 	"github.com/methane/methane/internal/tune"
 )
 
-// While no answers come, it looks this often for ranks that have left instead.
+// recheckEvery is how often a query that gets no answers looks for ranks that have left instead.
 const recheckEvery = 100 * time.Millisecond
 
-// An inquiry is one round of asking every rank what it is doing.
-type inquiry struct {
+// A query is one round of asking every rank what it is doing.
+type query struct {
 	number  int
 	answers chan explain.Rank
 	over    chan struct{}
@@ -23,11 +23,11 @@ type inquiry struct {
 // Explain prints what every rank is doing, unless that is being found out already. The
 // jobs go on.
 func (l *Launcher) Explain() {
-	if !l.inquiring.TryLock() {
+	if !l.querying.TryLock() {
 		return
 	}
-	text := l.inquire()
-	l.inquiring.Unlock()
+	text := l.describeRanks()
+	l.querying.Unlock()
 	if text != "" {
 		l.say(text)
 	}
@@ -35,19 +35,19 @@ func (l *Launcher) Explain() {
 
 // Expire is like [Launcher.Kill], but also prints what every rank was doing.
 func (l *Launcher) Expire(code int, why string) {
-	l.inquiring.Lock()
-	defer l.inquiring.Unlock()
-	l.Kill(code, why+"\n"+l.inquire())
+	l.querying.Lock()
+	defer l.querying.Unlock()
+	l.Kill(code, why+"\n"+l.describeRanks())
 }
 
-// inquire returns lines of the launcher's own. The caller holds l.inquiring.
-func (l *Launcher) inquire() string {
-	q := &inquiry{number: 1, answers: make(chan explain.Rank), over: make(chan struct{})}
+// describeRanks runs a query, and returns the lines to print. The caller holds l.querying.
+func (l *Launcher) describeRanks() string {
+	q := &query{number: 1, answers: make(chan explain.Rank), over: make(chan struct{})}
 	defer close(q.over)
-	if last := l.inquiry.Load(); last != nil {
+	if last := l.query.Load(); last != nil {
 		q.number += last.number
 	}
-	l.inquiry.Store(q)
+	l.query.Store(q)
 
 	var ranks []explain.Rank
 	awaited := map[explain.ID]*job{}
@@ -63,13 +63,13 @@ func (l *Launcher) inquire() string {
 	}
 	var text strings.Builder
 	for _, line := range explain.Describe(append(ranks, q.collect(awaited)...)) {
-		text.WriteString(l.name + ": " + line + "\n")
+		text.WriteString(l.message(line) + "\n")
 	}
 	return text.String()
 }
 
 // collect returns an answer, or the reason for its absence, for each awaited rank.
-func (q *inquiry) collect(awaited map[explain.ID]*job) (ranks []explain.Rank) {
+func (q *query) collect(awaited map[explain.ID]*job) (ranks []explain.Rank) {
 	for lastAnswer := time.Now(); len(awaited) > 0; {
 		select {
 		case answer := <-q.answers:
@@ -129,7 +129,7 @@ func (j *job) handleReport(rank int, report pmi.Report) error {
 	} else if err := json.Unmarshal([]byte(report.Data), &answer.State); err != nil {
 		return err
 	}
-	if q := l.inquiry.Load(); q != nil && q.number == report.Question {
+	if q := l.query.Load(); q != nil && q.number == report.Question {
 		select {
 		case q.answers <- answer:
 		case <-q.over:

@@ -150,7 +150,8 @@ func (j *job) fail(f failure) bool {
 	return true
 }
 
-// markPrinted reports whether f was yet to be printed. The caller holds j.mu.
+// markPrinted reports whether f is a failure that has not been printed, and notes that it will be.
+// The caller holds j.mu.
 func (j *job) markPrinted(f failure) bool {
 	if f.kind == 0 || j.printed[f.text] {
 		return false
@@ -171,9 +172,8 @@ func (j *job) report() {
 }
 
 func (j *job) print(f failure) {
-	if f.verbatim {
-		j.launcher.say(f.text)
-	} else {
-		j.launcher.say(j.launcher.name + ": " + f.text)
+	if !f.verbatim {
+		f.text = j.launcher.message(f.text)
 	}
+	j.launcher.say(f.text)
 }

@@ -9,7 +9,7 @@
 //
 // The agent of this host is in local.go, and package remote carries the same calls to other hosts.
 // A job passes PMI lines to its [pmi.Server], decides which failure is the cause (failure.go), and
-// is ended along with the jobs that are connected to it (end.go, tie.go).
+// is ended along with the jobs that are connected to it (end.go, connection.go).
 //
 // Locks are taken in the order PMI server, job, launcher.
 package launch

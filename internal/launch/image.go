@@ -16,8 +16,8 @@ import (
 	"github.com/methane/methane/internal/topology"
 )
 
-// chosenProcsVar repeats a GOMAXPROCS that a launcher chose, which tells it
-// from one that the user set when the rank's environment is passed on.
+// chosenProcsVar repeats the GOMAXPROCS that a launcher has chosen. When a rank passes its
+// environment on to a spawned job, this tells such a value from one that the user has set.
 const chosenProcsVar = "METHANE_GOMAXPROCS"
 
 // An image is everything that exec needs.
@@ -37,7 +37,7 @@ func newImage(request *Request, cmd Cmd) (*image, error) {
 	}
 
 	var env []string
-	if !request.Detached { // which has nobody to put its lines together again
+	if !request.Detached { // no launcher reassembles the lines of a detached rank
 		// Python would keep what a rank prints in a buffer of its own, and lose it with the job.
 		env = append(env, "PYTHONUNBUFFERED=1")
 	}

@@ -17,10 +17,10 @@ import (
 type jobSpec struct {
 	cmds       []Cmd
 	port       string
-	parent     *job // until the job has met it; guarded by the launcher's lock
+	parent     *job // nil once the job has reported its connection to it; the launcher's lock guards it
 	parentRank int
 	spawner    Host
-	foreign    bool // from another library, which reports no ties
+	foreign    bool // the spawner uses another MPI library, which reports no connections
 	// started is told whether the job runs, and ended of its first process to end.
 	started, ended func(error)
 }
@@ -70,7 +70,7 @@ func (j *job) launch() error {
 	requests, layout := j.plan()
 	j.server = pmi.NewServer(layout, j)
 	if j.foreign {
-		j.tieForeign()
+		j.connectForeign()
 	}
 	j.starts = make(chan *StartError, len(requests))
 

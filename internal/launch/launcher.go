@@ -35,11 +35,10 @@ type Options struct {
 }
 
 // A Launcher runs a job, and the jobs that are spawned from it. Each fails alone,
-// unless it is tied to others.
+// unless it is connected to others.
 type Launcher struct {
 	options  Options
-	name     string // starts the launcher's own messages
-	detached bool
+	detached bool // it runs inside a spawning program, which may exit before the ranks
 	console  console
 	running  sync.WaitGroup
 
@@ -47,21 +46,22 @@ type Launcher struct {
 	owner   *job
 	onAbort atomic.Pointer[func(code int)]
 
-	inquiring sync.Mutex
-	inquiry   atomic.Pointer[inquiry] // the latest
+	querying sync.Mutex
+	query    atomic.Pointer[query] // the latest; see explain.go
 
-	mu       sync.Mutex
-	jobs     map[*job]bool
-	ties     map[string]tie // by name
-	started  int
-	first    *job // the first to fail
-	stopCode int  // set once all jobs are being ended from outside
+	mu          sync.Mutex
+	jobs        map[*job]bool
+	connections map[string]connection // by name
+	started     int
+	first       *job // the first to fail
+	stopCode    int  // set once all jobs are being ended from outside
 }
 
 // New returns a launcher that is ready to Run.
 func New(options Options) *Launcher {
 	options.Placer = cmp.Or[Placer](options.Placer, onlyLocal{})
-	l := &Launcher{options: options, name: cmp.Or(options.Name, "mpiexec"), jobs: map[*job]bool{}, ties: map[string]tie{}}
+	options.Name = cmp.Or(options.Name, "mpiexec")
+	l := &Launcher{options: options, jobs: map[*job]bool{}, connections: map[string]connection{}}
 	l.console.open(cmp.Or[io.Writer](options.Stdout, os.Stdout), cmp.Or[io.Writer](options.Stderr, os.Stderr))
 	return l
 }
@@ -78,7 +78,7 @@ func (l *Launcher) Run(cmds []Cmd) int {
 	case l.first != nil:
 		return l.first.cause.code
 	case l.stopCode == 0 && lost != nil:
-		l.say(l.name + ": output was lost: " + lost.Error())
+		l.say(l.message("output was lost: " + lost.Error()))
 		return 1
 	}
 	return l.stopCode
@@ -97,7 +97,7 @@ func (l *Launcher) start(r jobSpec) *job {
 		l.mu.Lock()
 		defer l.mu.Unlock()
 		delete(l.jobs, j)
-		l.cutTies(j)
+		l.disconnect(j)
 	})
 	return j
 }
@@ -140,12 +140,13 @@ func (l *Launcher) Kill(code int, why string) {
 	// The message may have to wait for the output, but the ranks must not.
 	l.mu.Lock()
 	if len(l.jobs) > 0 {
-		l.running.Go(func() { l.say(l.name + ": " + why) })
+		l.running.Go(func() { l.say(l.message(why)) })
 	}
 	l.mu.Unlock()
 	l.end(jobs, 0)
 }
 
+// stop marks every job, and any that starts later, as ended from outside.
 func (l *Launcher) stop(code int) {
 	l.mu.Lock()
 	l.stopCode = cmp.Or(l.stopCode, code)
@@ -159,7 +160,10 @@ func (l *Launcher) liveJobs() []*job {
 	return slices.Collect(maps.Keys(l.jobs))
 }
 
-// say prints a message of the launcher's own.
+// message marks a text as the launcher's own.
+func (l *Launcher) message(text string) string { return l.options.Name + ": " + text }
+
+// say prints a text on standard error, on lines of its own.
 func (l *Launcher) say(text string) {
 	l.console.write(Stderr, author{}, "", []byte(strings.TrimRight(text, "\n")+"\n"))
 }

@@ -24,9 +24,9 @@ func (Local) Name() string { return hostname() }
 
 // Start starts the ranks as children of this process.
 func (Local) Start(request *Request, stdin *os.File, observer Observer) Agent {
-	c := &localAgent{request: request, observer: observer, processes: map[int]*process{}}
-	go c.run(stdin)
-	return c
+	a := &localAgent{request: request, observer: observer, processes: map[int]*process{}}
+	go a.run(stdin)
+	return a
 }
 
 type localAgent struct {
@@ -40,81 +40,78 @@ type localAgent struct {
 	ending    bool
 }
 
-func (c *localAgent) run(stdin *os.File) {
-	if !c.request.Detached {
+func (a *localAgent) run(stdin *os.File) {
+	if !a.request.Detached {
 		// Ranks inherit this thread's affinity and die with it. It is never
 		// unlocked, so it ends with the agent.
 		runtime.LockOSThread()
 	}
-	c.observer.Started(c.startAll(stdin))
-	c.monitors.Wait()
-	c.observer.Finished()
+	a.observer.Started(a.startAll(stdin))
+	a.monitors.Wait()
+	a.observer.Finished()
 }
 
-func (c *localAgent) startAll(stdin *os.File) *StartError {
+func (a *localAgent) startAll(stdin *os.File) *StartError {
 	null, err := os.Open(os.DevNull)
 	if err != nil {
-		return startError(c.request.Ranks[0].Rank, err)
+		return startError(a.request.Ranks[0].Rank, err)
 	}
 	defer null.Close()
 
 	// Every program is looked up first, so that a typing mistake starts nothing.
 	images := map[int]*image{}
-	for _, r := range c.request.Ranks {
+	for _, r := range a.request.Ranks {
 		if images[r.Program] == nil {
-			if images[r.Program], err = newImage(c.request, c.request.Programs[r.Program]); err != nil {
+			if images[r.Program], err = newImage(a.request, a.request.Programs[r.Program]); err != nil {
 				return startError(r.Rank, err)
 			}
 		}
 	}
 	bind := func(int, int) error { return nil }
-	if c.request.Bind {
+	if a.request.Bind {
 		bind = newBinder()
 	}
-	for i, r := range c.request.Ranks {
+	for i, r := range a.request.Ranks {
 		input := null
 		if r.Rank == 0 && stdin != nil {
 			input = stdin
 		}
-		if err := bind(i, len(c.request.Ranks)); err != nil {
+		if err := bind(i, len(a.request.Ranks)); err != nil {
 			return startError(r.Rank, fmt.Errorf("bind to cores: %w", err))
 		}
-		if err := c.start(r.Rank, images[r.Program].forRank(r.Rank, i), input); errors.Is(err, errEnding) {
-			break // whatever ends the job is the cause to report
-		} else if err != nil {
+		if err := a.start(r.Rank, images[r.Program].forRank(r.Rank, i), input); err != nil {
 			return startError(r.Rank, err)
 		}
 	}
 	return nil
 }
 
-var errEnding = errors.New("the job is ending")
-
-func (c *localAgent) start(rank int, img image, stdin *os.File) error {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.ending {
-		return errEnding
+func (a *localAgent) start(rank int, img image, stdin *os.File) error {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.ending {
+		return nil // whatever ends the job is the cause to report
 	}
 	var p *process
 	err := shortage.Open.Retry(context.Background(), func() (err error) {
-		p, err = startProcess(img, stdin, c.request.Detached)
+		p, err = startProcess(img, stdin, a.request.Detached)
 		return err
 	})
 	if err != nil {
 		return err
 	}
-	c.processes[rank] = p
-	// Elsewhere than on a terminal, a line stays whole unless its rank waits for an answer.
+	a.processes[rank] = p
+	// A terminal shows an unfinished line after a pause. Other outputs get it only if it is a
+	// prompt, which means that rank 0 is blocked reading its input.
 	var isPrompt [2]func() bool
-	for stream, terminal := range c.request.Terminal {
+	for stream, terminal := range a.request.Terminal {
 		if terminal {
 			isPrompt[stream] = func() bool { return true }
-		} else if rank == 0 && !c.request.Spawned {
+		} else if rank == 0 && !a.request.Spawned {
 			isPrompt[stream] = func() bool { return awaitsInput(p.pid) }
 		}
 	}
-	c.monitors.Go(func() { p.monitor(rank, c.observer, isPrompt) })
+	a.monitors.Go(func() { p.monitor(rank, a.observer, isPrompt) })
 	return nil
 }
 
@@ -126,34 +123,34 @@ func startError(rank int, err error) *StartError {
 	return &StartError{code, fmt.Sprintf("cannot start rank %d on %s: %v", rank, hostname(), err)}
 }
 
-func (c *localAgent) SendPMI(rank int, lines string) {
-	c.mu.Lock()
-	p := c.processes[rank]
-	c.mu.Unlock()
+func (a *localAgent) SendPMI(rank int, lines string) {
+	a.mu.Lock()
+	p := a.processes[rank]
+	a.mu.Unlock()
 	if q, asked := pmi.ParseQuestion(lines); asked && isStopped(q.PID) {
-		c.observer.HandlePMI(rank, pmi.Report{Topic: pmi.Stopped, Question: q.Number}.String())
+		a.observer.HandlePMI(rank, pmi.Report{Topic: pmi.Stopped, Question: q.Number}.String())
 	} else if p != nil {
 		_, _ = p.socket.WriteString(lines) // a rank that is gone is reported by its exit
 	}
 }
 
-func (c *localAgent) Halt() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.ending = true
-	for _, p := range c.processes {
+func (a *localAgent) Halt() {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.ending = true
+	for _, p := range a.processes {
 		p.halt()
 	}
 }
 
-func (c *localAgent) Signal(sig syscall.Signal) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
+func (a *localAgent) Signal(sig syscall.Signal) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
 	switch sig {
 	case unix.SIGKILL, unix.SIGINT, unix.SIGTERM, unix.SIGHUP:
-		c.ending = true
+		a.ending = true
 	}
-	for _, p := range c.processes {
+	for _, p := range a.processes {
 		p.signal(sig)
 	}
 }

@@ -6,9 +6,10 @@ import (
 	"github.com/methane/methane/internal/pmi"
 )
 
-// Without mpiexec, a process is the launcher of the jobs that it spawns. Among their ties
-// it stands as a job of one rank, the owner. An abort goes up that tree when it reaches an
-// owner, who aborts its own job, and down it through the warnings to the ranks.
+// Without mpiexec, a process is the launcher of the jobs that it spawns, so the launchers form a
+// tree. In its own launcher's connections the process appears as a job of one rank, the owner.
+// An abort that reaches the owner goes up the tree, because the process then aborts the job that
+// it belongs to. It goes down the tree through the warnings (see [pmi.Warning]) to the ranks.
 
 // ownLauncher runs the jobs that this process starts itself.
 var ownLauncher = sync.OnceValue(func() *Launcher {
@@ -17,23 +18,21 @@ var ownLauncher = sync.OnceValue(func() *Launcher {
 	return l
 })
 
-// OnChildAbort lets this process tie its job to those that it spawns. abort is called for an
-// abort of theirs that reaches it; it must call [AbortChildren], and must not return. The caller
-// calls finalized when it finalizes, which drops its ties.
+// OnChildAbort lets this process connect its job to those that it spawns. abort is called when one
+// of those aborts; it must call [AbortChildren], and must not return. The process calls finalized
+// when it finalizes, which ends its connections.
 func OnChildAbort(abort func(code int)) (finalized func()) {
 	l := ownLauncher()
 	l.onAbort.Store(&abort)
 	return func() { l.owner.Finalized(0) }
 }
 
-func (l *Launcher) abortOwner(code int) { (*l.onAbort.Load())(code) }
-
-// Tie tells the launchers concerned of this rank's hold on a tie. On the spawning side
-// it must follow [OnChildAbort].
-func Tie(job pmi.Job, tie pmi.Tie) {
-	pmi.ReportTie(job, tie)
-	if !tie.Child {
-		ownLauncher().owner.Tie(0, tie)
+// ReportConnection tells the launchers concerned that this rank has entered or left a connection.
+// On the spawning side it must follow [OnChildAbort].
+func ReportConnection(job pmi.Job, c pmi.Connection) {
+	pmi.ReportConnection(job, c)
+	if !c.Child {
+		ownLauncher().owner.SetConnection(0, c)
 	}
 }
 

@@ -15,7 +15,8 @@ import (
 	"github.com/methane/methane/internal/tune"
 )
 
-// pmiDescriptor follows a rank's three standard descriptors. Its lifeline comes next.
+// pmiDescriptor follows a rank's three standard descriptors. The read end of its lifeline
+// (see process) comes next.
 const pmiDescriptor = 3
 
 // A process is a rank on this host. Unless it is detached it leads a process
@@ -24,7 +25,7 @@ type process struct {
 	pid      int
 	socket   *os.File
 	outputs  []*os.File // by Stream; nil if detached
-	lifeline *os.File   // closing it, as dying does, kills the group; nil if detached
+	lifeline *os.File   // a pipe whose closing, as at our death, kills the group; nil if detached
 
 	mu      sync.Mutex
 	target  int // what kill(2) is given; 0 once that may name someone else
@@ -110,6 +111,7 @@ func (p *process) monitor(rank int, observer Observer, isPrompt [2]func() bool) 
 		})
 	}
 
+	// The PMI requests that the rank has left in its socket are handled before its exit.
 	exit := p.wait()
 	setDeadline(time.Now(), p.socket)
 	<-caughtUp

@@ -160,19 +160,16 @@ func receive(mailbox, flags int) (int, error) {
 	if err == nil && got&unix.MSG_CTRUNC != 0 {
 		err = unix.EMFILE
 	}
-	var messages []unix.SocketControlMessage
-	if err == nil {
-		messages, err = unix.ParseSocketControlMessage(control[:n])
-	}
-	if err == nil && len(messages) == 0 {
-		return -1, nil
-	}
 	var sockets []int
-	if err == nil {
+	messages, _ := unix.ParseSocketControlMessage(control[:n]) // the kernel has written them
+	if err == nil && len(messages) > 0 {
 		sockets, err = unix.ParseUnixRights(&messages[0])
 	}
 	if err != nil {
 		return -1, fmt.Errorf("pmi: take up the connection to the launcher: %w", err)
+	}
+	if len(sockets) == 0 {
+		return -1, nil
 	}
 	unix.CloseOnExec(sockets[0])
 	return sockets[0], nil

@@ -46,7 +46,7 @@ type client struct {
 	prepare   atomic.Pointer[func(Warning)] // see warning.go
 
 	mu        sync.Mutex
-	snapshot  map[string]string // the spawner's values, kept against its exit
+	snapshot  map[string]string // a copy of the spawner's values, since it may exit first
 	children  map[int]chan<- error
 	lastChild int
 }
@@ -140,9 +140,11 @@ func (c *client) notified(m message) {
 // rank's process group, but a wrapper may have moved this process out of it.
 func (c *client) orphaned() {
 	if c.kind() == mpiexec {
-		_ = unix.Kill(os.Getpid(), unix.SIGKILL) // a process may always signal itself
+		killSelf()
 	}
 }
+
+func killSelf() { _ = unix.Kill(os.Getpid(), unix.SIGKILL) } // a process may always signal itself
 
 // chunkKey names one piece of a value, within PMI-1's 64 bytes.
 func chunkKey(name entry, chunk int) string {
@@ -151,14 +153,13 @@ func chunkKey(name entry, chunk int) string {
 	return fmt.Sprintf("m%d-%d-%x-%d", name.join, name.rank, h.Sum64(), chunk)
 }
 
-// put stores a value in chunks, each of which starts with the number that follow.
+// put stores a value in chunks, each of which starts with the number of chunks that follow it.
 func (c *client) put(name entry, value string) error {
-	chunks := slices.Collect(slices.Chunk([]byte(escape(value)), chunkSize))
-	if len(chunks) == 0 {
-		chunks = [][]byte{nil}
-	}
-	for i, chunk := range chunks {
-		request := fmt.Sprintf("cmd=put kvsname=%s key=%s value=%d:%s", c.kvsname, chunkKey(name, i), len(chunks)-1-i, chunk)
+	text := escape(value)
+	last := len(text) / chunkSize
+	for i := range last + 1 {
+		chunk := text[i*chunkSize : min((i+1)*chunkSize, len(text))]
+		request := fmt.Sprintf("cmd=put kvsname=%s key=%s value=%d:%s", c.kvsname, chunkKey(name, i), last-i, chunk)
 		if _, err := c.conn.call(context.Background(), request, "put_result"); err != nil {
 			return err
 		}
@@ -207,8 +208,8 @@ func (c *client) barrier(ctx context.Context) error {
 	return err
 }
 
-// abort waits to be killed, so that no peer sees this rank die, and fails in
-// turn, before the launcher knows the cause.
+// abort waits to be killed by Methane's launcher. If this rank exited at once, a peer
+// could see it die, and fail in turn, before the launcher knew the cause.
 func (c *client) abort(code int, message string) {
 	request := "cmd=abort exitcode=" + strconv.Itoa(code)
 	if !c.native() {
@@ -219,10 +220,8 @@ func (c *client) abort(code int, message string) {
 	ctx, cancel := context.WithTimeout(context.Background(), tune.AbortTimeout)
 	defer cancel()
 	request += " message=" + escape(message[:min(len(message), MaxLine/4)])
-	if _, err := c.conn.call(ctx, request, "abort_ack"); err != nil {
-		if errors.Is(err, errLeft) {
-			return // sent, though after finalize nothing reads the answer
-		}
+	// After a finalize the request is still sent, though nothing reads the answer.
+	if _, err := c.conn.call(ctx, request, "abort_ack"); err != nil && !errors.Is(err, errLeft) {
 		printAbort(message)
 		if c.kind() == spawner {
 			c.killOtherRanks()
@@ -239,10 +238,13 @@ func (c *client) finalize() error {
 	return err
 }
 
-// clientOf returns job's connection to a launcher that speaks PMI-1, or nil.
-func clientOf(job Job) (c *client) {
+// clientOf returns job's connection to a launcher that speaks PMI-1. It returns nil if there is
+// none, or if kinds are given and the launcher is of another.
+func clientOf(job Job, kinds ...launcherKind) *client {
 	if m, ok := job.(*member); ok {
-		c, _ = m.process.link.(*client)
+		if c, ok := m.process.link.(*client); ok && (kinds == nil || slices.Contains(kinds, c.kind())) {
+			return c
+		}
 	}
-	return c
+	return nil
 }

@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -30,10 +31,16 @@ type conn struct {
 	sending sync.Mutex
 	paced   bool // the launcher takes one request for each read
 
+	reader atomic.Pointer[reader] // the latest; each first Join starts one
+
 	mu      sync.Mutex
-	pending map[string]*call
-	stopped chan struct{} // closed when the reader has ended
-	err     error         // why it ended
+	pending map[string]*call // by the command and id of the reply
+}
+
+// A reader is one run of the reading goroutine.
+type reader struct {
+	ended chan struct{}
+	err   error // why it has ended
 }
 
 // A call is a request that awaits its reply.
@@ -55,23 +62,19 @@ func (c *conn) start() error {
 	if err := c.socket.SetReadDeadline(time.Time{}); err != nil {
 		return err
 	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.stopped, c.err = make(chan struct{}), nil
-	go c.read(c.stopped)
+	r := &reader{ended: make(chan struct{}), err: errLeft}
+	c.reader.Store(r)
+	go c.read(r)
 	return nil
 }
 
 func (c *conn) stop() {
-	c.mu.Lock()
-	stopped := c.stopped
-	c.mu.Unlock()
 	_ = c.socket.SetReadDeadline(time.Now()) // it worked in start
-	<-stopped
+	<-c.reader.Load().ended
 }
 
-func (c *conn) read(stopped chan<- struct{}) {
-	defer close(stopped)
+func (c *conn) read(r *reader) {
+	defer close(r.ended)
 	lines := NewScanner(c.socket)
 	for lines.Scan() {
 		m := parseMessage(lines.Text())
@@ -87,14 +90,10 @@ func (c *conn) read(stopped chan<- struct{}) {
 		waiting.reply = m
 		close(waiting.done)
 	}
-	err := errLeft
 	if !errors.Is(lines.Err(), os.ErrDeadlineExceeded) {
-		err = fmt.Errorf("%w: %w", errLost, cmp.Or(lines.Err(), io.EOF))
+		r.err = fmt.Errorf("%w: %w", errLost, cmp.Or(lines.Err(), io.EOF))
 		c.lost()
 	}
-	c.mu.Lock()
-	c.err = err
-	c.mu.Unlock()
 }
 
 // call sends a request and waits for a reply of the given kind. A call that is
@@ -126,22 +125,19 @@ func (c *conn) call(ctx context.Context, request, kind string) (message, error) 
 }
 
 func (c *conn) await(ctx context.Context, current *call) error {
-	c.mu.Lock()
-	stopped := c.stopped
-	c.mu.Unlock()
+	r := c.reader.Load()
 	select {
 	case <-current.done:
-		return nil
 	case <-ctx.Done():
 		return ctx.Err()
-	case <-stopped:
+	case <-r.ended:
+		select {
+		case <-current.done: // the launcher answered before it hung up
+		default:
+			return r.err
+		}
 	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if current.reply != nil { // the launcher answered before it hung up
-		return nil
-	}
-	return cmp.Or(c.err, errLeft)
+	return nil
 }
 
 // send writes one request.

@@ -63,15 +63,15 @@ var takePlace = sync.OnceValue(func() error {
 
 // findLauncher is given the PMI socket, or -1.
 func findLauncher(socket int) (link, error) {
-	switch {
+	switch tasks := intVar("SLURM_STEP_NUM_TASKS"); {
 	case socket >= 0:
 		return newClient(socket)
 	case os.Getenv("PMIX_NAMESPACE") != "":
 		return newPMIx()
 	case os.Getenv("PMI_PORT") != "":
 		return nil, errors.New("pmi: the launcher offers PMI on a network port, which is not supported: run it without -pmi-port, or use Methane's mpiexec")
-	case intVar("SLURM_STEP_NUM_TASKS") > 1:
-		return nil, fmt.Errorf("pmi: srun started %d tasks with no way to find each other: run srun --mpi=pmi2", intVar("SLURM_STEP_NUM_TASKS"))
+	case tasks > 1:
+		return nil, fmt.Errorf("pmi: srun started %d tasks with no way to find each other: run srun --mpi=pmi2", tasks)
 	}
 	for _, name := range []string{"OMPI_COMM_WORLD_SIZE", "MV2_COMM_WORLD_SIZE", "PMI_SIZE"} {
 		if n := intVar(name); n > 1 {
@@ -111,7 +111,7 @@ func intVar(name string) int {
 	return n
 }
 
-// IsLauncherVar reports whether a NAME=value setting ties a process to its
+// IsLauncherVar reports whether a NAME=value setting points a process to its
 // launcher, and so must not be handed to the ranks of another job.
 func IsLauncherVar(setting string) bool {
 	for _, prefix := range []string{"PMI_", "PMIX_NAMESPACE=", "PMIX_RANK=", "OMPI_COMM_WORLD_", "MPI_LOCALNRANKS=", "MPI_LOCALRANKID=", claimVar + "="} {

@@ -5,77 +5,58 @@ import (
 	"strconv"
 )
 
-// Where a job may outlive one of its ranks, the others can ask the launcher what has become of it.
+// Where a job may outlive one of its ranks, the others can ask the launcher what has become of
+// it. The answers are ordinary PMI values, which these launchers show without a barrier.
 
 const finalizedKey = "finalized"
 
 // exitedKey is set by the server, once the rank's process has ended or its host is lost.
 func exitedKey(rank int) string { return "methane-exited-" + strconv.Itoa(rank) }
 
-// RecordFinalized records that a rank is about to leave in good order.
+func gaveUpKey(on int) string { return "gave-up-on-" + strconv.Itoa(on) }
+
+// A Status publishes and looks up what has become of a job's ranks.
+type Status struct{ job Job }
+
+// StatusOf returns nil if the launcher ends the whole job when one rank dies, and so keeps no status.
+func StatusOf(job Job) *Status {
+	if m, ok := job.(*member); ok {
+		if _, local := m.process.link.(localLink); local || clientOf(job, mpiexec) != nil {
+			return &Status{job}
+		}
+	}
+	return nil
+}
+
+// RecordFinalized records that this rank is about to leave in good order, if the job has a [Status].
 func RecordFinalized(job Job) error {
-	if !survivesDeaths(job) {
+	if StatusOf(job) == nil {
 		return nil
 	}
 	return job.Put(finalizedKey, "yes")
 }
 
-// Finalized reports whether a rank that cannot be reached left in good order.
-func Finalized(job Job, rank int) bool {
-	if !survivesDeaths(job) {
-		return true // or this rank is about to be ended too
-	}
-	_, err := job.Get(rank, finalizedKey)
+// Finalized reports whether a rank has called [RecordFinalized].
+func (s *Status) Finalized(rank int) bool {
+	_, err := s.job.Get(rank, finalizedKey)
 	return err == nil
 }
 
-// Exits returns a way to ask whether the launcher has seen the end of a rank, or nil if it would
-// not tell. Where it would, [Finalized] is the rank's own word.
-func Exits(job Job) func(rank int) bool {
-	if !survivesDeaths(job) {
-		return nil
-	}
-	return func(rank int) bool {
-		c := clientOf(job)
-		if c == nil { // the ranks are in this process
-			return false
-		}
-		_, err := c.getRaw(context.Background(), exitedKey(rank))
-		return err == nil
-	}
-}
-
-// survivesDeaths reports whether the job may run on after one of its ranks has died.
-// The launchers that allow it show a Put without a barrier.
-func survivesDeaths(job Job) bool {
-	m, ok := job.(*member)
-	if !ok {
+// Exited reports whether the launcher has seen a rank's process end, or has lost its host.
+func (s *Status) Exited(rank int) bool {
+	c := clientOf(s.job)
+	if c == nil { // the ranks are in this process
 		return false
 	}
-	switch link := m.process.link.(type) {
-	case *client:
-		return link.kind() == mpiexec
-	case localLink:
-		return true
-	}
-	return false
+	_, err := c.getRaw(context.Background(), exitedKey(rank))
+	return err == nil
 }
 
-func gaveUpKey(on int) string { return "gave-up-on-" + strconv.Itoa(on) }
-
-// GiveUp records why this rank will never connect to another, where the launcher can pass that on.
-func GiveUp(job Job, on int, reason string) error {
-	if !survivesDeaths(job) {
-		return nil
-	}
-	return job.Put(gaveUpKey(on), reason)
-}
+// GiveUp records why this rank will never connect to another.
+func (s *Status) GiveUp(on int, reason string) error { return s.job.Put(gaveUpKey(on), reason) }
 
 // GaveUp returns the reason for which a rank has given up on this one, or "".
-func GaveUp(job Job, rank int) string {
-	if !survivesDeaths(job) {
-		return ""
-	}
-	reason, _ := job.Get(rank, gaveUpKey(job.Rank())) // it fails if there is none
+func (s *Status) GaveUp(rank int) string {
+	reason, _ := s.job.Get(rank, gaveUpKey(s.job.Rank())) // it fails if there is none
 	return reason
 }

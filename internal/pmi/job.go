@@ -1,6 +1,12 @@
 // Package pmi connects the ranks of a job to their launcher, through which
 // they learn who they are and exchange addresses. It holds both ends of the
 // PMI-1 protocol, and a PMIx client when built with cgo.
+//
+// A rank calls [Join] (job.go), which uses the launcher that the process found when it loaded
+// (environ.go, claim.go). The [Job] then talks PMI-1 (client.go, over conn.go) or PMIx (pmix.go),
+// or has all its ranks in this process (local.go). A launcher passes each rank's lines to a
+// [Server] (server.go). Methane adds requests to PMI-1: wire.go lists the basic ones, and
+// connection.go, report.go and warning.go each open with their own.
 package pmi
 
 import (

@@ -14,9 +14,8 @@ func Local(n int) []Job {
 	w := &localWorld{values: map[entry]string{}, round: newRound(), size: n}
 	jobs := make([]Job, n)
 	for rank := range jobs {
-		self := identity{rank: rank, size: n, localSize: n}
-		p := &process{link: localLink{w, self}, self: self, joins: 1, live: 1}
-		jobs[rank] = &member{identity: self, process: p, join: 1}
+		p := &process{link: localLink{w, identity{rank: rank, size: n, localSize: n}}}
+		jobs[rank], _ = p.join(context.Background()) // a local link always opens
 	}
 	return jobs
 }

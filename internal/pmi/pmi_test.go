@@ -73,7 +73,7 @@ func (r *recorder) SendPMI(rank int, lines string) {
 }
 
 func (*recorder) Abort(int, int, string, bool) bool { return false }
-func (*recorder) Tie(int, Tie)                      {}
+func (*recorder) SetConnection(int, Connection)     {}
 func (*recorder) Finalized(int)                     {}
 
 func (r *recorder) Spawn(_ int, cmds []Cmd, port string, _, _ func(error)) func() {

@@ -89,8 +89,8 @@ type Reporter struct{ client *client }
 // NewReporter returns nil unless the job runs under Methane's mpiexec. From the next
 // barrier on, inspect answers that launcher's questions, with one line of text.
 func NewReporter(job Job, inspect func() string) *Reporter {
-	c := clientOf(job)
-	if c == nil || c.kind() != mpiexec {
+	c := clientOf(job, mpiexec)
+	if c == nil {
 		return nil
 	}
 	c.inspect.Store(&inspect)

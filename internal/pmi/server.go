@@ -1,6 +1,7 @@
 package pmi
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"strings"
@@ -10,7 +11,7 @@ import (
 const (
 	// MaxRanks is the size of the largest job.
 	MaxRanks = 1 << 20
-	// maxStandardValue is the limit on values that other libraries' ranks are told of.
+	// maxStandardValue is the longest value, as get_maxes announces it to other MPI libraries.
 	maxStandardValue = 1024
 	// maxStored bounds the bytes that one rank may have the server keep.
 	maxStored = 64 << 20
@@ -20,13 +21,13 @@ const (
 type Launcher interface {
 	// SendPMI sends lines to a rank.
 	SendPMI(rank int, lines string)
-	// Abort is called when a rank asks for the job to end, and with it, if connected is
-	// set, the jobs that are tied to it. It reports whether the rank is about to be
-	// killed; if not, the rank is told to go on and exit.
+	// Abort is called when a rank asks for the job to end. If connected is set, the jobs
+	// that are connected to it must end too. Abort reports whether the rank is about to
+	// be killed; if not, the rank is told to go on and exit.
 	Abort(rank, code int, message string, connected bool) (killed bool)
-	// Tie is called when a rank takes or drops its hold on a tie, and Finalized when it
-	// drops them all.
-	Tie(rank int, tie Tie)
+	// SetConnection is called when a rank enters or leaves a connection between jobs.
+	SetConnection(rank int, c Connection)
+	// Finalized is called when a rank finalizes, and so leaves all its connections.
 	Finalized(rank int)
 	// Spawn starts a job at the request of a rank. It must not block: it calls
 	// started once the job runs or has failed to, and then ended at most once.
@@ -67,8 +68,8 @@ type rankState struct {
 	inBarrier bool
 	snapshot  bool // wants the values with its barrier_out
 	stored    int
-	spawn     *spawnRequest // being received
-	children  map[string]func()
+	spawn     *spawnRequest     // being received
+	children  map[string]func() // by id, how to kill each spawned job that the rank follows
 
 	abortsConnected bool
 	wantsWarning    bool
@@ -116,9 +117,9 @@ func (s *Server) Handle(rank int, line string) error {
 	case "abort_connected":
 		s.ranks[rank].abortsConnected = true
 		return nil
-	case "tie":
-		s.launcher.Tie(rank, parseTie(m))
-		s.launcher.SendPMI(rank, "cmd=tie_ack\n")
+	case "connection":
+		s.launcher.SetConnection(rank, Connection{m["name"], m["child"] == "true", m["connected"] == "true"})
+		s.launcher.SendPMI(rank, "cmd=connection_ack\n")
 		return nil
 	case "finalize":
 		s.launcher.Finalized(rank) // and it is answered below
@@ -252,11 +253,9 @@ func (s *Server) send(replies []reply) {
 // fails with why.
 func (s *Server) Exited(rank int, why error) {
 	s.mu.Lock()
-	if s.firstExit == nil {
-		s.firstExit = why
-	}
-	if s.barrierErr == nil && !s.ranks[rank].inBarrier {
-		s.barrierErr = why
+	s.firstExit = cmp.Or(s.firstExit, why)
+	if !s.ranks[rank].inBarrier {
+		s.barrierErr = cmp.Or(s.barrierErr, why)
 	}
 	s.ranks[rank].children, s.ranks[rank].Exited = nil, true
 	s.values[exitedKey(rank)] = "yes"

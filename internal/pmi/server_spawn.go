@@ -47,18 +47,16 @@ func (s *Server) continueSpawn(rank int, line string) error {
 
 // add appends the program that a block describes.
 func (r *spawnRequest) add(block message) error {
+	var cmd Cmd
 	field := func(key string) string { return block[key] }
-	if block["id"] != "" {
-		field = block.text
+	if block["id"] != "" { // Methane's ranks escape the values, and send a whole environment
+		field, cmd.Env = block.text, []string{}
 	}
 	args, preputs, infos := block.number("argcnt"), block.number("preput_num"), block.number("info_num")
 	if max(args, preputs, infos) > len(block) {
 		return errors.New("it counts more fields than it has")
 	}
-	cmd := Cmd{Path: field("execname"), N: block.number("nprocs")}
-	if block["id"] != "" {
-		cmd.Env = []string{}
-	}
+	cmd.Path, cmd.N = field("execname"), block.number("nprocs")
 	for i := range args {
 		cmd.Args = append(cmd.Args, field("arg"+strconv.Itoa(i+1)))
 	}

@@ -22,8 +22,8 @@ type Cmd struct {
 type Child struct {
 	// Ended gets a description when the first of the job's processes ends.
 	Ended <-chan error
-	// Kill ends the job, which then counts as no failure. Release, which comes last, lets
-	// go of it: if it lives on, it is reaped when it ends.
+	// Kill ends the job, which then does not count as a failure. Release must be the last
+	// call. It stops following the job, which the launcher reaps whenever it ends.
 	Kill, Release func()
 }
 
@@ -35,21 +35,6 @@ func Spawn(ctx context.Context, job Job, cmds []Cmd, port string) (Child, error)
 	if err != nil {
 		return Child{}, err
 	}
-	return c.spawn(ctx, cmds, port)
-}
-
-// launcherOf returns job's connection, if that is to the given kind of launcher.
-func launcherOf(job Job, kind launcherKind) (*client, error) {
-	if m, ok := job.(*member); ok && m.left.Load() {
-		return nil, errLeft
-	}
-	if c := clientOf(job); c != nil && c.kind() == kind {
-		return c, nil
-	}
-	return nil, errors.ErrUnsupported
-}
-
-func (c *client) spawn(ctx context.Context, cmds []Cmd, port string) (Child, error) {
 	ended := make(chan error, 1)
 	c.mu.Lock()
 	c.lastChild++
@@ -86,7 +71,7 @@ func (c *client) spawn(ctx context.Context, cmds []Cmd, port string) (Child, err
 		blocks[i] = spawnBlock(argv, cmd.N, i, len(cmds), port, info) + "id=" + id + "\nendcmd"
 	}
 	request := strings.Join(blocks, "\n")
-	err := checkSpawnSize(request)
+	err = checkSpawnSize(request)
 	if err == nil {
 		_, err = c.conn.call(ctx, request, "spawn_result"+id)
 	}
@@ -98,7 +83,18 @@ func (c *client) spawn(ctx context.Context, cmds []Cmd, port string) (Child, err
 	return child, nil
 }
 
-// checkSpawnSize refuses a request that the server would take for abuse.
+// launcherOf returns job's connection, if that is to the given kind of launcher.
+func launcherOf(job Job, kind launcherKind) (*client, error) {
+	if m, ok := job.(*member); ok && m.left.Load() {
+		return nil, errLeft
+	}
+	if c := clientOf(job, kind); c != nil {
+		return c, nil
+	}
+	return nil, errors.ErrUnsupported
+}
+
+// checkSpawnSize refuses a request that is over the server's limits, for which that would end the job.
 func checkSpawnSize(request string) error {
 	if len(request) > maxSpawn {
 		return fmt.Errorf("the arguments and environment take more than %d bytes", maxSpawn)

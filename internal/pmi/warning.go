@@ -1,9 +1,7 @@
 package pmi
 
 import (
-	"context"
 	"fmt"
-	"os"
 	"syscall"
 	"time"
 
@@ -24,10 +22,10 @@ type Warning struct {
 	Abort  int // the code of an abort that is for the connected jobs too, or 0
 }
 
-// OnWarning has prepare called with each warning, which holds the signal back until it
-// returns. It does nothing under other launchers.
+// OnWarning registers a function that is called with each warning. The launcher holds the
+// signal back until it returns. OnWarning does nothing under launchers other than Methane's.
 func OnWarning(job Job, prepare func(Warning)) {
-	if c := nativeClientOf(job); c != nil {
+	if c := clientOf(job, mpiexec, spawner); c != nil {
 		c.prepare.Store(&prepare)
 		_ = c.conn.send("cmd=warn_me") // a launcher that is gone ends nothing
 	}
@@ -36,8 +34,8 @@ func OnWarning(job Job, prepare func(Warning)) {
 // handleWarning must not run on the reading goroutine, as it may block.
 func (c *client) handleWarning(m message) {
 	w := Warning{syscall.Signal(m.number("signal")), m.number("abort")}
-	// A spawner's signal reaches only the wrapper, if there is one, and the spawner may exit first.
-	killSelf := func() { _ = unix.Kill(os.Getpid(), unix.SIGKILL) } // a process may always signal itself
+	// The rank also kills itself. A spawner's SIGKILL reaches only the wrapper script, if
+	// there is one, and the spawner may exit before it has sent the signal.
 	if w.Signal == unix.SIGKILL {
 		time.AfterFunc(2*tune.WarningTimeout, killSelf)
 	}
@@ -46,7 +44,7 @@ func (c *client) handleWarning(m message) {
 	}
 	_ = c.conn.send("cmd=ready") // if the launcher is gone, nobody waits
 	if w.Signal == unix.SIGKILL {
-		_ = c.conn.await(context.Background(), new(call)) // which lasts as long as the connection
+		<-c.conn.reader.Load().ended
 		killSelf()
 	}
 }
@@ -60,14 +58,15 @@ func (s *Server) Warn(w Warning) (answers []chan struct{}) {
 	for rank := range s.ranks {
 		if state := &s.ranks[rank]; state.wantsWarning {
 			answered := make(chan struct{})
-			state.warnings, answers = append(state.warnings, answered), append(answers, answered)
+			state.warnings = append(state.warnings, answered)
+			answers = append(answers, answered)
 			go s.launcher.SendPMI(rank, line) // which may block
 		}
 	}
 	return answers
 }
 
-// CancelWarnings says that a rank is past answering warnings.
+// CancelWarnings stops waiting for the answers of a rank that has aborted or exited.
 func (s *Server) CancelWarnings(rank int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -23,8 +23,8 @@ type Queue struct {
 	pause  time.Duration // between two attempts of Retry
 
 	mu      sync.Mutex
-	failed  time.Time     // the last attempt
-	stalled time.Duration // since it last moved
+	failed  time.Time     // when the last attempt failed
+	stalled time.Duration // how long attempts have failed since the last success
 }
 
 // The two things to run out of.
@@ -49,8 +49,8 @@ func (q *Queue) covers(err error) bool {
 	return slices.ContainsFunc(q.errnos, func(errno error) bool { return errors.Is(err, errno) })
 }
 
-// Moved notes that something which needed descriptors has been done. A step that a later
-// failure undoes must not count, or attempts that never succeed would keep each other going.
+// Moved notes that an operation which needed descriptors has succeeded. It must not be called for
+// a step that a later failure may undo, or attempts that never succeed would retry for ever.
 func (q *Queue) Moved() {
 	q.mu.Lock()
 	defer q.mu.Unlock()

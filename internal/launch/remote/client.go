@@ -54,7 +54,7 @@ func (c *client) SendPMI(rank int, lines string) {
 
 func (c *client) Halt() {
 	c.send(frame{Kind: haltFrame})
-	if c.session.isConnected() {
+	if c.session.connected.Load() {
 		select {
 		case <-c.halted:
 		case <-c.finished:
@@ -73,7 +73,7 @@ func (c *client) Signal(sig syscall.Signal) {
 // abandonOnceSilent gives up on an agent that was told to kill its ranks, but not while the ranks' last
 // output is still coming.
 func (c *client) abandonOnceSilent() {
-	for s := c.session; s.isConnected(); {
+	for s := c.session; s.connected.Load(); {
 		before := s.delivered.Load()
 		select {
 		case <-c.finished:

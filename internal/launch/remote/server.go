@@ -34,7 +34,7 @@ type servedRequest struct {
 // Serve is the agent process: it carries out on host the requests that come from in,
 // until in ends. The caller then exits, which ends the ranks.
 func Serve(host launch.Host, in io.Reader, out io.Writer) error {
-	if _, err := io.WriteString(out, greeting+protocol+"\n"); err != nil {
+	if _, err := io.WriteString(out, banner+protocol+"\n"); err != nil {
 		return err
 	}
 	s := &server{host: host, out: newFrameWriter(out), requests: map[int]*servedRequest{}}

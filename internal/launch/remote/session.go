@@ -1,6 +1,7 @@
 package remote
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -15,26 +16,27 @@ import (
 	"github.com/methane/methane/internal/tune"
 )
 
-// A session is the life of one agent.
+// A session is one run of the command that starts an agent, and the requests that go through it.
 type session struct {
-	wake, closing, ended chan struct{}
-	hangUp               func()
+	closing   context.Context // ends with hangUp
+	hangUp    func()
+	ended     chan struct{}
+	connected atomic.Bool // the agent's banner has come
 
 	// These tell an agent that is silent from one whose output waits for a slow reader.
 	delivering atomic.Bool
 	delivered  atomic.Int64 // frames
 
-	mu        sync.Mutex
-	queue     []frame // so that nobody waits for a slow host
-	clients   map[int]*client
-	lastID    int
-	connected bool
-	broken    bool
+	mu      sync.Mutex
+	clients map[int]*client // nil once the session is over
+	lastID  int
+	queue   []frame // so that nobody waits for a slow host
+	wake    chan struct{}
 }
 
 func newSession() *session {
-	s := &session{wake: make(chan struct{}, 1), closing: make(chan struct{}), ended: make(chan struct{}), clients: map[int]*client{}}
-	s.hangUp = sync.OnceFunc(func() { close(s.closing) })
+	s := &session{wake: make(chan struct{}, 1), ended: make(chan struct{}), clients: map[int]*client{}}
+	s.closing, s.hangUp = context.WithCancel(context.Background())
 	return s
 }
 
@@ -42,27 +44,22 @@ func newSession() *session {
 func (s *session) register(c *client) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.broken {
+	if s.clients == nil {
 		return false
 	}
 	s.lastID++
-	c.session, c.id, s.clients[s.lastID] = s, s.lastID, c
+	c.session, c.id = s, s.lastID
+	s.clients[c.id] = c
 	return true
 }
 
 func (s *session) send(f frame) {
 	s.mu.Lock()
-	if !s.broken {
-		s.queue = append(s.queue, f)
-	}
-	s.mu.Unlock()
-	notify(s.wake)
-}
-
-func (s *session) isConnected() bool {
-	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.connected
+	if s.clients != nil {
+		s.queue = append(s.queue, f)
+		notify(s.wake)
+	}
 }
 
 // run runs the command, and tells the clients that outlast it why it ended.
@@ -71,7 +68,7 @@ func (s *session) run(argv []string) {
 	err := s.runCommand(argv)
 	s.mu.Lock()
 	clients := s.clients
-	s.clients, s.queue, s.broken = nil, nil, true
+	s.clients, s.queue = nil, nil
 	s.mu.Unlock()
 	for _, c := range clients {
 		c.abandon(err, false)
@@ -97,10 +94,9 @@ func (s *session) runCommand(argv []string) error {
 		return err
 	}
 	go s.transmit(in)
-	go func() {
-		<-s.closing
+	context.AfterFunc(s.closing, func() {
 		in.Close()
-		if s.isConnected() {
+		if s.connected.Load() {
 			select {
 			case <-s.ended:
 			case <-time.After(tune.AgentExitTimeout):
@@ -108,7 +104,7 @@ func (s *session) runCommand(argv []string) error {
 		}
 		_ = cmd.Process.Kill() // it has usually exited
 		out.Close()
-	}()
+	})
 
 	err = s.receive(newFrameReader(out))
 	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
@@ -133,7 +129,7 @@ func (s *session) transmit(w io.Writer) {
 	for frames := newFrameWriter(w); ; {
 		select {
 		case <-s.wake:
-		case <-s.closing:
+		case <-s.closing.Done():
 			return
 		}
 		s.mu.Lock()
@@ -149,12 +145,10 @@ func (s *session) transmit(w io.Writer) {
 }
 
 func (s *session) receive(frames *frameReader) error {
-	if err := frames.awaitGreeting(); err != nil {
+	if err := frames.awaitBanner(); err != nil {
 		return err
 	}
-	s.mu.Lock()
-	s.connected = true
-	s.mu.Unlock()
+	s.connected.Store(true)
 	for {
 		f, err := frames.read()
 		if err != nil {

@@ -2,7 +2,7 @@
 // through ssh or srun, and talks to it over that command's standard input and
 // output. Nothing of the user's is ever put on a command line.
 //
-// The agent says its greeting, and from then on both sides send frames. It is
+// The agent prints a banner, and from then on both sides send frames. It is
 // [launch.Local] behind a wire: requests and the calls of [launch.Agent] go out,
 // and the calls of [launch.Observer] come back. When its input ends it exits,
 // and its ranks die with it.
@@ -22,7 +22,7 @@ import (
 )
 
 const (
-	greeting = "methane agent, protocol "
+	banner   = "methane agent, protocol "
 	protocol = "3"
 	maxFrame = 64 << 20
 )
@@ -101,14 +101,14 @@ func newFrameReader(r io.Reader) *frameReader {
 	return fr
 }
 
-// awaitGreeting skips whatever the user's login scripts print.
-func (fr *frameReader) awaitGreeting() error {
+// awaitBanner skips whatever the user's login scripts print.
+func (fr *frameReader) awaitBanner() error {
 	for {
 		line, err := fr.r.ReadBytes('\n')
 		if err != nil {
 			return err
 		}
-		if _, version, ok := bytes.Cut(line, []byte(greeting)); ok {
+		if _, version, ok := bytes.Cut(line, []byte(banner)); ok {
 			if string(version) != protocol+"\n" {
 				return fmt.Errorf("its mpiexec speaks protocol %.20q, and this one %s", bytes.TrimSuffix(version, []byte("\n")), protocol)
 			}

@@ -60,9 +60,9 @@ func FuzzRequests(f *testing.F) {
 }
 
 func TestBadAgentIsExplained(t *testing.T) {
-	hello := greeting + protocol + "\n"
+	hello := banner + protocol + "\n"
 	for says, want := range map[string]string{
-		greeting + "0\n":     `speaks protocol "0"`,
+		banner + "0\n":       `speaks protocol "0"`,
 		hello + "\x03junk\n": "gob",
 		hello + string(encode(t, frame{Kind: outputFrame, ID: 1, Rank: 9})): "unexpected message",
 	} {
