@@ -18,9 +18,9 @@ import (
 //     to share this core, and otherwise after tune.YieldAfter.
 //  3. Give up after a limit. The caller then sleeps.
 //
-// Only the limit differs between the poller, a contender for the lock, and a short wait on shared
-// memory. A goroutine that may share its P with the one that it waits for also yields that P.
-// Nothing here needs the lock.
+// The poller, a short wait on shared memory and a contender for the lock differ in their limits, and
+// the contender goes to step 2 after a few tries. A goroutine that may share its P with the one that it
+// waits for also yields that P. Nothing here needs the lock.
 
 // A Host tells the engine who else needs the cores.
 type Host struct {
@@ -75,10 +75,6 @@ func (c *cores) coreWanted() bool { return c.crowded.Load() || c.sharesCore.Load
 // kernel may put two ranks on one core although the host has room, and can take seconds to separate
 // them, as neither ever sleeps.
 func (c *cores) yieldToPeer() {
-	if c.crowded.Load() {
-		spin.YieldCore()
-		return
-	}
 	now := spin.Clock()
 	spin.YieldCore()
 	// A yield that comes back at once ran nobody, and a long one ran somebody who is not polling.
@@ -112,6 +108,7 @@ type Backoff struct {
 	tries             int           // since the clock was read
 	start, now        time.Duration // the first reading and the last
 	yielding          bool
+	mode              Mode
 }
 
 const (
@@ -121,7 +118,7 @@ const (
 	triesPerSyscall = 4
 )
 
-// Backoff starts a wait that is worth about as much as setting up a full one costs.
+// Backoff starts a short wait, for something that usually comes sooner than [Engine.Wait] could be set up.
 func (e *Engine) Backoff() Backoff {
 	if e.Crowded() { // each of the others may need a turn on this core
 		return e.cores.backoff(tune.ShortSpinTime * time.Duration(2*e.cores.Ranks))
@@ -158,45 +155,37 @@ func (b *Backoff) readClock() bool {
 	return b.now-b.start <= b.limit
 }
 
-// restart follows a try that made some progress.
+// restart begins the limit anew, after a try that made some progress.
 func (b *Backoff) restart() { b.start = 0 }
 
-// Wait passes the time between two tries, or returns false if it is time to give up.
+// Wait passes the time between two tries, and returns false if it is time to give up.
 // The lock is not held.
 func (b *Backoff) Wait() bool {
-	if !b.count(1) {
-		return false
-	}
-	b.pass(Goroutine)
-	return true
-}
-
-func (b *Backoff) pass(mode Mode) {
-	if mode == Goroutine && b.cores.sharesP() {
+	if b.mode == Goroutine && b.cores.sharesP() {
 		runtime.Gosched()
 	}
-	if b.yielding {
-		b.tries += triesPerSyscall
-		b.cores.yieldToPeer()
-	} else {
+	switch {
+	case !b.yielding:
 		spin.Pause()
+		return b.count(1)
+	case b.cores.crowded.Load(): // so there is no better core to look for
+		spin.YieldCore()
+	default:
+		b.cores.yieldToPeer()
 	}
+	return b.count(triesPerSyscall)
 }
 
 // waitForHolder is Wait for a contender for the lock. The holder is in this process, so it may
 // need this P as well as this core, and its running says nothing about where the peers are.
-func (b *Backoff) waitForHolder(mode Mode) bool {
-	switch {
-	case !b.count(1):
-		return false
-	case !b.yielding:
+func (b *Backoff) waitForHolder() bool {
+	if !b.yielding {
 		spin.Pause()
-	case mode == Goroutine:
-		runtime.Gosched()
-		fallthrough
-	default:
-		b.tries += triesPerSyscall
-		spin.YieldCore()
+		return b.count(1)
 	}
-	return true
+	if b.mode == Goroutine {
+		runtime.Gosched()
+	}
+	spin.YieldCore()
+	return b.count(triesPerSyscall)
 }

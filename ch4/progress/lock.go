@@ -47,9 +47,9 @@ func (l *lock) contend() {
 
 // spinFor reports whether it has taken the lock before it is time to sleep.
 func (l *lock) spinFor(mode Mode) bool {
-	b := Backoff{cores: &l.cores, limit: tune.LockSpinTime}
+	b := Backoff{cores: &l.cores, limit: tune.LockSpinTime, mode: mode}
 	for atomic.LoadUint32(&l.locked) != 0 || !atomic.CompareAndSwapUint32(&l.locked, 0, 1) {
-		if !b.waitForHolder(mode) {
+		if !b.waitForHolder() {
 			return false
 		}
 	}

@@ -188,12 +188,13 @@ func (e *Engine) handOver() bool {
 func (e *Engine) spin(ctx context.Context, w *Waiter, mode Mode) (err error) {
 	e.poller, e.runnable = w, false
 	b := e.cores.backoff(tune.SpinTime)
+	b.mode = mode
 	tries := 1
 	if e.networks { // the peer must see a yield in time to notice a shared core
 		tries = triesPerSyscall
 	}
 	sharing := false // this thread is not alone, and moves on to share
-	for !w.ready && !sharing {
+	for !w.ready && w.mayPoll && !sharing {
 		for i := e.woken; i > 0 && e.batched && e.ShouldBatch() && mode == Goroutine; i-- {
 			e.yieldP() // to those whose packets can still join the batch
 		}
@@ -208,7 +209,7 @@ func (e *Engine) spin(ctx context.Context, w *Waiter, mode Mode) (err error) {
 			b.restart()
 		}
 		w.mayPoll = b.count(tries)
-		if b.tries == 0 {
+		if b.tries == 0 || b.yielding {
 			err = ctx.Err()
 		}
 		if err != nil || !w.mayPoll {
@@ -227,7 +228,7 @@ func (e *Engine) spin(ctx context.Context, w *Waiter, mode Mode) (err error) {
 			spin.Pause()
 		default:
 			e.Unlock()
-			b.pass(mode)
+			w.mayPoll = b.Wait()
 			e.Lock()
 		}
 	}
