@@ -178,9 +178,12 @@ func (h *handshake) run(operation string) (_ *ch4.Comm, err error) {
 		for _, p := range r.all() {
 			contexts = append(contexts, p.Context)
 		}
-		boundary := len(r.Groups[0])
+		boundary, parent := len(r.Groups[0]), h.comm
+		if parent == d.Base() { // which the program knows as its world
+			parent = d.World()
+		}
 		err = inter.Bind(&ch4.Shape{
-			Name: construct.Name(h.comm, operation), Members: members,
+			Name: construct.Name(parent, operation), Members: members,
 			Me: r.Ours*boundary + h.comm.Rank(), Boundary: boundary, Contexts: contexts,
 		})
 	}
