@@ -59,7 +59,11 @@ func TestManySendersOfChangingSizesCostAReceiverLittle(t *testing.T) {
 
 // Every shape of pattern searches the whole flood, both while it arrives and afterwards.
 var floodOutOfOrder = ranks("floodOutOfOrder", func(ctx context.Context, world *mpi.Comm, _ []string) {
-	const count, never = 220_000, 1 << 30 // of which the pool holds 19,000
+	const never = 1 << 30
+	count := 220_000 // of which the pool holds 19,000
+	if testkit.Race || !testkit.OnSharedMemory() {
+		count = 25_000
+	}
 	buf := make([]byte, 1500)
 	check(world.Barrier(ctx))
 	if world.Rank() == 1 {
@@ -86,7 +90,7 @@ var floodOutOfOrder = ranks("floodOutOfOrder", func(ctx context.Context, world *
 		}
 	}
 	grown := memoryKiB("status", "VmHWM") - before
-	expect(grown < 64<<10 || testkit.Race || !testkit.OnSharedMemory(), "grew by %d KiB", grown)
+	expect(grown < 64<<10 || testkit.Race, "grew by %d KiB", grown)
 })
 
 func TestAFloodThatIsReceivedInAnyOrderCostsAReceiverLittle(t *testing.T) {
