@@ -156,7 +156,8 @@ func TestTasksThatNobodyWaitsForAreCancelled(t *testing.T) {
 						errs = append(errs, err)
 						cancel()
 					}
-					if cancel(); len(errs) != 2 || errs[0] != nil || !errors.Is(errs[1], context.Canceled) {
+					cancel()
+					if len(errs) != 2 || errs[0] != nil || !errors.Is(errs[1], context.Canceled) {
 						t.Fatalf("a cancelled map gave %v", errs)
 					}
 				}
@@ -167,7 +168,8 @@ func TestTasksThatNobodyWaitsForAreCancelled(t *testing.T) {
 					}
 				})
 			})
-			if stragglers.Wait(); kept != nil {
+			stragglers.Wait()
+			if kept != nil {
 				if _, err := kept.Do(t.Context(), 0); !errors.Is(err, mpi.ErrClosed) {
 					t.Errorf("after the end: %v", err)
 				}

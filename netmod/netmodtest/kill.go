@@ -128,7 +128,8 @@ func killedPeersDisturbNoOther(b *bed) {
 		if err := peer.Process.Kill(); err != nil {
 			b.Fatal(err)
 		}
-		if err := peer.Wait(); peer.ProcessState.Exited() {
+		err := peer.Wait()
+		if peer.ProcessState.Exited() {
 			b.Fatalf("the peer ended by itself: %v", err)
 		}
 		for range random.IntN(3) * 50 { // the device does not know yet

@@ -4,13 +4,13 @@ package clib
 //
 //   - The connection of a process that has died is reset if anything is sent to it. The survivor's
 //     kernel keeps what had arrived, but libfabric 2 closes the socket as soon as SO_ERROR shows the
-//     reset, and UCX and rxm as soon as a write fails. They lose whatever they had yet to read.
+//     reset, and UCX as soon as a write fails. They lose whatever they had yet to read.
 //   - They complete a send when the socket has taken it, and the reset discards what the dead
 //     process's kernel had yet to transmit.
 //
 // Neither has a setting for this, and looking at the socket before each of their calls would leave a
-// race. So their calls of send, sendmsg and getsockopt go through wrappers, which
-// hold back a reset until the socket has been read dry, and count the writes that leave data behind.
+// race. So their calls of send, sendmsg and getsockopt go through wrappers, which hold back a reset
+// until the socket has been read dry, and count the writes that leave data behind.
 //
 // The wrappers that take a path are for UCX. It reads its routes and its network namespace from files
 // that go when a C program's main calls pthread_exit, and then aborts or finds no path to its peers.
@@ -113,6 +113,8 @@ var wrappers = map[string]unsafe.Pointer{
 // Nothing else in the process is affected. If that cannot be done, [DelayedWrites] stays 0.
 //
 // Every pointer below is into the library's image, which is never unloaded, and where its own ELF headers say.
+//
+//nolint:misspell // ELF has its own spellings
 func hook(function unsafe.Pointer) {
 	var library C.Dl_info
 	if C.dladdr(function, &library) == 0 {

@@ -90,7 +90,8 @@ func TestBurstIsOneFrame(t *testing.T) {
 	if len(r.held) != 1 {
 		t.Fatalf("a burst took %d frames", len(r.held))
 	}
-	if r.Deliver(r.held[0].Buf); len(r.packets) != 100 {
+	r.Deliver(r.held[0].Buf)
+	if len(r.packets) != 100 {
 		t.Errorf("the frame had %d packets", len(r.packets))
 	}
 }
@@ -117,12 +118,14 @@ func TestForeignFrameIsDroppedAndRepeatedOneFailsTheLink(t *testing.T) {
 		foreign := slices.Clone(r.held[0].Buf)
 		foreign[0]++
 		r.Deliver(foreign)
-		if r.pollFor(time.Second); len(r.packets) > 0 || r.failure != nil {
+		r.pollFor(time.Second)
+		if len(r.packets) > 0 || r.failure != nil {
 			t.Fatalf("a foreign frame gave %v and %v", r.packets, r.failure)
 		}
 		r.Deliver(r.held[0].Buf)
 		r.Deliver(r.held[0].Buf)
-		if r.pollFor(time.Second); len(r.packets) != 1 || !errors.Is(r.failure, fault.ProcFailed) {
+		r.pollFor(time.Second)
+		if len(r.packets) != 1 || !errors.Is(r.failure, fault.ProcFailed) {
 			t.Errorf("a repeated frame gave %v and %v", r.packets, r.failure)
 		}
 	})
@@ -156,7 +159,8 @@ func TestStuckFrameReceivesAreReplaced(t *testing.T) {
 	r.Poll()
 	ring := len(r.held)
 	r.Complete(r.held[ring-1], 0, nil) // so the ones before it have been taken too
-	if r.Poll(); len(r.held) != 2*ring {
+	r.Poll()
+	if len(r.held) != 2*ring {
 		t.Errorf("%d receives were added to %d stuck ones", len(r.held)-ring, ring-1)
 	}
 }
@@ -174,25 +178,30 @@ func TestReceiveOfAClosedLinkEndsOnlyOnceItsConnectionIsAborted(t *testing.T) {
 		link, _, _ := r.NewLink(neighbour)
 		r.sharers = []*Link{link.(*Link)}
 		r.link.Close()
-		if r.pollFor(900 * time.Millisecond); !errors.Is(sent, netmod.ErrStopped) || received != nil || r.released {
+		r.pollFor(900 * time.Millisecond)
+		if !errors.Is(sent, netmod.ErrStopped) || received != nil || r.released {
 			t.Fatalf("before the abort: send %v, receive %v, released %t", sent, received, r.released)
 		}
-		if r.pollFor(time.Minute); neighbour.failure != nil {
+		r.pollFor(time.Minute)
+		if neighbour.failure != nil {
 			t.Fatalf("a link that shares the connection was given up early: %v", neighbour.failure)
 		}
-		if r.pollFor(10 * time.Minute); received != nil || !errors.Is(neighbour.failure, errSharedConnection) {
+		r.pollFor(10 * time.Minute)
+		if received != nil || !errors.Is(neighbour.failure, errSharedConnection) {
 			t.Fatalf("long before the abort: receive %v, the other link %v", received, neighbour.failure)
 		}
 		link.Close()
 		r.sharers = nil
-		if r.pollFor(time.Second); !errors.Is(received, netmod.ErrStopped) || !r.released || r.Arm() != netmod.Forever {
+		r.pollFor(time.Second)
+		if !errors.Is(received, netmod.ErrStopped) || !r.released || r.Arm() != netmod.Forever {
 			t.Fatalf("after the abort: receive %v, released %t, sleep %v", received, r.released, r.Arm())
 		}
 		received, sent = nil, nil
 		for _, op := range r.held {
 			r.Complete(op, 100, nil)
 		}
-		if r.Poll(); received != nil || sent != nil {
+		r.Poll()
+		if received != nil || sent != nil {
 			t.Error("a late completion led to a second Done")
 		}
 	})
