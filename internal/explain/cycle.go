@@ -8,7 +8,7 @@ import (
 	"github.com/methane/methane/av"
 )
 
-// needs returns the processes without which a rank's calls cannot end.
+// needs returns the processes that a rank's calls wait for, and cannot end without.
 func (r *Rank) needs(known map[av.Name]*Rank) (needed []*Rank) {
 	// The runtime's own goroutines hold the program up only if it waits for their work.
 	awaitsTask := slices.ContainsFunc(r.shown(), func(c Call) bool {

@@ -84,8 +84,8 @@ func (g group) ids() []ID {
 	return ids
 }
 
-// fold joins ranks that read the same, and then those that are left, such as the ranks of
-// a ring, if they would with each peer given as a distance.
+// fold groups the ranks whose descriptions are the same. It then tries the others again with
+// each peer given as a distance, as in "rank+1", which groups the ranks of a ring.
 func fold(ranks []Rank) (groups []group) {
 	const leastRing = 3
 	left := make([]*Rank, len(ranks))
@@ -118,7 +118,7 @@ func fold(ranks []Rank) (groups []group) {
 // A wording says how to put a rank into words.
 type wording struct {
 	relative bool
-	subjects []*Rank           // that the words stand for; with none, times are left out
+	subjects []*Rank           // the ranks that are described; with none, times are left out
 	known    map[av.Name]*Rank // if set, a peer's ID is added where it differs from its rank
 }
 

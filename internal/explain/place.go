@@ -90,7 +90,7 @@ func isExported(name string) bool {
 	return last != "" && unicode.IsUpper(rune(last[0]))
 }
 
-// publicName leaves out what goes without saying.
+// publicName returns a function's name for a report, without the package mpi and its commonest receivers.
 func publicName(pkg, name string) string {
 	if pkg != "mpi" {
 		return path.Base(pkg) + "." + name

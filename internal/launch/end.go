@@ -11,9 +11,9 @@ import (
 	"github.com/methane/methane/internal/tune"
 )
 
-// Jobs are ended in three steps, each taken for all of them before the next, so that no
-// rank outlives another for long enough to complain of it: halt the ranks, let those that
-// have asked for a warning write out their output, and kill them.
+// Jobs are ended in three steps: halt the ranks, let those that have asked for a warning write
+// out their output, and kill them. Each step is taken for all the jobs before the next, so that
+// no rank outlives another for long enough to report that one's death as an error.
 
 // markCancelled says that the jobs are being ended from outside.
 func markCancelled(jobs ...*job) {
@@ -87,7 +87,7 @@ func (j *job) markKilled() bool {
 	return !again
 }
 
-// warn returns when the ranks that want a warning have answered it, or have had their chance.
+// warn returns when the ranks that want a warning have answered it, or after [tune.WarningTimeout].
 func warn(jobs []*job, w pmi.Warning) {
 	var answers []chan struct{}
 	for _, j := range jobs {

@@ -90,7 +90,7 @@ func (q *query) collect(awaited map[explain.ID]*job) (ranks []explain.Rank) {
 	return ranks
 }
 
-// absence returns why a rank would not have answered a question.
+// absence returns why a rank in this state gives no answer. It is [explain.Silent] if the rank could.
 func absence(p pmi.Presence) explain.Absence {
 	switch {
 	case p.Exited:
@@ -107,9 +107,7 @@ func absence(p pmi.Presence) explain.Absence {
 
 // size returns the number of ranks, or 0 until they are being started.
 func (j *job) size() int {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	if j.agents == nil {
+	if j.startedAgents() == nil {
 		return 0
 	}
 	return len(j.placements)

@@ -11,10 +11,10 @@ import (
 	"github.com/methane/methane/internal/tune"
 )
 
-// One death makes other ranks fail, and their news can overtake it. So the
-// first failure halts every rank, which notes those that are dying already,
-// and only then kills them. Of the failures that were not the launcher's own
-// doing, the most abrupt is the cause, and it is printed after the job's output.
+// One death makes other ranks fail, and the launcher may hear of those failures first. So at
+// the first failure it halts every rank, notes which were dying already, and only then kills
+// them. Of the failures that the launcher did not cause itself, the most abrupt is taken for
+// the cause, and is printed after the job's output.
 
 // A failureKind orders failures by how likely each is to have caused the others.
 type failureKind int
@@ -31,14 +31,14 @@ type failure struct {
 	kind      failureKind
 	code      int
 	text      string
-	verbatim  bool // text is the rank's own
+	verbatim  bool // text is the rank's own message, and gets no prefix
 	rank      int
 	connected bool // an abort that is for the connected jobs too
 }
 
 // outranks reports whether f is a likelier cause than an earlier failure.
 func (f failure) outranks(earlier failure) bool {
-	if f.kind == errorExit { // it may be how a rank answers a death, but not an abort
+	if f.kind == errorExit { // it may follow from a peer's death, but not from a peer's abort
 		return earlier.kind <= abort
 	}
 	return f.kind > earlier.kind

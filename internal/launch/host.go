@@ -1,5 +1,5 @@
-// Package launch starts the ranks of a job, serves them PMI, and sees them to
-// their end. It is the core of mpiexec, and of a spawn that has no launcher to ask.
+// Package launch starts the ranks of a job, serves them PMI, and supervises
+// them until they exit. It is the core of mpiexec, and of a spawn that has no launcher to ask.
 //
 // A [Launcher] runs jobs. For each, a [Placer] chooses the hosts, and each [Host] gets a launch
 // [Request] for its ranks. There an [Agent] starts and steers them, and reports to the job:
@@ -55,7 +55,7 @@ type Agent interface {
 	// SendPMI sends PMI lines to a rank.
 	SendPMI(rank int, lines string)
 	// Halt stops the ranks where they stand, in preparation for SIGKILL. It
-	// returns when they are stopped, or when the host has had its chance.
+	// returns when they are stopped, or when their host has taken too long to say so.
 	Halt()
 	// Signal signals the ranks. After SIGKILL the agent finishes promptly.
 	Signal(sig syscall.Signal)

@@ -21,7 +21,7 @@ type jobSpec struct {
 	parentRank int
 	spawner    Host
 	foreign    bool // the spawner uses another MPI library, which reports no connections
-	// started is told whether the job runs, and ended of its first process to end.
+	// started is called when the job runs or has failed to, and ended when its first process ends.
 	started, ended func(error)
 }
 
@@ -42,7 +42,7 @@ type job struct {
 	mu     sync.Mutex
 	agents map[Host]Agent
 	failureLog
-	cancelled bool // ended from outside, so what its ranks do now is no failure
+	cancelled bool // it is being ended from outside, so the exits of its ranks are not failures
 	ending    bool // no more ranks may start
 	killed    bool
 	firstEnd  sync.Once
@@ -98,7 +98,7 @@ func (j *job) launch() error {
 	return nil
 }
 
-// failToStart ends the job. For a spawn the failure is the spawner's to handle.
+// failToStart ends the job. A spawner gets the error back, so the launcher does not count it as a failure.
 func (j *job) failToStart(err *StartError) error {
 	if j.spawned() {
 		markCancelled(j)

@@ -17,8 +17,9 @@ import (
 // maxDrain is the most that an ordinary process can leave in a pipe.
 const maxDrain = 1 << 20
 
-// A drainer reads a pipe or a socket. When the file's deadline passes it still
-// reads what is buffered. Then it ends, or calls drained and goes on.
+// A drainer reads a pipe or a socket. When the file's deadline passes, it still reads what
+// the kernel has buffered. Then it returns io.EOF, or if drained is set, calls that and
+// reads on without a deadline.
 type drainer struct {
 	file    *os.File
 	drained func()

@@ -28,7 +28,7 @@ type process struct {
 	lifeline *os.File   // a pipe whose closing, as at our death, kills the group; nil if detached
 
 	mu      sync.Mutex
-	target  int // what kill(2) is given; 0 once that may name someone else
+	target  int // what kill(2) is given; 0 once that id may have been reused
 	reaped  bool
 	halted  bool
 	dropped bool // its output is no longer waited for

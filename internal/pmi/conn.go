@@ -31,7 +31,7 @@ type conn struct {
 	sending sync.Mutex
 	paced   bool // the launcher takes one request for each read
 
-	reader atomic.Pointer[reader] // the latest; each first Join starts one
+	reader atomic.Pointer[reader] // the latest; a process that joins again starts another
 
 	mu      sync.Mutex
 	pending map[string]*call // by the command and id of the reply
@@ -96,8 +96,9 @@ func (c *conn) read(r *reader) {
 	}
 }
 
-// call sends a request and waits for a reply of the given kind. A call that is
-// cancelled keeps its place, so that its late reply answers no other.
+// call sends a request and waits for a reply of the given kind. Only one call of a kind is
+// pending at a time, and the next waits for its reply. A cancelled call stays pending, so that
+// its late reply is not taken for the answer to another.
 func (c *conn) call(ctx context.Context, request, kind string) (message, error) {
 	for {
 		if err := ctx.Err(); err != nil {

@@ -48,7 +48,8 @@ func claimLauncher() (l link, err error) {
 	return l, errors.Join(err, os.Unsetenv("PMI_FD"), os.Setenv(claimVar, thisClaim.String()))
 }
 
-// takePlace empties the mailbox, after which the claim passes to nobody.
+// takePlace takes the PMI socket out of the mailbox (see claim.go), after which no other
+// program can inherit the claim.
 var takePlace = sync.OnceValue(func() error {
 	if thisClaim.mailbox < 0 {
 		return nil

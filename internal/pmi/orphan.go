@@ -16,8 +16,8 @@ import (
 
 func processKey(rank int) string { return "methane-process-" + strconv.Itoa(rank) }
 
-// processName tells a process from a later one with its id, by the time of its start. It is
-// "" if the process has gone, or the system does not tell.
+// processName adds a process's start time to its id, which a later process may reuse. It
+// returns "" if the process has gone, or the system has no /proc.
 func processName(pid string) string {
 	const startField = 19 // counted after the command's name
 	stat, _ := os.ReadFile("/proc/" + pid + "/stat")

@@ -27,7 +27,7 @@ type client struct {
 
 	// mu orders the calls to the observer.
 	mu      sync.Mutex
-	running map[int]bool // has every rank of the request
+	running map[int]bool // for every rank of the request; false once it has exited
 	started bool
 	over    bool
 }
@@ -87,7 +87,8 @@ func (c *client) abandonOnceSilent() {
 	c.abandon(errors.New("it does not answer"), true)
 }
 
-// forwardInput keeps one piece in flight, so input that is not read piles up nowhere.
+// forwardInput sends rank 0's input. It waits until the rank has taken each piece, so that
+// unread input is not buffered on the way.
 func (c *client) forwardInput(stdin io.Reader) {
 	for {
 		data := make([]byte, 256<<10)

@@ -33,7 +33,7 @@ func (h *Host) Start(request *launch.Request, stdin *os.File, observer launch.Ob
 		h.session.register(c)
 		go h.session.run(h.argv)
 	}
-	if request.Ranks[0].Rank != 0 {
+	if request.Ranks[0].Rank != 0 { // only rank 0 has input
 		stdin = nil
 	}
 	c.send(frame{Kind: startFrame, Request: request, HasInput: stdin != nil})

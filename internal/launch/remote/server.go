@@ -131,7 +131,7 @@ func localize(env []string) []string {
 	return slices.Concat(own, env, aboutHost, []string{launch.ManyHostsVar + "=1"})
 }
 
-// feed gives rank 0 some input. If it takes no more, no more is asked for.
+// feed gives rank 0 a piece of input, and asks for the next unless the rank has closed its input.
 func (r *servedRequest) feed(data []byte) {
 	if len(data) == 0 {
 		r.input[1].Close()
