@@ -112,7 +112,7 @@ func (c *Comm) bind(s *Shape) error {
 	default:
 		c.local, c.remote = second, first
 	}
-	c.dropForged()
+	c.dropUnexpectedIf(c.rejectForged)
 	return nil
 }
 
@@ -145,7 +145,8 @@ func (c *Comm) Members() *av.Group { return &c.members }
 
 // OnOneHost reports whether it is known, without asking, that all members are on this host.
 func (c *Comm) OnOneHost() bool {
-	return c.members.Size() == 1 || c.members.Jobs() == 1 && c.dev.cfg.LocalSize == c.dev.cfg.Size && c.dev.cfg.Hosts == nil
+	cfg := &c.dev.cfg
+	return c.members.Size() == 1 || c.members.Jobs() == 1 && cfg.LocalSize == cfg.Size && cfg.Hosts == nil
 }
 
 // A recentPeer spares the next operation with a peer the walk through the address tables.
@@ -209,7 +210,8 @@ func (c *Comm) findRoute(rank int, tag Tag, receiving bool) (*peer, error) {
 func (c *Comm) couldSend(p *peer, e match.Envelope) bool {
 	member := e.Source()
 	r := &c.recent[uint(member)%uint(len(c.recent))]
-	return (r.peer == p && r.member == member || c.isMember(p, member)) && (c.remote.Has(member) || e.Offset() != user) || !c.bound
+	isMember := r.peer == p && r.member == member || c.isMember(p, member)
+	return isMember && (c.remote.Has(member) || e.Offset() != user) || !c.bound
 }
 
 func (c *Comm) isMember(p *peer, member int) bool {

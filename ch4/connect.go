@@ -5,11 +5,10 @@ import (
 
 	"github.com/methane/methane/av"
 	"github.com/methane/methane/ch4/conn"
-	"github.com/methane/methane/netmod"
 )
 
 // Package conn makes and ends connections. This file is the device's side of that: it starts the
-// connection manager, and implements [conn.Peer], except for what failure.go and files.go do.
+// connection manager, and implements [conn.Peer], except for what peer.go, failure.go and files.go do.
 
 // openConns returns the ranks of the device's own job, of which it can reach itself already.
 func (d *Device) openConns() (world av.Group, err error) {
@@ -31,16 +30,6 @@ func (d *Device) peerOf(h av.Handle) (*peer, error) {
 	return p, err
 }
 
-// InitialCredit implements [conn.Peer].
-func (p *peer) InitialCredit() int { return p.account.Open(p.dev.cfg.Size) }
-
-// LinkUp implements [conn.Peer].
-func (p *peer) LinkUp(link netmod.Link, credit int, sharedMemory bool) {
-	p.attach(link, credit, sharedMemory)
-	p.countNeighbour(1)
-	p.dev.engine.Disarm()
-}
-
 // countNeighbour tells the engine of a rank of another job that competes for this host's cores.
 func (p *peer) countNeighbour(change int) {
 	if p.Process().Neighbour {
@@ -55,17 +44,6 @@ func (p *peer) Wake() {
 	if p.State() == conn.Flushing {
 		p.dev.engine.WakeBackground()
 	}
-}
-
-// LinkDown implements [conn.Peer].
-func (p *peer) LinkDown() (needed bool) {
-	d := p.dev
-	if p.link != nil {
-		p.countNeighbour(-1)
-		d.engine.Disarm()
-	}
-	p.detach()
-	return !p.GoneForGood() && !d.closing && (p.backlog.len() > 0 || p.awaited())
 }
 
 // awaited reports whether an operation waits for something that only a connection can bring.

@@ -39,18 +39,13 @@ var (
 func (c *Comm) describe(kind opKind, rank int, tag Tag, p *peer, err error) *OpError {
 	e := &OpError{Op: opNames[kind], Comm: c, Tag: tag, Err: err}
 	if p != nil {
-		e.Peer = c.process(c.memberAt(rank, tag), p)
+		member, group, process := c.memberAt(rank, tag), c.remote, p.Process()
+		if !group.Has(member) {
+			group = c.local
+		}
+		e.Peer = &Process{member - group.Start, int(process.Name.Rank), process.PID, process.Host}
 	}
 	return e
-}
-
-func (c *Comm) process(member int, p *peer) *Process {
-	rank := member - c.remote.Start
-	if !c.remote.Has(member) {
-		rank = member - c.local.Start
-	}
-	process := p.Process()
-	return &Process{Rank: rank, WorldRank: int(process.Name.Rank), PID: process.PID, Host: process.Host}
 }
 
 // A Leak is an operation that a program left behind.

@@ -172,12 +172,6 @@ func (c *Comm) addPending(o *op) *op {
 	return o
 }
 
-func (c *Comm) removePending(o *op) {
-	last := c.pending[len(c.pending)-1]
-	c.pending[o.listed], last.listed = last, o.listed
-	c.pending = c.pending[:len(c.pending)-1]
-}
-
 func (c *Comm) takeOp(kind opKind, rank int, tag Tag) *op {
 	d := c.dev
 	o := d.ops.free
@@ -208,9 +202,11 @@ func (o *op) complete(err error) *op {
 	if o.waiter != nil {
 		o.dev.engine.Wake(o.waiter)
 	}
-	o.comm.removePending(o)
-	if o.comm.closed {
-		o.comm.releaseIfIdle()
+	c, last := o.comm, len(o.comm.pending)-1
+	c.pending[o.listed], c.pending[last].listed = c.pending[last], o.listed
+	c.pending = c.pending[:last]
+	if c.closed {
+		c.releaseIfIdle()
 	}
 	if o.usesCold {
 		o.notify()
@@ -288,7 +284,8 @@ func (o *op) interrupt(cause error) {
 		o.batch.interrupt(cause)
 		return
 	case o.kind == opRecv:
-		grace, cancel := context.WithTimeout(context.Background(), tune.RecvGrace+time.Duration(o.length/tune.RecvGraceRate)*time.Second)
+		limit := tune.RecvGrace + time.Duration(o.length/tune.RecvGraceRate)*time.Second
+		grace, cancel := context.WithTimeout(context.Background(), limit)
 		defer cancel()
 		if o.wait(grace) == nil {
 			return

@@ -69,6 +69,11 @@ const (
 	rtsBytes    = 24 // of an RTS's body
 )
 
+// head returns the head of a packet of this kind.
+func (k packetKind) head(context, match, check uint64) netmod.Head {
+	return netmod.Head{Context: context, Match: match, Check: check, Kind: uint32(k)}
+}
+
 var wire = binary.LittleEndian
 
 // A header describes a message, as its eager packet or its RTS does.
@@ -101,29 +106,23 @@ func (h *header) readRTS(body []byte) bool {
 // Packet implements [netmod.Sink]. A packet that makes no sense ends its connection.
 func (p *peer) Packet(head netmod.Head, body []byte) bool {
 	p.countReceived(head)
-	switch kind := packetKind(head.Kind); kind {
-	case packetEager, packetRTS, packetRTSDirect, packetRTSNoCredit:
-		h := header{
-			envelope: match.Envelope(head.Match), signature: datatype.Signature(head.Check), size: len(body),
-			kind: kind, epoch: p.Epoch(), peer: p,
+	h := header{
+		envelope: match.Envelope(head.Match), signature: datatype.Signature(head.Check), size: len(body),
+		kind: packetKind(head.Kind), epoch: p.Epoch(), peer: p,
+	}
+	switch {
+	case h.kind == packetEager:
+		p.dev.arrive(head.Context, &h, body)
+	case h.kind <= packetRTSNoCredit && h.readRTS(body):
+		if h.kind == packetRTSNoCredit {
+			p.account.Grow()
+			p.returnCredit()
 		}
-		if kind == packetEager {
-			p.dev.arrive(head.Context, &h, body)
-		} else if h.readRTS(body) {
-			p.onRTS(head.Context, &h)
-		} else {
-			p.failMalformed(kind)
-		}
-	default:
-		if !p.dispatch(kind, head, body) {
-			p.failMalformed(kind)
-		}
+		p.dev.arrive(head.Context, &h, nil)
+	case !p.dispatch(h.kind, head, body):
+		p.Fail(fmt.Errorf("malformed packet of kind %d", h.kind))
 	}
 	return !p.dev.engine.PollerReady()
-}
-
-func (p *peer) failMalformed(kind packetKind) {
-	p.Fail(fmt.Errorf("malformed packet of kind %d", kind))
 }
 
 // dispatch takes a packet that starts no message, and reports whether it made sense.

@@ -57,21 +57,32 @@ type outgoing struct {
 	queuedAt uint64 // of a control packet, by [conn.Manager.Now]
 }
 
-// attach starts to use a link, with the credit that the other end has granted.
-func (p *peer) attach(link netmod.Link, credit int, sharedMemory bool) {
+// InitialCredit implements [conn.Peer].
+func (p *peer) InitialCredit() int { return p.account.Open(p.dev.cfg.Size) }
+
+// LinkUp implements [conn.Peer].
+func (p *peer) LinkUp(link netmod.Link, credit int, sharedMemory bool) {
 	p.connection = connection{link: link, maxBody: link.MaxBody(), credit: credit, needsPoll: !sharedMemory}
 	p.fastPath, _ = link.(netmod.FastPath)
 	p.buffered, _ = link.(netmod.Buffered)
+	p.countNeighbour(1)
+	p.dev.engine.Disarm()
 }
 
-// detach forgets the link. The backlog is kept for the next, if there can be one.
-func (p *peer) detach() {
+// LinkDown implements [conn.Peer]. The backlog is kept for the next link, if there can be one.
+func (p *peer) LinkDown() (needed bool) {
+	if p.link != nil {
+		p.countNeighbour(-1)
+		p.dev.engine.Disarm()
+	}
 	p.account.Close()
 	p.connection = connection{}
+	p.dev.store.prefetch() // the messages of others may have waited behind this peer's
 	if p.GoneForGood() || p.dev.closing {
 		p.backlog = queue[outgoing]{}
+		return false
 	}
-	p.dev.store.prefetch() // the messages of others may have waited behind this peer's
+	return p.backlog.len() > 0 || p.awaited()
 }
 
 // pruneBacklog drops what has become moot since the peer is gone, lest it cause another connection.
@@ -84,9 +95,10 @@ func (p *peer) pruneBacklog() {
 	})
 }
 
-// head returns the head of the next packet, which takes along the credit that the peer is owed.
-func (p *peer) head(kind packetKind, context, match, check uint64) netmod.Head {
-	return netmod.Head{Context: context, Match: match, Check: check, Kind: uint32(kind) | uint32(p.account.Owed())<<creditShift}
+// withCredit makes the next packet take along the credit that the peer is owed.
+func (p *peer) withCredit(h netmod.Head) netmod.Head {
+	h.Kind |= uint32(p.account.Owed()) << creditShift
+	return h
 }
 
 func (p *peer) countSent() {
@@ -101,8 +113,8 @@ func (p *peer) countReceived(h netmod.Head) {
 
 // commit sends the packet that has been reserved on the link. With more, the link may hold it
 // back until the next poll, to send a burst together.
-func (p *peer) commit(kind packetKind, context, match, check uint64, more bool) {
-	p.link.Commit(p.head(kind, context, match, check), more)
+func (p *peer) commit(h netmod.Head, more bool) {
+	p.link.Commit(p.withCredit(h), more)
 	p.countSent()
 	if p.needsPoll {
 		p.dev.engine.Sent(more)
@@ -125,8 +137,7 @@ func (p *peer) sendControl(kind packetKind, context, match, check uint64, body s
 	if p.GoneForGood() || p.State() == conn.Draining {
 		return
 	}
-	head := netmod.Head{Context: context, Match: match, Check: check, Kind: uint32(kind)}
-	p.submit(outgoing{head: head, body: body, queuedAt: p.dev.conns.Now()})
+	p.submit(outgoing{head: kind.head(context, match, check), body: body, queuedAt: p.dev.conns.Now()})
 }
 
 // submit sends a packet now, or puts it in the backlog.
@@ -153,7 +164,7 @@ func (p *peer) trySend(out *outgoing, more bool) bool {
 		body, ok := p.link.Reserve(len(out.body))
 		if ok {
 			copy(body, out.body)
-			p.commit(packetKind(out.head.Kind), out.head.Context, out.head.Match, out.head.Check, false)
+			p.commit(out.head, false)
 		}
 		return ok
 	case !out.is(opQueued): // it has been aborted

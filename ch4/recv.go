@@ -63,7 +63,8 @@ func (c *Comm) Irecv(buf datatype.Buffer, source int, tag Tag) Request {
 func (p *peer) recvNext(context uint64, e match.Envelope, buf datatype.Buffer) int {
 	d := p.dev
 	// The poll can be left out only if no other goroutine, transfer or backlog depends on it.
-	if p.fastPath == nil || buf.Size > p.maxBody || !e.IsExact() || !d.engine.MaySkipPoll() || d.transfers|len(d.scheduled) != 0 {
+	if p.fastPath == nil || buf.Size > p.maxBody || !e.IsExact() ||
+		!d.engine.MaySkipPoll() || d.transfers|len(d.scheduled) != 0 {
 		return -1
 	}
 	h, body, ok := p.fastPath.Peek(d.engine.Pauses())
@@ -139,7 +140,7 @@ func (d *Device) arrive(context uint64, h *header, data []byte) {
 		d.refuse(h, nil)
 		return
 	case !c.couldSend(h.peer, h.envelope):
-		h.failForged()
+		c.rejectForged(*h)
 		return
 	}
 	o := c.posted.Take(h.envelope)
@@ -217,7 +218,7 @@ func (o *op) wrongType() bool {
 	case Service:
 		return false
 	default:
-		return sent != wanted && !(o.comm.hasHook() && o.comm.hook.Agree(sent, wanted))
+		return sent != wanted && (!o.comm.hasHook() || !o.comm.hook.Agree(sent, wanted))
 	}
 }
 

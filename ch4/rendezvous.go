@@ -14,7 +14,7 @@ import (
 // functions follow in the order of these steps, each with the state in which it leaves its op:
 //
 //	      sender                           receiver
-//	RTS   tryRTS         opAwaitingCTS     onRTS, then acceptRTS once matched
+//	RTS   tryRTS         opAwaitingCTS     acceptRTS, once it is matched
 //	CTS                                    tryCTS        opStreaming or opDirect
 //	      onCTS          opStreaming
 //	      onCTSDirect    opDirect
@@ -39,20 +39,12 @@ func (p *peer) tryRTS(o *op, more bool) bool {
 		return false
 	}
 	putRTS(body, o.buf.Size, o.id(), key)
-	p.commit(kind, c.contextOf(o.rank, o.tag), uint64(match.Exact(c.me, o.tag)), uint64(o.buf.Signature), more)
+	p.commit(kind.head(c.contextOf(o.rank, o.tag), uint64(match.Exact(c.me, o.tag)), uint64(o.buf.Signature)), more)
 	o.state = opAwaitingCTS
 	if o.tag.Offset() == Collective {
 		c.dev.armWatchdog()
 	}
 	return true
-}
-
-func (p *peer) onRTS(context uint64, h *header) {
-	if h.kind == packetRTSNoCredit {
-		p.account.Grow()
-		p.returnCredit()
-	}
-	p.dev.arrive(context, h, nil)
 }
 
 // acceptRTS asks for the data of the message that a receive has matched, unless a prefetch has.
@@ -89,7 +81,7 @@ func (p *peer) tryCTS(out *outgoing) bool {
 		case err == nil:
 			o.startTransfer()
 			p.dev.engine.Disarm()
-			*out = outgoing{head: netmod.Head{Context: uint64(o.remote), Match: uint64(o.length), Check: key, Kind: uint32(packetCTSDirect)}}
+			*out = outgoing{head: packetCTSDirect.head(uint64(o.remote), uint64(o.length), key)}
 			return p.trySend(out, false)
 		case errors.Is(err, netmod.ErrBusy):
 			return false
@@ -98,7 +90,7 @@ func (p *peer) tryCTS(out *outgoing) bool {
 	}
 	_, ok := p.link.Reserve(0)
 	if ok {
-		p.commit(packetCTS, uint64(o.remote), uint64(o.length), uint64(o.id()), false)
+		p.commit(packetCTS.head(uint64(o.remote), uint64(o.length), uint64(o.id())), false)
 		o.awaitData()
 	}
 	return ok
@@ -165,7 +157,7 @@ func (p *peer) sendData() (happened bool) {
 			break
 		}
 		p.packer.Pack(o.buf, body, o.moved)
-		p.commit(packetData, uint64(o.remote), 0, 0, false)
+		p.commit(packetData.head(uint64(o.remote), 0, 0), false)
 		budget--
 		o.moved += len(body)
 		if o.moved == o.length {

@@ -85,7 +85,8 @@ func (c *Comm) isend(kind opKind, buf datatype.Buffer, dest int, tag Tag, when b
 }
 
 // Sendrecv sends and receives at once. If either fails, the other is ended too.
-func (c *Comm) Sendrecv(ctx context.Context, out datatype.Buffer, dest int, sendTag Tag, in datatype.Buffer, source int, recvTag Tag) (status Status, err error) {
+func (c *Comm) Sendrecv(ctx context.Context, out datatype.Buffer, dest int, sendTag Tag,
+	in datatype.Buffer, source int, recvTag Tag) (status Status, err error) {
 	if trace.Wanted(ctx) {
 		defer endMatch(trace.Begin(ctx, c.call("Sendrecv", source, recvTag, out.Size)), true, &status, &err)
 	}
@@ -192,8 +193,8 @@ func (p *peer) tryEager(c *Comm, buf datatype.Buffer, dest int, tag Tag, more bo
 	if !p.fitsEager(buf.Size) {
 		return false
 	}
-	h := p.head(packetEager, c.contextOf(dest, tag), uint64(match.Exact(c.me, tag)), uint64(buf.Signature))
-	if p.fastPath != nil && buf.Layout == nil && p.fastPath.Put(h, buf.Bytes()) {
+	h := packetEager.head(c.contextOf(dest, tag), uint64(match.Exact(c.me, tag)), uint64(buf.Signature))
+	if p.fastPath != nil && buf.Layout == nil && p.fastPath.Put(p.withCredit(h), buf.Bytes()) {
 		p.countSent()
 	} else {
 		body, ok := p.link.Reserve(buf.Size)
@@ -201,7 +202,7 @@ func (p *peer) tryEager(c *Comm, buf datatype.Buffer, dest int, tag Tag, more bo
 			return false
 		}
 		buf.Pack(body, 0)
-		p.commit(packetEager, h.Context, h.Match, h.Check, more)
+		p.commit(h, more)
 	}
 	p.credit -= credit.Cost(buf.Size)
 	return true

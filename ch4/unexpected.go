@@ -160,19 +160,13 @@ func (d *Device) refuse(h *header, c *Comm) {
 	h.decline(c)
 }
 
-// dropForged checks the senders of the messages that came before c was bound (see couldSend).
-func (c *Comm) dropForged() {
-	c.dropUnexpectedIf(func(h header) bool {
-		forged := !c.couldSend(h.peer, h.envelope)
-		if forged {
-			h.failForged()
-		}
-		return forged
-	})
-}
-
-func (h *header) failForged() {
-	h.peer.Fail(fmt.Errorf("malformed envelope %#x: the sender is not member %d", h.envelope, h.envelope.Source()))
+// rejectForged ends the connection of a message that its sender cannot have sent, and reports whether it did.
+func (c *Comm) rejectForged(h header) bool {
+	forged := !c.couldSend(h.peer, h.envelope)
+	if forged {
+		h.peer.Fail(fmt.Errorf("malformed envelope %#x: the sender is not member %d", h.envelope, h.envelope.Source()))
+	}
+	return forged
 }
 
 // add stores a message, and charges for its data.

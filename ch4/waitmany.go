@@ -3,6 +3,7 @@ package ch4
 import (
 	"context"
 	"reflect"
+	"slices"
 
 	"github.com/methane/methane/ch4/progress"
 	"github.com/methane/methane/internal/trace"
@@ -37,7 +38,8 @@ func WaitAll(ctx context.Context, requests []Request, report func(int, Status, e
 		}
 		// Waiting for the last one first takes a whole burst in one go.
 		last := requests[len(requests)-1]
-		if o.state != opDone && !o.recvFast() && last.op != nil && last.op.dev == d && last.current() && last.op.state != opDone {
+		if o.state != opDone && !o.recvFast() &&
+			last.op != nil && last.op.dev == d && last.current() && last.op.state != opDone {
 			o.waiter = &d.nobody
 			_ = last.op.wait(ctx) // if ctx has ended, the next wait says so
 			o.waiter = nil
@@ -111,17 +113,17 @@ func (d *Device) AwaitAny(ctx context.Context, n int, at func(int) *Request) (fi
 
 // awaitAcrossDevices is AwaitAny for the rare list that mixes sessions, or has a request from [Failed].
 func awaitAcrossDevices(ctx context.Context, n int, at func(int) *Request) (int, error) {
-	cases := make([]reflect.SelectCase, n, n+1)
+	cases := slices.Repeat([]reflect.SelectCase{{Dir: reflect.SelectRecv}}, n+1) // which wait forever without a channel
+	cases[n].Chan = reflect.ValueOf(ctx.Done())
 	for i := range n {
 		if at(i).Ended() {
 			return i, nil
 		}
-		cases[i].Dir = reflect.SelectRecv // which never proceeds without a channel
 		if at(i).Live() {
 			cases[i].Chan = reflect.ValueOf(at(i).Done())
 		}
 	}
-	first, _, _ := reflect.Select(append(cases, reflect.SelectCase{Dir: reflect.SelectRecv, Chan: reflect.ValueOf(ctx.Done())}))
+	first, _, _ := reflect.Select(cases)
 	if first == n {
 		return -1, ctx.Err()
 	}
