@@ -105,8 +105,8 @@ type Args struct {
 	// Room replaces the destination of a v form, which then learns the sizes from the
 	// senders. Either all ranks have one, or none.
 	Room Room
-	// Sizes has the bytes of each rank's result in a ReduceScatterv. If it is nil on all
-	// ranks, they tell each other the size of their Dst.
+	// Sizes may have the bytes of each rank's result in a ReduceScatterv, which must then be
+	// the size of that rank's Dst.
 	Sizes     []int
 	Neighbors *Neighbors
 	// MayOverlap lets the blocks in Dsts overlap. What the common bytes then hold is undefined.

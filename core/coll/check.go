@@ -52,7 +52,7 @@ type checksums struct {
 
 func (c *Comm) checksums(a Args) *checksums {
 	s := new(checksums)
-	if _, _, err := c.validateShape(&a); err != nil || a.Err != nil {
+	if err := c.validate(&a, new(shape)); err != nil {
 		return s // the collective will say so
 	}
 	for i, b := range append([]datatype.Buffer{a.Src}, a.Srcs...) {

@@ -41,6 +41,7 @@ type Comm struct {
 type running struct {
 	call      Call
 	local     level
+	shape     shape  // of the last valid arguments
 	located   bool   // the members have told each other their hosts
 	checking  bool   // all of them want checks
 	comparing bool   // the next collective may have to compare their arguments; see check.go

@@ -12,13 +12,13 @@ import (
 // nonblocking collective as they were when it began.
 func (o *operation) do(a *Args, sums *checksums) error {
 	c := o.c
-	r, fingerprint, bad := c.validate(a)
+	bad := c.validate(a, &c.shape)
 	if bad != nil && !a.KeepUsable || o.Err != nil {
 		return bad
 	}
-	o.Op, o.Fingerprint = a.Op, fingerprint
+	o.Op, o.Fingerprint = a.Op, algo.Skipped
 	if bad == nil {
-		o.Fingerprint = fingerprint.After(c.history)
+		o.Fingerprint = c.shape.fingerprint.After(c.history)
 	}
 	if c.wantsCheck && sums == nil {
 		sums = c.checksums(*a)
@@ -39,11 +39,11 @@ func (o *operation) do(a *Args, sums *checksums) error {
 	}
 	// A persistent collective has no history, as all that goes under its one tag must look alike.
 	if !c.IsInter() && !a.Kind.has(neighborly) && !c.persistent {
-		c.history = fingerprint.History()
+		c.history = c.shape.fingerprint.History()
 	}
 	switch {
 	case a.Kind.has(varied):
-		if err := o.doVaried(a, r); err != nil {
+		if err := o.doVaried(a, c.shape.Role); err != nil {
 			o.refuse(a, err)
 		}
 	case a.Dst.Layout == nil && a.Src.Layout == nil:

@@ -19,58 +19,76 @@ import (
 // A Role says how many blocks a rank receives and sends in a collective. A side with none is ignored.
 type Role struct{ Dsts, Srcs int }
 
-// validate checks a, and clears the arguments that this rank ignores. It returns the fingerprint,
-// without a history. The blocks of a v form are left to validateBlocks, as their sizes may have
-// to be learned first.
-func (c *Comm) validate(a *Args) (r Role, _ algo.Fingerprint, err error) {
-	if a.Err != nil {
-		return r, algo.Skipped, a.Err
-	}
-	r, length, err := c.validateShape(a)
-	if err != nil {
-		return r, algo.Skipped, err
-	}
-	if overlap(a.Dst, a.Src) && !a.Kind.has(varied) && !c.inPlace(a, length) {
-		return r, algo.Skipped, errOverlap
-	}
-	return r, c.fingerprint(a, r, length), nil
+// A shape is the arguments of a collective without their addresses, and what follows from them.
+type shape struct {
+	kind             Kind
+	root, dst, src   int
+	dstType, srcType datatype.Signature
+	op               *op.Op
+
+	Role
+	length      int              // of a block, if all ranks must agree on it
+	fingerprint algo.Fingerprint // without a history
 }
 
-// validateShape checks all but the addresses. It returns the size of a block, if all ranks must agree on it.
-func (c *Comm) validateShape(a *Args) (r Role, length int, err error) {
-	if r, err = c.Role(a); err != nil {
-		return r, 0, err
+func (s *shape) describes(a *Args) bool {
+	return s.kind == a.Kind && s.root == a.Root && s.dst == a.Dst.Size && s.src == a.Src.Size &&
+		s.dstType == a.Dst.Signature && s.srcType == a.Src.Signature && s.op == a.Op && !a.Kind.has(neighborly)
+}
+
+// validate checks a, and clears the arguments that this rank ignores. s is the shape of the last
+// valid collective, and becomes that of a. Programs repeat their collectives, and deriving it
+// each time would take a fifth as long as a short one does. The blocks of a v form are left to
+// validateBlocks, as their sizes may have to be learned first.
+func (c *Comm) validate(a *Args, s *shape) error {
+	if a.Err != nil {
+		return a.Err
 	}
-	if r.Dsts == 0 {
+	if !s.describes(a) {
+		if err := c.deriveShape(a, s); err != nil {
+			s.kind = internal // which describes no arguments
+			return err
+		}
+	}
+	if s.Dsts == 0 {
 		a.Dst.Size, a.Dst.Layout, a.Dsts = 0, nil, nil
 	}
-	if r.Srcs == 0 {
+	if s.Srcs == 0 {
 		a.Src.Size, a.Src.Layout, a.Srcs = 0, nil, nil
 	}
-	if a.Kind.has(reduces) && (a.Op == nil || a.Op.Size == 0 && a.Src.Size > 0) {
-		return r, 0, fault.Arg.Errorf("the reduction has no operation")
-	}
-	if a.Kind.has(varied) {
-		return r, 0, c.validateLists(a, r)
-	}
-	in, out := a.Dst.Size, a.Src.Size
-	if r.Dsts > 1 {
-		in, err = blockSize("dst", a.Dst, r.Dsts)
-	}
-	if r.Srcs > 1 && err == nil {
-		out, err = blockSize("src", a.Src, r.Srcs)
-	}
-	// Blocks that come from another group, or from neighbours, need not be like this rank's own.
-	alike := !a.Kind.has(neighborly) && (!c.IsInter() || a.Kind == Allreduce || a.Kind == ReduceScatter)
 	switch {
-	case err != nil:
-		return r, 0, err
-	case alike && in != out && r.Dsts > 0 && r.Srcs > 0:
-		return r, 0, fault.Count.Errorf("dst has room for %s, but %s would arrive", amount(a.Dst.Size, a.Dst), amount(out*r.Dsts, a.Dst))
-	case !a.Kind.has(neighborly):
-		length = max(in, out)
+	case a.Kind.has(varied):
+		return c.validateLists(a, s.Role)
+	case overlap(a.Dst, a.Src) && !c.inPlace(a, s.length):
+		return errOverlap
 	}
-	return r, length, nil
+	return nil
+}
+
+func (c *Comm) deriveShape(a *Args, s *shape) (err error) {
+	*s = shape{kind: a.Kind, root: a.Root, dst: a.Dst.Size, src: a.Src.Size, dstType: a.Dst.Signature, srcType: a.Src.Signature, op: a.Op}
+	if s.Role, err = c.Role(a); err != nil {
+		return err
+	}
+	if a.Kind.has(reduces) && (a.Op == nil || a.Op.Size == 0 && a.Src.Size > 0 && s.Srcs > 0) {
+		return fault.Arg.Errorf("the reduction has no operation")
+	}
+	if !a.Kind.has(varied) {
+		in, badDst := blockSize("dst", a.Dst, s.Dsts)
+		out, badSrc := blockSize("src", a.Src, s.Srcs)
+		// Blocks that come from another group, or from neighbours, need not be like this rank's own.
+		alike := !a.Kind.has(neighborly) && (!c.IsInter() || a.Kind == Allreduce || a.Kind == ReduceScatter)
+		switch {
+		case badDst != nil || badSrc != nil:
+			return cmp.Or(badDst, badSrc)
+		case alike && in != out && s.Dsts > 0 && s.Srcs > 0:
+			return fault.Count.Errorf("dst has room for %s, but %s would arrive", amount(a.Dst.Size, a.Dst), amount(out*s.Dsts, a.Dst))
+		case !a.Kind.has(neighborly):
+			s.length = max(in, out)
+		}
+	}
+	s.fingerprint = c.fingerprint(a, s.Role, s.length)
+	return nil
 }
 
 func (c *Comm) fingerprint(a *Args, r Role, length int) algo.Fingerprint {
@@ -134,6 +152,9 @@ func (c *Comm) Role(a *Args) (Role, error) {
 }
 
 func blockSize(name string, b datatype.Buffer, blocks int) (int, error) {
+	if blocks <= 1 {
+		return b.Size * blocks, nil
+	}
 	size := b.Size / blocks
 	if size*blocks != b.Size || size%b.Signature.Size() != 0 {
 		return 0, fault.Count.Errorf("%s has %s, which is not %d equal blocks", name, amount(b.Size, b), blocks)

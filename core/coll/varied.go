@@ -105,16 +105,17 @@ func (o *operation) offsetsOf(sizes []int) ([]int, error) {
 }
 
 func (o *operation) doReduceScatterv(a *Args) error {
-	l, sizes := &o.c.local, a.Sizes
-	if sizes == nil {
-		sizes = o.TempInts(l.Size)
-		sizes[l.Me] = a.Dst.Size
-		o.SetLength(learning)
-		l.allgatherInPlace(mem.Cast[byte](sizes))
-	}
+	// The ranks always tell each other their sizes, as one that knows them all, in C, cannot tell
+	// whether another does not, in Go. The digest below shows whether they agree.
+	l := &o.c.local
+	sizes := o.TempInts(l.Size)
+	sizes[l.Me] = a.Dst.Size
+	o.SetLength(learning)
+	l.allgatherInPlace(mem.Cast[byte](sizes))
 	if o.Err != nil {
 		return nil
 	}
+	copy(sizes, a.Sizes)
 	offsets, err := o.offsetsOf(sizes)
 	if err == nil {
 		err = o.c.validateSlices(a, offsets)
