@@ -53,8 +53,10 @@ func TestRanksThatDisagreeGetAnErrorThatSaysHow(t *testing.T) {
 				}
 				return mpi.Allgather(ctx, c, ints(3), ints(1))
 			}},
-			// On shared memory, a rank that is early for the barrier finds the broadcast itself.
-			{"an earlier collective|root ", func(c *mpi.Comm) error { return mpi.Bcast(ctx, c, ints(1), c.Rank()) }},
+			// No root receives, so the barrier finds out, in one of two ways. A rank that reads another's
+			// barrier sees only that its history differs. On shared memory, a rank that has to wait for
+			// another's barrier first compares that rank's broadcast, and so can name both roots.
+			{`different arguments to an earlier collective|called bcast .*, root \d, but rank \d called bcast .*, root \d`, func(c *mpi.Comm) error { return mpi.Bcast(ctx, c, ints(1), c.Rank()) }},
 			{"where 16 were expected", func(c *mpi.Comm) error {
 				return mpi.GathervInto(ctx, c, [][]int{ints(1), ints(1), ints(2)}, ints(1), 0)
 			}},

@@ -50,8 +50,8 @@ type checksums struct {
 	sum     uint64
 }
 
-func (c *Comm) checksums(a Args) *checksums {
-	s := new(checksums)
+func (c *Comm) checksums(given *Args) *checksums {
+	a, s := *given, new(checksums)
 	if err := c.validate(&a, new(shape)); err != nil {
 		return s // the collective will say so
 	}

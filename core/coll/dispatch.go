@@ -16,29 +16,16 @@ func (o *operation) do(a *Args, sums *checksums) error {
 	if bad != nil && !a.KeepUsable || o.Err != nil {
 		return bad
 	}
-	o.Op, o.Fingerprint = a.Op, algo.Skipped
-	if bad == nil {
-		o.Fingerprint = c.shape.fingerprint.After(c.history)
-	}
+	o.Op, o.Fingerprint = a.Op, c.shape.fingerprint.After(c.history)
 	if c.wantsCheck && sums == nil {
-		sums = c.checksums(*a)
+		sums = c.checksums(a)
 	}
-	// Even a rank that is about to skip the collective takes the setup steps, which need all ranks.
-	if !c.located {
-		o.setup(0, c.locate)
-	}
-	if c.comparing {
-		if err := o.compare(); err != nil {
-			return cmp.Or(Agreed(bad), err)
+	if bad != nil || !c.located || c.comparing || c.local.buffer == nil {
+		if err := o.prepare(a, bad); err != nil {
+			return err
 		}
 	}
-	o.countForBuffer()
-	if bad != nil {
-		o.refuse(a, bad)
-		return bad
-	}
-	// A persistent collective has no history, as all that goes under its one tag must look alike.
-	if !c.IsInter() && !a.Kind.has(neighborly) && !c.persistent {
+	if c.shape.inHistory {
 		c.history = c.shape.fingerprint.History()
 	}
 	switch {
@@ -57,6 +44,27 @@ func (o *operation) do(a *Args, sums *checksums) error {
 		return sums.verify()
 	}
 	return o.Err
+}
+
+// prepare takes the setup steps that are due, and then refuses a bad argument. The steps need
+// all ranks, even one that is about to skip the collective.
+func (o *operation) prepare(a *Args, bad error) error {
+	if bad != nil {
+		o.Fingerprint = algo.Skipped
+	}
+	if !o.c.located {
+		o.setup(0, o.c.locate)
+	}
+	if o.c.comparing {
+		if err := o.compare(); err != nil {
+			return cmp.Or(Agreed(bad), err)
+		}
+	}
+	o.countForBuffer()
+	if bad != nil {
+		o.refuse(a, bad)
+	}
+	return bad
 }
 
 // setup runs a step that prepares for the collective proper, and whose ranks must agree on detail.

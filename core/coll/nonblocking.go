@@ -33,7 +33,7 @@ func (c *Comm) Begin(a *Args) ch4.Request {
 	}
 	var sums *checksums
 	if c.wantsCheck {
-		sums = c.checksums(*a)
+		sums = c.checksums(a)
 	}
 	kept := *a
 	kept.Dsts, kept.Srcs = slices.Clone(a.Dsts), slices.Clone(a.Srcs)

@@ -38,7 +38,7 @@ func (c *Comm) Skip(form Form, name string, cause error) (r ch4.Request) {
 			if !c.IsInter() { // as in Call.Allgather
 				k.operation.countForBuffer()
 			}
-			k.operation.skip(cause, c.blame(name, cause))
+			k.operation.skip(cause, fmt.Sprintf("%s: %v (on rank %d)", name, cause, c.Rank()))
 			return cause
 		})
 	}

@@ -29,6 +29,7 @@ type shape struct {
 	Role
 	length      int              // of a block, if all ranks must agree on it
 	fingerprint algo.Fingerprint // without a history
+	inHistory   bool             // the next collective will carry a digest of it
 }
 
 func (s *shape) describes(a *Args) bool {
@@ -38,7 +39,7 @@ func (s *shape) describes(a *Args) bool {
 
 // validate checks a, and clears the arguments that this rank ignores. s is the shape of the last
 // valid collective, and becomes that of a. Programs repeat their collectives, and deriving it
-// each time would take a fifth as long as a short one does. The blocks of a v form are left to
+// each time would slow a short one noticeably. The blocks of a v form are left to
 // validateBlocks, as their sizes may have to be learned first.
 func (c *Comm) validate(a *Args, s *shape) error {
 	if a.Err != nil {
@@ -88,6 +89,8 @@ func (c *Comm) deriveShape(a *Args, s *shape) (err error) {
 		}
 	}
 	s.fingerprint = c.fingerprint(a, s.Role, s.length)
+	// A persistent collective has no history, as all that goes under its one tag must look alike.
+	s.inHistory = !c.IsInter() && !a.Kind.has(neighborly) && !c.persistent
 	return nil
 }
 

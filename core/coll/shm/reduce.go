@@ -25,13 +25,16 @@ func (b *Buffer) reduceRound(dst, src []byte, root int) {
 	if b.Me != root {
 		copy(out, src)
 	}
-	if !b.collect(root) {
-		return
+	switch {
+	case !b.collect(root):
+	case b.Size == 2: // a list of operands would cost more than the arithmetic
+		b.CombineWith(dst, src, b.dataOf(1-b.Me), b.Me == 1)
+	default:
+		for rank := range b.operands {
+			b.operands[rank] = b.dataOf(rank)
+		}
+		b.foldOperands(dst, src)
 	}
-	for rank := range b.operands {
-		b.operands[rank] = b.dataOf(rank)
-	}
-	b.foldOperands(dst, src)
 }
 
 // takeCells makes operands of this round's cells for this rank.
