@@ -86,7 +86,8 @@ func (b *bed) finish(moves ...*move) {
 	b.Helper()
 	for _, m := range moves {
 		b.until("a transfer", m.ended)
-		switch size := len(m.recv.Buf); {
+		size := len(m.recv.Buf)
+		switch {
 		case !m.guardsIntact():
 			b.Fatalf("a transfer of %d bytes wrote outside its buffer", size)
 		case m.declined, errors.Is(m.send.err, netmod.ErrUsePackets) && errors.Is(m.recv.err, netmod.ErrUsePackets):
