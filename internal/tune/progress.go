@@ -16,7 +16,7 @@ var LinkPauses = local("LINK_PAUSES", 128, 0, 1<<12)
 
 // YieldAfter is how long a waiter keeps its core to itself. Later it yields the core between tries,
 // in case the peer needs it.
-var YieldAfter = local("YIELD_AFTER", 30*time.Microsecond, 0, time.Hour)
+var YieldAfter = local("YIELD_AFTER", 30*time.Microsecond, 0, time.Millisecond)
 
 // YieldPEvery is how often an idle poller yields its P. Go preempts a goroutine after 10 ms, and if
 // that catches it in a call to C, the runtime's monitor then wakes fifty times in a row.
@@ -29,8 +29,8 @@ var ThreadTurn = local("THREAD_TURN", 1500*time.Nanosecond, 0, time.Millisecond)
 // LockSpinTime is how long a contender for the engine's lock spins and yields. A holder that takes
 // longer has lost its core, so the contender then sleeps for LockSleep between attempts.
 var (
-	LockSpinTime = local("LOCK_SPIN_TIME", 200*time.Microsecond, 0, time.Second)
-	LockSleep    = local("LOCK_SLEEP", 10*time.Microsecond, time.Microsecond, time.Second)
+	LockSpinTime = local("LOCK_SPIN_TIME", 200*time.Microsecond, 0, 10*time.Millisecond)
+	LockSleep    = local("LOCK_SLEEP", 10*time.Microsecond, time.Microsecond, time.Millisecond)
 )
 
 // MinSwitchTime is the least that switching to another process and back takes. A yield that returns
@@ -42,7 +42,7 @@ var MoveEvery = local("MOVE_EVERY", time.Millisecond, 0, time.Hour)
 
 // Takeover is how long the program may leave the transports alone before the background goroutine
 // polls them. Less would interrupt short steps of computing, and more would stall transfers.
-var Takeover = local("TAKEOVER", time.Millisecond, 10*time.Microsecond, time.Second)
+var Takeover = local("TAKEOVER", time.Millisecond, 10*time.Microsecond, 100*time.Millisecond)
 
 // QuickHandovers is how many goroutines must wait behind a poller within Takeover for the background
 // goroutine to keep its P, which pays only while they take quick turns.
