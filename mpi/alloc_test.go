@@ -67,7 +67,8 @@ func TestAllocatedBuffersNeverOverlap(t *testing.T) {
 			if bytes.Count(live[i], mark) != len(live[i]) {
 				t.Fatalf("step %d: buffer %d was overwritten", step, i)
 			}
-			if noError(t, mpi.Free(c.Session(), live[i])); step < 400 {
+			noError(t, mpi.Free(c.Session(), live[i]))
+			if step < 400 {
 				live[i] = valid[[]byte](t)(mpi.Alloc[byte](c.Session(), random.IntN(40000)))
 				copy(live[i], bytes.Repeat(mark, len(live[i])))
 			}

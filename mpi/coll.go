@@ -18,7 +18,8 @@ func withBuffers[T any](a *coll.Args, dst, src []T) *coll.Args {
 }
 
 func withOp[T any](a *coll.Args, dst, src []T, op Op[T]) *coll.Args {
-	if a.Dst, a.Src, a.Err = datatype.Slices(dst, src); op == nil {
+	a.Dst, a.Src, a.Err = datatype.Slices(dst, src)
+	if op == nil {
 		a.Err = errNoOp
 	} else if a.Err == nil {
 		a.Op, a.Err = op().on(a.Src.Signature.Kind())

@@ -175,7 +175,8 @@ func TestAContextThatEndsInACollectiveReleasesEverybody(t *testing.T) {
 					case 1:
 						wantError(t, mpi.Alltoall(ctx, c, all, all), mpi.ErrRevoked, "deadline")
 					}
-					if _, err := earlier.Wait(ctx); queued && c.Rank() < 2 {
+					_, err := earlier.Wait(ctx)
+					if queued && c.Rank() < 2 {
 						wantError(t, err, mpi.ErrRevoked)
 					}
 				})

@@ -199,7 +199,8 @@ func TestStartingACollectiveWaitsForNoOtherProgram(t *testing.T) {
 				noError(t, second(mpi.Recv[int](ctx, c, nil, mpi.AnySource, 0)))
 			}
 			for i := range reqs {
-				switch row := all[4*i:][:4]; i / 20 {
+				row := all[4*i:][:4]
+				switch i / 20 {
 				case 0:
 					row[0] = me
 					reqs[i] = mpi.Ibcast(c, row[:1], 1)
@@ -214,7 +215,8 @@ func TestStartingACollectiveWaitsForNoOtherProgram(t *testing.T) {
 			if me != late {
 				noError(t, mpi.Send[int](ctx, c, nil, late, 0))
 			}
-			if noError(t, mpi.WaitAll(ctx, reqs, nil)); all[4*19] != 1 || me == 0 && all[4*39+2] != 3 || all[4*59] != 3 {
+			noError(t, mpi.WaitAll(ctx, reqs, nil))
+			if all[4*19] != 1 || me == 0 && all[4*39+2] != 3 || all[4*59] != 3 {
 				t.Errorf("got %v", all)
 			}
 		}
@@ -231,7 +233,8 @@ func TestClosingACommunicatorLetsItsCollectivesEnd(t *testing.T) {
 					noError(t, world.Barrier(ctx))
 				}
 				reqs := []mpi.Request{mpi.Iallreduce(c, a, a, mpi.Sum), sum.Start(), c.Ibarrier()}
-				if noError(t, c.Close()); c.Rank() != 0 {
+				noError(t, c.Close())
+				if c.Rank() != 0 {
 					noError(t, world.Barrier(ctx))
 				}
 				wantError(t, second(new(c.Ibarrier()).Wait(ctx)), mpi.ErrClosed)

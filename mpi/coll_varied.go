@@ -79,14 +79,16 @@ func withParts[T any](a *coll.Args, dst *Parts[T]) *coll.Args {
 // withBlocks is withBuffers for a v form, each side of which is one slice or a list of them.
 // It reuses the storage of a's lists.
 func withBlocks[T any](a *coll.Args, dst, src []T, dsts, srcs [][]T) *coll.Args {
-	if withBuffers(a, dst, src); a.Err == nil {
+	withBuffers(a, dst, src)
+	if a.Err == nil {
 		a.Dsts, a.Srcs = listBuffers(a.Dsts, dsts), listBuffers(a.Srcs, srcs)
 	}
 	return a
 }
 
 func listBuffers[T any](list []datatype.Buffer, blocks [][]T) []datatype.Buffer {
-	if list = list[:0]; len(blocks) == 0 {
+	list = list[:0]
+	if len(blocks) == 0 {
 		return list
 	}
 	list = slices.Grow(list, len(blocks))

@@ -82,7 +82,8 @@ func TestSurvivorsAgreeAndShrinkWhileRanksDieAtRandom(t *testing.T) {
 				noError(t, testkit.Talk(ctx, c, 8))
 				noError(t, second(c.Agree(ctx, true)))
 				for _, victim := range victims {
-					if delay := time.Duration(random.IntN(3000)) * time.Microsecond; victim == me {
+					delay := time.Duration(random.IntN(3000)) * time.Microsecond
+					if victim == me {
 						time.AfterFunc(delay, func() { mpitest.Crash(t) })
 					}
 				}
@@ -92,7 +93,8 @@ func TestSurvivorsAgreeAndShrinkWhileRanksDieAtRandom(t *testing.T) {
 						t.Fatal(err)
 					}
 					fine, err := c.Agree(ctx, err == nil)
-					if noError(t, err); !fine || random.IntN(3) == 0 {
+					noError(t, err)
+					if !fine || random.IntN(3) == 0 {
 						c, err = c.Shrink(ctx)
 						noError(t, err)
 					}

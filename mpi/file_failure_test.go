@@ -141,7 +141,8 @@ func TestFileRequestsOutliveTheirCommunicatorAndTheirFile(t *testing.T) {
 		requests := []mpi.Request{f.IwriteAtAll(ramp(n, me), 0), f.IreadAtAll(got, 0), f.IwriteAt(ramp(n, 0), n)}
 		noError(t, errors.Join(c.Close(), f.Close(ctx)))
 		statuses := make([]mpi.Status, len(requests))
-		if noError(t, mpi.WaitAll(ctx, requests, statuses)); statuses[1].Count != n || statuses[2].Count != n {
+		noError(t, mpi.WaitAll(ctx, requests, statuses))
+		if statuses[1].Count != n || statuses[2].Count != n {
 			t.Errorf("the statuses are %+v", statuses)
 		}
 		wantElements(t, "what was read", got, ramp(n, me))
@@ -154,7 +155,8 @@ func TestFileCloseEndsWithItsContext(t *testing.T) {
 	for _, withRequest := range []bool{false, true} {
 		mpitest.Run(t, 2, func(t testing.TB, c *mpi.Comm) {
 			ctx, f := t.Context(), openFile[int64](t, c, name)
-			if noError(t, c.Barrier(ctx)); c.Rank() == 1 { // it comes late
+			noError(t, c.Barrier(ctx))
+			if c.Rank() == 1 { // it comes late
 				noError(t, c.Barrier(ctx))
 				wantError(t, f.Close(ctx), mpi.ErrRevoked)
 				return
@@ -167,7 +169,8 @@ func TestFileCloseEndsWithItsContext(t *testing.T) {
 			defer cancel()
 			wantError(t, f.Close(brief), context.DeadlineExceeded)
 			wantError(t, f.Close(ctx), mpi.ErrClosed)
-			if _, err := request.Wait(ctx); withRequest {
+			_, err := request.Wait(ctx)
+			if withRequest {
 				wantError(t, err, mpi.ErrRevoked)
 			}
 			noError(t, c.Barrier(ctx))

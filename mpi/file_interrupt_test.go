@@ -123,7 +123,8 @@ func readOrWrite[F any](a fileAccess, read, write, readAll, writeAll F) F {
 }
 
 func (x *fileTrial) begin(a fileAccess, buf []int32, at int64) mpi.Request {
-	switch f := x.f; a.pointer {
+	f := x.f
+	switch a.pointer {
 	case noPointer:
 		return readOrWrite(a, f.IreadAt, f.IwriteAt, f.IreadAtAll, f.IwriteAtAll)(buf, at)
 	case ownPointer:
@@ -134,7 +135,8 @@ func (x *fileTrial) begin(a fileAccess, buf []int32, at int64) mpi.Request {
 }
 
 func (x *fileTrial) do(a fileAccess, buf []int32, at int64) (int, error) {
-	switch f := x.f; {
+	f := x.f
+	switch {
 	case a.pointer == noPointer:
 		return readOrWrite(a, f.ReadViewAt, f.WriteViewAt, f.ReadViewAtAll, f.WriteViewAtAll)(x.ctx, mpi.Slice(buf), at)
 	case a.pointer == sharedPointer:
@@ -161,8 +163,11 @@ func (x *fileTrial) choose() (a fileAccess, at, n int) {
 	if a.together {
 		x.shared += ranks * n
 		at += x.c.Rank() * n
-	} else if x.shared += n; r.IntN(ranks) != x.c.Rank() {
-		n = 0
+	} else {
+		x.shared += n
+		if r.IntN(ranks) != x.c.Rank() {
+			n = 0
+		}
 	}
 	if x.block != 0 {
 		n = 0
@@ -260,7 +265,8 @@ func (x *fileTrial) step(i int) {
 		return
 	}
 	x.ready()
-	switch size := int64(4 * (trialElements + i)); choice {
+	size := int64(4 * (trialElements + i))
+	switch choice {
 	case 0, 1:
 		x.setView()
 	case 2:
@@ -341,7 +347,8 @@ func interruptFile(ctx context.Context, t testing.TB, world *mpi.Comm, name stri
 		}
 		// The ranks start the call together, or most trials would end while the first waits for the last.
 		x.ok(c.Barrier(ctx)) // the victim may leave it, and strike, before the others have
-		if f := x.f; c.Rank() == victim {
+		f := x.f
+		if c.Rank() == victim {
 			striking.Go(func() {
 				time.Sleep(delay)
 				switch {

@@ -50,7 +50,8 @@ func withFile[T any](t *testing.T, ranks int, before []T, f func(t testing.TB, c
 // moved returns a check that a call has moved so many elements, with the given error.
 func moved(t testing.TB, want int, wantErr error) func(int, error) {
 	return func(n int, err error) {
-		if t.Helper(); n != want || !errors.Is(err, wantErr) {
+		t.Helper()
+		if n != want || !errors.Is(err, wantErr) {
 			t.Fatalf("moved %d elements, %v; want %d, %v", n, err, want, wantErr)
 		}
 	}

@@ -90,7 +90,8 @@ func (r *trafficRank) send(random *rand.Rand) error {
 		default:
 			sends = append(sends, mpi.Isend(r.comm, data, to, l.tag))
 		}
-		if r.sending.Unlock(); err != nil {
+		r.sending.Unlock()
+		if err != nil {
 			return err
 		}
 	}

@@ -26,7 +26,8 @@ func TestAnOlderReceiveIsNeverOvertaken(t *testing.T) {
 			next := mpi.Irecv(b, younger, 0, tag)
 			noError(t, second(next.Wait(ctx)))
 		}
-		if noError(t, second(first.Wait(ctx))); older[0] != 1 || younger[0] != 2 {
+		noError(t, second(first.Wait(ctx)))
+		if older[0] != 1 || younger[0] != 2 {
 			t.Fatalf("a receive from %d with tag %d got message %d, and a later one got %d", pattern.source, pattern.tag, older[0], younger[0])
 		}
 	}

@@ -77,7 +77,8 @@ func TestReceivesOfAnyLengthMatchInTheOrderPosted(t *testing.T) {
 				got[i] = []int32{-1}
 				reqs = append(reqs, mpi.IrecvAppend(c, &got[i], other, 0))
 			}
-			if noError(t, c.Barrier(ctx)); !sendFirst {
+			noError(t, c.Barrier(ctx))
+			if !sendFirst {
 				send()
 			}
 			noError(t, mpi.WaitAll(ctx, reqs, nil))
@@ -108,7 +109,8 @@ func TestCheckCatchesASendBufferChangedInFlight(t *testing.T) {
 					req := start()
 					buf[at]++
 					noError(t, second(mpi.Recv(t.Context(), c, make([]int32, n), 0, 0)))
-					if _, err := req.Wait(t.Context()); at%2 == 0 {
+					_, err := req.Wait(t.Context())
+					if at%2 == 0 {
 						wantError(t, err, mpi.ErrArg, "changed", "send to rank 0")
 					} else {
 						noError(t, err)
@@ -123,7 +125,8 @@ func TestAFunctionCanStandAmongRequests(t *testing.T) {
 	mpitest.Run(t, 1, func(t testing.TB, c *mpi.Comm) {
 		reqs := []mpi.Request{mpi.Irecv(c, []int{0}, 0, 0), c.Go("read", func() error { return io.EOF })}
 		i, _, err := mpi.WaitAny(t.Context(), reqs)
-		if wantError(t, err, io.EOF, "read on world"); i != 1 || !reqs[0].Cancel() {
+		wantError(t, err, io.EOF, "read on world")
+		if i != 1 || !reqs[0].Cancel() {
 			t.Errorf("request %d ended", i)
 		}
 	})

@@ -109,7 +109,8 @@ func TestAlltoallwTransposesAMatrix(t *testing.T) {
 				dst, src = append(dst, mpi.Strided(b[rank*rows:], rows, rows, n)), append(src, mpi.Indexed(a, byColumns))
 			}
 			for _, blocking := range []bool{true, false} {
-				if clear(b); blocking {
+				clear(b)
+				if blocking {
 					noError(t, c.Alltoallw(t.Context(), dst, src))
 				} else {
 					noError(t, mpi.WaitAll(t.Context(), []mpi.Request{c.Ialltoallw(dst, src)}, nil))

@@ -14,7 +14,8 @@ func withViews(a *coll.Args, dst, src []View) *coll.Args {
 	blocks := make([]datatype.Buffer, 0, len(dst)+len(src))
 	for _, side := range [...][]View{dst, src} {
 		for _, v := range side {
-			if a.Err = cmp.Or(a.Err, v.err); v.repeats && len(blocks) < len(dst) {
+			a.Err = cmp.Or(a.Err, v.err)
+			if v.repeats && len(blocks) < len(dst) {
 				a.Err = cmp.Or(a.Err, errRepeats)
 			}
 			blocks = append(blocks, v.buf)

@@ -65,7 +65,8 @@ func TestWinEpochsDoNotReportADeadRankThatTheyLeaveOut(t *testing.T) {
 		ctx, peer := t.Context(), 1-c.Rank()
 		w, local := makeWin[int](t, c, "user", 1)
 		put := func(value, rank int) error { return w.Put(ctx, []int{value}, rank, 0) }
-		if noError(t, second(c.Agree(ctx, true))); c.Rank() == 2 {
+		noError(t, second(c.Agree(ctx, true)))
+		if c.Rank() == 2 {
 			mpitest.Crash(t)
 		}
 		awaitDeath(t, c, 2)
@@ -83,7 +84,8 @@ func TestWinFenceThatFailsEndsItsEpoch(t *testing.T) {
 	mpitest.Run(t, 2, func(t testing.TB, c *mpi.Comm) {
 		ctx := t.Context()
 		w, local := makeWin[int](t, c, "allocated", 1)
-		if noError(t, errors.Join(w.Fence(ctx), c.Barrier(ctx))); c.Rank() == 0 {
+		noError(t, errors.Join(w.Fence(ctx), c.Barrier(ctx)))
+		if c.Rank() == 0 {
 			wantError(t, w.Fence(expired(t)), context.DeadlineExceeded)
 			for _, err := range []error{w.Put(ctx, []int{1}, 1, 0), w.Lock(ctx, 1, true), w.LockAll(ctx), w.Start(ctx)} {
 				wantError(t, err, mpi.ErrRevoked)

@@ -101,10 +101,12 @@ func TestWinLockEndsWithItsContext(t *testing.T) {
 			if c.Rank() == 0 {
 				noError(t, w.Lock(ctx, 0, true))
 			}
-			if noError(t, c.Barrier(ctx)); c.Rank() == 1 {
+			noError(t, c.Barrier(ctx))
+			if c.Rank() == 1 {
 				wantError(t, w.Lock(expired(t), 0, false), context.DeadlineExceeded)
 			}
-			if noError(t, c.Barrier(ctx)); w.Free(ctx) == nil {
+			noError(t, c.Barrier(ctx))
+			if w.Free(ctx) == nil {
 				t.Error("the window survived")
 			}
 		})

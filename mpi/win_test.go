@@ -257,7 +257,8 @@ func TestWinAccumulatesStructsInOrder(t *testing.T) {
 		if last, err := w.FetchAndOp(ctx, loc{}, 0, me, mpi.NoOp); err != nil || last != (loc{299, me}) {
 			t.Errorf("got %v, %v", last, err)
 		}
-		if noError(t, w.Fence(ctx)); me == 0 {
+		noError(t, w.Fence(ctx))
+		if me == 0 {
 			wantElements(t, "structs", local, []loc{{299, 0}, {299, 1}, {299, 2}, {1, 1}})
 		}
 	})
@@ -438,7 +439,8 @@ func TestWinLockAllAndExclusiveLocksNeitherOverlapNorDeadlock(t *testing.T) {
 	onEveryWin(t, 4, 1, func(t testing.TB, c *mpi.Comm, w *mpi.Win[int64], _ []int64) {
 		ctx, got := t.Context(), []int64{0}
 		for turn := range 10 * testkit.Repeats(100) {
-			if target := (c.Rank() + turn) % 4; c.Rank()%2 == 1 {
+			target := (c.Rank() + turn) % 4
+			if c.Rank()%2 == 1 {
 				noError(t, w.WithLock(ctx, target, true, func() error {
 					return errors.Join(w.Put(ctx, []int64{1}, target, 0), w.Flush(ctx, target), w.Put(ctx, []int64{0}, target, 0))
 				}))

@@ -27,7 +27,8 @@ func (s *sleeper) open() (err error) {
 		return fmt.Errorf("create epoll set: %w", err)
 	}
 	err = unix.SetNonblock(s.epoll, true)
-	if s.file = os.NewFile(uintptr(s.epoll), "epoll set"); err == nil {
+	s.file = os.NewFile(uintptr(s.epoll), "epoll set")
+	if err == nil {
 		s.raw, err = s.file.SyscallConn()
 	}
 	var events [4]unix.EpollEvent

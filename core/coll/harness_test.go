@@ -90,7 +90,8 @@ func runProcesses(t *testing.T, size int, f func(*rank)) {
 	if os.Getenv(isRank) != "" {
 		ctx, stop := context.WithTimeout(t.Context(), jobDeadline)
 		defer stop()
-		if runRank(ctx, t, stop, f); !t.Failed() {
+		runRank(ctx, t, stop, f)
+		if !t.Failed() {
 			fmt.Println(survived)
 		}
 		return

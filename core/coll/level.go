@@ -117,7 +117,8 @@ func (l *level) reduce(dst, src []byte, root int) {
 func (l *level) reduceSegments(chosen algorithm, dst, src []byte, root int) {
 	mark, step := l.Mark(), l.Whole(max(tune.CollSegment, l.Size*l.Op.Size))
 	for at := 0; l.More(at, len(src)); at += step {
-		switch dst, src := algo.Cut(dst, at, step), algo.Cut(src, at, step); chosen {
+		dst, src := algo.Cut(dst, at, step), algo.Cut(src, at, step)
+		switch chosen {
 		case hierarchical:
 			l.hosts.reduce(dst, src, root)
 		case rabenseifner:

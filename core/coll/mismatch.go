@@ -21,7 +21,8 @@ const (
 )
 
 func (o *operation) Mismatch(member int, mine, theirs algo.Fingerprint) {
-	switch c := o.c; {
+	c := o.c
+	switch {
 	case o.Err != nil:
 	case theirs == algo.Skipped:
 		o.Fail(o.whySkipped(member))

@@ -48,7 +48,8 @@ func TestFloatSumsHaveTheSameBitsOnEveryRankInEveryCallByEveryAlgorithm(t *testi
 								a.Kind = Scan + Kind(call%2)
 								group[2], group[3] = int(a.Kind), c.Rank()
 							}
-							if r.must(c.Do(r.ctx, &a)); a.Kind == Reduce && a.Root != c.Rank() {
+							r.must(c.Do(r.ctx, &a))
+							if a.Kind == Reduce && a.Root != c.Rank() {
 								continue
 							}
 							if first, _ := answers.LoadOrStore(group, dst); !slices.Equal(first.([]float64), dst) {
@@ -79,7 +80,8 @@ func TestLengthsThatWouldChooseDifferentAlgorithmsAreAMismatch(t *testing.T) {
 							continue
 						}
 						c, n := r.derive(size, 0), short
-						if c.pretendHosts(hostOf); (c.Rank() == variant/2) == (variant%2 == 0) {
+						c.pretendHosts(hostOf)
+						if (c.Rank() == variant/2) == (variant%2 == 0) {
 							n = long
 						}
 						dst, src := make([]uint64, size*n), make([]uint64, size*n)
@@ -97,7 +99,8 @@ func TestLengthsThatWouldChooseDifferentAlgorithmsAreAMismatch(t *testing.T) {
 						} else if !errors.Is(err, fault.Revoked) {
 							r.must(err)
 						}
-						if r.must(r.world.Do(r.ctx, &Args{Kind: Allreduce, Op: sum, Dst: buffer(noticed), Src: buffer(noticed)})); noticed[0] == 0 {
+						r.must(r.world.Do(r.ctx, &Args{Kind: Allreduce, Op: sum, Dst: buffer(noticed), Src: buffer(noticed)}))
+						if noticed[0] == 0 {
 							r.failf("nobody noticed in %v, layout %d, variant %d", kind, layout, variant)
 						}
 						r.must(c.Close())
@@ -140,7 +143,8 @@ func TestAStrayAlltoallNeverSpoilsABcastUnnoticed(t *testing.T) {
 		for before := range 4 { // every arrangement of the data buffers
 			c, want, data := r.derive(3, 0), slices.Repeat([]int{7}, 48), make([]int, 48)
 			bcast := func() error {
-				if clear(data); c.Rank() == root {
+				clear(data)
+				if c.Rank() == root {
 					copy(data, want)
 				}
 				return c.Do(r.ctx, &Args{Kind: Bcast, Dst: buffer(data), Src: buffer(data)})
@@ -200,7 +204,8 @@ func TestNeighborsGetTheirBlocksInOrder(t *testing.T) {
 				if kind.has(varied) && round%8 > 4 {
 					a.Room, want = room, slices.DeleteFunc(want, func(v int) bool { return v == blank })
 				}
-				if r.must(r.world.Do(r.ctx, &a)); a.Room != nil {
+				r.must(r.world.Do(r.ctx, &a))
+				if a.Room != nil {
 					dst = *room
 				}
 				if !slices.Equal(dst, want) {
@@ -271,7 +276,8 @@ func TestTheRuntimesStepsCarryAnyLengthsAmongAnyMembers(t *testing.T) {
 			for _, span := range []ch4.Span{c.Local(), {Size: 6}} {
 				for root := span.Start; span.Has(root); root++ {
 					blobs, err := k.GatherBlobs(span, root, blob(c.Me()))
-					if r.must(err); (len(blobs) == span.Size) != (root == c.Me()) {
+					r.must(err)
+					if (len(blobs) == span.Size) != (root == c.Me()) {
 						r.failf("%d blobs for root %d", len(blobs), root)
 					}
 					for i, got := range blobs {
@@ -314,7 +320,8 @@ func TestAPersistentCollectiveGivesItsSharedBufferBackWhenClosedOrDropped(t *tes
 			p := r.world.Persist(&Args{Kind: Allreduce, Op: sum, Dst: buffer(data), Src: buffer(data)})
 			request := p.Start()
 			_, err := request.Wait(r.ctx)
-			if r.must(err); p.own.local.buffer == nil || p.own.local.room <= shm.SlotData {
+			r.must(err)
+			if p.own.local.buffer == nil || p.own.local.room <= shm.SlotData {
 				r.failf("it has no data buffers")
 			}
 			if closed {

@@ -107,7 +107,8 @@ func (x *trial) expect() (src, want [][]uint64) {
 		}
 		return src, want
 	}
-	if src = [][]uint64{x.block(me, 0)}; x.kind == ReduceScatter || x.kind == ReduceScatterv {
+	src = [][]uint64{x.block(me, 0)}
+	if x.kind == ReduceScatter || x.kind == ReduceScatterv {
 		src = each(local, func(to int) []uint64 { return x.block(me, x.rankOf(to)) })
 		return src, x.reduced(peers, func(from int) []uint64 { return x.block(from, x.c.Rank()) })
 	} else if x.kind.has(srcEach) {
@@ -155,7 +156,8 @@ func (x *trial) store(list [][]uint64, blank bool) *store {
 			if blank {
 				word = untouched
 			}
-			if s.words = append(s.words, word); x.strided {
+			s.words = append(s.words, word)
+			if x.strided {
 				s.words = append(s.words, untouched)
 			}
 		}
@@ -237,7 +239,8 @@ func (x *trial) prepare() *attempt {
 		}
 		dst.words = src.words[start:][:len(dst.words)]
 	}
-	if a.Dst = dst.all(); x.kind.has(varied) {
+	a.Dst = dst.all()
+	if x.kind.has(varied) {
 		x.addLists(&a, dst, src)
 	}
 	if x.kind.has(neighborly) {

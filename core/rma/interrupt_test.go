@@ -139,7 +139,8 @@ func (x *trial) access(kind access.Kind, code op.Code, rank, area int, src []int
 
 // land follows the call that completes an access. It reuses the buffers at once, as a program may.
 func (f *flight) land(completed bool) (ok bool) {
-	if f.ok = f.ok && completed; f.verify != nil {
+	f.ok = f.ok && completed
+	if f.verify != nil {
 		if f.ok {
 			f.verify(f.dst)
 		}
@@ -194,7 +195,8 @@ func (x *trial) fenceEpochs(salt int64) {
 	x.fence(false)
 	stored := x.store(x.next, fenceArea, salt+int64(x.next))
 	fenced := x.fence(false)
-	if stored.land(fenced); fenced {
+	stored.land(fenced)
+	if fenced {
 		x.wants("after a fence", salt+int64(x.me))(x.ownArea(fenceArea))
 	}
 	x.load(x.before, fenceArea, x.wants("between fences", salt+int64(x.before))).land(x.fence(salt%2 == 0))
@@ -251,7 +253,8 @@ func (x *trial) updatePrivately(rank int, operands []int64) {
 		return
 	}
 	kind, next := access.Kind(x.own.IntN(int(access.CompareAndSwap)+1)), slices.Clone(old)
-	switch operands = operands[:x.words]; kind {
+	operands = operands[:x.words]
+	switch kind {
 	case access.Put:
 		next, fetches = operands, 0
 	case access.Accumulate:
@@ -266,7 +269,8 @@ func (x *trial) updatePrivately(rank int, operands []int64) {
 	case access.Get:
 	}
 	f := x.access(kind, op.Sum, rank, privateArea+x.me, operands, func(got []int64) { x.check("fetched", got[:fetches], old[:fetches]) })
-	if x.known[rank] = next; !f.land(x.flush(rank)) {
+	x.known[rank] = next
+	if !f.land(x.flush(rank)) {
 		x.known[rank] = nil
 	}
 }
@@ -285,7 +289,8 @@ func (x *trial) open(c *coll.Comm) bool {
 	}) {
 		return false
 	}
-	if base, _, _, _ := x.w.Part(x.me); spec.Flavor == rma.Dynamic {
+	base, _, _, _ := x.w.Part(x.me)
+	if spec.Flavor == rma.Dynamic {
 		x.wrong = x.w.Attach(memory.Base, memory.Size, 0)
 	} else {
 		x.local = mem.Slice[int64](base, len(x.local))
@@ -328,7 +333,8 @@ func runTrial(patient context.Context, world *coll.Comm, seed uint64, interrupt 
 	victim, calls, delay := x.common.IntN(trialRanks), max(x.common.IntN(6*trialEpochs)-4, 1), time.Duration(x.common.IntN(400)-100)*time.Microsecond
 	if victim == me && interrupt != nil {
 		strike := func() { interrupt(cancel, func() { inUse.Load().Revoke(nil) }) }
-		if x.untilBlow, x.blow = calls, strike; delay > 0 {
+		x.untilBlow, x.blow = calls, strike
+		if delay > 0 {
 			x.blow = func() { time.AfterFunc(delay, strike) }
 		}
 	}

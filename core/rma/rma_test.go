@@ -68,7 +68,8 @@ func TestDeferredAccessesCompleteAtTheFence(t *testing.T) {
 			a.Kind, a.Dst, a.Op = access.GetAccumulate, bufferOf(got[i:][:1]), op.Predefined(op.NoOp, datatype.Int32)
 			err = errors.Join(err, w.Defer(ctx, &a))
 		}
-		if err = errors.Join(err, w.Fence(ctx, false)); got[n-1] != n-1 || got[1] != 1 {
+		err = errors.Join(err, w.Fence(ctx, false))
+		if got[n-1] != n-1 || got[1] != 1 {
 			return fmt.Errorf("fetched %v", got)
 		}
 		return err

@@ -90,7 +90,8 @@ type folding struct {
 
 // foldLeaves returns the result of n leaves, which is in out unless it is a bare operand.
 func (s *State) foldLeaves(f *folding, out, spare []byte, leaf, n int) []byte {
-	switch size, rank := len(out), f.First(leaf); {
+	size, rank := len(out), f.First(leaf)
+	switch {
 	case n == 2 && leaf >= f.Pairs, n == 1 && leaf < f.Pairs:
 		s.Combine(out, f.operands[rank][f.at:], f.operands[rank+1][f.at:])
 	case n > 1:

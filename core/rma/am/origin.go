@@ -84,7 +84,8 @@ func encode(a *access.Access, at access.Place) (t *transfer, err error) {
 	}
 	layoutEnd := len(t.request)
 	if a.Kind == access.Accumulate || a.Kind == access.GetAccumulate {
-		if unit := a.PackedUnit(); at.Size > tune.RMAPieceBytes && at.Layout == nil && a.Src.Layout == nil && a.Dst.Layout == nil {
+		unit := a.PackedUnit()
+		if at.Size > tune.RMAPieceBytes && at.Layout == nil && a.Src.Layout == nil && a.Dst.Layout == nil {
 			t.piece = max(tune.RMAPieceBytes/unit, 1) * unit
 		}
 		// Replace and NoOp only move data, and no piece splits an element, so bytes do for any type.
