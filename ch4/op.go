@@ -167,7 +167,7 @@ func (c *Comm) newOp(kind opKind, rank int, tag Tag) *op {
 }
 
 func (c *Comm) addPending(o *op) *op {
-	o.listed = int32(len(c.pending))
+	o.state, o.listed = opRunning, int32(len(c.pending))
 	c.pending = append(c.pending, o)
 	return o
 }
@@ -180,7 +180,7 @@ func (c *Comm) takeOp(kind opKind, rank int, tag Tag) *op {
 		d.ops.all = append(d.ops.all, o)
 	}
 	d.ops.free = o.nextFree
-	o.kind, o.state, o.comm, o.rank, o.tag = kind, opRunning, c, rank, tag
+	o.kind, o.comm, o.rank, o.tag = kind, c, rank, tag
 	return o
 }
 

@@ -69,21 +69,22 @@ func (r *Request) Wait(ctx context.Context) (status Status, err error) {
 	if o == nil {
 		return Status{}, err
 	}
-	status, err = r.await(ctx)
+	if err = o.await(ctx); err == nil {
+		*r = Request{}
+		status, err = o.collect()
+	}
 	o.dev.unlock()
 	return status, err
 }
 
-// await is Wait for a current request whose device is locked. If that stays live, ctx has ended.
-func (r *Request) await(ctx context.Context) (Status, error) {
-	o := r.op
+// await returns when the op has completed, or with the error for a context that has ended first.
+func (o *op) await(ctx context.Context) error {
 	if o.state != opDone {
 		if err := o.wait(ctx); err != nil {
-			return Status{}, o.describe(err)
+			return o.describe(err)
 		}
 	}
-	*r = Request{}
-	return o.collect()
+	return nil
 }
 
 // Finish waits as the blocking form of the operation would: when it returns, the

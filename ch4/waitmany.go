@@ -16,7 +16,7 @@ func WaitAll(ctx context.Context, requests []Request, report func(int, Status, e
 		defer trace.Begin(ctx, callOnMany("WaitAll", len(requests), func(i int) Request { return requests[i] })).End()
 	}
 	var d *Device
-	for i := 0; i < len(requests) && err == nil; i++ {
+	for i := range requests {
 		r := &requests[i]
 		o := r.op
 		if o == nil {
@@ -36,25 +36,29 @@ func WaitAll(ctx context.Context, requests []Request, report func(int, Status, e
 			report(i, Status{}, errStaleRequest)
 			continue
 		}
-		// Waiting for the last one first takes a whole burst in one go.
-		last := requests[len(requests)-1]
-		if o.state != opDone && !o.recvFast() &&
-			last.op != nil && last.op.dev == d && last.current() && last.op.state != opDone {
-			o.waiter = &d.nobody
-			_ = last.op.wait(ctx) // if ctx has ended, the next wait says so
-			o.waiter = nil
+		if o.state != opDone && !o.recvFast() {
+			if err = o.waitWithLast(ctx, requests[len(requests)-1]); err != nil {
+				break
+			}
 		}
-		status, result := r.await(ctx)
-		if r.Live() {
-			err = result
-		} else {
-			report(i, status, result)
-		}
+		*r = Request{}
+		status, err := o.collect()
+		report(i, status, err)
 	}
 	if d != nil {
 		d.unlock()
 	}
 	return err
+}
+
+// waitWithLast waits for the op, but first for the last of its list, which takes a whole burst in one go.
+func (o *op) waitWithLast(ctx context.Context, last Request) error {
+	if last.op != nil && last.op.dev == o.dev && last.current() && last.op.state != opDone {
+		o.waiter = &o.dev.nobody
+		_ = last.op.wait(ctx) // if ctx has ended, the next wait says so
+		o.waiter = nil
+	}
+	return o.await(ctx)
 }
 
 // WaitAny waits for one of n requests, and returns its index, or -1 if none is live.
