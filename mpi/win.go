@@ -67,7 +67,8 @@ func newWin[T any](ctx context.Context, c *Comm, spec rma.Spec, n int) (*Win[T],
 	if err != nil {
 		return nil, c.fail("window", err)
 	}
-	w := &Win[T]{window: window, comm: &Comm{comm: window.Comm(), session: c.session}, isInteger: datatype.Of[T]().Kind <= datatype.Int64}
+	w := &Win[T]{window: window, comm: &Comm{comm: window.Comm(), session: c.session}}
+	w.isInteger = datatype.Of[T]().Kind <= datatype.Int64
 	w.local, err = w.part(c.Rank())
 	return w, err
 }

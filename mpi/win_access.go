@@ -50,7 +50,7 @@ func (w *Win[T]) do(ctx context.Context, name string, a *access.Access, err erro
 		return w.call(name, nil)
 	}
 	if err == nil {
-		_, err = w.window.Issue(ctx, a, access.OnReturn)
+		_, err = w.window.Issue(ctx, a)
 	}
 	return w.comm.fail(name, err)
 }
@@ -62,7 +62,8 @@ func (w *Win[T]) begin(a *access.Access, err error) Request {
 	}
 	var request ch4.Request
 	if err == nil {
-		request, err = w.window.Issue(context.Background(), a, access.OnRequest)
+		a.Done = access.OnRequest
+		request, err = w.window.Issue(context.Background(), a)
 	}
 	if err != nil {
 		return w.comm.failedRequest(a.Kind.String(), err)
@@ -117,8 +118,9 @@ func getAccumulate[T any](dst, src []T, rank, off int, reduction Op[T]) (access.
 	if err == nil && len(dst) != len(src) && o.Code != op.NoOp {
 		err = fault.Count.Errorf("dst has %d elements and src %d", len(dst), len(src))
 	}
-	fetched := elements(dst)
-	return access.Access{Kind: access.GetAccumulate, Src: apartFrom(elements(src), fetched), Dst: fetched, Rank: rank, Disp: off, Op: o}, err
+	a := access.Access{Kind: access.GetAccumulate, Dst: elements(dst), Rank: rank, Disp: off, Op: o}
+	a.Src = apartFrom(elements(src), a.Dst)
+	return a, err
 }
 
 // FetchAndOp sets one element to element ∘ v, and returns what it held (MPI_Fetch_and_op).
@@ -138,18 +140,21 @@ func (w *Win[T]) fetchAndOp(ctx context.Context, v T, rank, off int, reduction O
 	if err == nil && w.usable(ctx) && w.window.TryFetchAndOp(mem.PointerTo(&v), mem.PointerTo(&old), rank, off, o) {
 		return old, nil
 	}
-	return w.exchange(ctx, "fetch-and-op", &access.Access{Kind: access.GetAccumulate, Rank: rank, Disp: off, Op: o}, v, v, err)
+	a := access.Access{Kind: access.GetAccumulate, Rank: rank, Disp: off, Op: o}
+	return w.exchange(ctx, "fetch-and-op", &a, v, v, err)
 }
 
 // CompareAndSwap stores v in one element if that has the same bits as expected, and returns
 // what it held (MPI_Compare_and_swap). T must not be a struct or an array.
 func (w *Win[T]) CompareAndSwap(ctx context.Context, expected, v T, rank, off int) (old T, err error) {
+	compare, next, result := mem.PointerTo(&expected), mem.PointerTo(&v), mem.PointerTo(&old)
 	if datatype.Of[T]().Kind == datatype.Composite {
 		err = fault.Type.Errorf("the bits of a struct or an array cannot be compared")
-	} else if w.usable(ctx) && w.window.TryCompareAndSwap(mem.PointerTo(&expected), mem.PointerTo(&v), mem.PointerTo(&old), mem.SizeOf[T](), rank, off) {
+	} else if w.usable(ctx) && w.window.TryCompareAndSwap(compare, next, result, mem.SizeOf[T](), rank, off) {
 		return old, nil
 	}
-	return w.exchange(ctx, "compare-and-swap", &access.Access{Kind: access.CompareAndSwap, Rank: rank, Disp: off}, v, expected, err)
+	a := access.Access{Kind: access.CompareAndSwap, Rank: rank, Disp: off}
+	return w.exchange(ctx, "compare-and-swap", &a, v, expected, err)
 }
 
 // exchange makes an access of one element. Its buffers are borrowed, since variables would escape to the heap.

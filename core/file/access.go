@@ -61,7 +61,8 @@ type claim struct {
 
 // claim checks an access and moves its pointer, except for an ordered one, which does that collectively.
 func (f *File) claim(ctx context.Context, a *Access) claim {
-	c := claim{Job: disk.Job{Write: a.How.has(Write), Buf: a.Buf}, how: a.How, err: cmp.Or(a.Err, f.mode.permits(a.How))}
+	c := claim{Job: disk.Job{Write: a.How.has(Write), Buf: a.Buf}, how: a.How}
+	c.err = cmp.Or(a.Err, f.mode.permits(a.How))
 	f.mu.Lock()
 	c.view, c.at, c.Atomic = f.view, f.pointer, f.atomic
 	if c.Write {
@@ -94,21 +95,17 @@ func (f *File) claimInOrder(k *coll.Call, c *claim) error {
 			before = total
 		}
 	}
-	first, err := atRoot(k, f.comm.Rank(), err, func() (int, error) { return f.shared.updatePointer(k.Context(), op.Sum, total) })
+	first, err := f.atRoot(k, err, func() (int, error) { return f.shared.updatePointer(k.Context(), op.Sum, total) })
 	c.at = first + before
 	return err
 }
 
 // locate finds the claimed bytes in the file. After an error, the job is empty.
-func (c *claim) locate() error {
-	if c.err != nil {
-		return c.err
+func (c *claim) locate() (err error) {
+	if c.err == nil {
+		c.Selection, err = c.view.Select(c.at, c.Buf.Size)
 	}
-	selection, err := c.view.Select(c.at, c.Buf.Size)
-	if err == nil {
-		c.Selection = selection
-	}
-	return err
+	return cmp.Or(c.err, err)
 }
 
 func (f *File) runAlone(ctx context.Context, c *claim) (int, error) {

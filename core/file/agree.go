@@ -41,11 +41,11 @@ func agreeOn[T comparable](k *coll.Call, argument T, plural string, failure erro
 
 // atRoot has rank 0 act, and gives all ranks its result. It does nothing if an earlier step, which
 // all ranks have taken together, has failed.
-func atRoot(k *coll.Call, rank int, earlier error, act func() (int, error)) (result int, err error) {
+func (f *File) atRoot(k *coll.Call, earlier error, act func() (int, error)) (result int, err error) {
 	if earlier != nil {
 		return 0, earlier
 	}
-	if rank == 0 {
+	if f.comm.Rank() == 0 {
 		result, err = act()
 	}
 	results, err := allgather(k, result, err)

@@ -106,7 +106,7 @@ func (f *File) resize(ctx context.Context, name string, size int, act func(size 
 		if err := f.comm.Revoked(); err != nil { // rank 0 will not act, so later writes are safe
 			return err
 		}
-		_, err := atRoot(k, f.comm.Rank(), agreeOn(k, size, "sizes", bad), func() (int, error) { return 0, act(size) })
+		_, err := f.atRoot(k, agreeOn(k, size, "sizes", bad), func() (int, error) { return 0, act(size) })
 		f.stopWritesIfRevoked(err)
 		return err
 	})

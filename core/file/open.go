@@ -89,7 +89,7 @@ func Open(ctx context.Context, c *coll.Comm, name string, mode Mode, perm fs.Fil
 // open has rank 0 go first, since it may create or truncate the file.
 func (f *File) open(k *coll.Call, name string, perm fs.FileMode, bad error) error {
 	ctx, rank, flag := k.Context(), f.comm.Rank(), f.mode.Flag&^os.O_APPEND
-	probe, err := atRoot(k, rank, agreeOn(k, f.mode, "modes", bad), func() (int, error) {
+	probe, err := f.atRoot(k, agreeOn(k, f.mode, "modes", bad), func() (int, error) {
 		if err := f.disk.Open(ctx, name, flag, perm); err != nil {
 			return 0, err
 		}

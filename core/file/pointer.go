@@ -27,7 +27,7 @@ func (f *File) SetView(ctx context.Context, spec view.Spec, atShared bool, bad e
 		if err == nil {
 			f.disk.AllowSieving(k.Context(), slices.Contains(gaps, true))
 		}
-		was, err := atRoot(k, f.comm.Rank(), err, func() (int, error) { return f.shared.updatePointer(k.Context(), op.Replace, 0) })
+		was, err := f.atRoot(k, err, func() (int, error) { return f.shared.updatePointer(k.Context(), op.Replace, 0) })
 		if err != nil {
 			return err
 		}
@@ -98,7 +98,7 @@ func (f *File) SeekShared(ctx context.Context, offset, whence int) (position int
 	v := f.View()
 	err = f.collective(ctx, "seek", func(k *coll.Call) error {
 		agreed := agreeOn(k, [2]int{offset * v.Unit, whence}, "offsets", f.mode.checkSeekable())
-		position, err = atRoot(k, f.comm.Rank(), agreed, func() (int, error) {
+		position, err = f.atRoot(k, agreed, func() (int, error) {
 			at, err := f.shared.updatePointer(ctx, op.NoOp, 0)
 			if err == nil {
 				at, err = f.destination(v, at, offset, whence)

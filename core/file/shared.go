@@ -60,7 +60,7 @@ func (s *sharedState) updatePointer(ctx context.Context, code op.Code, operand i
 	_, err = s.window.Issue(ctx, &access.Access{
 		Kind: access.GetAccumulate, Rank: pointerRank, Op: op.Predefined(code, datatype.Int64),
 		Src: datatype.Bytes(mem.BytesOf(&operand)), Dst: datatype.Bytes(mem.BytesOf(&old)),
-	}, access.OnReturn)
+	})
 	return old, err
 }
 

@@ -152,20 +152,12 @@ func (w *Window) Post(origins []int) error {
 // Wait returns when the origins of Post have all completed. If ctx ends first, the
 // exposure epoch goes on.
 func (w *Window) Wait(ctx context.Context) error {
-	_, err := w.exposure.end(&w.epochs, func(r *ch4.Request) error {
-		_, err := r.Wait(ctx)
-		return err
-	})
+	_, err := w.exposure.end(ctx, &w.epochs, true)
 	return err
 }
 
 // Test is Wait without the waiting.
-func (w *Window) Test() (done bool, err error) {
-	return w.exposure.end(&w.epochs, func(r *ch4.Request) error {
-		_, _, err := r.Test()
-		return err
-	})
-}
+func (w *Window) Test() (bool, error) { return w.exposure.end(context.Background(), &w.epochs, false) }
 
 func (x *exposureEpoch) begin(c *ch4.Comm, origins []int) error {
 	if !x.open.CompareAndSwap(false, true) {
@@ -184,7 +176,7 @@ func (x *exposureEpoch) begin(c *ch4.Comm, origins []int) error {
 }
 
 // end tries to collect each of the epoch's requests, and closes the epoch if it has got them all.
-func (x *exposureEpoch) end(e *epochs, collect func(*ch4.Request) error) (done bool, _ error) {
+func (x *exposureEpoch) end(ctx context.Context, e *epochs, wait bool) (done bool, err error) {
 	if !x.mu.TryLock() {
 		return false, e.misuse("another goroutine is posting or waiting")
 	}
@@ -193,7 +185,11 @@ func (x *exposureEpoch) end(e *epochs, collect func(*ch4.Request) error) (done b
 		return false, e.misuse("there is no post to wait for")
 	}
 	for i := range x.requests {
-		err := collect(&x.requests[i])
+		if wait {
+			_, err = x.requests[i].Wait(ctx)
+		} else {
+			_, _, err = x.requests[i].Test()
+		}
 		if x.requests[i].Live() {
 			return false, err
 		}

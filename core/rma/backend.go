@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"math"
+	"slices"
 	"sync/atomic"
 
 	"github.com/methane/methane/ch4"
@@ -24,7 +25,7 @@ import (
 type backend interface {
 	// Issue starts an access. It takes the access by value, or the interface would make it escape
 	// to the heap. The request is the zero one unless it was asked for and there is a wait.
-	Issue(context.Context, access.Access, access.Place, access.Completion) (ch4.Request, error)
+	Issue(context.Context, access.Access, access.Place) (ch4.Request, error)
 	Lock(ctx context.Context, exclusive bool) error
 	Unlock()
 }
@@ -61,42 +62,27 @@ type part struct {
 	Spread, SharesMemory bool
 }
 
-// A survey sums up the parts of all ranks.
-type survey struct {
-	sizes                         []int
-	total, onThisHost             int // bytes to allocate
-	oneHost, sharesMemory, spread bool
-}
-
 const maxAllocation = math.MaxInt / 4 // leaves room for padding and bookkeeping
 
-// surveyParts fails on all ranks or on none, since all have the same parts.
-func surveyParts(parts []part, mine part) (survey, error) {
-	s := survey{oneHost: true, sharesMemory: true, spread: true}
-	typed := 0 // the first rank that names an element type
+// checkParts returns the sizes of the parts. It fails on all ranks or on none, since all have the same parts.
+func checkParts(parts []part) (sizes []int, _ error) {
+	element, total := datatype.Any, 0
 	for rank, p := range parts {
-		if parts[typed].Element == datatype.Any {
-			typed = rank
+		if element == datatype.Any {
+			element = p.Element
 		}
-		if p.Flavor != parts[0].Flavor || !p.Element.Matches(parts[typed].Element) || p.Size < 0 || p.Unit <= 0 {
-			return s, fault.Mismatch.Errorf("rank %d makes a window of another kind or element type than the ranks before it", rank)
+		switch {
+		case p.Flavor != parts[0].Flavor || !p.Element.Matches(element) || p.Size < 0 || p.Unit <= 0:
+			return nil, fault.Mismatch.Errorf("rank %d makes a window of another kind or element type", rank)
+		case p.Flavor == Shared && p.Host != parts[0].Host:
+			return nil, fault.Flavor.Errorf("the ranks of a shared window must be on one host")
+		case p.Flavor <= Shared && p.Size > maxAllocation-total:
+			return nil, fault.NoMemory.Errorf("rank %d wants %d bytes", rank, p.Size)
 		}
-		s.sizes = append(s.sizes, p.Size)
-		s.oneHost = s.oneHost && p.Host == mine.Host
-		s.sharesMemory = s.sharesMemory && p.SharesMemory
-		s.spread = s.spread && p.Spread
-		if p.Flavor <= Shared && p.Size > maxAllocation-s.total {
-			return s, fault.NoMemory.Errorf("rank %d wants %d bytes", rank, p.Size)
-		}
-		s.total += p.Size
-		if p.Host == mine.Host {
-			s.onThisHost += p.Size
-		}
+		sizes = append(sizes, p.Size)
+		total += p.Size
 	}
-	if mine.Flavor == Shared && !s.oneHost {
-		return s, fault.Flavor.Errorf("the ranks of a shared window must be on one host")
-	}
-	return s, nil
+	return sizes, nil
 }
 
 // connect gets the window's memory, and chooses the backend of each target. It is collective over
@@ -105,23 +91,25 @@ func surveyParts(parts []part, mine part) (survey, error) {
 // All origins must reach a target's lock and updates in the same way, or those would not exclude
 // each other. So shared-memory RMA needs every rank to map the target's part.
 func (w *Window) connect(k *coll.Call, spec Spec) error {
-	c := w.comm.Comm
-	mine := part{spec.Size, spec.Unit, c.Device().Host(), spec.Element, spec.Flavor, spec.Spread, c.Device().SharesMemory()}
+	c, device := w.comm.Comm, w.comm.Device()
+	mine := part{spec.Size, spec.Unit, device.Host(), spec.Element, spec.Flavor, spec.Spread, device.SharesMemory()}
 	parts, err := coll.Exchange(k, mine)
 	if err != nil {
 		return err
 	}
-	s, err := surveyParts(parts, mine)
+	sizes, err := checkParts(parts)
 	if err != nil {
 		return coll.Agreed(err)
 	}
-	useShm := spec.Flavor <= Shared && s.oneHost && s.sharesMemory && len(parts) <= shm.MaxRanks
+	canMap := !slices.ContainsFunc(parts, func(p part) bool { return p.Host != mine.Host || !p.SharesMemory })
+	useShm := spec.Flavor <= Shared && canMap && len(parts) <= shm.MaxRanks
 	own := &am.Memory{Base: spec.Base, Size: spec.Size, Dynamic: spec.Flavor == Dynamic}
 	var mapped []shm.Target
 	if useShm || spec.Flavor == Shared {
-		mapped, err = shm.New(k.Context(), c, k.Tag(), s.sizes, s.spread || spec.Flavor == Allocated, w.epochs.fail)
+		spread := spec.Flavor == Allocated || !slices.ContainsFunc(parts, func(p part) bool { return !p.Spread })
+		mapped, err = shm.New(k, c, sizes, spread, w.epochs.fail)
 	} else if spec.Flavor == Allocated {
-		w.private, err = allocate(k, spec.Size, s)
+		w.private, err = allocate(k, mine, parts)
 		own.Base = mem.Base(w.private)
 	}
 	if errors.Is(err, fault.NoMemory) {
@@ -156,20 +144,27 @@ func (w *Window) connect(k *coll.Call, spec Spec) error {
 }
 
 // allocate gives each rank memory of its own, or else fails on all.
-func allocate(k *coll.Call, size int, s survey) (segment shmmod.Segment, err error) {
+func allocate(k *coll.Call, mine part, parts []part) (segment shmmod.Segment, err error) {
+	total, onThisHost := 0, 0
+	for _, p := range parts {
+		total += p.Size
+		if p.Host == mine.Host {
+			onThisHost += p.Size
+		}
+	}
 	// Ranks that each fit on a host may not fit together, so all look before any of them allocates.
-	if s.total >= tune.RMAHeadroomBytes {
-		if room := topology.MemoryHeadroom(); int64(s.onThisHost) > room {
-			err = fault.NoMemory.Errorf("%d bytes wanted on one host, %d available", s.onThisHost, room)
+	if total >= tune.RMAHeadroomBytes {
+		if room := topology.MemoryHeadroom(); int64(onThisHost) > room {
+			err = fault.NoMemory.Errorf("%d bytes wanted on one host, %d available", onThisHost, room)
 		}
 		if err := k.Unanimous(err); err != nil {
 			return nil, err
 		}
 	}
-	if size == 0 {
+	if mine.Size == 0 {
 		return nil, k.Unanimous(nil)
 	}
-	segment, file, err := shmmod.NewSparseSegment(k.Context(), size)
+	segment, file, err := shmmod.NewSparseSegment(k.Context(), mine.Size)
 	if err == nil {
 		file.Close()
 	}

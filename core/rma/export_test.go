@@ -8,13 +8,15 @@ import (
 
 // Do makes an access that is complete at the origin on return.
 func (w *Window) Do(ctx context.Context, a *access.Access) error {
-	_, err := w.Issue(ctx, a, access.OnReturn)
+	a.Done = access.OnReturn
+	_, err := w.Issue(ctx, a)
 	return err
 }
 
 // Defer starts an access that the next flush completes.
 func (w *Window) Defer(ctx context.Context, a *access.Access) error {
-	_, err := w.Issue(ctx, a, access.OnFlush)
+	a.Done = access.OnFlush
+	_, err := w.Issue(ctx, a)
 	return err
 }
 

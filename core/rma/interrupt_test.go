@@ -125,7 +125,8 @@ func (x *trial) access(kind access.Kind, code op.Code, rank, area int, src []int
 	case 1:
 		f.ok = x.call(func(ctx context.Context) error { return x.w.Do(ctx, &a) })
 	default:
-		request, err := x.w.Issue(context.Background(), &a, access.OnRequest)
+		a.Done = access.OnRequest
+		request, err := x.w.Issue(context.Background(), &a)
 		f.ok = err == nil && x.call(func(ctx context.Context) error {
 			if request.Live() {
 				_, err = request.Wait(ctx)

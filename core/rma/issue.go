@@ -17,28 +17,28 @@ import (
 // Each either makes the whole access at once, or does nothing and returns false, also for a bad
 // argument. The front end then describes the access to Issue, which knows all cases and all errors.
 
-// Issue starts an access, and done says when it is to be complete at the origin. The request is the
-// zero one, unless done is access.OnRequest and the access is still under way.
-func (w *Window) Issue(ctx context.Context, a *access.Access, done access.Completion) (ch4.Request, error) {
+// Issue starts an access. The request is the zero one, unless the access has asked for a request and
+// is still under way.
+func (w *Window) Issue(ctx context.Context, a *access.Access) (none ch4.Request, _ error) {
 	if err := ctx.Err(); err != nil {
-		return ch4.Request{}, err
+		return none, err
 	}
 	if uint(a.Rank) >= uint(len(w.targets)) || !w.epochs.opens(&w.targets[a.Rank]) {
-		return ch4.Request{}, w.whyClosed(a.Rank)
+		return none, w.whyClosed(a.Rank)
 	}
 	t := &w.targets[a.Rank]
 	at, err := a.Locate(t.unit)
 	if err != nil || at.Size == 0 {
-		return ch4.Request{}, err
+		return none, err
 	}
 	if w.flavor != Dynamic && !at.Within(0, t.size) {
 		lb, ub := at.Bounds()
-		return ch4.Request{}, fault.Range.Errorf("bytes %d to %d of the %d at rank %d", at.Offset+lb, at.Offset+ub-1, t.size, a.Rank)
+		return none, fault.Range.Errorf("bytes %d to %d of the %d at rank %d", at.Offset+lb, at.Offset+ub-1, t.size, a.Rank)
 	}
 	if a.Kind < access.Accumulate {
 		w.noteCopy()
 	}
-	return t.backend.Issue(ctx, *a, at, done)
+	return t.backend.Issue(ctx, *a, at)
 }
 
 // whyClosed explains why a rank may not be accessed. For ch4.ProcNull, that is no error.

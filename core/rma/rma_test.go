@@ -217,14 +217,14 @@ func TestARefusalReachesTheCallThatCausedIt(t *testing.T) {
 		w := testkit.Must(rma.New(ctx, c, rma.Spec{Flavor: rma.Dynamic, Unit: 1}))
 		err := errors.Join(w.Attach(mem.PointerTo(&memory[0]), 1, 0), w.Fence(ctx, true), w.LockAll(ctx, false))
 		get := func(disp int) *access.Access {
-			return &access.Access{Kind: access.Get, Dst: datatype.Bytes(make([]byte, 1)), Rank: peer, Disp: disp}
+			return &access.Access{Kind: access.Get, Done: access.OnRequest, Dst: datatype.Bytes(make([]byte, 1)), Rank: peer, Disp: disp}
 		}
 		for range 100 {
-			bad := testkit.Must(w.Issue(ctx, get(5), access.OnRequest))
+			bad := testkit.Must(w.Issue(ctx, get(5)))
 			flushed := w.Flush(ctx, peer, true)
 			_, refused := bad.Wait(ctx)
 			err = errors.Join(err, flushed, expect(refused, fault.Range), w.Defer(ctx, get(5)))
-			good := testkit.Must(w.Issue(ctx, get(0), access.OnRequest))
+			good := testkit.Must(w.Issue(ctx, get(0)))
 			_, fetched := good.Wait(ctx)
 			err = errors.Join(err, fetched, expect(w.Flush(ctx, peer, true), fault.Range))
 		}

@@ -39,8 +39,8 @@ const (
 type Spec struct {
 	Flavor Flavor
 	Base   mem.Pointer // of a User window
-	Size   int         // in bytes; 0 for a Dynamic window
-	Unit   int         // the bytes in one step of a displacement
+	Size   int         // in bytes, and not negative; 0 for a Dynamic window
+	Unit   int         // the bytes in one step of a displacement; positive
 	// Spread lets the parts of a Shared window start on pages of their own, if all ranks
 	// ask for it. Otherwise each follows the last (alloc_shared_noncontig).
 	Spread bool
@@ -71,8 +71,11 @@ type Window struct {
 // New makes a window, and is collective. Memory that cannot be had is fault.NoMemory on
 // all ranks, and c stays usable.
 func New(ctx context.Context, c *coll.Comm, spec Spec) (*Window, error) {
-	if err := spec.check(c); err != nil {
-		return nil, c.Run(ctx, "window", func(*coll.Call) error { return err })
+	if spec.Err == nil && c.IsInter() {
+		spec.Err = fault.Arg.Errorf("a window needs an intracommunicator; merge this one first")
+	}
+	if spec.Err != nil {
+		return nil, c.Run(ctx, "window", func(*coll.Call) error { return spec.Err })
 	}
 	own, err := construct.Dup(ctx, c, "window")
 	if err != nil {
@@ -88,20 +91,6 @@ func New(ctx context.Context, c *coll.Comm, spec Spec) (*Window, error) {
 		return nil, err
 	}
 	return w, nil
-}
-
-func (s Spec) check(c *coll.Comm) error {
-	switch {
-	case s.Err != nil:
-		return s.Err
-	case c.IsInter():
-		return fault.Arg.Errorf("a window needs an intracommunicator; merge this one first")
-	case s.Size < 0:
-		return fault.Count.Errorf("the size is %d bytes", s.Size)
-	case s.Unit <= 0:
-		return fault.Arg.Errorf("the displacement unit is %d bytes", s.Unit)
-	}
-	return nil
 }
 
 // Comm returns the window's own communicator, for its name, group and ranks.
@@ -168,7 +157,8 @@ func (w *Window) Free(ctx context.Context) error {
 func (w *Window) Abandon(cause error) {
 	if !w.epochs.has(freed) {
 		w.comm.Revoke(cause)
-		_ = complete(context.Background(), w.remote, false, everyTarget) // which only collects what the revocation ended
+		// This only collects the transfers that the revocation has ended.
+		_ = complete(context.Background(), w.remote, false, everyTarget)
 		w.release()
 	}
 }

@@ -63,7 +63,8 @@ func pathOf(name string) string {
 func fileMode(amode int) (file.Mode, error) {
 	mode := file.Mode{DeleteOnClose: amode&abi.ModeDeleteOnClose != 0, Sequential: amode&abi.ModeSequential != 0}
 	for bit, flag := range map[int]int{
-		abi.ModeWronly: os.O_WRONLY, abi.ModeRdwr: os.O_RDWR, abi.ModeCreate: os.O_CREATE, abi.ModeExcl: os.O_EXCL, abi.ModeAppend: os.O_APPEND,
+		abi.ModeWronly: os.O_WRONLY, abi.ModeRdwr: os.O_RDWR, abi.ModeCreate: os.O_CREATE,
+		abi.ModeExcl: os.O_EXCL, abi.ModeAppend: os.O_APPEND,
 	} {
 		if amode&bit != 0 {
 			mode.Flag |= flag
@@ -80,7 +81,8 @@ func fileOpen(c *comm, name string, amode int, hints *info) (_ abi.Handle, err e
 		return 0, nullFile.blame(err)
 	}
 	bytes := datatypes.Get(abi.TypeByte)
-	f := &mpiFile{errorScope: errorScope{kind: fileKind}, hinted: hinted{known: fileHints}, amode: amode, etype: bytes, filetype: bytes, representation: "native"}
+	f := &mpiFile{errorScope: errorScope{kind: fileKind}, hinted: hinted{known: fileHints}, amode: amode}
+	f.etype, f.filetype, f.representation = bytes, bytes, "native"
 	mode, bad := fileMode(amode)
 	text, _ := hints.get("file_perm")
 	perm, unreadable := strconv.ParseUint(text, 8, 9)

@@ -29,8 +29,8 @@ func (t target) matches(d data) bool {
 // nothing is the side of an access that it does not have.
 var nothing = data{datatype: abi.DatatypeNull}
 
-// issue describes any one-sided operation to the window. Of a, the caller sets Kind and Compare.
-func (w *window) issue(done rma.Completion, a *rma.Access, out, in data, at target, o *mpiOp) (_ ch4.Request, err error) {
+// issue describes any one-sided operation to the window. The caller has set Kind, Done and Compare.
+func (w *window) issue(a *rma.Access, out, in data, at target, o *mpiOp) (_ ch4.Request, err error) {
 	if o != nil && o.code == op.NoOp {
 		out = nothing
 	}
@@ -49,17 +49,18 @@ func (w *window) issue(done rma.Completion, a *rma.Access, out, in data, at targ
 	}
 	a.Src, a.Dst = src, dst
 	a.Rank, a.Disp, a.Count, a.Layout = deviceRank(at.rank), at.disp, at.count, t.Layout
-	return w.Issue(forever, a, done)
+	return w.Issue(forever, a)
 }
 
 // post starts an operation that a flush or the end of the epoch completes.
 func (w *window) post(a *rma.Access, out, in data, at target, o *mpiOp) error {
-	_, err := w.issue(rma.OnFlush, a, out, in, at, o)
+	a.Done = rma.OnFlush
+	_, err := w.issue(a, out, in, at, o)
 	return err
 }
 
 func (w *window) request(kind rma.Kind, out, in data, at target, o *mpiOp) (abi.Handle, error) {
-	started, err := w.issue(rma.OnRequest, &rma.Access{Kind: kind}, out, in, at, o)
+	started, err := w.issue(&rma.Access{Kind: kind, Done: rma.OnRequest}, out, in, at, o)
 	if err != nil {
 		return 0, err
 	}
@@ -82,10 +83,10 @@ func (o *mpiOp) onWindow(t *mpiType, a *rma.Access) error {
 	return nil
 }
 
-// plainKernel returns the kernel of an operation on a scalar type, if the fast paths can use it.
+// plainKernel returns the kernel of an operation on a basic type, if the fast paths can use it.
 func (o *mpiOp) plainKernel(t *mpiType) *op.Op {
 	kernel, padding := t.Kernel(o.code)
-	if padding != nil || !t.IsScalar() {
+	if padding != nil {
 		return nil
 	}
 	return kernel
@@ -136,18 +137,21 @@ func rgetAccumulate(out, in data, t target, o *mpiOp, w *window) (abi.Handle, er
 }
 
 func fetchAndOp(operand, result abi.Address, t *mpiType, rank, disp int, o *mpiOp, w *window) error {
-	kernel := o.plainKernel(t)
-	if kernel != nil && !operand.Special() && !result.Special() && w.TryFetchAndOp(operand.Pointer(), result.Pointer(), rank, disp, kernel) {
+	out, in, kernel := data{operand, 1, t.handle}, data{result, 1, t.handle}, o.plainKernel(t)
+	if kernel != nil && out.basic() && in.basic() && w.TryFetchAndOp(operand.Pointer(), result.Pointer(), rank, disp, kernel) {
 		return nil
 	}
-	return getAccumulate(data{operand, 1, t.handle}, data{result, 1, t.handle}, target{rank, disp, 1, t.handle}, o, w)
+	return getAccumulate(out, in, target{rank, disp, 1, t.handle}, o, w)
 }
 
 func compareAndSwap(next, expected, result abi.Address, t *mpiType, rank, disp int, w *window) error {
-	out, in := data{next, 1, t.handle}, data{result, 1, t.handle}
+	out, in, at := data{next, 1, t.handle}, data{result, 1, t.handle}, target{rank, disp, 1, t.handle}
 	compare, err := data{expected, 1, t.handle}.buffer()
-	if err != nil || out.basic() && in.basic() && w.TryCompareAndSwap(compare.Base, next.Pointer(), result.Pointer(), t.Size(), rank, disp) {
+	if err != nil {
 		return err
 	}
-	return w.post(&rma.Access{Kind: rma.CompareAndSwap, Compare: compare.Base}, out, in, target{rank, disp, 1, t.handle}, nil)
+	if out.basic() && in.basic() && w.TryCompareAndSwap(compare.Base, next.Pointer(), result.Pointer(), t.Size(), rank, disp) {
+		return nil
+	}
+	return w.post(&rma.Access{Kind: rma.CompareAndSwap, Compare: compare.Base}, out, in, at, nil)
 }

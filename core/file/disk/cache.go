@@ -65,7 +65,7 @@ func (d *Disk) refreshSize() error {
 	if !d.kind.caches() {
 		return nil
 	}
-	return failed(d.file, "stat", refreshAttributes(d.fd))
+	return d.failed("stat", refreshAttributes(d.fd))
 }
 
 // Forget makes this host notice that another has deleted the file.

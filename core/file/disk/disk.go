@@ -30,13 +30,10 @@ import (
 type Disk struct {
 	Path string // absolute
 
-	file               *os.File
-	fd                 int
-	stat               unix.Stat_t
-	system             unix.Statfs_t
-	kind               kind
-	readable, writable bool
-	locks              locks
+	stat   unix.Stat_t
+	system unix.Statfs_t
+	kind   kind
+	descriptor
 }
 
 // Open opens a file, with the flag of [os.OpenFile]. Close must follow, even after an error.
@@ -62,12 +59,12 @@ func (d *Disk) Open(ctx context.Context, name string, flag int, perm fs.FileMode
 		return err
 	}
 	if err := unix.Fstat(d.fd, &d.stat); err != nil {
-		return failed(d.file, "stat", err)
+		return d.failed("stat", err)
 	}
 	if kind := d.stat.Mode & unix.S_IFMT; kind == unix.S_IFDIR || kind == unix.S_IFIFO {
 		return fault.IO.Errorf("%s is a folder or a pipe", name)
 	}
-	d.locks.init(ctx, d.file, d.readable, d.writable)
+	d.startLocking(ctx)
 	return nil
 }
 
@@ -136,11 +133,11 @@ func classify(err error) error {
 }
 
 // failed classifies the result of a system call on a descriptor.
-func failed(file *os.File, operation string, err error) error {
+func (d *descriptor) failed(operation string, err error) error {
 	if err == nil {
 		return nil
 	}
-	return classify(&fs.PathError{Op: operation, Path: file.Name(), Err: err})
+	return classify(&fs.PathError{Op: operation, Path: d.file.Name(), Err: err})
 }
 
 // Delete removes a file.
@@ -191,7 +188,7 @@ func (d *Disk) Preallocate(size int) error {
 		case errors.Is(err, errors.ErrUnsupported) && d.readable:
 			return d.allocateByWriting(size)
 		case !errors.Is(err, unix.EINTR):
-			return failed(d.file, "preallocate", err)
+			return d.failed("preallocate", err)
 		}
 	}
 	return nil

@@ -13,25 +13,23 @@ import (
 //	rank 0:     Open, LockProbe, Identify, Adapt, UnlockProbe
 //	the others: Join,            Identify, Adapt
 
+// A client is one mount on one host. It has one cache and one table of locks.
+type client struct{ host, device uint64 }
+
 // An Identity is what one rank has found under the file's name.
 type Identity struct {
 	Size int
 
-	host, device, inode uint64
-	kind                kind
-	seesProbe           bool
+	client
+	inode     uint64
+	kind      kind
+	seesProbe bool
 }
-
-// LockProbe locks a byte for other ranks to look for, and returns its offset. It returns 0 if the file
-// is only read, or has no locks.
-func (d *Disk) LockProbe() int { return d.locks.lockProbe() }
-
-// UnlockProbe undoes LockProbe, once all ranks have looked.
-func (d *Disk) UnlockProbe() { d.locks.unlockProbe() }
 
 // Identify describes the file as this rank, on the given host, sees it.
 func (d *Disk) Identify(host uint64, probe int) Identity {
-	return Identity{int(d.stat.Size), host, uint64(d.stat.Dev), d.stat.Ino, d.kind, d.locks.sees(probe)} //nolint:unconvert // Dev is an int32 on macOS
+	c := client{host, uint64(d.stat.Dev)} //nolint:unconvert // it is an int32 on macOS
+	return Identity{int(d.stat.Size), c, d.stat.Ino, d.kind, d.seesProbe(probe)}
 }
 
 // differs reports whether two ranks are known to have different files. Each host may read a
@@ -49,13 +47,12 @@ func (d *Disk) Adapt(all []Identity) (locksAreShared bool, _ error) {
 	if rank := slices.IndexFunc(all, func(i Identity) bool { return i.differs(all[0], d.writable) }); rank >= 0 {
 		return false, fault.Mismatch.Errorf("ranks 0 and %d name different files", rank)
 	}
-	// A client is one mount on one host, and has one cache and one table of locks.
-	severalClients := slices.ContainsFunc(all, func(i Identity) bool { return i.host != all[0].host || i.device != all[0].device })
+	severalClients := slices.ContainsFunc(all, func(i Identity) bool { return i.client != all[0].client })
 	locksAreShared = !slices.ContainsFunc(all, func(i Identity) bool { return !i.seesProbe })
 	// Within one client, the probe says nothing about other programs on other hosts.
-	d.locks.reachAllHosts = locksAreShared && (severalClients || locksReachAll(&d.system, &d.stat))
-	if d.writable && d.kind.caches() && (severalClients || !d.locks.available) {
-		return locksAreShared, failed(d.file, "bypass the cache of", setDirect(d.fd))
+	d.locksAreGlobal = locksAreShared && (severalClients || locksReachAll(&d.system, &d.stat))
+	if d.writable && d.kind.caches() && (severalClients || !d.hasLocks) {
+		return locksAreShared, d.failed("bypass the cache of", setDirect(d.fd))
 	}
 	return locksAreShared, nil
 }

@@ -27,15 +27,15 @@ const (
 	sievingByte        = math.MaxInt64 - 2
 )
 
-// locks owns the fcntl locks of a descriptor.
-type locks struct {
-	file          *os.File
-	fd            uintptr
-	available     bool // the file system grants locks
-	reachAllHosts bool // and every host sees them
-	readWrite     bool // the descriptor can take both kinds, and can sieve
-	writable      bool
-	probe         int // the byte that lockProbe holds, or 0
+// A descriptor is an open file and the state of its fcntl locks.
+type descriptor struct {
+	file               *os.File
+	fd                 int
+	readable, writable bool
+
+	hasLocks       bool // the file system grants locks
+	locksAreGlobal bool // and every host sees them
+	probe          int  // the byte that LockProbe holds, or 0
 
 	mu         Mutex // the kernel's locks do not tell goroutines apart
 	lockWrites atomic.Bool
@@ -60,22 +60,21 @@ func (m Mutex) Lock(ctx context.Context) error {
 // Unlock releases the mutex.
 func (m Mutex) Unlock() { <-m }
 
-// init starts out as a writer without locks, since the first view has no gaps.
-func (l *locks) init(ctx context.Context, file *os.File, readable, writable bool) {
-	l.file, l.fd, l.mu = file, file.Fd(), make(Mutex, 1)
-	_, err := l.holderOf(0)
-	l.available, l.readWrite, l.writable = err == nil, readable && writable, writable
-	l.lockWrites.Store(writable && l.available)
-	l.setLockWrites(ctx, false)
+// startLocking starts out as a writer without locks, since the first view has no gaps.
+func (d *descriptor) startLocking(ctx context.Context) {
+	_, err := d.holderOf(0)
+	d.mu, d.hasLocks = make(Mutex, 1), err == nil
+	d.lockWrites.Store(d.writable && d.hasLocks)
+	d.AllowSieving(ctx, false)
 }
 
 // fcntl makes a call about a lock on the bytes from start up to end, and returns the lock
 // that the kernel reports. It never waits for another's lock.
-func (l *locks) fcntl(command int, kind int16, start, end int) (unix.Flock_t, error) {
+func (d *descriptor) fcntl(command int, kind int16, start, end int) (unix.Flock_t, error) {
 	for {
 		lock := unix.Flock_t{Type: kind, Start: int64(start), Len: int64(end - start)}
-		if err := unix.FcntlFlock(l.fd, command, &lock); !errors.Is(err, unix.EINTR) {
-			return lock, failed(l.file, "lock", err)
+		if err := unix.FcntlFlock(uintptr(d.fd), command, &lock); !errors.Is(err, unix.EINTR) {
+			return lock, d.failed("lock", err)
 		}
 	}
 }
@@ -83,113 +82,116 @@ func (l *locks) fcntl(command int, kind int16, start, end int) (unix.Flock_t, er
 func isContended(err error) bool { return errors.Is(err, unix.EAGAIN) || errors.Is(err, unix.EACCES) }
 
 // holderOf returns a lock that another descriptor holds on a byte, or one of the type F_UNLCK.
-func (l *locks) holderOf(at int) (unix.Flock_t, error) {
-	return l.fcntl(testLock, unix.F_WRLCK, at, at+1)
+func (d *descriptor) holderOf(at int) (unix.Flock_t, error) {
+	return d.fcntl(testLock, unix.F_WRLCK, at, at+1)
 }
 
-func (l *locks) lockByte(kind int16, at int) error {
-	_, err := l.fcntl(setLock, kind, at, at+1)
+func (d *descriptor) lockByte(kind int16, at int) error {
+	_, err := d.fcntl(setLock, kind, at, at+1)
 	return err
 }
 
 // unlockByte ignores a failure. At worst, the lock goes with the descriptor.
-func (l *locks) unlockByte(at int) { _ = l.lockByte(unix.F_UNLCK, at) }
+func (d *descriptor) unlockByte(at int) { _ = d.lockByte(unix.F_UNLCK, at) }
 
-// lockProbe picks its byte at random, from so many that two openings of a file do not collide.
-func (l *locks) lockProbe() int {
+// LockProbe locks a byte for other ranks to look for, and returns its offset. It returns 0 if the file
+// is only read, or has no locks. The byte is one of so many that two openings of a file do not collide.
+func (d *descriptor) LockProbe() int {
 	at := view.MaxOffset + 1 + rand.N(sievingByte-view.MaxOffset-1)
-	if l.writable && l.available && l.lockByte(unix.F_WRLCK, at) == nil {
-		l.probe = at
+	if d.writable && d.hasLocks && d.lockByte(unix.F_WRLCK, at) == nil {
+		d.probe = at
 	}
-	return l.probe
+	return d.probe
 }
 
-func (l *locks) unlockProbe() {
-	if l.probe != 0 {
-		l.unlockByte(l.probe)
+// UnlockProbe undoes LockProbe, once all ranks have looked.
+func (d *descriptor) UnlockProbe() {
+	if d.probe != 0 {
+		d.unlockByte(d.probe)
 	}
 }
 
-// sees reports whether the probe is this descriptor's own, or shows here as another's lock.
-func (l *locks) sees(probe int) bool {
-	if probe == 0 || !l.available || probe == l.probe {
-		return probe != 0 && l.available
+// seesProbe reports whether the probe is this descriptor's own, or shows here as another's lock.
+func (d *descriptor) seesProbe(probe int) bool {
+	if probe == 0 || !d.hasLocks {
+		return false
 	}
-	lock, err := l.holderOf(probe)
-	return err == nil && lock.Type == unix.F_WRLCK && lock.Start == int64(probe)
+	lock, err := d.holderOf(probe)
+	return probe == d.probe || err == nil && lock.Type == unix.F_WRLCK && lock.Start == int64(probe)
 }
 
-// setLockWrites says whether writes lock their bytes from now on. There is no point where nobody can
-// sieve. A process that cannot flag itself as an unlocked writer goes on locking, which is safe.
-func (l *locks) setLockWrites(ctx context.Context, on bool) {
-	on = on && l.reachAllHosts
-	unchanged := on == l.lockWrites.Load() && !l.unflagged.Load()
-	if !l.readWrite || !l.available || unchanged || l.mu.Lock(ctx) != nil {
+// AllowSieving says whether any rank's view has gaps. If so, writes lock their bytes from now on, unless
+// nobody can sieve anyway. A process that cannot flag itself as an unlocked writer goes on locking.
+func (d *descriptor) AllowSieving(ctx context.Context, on bool) {
+	on = on && d.locksAreGlobal
+	unchanged := on == d.lockWrites.Load() && !d.unflagged.Load()
+	if !d.readable || !d.writable || !d.hasLocks || unchanged || d.mu.Lock(ctx) != nil {
 		return
 	}
-	defer l.mu.Unlock()
+	defer d.mu.Unlock()
 	if on {
-		l.lockWrites.Store(true)
-		l.unflagged.Store(false)
-		l.unlockByte(unlockedWriterByte)
+		d.lockWrites.Store(true)
+		d.unflagged.Store(false)
+		d.unlockByte(unlockedWriterByte)
 		return
 	}
-	err := l.lockByte(unix.F_RDLCK, unlockedWriterByte)
+	err := d.lockByte(unix.F_RDLCK, unlockedWriterByte)
 	// A lock that is in the way covers the whole file, and so keeps everybody from sieving too.
 	blocked := isContended(err)
 	if err == nil {
-		err = retry(ctx, l.nobodySieves)
+		err = retry(ctx, d.nobodySieves)
 	}
-	l.lockWrites.Store(err != nil && !blocked)
-	l.unflagged.Store(blocked)
+	d.lockWrites.Store(err != nil && !blocked)
+	d.unflagged.Store(blocked)
 }
 
 // nobodySieves only looks, so that ranks which open a file together do not queue for a lock.
-func (l *locks) nobodySieves() (bool, error) {
-	lock, err := l.holderOf(sievingByte)
+func (d *descriptor) nobodySieves() (bool, error) {
+	lock, err := d.holderOf(sievingByte)
 	return err != nil || lock.Type == unix.F_UNLCK || lock.Start != sievingByte, err
 }
 
 // withRange calls transfer with a lock on the bytes from start up to end.
-func (l *locks) withRange(ctx context.Context, write bool, start, end int, transfer func() (int, error)) (int, error) {
-	if err := l.mu.Lock(ctx); err != nil {
+func (d *descriptor) withRange(ctx context.Context, write bool, start, end int, transfer func() (int, error)) (int, error) {
+	if err := d.mu.Lock(ctx); err != nil {
 		return 0, err
 	}
-	defer l.mu.Unlock()
+	defer d.mu.Unlock()
 	kind := int16(unix.F_RDLCK)
 	if write {
 		kind = unix.F_WRLCK
 	}
 	err := retry(ctx, func() (bool, error) {
-		_, err := l.fcntl(setLock, kind, start, end)
+		_, err := d.fcntl(setLock, kind, start, end)
 		return !isContended(err), err
 	})
 	if err != nil {
 		return 0, err
 	}
 	moved, err := transfer()
-	_, unlocking := l.fcntl(setLock, unix.F_UNLCK, start, end)
+	_, unlocking := d.fcntl(setLock, unix.F_UNLCK, start, end)
 	return moved, errors.Join(err, unlocking)
 }
 
 // beginSieving reports whether the gaps within a locked range may be written back. If so,
 // endSieving must follow.
-func (l *locks) beginSieving() bool {
+func (d *descriptor) beginSieving() bool {
 	// Only the second look at the other writers counts. The first spares a new unlocked writer from
 	// waiting for sieving writes that would be given up anyway.
-	if !l.reachAllHosts || !l.readWrite || !l.lockWrites.Load() || !l.allWritersLock() || l.lockByte(unix.F_RDLCK, sievingByte) != nil {
+	possible := d.locksAreGlobal && d.readable && d.lockWrites.Load()
+	if !possible || !d.allWritersLock() || d.lockByte(unix.F_RDLCK, sievingByte) != nil {
 		return false
 	}
-	safe := l.allWritersLock()
+	safe := d.allWritersLock()
 	if !safe {
-		l.endSieving()
+		d.endSieving()
 	}
 	return safe
 }
 
-func (l *locks) allWritersLock() bool {
-	lock, err := l.holderOf(unlockedWriterByte)
+func (d *descriptor) allWritersLock() bool {
+	lock, err := d.holderOf(unlockedWriterByte)
 	return err == nil && lock.Type == unix.F_UNLCK
 }
 
-func (l *locks) endSieving() { l.unlockByte(sievingByte) }
+func (d *descriptor) endSieving() { d.unlockByte(sievingByte) }

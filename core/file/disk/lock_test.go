@@ -28,19 +28,19 @@ func TestNobodySievesWhileAWriterTakesNoLocks(t *testing.T) {
 	probe := first.LockProbe()
 	all := []Identity{first.Identify(1, probe), second.Identify(2, probe)}
 	first.UnlockProbe()
-	if !must(first.Adapt(all)) || !must(second.Adapt(all)) || second.locks.sees(probe) {
+	if !must(first.Adapt(all)) || !must(second.Adapt(all)) || second.seesProbe(probe) {
 		t.Fatalf("the probe must show while it is held, and only then: %+v", all)
 	}
 	first.AllowSieving(ctx, true)
-	if first.locks.beginSieving() {
+	if first.beginSieving() {
 		t.Fatal("a write may sieve, although another descriptor takes no locks")
 	}
 	second.AllowSieving(ctx, true)
-	if !first.locks.beginSieving() || must(second.locks.nobodySieves()) {
+	if !first.beginSieving() || must(second.nobodySieves()) {
 		t.Fatal("once all take locks, a write may sieve, and the others must see that it does")
 	}
-	first.locks.endSieving()
-	if !must(second.locks.nobodySieves()) {
+	first.endSieving()
+	if !must(second.nobodySieves()) {
 		t.Error("a sieving write shows after its end")
 	}
 }

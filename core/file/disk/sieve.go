@@ -55,24 +55,21 @@ type sieve struct {
 
 var sieves = sync.Pool{New: func() any { return new(sieve) }}
 
-// AllowSieving says whether the view of any rank has gaps. If so, all writes take locks from now on.
-func (d *Disk) AllowSieving(ctx context.Context, allowed bool) { d.locks.setLockWrites(ctx, allowed) }
-
 // Transfer carries out a job that is not empty, and returns the bytes that it has moved.
 func (d *Disk) Transfer(ctx context.Context, j *Job) (int, error) {
-	if j.Write && d.locks.unflagged.Load() {
-		d.locks.setLockWrites(ctx, false)
+	if j.Write && d.unflagged.Load() {
+		d.AllowSieving(ctx, false)
 	}
 	// An atomic access locks its whole span, and so does a write whose pieces are not in order.
-	if j.Atomic && d.locks.available || j.Write && !j.Ordered && d.locks.lockWrites.Load() {
+	if j.Atomic && d.hasLocks || j.Write && !j.Ordered && d.lockWrites.Load() {
 		start, end := j.Bounds()
-		return d.locks.withRange(ctx, j.Write, start, end, func() (int, error) { return d.transferBlocks(ctx, j, true) })
+		return d.withRange(ctx, j.Write, start, end, func() (int, error) { return d.transferBlocks(ctx, j, true) })
 	}
 	return d.transferBlocks(ctx, j, false)
 }
 
 func (d *Disk) transferBlocks(ctx context.Context, j *Job, isLocked bool) (moved int, err error) {
-	if j.IsRun() && j.Buf.Layout == nil && (isLocked || !j.Write || !d.locks.lockWrites.Load()) {
+	if j.IsRun() && j.Buf.Layout == nil && (isLocked || !j.Write || !d.lockWrites.Load()) {
 		return d.move(j.Write, j.Buf.Bytes(), j.Offset(0))
 	}
 	s := sieves.Get().(*sieve)
@@ -140,13 +137,15 @@ func isDense(strips []view.Strip, size int) bool {
 // has locked their span already, it does so if writes have to.
 func (d *Disk) WriteStrips(ctx context.Context, strips []view.Strip, packed []byte, kept *[]byte, isLocked bool) (int, error) {
 	start, end := span(strips)
-	if !isLocked && d.locks.lockWrites.Load() {
-		return d.locks.withRange(ctx, true, start, end, func() (int, error) { return d.WriteStrips(ctx, strips, packed, kept, true) })
+	if !isLocked && d.lockWrites.Load() {
+		return d.withRange(ctx, true, start, end, func() (int, error) {
+			return d.WriteStrips(ctx, strips, packed, kept, true)
+		})
 	}
-	if !isLocked || !isDense(strips, len(packed)) || !d.locks.beginSieving() {
+	if !isLocked || !isDense(strips, len(packed)) || !d.beginSieving() {
 		return d.moveEach(ctx, true, strips, packed)
 	}
-	defer d.locks.endSieving()
+	defer d.endSieving()
 	block := Grow(kept, end-start)
 	n, err := d.ReadAt(block, start)
 	if err != nil {

@@ -18,35 +18,32 @@ type Selection struct {
 	skip   int              // the layout's packed bytes before the first that is selected
 }
 
-// Select returns size bytes of the view, from one of its bytes on.
-func (v *View) Select(at, size int) (Selection, error) {
-	s := Selection{Size: size, Runs: min(size, 1), Ordered: v.ordered}
+// Select returns size bytes of the view, from one of its bytes on. With an error, the selection is empty.
+func (v *View) Select(at, size int) (none Selection, err error) {
+	s := Selection{Size: size, Runs: min(size, 1), Ordered: v.ordered, origin: v.start + at}
 	switch {
 	case at < 0 || at > MaxOffset-size:
-		return s, errOffset
+		return none, errOffset
 	case size == 0:
 		return s, nil
 	case v.isEmpty():
-		return s, fault.Type.Errorf("the view selects nothing")
+		return none, fault.Type.Errorf("the view selects nothing")
+	case v.tile == nil && v.start > MaxOffset-size-at:
+		return none, errOffset
 	case v.tile == nil:
-		s.origin = v.start + at
-		if v.start > MaxOffset-size-at {
-			return s, errOffset
-		}
 		return s, nil
 	}
 	each := v.tile.Size()
 	s.skip, s.Runs = at%each, 1+size/max(each/v.runs, 1)
 	passed, err := product(at/each, v.tile.Extent())
-	if err != nil {
-		return s, err
+	if err == nil {
+		s.layout, err = v.tile.Contiguous((s.skip+size-1)/each + 1)
 	}
-	s.layout, err = v.tile.Contiguous((s.skip+size-1)/each + 1)
 	if err != nil {
-		return s, err
+		return none, err
 	}
 	if _, ub := s.layout.TrueBounds(); ub > MaxOffset-v.start || passed > MaxOffset-v.start-max(ub, 0) {
-		return s, errOffset
+		return none, errOffset
 	}
 	s.origin = v.start + passed
 	return s, nil

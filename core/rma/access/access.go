@@ -45,6 +45,7 @@ const (
 // An Access describes a one-sided operation.
 type Access struct {
 	Kind     Kind
+	Done     Completion
 	Src, Dst datatype.Buffer // at the origin. With op.NoOp, Src is ignored.
 	Compare  mem.Pointer     // to Src.Size bytes
 
@@ -68,6 +69,9 @@ const MaxSwap = 16
 
 // ReadsOnly reports whether the access leaves the target as it is.
 func (a *Access) ReadsOnly() bool { return a.Kind == Get || a.Op != nil && a.Op.Code == op.NoOp }
+
+// IsContiguous reports whether the origin's buffers have no gaps.
+func (a *Access) IsContiguous() bool { return a.Src.Layout == nil && a.Dst.Layout == nil }
 
 // PackedUnit returns the packed size of one element of an accumulate.
 func (a *Access) PackedUnit() int {
@@ -136,7 +140,8 @@ func (at *Place) repeat(l *datatype.Layout, count int) (size int, err error) {
 func (a *Access) CheckUpdate(size int) error {
 	switch {
 	case a.Kind == CompareAndSwap:
-		if size > MaxSwap || a.Compare == nil || a.Layout != nil && a.Count*a.Layout.TrueExtent() != size || a.Src.Layout != nil || a.Dst.Layout != nil {
+		hasGaps := a.Layout != nil && a.Count*a.Layout.TrueExtent() != size || !a.IsContiguous()
+		if size > MaxSwap || a.Compare == nil || hasGaps {
 			return fault.Type.Errorf("compare-and-swap takes one element of up to %d bytes", MaxSwap)
 		}
 	case a.Op == nil || a.Op.Code == op.UserDefined:

@@ -56,40 +56,31 @@ func (m *Memory) find(at access.Place) (_ datatype.Buffer, found bool) {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
 	first := m.holding(at.Offset)
-	if first == nil || !at.Within(first.start, first.end) && !m.coversAll(first, at) {
+	if first == nil || !at.Within(first.start, first.end) && !m.covers(first, at) {
 		return datatype.Buffer{}, false
 	}
 	at.Offset -= first.start
 	return at.In(first.base), true
 }
 
-func (m *Memory) coversAll(first *attachment, at access.Place) bool {
-	if at.Layout == nil {
-		return m.covers(first, at.Offset, at.Size)
-	}
-	for offset, length := range at.Layout.Runs(0) {
-		if !m.covers(first, at.Offset+offset, length) {
-			return false
+// covers reports whether every byte of a place is attached, at the address that first implies for it.
+func (m *Memory) covers(first *attachment, at access.Place) bool {
+	for start, length := range cmp.Or(at.Layout, datatype.Basic(at.Size, 1)).Runs(0) {
+		for offset := at.Offset + start; length > 0; {
+			a := m.holding(offset)
+			if a == nil || mem.Address(a.base)-mem.Address(first.base) != uintptr(a.start-first.start) {
+				return false
+			}
+			offset, length = a.end, length-(a.end-offset)
 		}
-	}
-	return true
-}
-
-// covers reports whether a run of bytes is attached, at the address that first implies for it.
-func (m *Memory) covers(first *attachment, offset, length int) bool {
-	for length > 0 {
-		a := m.holding(offset)
-		if a == nil || mem.Address(a.base)-mem.Address(first.base) != uintptr(a.start-first.start) {
-			return false
-		}
-		offset, length = a.end, length-(a.end-offset)
 	}
 	return true
 }
 
 // search returns the index of the first attachment that starts at or after an offset.
 func (m *Memory) search(offset int) (index int, exact bool) {
-	return slices.BinarySearchFunc(m.attached, offset, func(a attachment, offset int) int { return cmp.Compare(a.start, offset) })
+	byStart := func(a attachment, offset int) int { return cmp.Compare(a.start, offset) }
+	return slices.BinarySearchFunc(m.attached, offset, byStart)
 }
 
 // holding returns the attachment that has the byte at an offset, or nil.
@@ -104,7 +95,8 @@ func (m *Memory) holding(offset int) *attachment {
 	return &m.attached[i]
 }
 
-func (m *Memory) attach(base mem.Pointer, size, offset int) error {
+// Attach exposes size bytes at base, from a byte offset of a dynamic window on.
+func (m *Memory) Attach(base mem.Pointer, size, offset int) error {
 	if size < 0 || offset < 0 || size > math.MaxInt-offset {
 		return fault.Arg.Errorf("%d bytes cannot be attached at offset %d", size, offset)
 	}

@@ -53,7 +53,6 @@ type transfer struct {
 	messages []message
 	ack      [1]byte
 	task     ch4.Task // of an access that has a request
-	hasTask  bool
 }
 
 type message struct {
@@ -71,7 +70,7 @@ func NewOrigin(c *ch4.Comm, rank int, own *Memory, interrupted func(context.Cont
 
 func newTransfer(h header) *transfer {
 	t := transfers.Get().(*transfer)
-	t.header, t.hasTask = h, false
+	t.header, t.task = h, ch4.Task{}
 	t.request = slices.Grow(t.request[:0], longHeader)[:longHeader]
 	return t
 }
@@ -84,9 +83,8 @@ func encode(a *access.Access, at access.Place) (t *transfer, err error) {
 	}
 	layoutEnd := len(t.request)
 	if a.Kind == access.Accumulate || a.Kind == access.GetAccumulate {
-		unit := a.PackedUnit()
-		if at.Size > tune.RMAPieceBytes && at.Layout == nil && a.Src.Layout == nil && a.Dst.Layout == nil {
-			t.piece = max(tune.RMAPieceBytes/unit, 1) * unit
+		if at.Size > tune.RMAPieceBytes && at.Layout == nil && a.IsContiguous() {
+			t.piece = max(tune.RMAPieceBytes/a.PackedUnit(), 1) * a.PackedUnit()
 		}
 		// Replace and NoOp only move data, and no piece splits an element, so bytes do for any type.
 		t.code, t.kernel = a.Op.Code, uint16(datatype.Uint8)
@@ -98,8 +96,8 @@ func encode(a *access.Access, at access.Place) (t *transfer, err error) {
 		}
 	}
 	end := len(t.request)
-	if end-longHeader > maxDescription {
-		return nil, fault.Type.Errorf("the target's datatype takes %d bytes to describe, and the limit is %d", end-longHeader, maxDescription)
+	if n := end - longHeader; n > maxDescription {
+		return nil, fault.Type.Errorf("the target's datatype takes %d bytes to describe; the limit is %d", n, maxDescription)
 	}
 	t.layoutBytes, t.elementBytes = uint32(layoutEnd-longHeader), uint32(end-layoutEnd)
 	if t.operandBytes() > 0 && t.fitsOperands() {
@@ -117,7 +115,7 @@ func (t *transfer) usesBuffers() bool { return t.opcode.Fetches() || !t.fitsOper
 
 // Issue starts an access at a place that has been checked. With access.OnRequest it returns a
 // request, unless the access is complete at the origin already.
-func (o *Origin) Issue(ctx context.Context, a access.Access, at access.Place, done access.Completion) (request ch4.Request, _ error) {
+func (o *Origin) Issue(ctx context.Context, a access.Access, at access.Place) (request ch4.Request, _ error) {
 	if o.rank == o.comm.Rank() {
 		memory, found := o.own.find(at)
 		if !found {
@@ -132,15 +130,15 @@ func (o *Origin) Issue(ctx context.Context, a access.Access, at access.Place, do
 	}
 	o.mu.Lock()
 	o.start(t, a.Src, a.Dst)
-	if done == access.OnReturn && t.usesBuffers() {
+	if a.Done == access.OnReturn && t.usesBuffers() {
 		o.mu.Unlock()
 		return request, o.finish(ctx, t)
 	}
 	o.pending = append(o.pending, t)
 	full := len(o.pending) >= tune.RMAMaxPending
-	if done == access.OnRequest && (full || t.usesBuffers()) {
+	if a.Done == access.OnRequest && (full || t.usesBuffers()) {
 		t.task, request = o.comm.StartTask(a.Kind.String())
-		t.hasTask, full = true, false
+		full = false
 		go o.drainForRequest()
 	}
 	o.mu.Unlock()
@@ -173,21 +171,19 @@ func (o *Origin) start(t *transfer, src, dst datatype.Buffer) {
 	request := t.put(t.request)
 	switch {
 	case !t.fitsDescription():
-		o.send(t, datatype.Bytes(request[:longHeader]), tagRequest)
-		o.send(t, datatype.Bytes(request[longHeader:]), tagPayload)
+		t.add(o.comm.Isend(datatype.Bytes(request[:longHeader]), o.rank, tagRequest), 0)
+		t.add(o.comm.Isend(datatype.Bytes(request[longHeader:]), o.rank, tagPayload), 0)
 	case t.reply == 0 && !t.usesBuffers(): // a flush will follow, so the device may hold it back until then
-		t.messages = append(t.messages, message{request: o.comm.IsendAhead(datatype.Bytes(request), o.rank, tagRequest)})
+		t.add(o.comm.IsendAhead(datatype.Bytes(request), o.rank, tagRequest), 0)
 	default:
-		o.send(t, datatype.Bytes(request), tagRequest)
+		t.add(o.comm.Isend(datatype.Bytes(request), o.rank, tagRequest), 0)
 	}
 	for from := 0; !t.fitsOperands() && from < t.size; from += t.piece {
-		o.send(t, t.pieceOf(src, from), tagPayload)
+		t.add(o.comm.Isend(t.pieceOf(src, from), o.rank, tagPayload), 0)
 	}
 }
 
-func (o *Origin) send(t *transfer, b datatype.Buffer, tag ch4.Tag) {
-	t.messages = append(t.messages, message{request: o.comm.Isend(b, o.rank, tag)})
-}
+func (t *transfer) add(r ch4.Request, want int) { t.messages = append(t.messages, message{r, want}) }
 
 // expect posts the receive of a reply.
 func (o *Origin) expect(t *transfer, b datatype.Buffer) {
@@ -195,7 +191,7 @@ func (o *Origin) expect(t *transfer, b datatype.Buffer) {
 		o.replies++
 		t.reply = firstReplyTag + o.replies%replyTags
 	}
-	t.messages = append(t.messages, message{o.comm.Irecv(b, o.rank, t.replyTag()), b.Size})
+	t.add(o.comm.Irecv(b, o.rank, t.replyTag()), b.Size)
 }
 
 // finish waits for the messages of a transfer, and recycles it.
@@ -211,7 +207,7 @@ func (o *Origin) finish(ctx context.Context, t *transfer) (err error) {
 		err = cmp.Or(err, failure)
 	}
 	t.messages = t.messages[:0]
-	if t.hasTask {
+	if t.task != (ch4.Task{}) {
 		result := err
 		if err != nil && ctx.Err() != nil { // that is the context of a flush, not the request's
 			result = cmp.Or(o.comm.Revoked(), err)

@@ -24,8 +24,8 @@ import (
 // Both lead back to listen. Apart from that, a step waits only for a message whose other side has
 // been started, so no program can hold the target up. Lock mu before the locks of the Memory.
 type Target struct {
-	comm    *ch4.Comm
-	own     *Memory
+	comm *ch4.Comm
+	*Memory
 	handler func() // run, bound once so that no step allocates
 
 	mu      sync.Mutex
@@ -58,7 +58,7 @@ var stagings = sync.Pool{New: func() any { return new([]byte) }}
 
 // Serve starts the target for this rank's memory.
 func Serve(c *ch4.Comm, own *Memory) *Target {
-	t := &Target{comm: c, own: own, next: (*Target).listen, refused: map[int]bool{}, lock: newLockQueue()}
+	t := &Target{comm: c, Memory: own, next: (*Target).listen, refused: map[int]bool{}, lock: newLockQueue()}
 	t.handler = t.run
 	t.run()
 	return t
@@ -76,20 +76,16 @@ func (t *Target) Stop() {
 	}
 }
 
-// Attach exposes size bytes at base, from a byte offset of a dynamic window on.
-func (t *Target) Attach(base mem.Pointer, size, offset int) error {
-	return t.own.attach(base, size, offset)
-}
-
 // Detach undoes the Attach at an offset, and returns when no access to that memory is under way.
 // One can outlive its epoch if the epoch has failed.
 func (t *Target) Detach(offset int) error {
-	end, err := t.own.detach(offset)
+	end, err := t.detach(offset)
 	for err == nil {
 		t.run()
 		t.mu.Lock()
 		lb, ub := t.place.Bounds()
-		pending, busy := t.pending, t.next != nil && !t.rejected && t.place.Offset+lb < end && t.place.Offset+ub > offset
+		overlaps := t.place.Offset+lb < end && t.place.Offset+ub > offset
+		pending, busy := t.pending, overlaps && t.next != nil && !t.rejected
 		t.mu.Unlock()
 		if !busy {
 			break
@@ -189,7 +185,7 @@ func (t *Target) dispatch() {
 func (t *Target) resolve() {
 	ok := t.decode()
 	if ok {
-		t.memory, ok = t.own.find(t.place)
+		t.memory, ok = t.find(t.place)
 	}
 	t.rejected = !ok
 	t.nextPiece()
@@ -270,7 +266,7 @@ func (t *Target) applyPiece() {
 			result = datatype.Bytes(staging[len(staging)-size:])
 			a.Dst = result
 		}
-		t.own.apply(a, t.pieceOf(t.memory, t.done))
+		t.apply(a, t.pieceOf(t.memory, t.done))
 	}
 	t.done += size
 	t.next = (*Target).nextPiece

@@ -64,7 +64,8 @@ func (t *Target) update(ctx context.Context, a *access.Access, at access.Place) 
 	if a.Kind != access.CompareAndSwap {
 		unit = a.Op.Size
 	}
-	isOneWord := a.Element == nil && at.Layout == nil && at.Size == unit && t.isWord(at.Offset, unit)
+	hasWords := a.Element == nil && (unit == 4 || unit == 8)
+	isOneWord := hasWords && at.Layout == nil && at.Size == unit && t.isWord(at.Offset, unit)
 	if isOneWord && t.IsAtomicWord(at.Offset, unit) {
 		t.updateWord(a, at.Offset, unit, 0)
 		return nil
@@ -78,7 +79,7 @@ func (t *Target) update(ctx context.Context, a *access.Access, at access.Place) 
 		t.control.hasAtomicLines.Store(true)
 		t.atomicLines[at.Offset/wordSpan].Or(1 << (at.Offset / line % 64))
 		t.updateWord(a, at.Offset, unit, 0)
-	case !t.control.hasAtomicLines.Load() || a.Element != nil || unit != 4 && unit != 8 || a.Kind == access.CompareAndSwap:
+	case !t.control.hasAtomicLines.Load() || !hasWords || a.Kind == access.CompareAndSwap:
 		a.Update(at.In(t.Base), 0)
 	case at.Layout == nil:
 		t.updateRun(a, at.Offset, at.Size, 0)
@@ -127,7 +128,8 @@ func (t *Target) nextAtomicLine(offset, end int) int {
 
 // updateWord updates one word of an atomic line, with the origin's packed bytes at from.
 func (t *Target) updateWord(a *access.Access, offset, size, from int) {
-	word, value := mem.Add(t.Base, offset), mem.NoEscape(new(uint64)) // neither packing nor a kernel keeps its arguments
+	// Neither packing nor a kernel keeps its arguments.
+	word, value := mem.Add(t.Base, offset), mem.NoEscape(new(uint64))
 	if !a.ReadsOnly() {
 		a.Src.Pack(mem.Bytes(value, size), from)
 	}

@@ -15,6 +15,7 @@ import (
 	"sync/atomic"
 
 	"github.com/methane/methane/ch4"
+	"github.com/methane/methane/core/coll"
 	"github.com/methane/methane/core/region"
 	"github.com/methane/methane/core/rma/access"
 	"github.com/methane/methane/internal/mem"
@@ -44,40 +45,34 @@ func roundUp(n, unit int) int { return (n + unit - 1) / unit * unit }
 
 // New maps parts of the given sizes, one for each rank of c, and is collective. With spread, each
 // part starts on a page of its own. fail revokes the window when a wait for a lock has failed.
-func New(ctx context.Context, c *ch4.Comm, tag ch4.Tag, sizes []int, spread bool, fail func(string, error) error) ([]Target, error) {
-	ranks, end := len(sizes), 0
-	reserve := func(size, alignment int) (offset int) {
-		offset = roundUp(end, alignment)
-		end = offset + size
-		return offset
-	}
-	controls := reserve(ranks*mem.SizeOf[control](), page)
-	members, states, bitmaps, parts := make([]int, ranks), make([]int, ranks), make([]int, ranks), make([]int, ranks)
-	for rank := range sizes {
-		members[rank] = rank
-		states[rank] = reserve(ranks*wordBytes, 2*line)
-	}
+func New(k *coll.Call, c *ch4.Comm, sizes []int, spread bool, fail func(string, error) error) ([]Target, error) {
+	ranks := len(sizes)
+	members, bitmaps, parts := make([]int, ranks), make([]int, ranks), make([]int, ranks)
+	states, row := ranks*mem.SizeOf[control](), roundUp(ranks*wordBytes, 2*line) // no two origins share a line
+	end := states + ranks*row
 	for rank, size := range sizes {
-		bitmaps[rank] = reserve(bitmapWords(size)*wordBytes, 2*line)
+		members[rank], bitmaps[rank] = rank, end
+		end += bitmapWords(size) * wordBytes
 	}
 	for rank, size := range sizes {
 		if spread || rank == 0 {
-			reserve(0, page)
+			end = roundUp(end, page)
 		}
-		parts[rank] = reserve(size, 1)
+		parts[rank] = end
+		end += size
 	}
 	// The extra byte gives an empty last part an address.
-	shared, err := region.New(ctx, c, members, tag, end+1)
+	shared, err := region.New(k.Context(), c, members, k.Tag(), end+1)
 	if err != nil {
 		return nil, err
 	}
 	w := &window{region: shared, me: c.Rank(), fail: fail}
 	targets := make([]Target, ranks)
 	for rank, size := range sizes {
-		w.lockStates = append(w.lockStates, mem.View[atomic.Uint64](shared.Memory, states[rank], ranks))
+		w.lockStates = append(w.lockStates, mem.View[atomic.Uint64](shared.Memory, states+rank*row, ranks))
 		targets[rank] = Target{
 			Base: mem.Base(shared.Memory[parts[rank]:]), rank: rank, window: w,
-			control:     &mem.View[control](shared.Memory, controls, ranks)[rank],
+			control:     &mem.View[control](shared.Memory, 0, ranks)[rank],
 			atomicLines: mem.View[atomic.Uint64](shared.Memory, bitmaps[rank], bitmapWords(size)),
 		}
 	}
@@ -85,7 +80,7 @@ func New(ctx context.Context, c *ch4.Comm, tag ch4.Tag, sizes []int, spread bool
 }
 
 // Issue carries out an access at a place that has been checked. It never needs a request.
-func (t *Target) Issue(ctx context.Context, a access.Access, at access.Place, _ access.Completion) (ch4.Request, error) {
+func (t *Target) Issue(ctx context.Context, a access.Access, at access.Place) (ch4.Request, error) {
 	if a.Kind >= access.Accumulate {
 		return ch4.Request{}, t.update(ctx, &a, at)
 	}
