@@ -84,7 +84,8 @@ type creations struct {
 // Comm returns a new communicator of a process set, and is collective over that set
 // (MPI_Comm_create_from_group). Calls that may run at the same time need different tags.
 func (s *Session) Comm(ctx context.Context, pset, tag string) (*Comm, error) {
-	known, _ := s.creations.LoadOrStore([2]string{pset, tag}, &creations{lineage: bridge.Lineage{ID: construct.HashTag(pset + tag)}})
+	first := &creations{lineage: bridge.Lineage{ID: construct.HashTag(pset + tag)}}
+	known, _ := s.creations.LoadOrStore([2]string{pset, tag}, first)
 	calls := known.(*creations)
 	return s.world.deriveFrom(&calls.lineage, "comm", func() (*ch4.Comm, error) {
 		ranks, err := s.session.ProcessSet(pset)

@@ -7,6 +7,7 @@ import (
 	"github.com/methane/methane/ch4"
 	"github.com/methane/methane/core/construct"
 	"github.com/methane/methane/internal/fault"
+	"github.com/methane/methane/internal/mem"
 )
 
 // A Group is an ordered set of processes. It is an immutable value, all its methods are
@@ -80,11 +81,7 @@ type Range struct{ First, Last, Stride int }
 
 // IncludeRanges is [Group.Include] for the ranks of each range in turn (MPI_Group_range_incl).
 func (g Group) IncludeRanges(ranges ...Range) (Group, error) {
-	list := make([]construct.Range, len(ranges))
-	for i, r := range ranges {
-		list[i] = construct.Range(r)
-	}
-	return g.part(construct.IncludeRanges(&g.members, list))
+	return g.part(construct.IncludeRanges(&g.members, mem.Cast[construct.Range](ranges)))
 }
 
 // ExcludeRanges is [Group.Exclude] for the ranks of the ranges (MPI_Group_range_excl).
@@ -136,10 +133,7 @@ func (g Group) Translate(h Group, ranks ...int) ([]int, error) {
 		return nil, groupError(err)
 	}
 	theirs, err := construct.Translate(&g.members, &h.members, ranks, ProcNull, Undefined)
-	if err != nil {
-		return nil, groupError(err)
-	}
-	return theirs, nil
+	return theirs, groupError(err)
 }
 
 // A Likeness is the result of a comparison. A greater one is closer.

@@ -6,7 +6,9 @@ import (
 	"slices"
 
 	"github.com/methane/methane/ch4"
+	"github.com/methane/methane/core/construct"
 	"github.com/methane/methane/core/topo"
+	"github.com/methane/methane/internal/mem"
 )
 
 // A Dim is one dimension of a grid of processes.
@@ -24,6 +26,9 @@ type Cart struct {
 	topology topo.Topology
 }
 
+// Lists of these are passed to the runtime as they are. The conversions prove that the layouts are equal.
+var _, _, _ = topo.Dim(Dim{}), topo.Edge(Edge{}), construct.Range(Range{})
+
 // What a nil topology stands for. Neither is ever changed.
 var (
 	noCart  Cart
@@ -32,25 +37,21 @@ var (
 
 func (c *Cart) orNone() *Cart { return cmp.Or(c, &noCart) }
 
-// place returns this rank and the number of ranks, also for the communicator of a nil topology.
-func (c *Comm) place() (rank, size int) {
+// rankIn and sizeOf take the communicator of a nil topology too.
+func rankIn(c *Comm) int {
 	if c == nil {
-		return Undefined, 0
+		return Undefined
 	}
-	return c.Rank(), c.Size()
+	return c.Rank()
 }
+
+func sizeOf(c *Comm) int { return c.Group().Size() }
 
 // Rank is [Comm.Rank], or [Undefined] outside the grid.
-func (c *Cart) Rank() int {
-	rank, _ := c.orNone().place()
-	return rank
-}
+func (c *Cart) Rank() int { return rankIn(c.orNone().Comm) }
 
 // Size is [Comm.Size], or 0 outside the grid.
-func (c *Cart) Size() int {
-	_, size := c.orNone().place()
-	return size
-}
+func (c *Cart) Size() int { return sizeOf(c.orNone().Comm) }
 
 // ChooseDims returns sizes with its zeros replaced by numbers as close together as they can
 // be, largest first, so that the product is n (MPI_Dims_create).
@@ -67,10 +68,7 @@ func ChooseDims(n int, sizes ...int) ([]int, error) {
 // has all the ranks. If every size is given and the grid is smaller, the last ranks get nil.
 func (c *Comm) Cart(ctx context.Context, dims ...Dim) (*Cart, error) {
 	return c.newCart(ctx, "cart", func() (*topo.Topology, error) {
-		grid := make(topo.Grid, len(dims))
-		for i, dim := range dims {
-			grid[i] = topo.Dim(dim)
-		}
+		grid := topo.Grid(slices.Clone(mem.Cast[topo.Dim](dims)))
 		if sizes := grid.Sizes(); slices.Contains(sizes, 0) {
 			if err := topo.ChooseDims(c.Size(), sizes); err != nil {
 				return nil, err
@@ -83,7 +81,10 @@ func (c *Comm) Cart(ctx context.Context, dims ...Dim) (*Cart, error) {
 	})
 }
 
-func (c *Comm) newCart(ctx context.Context, op string, describe func() (*topo.Topology, error)) (*Cart, error) {
+// A describer calls one of the New functions of package topo.
+type describer func() (*topo.Topology, error)
+
+func (c *Comm) newCart(ctx context.Context, op string, describe describer) (*Cart, error) {
 	made, t, err := c.withTopology(ctx, op, true, describe)
 	if made == nil {
 		return nil, err
@@ -93,8 +94,11 @@ func (c *Comm) newCart(ctx context.Context, op string, describe func() (*topo.To
 
 // withTopology makes the communicator of a topology. If all ranks pass the same description, what
 // is wrong with it is wrong on all of them, and need not revoke c.
-func (c *Comm) withTopology(ctx context.Context, op string, sameOnAll bool, describe func() (*topo.Topology, error)) (made *Comm, t *topo.Topology, err error) {
-	made, err = c.derive(op, func() (*ch4.Comm, error) {
+func (c *Comm) withTopology(
+	ctx context.Context, op string, sameOnAll bool, describe describer,
+) (*Comm, *topo.Topology, error) {
+	var t *topo.Topology
+	made, err := c.derive(op, func() (*ch4.Comm, error) {
 		var invalid error
 		if t, invalid = describe(); invalid == nil {
 			return t.Create(ctx, c.coll, op)
@@ -109,14 +113,7 @@ func (c *Comm) withTopology(ctx context.Context, op string, sameOnAll bool, desc
 }
 
 // Dims returns the grid's dimensions (MPI_Cart_get).
-func (c *Cart) Dims() []Dim {
-	grid := c.orNone().topology.Grid
-	dims := make([]Dim, len(grid))
-	for i, dim := range grid {
-		dims[i] = Dim(dim)
-	}
-	return dims
-}
+func (c *Cart) Dims() []Dim { return append([]Dim{}, mem.Cast[Dim](c.orNone().topology.Grid)...) }
 
 // Coords returns this rank's place in the grid.
 func (c *Cart) Coords() []int {
@@ -156,7 +153,9 @@ func (c *Cart) Shift(dim, by int) (src, dest int) {
 // Sub cuts the grid into grids of the dimensions for which keep is true, and returns the
 // one with this rank. It is collective (MPI_Cart_sub).
 func (c *Cart) Sub(ctx context.Context, keep ...bool) (*Cart, error) {
-	return c.orNone().newCart(ctx, "sub", func() (*topo.Topology, error) { return topo.NewSub(c.comm, c.topology.Grid, keep) })
+	return c.orNone().newCart(ctx, "sub", func() (*topo.Topology, error) {
+		return topo.NewSub(c.comm, c.topology.Grid, keep)
+	})
 }
 
 // Dup is [Comm.Dup], and keeps the topology.
@@ -169,6 +168,4 @@ func (c *Cart) Dup(ctx context.Context) (*Cart, error) {
 }
 
 // Close is [Comm.Close]. It may be called on the nil that a rank outside the grid gets.
-func (c *Cart) Close() error {
-	return c.orNone().Comm.Close()
-}
+func (c *Cart) Close() error { return c.orNone().Comm.Close() }

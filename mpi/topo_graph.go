@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/methane/methane/core/topo"
+	"github.com/methane/methane/internal/mem"
 )
 
 // An Edge leads from one rank to another, or to itself. Two ranks may have several.
@@ -24,18 +25,12 @@ type Graph struct {
 func (g *Graph) orNone() *Graph { return cmp.Or(g, &noGraph) }
 
 // Rank is [Comm.Rank], or [Undefined] outside the graph.
-func (g *Graph) Rank() int {
-	rank, _ := g.orNone().place()
-	return rank
-}
+func (g *Graph) Rank() int { return rankIn(g.orNone().Comm) }
 
 // Size is [Comm.Size], or 0 outside the graph.
-func (g *Graph) Size() int {
-	_, size := g.orNone().place()
-	return size
-}
+func (g *Graph) Size() int { return sizeOf(g.orNone().Comm) }
 
-func (c *Comm) newGraph(ctx context.Context, sameOnAll bool, describe func() (*topo.Topology, error)) (*Graph, error) {
+func (c *Comm) newGraph(ctx context.Context, sameOnAll bool, describe describer) (*Graph, error) {
 	made, t, err := c.withTopology(ctx, "graph", sameOnAll, describe)
 	if made == nil {
 		return nil, err
@@ -64,21 +59,16 @@ func (c *Comm) AdjacentGraph(ctx context.Context, sources, dests []int) (*Graph,
 // not they touch that rank. It is collective (MPI_Dist_graph_create). Neighbours are in the
 // order of the ranks that passed them, and then in the order passed.
 func (c *Comm) DistGraph(ctx context.Context, edges []Edge) (*Graph, error) {
-	return c.newGraph(ctx, false, func() (*topo.Topology, error) { return topo.NewDistGraph(c.comm, convertEdges[topo.Edge](edges)) })
-}
-
-func convertEdges[To, From Edge | topo.Edge](edges []From) (converted []To) {
-	for _, e := range edges {
-		converted = append(converted, To(e))
-	}
-	return converted
+	return c.newGraph(ctx, false, func() (*topo.Topology, error) {
+		return topo.NewDistGraph(c.comm, mem.Cast[topo.Edge](edges))
+	})
 }
 
 // Edges returns those that end at this rank and those that start there, with their weights,
 // in the order of its sources and destinations (MPI_Dist_graph_neighbors).
 func (g *Graph) Edges() (in, out []Edge) {
 	from, to := g.orNone().topology.Edges(g.Rank())
-	return convertEdges[Edge](from), convertEdges[Edge](to)
+	return mem.Cast[Edge](from), mem.Cast[Edge](to)
 }
 
 // Dup is [Comm.Dup], and keeps the topology.
@@ -91,6 +81,4 @@ func (g *Graph) Dup(ctx context.Context) (*Graph, error) {
 }
 
 // Close is [Comm.Close]. It may be called on the nil that a rank outside the graph gets.
-func (g *Graph) Close() error {
-	return g.orNone().Comm.Close()
-}
+func (g *Graph) Close() error { return g.orNone().Comm.Close() }

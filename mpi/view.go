@@ -1,6 +1,7 @@
 package mpi
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/methane/methane/ch4"
@@ -74,12 +75,9 @@ func (v View) target(c *Comm) (datatype.Buffer, error) {
 // type. With a [Slice] on one side, it is MPI_Pack or MPI_Unpack. Unless both are
 // contiguous, they must have no element in common.
 func Copy(dst, src View) error {
-	var err error
+	err := cmp.Or(src.err, dst.err)
 	switch {
-	case src.err != nil:
-		err = src.err
-	case dst.err != nil:
-		err = dst.err
+	case err != nil:
 	case dst.repeats:
 		err = errRepeats
 	case src.buf.Size > 0 && !src.buf.Signature.Matches(dst.buf.Signature):
@@ -115,10 +113,7 @@ func (c *Comm) RecvView(ctx context.Context, v View, src int, tag Tag) (Status, 
 // overlapping, out is copied first. Otherwise they must have no element in common.
 func (c *Comm) SendrecvView(ctx context.Context, out View, dest int, in View, src int, tag Tag) (Status, error) {
 	recv, err := in.target(c)
-	if err == nil {
-		err = out.err
-	}
-	if err != nil {
+	if err := cmp.Or(err, out.err); err != nil {
 		return Status{}, c.fail("sendrecv", err)
 	}
 	st, err := c.comm.Sendrecv(ctx, apartFrom(out.buf, recv), dest, ch4.Tag(tag), recv, src, ch4.Tag(tag))

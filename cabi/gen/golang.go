@@ -111,19 +111,19 @@ func (f function) stub() string {
 	if len(s.results) > 0 {
 		body = fmt.Sprintf("%s, err := %s\nc.err = err", strings.Join(s.results, ", "), invoke)
 	}
-	condition := strings.Join(append([]string{"c.err == nil"}, s.checks...), " && ")
-	if len(names) > 0 {
-		assign := " := "
-		if !slices.ContainsFunc(names, func(name string) bool { return name != "_" }) {
-			assign = " = "
-		}
-		condition = strings.Join(names, ", ") + assign + strings.Join(values, ", ") + "; " + condition
+	var lines []string
+	if slices.ContainsFunc(names, func(name string) bool { return name != "_" }) {
+		lines = []string{strings.Join(names, ", ") + " := " + strings.Join(values, ", ")}
+	} else if len(names) > 0 {
+		lines = []string{strings.Join(names, ", ") + " = " + strings.Join(values, ", ")}
 	}
-	code := fmt.Sprintf("if %s {\n%s\n}", condition, strings.Join(append([]string{body}, s.stores...), "\n"))
 	if f.takesError {
-		inputs := strings.Join(names, ", ") + " := " + strings.Join(values, ", ")
-		code = strings.Join(slices.Concat([]string{inputs}, s.checks, []string{body, "if err == nil {"}, s.stores, []string{"}"}), "\n")
+		lines = slices.Concat(lines, s.checks, []string{body, "if err == nil {"})
+	} else {
+		condition := strings.Join(append([]string{"c.err == nil"}, s.checks...), " && ")
+		lines = append(lines, "if "+condition+" {", body)
 	}
+	code := strings.Join(append(lines, s.stores...), "\n") + "\n}"
 	if f.form != "" {
 		form := map[bool]string{false: "Ordinary", true: "Init"}[f.form == "persist"]
 		return fmt.Sprintf("%s else {\n%s.skip(coll.%s, %q, c.err)\n}", code, s.comm, form, "MPI_"+f.name)
@@ -145,7 +145,7 @@ func (s *stub) add(p param, name string, word int) {
 	} else {
 		s.args = append(s.args, name)
 	}
-	if p.get == "comm" && s.comm == "" {
+	if p.null == "abi.CommNull" && s.comm == "" {
 		s.comm, s.commWord = name, word
 	}
 	if p.mark == "!" {

@@ -34,17 +34,22 @@ const (
 )
 
 var kinds = map[string]kind{
-	"int":    integer("int", "narrow"),
-	"count":  integer("{int|MPI_Count}", "c.width()"),
-	"displ":  integer("{int|MPI_Aint}", "c.width()"),
-	"bytes":  integer("{MPI_Aint|MPI_Count}", "wide"),
-	"aint":   integer("MPI_Aint", "wide"),
-	"big":    integer("MPI_Count", "wide"),
-	"offset": integer("MPI_Offset", "wide"),
-	"flag":   {c: []string{"int %"}, get: "flag", set: "setFlag"},
-	"large":  {get: "isLarge"}, // whether it was the twin that was called
+	"int":      integer("int", "narrow"),
+	"count":    integer("{int|MPI_Count}", "c.width()"),
+	"displ":    integer("{int|MPI_Aint}", "c.width()"),
+	"bytes":    integer("{MPI_Aint|MPI_Count}", "wide"),
+	"aint":     integer("MPI_Aint", "wide"),
+	"big":      integer("MPI_Count", "wide"),
+	"offset":   integer("MPI_Offset", "wide"),
+	"flag":     {c: []string{"int %"}, get: "flag", set: "setFlag"},
+	"instance": {get: "instance"}, // the process's, so that the call fails unless MPI is initialized
+	"large":    {get: "isLarge"},  // whether it was the twin that was called
 
 	"comm":       object("Comm", "comm", true),
+	"inter":      object("Comm", "inter", true), // these four are communicators of one sort only
+	"cart":       object("Comm", "cart", true),
+	"graph":      object("Comm", "graph", true),
+	"distgraph":  object("Comm", "distGraph", true),
 	"win":        object("Win", "win", true),
 	"file":       object("File", "file", true),
 	"anyfile":    object("File", "fileOrNull", true),

@@ -90,8 +90,9 @@ func readFunctions() (all []function, err error) {
 		if m == nil {
 			return nil, fmt.Errorf("malformed row %q", row)
 		}
-		f := function{name: m[1], twin: m[2] != "", constructor: strings.HasPrefix(m[3], "^"), takesError: strings.HasSuffix(m[3], "?"),
-			waitKind: waitKind, goCall: m[5], goName: m[6], goArgs: strings.Fields(m[7])}
+		f := function{name: m[1], twin: m[2] != "", waitKind: waitKind}
+		f.constructor, f.takesError = strings.Contains(m[3], "^"), strings.Contains(m[3], "?")
+		f.goCall, f.goName, f.goArgs = m[5], m[6], strings.Fields(m[7])
 		if f.goName == "" {
 			f.goName = strings.ToLower(f.name[:1]) + camel(f.name)[1:]
 		}

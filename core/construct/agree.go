@@ -65,7 +65,7 @@ func bindSurvivors(child, c *ch4.Comm, o outcome, contexts []uint64) error {
 	return s.bind(child, c, label{word: "shrink"}, members, boundary)
 }
 
-func (a *Agreement) do(ctx context.Context, c *ch4.Comm, operation string, work func(context.Context) (*ch4.Comm, error)) (*ch4.Comm, error) {
+func (a *Agreement) do(ctx context.Context, c *ch4.Comm, operation string, work Work) (*ch4.Comm, error) {
 	if err := c.Hold(ch4.Agreement); err != nil {
 		return nil, err
 	}

@@ -3,7 +3,7 @@
 // Every constructor has the same three steps:
 //
 //  1. Reserve a context id.
-//  2. Allgather a record with that id and whatever else decides the membership (record.go).
+//  2. Allgather a record with that id and whatever else decides the membership.
 //  3. Select the members from the records, and bind the id to them (bind.go).
 //
 // The constructors in this file are collectives of the whole parent. That in subgroup.go involves
@@ -18,41 +18,92 @@ import (
 	"github.com/methane/methane/ch4"
 	"github.com/methane/methane/core/coll"
 	"github.com/methane/methane/internal/fault"
+	"github.com/methane/methane/internal/mem"
 )
 
-// A selector appends to room the parent's members that the new communicator has, in order. The
-// boundary is where its second group starts, or 0. No members means that this process gets no
-// communicator.
-type selector func(all []record, room []int) (members []int, boundary int, err error)
+// A record is what each member contributes to a constructor's allgather.
+type record struct {
+	context    uint64 // the id under which the member will receive
+	color, key int
+	digest     uint64 // of the arguments that members must agree on
+}
 
-// derive runs a constructor as a blocking collective of c.
-func derive(ctx context.Context, c *coll.Comm, operation string, l label, mine record, selectMembers selector) (*ch4.Comm, error) {
+// allgather fills all, which has room for a record from each member of c. It is the first step
+// of every constructor over all of c, so it fails on all members if any has skipped the call.
+func allgather(k *coll.Call, c *ch4.Comm, all []record, mine record) error {
+	all[c.Me()] = mine
+	return k.Allgather(ch4.Span{Size: len(all)}, mem.Cast[byte](all))
+}
+
+// Barrier is that first step for a constructor of another package. It returns when all members
+// are in the call, with an error if one of them had a bad argument.
+func Barrier(k *coll.Call, c *ch4.Comm) error {
+	return allgather(k, c, make([]record, c.Members().Size()), record{})
+}
+
+// A split describes a constructor. All are splits: the new communicator has the members with this
+// one's color, ordered by key and then by rank. A negative color gives none.
+type split struct {
+	label label
+	mine  record
+	// check, if it is set, sees all the records before the members are selected, and may change them.
+	check func(all []record) error
+	// merge makes one group of an intercommunicator's two. Otherwise each is split by itself.
+	merge bool
+}
+
+// run makes the communicator in a blocking collective of c.
+func (s *split) run(ctx context.Context, c *coll.Comm, operation string) (*ch4.Comm, error) {
 	child := c.Device().NewComm()
-	return result(child, c.Run(ctx, operation, func(k *coll.Call) error {
-		return build(k, child, c.Comm, l, mine, selectMembers)
-	}))
+	err := c.Run(ctx, operation, func(k *coll.Call) error { return s.build(k, child, c.Comm) })
+	return result(child, err)
 }
 
 // build takes the second and third steps. It leaves child unbound if no members are selected.
-func build(k *coll.Call, child, parent *ch4.Comm, l label, mine record, selectMembers selector) error {
-	s := scratches.Get().(*scratch)
-	defer scratches.Put(s)
+func (s *split) build(k *coll.Call, child, parent *ch4.Comm) error {
+	w := scratches.Get().(*scratch)
+	defer scratches.Put(w)
 	size := parent.Members().Size()
-	s.records = slices.Grow(s.records[:0], size)[:size]
-	s.members = slices.Grow(s.members[:0], size)
-	mine.context = child.ID()
-	if err := allgather(k, parent, s.records, mine); err != nil {
+	w.records = slices.Grow(w.records[:0], size)[:size]
+	s.mine.context = child.ID()
+	err := allgather(k, parent, w.records, s.mine)
+	if err == nil && s.check != nil {
+		err = s.check(w.records)
+	}
+	if err != nil || s.mine.color < 0 {
 		return err
 	}
-	members, boundary, err := selectMembers(s.records, s.members)
-	if err != nil || len(members) == 0 {
-		return err
+	first, second := spans(parent)
+	if s.merge {
+		first, second = ch4.Span{Size: size}, ch4.Span{}
 	}
-	s.shape.Contexts = s.shape.Contexts[:0]
-	for _, member := range members {
-		s.shape.Contexts = append(s.shape.Contexts, s.records[member].context)
+	w.members = appendColor(w.members[:0], w.records, first, s.mine.color)
+	boundary := 0
+	if second.Size > 0 {
+		boundary = len(w.members)
+		w.members = appendColor(w.members, w.records, second, s.mine.color)
+		if boundary == 0 || boundary == len(w.members) {
+			return nil
+		}
 	}
-	return s.bind(child, parent, l, members, boundary)
+	w.shape.Contexts = w.shape.Contexts[:0]
+	for _, member := range w.members {
+		w.shape.Contexts = append(w.shape.Contexts, w.records[member].context)
+	}
+	return w.bind(child, parent, s.label, w.members, boundary)
+}
+
+func appendColor(members []int, all []record, span ch4.Span, color int) []int {
+	start := len(members)
+	for member := span.Start; member < span.Start+span.Size; member++ {
+		if all[member].color == color {
+			members = append(members, member)
+		}
+	}
+	slices.SortFunc(members[start:], func(a, b int) int {
+		return cmp.Or(cmp.Compare(all[a].key, all[b].key), a-b)
+	})
+	return members
 }
 
 // spans returns the members of c's first group and of its second, which may be empty.
@@ -67,95 +118,48 @@ func spans(c *ch4.Comm) (first, second ch4.Span) {
 	}
 }
 
-func appendSpan(members []int, span ch4.Span) []int {
-	for i := range span.Size {
-		members = append(members, span.Start+i)
-	}
-	return members
-}
-
 // Dup returns a communicator with the same members. The operation's name appears in errors.
 func Dup(ctx context.Context, c *coll.Comm, operation string) (*ch4.Comm, error) {
-	return derive(ctx, c, operation, label{word: operation}, record{}, everybody(c.Comm))
+	s := split{label: label{word: operation}}
+	return s.run(ctx, c, operation)
 }
 
 // StartDup is the nonblocking form of Dup. The communicator may be used once the request
 // has succeeded, and must be closed in any case.
 func StartDup(c *coll.Comm, operation string) (*ch4.Comm, ch4.Request) {
-	child := c.Device().NewComm()
-	return child, c.Start(operation, func(k *coll.Call) error {
-		return build(k, child, c.Comm, label{word: operation}, record{}, everybody(c.Comm))
-	})
-}
-
-func everybody(c *ch4.Comm) selector {
-	return func(all []record, room []int) ([]int, int, error) {
-		_, second := spans(c)
-		return appendSpan(room, ch4.Span{Size: len(all)}), second.Start, nil
-	}
+	child, s := c.Device().NewComm(), split{label: label{word: operation}}
+	return child, c.Start(operation, func(k *coll.Call) error { return s.build(k, child, c.Comm) })
 }
 
 // Split returns a communicator of the members with the same color, ordered by key and
 // then by rank. It returns nil for a negative color, and where an intercommunicator's
 // other group has nobody of that color.
 func Split(ctx context.Context, c *coll.Comm, color, key int) (*ch4.Comm, error) {
-	return derive(ctx, c, "split", label{"split", color, true}, record{color: color, key: key}, sameColor(c.Comm))
+	s := split{label: label{"split", color, true}, mine: record{color: color, key: key}}
+	return s.run(ctx, c, "split")
 }
 
 // SplitNode splits by host.
 func SplitNode(ctx context.Context, c *coll.Comm, key int) (*ch4.Comm, error) {
 	host := int(c.Device().Host() >> 1) // a color is not negative
-	return derive(ctx, c, "split", label{word: "node"}, record{color: host, key: key}, sameColor(c.Comm))
+	s := split{label: label{word: "node"}, mine: record{color: host, key: key}}
+	return s.run(ctx, c, "split")
 }
 
 // SplitIf is a [Split] that keeps the order of the ranks. Each member also passes a digest of
 // its arguments. If check rejects the digests, it does so on all members, and c stays usable.
-func SplitIf(ctx context.Context, c *coll.Comm, operation string, color int, digest uint64, check func(digests []uint64) error) (*ch4.Comm, error) {
-	return derive(ctx, c, operation, label{word: operation}, record{color: color, digest: digest}, func(all []record, room []int) ([]int, int, error) {
+func SplitIf(
+	ctx context.Context, c *coll.Comm, operation string, color int, digest uint64, check func([]uint64) error,
+) (*ch4.Comm, error) {
+	s := split{label: label{word: operation}, mine: record{color: color, digest: digest}}
+	s.check = func(all []record) error {
 		digests := make([]uint64, len(all))
 		for member, r := range all {
 			digests[member] = r.digest
 		}
-		members, boundary := selectColor(c.Comm, all, room)
-		return members, boundary, coll.Agreed(check(digests))
-	})
-}
-
-func sameColor(c *ch4.Comm) selector {
-	return func(all []record, room []int) ([]int, int, error) {
-		members, boundary := selectColor(c, all, room)
-		return members, boundary, nil
+		return coll.Agreed(check(digests))
 	}
-}
-
-// selectColor selects the members that have this one's color, as [Split] describes.
-func selectColor(c *ch4.Comm, all []record, room []int) (members []int, boundary int) {
-	color := all[c.Me()].color
-	if color < 0 {
-		return nil, 0
-	}
-	first, second := spans(c)
-	members = appendColor(room, all, first, color)
-	if !c.IsInter() {
-		return members, 0
-	}
-	boundary = len(members)
-	members = appendColor(members, all, second, color)
-	if boundary == 0 || boundary == len(members) {
-		return nil, 0
-	}
-	return members, boundary
-}
-
-func appendColor(members []int, all []record, span ch4.Span, color int) []int {
-	start := len(members)
-	for member := span.Start; member < span.Start+span.Size; member++ {
-		if all[member].color == color {
-			members = append(members, member)
-		}
-	}
-	slices.SortFunc(members[start:], func(a, b int) int { return cmp.Or(cmp.Compare(all[a].key, all[b].key), a-b) })
-	return members
+	return s.run(ctx, c, operation)
 }
 
 // Create returns a communicator of the given ranks of c's own group, or nil on any other
@@ -164,24 +168,27 @@ func appendColor(members []int, all []record, span ch4.Span, color int) []int {
 func Create(ctx context.Context, c *coll.Comm, ranks []int) (*ch4.Comm, error) {
 	mine := record{key: slices.Index(ranks, c.Rank()), digest: Digest(ranks)}
 	if mine.key < 0 {
-		mine.color = -1
+		mine.color, ranks = -1, nil
 	} else if !c.IsInter() {
 		mine.color = ranks[0] // which no other list has
 	}
-	return derive(ctx, c, "create", label{word: "create"}, mine, func(all []record, room []int) ([]int, int, error) {
+	s := split{label: label{word: "create"}, mine: mine}
+	s.check = func(all []record) error {
+		local := all[c.Local().Start:][:c.Local().Size]
 		for _, rank := range ranks {
-			if mine.key >= 0 && all[c.Local().Start+rank].digest != mine.digest {
-				return nil, 0, fault.Mismatch.Errorf("rank %d is in the group, and passes another", rank)
+			if local[rank].digest != mine.digest {
+				return fault.Mismatch.Errorf("rank %d is in the group, and passes another", rank)
 			}
 		}
 		// A rank that is not listed could still have this color, by listing the same first rank.
-		for member := range all {
-			if c.Local().Has(member) && all[member].digest != mine.digest {
-				all[member].color = -1
+		for rank := range local {
+			if local[rank].digest != mine.digest {
+				local[rank].color = -1
 			}
 		}
-		return sameColor(c.Comm)(all, room)
-	})
+		return nil
+	}
+	return s.run(ctx, c, "create")
 }
 
 // Digest returns a hash of a list, by which members compare their arguments.
@@ -196,25 +203,22 @@ func Digest(list []int) (digest uint64) {
 // Merge returns an intracommunicator of both groups. The one that passes high comes
 // second; if both pass the same, the parent or the acceptor comes first.
 func Merge(ctx context.Context, c *coll.Comm, high bool) (*ch4.Comm, error) {
-	var mine record
-	if high {
-		mine.key = 1
+	if !c.IsInter() {
+		return nil, fault.Arg.Errorf("not an intercommunicator")
 	}
-	return derive(ctx, c, "merge", label{word: "merge"}, mine, func(all []record, room []int) ([]int, int, error) {
+	s := split{label: label{word: "merge"}, merge: true}
+	if high {
+		s.mine.key = 1
+	}
+	s.check = func(all []record) error {
 		first, second := spans(c.Comm)
-		if second.Size == 0 {
-			return nil, 0, coll.Agreed(fault.Arg.Errorf("not an intercommunicator"))
-		}
-		for _, span := range []ch4.Span{first, second} {
-			for rank := range span.Size {
-				if all[span.Start+rank].key != all[span.Start].key {
-					return nil, 0, coll.Agreed(fault.Mismatch.Errorf("ranks 0 and %d of one group pass different values of high", rank))
-				}
+		for _, group := range [][]record{all[:first.Size], all[second.Start:]} {
+			if rank := slices.IndexFunc(group, func(r record) bool { return r.key != group[0].key }); rank >= 0 {
+				const text = "ranks 0 and %d of one group pass different values of high"
+				return coll.Agreed(fault.Mismatch.Errorf(text, rank))
 			}
 		}
-		if all[first.Start].key > all[second.Start].key {
-			first, second = second, first
-		}
-		return appendSpan(appendSpan(room, first), second), 0, nil
-	})
+		return nil
+	}
+	return s.run(ctx, c, "merge")
 }

@@ -119,7 +119,9 @@ func (g *GroupCall) Sendrecv(ctx context.Context, out []byte, to, from int) (in 
 	c := g.parent.Comm
 	g.sends = append(g.sends, c.Isend(datatype.Bytes(out), to, g.dataTag(to)))
 	var text []byte
-	receives := [...]ch4.Request{irecvBytes(c, &text, from, g.errorTag(from)), irecvBytes(c, &in, from, g.dataTag(from))}
+	var receives [2]ch4.Request
+	receives[0] = irecvBytes(c, &text, from, g.errorTag(from))
+	receives[1] = irecvBytes(c, &in, from, g.dataTag(from))
 	first, _, err := ch4.WaitAny(ctx, len(receives), func(i int) *ch4.Request { return &receives[i] })
 	switch {
 	case first == 0 && err == nil:

@@ -15,9 +15,12 @@ type Sequence struct {
 	previous chan struct{} // closed when the last call's work is over
 }
 
+// Work is one of those collectives. It may make no communicator.
+type Work func(context.Context) (*ch4.Comm, error)
+
 // Do returns the results of work, which runs after that of earlier calls. If ctx ends first,
 // work goes on alone, and the communicator that it makes, if any, is revoked and closed.
-func (s *Sequence) Do(ctx context.Context, work func(context.Context) (*ch4.Comm, error)) (*ch4.Comm, error) {
+func (s *Sequence) Do(ctx context.Context, work Work) (*ch4.Comm, error) {
 	if !s.calling.TryLock() {
 		return nil, fault.Concurrent
 	}

@@ -34,6 +34,9 @@ const (
 	votingFailed
 )
 
+// noContext is the id of no communicator. A member that calls Agree, and not Shrink, votes with it.
+const noContext = 0
+
 const maxReason = 400 // bytes of an error's text
 
 func (o outcome) has(member int) bool { return o[1+member/8]&(1<<(member%8)) != 0 }
@@ -173,7 +176,8 @@ func (v *voter) propose(yes bool, id uint64) (outcome, []uint64) {
 			continue
 		}
 		if len(theirs) != len(mine) || (binary.LittleEndian.Uint64(theirs[1:]) == noContext) != (id == noContext) {
-			v.fail(fault.Mismatch.Errorf("of %s and %s, one calls agree and the other shrink", v.nameOf(v.comm.Me()), v.nameOf(member)))
+			both := v.nameOf(v.comm.Me()) + " and " + v.nameOf(member)
+			v.fail(fault.Mismatch.Errorf("of %s, one calls agree and the other shrink", both))
 			continue
 		}
 		proposal[0] &= theirs[0]

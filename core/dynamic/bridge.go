@@ -78,7 +78,8 @@ func (b *bridgeChannel) end(err error) bool {
 	if !b.used && errors.Is(err, fault.Arg) { // a rank of this group had a bad argument
 		b.call.Fail(err)
 	} else {
-		_ = b.call.End(b.ctx, "intercomm", err) // if the last send fails, so does the other group, and with it the new communicator
+		// If the last send fails, so does the other group, and with it the new communicator.
+		_ = b.call.End(b.ctx, "intercomm", err)
 	}
 	return false
 }

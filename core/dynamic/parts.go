@@ -122,5 +122,7 @@ func newFailure(err error) *failure {
 func (f *failure) Error() string { return f.Text }
 
 func (f *failure) Is(target error) bool {
-	return target == f.Class || f.Canceled && target == context.Canceled || f.TimedOut && target == context.DeadlineExceeded
+	return target == f.Class ||
+		f.Canceled && target == context.Canceled ||
+		f.TimedOut && target == context.DeadlineExceeded
 }

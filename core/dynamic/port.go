@@ -37,7 +37,8 @@ func (p port) String() string {
 }
 
 func encodePort(raw []byte) string {
-	return portPrefix + base64.RawURLEncoding.EncodeToString(binary.BigEndian.AppendUint32(raw, crc32.ChecksumIEEE(raw)))
+	raw = binary.BigEndian.AppendUint32(raw, crc32.ChecksumIEEE(raw))
+	return portPrefix + base64.RawURLEncoding.EncodeToString(raw)
 }
 
 func parsePort(text string) (p port, err error) {

@@ -1,6 +1,7 @@
 package dynamic
 
 import (
+	"cmp"
 	"context"
 	"sync/atomic"
 
@@ -31,7 +32,8 @@ func Parent(ctx context.Context, s *session.Session, base *coll.Comm) (*ch4.Comm
 	if s.Job.Parent() == "" || metParent.Swap(true) {
 		return nil, nil
 	}
-	return join(ctx, base, "parent", 0, &tie{session: s, child: true}, func() channel { return newConnector(s.Job.Parent(), 0) })
+	open := func() channel { return newConnector(s.Job.Parent(), 0) }
+	return join(ctx, base, "parent", 0, &tie{session: s, child: true}, open)
 }
 
 // A spawner is an acceptor that starts its only client.
@@ -48,10 +50,8 @@ func (s *spawner) swap(ctx context.Context, mine parts) (theirs parts, err error
 	} else if err = s.start(ctx); err == nil {
 		theirs, err = s.awaitChild(ctx, mine)
 	}
-	if err != nil && ctx.Err() != nil {
-		return nil, ctx.Err()
-	} else if err != nil {
-		return nil, fault.Spawn.Errorf("%s", err.Error())
+	if err != nil {
+		return nil, cmp.Or(ctx.Err(), fault.Spawn.Errorf("%s", err.Error()))
 	}
 	return theirs, nil
 }

@@ -66,9 +66,10 @@ func (t *tie) finish(err error) {
 // Disconnect is [ch4.Comm.Disconnect], and also ends the connections that only c kept up.
 func Disconnect(ctx context.Context, c *ch4.Comm) error {
 	jobs := c.Jobs()
+	inComm := func(job av.JobID) bool { return slices.Contains(jobs, job) }
 	ties.Lock()
 	for _, t := range ties.open {
-		if t.session.Device == c.Device() && slices.ContainsFunc(t.others, func(job av.JobID) bool { return slices.Contains(jobs, job) }) {
+		if t.session.Device == c.Device() && slices.ContainsFunc(t.others, inComm) {
 			t.disconnected = true
 		}
 	}

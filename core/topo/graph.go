@@ -11,6 +11,7 @@ import (
 	"github.com/methane/methane/core/construct"
 	"github.com/methane/methane/datatype"
 	"github.com/methane/methane/internal/fault"
+	"github.com/methane/methane/internal/mem"
 )
 
 // An Edge leads from one rank to another, or to itself. There may be several between two ranks.
@@ -73,7 +74,8 @@ func NewGraph(c *ch4.Comm, dests [][]int) (*Topology, error) {
 // lists (MPI_Dist_graph_create_adjacent). The weights may be nil. If any rank is strict, every edge
 // must be listed at both its ends. C programs that use no neighbourhood collective often list less.
 func NewAdjacent(c *ch4.Comm, sources, dests, inWeights, outWeights []int, strict bool) (*Topology, error) {
-	t := &Topology{Kind: DistGraph, Neighbors: coll.Neighbors{Sources: sources, Dests: dests}, InWeights: inWeights, OutWeights: outWeights}
+	t := &Topology{Kind: DistGraph, InWeights: inWeights, OutWeights: outWeights}
+	t.Neighbors = coll.Neighbors{Sources: sources, Dests: dests}
 	in, out := t.Edges(c.Rank())
 	t.digest = sumEdges(in) - sumEdges(out)
 	if strict {
@@ -142,53 +144,39 @@ func NewDistGraph(c *ch4.Comm, edges []Edge) (*Topology, error) {
 	return t, nil
 }
 
+// An edgeList receives the edges that other ranks send to this one.
+type edgeList []Edge
+
 // maxDegree bounds the edges at one rank, whose number other ranks decide.
 const maxDegree = 1 << 26
 
-// exchangeEdges sends each edge to its two ends, and adds those that arrive. It is collective.
-func (t *Topology) exchangeEdges(ctx context.Context, c *coll.Comm) error {
-	counts := make([]int, len(t.unsent))
-	for rank, edges := range t.unsent {
-		counts[rank] = len(edges)
+func (l *edgeList) Make(offsets []int) ([]byte, error) {
+	n := offsets[len(offsets)-1] / mem.SizeOf[Edge]()
+	if n > maxDegree {
+		return nil, fault.Count.Errorf("a rank may have at most %d edges", maxDegree)
 	}
-	if err := c.Do(ctx, &coll.Args{Kind: coll.Alltoall, Dst: buffer(counts), Src: buffer(counts)}); err != nil {
-		return err
-	}
-	return c.Run(ctx, "graph", func(k *coll.Call) error {
-		total := 0
-		for _, n := range counts {
-			total += n
-			if n < 0 || n > maxDegree || total > maxDegree {
-				return fault.Count.Errorf("a rank may have at most %d edges", maxDegree)
-			}
-		}
-		mine, tag, batch := make([]Edge, total), k.Tag(), c.NewBatch()
-		rest := mine
-		for rank, n := range counts {
-			if n > 0 {
-				batch.Recv(buffer(rest[:n]), rank, tag)
-				rest = rest[n:]
-			}
-			if len(t.unsent[rank]) > 0 {
-				batch.Send(buffer(t.unsent[rank]), rank, tag)
-			}
-		}
-		request := batch.Start()
-		_, err := request.Finish(ctx)
-		for _, e := range mine {
-			if e.To == c.Rank() {
-				t.Neighbors.Sources, t.InWeights = append(t.Neighbors.Sources, e.From), append(t.InWeights, e.Weight)
-			}
-			if e.From == c.Rank() {
-				t.Neighbors.Dests, t.OutWeights = append(t.Neighbors.Dests, e.To), append(t.OutWeights, e.Weight)
-			}
-		}
-		t.unsent = nil
-		return err
-	})
+	*l = make(edgeList, n)
+	return mem.Cast[byte](*l), nil
 }
 
-func buffer[T int | Edge](s []T) datatype.Buffer {
-	b, _ := datatype.Slice(s) // these types hold no pointers
-	return b
+// exchangeEdges sends each edge to its two ends, and adds those that arrive. It is collective.
+func (t *Topology) exchangeEdges(ctx context.Context, c *coll.Comm) error {
+	var mine edgeList
+	args := coll.Args{Kind: coll.Alltoallv, Room: &mine}
+	for _, edges := range t.unsent {
+		args.Srcs = append(args.Srcs, datatype.Bytes(mem.Cast[byte](edges)))
+	}
+	t.unsent = nil
+	err := c.Do(ctx, &args)
+	for _, e := range mine {
+		if e.To == c.Rank() {
+			t.Neighbors.Sources = append(t.Neighbors.Sources, e.From)
+			t.InWeights = append(t.InWeights, e.Weight)
+		}
+		if e.From == c.Rank() {
+			t.Neighbors.Dests = append(t.Neighbors.Dests, e.To)
+			t.OutWeights = append(t.OutWeights, e.Weight)
+		}
+	}
+	return err
 }

@@ -59,7 +59,8 @@ func NewCart(c *ch4.Comm, dims []Dim) (*Topology, error) {
 			flat[i] = -dim.Size
 		}
 	}
-	return &Topology{Kind: Cartesian, Grid: grid, color: colorAmong(c, grid.Size()), digest: construct.Digest(flat)}, nil
+	color := colorAmong(c, grid.Size())
+	return &Topology{Kind: Cartesian, Grid: grid, color: color, digest: construct.Digest(flat)}, nil
 }
 
 // NewSub describes the grid of the kept dimensions that has this rank (MPI_Cart_sub).

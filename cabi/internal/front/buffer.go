@@ -72,11 +72,7 @@ func flushBuffer(object hasBuffer) error {
 	return nil
 }
 
-func iflushBuffer(object hasBuffer) (abi.Handle, error) {
-	r, err := currentInstance()
-	if err != nil {
-		return 0, err
-	}
+func iflushBuffer(object hasBuffer, r *instance) (abi.Handle, error) {
 	wait := cmp.Or(object.sendBuffer().attached.Load(), &noAttachment).StartFlush()
 	task, started := r.self.StartTask("flush")
 	go func() { task.End(ch4.Status{}, wait()) }()

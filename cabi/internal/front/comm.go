@@ -54,7 +54,7 @@ func (c *call) comm(h abi.Handle) *comm {
 
 func defineComm(h abi.Handle, name string, c *comm) {
 	c.handle = h
-	c.name.set(name)
+	c.rename(name)
 	comms.Define(h, c)
 }
 
@@ -135,11 +135,12 @@ func commRank(c *comm) (int, error)       { return c.Rank(), nil }
 func commSize(c *comm) (int, error)       { return c.Local().Size, nil }
 func commTestInter(c *comm) (bool, error) { return c.IsInter(), nil }
 
-func (c *comm) needInter() error {
-	if !c.IsInter() {
-		return abi.ErrComm.Errorf("it is not an intercommunicator")
+func (c *call) inter(h abi.Handle) *comm {
+	found := c.comm(h)
+	if found != nil && !found.IsInter() {
+		c.fail(abi.ErrComm.Errorf("it is not an intercommunicator"))
 	}
-	return nil
+	return found
 }
 
 func (c *comm) needIntra() error {
@@ -149,7 +150,7 @@ func (c *comm) needIntra() error {
 	return nil
 }
 
-func commRemoteSize(c *comm) (int, error) { return c.Remote().Size, c.needInter() }
+func commRemoteSize(c *comm) (int, error) { return c.Remote().Size, nil }
 
 func (c *comm) groupOf(span ch4.Span) (abi.Handle, error) {
 	return (&group{origin: origin{&c.subgroups, c.session}}).with(construct.GroupOf(c.Comm.Comm, span))
@@ -157,12 +158,7 @@ func (c *comm) groupOf(span ch4.Span) (abi.Handle, error) {
 
 func commGroup(c *comm) (abi.Handle, error) { return c.groupOf(c.Local()) }
 
-func commRemoteGroup(c *comm) (abi.Handle, error) {
-	if err := c.needInter(); err != nil {
-		return 0, err
-	}
-	return c.groupOf(c.Remote())
-}
+func commRemoteGroup(c *comm) (abi.Handle, error) { return c.groupOf(c.Remote()) }
 
 func commCompare(a, b *comm) (int, error) {
 	return likenesses[construct.Compare(a.Comm.Comm, b.Comm.Comm)], nil

@@ -106,8 +106,5 @@ func (c *comm) checkRoot(root int, class abi.Class) error {
 }
 
 func intercommMerge(c *comm, high bool) (abi.Handle, error) {
-	if err := c.needInter(); err != nil {
-		return 0, err
-	}
 	return c.registerChild(construct.Merge(forever, c.takeTurn(), high))
 }

@@ -33,7 +33,7 @@ func init() {
 	ctype.Predefined(func(h abi.Handle, t *ctype.Type) {
 		predefined := &mpiType{Type: t, handle: h, permanent: true, recipe: byName}
 		predefined.committed.Store(true)
-		predefined.name.set(abi.TypeName(h))
+		predefined.rename(abi.TypeName(h))
 		datatypes.Define(h, predefined)
 		if t.IsScalar() {
 			basics[h].size, basics[h].signature = uint32(t.Size()), t.Signature()

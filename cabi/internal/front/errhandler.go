@@ -47,7 +47,8 @@ func init() {
 func (c *call) errhandler(h abi.Handle) *errhandler {
 	e := lookup(c, &errhandlers, h, abi.ErrErrhandler)
 	if e != nil && c.blamed == nil { // the call makes the object that it is meant for
-		s := &errorScope{handle: map[objectKind]abi.Handle{commKind: abi.CommNull, sessionKind: abi.SessionNull}[e.kind]}
+		nulls := map[objectKind]abi.Handle{commKind: abi.CommNull, sessionKind: abi.SessionNull}
+		s := &errorScope{handle: nulls[e.kind]}
 		s.handler.Store(e)
 		c.blame(s)
 	}

@@ -19,11 +19,7 @@ const (
 	freedEarly
 )
 
-func grequestStart(query, release, cancelled, state abi.Address) (abi.Handle, error) {
-	r, err := currentInstance()
-	if err != nil {
-		return 0, err
-	}
+func grequestStart(r *instance, query, release, cancelled, state abi.Address) (abi.Handle, error) {
 	task, started := r.self.StartTask("generalized")
 	e := &extension{general: &generalRequest{task: task, cancelled: cancelled, state: state}}
 	if !query.Special() {

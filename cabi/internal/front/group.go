@@ -72,12 +72,14 @@ func groupCompare(a, b *group) (int, error) {
 }
 
 var likenesses = [...]int{
-	construct.Unequal: abi.Unequal, construct.Similar: abi.Similar, construct.Congruent: abi.Congruent, construct.Identical: abi.Ident,
+	construct.Unequal: abi.Unequal, construct.Similar: abi.Similar,
+	construct.Congruent: abi.Congruent, construct.Identical: abi.Ident,
 }
 
 func groupIntersection(a, b *group) (abi.Handle, error) {
 	return a.with(a.members.Intersection(&b.members))
 }
+
 func groupDifference(a, b *group) (abi.Handle, error) {
 	return a.with(a.members.Difference(&b.members))
 }

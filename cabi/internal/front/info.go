@@ -71,15 +71,11 @@ func (i *info) pairs() (list []string) {
 	return list
 }
 
-func (i *info) setAll(pairs []string) {
+func newInfo(pairs ...string) (_ abi.Handle, err error) {
+	i := new(info)
 	for pair := range slices.Chunk(pairs, 2) {
 		i.set(pair[0], pair[1])
 	}
-}
-
-func newInfo(pairs ...string) (_ abi.Handle, err error) {
-	i := new(info)
-	i.setAll(pairs)
 	i.handle, err = infos.Add(i)
 	return i.handle, err
 }

@@ -60,6 +60,12 @@ func currentInstance() (*instance, error) {
 	return nil, abi.ErrOther.Errorf("MPI is not initialized")
 }
 
+func (c *call) instance() *instance {
+	r, err := currentInstance()
+	c.fail(err)
+	return r
+}
+
 func openInstance() (*instance, error) {
 	if r := current.Load(); r != nil {
 		return r, nil
@@ -148,7 +154,7 @@ func initThread(required int) (int, error) {
 	defineComm(abi.CommSelf, "MPI_COMM_SELF", r.self)
 	if r.parent != nil {
 		parent := r.newComm(r.parent, nil, nil)
-		parent.name.set("MPI_COMM_PARENT")
+		parent.rename("MPI_COMM_PARENT")
 		if _, err := parent.register(); err != nil {
 			return 0, err
 		}

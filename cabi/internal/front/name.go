@@ -1,6 +1,7 @@
 package front
 
 import (
+	"cmp"
 	"sync/atomic"
 
 	"github.com/methane/methane/cabi/internal/abi"
@@ -8,25 +9,20 @@ import (
 )
 
 // named is the part of an object that holds the name which the program gives it.
-type named struct{ name label }
+type named struct{ name atomic.Pointer[string] }
 
-type label struct{ text atomic.Pointer[string] }
+func (n *named) rename(name string) { n.name.Store(&name) }
+func (n *named) givenName() string  { return *cmp.Or(n.name.Load(), &noName) }
 
-func (l *label) set(text string) { l.text.Store(&text) }
+var noName string
 
-func (l *label) get() string {
-	if text := l.text.Load(); text != nil {
-		return *text
-	}
-	return ""
+type hasName interface {
+	rename(name string)
+	givenName() string
 }
 
-type hasName interface{ label() *label }
-
-func (n *named) label() *label { return &n.name }
-
 func setName(object hasName, name string) error {
-	object.label().set(clip(name, abi.MaxObjectName))
+	object.rename(clip(name, abi.MaxObjectName))
 	if c, ok := object.(*comm); ok {
 		comms.Changed(c.handle)
 	}
@@ -56,5 +52,5 @@ func nameIn[T any, P interface {
 	if err != nil {
 		return "", err
 	}
-	return P(object).label().get(), nil
+	return P(object).givenName(), nil
 }

@@ -12,11 +12,7 @@ import (
 	"github.com/methane/methane/core/dynamic"
 )
 
-func openPort() (string, error) {
-	r, err := currentInstance()
-	if err != nil {
-		return "", err
-	}
+func openPort(r *instance) (string, error) {
 	l, err := dynamic.Open(r.Session, true)
 	if err != nil {
 		return "", err
@@ -25,11 +21,7 @@ func openPort() (string, error) {
 	return l.Port(), nil
 }
 
-func closePort(port string) error {
-	r, err := currentInstance()
-	if err != nil {
-		return err
-	}
+func closePort(r *instance, port string) error {
 	l, ok := r.ports.LoadAndDelete(port)
 	if !ok {
 		return abi.ErrPort.Errorf("it is not open in this process")
@@ -52,7 +44,9 @@ func commAccept(port abi.Address, root int, c *comm) (abi.Handle, error) {
 	}
 	found, _ := c.instance.ports.Load(c.portAt(root, port))
 	l, _ := found.(*dynamic.Listener)
-	return c.registerChild(c.joinGroups(func(over *coll.Comm) (*ch4.Comm, error) { return dynamic.Accept(forever, over, root, l) }))
+	return c.registerChild(c.joinGroups(func(over *coll.Comm) (*ch4.Comm, error) {
+		return dynamic.Accept(forever, over, root, l)
+	}))
 }
 
 func commConnect(port abi.Address, h abi.Handle, root int, c *comm) (abi.Handle, error) {
@@ -91,12 +85,10 @@ func (c *comm) joinGroups(join func(over *coll.Comm) (*ch4.Comm, error)) (*ch4.C
 	return join(coll.New(alone, c.instance.Check))
 }
 
-func commJoin(fd int) (abi.Handle, error) {
-	r, err := currentInstance()
-	if err != nil {
-		return 0, err
-	}
-	made, err := r.self.joinGroups(func(self *coll.Comm) (*ch4.Comm, error) { return dynamic.Join(forever, r.Session, self, fd) })
+func commJoin(r *instance, fd int) (abi.Handle, error) {
+	made, err := r.self.joinGroups(func(self *coll.Comm) (*ch4.Comm, error) {
+		return dynamic.Join(forever, r.Session, self, fd)
+	})
 	if err != nil {
 		return 0, err
 	}
@@ -110,19 +102,11 @@ func commDisconnect(c *comm) error {
 	return withoutLeaks(dynamic.Disconnect(forever, c.Comm.Comm))
 }
 
-func publishName(service, port string) error {
-	r, err := currentInstance()
-	if err != nil {
-		return err
-	}
+func publishName(r *instance, service, port string) error {
 	return r.names.PublishText(r.Session, service, port)
 }
 
-func unpublishName(service string) error {
-	r, err := currentInstance()
-	if err != nil {
-		return err
-	}
+func unpublishName(r *instance, service string) error {
 	if err := r.names.Unpublish(service); err != nil {
 		return abi.ErrService.Errorf("%w", err)
 	}

@@ -64,7 +64,7 @@ func publisher[Object, Record any](table *published.Table[Record], describe func
 
 func describeComm(c *comm) published.Comm {
 	d := describeShape(c)
-	d.Name = c.name.get()
+	d.Name = c.givenName()
 	return d
 }
 

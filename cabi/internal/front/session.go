@@ -82,5 +82,6 @@ func sessionGetPsetInfo(s *mpiSession, name string) (abi.Handle, error) {
 
 func groupFromSessionPset(s *mpiSession, name string) (abi.Handle, error) {
 	ranks, err := s.instance.ProcessSet(name)
-	return including.of(&group{origin: origin{&s.instance.base.subgroups, s}}, s.instance.base.Members().Select(ranks), err)
+	base := s.instance.base
+	return including.of(&group{origin: origin{&base.subgroups, s}}, base.Members().Select(ranks), err)
 }

@@ -10,14 +10,16 @@ import (
 var stubs = [...]func(*Frame) int32{
 	0: func(f *Frame) int32 { // MPI_Init
 		c := call{Frame: f}
-		if _, _ = c.address(0), c.address(1); c.err == nil {
+		_, _ = c.address(0), c.address(1)
+		if c.err == nil {
 			c.err = initWorld()
 		}
 		return c.end()
 	},
 	1: func(f *Frame) int32 { // MPI_Init_thread
 		c := call{Frame: f}
-		if _, _, p2 := c.address(0), c.address(1), c.int(2); c.err == nil && c.has(3) {
+		_, _, p2 := c.address(0), c.address(1), c.int(2)
+		if c.err == nil && c.has(3) {
 			p3, err := initThread(p2)
 			c.err = err
 			c.array(3, narrow).set(0, p3)
@@ -62,7 +64,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	6: func(f *Frame) int32 { // MPI_Session_init
 		c := call{Frame: f}
-		if p0, p1 := c.info(c.handle(0)), c.errhandler(c.handle(1)); c.err == nil && c.has(2) {
+		p0, p1 := c.info(c.handle(0)), c.errhandler(c.handle(1))
+		if c.err == nil && c.has(2) {
 			p2, err := sessionInit(p0, p1)
 			c.err = err
 			c.setHandle(2, p2, abi.SessionNull)
@@ -71,7 +74,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	7: func(f *Frame) int32 { // MPI_Session_get_info
 		c := call{Frame: f}
-		if p0 := c.session(c.handle(0)); c.err == nil && c.has(1) {
+		p0 := c.session(c.handle(0))
+		if c.err == nil && c.has(1) {
 			p1, err := sessionGetInfo(p0)
 			c.err = err
 			c.setHandle(1, p1, abi.InfoNull)
@@ -80,7 +84,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	8: func(f *Frame) int32 { // MPI_Session_get_num_psets
 		c := call{Frame: f}
-		if _, _ = c.session(c.handle(0)), c.info(c.handle(1)); c.err == nil && c.has(2) {
+		_, _ = c.session(c.handle(0)), c.info(c.handle(1))
+		if c.err == nil && c.has(2) {
 			p2, err := sessionGetNumPsets()
 			c.err = err
 			c.array(2, narrow).set(0, p2)
@@ -89,14 +94,16 @@ var stubs = [...]func(*Frame) int32{
 	},
 	9: func(f *Frame) int32 { // MPI_Session_get_nth_pset
 		c := call{Frame: f}
-		if _, _, p2, p3, p4 := c.session(c.handle(0)), c.info(c.handle(1)), c.int(2), c.cell(3, narrow), c.address(4); c.err == nil {
+		_, _, p2, p3, p4 := c.session(c.handle(0)), c.info(c.handle(1)), c.int(2), c.cell(3, narrow), c.address(4)
+		if c.err == nil {
 			c.err = sessionGetNthPset(p2, p3, p4)
 		}
 		return c.end()
 	},
 	10: func(f *Frame) int32 { // MPI_Session_get_pset_info
 		c := call{Frame: f}
-		if p0, p1 := c.session(c.handle(0)), c.string(1); c.err == nil && c.has(2) {
+		p0, p1 := c.session(c.handle(0)), c.string(1)
+		if c.err == nil && c.has(2) {
 			p2, err := sessionGetPsetInfo(p0, p1)
 			c.err = err
 			c.setHandle(2, p2, abi.InfoNull)
@@ -105,7 +112,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	11: func(f *Frame) int32 { // MPI_Group_from_session_pset
 		c := call{Frame: f}
-		if p0, p1 := c.session(c.handle(0)), c.string(1); c.err == nil && c.has(2) {
+		p0, p1 := c.session(c.handle(0)), c.string(1)
+		if c.err == nil && c.has(2) {
 			p2, err := groupFromSessionPset(p0, p1)
 			c.err = err
 			c.setHandle(2, p2, abi.GroupNull)
@@ -121,7 +129,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	13: func(f *Frame) int32 { // MPI_Session_finalize
 		c := call{Frame: f}
-		if p0 := c.session(*c.handleCell(0)); c.err == nil {
+		p0 := c.session(*c.handleCell(0))
+		if c.err == nil {
 			c.err = sessionFinalize(p0)
 			c.freed(0, abi.SessionNull)
 		}
@@ -166,7 +175,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	18: func(f *Frame) int32 { // MPI_Alloc_mem
 		c := call{Frame: f}
-		if p0, p1 := c.int(0), c.info(c.handle(1)); c.err == nil && c.has(2) {
+		p0, p1 := c.int(0), c.info(c.handle(1))
+		if c.err == nil && c.has(2) {
 			p2, err := allocMem(p0, p1)
 			c.err = err
 			c.setAddress(2, p2)
@@ -175,7 +185,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	19: func(f *Frame) int32 { // MPI_Free_mem
 		c := call{Frame: f}
-		if p0 := c.address(0); c.err == nil {
+		p0 := c.address(0)
+		if c.err == nil {
 			c.err = freeMem(p0)
 		}
 		return c.end()
@@ -215,7 +226,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	24: func(f *Frame) int32 { // MPI_Abi_get_fortran_booleans
 		c := call{Frame: f}
-		if _, _, _ = c.int(0), c.address(1), c.address(2); c.err == nil && c.has(3) {
+		_, _, _ = c.int(0), c.address(1), c.address(2)
+		if c.err == nil && c.has(3) {
 			p3, err := abiGetFortranBooleans()
 			c.err = err
 			c.setFlag(3, p3)
@@ -229,7 +241,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	26: func(f *Frame) int32 { // MPI_Error_class
 		c := call{Frame: f}
-		if p0 := c.int(0); c.err == nil && c.has(1) {
+		p0 := c.int(0)
+		if c.err == nil && c.has(1) {
 			p1, err := errorClass(p0)
 			c.err = err
 			c.array(1, narrow).set(0, p1)
@@ -238,7 +251,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	27: func(f *Frame) int32 { // MPI_Error_string
 		c := call{Frame: f}
-		if p0 := c.int(0); c.err == nil && c.has(1) && c.has(2) {
+		p0 := c.int(0)
+		if c.err == nil && c.has(1) && c.has(2) {
 			p1, err := errorString(p0)
 			c.err = err
 			c.setLabel(1, p1)
@@ -256,7 +270,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	29: func(f *Frame) int32 { // MPI_Add_error_code
 		c := call{Frame: f}
-		if p0 := c.int(0); c.err == nil && c.has(1) {
+		p0 := c.int(0)
+		if c.err == nil && c.has(1) {
 			p1, err := addErrorCode(p0)
 			c.err = err
 			c.array(1, narrow).set(0, p1)
@@ -265,35 +280,40 @@ var stubs = [...]func(*Frame) int32{
 	},
 	30: func(f *Frame) int32 { // MPI_Add_error_string
 		c := call{Frame: f}
-		if p0, p1 := c.int(0), c.string(1); c.err == nil {
+		p0, p1 := c.int(0), c.string(1)
+		if c.err == nil {
 			c.err = addErrorString(p0, p1)
 		}
 		return c.end()
 	},
 	31: func(f *Frame) int32 { // MPI_Remove_error_class
 		c := call{Frame: f}
-		if p0 := c.int(0); c.err == nil {
+		p0 := c.int(0)
+		if c.err == nil {
 			c.err = removeErrorClass(p0)
 		}
 		return c.end()
 	},
 	32: func(f *Frame) int32 { // MPI_Remove_error_code
 		c := call{Frame: f}
-		if p0 := c.int(0); c.err == nil {
+		p0 := c.int(0)
+		if c.err == nil {
 			c.err = removeErrorCode(p0)
 		}
 		return c.end()
 	},
 	33: func(f *Frame) int32 { // MPI_Remove_error_string
 		c := call{Frame: f}
-		if p0 := c.int(0); c.err == nil {
+		p0 := c.int(0)
+		if c.err == nil {
 			c.err = removeErrorString(p0)
 		}
 		return c.end()
 	},
 	34: func(f *Frame) int32 { // MPI_Errhandler_free
 		c := call{Frame: f}
-		if p0 := c.errhandler(*c.handleCell(0)); c.err == nil {
+		p0 := c.errhandler(*c.handleCell(0))
+		if c.err == nil {
 			c.err = errhandlerFree(p0)
 			c.freed(0, abi.ErrhandlerNull)
 		}
@@ -301,7 +321,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	35: func(f *Frame) int32 { // MPI_Comm_create_errhandler
 		c := call{Frame: f}
-		if p0 := c.address(0); c.err == nil && c.has(1) {
+		p0 := c.address(0)
+		if c.err == nil && c.has(1) {
 			p1, err := createErrhandler(commKind, p0)
 			c.err = err
 			c.setHandle(1, p1, abi.ErrhandlerNull)
@@ -310,7 +331,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	36: func(f *Frame) int32 { // MPI_Win_create_errhandler
 		c := call{Frame: f}
-		if p0 := c.address(0); c.err == nil && c.has(1) {
+		p0 := c.address(0)
+		if c.err == nil && c.has(1) {
 			p1, err := createErrhandler(winKind, p0)
 			c.err = err
 			c.setHandle(1, p1, abi.ErrhandlerNull)
@@ -319,7 +341,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	37: func(f *Frame) int32 { // MPI_File_create_errhandler
 		c := call{Frame: f}
-		if p0 := c.address(0); c.err == nil && c.has(1) {
+		p0 := c.address(0)
+		if c.err == nil && c.has(1) {
 			p1, err := createErrhandler(fileKind, p0)
 			c.err = err
 			c.setHandle(1, p1, abi.ErrhandlerNull)
@@ -328,7 +351,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	38: func(f *Frame) int32 { // MPI_Session_create_errhandler
 		c := call{Frame: f}
-		if p0 := c.address(0); c.err == nil && c.has(1) {
+		p0 := c.address(0)
+		if c.err == nil && c.has(1) {
 			p1, err := createErrhandler(sessionKind, p0)
 			c.err = err
 			c.setHandle(1, p1, abi.ErrhandlerNull)
@@ -337,35 +361,40 @@ var stubs = [...]func(*Frame) int32{
 	},
 	39: func(f *Frame) int32 { // MPI_Comm_set_errhandler
 		c := call{Frame: f}
-		if p0, p1 := c.comm(c.handle(0)), c.errhandler(c.handle(1)); c.err == nil {
+		p0, p1 := c.comm(c.handle(0)), c.errhandler(c.handle(1))
+		if c.err == nil {
 			c.err = setErrhandler(p0, p1)
 		}
 		return c.end()
 	},
 	40: func(f *Frame) int32 { // MPI_Win_set_errhandler
 		c := call{Frame: f}
-		if p0, p1 := c.win(c.handle(0)), c.errhandler(c.handle(1)); c.err == nil {
+		p0, p1 := c.win(c.handle(0)), c.errhandler(c.handle(1))
+		if c.err == nil {
 			c.err = setErrhandler(p0, p1)
 		}
 		return c.end()
 	},
 	41: func(f *Frame) int32 { // MPI_File_set_errhandler
 		c := call{Frame: f}
-		if p0, p1 := c.fileOrNull(c.handle(0)), c.errhandler(c.handle(1)); c.err == nil {
+		p0, p1 := c.fileOrNull(c.handle(0)), c.errhandler(c.handle(1))
+		if c.err == nil {
 			c.err = setErrhandler(p0, p1)
 		}
 		return c.end()
 	},
 	42: func(f *Frame) int32 { // MPI_Session_set_errhandler
 		c := call{Frame: f}
-		if p0, p1 := c.session(c.handle(0)), c.errhandler(c.handle(1)); c.err == nil {
+		p0, p1 := c.session(c.handle(0)), c.errhandler(c.handle(1))
+		if c.err == nil {
 			c.err = setErrhandler(p0, p1)
 		}
 		return c.end()
 	},
 	43: func(f *Frame) int32 { // MPI_Comm_get_errhandler
 		c := call{Frame: f}
-		if p0 := c.comm(c.handle(0)); c.err == nil && c.has(1) {
+		p0 := c.comm(c.handle(0))
+		if c.err == nil && c.has(1) {
 			p1, err := getErrhandler(p0)
 			c.err = err
 			c.setHandle(1, p1, abi.ErrhandlerNull)
@@ -374,7 +403,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	44: func(f *Frame) int32 { // MPI_Win_get_errhandler
 		c := call{Frame: f}
-		if p0 := c.win(c.handle(0)); c.err == nil && c.has(1) {
+		p0 := c.win(c.handle(0))
+		if c.err == nil && c.has(1) {
 			p1, err := getErrhandler(p0)
 			c.err = err
 			c.setHandle(1, p1, abi.ErrhandlerNull)
@@ -383,7 +413,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	45: func(f *Frame) int32 { // MPI_File_get_errhandler
 		c := call{Frame: f}
-		if p0 := c.fileOrNull(c.handle(0)); c.err == nil && c.has(1) {
+		p0 := c.fileOrNull(c.handle(0))
+		if c.err == nil && c.has(1) {
 			p1, err := getErrhandler(p0)
 			c.err = err
 			c.setHandle(1, p1, abi.ErrhandlerNull)
@@ -392,7 +423,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	46: func(f *Frame) int32 { // MPI_Session_get_errhandler
 		c := call{Frame: f}
-		if p0 := c.session(c.handle(0)); c.err == nil && c.has(1) {
+		p0 := c.session(c.handle(0))
+		if c.err == nil && c.has(1) {
 			p1, err := getErrhandler(p0)
 			c.err = err
 			c.setHandle(1, p1, abi.ErrhandlerNull)
@@ -401,28 +433,32 @@ var stubs = [...]func(*Frame) int32{
 	},
 	47: func(f *Frame) int32 { // MPI_Comm_call_errhandler
 		c := call{Frame: f}
-		if _, p1 := c.comm(c.handle(0)), c.int(1); c.err == nil {
+		_, p1 := c.comm(c.handle(0)), c.int(1)
+		if c.err == nil {
 			c.err = callErrhandler(p1)
 		}
 		return c.end()
 	},
 	48: func(f *Frame) int32 { // MPI_Win_call_errhandler
 		c := call{Frame: f}
-		if _, p1 := c.win(c.handle(0)), c.int(1); c.err == nil {
+		_, p1 := c.win(c.handle(0)), c.int(1)
+		if c.err == nil {
 			c.err = callErrhandler(p1)
 		}
 		return c.end()
 	},
 	49: func(f *Frame) int32 { // MPI_File_call_errhandler
 		c := call{Frame: f}
-		if _, p1 := c.fileOrNull(c.handle(0)), c.int(1); c.err == nil {
+		_, p1 := c.fileOrNull(c.handle(0)), c.int(1)
+		if c.err == nil {
 			c.err = callErrhandler(p1)
 		}
 		return c.end()
 	},
 	50: func(f *Frame) int32 { // MPI_Session_call_errhandler
 		c := call{Frame: f}
-		if _, p1 := c.session(c.handle(0)), c.int(1); c.err == nil {
+		_, p1 := c.session(c.handle(0)), c.int(1)
+		if c.err == nil {
 			c.err = callErrhandler(p1)
 		}
 		return c.end()
@@ -438,7 +474,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	52: func(f *Frame) int32 { // MPI_Info_create_env
 		c := call{Frame: f}
-		if p0, p1 := c.int(0), c.address(1); c.err == nil && c.has(2) {
+		p0, p1 := c.int(0), c.address(1)
+		if c.err == nil && c.has(2) {
 			p2, err := infoCreateEnv(p0, p1)
 			c.err = err
 			c.setHandle(2, p2, abi.InfoNull)
@@ -447,7 +484,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	53: func(f *Frame) int32 { // MPI_Info_dup
 		c := call{Frame: f}
-		if p0 := c.info(c.handle(0)); c.err == nil && c.has(1) {
+		p0 := c.info(c.handle(0))
+		if c.err == nil && c.has(1) {
 			p1, err := infoDup(p0)
 			c.err = err
 			c.setHandle(1, p1, abi.InfoNull)
@@ -456,7 +494,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	54: func(f *Frame) int32 { // MPI_Info_free
 		c := call{Frame: f}
-		if p0 := c.info(*c.handleCell(0)); c.err == nil {
+		p0 := c.info(*c.handleCell(0))
+		if c.err == nil {
 			c.err = infoFree(p0)
 			c.freed(0, abi.InfoNull)
 		}
@@ -464,21 +503,24 @@ var stubs = [...]func(*Frame) int32{
 	},
 	55: func(f *Frame) int32 { // MPI_Info_set
 		c := call{Frame: f}
-		if p0, p1, p2 := c.info(c.handle(0)), c.string(1), c.string(2); c.err == nil {
+		p0, p1, p2 := c.info(c.handle(0)), c.string(1), c.string(2)
+		if c.err == nil {
 			c.err = infoSet(p0, p1, p2)
 		}
 		return c.end()
 	},
 	56: func(f *Frame) int32 { // MPI_Info_delete
 		c := call{Frame: f}
-		if p0, p1 := c.info(c.handle(0)), c.string(1); c.err == nil {
+		p0, p1 := c.info(c.handle(0)), c.string(1)
+		if c.err == nil {
 			c.err = infoDelete(p0, p1)
 		}
 		return c.end()
 	},
 	57: func(f *Frame) int32 { // MPI_Info_get
 		c := call{Frame: f}
-		if p0, p1, p2, p3 := c.info(c.handle(0)), c.string(1), c.int(2), c.address(3); c.err == nil && c.has(4) {
+		p0, p1, p2, p3 := c.info(c.handle(0)), c.string(1), c.int(2), c.address(3)
+		if c.err == nil && c.has(4) {
 			p4, err := infoGet(p0, p1, p2, p3)
 			c.err = err
 			c.setFlag(4, p4)
@@ -487,7 +529,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	58: func(f *Frame) int32 { // MPI_Info_get_string
 		c := call{Frame: f}
-		if p0, p1, p2, p3 := c.info(c.handle(0)), c.string(1), c.cell(2, narrow), c.address(3); c.err == nil && c.has(4) {
+		p0, p1, p2, p3 := c.info(c.handle(0)), c.string(1), c.cell(2, narrow), c.address(3)
+		if c.err == nil && c.has(4) {
 			p4, err := infoGetString(p0, p1, p2, p3)
 			c.err = err
 			c.setFlag(4, p4)
@@ -496,7 +539,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	59: func(f *Frame) int32 { // MPI_Info_get_valuelen
 		c := call{Frame: f}
-		if p0, p1, p2 := c.info(c.handle(0)), c.string(1), c.cell(2, narrow); c.err == nil && c.has(3) {
+		p0, p1, p2 := c.info(c.handle(0)), c.string(1), c.cell(2, narrow)
+		if c.err == nil && c.has(3) {
 			p3, err := infoGetValuelen(p0, p1, p2)
 			c.err = err
 			c.setFlag(3, p3)
@@ -505,7 +549,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	60: func(f *Frame) int32 { // MPI_Info_get_nkeys
 		c := call{Frame: f}
-		if p0 := c.info(c.handle(0)); c.err == nil && c.has(1) {
+		p0 := c.info(c.handle(0))
+		if c.err == nil && c.has(1) {
 			p1, err := infoGetNkeys(p0)
 			c.err = err
 			c.array(1, narrow).set(0, p1)
@@ -514,7 +559,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	61: func(f *Frame) int32 { // MPI_Info_get_nthkey
 		c := call{Frame: f}
-		if p0, p1 := c.info(c.handle(0)), c.int(1); c.err == nil && c.has(2) {
+		p0, p1 := c.info(c.handle(0)), c.int(1)
+		if c.err == nil && c.has(2) {
 			p2, err := infoGetNthkey(p0, p1)
 			c.err = err
 			c.setText(2, p2)
@@ -523,7 +569,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	62: func(f *Frame) int32 { // MPI_Comm_create_keyval
 		c := call{Frame: f}
-		if p0, p1, p3 := c.address(0), c.address(1), c.address(3); c.err == nil && c.has(2) {
+		p0, p1, p3 := c.address(0), c.address(1), c.address(3)
+		if c.err == nil && c.has(2) {
 			p2, err := createKeyval(commKind, p0, p1, p3)
 			c.err = err
 			c.array(2, narrow).set(0, p2)
@@ -532,7 +579,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	63: func(f *Frame) int32 { // MPI_Type_create_keyval
 		c := call{Frame: f}
-		if p0, p1, p3 := c.address(0), c.address(1), c.address(3); c.err == nil && c.has(2) {
+		p0, p1, p3 := c.address(0), c.address(1), c.address(3)
+		if c.err == nil && c.has(2) {
 			p2, err := createKeyval(typeKind, p0, p1, p3)
 			c.err = err
 			c.array(2, narrow).set(0, p2)
@@ -541,7 +589,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	64: func(f *Frame) int32 { // MPI_Win_create_keyval
 		c := call{Frame: f}
-		if p0, p1, p3 := c.address(0), c.address(1), c.address(3); c.err == nil && c.has(2) {
+		p0, p1, p3 := c.address(0), c.address(1), c.address(3)
+		if c.err == nil && c.has(2) {
 			p2, err := createKeyval(winKind, p0, p1, p3)
 			c.err = err
 			c.array(2, narrow).set(0, p2)
@@ -550,7 +599,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	65: func(f *Frame) int32 { // MPI_Keyval_create
 		c := call{Frame: f}
-		if p0, p1, p3 := c.address(0), c.address(1), c.address(3); c.err == nil && c.has(2) {
+		p0, p1, p3 := c.address(0), c.address(1), c.address(3)
+		if c.err == nil && c.has(2) {
 			p2, err := createKeyval(commKind, p0, p1, p3)
 			c.err = err
 			c.array(2, narrow).set(0, p2)
@@ -559,63 +609,72 @@ var stubs = [...]func(*Frame) int32{
 	},
 	66: func(f *Frame) int32 { // MPI_Comm_free_keyval
 		c := call{Frame: f}
-		if p0 := c.cell(0, narrow); c.err == nil {
+		p0 := c.cell(0, narrow)
+		if c.err == nil {
 			c.err = freeKeyval(commKind, p0)
 		}
 		return c.end()
 	},
 	67: func(f *Frame) int32 { // MPI_Type_free_keyval
 		c := call{Frame: f}
-		if p0 := c.cell(0, narrow); c.err == nil {
+		p0 := c.cell(0, narrow)
+		if c.err == nil {
 			c.err = freeKeyval(typeKind, p0)
 		}
 		return c.end()
 	},
 	68: func(f *Frame) int32 { // MPI_Win_free_keyval
 		c := call{Frame: f}
-		if p0 := c.cell(0, narrow); c.err == nil {
+		p0 := c.cell(0, narrow)
+		if c.err == nil {
 			c.err = freeKeyval(winKind, p0)
 		}
 		return c.end()
 	},
 	69: func(f *Frame) int32 { // MPI_Keyval_free
 		c := call{Frame: f}
-		if p0 := c.cell(0, narrow); c.err == nil {
+		p0 := c.cell(0, narrow)
+		if c.err == nil {
 			c.err = freeKeyval(commKind, p0)
 		}
 		return c.end()
 	},
 	70: func(f *Frame) int32 { // MPI_Comm_set_attr
 		c := call{Frame: f}
-		if p0, p1, p2 := c.comm(c.handle(0)), c.int(1), c.address(2); c.err == nil {
+		p0, p1, p2 := c.comm(c.handle(0)), c.int(1), c.address(2)
+		if c.err == nil {
 			c.err = setAttr(p0, p1, p2)
 		}
 		return c.end()
 	},
 	71: func(f *Frame) int32 { // MPI_Type_set_attr
 		c := call{Frame: f}
-		if p0, p1, p2 := c.datatype(c.handle(0)), c.int(1), c.address(2); c.err == nil {
+		p0, p1, p2 := c.datatype(c.handle(0)), c.int(1), c.address(2)
+		if c.err == nil {
 			c.err = setAttr(p0, p1, p2)
 		}
 		return c.end()
 	},
 	72: func(f *Frame) int32 { // MPI_Win_set_attr
 		c := call{Frame: f}
-		if p0, p1, p2 := c.win(c.handle(0)), c.int(1), c.address(2); c.err == nil {
+		p0, p1, p2 := c.win(c.handle(0)), c.int(1), c.address(2)
+		if c.err == nil {
 			c.err = setAttr(p0, p1, p2)
 		}
 		return c.end()
 	},
 	73: func(f *Frame) int32 { // MPI_Attr_put
 		c := call{Frame: f}
-		if p0, p1, p2 := c.comm(c.handle(0)), c.int(1), c.address(2); c.err == nil {
+		p0, p1, p2 := c.comm(c.handle(0)), c.int(1), c.address(2)
+		if c.err == nil {
 			c.err = setAttr(p0, p1, p2)
 		}
 		return c.end()
 	},
 	74: func(f *Frame) int32 { // MPI_Comm_get_attr
 		c := call{Frame: f}
-		if p0, p1, p2 := c.comm(c.handle(0)), c.int(1), c.address(2); c.err == nil && c.has(3) {
+		p0, p1, p2 := c.comm(c.handle(0)), c.int(1), c.address(2)
+		if c.err == nil && c.has(3) {
 			p3, err := getAttr(p0, p1, p2)
 			c.err = err
 			c.setFlag(3, p3)
@@ -624,7 +683,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	75: func(f *Frame) int32 { // MPI_Type_get_attr
 		c := call{Frame: f}
-		if p0, p1, p2 := c.datatype(c.handle(0)), c.int(1), c.address(2); c.err == nil && c.has(3) {
+		p0, p1, p2 := c.datatype(c.handle(0)), c.int(1), c.address(2)
+		if c.err == nil && c.has(3) {
 			p3, err := getAttr(p0, p1, p2)
 			c.err = err
 			c.setFlag(3, p3)
@@ -633,7 +693,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	76: func(f *Frame) int32 { // MPI_Win_get_attr
 		c := call{Frame: f}
-		if p0, p1, p2 := c.win(c.handle(0)), c.int(1), c.address(2); c.err == nil && c.has(3) {
+		p0, p1, p2 := c.win(c.handle(0)), c.int(1), c.address(2)
+		if c.err == nil && c.has(3) {
 			p3, err := getAttr(p0, p1, p2)
 			c.err = err
 			c.setFlag(3, p3)
@@ -642,7 +703,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	77: func(f *Frame) int32 { // MPI_Attr_get
 		c := call{Frame: f}
-		if p0, p1, p2 := c.comm(c.handle(0)), c.int(1), c.address(2); c.err == nil && c.has(3) {
+		p0, p1, p2 := c.comm(c.handle(0)), c.int(1), c.address(2)
+		if c.err == nil && c.has(3) {
 			p3, err := getAttr(p0, p1, p2)
 			c.err = err
 			c.setFlag(3, p3)
@@ -651,56 +713,64 @@ var stubs = [...]func(*Frame) int32{
 	},
 	78: func(f *Frame) int32 { // MPI_Comm_delete_attr
 		c := call{Frame: f}
-		if p0, p1 := c.comm(c.handle(0)), c.int(1); c.err == nil {
+		p0, p1 := c.comm(c.handle(0)), c.int(1)
+		if c.err == nil {
 			c.err = deleteAttr(p0, p1)
 		}
 		return c.end()
 	},
 	79: func(f *Frame) int32 { // MPI_Type_delete_attr
 		c := call{Frame: f}
-		if p0, p1 := c.datatype(c.handle(0)), c.int(1); c.err == nil {
+		p0, p1 := c.datatype(c.handle(0)), c.int(1)
+		if c.err == nil {
 			c.err = deleteAttr(p0, p1)
 		}
 		return c.end()
 	},
 	80: func(f *Frame) int32 { // MPI_Win_delete_attr
 		c := call{Frame: f}
-		if p0, p1 := c.win(c.handle(0)), c.int(1); c.err == nil {
+		p0, p1 := c.win(c.handle(0)), c.int(1)
+		if c.err == nil {
 			c.err = deleteAttr(p0, p1)
 		}
 		return c.end()
 	},
 	81: func(f *Frame) int32 { // MPI_Attr_delete
 		c := call{Frame: f}
-		if p0, p1 := c.comm(c.handle(0)), c.int(1); c.err == nil {
+		p0, p1 := c.comm(c.handle(0)), c.int(1)
+		if c.err == nil {
 			c.err = deleteAttr(p0, p1)
 		}
 		return c.end()
 	},
 	82: func(f *Frame) int32 { // MPI_Comm_set_name
 		c := call{Frame: f}
-		if p0, p1 := c.comm(c.handle(0)), c.string(1); c.err == nil {
+		p0, p1 := c.comm(c.handle(0)), c.string(1)
+		if c.err == nil {
 			c.err = setName(p0, p1)
 		}
 		return c.end()
 	},
 	83: func(f *Frame) int32 { // MPI_Type_set_name
 		c := call{Frame: f}
-		if p0, p1 := c.datatype(c.handle(0)), c.string(1); c.err == nil {
+		p0, p1 := c.datatype(c.handle(0)), c.string(1)
+		if c.err == nil {
 			c.err = setName(p0, p1)
 		}
 		return c.end()
 	},
 	84: func(f *Frame) int32 { // MPI_Win_set_name
 		c := call{Frame: f}
-		if p0, p1 := c.win(c.handle(0)), c.string(1); c.err == nil {
+		p0, p1 := c.win(c.handle(0)), c.string(1)
+		if c.err == nil {
 			c.err = setName(p0, p1)
 		}
 		return c.end()
 	},
 	85: func(f *Frame) int32 { // MPI_Comm_get_name
 		c := call{Frame: f}
-		if p0 := c.handle(0); c.err == nil && c.has(1) && c.has(2) {
+		p0 := c.handle(0)
+		if c.err == nil && c.has(1) && c.has(2) {
 			p1, err := commGetName(p0)
 			c.err = err
 			c.setLabel(1, p1)
@@ -709,7 +779,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	86: func(f *Frame) int32 { // MPI_Type_get_name
 		c := call{Frame: f}
-		if p0 := c.handle(0); c.err == nil && c.has(1) && c.has(2) {
+		p0 := c.handle(0)
+		if c.err == nil && c.has(1) && c.has(2) {
 			p1, err := typeGetName(p0)
 			c.err = err
 			c.setLabel(1, p1)
@@ -718,7 +789,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	87: func(f *Frame) int32 { // MPI_Win_get_name
 		c := call{Frame: f}
-		if p0 := c.handle(0); c.err == nil && c.has(1) && c.has(2) {
+		p0 := c.handle(0)
+		if c.err == nil && c.has(1) && c.has(2) {
 			p1, err := winGetName(p0)
 			c.err = err
 			c.setLabel(1, p1)
@@ -727,28 +799,32 @@ var stubs = [...]func(*Frame) int32{
 	},
 	88: func(f *Frame) int32 { // MPI_Comm_set_info
 		c := call{Frame: f}
-		if p0, p1 := c.comm(c.handle(0)), c.info(c.handle(1)); c.err == nil {
+		p0, p1 := c.comm(c.handle(0)), c.info(c.handle(1))
+		if c.err == nil {
 			c.err = setHints(p0, p1)
 		}
 		return c.end()
 	},
 	89: func(f *Frame) int32 { // MPI_Win_set_info
 		c := call{Frame: f}
-		if p0, p1 := c.win(c.handle(0)), c.info(c.handle(1)); c.err == nil {
+		p0, p1 := c.win(c.handle(0)), c.info(c.handle(1))
+		if c.err == nil {
 			c.err = setHints(p0, p1)
 		}
 		return c.end()
 	},
 	90: func(f *Frame) int32 { // MPI_File_set_info
 		c := call{Frame: f}
-		if p0, p1 := c.file(c.handle(0)), c.info(c.handle(1)); c.err == nil {
+		p0, p1 := c.file(c.handle(0)), c.info(c.handle(1))
+		if c.err == nil {
 			c.err = setHints(p0, p1)
 		}
 		return c.end()
 	},
 	91: func(f *Frame) int32 { // MPI_Comm_get_info
 		c := call{Frame: f}
-		if p0 := c.comm(c.handle(0)); c.err == nil && c.has(1) {
+		p0 := c.comm(c.handle(0))
+		if c.err == nil && c.has(1) {
 			p1, err := getHints(p0)
 			c.err = err
 			c.setHandle(1, p1, abi.InfoNull)
@@ -757,7 +833,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	92: func(f *Frame) int32 { // MPI_Win_get_info
 		c := call{Frame: f}
-		if p0 := c.win(c.handle(0)); c.err == nil && c.has(1) {
+		p0 := c.win(c.handle(0))
+		if c.err == nil && c.has(1) {
 			p1, err := getHints(p0)
 			c.err = err
 			c.setHandle(1, p1, abi.InfoNull)
@@ -766,7 +843,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	93: func(f *Frame) int32 { // MPI_File_get_info
 		c := call{Frame: f}
-		if p0 := c.file(c.handle(0)); c.err == nil && c.has(1) {
+		p0 := c.file(c.handle(0))
+		if c.err == nil && c.has(1) {
 			p1, err := getHints(p0)
 			c.err = err
 			c.setHandle(1, p1, abi.InfoNull)
@@ -775,56 +853,64 @@ var stubs = [...]func(*Frame) int32{
 	},
 	94: func(f *Frame) int32 { // MPI_Send
 		c := call{Frame: f}
-		if p3, p1, p2, p0 := c.comm(c.handle(5)), c.int(3), c.int(4), c.data(0); c.err == nil {
+		p3, p1, p2, p0 := c.comm(c.handle(5)), c.int(3), c.int(4), c.data(0)
+		if c.err == nil {
 			c.err = send(p0, p1, p2, p3)
 		}
 		return c.end()
 	},
 	95: func(f *Frame) int32 { // MPI_Rsend
 		c := call{Frame: f}
-		if p3, p1, p2, p0 := c.comm(c.handle(5)), c.int(3), c.int(4), c.data(0); c.err == nil {
+		p3, p1, p2, p0 := c.comm(c.handle(5)), c.int(3), c.int(4), c.data(0)
+		if c.err == nil {
 			c.err = send(p0, p1, p2, p3)
 		}
 		return c.end()
 	},
 	96: func(f *Frame) int32 { // MPI_Ssend
 		c := call{Frame: f}
-		if p3, p1, p2, p0 := c.comm(c.handle(5)), c.int(3), c.int(4), c.data(0); c.err == nil {
+		p3, p1, p2, p0 := c.comm(c.handle(5)), c.int(3), c.int(4), c.data(0)
+		if c.err == nil {
 			c.err = ssend(p0, p1, p2, p3)
 		}
 		return c.end()
 	},
 	97: func(f *Frame) int32 { // MPI_Recv
 		c := call{Frame: f}
-		if p3, p1, p2, p0, p4 := c.comm(c.handle(5)), c.int(3), c.int(4), c.data(0), c.status(6); c.err == nil {
+		p3, p1, p2, p0, p4 := c.comm(c.handle(5)), c.int(3), c.int(4), c.data(0), c.status(6)
+		if c.err == nil {
 			c.err = recv(p0, p1, p2, p3, p4)
 		}
 		return c.end()
 	},
 	98: func(f *Frame) int32 { // MPI_Sendrecv
 		c := call{Frame: f}
-		if p6, p1, p2, p3, p4, p5, p0, p7 := c.comm(c.handle(10)), c.int(3), c.int(4), c.data(5), c.int(8), c.int(9), c.data(0), c.status(11); c.err == nil {
+		p6, p1, p2, p3, p4, p5, p0, p7 := c.comm(c.handle(10)), c.int(3), c.int(4), c.data(5), c.int(8), c.int(9), c.data(0), c.status(11)
+		if c.err == nil {
 			c.err = sendrecv(p0, p1, p2, p3, p4, p5, p6, p7)
 		}
 		return c.end()
 	},
 	99: func(f *Frame) int32 { // MPI_Sendrecv_replace
 		c := call{Frame: f}
-		if p5, p1, p2, p3, p4, p0, p6 := c.comm(c.handle(7)), c.int(3), c.int(4), c.int(5), c.int(6), c.data(0), c.status(8); c.err == nil {
+		p5, p1, p2, p3, p4, p0, p6 := c.comm(c.handle(7)), c.int(3), c.int(4), c.int(5), c.int(6), c.data(0), c.status(8)
+		if c.err == nil {
 			c.err = sendrecvReplace(p0, p1, p2, p3, p4, p5, p6)
 		}
 		return c.end()
 	},
 	100: func(f *Frame) int32 { // MPI_Probe
 		c := call{Frame: f}
-		if p2, p1, p0, p3 := c.comm(c.handle(2)), c.int(1), c.int(0), c.status(3); c.err == nil {
+		p2, p1, p0, p3 := c.comm(c.handle(2)), c.int(1), c.int(0), c.status(3)
+		if c.err == nil {
 			c.err = probe(p0, p1, p2, p3)
 		}
 		return c.end()
 	},
 	101: func(f *Frame) int32 { // MPI_Mprobe
 		c := call{Frame: f}
-		if p2, p1, p0, p4 := c.comm(c.handle(2)), c.int(1), c.int(0), c.status(4); c.err == nil && c.has(3) {
+		p2, p1, p0, p4 := c.comm(c.handle(2)), c.int(1), c.int(0), c.status(4)
+		if c.err == nil && c.has(3) {
 			p3, err := mprobe(p0, p1, p2, p4)
 			c.err = err
 			c.setHandle(3, p3, abi.MessageNull)
@@ -833,7 +919,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	102: func(f *Frame) int32 { // MPI_Mrecv
 		c := call{Frame: f}
-		if p0, p1, p2 := c.data(0), c.message(*c.handleCell(3)), c.status(4); c.err == nil {
+		p0, p1, p2 := c.data(0), c.message(*c.handleCell(3)), c.status(4)
+		if c.err == nil {
 			c.err = mrecv(p0, p1, p2)
 			c.freed(3, abi.MessageNull)
 		}
@@ -841,7 +928,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	103: func(f *Frame) int32 { // MPI_Buffer_attach
 		c := call{Frame: f}
-		if p0, p1 := c.address(0), c.int(1); c.err == nil {
+		p0, p1 := c.address(0), c.int(1)
+		if c.err == nil {
 			c.err = attachBuffer(&process, p0, p1)
 		}
 		return c.end()
@@ -865,23 +953,26 @@ var stubs = [...]func(*Frame) int32{
 	},
 	106: func(f *Frame) int32 { // MPI_Buffer_iflush
 		c := call{Frame: f}
+		p0 := c.instance()
 		if c.err == nil && c.has(0) {
-			p0, err := iflushBuffer(&process)
+			p1, err := iflushBuffer(&process, p0)
 			c.err = err
-			c.setHandle(0, p0, abi.RequestNull)
+			c.setHandle(0, p1, abi.RequestNull)
 		}
 		return c.end()
 	},
 	107: func(f *Frame) int32 { // MPI_Comm_attach_buffer
 		c := call{Frame: f}
-		if p0, p1, p2 := c.comm(c.handle(0)), c.address(1), c.int(2); c.err == nil {
+		p0, p1, p2 := c.comm(c.handle(0)), c.address(1), c.int(2)
+		if c.err == nil {
 			c.err = attachBuffer(p0, p1, p2)
 		}
 		return c.end()
 	},
 	108: func(f *Frame) int32 { // MPI_Comm_detach_buffer
 		c := call{Frame: f}
-		if p0 := c.comm(c.handle(0)); c.err == nil && c.has(1) && c.has(2) {
+		p0 := c.comm(c.handle(0))
+		if c.err == nil && c.has(1) && c.has(2) {
 			p1, p2, err := detachBuffer(p0)
 			c.err = err
 			c.setAddress(1, p1)
@@ -891,30 +982,34 @@ var stubs = [...]func(*Frame) int32{
 	},
 	109: func(f *Frame) int32 { // MPI_Comm_flush_buffer
 		c := call{Frame: f}
-		if p0 := c.comm(c.handle(0)); c.err == nil {
+		p0 := c.comm(c.handle(0))
+		if c.err == nil {
 			c.err = flushBuffer(p0)
 		}
 		return c.end()
 	},
 	110: func(f *Frame) int32 { // MPI_Comm_iflush_buffer
 		c := call{Frame: f}
-		if p0 := c.comm(c.handle(0)); c.err == nil && c.has(1) {
-			p1, err := iflushBuffer(p0)
+		p0, p1 := c.comm(c.handle(0)), c.instance()
+		if c.err == nil && c.has(1) {
+			p2, err := iflushBuffer(p0, p1)
 			c.err = err
-			c.setHandle(1, p1, abi.RequestNull)
+			c.setHandle(1, p2, abi.RequestNull)
 		}
 		return c.end()
 	},
 	111: func(f *Frame) int32 { // MPI_Session_attach_buffer
 		c := call{Frame: f}
-		if p0, p1, p2 := c.session(c.handle(0)), c.address(1), c.int(2); c.err == nil {
+		p0, p1, p2 := c.session(c.handle(0)), c.address(1), c.int(2)
+		if c.err == nil {
 			c.err = attachBuffer(p0, p1, p2)
 		}
 		return c.end()
 	},
 	112: func(f *Frame) int32 { // MPI_Session_detach_buffer
 		c := call{Frame: f}
-		if p0 := c.session(c.handle(0)); c.err == nil && c.has(1) && c.has(2) {
+		p0 := c.session(c.handle(0))
+		if c.err == nil && c.has(1) && c.has(2) {
 			p1, p2, err := detachBuffer(p0)
 			c.err = err
 			c.setAddress(1, p1)
@@ -924,30 +1019,34 @@ var stubs = [...]func(*Frame) int32{
 	},
 	113: func(f *Frame) int32 { // MPI_Session_flush_buffer
 		c := call{Frame: f}
-		if p0 := c.session(c.handle(0)); c.err == nil {
+		p0 := c.session(c.handle(0))
+		if c.err == nil {
 			c.err = flushBuffer(p0)
 		}
 		return c.end()
 	},
 	114: func(f *Frame) int32 { // MPI_Session_iflush_buffer
 		c := call{Frame: f}
-		if p0 := c.session(c.handle(0)); c.err == nil && c.has(1) {
-			p1, err := iflushBuffer(p0)
+		p0, p1 := c.session(c.handle(0)), c.instance()
+		if c.err == nil && c.has(1) {
+			p2, err := iflushBuffer(p0, p1)
 			c.err = err
-			c.setHandle(1, p1, abi.RequestNull)
+			c.setHandle(1, p2, abi.RequestNull)
 		}
 		return c.end()
 	},
 	115: func(f *Frame) int32 { // MPI_Bsend
 		c := call{Frame: f}
-		if p3, p1, p2, p0 := c.comm(c.handle(5)), c.int(3), c.int(4), c.data(0); c.err == nil {
+		p3, p1, p2, p0 := c.comm(c.handle(5)), c.int(3), c.int(4), c.data(0)
+		if c.err == nil {
 			c.err = bsend(p0, p1, p2, p3)
 		}
 		return c.end()
 	},
 	116: func(f *Frame) int32 { // MPI_Isend
 		c := call{Frame: f}
-		if p3, p1, p2, p0 := c.comm(c.handle(5)), c.int(3), c.int(4), c.data(0); c.err == nil && c.has(6) {
+		p3, p1, p2, p0 := c.comm(c.handle(5)), c.int(3), c.int(4), c.data(0)
+		if c.err == nil && c.has(6) {
 			p4, err := isend(standardMode, p0, p1, p2, p3)
 			c.err = err
 			c.setHandle(6, p4, abi.RequestNull)
@@ -956,7 +1055,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	117: func(f *Frame) int32 { // MPI_Irsend
 		c := call{Frame: f}
-		if p3, p1, p2, p0 := c.comm(c.handle(5)), c.int(3), c.int(4), c.data(0); c.err == nil && c.has(6) {
+		p3, p1, p2, p0 := c.comm(c.handle(5)), c.int(3), c.int(4), c.data(0)
+		if c.err == nil && c.has(6) {
 			p4, err := isend(standardMode, p0, p1, p2, p3)
 			c.err = err
 			c.setHandle(6, p4, abi.RequestNull)
@@ -965,7 +1065,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	118: func(f *Frame) int32 { // MPI_Issend
 		c := call{Frame: f}
-		if p3, p1, p2, p0 := c.comm(c.handle(5)), c.int(3), c.int(4), c.data(0); c.err == nil && c.has(6) {
+		p3, p1, p2, p0 := c.comm(c.handle(5)), c.int(3), c.int(4), c.data(0)
+		if c.err == nil && c.has(6) {
 			p4, err := isend(synchronousMode, p0, p1, p2, p3)
 			c.err = err
 			c.setHandle(6, p4, abi.RequestNull)
@@ -974,7 +1075,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	119: func(f *Frame) int32 { // MPI_Ibsend
 		c := call{Frame: f}
-		if p3, p1, p2, p0 := c.comm(c.handle(5)), c.int(3), c.int(4), c.data(0); c.err == nil && c.has(6) {
+		p3, p1, p2, p0 := c.comm(c.handle(5)), c.int(3), c.int(4), c.data(0)
+		if c.err == nil && c.has(6) {
 			p4, err := isend(bufferedMode, p0, p1, p2, p3)
 			c.err = err
 			c.setHandle(6, p4, abi.RequestNull)
@@ -983,7 +1085,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	120: func(f *Frame) int32 { // MPI_Send_init
 		c := call{Frame: f}
-		if p3, p1, p2, p0 := c.comm(c.handle(5)), c.int(3), c.int(4), c.data(0); c.err == nil && c.has(6) {
+		p3, p1, p2, p0 := c.comm(c.handle(5)), c.int(3), c.int(4), c.data(0)
+		if c.err == nil && c.has(6) {
 			p4, err := sendInit(standardMode, p0, p1, p2, p3)
 			c.err = err
 			c.setHandle(6, p4, abi.RequestNull)
@@ -992,7 +1095,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	121: func(f *Frame) int32 { // MPI_Rsend_init
 		c := call{Frame: f}
-		if p3, p1, p2, p0 := c.comm(c.handle(5)), c.int(3), c.int(4), c.data(0); c.err == nil && c.has(6) {
+		p3, p1, p2, p0 := c.comm(c.handle(5)), c.int(3), c.int(4), c.data(0)
+		if c.err == nil && c.has(6) {
 			p4, err := sendInit(standardMode, p0, p1, p2, p3)
 			c.err = err
 			c.setHandle(6, p4, abi.RequestNull)
@@ -1001,7 +1105,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	122: func(f *Frame) int32 { // MPI_Ssend_init
 		c := call{Frame: f}
-		if p3, p1, p2, p0 := c.comm(c.handle(5)), c.int(3), c.int(4), c.data(0); c.err == nil && c.has(6) {
+		p3, p1, p2, p0 := c.comm(c.handle(5)), c.int(3), c.int(4), c.data(0)
+		if c.err == nil && c.has(6) {
 			p4, err := sendInit(synchronousMode, p0, p1, p2, p3)
 			c.err = err
 			c.setHandle(6, p4, abi.RequestNull)
@@ -1010,7 +1115,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	123: func(f *Frame) int32 { // MPI_Bsend_init
 		c := call{Frame: f}
-		if p3, p1, p2, p0 := c.comm(c.handle(5)), c.int(3), c.int(4), c.data(0); c.err == nil && c.has(6) {
+		p3, p1, p2, p0 := c.comm(c.handle(5)), c.int(3), c.int(4), c.data(0)
+		if c.err == nil && c.has(6) {
 			p4, err := sendInit(bufferedMode, p0, p1, p2, p3)
 			c.err = err
 			c.setHandle(6, p4, abi.RequestNull)
@@ -1019,7 +1125,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	124: func(f *Frame) int32 { // MPI_Irecv
 		c := call{Frame: f}
-		if p3, p1, p2, p0 := c.comm(c.handle(5)), c.int(3), c.int(4), c.data(0); c.err == nil && c.has(6) {
+		p3, p1, p2, p0 := c.comm(c.handle(5)), c.int(3), c.int(4), c.data(0)
+		if c.err == nil && c.has(6) {
 			p4, err := irecv(p0, p1, p2, p3)
 			c.err = err
 			c.setHandle(6, p4, abi.RequestNull)
@@ -1028,7 +1135,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	125: func(f *Frame) int32 { // MPI_Recv_init
 		c := call{Frame: f}
-		if p3, p1, p2, p0 := c.comm(c.handle(5)), c.int(3), c.int(4), c.data(0); c.err == nil && c.has(6) {
+		p3, p1, p2, p0 := c.comm(c.handle(5)), c.int(3), c.int(4), c.data(0)
+		if c.err == nil && c.has(6) {
 			p4, err := recvInit(p0, p1, p2, p3)
 			c.err = err
 			c.setHandle(6, p4, abi.RequestNull)
@@ -1037,7 +1145,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	126: func(f *Frame) int32 { // MPI_Isendrecv
 		c := call{Frame: f}
-		if p6, p1, p2, p3, p4, p5, p0 := c.comm(c.handle(10)), c.int(3), c.int(4), c.data(5), c.int(8), c.int(9), c.data(0); c.err == nil && c.has(11) {
+		p6, p1, p2, p3, p4, p5, p0 := c.comm(c.handle(10)), c.int(3), c.int(4), c.data(5), c.int(8), c.int(9), c.data(0)
+		if c.err == nil && c.has(11) {
 			p7, err := isendrecv(p0, p1, p2, p3, p4, p5, p6)
 			c.err = err
 			c.setHandle(11, p7, abi.RequestNull)
@@ -1046,7 +1155,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	127: func(f *Frame) int32 { // MPI_Isendrecv_replace
 		c := call{Frame: f}
-		if p5, p1, p2, p3, p4, p0 := c.comm(c.handle(7)), c.int(3), c.int(4), c.int(5), c.int(6), c.data(0); c.err == nil && c.has(8) {
+		p5, p1, p2, p3, p4, p0 := c.comm(c.handle(7)), c.int(3), c.int(4), c.int(5), c.int(6), c.data(0)
+		if c.err == nil && c.has(8) {
 			p6, err := isendrecvReplace(p0, p1, p2, p3, p4, p5)
 			c.err = err
 			c.setHandle(8, p6, abi.RequestNull)
@@ -1055,7 +1165,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	128: func(f *Frame) int32 { // MPI_Iprobe
 		c := call{Frame: f}
-		if p2, p1, p0, p4 := c.comm(c.handle(2)), c.int(1), c.int(0), c.status(4); c.err == nil && c.has(3) {
+		p2, p1, p0, p4 := c.comm(c.handle(2)), c.int(1), c.int(0), c.status(4)
+		if c.err == nil && c.has(3) {
 			p3, err := iprobe(p0, p1, p2, p4)
 			c.err = err
 			c.setFlag(3, p3)
@@ -1064,7 +1175,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	129: func(f *Frame) int32 { // MPI_Improbe
 		c := call{Frame: f}
-		if p2, p1, p0, p5 := c.comm(c.handle(2)), c.int(1), c.int(0), c.status(5); c.err == nil && c.has(3) && c.has(4) {
+		p2, p1, p0, p5 := c.comm(c.handle(2)), c.int(1), c.int(0), c.status(5)
+		if c.err == nil && c.has(3) && c.has(4) {
 			p3, p4, err := improbe(p0, p1, p2, p5)
 			c.err = err
 			c.setFlag(3, p3)
@@ -1074,7 +1186,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	130: func(f *Frame) int32 { // MPI_Imrecv
 		c := call{Frame: f}
-		if p0, p1 := c.data(0), c.message(*c.handleCell(3)); c.err == nil && c.has(4) {
+		p0, p1 := c.data(0), c.message(*c.handleCell(3))
+		if c.err == nil && c.has(4) {
 			p2, err := imrecv(p0, p1)
 			c.err = err
 			c.freed(3, abi.MessageNull)
@@ -1084,7 +1197,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	131: func(f *Frame) int32 { // MPI_Psend_init
 		c := call{Frame: f}
-		if p6, p1, p2, p3, p4, p5, p0, _ := c.comm(c.handle(6)), c.int(1), c.int(2), c.datatype(c.handle(3)), c.int(4), c.int(5), c.address(0), c.info(c.handle(7)); c.err == nil && c.has(8) {
+		p6, p1, p2, p3, p4, p5, p0, _ := c.comm(c.handle(6)), c.int(1), c.int(2), c.datatype(c.handle(3)), c.int(4), c.int(5), c.address(0), c.info(c.handle(7))
+		if c.err == nil && c.has(8) {
 			p8, err := psendInit(p0, p1, p2, p3, p4, p5, p6)
 			c.err = err
 			c.setHandle(8, p8, abi.RequestNull)
@@ -1093,7 +1207,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	132: func(f *Frame) int32 { // MPI_Precv_init
 		c := call{Frame: f}
-		if p6, p1, p2, p3, p4, p5, p0, _ := c.comm(c.handle(6)), c.int(1), c.int(2), c.datatype(c.handle(3)), c.int(4), c.int(5), c.address(0), c.info(c.handle(7)); c.err == nil && c.has(8) {
+		p6, p1, p2, p3, p4, p5, p0, _ := c.comm(c.handle(6)), c.int(1), c.int(2), c.datatype(c.handle(3)), c.int(4), c.int(5), c.address(0), c.info(c.handle(7))
+		if c.err == nil && c.has(8) {
 			p8, err := precvInit(p0, p1, p2, p3, p4, p5, p6)
 			c.err = err
 			c.setHandle(8, p8, abi.RequestNull)
@@ -1102,28 +1217,32 @@ var stubs = [...]func(*Frame) int32{
 	},
 	133: func(f *Frame) int32 { // MPI_Pready
 		c := call{Frame: f}
-		if p0, p1 := c.int(0), c.request(c.handle(1)); c.err == nil {
+		p0, p1 := c.int(0), c.request(c.handle(1))
+		if c.err == nil {
 			c.err = pready(p0, p1)
 		}
 		return c.end()
 	},
 	134: func(f *Frame) int32 { // MPI_Pready_range
 		c := call{Frame: f}
-		if p0, p1, p2 := c.int(0), c.int(1), c.request(c.handle(2)); c.err == nil {
+		p0, p1, p2 := c.int(0), c.int(1), c.request(c.handle(2))
+		if c.err == nil {
 			c.err = preadyRange(p0, p1, p2)
 		}
 		return c.end()
 	},
 	135: func(f *Frame) int32 { // MPI_Pready_list
 		c := call{Frame: f}
-		if p0, p1, p2 := c.int(0), c.array(1, narrow), c.request(c.handle(2)); c.err == nil {
+		p0, p1, p2 := c.int(0), c.array(1, narrow), c.request(c.handle(2))
+		if c.err == nil {
 			c.err = preadyList(p0, p1, p2)
 		}
 		return c.end()
 	},
 	136: func(f *Frame) int32 { // MPI_Parrived
 		c := call{Frame: f}
-		if p0, p1 := c.handle(0), c.int(1); c.err == nil && c.has(2) {
+		p0, p1 := c.handle(0), c.int(1)
+		if c.err == nil && c.has(2) {
 			p2, err := parrived(p0, p1)
 			c.err = err
 			c.setFlag(2, p2)
@@ -1132,21 +1251,24 @@ var stubs = [...]func(*Frame) int32{
 	},
 	137: func(f *Frame) int32 { // MPI_Wait
 		c := call{Frame: f}
-		if p0, p1 := c.handleCell(0), c.status(1); c.err == nil {
+		p0, p1 := c.handleCell(0), c.status(1)
+		if c.err == nil {
 			c.err = wait(p0, p1)
 		}
 		return c.end()
 	},
 	138: func(f *Frame) int32 { // MPI_Waitall
 		c := call{Frame: f}
-		if p0, p1, p2 := c.int(0), c.handles(1), c.status(2); c.err == nil {
+		p0, p1, p2 := c.int(0), c.handles(1), c.status(2)
+		if c.err == nil {
 			c.err = waitall(p0, p1, p2)
 		}
 		return c.end()
 	},
 	139: func(f *Frame) int32 { // MPI_Waitany
 		c := call{Frame: f}
-		if p0, p1, p3 := c.int(0), c.handles(1), c.status(3); c.err == nil && c.has(2) {
+		p0, p1, p3 := c.int(0), c.handles(1), c.status(3)
+		if c.err == nil && c.has(2) {
 			p2, err := waitany(p0, p1, p3)
 			c.err = err
 			c.array(2, narrow).set(0, p2)
@@ -1155,7 +1277,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	140: func(f *Frame) int32 { // MPI_Waitsome
 		c := call{Frame: f}
-		if p0, p1, p3, p4 := c.int(0), c.handles(1), c.array(3, narrow), c.status(4); c.err == nil && c.has(2) {
+		p0, p1, p3, p4 := c.int(0), c.handles(1), c.array(3, narrow), c.status(4)
+		if c.err == nil && c.has(2) {
 			p2, err := waitsome(p0, p1, p3, p4)
 			c.err = err
 			c.array(2, narrow).set(0, p2)
@@ -1164,7 +1287,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	141: func(f *Frame) int32 { // MPI_Test
 		c := call{Frame: f}
-		if p0, p2 := c.handleCell(0), c.status(2); c.err == nil && c.has(1) {
+		p0, p2 := c.handleCell(0), c.status(2)
+		if c.err == nil && c.has(1) {
 			p1, err := testOne(collecting, p0, p2)
 			c.err = err
 			c.setFlag(1, p1)
@@ -1173,7 +1297,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	142: func(f *Frame) int32 { // MPI_Testall
 		c := call{Frame: f}
-		if p0, p1, p3 := c.int(0), c.handles(1), c.status(3); c.err == nil && c.has(2) {
+		p0, p1, p3 := c.int(0), c.handles(1), c.status(3)
+		if c.err == nil && c.has(2) {
 			p2, err := testAll(collecting, p0, p1, p3)
 			c.err = err
 			c.setFlag(2, p2)
@@ -1182,7 +1307,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	143: func(f *Frame) int32 { // MPI_Testany
 		c := call{Frame: f}
-		if p0, p1, p4 := c.int(0), c.handles(1), c.status(4); c.err == nil && c.has(2) && c.has(3) {
+		p0, p1, p4 := c.int(0), c.handles(1), c.status(4)
+		if c.err == nil && c.has(2) && c.has(3) {
 			p2, p3, err := testAny(collecting, p0, p1, p4)
 			c.err = err
 			c.array(2, narrow).set(0, p2)
@@ -1192,7 +1318,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	144: func(f *Frame) int32 { // MPI_Testsome
 		c := call{Frame: f}
-		if p0, p1, p3, p4 := c.int(0), c.handles(1), c.array(3, narrow), c.status(4); c.err == nil && c.has(2) {
+		p0, p1, p3, p4 := c.int(0), c.handles(1), c.array(3, narrow), c.status(4)
+		if c.err == nil && c.has(2) {
 			p2, err := testSome(collecting, p0, p1, p3, p4)
 			c.err = err
 			c.array(2, narrow).set(0, p2)
@@ -1201,7 +1328,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	145: func(f *Frame) int32 { // MPI_Request_get_status
 		c := call{Frame: f}
-		if p0, p2 := c.handle(0), c.status(2); c.err == nil && c.has(1) {
+		p0, p2 := c.handle(0), c.status(2)
+		if c.err == nil && c.has(1) {
 			p1, err := requestGetStatus(p0, p2)
 			c.err = err
 			c.setFlag(1, p1)
@@ -1210,7 +1338,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	146: func(f *Frame) int32 { // MPI_Request_get_status_all
 		c := call{Frame: f}
-		if p0, p1, p3 := c.int(0), c.handles(1), c.status(3); c.err == nil && c.has(2) {
+		p0, p1, p3 := c.int(0), c.handles(1), c.status(3)
+		if c.err == nil && c.has(2) {
 			p2, err := testAll(peeking, p0, p1, p3)
 			c.err = err
 			c.setFlag(2, p2)
@@ -1219,7 +1348,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	147: func(f *Frame) int32 { // MPI_Request_get_status_any
 		c := call{Frame: f}
-		if p0, p1, p4 := c.int(0), c.handles(1), c.status(4); c.err == nil && c.has(2) && c.has(3) {
+		p0, p1, p4 := c.int(0), c.handles(1), c.status(4)
+		if c.err == nil && c.has(2) && c.has(3) {
 			p2, p3, err := testAny(peeking, p0, p1, p4)
 			c.err = err
 			c.array(2, narrow).set(0, p2)
@@ -1229,7 +1359,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	148: func(f *Frame) int32 { // MPI_Request_get_status_some
 		c := call{Frame: f}
-		if p0, p1, p3, p4 := c.int(0), c.handles(1), c.array(3, narrow), c.status(4); c.err == nil && c.has(2) {
+		p0, p1, p3, p4 := c.int(0), c.handles(1), c.array(3, narrow), c.status(4)
+		if c.err == nil && c.has(2) {
 			p2, err := testSome(peeking, p0, p1, p3, p4)
 			c.err = err
 			c.array(2, narrow).set(0, p2)
@@ -1238,7 +1369,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	149: func(f *Frame) int32 { // MPI_Request_free
 		c := call{Frame: f}
-		if p0 := c.request(*c.handleCell(0)); c.err == nil {
+		p0 := c.request(*c.handleCell(0))
+		if c.err == nil {
 			c.err = requestFree(p0)
 			c.freed(0, abi.RequestNull)
 		}
@@ -1246,44 +1378,50 @@ var stubs = [...]func(*Frame) int32{
 	},
 	150: func(f *Frame) int32 { // MPI_Cancel
 		c := call{Frame: f}
-		if p0 := c.handleCell(0); c.err == nil {
+		p0 := c.handleCell(0)
+		if c.err == nil {
 			c.err = cancel(p0)
 		}
 		return c.end()
 	},
 	151: func(f *Frame) int32 { // MPI_Start
 		c := call{Frame: f}
-		if p0 := c.handleCell(0); c.err == nil {
+		p0 := c.handleCell(0)
+		if c.err == nil {
 			c.err = start(p0)
 		}
 		return c.end()
 	},
 	152: func(f *Frame) int32 { // MPI_Startall
 		c := call{Frame: f}
-		if p0, p1 := c.int(0), c.handles(1); c.err == nil {
+		p0, p1 := c.int(0), c.handles(1)
+		if c.err == nil {
 			c.err = startall(p0, p1)
 		}
 		return c.end()
 	},
 	153: func(f *Frame) int32 { // MPI_Grequest_start
 		c := call{Frame: f}
-		if p0, p1, p2, p3 := c.address(0), c.address(1), c.address(2), c.address(3); c.err == nil && c.has(4) {
-			p4, err := grequestStart(p0, p1, p2, p3)
+		p0, p1, p2, p3, p4 := c.instance(), c.address(0), c.address(1), c.address(2), c.address(3)
+		if c.err == nil && c.has(4) {
+			p5, err := grequestStart(p0, p1, p2, p3, p4)
 			c.err = err
-			c.setHandle(4, p4, abi.RequestNull)
+			c.setHandle(4, p5, abi.RequestNull)
 		}
 		return c.end()
 	},
 	154: func(f *Frame) int32 { // MPI_Grequest_complete
 		c := call{Frame: f}
-		if p0 := c.request(c.handle(0)); c.err == nil {
+		p0 := c.request(c.handle(0))
+		if c.err == nil {
 			c.err = grequestComplete(p0)
 		}
 		return c.end()
 	},
 	155: func(f *Frame) int32 { // MPI_Get_count
 		c := call{Frame: f}
-		if p0, p1 := c.requiredStatus(0), c.datatype(c.handle(1)); c.err == nil && c.has(2) {
+		p0, p1 := c.requiredStatus(0), c.datatype(c.handle(1))
+		if c.err == nil && c.has(2) {
 			p2, err := getCount(p0, p1)
 			c.err = err
 			c.array(2, c.width()).set(0, p2)
@@ -1292,7 +1430,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	156: func(f *Frame) int32 { // MPI_Get_elements
 		c := call{Frame: f}
-		if p0, p1 := c.requiredStatus(0), c.datatype(c.handle(1)); c.err == nil && c.has(2) {
+		p0, p1 := c.requiredStatus(0), c.datatype(c.handle(1))
+		if c.err == nil && c.has(2) {
 			p2, err := getElements(p0, p1)
 			c.err = err
 			c.array(2, c.width()).set(0, p2)
@@ -1301,7 +1440,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	157: func(f *Frame) int32 { // MPI_Get_elements_x
 		c := call{Frame: f}
-		if p0, p1 := c.requiredStatus(0), c.datatype(c.handle(1)); c.err == nil && c.has(2) {
+		p0, p1 := c.requiredStatus(0), c.datatype(c.handle(1))
+		if c.err == nil && c.has(2) {
 			p2, err := getElements(p0, p1)
 			c.err = err
 			c.array(2, wide).set(0, p2)
@@ -1310,7 +1450,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	158: func(f *Frame) int32 { // MPI_Test_cancelled
 		c := call{Frame: f}
-		if p0 := c.requiredStatus(0); c.err == nil && c.has(1) {
+		p0 := c.requiredStatus(0)
+		if c.err == nil && c.has(1) {
 			p1, err := testCancelled(p0)
 			c.err = err
 			c.setFlag(1, p1)
@@ -1319,7 +1460,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	159: func(f *Frame) int32 { // MPI_Status_get_source
 		c := call{Frame: f}
-		if p0 := c.requiredStatus(0); c.err == nil && c.has(1) {
+		p0 := c.requiredStatus(0)
+		if c.err == nil && c.has(1) {
 			p1, err := statusGetSource(p0)
 			c.err = err
 			c.array(1, narrow).set(0, p1)
@@ -1328,7 +1470,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	160: func(f *Frame) int32 { // MPI_Status_get_tag
 		c := call{Frame: f}
-		if p0 := c.requiredStatus(0); c.err == nil && c.has(1) {
+		p0 := c.requiredStatus(0)
+		if c.err == nil && c.has(1) {
 			p1, err := statusGetTag(p0)
 			c.err = err
 			c.array(1, narrow).set(0, p1)
@@ -1337,7 +1480,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	161: func(f *Frame) int32 { // MPI_Status_get_error
 		c := call{Frame: f}
-		if p0 := c.requiredStatus(0); c.err == nil && c.has(1) {
+		p0 := c.requiredStatus(0)
+		if c.err == nil && c.has(1) {
 			p1, err := statusGetError(p0)
 			c.err = err
 			c.array(1, narrow).set(0, p1)
@@ -1346,49 +1490,56 @@ var stubs = [...]func(*Frame) int32{
 	},
 	162: func(f *Frame) int32 { // MPI_Status_set_source
 		c := call{Frame: f}
-		if p0, p1 := c.requiredStatus(0), c.int(1); c.err == nil {
+		p0, p1 := c.requiredStatus(0), c.int(1)
+		if c.err == nil {
 			c.err = statusSetSource(p0, p1)
 		}
 		return c.end()
 	},
 	163: func(f *Frame) int32 { // MPI_Status_set_tag
 		c := call{Frame: f}
-		if p0, p1 := c.requiredStatus(0), c.int(1); c.err == nil {
+		p0, p1 := c.requiredStatus(0), c.int(1)
+		if c.err == nil {
 			c.err = statusSetTag(p0, p1)
 		}
 		return c.end()
 	},
 	164: func(f *Frame) int32 { // MPI_Status_set_error
 		c := call{Frame: f}
-		if p0, p1 := c.requiredStatus(0), c.int(1); c.err == nil {
+		p0, p1 := c.requiredStatus(0), c.int(1)
+		if c.err == nil {
 			c.err = statusSetError(p0, p1)
 		}
 		return c.end()
 	},
 	165: func(f *Frame) int32 { // MPI_Status_set_cancelled
 		c := call{Frame: f}
-		if p0, p1 := c.requiredStatus(0), c.flag(1); c.err == nil {
+		p0, p1 := c.requiredStatus(0), c.flag(1)
+		if c.err == nil {
 			c.err = statusSetCancelled(p0, p1)
 		}
 		return c.end()
 	},
 	166: func(f *Frame) int32 { // MPI_Status_set_elements
 		c := call{Frame: f}
-		if p0, p1, p2 := c.requiredStatus(0), c.datatype(c.handle(1)), c.int(2); c.err == nil {
+		p0, p1, p2 := c.requiredStatus(0), c.datatype(c.handle(1)), c.int(2)
+		if c.err == nil {
 			c.err = statusSetElements(p0, p1, p2)
 		}
 		return c.end()
 	},
 	167: func(f *Frame) int32 { // MPI_Status_set_elements_x
 		c := call{Frame: f}
-		if p0, p1, p2 := c.requiredStatus(0), c.datatype(c.handle(1)), c.int(2); c.err == nil {
+		p0, p1, p2 := c.requiredStatus(0), c.datatype(c.handle(1)), c.int(2)
+		if c.err == nil {
 			c.err = statusSetElements(p0, p1, p2)
 		}
 		return c.end()
 	},
 	168: func(f *Frame) int32 { // MPI_Type_contiguous
 		c := call{Frame: f}
-		if p0, p1, p3 := c.int(0), c.datatype(c.handle(1)), c.isLarge(); c.err == nil && c.has(2) {
+		p0, p1, p3 := c.int(0), c.datatype(c.handle(1)), c.isLarge()
+		if c.err == nil && c.has(2) {
 			p2, err := typeContiguous(p0, p1, p3)
 			c.err = err
 			c.setHandle(2, p2, abi.DatatypeNull)
@@ -1397,7 +1548,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	169: func(f *Frame) int32 { // MPI_Type_vector
 		c := call{Frame: f}
-		if p0, p1, p2, p3, p5 := c.int(0), c.int(1), c.int(2), c.datatype(c.handle(3)), c.isLarge(); c.err == nil && c.has(4) {
+		p0, p1, p2, p3, p5 := c.int(0), c.int(1), c.int(2), c.datatype(c.handle(3)), c.isLarge()
+		if c.err == nil && c.has(4) {
 			p4, err := typeVector(p0, p1, p2, p3, p5)
 			c.err = err
 			c.setHandle(4, p4, abi.DatatypeNull)
@@ -1406,7 +1558,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	170: func(f *Frame) int32 { // MPI_Type_create_hvector
 		c := call{Frame: f}
-		if p0, p1, p2, p3, p5 := c.int(0), c.int(1), c.int(2), c.datatype(c.handle(3)), c.isLarge(); c.err == nil && c.has(4) {
+		p0, p1, p2, p3, p5 := c.int(0), c.int(1), c.int(2), c.datatype(c.handle(3)), c.isLarge()
+		if c.err == nil && c.has(4) {
 			p4, err := typeCreateHvector(p0, p1, p2, p3, p5)
 			c.err = err
 			c.setHandle(4, p4, abi.DatatypeNull)
@@ -1415,7 +1568,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	171: func(f *Frame) int32 { // MPI_Type_indexed
 		c := call{Frame: f}
-		if p0, p1, p2, p3, p5 := c.int(0), c.array(1, c.width()), c.array(2, c.width()), c.datatype(c.handle(3)), c.isLarge(); c.err == nil && c.has(4) {
+		p0, p1, p2, p3, p5 := c.int(0), c.array(1, c.width()), c.array(2, c.width()), c.datatype(c.handle(3)), c.isLarge()
+		if c.err == nil && c.has(4) {
 			p4, err := typeIndexed(p0, p1, p2, p3, p5)
 			c.err = err
 			c.setHandle(4, p4, abi.DatatypeNull)
@@ -1424,7 +1578,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	172: func(f *Frame) int32 { // MPI_Type_create_hindexed
 		c := call{Frame: f}
-		if p0, p1, p2, p3, p5 := c.int(0), c.array(1, c.width()), c.array(2, wide), c.datatype(c.handle(3)), c.isLarge(); c.err == nil && c.has(4) {
+		p0, p1, p2, p3, p5 := c.int(0), c.array(1, c.width()), c.array(2, wide), c.datatype(c.handle(3)), c.isLarge()
+		if c.err == nil && c.has(4) {
 			p4, err := typeCreateHindexed(p0, p1, p2, p3, p5)
 			c.err = err
 			c.setHandle(4, p4, abi.DatatypeNull)
@@ -1433,7 +1588,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	173: func(f *Frame) int32 { // MPI_Type_create_indexed_block
 		c := call{Frame: f}
-		if p0, p1, p2, p3, p5 := c.int(0), c.int(1), c.array(2, c.width()), c.datatype(c.handle(3)), c.isLarge(); c.err == nil && c.has(4) {
+		p0, p1, p2, p3, p5 := c.int(0), c.int(1), c.array(2, c.width()), c.datatype(c.handle(3)), c.isLarge()
+		if c.err == nil && c.has(4) {
 			p4, err := typeCreateIndexedBlock(p0, p1, p2, p3, p5)
 			c.err = err
 			c.setHandle(4, p4, abi.DatatypeNull)
@@ -1442,7 +1598,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	174: func(f *Frame) int32 { // MPI_Type_create_hindexed_block
 		c := call{Frame: f}
-		if p0, p1, p2, p3, p5 := c.int(0), c.int(1), c.array(2, wide), c.datatype(c.handle(3)), c.isLarge(); c.err == nil && c.has(4) {
+		p0, p1, p2, p3, p5 := c.int(0), c.int(1), c.array(2, wide), c.datatype(c.handle(3)), c.isLarge()
+		if c.err == nil && c.has(4) {
 			p4, err := typeCreateHindexedBlock(p0, p1, p2, p3, p5)
 			c.err = err
 			c.setHandle(4, p4, abi.DatatypeNull)
@@ -1451,7 +1608,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	175: func(f *Frame) int32 { // MPI_Type_create_struct
 		c := call{Frame: f}
-		if p0, p1, p2, p3, p5 := c.int(0), c.array(1, c.width()), c.array(2, wide), c.handles(3), c.isLarge(); c.err == nil && c.has(4) {
+		p0, p1, p2, p3, p5 := c.int(0), c.array(1, c.width()), c.array(2, wide), c.handles(3), c.isLarge()
+		if c.err == nil && c.has(4) {
 			p4, err := typeCreateStruct(p0, p1, p2, p3, p5)
 			c.err = err
 			c.setHandle(4, p4, abi.DatatypeNull)
@@ -1460,7 +1618,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	176: func(f *Frame) int32 { // MPI_Type_create_subarray
 		c := call{Frame: f}
-		if p0, p1, p2, p3, p4, p5, p7 := c.int(0), c.array(1, c.width()), c.array(2, c.width()), c.array(3, c.width()), c.int(4), c.datatype(c.handle(5)), c.isLarge(); c.err == nil && c.has(6) {
+		p0, p1, p2, p3, p4, p5, p7 := c.int(0), c.array(1, c.width()), c.array(2, c.width()), c.array(3, c.width()), c.int(4), c.datatype(c.handle(5)), c.isLarge()
+		if c.err == nil && c.has(6) {
 			p6, err := typeCreateSubarray(p0, p1, p2, p3, p4, p5, p7)
 			c.err = err
 			c.setHandle(6, p6, abi.DatatypeNull)
@@ -1469,7 +1628,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	177: func(f *Frame) int32 { // MPI_Type_create_darray
 		c := call{Frame: f}
-		if p0, p1, p2, p3, p4, p5, p6, p7, p8, p10 := c.int(0), c.int(1), c.int(2), c.array(3, c.width()), c.array(4, narrow), c.array(5, narrow), c.array(6, narrow), c.int(7), c.datatype(c.handle(8)), c.isLarge(); c.err == nil && c.has(9) {
+		p0, p1, p2, p3, p4, p5, p6, p7, p8, p10 := c.int(0), c.int(1), c.int(2), c.array(3, c.width()), c.array(4, narrow), c.array(5, narrow), c.array(6, narrow), c.int(7), c.datatype(c.handle(8)), c.isLarge()
+		if c.err == nil && c.has(9) {
 			p9, err := typeCreateDarray(p0, p1, p2, p3, p4, p5, p6, p7, p8, p10)
 			c.err = err
 			c.setHandle(9, p9, abi.DatatypeNull)
@@ -1478,7 +1638,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	178: func(f *Frame) int32 { // MPI_Type_create_resized
 		c := call{Frame: f}
-		if p0, p1, p2, p4 := c.datatype(c.handle(0)), c.int(1), c.int(2), c.isLarge(); c.err == nil && c.has(3) {
+		p0, p1, p2, p4 := c.datatype(c.handle(0)), c.int(1), c.int(2), c.isLarge()
+		if c.err == nil && c.has(3) {
 			p3, err := typeCreateResized(p0, p1, p2, p4)
 			c.err = err
 			c.setHandle(3, p3, abi.DatatypeNull)
@@ -1487,7 +1648,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	179: func(f *Frame) int32 { // MPI_Type_create_f90_integer
 		c := call{Frame: f}
-		if p0 := c.int(0); c.err == nil && c.has(1) {
+		p0 := c.int(0)
+		if c.err == nil && c.has(1) {
 			p1, err := typeCreateF90Integer(p0)
 			c.err = err
 			c.setHandle(1, p1, abi.DatatypeNull)
@@ -1496,7 +1658,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	180: func(f *Frame) int32 { // MPI_Type_create_f90_real
 		c := call{Frame: f}
-		if p0, p1 := c.int(0), c.int(1); c.err == nil && c.has(2) {
+		p0, p1 := c.int(0), c.int(1)
+		if c.err == nil && c.has(2) {
 			p2, err := typeCreateF90Real(p0, p1)
 			c.err = err
 			c.setHandle(2, p2, abi.DatatypeNull)
@@ -1505,7 +1668,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	181: func(f *Frame) int32 { // MPI_Type_create_f90_complex
 		c := call{Frame: f}
-		if p0, p1 := c.int(0), c.int(1); c.err == nil && c.has(2) {
+		p0, p1 := c.int(0), c.int(1)
+		if c.err == nil && c.has(2) {
 			p2, err := typeCreateF90Complex(p0, p1)
 			c.err = err
 			c.setHandle(2, p2, abi.DatatypeNull)
@@ -1514,7 +1678,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	182: func(f *Frame) int32 { // MPI_Type_match_size
 		c := call{Frame: f}
-		if p0, p1 := c.int(0), c.int(1); c.err == nil && c.has(2) {
+		p0, p1 := c.int(0), c.int(1)
+		if c.err == nil && c.has(2) {
 			p2, err := typeMatchSize(p0, p1)
 			c.err = err
 			c.setHandle(2, p2, abi.DatatypeNull)
@@ -1523,7 +1688,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	183: func(f *Frame) int32 { // MPI_Type_get_value_index
 		c := call{Frame: f}
-		if p0, p1 := c.datatype(c.handle(0)), c.datatype(c.handle(1)); c.err == nil && c.has(2) {
+		p0, p1 := c.datatype(c.handle(0)), c.datatype(c.handle(1))
+		if c.err == nil && c.has(2) {
 			p2, err := typeGetValueIndex(p0, p1)
 			c.err = err
 			c.setHandle(2, p2, abi.DatatypeNull)
@@ -1532,7 +1698,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	184: func(f *Frame) int32 { // MPI_Type_dup
 		c := call{Frame: f}
-		if p0 := c.datatype(c.handle(0)); c.err == nil && c.has(1) {
+		p0 := c.datatype(c.handle(0))
+		if c.err == nil && c.has(1) {
 			p1, err := typeDup(p0)
 			c.err = err
 			c.setHandle(1, p1, abi.DatatypeNull)
@@ -1541,14 +1708,16 @@ var stubs = [...]func(*Frame) int32{
 	},
 	185: func(f *Frame) int32 { // MPI_Type_commit
 		c := call{Frame: f}
-		if p0 := c.handleCell(0); c.err == nil {
+		p0 := c.handleCell(0)
+		if c.err == nil {
 			c.err = typeCommit(p0)
 		}
 		return c.end()
 	},
 	186: func(f *Frame) int32 { // MPI_Type_free
 		c := call{Frame: f}
-		if p0 := c.datatype(*c.handleCell(0)); c.err == nil {
+		p0 := c.datatype(*c.handleCell(0))
+		if c.err == nil {
 			c.err = typeFree(p0)
 			c.freed(0, abi.DatatypeNull)
 		}
@@ -1556,7 +1725,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	187: func(f *Frame) int32 { // MPI_Type_size
 		c := call{Frame: f}
-		if p0 := c.datatype(c.handle(0)); c.err == nil && c.has(1) {
+		p0 := c.datatype(c.handle(0))
+		if c.err == nil && c.has(1) {
 			p1, err := typeSize(p0)
 			c.err = err
 			c.array(1, c.width()).set(0, p1)
@@ -1565,7 +1735,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	188: func(f *Frame) int32 { // MPI_Type_size_x
 		c := call{Frame: f}
-		if p0 := c.datatype(c.handle(0)); c.err == nil && c.has(1) {
+		p0 := c.datatype(c.handle(0))
+		if c.err == nil && c.has(1) {
 			p1, err := typeSize(p0)
 			c.err = err
 			c.array(1, wide).set(0, p1)
@@ -1574,7 +1745,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	189: func(f *Frame) int32 { // MPI_Type_get_extent
 		c := call{Frame: f}
-		if p0 := c.datatype(c.handle(0)); c.err == nil && c.has(1) && c.has(2) {
+		p0 := c.datatype(c.handle(0))
+		if c.err == nil && c.has(1) && c.has(2) {
 			p1, p2, err := typeGetExtent(p0)
 			c.err = err
 			c.array(1, wide).set(0, p1)
@@ -1584,7 +1756,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	190: func(f *Frame) int32 { // MPI_Type_get_extent_x
 		c := call{Frame: f}
-		if p0 := c.datatype(c.handle(0)); c.err == nil && c.has(1) && c.has(2) {
+		p0 := c.datatype(c.handle(0))
+		if c.err == nil && c.has(1) && c.has(2) {
 			p1, p2, err := typeGetExtent(p0)
 			c.err = err
 			c.array(1, wide).set(0, p1)
@@ -1594,7 +1767,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	191: func(f *Frame) int32 { // MPI_Type_get_true_extent
 		c := call{Frame: f}
-		if p0 := c.datatype(c.handle(0)); c.err == nil && c.has(1) && c.has(2) {
+		p0 := c.datatype(c.handle(0))
+		if c.err == nil && c.has(1) && c.has(2) {
 			p1, p2, err := typeGetTrueExtent(p0)
 			c.err = err
 			c.array(1, wide).set(0, p1)
@@ -1604,7 +1778,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	192: func(f *Frame) int32 { // MPI_Type_get_true_extent_x
 		c := call{Frame: f}
-		if p0 := c.datatype(c.handle(0)); c.err == nil && c.has(1) && c.has(2) {
+		p0 := c.datatype(c.handle(0))
+		if c.err == nil && c.has(1) && c.has(2) {
 			p1, p2, err := typeGetTrueExtent(p0)
 			c.err = err
 			c.array(1, wide).set(0, p1)
@@ -1614,7 +1789,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	193: func(f *Frame) int32 { // MPI_Type_get_envelope
 		c := call{Frame: f}
-		if p0 := c.datatype(c.handle(0)); c.err == nil && c.has(1) && c.has(2) && c.has(3) && c.has(4) {
+		p0 := c.datatype(c.handle(0))
+		if c.err == nil && c.has(1) && c.has(2) && c.has(3) && c.has(4) {
 			p1, p2, p3, p4, err := typeGetEnvelope(p0)
 			c.err = err
 			c.array(1, narrow).set(0, p1)
@@ -1626,7 +1802,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	194: func(f *Frame) int32 { // MPI_Type_get_envelope_c
 		c := call{Frame: f}
-		if p0 := c.datatype(c.handle(0)); c.err == nil && c.has(1) && c.has(2) && c.has(3) && c.has(4) && c.has(5) {
+		p0 := c.datatype(c.handle(0))
+		if c.err == nil && c.has(1) && c.has(2) && c.has(3) && c.has(4) && c.has(5) {
 			p1, p2, p3, p4, p5, err := typeGetEnvelopeC(p0)
 			c.err = err
 			c.array(1, wide).set(0, p1)
@@ -1639,21 +1816,24 @@ var stubs = [...]func(*Frame) int32{
 	},
 	195: func(f *Frame) int32 { // MPI_Type_get_contents
 		c := call{Frame: f}
-		if p0, p1, p2, p3, p4, p5, p6 := c.datatype(c.handle(0)), c.int(1), c.int(2), c.int(3), c.array(4, narrow), c.array(5, wide), c.handles(6); c.err == nil {
+		p0, p1, p2, p3, p4, p5, p6 := c.datatype(c.handle(0)), c.int(1), c.int(2), c.int(3), c.array(4, narrow), c.array(5, wide), c.handles(6)
+		if c.err == nil {
 			c.err = typeGetContents(p0, p1, p2, p3, p4, p5, p6)
 		}
 		return c.end()
 	},
 	196: func(f *Frame) int32 { // MPI_Type_get_contents_c
 		c := call{Frame: f}
-		if p0, p1, p2, p3, p4, p5, p6, p7, p8 := c.datatype(c.handle(0)), c.int(1), c.int(2), c.int(3), c.int(4), c.array(5, narrow), c.array(6, wide), c.array(7, wide), c.handles(8); c.err == nil {
+		p0, p1, p2, p3, p4, p5, p6, p7, p8 := c.datatype(c.handle(0)), c.int(1), c.int(2), c.int(3), c.int(4), c.array(5, narrow), c.array(6, wide), c.array(7, wide), c.handles(8)
+		if c.err == nil {
 			c.err = typeGetContentsC(p0, p1, p2, p3, p4, p5, p6, p7, p8)
 		}
 		return c.end()
 	},
 	197: func(f *Frame) int32 { // MPI_Get_address
 		c := call{Frame: f}
-		if p0 := c.address(0); c.err == nil && c.has(1) {
+		p0 := c.address(0)
+		if c.err == nil && c.has(1) {
 			p1, err := getAddress(p0)
 			c.err = err
 			c.array(1, wide).set(0, p1)
@@ -1662,21 +1842,24 @@ var stubs = [...]func(*Frame) int32{
 	},
 	198: func(f *Frame) int32 { // MPI_Pack
 		c := call{Frame: f}
-		if _, p1, p2, p3, p0 := c.comm(c.handle(6)), c.address(3), c.int(4), c.cell(5, c.width()), c.data(0); c.err == nil {
+		_, p1, p2, p3, p0 := c.comm(c.handle(6)), c.address(3), c.int(4), c.cell(5, c.width()), c.data(0)
+		if c.err == nil {
 			c.err = pack(p0, p1, p2, p3)
 		}
 		return c.end()
 	},
 	199: func(f *Frame) int32 { // MPI_Unpack
 		c := call{Frame: f}
-		if _, p1, p2, p3, p0 := c.comm(c.handle(6)), c.int(1), c.cell(2, c.width()), c.data(3), c.address(0); c.err == nil {
+		_, p1, p2, p3, p0 := c.comm(c.handle(6)), c.int(1), c.cell(2, c.width()), c.data(3), c.address(0)
+		if c.err == nil {
 			c.err = unpack(p0, p1, p2, p3)
 		}
 		return c.end()
 	},
 	200: func(f *Frame) int32 { // MPI_Pack_size
 		c := call{Frame: f}
-		if _, p1, p0 := c.comm(c.handle(2)), c.datatype(c.handle(1)), c.int(0); c.err == nil && c.has(3) {
+		_, p1, p0 := c.comm(c.handle(2)), c.datatype(c.handle(1)), c.int(0)
+		if c.err == nil && c.has(3) {
 			p3, err := packSize(p0, p1)
 			c.err = err
 			c.array(3, c.width()).set(0, p3)
@@ -1685,21 +1868,24 @@ var stubs = [...]func(*Frame) int32{
 	},
 	201: func(f *Frame) int32 { // MPI_Pack_external
 		c := call{Frame: f}
-		if p0, p1, p2, p3, p4 := c.string(0), c.data(1), c.address(4), c.int(5), c.cell(6, wide); c.err == nil {
+		p0, p1, p2, p3, p4 := c.string(0), c.data(1), c.address(4), c.int(5), c.cell(6, wide)
+		if c.err == nil {
 			c.err = packExternal(p0, p1, p2, p3, p4)
 		}
 		return c.end()
 	},
 	202: func(f *Frame) int32 { // MPI_Unpack_external
 		c := call{Frame: f}
-		if p0, p1, p2, p3, p4 := c.string(0), c.address(1), c.int(2), c.cell(3, wide), c.data(4); c.err == nil {
+		p0, p1, p2, p3, p4 := c.string(0), c.address(1), c.int(2), c.cell(3, wide), c.data(4)
+		if c.err == nil {
 			c.err = unpackExternal(p0, p1, p2, p3, p4)
 		}
 		return c.end()
 	},
 	203: func(f *Frame) int32 { // MPI_Pack_external_size
 		c := call{Frame: f}
-		if p0, p1, p2 := c.string(0), c.int(1), c.datatype(c.handle(2)); c.err == nil && c.has(3) {
+		p0, p1, p2 := c.string(0), c.int(1), c.datatype(c.handle(2))
+		if c.err == nil && c.has(3) {
 			p3, err := packExternalSize(p0, p1, p2)
 			c.err = err
 			c.array(3, wide).set(0, p3)
@@ -1708,7 +1894,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	204: func(f *Frame) int32 { // MPI_Group_size
 		c := call{Frame: f}
-		if p0 := c.group(c.handle(0)); c.err == nil && c.has(1) {
+		p0 := c.group(c.handle(0))
+		if c.err == nil && c.has(1) {
 			p1, err := groupSize(p0)
 			c.err = err
 			c.array(1, narrow).set(0, p1)
@@ -1717,7 +1904,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	205: func(f *Frame) int32 { // MPI_Group_rank
 		c := call{Frame: f}
-		if p0 := c.group(c.handle(0)); c.err == nil && c.has(1) {
+		p0 := c.group(c.handle(0))
+		if c.err == nil && c.has(1) {
 			p1, err := groupRank(p0)
 			c.err = err
 			c.array(1, narrow).set(0, p1)
@@ -1726,14 +1914,16 @@ var stubs = [...]func(*Frame) int32{
 	},
 	206: func(f *Frame) int32 { // MPI_Group_translate_ranks
 		c := call{Frame: f}
-		if p0, p1, p2, p3, p4 := c.group(c.handle(0)), c.int(1), c.array(2, narrow), c.group(c.handle(3)), c.array(4, narrow); c.err == nil {
+		p0, p1, p2, p3, p4 := c.group(c.handle(0)), c.int(1), c.array(2, narrow), c.group(c.handle(3)), c.array(4, narrow)
+		if c.err == nil {
 			c.err = groupTranslateRanks(p0, p1, p2, p3, p4)
 		}
 		return c.end()
 	},
 	207: func(f *Frame) int32 { // MPI_Group_compare
 		c := call{Frame: f}
-		if p0, p1 := c.group(c.handle(0)), c.group(c.handle(1)); c.err == nil && c.has(2) {
+		p0, p1 := c.group(c.handle(0)), c.group(c.handle(1))
+		if c.err == nil && c.has(2) {
 			p2, err := groupCompare(p0, p1)
 			c.err = err
 			c.array(2, narrow).set(0, p2)
@@ -1742,7 +1932,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	208: func(f *Frame) int32 { // MPI_Group_union
 		c := call{Frame: f}
-		if p0, p1 := c.group(c.handle(0)), c.group(c.handle(1)); c.err == nil && c.has(2) {
+		p0, p1 := c.group(c.handle(0)), c.group(c.handle(1))
+		if c.err == nil && c.has(2) {
 			p2, err := groupUnion(p0, p1)
 			c.err = err
 			c.setHandle(2, p2, abi.GroupNull)
@@ -1751,7 +1942,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	209: func(f *Frame) int32 { // MPI_Group_intersection
 		c := call{Frame: f}
-		if p0, p1 := c.group(c.handle(0)), c.group(c.handle(1)); c.err == nil && c.has(2) {
+		p0, p1 := c.group(c.handle(0)), c.group(c.handle(1))
+		if c.err == nil && c.has(2) {
 			p2, err := groupIntersection(p0, p1)
 			c.err = err
 			c.setHandle(2, p2, abi.GroupNull)
@@ -1760,7 +1952,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	210: func(f *Frame) int32 { // MPI_Group_difference
 		c := call{Frame: f}
-		if p0, p1 := c.group(c.handle(0)), c.group(c.handle(1)); c.err == nil && c.has(2) {
+		p0, p1 := c.group(c.handle(0)), c.group(c.handle(1))
+		if c.err == nil && c.has(2) {
 			p2, err := groupDifference(p0, p1)
 			c.err = err
 			c.setHandle(2, p2, abi.GroupNull)
@@ -1769,7 +1962,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	211: func(f *Frame) int32 { // MPI_Group_incl
 		c := call{Frame: f}
-		if p0, p1, p2 := c.group(c.handle(0)), c.int(1), c.array(2, narrow); c.err == nil && c.has(3) {
+		p0, p1, p2 := c.group(c.handle(0)), c.int(1), c.array(2, narrow)
+		if c.err == nil && c.has(3) {
 			p3, err := groupOfRanks(including, p0, p1, p2)
 			c.err = err
 			c.setHandle(3, p3, abi.GroupNull)
@@ -1778,7 +1972,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	212: func(f *Frame) int32 { // MPI_Group_excl
 		c := call{Frame: f}
-		if p0, p1, p2 := c.group(c.handle(0)), c.int(1), c.array(2, narrow); c.err == nil && c.has(3) {
+		p0, p1, p2 := c.group(c.handle(0)), c.int(1), c.array(2, narrow)
+		if c.err == nil && c.has(3) {
 			p3, err := groupOfRanks(excluding, p0, p1, p2)
 			c.err = err
 			c.setHandle(3, p3, abi.GroupNull)
@@ -1787,7 +1982,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	213: func(f *Frame) int32 { // MPI_Group_range_incl
 		c := call{Frame: f}
-		if p0, p1, p2 := c.group(c.handle(0)), c.int(1), c.ranges(2); c.err == nil && c.has(3) {
+		p0, p1, p2 := c.group(c.handle(0)), c.int(1), c.ranges(2)
+		if c.err == nil && c.has(3) {
 			p3, err := groupOfRanges(including, p0, p1, p2)
 			c.err = err
 			c.setHandle(3, p3, abi.GroupNull)
@@ -1796,7 +1992,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	214: func(f *Frame) int32 { // MPI_Group_range_excl
 		c := call{Frame: f}
-		if p0, p1, p2 := c.group(c.handle(0)), c.int(1), c.ranges(2); c.err == nil && c.has(3) {
+		p0, p1, p2 := c.group(c.handle(0)), c.int(1), c.ranges(2)
+		if c.err == nil && c.has(3) {
 			p3, err := groupOfRanges(excluding, p0, p1, p2)
 			c.err = err
 			c.setHandle(3, p3, abi.GroupNull)
@@ -1805,7 +2002,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	215: func(f *Frame) int32 { // MPI_Group_free
 		c := call{Frame: f}
-		if p0 := c.group(*c.handleCell(0)); c.err == nil {
+		p0 := c.group(*c.handleCell(0))
+		if c.err == nil {
 			c.err = groupFree(p0)
 			c.freed(0, abi.GroupNull)
 		}
@@ -1813,7 +2011,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	216: func(f *Frame) int32 { // MPI_Comm_rank
 		c := call{Frame: f}
-		if p0 := c.comm(c.handle(0)); c.err == nil && c.has(1) {
+		p0 := c.comm(c.handle(0))
+		if c.err == nil && c.has(1) {
 			p1, err := commRank(p0)
 			c.err = err
 			c.array(1, narrow).set(0, p1)
@@ -1822,7 +2021,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	217: func(f *Frame) int32 { // MPI_Comm_size
 		c := call{Frame: f}
-		if p0 := c.comm(c.handle(0)); c.err == nil && c.has(1) {
+		p0 := c.comm(c.handle(0))
+		if c.err == nil && c.has(1) {
 			p1, err := commSize(p0)
 			c.err = err
 			c.array(1, narrow).set(0, p1)
@@ -1831,7 +2031,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	218: func(f *Frame) int32 { // MPI_Comm_remote_size
 		c := call{Frame: f}
-		if p0 := c.comm(c.handle(0)); c.err == nil && c.has(1) {
+		p0 := c.inter(c.handle(0))
+		if c.err == nil && c.has(1) {
 			p1, err := commRemoteSize(p0)
 			c.err = err
 			c.array(1, narrow).set(0, p1)
@@ -1840,7 +2041,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	219: func(f *Frame) int32 { // MPI_Comm_test_inter
 		c := call{Frame: f}
-		if p0 := c.comm(c.handle(0)); c.err == nil && c.has(1) {
+		p0 := c.comm(c.handle(0))
+		if c.err == nil && c.has(1) {
 			p1, err := commTestInter(p0)
 			c.err = err
 			c.setFlag(1, p1)
@@ -1849,7 +2051,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	220: func(f *Frame) int32 { // MPI_Comm_group
 		c := call{Frame: f}
-		if p0 := c.comm(c.handle(0)); c.err == nil && c.has(1) {
+		p0 := c.comm(c.handle(0))
+		if c.err == nil && c.has(1) {
 			p1, err := commGroup(p0)
 			c.err = err
 			c.setHandle(1, p1, abi.GroupNull)
@@ -1858,7 +2061,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	221: func(f *Frame) int32 { // MPI_Comm_remote_group
 		c := call{Frame: f}
-		if p0 := c.comm(c.handle(0)); c.err == nil && c.has(1) {
+		p0 := c.inter(c.handle(0))
+		if c.err == nil && c.has(1) {
 			p1, err := commRemoteGroup(p0)
 			c.err = err
 			c.setHandle(1, p1, abi.GroupNull)
@@ -1867,7 +2071,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	222: func(f *Frame) int32 { // MPI_Comm_compare
 		c := call{Frame: f}
-		if p0, p1 := c.comm(c.handle(0)), c.comm(c.handle(1)); c.err == nil && c.has(2) {
+		p0, p1 := c.comm(c.handle(0)), c.comm(c.handle(1))
+		if c.err == nil && c.has(2) {
 			p2, err := commCompare(p0, p1)
 			c.err = err
 			c.array(2, narrow).set(0, p2)
@@ -1877,7 +2082,8 @@ var stubs = [...]func(*Frame) int32{
 	223: func(f *Frame) int32 { // MPI_Comm_dup
 		c := call{Frame: f}
 		t := turnOn(c.handle(0))
-		if p0 := c.comm(c.handle(0)); c.err == nil && c.has(1) {
+		p0 := c.comm(c.handle(0))
+		if c.err == nil && c.has(1) {
 			p1, err := commDup(p0)
 			c.err = err
 			c.setHandle(1, p1, abi.CommNull)
@@ -1888,7 +2094,8 @@ var stubs = [...]func(*Frame) int32{
 	224: func(f *Frame) int32 { // MPI_Comm_dup_with_info
 		c := call{Frame: f}
 		t := turnOn(c.handle(0))
-		if p0, p1 := c.comm(c.handle(0)), c.info(c.handle(1)); c.err == nil && c.has(2) {
+		p0, p1 := c.comm(c.handle(0)), c.info(c.handle(1))
+		if c.err == nil && c.has(2) {
 			p2, err := commDupWithInfo(p0, p1)
 			c.err = err
 			c.setHandle(2, p2, abi.CommNull)
@@ -1899,7 +2106,8 @@ var stubs = [...]func(*Frame) int32{
 	225: func(f *Frame) int32 { // MPI_Comm_split
 		c := call{Frame: f}
 		t := turnOn(c.handle(0))
-		if p0, p1, p2 := c.comm(c.handle(0)), c.int(1), c.int(2); c.err == nil && c.has(3) {
+		p0, p1, p2 := c.comm(c.handle(0)), c.int(1), c.int(2)
+		if c.err == nil && c.has(3) {
 			p3, err := commSplit(p0, p1, p2)
 			c.err = err
 			c.setHandle(3, p3, abi.CommNull)
@@ -1910,7 +2118,8 @@ var stubs = [...]func(*Frame) int32{
 	226: func(f *Frame) int32 { // MPI_Comm_split_type
 		c := call{Frame: f}
 		t := turnOn(c.handle(0))
-		if p0, p1, p2, p3 := c.comm(c.handle(0)), c.int(1), c.int(2), c.info(c.handle(3)); c.err == nil && c.has(4) {
+		p0, p1, p2, p3 := c.comm(c.handle(0)), c.int(1), c.int(2), c.info(c.handle(3))
+		if c.err == nil && c.has(4) {
 			p4, err := commSplitType(p0, p1, p2, p3)
 			c.err = err
 			c.setHandle(4, p4, abi.CommNull)
@@ -1921,7 +2130,8 @@ var stubs = [...]func(*Frame) int32{
 	227: func(f *Frame) int32 { // MPI_Comm_create
 		c := call{Frame: f}
 		t := turnOn(c.handle(0))
-		if p0, p1 := c.comm(c.handle(0)), c.group(c.handle(1)); c.err == nil && c.has(2) {
+		p0, p1 := c.comm(c.handle(0)), c.group(c.handle(1))
+		if c.err == nil && c.has(2) {
 			p2, err := commCreate(p0, p1)
 			c.err = err
 			c.setHandle(2, p2, abi.CommNull)
@@ -1942,12 +2152,12 @@ var stubs = [...]func(*Frame) int32{
 	},
 	229: func(f *Frame) int32 { // MPI_Comm_create_from_group
 		c := call{Frame: f}
-		p0, p1, p2, p3 := c.group(c.handle(0)), c.string(1), c.info(c.handle(2)), c.errhandler(c.handle(3))
+		p0, p1, p2, p3, p4 := c.instance(), c.group(c.handle(0)), c.string(1), c.info(c.handle(2)), c.errhandler(c.handle(3))
 		c.has(4)
-		p4, err := commCreateFromGroup(p0, p1, p2, p3, c.err)
+		p5, err := commCreateFromGroup(p0, p1, p2, p3, p4, c.err)
 		c.err = err
 		if err == nil {
-			c.setHandle(4, p4, abi.CommNull)
+			c.setHandle(4, p5, abi.CommNull)
 		}
 		return c.end()
 	},
@@ -1966,19 +2176,20 @@ var stubs = [...]func(*Frame) int32{
 	},
 	231: func(f *Frame) int32 { // MPI_Intercomm_create_from_groups
 		c := call{Frame: f}
-		p0, p1, p2, p3, p4, p5, p6 := c.group(c.handle(0)), c.int(1), c.handle(2), c.int(3), c.string(4), c.info(c.handle(5)), c.errhandler(c.handle(6))
+		p0, p1, p2, p3, p4, p5, p6, p7 := c.instance(), c.group(c.handle(0)), c.int(1), c.handle(2), c.int(3), c.string(4), c.info(c.handle(5)), c.errhandler(c.handle(6))
 		c.has(7)
-		p7, err := intercommCreateFromGroups(p0, p1, p2, p3, p4, p5, p6, c.err)
+		p8, err := intercommCreateFromGroups(p0, p1, p2, p3, p4, p5, p6, p7, c.err)
 		c.err = err
 		if err == nil {
-			c.setHandle(7, p7, abi.CommNull)
+			c.setHandle(7, p8, abi.CommNull)
 		}
 		return c.end()
 	},
 	232: func(f *Frame) int32 { // MPI_Intercomm_merge
 		c := call{Frame: f}
 		t := turnOn(c.handle(0))
-		if p0, p1 := c.comm(c.handle(0)), c.flag(1); c.err == nil && c.has(2) {
+		p0, p1 := c.inter(c.handle(0)), c.flag(1)
+		if c.err == nil && c.has(2) {
 			p2, err := intercommMerge(p0, p1)
 			c.err = err
 			c.setHandle(2, p2, abi.CommNull)
@@ -1988,7 +2199,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	233: func(f *Frame) int32 { // MPI_Comm_free
 		c := call{Frame: f}
-		if p0 := c.comm(*c.handleCell(0)); c.err == nil {
+		p0 := c.comm(*c.handleCell(0))
+		if c.err == nil {
 			c.err = commFree(p0)
 			c.freed(0, abi.CommNull)
 		}
@@ -1997,7 +2209,8 @@ var stubs = [...]func(*Frame) int32{
 	234: func(f *Frame) int32 { // MPI_Comm_idup
 		c := call{Frame: f}
 		t := turnOn(c.handle(0))
-		if p0 := c.comm(c.handle(0)); c.err == nil && c.has(1) && c.has(2) {
+		p0 := c.comm(c.handle(0))
+		if c.err == nil && c.has(1) && c.has(2) {
 			p1, p2, err := commIdup(p0)
 			c.err = err
 			c.setHandle(1, p1, abi.CommNull)
@@ -2009,7 +2222,8 @@ var stubs = [...]func(*Frame) int32{
 	235: func(f *Frame) int32 { // MPI_Comm_idup_with_info
 		c := call{Frame: f}
 		t := turnOn(c.handle(0))
-		if p0, p1 := c.comm(c.handle(0)), c.info(c.handle(1)); c.err == nil && c.has(2) && c.has(3) {
+		p0, p1 := c.comm(c.handle(0)), c.info(c.handle(1))
+		if c.err == nil && c.has(2) && c.has(3) {
 			p2, p3, err := commIdupWithInfo(p0, p1)
 			c.err = err
 			c.setHandle(2, p2, abi.CommNull)
@@ -2021,7 +2235,8 @@ var stubs = [...]func(*Frame) int32{
 	236: func(f *Frame) int32 { // MPI_Comm_spawn
 		c := call{Frame: f}
 		t := turnOn(c.handle(5))
-		if p5, p1, p2, p3, p4, p0, p7 := c.comm(c.handle(5)), c.address(1), c.int(2), c.handle(3), c.int(4), c.address(0), c.array(7, narrow); c.err == nil && c.has(6) {
+		p5, p1, p2, p3, p4, p0, p7 := c.comm(c.handle(5)), c.address(1), c.int(2), c.handle(3), c.int(4), c.address(0), c.array(7, narrow)
+		if c.err == nil && c.has(6) {
 			p6, err := commSpawn(p0, p1, p2, p3, p4, p5, p7)
 			c.err = err
 			c.setHandle(6, p6, abi.CommNull)
@@ -2032,7 +2247,8 @@ var stubs = [...]func(*Frame) int32{
 	237: func(f *Frame) int32 { // MPI_Comm_spawn_multiple
 		c := call{Frame: f}
 		t := turnOn(c.handle(6))
-		if p6, p1, p2, p3, p4, p5, p0, p8 := c.comm(c.handle(6)), c.address(1), c.address(2), c.array(3, narrow), c.handles(4), c.int(5), c.int(0), c.array(8, narrow); c.err == nil && c.has(7) {
+		p6, p1, p2, p3, p4, p5, p0, p8 := c.comm(c.handle(6)), c.address(1), c.address(2), c.array(3, narrow), c.handles(4), c.int(5), c.int(0), c.array(8, narrow)
+		if c.err == nil && c.has(7) {
 			p7, err := commSpawnMultiple(p0, p1, p2, p3, p4, p5, p6, p8)
 			c.err = err
 			c.setHandle(7, p7, abi.CommNull)
@@ -2051,24 +2267,27 @@ var stubs = [...]func(*Frame) int32{
 	},
 	239: func(f *Frame) int32 { // MPI_Open_port
 		c := call{Frame: f}
-		if _ = c.info(c.handle(0)); c.err == nil && c.has(1) {
-			p1, err := openPort()
+		p0, _ := c.instance(), c.info(c.handle(0))
+		if c.err == nil && c.has(1) {
+			p2, err := openPort(p0)
 			c.err = err
-			c.setText(1, p1)
+			c.setText(1, p2)
 		}
 		return c.end()
 	},
 	240: func(f *Frame) int32 { // MPI_Close_port
 		c := call{Frame: f}
-		if p0 := c.string(0); c.err == nil {
-			c.err = closePort(p0)
+		p0, p1 := c.instance(), c.string(0)
+		if c.err == nil {
+			c.err = closePort(p0, p1)
 		}
 		return c.end()
 	},
 	241: func(f *Frame) int32 { // MPI_Comm_accept
 		c := call{Frame: f}
 		t := turnOn(c.handle(3))
-		if p3, _, p2, p0 := c.comm(c.handle(3)), c.info(c.handle(1)), c.int(2), c.address(0); c.err == nil && c.has(4) {
+		p3, _, p2, p0 := c.comm(c.handle(3)), c.info(c.handle(1)), c.int(2), c.address(0)
+		if c.err == nil && c.has(4) {
 			p4, err := commAccept(p0, p2, p3)
 			c.err = err
 			c.setHandle(4, p4, abi.CommNull)
@@ -2079,7 +2298,8 @@ var stubs = [...]func(*Frame) int32{
 	242: func(f *Frame) int32 { // MPI_Comm_connect
 		c := call{Frame: f}
 		t := turnOn(c.handle(3))
-		if p3, p1, p2, p0 := c.comm(c.handle(3)), c.handle(1), c.int(2), c.address(0); c.err == nil && c.has(4) {
+		p3, p1, p2, p0 := c.comm(c.handle(3)), c.handle(1), c.int(2), c.address(0)
+		if c.err == nil && c.has(4) {
 			p4, err := commConnect(p0, p1, p2, p3)
 			c.err = err
 			c.setHandle(4, p4, abi.CommNull)
@@ -2089,16 +2309,18 @@ var stubs = [...]func(*Frame) int32{
 	},
 	243: func(f *Frame) int32 { // MPI_Comm_join
 		c := call{Frame: f}
-		if p0 := c.int(0); c.err == nil && c.has(1) {
-			p1, err := commJoin(p0)
+		p0, p1 := c.instance(), c.int(0)
+		if c.err == nil && c.has(1) {
+			p2, err := commJoin(p0, p1)
 			c.err = err
-			c.setHandle(1, p1, abi.CommNull)
+			c.setHandle(1, p2, abi.CommNull)
 		}
 		return c.end()
 	},
 	244: func(f *Frame) int32 { // MPI_Comm_disconnect
 		c := call{Frame: f}
-		if p0 := c.comm(*c.handleCell(0)); c.err == nil {
+		p0 := c.comm(*c.handleCell(0))
+		if c.err == nil {
 			c.err = commDisconnect(p0)
 			c.freed(0, abi.CommNull)
 		}
@@ -2106,21 +2328,24 @@ var stubs = [...]func(*Frame) int32{
 	},
 	245: func(f *Frame) int32 { // MPI_Publish_name
 		c := call{Frame: f}
-		if p0, _, p2 := c.string(0), c.info(c.handle(1)), c.string(2); c.err == nil {
-			c.err = publishName(p0, p2)
+		p0, p1, _, p3 := c.instance(), c.string(0), c.info(c.handle(1)), c.string(2)
+		if c.err == nil {
+			c.err = publishName(p0, p1, p3)
 		}
 		return c.end()
 	},
 	246: func(f *Frame) int32 { // MPI_Unpublish_name
 		c := call{Frame: f}
-		if p0, _, _ := c.string(0), c.info(c.handle(1)), c.string(2); c.err == nil {
-			c.err = unpublishName(p0)
+		p0, p1, _, _ := c.instance(), c.string(0), c.info(c.handle(1)), c.string(2)
+		if c.err == nil {
+			c.err = unpublishName(p0, p1)
 		}
 		return c.end()
 	},
 	247: func(f *Frame) int32 { // MPI_Lookup_name
 		c := call{Frame: f}
-		if p0, _ := c.string(0), c.info(c.handle(1)); c.err == nil && c.has(2) {
+		p0, _ := c.string(0), c.info(c.handle(1))
+		if c.err == nil && c.has(2) {
 			p2, err := lookupName(p0)
 			c.err = err
 			c.setText(2, p2)
@@ -2129,7 +2354,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	248: func(f *Frame) int32 { // MPI_Barrier
 		c := call{Frame: f}
-		if p0, a := c.comm(c.handle(0)), new(coll.Args); c.err == nil {
+		p0, a := c.comm(c.handle(0)), new(coll.Args)
+		if c.err == nil {
 			c.err = p0.run(a, barrier(a, p0))
 		} else {
 			p0.skip(coll.Ordinary, "MPI_Barrier", c.err)
@@ -2138,7 +2364,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	249: func(f *Frame) int32 { // MPI_Ibarrier
 		c := call{Frame: f}
-		if p0, a := c.comm(c.handle(0)), new(coll.Args); c.err == nil && c.has(1) {
+		p0, a := c.comm(c.handle(0)), new(coll.Args)
+		if c.err == nil && c.has(1) {
 			p1, err := p0.begin(a, barrier(a, p0))
 			c.err = err
 			c.setHandle(1, p1, abi.RequestNull)
@@ -2149,7 +2376,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	250: func(f *Frame) int32 { // MPI_Barrier_init
 		c := call{Frame: f}
-		if p0, _, a := c.comm(c.handle(0)), c.info(c.handle(1)), new(coll.Args); c.err == nil && c.has(2) {
+		p0, _, a := c.comm(c.handle(0)), c.info(c.handle(1)), new(coll.Args)
+		if c.err == nil && c.has(2) {
 			p2, err := p0.persist(a, barrier(a, p0))
 			c.err = err
 			c.setHandle(2, p2, abi.RequestNull)
@@ -2160,7 +2388,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	251: func(f *Frame) int32 { // MPI_Bcast
 		c := call{Frame: f}
-		if p2, p1, p0, a := c.comm(c.handle(4)), c.int(3), c.data(0), new(coll.Args); c.err == nil {
+		p2, p1, p0, a := c.comm(c.handle(4)), c.int(3), c.data(0), new(coll.Args)
+		if c.err == nil {
 			c.err = p2.run(a, bcast(a, p0, p1, p2))
 		} else {
 			p2.skip(coll.Ordinary, "MPI_Bcast", c.err)
@@ -2169,7 +2398,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	252: func(f *Frame) int32 { // MPI_Ibcast
 		c := call{Frame: f}
-		if p2, p1, p0, a := c.comm(c.handle(4)), c.int(3), c.data(0), new(coll.Args); c.err == nil && c.has(5) {
+		p2, p1, p0, a := c.comm(c.handle(4)), c.int(3), c.data(0), new(coll.Args)
+		if c.err == nil && c.has(5) {
 			p3, err := p2.begin(a, bcast(a, p0, p1, p2))
 			c.err = err
 			c.setHandle(5, p3, abi.RequestNull)
@@ -2180,7 +2410,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	253: func(f *Frame) int32 { // MPI_Bcast_init
 		c := call{Frame: f}
-		if p2, p1, p0, _, a := c.comm(c.handle(4)), c.int(3), c.data(0), c.info(c.handle(5)), new(coll.Args); c.err == nil && c.has(6) {
+		p2, p1, p0, _, a := c.comm(c.handle(4)), c.int(3), c.data(0), c.info(c.handle(5)), new(coll.Args)
+		if c.err == nil && c.has(6) {
 			p4, err := p2.persist(a, bcast(a, p0, p1, p2))
 			c.err = err
 			c.setHandle(6, p4, abi.RequestNull)
@@ -2191,7 +2422,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	254: func(f *Frame) int32 { // MPI_Gather
 		c := call{Frame: f}
-		if p3, p1, p2, p0, a := c.comm(c.handle(7)), c.data(3), c.int(6), c.data(0), new(coll.Args); c.err == nil {
+		p3, p1, p2, p0, a := c.comm(c.handle(7)), c.data(3), c.int(6), c.data(0), new(coll.Args)
+		if c.err == nil {
 			c.err = p3.run(a, gather(a, p0, p1, p2, p3))
 		} else {
 			p3.skip(coll.Ordinary, "MPI_Gather", c.err)
@@ -2200,7 +2432,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	255: func(f *Frame) int32 { // MPI_Igather
 		c := call{Frame: f}
-		if p3, p1, p2, p0, a := c.comm(c.handle(7)), c.data(3), c.int(6), c.data(0), new(coll.Args); c.err == nil && c.has(8) {
+		p3, p1, p2, p0, a := c.comm(c.handle(7)), c.data(3), c.int(6), c.data(0), new(coll.Args)
+		if c.err == nil && c.has(8) {
 			p4, err := p3.begin(a, gather(a, p0, p1, p2, p3))
 			c.err = err
 			c.setHandle(8, p4, abi.RequestNull)
@@ -2211,7 +2444,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	256: func(f *Frame) int32 { // MPI_Gather_init
 		c := call{Frame: f}
-		if p3, p1, p2, p0, _, a := c.comm(c.handle(7)), c.data(3), c.int(6), c.data(0), c.info(c.handle(8)), new(coll.Args); c.err == nil && c.has(9) {
+		p3, p1, p2, p0, _, a := c.comm(c.handle(7)), c.data(3), c.int(6), c.data(0), c.info(c.handle(8)), new(coll.Args)
+		if c.err == nil && c.has(9) {
 			p5, err := p3.persist(a, gather(a, p0, p1, p2, p3))
 			c.err = err
 			c.setHandle(9, p5, abi.RequestNull)
@@ -2222,7 +2456,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	257: func(f *Frame) int32 { // MPI_Gatherv
 		c := call{Frame: f}
-		if p3, p1, p2, p0, a := c.comm(c.handle(8)), c.blocks(3), c.int(7), c.data(0), new(coll.Args); c.err == nil {
+		p3, p1, p2, p0, a := c.comm(c.handle(8)), c.blocks(3), c.int(7), c.data(0), new(coll.Args)
+		if c.err == nil {
 			c.err = p3.run(a, gatherv(a, p0, p1, p2, p3))
 		} else {
 			p3.skip(coll.Ordinary, "MPI_Gatherv", c.err)
@@ -2231,7 +2466,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	258: func(f *Frame) int32 { // MPI_Igatherv
 		c := call{Frame: f}
-		if p3, p1, p2, p0, a := c.comm(c.handle(8)), c.blocks(3), c.int(7), c.data(0), new(coll.Args); c.err == nil && c.has(9) {
+		p3, p1, p2, p0, a := c.comm(c.handle(8)), c.blocks(3), c.int(7), c.data(0), new(coll.Args)
+		if c.err == nil && c.has(9) {
 			p4, err := p3.begin(a, gatherv(a, p0, p1, p2, p3))
 			c.err = err
 			c.setHandle(9, p4, abi.RequestNull)
@@ -2242,7 +2478,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	259: func(f *Frame) int32 { // MPI_Gatherv_init
 		c := call{Frame: f}
-		if p3, p1, p2, p0, _, a := c.comm(c.handle(8)), c.blocks(3), c.int(7), c.data(0), c.info(c.handle(9)), new(coll.Args); c.err == nil && c.has(10) {
+		p3, p1, p2, p0, _, a := c.comm(c.handle(8)), c.blocks(3), c.int(7), c.data(0), c.info(c.handle(9)), new(coll.Args)
+		if c.err == nil && c.has(10) {
 			p5, err := p3.persist(a, gatherv(a, p0, p1, p2, p3))
 			c.err = err
 			c.setHandle(10, p5, abi.RequestNull)
@@ -2253,7 +2490,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	260: func(f *Frame) int32 { // MPI_Scatter
 		c := call{Frame: f}
-		if p3, p1, p2, p0, a := c.comm(c.handle(7)), c.data(3), c.int(6), c.data(0), new(coll.Args); c.err == nil {
+		p3, p1, p2, p0, a := c.comm(c.handle(7)), c.data(3), c.int(6), c.data(0), new(coll.Args)
+		if c.err == nil {
 			c.err = p3.run(a, scatter(a, p0, p1, p2, p3))
 		} else {
 			p3.skip(coll.Ordinary, "MPI_Scatter", c.err)
@@ -2262,7 +2500,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	261: func(f *Frame) int32 { // MPI_Iscatter
 		c := call{Frame: f}
-		if p3, p1, p2, p0, a := c.comm(c.handle(7)), c.data(3), c.int(6), c.data(0), new(coll.Args); c.err == nil && c.has(8) {
+		p3, p1, p2, p0, a := c.comm(c.handle(7)), c.data(3), c.int(6), c.data(0), new(coll.Args)
+		if c.err == nil && c.has(8) {
 			p4, err := p3.begin(a, scatter(a, p0, p1, p2, p3))
 			c.err = err
 			c.setHandle(8, p4, abi.RequestNull)
@@ -2273,7 +2512,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	262: func(f *Frame) int32 { // MPI_Scatter_init
 		c := call{Frame: f}
-		if p3, p1, p2, p0, _, a := c.comm(c.handle(7)), c.data(3), c.int(6), c.data(0), c.info(c.handle(8)), new(coll.Args); c.err == nil && c.has(9) {
+		p3, p1, p2, p0, _, a := c.comm(c.handle(7)), c.data(3), c.int(6), c.data(0), c.info(c.handle(8)), new(coll.Args)
+		if c.err == nil && c.has(9) {
 			p5, err := p3.persist(a, scatter(a, p0, p1, p2, p3))
 			c.err = err
 			c.setHandle(9, p5, abi.RequestNull)
@@ -2284,7 +2524,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	263: func(f *Frame) int32 { // MPI_Scatterv
 		c := call{Frame: f}
-		if p3, p1, p2, p0, a := c.comm(c.handle(8)), c.data(4), c.int(7), c.blocks(0), new(coll.Args); c.err == nil {
+		p3, p1, p2, p0, a := c.comm(c.handle(8)), c.data(4), c.int(7), c.blocks(0), new(coll.Args)
+		if c.err == nil {
 			c.err = p3.run(a, scatterv(a, p0, p1, p2, p3))
 		} else {
 			p3.skip(coll.Ordinary, "MPI_Scatterv", c.err)
@@ -2293,7 +2534,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	264: func(f *Frame) int32 { // MPI_Iscatterv
 		c := call{Frame: f}
-		if p3, p1, p2, p0, a := c.comm(c.handle(8)), c.data(4), c.int(7), c.blocks(0), new(coll.Args); c.err == nil && c.has(9) {
+		p3, p1, p2, p0, a := c.comm(c.handle(8)), c.data(4), c.int(7), c.blocks(0), new(coll.Args)
+		if c.err == nil && c.has(9) {
 			p4, err := p3.begin(a, scatterv(a, p0, p1, p2, p3))
 			c.err = err
 			c.setHandle(9, p4, abi.RequestNull)
@@ -2304,7 +2546,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	265: func(f *Frame) int32 { // MPI_Scatterv_init
 		c := call{Frame: f}
-		if p3, p1, p2, p0, _, a := c.comm(c.handle(8)), c.data(4), c.int(7), c.blocks(0), c.info(c.handle(9)), new(coll.Args); c.err == nil && c.has(10) {
+		p3, p1, p2, p0, _, a := c.comm(c.handle(8)), c.data(4), c.int(7), c.blocks(0), c.info(c.handle(9)), new(coll.Args)
+		if c.err == nil && c.has(10) {
 			p5, err := p3.persist(a, scatterv(a, p0, p1, p2, p3))
 			c.err = err
 			c.setHandle(10, p5, abi.RequestNull)
@@ -2315,7 +2558,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	266: func(f *Frame) int32 { // MPI_Allgather
 		c := call{Frame: f}
-		if p2, p1, p0, a := c.comm(c.handle(6)), c.data(3), c.data(0), new(coll.Args); c.err == nil {
+		p2, p1, p0, a := c.comm(c.handle(6)), c.data(3), c.data(0), new(coll.Args)
+		if c.err == nil {
 			c.err = p2.run(a, allgather(a, p0, p1, p2))
 		} else {
 			p2.skip(coll.Ordinary, "MPI_Allgather", c.err)
@@ -2324,7 +2568,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	267: func(f *Frame) int32 { // MPI_Iallgather
 		c := call{Frame: f}
-		if p2, p1, p0, a := c.comm(c.handle(6)), c.data(3), c.data(0), new(coll.Args); c.err == nil && c.has(7) {
+		p2, p1, p0, a := c.comm(c.handle(6)), c.data(3), c.data(0), new(coll.Args)
+		if c.err == nil && c.has(7) {
 			p3, err := p2.begin(a, allgather(a, p0, p1, p2))
 			c.err = err
 			c.setHandle(7, p3, abi.RequestNull)
@@ -2335,7 +2580,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	268: func(f *Frame) int32 { // MPI_Allgather_init
 		c := call{Frame: f}
-		if p2, p1, p0, _, a := c.comm(c.handle(6)), c.data(3), c.data(0), c.info(c.handle(7)), new(coll.Args); c.err == nil && c.has(8) {
+		p2, p1, p0, _, a := c.comm(c.handle(6)), c.data(3), c.data(0), c.info(c.handle(7)), new(coll.Args)
+		if c.err == nil && c.has(8) {
 			p4, err := p2.persist(a, allgather(a, p0, p1, p2))
 			c.err = err
 			c.setHandle(8, p4, abi.RequestNull)
@@ -2346,7 +2592,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	269: func(f *Frame) int32 { // MPI_Allgatherv
 		c := call{Frame: f}
-		if p2, p1, p0, a := c.comm(c.handle(7)), c.blocks(3), c.data(0), new(coll.Args); c.err == nil {
+		p2, p1, p0, a := c.comm(c.handle(7)), c.blocks(3), c.data(0), new(coll.Args)
+		if c.err == nil {
 			c.err = p2.run(a, allgatherv(a, p0, p1, p2))
 		} else {
 			p2.skip(coll.Ordinary, "MPI_Allgatherv", c.err)
@@ -2355,7 +2602,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	270: func(f *Frame) int32 { // MPI_Iallgatherv
 		c := call{Frame: f}
-		if p2, p1, p0, a := c.comm(c.handle(7)), c.blocks(3), c.data(0), new(coll.Args); c.err == nil && c.has(8) {
+		p2, p1, p0, a := c.comm(c.handle(7)), c.blocks(3), c.data(0), new(coll.Args)
+		if c.err == nil && c.has(8) {
 			p3, err := p2.begin(a, allgatherv(a, p0, p1, p2))
 			c.err = err
 			c.setHandle(8, p3, abi.RequestNull)
@@ -2366,7 +2614,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	271: func(f *Frame) int32 { // MPI_Allgatherv_init
 		c := call{Frame: f}
-		if p2, p1, p0, _, a := c.comm(c.handle(7)), c.blocks(3), c.data(0), c.info(c.handle(8)), new(coll.Args); c.err == nil && c.has(9) {
+		p2, p1, p0, _, a := c.comm(c.handle(7)), c.blocks(3), c.data(0), c.info(c.handle(8)), new(coll.Args)
+		if c.err == nil && c.has(9) {
 			p4, err := p2.persist(a, allgatherv(a, p0, p1, p2))
 			c.err = err
 			c.setHandle(9, p4, abi.RequestNull)
@@ -2377,7 +2626,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	272: func(f *Frame) int32 { // MPI_Alltoall
 		c := call{Frame: f}
-		if p2, p1, p0, a := c.comm(c.handle(6)), c.data(3), c.data(0), new(coll.Args); c.err == nil {
+		p2, p1, p0, a := c.comm(c.handle(6)), c.data(3), c.data(0), new(coll.Args)
+		if c.err == nil {
 			c.err = p2.run(a, alltoall(a, p0, p1, p2))
 		} else {
 			p2.skip(coll.Ordinary, "MPI_Alltoall", c.err)
@@ -2386,7 +2636,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	273: func(f *Frame) int32 { // MPI_Ialltoall
 		c := call{Frame: f}
-		if p2, p1, p0, a := c.comm(c.handle(6)), c.data(3), c.data(0), new(coll.Args); c.err == nil && c.has(7) {
+		p2, p1, p0, a := c.comm(c.handle(6)), c.data(3), c.data(0), new(coll.Args)
+		if c.err == nil && c.has(7) {
 			p3, err := p2.begin(a, alltoall(a, p0, p1, p2))
 			c.err = err
 			c.setHandle(7, p3, abi.RequestNull)
@@ -2397,7 +2648,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	274: func(f *Frame) int32 { // MPI_Alltoall_init
 		c := call{Frame: f}
-		if p2, p1, p0, _, a := c.comm(c.handle(6)), c.data(3), c.data(0), c.info(c.handle(7)), new(coll.Args); c.err == nil && c.has(8) {
+		p2, p1, p0, _, a := c.comm(c.handle(6)), c.data(3), c.data(0), c.info(c.handle(7)), new(coll.Args)
+		if c.err == nil && c.has(8) {
 			p4, err := p2.persist(a, alltoall(a, p0, p1, p2))
 			c.err = err
 			c.setHandle(8, p4, abi.RequestNull)
@@ -2408,7 +2660,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	275: func(f *Frame) int32 { // MPI_Alltoallv
 		c := call{Frame: f}
-		if p2, p1, p0, a := c.comm(c.handle(8)), c.blocks(4), c.blocks(0), new(coll.Args); c.err == nil {
+		p2, p1, p0, a := c.comm(c.handle(8)), c.blocks(4), c.blocks(0), new(coll.Args)
+		if c.err == nil {
 			c.err = p2.run(a, alltoallv(a, p0, p1, p2))
 		} else {
 			p2.skip(coll.Ordinary, "MPI_Alltoallv", c.err)
@@ -2417,7 +2670,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	276: func(f *Frame) int32 { // MPI_Ialltoallv
 		c := call{Frame: f}
-		if p2, p1, p0, a := c.comm(c.handle(8)), c.blocks(4), c.blocks(0), new(coll.Args); c.err == nil && c.has(9) {
+		p2, p1, p0, a := c.comm(c.handle(8)), c.blocks(4), c.blocks(0), new(coll.Args)
+		if c.err == nil && c.has(9) {
 			p3, err := p2.begin(a, alltoallv(a, p0, p1, p2))
 			c.err = err
 			c.setHandle(9, p3, abi.RequestNull)
@@ -2428,7 +2682,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	277: func(f *Frame) int32 { // MPI_Alltoallv_init
 		c := call{Frame: f}
-		if p2, p1, p0, _, a := c.comm(c.handle(8)), c.blocks(4), c.blocks(0), c.info(c.handle(9)), new(coll.Args); c.err == nil && c.has(10) {
+		p2, p1, p0, _, a := c.comm(c.handle(8)), c.blocks(4), c.blocks(0), c.info(c.handle(9)), new(coll.Args)
+		if c.err == nil && c.has(10) {
 			p4, err := p2.persist(a, alltoallv(a, p0, p1, p2))
 			c.err = err
 			c.setHandle(10, p4, abi.RequestNull)
@@ -2439,7 +2694,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	278: func(f *Frame) int32 { // MPI_Alltoallw
 		c := call{Frame: f}
-		if p2, p1, p0, a := c.comm(c.handle(8)), c.typedBlocks(4), c.typedBlocks(0), new(coll.Args); c.err == nil {
+		p2, p1, p0, a := c.comm(c.handle(8)), c.typedBlocks(4), c.typedBlocks(0), new(coll.Args)
+		if c.err == nil {
 			c.err = p2.run(a, alltoallv(a, p0, p1, p2))
 		} else {
 			p2.skip(coll.Ordinary, "MPI_Alltoallw", c.err)
@@ -2448,7 +2704,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	279: func(f *Frame) int32 { // MPI_Ialltoallw
 		c := call{Frame: f}
-		if p2, p1, p0, a := c.comm(c.handle(8)), c.typedBlocks(4), c.typedBlocks(0), new(coll.Args); c.err == nil && c.has(9) {
+		p2, p1, p0, a := c.comm(c.handle(8)), c.typedBlocks(4), c.typedBlocks(0), new(coll.Args)
+		if c.err == nil && c.has(9) {
 			p3, err := p2.begin(a, alltoallv(a, p0, p1, p2))
 			c.err = err
 			c.setHandle(9, p3, abi.RequestNull)
@@ -2459,7 +2716,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	280: func(f *Frame) int32 { // MPI_Alltoallw_init
 		c := call{Frame: f}
-		if p2, p1, p0, _, a := c.comm(c.handle(8)), c.typedBlocks(4), c.typedBlocks(0), c.info(c.handle(9)), new(coll.Args); c.err == nil && c.has(10) {
+		p2, p1, p0, _, a := c.comm(c.handle(8)), c.typedBlocks(4), c.typedBlocks(0), c.info(c.handle(9)), new(coll.Args)
+		if c.err == nil && c.has(10) {
 			p4, err := p2.persist(a, alltoallv(a, p0, p1, p2))
 			c.err = err
 			c.setHandle(10, p4, abi.RequestNull)
@@ -2470,7 +2728,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	281: func(f *Frame) int32 { // MPI_Reduce
 		c := call{Frame: f}
-		if p4, p1, p2, p3, p0, a := c.comm(c.handle(6)), c.data(1), c.op(c.handle(4)), c.int(5), c.address(0), new(coll.Args); c.err == nil {
+		p4, p1, p2, p3, p0, a := c.comm(c.handle(6)), c.data(1), c.op(c.handle(4)), c.int(5), c.address(0), new(coll.Args)
+		if c.err == nil {
 			c.err = p4.run(a, reduce(a, p0, p1, p2, p3, p4))
 		} else {
 			p4.skip(coll.Ordinary, "MPI_Reduce", c.err)
@@ -2479,7 +2738,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	282: func(f *Frame) int32 { // MPI_Ireduce
 		c := call{Frame: f}
-		if p4, p1, p2, p3, p0, a := c.comm(c.handle(6)), c.data(1), c.op(c.handle(4)), c.int(5), c.address(0), new(coll.Args); c.err == nil && c.has(7) {
+		p4, p1, p2, p3, p0, a := c.comm(c.handle(6)), c.data(1), c.op(c.handle(4)), c.int(5), c.address(0), new(coll.Args)
+		if c.err == nil && c.has(7) {
 			p5, err := p4.begin(a, reduce(a, p0, p1, p2, p3, p4))
 			c.err = err
 			c.setHandle(7, p5, abi.RequestNull)
@@ -2490,7 +2750,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	283: func(f *Frame) int32 { // MPI_Reduce_init
 		c := call{Frame: f}
-		if p4, p1, p2, p3, p0, _, a := c.comm(c.handle(6)), c.data(1), c.op(c.handle(4)), c.int(5), c.address(0), c.info(c.handle(7)), new(coll.Args); c.err == nil && c.has(8) {
+		p4, p1, p2, p3, p0, _, a := c.comm(c.handle(6)), c.data(1), c.op(c.handle(4)), c.int(5), c.address(0), c.info(c.handle(7)), new(coll.Args)
+		if c.err == nil && c.has(8) {
 			p6, err := p4.persist(a, reduce(a, p0, p1, p2, p3, p4))
 			c.err = err
 			c.setHandle(8, p6, abi.RequestNull)
@@ -2501,7 +2762,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	284: func(f *Frame) int32 { // MPI_Allreduce
 		c := call{Frame: f}
-		if p3, p1, p2, p0, a := c.comm(c.handle(5)), c.data(1), c.op(c.handle(4)), c.address(0), new(coll.Args); c.err == nil {
+		p3, p1, p2, p0, a := c.comm(c.handle(5)), c.data(1), c.op(c.handle(4)), c.address(0), new(coll.Args)
+		if c.err == nil {
 			c.err = p3.run(a, allreduce(a, p0, p1, p2, p3))
 		} else {
 			p3.skip(coll.Ordinary, "MPI_Allreduce", c.err)
@@ -2510,7 +2772,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	285: func(f *Frame) int32 { // MPI_Iallreduce
 		c := call{Frame: f}
-		if p3, p1, p2, p0, a := c.comm(c.handle(5)), c.data(1), c.op(c.handle(4)), c.address(0), new(coll.Args); c.err == nil && c.has(6) {
+		p3, p1, p2, p0, a := c.comm(c.handle(5)), c.data(1), c.op(c.handle(4)), c.address(0), new(coll.Args)
+		if c.err == nil && c.has(6) {
 			p4, err := p3.begin(a, allreduce(a, p0, p1, p2, p3))
 			c.err = err
 			c.setHandle(6, p4, abi.RequestNull)
@@ -2521,7 +2784,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	286: func(f *Frame) int32 { // MPI_Allreduce_init
 		c := call{Frame: f}
-		if p3, p1, p2, p0, _, a := c.comm(c.handle(5)), c.data(1), c.op(c.handle(4)), c.address(0), c.info(c.handle(6)), new(coll.Args); c.err == nil && c.has(7) {
+		p3, p1, p2, p0, _, a := c.comm(c.handle(5)), c.data(1), c.op(c.handle(4)), c.address(0), c.info(c.handle(6)), new(coll.Args)
+		if c.err == nil && c.has(7) {
 			p5, err := p3.persist(a, allreduce(a, p0, p1, p2, p3))
 			c.err = err
 			c.setHandle(7, p5, abi.RequestNull)
@@ -2532,7 +2796,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	287: func(f *Frame) int32 { // MPI_Scan
 		c := call{Frame: f}
-		if p3, p1, p2, p0, a := c.comm(c.handle(5)), c.data(1), c.op(c.handle(4)), c.address(0), new(coll.Args); c.err == nil {
+		p3, p1, p2, p0, a := c.comm(c.handle(5)), c.data(1), c.op(c.handle(4)), c.address(0), new(coll.Args)
+		if c.err == nil {
 			c.err = p3.run(a, scan(a, p0, p1, p2, p3))
 		} else {
 			p3.skip(coll.Ordinary, "MPI_Scan", c.err)
@@ -2541,7 +2806,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	288: func(f *Frame) int32 { // MPI_Iscan
 		c := call{Frame: f}
-		if p3, p1, p2, p0, a := c.comm(c.handle(5)), c.data(1), c.op(c.handle(4)), c.address(0), new(coll.Args); c.err == nil && c.has(6) {
+		p3, p1, p2, p0, a := c.comm(c.handle(5)), c.data(1), c.op(c.handle(4)), c.address(0), new(coll.Args)
+		if c.err == nil && c.has(6) {
 			p4, err := p3.begin(a, scan(a, p0, p1, p2, p3))
 			c.err = err
 			c.setHandle(6, p4, abi.RequestNull)
@@ -2552,7 +2818,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	289: func(f *Frame) int32 { // MPI_Scan_init
 		c := call{Frame: f}
-		if p3, p1, p2, p0, _, a := c.comm(c.handle(5)), c.data(1), c.op(c.handle(4)), c.address(0), c.info(c.handle(6)), new(coll.Args); c.err == nil && c.has(7) {
+		p3, p1, p2, p0, _, a := c.comm(c.handle(5)), c.data(1), c.op(c.handle(4)), c.address(0), c.info(c.handle(6)), new(coll.Args)
+		if c.err == nil && c.has(7) {
 			p5, err := p3.persist(a, scan(a, p0, p1, p2, p3))
 			c.err = err
 			c.setHandle(7, p5, abi.RequestNull)
@@ -2563,7 +2830,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	290: func(f *Frame) int32 { // MPI_Exscan
 		c := call{Frame: f}
-		if p3, p1, p2, p0, a := c.comm(c.handle(5)), c.data(1), c.op(c.handle(4)), c.address(0), new(coll.Args); c.err == nil {
+		p3, p1, p2, p0, a := c.comm(c.handle(5)), c.data(1), c.op(c.handle(4)), c.address(0), new(coll.Args)
+		if c.err == nil {
 			c.err = p3.run(a, exscan(a, p0, p1, p2, p3))
 		} else {
 			p3.skip(coll.Ordinary, "MPI_Exscan", c.err)
@@ -2572,7 +2840,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	291: func(f *Frame) int32 { // MPI_Iexscan
 		c := call{Frame: f}
-		if p3, p1, p2, p0, a := c.comm(c.handle(5)), c.data(1), c.op(c.handle(4)), c.address(0), new(coll.Args); c.err == nil && c.has(6) {
+		p3, p1, p2, p0, a := c.comm(c.handle(5)), c.data(1), c.op(c.handle(4)), c.address(0), new(coll.Args)
+		if c.err == nil && c.has(6) {
 			p4, err := p3.begin(a, exscan(a, p0, p1, p2, p3))
 			c.err = err
 			c.setHandle(6, p4, abi.RequestNull)
@@ -2583,7 +2852,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	292: func(f *Frame) int32 { // MPI_Exscan_init
 		c := call{Frame: f}
-		if p3, p1, p2, p0, _, a := c.comm(c.handle(5)), c.data(1), c.op(c.handle(4)), c.address(0), c.info(c.handle(6)), new(coll.Args); c.err == nil && c.has(7) {
+		p3, p1, p2, p0, _, a := c.comm(c.handle(5)), c.data(1), c.op(c.handle(4)), c.address(0), c.info(c.handle(6)), new(coll.Args)
+		if c.err == nil && c.has(7) {
 			p5, err := p3.persist(a, exscan(a, p0, p1, p2, p3))
 			c.err = err
 			c.setHandle(7, p5, abi.RequestNull)
@@ -2594,7 +2864,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	293: func(f *Frame) int32 { // MPI_Reduce_scatter_block
 		c := call{Frame: f}
-		if p3, p1, p2, p0, a := c.comm(c.handle(5)), c.data(1), c.op(c.handle(4)), c.address(0), new(coll.Args); c.err == nil {
+		p3, p1, p2, p0, a := c.comm(c.handle(5)), c.data(1), c.op(c.handle(4)), c.address(0), new(coll.Args)
+		if c.err == nil {
 			c.err = p3.run(a, reduceScatterBlock(a, p0, p1, p2, p3))
 		} else {
 			p3.skip(coll.Ordinary, "MPI_Reduce_scatter_block", c.err)
@@ -2603,7 +2874,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	294: func(f *Frame) int32 { // MPI_Ireduce_scatter_block
 		c := call{Frame: f}
-		if p3, p1, p2, p0, a := c.comm(c.handle(5)), c.data(1), c.op(c.handle(4)), c.address(0), new(coll.Args); c.err == nil && c.has(6) {
+		p3, p1, p2, p0, a := c.comm(c.handle(5)), c.data(1), c.op(c.handle(4)), c.address(0), new(coll.Args)
+		if c.err == nil && c.has(6) {
 			p4, err := p3.begin(a, reduceScatterBlock(a, p0, p1, p2, p3))
 			c.err = err
 			c.setHandle(6, p4, abi.RequestNull)
@@ -2614,7 +2886,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	295: func(f *Frame) int32 { // MPI_Reduce_scatter_block_init
 		c := call{Frame: f}
-		if p3, p1, p2, p0, _, a := c.comm(c.handle(5)), c.data(1), c.op(c.handle(4)), c.address(0), c.info(c.handle(6)), new(coll.Args); c.err == nil && c.has(7) {
+		p3, p1, p2, p0, _, a := c.comm(c.handle(5)), c.data(1), c.op(c.handle(4)), c.address(0), c.info(c.handle(6)), new(coll.Args)
+		if c.err == nil && c.has(7) {
 			p5, err := p3.persist(a, reduceScatterBlock(a, p0, p1, p2, p3))
 			c.err = err
 			c.setHandle(7, p5, abi.RequestNull)
@@ -2625,7 +2898,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	296: func(f *Frame) int32 { // MPI_Reduce_scatter
 		c := call{Frame: f}
-		if p5, p1, p2, p3, p4, p0, a := c.comm(c.handle(5)), c.address(1), c.array(2, c.width()), c.datatype(c.handle(3)), c.op(c.handle(4)), c.address(0), new(coll.Args); c.err == nil {
+		p5, p1, p2, p3, p4, p0, a := c.comm(c.handle(5)), c.address(1), c.array(2, c.width()), c.datatype(c.handle(3)), c.op(c.handle(4)), c.address(0), new(coll.Args)
+		if c.err == nil {
 			c.err = p5.run(a, reduceScatter(a, p0, p1, p2, p3, p4, p5))
 		} else {
 			p5.skip(coll.Ordinary, "MPI_Reduce_scatter", c.err)
@@ -2634,7 +2908,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	297: func(f *Frame) int32 { // MPI_Ireduce_scatter
 		c := call{Frame: f}
-		if p5, p1, p2, p3, p4, p0, a := c.comm(c.handle(5)), c.address(1), c.array(2, c.width()), c.datatype(c.handle(3)), c.op(c.handle(4)), c.address(0), new(coll.Args); c.err == nil && c.has(6) {
+		p5, p1, p2, p3, p4, p0, a := c.comm(c.handle(5)), c.address(1), c.array(2, c.width()), c.datatype(c.handle(3)), c.op(c.handle(4)), c.address(0), new(coll.Args)
+		if c.err == nil && c.has(6) {
 			p6, err := p5.begin(a, reduceScatter(a, p0, p1, p2, p3, p4, p5))
 			c.err = err
 			c.setHandle(6, p6, abi.RequestNull)
@@ -2645,7 +2920,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	298: func(f *Frame) int32 { // MPI_Reduce_scatter_init
 		c := call{Frame: f}
-		if p5, p1, p2, p3, p4, p0, _, a := c.comm(c.handle(5)), c.address(1), c.array(2, c.width()), c.datatype(c.handle(3)), c.op(c.handle(4)), c.address(0), c.info(c.handle(6)), new(coll.Args); c.err == nil && c.has(7) {
+		p5, p1, p2, p3, p4, p0, _, a := c.comm(c.handle(5)), c.address(1), c.array(2, c.width()), c.datatype(c.handle(3)), c.op(c.handle(4)), c.address(0), c.info(c.handle(6)), new(coll.Args)
+		if c.err == nil && c.has(7) {
 			p7, err := p5.persist(a, reduceScatter(a, p0, p1, p2, p3, p4, p5))
 			c.err = err
 			c.setHandle(7, p7, abi.RequestNull)
@@ -2656,7 +2932,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	299: func(f *Frame) int32 { // MPI_Neighbor_allgather
 		c := call{Frame: f}
-		if p2, p1, p0, a := c.comm(c.handle(6)), c.data(3), c.data(0), new(coll.Args); c.err == nil {
+		p2, p1, p0, a := c.comm(c.handle(6)), c.data(3), c.data(0), new(coll.Args)
+		if c.err == nil {
 			c.err = p2.run(a, neighborAllgather(a, p0, p1, p2))
 		} else {
 			p2.skip(coll.Ordinary, "MPI_Neighbor_allgather", c.err)
@@ -2665,7 +2942,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	300: func(f *Frame) int32 { // MPI_Ineighbor_allgather
 		c := call{Frame: f}
-		if p2, p1, p0, a := c.comm(c.handle(6)), c.data(3), c.data(0), new(coll.Args); c.err == nil && c.has(7) {
+		p2, p1, p0, a := c.comm(c.handle(6)), c.data(3), c.data(0), new(coll.Args)
+		if c.err == nil && c.has(7) {
 			p3, err := p2.begin(a, neighborAllgather(a, p0, p1, p2))
 			c.err = err
 			c.setHandle(7, p3, abi.RequestNull)
@@ -2676,7 +2954,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	301: func(f *Frame) int32 { // MPI_Neighbor_allgather_init
 		c := call{Frame: f}
-		if p2, p1, p0, _, a := c.comm(c.handle(6)), c.data(3), c.data(0), c.info(c.handle(7)), new(coll.Args); c.err == nil && c.has(8) {
+		p2, p1, p0, _, a := c.comm(c.handle(6)), c.data(3), c.data(0), c.info(c.handle(7)), new(coll.Args)
+		if c.err == nil && c.has(8) {
 			p4, err := p2.persist(a, neighborAllgather(a, p0, p1, p2))
 			c.err = err
 			c.setHandle(8, p4, abi.RequestNull)
@@ -2687,7 +2966,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	302: func(f *Frame) int32 { // MPI_Neighbor_allgatherv
 		c := call{Frame: f}
-		if p2, p1, p0, a := c.comm(c.handle(7)), c.blocks(3), c.data(0), new(coll.Args); c.err == nil {
+		p2, p1, p0, a := c.comm(c.handle(7)), c.blocks(3), c.data(0), new(coll.Args)
+		if c.err == nil {
 			c.err = p2.run(a, neighborAllgatherv(a, p0, p1, p2))
 		} else {
 			p2.skip(coll.Ordinary, "MPI_Neighbor_allgatherv", c.err)
@@ -2696,7 +2976,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	303: func(f *Frame) int32 { // MPI_Ineighbor_allgatherv
 		c := call{Frame: f}
-		if p2, p1, p0, a := c.comm(c.handle(7)), c.blocks(3), c.data(0), new(coll.Args); c.err == nil && c.has(8) {
+		p2, p1, p0, a := c.comm(c.handle(7)), c.blocks(3), c.data(0), new(coll.Args)
+		if c.err == nil && c.has(8) {
 			p3, err := p2.begin(a, neighborAllgatherv(a, p0, p1, p2))
 			c.err = err
 			c.setHandle(8, p3, abi.RequestNull)
@@ -2707,7 +2988,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	304: func(f *Frame) int32 { // MPI_Neighbor_allgatherv_init
 		c := call{Frame: f}
-		if p2, p1, p0, _, a := c.comm(c.handle(7)), c.blocks(3), c.data(0), c.info(c.handle(8)), new(coll.Args); c.err == nil && c.has(9) {
+		p2, p1, p0, _, a := c.comm(c.handle(7)), c.blocks(3), c.data(0), c.info(c.handle(8)), new(coll.Args)
+		if c.err == nil && c.has(9) {
 			p4, err := p2.persist(a, neighborAllgatherv(a, p0, p1, p2))
 			c.err = err
 			c.setHandle(9, p4, abi.RequestNull)
@@ -2718,7 +3000,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	305: func(f *Frame) int32 { // MPI_Neighbor_alltoall
 		c := call{Frame: f}
-		if p2, p1, p0, a := c.comm(c.handle(6)), c.data(3), c.data(0), new(coll.Args); c.err == nil {
+		p2, p1, p0, a := c.comm(c.handle(6)), c.data(3), c.data(0), new(coll.Args)
+		if c.err == nil {
 			c.err = p2.run(a, neighborAlltoall(a, p0, p1, p2))
 		} else {
 			p2.skip(coll.Ordinary, "MPI_Neighbor_alltoall", c.err)
@@ -2727,7 +3010,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	306: func(f *Frame) int32 { // MPI_Ineighbor_alltoall
 		c := call{Frame: f}
-		if p2, p1, p0, a := c.comm(c.handle(6)), c.data(3), c.data(0), new(coll.Args); c.err == nil && c.has(7) {
+		p2, p1, p0, a := c.comm(c.handle(6)), c.data(3), c.data(0), new(coll.Args)
+		if c.err == nil && c.has(7) {
 			p3, err := p2.begin(a, neighborAlltoall(a, p0, p1, p2))
 			c.err = err
 			c.setHandle(7, p3, abi.RequestNull)
@@ -2738,7 +3022,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	307: func(f *Frame) int32 { // MPI_Neighbor_alltoall_init
 		c := call{Frame: f}
-		if p2, p1, p0, _, a := c.comm(c.handle(6)), c.data(3), c.data(0), c.info(c.handle(7)), new(coll.Args); c.err == nil && c.has(8) {
+		p2, p1, p0, _, a := c.comm(c.handle(6)), c.data(3), c.data(0), c.info(c.handle(7)), new(coll.Args)
+		if c.err == nil && c.has(8) {
 			p4, err := p2.persist(a, neighborAlltoall(a, p0, p1, p2))
 			c.err = err
 			c.setHandle(8, p4, abi.RequestNull)
@@ -2749,7 +3034,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	308: func(f *Frame) int32 { // MPI_Neighbor_alltoallv
 		c := call{Frame: f}
-		if p2, p1, p0, a := c.comm(c.handle(8)), c.blocks(4), c.blocks(0), new(coll.Args); c.err == nil {
+		p2, p1, p0, a := c.comm(c.handle(8)), c.blocks(4), c.blocks(0), new(coll.Args)
+		if c.err == nil {
 			c.err = p2.run(a, neighborAlltoallv(a, p0, p1, p2))
 		} else {
 			p2.skip(coll.Ordinary, "MPI_Neighbor_alltoallv", c.err)
@@ -2758,7 +3044,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	309: func(f *Frame) int32 { // MPI_Ineighbor_alltoallv
 		c := call{Frame: f}
-		if p2, p1, p0, a := c.comm(c.handle(8)), c.blocks(4), c.blocks(0), new(coll.Args); c.err == nil && c.has(9) {
+		p2, p1, p0, a := c.comm(c.handle(8)), c.blocks(4), c.blocks(0), new(coll.Args)
+		if c.err == nil && c.has(9) {
 			p3, err := p2.begin(a, neighborAlltoallv(a, p0, p1, p2))
 			c.err = err
 			c.setHandle(9, p3, abi.RequestNull)
@@ -2769,7 +3056,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	310: func(f *Frame) int32 { // MPI_Neighbor_alltoallv_init
 		c := call{Frame: f}
-		if p2, p1, p0, _, a := c.comm(c.handle(8)), c.blocks(4), c.blocks(0), c.info(c.handle(9)), new(coll.Args); c.err == nil && c.has(10) {
+		p2, p1, p0, _, a := c.comm(c.handle(8)), c.blocks(4), c.blocks(0), c.info(c.handle(9)), new(coll.Args)
+		if c.err == nil && c.has(10) {
 			p4, err := p2.persist(a, neighborAlltoallv(a, p0, p1, p2))
 			c.err = err
 			c.setHandle(10, p4, abi.RequestNull)
@@ -2780,7 +3068,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	311: func(f *Frame) int32 { // MPI_Neighbor_alltoallw
 		c := call{Frame: f}
-		if p2, p1, p0, a := c.comm(c.handle(8)), c.farBlocks(4), c.farBlocks(0), new(coll.Args); c.err == nil {
+		p2, p1, p0, a := c.comm(c.handle(8)), c.farBlocks(4), c.farBlocks(0), new(coll.Args)
+		if c.err == nil {
 			c.err = p2.run(a, neighborAlltoallv(a, p0, p1, p2))
 		} else {
 			p2.skip(coll.Ordinary, "MPI_Neighbor_alltoallw", c.err)
@@ -2789,7 +3078,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	312: func(f *Frame) int32 { // MPI_Ineighbor_alltoallw
 		c := call{Frame: f}
-		if p2, p1, p0, a := c.comm(c.handle(8)), c.farBlocks(4), c.farBlocks(0), new(coll.Args); c.err == nil && c.has(9) {
+		p2, p1, p0, a := c.comm(c.handle(8)), c.farBlocks(4), c.farBlocks(0), new(coll.Args)
+		if c.err == nil && c.has(9) {
 			p3, err := p2.begin(a, neighborAlltoallv(a, p0, p1, p2))
 			c.err = err
 			c.setHandle(9, p3, abi.RequestNull)
@@ -2800,7 +3090,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	313: func(f *Frame) int32 { // MPI_Neighbor_alltoallw_init
 		c := call{Frame: f}
-		if p2, p1, p0, _, a := c.comm(c.handle(8)), c.farBlocks(4), c.farBlocks(0), c.info(c.handle(9)), new(coll.Args); c.err == nil && c.has(10) {
+		p2, p1, p0, _, a := c.comm(c.handle(8)), c.farBlocks(4), c.farBlocks(0), c.info(c.handle(9)), new(coll.Args)
+		if c.err == nil && c.has(10) {
 			p4, err := p2.persist(a, neighborAlltoallv(a, p0, p1, p2))
 			c.err = err
 			c.setHandle(10, p4, abi.RequestNull)
@@ -2811,14 +3102,16 @@ var stubs = [...]func(*Frame) int32{
 	},
 	314: func(f *Frame) int32 { // MPI_Reduce_local
 		c := call{Frame: f}
-		if p0, p1, p2 := c.address(0), c.data(1), c.op(c.handle(4)); c.err == nil {
+		p0, p1, p2 := c.address(0), c.data(1), c.op(c.handle(4))
+		if c.err == nil {
 			c.err = reduceLocal(p0, p1, p2)
 		}
 		return c.end()
 	},
 	315: func(f *Frame) int32 { // MPI_Op_create
 		c := call{Frame: f}
-		if p0, p1 := c.address(0), c.flag(1); c.err == nil && c.has(2) {
+		p0, p1 := c.address(0), c.flag(1)
+		if c.err == nil && c.has(2) {
 			p2, err := opCreate(p0, p1)
 			c.err = err
 			c.setHandle(2, p2, abi.OpNull)
@@ -2827,7 +3120,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	316: func(f *Frame) int32 { // MPI_Op_create_c
 		c := call{Frame: f}
-		if p0, p1 := c.address(0), c.flag(1); c.err == nil && c.has(2) {
+		p0, p1 := c.address(0), c.flag(1)
+		if c.err == nil && c.has(2) {
 			p2, err := opCreate(p0, p1)
 			c.err = err
 			c.setHandle(2, p2, abi.OpNull)
@@ -2836,7 +3130,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	317: func(f *Frame) int32 { // MPI_Op_commutative
 		c := call{Frame: f}
-		if p0 := c.op(c.handle(0)); c.err == nil && c.has(1) {
+		p0 := c.op(c.handle(0))
+		if c.err == nil && c.has(1) {
 			p1, err := opCommutative(p0)
 			c.err = err
 			c.setFlag(1, p1)
@@ -2845,7 +3140,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	318: func(f *Frame) int32 { // MPI_Op_free
 		c := call{Frame: f}
-		if p0 := c.op(*c.handleCell(0)); c.err == nil {
+		p0 := c.op(*c.handleCell(0))
+		if c.err == nil {
 			c.err = opFree(p0)
 			c.freed(0, abi.OpNull)
 		}
@@ -2853,7 +3149,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	319: func(f *Frame) int32 { // MPI_Topo_test
 		c := call{Frame: f}
-		if p0 := c.comm(c.handle(0)); c.err == nil && c.has(1) {
+		p0 := c.comm(c.handle(0))
+		if c.err == nil && c.has(1) {
 			p1, err := topoTest(p0)
 			c.err = err
 			c.array(1, narrow).set(0, p1)
@@ -2862,14 +3159,16 @@ var stubs = [...]func(*Frame) int32{
 	},
 	320: func(f *Frame) int32 { // MPI_Dims_create
 		c := call{Frame: f}
-		if p0, p1, p2 := c.int(0), c.int(1), c.array(2, narrow); c.err == nil {
+		p0, p1, p2 := c.int(0), c.int(1), c.array(2, narrow)
+		if c.err == nil {
 			c.err = dimsCreate(p0, p1, p2)
 		}
 		return c.end()
 	},
 	321: func(f *Frame) int32 { // MPI_Cart_map
 		c := call{Frame: f}
-		if p0, p1, p2, p3 := c.comm(c.handle(0)), c.int(1), c.array(2, narrow), c.array(3, narrow); c.err == nil && c.has(4) {
+		p0, p1, p2, p3 := c.comm(c.handle(0)), c.int(1), c.array(2, narrow), c.array(3, narrow)
+		if c.err == nil && c.has(4) {
 			p4, err := cartMap(p0, p1, p2, p3)
 			c.err = err
 			c.array(4, narrow).set(0, p4)
@@ -2878,7 +3177,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	322: func(f *Frame) int32 { // MPI_Cartdim_get
 		c := call{Frame: f}
-		if p0 := c.comm(c.handle(0)); c.err == nil && c.has(1) {
+		p0 := c.cart(c.handle(0))
+		if c.err == nil && c.has(1) {
 			p1, err := cartdimGet(p0)
 			c.err = err
 			c.array(1, narrow).set(0, p1)
@@ -2887,14 +3187,16 @@ var stubs = [...]func(*Frame) int32{
 	},
 	323: func(f *Frame) int32 { // MPI_Cart_get
 		c := call{Frame: f}
-		if p0, p1, p2, p3, p4 := c.comm(c.handle(0)), c.int(1), c.array(2, narrow), c.array(3, narrow), c.array(4, narrow); c.err == nil {
+		p0, p1, p2, p3, p4 := c.cart(c.handle(0)), c.int(1), c.array(2, narrow), c.array(3, narrow), c.array(4, narrow)
+		if c.err == nil {
 			c.err = cartGet(p0, p1, p2, p3, p4)
 		}
 		return c.end()
 	},
 	324: func(f *Frame) int32 { // MPI_Cart_rank
 		c := call{Frame: f}
-		if p0, p1 := c.comm(c.handle(0)), c.array(1, narrow); c.err == nil && c.has(2) {
+		p0, p1 := c.cart(c.handle(0)), c.array(1, narrow)
+		if c.err == nil && c.has(2) {
 			p2, err := cartRank(p0, p1)
 			c.err = err
 			c.array(2, narrow).set(0, p2)
@@ -2903,14 +3205,16 @@ var stubs = [...]func(*Frame) int32{
 	},
 	325: func(f *Frame) int32 { // MPI_Cart_coords
 		c := call{Frame: f}
-		if p0, p1, p2, p3 := c.comm(c.handle(0)), c.int(1), c.int(2), c.array(3, narrow); c.err == nil {
+		p0, p1, p2, p3 := c.cart(c.handle(0)), c.int(1), c.int(2), c.array(3, narrow)
+		if c.err == nil {
 			c.err = cartCoords(p0, p1, p2, p3)
 		}
 		return c.end()
 	},
 	326: func(f *Frame) int32 { // MPI_Cart_shift
 		c := call{Frame: f}
-		if p0, p1, p2 := c.comm(c.handle(0)), c.int(1), c.int(2); c.err == nil && c.has(3) && c.has(4) {
+		p0, p1, p2 := c.cart(c.handle(0)), c.int(1), c.int(2)
+		if c.err == nil && c.has(3) && c.has(4) {
 			p3, p4, err := cartShift(p0, p1, p2)
 			c.err = err
 			c.array(3, narrow).set(0, p3)
@@ -2920,7 +3224,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	327: func(f *Frame) int32 { // MPI_Graph_map
 		c := call{Frame: f}
-		if p0, p1, _, _ := c.comm(c.handle(0)), c.int(1), c.array(2, narrow), c.array(3, narrow); c.err == nil && c.has(4) {
+		p0, p1, _, _ := c.comm(c.handle(0)), c.int(1), c.array(2, narrow), c.array(3, narrow)
+		if c.err == nil && c.has(4) {
 			p4, err := graphMap(p0, p1)
 			c.err = err
 			c.array(4, narrow).set(0, p4)
@@ -2929,7 +3234,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	328: func(f *Frame) int32 { // MPI_Graphdims_get
 		c := call{Frame: f}
-		if p0 := c.comm(c.handle(0)); c.err == nil && c.has(1) && c.has(2) {
+		p0 := c.graph(c.handle(0))
+		if c.err == nil && c.has(1) && c.has(2) {
 			p1, p2, err := graphdimsGet(p0)
 			c.err = err
 			c.array(1, narrow).set(0, p1)
@@ -2939,14 +3245,16 @@ var stubs = [...]func(*Frame) int32{
 	},
 	329: func(f *Frame) int32 { // MPI_Graph_get
 		c := call{Frame: f}
-		if p0, p1, p2, p3, p4 := c.comm(c.handle(0)), c.int(1), c.int(2), c.array(3, narrow), c.array(4, narrow); c.err == nil {
+		p0, p1, p2, p3, p4 := c.graph(c.handle(0)), c.int(1), c.int(2), c.array(3, narrow), c.array(4, narrow)
+		if c.err == nil {
 			c.err = graphGet(p0, p1, p2, p3, p4)
 		}
 		return c.end()
 	},
 	330: func(f *Frame) int32 { // MPI_Graph_neighbors_count
 		c := call{Frame: f}
-		if p0, p1 := c.comm(c.handle(0)), c.int(1); c.err == nil && c.has(2) {
+		p0, p1 := c.graph(c.handle(0)), c.int(1)
+		if c.err == nil && c.has(2) {
 			p2, err := graphNeighborsCount(p0, p1)
 			c.err = err
 			c.array(2, narrow).set(0, p2)
@@ -2955,14 +3263,16 @@ var stubs = [...]func(*Frame) int32{
 	},
 	331: func(f *Frame) int32 { // MPI_Graph_neighbors
 		c := call{Frame: f}
-		if p0, p1, p2, p3 := c.comm(c.handle(0)), c.int(1), c.int(2), c.array(3, narrow); c.err == nil {
+		p0, p1, p2, p3 := c.graph(c.handle(0)), c.int(1), c.int(2), c.array(3, narrow)
+		if c.err == nil {
 			c.err = graphNeighbors(p0, p1, p2, p3)
 		}
 		return c.end()
 	},
 	332: func(f *Frame) int32 { // MPI_Dist_graph_neighbors_count
 		c := call{Frame: f}
-		if p0 := c.comm(c.handle(0)); c.err == nil && c.has(1) && c.has(2) && c.has(3) {
+		p0 := c.distGraph(c.handle(0))
+		if c.err == nil && c.has(1) && c.has(2) && c.has(3) {
 			p1, p2, p3, err := distGraphNeighborsCount(p0)
 			c.err = err
 			c.array(1, narrow).set(0, p1)
@@ -2973,7 +3283,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	333: func(f *Frame) int32 { // MPI_Dist_graph_neighbors
 		c := call{Frame: f}
-		if p0, p1, p2, p3, p4, p5, p6 := c.comm(c.handle(0)), c.int(1), c.array(2, narrow), c.array(3, narrow), c.int(4), c.array(5, narrow), c.array(6, narrow); c.err == nil {
+		p0, p1, p2, p3, p4, p5, p6 := c.distGraph(c.handle(0)), c.int(1), c.array(2, narrow), c.array(3, narrow), c.int(4), c.array(5, narrow), c.array(6, narrow)
+		if c.err == nil {
 			c.err = distGraphNeighbors(p0, p1, p2, p3, p4, p5, p6)
 		}
 		return c.end()
@@ -2981,7 +3292,8 @@ var stubs = [...]func(*Frame) int32{
 	334: func(f *Frame) int32 { // MPI_Cart_create
 		c := call{Frame: f}
 		t := turnOn(c.handle(0))
-		if p0, p1, p2, p3, _ := c.comm(c.handle(0)), c.int(1), c.array(2, narrow), c.array(3, narrow), c.int(4); c.err == nil && c.has(5) {
+		p0, p1, p2, p3, _ := c.comm(c.handle(0)), c.int(1), c.array(2, narrow), c.array(3, narrow), c.int(4)
+		if c.err == nil && c.has(5) {
 			p5, err := cartCreate(p0, p1, p2, p3)
 			c.err = err
 			c.setHandle(5, p5, abi.CommNull)
@@ -2992,7 +3304,8 @@ var stubs = [...]func(*Frame) int32{
 	335: func(f *Frame) int32 { // MPI_Cart_sub
 		c := call{Frame: f}
 		t := turnOn(c.handle(0))
-		if p0, p1 := c.comm(c.handle(0)), c.array(1, narrow); c.err == nil && c.has(2) {
+		p0, p1 := c.cart(c.handle(0)), c.array(1, narrow)
+		if c.err == nil && c.has(2) {
 			p2, err := cartSub(p0, p1)
 			c.err = err
 			c.setHandle(2, p2, abi.CommNull)
@@ -3003,7 +3316,8 @@ var stubs = [...]func(*Frame) int32{
 	336: func(f *Frame) int32 { // MPI_Graph_create
 		c := call{Frame: f}
 		t := turnOn(c.handle(0))
-		if p0, p1, p2, p3, _ := c.comm(c.handle(0)), c.int(1), c.array(2, narrow), c.array(3, narrow), c.int(4); c.err == nil && c.has(5) {
+		p0, p1, p2, p3, _ := c.comm(c.handle(0)), c.int(1), c.array(2, narrow), c.array(3, narrow), c.int(4)
+		if c.err == nil && c.has(5) {
 			p5, err := graphCreate(p0, p1, p2, p3)
 			c.err = err
 			c.setHandle(5, p5, abi.CommNull)
@@ -3014,7 +3328,8 @@ var stubs = [...]func(*Frame) int32{
 	337: func(f *Frame) int32 { // MPI_Dist_graph_create
 		c := call{Frame: f}
 		t := turnOn(c.handle(0))
-		if p0, p1, p2, p3, p4, p5, _, _ := c.comm(c.handle(0)), c.int(1), c.array(2, narrow), c.array(3, narrow), c.array(4, narrow), c.array(5, narrow), c.info(c.handle(6)), c.int(7); c.err == nil && c.has(8) {
+		p0, p1, p2, p3, p4, p5, _, _ := c.comm(c.handle(0)), c.int(1), c.array(2, narrow), c.array(3, narrow), c.array(4, narrow), c.array(5, narrow), c.info(c.handle(6)), c.int(7)
+		if c.err == nil && c.has(8) {
 			p8, err := distGraphCreate(p0, p1, p2, p3, p4, p5)
 			c.err = err
 			c.setHandle(8, p8, abi.CommNull)
@@ -3025,7 +3340,8 @@ var stubs = [...]func(*Frame) int32{
 	338: func(f *Frame) int32 { // MPI_Dist_graph_create_adjacent
 		c := call{Frame: f}
 		t := turnOn(c.handle(0))
-		if p0, p1, p2, p3, p4, p5, p6, _, _ := c.comm(c.handle(0)), c.int(1), c.array(2, narrow), c.array(3, narrow), c.int(4), c.array(5, narrow), c.array(6, narrow), c.info(c.handle(7)), c.int(8); c.err == nil && c.has(9) {
+		p0, p1, p2, p3, p4, p5, p6, _, _ := c.comm(c.handle(0)), c.int(1), c.array(2, narrow), c.array(3, narrow), c.int(4), c.array(5, narrow), c.array(6, narrow), c.info(c.handle(7)), c.int(8)
+		if c.err == nil && c.has(9) {
 			p9, err := distGraphCreateAdjacent(p0, p1, p2, p3, p4, p5, p6)
 			c.err = err
 			c.setHandle(9, p9, abi.CommNull)
@@ -3036,7 +3352,8 @@ var stubs = [...]func(*Frame) int32{
 	339: func(f *Frame) int32 { // MPI_Win_create
 		c := call{Frame: f}
 		t := turnOn(c.handle(4))
-		if p4, p1, p2, p3, p0 := c.comm(c.handle(4)), c.int(1), c.int(2), c.info(c.handle(3)), c.address(0); c.err == nil && c.has(5) {
+		p4, p1, p2, p3, p0 := c.comm(c.handle(4)), c.int(1), c.int(2), c.info(c.handle(3)), c.address(0)
+		if c.err == nil && c.has(5) {
 			p5, err := winCreate(p0, p1, p2, p3, p4)
 			c.err = err
 			c.setHandle(5, p5, abi.WinNull)
@@ -3047,7 +3364,8 @@ var stubs = [...]func(*Frame) int32{
 	340: func(f *Frame) int32 { // MPI_Win_allocate
 		c := call{Frame: f}
 		t := turnOn(c.handle(3))
-		if p3, p1, p2, p0 := c.comm(c.handle(3)), c.int(1), c.info(c.handle(2)), c.int(0); c.err == nil && c.has(4) && c.has(5) {
+		p3, p1, p2, p0 := c.comm(c.handle(3)), c.int(1), c.info(c.handle(2)), c.int(0)
+		if c.err == nil && c.has(4) && c.has(5) {
 			p4, p5, err := winAllocate(p0, p1, p2, p3)
 			c.err = err
 			c.setAddress(4, p4)
@@ -3059,7 +3377,8 @@ var stubs = [...]func(*Frame) int32{
 	341: func(f *Frame) int32 { // MPI_Win_allocate_shared
 		c := call{Frame: f}
 		t := turnOn(c.handle(3))
-		if p3, p1, p2, p0 := c.comm(c.handle(3)), c.int(1), c.info(c.handle(2)), c.int(0); c.err == nil && c.has(4) && c.has(5) {
+		p3, p1, p2, p0 := c.comm(c.handle(3)), c.int(1), c.info(c.handle(2)), c.int(0)
+		if c.err == nil && c.has(4) && c.has(5) {
 			p4, p5, err := winAllocateShared(p0, p1, p2, p3)
 			c.err = err
 			c.setAddress(4, p4)
@@ -3071,7 +3390,8 @@ var stubs = [...]func(*Frame) int32{
 	342: func(f *Frame) int32 { // MPI_Win_create_dynamic
 		c := call{Frame: f}
 		t := turnOn(c.handle(1))
-		if p1, p0 := c.comm(c.handle(1)), c.info(c.handle(0)); c.err == nil && c.has(2) {
+		p1, p0 := c.comm(c.handle(1)), c.info(c.handle(0))
+		if c.err == nil && c.has(2) {
 			p2, err := winCreateDynamic(p0, p1)
 			c.err = err
 			c.setHandle(2, p2, abi.WinNull)
@@ -3081,7 +3401,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	343: func(f *Frame) int32 { // MPI_Win_shared_query
 		c := call{Frame: f}
-		if p0, p1 := c.win(c.handle(0)), c.int(1); c.err == nil && c.has(2) && c.has(3) && c.has(4) {
+		p0, p1 := c.win(c.handle(0)), c.int(1)
+		if c.err == nil && c.has(2) && c.has(3) && c.has(4) {
 			p2, p3, p4, err := winSharedQuery(p0, p1)
 			c.err = err
 			c.array(2, wide).set(0, p2)
@@ -3092,21 +3413,24 @@ var stubs = [...]func(*Frame) int32{
 	},
 	344: func(f *Frame) int32 { // MPI_Win_attach
 		c := call{Frame: f}
-		if p0, p1, p2 := c.win(c.handle(0)), c.address(1), c.int(2); c.err == nil {
+		p0, p1, p2 := c.win(c.handle(0)), c.address(1), c.int(2)
+		if c.err == nil {
 			c.err = winAttach(p0, p1, p2)
 		}
 		return c.end()
 	},
 	345: func(f *Frame) int32 { // MPI_Win_detach
 		c := call{Frame: f}
-		if p0, p1 := c.win(c.handle(0)), c.address(1); c.err == nil {
+		p0, p1 := c.win(c.handle(0)), c.address(1)
+		if c.err == nil {
 			c.err = winDetach(p0, p1)
 		}
 		return c.end()
 	},
 	346: func(f *Frame) int32 { // MPI_Win_get_group
 		c := call{Frame: f}
-		if p0 := c.win(c.handle(0)); c.err == nil && c.has(1) {
+		p0 := c.win(c.handle(0))
+		if c.err == nil && c.has(1) {
 			p1, err := winGetGroup(p0)
 			c.err = err
 			c.setHandle(1, p1, abi.GroupNull)
@@ -3115,7 +3439,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	347: func(f *Frame) int32 { // MPI_Win_free
 		c := call{Frame: f}
-		if p0 := c.win(*c.handleCell(0)); c.err == nil {
+		p0 := c.win(*c.handleCell(0))
+		if c.err == nil {
 			c.err = winFree(p0)
 			c.freed(0, abi.WinNull)
 		}
@@ -3123,35 +3448,40 @@ var stubs = [...]func(*Frame) int32{
 	},
 	348: func(f *Frame) int32 { // MPI_Put
 		c := call{Frame: f}
-		if p2, p1, p0 := c.win(c.handle(7)), c.target(3), c.data(0); c.err == nil {
+		p2, p1, p0 := c.win(c.handle(7)), c.target(3), c.data(0)
+		if c.err == nil {
 			c.err = put(p0, p1, p2)
 		}
 		return c.end()
 	},
 	349: func(f *Frame) int32 { // MPI_Get
 		c := call{Frame: f}
-		if p2, p1, p0 := c.win(c.handle(7)), c.target(3), c.data(0); c.err == nil {
+		p2, p1, p0 := c.win(c.handle(7)), c.target(3), c.data(0)
+		if c.err == nil {
 			c.err = get(p0, p1, p2)
 		}
 		return c.end()
 	},
 	350: func(f *Frame) int32 { // MPI_Accumulate
 		c := call{Frame: f}
-		if p3, p1, p2, p0 := c.win(c.handle(8)), c.target(3), c.op(c.handle(7)), c.data(0); c.err == nil {
+		p3, p1, p2, p0 := c.win(c.handle(8)), c.target(3), c.op(c.handle(7)), c.data(0)
+		if c.err == nil {
 			c.err = accumulate(p0, p1, p2, p3)
 		}
 		return c.end()
 	},
 	351: func(f *Frame) int32 { // MPI_Get_accumulate
 		c := call{Frame: f}
-		if p4, p1, p2, p3, p0 := c.win(c.handle(11)), c.data(3), c.target(6), c.op(c.handle(10)), c.data(0); c.err == nil {
+		p4, p1, p2, p3, p0 := c.win(c.handle(11)), c.data(3), c.target(6), c.op(c.handle(10)), c.data(0)
+		if c.err == nil {
 			c.err = getAccumulate(p0, p1, p2, p3, p4)
 		}
 		return c.end()
 	},
 	352: func(f *Frame) int32 { // MPI_Rput
 		c := call{Frame: f}
-		if p2, p1, p0 := c.win(c.handle(7)), c.target(3), c.data(0); c.err == nil && c.has(8) {
+		p2, p1, p0 := c.win(c.handle(7)), c.target(3), c.data(0)
+		if c.err == nil && c.has(8) {
 			p3, err := rput(p0, p1, p2)
 			c.err = err
 			c.setHandle(8, p3, abi.RequestNull)
@@ -3160,7 +3490,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	353: func(f *Frame) int32 { // MPI_Rget
 		c := call{Frame: f}
-		if p2, p1, p0 := c.win(c.handle(7)), c.target(3), c.data(0); c.err == nil && c.has(8) {
+		p2, p1, p0 := c.win(c.handle(7)), c.target(3), c.data(0)
+		if c.err == nil && c.has(8) {
 			p3, err := rget(p0, p1, p2)
 			c.err = err
 			c.setHandle(8, p3, abi.RequestNull)
@@ -3169,7 +3500,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	354: func(f *Frame) int32 { // MPI_Raccumulate
 		c := call{Frame: f}
-		if p3, p1, p2, p0 := c.win(c.handle(8)), c.target(3), c.op(c.handle(7)), c.data(0); c.err == nil && c.has(9) {
+		p3, p1, p2, p0 := c.win(c.handle(8)), c.target(3), c.op(c.handle(7)), c.data(0)
+		if c.err == nil && c.has(9) {
 			p4, err := raccumulate(p0, p1, p2, p3)
 			c.err = err
 			c.setHandle(9, p4, abi.RequestNull)
@@ -3178,7 +3510,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	355: func(f *Frame) int32 { // MPI_Rget_accumulate
 		c := call{Frame: f}
-		if p4, p1, p2, p3, p0 := c.win(c.handle(11)), c.data(3), c.target(6), c.op(c.handle(10)), c.data(0); c.err == nil && c.has(12) {
+		p4, p1, p2, p3, p0 := c.win(c.handle(11)), c.data(3), c.target(6), c.op(c.handle(10)), c.data(0)
+		if c.err == nil && c.has(12) {
 			p5, err := rgetAccumulate(p0, p1, p2, p3, p4)
 			c.err = err
 			c.setHandle(12, p5, abi.RequestNull)
@@ -3187,56 +3520,64 @@ var stubs = [...]func(*Frame) int32{
 	},
 	356: func(f *Frame) int32 { // MPI_Fetch_and_op
 		c := call{Frame: f}
-		if p6, p1, p2, p3, p4, p5, p0 := c.win(c.handle(6)), c.address(1), c.datatype(c.handle(2)), c.int(3), c.int(4), c.op(c.handle(5)), c.address(0); c.err == nil {
+		p6, p1, p2, p3, p4, p5, p0 := c.win(c.handle(6)), c.address(1), c.datatype(c.handle(2)), c.int(3), c.int(4), c.op(c.handle(5)), c.address(0)
+		if c.err == nil {
 			c.err = fetchAndOp(p0, p1, p2, p3, p4, p5, p6)
 		}
 		return c.end()
 	},
 	357: func(f *Frame) int32 { // MPI_Compare_and_swap
 		c := call{Frame: f}
-		if p6, p1, p2, p3, p4, p5, p0 := c.win(c.handle(6)), c.address(1), c.address(2), c.datatype(c.handle(3)), c.int(4), c.int(5), c.address(0); c.err == nil {
+		p6, p1, p2, p3, p4, p5, p0 := c.win(c.handle(6)), c.address(1), c.address(2), c.datatype(c.handle(3)), c.int(4), c.int(5), c.address(0)
+		if c.err == nil {
 			c.err = compareAndSwap(p0, p1, p2, p3, p4, p5, p6)
 		}
 		return c.end()
 	},
 	358: func(f *Frame) int32 { // MPI_Win_fence
 		c := call{Frame: f}
-		if p1, p0 := c.win(c.handle(1)), c.int(0); c.err == nil {
+		p1, p0 := c.win(c.handle(1)), c.int(0)
+		if c.err == nil {
 			c.err = winFence(p0, p1)
 		}
 		return c.end()
 	},
 	359: func(f *Frame) int32 { // MPI_Win_post
 		c := call{Frame: f}
-		if p2, p1, p0 := c.win(c.handle(2)), c.int(1), c.group(c.handle(0)); c.err == nil {
+		p2, p1, p0 := c.win(c.handle(2)), c.int(1), c.group(c.handle(0))
+		if c.err == nil {
 			c.err = winPost(p0, p1, p2)
 		}
 		return c.end()
 	},
 	360: func(f *Frame) int32 { // MPI_Win_start
 		c := call{Frame: f}
-		if p2, p1, p0 := c.win(c.handle(2)), c.int(1), c.group(c.handle(0)); c.err == nil {
+		p2, p1, p0 := c.win(c.handle(2)), c.int(1), c.group(c.handle(0))
+		if c.err == nil {
 			c.err = winStart(p0, p1, p2)
 		}
 		return c.end()
 	},
 	361: func(f *Frame) int32 { // MPI_Win_complete
 		c := call{Frame: f}
-		if p0 := c.win(c.handle(0)); c.err == nil {
+		p0 := c.win(c.handle(0))
+		if c.err == nil {
 			c.err = winComplete(p0)
 		}
 		return c.end()
 	},
 	362: func(f *Frame) int32 { // MPI_Win_wait
 		c := call{Frame: f}
-		if p0 := c.win(c.handle(0)); c.err == nil {
+		p0 := c.win(c.handle(0))
+		if c.err == nil {
 			c.err = winWait(p0)
 		}
 		return c.end()
 	},
 	363: func(f *Frame) int32 { // MPI_Win_test
 		c := call{Frame: f}
-		if p0 := c.win(c.handle(0)); c.err == nil && c.has(1) {
+		p0 := c.win(c.handle(0))
+		if c.err == nil && c.has(1) {
 			p1, err := winTest(p0)
 			c.err = err
 			c.setFlag(1, p1)
@@ -3245,63 +3586,72 @@ var stubs = [...]func(*Frame) int32{
 	},
 	364: func(f *Frame) int32 { // MPI_Win_lock
 		c := call{Frame: f}
-		if p3, p1, p2, p0 := c.win(c.handle(3)), c.int(1), c.int(2), c.int(0); c.err == nil {
+		p3, p1, p2, p0 := c.win(c.handle(3)), c.int(1), c.int(2), c.int(0)
+		if c.err == nil {
 			c.err = winLock(p0, p1, p2, p3)
 		}
 		return c.end()
 	},
 	365: func(f *Frame) int32 { // MPI_Win_unlock
 		c := call{Frame: f}
-		if p1, p0 := c.win(c.handle(1)), c.int(0); c.err == nil {
+		p1, p0 := c.win(c.handle(1)), c.int(0)
+		if c.err == nil {
 			c.err = winUnlock(p0, p1)
 		}
 		return c.end()
 	},
 	366: func(f *Frame) int32 { // MPI_Win_lock_all
 		c := call{Frame: f}
-		if p1, p0 := c.win(c.handle(1)), c.int(0); c.err == nil {
+		p1, p0 := c.win(c.handle(1)), c.int(0)
+		if c.err == nil {
 			c.err = winLockAll(p0, p1)
 		}
 		return c.end()
 	},
 	367: func(f *Frame) int32 { // MPI_Win_unlock_all
 		c := call{Frame: f}
-		if p0 := c.win(c.handle(0)); c.err == nil {
+		p0 := c.win(c.handle(0))
+		if c.err == nil {
 			c.err = winUnlockAll(p0)
 		}
 		return c.end()
 	},
 	368: func(f *Frame) int32 { // MPI_Win_flush
 		c := call{Frame: f}
-		if p1, p0 := c.win(c.handle(1)), c.int(0); c.err == nil {
+		p1, p0 := c.win(c.handle(1)), c.int(0)
+		if c.err == nil {
 			c.err = winFlush(p0, p1)
 		}
 		return c.end()
 	},
 	369: func(f *Frame) int32 { // MPI_Win_flush_all
 		c := call{Frame: f}
-		if p0 := c.win(c.handle(0)); c.err == nil {
+		p0 := c.win(c.handle(0))
+		if c.err == nil {
 			c.err = winFlushAll(p0)
 		}
 		return c.end()
 	},
 	370: func(f *Frame) int32 { // MPI_Win_flush_local
 		c := call{Frame: f}
-		if p1, p0 := c.win(c.handle(1)), c.int(0); c.err == nil {
+		p1, p0 := c.win(c.handle(1)), c.int(0)
+		if c.err == nil {
 			c.err = winFlushLocal(p0, p1)
 		}
 		return c.end()
 	},
 	371: func(f *Frame) int32 { // MPI_Win_flush_local_all
 		c := call{Frame: f}
-		if p0 := c.win(c.handle(0)); c.err == nil {
+		p0 := c.win(c.handle(0))
+		if c.err == nil {
 			c.err = winFlushLocalAll(p0)
 		}
 		return c.end()
 	},
 	372: func(f *Frame) int32 { // MPI_Win_sync
 		c := call{Frame: f}
-		if p0 := c.win(c.handle(0)); c.err == nil {
+		p0 := c.win(c.handle(0))
+		if c.err == nil {
 			c.err = winSync(p0)
 		}
 		return c.end()
@@ -3309,7 +3659,8 @@ var stubs = [...]func(*Frame) int32{
 	373: func(f *Frame) int32 { // MPI_File_open
 		c := call{Frame: f}
 		t := turnOn(c.handle(0))
-		if p0, p1, p2, p3 := c.comm(c.handle(0)), c.string(1), c.int(2), c.info(c.handle(3)); c.err == nil && c.has(4) {
+		p0, p1, p2, p3 := c.comm(c.handle(0)), c.string(1), c.int(2), c.info(c.handle(3))
+		if c.err == nil && c.has(4) {
 			p4, err := fileOpen(p0, p1, p2, p3)
 			c.err = err
 			c.setHandle(4, p4, abi.FileNull)
@@ -3319,7 +3670,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	374: func(f *Frame) int32 { // MPI_File_close
 		c := call{Frame: f}
-		if p0 := c.file(*c.handleCell(0)); c.err == nil {
+		p0 := c.file(*c.handleCell(0))
+		if c.err == nil {
 			c.err = fileClose(p0)
 			c.freed(0, abi.FileNull)
 		}
@@ -3327,14 +3679,16 @@ var stubs = [...]func(*Frame) int32{
 	},
 	375: func(f *Frame) int32 { // MPI_File_delete
 		c := call{Frame: f}
-		if p0, _ := c.string(0), c.info(c.handle(1)); c.err == nil {
+		p0, _ := c.string(0), c.info(c.handle(1))
+		if c.err == nil {
 			c.err = fileDelete(p0)
 		}
 		return c.end()
 	},
 	376: func(f *Frame) int32 { // MPI_File_get_amode
 		c := call{Frame: f}
-		if p0 := c.file(c.handle(0)); c.err == nil && c.has(1) {
+		p0 := c.file(c.handle(0))
+		if c.err == nil && c.has(1) {
 			p1, err := fileGetAmode(p0)
 			c.err = err
 			c.array(1, narrow).set(0, p1)
@@ -3343,7 +3697,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	377: func(f *Frame) int32 { // MPI_File_get_group
 		c := call{Frame: f}
-		if p0 := c.file(c.handle(0)); c.err == nil && c.has(1) {
+		p0 := c.file(c.handle(0))
+		if c.err == nil && c.has(1) {
 			p1, err := fileGetGroup(p0)
 			c.err = err
 			c.setHandle(1, p1, abi.GroupNull)
@@ -3352,7 +3707,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	378: func(f *Frame) int32 { // MPI_File_get_size
 		c := call{Frame: f}
-		if p0 := c.file(c.handle(0)); c.err == nil && c.has(1) {
+		p0 := c.file(c.handle(0))
+		if c.err == nil && c.has(1) {
 			p1, err := fileGetSize(p0)
 			c.err = err
 			c.array(1, wide).set(0, p1)
@@ -3361,21 +3717,24 @@ var stubs = [...]func(*Frame) int32{
 	},
 	379: func(f *Frame) int32 { // MPI_File_set_size
 		c := call{Frame: f}
-		if p0, p1 := c.file(c.handle(0)), c.int(1); c.err == nil {
+		p0, p1 := c.file(c.handle(0)), c.int(1)
+		if c.err == nil {
 			c.err = fileSetSize(p0, p1)
 		}
 		return c.end()
 	},
 	380: func(f *Frame) int32 { // MPI_File_preallocate
 		c := call{Frame: f}
-		if p0, p1 := c.file(c.handle(0)), c.int(1); c.err == nil {
+		p0, p1 := c.file(c.handle(0)), c.int(1)
+		if c.err == nil {
 			c.err = filePreallocate(p0, p1)
 		}
 		return c.end()
 	},
 	381: func(f *Frame) int32 { // MPI_File_get_atomicity
 		c := call{Frame: f}
-		if p0 := c.file(c.handle(0)); c.err == nil && c.has(1) {
+		p0 := c.file(c.handle(0))
+		if c.err == nil && c.has(1) {
 			p1, err := fileGetAtomicity(p0)
 			c.err = err
 			c.setFlag(1, p1)
@@ -3384,28 +3743,32 @@ var stubs = [...]func(*Frame) int32{
 	},
 	382: func(f *Frame) int32 { // MPI_File_set_atomicity
 		c := call{Frame: f}
-		if p0, p1 := c.file(c.handle(0)), c.flag(1); c.err == nil {
+		p0, p1 := c.file(c.handle(0)), c.flag(1)
+		if c.err == nil {
 			c.err = fileSetAtomicity(p0, p1)
 		}
 		return c.end()
 	},
 	383: func(f *Frame) int32 { // MPI_File_sync
 		c := call{Frame: f}
-		if p0 := c.file(c.handle(0)); c.err == nil {
+		p0 := c.file(c.handle(0))
+		if c.err == nil {
 			c.err = fileSync(p0)
 		}
 		return c.end()
 	},
 	384: func(f *Frame) int32 { // MPI_File_set_view
 		c := call{Frame: f}
-		if p0, p1, p2, p3, p4, p5 := c.file(c.handle(0)), c.int(1), c.handle(2), c.handle(3), c.address(4), c.handle(5); c.err == nil {
+		p0, p1, p2, p3, p4, p5 := c.file(c.handle(0)), c.int(1), c.handle(2), c.handle(3), c.address(4), c.handle(5)
+		if c.err == nil {
 			c.err = fileSetView(p0, p1, p2, p3, p4, p5)
 		}
 		return c.end()
 	},
 	385: func(f *Frame) int32 { // MPI_File_get_view
 		c := call{Frame: f}
-		if p0 := c.file(c.handle(0)); c.err == nil && c.has(1) && c.has(2) && c.has(3) && c.has(4) {
+		p0 := c.file(c.handle(0))
+		if c.err == nil && c.has(1) && c.has(2) && c.has(3) && c.has(4) {
 			p1, p2, p3, p4, err := fileGetView(p0)
 			c.err = err
 			c.array(1, wide).set(0, p1)
@@ -3417,7 +3780,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	386: func(f *Frame) int32 { // MPI_File_get_type_extent
 		c := call{Frame: f}
-		if p0, p1 := c.file(c.handle(0)), c.datatype(c.handle(1)); c.err == nil && c.has(2) {
+		p0, p1 := c.file(c.handle(0)), c.datatype(c.handle(1))
+		if c.err == nil && c.has(2) {
 			p2, err := fileGetTypeExtent(p0, p1)
 			c.err = err
 			c.array(2, wide).set(0, p2)
@@ -3426,7 +3790,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	387: func(f *Frame) int32 { // MPI_File_get_byte_offset
 		c := call{Frame: f}
-		if p0, p1 := c.file(c.handle(0)), c.int(1); c.err == nil && c.has(2) {
+		p0, p1 := c.file(c.handle(0)), c.int(1)
+		if c.err == nil && c.has(2) {
 			p2, err := fileGetByteOffset(p0, p1)
 			c.err = err
 			c.array(2, wide).set(0, p2)
@@ -3435,21 +3800,24 @@ var stubs = [...]func(*Frame) int32{
 	},
 	388: func(f *Frame) int32 { // MPI_File_seek
 		c := call{Frame: f}
-		if p0, p1, p2 := c.file(c.handle(0)), c.int(1), c.int(2); c.err == nil {
+		p0, p1, p2 := c.file(c.handle(0)), c.int(1), c.int(2)
+		if c.err == nil {
 			c.err = fileSeek(p0, p1, p2)
 		}
 		return c.end()
 	},
 	389: func(f *Frame) int32 { // MPI_File_seek_shared
 		c := call{Frame: f}
-		if p0, p1, p2 := c.file(c.handle(0)), c.int(1), c.int(2); c.err == nil {
+		p0, p1, p2 := c.file(c.handle(0)), c.int(1), c.int(2)
+		if c.err == nil {
 			c.err = fileSeekShared(p0, p1, p2)
 		}
 		return c.end()
 	},
 	390: func(f *Frame) int32 { // MPI_File_get_position
 		c := call{Frame: f}
-		if p0 := c.file(c.handle(0)); c.err == nil && c.has(1) {
+		p0 := c.file(c.handle(0))
+		if c.err == nil && c.has(1) {
 			p1, err := fileGetPosition(p0)
 			c.err = err
 			c.array(1, wide).set(0, p1)
@@ -3458,7 +3826,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	391: func(f *Frame) int32 { // MPI_File_get_position_shared
 		c := call{Frame: f}
-		if p0 := c.file(c.handle(0)); c.err == nil && c.has(1) {
+		p0 := c.file(c.handle(0))
+		if c.err == nil && c.has(1) {
 			p1, err := fileGetPositionShared(p0)
 			c.err = err
 			c.array(1, wide).set(0, p1)
@@ -3467,91 +3836,104 @@ var stubs = [...]func(*Frame) int32{
 	},
 	392: func(f *Frame) int32 { // MPI_File_read
 		c := call{Frame: f}
-		if p0, p1, p2 := c.file(c.handle(0)), c.data(1), c.status(4); c.err == nil {
+		p0, p1, p2 := c.file(c.handle(0)), c.data(1), c.status(4)
+		if c.err == nil {
 			c.err = access(reading, p0, p1, p2)
 		}
 		return c.end()
 	},
 	393: func(f *Frame) int32 { // MPI_File_read_all
 		c := call{Frame: f}
-		if p0, p1, p2 := c.file(c.handle(0)), c.data(1), c.status(4); c.err == nil {
+		p0, p1, p2 := c.file(c.handle(0)), c.data(1), c.status(4)
+		if c.err == nil {
 			c.err = access(reading|together, p0, p1, p2)
 		}
 		return c.end()
 	},
 	394: func(f *Frame) int32 { // MPI_File_read_shared
 		c := call{Frame: f}
-		if p0, p1, p2 := c.file(c.handle(0)), c.data(1), c.status(4); c.err == nil {
+		p0, p1, p2 := c.file(c.handle(0)), c.data(1), c.status(4)
+		if c.err == nil {
 			c.err = access(reading|shared, p0, p1, p2)
 		}
 		return c.end()
 	},
 	395: func(f *Frame) int32 { // MPI_File_read_ordered
 		c := call{Frame: f}
-		if p0, p1, p2 := c.file(c.handle(0)), c.data(1), c.status(4); c.err == nil {
+		p0, p1, p2 := c.file(c.handle(0)), c.data(1), c.status(4)
+		if c.err == nil {
 			c.err = access(reading|shared|together, p0, p1, p2)
 		}
 		return c.end()
 	},
 	396: func(f *Frame) int32 { // MPI_File_read_at
 		c := call{Frame: f}
-		if p0, p1, p2, p3 := c.file(c.handle(0)), c.int(1), c.data(2), c.status(5); c.err == nil {
+		p0, p1, p2, p3 := c.file(c.handle(0)), c.int(1), c.data(2), c.status(5)
+		if c.err == nil {
 			c.err = accessAt(reading, p0, p1, p2, p3)
 		}
 		return c.end()
 	},
 	397: func(f *Frame) int32 { // MPI_File_read_at_all
 		c := call{Frame: f}
-		if p0, p1, p2, p3 := c.file(c.handle(0)), c.int(1), c.data(2), c.status(5); c.err == nil {
+		p0, p1, p2, p3 := c.file(c.handle(0)), c.int(1), c.data(2), c.status(5)
+		if c.err == nil {
 			c.err = accessAt(reading|together, p0, p1, p2, p3)
 		}
 		return c.end()
 	},
 	398: func(f *Frame) int32 { // MPI_File_write
 		c := call{Frame: f}
-		if p0, p1, p2 := c.file(c.handle(0)), c.data(1), c.status(4); c.err == nil {
+		p0, p1, p2 := c.file(c.handle(0)), c.data(1), c.status(4)
+		if c.err == nil {
 			c.err = access(writing, p0, p1, p2)
 		}
 		return c.end()
 	},
 	399: func(f *Frame) int32 { // MPI_File_write_all
 		c := call{Frame: f}
-		if p0, p1, p2 := c.file(c.handle(0)), c.data(1), c.status(4); c.err == nil {
+		p0, p1, p2 := c.file(c.handle(0)), c.data(1), c.status(4)
+		if c.err == nil {
 			c.err = access(writing|together, p0, p1, p2)
 		}
 		return c.end()
 	},
 	400: func(f *Frame) int32 { // MPI_File_write_shared
 		c := call{Frame: f}
-		if p0, p1, p2 := c.file(c.handle(0)), c.data(1), c.status(4); c.err == nil {
+		p0, p1, p2 := c.file(c.handle(0)), c.data(1), c.status(4)
+		if c.err == nil {
 			c.err = access(writing|shared, p0, p1, p2)
 		}
 		return c.end()
 	},
 	401: func(f *Frame) int32 { // MPI_File_write_ordered
 		c := call{Frame: f}
-		if p0, p1, p2 := c.file(c.handle(0)), c.data(1), c.status(4); c.err == nil {
+		p0, p1, p2 := c.file(c.handle(0)), c.data(1), c.status(4)
+		if c.err == nil {
 			c.err = access(writing|shared|together, p0, p1, p2)
 		}
 		return c.end()
 	},
 	402: func(f *Frame) int32 { // MPI_File_write_at
 		c := call{Frame: f}
-		if p0, p1, p2, p3 := c.file(c.handle(0)), c.int(1), c.data(2), c.status(5); c.err == nil {
+		p0, p1, p2, p3 := c.file(c.handle(0)), c.int(1), c.data(2), c.status(5)
+		if c.err == nil {
 			c.err = accessAt(writing, p0, p1, p2, p3)
 		}
 		return c.end()
 	},
 	403: func(f *Frame) int32 { // MPI_File_write_at_all
 		c := call{Frame: f}
-		if p0, p1, p2, p3 := c.file(c.handle(0)), c.int(1), c.data(2), c.status(5); c.err == nil {
+		p0, p1, p2, p3 := c.file(c.handle(0)), c.int(1), c.data(2), c.status(5)
+		if c.err == nil {
 			c.err = accessAt(writing|together, p0, p1, p2, p3)
 		}
 		return c.end()
 	},
 	404: func(f *Frame) int32 { // MPI_File_iread
 		c := call{Frame: f}
-		if p0, p1 := c.file(c.handle(0)), c.data(1); c.err == nil && c.has(4) {
+		p0, p1 := c.file(c.handle(0)), c.data(1)
+		if c.err == nil && c.has(4) {
 			p2, err := startAccess(reading, p0, p1)
 			c.err = err
 			c.setHandle(4, p2, abi.RequestNull)
@@ -3560,7 +3942,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	405: func(f *Frame) int32 { // MPI_File_iread_all
 		c := call{Frame: f}
-		if p0, p1 := c.file(c.handle(0)), c.data(1); c.err == nil && c.has(4) {
+		p0, p1 := c.file(c.handle(0)), c.data(1)
+		if c.err == nil && c.has(4) {
 			p2, err := startAccess(reading|together, p0, p1)
 			c.err = err
 			c.setHandle(4, p2, abi.RequestNull)
@@ -3569,7 +3952,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	406: func(f *Frame) int32 { // MPI_File_iread_shared
 		c := call{Frame: f}
-		if p0, p1 := c.file(c.handle(0)), c.data(1); c.err == nil && c.has(4) {
+		p0, p1 := c.file(c.handle(0)), c.data(1)
+		if c.err == nil && c.has(4) {
 			p2, err := startAccess(reading|shared, p0, p1)
 			c.err = err
 			c.setHandle(4, p2, abi.RequestNull)
@@ -3578,7 +3962,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	407: func(f *Frame) int32 { // MPI_File_iread_at
 		c := call{Frame: f}
-		if p0, p1, p2 := c.file(c.handle(0)), c.int(1), c.data(2); c.err == nil && c.has(5) {
+		p0, p1, p2 := c.file(c.handle(0)), c.int(1), c.data(2)
+		if c.err == nil && c.has(5) {
 			p3, err := startAccessAt(reading, p0, p1, p2)
 			c.err = err
 			c.setHandle(5, p3, abi.RequestNull)
@@ -3587,7 +3972,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	408: func(f *Frame) int32 { // MPI_File_iread_at_all
 		c := call{Frame: f}
-		if p0, p1, p2 := c.file(c.handle(0)), c.int(1), c.data(2); c.err == nil && c.has(5) {
+		p0, p1, p2 := c.file(c.handle(0)), c.int(1), c.data(2)
+		if c.err == nil && c.has(5) {
 			p3, err := startAccessAt(reading|together, p0, p1, p2)
 			c.err = err
 			c.setHandle(5, p3, abi.RequestNull)
@@ -3596,7 +3982,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	409: func(f *Frame) int32 { // MPI_File_iwrite
 		c := call{Frame: f}
-		if p0, p1 := c.file(c.handle(0)), c.data(1); c.err == nil && c.has(4) {
+		p0, p1 := c.file(c.handle(0)), c.data(1)
+		if c.err == nil && c.has(4) {
 			p2, err := startAccess(writing, p0, p1)
 			c.err = err
 			c.setHandle(4, p2, abi.RequestNull)
@@ -3605,7 +3992,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	410: func(f *Frame) int32 { // MPI_File_iwrite_all
 		c := call{Frame: f}
-		if p0, p1 := c.file(c.handle(0)), c.data(1); c.err == nil && c.has(4) {
+		p0, p1 := c.file(c.handle(0)), c.data(1)
+		if c.err == nil && c.has(4) {
 			p2, err := startAccess(writing|together, p0, p1)
 			c.err = err
 			c.setHandle(4, p2, abi.RequestNull)
@@ -3614,7 +4002,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	411: func(f *Frame) int32 { // MPI_File_iwrite_shared
 		c := call{Frame: f}
-		if p0, p1 := c.file(c.handle(0)), c.data(1); c.err == nil && c.has(4) {
+		p0, p1 := c.file(c.handle(0)), c.data(1)
+		if c.err == nil && c.has(4) {
 			p2, err := startAccess(writing|shared, p0, p1)
 			c.err = err
 			c.setHandle(4, p2, abi.RequestNull)
@@ -3623,7 +4012,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	412: func(f *Frame) int32 { // MPI_File_iwrite_at
 		c := call{Frame: f}
-		if p0, p1, p2 := c.file(c.handle(0)), c.int(1), c.data(2); c.err == nil && c.has(5) {
+		p0, p1, p2 := c.file(c.handle(0)), c.int(1), c.data(2)
+		if c.err == nil && c.has(5) {
 			p3, err := startAccessAt(writing, p0, p1, p2)
 			c.err = err
 			c.setHandle(5, p3, abi.RequestNull)
@@ -3632,7 +4022,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	413: func(f *Frame) int32 { // MPI_File_iwrite_at_all
 		c := call{Frame: f}
-		if p0, p1, p2 := c.file(c.handle(0)), c.int(1), c.data(2); c.err == nil && c.has(5) {
+		p0, p1, p2 := c.file(c.handle(0)), c.int(1), c.data(2)
+		if c.err == nil && c.has(5) {
 			p3, err := startAccessAt(writing|together, p0, p1, p2)
 			c.err = err
 			c.setHandle(5, p3, abi.RequestNull)
@@ -3641,105 +4032,120 @@ var stubs = [...]func(*Frame) int32{
 	},
 	414: func(f *Frame) int32 { // MPI_File_read_all_begin
 		c := call{Frame: f}
-		if p0, p1 := c.file(c.handle(0)), c.data(1); c.err == nil {
+		p0, p1 := c.file(c.handle(0)), c.data(1)
+		if c.err == nil {
 			c.err = beginSplit(reading|together, p0, p1)
 		}
 		return c.end()
 	},
 	415: func(f *Frame) int32 { // MPI_File_read_ordered_begin
 		c := call{Frame: f}
-		if p0, p1 := c.file(c.handle(0)), c.data(1); c.err == nil {
+		p0, p1 := c.file(c.handle(0)), c.data(1)
+		if c.err == nil {
 			c.err = beginSplit(reading|shared|together, p0, p1)
 		}
 		return c.end()
 	},
 	416: func(f *Frame) int32 { // MPI_File_read_at_all_begin
 		c := call{Frame: f}
-		if p0, p1, p2 := c.file(c.handle(0)), c.int(1), c.data(2); c.err == nil {
+		p0, p1, p2 := c.file(c.handle(0)), c.int(1), c.data(2)
+		if c.err == nil {
 			c.err = beginSplitAt(reading|together, p0, p1, p2)
 		}
 		return c.end()
 	},
 	417: func(f *Frame) int32 { // MPI_File_write_all_begin
 		c := call{Frame: f}
-		if p0, p1 := c.file(c.handle(0)), c.data(1); c.err == nil {
+		p0, p1 := c.file(c.handle(0)), c.data(1)
+		if c.err == nil {
 			c.err = beginSplit(writing|together, p0, p1)
 		}
 		return c.end()
 	},
 	418: func(f *Frame) int32 { // MPI_File_write_ordered_begin
 		c := call{Frame: f}
-		if p0, p1 := c.file(c.handle(0)), c.data(1); c.err == nil {
+		p0, p1 := c.file(c.handle(0)), c.data(1)
+		if c.err == nil {
 			c.err = beginSplit(writing|shared|together, p0, p1)
 		}
 		return c.end()
 	},
 	419: func(f *Frame) int32 { // MPI_File_write_at_all_begin
 		c := call{Frame: f}
-		if p0, p1, p2 := c.file(c.handle(0)), c.int(1), c.data(2); c.err == nil {
+		p0, p1, p2 := c.file(c.handle(0)), c.int(1), c.data(2)
+		if c.err == nil {
 			c.err = beginSplitAt(writing|together, p0, p1, p2)
 		}
 		return c.end()
 	},
 	420: func(f *Frame) int32 { // MPI_File_read_all_end
 		c := call{Frame: f}
-		if p0, _, p2 := c.file(c.handle(0)), c.address(1), c.status(2); c.err == nil {
+		p0, _, p2 := c.file(c.handle(0)), c.address(1), c.status(2)
+		if c.err == nil {
 			c.err = endSplit(p0, p2)
 		}
 		return c.end()
 	},
 	421: func(f *Frame) int32 { // MPI_File_read_ordered_end
 		c := call{Frame: f}
-		if p0, _, p2 := c.file(c.handle(0)), c.address(1), c.status(2); c.err == nil {
+		p0, _, p2 := c.file(c.handle(0)), c.address(1), c.status(2)
+		if c.err == nil {
 			c.err = endSplit(p0, p2)
 		}
 		return c.end()
 	},
 	422: func(f *Frame) int32 { // MPI_File_read_at_all_end
 		c := call{Frame: f}
-		if p0, _, p2 := c.file(c.handle(0)), c.address(1), c.status(2); c.err == nil {
+		p0, _, p2 := c.file(c.handle(0)), c.address(1), c.status(2)
+		if c.err == nil {
 			c.err = endSplit(p0, p2)
 		}
 		return c.end()
 	},
 	423: func(f *Frame) int32 { // MPI_File_write_all_end
 		c := call{Frame: f}
-		if p0, _, p2 := c.file(c.handle(0)), c.address(1), c.status(2); c.err == nil {
+		p0, _, p2 := c.file(c.handle(0)), c.address(1), c.status(2)
+		if c.err == nil {
 			c.err = endSplit(p0, p2)
 		}
 		return c.end()
 	},
 	424: func(f *Frame) int32 { // MPI_File_write_ordered_end
 		c := call{Frame: f}
-		if p0, _, p2 := c.file(c.handle(0)), c.address(1), c.status(2); c.err == nil {
+		p0, _, p2 := c.file(c.handle(0)), c.address(1), c.status(2)
+		if c.err == nil {
 			c.err = endSplit(p0, p2)
 		}
 		return c.end()
 	},
 	425: func(f *Frame) int32 { // MPI_File_write_at_all_end
 		c := call{Frame: f}
-		if p0, _, p2 := c.file(c.handle(0)), c.address(1), c.status(2); c.err == nil {
+		p0, _, p2 := c.file(c.handle(0)), c.address(1), c.status(2)
+		if c.err == nil {
 			c.err = endSplit(p0, p2)
 		}
 		return c.end()
 	},
 	426: func(f *Frame) int32 { // MPI_Register_datarep
 		c := call{Frame: f}
-		if p0, p1, p2, p3, p4 := c.string(0), c.address(1), c.address(2), c.address(3), c.address(4); c.err == nil {
+		p0, p1, p2, p3, p4 := c.string(0), c.address(1), c.address(2), c.address(3), c.address(4)
+		if c.err == nil {
 			c.err = registerDatarep(narrow, p0, p1, p2, p3, p4)
 		}
 		return c.end()
 	},
 	427: func(f *Frame) int32 { // MPI_Register_datarep_c
 		c := call{Frame: f}
-		if p0, p1, p2, p3, p4 := c.string(0), c.address(1), c.address(2), c.address(3), c.address(4); c.err == nil {
+		p0, p1, p2, p3, p4 := c.string(0), c.address(1), c.address(2), c.address(3), c.address(4)
+		if c.err == nil {
 			c.err = registerDatarep(wide, p0, p1, p2, p3, p4)
 		}
 		return c.end()
 	},
 	428: func(f *Frame) int32 { // MPI_T_init_thread
 		c := call{Frame: f}
-		if p0 := c.int(0); c.err == nil && c.has(1) {
+		p0 := c.int(0)
+		if c.err == nil && c.has(1) {
 			p1, err := tInitThread(p0)
 			c.err = err
 			c.array(1, narrow).set(0, p1)
@@ -3818,28 +4224,32 @@ var stubs = [...]func(*Frame) int32{
 	},
 	437: func(f *Frame) int32 { // MPI_T_pvar_session_free
 		c := call{Frame: f}
-		if p0 := c.handleCell(0); c.err == nil {
+		p0 := c.handleCell(0)
+		if c.err == nil {
 			c.err = tPvarSessionFree(p0)
 		}
 		return c.end()
 	},
 	438: func(f *Frame) int32 { // MPI_T_pvar_start
 		c := call{Frame: f}
-		if p0, p1 := c.address(0), c.address(1); c.err == nil {
+		p0, p1 := c.address(0), c.address(1)
+		if c.err == nil {
 			c.err = toolAllHandles(p0, p1)
 		}
 		return c.end()
 	},
 	439: func(f *Frame) int32 { // MPI_T_pvar_stop
 		c := call{Frame: f}
-		if p0, p1 := c.address(0), c.address(1); c.err == nil {
+		p0, p1 := c.address(0), c.address(1)
+		if c.err == nil {
 			c.err = toolAllHandles(p0, p1)
 		}
 		return c.end()
 	},
 	440: func(f *Frame) int32 { // MPI_T_pvar_reset
 		c := call{Frame: f}
-		if p0, p1 := c.address(0), c.address(1); c.err == nil {
+		p0, p1 := c.address(0), c.address(1)
+		if c.err == nil {
 			c.err = toolAllHandles(p0, p1)
 		}
 		return c.end()

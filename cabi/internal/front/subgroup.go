@@ -74,10 +74,9 @@ func (r *instance) fromGroup(g *group, tag string, e *errhandler, bad error) (*c
 	return r.newComm(made, g.session, e), nil
 }
 
-func commCreateFromGroup(g *group, tag string, hints *info, e *errhandler, bad error) (abi.Handle, error) {
-	r, err := currentInstance()
-	if err != nil || g == nil {
-		return 0, notePartners(cmp.Or(bad, err))
+func commCreateFromGroup(r *instance, g *group, tag string, hints *info, e *errhandler, bad error) (abi.Handle, error) {
+	if r == nil || g == nil {
+		return 0, notePartners(bad)
 	}
 	c, err := r.fromGroup(g, tag, e, bad)
 	if c == nil {
@@ -87,16 +86,19 @@ func commCreateFromGroup(g *group, tag string, hints *info, e *errhandler, bad e
 	return c.register()
 }
 
-func intercommCreateFromGroups(g *group, leader int, remote abi.Handle, remoteLeader int, tag string, hints *info, e *errhandler, bad error) (abi.Handle, error) {
-	r, err := currentInstance()
-	if err != nil || g == nil {
-		return 0, notePartners(cmp.Or(bad, err))
+func intercommCreateFromGroups(
+	r *instance, g *group, leader int, remote abi.Handle, remoteLeader int,
+	tag string, hints *info, e *errhandler, bad error,
+) (abi.Handle, error) {
+	if r == nil || g == nil {
+		return 0, notePartners(bad)
 	}
 	if g.members.Size() == 0 || remote == abi.GroupEmpty {
 		return 0, bad
 	}
 	var bridge *construct.Parent
-	if err = construct.CheckRank(&g.members, leader); err == nil && construct.OwnRank(r.base.Comm.Comm, &g.members) == leader {
+	err := construct.CheckRank(&g.members, leader)
+	if err == nil && construct.OwnRank(r.base.Comm.Comm, &g.members) == leader {
 		bridge, remoteLeader, err = g.bridgeTo(r, remote, remoteLeader)
 	}
 	local, err := r.fromGroup(g, tag, e, cmp.Or(bad, err))
@@ -108,7 +110,8 @@ func intercommCreateFromGroups(g *group, leader int, remote abi.Handle, remoteLe
 	}
 	defer local.Close()
 	// The tag differs from that of the local groups, which may be forming over the same bridge.
-	h, err := local.registerChild(dynamic.Intercomm(forever, local.Comm, leader, bridge, remoteLeader, int32(^construct.HashTag(tag)&math.MaxInt32)))
+	number := int32(^construct.HashTag(tag) & math.MaxInt32)
+	h, err := local.registerChild(dynamic.Intercomm(forever, local.Comm, leader, bridge, remoteLeader, number))
 	if err == nil {
 		comms.Get(h).takeHints(hints)
 	}

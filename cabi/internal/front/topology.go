@@ -19,18 +19,25 @@ type processTopology struct {
 
 var errNoTopology = abi.ErrTopology.Errorf("the communicator has none of that kind")
 
-func (c *comm) topologyOf(kind topo.Kind) (*processTopology, error) {
-	if c.topology == nil || c.topology.Kind != kind {
-		return new(processTopology), errNoTopology
+// commWith returns a communicator that must have a kind of topology.
+func (c *call) commWith(kind topo.Kind, h abi.Handle) *comm {
+	found := c.comm(h)
+	if found != nil && (found.topology == nil || found.topology.Kind != kind) {
+		c.fail(errNoTopology)
 	}
-	return c.topology, nil
+	return found
 }
+
+func (c *call) cart(h abi.Handle) *comm      { return c.commWith(topo.Cartesian, h) }
+func (c *call) graph(h abi.Handle) *comm     { return c.commWith(topo.Graph, h) }
+func (c *call) distGraph(h abi.Handle) *comm { return c.commWith(topo.DistGraph, h) }
 
 func topoTest(c *comm) (int, error) {
 	if c.topology == nil {
 		return abi.Undefined, nil
 	}
-	return [...]int{topo.Cartesian: abi.Cart, topo.Graph: abi.Graph, topo.DistGraph: abi.DistGraph}[c.topology.Kind], nil
+	kinds := [...]int{topo.Cartesian: abi.Cart, topo.Graph: abi.Graph, topo.DistGraph: abi.DistGraph}
+	return kinds[c.topology.Kind], nil
 }
 
 // create makes the communicator of a topology from c, unless its description has failed.
@@ -96,8 +103,8 @@ func cartMap(c *comm, n int, dims, periods array) (int, error) {
 }
 
 func cartSub(c *comm, remain array) (abi.Handle, error) {
-	t, err := c.topologyOf(topo.Cartesian)
-	if err := cmp.Or(err, checkArray(remain.at, len(t.Grid))); err != nil {
+	t := c.topology
+	if err := checkArray(remain.at, len(t.Grid)); err != nil {
 		return 0, err
 	}
 	keep := make([]bool, len(t.Grid))
@@ -108,16 +115,10 @@ func cartSub(c *comm, remain array) (abi.Handle, error) {
 	return new(processTopology).create(c, described, err)
 }
 
-func cartdimGet(c *comm) (int, error) {
-	t, err := c.topologyOf(topo.Cartesian)
-	return len(t.Grid), err
-}
+func cartdimGet(c *comm) (int, error) { return len(c.topology.Grid), nil }
 
 func cartGet(c *comm, room int, dims, periods, coords array) error {
-	t, err := c.topologyOf(topo.Cartesian)
-	if err != nil {
-		return err
-	}
+	t := c.topology
 	wraps := make([]int, len(t.Grid))
 	for i, dim := range t.Grid {
 		wraps[i] = number(dim.Periodic)
@@ -126,10 +127,7 @@ func cartGet(c *comm, room int, dims, periods, coords array) error {
 }
 
 func cartRank(c *comm, coords array) (int, error) {
-	t, err := c.topologyOf(topo.Cartesian)
-	if err != nil {
-		return 0, err
-	}
+	t := c.topology
 	at, err := coords.read(len(t.Grid))
 	if err != nil {
 		return 0, err
@@ -138,20 +136,12 @@ func cartRank(c *comm, coords array) (int, error) {
 }
 
 func cartCoords(c *comm, rank, room int, coords array) error {
-	t, err := c.topologyOf(topo.Cartesian)
-	if err != nil {
-		return err
-	}
-	at, err := t.Grid.Coords(rank)
+	at, err := c.topology.Grid.Coords(rank)
 	return cmp.Or(err, coords.write(room, at))
 }
 
 func cartShift(c *comm, direction, by int) (source, dest int, err error) {
-	t, err := c.topologyOf(topo.Cartesian)
-	if err != nil {
-		return 0, 0, err
-	}
-	source, dest, err = t.Grid.Shift(c.Rank(), direction, by)
+	source, dest, err = c.topology.Grid.Shift(c.Rank(), direction, by)
 	return programRank(source), programRank(dest), err
 }
 
@@ -200,18 +190,17 @@ func (t *processTopology) edgesOf(rank int) []int {
 }
 
 func graphdimsGet(c *comm) (nodes, edges int, _ error) {
-	t, err := c.topologyOf(topo.Graph)
-	return len(t.ends), len(t.edges), err
+	return len(c.topology.ends), len(c.topology.edges), nil
 }
 
 func graphGet(c *comm, endsRoom, edgesRoom int, ends, edges array) error {
-	t, err := c.topologyOf(topo.Graph)
-	return cmp.Or(err, ends.write(endsRoom, t.ends), edges.write(edgesRoom, t.edges))
+	t := c.topology
+	return cmp.Or(ends.write(endsRoom, t.ends), edges.write(edgesRoom, t.edges))
 }
 
 func (c *comm) graphEdges(rank int) ([]int, error) {
-	t, err := c.topologyOf(topo.Graph)
-	if err := cmp.Or(err, topo.CheckRanks(len(t.ends), rank)); err != nil {
+	t := c.topology
+	if err := topo.CheckRanks(len(t.ends), rank); err != nil {
 		return nil, err
 	}
 	return t.edgesOf(rank), nil
@@ -275,13 +264,13 @@ func distGraphCreate(c *comm, n int, sources, degrees, dests, weights array) (ab
 }
 
 func distGraphNeighborsCount(c *comm) (in, out int, weighted bool, _ error) {
-	t, err := c.topologyOf(topo.DistGraph)
-	return len(t.Neighbors.Sources), len(t.Neighbors.Dests), t.weighted, err
+	t := c.topology
+	return len(t.Neighbors.Sources), len(t.Neighbors.Dests), t.weighted, nil
 }
 
 func distGraphNeighbors(c *comm, in int, sources, inWeights array, out int, dests, outWeights array) error {
-	t, err := c.topologyOf(topo.DistGraph)
-	err = cmp.Or(err, sources.write(in, t.Neighbors.Sources), dests.write(out, t.Neighbors.Dests))
+	t := c.topology
+	err := cmp.Or(sources.write(in, t.Neighbors.Sources), dests.write(out, t.Neighbors.Dests))
 	if t.weighted && !inWeights.at.Special() {
 		err = cmp.Or(err, inWeights.write(in, t.InWeights))
 	}
