@@ -41,6 +41,6 @@ var (
 
 	// FileRetryMin and FileRetryMax bound the growing pauses between attempts at a contended lock or a
 	// leased file: from about the time of a cached write to that of a slow server's answer.
-	FileRetryMin = local("FILE_RETRY_MIN", 20*time.Microsecond, time.Microsecond, time.Minute)
-	FileRetryMax = local("FILE_RETRY_MAX", 20*time.Millisecond, time.Microsecond, time.Minute)
+	FileRetryMin = local("FILE_RETRY_MIN", 20*time.Microsecond, time.Microsecond, 10*time.Millisecond)
+	FileRetryMax = local("FILE_RETRY_MAX", 20*time.Millisecond, time.Microsecond, time.Second)
 )
