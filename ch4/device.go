@@ -61,7 +61,8 @@ func Open(cfg Config) (_ *Device, err error) {
 			err = shortage.Explain(err)
 		}
 	}()
-	if err := d.engine.Start(progress.Host{Ranks: cfg.LocalSize, Rank: cfg.LocalRank, Cores: cfg.Cores}); err != nil {
+	host := progress.Host{Ranks: cfg.LocalSize, Rank: cfg.LocalRank, Cores: cfg.Cores}
+	if err := d.engine.Start(host, cfg.Callers); err != nil {
 		return nil, err
 	}
 	if err := d.openWorld(); err != nil {

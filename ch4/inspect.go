@@ -98,7 +98,8 @@ func compareOps(a, b *op) int {
 		}
 		return (o.rank - o.comm.Rank() + o.comm.remote.Size) % max(o.comm.remote.Size, 1)
 	}
-	return cmp.Or(cmp.Compare(a.comm.name, b.comm.name), cmp.Compare(a.state, b.state), cmp.Compare(order(a), order(b)), cmp.Compare(a.tag, b.tag))
+	return cmp.Or(cmp.Compare(a.comm.name, b.comm.name), cmp.Compare(a.state, b.state),
+		cmp.Compare(order(a), order(b)), cmp.Compare(a.tag, b.tag))
 }
 
 func (o *op) explain() explain.Transfer {

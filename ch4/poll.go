@@ -16,20 +16,6 @@ func (w ownWork) Poll() bool {
 	if happened {
 		d.deliverToSelf()
 	}
-	return len(d.scheduled) > 0 && d.advancePeers() || happened
-}
-
-// Arm need not look at the peers: a link that has refused a packet tells when it has room.
-func (w ownWork) Arm() time.Duration {
-	if w.dev.loop.pending {
-		return 0
-	}
-	return netmod.Forever
-}
-
-func (ownWork) Fd() int { return -1 }
-
-func (d *Device) advancePeers() (happened bool) {
 	for i := 0; i < len(d.scheduled); { // advance may add peers
 		p := d.scheduled[i]
 		moved, more := p.advance()
@@ -45,3 +31,13 @@ func (d *Device) advancePeers() (happened bool) {
 	}
 	return happened
 }
+
+// Arm need not look at the peers: a link that has refused a packet tells when it has room.
+func (w ownWork) Arm() time.Duration {
+	if w.dev.loop.pending {
+		return 0
+	}
+	return netmod.Forever
+}
+
+func (ownWork) Fd() int { return -1 }

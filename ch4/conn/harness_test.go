@@ -75,7 +75,7 @@ func start(t *testing.T, cfg Config, rank int) *node {
 		n.CloseTransports()
 	})
 	t.Cleanup(n.kill)
-	noError(t, n.engine.Start(progress.Host{Ranks: 2, Rank: -1, Cores: 1}))
+	noError(t, n.engine.Start(progress.Host{Ranks: 2, Rank: -1, Cores: 1}, progress.Goroutine))
 	var err error
 	n.do(func() {
 		cfg.Rank = rank

@@ -78,12 +78,12 @@ func (e *Engine) runBackground() {
 		switch {
 		case len(e.callbacks) > 0:
 			polled := e.polled // a callback's polls are not the program's
-			e.runFirst(&e.callbacks)
+			e.runCallbacks()
 			e.polled = polled
 		case len(e.deferred) > 0 && !e.working:
 			e.working = true
 			e.workers.Go(e.work)
-		case e.polled || e.poller != nil || e.working && len(e.deferred) > 0:
+		case e.polled || e.poller != nil || e.sharing > 0 || len(e.deferred) > 0:
 			e.standBy()
 		default:
 			e.pollOrSleep()
@@ -115,7 +115,7 @@ func (e *Engine) pollOrSleep() {
 	e.polled = false
 	if limit == 0 {
 		if e.runnable || e.contended() || e.cores.sharesP() {
-			e.yieldP()
+			e.stepAside(nil, Goroutine)
 		}
 		return
 	}

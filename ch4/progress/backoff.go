@@ -106,9 +106,10 @@ type Backoff struct {
 	cores             *cores
 	yieldAfter, limit time.Duration
 	tries             int           // since the clock was read
-	start, now        time.Duration // the first reading and the last
+	start, now        time.Duration // the first reading since any progress, and the last
 	yielding          bool
 	mode              Mode
+	forLock           bool // whose holder is in this process, and may need this P as well as this core
 }
 
 const (
@@ -155,37 +156,20 @@ func (b *Backoff) readClock() bool {
 	return b.now-b.start <= b.limit
 }
 
-// restart begins the limit anew, after a try that made some progress.
-func (b *Backoff) restart() { b.start = 0 }
-
 // Wait passes the time between two tries, and returns false if it is time to give up.
 // The lock is not held.
 func (b *Backoff) Wait() bool {
-	if b.mode == Goroutine && b.cores.sharesP() {
+	if b.mode == Goroutine && (b.cores.sharesP() || b.forLock && b.yielding) {
 		runtime.Gosched()
 	}
 	switch {
 	case !b.yielding:
 		spin.Pause()
 		return b.count(1)
-	case b.cores.crowded.Load(): // so there is no better core to look for
+	case b.cores.crowded.Load() || b.forLock: // so no other core would be better
 		spin.YieldCore()
 	default:
 		b.cores.yieldToPeer()
 	}
-	return b.count(triesPerSyscall)
-}
-
-// waitForHolder is Wait for a contender for the lock. The holder is in this process, so it may
-// need this P as well as this core, and its running says nothing about where the peers are.
-func (b *Backoff) waitForHolder() bool {
-	if !b.yielding {
-		spin.Pause()
-		return b.count(1)
-	}
-	if b.mode == Goroutine {
-		runtime.Gosched()
-	}
-	spin.YieldCore()
 	return b.count(triesPerSyscall)
 }

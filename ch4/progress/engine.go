@@ -6,15 +6,15 @@
 //
 // # States of a waiter (wait.go)
 //
-//	             there is no poller             nothing arrives for tune.SpinTime
+//	        a Goroutine, and there is no poller    nothing arrives for tune.SpinTime
 //	Wait --+---------------------------> POLLER ---------------------------------> PARKED
 //	       |                               ^                                         ^
-//	       |  there is one, and the        | the poller leaves or parks,             |
-//	       |  caller is a Goroutine        | and wakes the first follower            |
+//	       |  a Goroutine, and there       | the poller leaves or parks,             |
+//	       |  is a poller                  | and wakes the first follower            |
 //	       +--------------------------> FOLLOWER (parked too)                        |
 //	       |                                                                         |
-//	       |  there is one, and the caller is a Thread        likewise               |
-//	       +--------------------------> SHARING (polls and yields in turn) ----------+
+//	       |  a Thread                     nothing arrives for tune.SpinTime         |
+//	       +--------------------------> SHARING (threads poll in turns) -------------+
 //	       |                                                                         |
 //	       +--- polling cannot help, as Waiter.Kind says ----------------------------+
 //
@@ -72,10 +72,10 @@ type source struct {
 // An Engine makes progress for one rank. Before Start, only its lock may be used.
 type Engine struct {
 	lock
-	sources  []source
-	networks bool   // some source is one
-	polls    uint64 // so far
-	batched  bool   // a source may be holding packets back until the next poll
+	sources      []source
+	triesPerPoll int    // what a poll counts as in a Backoff
+	polls        uint64 // so far
+	batched      bool   // a source may be holding packets back until the next poll
 
 	waiters
 	background
@@ -86,11 +86,13 @@ type Engine struct {
 	stopped             bool
 }
 
-// Start starts the background goroutine. The lock is not held. Stop must follow even if it fails.
-func (e *Engine) Start(host Host) error {
+// Start starts the background goroutine. callers is the mode of the program's own calls. The lock is
+// not held. Stop must follow even if it fails.
+func (e *Engine) Start(host Host, callers Mode) error {
 	engines.Add(1)
 	e.cores.init(host)
 	e.polls = 1 // callers use zero for "before any poll"
+	e.triesPerPoll, e.callers = 1, callers
 	e.spareP = runtime.GOMAXPROCS(0) == 2 && host.Cores < 2*host.Ranks
 	if err := e.sleeper.open(); err != nil {
 		return err
@@ -122,7 +124,9 @@ func (e *Engine) Add(s Source, network bool) error {
 		return nil
 	}
 	e.sources = slices.Insert(e.sources, 0, source{s, network})
-	e.networks = e.networks || network
+	if network { // the peer must see a yield in time to notice a shared core
+		e.triesPerPoll = triesPerSyscall
+	}
 	e.Disarm()
 	return e.sleeper.add(s.Fd())
 }
@@ -135,12 +139,11 @@ func (e *Engine) Poll() (happened bool) {
 	if e.polls%pollsPerTimerCheck == 0 {
 		e.postponeTimer()
 	}
-	skipNetworks := e.networks && !e.batched && e.poller != nil && e.poller.Local && e.polls%uint64(tune.NetworkPollEvery) != 0
+	local := !e.batched && e.poller != nil && e.poller.Local
 	e.batched = false
 	for _, s := range e.sources {
-		if !(s.network && skipNetworks) && s.Poll() {
-			happened = true
-		}
+		skip := s.network && local && e.polls%uint64(tune.NetworkPollEvery) != 0
+		happened = !skip && s.Poll() || happened
 	}
 	return happened
 }
@@ -156,13 +159,7 @@ func (e *Engine) PollOnce() {
 }
 
 // Drain is Poll for a caller that wants all that has arrived, whatever the poller waits for.
-func (e *Engine) Drain() bool {
-	poller := e.poller
-	e.poller = nil
-	happened := e.Poll()
-	e.poller = poller
-	return happened
-}
+func (e *Engine) Drain() bool { return e.pollFor(nil) }
 
 // Progress polls and runs the work that results, unless a poller is doing so already.
 func (e *Engine) Progress() {
@@ -239,10 +236,14 @@ func (e *Engine) Defer(work func()) {
 func (e *Engine) pending() bool { return len(e.callbacks)+len(e.deferred) > 0 }
 
 func (e *Engine) runPending() {
+	e.runCallbacks()
+	e.runDeferred()
+}
+
+func (e *Engine) runCallbacks() {
 	for len(e.callbacks) > 0 {
 		e.runFirst(&e.callbacks)
 	}
-	e.runDeferred()
 }
 
 func (e *Engine) runDeferred() {

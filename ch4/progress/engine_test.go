@@ -32,7 +32,7 @@ func TestOthersMakeProgressDuringDeferredWork(t *testing.T) {
 		for _, mode := range []Mode{Goroutine, Thread} {
 			t.Run(fmt.Sprint("kind ", kind, " mode ", mode), func(t *testing.T) {
 				set(t, &tune.SpinTime, time.Hour)
-				e, source := start(t, roomy, false)
+				e, source := start(t, roomy, Goroutine, false)
 				ctx := deadline(t)
 				large, largeResult := receive(ctx, e, kind, mode)
 				small, smallResult := receive(ctx, e, kind, mode)
@@ -64,7 +64,7 @@ func TestOthersMakeProgressDuringDeferredWork(t *testing.T) {
 
 func TestStopFinishesDeferredWork(t *testing.T) {
 	var e Engine
-	must(t, e.Start(roomy))
+	must(t, e.Start(roomy, Goroutine))
 	var done atomic.Int32
 	locked(&e, func() {
 		for range 3 {
@@ -85,7 +85,7 @@ func TestTheModeDecidesHowASecondCallerWaits(t *testing.T) {
 	} {
 		t.Run(fmt.Sprint("mode ", mode), func(t *testing.T) {
 			set(t, &tune.SpinTime, time.Hour)
-			e, source := start(t, roomy, false)
+			e, source := start(t, roomy, Goroutine, false)
 			ctx := deadline(t)
 			first, firstResult := receive(ctx, e, Active, mode)
 			second, secondResult := receive(ctx, e, Active, mode)
@@ -107,7 +107,7 @@ func (w *lateWord) Holds() bool   { return w.stored }
 func (w *lateWord) Sleeping(bool) { w.stored = true }
 
 func TestAConditionIsAskedAgainBeforeSleeping(t *testing.T) {
-	e, _ := start(t, roomy, false)
+	e, _ := start(t, roomy, Goroutine, false)
 	ctx := deadline(t)
 	locked(e, func() {
 		w := e.NewWaiter()
@@ -118,7 +118,7 @@ func TestAConditionIsAskedAgainBeforeSleeping(t *testing.T) {
 }
 
 func TestAnIdleEngineStopsPolling(t *testing.T) {
-	e, source := start(t, roomy, false)
+	e, source := start(t, roomy, Goroutine, false)
 	ctx := deadline(t)
 	w, result := receive(ctx, e, Active, Goroutine)
 	var polls uint64

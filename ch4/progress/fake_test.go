@@ -64,7 +64,7 @@ func (f *fake) Fd() int { return f.pipe[0] }
 var roomy = Host{Ranks: 1, Cores: 4}
 
 // start returns a running engine and its only source.
-func start(t *testing.T, host Host, network bool) (*Engine, *fake) {
+func start(t *testing.T, host Host, callers Mode, network bool) (*Engine, *fake) {
 	e, f := new(Engine), new(fake)
 	must(t, unix.Pipe(f.pipe[:]))
 	for _, fd := range f.pipe {
@@ -72,7 +72,7 @@ func start(t *testing.T, host Host, network bool) (*Engine, *fake) {
 		t.Cleanup(func() { unix.Close(fd) })
 	}
 	t.Cleanup(e.Stop)
-	must(t, e.Start(host))
+	must(t, e.Start(host, callers))
 	locked(e, func() { must(t, e.Add(f, network)) })
 	return e, f
 }

@@ -14,9 +14,9 @@ import (
 // plain store, which does not wait for earlier stores to reach the peer's cache.
 type lock struct {
 	locked     uint32
-	contenders int32       // not an atomic.Int32, whose method would keep callers from inlining Lock
-	threads    atomic.Bool // callers in [Thread] mode have met at the engine
-	queue      sync.Mutex  // all contenders but the first sleep here
+	contenders int32 // not an atomic.Int32, whose method would keep callers from inlining Lock
+	callers    Mode
+	queue      sync.Mutex // all contenders but the first sleep here
 	cores      cores
 }
 
@@ -35,7 +35,7 @@ func (l *lock) contended() bool { return atomic.LoadInt32(&l.contenders) > 0 }
 func (l *lock) contend() {
 	atomic.AddInt32(&l.contenders, 1)
 	defer atomic.AddInt32(&l.contenders, -1)
-	if l.threads.Load() && l.spinFor(Thread) { // for whom sleeping in the queue is expensive
+	if l.callers == Thread && l.spinFor(Thread) { // for whom sleeping in the queue is expensive
 		return
 	}
 	l.queue.Lock()
@@ -47,9 +47,9 @@ func (l *lock) contend() {
 
 // spinFor reports whether it has taken the lock before it is time to sleep.
 func (l *lock) spinFor(mode Mode) bool {
-	b := Backoff{cores: &l.cores, limit: tune.LockSpinTime, mode: mode}
+	b := Backoff{cores: &l.cores, limit: tune.LockSpinTime, mode: mode, forLock: true}
 	for atomic.LoadUint32(&l.locked) != 0 || !atomic.CompareAndSwapUint32(&l.locked, 0, 1) {
-		if !b.waitForHolder() {
+		if !b.Wait() {
 			return false
 		}
 	}

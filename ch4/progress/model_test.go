@@ -137,7 +137,7 @@ func (m *model) end(w *wait, cancel func()) {
 // checkHandOver catches a lost wake-up that the background goroutine would cover up, a timer later.
 func (m *model) checkHandOver() {
 	awake := slices.ContainsFunc(m.followers, func(w *Waiter) bool { return !w.parked })
-	if len(m.followers) > 0 && m.poller == nil && m.sharing == 0 && !awake {
+	if len(m.followers) > 0 && m.poller == nil && !awake {
 		m.t.Error("followers are parked, and nobody is to be the poller")
 	}
 }
@@ -223,7 +223,7 @@ func TestNoWakeUpIsLost(t *testing.T) {
 				host, tune.Takeover = roomy, time.Hour
 			}
 			m, ctx := &model{t: t}, deadline(t)
-			m.Engine, m.source = start(t, host, seed%2 == 1)
+			m.Engine, m.source = start(t, host, Mode(random.IntN(2)), seed%2 == 1)
 			for i := 0; i < rounds && !t.Failed(); i++ {
 				m.round(ctx, random, timer)
 			}

@@ -41,7 +41,8 @@ func (s *sleeper) add(fd int) error {
 // descriptor that is closed, or for want of a timer to delete.
 
 func (s *sleeper) setTimer(after time.Duration) {
-	timer := unix.Kevent_t{Filter: unix.EVFILT_TIMER, Flags: unix.EV_ADD | unix.EV_ONESHOT, Fflags: unix.NOTE_NSECONDS, Data: int64(after)}
+	timer := unix.Kevent_t{Filter: unix.EVFILT_TIMER, Flags: unix.EV_ADD | unix.EV_ONESHOT}
+	timer.Fflags, timer.Data = unix.NOTE_NSECONDS, int64(after)
 	if after == netmod.Forever {
 		timer.Flags = unix.EV_DELETE
 	}

@@ -10,7 +10,7 @@ import (
 	"github.com/methane/methane/internal/tune"
 )
 
-// This file has the waiter's states, which engine.go draws: Wait picks one, and spin, share and
+// This file has the waiter's states, which engine.go draws: Wait picks one, and spin and
 // park are the states themselves. A waiter belongs to its goroutine from NewWaiter to FreeWaiter.
 // Others touch it only under the lock.
 
@@ -65,12 +65,12 @@ type Waiter struct {
 
 type waiters struct {
 	poller      *Waiter
-	followers   []*Waiter // parked only because there is a poller
-	conditional []*Waiter // parked with a Condition
-	sharing     int       // threads in share
-	woken       int       // waiters that were woken, and have yet to take the lock
-	runnable    bool      // a waiter was unparked since the poller last yielded its P
-	yieldedP    time.Duration
+	followers   []*Waiter     // parked only because there is a poller
+	conditional []*Waiter     // parked with a Condition
+	sharing     int           // threads in spin
+	woken       int           // waiters that were woken, and have yet to take the lock
+	runnable    bool          // a waiter was unparked since the poller last stepped aside
+	yieldedP    time.Duration // when an idle poller last did
 	free        []*Waiter
 }
 
@@ -101,12 +101,9 @@ func (e *Engine) Wait(ctx context.Context, w *Waiter, mode Mode) (err error) {
 	w.ready = false
 	w.mayPoll = w.Kind == Active
 	for !w.done() && err == nil {
-		switch {
-		case w.mayPoll && mode == Thread && (e.poller != nil || e.sharing > 0):
-			err = e.share(ctx, w)
-		case w.mayPoll && e.poller == nil:
+		if w.mayPoll && (mode == Thread || e.poller == nil) {
 			err = e.spin(ctx, w, mode)
-		default:
+		} else {
 			err = e.park(ctx, w)
 		}
 	}
@@ -184,57 +181,59 @@ func (e *Engine) handOver() bool {
 	return true
 }
 
-// spin is the state POLLER. It also returns to do deferred work, as another may poll meanwhile.
+// spin is the states POLLER and SHARING. It also returns to do deferred work, as another may poll meanwhile.
 func (e *Engine) spin(ctx context.Context, w *Waiter, mode Mode) (err error) {
-	e.poller, e.runnable = w, false
+	if mode == Thread {
+		e.sharing++
+	} else {
+		e.poller = w
+	}
+	e.runnable = false
 	b := e.cores.backoff(tune.SpinTime)
 	b.mode = mode
-	tries := 1
-	if e.networks { // the peer must see a yield in time to notice a shared core
-		tries = triesPerSyscall
-	}
-	sharing := false // this thread is not alone, and moves on to share
-	for !w.ready && w.mayPoll && !sharing {
-		for i := e.woken; i > 0 && e.batched && e.ShouldBatch() && mode == Goroutine; i-- {
-			e.yieldP() // to those whose packets can still join the batch
+	inTurns := false           // this thread has met others, which may need its core even between their calls
+	var turnEnds time.Duration // 0 before a turn begins
+	for !w.ready && w.mayPoll && err == nil {
+		for i := e.woken; i > 0 && e.batched && e.ShouldBatch() && !w.ready; i-- {
+			e.stepAside(w, mode) // for those whose packets can still join the batch
 		}
-		happened := e.Poll()
-		for len(e.callbacks) > 0 {
-			e.runFirst(&e.callbacks)
-		}
+		happened := !w.ready && e.pollFor(w)
+		e.runCallbacks()
 		if w.done() || len(e.deferred) > 0 {
 			break
 		}
-		if happened && !e.runnable { // traffic that only serves other goroutines is no reason to stay
-			b.restart()
+		if happened && !e.runnable && e.sharing <= 1 { // traffic that only serves others is no reason to stay
+			b.start = 0
 		}
-		w.mayPoll = b.count(tries)
+		w.mayPoll = b.count(e.triesPerPoll)
 		if b.tries == 0 || b.yielding {
 			err = ctx.Err()
 		}
-		if err != nil || !w.mayPoll {
-			break
+		wanted := e.runnable || e.contended()
+		inTurns = inTurns || mode == Thread && (wanted || e.sharing > 1)
+		if inTurns && turnEnds == 0 {
+			turnEnds = spin.Clock() + tune.ThreadTurn
 		}
-		switch wanted := e.runnable || e.contended(); {
-		case mode == Thread && (wanted || e.sharing > 0):
-			sharing = true
-		case wanted:
-			e.yieldP()
-		case happened:
+		switch {
+		case wanted || inTurns && (e.Crowded() || spin.Clock() > turnEnds):
+			e.stepAside(w, mode)
+			turnEnds = 0
+		case happened || inTurns:
 		case mode == Goroutine && b.now-e.yieldedP > tune.YieldPEvery:
 			e.yieldedP = b.now
-			e.yieldP()
-		case !b.yielding && !e.cores.sharesP():
-			spin.Pause()
-		default:
+			e.stepAside(w, mode)
+		case b.yielding || e.cores.sharesP():
 			e.Unlock()
-			w.mayPoll = b.Wait()
+			w.mayPoll = b.Wait() && w.mayPoll
 			e.Lock()
+		default:
+			spin.Pause()
 		}
 	}
-	e.poller = nil
-	if sharing {
-		return e.share(ctx, w)
+	if mode == Thread {
+		e.sharing--
+	} else {
+		e.poller = nil
 	}
 	if e.pending() {
 		e.runPending()
@@ -243,59 +242,24 @@ func (e *Engine) spin(ctx context.Context, w *Waiter, mode Mode) (err error) {
 	return err
 }
 
-// yieldP lets other goroutines run, and take the lock.
-func (e *Engine) yieldP() {
-	e.runnable = false
-	e.Unlock()
-	runtime.Gosched()
-	e.Lock()
-}
-
-// share is the state SHARING. Each thread in it polls for all of them for a moment, and then
-// yields its core.
-func (e *Engine) share(ctx context.Context, w *Waiter) (err error) {
-	if !e.threads.Load() {
-		e.threads.Store(true)
-	}
-	e.sharing++
-	b := e.cores.backoff(tune.SpinTime)
-	for turns := 0; !w.ready && err == nil && w.mayPoll; turns++ {
-		w.mayPoll = b.readClock()
-		// A batch stays open until each of the threads that may add to it has had a turn.
-		if !e.batched || !e.ShouldBatch() || turns > e.sharing {
-			if e.pollUntil(w, b.now+tune.ThreadTurn) && e.sharing == 1 {
-				b.restart()
-			}
-		}
-		if e.pending() {
-			e.runPending()
-			b.restart()
-		} else if !w.ready {
-			e.yieldTurn(w)
-		}
-		err = ctx.Err()
-	}
-	e.sharing--
-	if e.sharing == 0 {
-		e.flushIfLast()
-	}
-	return err
-}
-
-// pollUntil is one turn of share. It keeps the lock, so it can borrow the poller's role.
-func (e *Engine) pollUntil(w *Waiter, end time.Duration) (happened bool) {
+// pollFor polls as the poller w would. A thread has that role only for a poll at a time.
+func (e *Engine) pollFor(w *Waiter) bool {
 	poller := e.poller
-	e.poller, e.runnable = w, false
-	for {
-		happened = e.Poll() || happened
-		if w.done() || e.runnable || e.contended() || e.pending() || e.Crowded() || spin.Clock() > end {
-			e.poller = poller
-			return happened
-		}
-	}
+	e.poller = w
+	happened := e.Poll()
+	e.poller = poller
+	return happened
 }
 
-func (e *Engine) yieldTurn(w *Waiter) {
+// stepAside lets the other callers in this process run, and take the lock.
+func (e *Engine) stepAside(w *Waiter, mode Mode) {
+	e.runnable = false
+	if mode == Goroutine {
+		e.Unlock()
+		runtime.Gosched()
+		e.Lock()
+		return
+	}
 	w.yielded = true
 	e.Unlock()
 	spin.YieldCore()
@@ -323,8 +287,9 @@ func (e *Engine) park(ctx context.Context, w *Waiter) error {
 		e.WakeBackground()
 	}
 	err := e.block(ctx, w)
-	e.followers = remove(e.followers, w)
-	e.conditional = remove(e.conditional, w)
+	isThis := func(other *Waiter) bool { return other == w }
+	e.followers = slices.DeleteFunc(e.followers, isThis)
+	e.conditional = slices.DeleteFunc(e.conditional, isThis)
 	if w.visitor != nil {
 		w.visitor()
 		w.visitor = nil
@@ -360,16 +325,9 @@ func (e *Engine) block(ctx context.Context, w *Waiter) (err error) {
 	return err
 }
 
-func remove(list []*Waiter, w *Waiter) []*Waiter {
-	if i := slices.Index(list, w); i >= 0 {
-		return slices.Delete(list, i, i+1)
-	}
-	return list
-}
-
 // flushIfLast sends the batch if no other waiter is going to add to it, or to poll.
 func (e *Engine) flushIfLast() {
-	if e.batched && !e.ShouldBatch() && e.poller == nil {
+	if e.batched && !e.ShouldBatch() && e.poller == nil && e.sharing == 0 {
 		e.PollOnce()
 	}
 }
