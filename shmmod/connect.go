@@ -33,7 +33,8 @@ func (t *Transport) NewLink(sink netmod.Sink) (netmod.Link, netmod.Address, erro
 	for int(l.ringSize) < len(quotas) && t.bySize[l.ringSize] >= quotas[l.ringSize] {
 		l.ringSize++
 	}
-	data, _ := binary.Append(nil, binary.NativeEndian, address{l.ringSize, l.bit, t.memory.id()}) // its fields have fixed sizes
+	// Encoding cannot fail, since the fields have fixed sizes.
+	data, _ := binary.Append(nil, binary.NativeEndian, address{l.ringSize, l.bit, t.memory.id()})
 	t.linksMade++
 	t.bySize[l.ringSize]++
 	var files []*os.File
@@ -84,7 +85,8 @@ func (t *Transport) withoutLock(calls func() error) error {
 func (l *link) Connect(theirs netmod.Address) error {
 	var a address
 	n, err := binary.Decode(theirs.Data, binary.NativeEndian, &a)
-	if err != nil || n != len(theirs.Data) || len(theirs.Files) != 3 || int(a.RingSize) >= len(ringSizes) || a.Bit >= doorbellBits || a.Memory.PID <= 0 {
+	if err != nil || n != len(theirs.Data) || len(theirs.Files) != 3 ||
+		int(a.RingSize) >= len(ringSizes) || a.Bit >= doorbellBits || a.Memory.PID <= 0 {
 		return errors.New("malformed shared-memory address")
 	}
 	size := ringSizes[a.RingSize]

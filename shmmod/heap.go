@@ -61,7 +61,9 @@ var heap struct {
 
 // findBlock returns the index in heap.byAddress of the last block that starts at or before an address, or -1.
 func findBlock(at uintptr) int {
-	i, _ := slices.BinarySearchFunc(heap.byAddress, at+1, func(b block, at uintptr) int { return cmp.Compare(mem.AddressOf(b.memory), at) })
+	i, _ := slices.BinarySearchFunc(heap.byAddress, at+1, func(b block, at uintptr) int {
+		return cmp.Compare(mem.AddressOf(b.memory), at)
+	})
 	return i - 1
 }
 
@@ -74,7 +76,8 @@ func Alloc(size int) ([]byte, error) {
 		return nil, err
 	}
 	if len(heap.byOffset) == tune.MaxSharedBlocks {
-		return nil, fault.NoMemory.Errorf("%d bytes of shared memory wanted, and %d buffers are allocated already", size, tune.MaxSharedBlocks)
+		return nil, fault.NoMemory.Errorf("%d bytes of shared memory wanted, and %d buffers are allocated already",
+			size, tune.MaxSharedBlocks)
 	}
 	// The block takes the first gap in the file that is large enough.
 	page := os.Getpagesize()
@@ -148,30 +151,19 @@ func growHeap(size int) error {
 		return unix.EFBIG
 	}
 	size = min(max(size, 2*heap.size), maxHeap)
+	var err error
 	if heap.size > 0 {
-		err := unix.Ftruncate(heap.fd, int64(size))
-		if err == nil {
-			heap.size = size
-		}
-		return err
+		err = unix.Ftruncate(heap.fd, int64(size))
+	} else {
+		err = shortage.Open.Retry(context.Background(), func() (err error) {
+			heap.fd, err = newSealedFile(heapName(heapID), size, onlyGrows)
+			return err
+		})
 	}
-	var fd int
-	err := shortage.Open.Retry(context.Background(), func() (err error) {
-		fd, err = newMemoryFile(heapName(heapID))
-		return err
-	})
-	if err != nil {
-		return err
+	if err == nil {
+		heap.size = size
 	}
-	if err = seal(fd, onlyGrows); err == nil {
-		err = unix.Ftruncate(fd, int64(size))
-	}
-	if err != nil {
-		unix.Close(fd)
-		return err
-	}
-	heap.fd, heap.size = fd, size
-	return nil
+	return err
 }
 
 // Free releases the block that starts where buf does, unless busy says that it is in use.

@@ -1,6 +1,7 @@
 package shmmod
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -38,17 +39,13 @@ func newSegment(size int, lazy bool) (Segment, *os.File, error) {
 	if err := sparse.checkRoom(size); err != nil {
 		return nil, nil, err
 	}
-	fd, err := newMemoryFile("methane")
+	fd, err := newSealedFile("methane", size, fixedSize)
 	if err != nil {
-		return nil, nil, fault.NoMemory.Errorf("create shared memory: %w", shortage.Explain(err))
+		return nil, nil, fault.NoMemory.Errorf("create %d bytes of shared memory: %w", size, shortage.Explain(err))
 	}
 	file := os.NewFile(uintptr(fd), "shared memory")
-	err = unix.Ftruncate(fd, int64(size))
-	if err == nil && !lazy {
+	if !lazy {
 		err = populate(fd, 0, size)
-	}
-	if err == nil {
-		err = seal(fd, fixedSize)
 	}
 	var segment Segment
 	if err == nil {
@@ -59,6 +56,19 @@ func newSegment(size int, lazy bool) (Segment, *os.File, error) {
 		return nil, nil, fault.NoMemory.Errorf("%d bytes of shared memory: %w", size, err)
 	}
 	return segment, file, nil
+}
+
+// newSealedFile returns a memory file of the given size, which has no pages yet.
+func newSealedFile(name string, size, seals int) (int, error) {
+	fd, err := newMemoryFile(name)
+	if err != nil {
+		return -1, err
+	}
+	if err := cmp.Or(unix.Ftruncate(fd, int64(size)), seal(fd, seals)); err != nil {
+		unix.Close(fd)
+		return -1, err
+	}
+	return fd, nil
 }
 
 // populate gives a range of a file its pages.

@@ -44,7 +44,8 @@ func missingBytes(memory []byte) (missing int) {
 	page := os.Getpagesize()
 	resident := make([]byte, (len(memory)+page-1)/page)
 	// If it fails, all count as missing.
-	_, _, _ = unix.Syscall(unix.SYS_MINCORE, uintptr(unsafe.Pointer(&memory[0])), uintptr(len(memory)), uintptr(unsafe.Pointer(&resident[0])))
+	_, _, _ = unix.Syscall(unix.SYS_MINCORE, uintptr(unsafe.Pointer(&memory[0])), uintptr(len(memory)),
+		uintptr(unsafe.Pointer(&resident[0])))
 	for _, state := range resident {
 		missing += page * int(^state&1)
 	}
@@ -89,7 +90,8 @@ func copyAcross(pid int32, chunks []chunk, write bool) (complete bool, _ unix.Er
 		total += len(c.local)
 	}
 	// A raw call, because the scheduler would hand our P to another thread in mid-copy.
-	n, _, errno := unix.RawSyscall6(call, uintptr(pid), uintptr(unsafe.Pointer(&local)), count, uintptr(unsafe.Pointer(&remote)), count, 0)
+	n, _, errno := unix.RawSyscall6(call, uintptr(pid), uintptr(unsafe.Pointer(&local)), count,
+		uintptr(unsafe.Pointer(&remote)), count, 0)
 	return int(n) == total, errno
 }
 

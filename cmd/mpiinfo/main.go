@@ -22,10 +22,12 @@ import (
 	"github.com/methane/methane/netmod/drivers"
 )
 
+const usage = "usage: mpiinfo\n\nShows the network modules, the one that a job would use here, and the settings."
+
 func main() {
 	version.Flag("mpiinfo")
 	flag.Usage = func() {
-		fmt.Fprintln(flag.CommandLine.Output(), "usage: mpiinfo\n\nShows the network modules, the one that a job would use here, and the settings.")
+		fmt.Fprintln(flag.CommandLine.Output(), usage)
 		flag.PrintDefaults()
 	}
 	flag.Parse()
@@ -42,7 +44,8 @@ func main() {
 // report writes all that it can, and returns what would stop a job.
 func report(out io.Writer) error {
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	fmt.Fprintf(table, "%s, %s on %s/%s, %d cores\n", version.Line("mpiinfo"), runtime.Version(), runtime.GOOS, runtime.GOARCH, topology.Cores())
+	fmt.Fprintf(table, "%s, %s on %s/%s, %d cores\n",
+		version.Line("mpiinfo"), runtime.Version(), runtime.GOOS, runtime.GOARCH, topology.Cores())
 
 	fmt.Fprintln(table, "\nNetwork modules")
 	for _, module := range drivers.Modules() {

@@ -19,7 +19,8 @@ const futexWait, futexWake = 128, 129 // within one process
 func (s *RawSleeper) Sleep(limit time.Duration) {
 	timeout := unix.NsecToTimespec(int64(limit))
 	s.asleep.Store(1)
-	_, _, _ = unix.RawSyscall6(unix.SYS_FUTEX, uintptr(unsafe.Pointer(&s.asleep)), futexWait, 1, uintptr(unsafe.Pointer(&timeout)), 0, 0)
+	_, _, _ = unix.RawSyscall6(unix.SYS_FUTEX, uintptr(unsafe.Pointer(&s.asleep)), futexWait, 1,
+		uintptr(unsafe.Pointer(&timeout)), 0, 0)
 	s.asleep.Store(0)
 }
 

@@ -44,7 +44,7 @@ func move(narrow func(cores unix.CPUSet, current int) unix.CPUSet) {
 	defer runtime.UnlockOSThread()
 	var allowed unix.CPUSet
 	var current uint32
-	// The kernel writes the number before the call returns.
+	// The pointer is valid as an integer because it is converted within the call, and the kernel does not keep it.
 	_, _, errno := unix.RawSyscall(unix.SYS_GETCPU, uintptr(unsafe.Pointer(&current)), 0, 0)
 	if errno != 0 || unix.SchedGetaffinity(0, &allowed) != nil || allowed.Count() < 2 {
 		return

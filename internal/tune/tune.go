@@ -66,7 +66,8 @@ func define[T int | time.Duration](name string, value, least, most T, shared boo
 		if err == nil && least <= given && given <= most {
 			value = given
 		} else {
-			badValue = errors.Join(badValue, fmt.Errorf("%s is %q, and must be from %v to %v", variable, text, least, most))
+			badValue = errors.Join(badValue,
+				fmt.Errorf("%s is %q, and must be from %v to %v", variable, text, least, most))
 		}
 	}
 	settings = append(settings, Setting{variable, fmt.Sprint(value), fmt.Sprint(least), fmt.Sprint(most), shared})

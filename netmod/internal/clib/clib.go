@@ -70,8 +70,8 @@ func Guard(call func()) {
 // A Symbol names a function, and the C function pointer that is to hold it.
 type Symbol struct {
 	Name    string
-	Version string // if the library has several of that name
-	Pointer unsafe.Pointer
+	Version string         // if the library has several of that name
+	Pointer unsafe.Pointer // to a function pointer in C's memory, which Load sets
 }
 
 // Load opens a library for good, and fills in the symbols. It also hooks it, or a library that it
