@@ -56,7 +56,8 @@ func (p *partsRoom[T]) Make(offsets []int) ([]byte, error) {
 	p.ends = p.ends[:0]
 	for i, end := range offsets[1:] {
 		if count = element.Count(end); count*element.Size != end {
-			return nil, fault.Mismatch.Errorf("block %d has %d bytes, which is not a whole number of elements", i, end-offsets[i])
+			return nil, fault.Mismatch.Errorf("block %d has %d bytes, which is not a whole number of elements",
+				i, end-offsets[i])
 		}
 		p.ends = append(p.ends, count)
 	}

@@ -9,7 +9,7 @@ import (
 // A Kind says which collective is meant. MPI's w forms are the v forms here.
 type Kind uint8
 
-// The kinds. Their values travel between processes.
+// The kinds. Their values travel between processes. A v form follows its plain form.
 const (
 	internal Kind = iota
 	Barrier
@@ -45,7 +45,7 @@ const (
 	varied                     // the blocks differ in size
 	reduces
 	prefix
-	neighborly
+	neighbor
 
 	rooted = toRoot | fromRoot
 )
@@ -53,29 +53,28 @@ const (
 var traits = [kinds]struct {
 	name string
 	trait
-	regular Kind // the kind by which a varied one learns the sizes
 }{
-	internal:           {name: "one of the runtime's own collectives"},
-	Barrier:            {name: "barrier"},
-	Bcast:              {name: "bcast", trait: fromRoot},
-	Reduce:             {name: "reduce", trait: reduces | toRoot},
-	Allreduce:          {name: "allreduce", trait: reduces},
-	ReduceScatter:      {name: "reduce-scatter", trait: reduces | srcEach},
-	ReduceScatterv:     {name: "reduce-scatterv", trait: reduces | varied},
-	Scan:               {name: "scan", trait: reduces | prefix},
-	Exscan:             {name: "exscan", trait: reduces | prefix},
-	Gather:             {name: "gather", trait: toRoot | dstEach},
-	Gatherv:            {"gatherv", toRoot | dstEach | varied, Gather},
-	Scatter:            {name: "scatter", trait: fromRoot | srcEach},
-	Scatterv:           {"scatterv", fromRoot | srcEach | varied, Scatter},
-	Allgather:          {name: "allgather", trait: dstEach},
-	Allgatherv:         {"allgatherv", dstEach | varied, Allgather},
-	Alltoall:           {name: "alltoall", trait: dstEach | srcEach},
-	Alltoallv:          {"alltoallv", dstEach | srcEach | varied, Alltoall},
-	NeighborAllgather:  {name: "neighbor allgather", trait: neighborly | dstEach},
-	NeighborAllgatherv: {"neighbor allgatherv", neighborly | dstEach | varied, NeighborAllgather},
-	NeighborAlltoall:   {name: "neighbor alltoall", trait: neighborly | dstEach | srcEach},
-	NeighborAlltoallv:  {"neighbor alltoallv", neighborly | dstEach | srcEach | varied, NeighborAlltoall},
+	internal:           {"one of the runtime's own collectives", 0},
+	Barrier:            {"barrier", 0},
+	Bcast:              {"bcast", fromRoot},
+	Reduce:             {"reduce", reduces | toRoot},
+	Allreduce:          {"allreduce", reduces},
+	ReduceScatter:      {"reduce-scatter", reduces | srcEach},
+	ReduceScatterv:     {"reduce-scatterv", reduces | varied},
+	Scan:               {"scan", reduces | prefix},
+	Exscan:             {"exscan", reduces | prefix},
+	Gather:             {"gather", toRoot | dstEach},
+	Gatherv:            {"gatherv", toRoot | dstEach | varied},
+	Scatter:            {"scatter", fromRoot | srcEach},
+	Scatterv:           {"scatterv", fromRoot | srcEach | varied},
+	Allgather:          {"allgather", dstEach},
+	Allgatherv:         {"allgatherv", dstEach | varied},
+	Alltoall:           {"alltoall", dstEach | srcEach},
+	Alltoallv:          {"alltoallv", dstEach | srcEach | varied},
+	NeighborAllgather:  {"neighbor allgather", neighbor | dstEach},
+	NeighborAllgatherv: {"neighbor allgatherv", neighbor | dstEach | varied},
+	NeighborAlltoall:   {"neighbor alltoall", neighbor | dstEach | srcEach},
+	NeighborAlltoallv:  {"neighbor alltoallv", neighbor | dstEach | srcEach | varied},
 }
 
 func (k Kind) String() string   { return traits[k].name }
@@ -119,15 +118,6 @@ type Args struct {
 	// KeepUsable has a bad argument fail this collective alone, at this rank and at those that
 	// need it. Otherwise it revokes the communicator.
 	KeepUsable bool
-}
-
-// sourceBytes returns what this rank puts into the collective.
-func (a *Args) sourceBytes() int {
-	bytes := a.Src.Size
-	for _, b := range a.Srcs {
-		bytes += b.Size
-	}
-	return bytes
 }
 
 // Neighbors is one rank's part of a topology. A rank may be listed more than once, and

@@ -78,7 +78,7 @@ func choose(kind Kind, size, total int, op *op.Op, l *layout) algorithm {
 		switch {
 		case shared && (short || oneWay || kind == Reduce && size < tune.CollHalving):
 			return shmFlat
-		case shared && l.ranks == 2:
+		case shared && l.ranks == 2: // slices would take half as long again
 			return shmPair
 		case shared:
 			return shmSliced
@@ -138,7 +138,8 @@ func choose(kind Kind, size, total int, op *op.Op, l *layout) algorithm {
 		switch padded := l.hostCount * l.fullest; {
 		case l.fits(total) && l.copiesTwice(size) && l.ranks <= tune.CollDataBuffer:
 			return shmFlat
-		case l.hostCount > 0 && size <= tune.CollLeaderRelay && padded <= unevenness*l.ranks && padded*l.fullest*size <= tune.CollSegment:
+		case l.hostCount > 0 && size <= tune.CollLeaderRelay && padded <= unevenness*l.ranks &&
+			padded*l.fullest*size <= tune.CollSegment:
 			return hierarchical
 		case l.relays(size):
 			return bruck

@@ -44,7 +44,7 @@ type running struct {
 	shape     shape  // of the last valid arguments
 	located   bool   // the members have told each other their hosts
 	checking  bool   // all of them want checks
-	comparing bool   // the next collective may have to compare their arguments; see check.go
+	comparing bool   // the next collective may have to compare their arguments; see mismatch.go
 	failure   error  // of every further collective, once one has left its rounds unfinished
 	extraTags uint64 // counts the calls of Call.Tag
 	history   uint8  // see algo.Fingerprint
@@ -84,31 +84,21 @@ func (c *Comm) newLevel(ranks algo.Ranks) level {
 }
 
 // Do runs a blocking collective. It may change a.
-func (c *Comm) Do(ctx context.Context, a *Args) error {
-	work := func(k *Call) error { return k.operation.do(a, nil) }
-	if trace.Wanted(ctx) {
-		return c.runTraced(ctx, a.Kind.String(), a.sourceBytes(), work)
-	}
-	return c.run(ctx, a.Kind.String(), work)
-}
+func (c *Comm) Do(ctx context.Context, a *Args) error { return c.run(ctx, a.Kind.String(), a, nil) }
 
 // Run calls f as one blocking collective. An error from f revokes c, unless it is [Agreed].
 func (c *Comm) Run(ctx context.Context, name string, f func(*Call) error) error {
-	if trace.Wanted(ctx) {
-		return c.runTraced(ctx, name, 0, f)
-	}
-	return c.run(ctx, name, f)
-}
-
-func (c *Comm) runTraced(ctx context.Context, name string, bytes int, f func(*Call) error) error {
-	span := trace.Begin(ctx, c.traced(name, bytes))
-	defer span.End()
-	return c.run(span, name, f)
+	return c.run(ctx, name, &Args{}, f)
 }
 
 // traced describes a collective for mpiexec's trace. Its messages are not recorded.
-func (c *Comm) traced(name string, bytes int) trace.Call {
-	return trace.Call{Name: strings.ToUpper(name[:1]) + name[1:], Comm: c.Name(), Peer: trace.None, Tag: trace.None, Bytes: bytes}
+func (c *Comm) traced(name string, a *Args) trace.Call {
+	bytes := a.Src.Size
+	for _, b := range a.Srcs {
+		bytes += b.Size
+	}
+	name = strings.ToUpper(name[:1]) + name[1:]
+	return trace.Call{Name: name, Comm: c.Name(), Peer: trace.None, Tag: trace.None, Bytes: bytes}
 }
 
 // A Persistent is a collective that is started many times. Members pair theirs up by the
@@ -155,7 +145,7 @@ func (p *Persistent) Close() {
 	if !c.tryTurn() {
 		return
 	}
-	defer c.endTurn()
+	defer c.passTurn(true, false)
 	c.failure = errClosed // for a Start that has just passed its check
 	if b := c.local.onThisHost().buffer; b != nil {
 		b.Close()

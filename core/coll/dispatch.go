@@ -10,7 +10,7 @@ import (
 
 // do runs the collective that a describes. With checks on, sums describes the send buffers of a
 // nonblocking collective as they were when it began.
-func (o *operation) do(a *Args, sums *checksums) error {
+func (o *operation) do(a *Args, sums checksums) error {
 	c := o.c
 	bad := c.validate(a, &c.shape)
 	if bad != nil && !a.KeepUsable || o.Err != nil {

@@ -21,7 +21,8 @@ type hierarchy struct {
 
 // setHosts takes an id of the host of each rank.
 func (l *level) setHosts(ids []uint64) {
-	h := &hierarchy{Group: &l.Group, whole: &l.layout, host: make([]int, l.Size), place: make([]int, l.Size), byHost: make([]int, l.Size)}
+	h := &hierarchy{Group: &l.Group, whole: &l.layout}
+	h.host, h.place, h.byHost = make([]int, l.Size), make([]int, l.Size), make([]int, l.Size)
 	indices := map[uint64]int{}
 	var counts, local, leaders []int
 	for rank, id := range ids {
@@ -116,7 +117,8 @@ func (h *hierarchy) reduce(dst, src []byte, root int) {
 }
 
 func (h *hierarchy) allgather(all *algo.Blocks, mine []byte, total int) {
-	grouped := algo.Blocks{Data: all.Data, Offsets: h.Offsets(h.Size, func(i int) int { return all.Buffer(h.byHost[i]).Size })}
+	grouped := algo.Blocks{Data: all.Data}
+	grouped.Offsets = h.Offsets(h.Size, func(i int) int { return all.Buffer(h.byHost[i]).Size })
 	staged := all.List != nil || !h.whole.consecutive
 	if staged {
 		grouped.Data = h.Temp(total)

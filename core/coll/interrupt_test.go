@@ -52,7 +52,7 @@ func (s *script) next() *trial {
 		x.kind = Kind(s.random.IntN(int(kinds)))
 	}
 	x.n = []int{0, 1, 3, 40, 301, 3000}[s.random.IntN(6)]
-	x.inPlace = s.random.IntN(4) == 0 && !s.c.IsInter() && !x.kind.has(neighborly)
+	x.inPlace = s.random.IntN(4) == 0 && !s.c.IsInter() && !x.kind.has(neighbor)
 	if variant := s.random.IntN(6); variant == 0 {
 		x.strided = true
 	} else {

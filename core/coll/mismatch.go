@@ -10,9 +10,11 @@ import (
 	"github.com/methane/methane/core/coll/algo"
 	"github.com/methane/methane/datatype"
 	"github.com/methane/methane/internal/fault"
+	"github.com/methane/methane/internal/mem"
 )
 
-// The wording of errors between ranks that disagree.
+// Ranks that disagree: the wording of their errors, and the comparison of all ranks' arguments.
+// That is costly, and done if the session asks for checks, and at the first start of a persistent collective.
 
 // Lengths that stand for a step in a fingerprint.
 const (
@@ -21,15 +23,15 @@ const (
 )
 
 func (o *operation) Mismatch(member int, mine, theirs algo.Fingerprint) {
-	c := o.c
+	me, other := o.c.Rank(), o.c.nameOf(member)
 	switch {
 	case o.Err != nil:
 	case theirs == algo.Skipped:
 		o.Fail(o.whySkipped(member))
 	case mine.After(0).Matches(theirs):
-		o.Fail(fault.Mismatch.Errorf("rank %d and %s passed different arguments to an earlier collective", c.Rank(), c.nameOf(member)))
+		o.Fail(fault.Mismatch.Errorf("rank %d and %s passed different arguments to an earlier collective", me, other))
 	default:
-		o.Fail(fault.Mismatch.Errorf("rank %d called %s, but %s called %s", c.Rank(), describe(mine), c.nameOf(member), describe(theirs)))
+		o.Fail(fault.Mismatch.Errorf("rank %d called %s, but %s called %s", me, describe(mine), other, describe(theirs)))
 	}
 }
 
@@ -64,7 +66,7 @@ func describe(f algo.Fingerprint) string {
 		text += fmt.Sprintf(" with counts of digest %x", length-algo.LongLength)
 	case length >= algo.LongLength:
 		text += fmt.Sprintf(" of %d MiB or more (digest %x)", algo.LongLength>>20, length-algo.LongLength)
-	case length > 0 || kind != Barrier && !kind.has(varied|neighborly):
+	case length > 0 || kind != Barrier && !kind.has(varied|neighbor):
 		text += fmt.Sprintf(" of %d bytes", length)
 	}
 	if typ := int(f.Type()); typ >= int(datatype.Composite) {
@@ -81,29 +83,54 @@ func describe(f algo.Fingerprint) string {
 	return text
 }
 
+// compare shows every member the others' fingerprints before any data moves. So all give
+// the same verdict, and the communicator stays usable.
+func (o *operation) compare() error {
+	c, all := o.c, o.c.everyone()
+	if !c.checking && (!c.persistent || c.IsInter()) { // only some members want checks
+		c.comparing = false
+		return nil
+	}
+	list := mem.Cast[algo.Fingerprint](o.TempInts(all.Size))
+	list[all.Me] = o.Fingerprint
+	if !c.checking { // only ranks that exchange data need agree on its type
+		list[all.Me] = o.Fingerprint.WithType(0)
+	}
+	o.setup(comparing, func() { all.AllgatherBruck(new(algo.Equal(mem.Cast[byte](list), all.Size))) })
+	if o.Err != nil {
+		return o.Err
+	}
+	// A rank without a type agrees with all others, which may still differ among themselves.
+	typed := slices.MaxFunc(list, func(a, b algo.Fingerprint) int { return cmp.Compare(a.Type(), b.Type()) })
+	if !slices.ContainsFunc(list, func(f algo.Fingerprint) bool { return !f.Matches(typed) }) {
+		c.comparing = c.checking
+		return nil
+	}
+	return Agreed(fault.Mismatch.Errorf("%s", c.describeAll(list)))
+}
+
 // describeAll names the odd ones out first, and the largest group last.
-func (c *Comm) describeAll(callers map[algo.Fingerprint][]int) string {
+func (c *Comm) describeAll(list []algo.Fingerprint) string {
 	const shown = 8
-	sorted := slices.SortedFunc(maps.Keys(callers), func(a, b algo.Fingerprint) int {
-		return cmp.Or(len(callers[a])-len(callers[b]), callers[b][0]-callers[a][0])
-	})
+	callers := map[algo.Fingerprint][]int{}
+	for member, f := range list {
+		callers[f] = append(callers[f], member)
+	}
 	var clauses []string
-	for i, f := range sorted {
-		if i == shown && i < len(sorted)-1 {
-			clauses = append(clauses, "more ranks differ")
-		}
-		if i >= shown && i < len(sorted)-1 {
-			continue
-		}
+	bySize := func(a, b []int) int { return cmp.Or(len(a)-len(b), b[0]-a[0]) }
+	for _, members := range slices.SortedFunc(maps.Values(callers), bySize) {
 		var names []string
-		for _, member := range callers[f][:min(shown, len(callers[f]))] {
+		for _, member := range members[:min(shown, len(members))] {
 			names = append(names, c.nameOf(member))
 		}
 		who := strings.Join(names, ", ")
-		if more := len(callers[f]) - shown; more > 0 {
+		if more := len(members) - shown; more > 0 {
 			who += fmt.Sprintf(" and %d more", more)
 		}
-		clauses = append(clauses, fmt.Sprintf("%s called %v", who, describe(f)))
+		clauses = append(clauses, who+" called "+describe(list[members[0]]))
+	}
+	if last := len(clauses) - 1; last > shown {
+		clauses = slices.Replace(clauses, shown, last, "more ranks differ")
 	}
 	return strings.Join(clauses, "; ")
 }

@@ -21,7 +21,7 @@ import (
 func (c *Comm) Begin(a *Args) ch4.Request {
 	name := a.Kind.String()
 	if trace.On() {
-		trace.Mark(c.traced("i"+name, a.sourceBytes()))
+		trace.Mark(c.traced("i"+name, a))
 	}
 	if err := c.Hold(ch4.Collective); err != nil {
 		return c.Fail(name, err)
@@ -31,7 +31,7 @@ func (c *Comm) Begin(a *Args) ch4.Request {
 		task.End(noStatus, err)
 		return request
 	}
-	var sums *checksums
+	var sums checksums
 	if c.wantsCheck {
 		sums = c.checksums(a)
 	}
@@ -45,7 +45,7 @@ func (c *Comm) runInline(a *Args) (done bool, _ error) {
 	if c.wantsCheck || c.IsInter() || !c.tryTurn() {
 		return false, nil
 	}
-	defer c.endTurn()
+	defer c.passTurn(true, false)
 	if !c.located || c.failure != nil || c.local.buffer == nil || !c.local.neverBlocks(a) {
 		return false, nil
 	}
@@ -70,13 +70,15 @@ func (l *level) neverBlocks(a *Args) bool {
 	if a.Kind.has(srcEach) {
 		posts *= l.Size
 	}
-	oneRound := total*l.Size <= tune.CollFlatReduce && total <= min(l.room, tune.CollDataBuffer/2) && (l.hasData() || a.Kind != ReduceScatterv)
+	oneRound := total*l.Size <= tune.CollFlatReduce && total <= min(l.room, tune.CollDataBuffer/2) &&
+		(l.hasData() || a.Kind != ReduceScatterv)
 	switch {
 	case total > tune.CollInline:
 		return false
 	case a.Op != nil && a.Op.Defer != nil && !oneRound:
 		return false // a second round would wait for the others' programs to combine
-	case !a.Kind.has(rooted) || uint(a.Root) >= uint(l.Size) || longest == 0 || posts > shm.SlotData || longest*l.Size > tune.CollFlatReduce:
+	case !a.Kind.has(rooted) || uint(a.Root) >= uint(l.Size) ||
+		longest == 0 || posts > shm.SlotData || longest*l.Size > tune.CollFlatReduce:
 		return l.buffer.AllArrive()
 	// What is left takes one round in the flag slots, in which a rank that only sends waits for nobody.
 	case a.Kind.has(fromRoot):

@@ -7,6 +7,7 @@ import (
 
 	"github.com/methane/methane/ch4"
 	"github.com/methane/methane/internal/fault"
+	"github.com/methane/methane/internal/trace"
 )
 
 // A communicator runs one collective at a time, in the order in which they were started.
@@ -62,8 +63,13 @@ func (c *Comm) findGate() *gate {
 	return c.foundGate.Load()
 }
 
-// run runs a blocking collective in its turn.
-func (c *Comm) run(ctx context.Context, name string, f func(*Call) error) error {
+// run runs a blocking collective in its turn: f, or without one, what a describes.
+func (c *Comm) run(ctx context.Context, name string, a *Args, f func(*Call) error) error {
+	if trace.Wanted(ctx) {
+		span := trace.Begin(ctx, c.traced(name, a))
+		defer span.End()
+		ctx = span
+	}
 	g := c.gate()
 	queued := ctx.Err() != nil || !g.state.CompareAndSwap(0, gateEntered)
 	if queued {
@@ -73,6 +79,9 @@ func (c *Comm) run(ctx context.Context, name string, f func(*Call) error) error 
 	}
 	k := c.open(ctx, name)
 	defer c.leave(g, queued)
+	if f == nil {
+		return k.operation.close(k.operation.do(a, nil))
+	}
 	return k.operation.close(f(k))
 }
 
@@ -82,12 +91,12 @@ func (c *Comm) leave(g *gate, queued bool) {
 	switch {
 	case queued:
 		c.Release()
-		c.passTurn(true)
+		c.passTurn(true, true)
 	case !g.state.CompareAndSwap(gateEntered, 0):
 		if g.state.And(^uint32(gateEntered))&gateShut != 0 {
 			c.Release()
 		}
-		c.passTurn(false)
+		c.passTurn(false, false)
 	}
 }
 
@@ -125,7 +134,7 @@ func (c *Comm) failInTurn(wake chan struct{}) {
 		c.makeRunning()
 	}
 	c.failure = c.Revoked()
-	c.passTurn(true)
+	c.passTurn(true, true)
 }
 
 func (c *Comm) joinBlocking(wake chan struct{}) error {
@@ -157,7 +166,7 @@ func (c *Comm) enqueue(name string, f func(*Call) error) ch4.Request {
 	return request
 }
 
-// tryTurn takes the turn until endTurn, if nobody has it or waits for it, and c has run a
+// tryTurn takes the turn until passTurn, if nobody has it or waits for it, and c has run a
 // collective before.
 func (c *Comm) tryTurn() bool {
 	c.mu.Lock()
@@ -170,20 +179,12 @@ func (c *Comm) tryTurn() bool {
 	return true
 }
 
-func (c *Comm) endTurn() {
+// passTurn ends a turn. The arguments say which of the flags of the queue its holder had set.
+func (c *Comm) passTurn(serving, blocked bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.serving = false
-	c.advance()
-}
-
-// passTurn follows a blocking collective, which has had the turn from the queue or at the gate.
-func (c *Comm) passTurn(queued bool) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if queued {
-		c.serving, c.blocked = false, false
-	}
+	c.serving = c.serving && !serving
+	c.blocked = c.blocked && !blocked
 	c.advance()
 }
 

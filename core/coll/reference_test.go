@@ -85,7 +85,7 @@ func (x *trial) reduced(span ch4.Span, operand func(member int) []uint64) [][]ui
 
 func (x *trial) isPossible() bool {
 	scatters := x.kind == ReduceScatter || x.kind == ReduceScatterv
-	return !x.c.IsInter() || !x.kind.has(prefix|neighborly) && (!scatters || x.c.Local().Size == x.c.Remote().Size)
+	return !x.c.IsInter() || !x.kind.has(prefix|neighbor) && (!scatters || x.c.Local().Size == x.c.Remote().Size)
 }
 
 // ring returns this rank's neighbours.
@@ -98,7 +98,7 @@ func (x *trial) ring() []int {
 func (x *trial) expect() (src, want [][]uint64) {
 	me, peers, local := x.c.Me(), x.c.Remote(), x.c.Local()
 	toMe := func(from int) []uint64 { return x.block(from, me) }
-	if x.kind.has(neighborly) {
+	if x.kind.has(neighbor) {
 		for _, neighbor := range x.ring() {
 			src, want = append(src, x.block(me, neighbor)), append(want, toMe(neighbor))
 		}
@@ -243,7 +243,7 @@ func (x *trial) prepare() *attempt {
 	if x.kind.has(varied) {
 		x.addLists(&a, dst, src)
 	}
-	if x.kind.has(neighborly) {
+	if x.kind.has(neighbor) {
 		a.Neighbors = &Neighbors{Sources: x.ring(), Dests: x.ring()}
 	}
 	return &attempt{a, src, dst, func() bool {

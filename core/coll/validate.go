@@ -34,7 +34,7 @@ type shape struct {
 
 func (s *shape) describes(a *Args) bool {
 	return s.kind == a.Kind && s.root == a.Root && s.dst == a.Dst.Size && s.src == a.Src.Size &&
-		s.dstType == a.Dst.Signature && s.srcType == a.Src.Signature && s.op == a.Op && !a.Kind.has(neighborly)
+		s.dstType == a.Dst.Signature && s.srcType == a.Src.Signature && s.op == a.Op && !a.Kind.has(neighbor)
 }
 
 // validate checks a, and clears the arguments that this rank ignores. s is the shape of the last
@@ -67,7 +67,8 @@ func (c *Comm) validate(a *Args, s *shape) error {
 }
 
 func (c *Comm) deriveShape(a *Args, s *shape) (err error) {
-	*s = shape{kind: a.Kind, root: a.Root, dst: a.Dst.Size, src: a.Src.Size, dstType: a.Dst.Signature, srcType: a.Src.Signature, op: a.Op}
+	*s = shape{kind: a.Kind, root: a.Root, dst: a.Dst.Size, src: a.Src.Size, op: a.Op}
+	s.dstType, s.srcType = a.Dst.Signature, a.Src.Signature
 	if s.Role, err = c.Role(a); err != nil {
 		return err
 	}
@@ -78,19 +79,20 @@ func (c *Comm) deriveShape(a *Args, s *shape) (err error) {
 		in, badDst := blockSize("dst", a.Dst, s.Dsts)
 		out, badSrc := blockSize("src", a.Src, s.Srcs)
 		// Blocks that come from another group, or from neighbours, need not be like this rank's own.
-		alike := !a.Kind.has(neighborly) && (!c.IsInter() || a.Kind == Allreduce || a.Kind == ReduceScatter)
+		alike := !a.Kind.has(neighbor) && (!c.IsInter() || a.Kind == Allreduce || a.Kind == ReduceScatter)
 		switch {
 		case badDst != nil || badSrc != nil:
 			return cmp.Or(badDst, badSrc)
 		case alike && in != out && s.Dsts > 0 && s.Srcs > 0:
-			return fault.Count.Errorf("dst has room for %s, but %s would arrive", amount(a.Dst.Size, a.Dst), amount(out*s.Dsts, a.Dst))
-		case !a.Kind.has(neighborly):
+			return fault.Count.Errorf("dst has room for %s, but %s would arrive",
+				amount(a.Dst.Size, a.Dst), amount(out*s.Dsts, a.Dst))
+		case !a.Kind.has(neighbor):
 			s.length = max(in, out)
 		}
 	}
 	s.fingerprint = c.fingerprint(a, s.Role, s.length)
 	// A persistent collective has no history, as all that goes under its one tag must look alike.
-	s.inHistory = !c.IsInter() && !a.Kind.has(neighborly) && !c.persistent
+	s.inHistory = !c.IsInter() && !a.Kind.has(neighbor) && !c.persistent
 	return nil
 }
 
@@ -100,7 +102,7 @@ func (c *Comm) fingerprint(a *Args, r Role, length int) algo.Fingerprint {
 		code = a.Op.Code
 	}
 	switch {
-	case length == 0 && !a.Kind.has(varied|neighborly), r.Srcs > 0 && r.Dsts > 0 && element != a.Dst.Signature:
+	case length == 0 && !a.Kind.has(varied|neighbor), r.Srcs > 0 && r.Dsts > 0 && element != a.Dst.Signature:
 		element = datatype.Any
 	case r.Srcs == 0:
 		element = a.Dst.Signature
@@ -126,11 +128,11 @@ func (c *Comm) Role(a *Args) (Role, error) {
 		r.Srcs = peers
 	}
 	switch inter := c.IsInter(); {
-	case kind.has(neighborly) && (a.Neighbors == nil || inter):
+	case kind.has(neighbor) && (a.Neighbors == nil || inter):
 		return r, fault.Arg.Errorf("the communicator has no topology")
-	case kind.has(neighborly) && kind.has(srcEach):
+	case kind.has(neighbor) && kind.has(srcEach):
 		return Role{len(a.Neighbors.Sources), len(a.Neighbors.Dests)}, nil
-	case kind.has(neighborly):
+	case kind.has(neighbor):
 		return Role{len(a.Neighbors.Sources), min(len(a.Neighbors.Dests), 1)}, nil
 	case kind.has(prefix) && inter:
 		return r, fault.Arg.Errorf("an intercommunicator has no %v", kind)
@@ -181,9 +183,20 @@ func (c *Comm) validateLists(a *Args, r Role) error {
 
 var errOverlap = fault.Arg.Errorf("dst and src overlap, other than in place")
 
+// extent returns the addresses of a contiguous buffer. It returns zeros for any other, which is
+// not checked for overlap, and for an empty one.
+func extent(b datatype.Buffer) (start, end int) {
+	if b.Size == 0 || b.Layout != nil {
+		return 0, 0
+	}
+	start = int(mem.Address(b.Base))
+	return start, start + b.Size
+}
+
 func overlap(a, b datatype.Buffer) bool {
-	x, y := mem.Address(a.Base), mem.Address(b.Base)
-	return x < y+uintptr(b.Size) && y < x+uintptr(a.Size) && a.Size > 0 && b.Size > 0 && a.Layout == nil && b.Layout == nil
+	aStart, aEnd := extent(a)
+	bStart, bEnd := extent(b)
+	return aStart < bEnd && bStart < aEnd
 }
 
 // inPlace reports whether two buffers that overlap do so as they may, given the offset of
@@ -191,7 +204,7 @@ func overlap(a, b datatype.Buffer) bool {
 func (c *Comm) inPlace(a *Args, size int) bool {
 	shift, own := int(mem.Address(a.Src.Base)-mem.Address(a.Dst.Base)), c.Rank()*size
 	switch {
-	case c.IsInter() || a.Kind.has(neighborly):
+	case c.IsInter() || a.Kind.has(neighbor):
 		return false
 	case a.Kind == Gather || a.Kind == Allgather:
 		return shift == own
@@ -204,7 +217,8 @@ func (c *Comm) inPlace(a *Args, size int) bool {
 // validateSlices checks a ReduceScatterv, given where each rank's result lies in the source.
 func (c *Comm) validateSlices(a *Args, offsets []int) error {
 	if total := offsets[len(offsets)-1]; total != a.Src.Size {
-		return fault.Count.Errorf("src has %s, but the ranks' results add up to %s", amount(a.Src.Size, a.Src), amount(total, a.Src))
+		return fault.Count.Errorf("src has %s, but the ranks' results add up to %s",
+			amount(a.Src.Size, a.Src), amount(total, a.Src))
 	}
 	shift := int(mem.Address(a.Dst.Base) - mem.Address(a.Src.Base))
 	if overlap(a.Dst, a.Src) && (c.IsInter() || shift != 0 && shift != offsets[c.Rank()]) {
@@ -216,25 +230,25 @@ func (c *Comm) validateSlices(a *Args, offsets []int) error {
 // validateBlocks checks the n blocks that any other v form receives against those that it sends.
 // The caller has the turn.
 func (c *Comm) validateBlocks(a *Args, dst *algo.Blocks, n int, srcs []datatype.Buffer) error {
-	me, own := c.Rank(), !c.IsInter() && !a.Kind.has(neighborly) && n > 0 && len(srcs) > 0
+	me, own := c.Rank(), !c.IsInter() && !a.Kind.has(neighbor) && n > 0 && len(srcs) > 0
 	ownDst, ownSrc := min(me, n-1), min(me, len(srcs)-1)
-	if own && dst.Buffer(ownDst).Size != srcs[ownSrc].Size {
-		return fault.Count.Errorf("this rank gives itself %s, but has room for %s", amount(srcs[ownSrc].Size, a.Src), amount(dst.Buffer(ownDst).Size, a.Dst))
-	}
-	if own && a.Typed {
-		if in, out := dst.Buffer(ownDst), srcs[ownSrc]; out.Size > 0 && !out.Signature.Matches(in.Signature) {
+	if own {
+		switch in, out := dst.Buffer(ownDst), srcs[ownSrc]; {
+		case in.Size != out.Size:
+			return fault.Count.Errorf("this rank gives itself %s, but has room for %s",
+				amount(out.Size, a.Src), amount(in.Size, a.Dst))
+		case a.Typed && out.Size > 0 && !out.Signature.Matches(in.Signature):
 			return fault.Mismatch.Errorf("this rank gives itself %v, but expects %v", out.Signature, in.Signature)
 		}
 	}
 	if plainlyApart(dst, n, srcs) {
 		return nil
 	}
-	temp := c.local.State
-	defer temp.Release(temp.Mark())
-	starts, ends := temp.TempInts(n)[:0], temp.TempInts(n)[:0]
+	// The blocks overlap each other if, with both lists sorted, one starts before the last has ended.
+	starts, ends := c.local.TempInts(n)[:0], c.local.TempInts(n)[:0]
 	for i := range n {
-		if b := dst.Buffer(i); b.Size > 0 && b.Layout == nil {
-			starts, ends = append(starts, int(mem.Address(b.Base))), append(ends, int(mem.Address(b.Base))+b.Size)
+		if start, end := extent(dst.Buffer(i)); start < end {
+			starts, ends = append(starts, start), append(ends, end)
 		}
 	}
 	slices.Sort(starts)
@@ -245,8 +259,9 @@ func (c *Comm) validateBlocks(a *Args, dst *algo.Blocks, n int, srcs []datatype.
 		}
 	}
 	for i, b := range srcs {
-		first, _ := slices.BinarySearch(ends, int(mem.Address(b.Base))+1)
-		if b.Size == 0 || b.Layout != nil || first == len(starts) || starts[first] >= int(mem.Address(b.Base))+b.Size {
+		start, end := extent(b)
+		first, _ := slices.BinarySearch(ends, start+1)
+		if first == len(starts) || starts[first] >= end {
 			continue
 		}
 		twin := ownDst
@@ -264,17 +279,16 @@ func (c *Comm) validateBlocks(a *Args, dst *algo.Blocks, n int, srcs []datatype.
 
 // plainlyApart reports whether n blocks are in order, as most are, with no source among them.
 func plainlyApart(dst *algo.Blocks, n int, srcs []datatype.Buffer) bool {
-	var start, end uintptr
+	var first, last int
 	for i := range n {
-		if b := dst.Buffer(i); b.Size > 0 && b.Layout == nil {
-			if mem.Address(b.Base) < end {
-				return false
-			}
-			start, end = cmp.Or(start, mem.Address(b.Base)), mem.Address(b.Base)+uintptr(b.Size)
+		start, end := extent(dst.Buffer(i))
+		if start < last && start < end {
+			return false
 		}
+		first, last = cmp.Or(first, start), max(last, end)
 	}
 	for _, b := range srcs {
-		if mem.Address(b.Base) < end && start < mem.Address(b.Base)+uintptr(b.Size) {
+		if start, end := extent(b); start < last && first < end {
 			return false
 		}
 	}
@@ -287,4 +301,30 @@ func amount(size int, b datatype.Buffer) string {
 		return fmt.Sprint(size, " bytes")
 	}
 	return fmt.Sprint(size/b.Signature.Size(), " elements")
+}
+
+// checksums digests the buffers that a collective only reads, if the session asks for checks.
+type checksums map[datatype.Buffer]uint64
+
+func (c *Comm) checksums(given *Args) checksums {
+	a, sums := *given, checksums{}
+	if c.validate(&a, new(shape)) != nil {
+		return sums // the collective will say so
+	}
+	for i, b := range append([]datatype.Buffer{a.Src}, a.Srcs...) {
+		inPlace := b.Base == a.Dst.Base && a.Dst.Size > 0 || overlap(a.Dst, b)
+		if !inPlace && (i == 0 || i > len(a.Dsts) || a.Dsts[i-1].Base != b.Base) {
+			sums[b] = ch4.Checksum(b)
+		}
+	}
+	return sums
+}
+
+func (sums checksums) verify() error {
+	for b, sum := range sums {
+		if ch4.Checksum(b) != sum {
+			return fault.Arg.Errorf("the send buffer was changed while the collective was in flight")
+		}
+	}
+	return nil
 }

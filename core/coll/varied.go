@@ -34,7 +34,7 @@ func (o *operation) doVaried(a *Args, r Role) (err error) {
 	switch inter := c.IsInter(); {
 	case a.Kind.has(rooted):
 		o.doRooted(a, r, &dst, &src)
-	case a.Kind.has(neighborly):
+	case a.Kind.has(neighbor):
 		o.doNeighbors(a.Kind, &dst, &src, a.Neighbors)
 	case a.Kind == Allgatherv && inter:
 		c.inter().allgatherv(&dst, a.Src)
@@ -80,10 +80,10 @@ func (o *operation) learn(a *Args, r Role, dst, src *algo.Blocks) (err error) {
 	}
 	proper, single := o.Fingerprint, o.single
 	o.SetLength(learning)
-	o.doRegular(traits[a.Kind].regular, mem.Cast[byte](in), mem.Cast[byte](out), a)
+	o.doRegular(a.Kind-1, mem.Cast[byte](in), mem.Cast[byte](out), a)
 	o.Fingerprint, o.single = proper, single
 	*dst, src.Delivered = algo.Blocks{Delivered: 1}, 1
-	if o.Err != nil || r.Dsts == 0 && !a.Kind.has(neighborly) {
+	if o.Err != nil || r.Dsts == 0 && !a.Kind.has(neighbor) {
 		return o.Err
 	}
 	if dst.Offsets, err = o.offsetsOf(in); err == nil {
@@ -98,7 +98,8 @@ func (o *operation) offsetsOf(sizes []int) ([]int, error) {
 	offsets := o.Offsets(len(sizes), func(i int) int { return sizes[i] })
 	for i, size := range sizes {
 		if uint(size) >= addressable || offsets[i+1] >= addressable {
-			return nil, fault.Count.Errorf("the block of rank %d, of %d bytes, takes the total past what memory can hold", i, size)
+			return nil, fault.Count.Errorf("the block of rank %d, of %d bytes, takes the total past what memory can hold",
+				i, size)
 		}
 	}
 	return offsets, nil

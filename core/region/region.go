@@ -71,8 +71,17 @@ func (r *Region) wake(only int) {
 // communicator is revoked, or if the member that is to advance the counter is gone.
 // For AnySource, that is a death of any member.
 func (r *Region) Await(ctx context.Context, counter *atomic.Uint64, want uint64, from int) (err error) {
-	if counter.Load() < want && !r.spin(counter, want) {
-		err = r.comm.AwaitCounter(ctx, counter, want, from, r.Tag, &r.sleepers)
+	// Ranks in lockstep go at the pace of the fullest core, and as they never sleep, the
+	// scheduler is slow to even the cores out.
+	const spreadEvery = 64
+	if counter.Load() < want {
+		d := r.comm.Device()
+		if d.Crowded() && r.waits.Add(1)%spreadEvery == 0 && len(r.members) == d.LocalSize() {
+			topology.SpreadOut(r.me, len(r.members))
+		}
+		if !r.Soon(counter, want, math.MaxInt) {
+			err = r.comm.AwaitCounter(ctx, counter, want, from, r.Tag, &r.sleepers)
+		}
 	}
 	mem.Edge()
 	return err
@@ -86,15 +95,4 @@ func (r *Region) Soon(counter *atomic.Uint64, want uint64, tries int) bool {
 		}
 	}
 	return true
-}
-
-func (r *Region) spin(counter *atomic.Uint64, want uint64) bool {
-	// Ranks in lockstep go at the pace of the fullest core, and as they never sleep, the
-	// scheduler is slow to even the cores out.
-	const spreadEvery = 64
-	d := r.comm.Device()
-	if d.Crowded() && r.waits.Add(1)%spreadEvery == 0 && len(r.members) == d.LocalSize() {
-		topology.SpreadOut(r.me, len(r.members))
-	}
-	return r.Soon(counter, want, math.MaxInt)
 }

@@ -44,7 +44,8 @@ type blocks struct {
 }
 
 func (c *call) blocks(i int) blocks {
-	return blocks{base: c.address(i), counts: c.array(i+1, c.width()), places: c.array(i+2, c.width()), datatype: c.handle(i + 3)}
+	counts, places := c.array(i+1, c.width()), c.array(i+2, c.width())
+	return blocks{base: c.address(i), counts: counts, places: places, datatype: c.handle(i + 3)}
 }
 
 func (c *call) typedBlocks(i int) blocks {

@@ -8,7 +8,6 @@ import (
 	"github.com/methane/methane/ch4"
 	"github.com/methane/methane/core/coll"
 	"github.com/methane/methane/core/pt2pt"
-	"github.com/methane/methane/datatype"
 	"github.com/methane/methane/internal/fault"
 )
 
@@ -116,27 +115,27 @@ func setSides(a *coll.Args, r coll.Role, out, in data) (err error) {
 	return err
 }
 
-// oneAndEach returns the two sides of a v form that has one block on one side, and so many on the other.
-func (c *comm) oneAndEach(one data, ones int, each blocks, n int, mayBeInPlace bool) (mine datatype.Buffer, list []datatype.Buffer, err error) {
-	if list, err = each.buffers(n); err != nil {
-		return mine, nil, err
-	}
-	if mayBeInPlace && n > 0 && c.inPlace(one.base) {
-		return list[c.Rank()], list, nil
-	}
-	mine, err = one.times(ones)
-	return mine, list, err
-}
-
-func (c *comm) gathering(a *coll.Args, kind coll.Kind, root int, out data, in blocks) error {
+// oneAndEach describes a v form that has one block on one side, and one for each peer on the other.
+func (c *comm) oneAndEach(a *coll.Args, kind coll.Kind, root int, one data, each blocks) error {
 	r, err := c.role(a, kind, root)
-	if err == nil {
-		a.Src, a.Dsts, err = c.oneAndEach(out, r.Srcs, in, r.Dsts, kind != coll.NeighborAllgatherv)
+	if err != nil {
+		return err
+	}
+	mine, ones, list, n := &a.Src, r.Srcs, &a.Dsts, r.Dsts
+	if kind == coll.Scatterv {
+		mine, ones, list, n = &a.Dst, r.Dsts, &a.Srcs, r.Srcs
+	}
+	switch *list, err = each.buffers(n); {
+	case err != nil:
+	case n > 0 && kind != coll.NeighborAllgatherv && c.inPlace(one.base):
+		*mine = (*list)[c.Rank()]
+	default:
+		*mine, err = one.times(ones)
 	}
 	return err
 }
 
-func (c *comm) exchanging(a *coll.Args, kind coll.Kind, out, in blocks) error {
+func (c *comm) eachAndEach(a *coll.Args, kind coll.Kind, out, in blocks) error {
 	a.MayOverlap = true // other libraries let it pass
 	r, err := c.role(a, kind, 0)
 	if err == nil {
@@ -177,26 +176,22 @@ func alltoall(a *coll.Args, out, in data, c *comm) error {
 }
 
 func gatherv(a *coll.Args, out data, in blocks, root int, c *comm) error {
-	return c.gathering(a, coll.Gatherv, root, out, in)
+	return c.oneAndEach(a, coll.Gatherv, root, out, in)
 }
 
 func scatterv(a *coll.Args, out blocks, in data, root int, c *comm) error {
-	r, err := c.role(a, coll.Scatterv, root)
-	if err == nil {
-		a.Dst, a.Srcs, err = c.oneAndEach(in, r.Dsts, out, r.Srcs, true)
-	}
-	return err
+	return c.oneAndEach(a, coll.Scatterv, root, in, out)
 }
 
 func allgatherv(a *coll.Args, out data, in blocks, c *comm) error {
-	return c.gathering(a, coll.Allgatherv, 0, out, in)
+	return c.oneAndEach(a, coll.Allgatherv, 0, out, in)
 }
 
 func alltoallv(a *coll.Args, out, in blocks, c *comm) error {
 	if c.inPlace(out.base) {
 		out = in
 	}
-	return c.exchanging(a, coll.Alltoallv, out, in)
+	return c.eachAndEach(a, coll.Alltoallv, out, in)
 }
 
 // reduction describes a reduction whose blocks are like in.
@@ -262,7 +257,7 @@ func neighborAllgather(a *coll.Args, out, in data, c *comm) error {
 }
 
 func neighborAllgatherv(a *coll.Args, out data, in blocks, c *comm) error {
-	return c.gathering(a, coll.NeighborAllgatherv, 0, out, in)
+	return c.oneAndEach(a, coll.NeighborAllgatherv, 0, out, in)
 }
 
 func neighborAlltoall(a *coll.Args, out, in data, c *comm) error {
@@ -270,7 +265,7 @@ func neighborAlltoall(a *coll.Args, out, in data, c *comm) error {
 }
 
 func neighborAlltoallv(a *coll.Args, out, in blocks, c *comm) error {
-	return c.exchanging(a, coll.NeighborAlltoallv, out, in)
+	return c.eachAndEach(a, coll.NeighborAlltoallv, out, in)
 }
 
 // A constructor of a communicator, a window or a file is collective too. If one fails before it

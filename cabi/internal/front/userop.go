@@ -21,7 +21,9 @@ type userReduction struct {
 
 func (o *mpiOp) userReduction(t *mpiType) *op.Op {
 	u := &userReduction{datatype: t}
-	u.op = t.UserReduction(o.commutes, func(in, inout abi.Address, n int) { abi.C.Reduce(o.function, in, inout, n, t.handle) })
+	u.op = t.UserReduction(o.commutes, func(in, inout abi.Address, n int) {
+		abi.C.Reduce(o.function, in, inout, n, t.handle)
+	})
 	u.op.Owner = u
 	return u.op
 }

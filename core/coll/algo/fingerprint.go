@@ -54,7 +54,8 @@ func NewFingerprint(kind uint8, code op.Code, root, length int, element datatype
 
 // Fields returns the arguments of NewFingerprint, or their digests.
 func (f Fingerprint) Fields() (kind uint8, code op.Code, root, length int) {
-	return uint8(f >> kindShift), op.Code(f >> opShift % (1 << opBits)), int(f >> rootShift % (1 << rootBits)), int(f & lengthMask >> lengthShift)
+	code, root = op.Code(f>>opShift%(1<<opBits)), int(f>>rootShift%(1<<rootBits))
+	return uint8(f >> kindShift), code, root, int(f & lengthMask >> lengthShift)
 }
 
 // Type returns the field of the element type.

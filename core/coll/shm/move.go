@@ -128,7 +128,7 @@ func (b *Buffer) Alltoallv(dst, src *algo.Blocks) {
 		for distance := 1; distance < b.Size && b.Err == nil; distance++ {
 			rank := b.Wrap(b.Me + distance)
 			cell, block := b.cell(b.Me, rank, size), src.Buffer(rank)
-			mem.View[cellHeader](cell, 0, 1)[0] = cellHeader{size: block.Size, longest: longest, fingerprint: b.FingerprintOf(block)}
+			mem.View[cellHeader](cell, 0, 1)[0] = cellHeader{block.Size, longest, b.FingerprintOf(block), 0}
 			if at < block.Size && block.Size < limit {
 				block.Pack(cell[header:], at)
 			}

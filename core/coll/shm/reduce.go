@@ -63,7 +63,8 @@ func (b *Buffer) ReduceScatter(dst []byte, src *algo.Blocks, longest int) {
 	}
 }
 
-// ReduceSliced has each rank combine one slice. In a round it posts a part of the others'
+// ReduceSliced has each of three or more ranks combine one slice.
+// In a round it posts a part of the others'
 // slices, and in the cell for its own, its result for the round before.
 func (b *Buffer) ReduceSliced(dst, src []byte, root int) {
 	nonTemporal := b.outgrowsCaches(dst, src)

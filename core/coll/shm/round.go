@@ -160,34 +160,32 @@ func (b *Buffer) follow(rank int) {
 // collect posts, and lets root, which may be [algo.All], read what all ranks have posted. It
 // reports whether this rank is to do so.
 func (b *Buffer) collect(root int) bool {
+	// On many ranks only rank 0 reads all flags, and it posts when all the others have.
+	centralized := root == algo.All && b.Size > tune.CollFlatRanks
 	switch {
-	case root != algo.All:
+	case !centralized:
 		b.post()
-		if root != b.Me {
-			return false
-		}
-		for distance := 1; distance < b.Size; distance++ {
-			b.follow(b.Wrap(b.Me + distance))
-		}
-	case b.Size <= tune.CollFlatRanks:
-		b.post()
-		b.awaitAll()
-	case b.Me != 0: // on many ranks, rank 0 posts only when all the others have
+	case b.Me != 0:
 		b.publish(b.Member(0), b.Fingerprint, b.Turn)
 		b.await(0)
 	case b.Err == nil:
 		b.announce(b.round, begun(b.round), b.Turn) // all the others may be lost
-		b.awaitAll()
+	}
+	if root != algo.All && root != b.Me {
+		return false
+	}
+	for distance := 1; distance < b.Size && (!centralized || b.Me == 0); distance++ {
+		if root == algo.All {
+			b.await(b.Wrap(b.Me + distance))
+		} else {
+			b.follow(b.Wrap(b.Me + distance))
+		}
+	}
+	if centralized && b.Me == 0 {
 		b.post()
 	}
 	b.setSeen(b.round)
 	return b.Err == nil
-}
-
-func (b *Buffer) awaitAll() {
-	for distance := 1; distance < b.Size; distance++ {
-		b.await(b.Wrap(b.Me + distance))
-	}
 }
 
 // Barrier is a round without data.
