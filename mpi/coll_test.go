@@ -166,7 +166,7 @@ func TestPersistentCollectivesPairUpWhateverTheOrderOfTheirStarts(t *testing.T) 
 			mpi.AllreduceInit(c, values[:1], values[:1], mpi.Sum),
 			mpi.AllreduceInit(c, values[1:2], values[1:2], mpi.Sum),
 		}
-		for round := range 20 { // past the making of boards
+		for round := range 20 { // past the making of shared buffers
 			copy(values, []int{1, 10, 100})
 			for turn := range 3 {
 				if i := (turn + round + c.Rank()) % 3; i < len(sums) {
@@ -193,7 +193,7 @@ func TestStartingACollectiveWaitsForNoOtherProgram(t *testing.T) {
 	mpitest.Run(t, 3, func(t testing.TB, c *mpi.Comm) {
 		ctx, me := t.Context(), c.Rank()
 		for late := range 2 * c.Size() {
-			// The late rank starts only when the others have started more than a board has room for.
+			// The late rank starts only when the others have started more than there are flag slots.
 			late, all, reqs := late%c.Size(), make([]int, 60*4), make([]mpi.Request, 60)
 			for rank := 0; me == late && rank < 2; rank++ {
 				noError(t, second(mpi.Recv[int](ctx, c, nil, mpi.AnySource, 0)))

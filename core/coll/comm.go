@@ -41,13 +41,13 @@ type Comm struct {
 type running struct {
 	call      Call
 	local     level
-	shape     shape  // of the last valid arguments
-	located   bool   // the members have told each other their hosts
-	checking  bool   // all of them want checks
-	comparing bool   // the next collective may have to compare their arguments; see mismatch.go
-	failure   error  // of every further collective, once one has left its rounds unfinished
-	extraTags uint64 // counts the calls of Call.Tag
-	history   uint8  // see algo.Fingerprint
+	shapes    [4]shape // of recent valid arguments
+	located   bool     // the members have told each other their hosts
+	checking  bool     // all of them want checks
+	comparing bool     // the next collective may have to compare their arguments; see mismatch.go
+	failure   error    // of every further collective, once one has left its rounds unfinished
+	extraTags uint64   // counts the calls of Call.Tag
+	history   uint8    // see algo.Fingerprint
 }
 
 // New does not communicate, and c need not be bound yet. With check, a collective makes

@@ -12,11 +12,12 @@ import (
 // nonblocking collective as they were when it began.
 func (o *operation) do(a *Args, sums checksums) error {
 	c := o.c
-	bad := c.validate(a, &c.shape)
+	s := &c.shapes[(uint(a.Kind)+uint(a.Root))%uint(len(c.shapes))]
+	bad := c.validate(a, s)
 	if bad != nil && !a.KeepUsable || o.Err != nil {
 		return bad
 	}
-	o.Op, o.Fingerprint = a.Op, c.shape.fingerprint.After(c.history)
+	o.Op, o.Fingerprint = a.Op, s.fingerprint.After(c.history)
 	if c.wantsCheck && sums == nil {
 		sums = c.checksums(a)
 	}
@@ -25,12 +26,12 @@ func (o *operation) do(a *Args, sums checksums) error {
 			return err
 		}
 	}
-	if c.shape.inHistory {
-		c.history = c.shape.fingerprint.History()
+	if s.inHistory {
+		c.history = s.fingerprint.History()
 	}
 	switch {
 	case a.Kind.has(varied):
-		if err := o.doVaried(a, c.shape.Role); err != nil {
+		if err := o.doVaried(a, s.Role); err != nil {
 			o.refuse(a, err)
 		}
 	case a.Dst.Layout == nil && a.Src.Layout == nil:

@@ -37,8 +37,8 @@ func (s *shape) describes(a *Args) bool {
 		s.dstType == a.Dst.Signature && s.srcType == a.Src.Signature && s.op == a.Op && !a.Kind.has(neighbor)
 }
 
-// validate checks a, and clears the arguments that this rank ignores. s is the shape of the last
-// valid collective, and becomes that of a. Programs repeat their collectives, and deriving it
+// validate checks a, and clears the arguments that this rank ignores. s is the shape of an earlier
+// collective, and becomes that of a. Programs repeat their collectives, and deriving it
 // each time would slow a short one noticeably. The blocks of a v form are left to
 // validateBlocks, as their sizes may have to be learned first.
 func (c *Comm) validate(a *Args, s *shape) error {

@@ -44,6 +44,7 @@ type Buffer struct {
 	seen     uint64   // a round that all ranks are known to have posted
 	awaited  []uint64 // a round past seen in which each rank was awaited, if any
 	unread   []uint8  // where the next block in its slot of that round starts; see sparse.go
+	unheard  int      // how many other ranks that round has not awaited
 	caughtUp uint64   // the last round in which a rank that this one follows was late
 	misses   int      // short waits in a row that somebody was late for
 	lost     bool     // this rank has skipped a collective, and must rejoin the others

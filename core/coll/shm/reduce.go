@@ -12,28 +12,26 @@ import (
 // ReduceFlat has the ranks post their operands, and each that wants the result combine all of
 // them. Long data goes half a data buffer at a time, so that the others copy while the root combines.
 func (b *Buffer) ReduceFlat(dst, src []byte, root int) {
-	for len(src) > tune.CollDataBuffer/2 && b.Err == nil {
-		step := b.Whole(tune.CollDataBuffer / 2)
-		b.reduceRound(algo.Cut(dst, 0, step), src[:step], root)
-		dst, src = algo.Cut(dst, step, len(dst)), src[step:]
+	step := tune.CollDataBuffer / 2
+	if len(src) > step {
+		step = b.Whole(step)
 	}
-	b.reduceRound(dst, src, root)
-}
-
-func (b *Buffer) reduceRound(dst, src []byte, root int) {
-	out := b.startRound(len(src))
-	if b.Me != root {
-		copy(out, src)
-	}
-	switch {
-	case !b.collect(root):
-	case b.Size == 2: // a list of operands would cost more than the arithmetic
-		b.CombineWith(dst, src, b.dataOf(1-b.Me), b.Me == 1)
-	default:
-		for rank := range b.operands {
-			b.operands[rank] = b.dataOf(rank)
+	for at := 0; b.More(at, len(src)); at += step {
+		own := algo.Cut(src, at, step)
+		out := b.startRound(len(own))
+		if b.Me != root {
+			copy(out, own)
 		}
-		b.foldOperands(dst, src)
+		switch {
+		case !b.collect(root):
+		case b.Size == 2: // a list of operands would cost more than the arithmetic
+			b.CombineWith(dst[at:][:len(own)], own, b.dataOf(1-b.Me), b.Me == 1)
+		default:
+			for rank := range b.operands {
+				b.operands[rank] = b.dataOf(rank)
+			}
+			b.foldOperands(dst[at:][:len(own)], own)
+		}
 	}
 }
 

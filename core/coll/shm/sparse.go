@@ -49,6 +49,7 @@ func (b *Buffer) PostBlocks(dests *algo.Ranks, src *algo.Blocks) (fit bool) {
 		headerAt(slot, at).dest = int32(marker)
 	}
 	b.post()
+	b.unheard = b.Size - 1
 	return marker == noMore
 }
 
@@ -58,6 +59,12 @@ func (b *Buffer) TakeBlock(source int, in datatype.Buffer) bool {
 	if b.awaited[source] < b.round {
 		b.follow(source)
 		b.awaited[source], b.unread[source] = b.round, 0
+		if source != b.Me {
+			b.unheard--
+		}
+		if b.unheard == 0 { // which spares later rounds a look at this one
+			b.setSeen(b.round)
+		}
 	}
 	slot := b.dataOf(source)
 	if b.Err != nil || headerAt(slot, 0).dest == asMessages {
