@@ -31,7 +31,6 @@ func (s *Sequence) Do(ctx context.Context, work Work) (*ch4.Comm, error) {
 	}
 	previous, over, results := s.previous, make(chan struct{}), make(chan returned)
 	s.previous = over
-	abandoned := make(chan struct{})
 	go func() {
 		defer close(over)
 		if previous != nil {
@@ -40,7 +39,7 @@ func (s *Sequence) Do(ctx context.Context, work Work) (*ch4.Comm, error) {
 		made, err := work(context.WithoutCancel(ctx))
 		select {
 		case results <- returned{made, err}:
-		case <-abandoned:
+		case <-ctx.Done():
 			if made != nil {
 				made.Revoke(ctx.Err())
 				_ = made.Close() // a revoked communicator holds no messages
@@ -51,7 +50,6 @@ func (s *Sequence) Do(ctx context.Context, work Work) (*ch4.Comm, error) {
 	case r := <-results:
 		return r.made, r.err
 	case <-ctx.Done():
-		close(abandoned)
 		return nil, ctx.Err()
 	}
 }

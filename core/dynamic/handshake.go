@@ -47,15 +47,15 @@ func (failedChannel) leads() bool                                  { return fals
 
 // A handshake is one rank's part in joining its group to another.
 type handshake struct {
-	comm    *ch4.Comm
-	call    *coll.Call
-	root    int // a member index
-	channel channel
-	caller  context.Context // the program's
-	ctx     context.Context // for the root's dealings with the other root: it also ends at a revocation
-	arrived func()          // the whole group is known to be in the call
-	tie     *tie            // nil unless the launcher is to know of the connection
-	ended   bool            // the channel has been told of a failure
+	comm       *ch4.Comm
+	call       *coll.Call
+	root       int // a member index
+	channel    channel
+	caller     context.Context // the program's
+	ctx        context.Context // for the root's dealings with the other root: it also ends at a revocation
+	arrived    func()          // the whole group is known to be in the call
+	connection *connection     // nil unless the launcher is to know of the connection
+	ended      bool            // the channel has been told of a failure
 }
 
 var (
@@ -65,14 +65,17 @@ var (
 
 // join returns the new intercommunicator. A failure to reach the other group, or the
 // end of the root's context, is the same error on every rank, and leaves c usable.
-func join(ctx context.Context, c *coll.Comm, operation string, root int, tie *tie, open func() channel) (inter *ch4.Comm, err error) {
-	if tie != nil {
-		defer func() { tie.finish(err) }()
+func join(
+	ctx context.Context, c *coll.Comm, operation string, root int, connection *connection, open func() channel,
+) (inter *ch4.Comm, err error) {
+	if connection != nil {
+		defer func() { connection.finish(err) }()
 	}
 	groupCtx, arrived, release := groupContext(ctx)
 	defer release()
 	err = c.Run(groupCtx, operation, func(k *coll.Call) (err error) {
-		h := handshake{comm: c.Comm, call: k, root: c.Local().Start + root, caller: ctx, ctx: ctx, arrived: arrived, tie: tie}
+		h := handshake{comm: c.Comm, call: k, root: c.Local().Start + root, caller: ctx, ctx: ctx}
+		h.arrived, h.connection = arrived, connection
 		if err := checkRoot(c.Comm, root); err != nil {
 			return err
 		}
@@ -167,8 +170,8 @@ func (h *handshake) run(operation string) (_ *ch4.Comm, err error) {
 		defer d.ReleaseGroup(members)
 	}
 
-	if h.tie != nil {
-		h.tie.hold(cards)
+	if h.connection != nil {
+		h.connection.hold(cards)
 	}
 	inter := d.NewComm()
 	mine.Context = inter.ID()

@@ -16,9 +16,9 @@ import (
 // collective over c; only the root reads cmds. With failTogether, which must follow
 // [launch.OnChildAbort], the launcher ends both jobs if one aborts before they disconnect.
 func Spawn(ctx context.Context, s *session.Session, c *coll.Comm, root int, cmds []launch.Cmd, failTogether bool) (*ch4.Comm, error) {
-	var t *tie
+	var t *connection
 	if failTogether {
-		t = &tie{session: s}
+		t = &connection{session: s}
 	}
 	return join(ctx, c, "spawn", root, t, func() channel { return &spawner{session: s, cmds: cmds} })
 }
@@ -33,7 +33,7 @@ func Parent(ctx context.Context, s *session.Session, base *coll.Comm) (*ch4.Comm
 		return nil, nil
 	}
 	open := func() channel { return newConnector(s.Job.Parent(), 0) }
-	return join(ctx, base, "parent", 0, &tie{session: s, child: true}, open)
+	return join(ctx, base, "parent", 0, &connection{session: s, child: true}, open)
 }
 
 // A spawner is an acceptor that starts its only client.

@@ -99,7 +99,7 @@ func (c *comm) release() {
 		manyJobs := c.Members().Jobs() > 1
 		_ = c.Close() // which can only report leaks; see withoutLeaks
 		if manyJobs {
-			dynamic.ReviewTies()
+			dynamic.ReviewConnections()
 		}
 	}
 }

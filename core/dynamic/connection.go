@@ -18,8 +18,8 @@ import (
 // disconnected and has no communicator with the other side left. As MPI has it, merely
 // freeing them all does not disconnect.
 
-// A tie is this rank's connection, in the sense of the MPI standard, to the other side of one spawn.
-type tie struct {
+// A connection, in the sense of the MPI standard, joins this rank to the other side of one spawn.
+type connection struct {
 	session *session.Session
 	child   bool // this rank is on the spawned side
 
@@ -28,14 +28,14 @@ type tie struct {
 	disconnected bool
 }
 
-// ties has those that may yet be disconnected.
-var ties struct {
+// connections has those that may yet be disconnected.
+var connections struct {
 	sync.Mutex
-	open []*tie
+	open []*connection
 }
 
 // hold takes the cards of both groups, of which the spawned job's are the last.
-func (t *tie) hold(cards []ch4.Card) {
+func (t *connection) hold(cards []ch4.Card) {
 	spawned := cards[len(cards)-1].Name.Job
 	t.name = hex.EncodeToString(spawned[:])
 	for _, card := range cards {
@@ -46,20 +46,20 @@ func (t *tie) hold(cards []ch4.Card) {
 	t.report(true)
 }
 
-func (t *tie) report(held bool) {
+func (t *connection) report(held bool) {
 	launch.ReportConnection(t.session.Job, pmi.Connection{Name: t.name, Child: t.child, Connected: held})
 }
 
 // finish follows the handshake.
-func (t *tie) finish(err error) {
+func (t *connection) finish(err error) {
 	switch {
 	case t.name == "":
 	case err != nil:
 		t.report(false)
 	default:
-		ties.Lock()
-		defer ties.Unlock()
-		ties.open = append(ties.open, t)
+		connections.Lock()
+		defer connections.Unlock()
+		connections.open = append(connections.open, t)
 	}
 }
 
@@ -67,30 +67,30 @@ func (t *tie) finish(err error) {
 func Disconnect(ctx context.Context, c *ch4.Comm) error {
 	jobs := c.Jobs()
 	inComm := func(job av.JobID) bool { return slices.Contains(jobs, job) }
-	ties.Lock()
-	for _, t := range ties.open {
+	connections.Lock()
+	for _, t := range connections.open {
 		if t.session.Device == c.Device() && slices.ContainsFunc(t.others, inComm) {
 			t.disconnected = true
 		}
 	}
-	ties.Unlock()
+	connections.Unlock()
 	err := c.Disconnect(ctx)
-	ReviewTies()
+	ReviewConnections()
 	return err
 }
 
-// ReviewTies follows the freeing of a communicator with other jobs, which may have been
+// ReviewConnections follows the freeing of a communicator with other jobs, which may have been
 // the last to outlast a disconnect.
-func ReviewTies() {
-	ties.Lock()
-	defer ties.Unlock()
-	var open []*tie
-	for _, t := range ties.open {
+func ReviewConnections() {
+	connections.Lock()
+	defer connections.Unlock()
+	var open []*connection
+	for _, t := range connections.open {
 		if slices.ContainsFunc(t.others, t.session.Device.Holds) {
 			open = append(open, t)
 		} else if t.disconnected {
 			t.report(false)
 		}
 	}
-	ties.open = open
+	connections.open = open
 }
