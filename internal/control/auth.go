@@ -29,7 +29,7 @@ import (
 // address cannot relay it.
 
 // WireVersion changes with any message on the control socket or in a packet.
-const WireVersion = 3
+const WireVersion = 4
 
 // A Secret is random, and known only to those who may connect.
 type Secret [16]byte
