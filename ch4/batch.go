@@ -2,6 +2,7 @@ package ch4
 
 import (
 	"cmp"
+	"slices"
 
 	"github.com/methane/methane/datatype"
 	"github.com/methane/methane/internal/fault"
@@ -168,4 +169,16 @@ func (b *Batch) collect() {
 		b.whole.err = cmp.Or(b.whole.err, err) // which may be a guard's
 	}
 	b.whole, b.parts = nil, b.parts[:0]
+}
+
+func (b *Batch) recordStart() {
+	bytes, tag := 0, Service.Tag(0)
+	b.comm.dev.lock()
+	for _, t := range slices.Concat(b.recvs, b.sends) {
+		bytes, tag = bytes+t.buf.Size, t.tag
+	}
+	b.comm.dev.unlock()
+	if tag.Offset() == user {
+		trace.Mark(b.comm.call("Start", ProcNull, AnyTag, bytes))
+	}
 }

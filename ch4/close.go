@@ -2,6 +2,10 @@ package ch4
 
 import (
 	"context"
+	"errors"
+	"fmt"
+
+	"github.com/methane/methane/internal/fault"
 )
 
 // A communicator ends in three steps. Close shuts the user context. When the last hold
@@ -142,4 +146,113 @@ func (c *Comm) Disconnect(ctx context.Context) error {
 		return err
 	}
 	return leaks.orNil()
+}
+
+// Close finalizes the device. It fails what is under way, and says goodbye to every
+// peer that was talked to, which needs no help from the peer's program. If ctx ends
+// first, the remaining peers see a death. A [*Leaks] reports what was left behind.
+func (d *Device) Close(ctx context.Context) error {
+	d.lock()
+	if d.closing {
+		d.unlock()
+		return nil
+	}
+	d.engine.Poll() // what this rank has sent to itself still counts
+	d.closing = true
+	var leaks Leaks
+	for _, o := range d.ops.all {
+		if o.state != opFree && o.waiter == nil && o.tag.Offset() == user && o.comm.revoked == nil {
+			leaks.addOp(o)
+		}
+		o.abort(ErrSessionClosed)
+	}
+	for _, c := range d.comms.slots {
+		if c != nil {
+			c.close(&leaks)
+		}
+	}
+	d.conns.Finalize()
+	err := d.engine.Until(ctx, func() bool { return d.conns.Finalized() && d.transfers == 0 })
+	if err != nil {
+		_, open := d.conns.Count()
+		err = fmt.Errorf("%d peers did not answer the goodbye: %w", open, err)
+	}
+	d.unlock()
+
+	d.shutDown()
+	d.lock()
+	defer d.unlock()
+	for o := range d.unfinished() {
+		if o.state == opDirect { // the transports have let go without a word
+			o.complete(ErrSessionClosed)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	return leaks.orNil()
+}
+
+// A Leak is an operation that a program left behind.
+type Leak struct {
+	What string // "recv request", or "unreceived message"
+	Comm string
+	Rank int // the peer, AnySource, or ProcNull if there is none
+	Tag  Tag
+	Sent bool // the peer is the destination
+}
+
+func (l *Leak) Unwrap() error { return fault.Request }
+
+func (l *Leak) Error() string {
+	if l.Rank == ProcNull {
+		return fmt.Sprintf("leaked %s on %s", l.What, l.Comm)
+	}
+	direction, rank, tag := "from", fmt.Sprint("rank ", l.Rank), fmt.Sprint("tag ", int64(l.Tag))
+	if l.Sent {
+		direction = "to"
+	}
+	if l.Rank == AnySource {
+		rank = "any rank"
+	}
+	if l.Tag == AnyTag {
+		tag = "any tag"
+	}
+	return fmt.Sprintf("leaked %s %s %s %s on %s", l.What, direction, rank, tag, l.Comm)
+}
+
+// Leaks is the error of a close that found operations left behind. The close has
+// taken place all the same.
+type Leaks struct {
+	First []error // of type *Leak
+	Count int
+}
+
+func (l *Leaks) Unwrap() []error { return l.First }
+
+func (l *Leaks) Error() string {
+	text := errors.Join(l.First...).Error()
+	if more := l.Count - len(l.First); more > 0 {
+		text += fmt.Sprintf("\nand %d more", more)
+	}
+	return text
+}
+
+func (l *Leaks) add(leak Leak) {
+	const shown = 10
+	l.Count++
+	if len(l.First) < shown {
+		l.First = append(l.First, new(leak))
+	}
+}
+
+func (l *Leaks) addOp(o *op) {
+	l.add(Leak{What: o.name() + " request", Comm: o.comm.name, Rank: o.rank, Tag: o.tag, Sent: o.kind.sends()})
+}
+
+func (l *Leaks) orNil() error {
+	if l.Count == 0 {
+		return nil
+	}
+	return new(*l)
 }

@@ -6,6 +6,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/methane/methane/av"
 	"github.com/methane/methane/ch4/conn"
 	"github.com/methane/methane/ch4/progress"
 	"github.com/methane/methane/internal/shortage"
@@ -94,6 +95,19 @@ func (d *Device) openWorld() error {
 	)
 }
 
+// openConns returns the ranks of the device's own job, of which it can reach itself already.
+func (d *Device) openConns() (world av.Group, err error) {
+	newPeer := func() conn.Peer { return &peer{dev: d, account: d.store.pool.NewAccount()} }
+	if world, err = d.conns.Init(d.cfg.Config, &d.engine, newPeer); err != nil {
+		return world, err
+	}
+	d.self, err = d.peerOf(world.Handle(d.cfg.Rank))
+	d.loop.sink, d.loop.engine = d.self, &d.engine
+	d.self.LinkUp(&d.loop, d.self.InitialCredit(), false)
+	d.self.ready = true
+	return world, err
+}
+
 // World returns the communicator of the whole job.
 func (d *Device) World() *Comm { return d.world }
 
@@ -114,11 +128,32 @@ func (d *Device) Host() uint64 {
 	return topology.ID()
 }
 
+// ErrorForPeer words a local failure for another process: it names this rank and its host.
+func (d *Device) ErrorForPeer(err error) string { return d.conns.ErrorForPeer(err).Error() }
+
+// LocalSize returns how many ranks of this job are on this host.
+func (d *Device) LocalSize() int { return d.cfg.LocalSize }
+
 // SharesMemory reports whether ranks on one host may map regions together.
 func (d *Device) SharesMemory() bool { return d.cfg.SharedMemory }
 
 // Crowded reports whether the host has more ranks than cores.
 func (d *Device) Crowded() bool { return d.engine.Crowded() }
+
+// Progress polls once, for a caller that loops without waiting for anything.
+func (d *Device) Progress() {
+	d.lock()
+	defer d.unlock()
+	if !d.closing {
+		d.engine.Progress()
+	}
+}
+
+// Backoff paces a short wait on shared memory, which needs no polling.
+func (d *Device) Backoff() progress.Backoff { return d.engine.Backoff() }
+
+// Yield lets others run if they need this core, for a caller that the program calls in a loop.
+func (d *Device) Yield() { d.engine.Yield() }
 
 // shutDown releases what the device holds. The lock is not held.
 func (d *Device) shutDown() {

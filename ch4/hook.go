@@ -163,24 +163,3 @@ func (o *op) suspect() {
 		}
 	})
 }
-
-// Attach has f called, without the device's lock, when c is released. The caller holds c.
-func (c *Comm) Attach(f *func()) {
-	c.dev.lock()
-	defer c.dev.unlock()
-	if c.attached == nil {
-		c.attached = map[*func()]bool{}
-	}
-	c.attached[f] = true
-}
-
-// Detach calls f ahead of time, unless it has been called.
-func (c *Comm) Detach(f *func()) {
-	c.dev.lock()
-	attached := c.attached[f]
-	delete(c.attached, f)
-	c.dev.unlock()
-	if attached {
-		(*f)()
-	}
-}

@@ -1,6 +1,9 @@
 package ch4
 
 import (
+	"time"
+
+	"github.com/methane/methane/av"
 	"github.com/methane/methane/ch4/conn"
 	"github.com/methane/methane/ch4/credit"
 	"github.com/methane/methane/datatype"
@@ -176,19 +179,6 @@ func (p *peer) trySend(out *outgoing, more bool) bool {
 	}
 }
 
-// completeSend follows the commit of a send's last packet.
-func (p *peer) completeSend(o *op) {
-	if p.buffered == nil || p.buffered.Transmitted() == p.sent {
-		o.complete(nil)
-		return
-	}
-	o.state, o.sequence = opTransmitting, p.sent
-	p.transmitting.push(o.ref())
-	p.schedule()
-}
-
-func (o *op) transmitted() bool { return o.peer.buffered.Transmitted() >= o.sequence }
-
 // schedule has every poll call advance, until that finds nothing left to do.
 func (p *peer) schedule() {
 	if !p.scheduled {
@@ -197,6 +187,42 @@ func (p *peer) schedule() {
 	}
 	p.dev.engine.Disarm()
 }
+
+// ownWork is the device as a [progress.Source]: its messages to itself, and the peers that have
+// packets queued. It is polled after the transports, which may have made room for those.
+type ownWork struct{ dev *Device }
+
+func (w ownWork) Poll() bool {
+	d := w.dev
+	happened := d.loop.pending
+	if happened {
+		d.deliverToSelf()
+	}
+	for i := 0; i < len(d.scheduled); { // advance may add peers
+		p := d.scheduled[i]
+		moved, more := p.advance()
+		happened = happened || moved
+		if more {
+			i++
+			continue
+		}
+		p.scheduled = false
+		last := len(d.scheduled) - 1
+		d.scheduled[i], d.scheduled[last] = d.scheduled[last], nil
+		d.scheduled = d.scheduled[:last]
+	}
+	return happened
+}
+
+// Arm need not look at the peers: a link that has refused a packet tells when it has room.
+func (w ownWork) Arm() time.Duration {
+	if w.dev.loop.pending {
+		return 0
+	}
+	return netmod.Forever
+}
+
+func (ownWork) Fd() int { return -1 }
 
 // advance serves the peer's queues, and moves a goodbye on.
 func (p *peer) advance() (happened, more bool) {
@@ -227,15 +253,66 @@ func (p *peer) flushBacklog() (happened bool) {
 	return happened
 }
 
-func (p *peer) completeTransmitted() (happened bool) {
-	for ; p.transmitting.len() > 0; happened = true {
-		if ref := *p.transmitting.front(); ref.is(opTransmitting) {
-			if !ref.op.transmitted() {
-				break
-			}
-			ref.op.complete(nil)
-		}
-		p.transmitting.pop()
+// Package conn makes and ends connections. The rest of this file is the device's side of that.
+
+// peerOf returns the record of a process. It fails if the handle is stale.
+func (d *Device) peerOf(h av.Handle) (*peer, error) {
+	entry, err := d.conns.Peer(h)
+	p, _ := entry.(*peer)
+	return p, err
+}
+
+// countNeighbour tells the engine of a rank of another job that competes for this host's cores.
+func (p *peer) countNeighbour(change int) {
+	if p.Process().Neighbour {
+		p.dev.engine.AddNeighbours(change)
 	}
-	return happened
+}
+
+// Wake implements [conn.Peer].
+func (p *peer) Wake() {
+	p.ready = false // until advance has looked at the backlog and the state
+	p.schedule()
+	if p.State() == conn.Flushing {
+		p.dev.engine.WakeBackground()
+	}
+}
+
+// awaited reports whether an operation waits for something that only a connection can bring.
+func (p *peer) awaited() bool {
+	if p.pending > 0 {
+		for o := range p.dev.unfinished() {
+			if o.peer == p && o.waitsUnseen() {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// lastPacketsTime is how long a dead peer's transmitted packets may trail the end of its control socket.
+const lastPacketsTime = 20 * time.Millisecond
+
+// Drain implements [conn.Peer]. It delivers what a peer sent while it lived. It may release the lock for a moment.
+func (p *peer) Drain() {
+	d, epoch := p.dev, p.Epoch()
+	p.pollOut()
+	if p.Epoch() != epoch || p.buffered == nil {
+		return
+	}
+	d.engine.WakeBackground()
+	d.unlock()
+	time.Sleep(lastPacketsTime)
+	d.lock()
+	p.pollOut()
+}
+
+// pollOut polls for a ring's worth of packets. A fabric's poll may advance without showing it.
+func (p *peer) pollOut() {
+	d := p.dev
+	for range 64 {
+		if !d.engine.Drain() && p.buffered == nil {
+			break
+		}
+	}
 }

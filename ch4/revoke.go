@@ -16,7 +16,7 @@ import (
 // it acts on it. So nobody hears that a peer has left before hearing why.
 //
 // Above [tune.FullRelaySize] members, the news is passed on only along existing connections. A
-// member that still misses it finds out from the answer to its next failure query (query.go).
+// member that still misses it finds out from the answer to its next failure query (failure.go).
 
 // maxCause is the longest text of a revocation, which must fit in a packet on any link.
 const maxCause = netmod.MinBody / 8

@@ -207,3 +207,29 @@ func (p *peer) tryEager(c *Comm, buf datatype.Buffer, dest int, tag Tag, more bo
 	p.credit -= credit.Cost(buf.Size)
 	return true
 }
+
+// completeSend follows the commit of a send's last packet.
+func (p *peer) completeSend(o *op) {
+	if p.buffered == nil || p.buffered.Transmitted() == p.sent {
+		o.complete(nil)
+		return
+	}
+	o.state, o.sequence = opTransmitting, p.sent
+	p.transmitting.push(o.ref())
+	p.schedule()
+}
+
+func (o *op) transmitted() bool { return o.peer.buffered.Transmitted() >= o.sequence }
+
+func (p *peer) completeTransmitted() (happened bool) {
+	for ; p.transmitting.len() > 0; happened = true {
+		if ref := *p.transmitting.front(); ref.is(opTransmitting) {
+			if !ref.op.transmitted() {
+				break
+			}
+			ref.op.complete(nil)
+		}
+		p.transmitting.pop()
+	}
+	return happened
+}

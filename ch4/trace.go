@@ -1,8 +1,6 @@
 package ch4
 
 import (
-	"slices"
-
 	"github.com/methane/methane/datatype"
 	"github.com/methane/methane/internal/trace"
 )
@@ -38,28 +36,6 @@ func endMatch(span *trace.Span, takes bool, status *Status, err *error) {
 
 func (c *Comm) recordStart(kind opKind, buf datatype.Buffer, peer int, tag Tag) {
 	trace.Mark(c.call(startingNames[kind], peer, tag, buf.Size))
-}
-
-func (b *Batch) recordStart() {
-	bytes, tag := 0, Service.Tag(0)
-	b.comm.dev.lock()
-	for _, t := range slices.Concat(b.recvs, b.sends) {
-		bytes, tag = bytes+t.buf.Size, t.tag
-	}
-	b.comm.dev.unlock()
-	if tag.Offset() == user {
-		trace.Mark(b.comm.call("Start", ProcNull, AnyTag, bytes))
-	}
-}
-
-// call describes a wait for r, if that is live.
-func (r Request) call(name string) (call trace.Call) {
-	r.look(func(o *op) {
-		if o.comm != nil {
-			call = o.comm.call(name, o.rank, o.tag, 0)
-		}
-	})
-	return call
 }
 
 // callOnMany describes a wait for several requests.

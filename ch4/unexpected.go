@@ -105,33 +105,10 @@ func (s *store) messageOf(e *unexpectedEntry) *message {
 	return e.Value.message
 }
 
-// matchUnexpected gives a receive or a probe the oldest message that it matches, if there is one.
-func (c *Comm) matchUnexpected(o *op) bool {
-	e := c.unexpected.Find(o.pattern)
-	switch {
-	case e == nil:
-		return false
-	case o.kind == opProbe:
-		h := headerOf(e)
-		o.observe(&h)
-		o.complete(nil)
-	case o.kind == opMprobe:
-		o.claim(c.takeUnexpected(e))
-	default:
-		o.receiveStored(c.takeUnexpected(e))
-	}
-	return true
-}
-
 func (c *Comm) takeUnexpected(e *unexpectedEntry) *message {
 	msg := c.dev.store.messageOf(e)
 	c.unexpected.Remove(e)
 	return msg
-}
-
-func (o *op) receiveStored(msg *message) {
-	o.receive(&msg.header, msg.data)
-	o.dev.store.release(msg)
 }
 
 // dropUnexpectedIf drops the unexpected messages that nobody will receive.

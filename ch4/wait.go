@@ -2,9 +2,13 @@ package ch4
 
 import (
 	"context"
+	"reflect"
+	"slices"
+	"sync/atomic"
 
 	"github.com/methane/methane/ch4/conn"
 	"github.com/methane/methane/ch4/progress"
+	"github.com/methane/methane/internal/trace"
 )
 
 // A blocking call waits by hanging a [progress.Waiter] on its op. Whoever completes the op, which is
@@ -42,17 +46,176 @@ func (o *op) wait(ctx context.Context) error {
 	return err
 }
 
-// Progress polls once, for a caller that loops without waiting for anything.
-func (d *Device) Progress() {
-	d.lock()
-	defer d.unlock()
-	if !d.closing {
-		d.engine.Progress()
+// WaitAll collects the requests in turn, and passes each result to report, which must not
+// call the device. If ctx ends, it returns that error and leaves the rest live.
+func WaitAll(ctx context.Context, requests []Request, report func(int, Status, error)) (err error) {
+	if trace.Wanted(ctx) {
+		defer trace.Begin(ctx, callOnMany("WaitAll", len(requests), func(i int) Request { return requests[i] })).End()
 	}
+	var d *Device
+	for i := range requests {
+		r := &requests[i]
+		o := r.op
+		if o == nil {
+			report(i, Status{}, nil)
+			continue
+		}
+		if o.dev != d {
+			if d != nil {
+				d.unlock()
+			}
+			d = o.dev
+			d.lock()
+			d.engine.Flush()
+		}
+		if !r.current() {
+			*r = Request{}
+			report(i, Status{}, errStaleRequest)
+			continue
+		}
+		if o.state != opDone && !o.recvFast() {
+			if err = o.waitWithLast(ctx, requests[len(requests)-1]); err != nil {
+				break
+			}
+		}
+		*r = Request{}
+		status, err := o.collect()
+		report(i, status, err)
+	}
+	if d != nil {
+		d.unlock()
+	}
+	return err
 }
 
-// Backoff paces a short wait on shared memory, which needs no polling.
-func (d *Device) Backoff() progress.Backoff { return d.engine.Backoff() }
+// waitWithLast waits for the op, but first for the last of its list, which takes a whole burst in one go.
+func (o *op) waitWithLast(ctx context.Context, last Request) error {
+	if last.op != nil && last.op.dev == o.dev && last.current() && last.op.state != opDone {
+		o.waiter = &o.dev.nobody
+		_ = last.op.wait(ctx) // if ctx has ended, the next wait says so
+		o.waiter = nil
+	}
+	return o.await(ctx)
+}
 
-// Yield lets others run if they need this core, for a caller that the program calls in a loop.
-func (d *Device) Yield() { d.engine.Yield() }
+// WaitAny waits for one of n requests, and returns its index, or -1 if none is live.
+// An index of -1 with an error means that ctx has ended.
+func WaitAny(ctx context.Context, n int, at func(int) *Request) (int, Status, error) {
+	var d *Device
+	mixed := false
+	for i := range n {
+		if o := at(i).op; o != nil {
+			mixed = mixed || d != nil && d != o.dev
+			d = o.dev
+		}
+	}
+	first, err := -1, error(nil)
+	if mixed {
+		first, err = awaitAcrossDevices(ctx, n, at)
+	} else if d != nil {
+		first, err = d.AwaitAny(ctx, n, at)
+	}
+	if first < 0 {
+		return -1, Status{}, err
+	}
+	status, err := at(first).Wait(ctx)
+	return first, status, err
+}
+
+// AwaitAny returns the index of a request that Wait will not block on. At least one must
+// be live, and all that are must be d's.
+func (d *Device) AwaitAny(ctx context.Context, n int, at func(int) *Request) (first int, err error) {
+	if trace.Wanted(ctx) {
+		defer trace.Begin(ctx, callOnMany("WaitAny", n, func(i int) Request { return *at(i) })).End()
+	}
+	d.lock()
+	defer d.unlock()
+	w := d.engine.NewWaiter()
+	defer d.engine.FreeWaiter(w)
+	for err == nil {
+		for i := range n {
+			if r := at(i); r.op != nil && (!r.current() || r.op.state == opDone) {
+				return i, nil
+			}
+		}
+		setWaiter := func(w *progress.Waiter) {
+			for i := range n {
+				if o := at(i).op; o != nil {
+					o.waiter = w
+				}
+			}
+		}
+		setWaiter(w)
+		err = d.engine.Wait(ctx, w, d.cfg.Callers)
+		setWaiter(nil)
+	}
+	return -1, err
+}
+
+// awaitAcrossDevices is AwaitAny for the rare list that mixes sessions, or has a request from [Failed].
+func awaitAcrossDevices(ctx context.Context, n int, at func(int) *Request) (int, error) {
+	cases := slices.Repeat([]reflect.SelectCase{{Dir: reflect.SelectRecv}}, n+1) // which wait forever without a channel
+	cases[n].Chan = reflect.ValueOf(ctx.Done())
+	for i := range n {
+		if at(i).Ended() {
+			return i, nil
+		}
+		if at(i).Live() {
+			cases[i].Chan = reflect.ValueOf(at(i).Done())
+		}
+	}
+	first, _, _ := reflect.Select(cases)
+	if first == n {
+		return -1, ctx.Err()
+	}
+	return first, nil
+}
+
+// Processes that share memory signal through counters in it. A waiter spins briefly, then
+// polls as for a receive, and then sleeps. A writer that sees sleepers calls Wake.
+
+// Sleepers are counts in shared memory of the waiters that sleep: those of all processes,
+// and those of this one.
+type Sleepers struct{ All, Own *atomic.Int32 }
+
+// AwaitCounter returns when a counter has reached want. It fails as would a receive under tag
+// from the member that is to advance the counter.
+func (c *Comm) AwaitCounter(ctx context.Context, counter *atomic.Uint64, want uint64, from int, tag Tag, s *Sleepers) error {
+	d := c.dev
+	d.lock()
+	defer d.unlock()
+	o := c.newOp(opAwait, from, tag)
+	o.extras().counter = counterWait{counter, want, s}
+	p, err := c.route(from, tag, true)
+	if p != nil {
+		o.dependOn(p)
+	}
+	if err == nil {
+		err = c.checkSenders(o)
+	}
+	if err == nil {
+		d.armWatchdog()
+		err = o.wait(ctx)
+	}
+	o.abort(err) // which is a success if the counter has got there
+	_, err = o.collect()
+	return err
+}
+
+// A counterWait is the [progress.Condition] of AwaitCounter.
+type counterWait struct {
+	counter  *atomic.Uint64
+	want     uint64
+	sleepers *Sleepers
+}
+
+func (w *counterWait) Holds() bool { return w.counter.Load() >= w.want }
+
+func (w *counterWait) Sleeping(sleeping bool) {
+	change := int32(-1)
+	if sleeping {
+		change = 1
+	}
+	w.sleepers.Own.Add(change)
+	w.sleepers.All.Add(change)
+}

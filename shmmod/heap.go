@@ -68,7 +68,7 @@ func findBlock(at uintptr) int {
 }
 
 // Alloc returns size bytes of zeroed heap memory, which is aligned to a page. It is sparse;
-// see sparse.go.
+// see segment.go.
 func Alloc(size int) ([]byte, error) {
 	heap.growing.Lock()
 	defer heap.growing.Unlock()

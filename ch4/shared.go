@@ -7,6 +7,19 @@ import (
 	"github.com/methane/methane/ch4/conn"
 )
 
+// Wake has a member's sleepers look at their counters again.
+func (c *Comm) Wake(member int) {
+	c.dev.lock()
+	defer c.dev.unlock()
+	switch p := c.reachable(member); {
+	case c.dev.closing:
+	case member == c.me:
+		c.dev.engine.Broadcast()
+	case p != nil:
+		p.sendControl(packetWake, 0, 0, 0, "")
+	}
+}
+
 // Members on one host pass file descriptors over their control socket.
 
 // SendFile passes a file to a member that has sent a message before, and so has a control
@@ -19,9 +32,6 @@ func (c *Comm) SendFile(ctx context.Context, file *os.File, member int, tag Tag)
 	}
 	return nil
 }
-
-// ErrorForPeer words a local failure for another process: it names this rank and its host.
-func (d *Device) ErrorForPeer(err error) string { return d.conns.ErrorForPeer(err).Error() }
 
 // RecvFile returns nil, and no error, if there was no descriptor to receive the file in.
 func (c *Comm) RecvFile(ctx context.Context, member int, tag Tag) (*os.File, error) {
@@ -56,4 +66,25 @@ func (p *peer) FileArrived(id conn.FileID, file *os.File) bool {
 	c.files[tag] = file
 	p.dev.engine.Broadcast()
 	return true
+}
+
+// Attach has f called, without the device's lock, when c is released. The caller holds c.
+func (c *Comm) Attach(f *func()) {
+	c.dev.lock()
+	defer c.dev.unlock()
+	if c.attached == nil {
+		c.attached = map[*func()]bool{}
+	}
+	c.attached[f] = true
+}
+
+// Detach calls f ahead of time, unless it has been called.
+func (c *Comm) Detach(f *func()) {
+	c.dev.lock()
+	attached := c.attached[f]
+	delete(c.attached, f)
+	c.dev.unlock()
+	if attached {
+		(*f)()
+	}
 }
