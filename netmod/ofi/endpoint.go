@@ -6,7 +6,6 @@ package ofi
 #include "shim.h"
 #cgo nocallback mofi_post
 #cgo nocallback mofi_read
-#cgo noescape fi_cq_readerr
 */
 import "C"
 
@@ -34,14 +33,14 @@ func probe() (netmod.Info, error) {
 		return netmod.Info{}, fault.Transport.Errorf("ofi: %w", err)
 	}
 	defer p.free()
-	major, minor := version()
-	info := netmod.Info{Provider: p.name(), Version: fmt.Sprintf("%d.%d", major, minor), RDMA: !p.onSockets()}
+	info := netmod.Info{Provider: p.name(), Version: version(), RDMA: !p.onSockets()}
 	if !p.followsConfig() {
 		info.Device = C.GoString(p.info.domain_attr.name)
 	}
 	if p.name() == "verbs;ofi_rxm" {
-		// Its two pools of buffers, and each connection's receives. With less it fails or hangs as it connects.
-		info.Locked, info.LockedPerPeer = 34<<20, 9<<18
+		// With less it fails or hangs as it connects.
+		info.Locked = 34 << 20       // its two pools of buffers
+		info.LockedPerPeer = 9 << 18 // a connection's receives
 	}
 	return info, nil
 }
@@ -51,10 +50,8 @@ type endpoint struct {
 	provider
 	c         *C.struct_mofi_endpoint
 	transport *framed.Transport
-	address   []byte
 	padded    bool                     // parts of transfers begin with [framed.Padding]
-	fd        int                      // the provider's, or -1
-	sleepFd   int                      // the same, or -1 if sleeping on it does not work
+	sleepFd   int                      // the provider's, or -1 if sleeping on it does not work
 	sleep     time.Duration            // the last timed sleep, which stands in for a descriptor
 	contexts  []*C.struct_mofi_context // by the IDs of operations
 	peers     map[string]*peer         // by address
@@ -66,20 +63,35 @@ func open(config netmod.Config) (netmod.Transport, error) {
 		return nil, fault.Transport.Errorf("ofi: %w", err)
 	}
 	e := &endpoint{
-		provider: p, c: (*C.struct_mofi_endpoint)(C.calloc(1, C.sizeof_struct_mofi_endpoint)),
-		peers: make(map[string]*peer), padded: p.streams(),
+		provider: p,
+		c:        clib.New[C.struct_mofi_endpoint](),
+		peers:    make(map[string]*peer),
+		padded:   p.streams(),
 	}
 	name := "ofi/" + p.name()
-	clib.Guard(func() { err = e.enable(config.Peers) })
+	expected := C.size_t(min(max(config.Peers, 16), maxExpected))
+	clib.Guard(func() {
+		err = e.check(C.mofi_open(e.c, p.info, expected, C._Bool(p.onSockets())))
+	})
 	if err != nil {
 		return nil, fault.Transport.Errorf("%s: %w", name, errors.Join(err, e.Close()))
 	}
+	e.sleepFd = int(e.c.fd)
+	if p.name() == "net" {
+		e.sleepFd = -1 // it stays readable for ever
+	}
 	traits := framed.Traits{
-		Name: name, Address: e.address, Logger: config.Logger,
-		FrameSize: p.frameSize(), PartSize: p.partSize(), Window: tune.NetPostedFrames, Receives: p.receives(),
+		Name:      name,
+		Address:   C.GoBytes(unsafe.Pointer(&e.c.address), C.int(e.c.address_size)),
+		FrameSize: p.frameSize(),
+		PartSize:  p.partSize(),
+		Window:    tune.NetPostedFrames,
+		Receives:  p.receives(),
+		Logger:    config.Logger,
 	}
 	if p.onSockets() {
-		traits.OwnSockets, traits.DelayedWrites = true, clib.DelayedWrites
+		traits.OwnSockets = true
+		traits.DelayedWrites = clib.DelayedWrites
 	}
 	e.transport = framed.New(e, traits)
 	return e.transport, nil
@@ -89,98 +101,35 @@ func open(config netmod.Config) (netmod.Transport, error) {
 // in at the first peer, and add more when it runs out.
 const maxExpected = 256
 
-func (e *endpoint) enable(peers int) error {
-	c := e.c
-	av := C.struct_fi_av_attr{_type: e.info.domain_attr.av_type, count: C.size_t(min(max(peers, 16), maxExpected))}
-	for _, step := range []func() error{
-		func() error { return check("fi_fabric", C.mofi_fabric(e.info, &c.fabric)) },
-		func() error { return check("fi_domain", C.fi_domain(c.fabric, e.info, &c.domain, nil)) },
-		func() error { return check("fi_av_open", C.fi_av_open(c.domain, &av, &c.av, nil)) },
-		e.openQueue,
-		func() error { return check("fi_endpoint", C.fi_endpoint(c.domain, e.info, &c.ep, nil)) },
-		func() error { return check("fi_ep_bind", C.fi_ep_bind(c.ep, &c.av.fid, 0)) },
-		func() error { return check("fi_ep_bind", C.fi_ep_bind(c.ep, &c.cq.fid, C.FI_TRANSMIT|C.FI_RECV)) },
-		func() error { return check("fi_enable", C.fi_enable(c.ep)) },
-		e.readAddress,
-	} {
-		if err := step(); err != nil {
-			return err
-		}
-	}
-	if e.fd == 0 {
-		fd := C.int(-1)
-		C.fi_control(&c.cq.fid, C.FI_GETWAIT, unsafe.Pointer(&fd)) // a failure leaves -1
-		e.fd = int(fd)
-	}
-	e.sleepFd = e.fd
-	if e.name() == "net" {
-		e.sleepFd = -1 // it stays readable for ever
-	}
-	return nil
-}
-
-// openQueue does without a descriptor if the provider has none, as efa may not.
-func (e *endpoint) openQueue() error {
-	attr := C.struct_fi_cq_attr{format: C.FI_CQ_FORMAT_MSG, wait_obj: C.FI_WAIT_FD}
-	if !e.onSockets() {
-		// A queue in hardware cannot grow, so it has room for all that may be posted.
-		attr.size = e.info.tx_attr.size + e.info.rx_attr.size
-	}
-	if C.fi_cq_open(e.c.domain, &attr, &e.c.cq, nil) == 0 {
+// check takes the name of the call in which a function of the shim's has failed, or nil.
+func (e *endpoint) check(call *C.char) error {
+	if call == nil {
 		return nil
 	}
-	e.fd, attr.wait_obj = -1, C.FI_WAIT_NONE
-	return check("fi_cq_open", C.fi_cq_open(e.c.domain, &attr, &e.c.cq, nil))
+	return fmt.Errorf("%s: %w", C.GoString(call), errno(-e.c.result))
 }
-
-// maxAddress is far above what any provider uses.
-const maxAddress = 1024
-
-func (e *endpoint) readAddress() error {
-	address, size := make([]byte, maxAddress), C.size_t(maxAddress)
-	err := check("fi_getname", C.fi_getname(&e.c.ep.fid, mem.Base(address), &size))
-	e.address = address[:min(size, maxAddress)]
-	return err
-}
-
-func (e *endpoint) needsMRMode(mode C.int) bool { return e.info.domain_attr.mr_mode&mode != 0 }
 
 // Register registers for the length of one operation. There is no cache to go stale.
 func (e *endpoint) Register(op *framed.Op) error {
-	for id := len(e.contexts); id <= op.ID; id++ {
-		context := (*C.struct_mofi_context)(C.calloc(1, C.sizeof_struct_mofi_context))
-		context.id = C.long(id)
-		e.contexts = append(e.contexts, context)
+	if op.ID == len(e.contexts) {
+		e.contexts = append(e.contexts, clib.New[C.struct_mofi_context]())
+		e.contexts[op.ID].id = C.long(op.ID)
 	}
-	if !e.needsMRMode(C.FI_MR_LOCAL) {
+	if !e.c.registers {
 		return nil
 	}
-	context, access := e.contexts[op.ID], C.uint64_t(C.FI_SEND)
-	if op.Recv {
-		access |= C.FI_RECV
+	failed := C.mofi_register(e.c, e.contexts[op.ID], C._Bool(op.Recv), addressOf(op), C.size_t(len(op.Buf)))
+	if failed != nil {
+		e.Deregister(op)
 	}
-	err := check("fi_mr_reg", C.mofi_register(e.c, context, addressOf(op), C.size_t(len(op.Buf)), access))
-	if err != nil {
-		context.region = nil
-		return err
-	}
-	if e.needsMRMode(C.FI_MR_ENDPOINT) {
-		err = check("fi_mr_bind", C.fi_mr_bind(context.region, &e.c.ep.fid, 0))
-		if err == nil {
-			err = check("fi_mr_enable", C.fi_mr_enable(context.region))
-		}
-		if err != nil {
-			e.Deregister(op)
-		}
-	}
-	return err
+	return e.check(failed)
 }
 
 func (e *endpoint) Deregister(op *framed.Op) { closeRegion(e.contexts[op.ID]) }
 
 func closeRegion(context *C.struct_mofi_context) {
 	if context.region != nil {
-		C.fi_close(&context.region.fid) // fails only for a region that is bound to a counter
+		C.mofi_close(unsafe.Pointer(context.region)) // fails only for a region that is bound to a counter
 		context.region = nil
 	}
 }
@@ -200,7 +149,7 @@ func (e *endpoint) paddingOf(op *framed.Op) int {
 
 func (e *endpoint) Post(op *framed.Op) bool {
 	var to *peer
-	var handle C.fi_addr_t
+	var handle C.uint64_t
 	if !op.Recv {
 		to = op.Conn.(*conn).peer
 		handle = to.handle
@@ -211,20 +160,13 @@ func (e *endpoint) Post(op *framed.Op) bool {
 	C.mofi_post(unchecked(e.c), unchecked(e.contexts[op.ID]), C._Bool(op.Recv),
 		C.size_t(e.paddingOf(op)), addressOf(op), C.size_t(len(op.Buf)), handle, C.uint64_t(op.Tag))
 	result := e.c.result
-	if to != nil && result != -C.FI_EAGAIN {
+	if result == -C.FI_EAGAIN {
+		return false
+	}
+	if to != nil {
 		to.unreachable = result != 0
 	}
-	switch {
-	case result == 0:
-	case result == -C.FI_EAGAIN:
-		return false
-	case op.Conn == nil:
-		e.transport.Break(errno(-result))
-		return false
-	default:
-		e.transport.Complete(op, 0, errno(-result))
-	}
-	return true
+	return result == 0 || e.transport.EndAtOnce(op, errno(-result))
 }
 
 // drainBeforeConnect has rxm take in what has arrived, before a send that may connect. As it connects it
@@ -237,42 +179,28 @@ func (e *endpoint) drainBeforeConnect() {
 	}
 }
 
-// Cancel needs no result: the completion tells how the receive ended.
-func (e *endpoint) Cancel(op *framed.Op) {
-	C.fi_cancel(&e.c.ep.fid, unsafe.Pointer(e.contexts[op.ID]))
-}
+func (e *endpoint) Cancel(op *framed.Op) { C.mofi_cancel(e.c, e.contexts[op.ID]) }
 
 func (e *endpoint) Poll() bool {
 	C.mofi_read(unchecked(e.c))
 	n := e.c.result
-	switch {
-	case n == -C.FI_EAGAIN, n == 0:
-		return false
-	case n == -C.FI_EAVAIL:
-		e.readError()
-	case n < 0:
-		e.transport.Break(errno(-n))
+	if n <= 0 {
+		if n < 0 && n != -C.FI_EAGAIN {
+			e.transport.Break(errno(-n))
+		}
 		return false
 	}
-	for i := range n {
-		done := &e.c.done[i]
-		e.complete(done.op_context, int(done.len), nil)
+	var err error
+	if e.c.error != 0 {
+		err = errno(e.c.error)
+	}
+	for _, done := range e.c.done[:n] {
+		context := (*C.struct_mofi_context)(done.op_context)
+		op := e.transport.Op(int(context.id))
+		e.transport.Complete(op, int(done.len)-e.paddingOf(op), err)
 	}
 	e.sleep = 0
 	return true
-}
-
-// readError takes a failure from the queue. One without a context concerns no operation of ours.
-func (e *endpoint) readError() {
-	var failure C.struct_fi_cq_err_entry
-	if C.fi_cq_readerr(e.c.cq, &failure, 0) > 0 && failure.op_context != nil {
-		e.complete(failure.op_context, 0, errno(max(failure.err, -failure.err)))
-	}
-}
-
-func (e *endpoint) complete(context unsafe.Pointer, n int, err error) {
-	op := e.transport.Op(int((*C.struct_mofi_context)(context).id))
-	e.transport.Complete(op, n-e.paddingOf(op), err)
 }
 
 // Arm has an idle transport without a descriptor polled less and less often.
@@ -291,16 +219,16 @@ func (e *endpoint) Arm() time.Duration {
 
 func (e *endpoint) Fd() int { return e.sleepFd }
 
+func closeObject(object unsafe.Pointer) error {
+	if result := C.mofi_close(object); result < 0 {
+		return fmt.Errorf("fi_close: %w", errno(-result))
+	}
+	return nil
+}
+
 func (e *endpoint) Close() error {
 	c := e.c
-	// Every object begins with its fid.
-	closeObject := func(object unsafe.Pointer) error {
-		if object == nil {
-			return nil
-		}
-		return check("fi_close", C.fi_close((*C.struct_fid)(object)))
-	}
-	if e.needsMRMode(C.FI_MR_ENDPOINT) { // then regions hold the endpoint open
+	if c.binds_regions { // then regions hold the endpoint open
 		for _, context := range e.contexts {
 			closeRegion(context)
 		}
@@ -308,14 +236,14 @@ func (e *endpoint) Close() error {
 	err := closeObject(unsafe.Pointer(c.ep))
 	for _, context := range e.contexts {
 		closeRegion(context)
-		C.free(unsafe.Pointer(context))
+		clib.Free(context)
 	}
 	err = errors.Join(err, closeObject(unsafe.Pointer(c.cq)), closeObject(unsafe.Pointer(c.av)))
 	// If rxm lost a transfer to a dead peer, it keeps the domain busy. That harms nobody.
 	if closeObject(unsafe.Pointer(c.domain)) == nil {
 		err = errors.Join(err, closeObject(unsafe.Pointer(c.fabric)))
 	}
-	C.free(unsafe.Pointer(c))
+	clib.Free(c)
 	e.free()
 	return err
 }

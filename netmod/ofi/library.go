@@ -15,7 +15,6 @@ import (
 	"strconv"
 	"sync"
 	"syscall"
-	"unsafe"
 
 	"github.com/methane/methane/netmod/internal/clib"
 	"github.com/methane/methane/netmod/internal/framed"
@@ -30,15 +29,7 @@ var load = sync.OnceValue(func() error {
 		return clib.NoHeaders("libfabric", "libfabric-dev", "libfabric-devel")
 	}
 	configure()
-	// The versions are those that go with the interface of 1.17, which later libraries keep.
-	return clib.Load("libfabric.so.1", []clib.Symbol{
-		{Name: "fi_getinfo", Version: "FABRIC_1.3", Pointer: unsafe.Pointer(&C.mofi.getinfo)},
-		{Name: "fi_dupinfo", Version: "FABRIC_1.3", Pointer: unsafe.Pointer(&C.mofi.dupinfo)},
-		{Name: "fi_freeinfo", Version: "FABRIC_1.3", Pointer: unsafe.Pointer(&C.mofi.freeinfo)},
-		{Name: "fi_fabric", Version: "FABRIC_1.1", Pointer: unsafe.Pointer(&C.mofi.fabric)},
-		{Name: "fi_strerror", Pointer: unsafe.Pointer(&C.mofi.strerror)},
-		{Name: "fi_version", Pointer: unsafe.Pointer(&C.mofi.version)},
-	}, "fi_version")
+	return clib.Load("libfabric.so.1", C.MOFI_NAMES, &C.mofi, "fi_version")
 })
 
 // configure makes the settings that libfabric takes only from the environment.
@@ -68,9 +59,9 @@ func configure() {
 	}
 }
 
-func version() (major, minor int) {
-	packed := int(C.mofi_version())
-	return packed >> 16, packed & 0xffff
+func version() string {
+	packed := C.mofi_version()
+	return fmt.Sprintf("%d.%d", packed>>16, packed&0xffff)
 }
 
 // An errno is a positive libfabric error number.
@@ -80,11 +71,3 @@ func (e errno) Error() string { return C.GoString(C.mofi_strerror(C.int(e))) }
 
 // Unwrap relies on libfabric's numbers being the system's, where the system has them.
 func (e errno) Unwrap() error { return syscall.Errno(e) }
-
-// check turns the result of a call into an error.
-func check(call string, result C.int) error {
-	if result < 0 {
-		return fmt.Errorf("%s: %w", call, errno(-result))
-	}
-	return nil
-}

@@ -26,7 +26,7 @@ func TestConformanceOfNativeTCP(t *testing.T) {
 		t.Fatal(err)
 	}
 	native := "tcp"
-	if major, minor := version(); major == 1 && minor == 17 {
+	if version() == "1.17" {
 		native = "net"
 	}
 	netmodtest.WithSettings(t, func(t *testing.T) {

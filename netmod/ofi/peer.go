@@ -20,7 +20,7 @@ import (
 type peer struct {
 	address string
 	host    netip.Addr // if the address is an IP one
-	handle  C.fi_addr_t
+	handle  C.uint64_t
 	links   int // the closed ones that linger too
 	removed bool
 	// The last send failed at once. rxm may then have a connection without an endpoint,
@@ -40,14 +40,14 @@ func (c *conn) Connect(address []byte, _ uint64) error {
 	e := c.e
 	p := e.peers[string(address)]
 	if p == nil {
-		if len(address) != len(e.address) && e.info.addr_format != C.FI_ADDR_STR {
+		if len(address) != int(e.c.address_size) && e.info.addr_format != C.FI_ADDR_STR {
 			return errors.New("the peer's address is of another kind than ours")
 		}
 		// The provider reads as much as it sees fit, so the address is followed by zeros.
-		padded := make([]byte, maxAddress+1)
-		copy(padded[:maxAddress], address)
-		var handle C.fi_addr_t
-		if n := C.fi_av_insert(e.c.av, mem.Base(padded), 1, &handle, 0, nil); n != 1 {
+		padded := make([]byte, C.MOFI_ADDRESS+1)
+		copy(padded[:C.MOFI_ADDRESS], address)
+		var handle C.uint64_t
+		if n := C.mofi_insert(e.c, mem.Base(padded), &handle); n != 1 {
 			return fmt.Errorf("fi_av_insert: %w", errno(max(-n, C.FI_EINVAL)))
 		}
 		p = &peer{address: string(address), host: e.host(address), handle: handle}
@@ -74,7 +74,7 @@ func (c *conn) Abort() (others []*framed.Link) {
 	switch {
 	case len(others) > 0:
 	case byHost:
-		sockets.End(sockets.To(p.host, e.fd))
+		sockets.End(sockets.To(p.host, int(e.c.fd)))
 	case e.layeredOnRxm():
 		e.remove(p)
 	}
@@ -94,8 +94,7 @@ func (e *endpoint) remove(p *peer) {
 	if p.unreachable && e.layeredOnRxm() {
 		return // it has no connection to end, and its entry serves the next link to it
 	}
-	handle := p.handle
-	C.fi_av_remove(e.c.av, &handle, 1, 0) // if it fails, the entry merely stays
+	C.mofi_remove(e.c, p.handle)
 	p.removed = true
 	delete(e.peers, p.address)
 }

@@ -50,8 +50,10 @@ func (p provider) followsConfig() bool {
 // streams reports whether a message of any length goes into a TCP socket as it is.
 // After 1.17, rxm cuts long ones up, and loses their receives if the sender dies.
 func (p provider) streams() bool {
-	major, minor := version()
-	return p.name() == "tcp" || p.name() == "net" || p.name() == "tcp;ofi_rxm" && major == 1 && minor == 17
+	if p.name() == "tcp;ofi_rxm" {
+		return version() == "1.17"
+	}
+	return p.name() == "tcp" || p.name() == "net"
 }
 
 func (p provider) frameSize() int {
@@ -74,9 +76,13 @@ func (p provider) receives() int {
 func (p provider) partSize() int { return int(min(p.info.ep_attr.max_msg_size, maxPart)) }
 
 func (p provider) usable() bool {
+	for layer := range strings.SplitSeq(p.name(), ";") {
+		if slices.Contains(unfit, layer) {
+			return false
+		}
+	}
 	tagBits := bits.Len64(uint64(p.info.ep_attr.mem_tag_format))
-	return (tagBits == 0 || tagBits >= framed.TagBits) && p.partSize() >= p.frameSize() &&
-		!slices.ContainsFunc(strings.Split(p.name(), ";"), func(layer string) bool { return slices.Contains(unfit, layer) })
+	return (tagBits == 0 || tagBits >= framed.TagBits) && p.partSize() >= p.frameSize()
 }
 
 // host decodes a fabric address, if it is an IP one.
@@ -95,34 +101,21 @@ func (p provider) localAddr() netip.Addr {
 	return p.host(C.GoBytes(p.info.src_addr, C.int(p.info.src_addrlen)))
 }
 
-// newHints says what we need, and which of a provider's demands we can meet.
-func newHints() *C.struct_fi_info {
-	hints := C.mofi_dupinfo(nil)
-	hints.caps = C.FI_TAGGED | C.FI_REMOTE_COMM
-	hints.mode = C.FI_CONTEXT | C.FI_CONTEXT2
-	hints.ep_attr._type = C.FI_EP_RDM
-	domain := hints.domain_attr
-	domain.threading = C.FI_THREAD_DOMAIN
-	C.mofi_want_manual_progress(domain)
-	domain.resource_mgmt = C.FI_RM_ENABLED
-	domain.mr_mode = C.FI_MR_LOCAL | C.FI_MR_VIRT_ADDR | C.FI_MR_ALLOCATED | C.FI_MR_PROV_KEY | C.FI_MR_ENDPOINT
-	return hints
-}
-
-// query returns a list that the caller frees, and its members.
-func query(node string, flags C.uint64_t, hints *C.struct_fi_info) (list provider, members []provider) {
-	var text clib.Strings
-	defer text.Free()
-	var source *C.char
-	if node != "" {
-		source = (*C.char)(text.New(node))
-	}
+// query returns the list that a call of the shim's makes, which the caller frees, and its members.
+func query(call func(list **C.struct_fi_info)) (list provider, members []provider) {
 	// The first call loads the providers. A failure leaves the list empty.
-	clib.Guard(func() { C.mofi_getinfo(source, flags, hints, &list.info) })
+	clib.Guard(func() { call(&list.info) })
 	for info := list.info; info != nil; info = info.next {
 		members = append(members, provider{info})
 	}
 	return list, members
+}
+
+// find returns the providers that can run here, or the named one on a local address.
+func find(name, address string) (list provider, members []provider) {
+	return query(func(list **C.struct_fi_info) {
+		C.mofi_find(clib.String[C.char](name), clib.String[C.char](address), list)
+	})
 }
 
 // choose returns the best provider that FI_PROVIDER allows, for the caller to
@@ -131,9 +124,7 @@ func choose(local netip.Addr) (provider, error) {
 	if err := load(); err != nil {
 		return provider{}, err
 	}
-	hints := newHints()
-	defer C.mofi_freeinfo(hints)
-	list, found := query("", 0, hints)
+	list, found := find("", "")
 	defer list.free()
 	found = slices.DeleteFunc(found, func(p provider) bool { return !p.usable() })
 	if len(found) == 0 {
@@ -146,33 +137,38 @@ func choose(local netip.Addr) (provider, error) {
 	})
 	if len(found) == 0 {
 		name := interfaceSettings[core]
-		return provider{}, fmt.Errorf("%s=%q names no interface that provider %s can use", name, os.Getenv(name), core)
+		return provider{}, fmt.Errorf("%s=%q names no interface that provider %s can use",
+			name, os.Getenv(name), core)
 	}
-	best := found[max(0, slices.IndexFunc(found, func(p provider) bool { return !p.onSockets() }))]
+	firstRDMA := slices.IndexFunc(found, func(p provider) bool { return !p.onSockets() })
+	best := found[max(firstRDMA, 0)]
 	local = local.Unmap()
 	if best.followsConfig() && local.IsValid() {
-		hints.fabric_attr.prov_name = C.CString(best.name()) // freed with the hints
-		bound, onLocal := query(local.String(), C.FI_SOURCE, hints)
+		bound, onLocal := find(best.name(), local.String())
 		defer bound.free()
 		if len(onLocal) == 0 {
 			return provider{}, fmt.Errorf("provider %s cannot use the address %v", best.name(), local)
 		}
 		best = onLocal[0]
-	} else if i := slices.IndexFunc(found, func(p provider) bool {
-		return p.name() == best.name() && local.IsValid() && p.localAddr() == local.WithZone("")
-	}); i >= 0 {
-		best = found[i]
+	} else if local.IsValid() {
+		for _, p := range found {
+			if p.name() == best.name() && p.localAddr() == local.WithZone("") {
+				best = p
+				break
+			}
+		}
 	}
 	return provider{C.mofi_dupinfo(best.info)}, nil
 }
 
 func noProvider() error {
-	list, all := query("", C.FI_PROV_ATTR_ONLY, nil)
+	list, all := query(func(list **C.struct_fi_info) { C.mofi_list(list) })
 	defer list.free()
 	var names []string
 	for _, p := range all {
 		name := p.name()
-		if !slices.Contains(unfit, name) && !strings.HasPrefix(name, "ofi_hook") && !strings.HasPrefix(name, "off_") {
+		auxiliary := strings.HasPrefix(name, "ofi_hook") || strings.HasPrefix(name, "off_")
+		if !auxiliary && !slices.Contains(unfit, name) {
 			names = append(names, name)
 		}
 	}
@@ -181,7 +177,6 @@ func noProvider() error {
 	if strings.Contains(wanted, "mlx") {
 		advice = "; for what mlx drives, set METHANE_NETMOD=ucx"
 	}
-	major, minor := version()
-	return fmt.Errorf("no provider works here with FI_PROVIDER=%q; libfabric %d.%d has these to try: %s%s",
-		wanted, major, minor, strings.Join(names, ", "), advice)
+	return fmt.Errorf("no provider works here with FI_PROVIDER=%q; libfabric %s has these to try: %s%s",
+		wanted, version(), strings.Join(names, ", "), advice)
 }

@@ -9,7 +9,6 @@ struct mucx_library mucx;
 import "C"
 
 import (
-	"errors"
 	"fmt"
 	"net"
 	"net/netip"
@@ -18,7 +17,6 @@ import (
 	"strconv"
 	"strings"
 	"sync"
-	"unsafe"
 
 	"github.com/methane/methane/netmod/internal/clib"
 	"github.com/methane/methane/netmod/internal/framed"
@@ -30,22 +28,17 @@ var load = sync.OnceValue(func() error {
 		return clib.NoHeaders("UCX 1.13 or later", "libucx-dev", "ucx-devel")
 	}
 	configure()
-	names := strings.Fields(C.GoString(C.mucx_names()))
-	// The structure has one function pointer for each name, and nothing else.
-	pointers := unsafe.Slice((*unsafe.Pointer)(unsafe.Pointer(&C.mucx)), len(names))
-	var symbols []clib.Symbol
-	for i, name := range names {
-		symbols = append(symbols, clib.Symbol{Name: name, Pointer: unsafe.Pointer(&pointers[i])})
-	}
 	// These two are in libucs, which makes the tcp transport's socket calls, and in libuct, which reads the routes.
-	if err := clib.Load("libucp.so.0", symbols, "ucs_status_string", "uct_query_components"); err != nil {
+	err := clib.Load("libucp.so.0", C.MUCX_NAMES, &C.mucx, "ucs_status_string", "uct_query_components")
+	if err != nil {
 		return err
 	}
 	// Over TCP, 1.13 aborts if a peer dies while it sends from the user's buffer.
 	// 1.22 does not. Those before it are made to copy.
 	var major, minor, release C.unsigned
 	C.mucx_version(&major, &minor, &release)
-	version, before122 = fmt.Sprintf("%d.%d.%d", major, minor, release), major == 1 && minor < 22
+	version = fmt.Sprintf("%d.%d.%d", major, minor, release)
+	before122 = major == 1 && minor < 22
 	if before122 {
 		clib.SetDefault("UCX_TCP_MAX_IOV", "0")
 	}
@@ -85,7 +78,7 @@ func configure() {
 // A status is a UCX error.
 type status C.ucs_status_t
 
-func (s status) Error() string { return C.GoString(C.mucx_status(C.ucs_status_t(s))) }
+func (s status) Error() string { return C.GoString(C.mucx_status(C.int(s))) }
 
 func asError(result C.ucs_status_t) error {
 	if result == C.UCS_OK {
@@ -94,11 +87,11 @@ func asError(result C.ucs_status_t) error {
 	return status(result)
 }
 
-func check(call string, result C.ucs_status_t) error {
-	if err := asError(result); err != nil {
-		return fmt.Errorf("%s: %w", call, err)
+func check(result C.mucx_result) error {
+	if result.call == nil {
+		return nil
 	}
-	return nil
+	return fmt.Errorf("%s: %w", C.GoString(result.call), status(result.status))
 }
 
 // newContext starts UCX. If local is valid, TCP keeps to its interface.
@@ -106,53 +99,41 @@ func newContext(local netip.Addr, peers int) (context C.ucp_context_h, err error
 	if err := load(); err != nil {
 		return nil, err
 	}
-	// Frames go eagerly, so that they need nothing of a sender that may die.
-	settings := map[string]string{"RNDV_THRESH": strconv.Itoa(framed.WideFrame + 1)}
+	var allowed string
 	if local.IsValid() && os.Getenv("UCX_NET_DEVICES") == "" {
-		if settings["NET_DEVICES"], err = devices(local); err != nil {
+		if allowed, err = devices(local); err != nil {
 			return nil, err
 		}
 	}
-	clib.Guard(func() { context, err = start(settings, peers) })
-	if err != nil {
+	if context, err = start("", allowed, peers); err != nil {
 		return nil, fmt.Errorf("%w, with UCX_TLS=%q and UCX_NET_DEVICES=%q%s",
 			err, os.Getenv("UCX_TLS"), os.Getenv("UCX_NET_DEVICES"), alternatives())
 	}
 	return context, nil
 }
 
-func start(settings map[string]string, peers int) (context C.ucp_context_h, err error) {
-	var config *C.ucp_config_t
-	if err := check("ucp_config_read", C.mucx_config_read(&config)); err != nil {
-		return nil, err
-	}
-	defer C.mucx_config_release(config)
-	var text clib.Strings
-	defer text.Free()
-	for name, value := range settings {
-		result := C.mucx_config_modify(config, (*C.char)(text.New(name)), (*C.char)(text.New(value)))
-		if err := check("UCX_"+name, result); err != nil {
-			return nil, err
-		}
-	}
-	params := C.ucp_params_t{
-		field_mask:        C.UCP_PARAM_FIELD_FEATURES | C.UCP_PARAM_FIELD_ESTIMATED_NUM_EPS,
-		features:          C.UCP_FEATURE_TAG | C.UCP_FEATURE_WAKEUP,
-		estimated_num_eps: C.size_t(max(peers, 1)),
-	}
-	err = check("ucp_init", C.mucx_init(&params, config, &context))
+// start leaves an empty setting to the environment.
+func start(transports, devices string, peers int) (context C.ucp_context_h, err error) {
+	// Frames go eagerly, so that they need nothing of a sender that may die.
+	threshold := strconv.Itoa(framed.WideFrame + 1)
+	clib.Guard(func() {
+		err = check(C.mucx_init(
+			clib.String[C.char](threshold),
+			clib.String[C.char](transports),
+			clib.String[C.char](devices),
+			C.size_t(max(peers, 1)), &context))
+	})
 	return context, err
 }
 
 // alternatives tells what UCX would have without the user's settings.
-func alternatives() (text string) {
-	clib.Guard(func() {
-		if context, err := start(map[string]string{"TLS": "all", "NET_DEVICES": "all"}, 1); err == nil {
-			defer C.mucx_cleanup(context)
-			text = "; this host has " + strings.Join(resources(context), ", ")
-		}
-	})
-	return text
+func alternatives() string {
+	context, err := start("all", "all", 1)
+	if err != nil {
+		return ""
+	}
+	defer C.mucx_cleanup(context)
+	return "; this host has " + strings.Join(resources(context), ", ")
 }
 
 // devices lists the interface that has local, and every RDMA port.
@@ -162,28 +143,28 @@ func devices(local netip.Addr) (string, error) {
 		return "", err
 	}
 	ip := net.IP(local.AsSlice())
-	i := slices.IndexFunc(interfaces, func(device net.Interface) bool {
-		addresses, _ := device.Addrs() // one that has gone meanwhile has none
-		return slices.ContainsFunc(addresses, func(address net.Addr) bool {
-			network, ok := address.(*net.IPNet)
-			return ok && (network.IP.Equal(ip) || ip.IsLoopback() && network.IP.IsLoopback())
-		})
-	})
-	if i < 0 {
-		return "", errors.New("no interface has the address " + local.String())
+	isLocal := func(address net.Addr) bool {
+		network, ok := address.(*net.IPNet)
+		return ok && (network.IP.Equal(ip) || ip.IsLoopback() && network.IP.IsLoopback())
 	}
-	names := []string{interfaces[i].Name}
-	for _, device := range rdma.Devices() {
-		names = append(names, device.Ports...)
+	for _, candidate := range interfaces {
+		addresses, _ := candidate.Addrs() // one that has gone meanwhile has none
+		if slices.ContainsFunc(addresses, isLocal) {
+			names := []string{candidate.Name}
+			for _, device := range rdma.Devices() {
+				names = append(names, device.Ports...)
+			}
+			return strings.Join(names, ","), nil
+		}
 	}
-	return strings.Join(names, ","), nil
+	return "", fmt.Errorf("no interface has the address %v", local)
 }
 
 // resources lists what a context can use between hosts, as in "rc_verbs/mlx5_0:1".
 // UCX tells only in print.
 func resources(context C.ucp_context_h) (names []string) {
 	text := C.mucx_describe(context)
-	defer C.free(unsafe.Pointer(text))
+	defer clib.Free(text)
 	for _, word := range strings.Fields(C.GoString(text)) {
 		transport, _, isResource := strings.Cut(word, "/")
 		family, _, _ := strings.Cut(transport, "_")

@@ -7,8 +7,9 @@ import "C"
 
 import (
 	"net/netip"
-	"unsafe"
 
+	"github.com/methane/methane/internal/mem"
+	"github.com/methane/methane/netmod/internal/clib"
 	"github.com/methane/methane/netmod/internal/framed"
 	"github.com/methane/methane/netmod/internal/sockets"
 )
@@ -26,12 +27,14 @@ type peer struct {
 
 const hostSize = 16
 
-func (p *peer) host() netip.Addr { return netip.AddrFrom16([hostSize]byte([]byte(p.address))).Unmap() }
+func (p *peer) host() netip.Addr {
+	return netip.AddrFrom16([hostSize]byte([]byte(p.address))).Unmap()
+}
 
 func (p *peer) disconnect() {
 	if p.c != nil {
 		C.mucx_disconnect(p.c)
-		C.free(unsafe.Pointer(p.c))
+		clib.Free(p.c)
 		p.c = nil
 	}
 }
@@ -41,7 +44,8 @@ func (w *worker) dropFailed() {
 		if p.c == nil || p.c.status == C.UCS_OK {
 			continue
 		}
-		for _, link := range w.transport.OpenLinks(func(c framed.Conn) bool { return c.(*conn).peer == p }) {
+		links := w.transport.OpenLinks(func(c framed.Conn) bool { return c.(*conn).peer == p })
+		for _, link := range links {
 			link.ConnectionLost(asError(p.c.status))
 		}
 		p.disconnect()
@@ -85,11 +89,11 @@ func (c *conn) endpoint() (*C.struct_mucx_peer, error) {
 	if p.c != nil || c.link.Err() != nil {
 		return p.c, c.link.Err()
 	}
-	made := (*C.struct_mucx_peer)(C.calloc(1, C.sizeof_struct_mucx_peer))
+	made := clib.New[C.struct_mucx_peer]()
 	made.worker = c.w.c
 	address := []byte(p.address[hostSize:])
-	if err := check("ucp_ep_create", C.mucx_connect(made, unsafe.Pointer(&address[0]))); err != nil {
-		C.free(unsafe.Pointer(made))
+	if err := check(C.mucx_connect(made, mem.Base(address))); err != nil {
+		clib.Free(made)
 		return nil, err
 	}
 	p.c = made
@@ -104,7 +108,7 @@ func (c *conn) Abort() (others []*framed.Link) {
 		return nil
 	}
 	// The peer's sockets cannot be told from its neighbours'.
-	found := sockets.To(p.host(), c.w.fd)
+	found := sockets.To(p.host(), c.w.Fd())
 	others = c.w.transport.OpenLinks(func(other framed.Conn) bool {
 		q := other.(*conn).peer
 		return q == p || len(found) > 0 && q.host() == p.host()

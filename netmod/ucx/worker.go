@@ -16,7 +16,6 @@ import (
 	"net/netip"
 	"strings"
 	"time"
-	"unsafe"
 
 	"github.com/methane/methane/internal/fault"
 	"github.com/methane/methane/internal/mem"
@@ -37,7 +36,8 @@ func probe() (netmod.Info, error) {
 	defer C.mucx_cleanup(context)
 	found := resources(context)
 	if len(found) == 0 {
-		return netmod.Info{}, fault.Transport.Errorf("ucx: UCX_TLS and UCX_NET_DEVICES leave no network%s", alternatives())
+		return netmod.Info{}, fault.Transport.Errorf(
+			"ucx: UCX_TLS and UCX_NET_DEVICES leave no network%s", alternatives())
 	}
 	info := netmod.Info{Provider: strings.Join(found, ","), Version: version, RDMA: anyRDMA(found)}
 	if info.RDMA {
@@ -48,9 +48,7 @@ func probe() (netmod.Info, error) {
 
 // A worker implements [framed.Fabric] and [framed.Registrar].
 type worker struct {
-	context   C.ucp_context_h
 	c         *C.struct_mucx_worker
-	fd        int
 	registers bool // see Register
 	transport *framed.Transport
 	ops       []*C.struct_mucx_op // by ID
@@ -65,18 +63,25 @@ func open(config netmod.Config) (netmod.Transport, error) {
 	}
 	onRDMA := anyRDMA(resources(context))
 	w := &worker{
-		context: context, c: (*C.struct_mucx_worker)(C.calloc(1, C.sizeof_struct_mucx_worker)),
-		peers: make(map[string]*peer), registers: before122 && onRDMA,
+		c:         clib.New[C.struct_mucx_worker](),
+		peers:     make(map[string]*peer),
+		registers: before122 && onRDMA,
 	}
-	var address []byte
-	clib.Guard(func() { address, err = w.start() })
+	w.c.context = context
+	clib.Guard(func() { err = check(C.mucx_start(w.c)) })
 	if err != nil {
 		return nil, fault.Transport.Errorf("ucx: %w", errors.Join(err, w.Close()))
 	}
 	host := local.As16()
 	traits := framed.Traits{
-		Name: "ucx", Address: append(host[:], address...), OwnSockets: true, Logger: config.Logger,
-		FrameSize: framed.WideFrame, PartSize: 1 << 30, Window: tune.NetPostedFrames, Receives: tune.NetTransfers,
+		Name:       "ucx",
+		Address:    append(host[:], C.GoBytes(w.c.address, w.c.address_size)...),
+		FrameSize:  framed.WideFrame,
+		PartSize:   1 << 30,
+		Window:     tune.NetPostedFrames,
+		Receives:   tune.NetTransfers,
+		OwnSockets: true,
+		Logger:     config.Logger,
 	}
 	if !onRDMA {
 		traits.DelayedWrites = clib.DelayedWrites
@@ -85,53 +90,26 @@ func open(config netmod.Config) (netmod.Transport, error) {
 	return w.transport, nil
 }
 
-// start makes the worker, and returns its address.
-func (w *worker) start() ([]byte, error) {
-	params := C.ucp_worker_params_t{field_mask: C.UCP_WORKER_PARAM_FIELD_THREAD_MODE}
-	params.thread_mode = C.UCS_THREAD_MODE_SERIALIZED // since goroutines move between threads
-	if err := check("ucp_worker_create", C.mucx_worker_create(w.context, &params, w.c)); err != nil {
-		return nil, err
-	}
-	// UCX's own shared memory does not survive a peer's death, so it is left out.
-	attr := C.ucp_worker_attr_t{
-		field_mask:    C.UCP_WORKER_ATTR_FIELD_ADDRESS | C.UCP_WORKER_ATTR_FIELD_ADDRESS_FLAGS,
-		address_flags: C.UCP_WORKER_ADDRESS_FLAG_NET_ONLY,
-	}
-	if err := check("ucp_worker_query", C.mucx_query(w.c, &attr)); err != nil {
-		return nil, err
-	}
-	defer C.mucx_release_address(w.c, attr.address)
-	var fd C.int
-	err := check("ucp_worker_get_efd", C.mucx_fd(w.c, &fd))
-	w.fd = int(fd)
-	return C.GoBytes(unsafe.Pointer(attr.address), C.int(attr.address_length)), err
-}
-
 // Register registers the buffer of a large send on RDMA, for the versions that need it. With
 // their cache off, they crash as they invalidate a registration of their own when its peer dies.
 func (w *worker) Register(op *framed.Op) error {
-	for id := len(w.ops); id <= op.ID; id++ {
-		c := (*C.struct_mucx_op)(C.calloc(1, C.sizeof_struct_mucx_op))
-		c.worker, c.id = w.c, C.long(id)
+	if op.ID == len(w.ops) {
+		c := clib.New[C.struct_mucx_op]()
+		c.worker, c.id = w.c, C.long(op.ID)
 		w.ops = append(w.ops, c)
 	}
 	if !w.registers || op.Recv || len(op.Buf) <= framed.WideFrame {
 		return nil
 	}
-	c := w.ops[op.ID]
-	err := check("ucp_mem_map", C.mucx_register(w.context, c, addressOf(op), C.size_t(len(op.Buf))))
-	if err != nil {
-		c.region = nil
-	}
-	return err
+	return check(C.mucx_register(w.ops[op.ID], addressOf(op), C.size_t(len(op.Buf))))
 }
 
-func (w *worker) Deregister(op *framed.Op) { w.deregister(w.ops[op.ID]) }
+func (w *worker) Deregister(op *framed.Op) { deregister(w.ops[op.ID]) }
 
 // deregister leaves the region of an abandoned send to the Poll that sees its end.
-func (w *worker) deregister(c *C.struct_mucx_op) {
+func deregister(c *C.struct_mucx_op) {
 	if c.region != nil && c.request == nil {
-		C.mucx_deregister(w.context, c)
+		C.mucx_deregister(c)
 		c.region = nil
 	}
 }
@@ -144,19 +122,11 @@ func (w *worker) Post(op *framed.Op) bool {
 	if !op.Recv {
 		var err error
 		if to, err = op.Conn.(*conn).endpoint(); err != nil {
-			w.transport.Complete(op, 0, err)
-			return true
+			return w.transport.EndAtOnce(op, err)
 		}
 	}
-	switch result := C.mucx_post(w.ops[op.ID], to, addressOf(op), C.size_t(len(op.Buf)), C.uint64_t(op.Tag)); {
-	case result == C.UCS_INPROGRESS:
-	case op.Conn == nil:
-		w.transport.Break(asError(result))
-		return false
-	default:
-		w.transport.Complete(op, 0, asError(result))
-	}
-	return true
+	result := C.mucx_post(w.ops[op.ID], to, addressOf(op), C.size_t(len(op.Buf)), C.uint64_t(op.Tag))
+	return result == C.UCS_INPROGRESS || w.transport.EndAtOnce(op, asError(result))
 }
 
 func (w *worker) Cancel(op *framed.Op) { C.mucx_cancel(w.ops[op.ID]) }
@@ -172,7 +142,7 @@ func (w *worker) Poll() bool {
 	for c != nil {
 		done := *c
 		release(c)
-		w.deregister(c)
+		deregister(c)
 		w.transport.Complete(w.transport.Op(int(done.id)), int(done.length), asError(done.status))
 		c = done.next
 	}
@@ -204,7 +174,7 @@ func (w *worker) Arm() time.Duration {
 	return time.Millisecond
 }
 
-func (w *worker) Fd() int { return w.fd }
+func (w *worker) Fd() int { return int(w.c.fd) }
 
 // closingPolls lets UCX finish with closed endpoints, which takes no answer from a peer.
 const closingPolls = 100
@@ -215,9 +185,7 @@ func (w *worker) Close() error {
 			p.disconnect()
 		}
 		for _, c := range w.ops {
-			if c.request != nil {
-				C.mucx_cancel(c)
-			}
+			C.mucx_cancel(c)
 		}
 		for range closingPolls {
 			C.mucx_progress(w.c)
@@ -225,13 +193,13 @@ func (w *worker) Close() error {
 		for _, c := range w.ops {
 			release(c)
 		}
-		C.mucx_worker_destroy(w.c)
+		C.mucx_stop(w.c)
 	}
 	for _, c := range w.ops {
-		w.deregister(c)
-		C.free(unsafe.Pointer(c))
+		deregister(c)
+		clib.Free(c)
 	}
-	C.mucx_cleanup(w.context)
-	C.free(unsafe.Pointer(w.c))
+	C.mucx_cleanup(w.c.context)
+	clib.Free(w.c)
 	return nil
 }

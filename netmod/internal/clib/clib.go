@@ -12,31 +12,30 @@ package clib
 #endif
 
 static void *find(void *library, const char *name, const char *version) {
-	return *version ? dlvsym(library, name, version) : dlsym(library, name);
+	return version ? dlvsym(library, name, version) : dlsym(library, name);
 }
 
-struct signals {
-	struct sigaction actions[NSIG];
-	stack_t stack;
-};
+static struct sigaction actions[NSIG];
+static stack_t stack;
 
-static void save_signals(struct signals *saved) {
+static void save_signals(void) {
 	for (int sig = 1; sig < NSIG; sig++)
-		sigaction(sig, NULL, &saved->actions[sig]);
-	sigaltstack(NULL, &saved->stack);
+		sigaction(sig, NULL, &actions[sig]);
+	sigaltstack(NULL, &stack);
 }
 
 // A change that Go itself made meanwhile, as a profile does, is left alone.
-static void restore_signals(struct signals *saved) {
+static void restore_signals(void) {
 	Dl_info ours, owner;
 	dladdr((void *)restore_signals, &ours);
 	for (int sig = 1; sig < NSIG; sig++) {
 		struct sigaction now;
-		if (sigaction(sig, NULL, &now) == 0 && now.sa_handler != saved->actions[sig].sa_handler &&
-		    dladdr((void *)now.sa_handler, &owner) && owner.dli_fbase != ours.dli_fbase)
-			sigaction(sig, &saved->actions[sig], NULL);
+		if (sigaction(sig, NULL, &now) != 0 || now.sa_handler == actions[sig].sa_handler)
+			continue;
+		if (dladdr((void *)now.sa_handler, &owner) && owner.dli_fbase != ours.dli_fbase)
+			sigaction(sig, &actions[sig], NULL);
 	}
-	sigaltstack(&saved->stack, NULL);
+	sigaltstack(&stack, NULL);
 }
 */
 import "C"
@@ -45,8 +44,11 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
+	"strings"
 	"sync"
 	"unsafe"
+
+	"github.com/methane/methane/internal/mem"
 )
 
 var guarding sync.Mutex
@@ -59,44 +61,38 @@ func Guard(call func()) {
 	defer guarding.Unlock()
 	runtime.LockOSThread() // the signal stack belongs to the thread
 	defer runtime.UnlockOSThread()
-	// The saved state has addresses within Go's memory, so it lives in C's.
-	saved := (*C.struct_signals)(C.calloc(1, C.sizeof_struct_signals))
-	defer C.free(unsafe.Pointer(saved))
-	C.save_signals(saved)
-	defer C.restore_signals(saved)
+	C.save_signals()
+	defer C.restore_signals()
 	call()
 }
 
-// A Symbol names a function, and the C function pointer that is to hold it.
-type Symbol struct {
-	Name    string
-	Version string         // if the library has several of that name
-	Pointer unsafe.Pointer // to a function pointer in C's memory, which Load sets
-}
-
-// Load opens a library for good, and fills in the symbols. It also hooks it, or a library that it
-// depends on, for each function of theirs that is named in toHook; see hooks_linux.go.
-func Load(file string, symbols []Symbol, toHook ...string) (err error) {
-	Guard(func() { err = load(file, symbols, toHook) })
+// Load opens a library for good. It fills table, a C structure with one function pointer for each
+// word of names. A name may end in "@" and a version of the symbol.
+//
+// It also hooks the libraries that have the functions in toHook, which are this one or those that
+// it depends on; see hooks_linux.go.
+func Load[T any](file, names string, table *T, toHook ...string) (err error) {
+	Guard(func() {
+		err = load(file, strings.Fields(names), unsafe.Pointer(table), toHook)
+	})
 	return err
 }
 
-func load(file string, symbols []Symbol, toHook []string) error {
-	var text Strings
-	defer text.Free()
-	library := C.dlopen(text.c(file), C.RTLD_LAZY)
+func load(file string, names []string, table unsafe.Pointer, toHook []string) error {
+	library := C.dlopen(String[C.char](file), C.RTLD_LAZY)
 	if library == nil {
 		return errors.New(C.GoString(C.dlerror()))
 	}
-	for _, s := range symbols {
-		function := C.find(library, text.c(s.Name), text.c(s.Version))
-		if function == nil {
-			return fmt.Errorf("%s is too old to have %s", file, s.Name)
+	pointers := mem.Slice[unsafe.Pointer](table, len(names))
+	for i, name := range names {
+		name, version, _ := strings.Cut(name, "@")
+		pointers[i] = C.find(library, String[C.char](name), String[C.char](version))
+		if pointers[i] == nil {
+			return fmt.Errorf("%s is too old to have %s", file, name)
 		}
-		*(*unsafe.Pointer)(s.Pointer) = function
 	}
 	for _, name := range toHook {
-		hook(C.dlsym(library, text.c(name)))
+		hook(C.dlsym(library, String[C.char](name)))
 	}
 	return nil
 }
@@ -104,8 +100,9 @@ func load(file string, symbols []Symbol, toHook []string) error {
 // NoHeaders is the error of a netmod that was compiled without its library's headers.
 // Go's build cache does not notice that they have been installed since, hence the -a.
 func NoHeaders(library, debian, fedora string) error {
-	return fmt.Errorf("this program was built without the headers of %s: install them (Debian: %s, Fedora: %s), "+
-		"and rebuild it with go build -a", library, debian, fedora)
+	return fmt.Errorf("this program was built without the headers of %s: "+
+		"install them (Debian: %s, Fedora: %s), and rebuild it with go build -a",
+		library, debian, fedora)
 }
 
 // SetDefault gives C code an environment variable, unless the user has set it.
@@ -116,25 +113,20 @@ func SetDefault(name, value string) { setenv(name, value, 0) }
 func Override(name, value string) { setenv(name, value, 1) }
 
 func setenv(name, value string, overwrite C.int) {
-	var text Strings
-	defer text.Free()
-	C.setenv(text.c(name), text.c(value), overwrite)
+	C.setenv(String[C.char](name), String[C.char](value), overwrite)
 }
 
-// Strings makes C strings, and frees them together.
-type Strings []unsafe.Pointer
-
-// New returns a copy of text as a C string.
-func (s *Strings) New(text string) unsafe.Pointer {
-	*s = append(*s, unsafe.Pointer(C.CString(text)))
-	return (*s)[len(*s)-1]
-}
-
-func (s *Strings) c(text string) *C.char { return (*C.char)(s.New(text)) }
-
-// Free frees every string that New returned.
-func (s *Strings) Free() {
-	for _, text := range *s {
-		C.free(text)
+// String returns text as a string of the calling package's C.char, or nil if it is empty.
+// It is in Go's memory, so C must not keep it after the call to which it is passed.
+func String[Char any](text string) *Char {
+	if text == "" {
+		return nil
 	}
+	return mem.At[Char](mem.Base([]byte(text + "\x00")))
 }
+
+// New returns a zero T in C's memory, which C may keep until [Free].
+func New[T any]() *T { return (*T)(C.calloc(1, C.size_t(mem.SizeOf[T]()))) }
+
+// Free frees C's memory.
+func Free[T any](p *T) { C.free(unsafe.Pointer(p)) }

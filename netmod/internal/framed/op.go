@@ -9,7 +9,7 @@ import (
 
 // An Op is one send or receive: a frame, or a part of a transfer.
 type Op struct {
-	ID   int // small, and fixed for the life of the transport; see [Transport.Op]
+	ID   int // counts from 0 in the order of first use; see [Transport.Op]
 	Buf  []byte
 	Tag  uint64
 	Recv bool

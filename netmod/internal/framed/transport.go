@@ -178,6 +178,17 @@ func (t *Transport) Complete(op *Op, n int, err error) {
 	}
 }
 
+// EndAtOnce is for a [Fabric.Post] whose operation has ended within the call, and returns
+// the result of that Post. If not even a frame can be received, the whole fabric has failed.
+func (t *Transport) EndAtOnce(op *Op, err error) bool {
+	if op.Conn == nil {
+		t.Break(err)
+		return false
+	}
+	t.Complete(op, 0, err)
+	return true
+}
+
 // Deliver takes a frame from the network, inside [Fabric.Poll]. It drops one that
 // is for no open link: that is late, or a stranger's.
 func (t *Transport) Deliver(frame []byte) {
