@@ -1,12 +1,12 @@
 // Package obj sends values that hold pointers: strings, slices, maps, trees, interfaces.
 // It encodes them, so it allocates, and numbers in bulk go faster through package mpi.
 //
-// Values are encoded by [encoding/gob], up to 8 GiB each. A type that is sent inside an interface
-// must be given to [encoding/gob.Register] on both sides, unless it is basic, a slice of a basic
-// type, []any or map[string]any. A slice of numbers, and a value without pointers, travel as they
-// lie in memory, which is many times faster.
+// Types are prepared as for [encoding/gob]. One that is sent inside an interface must be given to
+// [encoding/gob.Register] on both sides, unless it is basic, a slice of a basic type, []any or
+// map[string]any. A slice of numbers anywhere in a value, and a value without pointers, travel as
+// they lie in memory, which is many times faster.
 //
-// A value arrives as it was sent, also where gob alone would alter it: numbers keep every bit,
+// A value arrives as it was sent, also where gob would alter it: numbers keep every bit,
 // nil and empty stay apart, and a pointer to a zero stays one. Two pointers to one value arrive
 // as two copies. A type may encode itself with a GobEncode or MarshalBinary method of its own,
 // which then decides what arrives. A [time.Time] keeps its location if the receiver's host knows
@@ -16,7 +16,7 @@
 // exported or not. A lock, and a field that cannot travel, such as a func, arrive as zero. If the
 // embedded field is a pointer, the latter is an error, and so is such a struct in an interface.
 //
-// Any other value that cannot arrive intact is [mpi.ErrType]: one with an unexported field, a cycle,
+// Any other value is [mpi.ErrType] if it has an unexported field, a cycle,
 // or a nil pointer in a slice, an array, a map or an interface. So is a value that is received as a
 // type with other fields or kinds, or with its fields in another order. The names of types matter
 // only where they encode themselves. Package mpi can receive a value only as bytes, to pass it on.

@@ -85,7 +85,7 @@ var errClosed = fault.Closed.Errorf("pool: the function that drove the pool has 
 
 // Run is collective over c: rank 0 calls drive, and the other ranks apply work to tasks until
 // drive returns. The contexts of tasks that are then still running end, and Run waits for
-// them. Rank 0 gets drive's error, and the others an error only if they workerLost rank 0.
+// them. Rank 0 gets drive's error, and the others an error only if they lose rank 0.
 //
 // While there is no other rank, rank 0 does the work itself, except on an input that a worker
 // was lost with. [Pool.Grow] says what Run does in a process that it has started.

@@ -32,6 +32,6 @@ func BenchmarkRoundTrip(b *testing.B) {
 	benchmarkTrip(b, "flat", make([]float64, 8))
 	benchmarkTrip(b, "struct", sample{"label", []float64{1.5, 2.5}})
 	benchmarkTrip(b, "structs", slices.Repeat([]sample{{"label", []float64{1.5, 2.5}}}, 1000))
-	benchmarkTrip(b, "repairs", slices.Repeat([]sample{{"label", []float64{}}}, 1000))
+	benchmarkTrip(b, "empties", slices.Repeat([]sample{{"label", []float64{}}}, 1000))
 	benchmarkTrip(b, "interfaces", slices.Repeat([]any{map[string]any{"n": 1, "s": "text"}}, 1000))
 }

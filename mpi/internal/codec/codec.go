@@ -1,14 +1,15 @@
 // Package codec turns Go values into messages, for packages obj and pool.
 //
-// A message starts with the signature of its type. A type without pointers, or a slice of
-// numbers, follows as it lies in memory. Any other value follows in encoding/gob. Gob alters
-// some values, so the sender looks for those (survey.go), and adds a list of repairs that the
-// receiver carries out (repair.go).
+// A message starts with the signature of its type (shape.go). A value without pointers follows as
+// it lies in memory, and any other part by part (encode.go, decode.go).
+//
+// Programs register types, and give them methods, as for encoding/gob. Gob itself would alter
+// values: it drops the sign of -0, and confuses nil with empty and with a pointer to zero. So it
+// only names the types in interfaces (registry.go).
 package codec
 
 import (
 	"encoding/binary"
-	"errors"
 	"reflect"
 	"slices"
 	"sync"
@@ -18,27 +19,16 @@ import (
 	"github.com/methane/methane/internal/mem"
 )
 
-const signatureBytes = 8
+// wordBytes is the size of a signature, and of a length that is filled in afterwards.
+const wordBytes = 8
 
 var wire = binary.LittleEndian
 
-var errBroken = errors.New("the message is garbled")
-
-// A form is how the values of a type travel.
-type form uint8
-
-const (
-	inGob form = iota
-	plain      // it has no pointers
-	flat       // it is a slice of numbers
-)
-
+// A codec is what is known of a type as that of a whole message.
 type codec struct {
-	form      form
-	signature uint64
-	size      int
 	shape     *shape
-	gob       *gobCoder
+	plain     bool // it has no pointers
+	signature uint64
 	err       error
 }
 
@@ -49,16 +39,23 @@ func codecOf[T any]() *codec {
 	if c, known := codecs.Load(t); known {
 		return c.(*codec)
 	}
-	s := shapeOf(t)
-	c := &codec{form: inGob, signature: s.signature, size: int(t.Size()), shape: s, err: s.err}
-	c.gob = &gobCoder{shape: s, newBox: func() any { return new(box[T]) }}
+	sh := shapeOf(t)
+	c := &codec{shape: sh, signature: sh.signature}
 	if e := datatype.Of[T](); e.Err == nil {
-		c.form, c.signature, c.err = plain, plainSignature(t, uint64(e.Signature)), nil
-	} else if isFlat(s) {
-		c.form, c.signature = flat, ^s.signature
+		c.plain = true
+		c.signature = plainSignature(t, uint64(e.Signature))
+	} else {
+		c.err = c.fail("encode", sh.err)
 	}
 	codecs.Store(t, c)
 	return c
+}
+
+func (c *codec) fail(verb string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fault.Type.Errorf("cannot %s %v: %w", verb, c.shape.typ, err)
 }
 
 // Check returns why no value of type T can be encoded, or nil.
@@ -67,91 +64,39 @@ func Check[T any]() error { return codecOf[T]().err }
 // Signature returns a digest of the fields and kinds of T, which is the same in every program.
 func Signature[T any]() uint64 { return codecOf[T]().signature }
 
-// Append appends the message for v to data.
+// Append appends the message for v to data. With an error, the result is of no use.
 func Append[T any](data []byte, v T) ([]byte, error) {
 	c := codecOf[T]()
-	switch c.form {
-	case plain:
-		data = slices.Grow(data, signatureBytes+c.size)
-		return append(wire.AppendUint64(data, c.signature), mem.BytesOf(&v)...), nil
-	case flat:
-		return appendFlat(data, c.signature, reflect.ValueOf(new(v)).Elem()), nil
-	}
 	if c.err != nil {
 		return nil, c.err
 	}
-	return appendGob(wire.AppendUint64(data, c.signature), c, &box[T]{V: v})
-}
-
-func appendGob[T any](data []byte, c *codec, boxed *box[T]) ([]byte, error) {
-	found := newSurvey()
-	defer found.release()
-	if err := found.top(c.shape, inBox(boxed)); err != nil {
-		return nil, err
+	data = slices.Grow(data, wordBytes+mem.SizeOf[T]())
+	data = wire.AppendUint64(data, c.signature)
+	if c.plain {
+		return append(data, mem.BytesOf(&v)...), nil
 	}
-	if c.shape.piecewise {
-		return appendRepairs(data, found.repairs), nil
-	}
-	boxed.Repaired = len(found.repairs) > 0
-	data, err := c.gob.append(data, boxed, found.novel)
-	if err != nil || !boxed.Repaired {
-		return data, err
-	}
-	return appendRepairs(data, found.repairs), nil
+	e := encoder{data: data}
+	e.value(c.shape, reflect.ValueOf(new(v)).Elem(), inField)
+	return e.data, c.fail("encode", e.err)
 }
 
 // Decode returns the value of a message, and keeps no part of data.
 func Decode[T any](data []byte) (v T, _ error) {
 	c := codecOf[T]()
-	if c.err != nil {
-		return v, c.err
-	}
-	if len(data) < signatureBytes {
-		return v, wrongType[T]()
-	}
-	signature, body := wire.Uint64(data), data[signatureBytes:]
+	d := decoder{data: data}
 	switch {
-	case c.form == plain && signature == c.signature && len(body) == c.size:
-		copy(mem.BytesOf(&v), body)
+	case c.err != nil:
+		return v, c.err
+	case d.word() != c.signature, c.plain && len(d.data) != mem.SizeOf[T]():
+		return v, fault.Type.Errorf("the message is not an encoded %v", c.shape.typ)
+	case c.plain:
+		copy(mem.BytesOf(&v), d.data)
 		return v, nil
-	case c.form == flat && signature == c.signature:
-		return decodeFlat[T](body)
-	case c.form == flat && signature == nilFlat(c.signature):
-		return v, nil
-	case c.form == plain || signature != c.shape.signature:
-		return v, wrongType[T]()
 	}
-	boxed, err := decodeGob[T](body, c)
-	if err != nil {
-		return v, fault.Type.Errorf("cannot decode %v: %w", c.shape.typ, err)
+	decoded := new(T) // or v would escape to the heap for a plain type too
+	d.whole(c.shape, reflect.ValueOf(decoded).Elem())
+	if d.err != nil {
+		return v, c.fail("decode", d.err)
 	}
-	return boxed.V, nil
-}
-
-func decodeGob[T any](data []byte, c *codec) (*box[T], error) {
-	if c.shape.piecewise {
-		boxed := new(box[T])
-		return boxed, decodeAndMend(inBox(boxed), data)
-	}
-	decoded, rest, err := c.gob.decode(data)
-	if err != nil {
-		return nil, err
-	}
-	boxed := decoded.(*box[T])
-	if !boxed.Repaired {
-		return boxed, nil
-	}
-	return boxed, decodeAndMend(inBox(boxed), rest)
-}
-
-func decodeAndMend(v reflect.Value, data []byte) error {
-	repairs, err := decodeRepairs(data)
-	if err != nil {
-		return err
-	}
-	return mend(v, repairs)
-}
-
-func wrongType[T any]() error {
-	return fault.Type.Errorf("the message is not an encoded %v", reflect.TypeFor[T]())
+	return *decoded, nil
 }

@@ -37,7 +37,7 @@ type nested []nested
 
 func roundTrip[T any](t *testing.T, values ...T) {
 	t.Helper()
-	for range 3 { // with fresh coders, and with kept ones
+	for range 3 { // with types that are new, and known
 		for _, v := range values {
 			data, err := codec.Append([]byte("ab"), v)
 			if err != nil {
@@ -64,14 +64,14 @@ func TestValuesArriveAsTheyWereSent(t *testing.T) {
 	roundTrip(t, []complex64{1, 2i}, []complex64{3})
 	roundTrip(t, nil, new(0), new(5))
 	roundTrip(t, nil, &node{}, &node{"a", new(1.5), []*node{{Name: "b"}}, nil}, list)
-	roundTrip(t, [1]*node{{Name: "its zero value cannot be encoded"}})
+	roundTrip(t, [1]*node{{Name: "its zero value has a nil element"}})
 	roundTrip(t, nested{{{nil}}, nil})
 	roundTrip(t, map[[2]int]*int{{1, 2}: new(0)})
 	roundTrip[any](t, nil, 3, "s", []float64{1}, map[string]any{"n": 1, "list": []any{int8(2), node{Name: "c"}}})
 	roundTrip(t, record{}, record{time.Unix(5, 6).UTC(), big.NewInt(1 << 60), map[string][]complex128{"a": {1i}}, node{}})
 }
 
-// Primed coders are shared, so what one message taught them must not be needed for the next.
+// Descriptions of types are kept, but what one message has brought must not be needed for the next.
 func TestEachMessageCanBeReadAlone(t *testing.T) {
 	gob.Register(node{})
 	values := []any{node{Name: "a"}, []any{1, []float64{2}}, node{Name: "b"}, []int8{3}, map[string]any{"k": []string{"v"}}, []int8{4}}
@@ -137,9 +137,9 @@ func TestAnotherTypeOrABrokenMessageIsAnError(t *testing.T) {
 func FuzzMessage(f *testing.F) {
 	tree, _ := codec.Append(nil, node{Name: "root", Children: []*node{{Name: "leaf"}}})
 	numbers, _ := codec.Append(nil, []float64{1, 2})
-	repaired, _ := codec.Append(nil, node{Weight: new(0.0), Children: []*node{{Children: []*node{}}}})
+	zeros, _ := codec.Append(nil, node{Weight: new(0.0), Children: []*node{{Children: []*node{}}}})
 	f.Add(tree)
-	f.Add(repaired)
+	f.Add(zeros)
 	f.Add(numbers)
 	f.Fuzz(func(t *testing.T, data []byte) {
 		_, treeErr := codec.Decode[node](data)
@@ -153,4 +153,54 @@ func FuzzMessage(f *testing.F) {
 			t.Fatal("one message was taken for two types")
 		}
 	})
+}
+
+func TestAnInterfaceMayHoldATypeWhoseZeroGobRefuses(t *testing.T) {
+	type pair [2]*string
+	gob.Register(pair{})
+	a, b := pair{new("a"), new("")}, pair{new("b"), new("c")}
+	roundTrip[any](t, a, b, []any{b, a})
+}
+
+// Each lap of a cycle is written out until the cycle is found.
+func TestACycleIsFoundWithinAFewLaps(t *testing.T) {
+	var self any
+	self = &self
+	refuses(t, self, "back to itself")
+
+	ring := &node{Name: strings.Repeat("x", 1<<20)}
+	ring.Next = &node{Next: &node{Next: ring}}
+	data, err := codec.Append(nil, &node{Next: &node{Next: ring}})
+	if !errors.Is(err, fault.Type) || len(data) > 4<<20 {
+		t.Errorf("got %v after %d bytes", err, len(data))
+	}
+}
+
+func TestATripAllocatesLittleButTheValue(t *testing.T) {
+	type sample struct {
+		Label  string
+		Values []float64
+	}
+	for name, test := range map[string]struct {
+		trip func()
+		want float64
+	}{
+		"plain":   {tripOf(t, [2]int{1, 2}), 0},
+		"numbers": {tripOf(t, make([]float64, 100)), 3},
+		"structs": {tripOf(t, slices.Repeat([]sample{{"label", []float64{1}}}, 10)), 3 + 2*10},
+	} {
+		if got := testing.AllocsPerRun(10, test.trip); got > test.want {
+			t.Errorf("%s: %v allocations, want %v", name, got, test.want)
+		}
+	}
+}
+
+func tripOf[T any](t *testing.T, v T) func() {
+	room := make([]byte, 0, 1<<10)
+	return func() {
+		data, err := codec.Append(room, v)
+		if _, decodeErr := codec.Decode[T](data); err != nil || decodeErr != nil {
+			t.Error(err, decodeErr)
+		}
+	}
 }

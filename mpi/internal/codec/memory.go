@@ -2,6 +2,7 @@ package codec
 
 import (
 	"reflect"
+	"slices"
 
 	"github.com/methane/methane/datatype"
 	"github.com/methane/methane/internal/mem"
@@ -14,31 +15,29 @@ func Encoded(message []byte) []datatype.Encoded { return mem.Cast[datatype.Encod
 // Bytes is the inverse of [Encoded].
 func Bytes(message []datatype.Encoded) []byte { return mem.Cast[byte](message) }
 
-// flatBytes returns the memory of a slice of numbers, which is valid as bytes since it has no pointers.
-func flatBytes(slice reflect.Value) []byte {
-	return mem.Bytes(slice.UnsafePointer(), slice.Len()*int(slice.Type().Elem().Size()))
-}
-
-// memoryOf returns the memory of v, or of a copy if it has no address. Only that of a number may be written.
+// memoryOf returns the memory of v, which is addressable. It may be written only if it has no pointers.
 func memoryOf(v reflect.Value) []byte {
-	return mem.Bytes(addressable(v).Addr().UnsafePointer(), int(v.Type().Size()))
+	return mem.Bytes(v.Addr().UnsafePointer(), int(v.Type().Size()))
 }
 
-// fieldOf returns a field of an addressable struct, which can be read and set even if it is not exported.
-func fieldOf(v reflect.Value, i int) reflect.Value {
-	field := v.Field(i)
-	if field.CanSet() {
-		return field
+// elementsMemory is memoryOf for the elements of a slice or an array.
+func elementsMemory(v reflect.Value) []byte {
+	if v.Kind() == reflect.Array {
+		return memoryOf(v)
 	}
-	return reflect.NewAt(field.Type(), field.Addr().UnsafePointer()).Elem()
+	return mem.Bytes(v.UnsafePointer(), v.Len()*int(v.Type().Elem().Size()))
 }
 
-// addressable returns v, or a copy if it has no address.
-func addressable(v reflect.Value) reflect.Value {
-	if v.CanAddr() {
+// hasOnlyZeroBits is IsZero, except for -0.
+func hasOnlyZeroBits(v reflect.Value) bool {
+	return !slices.ContainsFunc(memoryOf(v), func(b byte) bool { return b != 0 })
+}
+
+// of returns the field in an addressable struct. It can be read and set even if it is not exported.
+func (f field) of(v reflect.Value) reflect.Value {
+	v = v.FieldByIndex(f.index)
+	if v.CanSet() {
 		return v
 	}
-	copied := reflect.New(v.Type()).Elem()
-	copied.Set(v)
-	return copied
+	return reflect.NewAt(f.typ, v.Addr().UnsafePointer()).Elem()
 }

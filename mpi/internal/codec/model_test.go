@@ -142,7 +142,7 @@ func exposed(v reflect.Value) reflect.Value {
 	return reflect.NewAt(v.Type(), v.Addr().UnsafePointer()).Elem()
 }
 
-// fill sets v. Gob refuses a nil pointer anywhere but in a field.
+// fill sets v. A nil pointer is refused anywhere but in a field.
 func (g generator) fill(v reflect.Value, depth int, isField bool) {
 	length := min(g.IntN(3), depth)
 	t := v.Type()
@@ -287,7 +287,7 @@ func TestRandomValuesArriveBitForBit(t *testing.T) {
 	}
 }
 
-func TestARepairReachesAnyDepth(t *testing.T) {
+func TestADeepValueArrivesBitForBit(t *testing.T) {
 	type tree struct {
 		X    float64
 		Kids map[string]*tree
@@ -309,7 +309,6 @@ func TestARepairReachesAnyDepth(t *testing.T) {
 	}
 }
 
-// A message without its end must not pass for one that needs no repairs.
 func TestAMessageThatIsCutShortIsAnError(t *testing.T) {
 	data, err := codec.Append(nil, node{Weight: new(0.0), Children: []*node{}})
 	if err != nil {
@@ -318,6 +317,24 @@ func TestAMessageThatIsCutShortIsAnError(t *testing.T) {
 	for n := range data {
 		if _, err := codec.Decode[node](data[:n]); !errors.Is(err, fault.Type) {
 			t.Errorf("%d of %d bytes: %v", n, len(data), err)
+		}
+	}
+}
+
+func TestAGarbledMessageIsAnErrorOrAValue(t *testing.T) {
+	g := newGenerator(t, 0)
+	for seed := range uint64(200) {
+		g.Rand = rand.New(rand.NewPCG(seed, 0))
+		data, err := codec.Append(nil, random[everything](g))
+		if err != nil {
+			t.Fatal(err)
+		}
+		for range 20 {
+			garbled := slices.Clone(data)
+			garbled[g.IntN(len(data))] = pick[byte](g, 0, 1, 2, 3, 0x7f, 0xff)
+			if _, err := codec.Decode[everything](garbled); err != nil && !errors.Is(err, fault.Type) {
+				t.Fatalf("seed %d: %v", seed, err)
+			}
 		}
 	}
 }
