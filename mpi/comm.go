@@ -6,6 +6,7 @@ import (
 	"github.com/methane/methane/ch4"
 	"github.com/methane/methane/core/coll"
 	"github.com/methane/methane/core/construct"
+	"github.com/methane/methane/core/dynamic"
 	"github.com/methane/methane/mpi/internal/bridge"
 )
 
@@ -71,7 +72,7 @@ func (c *Comm) Close() error {
 	if c == nil {
 		return nil
 	}
-	return c.fail("close", c.comm.Close())
+	return c.fail("close", dynamic.Close(c.comm))
 }
 
 // Revoke makes every present and future operation on the communicator fail with

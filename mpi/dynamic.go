@@ -110,14 +110,14 @@ func (c *Comm) Disconnect(ctx context.Context) error {
 func (s *Session) Publish(ctx context.Context, name string, port Port) error {
 	err := ctx.Err()
 	if err == nil {
-		err = s.names.Publish(s.session, name, string(port))
+		err = dynamic.Publish(s.session, name, string(port))
 	}
 	return s.world.fail("publish", err)
 }
 
 // Unpublish withdraws a name that this session published (MPI_Unpublish_name).
 func (s *Session) Unpublish(name string) error {
-	return s.world.fail("unpublish", s.names.Unpublish(name))
+	return s.world.fail("unpublish", dynamic.Unpublish(s.session, name))
 }
 
 // Lookup waits until a name is published, and returns its port (MPI_Lookup_name).

@@ -28,8 +28,7 @@ type Config struct {
 type Session struct {
 	session             *session.Session
 	world, self, parent *Comm
-	base                *Comm // has all the ranks, and is not the program's
-	names               dynamic.Names
+	base                *Comm    // has all the ranks, and is not the program's
 	creations           sync.Map // a *creations for each process set and tag
 }
 

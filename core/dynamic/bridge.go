@@ -2,7 +2,6 @@ package dynamic
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 
 	"github.com/methane/methane/ch4"
@@ -13,25 +12,14 @@ import (
 
 // Intercomm joins c's group to another, whose leader is remoteLeader in bridge. Only
 // this group's leader reads bridge, remoteLeader and tag.
-func Intercomm(ctx context.Context, c *coll.Comm, leader int, bridge *construct.Parent, remoteLeader int, tag int32) (*ch4.Comm, error) {
-	return join(ctx, c, "intercomm", leader, nil, func() channel {
-		if bridge == nil || bridge.Comm.Device() != c.Device() {
-			return failedChannel{fault.Arg.Errorf("the bridge is not a communicator of this session")}
-		}
-		leaders, err := leadersIn(bridge.Comm, remoteLeader)
-		if err == nil && tag < 0 {
-			err = fault.Tag.Errorf("%d is negative", tag)
-			bridge.Fail(leaders, err)
-		}
-		if err != nil {
-			return failedChannel{err}
-		}
-		call, err := bridge.Begin(leaders, uint64(tag))
-		if err != nil {
-			return failedChannel{err}
-		}
-		return &bridgeChannel{ctx: ctx, call: call, me: leaders[0], other: leaders[1]}
-	})
+func Intercomm(
+	ctx context.Context, c *coll.Comm, leader int, bridge *construct.Parent, remoteLeader int, tag int32,
+) (*ch4.Comm, error) {
+	b := &bridgeChannel{ctx: ctx}
+	if c.Rank() == leader && !c.IsInter() {
+		b.err = b.begin(c, bridge, remoteLeader, tag)
+	}
+	return join(ctx, c, "intercomm", leader, b, nil)
 }
 
 // FailIntercomm takes the place of [Intercomm] towards the other group, for a leader that has a
@@ -46,40 +34,54 @@ func FailIntercomm(bridge *construct.Parent, remoteLeader int, cause error) {
 func leadersIn(bridge *ch4.Comm, remoteLeader int) ([]int, error) {
 	other := bridge.Remote().Start + remoteLeader
 	if !bridge.Remote().Has(other) || other == bridge.Me() {
-		return nil, fault.Rank.Errorf("the remote leader %d is not another rank of %s", remoteLeader, bridge.Name())
+		name := bridge.Name()
+		return nil, fault.Rank.Errorf("the remote leader %d is not another rank of %s", remoteLeader, name)
 	}
 	return []int{bridge.Me(), other}, nil
 }
 
 // A bridgeChannel joins two leaders through a communicator that has both.
 type bridgeChannel struct {
-	ctx       context.Context
-	call      *construct.GroupCall
-	me, other int
-	used      bool
+	ctx     context.Context
+	leaders []int                // this one, and the other
+	call    *construct.GroupCall // nil unless it has begun
+	err     error                // why it has not
+	used    bool
 }
 
-func (b *bridgeChannel) leads() bool { return b.me < b.other }
+func (b *bridgeChannel) begin(c *coll.Comm, bridge *construct.Parent, remoteLeader int, tag int32) (err error) {
+	if bridge == nil || bridge.Comm.Device() != c.Device() {
+		return fault.Arg.Errorf("the bridge is not a communicator of this session")
+	}
+	b.leaders, err = leadersIn(bridge.Comm, remoteLeader)
+	switch {
+	case err != nil:
+	case tag < 0:
+		err = fault.Tag.Errorf("%d is negative", tag)
+		bridge.Fail(b.leaders, err)
+	default:
+		b.call, err = bridge.Begin(b.leaders, uint64(tag))
+	}
+	return err
+}
 
-func (b *bridgeChannel) swap(ctx context.Context, mine parts) (theirs parts, _ error) {
+func (b *bridgeChannel) leads() bool { return b.leaders[0] < b.leaders[1] }
+
+func (b *bridgeChannel) swap(ctx context.Context, mine parts) (parts, error) {
+	if b.err != nil {
+		return nil, b.err
+	}
 	b.used = true
-	data, err := json.Marshal(mine)
-	if err == nil {
-		data, err = b.call.Sendrecv(ctx, data, b.other, b.other)
-	}
-	if err != nil {
-		return nil, err
-	}
-	err = json.Unmarshal(data, &theirs)
-	return theirs, err
+	return b.call.Sendrecv(ctx, mine, b.leaders[1], b.leaders[1])
 }
 
-func (b *bridgeChannel) end(err error) bool {
-	if !b.used && errors.Is(err, fault.Arg) { // a rank of this group had a bad argument
-		b.call.Fail(err)
-	} else {
+func (b *bridgeChannel) end(err error) {
+	switch {
+	case b.call == nil:
+	case !b.used && (errors.Is(err, fault.Arg) || errors.Is(err, fault.Closed)):
+		b.call.Fail(err) // this group had a bad argument
+	default:
 		// If the last send fails, so does the other group, and with it the new communicator.
 		_ = b.call.End(b.ctx, "intercomm", err)
 	}
-	return false
 }

@@ -17,20 +17,12 @@ import (
 // port and the timeout, after which the call gives [fault.Port]. That counts from when the whole
 // group has called, and 0 is none.
 func Connect(ctx context.Context, c *coll.Comm, root int, port string, timeout time.Duration) (*ch4.Comm, error) {
-	return join(ctx, c, "connect", root, nil, func() channel { return newConnector(port, timeout) })
-}
-
-func newConnector(text string, timeout time.Duration) channel {
-	p, err := parsePort(text)
-	if err != nil {
-		return failedChannel{err}
-	}
-	return &connector{port: p, timeout: timeout}
+	return join(ctx, c, "connect", root, &connector{port: port, timeout: timeout}, nil)
 }
 
 // A connector is the channel of the calling side.
 type connector struct {
-	port    port
+	port    string
 	timeout time.Duration
 	conn    *control.Conn
 }
@@ -53,13 +45,18 @@ func (c *connector) swap(ctx context.Context, mine parts) (theirs parts, err err
 		}
 		return theirs, nil
 	}
+	p, err := parsePort(c.port)
+	if err != nil {
+		return nil, err
+	}
 	waiting := ctx
 	if c.timeout > 0 {
 		var cancel context.CancelFunc
 		waiting, cancel = context.WithTimeout(ctx, c.timeout)
 		defer cancel()
 	}
-	target := control.Target{Secret: c.port.secret, Locate: func() ([]netip.AddrPort, error) { return c.port.addrs, nil }}
+	target := control.Target{Secret: p.secret}
+	target.Locate = func() ([]netip.AddrPort, error) { return p.addrs, nil }
 	if c.conn, err = target.Dial(waiting); err == nil {
 		err = within(waiting, c.conn, exchange)
 	}
@@ -78,9 +75,8 @@ func (c *connector) swap(ctx context.Context, mine parts) (theirs parts, err err
 	return nil, fault.Port.Errorf("%w", err)
 }
 
-func (c *connector) end(error) bool {
+func (c *connector) end(error) {
 	if c.conn != nil {
 		c.conn.Close()
 	}
-	return false
 }

@@ -34,8 +34,12 @@ var connections struct {
 	open []*connection
 }
 
-// hold takes the cards of both groups, of which the spawned job's are the last.
+// hold takes the cards of both groups, of which the spawned job's are the last. Like finish,
+// it does nothing for a nil connection.
 func (t *connection) hold(cards []ch4.Card) {
+	if t == nil {
+		return
+	}
 	spawned := cards[len(cards)-1].Name.Job
 	t.name = hex.EncodeToString(spawned[:])
 	for _, card := range cards {
@@ -53,7 +57,7 @@ func (t *connection) report(held bool) {
 // finish follows the handshake.
 func (t *connection) finish(err error) {
 	switch {
-	case t.name == "":
+	case t == nil || t.name == "":
 	case err != nil:
 		t.report(false)
 	default:
@@ -74,23 +78,27 @@ func Disconnect(ctx context.Context, c *ch4.Comm) error {
 		}
 	}
 	connections.Unlock()
-	err := c.Disconnect(ctx)
-	ReviewConnections()
-	return err
+	defer reviewConnections()
+	return c.Disconnect(ctx)
 }
 
-// ReviewConnections follows the freeing of a communicator with other jobs, which may have been
-// the last to outlast a disconnect.
-func ReviewConnections() {
+// Close is [ch4.Comm.Close], and also ends the connections that only c has kept up since their disconnect.
+func Close(c *ch4.Comm) error {
+	if c.Members().Jobs() > 1 {
+		defer reviewConnections()
+	}
+	return c.Close()
+}
+
+// reviewConnections forgets the connections that no communicator is left for.
+func reviewConnections() {
 	connections.Lock()
 	defer connections.Unlock()
-	var open []*connection
-	for _, t := range connections.open {
-		if slices.ContainsFunc(t.others, t.session.Device.Holds) {
-			open = append(open, t)
-		} else if t.disconnected {
+	connections.open = slices.DeleteFunc(connections.open, func(t *connection) bool {
+		unused := !slices.ContainsFunc(t.others, t.session.Device.Holds)
+		if unused && t.disconnected {
 			t.report(false)
 		}
-	}
-	connections.open = open
+		return unused
+	})
 }

@@ -71,7 +71,7 @@ func FuzzParts(f *testing.F) {
 }
 
 func survivors[T any](t *testing.T, ours []byte, theirs parts, check func([]T) error) []T {
-	sent, err := newReport(parts{ours}, theirs, true, check)
+	sent, err := newReport(parts("["+string(ours)+"]"), theirs, true, check)
 	if err != nil {
 		if !errors.Is(err, errMalformed) {
 			t.Error(err)
@@ -87,4 +87,11 @@ func survivors[T any](t *testing.T, ours []byte, theirs parts, check func([]T) e
 		t.Errorf("the root has %s, and its group %s", data, again)
 	}
 	return received.all()
+}
+
+// OpenConnections returns how many spawns still connect this process to another job.
+func OpenConnections() int {
+	connections.Lock()
+	defer connections.Unlock()
+	return len(connections.open)
 }

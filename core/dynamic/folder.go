@@ -1,7 +1,6 @@
 package dynamic
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -14,16 +13,17 @@ import (
 	"github.com/methane/methane/internal/clofork"
 )
 
-// A folderDirectory keeps each entry in a file that only its user can read. The owner holds a
+// A folder keeps each entry in a file that only its user can read. The owner holds a
 // lock on it, which the kernel or the file server drops when the owner dies; a file
 // without a lock is stale, and whoever finds it removes it.
-type folderDirectory string
+type folder string
 
-func (f folderDirectory) path(key string) string {
+func (f folder) path(key string) string {
 	return filepath.Join(string(f), fmt.Sprintf("methane-%d-%s", os.Geteuid(), key))
 }
 
-func (f folderDirectory) post(key, text string) (func(), error) {
+// post fails with fs.ErrExist if the key has a live entry.
+func (f folder) post(key, text string) (func(), error) {
 	// It gets its name only when it is complete and locked.
 	file, err := os.CreateTemp(string(f), ".methane-*")
 	if err != nil {
@@ -35,7 +35,7 @@ func (f folderDirectory) post(key, text string) (func(), error) {
 		err = errors.Join(file.Sync(), unix.Flock(int(file.Fd()), unix.LOCK_EX))
 	}
 	if err == nil {
-		_, _ = f.read(context.Background(), key) // to clear away a stale entry
+		_, _ = f.read(key) // to clear away a stale entry
 		err = os.Link(file.Name(), f.path(key))
 	}
 	if err != nil {
@@ -48,7 +48,8 @@ func (f folderDirectory) post(key, text string) (func(), error) {
 	}, nil
 }
 
-func (f folderDirectory) read(_ context.Context, key string) (string, error) {
+// read fails with fs.ErrNotExist if the key has no live entry.
+func (f folder) read(key string) (string, error) {
 	if _, err := os.Stat(string(f)); err != nil {
 		return "", fmt.Errorf("METHANE_NAMES: %s", err.Error()) // which is no missing entry
 	}

@@ -11,12 +11,14 @@
 package dynamic
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"math"
+	"sync/atomic"
 	"time"
 
 	"github.com/methane/methane/ch4"
@@ -27,35 +29,27 @@ import (
 	"github.com/methane/methane/internal/tune"
 )
 
-// A channel leads from one root to the other. Only roots have one.
+// A channel leads from one root to the other. Only a root uses its channel.
 type channel interface {
 	// swap sends this group's parts and returns the other's. The first call makes contact.
 	swap(ctx context.Context, mine parts) (parts, error)
-	// end follows the last swap, with the handshake's result. It reports whether a
-	// failure was only this partner's, so that the handshake can start again with another.
-	end(err error) (again bool)
+	// end takes the handshake's result. It is called once, even if there has been no swap.
+	end(err error)
 	// leads reports whether this group comes first among the new communicator's members.
 	leads() bool
 }
 
-// A failedChannel is the channel of a root whose arguments are wrong.
-type failedChannel struct{ err error }
-
-func (b failedChannel) swap(context.Context, parts) (parts, error) { return nil, b.err }
-func (failedChannel) end(error) bool                               { return false }
-func (failedChannel) leads() bool                                  { return false }
-
 // A handshake is one rank's part in joining its group to another.
 type handshake struct {
-	comm       *ch4.Comm
-	call       *coll.Call
-	root       int // a member index
+	operation  string
+	comm       *coll.Comm
+	root       int
 	channel    channel
-	caller     context.Context // the program's
-	ctx        context.Context // for the root's dealings with the other root: it also ends at a revocation
-	arrived    func()          // the whole group is known to be in the call
-	connection *connection     // nil unless the launcher is to know of the connection
-	ended      bool            // the channel has been told of a failure
+	connection *connection // nil unless the launcher is to know of the connection
+
+	call    *coll.Call
+	ctx     context.Context // for the root's dealings with the other root: it also ends at a revocation
+	arrived atomic.Bool     // the whole group is known to be in the call
 }
 
 var (
@@ -66,39 +60,50 @@ var (
 // join returns the new intercommunicator. A failure to reach the other group, or the
 // end of the root's context, is the same error on every rank, and leaves c usable.
 func join(
-	ctx context.Context, c *coll.Comm, operation string, root int, connection *connection, open func() channel,
+	ctx context.Context, c *coll.Comm, operation string, root int, other channel, connection *connection,
 ) (inter *ch4.Comm, err error) {
-	if connection != nil {
-		defer func() { connection.finish(err) }()
+	h := &handshake{operation: operation, comm: c, root: root, channel: other, connection: connection}
+	// The end of ctx is for the root to act on and report, so that all fail alike. Messages within the
+	// group therefore have a context that ends only if the group has still not all arrived a while later.
+	groupCtx, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	defer cancel()
+	giveUp := func() {
+		if !h.arrived.Load() {
+			cancel()
+		}
 	}
-	groupCtx, arrived, release := groupContext(ctx)
-	defer release()
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(tune.GroupArrival, giveUp) })()
+
 	err = c.Run(groupCtx, operation, func(k *coll.Call) (err error) {
-		h := handshake{comm: c.Comm, call: k, root: c.Local().Start + root, caller: ctx, ctx: ctx}
-		h.arrived, h.connection = arrived, connection
-		if err := checkRoot(c.Comm, root); err != nil {
-			return err
-		}
-		if h.root == c.Me() {
+		switch {
+		case c.IsInter():
+			return coll.Agreed(errNotIntra)
+		case !c.Local().Has(root):
+			return fault.Rank.Errorf("the root %d is not between 0 and %d", root, c.Local().Size-1)
+		case c.Rank() == root:
 			var stop func()
-			h.ctx, stop = whileUsable(ctx, c.Comm)
+			h.ctx, stop = whileUsable(ctx, c)
 			defer stop()
-			h.channel = open()
 		}
+		h.call = k
 		for err = errAgain; errors.Is(err, errAgain); {
-			inter, err = h.run(operation)
+			inter, err = h.run()
 		}
 		return err
 	})
 	if errors.Is(err, context.Canceled) && groupCtx.Err() != nil {
 		err = fmt.Errorf("the rest of the group did not arrive: %w", ctx.Err())
 	}
+	if c.Rank() == root {
+		other.end(err)
+	}
+	connection.finish(err)
 	return inter, err
 }
 
 // whileUsable returns a context that also ends when c is revoked or its session closed. Those
 // are the only ends of a receive that nobody will ever match.
-func whileUsable(ctx context.Context, c *ch4.Comm) (_ context.Context, stop func()) {
+func whileUsable(ctx context.Context, c *coll.Comm) (_ context.Context, stop func()) {
 	usable, cancel := context.WithCancel(ctx)
 	sentinel := c.Irecv(datatype.Buffer{}, ch4.AnySource, ch4.Service.Tag(math.MaxInt32))
 	ended := sentinel.Done()
@@ -113,54 +118,19 @@ func whileUsable(ctx context.Context, c *ch4.Comm) (_ context.Context, stop func
 	}
 }
 
-func checkRoot(c *ch4.Comm, root int) error {
-	if c.IsInter() {
-		return coll.Agreed(errNotIntra)
-	}
-	if !c.Local().Has(root) {
-		return fault.Rank.Errorf("the root %d is not between 0 and %d", root, c.Local().Size-1)
-	}
-	return nil
-}
-
-// groupContext returns the context for talk within the group. The end of ctx is for
-// the root to act on and report, so that all fail alike. This context therefore ends only
-// if the group has still not all arrived a while later.
-func groupContext(ctx context.Context) (_ context.Context, arrived, release func()) {
-	extended, cancel := context.WithCancel(context.WithoutCancel(ctx))
-	waiting, arrived := context.WithCancel(extended)
-	stop := context.AfterFunc(ctx, func() {
-		select {
-		case <-time.After(tune.GroupArrival):
-			cancel()
-		case <-waiting.Done():
-		}
-	})
-	return extended, arrived, func() {
-		stop()
-		cancel()
-	}
-}
-
-func (h *handshake) run(operation string) (_ *ch4.Comm, err error) {
-	h.ended = false
-	defer func() {
-		if h.channel != nil && !h.ended {
-			h.channel.end(err)
-		}
-	}()
+func (h *handshake) run() (*ch4.Comm, error) {
 	// The first broadcast waits for the other group, so it cannot show that all of this one have come.
-	if err := construct.Barrier(h.call, h.comm); err != nil {
+	if err := construct.Barrier(h.call, h.comm.Comm); err != nil {
 		return nil, err
 	}
-	h.arrived()
+	h.arrived.Store(true)
 	cards, err := h.swapCards()
 	if err != nil {
 		return nil, err
 	}
 	d := h.comm.Device()
 	var mine reservation
-	members, err := d.Meet(context.WithoutCancel(h.ctx), cards)
+	members, err := d.Meet(context.WithoutCancel(h.call.Context()), cards)
 	switch {
 	case errors.Is(err, fault.Port): // perhaps on this rank alone
 		mine.Refusal = err.Error()
@@ -170,25 +140,22 @@ func (h *handshake) run(operation string) (_ *ch4.Comm, err error) {
 		defer d.ReleaseGroup(members)
 	}
 
-	if h.connection != nil {
-		h.connection.hold(cards)
-	}
+	h.connection.hold(cards)
 	inter := d.NewComm()
 	mine.Context = inter.ID()
 	r, err := round(h, mine, func(all []reservation) error { return checkReservations(all, len(cards)) })
 	if err == nil {
-		var contexts []uint64
-		for _, p := range r.all() {
-			contexts = append(contexts, p.Context)
-		}
-		boundary, parent := len(r.Groups[0]), h.comm
+		parent := h.comm.Comm
 		if parent == d.Base() { // which the program knows as its world
 			parent = d.World()
 		}
-		err = inter.Bind(&ch4.Shape{
-			Name: construct.Name(parent, operation), Members: members,
-			Me: r.Ours*boundary + h.comm.Rank(), Boundary: boundary, Contexts: contexts,
-		})
+		shape := ch4.Shape{Name: construct.Name(parent, h.operation), Members: members}
+		shape.Boundary = len(r.Groups[0])
+		shape.Me = r.Ours*shape.Boundary + h.comm.Rank()
+		for _, p := range r.all() {
+			shape.Contexts = append(shape.Contexts, p.Context)
+		}
+		err = inter.Bind(&shape)
 	}
 	if err != nil {
 		_ = inter.Close() // nothing was promised a receive on it
@@ -212,8 +179,9 @@ func (h *handshake) swapCards() (cards []ch4.Card, _ error) {
 		}
 		cards = cards[:0]
 		oneHost := true
-		for _, i := range r.all() {
-			cards, oneHost = append(cards, i.Card), oneHost && i.Host == d.Host()
+		for _, p := range r.all() {
+			cards = append(cards, p.Card)
+			oneHost = oneHost && p.Host == d.Host()
 		}
 		if oneHost {
 			break
@@ -225,54 +193,35 @@ func (h *handshake) swapCards() (cards []ch4.Card, _ error) {
 // round gathers, swaps and broadcasts. The root checks both groups' parts first, so that
 // whatever the other root has sent, this group reaches one verdict.
 func round[T any](h *handshake, mine T, check func(all []T) error) (r report[T], err error) {
-	data, err := json.Marshal(mine)
-	if err != nil {
-		return r, err
-	}
+	data, _ := json.Marshal(mine) // parts and reports have only types that it accepts
 	gathered, err := h.call.GatherBlobs(h.comm.Local(), h.root, data)
 	if err != nil {
 		return r, err
 	}
-	var rootErr error
-	if h.channel != nil {
-		if r, rootErr = swap(h, gathered, check); rootErr != nil {
-			r, h.ended = report[T]{Failure: newFailure(rootErr), Again: h.channel.end(rootErr)}, true
+	var failed error // which the root has first hand
+	if h.comm.Rank() == h.root {
+		ours := fmt.Appendf(nil, "[%s]", bytes.Join(gathered, []byte(",")))
+		var theirs parts
+		theirs, failed = h.channel.swap(h.ctx, ours)
+		if failed == nil {
+			r, failed = newReport(ours, theirs, h.channel.leads(), check)
 		}
-		if data, err = json.Marshal(r); err != nil {
-			return r, err
+		if failed != nil {
+			server, accepts := h.channel.(*acceptor)
+			r = report[T]{Failure: newFailure(failed), Again: accepts && server.passOver(failed)}
 		}
+		data, _ = json.Marshal(r)
 	}
-	if data, err = h.call.BcastBlob(h.comm.Local(), h.root, data); err != nil {
+	data, err = h.call.BcastBlob(h.comm.Local(), h.root, data)
+	if err == nil && h.comm.Rank() != h.root {
+		err = json.Unmarshal(data, &r)
+	}
+	if err != nil || r.Failure == nil {
 		return r, err
 	}
-	if rootErr != nil && h.caller.Err() == nil && h.ctx.Err() != nil {
-		// The communicator is revoked or its session closed. In a group of one, no message has failed to say so.
-		return r, cmp.Or(h.comm.Revoked(), rootErr)
-	}
-	if h.channel == nil {
-		if err := json.Unmarshal(data, &r); err != nil {
-			return r, err
-		}
-	}
-	switch {
-	case r.Again:
+	if r.Again {
 		return r, errAgain
-	case rootErr != nil:
-		return r, coll.Agreed(rootErr)
-	case r.Failure != nil:
-		return r, coll.Agreed(r.Failure)
 	}
-	return r, nil
-}
-
-func swap[T any](h *handshake, gathered [][]byte, check func([]T) error) (report[T], error) {
-	ours := make(parts, len(gathered))
-	for i := range ours {
-		ours[i] = gathered[i]
-	}
-	theirs, err := h.channel.swap(h.ctx, ours)
-	if err != nil {
-		return report[T]{}, err
-	}
-	return newReport(ours, theirs, h.channel.leads(), check)
+	// In a group of one, no message has failed to say that the cause is a revocation.
+	return r, coll.Agreed(cmp.Or[error](h.comm.Revoked(), failed, r.Failure))
 }

@@ -2,9 +2,9 @@ package dynamic
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
+	"os"
 
 	"golang.org/x/sys/unix"
 
@@ -21,34 +21,27 @@ func Join(ctx context.Context, s *session.Session, self *coll.Comm, fd int) (*ch
 		return nil, err
 	}
 	defer l.Close()
-	var mine, theirs [MaxPort + 1]byte
-	copy(mine[:], l.port)
-	err = transferAll(fd, mine[:], unix.POLLOUT, unix.Write)
-	if err == nil {
-		err = transferAll(fd, theirs[:], unix.POLLIN, unix.Read)
-	}
+	other, err := swapPorts(fd, l.port)
 	if err != nil {
 		return nil, fmt.Errorf("descriptor %d: %s", fd, err.Error())
 	}
-	if other := unix.ByteSliceToString(theirs[:]); other <= l.port {
+	if other <= l.port {
 		return Connect(ctx, self, 0, other, 0)
 	}
 	return Accept(ctx, self, 0, l)
 }
 
-// transferAll reads or writes all of data on a descriptor, which may be nonblocking.
-func transferAll(fd int, data []byte, event int16, move func(int, []byte) (int, error)) error {
-	for len(data) > 0 {
-		switch n, err := move(fd, data); {
-		case errors.Is(err, unix.EAGAIN), errors.Is(err, unix.EINTR):
-			_, _ = unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: event}}, -1) // the next move reports any trouble
-		case err != nil:
-			return err
-		case n == 0:
-			return io.ErrUnexpectedEOF
-		default:
-			data = data[n:]
-		}
+// swapPorts works on a copy of the program's descriptor, which may be nonblocking.
+func swapPorts(fd int, mine string) (theirs string, err error) {
+	if fd, err = unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 0); err != nil {
+		return "", err
 	}
-	return nil
+	socket := os.NewFile(uintptr(fd), "socket")
+	defer socket.Close()
+	text := make([]byte, MaxPort+1)
+	copy(text, mine)
+	if _, err = socket.Write(text); err == nil {
+		_, err = io.ReadFull(socket, text)
+	}
+	return unix.ByteSliceToString(text), err
 }

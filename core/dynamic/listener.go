@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 
-	"go.uber.org/zap"
 	"golang.org/x/sys/unix"
 
 	"github.com/methane/methane/core/coll"
@@ -17,13 +16,10 @@ import (
 
 // A Listener is an open port, at which other groups may connect.
 type Listener struct {
-	port       string
-	callers    chan caller
-	log        *zap.Logger
-	open       context.Context
-	shut       context.CancelFunc
-	socket     *control.Listener
-	unregister func()
+	session *session.Session
+	port    string
+	callers chan caller
+	open    context.Context // ends when the listener is closed
 }
 
 // A caller has proved the port's secret, and has sent its group's cards.
@@ -35,25 +31,28 @@ type caller struct {
 
 // Open opens a port, which other hosts can reach if otherHosts is set. It is local. The
 // session closes the port at the latest.
-func Open(s *session.Session, otherHosts bool) (_ *Listener, err error) {
-	l := &Listener{callers: make(chan caller), log: s.Device.Logger()}
-	l.open, l.shut = context.WithCancel(context.Background())
+func Open(s *session.Session, otherHosts bool) (*Listener, error) {
 	p := port{secret: control.NewSecret()}
-	if l.socket, err = control.Listen(p.secret, l.log, l.queue); err != nil {
-		l.shut()
+	open, shut := context.WithCancel(context.Background())
+	l := &Listener{session: s, callers: make(chan caller), open: open}
+	socket, err := control.Listen(p.secret, s.Device.Logger(), l.queue)
+	if err != nil {
+		shut()
 		return nil, fault.Port.Errorf("%w", err)
 	}
-	if otherHosts {
-		p.addrs, err = l.socket.Expose()
-	}
+	err = s.Own(l, func() {
+		shut()
+		socket.Close()
+		socket.Wait()
+	})
 	if err != nil {
-		err = fault.Port.Errorf("%w", err)
-	} else {
-		l.unregister, err = s.OnClose(l.close)
-	}
-	if err != nil {
-		l.close()
 		return nil, err
+	}
+	if otherHosts {
+		if p.addrs, err = socket.Expose(); err != nil {
+			l.Close()
+			return nil, fault.Port.Errorf("%w", err)
+		}
 	}
 	l.port = p.String()
 	return l, nil
@@ -66,7 +65,7 @@ const portBuffer = 1024
 //
 // The port goes round in the broadcast that a C program would make after MPI_Open_port, so that C
 // ranks can take part. If there is no port, the string is empty and the root's error follows it.
-func Listen(ctx context.Context, s *session.Session, c *coll.Comm, root int) (l *Listener, port string, err error) {
+func Listen(ctx context.Context, s *session.Session, c *coll.Comm, root int) (l *Listener, _ string, err error) {
 	if c.IsInter() {
 		return nil, "", errNotIntra
 	}
@@ -82,7 +81,8 @@ func Listen(ctx context.Context, s *session.Session, c *coll.Comm, root int) (l 
 	buffer := datatype.Bytes(text)
 	err = cmp.Or(c.Do(ctx, &coll.Args{Kind: coll.Bcast, Root: root, Dst: buffer, Src: buffer}), err)
 	if err == nil && text[0] == 0 {
-		err = &failure{Text: unix.ByteSliceToString(text[2:]), Class: cmp.Or(fault.Class(text[1]), fault.Port)}
+		class := cmp.Or(fault.Class(text[1]), fault.Port)
+		err = &failure{unix.ByteSliceToString(text[2:]), []string{class.Error()}}
 	}
 	if err != nil {
 		l.Close()
@@ -97,15 +97,22 @@ func (l *Listener) Port() string { return l.port }
 // Close refuses the clients that are waiting and all later ones, and ends an Accept.
 func (l *Listener) Close() {
 	if l != nil {
-		l.unregister()
-		l.close()
+		l.session.Release(l)
 	}
 }
 
-func (l *Listener) close() {
-	l.shut()
-	l.socket.Close()
-	l.socket.Wait()
+// take returns the next caller's socket, and the parts that it has sent.
+func (l *Listener) take(ctx context.Context) (*control.Conn, parts, error) {
+	if ctx.Err() == nil {
+		select {
+		case c := <-l.callers:
+			c.stopHangUpCheck()
+			return c.conn, c.first, nil
+		case <-l.open.Done():
+		case <-ctx.Done():
+		}
+	}
+	return nil, nil, cmp.Or(ctx.Err(), fault.Closed.Errorf("the listener has been closed"))
 }
 
 // queue holds a caller until an Accept takes it, or until it hangs up.

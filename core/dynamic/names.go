@@ -1,13 +1,13 @@
 package dynamic
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
 	"io/fs"
 	"os"
-	"sync"
 
 	"github.com/methane/methane/ch4"
 	"github.com/methane/methane/core/session"
@@ -15,102 +15,65 @@ import (
 	"github.com/methane/methane/internal/fault"
 )
 
-// A directory is where names are published. An entry lasts as long as its owner's process.
-type directory interface {
-	// post fails with fs.ErrExist if the key has a live entry.
-	post(key, text string) (remove func(), err error)
-	// read fails with fs.ErrNotExist if it has none.
-	read(ctx context.Context, key string) (string, error)
-}
+// A published name lasts as long as its owner's process. It is a file in the folder METHANE_NAMES
+// (folder.go), or without that setting, a socket that serves this user's processes on this host.
 
-// hostDirectory serves each entry on a socket of its own, to this user's processes on this host.
-type hostDirectory struct{}
+// A publishedName is the key under which a session owns a name.
+type publishedName string
 
-func (hostDirectory) post(key, text string) (func(), error) { return control.Post(key, text) }
-
-func (hostDirectory) read(ctx context.Context, key string) (string, error) {
-	return control.Fetch(ctx, key, MaxPort)
-}
-
-func chooseDirectory() directory {
-	if folder := os.Getenv("METHANE_NAMES"); folder != "" {
-		return folderDirectory(folder)
-	}
-	return hostDirectory{}
-}
-
-// nameKey turns any text into something that can name a file or a socket.
-func nameKey(name string) string {
+// locateName returns the folder of names, or "", and a key that can name a file or a socket.
+func locateName(name string) (_ folder, key string) {
 	sum := sha256.Sum256([]byte(name))
-	return hex.EncodeToString(sum[:16])
-}
-
-// Names holds what one session has published. Its zero value is empty.
-type Names struct {
-	mu        sync.Mutex
-	published map[string]func()
+	return folder(os.Getenv("METHANE_NAMES")), hex.EncodeToString(sum[:16])
 }
 
 // Publish lets [Lookup] find the port, until Unpublish or the end of the session.
-func (n *Names) Publish(s *session.Session, name, text string) error {
+func Publish(s *session.Session, name, text string) error {
 	p, err := parsePort(text)
 	if err != nil {
 		return err
 	}
-	return n.PublishText(s, name, p.String())
+	return PublishText(s, name, p.String())
 }
 
 // PublishText is Publish for text that need not be a port, as C programs publish.
-func (n *Names) PublishText(s *session.Session, name, text string) error {
+func PublishText(s *session.Session, name, text string) error {
 	if text == "" || len(text) > MaxPort {
 		return fault.Port.Errorf("it has %d bytes, not 1 to %d", len(text), MaxPort)
 	}
-	remove, err := chooseDirectory().post(nameKey(name), text)
+	folder, key := locateName(name)
+	post := control.Post
+	if folder != "" {
+		post = folder.post
+	}
+	remove, err := post(key, text)
 	if errors.Is(err, fs.ErrExist) {
 		return fault.Port.Errorf("the name %q is already published", name)
 	} else if err != nil {
 		return fault.Port.Errorf("%w", err)
 	}
-	remove = sync.OnceFunc(remove)
-	unregister, err := s.OnClose(remove)
-	if err != nil {
-		remove()
-		return err
-	}
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	if n.published == nil {
-		n.published = map[string]func(){}
-	}
-	n.published[name] = func() {
-		unregister()
-		remove()
-	}
-	return nil
+	return s.Own(publishedName(name), remove)
 }
 
 // Unpublish undoes Publish.
-func (n *Names) Unpublish(name string) error {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	remove := n.published[name]
-	if remove == nil {
+func Unpublish(s *session.Session, name string) error {
+	if !s.Release(publishedName(name)) {
 		return fault.Port.Errorf("this session has not published %q", name)
 	}
-	delete(n.published, name)
-	remove()
 	return nil
 }
 
 // TryLookup returns the port that is published under a name, or "".
-func TryLookup(ctx context.Context, name string) (string, error) {
-	text, err := chooseDirectory().read(ctx, nameKey(name))
+func TryLookup(ctx context.Context, name string) (text string, err error) {
+	if folder, key := locateName(name); folder != "" {
+		text, err = folder.read(key)
+	} else {
+		text, err = control.Fetch(ctx, key, MaxPort)
+	}
 	switch {
 	case ctx.Err() != nil:
 		return "", ctx.Err()
-	case errors.Is(err, fs.ErrNotExist):
-		return "", nil
-	case err != nil:
+	case err != nil && !errors.Is(err, fs.ErrNotExist):
 		return "", fault.Port.Errorf("%w", err)
 	}
 	return text, nil
@@ -118,20 +81,16 @@ func TryLookup(ctx context.Context, name string) (string, error) {
 
 // Lookup waits until a name is published.
 func Lookup(ctx context.Context, s *session.Session, name string) (string, error) {
-	waiting, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	unregister, err := s.OnClose(func() { cancel(ch4.ErrSessionClosed) })
-	if err != nil {
+	waiting, cancel := context.WithCancel(ctx)
+	if err := s.Own(waiting, cancel); err != nil {
 		return "", err
 	}
-	defer unregister()
-	for backoff := new(control.Backoff); ; backoff.Wait(waiting) {
+	defer s.Release(waiting)
+	for backoff := new(control.Backoff); waiting.Err() == nil; backoff.Wait(waiting) {
 		text, err := TryLookup(waiting, name)
-		if err != nil && ctx.Err() == nil && waiting.Err() != nil {
-			return "", ch4.ErrSessionClosed
-		}
-		if text != "" || err != nil {
+		if text != "" || err != nil && waiting.Err() == nil {
 			return text, err
 		}
 	}
+	return "", cmp.Or(ctx.Err(), ch4.ErrSessionClosed)
 }

@@ -1,6 +1,7 @@
 package dynamic
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -14,8 +15,8 @@ import (
 	"github.com/methane/methane/internal/fault"
 )
 
-// parts has one value for each rank of a group.
-type parts []json.RawMessage
+// parts is a JSON array with one value for each rank of a group.
+type parts = json.RawMessage
 
 // A hostCard is a rank's part in the rounds of cards.
 type hostCard struct {
@@ -46,9 +47,9 @@ func newReport[T any](ours, theirs parts, leads bool, check func([]T) error) (r 
 	if !leads {
 		r.Ours = 1
 	}
-	r.Groups[r.Ours], err = decodeParts[T](ours)
-	if err == nil {
-		r.Groups[1-r.Ours], err = decodeParts[T](theirs)
+	err = cmp.Or(json.Unmarshal(ours, &r.Groups[r.Ours]), json.Unmarshal(theirs, &r.Groups[1-r.Ours]))
+	if size := len(r.Groups[1-r.Ours]); err == nil && (size < 1 || size > av.MaxJobSize) {
+		err = fmt.Errorf("a group of %d ranks is outside the limits of 1 and %d", size, av.MaxJobSize)
 	}
 	if err == nil {
 		err = check(r.all())
@@ -59,24 +60,9 @@ func newReport[T any](ours, theirs parts, leads bool, check func([]T) error) (r 
 	return r, nil
 }
 
-func decodeParts[T any](encoded parts) ([]T, error) {
-	if len(encoded) < 1 || len(encoded) > av.MaxJobSize {
-		return nil, fmt.Errorf("a group of %d ranks is outside the limits of 1 and %d", len(encoded), av.MaxJobSize)
-	}
-	var values []T
-	for rank, part := range encoded {
-		var value T
-		if err := json.Unmarshal(part, &value); err != nil {
-			return nil, fmt.Errorf("rank %d: %w", rank, err)
-		}
-		values = append(values, value)
-	}
-	return values, nil
-}
-
 func checkCards(all []hostCard) error {
 	unusable := func(a netip.AddrPort) bool { return !a.IsValid() || a.Addr().Zone() != "" }
-	jobs, ranks := map[av.JobID]struct{}{}, 0
+	seen, ranks := map[av.JobID]bool{}, 0
 	for _, card := range all {
 		if card.Name.Rank < 0 || int(card.Name.Rank) >= card.JobSize {
 			return fmt.Errorf("a peer claims rank %d in a job of %d", card.Name.Rank, card.JobSize)
@@ -85,11 +71,12 @@ func checkCards(all []hostCard) error {
 			return errors.New("a peer's addresses are garbled")
 		}
 		// Each job gets an address table of the size that it claims.
-		if _, seen := jobs[card.Name.Job]; !seen {
+		if !seen[card.Name.Job] {
 			if card.JobSize > av.MaxJobSize-ranks {
 				return fmt.Errorf("the jobs have more than %d ranks together", av.MaxJobSize)
 			}
-			jobs[card.Name.Job], ranks = struct{}{}, ranks+card.JobSize
+			seen[card.Name.Job] = true
+			ranks += card.JobSize
 		}
 	}
 	return nil
@@ -109,20 +96,23 @@ func checkReservations(all []reservation, cards int) error {
 
 // A failure is a root's error, as the rest of its group sees it.
 type failure struct {
-	Text               string
-	Class              fault.Class
-	Canceled, TimedOut bool
+	Text   string
+	Causes []string // the texts of the classes and the contexts' errors that it matches
 }
 
 func newFailure(err error) *failure {
-	class, _ := errors.AsType[fault.Class](err)
-	return &failure{err.Error(), class, errors.Is(err, context.Canceled), errors.Is(err, context.DeadlineExceeded)}
+	causes := []error{context.Canceled, context.DeadlineExceeded}
+	for class := range fault.Unsupported { // which is the last
+		causes = append(causes, class+1)
+	}
+	f := &failure{Text: err.Error()}
+	for _, cause := range causes {
+		if errors.Is(err, cause) {
+			f.Causes = append(f.Causes, cause.Error())
+		}
+	}
+	return f
 }
 
-func (f *failure) Error() string { return f.Text }
-
-func (f *failure) Is(target error) bool {
-	return target == f.Class ||
-		f.Canceled && target == context.Canceled ||
-		f.TimedOut && target == context.DeadlineExceeded
-}
+func (f *failure) Error() string        { return f.Text }
+func (f *failure) Is(target error) bool { return slices.Contains(f.Causes, target.Error()) }

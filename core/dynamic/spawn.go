@@ -15,12 +15,14 @@ import (
 // Spawn starts the commands as one new job, and accepts its call at a port of its own. It is
 // collective over c; only the root reads cmds. With failTogether, which must follow
 // [launch.OnChildAbort], the launcher ends both jobs if one aborts before they disconnect.
-func Spawn(ctx context.Context, s *session.Session, c *coll.Comm, root int, cmds []launch.Cmd, failTogether bool) (*ch4.Comm, error) {
+func Spawn(
+	ctx context.Context, s *session.Session, c *coll.Comm, root int, cmds []launch.Cmd, failTogether bool,
+) (*ch4.Comm, error) {
 	var t *connection
 	if failTogether {
 		t = &connection{session: s}
 	}
-	return join(ctx, c, "spawn", root, t, func() channel { return &spawner{session: s, cmds: cmds} })
+	return join(ctx, c, "spawn", root, &spawner{session: s, cmds: cmds}, t)
 }
 
 var metParent atomic.Bool
@@ -32,8 +34,8 @@ func Parent(ctx context.Context, s *session.Session, base *coll.Comm) (*ch4.Comm
 	if s.Job.Parent() == "" || metParent.Swap(true) {
 		return nil, nil
 	}
-	open := func() channel { return newConnector(s.Job.Parent(), 0) }
-	return join(ctx, base, "parent", 0, &connection{session: s, child: true}, open)
+	spawner := &connector{port: s.Job.Parent()}
+	return join(ctx, base, "parent", 0, spawner, &connection{session: s, child: true})
 }
 
 // A spawner is an acceptor that starts its only client.
@@ -47,8 +49,8 @@ type spawner struct {
 func (s *spawner) swap(ctx context.Context, mine parts) (theirs parts, err error) {
 	if s.child != nil {
 		theirs, err = s.acceptor.swap(ctx, mine)
-	} else if err = s.start(ctx); err == nil {
-		theirs, err = s.awaitChild(ctx, mine)
+	} else {
+		theirs, err = s.start(ctx, mine)
 	}
 	if err != nil {
 		return nil, cmp.Or(ctx.Err(), fault.Spawn.Errorf("%s", err.Error()))
@@ -56,15 +58,14 @@ func (s *spawner) swap(ctx context.Context, mine parts) (theirs parts, err error
 	return theirs, nil
 }
 
-func (s *spawner) start(ctx context.Context) (err error) {
+// start starts the job, and makes the first swap with it, unless it ends before that.
+func (s *spawner) start(ctx context.Context, mine parts) (_ parts, err error) {
 	if s.listener, err = Open(s.session, launch.MayLeaveHost(s.cmds)); err != nil {
-		return err
+		return nil, err
 	}
-	s.child, err = launch.Spawn(ctx, s.session.Job, s.cmds, s.listener.port)
-	return err
-}
-
-func (s *spawner) awaitChild(ctx context.Context, mine parts) (parts, error) {
+	if s.child, err = launch.Spawn(ctx, s.session.Job, s.cmds, s.listener.port); err != nil {
+		return nil, err
+	}
 	running, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	go func() {
@@ -81,16 +82,13 @@ func (s *spawner) awaitChild(ctx context.Context, mine parts) (parts, error) {
 	return theirs, err
 }
 
-func (s *spawner) end(err error) bool {
+func (s *spawner) end(err error) {
 	if s.child != nil {
 		if err != nil {
 			s.child.Kill()
 		}
 		s.child.Release()
 	}
-	if s.conn != nil {
-		s.conn.Close()
-	}
+	s.acceptor.end(err)
 	s.listener.Close()
-	return false
 }

@@ -5,36 +5,39 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/methane/methane/ch4"
 	"github.com/methane/methane/netmod"
 	"github.com/methane/methane/netmod/drivers"
 )
 
-// chooseNetmod returns the function that gives the device its netmod, at the first peer that
+// chooseNetmod sets the function that gives the device its netmod, at the first peer that
 // needs one. Its error is for a request that this job is sure to depend on, and that cannot be
 // met. A site may set FI_PROVIDER or UCX_TLS for all jobs, so those alone never stop one that
 // keeps to its host. Rank 0 gives the warnings for the job.
-func (s *Session) chooseNetmod(set settings, fixture Fixture) (func() (netmod.Driver, error), error) {
+func (s *Session) chooseNetmod(cfg *ch4.Config, name string, fixture Fixture) error {
 	if fixture.Network != nil {
-		return func() (netmod.Driver, error) { return *fixture.Network, nil }, nil
+		cfg.SharedMemory = cfg.SharedMemory && fixture.Hosts != nil
+		cfg.Netmod = func() (netmod.Driver, error) { return *fixture.Network, nil }
+		return nil
 	}
-	job := s.Job
-	choose := sync.OnceValues(func() (netmod.Driver, error) {
-		choice, err := drivers.Choose(set.netmod, job.Size())
-		if choice.Warning != "" && job.Rank() == 0 {
-			set.logger.Warn(choice.Warning)
+	log := cfg.Logger
+	cfg.Netmod = sync.OnceValues(func() (netmod.Driver, error) {
+		choice, err := drivers.Choose(name, cfg.Size)
+		if choice.Warning != "" && cfg.Rank == 0 {
+			log.Warn(choice.Warning)
 		}
 		return choice.Driver, err
 	})
-	asked := drivers.Asked(set.netmod)
-	needed := set.netmod != "" || !set.sharedMemory || s.SpansHosts() && job.LocalSize() > 0
+	asked := drivers.Asked(name)
+	needed := name != "" || !cfg.SharedMemory || s.SpansHosts() && cfg.LocalSize > 0
 	switch {
 	case asked && needed:
-		_, err := choose()
-		return choose, err
-	case (asked || needed) && job.Rank() == 0:
-		if _, err := choose(); err != nil {
-			set.logger.Warn("processes on other hosts will be out of reach", zap.Error(err))
+		_, err := cfg.Netmod()
+		return err
+	case (asked || needed) && cfg.Rank == 0:
+		if _, err := cfg.Netmod(); err != nil {
+			log.Warn("processes on other hosts will be out of reach", zap.Error(err))
 		}
 	}
-	return choose, nil
+	return nil
 }

@@ -20,7 +20,6 @@ import (
 
 	"github.com/methane/methane/av"
 	"github.com/methane/methane/ch4"
-	"github.com/methane/methane/ch4/conn"
 	"github.com/methane/methane/ch4/progress"
 	"github.com/methane/methane/internal/control"
 	"github.com/methane/methane/internal/fault"
@@ -48,24 +47,34 @@ type Session struct {
 
 	stopRecording func()
 
-	closing  sync.Once
-	mu       sync.Mutex
-	cleanups map[*func()]struct{} // nil once it is closing
+	closing sync.Once
+	mu      sync.Mutex
+	owned   map[any]func() // nil once it is closing
 }
 
-// OnClose has Close call release first, unless unregister is called before that.
-func (s *Session) OnClose(release func()) (unregister func(), err error) {
+// Own has release called once: by Release with the same key, or else at the start of Close. If that
+// has begun, Own calls it at once, and fails. It must not use the session.
+func (s *Session) Own(key any, release func()) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.cleanups == nil {
-		return nil, ch4.ErrSessionClosed
+	if s.owned == nil {
+		release()
+		return ch4.ErrSessionClosed
 	}
-	s.cleanups[&release] = struct{}{}
-	return func() {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		delete(s.cleanups, &release)
-	}, nil
+	s.owned[key] = release
+	return nil
+}
+
+// Release releases what the session owns under a key, and reports whether there was anything.
+func (s *Session) Release(key any) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	release, found := s.owned[key]
+	if found {
+		delete(s.owned, key)
+		release()
+	}
+	return found
 }
 
 // A Fixture replaces the launcher, and optionally the netmod, for a rank that lives in
@@ -89,7 +98,7 @@ var joining sync.Mutex
 
 // Open is collective over the job.
 func Open(ctx context.Context, cfg Config) (*Session, error) {
-	set, err := readSettings(cfg)
+	device, err := cfg.readSettings()
 	if err != nil {
 		return nil, err
 	}
@@ -101,39 +110,35 @@ func Open(ctx context.Context, cfg Config) (*Session, error) {
 			return nil, err
 		}
 	}
-	s := &Session{Job: fixture.Job, Check: set.check, cleanups: map[*func()]struct{}{}}
-	if err := s.openDevice(ctx, set, fixture); err != nil {
+	s := &Session{Job: fixture.Job, Check: cfg.Check, owned: map[any]func(){}}
+	if err := s.openDevice(ctx, device, cfg.Netmod, fixture); err != nil {
 		return nil, errors.Join(err, s.Close(ctx))
 	}
 	return s, nil
 }
 
-func (s *Session) openDevice(ctx context.Context, set settings, fixture Fixture) (err error) {
-	job, network := s.Job, fixture.Network
-	cfg := ch4.Config{
-		LocalSize: job.LocalSize(), LocalRank: set.localRank, Cores: set.cores, Callers: set.callers,
-	}
-	cfg.Config = conn.Config{
-		Rank: job.Rank(), Size: job.Size(),
-		SharedMemory: set.sharedMemory && (network == nil || fixture.Hosts != nil),
-		Hosts:        fixture.Hosts,
-		Locate:       s.locate,
-		Logger:       set.logger.With(zap.Int("rank", job.Rank())),
-	}
+// openDevice completes cfg, which has the settings, with what the job says.
+func (s *Session) openDevice(ctx context.Context, cfg ch4.Config, netmod string, fixture Fixture) (err error) {
+	job := s.Job
+	cfg.Rank, cfg.Size, cfg.LocalSize = job.Rank(), job.Size(), job.LocalSize()
+	cfg.Hosts, cfg.Locate = fixture.Hosts, s.locate
 	if status := pmi.StatusOf(job); status != nil {
 		cfg.Finalized, cfg.Exited = status.Finalized, status.Exited
 		cfg.GiveUp, cfg.GaveUp = status.GiveUp, status.GaveUp
 	}
-	if cfg.Netmod, err = s.chooseNetmod(set, fixture); err != nil {
+	if err := s.chooseNetmod(&cfg, netmod, fixture); err != nil {
 		return err
 	}
+	cfg.Logger = cfg.Logger.With(zap.Int("rank", cfg.Rank))
 	if launcher, err := strconv.Atoi(os.Getenv("METHANE_LAUNCHER_PID")); err == nil {
 		shmmod.AllowPeers(launcher)
 	}
 	reporter := pmi.NewReporter(job, inspect)
-	if cfg.Job, cfg.Secret, err = s.shareIdentity(ctx); err != nil {
+	identity := make([]byte, len(cfg.Job)+len(cfg.Secret))
+	if err := s.shareRandom(ctx, identity); err != nil {
 		return err
 	}
+	cfg.Job, cfg.Secret = av.JobID(identity), control.Secret(identity[len(cfg.Job):])
 	if err := s.startRecording(reporter, cfg.Job); err != nil {
 		return err
 	}
@@ -176,33 +181,31 @@ func (s *Session) ProcessSet(name string) (ranks []int, _ error) {
 // SpansHosts reports whether the job may have ranks on other hosts.
 func (s *Session) SpansHosts() bool { return s.Job.Size() > 1 && s.Job.LocalSize() != s.Job.Size() }
 
-func (s *Session) shareIdentity(ctx context.Context) (id av.JobID, secret control.Secret, err error) {
+// shareRandom fills identity with the same random bytes on every rank.
+func (s *Session) shareRandom(ctx context.Context, identity []byte) error {
 	const key = "identity"
-	identity := make([]byte, len(id)+len(secret))
 	if s.Job.Rank() == 0 {
 		rand.Read(identity)
-	}
-	if s.Job.Size() > 1 {
-		if s.Job.Rank() == 0 {
-			err = s.Job.Put(key, hex.EncodeToString(identity))
+		if s.Job.Size() == 1 {
+			return nil
 		}
-		if err == nil {
-			err = s.Job.Barrier(ctx)
-		}
-		if err == nil && s.Job.Rank() != 0 {
-			var text string
-			if text, err = s.Job.Get(0, key); err == nil {
-				identity, err = hex.DecodeString(text)
-			}
+		if err := s.Job.Put(key, hex.EncodeToString(identity)); err != nil {
+			return err
 		}
 	}
-	if err == nil && len(identity) != len(id)+len(secret) {
-		err = errors.New("rank 0 published a malformed job identity")
+	if err := s.Job.Barrier(ctx); err != nil || s.Job.Rank() == 0 {
+		return err
 	}
+	text, err := s.Job.Get(0, key)
 	if err != nil {
-		return id, secret, err
+		return err
 	}
-	return av.JobID(identity), control.Secret(identity[len(id):]), nil
+	decoded, err := hex.DecodeString(text)
+	if err != nil || len(decoded) != len(identity) {
+		return errors.New("rank 0 published a malformed job identity")
+	}
+	copy(identity, decoded)
+	return nil
 }
 
 const addrsKey = "addrs"
@@ -212,10 +215,7 @@ func (s *Session) publishAddrs() error {
 	if err != nil {
 		return err
 	}
-	text, err := json.Marshal(card.Addrs)
-	if err != nil {
-		return err
-	}
+	text, _ := json.Marshal(card.Addrs) // an address always has a text
 	return s.Job.Put(addrsKey, string(text))
 }
 
@@ -237,21 +237,20 @@ func (s *Session) locate(rank int) (addrs []netip.AddrPort, err error) {
 func (s *Session) Close(ctx context.Context) (err error) {
 	s.closing.Do(func() {
 		s.mu.Lock()
-		cleanups := s.cleanups
-		s.cleanups = nil
-		s.mu.Unlock()
-		for release := range cleanups {
-			(*release)()
+		for _, release := range s.owned {
+			release()
 		}
-		var failures []error
+		s.owned = nil
+		s.mu.Unlock()
+		var unreported error
 		if s.Device != nil {
-			failures = append(failures, pmi.RecordFinalized(s.Job))
+			unreported = pmi.RecordFinalized(s.Job)
 			err = s.Device.Close(ctx)
 		}
 		if s.stopRecording != nil {
 			s.stopRecording()
 		}
-		if failure := errors.Join(append(failures, s.Job.Leave())...); failure != nil {
+		if failure := errors.Join(unreported, s.Job.Leave()); failure != nil {
 			err = errors.Join(failure, err)
 		}
 	})

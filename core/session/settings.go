@@ -8,51 +8,40 @@ import (
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
 
-	"github.com/methane/methane/ch4/progress"
+	"github.com/methane/methane/ch4"
 	"github.com/methane/methane/internal/fault"
 	"github.com/methane/methane/internal/topology"
 	"github.com/methane/methane/internal/tune"
 	"github.com/methane/methane/shmmod"
 )
 
-type settings struct {
-	netmod       string
-	sharedMemory bool
-	check        bool
-	localRank    int
-	cores        int // of the host, as the launcher counted before it bound us
-	callers      progress.Mode
-	logger       *zap.Logger
-}
-
-func readSettings(cfg Config) (s settings, err error) {
+// readSettings fills in c from the environment, and returns the settings that are the device's.
+func (c *Config) readSettings() (device ch4.Config, err error) {
 	if err := tune.Err(); err != nil {
-		return s, fault.Arg.Errorf("%w", err)
+		return device, fault.Arg.Errorf("%w", err)
 	}
-	s = settings{netmod: cmp.Or(cfg.Netmod, os.Getenv("METHANE_NETMOD")), callers: cfg.Callers, logger: cfg.Logger}
-	if s.cores, _ = strconv.Atoi(os.Getenv("METHANE_CORES")); s.cores == 0 { // under another launcher
-		s.cores = topology.Cores()
+	device.Callers, device.Logger = c.Callers, c.Logger
+	// mpiexec counts the host's cores before it binds the ranks.
+	if device.Cores, _ = strconv.Atoi(os.Getenv("METHANE_CORES")); device.Cores == 0 {
+		device.Cores = topology.Cores()
 	}
-	if s.localRank, err = strconv.Atoi(os.Getenv("MPI_LOCALRANKID")); err != nil {
-		s.localRank = -1
+	if device.LocalRank, err = strconv.Atoi(os.Getenv("MPI_LOCALRANKID")); err != nil {
+		device.LocalRank = -1
 	}
-	if s.sharedMemory, err = flag("METHANE_SHM", true); err != nil {
-		return s, err
-	}
-	s.sharedMemory = s.sharedMemory && shmmod.Supported
-	if s.check, err = flag("METHANE_CHECK", false); err != nil {
-		return s, err
-	}
-	s.check = s.check || cfg.Check
-	if s.logger == nil {
+	useShm, badShm := flag("METHANE_SHM", true)
+	check, badCheck := flag("METHANE_CHECK", false)
+	device.SharedMemory = useShm && shmmod.Supported
+	c.Check = c.Check || check
+	c.Netmod = cmp.Or(c.Netmod, os.Getenv("METHANE_NETMOD"))
+	if c.Logger == nil {
 		level, err := zapcore.ParseLevel(cmp.Or(os.Getenv("METHANE_LOG"), "warn"))
 		if err != nil {
-			return s, fault.Arg.Errorf("METHANE_LOG must be debug, info, warn or error: %w", err)
+			return device, fault.Arg.Errorf("METHANE_LOG must be debug, info, warn or error: %w", err)
 		}
 		encoder := zapcore.NewConsoleEncoder(zap.NewDevelopmentEncoderConfig())
-		s.logger = zap.New(zapcore.NewCore(encoder, zapcore.Lock(os.Stderr), level)).Named("mpi")
+		device.Logger = zap.New(zapcore.NewCore(encoder, zapcore.Lock(os.Stderr), level)).Named("mpi")
 	}
-	return s, nil
+	return device, cmp.Or(badShm, badCheck)
 }
 
 func flag(name string, otherwise bool) (bool, error) {

@@ -29,7 +29,7 @@ func handleOutsideAborts(s *session.Session) {
 		}
 	})
 	finalized := launch.OnChildAbort(func(code int) { abortConnected(code, "a job that it spawned has aborted") })
-	_, _ = s.OnClose(finalized) // the session has just been opened
+	_ = s.Own(&aborting, finalized) // the session has just been opened
 }
 
 // abortConnected ends the job and those that spawn connects it to, and has the message printed once.

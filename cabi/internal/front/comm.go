@@ -96,11 +96,7 @@ func (c *comm) retain() { c.users.Add(1) }
 
 func (c *comm) release() {
 	if c.users.Add(-1) == 0 {
-		manyJobs := c.Members().Jobs() > 1
-		_ = c.Close() // which can only report leaks; see withoutLeaks
-		if manyJobs {
-			dynamic.ReviewConnections()
-		}
+		_ = dynamic.Close(c.Comm.Comm) // which can only report leaks; see withoutLeaks
 	}
 }
 

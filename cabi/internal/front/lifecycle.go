@@ -28,7 +28,6 @@ type instance struct {
 	base   *comm // has all the ranks, and is not the program's
 	self   *comm // MPI_COMM_SELF, which has no handle before MPI_Init
 	parent *ch4.Comm
-	names  dynamic.Names
 	ports  sync.Map // of *dynamic.Listener, by port
 }
 

@@ -103,11 +103,11 @@ func commDisconnect(c *comm) error {
 }
 
 func publishName(r *instance, service, port string) error {
-	return r.names.PublishText(r.Session, service, port)
+	return dynamic.PublishText(r.Session, service, port)
 }
 
 func unpublishName(r *instance, service string) error {
-	if err := r.names.Unpublish(service); err != nil {
+	if err := dynamic.Unpublish(r.Session, service); err != nil {
 		return abi.ErrService.Errorf("%w", err)
 	}
 	return nil
