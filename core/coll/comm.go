@@ -4,11 +4,12 @@
 // runtime's own collectives are functions of a [Call], given to [Comm.Run] or [Comm.Start]. Either
 // way one piece of blocking code does the work. An allreduce goes through these files:
 //
-//	queue.go     waits for its turn: a communicator runs one collective at a time, in order
-//	validate.go  checks the arguments, and sums them up in a fingerprint
-//	dispatch.go  hands the buffers to the communicator's level
-//	choose.go    chooses the algorithm, from the kind, the size and the layout of the ranks
-//	level.go     calls that algorithm, in package shm or p2p, or in hierarchy.go
+//	queue.go      waits for its turn: a communicator runs one collective at a time, in order
+//	validate.go   checks the arguments, and sums them up in a fingerprint
+//	dispatch.go   hands the buffers to the communicator's level
+//	choose.go     chooses the algorithm, from the kind, the size and the layout of the ranks
+//	level.go      calls that algorithm, in package shm or p2p, or in hierarchy.go
+//	transport.go  passes its messages to the device, and records its first failure
 //
 // Whoever has the turn owns all of a Comm but its queue. The lock of the queue is taken before
 // that of the device.
@@ -20,8 +21,6 @@ import (
 	"sync/atomic"
 
 	"github.com/methane/methane/ch4"
-	"github.com/methane/methane/core/coll/algo"
-	"github.com/methane/methane/core/coll/p2p"
 	"github.com/methane/methane/internal/fault"
 	"github.com/methane/methane/internal/trace"
 )
@@ -30,24 +29,10 @@ import (
 type Comm struct {
 	*ch4.Comm
 	queue
-	wantsCheck  bool
-	persistent  bool          // it serves one persistent collective
-	ownTag      ch4.Tag       // of that collective
+	call        *Call         // made by the first collective, since many communicators never see one
+	ownTag      ch4.Tag       // if it serves one persistent collective
 	persistents atomic.Uint32 // made so far
-	*running                  // made by the first collective, since many communicators never see one
-}
-
-// running is the part of a Comm that belongs to whoever has the turn.
-type running struct {
-	call      Call
-	local     level
-	shapes    [4]shape // of recent valid arguments
-	located   bool     // the members have told each other their hosts
-	checking  bool     // all of them want checks
-	comparing bool     // the next collective may have to compare their arguments; see mismatch.go
-	failure   error    // of every further collective, once one has left its rounds unfinished
-	extraTags uint64   // counts the calls of Call.Tag
-	history   uint8    // see algo.Fingerprint
+	wantsCheck  bool
 }
 
 // New does not communicate, and c need not be bound yet. With check, a collective makes
@@ -60,31 +45,18 @@ func (c *Comm) Init(of *ch4.Comm, check bool) *Comm {
 	return c
 }
 
-func (c *Comm) makeRunning() {
-	c.running = &running{checking: c.wantsCheck, comparing: c.wantsCheck || c.persistent && !c.IsInter()}
-	o := &c.call.operation
-	o.c, o.Reporter = c, o
-	c.local = c.newLevel(c.ranksOf(c.Local()))
-	c.local.oneHost = c.OnOneHost()
-}
-
-func (c *Comm) ranksOf(span ch4.Span) algo.Ranks {
-	return algo.Ranks{Size: span.Size, Me: c.Me() - span.Start, Start: span.Start}
-}
-
-func (c *Comm) group(ranks algo.Ranks) p2p.Group {
-	return p2p.Group{State: &c.call.operation.State, Transport: &c.call.operation, Ranks: ranks}
-}
-
-// everyone returns all members: both groups of an intercommunicator.
-func (c *Comm) everyone() p2p.Group { return c.group(c.ranksOf(ch4.Span{Size: c.Members().Size()})) }
-
-func (c *Comm) newLevel(ranks algo.Ranks) level {
-	return level{Group: c.group(ranks), layout: layout{ranks: ranks.Size}, comm: c}
+// operation is for whoever has the turn.
+func (c *Comm) operation() *operation {
+	if c.call == nil {
+		c.call = newCall(c)
+	}
+	return &c.call.operation
 }
 
 // Do runs a blocking collective. It may change a.
-func (c *Comm) Do(ctx context.Context, a *Args) error { return c.run(ctx, a.Kind.String(), a, nil) }
+func (c *Comm) Do(ctx context.Context, a *Args) error {
+	return c.run(ctx, a.Kind.String(), a, nil)
+}
 
 // Run calls f as one blocking collective. An error from f revokes c, unless it is [Agreed].
 func (c *Comm) Run(ctx context.Context, name string, f func(*Call) error) error {
@@ -114,7 +86,7 @@ type Persistent struct {
 func (c *Comm) Persist(a *Args) *Persistent {
 	p := &Persistent{args: *a}
 	p.own.Init(c.Comm, c.wantsCheck)
-	p.own.persistent, p.own.ownTag = true, c.persistentTag()
+	p.own.ownTag = c.persistentTag()
 	p.own.foundGate.Store(new(gate))
 	return p
 }
@@ -125,29 +97,39 @@ func (c *Comm) persistentTag() ch4.Tag {
 
 var errClosed = fault.Closed.Errorf("the persistent collective is closed")
 
+// hold keeps the communicator from being released. The gate of p cannot do that, as the device
+// does not know it.
+func (p *Persistent) hold(closed bool) error {
+	if closed {
+		return errClosed
+	}
+	return p.own.Hold(ch4.Collective)
+}
+
 // Start is like [Comm.Begin].
 func (p *Persistent) Start() ch4.Request {
-	if p.closed.Load() {
-		return p.own.Fail(p.args.Kind.String(), errClosed)
+	if err := p.hold(p.closed.Load()); err != nil {
+		return p.own.Fail(p.args.Kind.String(), err)
 	}
-	a := p.args
-	return p.own.Begin(&a)
+	defer p.own.Release()
+	return p.own.Begin(new(p.args))
 }
 
 // Close is local, and gives up the shared memory. If the collective is in flight it goes on,
 // and the memory goes as if it had not been closed: with p, or with the communicator.
 func (p *Persistent) Close() {
+	if p.hold(p.closed.Swap(true)) != nil {
+		return
+	}
 	c := &p.own
-	if p.closed.Swap(true) || c.Hold(ch4.Collective) != nil {
-		return
-	}
 	defer c.Release()
-	if !c.tryTurn() {
+	if !c.gate().enter(inline) {
 		return
 	}
-	defer c.passTurn(true, false)
-	c.failure = errClosed // for a Start that has just passed its check
-	if b := c.local.onThisHost().buffer; b != nil {
+	defer c.leave(inline)
+	o := c.operation()
+	o.failure = errClosed // for a Start that has just passed its check
+	if b := o.local.onThisHost().buffer; b != nil {
 		b.Close()
 	}
 }

@@ -1,39 +1,42 @@
 package coll
 
 import (
-	"cmp"
+	"slices"
 
+	"github.com/methane/methane/ch4"
 	"github.com/methane/methane/core/coll/algo"
 	"github.com/methane/methane/datatype"
+	"github.com/methane/methane/internal/fault"
 	"github.com/methane/methane/internal/mem"
 )
 
 // do runs the collective that a describes. With checks on, sums describes the send buffers of a
 // nonblocking collective as they were when it began.
 func (o *operation) do(a *Args, sums checksums) error {
-	c := o.c
-	s := &c.shapes[(uint(a.Kind)+uint(a.Root))%uint(len(c.shapes))]
-	bad := c.validate(a, s)
+	s := &o.shapes[(uint(a.Kind)+uint(a.Root))%uint(len(o.shapes))]
+	bad := a.validate(o.Comm, s)
 	if bad != nil && !a.KeepUsable || o.Err != nil {
 		return bad
 	}
-	o.Op, o.Fingerprint = a.Op, s.fingerprint.After(c.history)
-	if c.wantsCheck && sums == nil {
-		sums = c.checksums(a)
+	o.Op = a.Op
+	o.Fingerprint = s.fingerprint.After(o.history)
+	if o.wantsCheck && sums == nil {
+		sums = a.checksums(o.Comm)
 	}
-	if bad != nil || !c.located || c.comparing || c.local.buffer == nil {
+	if bad != nil || !o.ready {
 		if err := o.prepare(a, bad); err != nil {
 			return err
 		}
 	}
-	if s.inHistory {
-		c.history = s.fingerprint.History()
+	// A persistent collective has no history, as all that goes under its one tag must look alike.
+	if s.history != 0 && !o.Persistent {
+		o.history = s.history
 	}
 	switch {
+	case a.Kind == ReduceScatterv:
+		bad = o.doReduceScatterv(a)
 	case a.Kind.has(varied):
-		if err := o.doVaried(a, s.Role); err != nil {
-			o.refuse(a, err)
-		}
+		bad = o.doVaried(a, s.Role)
 	case a.Dst.Layout == nil && a.Src.Layout == nil:
 		o.doRegular(a.Kind, a.Dst.Bytes(), a.Src.Bytes(), a)
 	default:
@@ -41,85 +44,25 @@ func (o *operation) do(a *Args, sums checksums) error {
 		o.doRegular(a.Kind, dst, o.Pack(a.Src), a)
 		o.Unpack(a.Dst, dst)
 	}
+	if bad != nil {
+		o.refuse(a, bad)
+	}
 	if sums != nil && o.Err == nil {
 		return sums.verify()
 	}
 	return o.Err
 }
 
-// prepare takes the setup steps that are due, and then refuses a bad argument. The steps need
-// all ranks, even one that is about to skip the collective.
-func (o *operation) prepare(a *Args, bad error) error {
-	if bad != nil {
-		o.Fingerprint = algo.Skipped
-	}
-	if !o.c.located {
-		o.setup(0, o.c.locate)
-	}
-	if o.c.comparing {
-		if err := o.compare(); err != nil {
-			return cmp.Or(Agreed(bad), err)
-		}
-	}
-	o.countForBuffer()
-	if bad != nil {
-		o.refuse(a, bad)
-	}
-	return bad
-}
-
-// setup runs a step that prepares for the collective proper, and whose ranks must agree on detail.
-func (o *operation) setup(detail int, step func()) {
-	proper := o.Fingerprint
-	o.setInternal(detail)
-	o.inSetup = true
-	step()
-	o.Fingerprint, o.inSetup = proper, false
-}
-
-// countForBuffer gets a shared collective buffer, if this is the collective at which that is due.
-func (o *operation) countForBuffer() {
-	if l := o.c.local.onThisHost(); l.buffer == nil && l.wantsBuffer() {
-		o.setup(0, l.addBuffer)
-	}
-}
-
-// locate finds out where the members are, and whether all want checks. It comes before the
-// first reduction, whose bits depend on it.
-func (c *Comm) locate() {
-	c.located = true
-	if c.local.oneHost {
-		return
-	}
-	const wantsCheck, isolated = 1, 2
-	all := c.everyone()
-	ids := make([]uint64, all.Size)
-	ids[all.Me] = c.Device().Host() &^ (wantsCheck | isolated)
-	if !c.Device().SharesMemory() {
-		ids[all.Me] = uint64(c.Me())<<2 | isolated
-	}
-	if c.wantsCheck {
-		ids[all.Me] |= wantsCheck
-	}
-	all.AllgatherBruck(new(algo.Equal(mem.Cast[byte](ids), all.Size)))
-	for member, id := range ids {
-		ids[member], c.checking = id&^wantsCheck, c.checking && id&wantsCheck != 0
-	}
-	if all.Err == nil {
-		c.local.setHosts(ids[c.local.Start:][:c.local.Size])
-	}
-}
-
 // doRegular runs a collective whose blocks have one size. It takes the rest from a.
 func (o *operation) doRegular(kind Kind, dst, src []byte, a *Args) {
-	l := &o.c.local
-	if o.c.IsInter() {
-		o.c.inter().regular(kind, dst, src, a.Root)
+	l := &o.local
+	if o.remote != l && kind != Barrier {
+		inter{l, o.remote}.regular(kind, dst, src, a.Root)
 		return
 	}
 	switch kind {
 	case Barrier:
-		l.barrier()
+		o.all.barrier()
 	case Bcast:
 		if a.Root == l.Me {
 			dst = src
@@ -142,10 +85,10 @@ func (o *operation) doRegular(kind Kind, dst, src []byte, a *Args) {
 	case Alltoall:
 		l.alltoall(dst, src)
 	default:
-		in, out := algo.Equal(dst, len(a.Neighbors.Sources)), algo.Equal(src, len(a.Neighbors.Dests))
-		if kind == NeighborAllgather {
-			o.single[1], out.List = datatype.Bytes(src), o.single[1:]
-			defer clear(out.List)
+		in := algo.Equal(dst, len(a.Neighbors.Sources))
+		out := algo.Blocks{One: datatype.Bytes(src)}
+		if kind == NeighborAlltoall {
+			out = algo.Equal(src, len(a.Neighbors.Dests))
 		}
 		o.doNeighbors(kind, &in, &out, a.Neighbors)
 	}
@@ -154,5 +97,129 @@ func (o *operation) doRegular(kind Kind, dst, src []byte, a *Args) {
 func (o *operation) doNeighbors(kind Kind, dst, src *algo.Blocks, n *Neighbors) {
 	sources := algo.Ranks{Size: len(n.Sources), Me: algo.None, Members: n.Sources}
 	dests := algo.Ranks{Size: len(n.Dests), Me: algo.None, Members: n.Dests}
-	o.c.local.sparse(kind, dst, src, &sources, &dests, n.Cartesian)
+	o.local.sparse(kind, dst, src, &sources, &dests, n.Cartesian)
+}
+
+// doVaried runs a v form, in which each rank has a length of its own that the others may have to
+// learn. It returns a bad argument that it finds. Other failures go to o.Err.
+func (o *operation) doVaried(a *Args, r Role) error {
+	dst := algo.Blocks{One: a.Dst, List: a.Dsts}
+	src := algo.Blocks{One: a.Src, List: a.Srcs}
+	if a.Room != nil {
+		if err := o.learn(a, r, &dst, &src); err != nil {
+			return err
+		}
+	}
+	if r.Dsts+r.Srcs > 1 {
+		if err := a.validateBlocks(&o.State, r, &dst, &src); err != nil {
+			return err
+		}
+	}
+	o.Typed = a.Typed
+	switch l := &o.local; {
+	case a.Kind.has(rooted):
+		o.doRooted(a, r, &dst, &src)
+	case a.Kind.has(neighbor):
+		o.doNeighbors(a.Kind, &dst, &src, a.Neighbors)
+	case a.Kind == Allgatherv && o.remote != l:
+		inter{l, o.remote}.allgatherv(&dst, a.Src)
+	case a.Kind == Allgatherv:
+		o.SetLength(dst.Digest(l.Size))
+		l.allgather(&dst, o.Pack(a.Src))
+	case o.remote != l:
+		o.remote.AlltoallPairwise(&dst, &src, &l.Ranks)
+	default:
+		l.alltoallv(&dst, &src)
+	}
+	return nil
+}
+
+var nobody algo.Ranks
+
+// doRooted runs a gatherv or a scatterv.
+func (o *operation) doRooted(a *Args, r Role, dst, src *algo.Blocks) {
+	l := o.remote
+	isRoot := a.Root == l.Me || a.Root == Root
+	peers := &l.Ranks
+	if !isRoot {
+		peers = &algo.Ranks{Size: 1, Me: algo.None, Start: l.Start + a.Root}
+	}
+	switch {
+	case a.Root == ch4.ProcNull:
+	case isRoot == (a.Kind == Gatherv):
+		l.sparse(a.Kind, dst, src, peers, &nobody, false)
+	default:
+		l.sparse(a.Kind, dst, src, &nobody, peers, false)
+	}
+	if a.Root == l.Me {
+		algo.Copy(dst.Buffer(min(l.Me, r.Dsts-1)), src.Buffer(l.Me))
+	}
+}
+
+// learn has the senders tell the sizes of their blocks, and makes room for them in dst.
+func (o *operation) learn(a *Args, r Role, dst, src *algo.Blocks) (err error) {
+	out, in := o.TempInts(r.Srcs), o.TempInts(r.Dsts)
+	clear(in)
+	for i := range out {
+		out[i] = src.Buffer(i).Size
+	}
+	proper := o.Fingerprint
+	o.SetLength(learning)
+	o.doRegular(a.Kind-1, mem.Cast[byte](in), mem.Cast[byte](out), a)
+	o.Fingerprint = proper
+	*dst = algo.Blocks{Delivered: 1}
+	src.Delivered = 1
+	if o.Err != nil || r.Dsts == 0 && !a.Kind.has(neighbor) {
+		return o.Err
+	}
+	if dst.Offsets, err = o.offsetsOf(in); err == nil {
+		dst.Data, err = a.Room.Make(dst.Offsets)
+	}
+	return err
+}
+
+// offsetsOf takes sizes that may have come from other ranks.
+func (o *operation) offsetsOf(sizes []int) ([]int, error) {
+	const addressable = 1 << 47
+	offsets := o.Offsets(len(sizes), func(i int) int { return sizes[i] })
+	for i, size := range sizes {
+		if uint(size) >= addressable || offsets[i+1] >= addressable {
+			return nil, fault.Count.Errorf(
+				"the block of rank %d, of %d bytes, takes the total past what memory can hold", i, size)
+		}
+	}
+	return offsets, nil
+}
+
+// doReduceScatterv is like doVaried. The ranks always tell each other their sizes, as one that
+// knows them all, in C, cannot tell whether another does not, in Go.
+func (o *operation) doReduceScatterv(a *Args) error {
+	l := &o.local
+	sizes := o.TempInts(l.Size)
+	sizes[l.Me] = a.Dst.Size
+	o.SetLength(learning)
+	l.allgatherInPlace(mem.Cast[byte](sizes))
+	if a.Sizes != nil && !slices.Equal(sizes, a.Sizes) {
+		o.Fail(fault.Mismatch.Errorf("rank %d passes other counts than the ranks that receive", l.Me))
+	}
+	if o.Err != nil {
+		return nil
+	}
+	offsets, err := o.offsetsOf(sizes)
+	if err == nil {
+		err = a.validateSlices(o.Comm, offsets)
+	}
+	if err != nil {
+		return err
+	}
+	dst := o.Pack(a.Dst)
+	src := algo.Blocks{Data: o.Pack(a.Src), Offsets: offsets}
+	o.SetLength(a.Src.Size)
+	if o.remote != l {
+		inter{l, o.remote}.reduceScatterv(dst, src)
+	} else {
+		l.reduceScatter(dst, &src)
+	}
+	o.Unpack(a.Dst, dst)
+	return nil
 }

@@ -117,7 +117,7 @@ func runProcesses(t *testing.T, size int, f func(*rank)) {
 func (r *rank) derive(size, boundary int) *Comm {
 	c, ids := r.world.Device().NewComm(), make([]int, r.world.Local().Size)
 	ids[r.world.Rank()] = int(c.ID())
-	r.must(r.world.Run(r.ctx, "derive", func(k *Call) error { return k.Allgather(r.world.Local(), intBytes(ids)) }))
+	r.must(r.world.Run(r.ctx, "derive", func(k *Call) error { return k.Allgather(intBytes(ids)) }))
 	if r.world.Rank() >= size {
 		r.must(c.Close())
 		return nil
@@ -134,13 +134,12 @@ func (r *rank) derive(size, boundary int) *Comm {
 
 // pretendHosts has c take its ranks to be on the given hosts.
 func (c *Comm) pretendHosts(hostOf func(rank int) int) {
-	c.makeRunning()
-	c.located = true
-	ids := make([]uint64, c.local.Size)
+	c.operation().located = true
+	ids := make([]uint64, c.Local().Size)
 	for i := range ids {
 		ids[i] = uint64(hostOf(i))
 	}
-	c.local.setHosts(ids)
+	c.operation().local.setHosts(ids)
 }
 
 // hurried reports whether to keep to a few rank counts: the race detector takes ten times as long.

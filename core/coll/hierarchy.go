@@ -4,60 +4,58 @@ import (
 	"slices"
 
 	"github.com/methane/methane/core/coll/algo"
-	"github.com/methane/methane/core/coll/p2p"
 )
 
 // A hierarchy divides a level whose ranks are on several hosts. Its algorithms are made of
 // collectives on two lower levels, for each of which choose is asked again: within each host,
 // and among the hosts' lowest ranks, their leaders.
 type hierarchy struct {
-	*p2p.Group           // all the ranks
+	*level               // all the ranks
 	local, leaders level // only a leader is in its leaders
 	host, place    []int // for each rank: the index of its host, and its rank there
 	byHost         []int // the ranks, host by host
 	starts         []int // where each host starts in byHost, and the last ends
-	whole          *layout
 }
 
 // setHosts takes an id of the host of each rank.
 func (l *level) setHosts(ids []uint64) {
-	h := &hierarchy{Group: &l.Group, whole: &l.layout}
-	h.host, h.place, h.byHost = make([]int, l.Size), make([]int, l.Size), make([]int, l.Size)
+	h := &hierarchy{level: l, starts: []int{0}}
 	indices := map[uint64]int{}
-	var counts, local, leaders []int
+	var hosts [][]int // the ranks on each
 	for rank, id := range ids {
 		index, known := indices[id]
 		if !known {
-			index, indices[id] = len(counts), len(counts)
-			counts, leaders = append(counts, 0), append(leaders, l.Member(rank))
+			index = len(hosts)
+			indices[id] = index
+			hosts = append(hosts, nil)
 		}
-		if id == ids[l.Me] {
-			local = append(local, l.Member(rank))
-		}
-		h.host[rank], h.place[rank] = index, counts[index]
-		counts[index]++
+		h.host = append(h.host, index)
+		h.place = append(h.place, len(hosts[index]))
+		hosts[index] = append(hosts[index], rank)
 	}
-	l.oneHost = len(counts) == 1
-	if l.oneHost || len(counts) == l.Size {
+	l.oneHost = len(hosts) == 1
+	if l.oneHost || len(hosts) == l.Size {
 		return
 	}
-	h.starts = make([]int, len(counts)+1)
-	for index, count := range counts {
-		h.starts[index+1] = h.starts[index] + count
+	var leaders []int
+	for _, ranks := range hosts {
+		leaders = append(leaders, ranks[0])
+		h.byHost = append(h.byHost, ranks...)
+		h.starts = append(h.starts, len(h.byHost))
+		l.fullest = max(l.fullest, len(ranks))
 	}
-	for rank := range ids {
-		h.byHost[h.starts[h.host[rank]]+h.place[rank]] = rank
-	}
-	h.local = l.comm.newLevel(algo.Ranks{Size: len(local), Me: h.place[l.Me], Members: local})
+	here := hosts[h.host[l.Me]]
+	h.local = l.among(algo.Ranks{Size: len(here), Me: h.place[l.Me], Start: l.Start, Members: here})
 	h.local.oneHost = true
-	h.leaders = l.comm.newLevel(algo.Ranks{Size: len(leaders), Me: h.host[l.Me], Members: leaders})
-	l.hosts, l.hostCount, l.fullest, l.consecutive = h, len(counts), slices.Max(counts), slices.IsSorted(h.byHost)
+	h.leaders = l.among(algo.Ranks{Size: len(hosts), Me: h.host[l.Me], Start: l.Start, Members: leaders})
+	l.hosts, l.hostCount = h, len(hosts)
+	l.consecutive = slices.IsSorted(h.byHost)
 }
 
 func (h *hierarchy) leads() bool { return h.local.Me == 0 }
 
 // leaderOf returns the leader of a rank's host.
-func (h *hierarchy) leaderOf(rank int) int { return h.byHost[h.starts[h.host[rank]]] }
+func (h *hierarchy) leaderOf(rank int) int { return h.leaders.Members[h.host[rank]] }
 
 // sizes returns the function that gives the size of a host's blocks together.
 func (h *hierarchy) sizes(each int) func(host int) int {
@@ -119,7 +117,7 @@ func (h *hierarchy) reduce(dst, src []byte, root int) {
 func (h *hierarchy) allgather(all *algo.Blocks, mine []byte, total int) {
 	grouped := algo.Blocks{Data: all.Data}
 	grouped.Offsets = h.Offsets(h.Size, func(i int) int { return all.Buffer(h.byHost[i]).Size })
-	staged := all.List != nil || !h.whole.consecutive
+	staged := all.List != nil || !h.consecutive
 	if staged {
 		grouped.Data = h.Temp(total)
 	}
@@ -172,7 +170,7 @@ func (h *hierarchy) scatter(mine, src []byte, root int) {
 // alltoall gathers each host's rows of blocks at its leader. The leaders exchange squares of
 // blocks, all padded to the size that the fullest host needs.
 func (h *hierarchy) alltoall(dst, src []byte) {
-	each, side := len(src)/h.Size, h.whole.fullest
+	each, side := len(src)/h.Size, h.fullest
 	rows := algo.Blocks{Data: h.TempIf(h.leads(), h.local.Size*len(src)), Each: each}
 	h.local.gather(rows.Data, src, 0)
 	if h.leads() {

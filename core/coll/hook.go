@@ -31,7 +31,7 @@ func init() {
 	ch4.NewHook = func(c *ch4.Comm) ch4.Hook { return &hook{comm: c} }
 }
 
-func (c *Comm) withHook(f func(*hook, ch4.Locked)) {
+func withHook(c *ch4.Comm, f func(*hook, ch4.Locked)) {
 	c.WithHook(func(h ch4.Hook, l ch4.Locked) { f(h.(*hook), l) })
 }
 
@@ -60,15 +60,15 @@ func keyOf(member int, tag ch4.Tag) skipKey {
 }
 
 // A skipError is a fault.Mismatch: a member that this one depends on has skipped the collective.
-type skipError struct{ reason string }
+type skipError string
 
-func (e *skipError) Error() string { return fault.Mismatch.Error() + ": " + e.reason }
-func (*skipError) Unwrap() error   { return fault.Mismatch }
+func (e skipError) Error() string { return fault.Mismatch.Error() + ": " + string(e) }
+func (skipError) Unwrap() error   { return fault.Mismatch }
 
 // sendSkip ends this member's part under a tag. The caller holds c, and must still see its own
 // operations under that tag to their end.
-func (c *Comm) sendSkip(tag ch4.Tag, reason string) {
-	c.withHook(func(h *hook, l ch4.Locked) {
+func sendSkip(c *ch4.Comm, tag ch4.Tag, reason string) {
+	withHook(c, func(h *hook, l ch4.Locked) {
 		m := ch4.HookMessage{Tag: tag, Text: reason}
 		l.Send(ch4.AnySource, m)
 		h.Receive(l, c.Me(), m)
@@ -98,7 +98,7 @@ func (h *hook) Resend(send func(ch4.HookMessage)) {
 
 func (h *hook) Skipped(member int, tag ch4.Tag) error {
 	if m, ok := h.skips[keyOf(member, tag)]; ok && turnsFrom(tag, m.Tag) < turns/2 {
-		return &skipError{m.Text}
+		return skipError(m.Text)
 	}
 	return nil
 }
@@ -126,12 +126,12 @@ func (*hook) Agree(sent, wanted datatype.Signature) bool {
 }
 
 // expire forgets the skips and probes of turns long past, since their tags will come round again.
-func (c *Comm) expire(now ch4.Tag) {
+func expire(c *ch4.Comm, now ch4.Tag) {
 	isOld := func(m ch4.HookMessage) bool {
 		age := turnsFrom(m.Tag, now)
 		return uint32(m.Tag) < turns && expireEvery <= age && age < turns/2
 	}
-	c.withHook(func(h *hook, _ ch4.Locked) {
+	withHook(c, func(h *hook, _ ch4.Locked) {
 		maps.DeleteFunc(h.skips, func(_ skipKey, m ch4.HookMessage) bool { return isOld(m) })
 		maps.DeleteFunc(h.probes, func(_ int, m ch4.HookMessage) bool { return isOld(m) })
 	})

@@ -3,48 +3,39 @@ package coll
 import (
 	"github.com/methane/methane/ch4"
 	"github.com/methane/methane/core/coll/algo"
-	"github.com/methane/methane/core/coll/p2p"
 	"github.com/methane/methane/datatype"
 )
 
 // An inter runs the collectives of an intercommunicator. Each group works within itself as
-// usual, and its rank 0 carries the data across. The groups' lengths may differ, so each of
-// those steps sets its own.
+// usual, and its rank 0 carries the data across. The groups' lengths may differ, so a step
+// within a group has its own in the fingerprint, and a step across has none.
 type inter struct {
 	*level // the local group
-	remote p2p.Group
+	remote *level
 }
 
-func (c *Comm) inter() inter {
-	return inter{&c.local, c.group(algo.Ranks{Size: c.Remote().Size, Me: algo.None, Start: c.Remote().Start})}
-}
-
-// regular runs a collective whose blocks have one size.
+// regular runs a collective whose blocks have one size, other than a barrier.
 func (x inter) regular(kind Kind, dst, src []byte, root int) {
+	x.SetLength(0)
+	leader := x.remote.Start
 	switch {
-	case kind == Barrier:
-		all := x.comm.everyone()
-		all.Dissemination(nil)
 	case kind == Alltoall:
-		x.SetLength(0)
-		x.remote.AlltoallPairwise(new(algo.Equal(dst, x.remote.Size)), new(algo.Equal(src, x.remote.Size)), &x.Ranks)
+		in, out := algo.Equal(dst, x.remote.Size), algo.Equal(src, x.remote.Size)
+		x.remote.AlltoallPairwise(&in, &out, &x.Ranks)
 	case !kind.has(rooted):
-		x.spread(kind, dst, x.collect(kind, src), x.remote.Start, x.remote.Start)
+		x.spread(kind, dst, x.collect(kind, src), leader, leader)
 	case root == ch4.ProcNull:
 	case root == Root && kind.has(toRoot):
-		x.SetLength(0)
-		x.Recv(dst, x.remote.Start)
+		x.Recv(dst, leader)
 	case root == Root:
-		x.SetLength(0)
-		x.Send(src, x.remote.Start)
+		x.Send(src, leader)
 	case kind.has(toRoot):
 		all := x.collect(kind, src)
 		if x.Me == 0 {
-			x.SetLength(0)
-			x.Send(all, x.remote.Member(root))
+			x.Send(all, leader+root)
 		}
 	default:
-		x.spread(kind, dst, nil, ch4.ProcNull, x.remote.Member(root))
+		x.spread(kind, dst, nil, ch4.ProcNull, leader+root)
 	}
 }
 
@@ -58,6 +49,7 @@ func (x inter) collect(kind Kind, src []byte) (all []byte) {
 		all = x.TempIf(x.Me == 0, x.Size*len(src))
 		x.gather(all, src, 0)
 	}
+	x.SetLength(0)
 	return all
 }
 
@@ -68,7 +60,6 @@ func (x inter) spread(kind Kind, dst, out []byte, to, from int) {
 		if scattered {
 			in = x.Temp(x.Size * len(dst))
 		}
-		x.SetLength(0)
 		x.Exchange(out, to, in, from)
 	}
 	x.SetLength(len(dst))
@@ -82,7 +73,6 @@ func (x inter) spread(kind Kind, dst, out []byte, to, from int) {
 // reduceScatterv takes the sizes of this group's results from the blocks of src.
 func (x inter) reduceScatterv(dst []byte, src algo.Blocks) {
 	out := x.collect(ReduceScatter, src.Data)
-	x.SetLength(0)
 	if x.Me == 0 {
 		src.Data = x.Temp(len(out))
 		x.Exchange(out, x.remote.Start, src.Data, x.remote.Start)

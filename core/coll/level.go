@@ -22,12 +22,17 @@ import (
 type level struct {
 	p2p.Group
 	layout
-	comm   *Comm
 	hosts  *hierarchy  // if the layout has hosts
 	buffer *shm.Buffer // on one host, once the level has proved busy; see share.go
 
 	oneHost            bool
 	forBuffer, forData retry
+}
+
+// among returns a new level of the same collective.
+func (l *level) among(ranks algo.Ranks) level {
+	group := p2p.Group{State: l.State, Transport: l.Transport, Ranks: ranks}
+	return level{Group: group, layout: layout{ranks: ranks.Size}}
 }
 
 // plan chooses an algorithm, and gets the level ready for it.
@@ -115,16 +120,14 @@ func (l *level) reduce(dst, src []byte, root int) {
 
 // reduceSegments bounds the temporary memory of a reduction on messages.
 func (l *level) reduceSegments(chosen algorithm, dst, src []byte, root int) {
-	mark, step := l.Mark(), l.Whole(max(tune.CollSegment, l.Size*l.Op.Size))
+	mark := l.Mark()
+	step := l.Whole(max(tune.CollSegment, l.Size*l.Op.Size))
 	for at := 0; l.More(at, len(src)); at += step {
 		dst, src := algo.Cut(dst, at, step), algo.Cut(src, at, step)
-		switch chosen {
-		case hierarchical:
+		if chosen == hierarchical {
 			l.hosts.reduce(dst, src, root)
-		case rabenseifner:
-			l.ReduceRabenseifner(dst, src, root)
-		default:
-			l.ReduceTree(dst, src, root)
+		} else {
+			l.Reduce(dst, src, root, chosen == rabenseifner)
 		}
 		l.Release(mark)
 	}
@@ -290,7 +293,7 @@ func (l *level) sparse(kind Kind, dst, src *algo.Blocks, sources, dests *algo.Ra
 	if !onShm || !l.buffer.PostBlocks(dests, src) {
 		l.IsendEach(dests, src)
 		if l.oversubscribed { // a wait on shared memory then takes many turns before it polls
-			l.comm.Device().Progress()
+			l.Comm.Device().Progress()
 		}
 	}
 	for i := range sources.Size {
@@ -298,7 +301,10 @@ func (l *level) sparse(kind Kind, dst, src *algo.Blocks, sources, dests *algo.Ra
 			i ^= 1
 		}
 		source := sources.Member(i)
-		if i != sources.Me && source != ch4.ProcNull && (!onShm || !l.buffer.TakeBlock(source, dst.Buffer(i))) {
+		if i == sources.Me || source == ch4.ProcNull {
+			continue
+		}
+		if !onShm || !l.buffer.TakeBlock(source, dst.Buffer(i)) {
 			l.IrecvBlock(dst, i, source)
 		}
 	}

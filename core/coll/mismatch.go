@@ -10,11 +10,9 @@ import (
 	"github.com/methane/methane/core/coll/algo"
 	"github.com/methane/methane/datatype"
 	"github.com/methane/methane/internal/fault"
-	"github.com/methane/methane/internal/mem"
 )
 
-// Ranks that disagree: the wording of their errors, and the comparison of all ranks' arguments.
-// That is costly, and done if the session asks for checks, and at the first start of a persistent collective.
+// The wording of the errors of ranks that disagree.
 
 // Lengths that stand for a step in a fingerprint.
 const (
@@ -22,28 +20,31 @@ const (
 	learning  = algo.LongLength - 2 // a v form learns its sizes
 )
 
-func (o *operation) Mismatch(member int, mine, theirs algo.Fingerprint) {
-	me, other := o.c.Rank(), o.c.nameOf(member)
+func (t *transport) Mismatch(member int, mine, theirs algo.Fingerprint) {
+	me, other := t.Comm.Rank(), t.nameOf(member)
 	switch {
-	case o.Err != nil:
+	case t.Err != nil:
 	case theirs == algo.Skipped:
-		o.Fail(o.whySkipped(member))
+		t.Fail(t.whySkipped(member))
 	case mine.After(0).Matches(theirs):
-		o.Fail(fault.Mismatch.Errorf("rank %d and %s passed different arguments to an earlier collective", me, other))
+		t.Fail(fault.Mismatch.Errorf(
+			"rank %d and %s passed different arguments to an earlier collective", me, other))
 	default:
-		o.Fail(fault.Mismatch.Errorf("rank %d called %s, but %s called %s", me, describe(mine), other, describe(theirs)))
+		t.Fail(fault.Mismatch.Errorf("rank %d called %s, but %s called %s",
+			me, describe(mine), other, describe(theirs)))
 	}
 }
 
-func (o *operation) WrongSize(member, sent, expected int) {
-	o.Fail(fault.Mismatch.Errorf("%s sent %d bytes, where %d were expected", o.c.nameOf(member), sent, expected))
+func (t *transport) WrongSize(member, sent, expected int) {
+	t.Fail(fault.Mismatch.Errorf("%s sent %d bytes, where %d were expected",
+		t.nameOf(member), sent, expected))
 }
 
-func (c *Comm) nameOf(member int) string {
-	if local := c.Local(); local.Has(member) {
+func (t *transport) nameOf(member int) string {
+	if local := t.Comm.Local(); local.Has(member) {
 		return fmt.Sprint("rank ", member-local.Start)
 	}
-	return fmt.Sprint("remote rank ", member-c.Remote().Start)
+	return fmt.Sprint("remote rank ", member-t.Comm.Remote().Start)
 }
 
 // describe reads like "reduce of 80 bytes of float64 with Sum, root 2".
@@ -83,34 +84,8 @@ func describe(f algo.Fingerprint) string {
 	return text
 }
 
-// compare shows every member the others' fingerprints before any data moves. So all give
-// the same verdict, and the communicator stays usable.
-func (o *operation) compare() error {
-	c, all := o.c, o.c.everyone()
-	if !c.checking && (!c.persistent || c.IsInter()) { // only some members want checks
-		c.comparing = false
-		return nil
-	}
-	list := mem.Cast[algo.Fingerprint](o.TempInts(all.Size))
-	list[all.Me] = o.Fingerprint
-	if !c.checking { // only ranks that exchange data need agree on its type
-		list[all.Me] = o.Fingerprint.WithType(0)
-	}
-	o.setup(comparing, func() { all.AllgatherBruck(new(algo.Equal(mem.Cast[byte](list), all.Size))) })
-	if o.Err != nil {
-		return o.Err
-	}
-	// A rank without a type agrees with all others, which may still differ among themselves.
-	typed := slices.MaxFunc(list, func(a, b algo.Fingerprint) int { return cmp.Compare(a.Type(), b.Type()) })
-	if !slices.ContainsFunc(list, func(f algo.Fingerprint) bool { return !f.Matches(typed) }) {
-		c.comparing = c.checking
-		return nil
-	}
-	return Agreed(fault.Mismatch.Errorf("%s", c.describeAll(list)))
-}
-
 // describeAll names the odd ones out first, and the largest group last.
-func (c *Comm) describeAll(list []algo.Fingerprint) string {
+func (t *transport) describeAll(list []algo.Fingerprint) string {
 	const shown = 8
 	callers := map[algo.Fingerprint][]int{}
 	for member, f := range list {
@@ -121,7 +96,7 @@ func (c *Comm) describeAll(list []algo.Fingerprint) string {
 	for _, members := range slices.SortedFunc(maps.Values(callers), bySize) {
 		var names []string
 		for _, member := range members[:min(shown, len(members))] {
-			names = append(names, c.nameOf(member))
+			names = append(names, t.nameOf(member))
 		}
 		who := strings.Join(names, ", ")
 		if more := len(members) - shown; more > 0 {

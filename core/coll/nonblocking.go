@@ -23,9 +23,6 @@ func (c *Comm) Begin(a *Args) ch4.Request {
 	if trace.On() {
 		trace.Mark(c.traced("i"+name, a))
 	}
-	if err := c.Hold(ch4.Collective); err != nil {
-		return c.Fail(name, err)
-	}
 	if done, err := c.runInline(a); done {
 		task, request := c.StartTask(name)
 		task.End(noStatus, err)
@@ -33,25 +30,24 @@ func (c *Comm) Begin(a *Args) ch4.Request {
 	}
 	var sums checksums
 	if c.wantsCheck {
-		sums = c.checksums(a)
+		sums = a.checksums(c.Comm)
 	}
 	kept := *a
-	kept.Dsts, kept.Srcs = slices.Clone(a.Dsts), slices.Clone(a.Srcs)
-	return c.enqueue(name, func(k *Call) error { return k.operation.do(&kept, sums) })
+	kept.Dsts = slices.Clone(a.Dsts)
+	kept.Srcs = slices.Clone(a.Srcs)
+	return c.Start(name, func(k *Call) error { return k.operation.do(&kept, sums) })
 }
 
-// runInline takes over the caller's hold if it is done.
 func (c *Comm) runInline(a *Args) (done bool, _ error) {
-	if c.wantsCheck || c.IsInter() || !c.tryTurn() {
+	if c.IsInter() || !c.gate().enter(inline) {
 		return false, nil
 	}
-	defer c.passTurn(true, false)
-	if !c.located || c.failure != nil || c.local.buffer == nil || !c.local.neverBlocks(a) {
+	o := c.operation()
+	defer c.leave(inline)
+	if !o.ready || o.failure != nil || !o.local.neverBlocks(a) {
 		return false, nil
 	}
-	defer c.Release()
-	o := &c.open(context.Background(), a.Kind.String()).operation
-	defer o.abandon()
+	o.open(context.Background(), a.Kind.String())
 	return true, o.close(o.do(a, nil))
 }
 

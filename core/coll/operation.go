@@ -1,37 +1,36 @@
 package coll
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
 
 	"github.com/methane/methane/ch4"
 	"github.com/methane/methane/core/coll/algo"
-	"github.com/methane/methane/datatype"
+	"github.com/methane/methane/core/coll/p2p"
 	"github.com/methane/methane/internal/fault"
-	"github.com/methane/methane/internal/topology"
+	"github.com/methane/methane/internal/mem"
+	"github.com/methane/methane/internal/tune"
 )
 
-// An operation is the collective that has the turn. It connects the algorithms to the device, as
-// their [p2p.Transport] and their [algo.Reporter].
-//
-// Its first failure revokes the communicator, unless it is a skip. Collectives that were already
-// queued then start out failed: this rank does not know how far the others have read, and would
-// overwrite what a slower one still needs.
+// An operation is the collective that has the turn, with what a communicator keeps from one to
+// the next. This file has its start, its setup steps and its end, and dispatch.go what lies between.
 type operation struct {
-	algo.State
-	c         *Comm
-	name      string
-	transfers []transfer
-	single    [2]datatype.Buffer // lists of one block, which on the stack would escape
-	inSetup   bool               // see setup
-}
+	transport
+	local  level  // this rank's group
+	remote *level // the other group of an intercommunicator, or else local
+	all    *level // both groups, or else local
 
-// A transfer is a message in flight.
-type transfer struct {
-	request     ch4.Request
-	size        int // to be received, or -1 for a send
-	fingerprint algo.Fingerprint
+	shapes    [4]shape // of recent valid arguments
+	history   uint8    // see algo.Fingerprint
+	extraTags uint64   // counts the calls of Call.Tag
+
+	wantsCheck bool
+	checking   bool // all members want checks
+	located    bool // they have told each other their hosts
+	unpaired   bool // they have yet to compare the arguments of a persistent collective
+	ready      bool // no setup step will be due again
 }
 
 // The tags of the Collective context: first one for each turn, and then these.
@@ -40,21 +39,35 @@ const (
 	persistentTags = 2 * turns // one for each persistent collective
 )
 
+func newCall(c *Comm) *Call {
+	k := new(Call)
+	o := &k.operation
+	o.State = algo.State{Reporter: &o.transport, Comm: c.Comm, Tag: c.ownTag, Persistent: c.ownTag != 0}
+	o.wantsCheck, o.checking = c.wantsCheck, c.wantsCheck
+	o.unpaired = o.Persistent && !c.IsInter()
+	o.local.Group = p2p.Group{State: &o.State, Transport: &o.transport}
+	o.local = o.local.among(algo.Ranks{Size: c.Local().Size, Me: c.Rank(), Start: c.Local().Start})
+	o.local.oneHost = c.OnOneHost()
+	o.remote, o.all = &o.local, &o.local
+	if c.IsInter() {
+		o.remote = new(o.local.among(algo.Ranks{Size: c.Remote().Size, Me: algo.None, Start: c.Remote().Start}))
+		o.all = new(o.local.among(algo.Ranks{Size: c.Members().Size(), Me: c.Me()}))
+	}
+	return k
+}
+
 // open starts the collective that has got the turn.
-func (c *Comm) open(ctx context.Context, name string) *Call {
-	if c.running == nil {
-		c.makeRunning()
-	}
-	o := &c.call.operation
-	o.Ctx, o.name, o.Err, o.Fingerprint, o.Typed = ctx, name, c.failure, 0, false
+func (o *operation) open(ctx context.Context, name string) {
+	o.Ctx, o.name, o.Err = ctx, name, o.failure
+	o.Fingerprint, o.Typed = 0, false
 	o.Turn++
-	o.Tag = ch4.Collective.Tag(o.Turn % turns)
-	if c.persistent {
-		o.Tag = c.ownTag
-	} else if o.Turn%expireEvery == 0 {
-		c.expire(o.Tag)
+	if o.Persistent {
+		return
 	}
-	return &c.call
+	o.Tag = ch4.Collective.Tag(o.Turn % turns)
+	if o.Turn%expireEvery == 0 {
+		expire(o.Comm, o.Tag)
+	}
 }
 
 // close ends the collective with the result of its work.
@@ -73,10 +86,12 @@ func (o *operation) closeFailed(err error) error {
 	}
 	o.Fail(err)
 	o.Wait()
-	if err == nil {
-		return o.Err
+	// If this was a skip, the next collective must not rely on what the others have done in it.
+	o.history = 0
+	if b := o.local.onThisHost().buffer; b != nil {
+		b.Skip()
 	}
-	return err
+	return cmp.Or(err, o.Err)
 }
 
 var errAbandoned = errors.New("the goroutine panicked or exited")
@@ -88,100 +103,106 @@ func (o *operation) abandon() {
 	}
 }
 
-// setInternal starts a step of the runtime's own, whose ranks must agree on detail.
-func (o *operation) setInternal(detail int) { o.Fingerprint = algo.Fingerprint(0).WithLength(detail) }
-
-func (o *operation) Fail(err error) {
-	if err == nil || o.Err != nil || o.followSkip(err) {
-		return
+// prepare takes the setup steps that are due, and then refuses a bad argument. The steps need
+// all ranks, even one that is about to skip the collective.
+func (o *operation) prepare(a *Args, bad error) error {
+	if bad != nil {
+		o.Fingerprint = algo.Skipped
 	}
-	o.Err = err
-	o.c.RevokeAfter(o.name, err)
-	o.c.failure = o.c.Revoked()
-}
-
-func stamp(b datatype.Buffer, f algo.Fingerprint) datatype.Buffer {
-	b.Signature = datatype.Signature(f)
-	return b
-}
-
-// ended takes the result of a transfer.
-func (o *operation) ended(t transfer, status ch4.Status, err error) {
-	if err == nil && (t.size < 0 || status.Bytes == t.size || status.Source == ch4.ProcNull) {
-		return
+	if !o.located && !o.local.oneHost {
+		o.setup(0, o.locate)
 	}
-	switch other, differs := errors.AsType[*ch4.SignatureError](err); {
-	case err == nil:
-		o.WrongSize(status.Source, status.Bytes, t.size)
-	case differs:
-		o.Mismatch(other.Member, t.fingerprint, algo.Fingerprint(other.Signature))
-	case errors.Is(err, fault.Truncate):
-		o.Fail(fault.Mismatch.Errorf("%s sent more than the %d bytes that were expected", o.c.nameOf(status.Source), t.size))
-	default:
-		o.Fail(err)
-	}
-}
-
-func (o *operation) Send(data []byte, to int) {
-	if o.Err == nil {
-		err := o.c.Send(o.Ctx, stamp(datatype.Bytes(data), o.Fingerprint), to, o.Tag)
-		o.ended(transfer{size: -1, fingerprint: o.Fingerprint}, noStatus, err)
-	}
-}
-
-func (o *operation) Recv(data []byte, from int) {
-	if o.Err == nil {
-		status, err := o.c.Recv(o.Ctx, stamp(datatype.Bytes(data), o.Fingerprint), from, o.Tag)
-		o.ended(transfer{size: len(data), fingerprint: o.Fingerprint}, status, err)
-	}
-}
-
-func (o *operation) Sendrecv(out datatype.Buffer, to int, in datatype.Buffer, from int) {
-	if o.Err == nil {
-		status, err := o.c.Sendrecv(o.Ctx, stamp(out, o.Fingerprint), to, o.Tag, stamp(in, o.Fingerprint), from, o.Tag)
-		o.ended(transfer{size: in.Size, fingerprint: o.Fingerprint}, status, err)
-	}
-}
-
-func (o *operation) Isend(b datatype.Buffer, to int) {
-	if o.Err == nil {
-		f := o.FingerprintOf(b)
-		o.transfers = append(o.transfers, transfer{o.c.Isend(stamp(b, f), to, o.Tag), -1, f})
-	}
-}
-
-func (o *operation) Irecv(b datatype.Buffer, from int) {
-	if o.Err == nil {
-		f := o.FingerprintOf(b)
-		o.transfers = append(o.transfers, transfer{o.c.Irecv(stamp(b, f), from, o.Tag), b.Size, f})
-	}
-}
-
-// Wait waits even after a failure, when the revocation or the skip ends the transfers.
-func (o *operation) Wait() {
-	for i := range o.transfers {
-		if t := &o.transfers[i]; o.Err == nil || !t.request.Cancel() {
-			status, err := t.request.Finish(o.Ctx)
-			o.ended(*t, status, err)
+	if o.checking || o.unpaired {
+		if err := o.compare(); err != nil {
+			return cmp.Or(Agreed(bad), err)
 		}
 	}
-	o.transfers = o.transfers[:0]
+	o.countForBuffer()
+	o.ready = !o.checking && o.local.buffer != nil
+	if bad != nil {
+		o.refuse(a, bad)
+	}
+	return bad
 }
 
-// recvAppend receives a message of any length, and appends it to data.
-func (o *operation) recvAppend(data []byte, from int) []byte {
+// setInternal starts a step of the runtime's own, whose ranks must agree on detail.
+func (o *operation) setInternal(detail int) {
+	o.Fingerprint = algo.Fingerprint(0).WithLength(detail)
+}
+
+// setup runs a step that prepares for the collective proper, and whose ranks must agree on detail.
+func (o *operation) setup(detail int, step func()) {
+	proper := o.Fingerprint
+	o.setInternal(detail)
+	o.inSetup = true
+	step()
+	o.Fingerprint, o.inSetup = proper, false
+}
+
+// countForBuffer gets a shared collective buffer, if this is the collective at which that is due.
+// It goes by their count alone, which even ranks that disagree, or skip one, have in common.
+func (o *operation) countForBuffer() {
+	l := o.local.onThisHost()
+	if l.buffer == nil && l.oneHost && l.Size > 1 && l.forBuffer.due(tune.CollShareAfter) {
+		o.setup(0, l.addBuffer)
+	}
+}
+
+// exchangeWords returns a word from each member, in a setup step.
+func (o *operation) exchangeWords(mine uint64) []uint64 {
+	words := mem.Cast[uint64](o.TempInts(o.all.Size))
+	words[o.all.Me] = mine
+	o.all.AllgatherBruck(new(algo.Equal(mem.Cast[byte](words), len(words))))
+	return words
+}
+
+// locate finds out where the members are, and whether all want checks. It comes before the
+// first reduction, whose bits depend on it.
+func (o *operation) locate() {
+	const wantsCheck, isolated = 1, 2 // the low bits of a host's id
+	d := o.Comm.Device()
+	mine := d.Host() &^ (wantsCheck | isolated)
+	if !d.SharesMemory() {
+		mine = uint64(o.all.Me)<<2 | isolated
+	}
+	if o.wantsCheck {
+		mine |= wantsCheck
+	}
+	ids := o.exchangeWords(mine)
+	for member, id := range ids {
+		ids[member] = id &^ wantsCheck
+		o.checking = o.checking && id&wantsCheck != 0
+	}
+	o.located = true
+	if o.Err == nil {
+		o.local.setHosts(ids[o.local.Start:][:o.local.Size])
+	}
+}
+
+// compare shows every member the others' fingerprints before any data moves. So all give the same
+// verdict, and the communicator stays usable. That is costly, and is done only if the session
+// asks for checks, and at the first start of a persistent collective.
+func (o *operation) compare() error {
+	mine := o.Fingerprint
+	if !o.checking { // only ranks that exchange data need agree on its type
+		mine = mine.WithType(0)
+	}
+	var list []algo.Fingerprint
+	o.setup(comparing, func() {
+		list = mem.Cast[algo.Fingerprint](o.exchangeWords(uint64(mine)))
+	})
 	if o.Err != nil {
-		return data
+		return o.Err
 	}
-	status, err := o.c.Probe(o.Ctx, from, o.Tag)
-	if err == nil {
-		err = topology.CheckRoom(status.Bytes)
+	// A rank without a type agrees with all others, which may still differ among themselves.
+	typed := slices.MaxFunc(list, func(a, b algo.Fingerprint) int {
+		return cmp.Compare(a.Type(), b.Type())
+	})
+	for _, f := range list {
+		if !f.Matches(typed) {
+			return Agreed(fault.Mismatch.Errorf("%s", o.describeAll(list)))
+		}
 	}
-	if err != nil {
-		o.Fail(err)
-		return data
-	}
-	grown := slices.Grow(data, status.Bytes)[:len(data)+status.Bytes]
-	o.Recv(grown[len(data):], from)
-	return grown
+	o.unpaired = false
+	return nil
 }

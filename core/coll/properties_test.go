@@ -154,7 +154,7 @@ func TestAStrayAlltoallNeverSpoilsABcastUnnoticed(t *testing.T) {
 			}
 			r.must(c.Do(r.ctx, &Args{Kind: Barrier}))
 			// Each goes after the one before has posted.
-			for c.Rank() != root && !c.local.buffer.SendersArrive(c.Rank()-1, c.Rank()) {
+			for c.Rank() != root && !c.operation().local.buffer.SendersArrive(c.Rank()-1, c.Rank()) {
 				r.must(r.ctx.Err())
 				runtime.Gosched()
 			}
@@ -268,26 +268,25 @@ func (g *growing) Make(offsets []int) ([]byte, error) {
 	return intBytes(*g), nil
 }
 
-func TestTheRuntimesStepsCarryAnyLengthsAmongAnyMembers(t *testing.T) {
+func TestTheRuntimesStepsCarryAnyLengthsWithinEachGroup(t *testing.T) {
 	blob := func(member int) []byte { return bytes.Repeat([]byte{byte(member)}, member%3*20_000) }
-	runJob(t, 6, func(r *rank) {
-		c := r.derive(6, 2)
+	runJob(t, 8, func(r *rank) {
+		c := r.derive(8, 2)
 		r.must(c.Run(r.ctx, "test", func(k *Call) error {
-			for _, span := range []ch4.Span{c.Local(), {Size: 6}} {
-				for root := span.Start; span.Has(root); root++ {
-					blobs, err := k.GatherBlobs(span, root, blob(c.Me()))
-					r.must(err)
-					if (len(blobs) == span.Size) != (root == c.Me()) {
-						r.failf("%d blobs for root %d", len(blobs), root)
+			group := c.Local()
+			for root := range group.Size {
+				blobs, err := k.GatherBlobs(root, blob(c.Me()))
+				r.must(err)
+				if (len(blobs) == group.Size) != (root == c.Rank()) {
+					r.failf("%d blobs for root %d", len(blobs), root)
+				}
+				for i, got := range blobs {
+					if !bytes.Equal(got, blob(group.Start+i)) {
+						r.failf("blob %d of %v is wrong", i, group)
 					}
-					for i, got := range blobs {
-						if !bytes.Equal(got, blob(span.Start+i)) {
-							r.failf("blob %d of %v is wrong", i, span)
-						}
-					}
-					if got, err := k.BcastBlob(span, root, blob(c.Me())); err != nil || !bytes.Equal(got, blob(root)) {
-						r.failf("%d bytes from root %d, %v", len(got), root, err)
-					}
+				}
+				if got, err := k.BcastBlob(root, blob(c.Me())); err != nil || !bytes.Equal(got, blob(group.Start+root)) {
+					r.failf("%d bytes from root %d, %v", len(got), root, err)
 				}
 			}
 			return nil
@@ -321,13 +320,13 @@ func TestAPersistentCollectiveGivesItsSharedBufferBackWhenClosedOrDropped(t *tes
 			request := p.Start()
 			_, err := request.Wait(r.ctx)
 			r.must(err)
-			if p.own.local.buffer == nil || p.own.local.room <= shm.SlotData {
+			if p.own.operation().local.buffer == nil || p.own.operation().local.room <= shm.SlotData {
 				r.failf("it has no data buffers")
 			}
 			if closed {
 				p.Close()
 			}
-			meet := func(*Call) error { r.world.local.anybody(false); return nil }
+			meet := func(*Call) error { r.world.operation().local.anybody(false); return nil }
 			r.must(r.world.Run(r.ctx, "meet", meet))
 			for bufferCount.Load() != 0 || dataBytes.Load() != 0 {
 				if closed || r.ctx.Err() != nil {
@@ -351,7 +350,7 @@ func TestSharedBuffersStayWithinTheirBudgetAndGiveItBack(t *testing.T) {
 			for range 4 {
 				c := r.derive(2, 0)
 				(&trial{rank: r, c: c, kind: Allreduce, n: 500, op: affine}).run()
-				comms, state = append(comms, c), append(state, fmt.Sprint(c.local.buffer != nil, c.local.hasData()))
+				comms, state = append(comms, c), append(state, fmt.Sprint(c.operation().local.buffer != nil, c.operation().local.hasData()))
 			}
 			if want := []string{"true true", "true true", "true false", "false false"}; !slices.Equal(state, want) {
 				r.failf("flag slots and data buffers: %q, want %q", state, want)

@@ -12,21 +12,20 @@ import (
 
 // A communicator runs one collective at a time, in the order in which they were started.
 //
-// A blocking collective that finds nothing else going on takes the turn at the gate, in one
-// atomic step that also holds the communicator. Any other collective takes an ordinary hold and
-// joins the queue, which bars the gate until it is empty again. A goroutine works through the
-// queue: it runs the nonblocking collectives, and hands the turn to a blocking one.
+// A collective that finds nothing else going on takes the turn at the gate, in one atomic step
+// that also keeps the communicator from being released. Any other takes an ordinary hold and
+// joins the queue. A goroutine works through that: it runs the nonblocking collectives, and hands
+// the turn to a blocking one.
 
 type queue struct {
 	foundGate atomic.Pointer[gate] // see Comm.gate
 
 	mu      sync.Mutex
 	waiting []entry
-	serving bool // somebody from the queue has the turn
-	blocked bool // a blocking collective is in the queue, or has got the turn from it
 }
 
-// An entry is a nonblocking collective, or a blocking one that waits for wake to be closed.
+// An entry is a nonblocking collective, or a blocking one. That takes the turn by sending on
+// wake, and closes wake if it gives up first.
 type entry struct {
 	name string
 	work func(*Call) error
@@ -34,33 +33,33 @@ type entry struct {
 	wake chan struct{}
 }
 
-// A gate is the turn of a blocking collective. It lives in the communicator's hook, where the
-// device can shut it.
-type gate struct{ state atomic.Uint32 }
+// A gate says who has the turn. It lives in the communicator's hook, where the device can shut it.
+type gate struct{ atomic.Uint32 }
 
+// The bits of a gate.
 const (
-	gateEntered = 1 << iota
-	gateShut    // closed or revoked; whoever is inside has an ordinary hold since then
-	gateBarred
+	taken    = 1 << iota // somebody has the turn
+	unheld               // and has come through the gate, without a hold
+	blocking             // a blocking collective has the turn, or waits for it
+	queued               // the queue is not empty
+	shut                 // closed or revoked; the device has taken a hold for whoever had none
+
+	inline = taken | unheld // those of a nonblocking collective that its caller runs
 )
 
-// bar keeps others out until unbar, and reports whether somebody is inside.
-func (g *gate) bar() (entered bool) { return g.state.Or(gateBarred)&gateEntered != 0 }
+func (g *gate) enter(bits uint32) bool { return g.CompareAndSwap(0, bits) }
 
-func (g *gate) unbar() { g.state.And(^uint32(gateBarred)) }
-
-func (g *gate) Shut() (hold bool) { return g.state.Or(gateShut)&^gateBarred == gateEntered }
+func (g *gate) Shut() (hold bool) { return g.Or(shut)&(shut|unheld) == unheld }
 
 func (c *Comm) gate() *gate {
-	if g := c.foundGate.Load(); g != nil {
-		return g
+	if c.foundGate.Load() == nil {
+		c.findGate()
 	}
-	return c.findGate()
+	return c.foundGate.Load()
 }
 
-func (c *Comm) findGate() *gate {
-	c.withHook(func(h *hook, _ ch4.Locked) { c.foundGate.Store(&h.gate) })
-	return c.foundGate.Load()
+func (c *Comm) findGate() {
+	withHook(c.Comm, func(h *hook, _ ch4.Locked) { c.foundGate.Store(&h.gate) })
 }
 
 // run runs a blocking collective in its turn: f, or without one, what a describes.
@@ -70,82 +69,62 @@ func (c *Comm) run(ctx context.Context, name string, a *Args, f func(*Call) erro
 		defer span.End()
 		ctx = span
 	}
-	g := c.gate()
-	queued := ctx.Err() != nil || !g.state.CompareAndSwap(0, gateEntered)
-	if queued {
+	bits := uint32(taken | unheld | blocking)
+	if ctx.Err() != nil || !c.gate().enter(bits) {
+		if err := c.Hold(ch4.Collective); err != nil {
+			return err
+		}
+		defer c.Release()
 		if err := c.waitInQueue(ctx, name); err != nil {
 			return err
 		}
+		bits = taken | blocking
 	}
-	k := c.open(ctx, name)
-	defer c.leave(g, queued)
+	o := c.operation()
+	o.open(ctx, name)
+	defer c.leave(bits)
 	if f == nil {
-		return k.operation.close(k.operation.do(a, nil))
+		return o.close(o.do(a, nil))
 	}
-	return k.operation.close(f(k))
+	return o.close(f(c.call))
 }
 
-// leave ends a blocking collective.
-func (c *Comm) leave(g *gate, queued bool) {
+// leave passes on the turn of a caller that has set the given bits of the gate.
+func (c *Comm) leave(bits uint32) {
 	c.call.operation.abandon()
-	switch {
-	case queued:
-		c.Release()
-		c.passTurn(true, true)
-	case !g.state.CompareAndSwap(gateEntered, 0):
-		if g.state.And(^uint32(gateEntered))&gateShut != 0 {
-			c.Release()
-		}
-		c.passTurn(false, false)
+	g := c.foundGate.Load()
+	if g.CompareAndSwap(bits, 0) {
+		return
 	}
+	before := g.And(^bits | taken)
+	if before&shut != 0 && before&unheld != 0 {
+		c.Release()
+	}
+	go c.serve()
 }
 
-var errConcurrent = fault.Concurrent.Errorf("another goroutine is in a blocking collective on this communicator")
+var errConcurrent = fault.Concurrent.Errorf(
+	"another goroutine is in a blocking collective on this communicator")
 
-// waitInQueue holds c, and gets the turn from the queue.
+// waitInQueue gets the turn for a blocking collective, or revokes c.
 func (c *Comm) waitInQueue(ctx context.Context, name string) error {
-	if err := c.Hold(ch4.Collective); err != nil {
-		return err
-	}
-	wake := make(chan struct{})
 	err := ctx.Err()
-	if err == nil {
-		err = c.joinBlocking(wake)
+	if err == nil && c.gate().Or(blocking)&blocking != 0 {
+		err = errConcurrent
 	}
 	if err == nil {
+		wake := make(chan struct{})
+		c.enqueue(entry{wake: wake})
 		select {
-		case <-wake:
+		case wake <- struct{}{}:
 			return nil
 		case <-ctx.Done():
 			err = ctx.Err()
-			defer func() { go c.failInTurn(wake) }() // once c is revoked
+			defer close(wake) // once c is revoked
 		}
 	}
 	c.RevokeAfter(name, err)
-	c.Release()
 	return err
-}
-
-// failInTurn passes on the turn of a collective that has stopped waiting for it. Those behind it
-// must not run, or they would pair up with the wrong collectives of the other ranks.
-func (c *Comm) failInTurn(wake chan struct{}) {
-	<-wake
-	if c.running == nil {
-		c.makeRunning()
-	}
-	c.failure = c.Revoked()
-	c.passTurn(true, true)
-}
-
-func (c *Comm) joinBlocking(wake chan struct{}) error {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.gate().bar() || c.blocked {
-		return errConcurrent
-	}
-	c.waiting, c.blocked = append(c.waiting, entry{wake: wake}), true
-	c.advance()
-	return nil
 }
 
 // Start is the nonblocking form of Run. f runs on another goroutine.
@@ -153,49 +132,16 @@ func (c *Comm) Start(name string, f func(*Call) error) ch4.Request {
 	if err := c.Hold(ch4.Collective); err != nil {
 		return c.Fail(name, err)
 	}
-	return c.enqueue(name, f)
-}
-
-// enqueue takes over the caller's hold.
-func (c *Comm) enqueue(name string, f func(*Call) error) ch4.Request {
 	task, request := c.StartTask(name)
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.waiting = append(c.waiting, entry{name: name, work: f, task: task})
-	c.advance()
+	c.enqueue(entry{name: name, work: f, task: task})
 	return request
 }
 
-// tryTurn takes the turn until passTurn, if nobody has it or waits for it, and c has run a
-// collective before.
-func (c *Comm) tryTurn() bool {
+func (c *Comm) enqueue(e entry) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.serving || len(c.waiting) > 0 || c.gate().bar() || c.running == nil {
-		c.advance()
-		return false
-	}
-	c.serving = true
-	return true
-}
-
-// passTurn ends a turn. The arguments say which of the flags of the queue its holder had set.
-func (c *Comm) passTurn(serving, blocked bool) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.serving = c.serving && !serving
-	c.blocked = c.blocked && !blocked
-	c.advance()
-}
-
-// advance gives the turn to the head of the queue, if nobody has it. The caller holds mu.
-func (c *Comm) advance() {
-	switch {
-	case c.serving:
-	case len(c.waiting) == 0:
-		c.gate().unbar()
-	case !c.gate().bar():
-		c.serving = true
+	c.waiting = append(c.waiting, e)
+	if c.gate().Or(taken|queued)&taken == 0 {
 		go c.serve()
 	}
 }
@@ -204,35 +150,42 @@ var noStatus = ch4.Status{Source: ch4.ProcNull, Tag: ch4.AnyTag}
 
 // serve has the turn, and works through the queue.
 func (c *Comm) serve() {
-	for next, ok := c.next(); ok; {
+	o := c.operation()
+	for next, ok := c.dequeue(); ok; {
 		if next.wake != nil {
-			close(next.wake)
-			return
+			if _, waits := <-next.wake; waits {
+				return
+			}
+			// Those behind it would pair up with the wrong collectives of the other ranks.
+			o.failure = c.Revoked()
+			next, ok = c.dequeue()
+			continue
 		}
-		k := c.open(context.Background(), next.name)
-		err := k.operation.close(next.work(k))
+		o.open(context.Background(), next.name)
+		err := o.close(next.work(c.call))
 		c.Release()
-		// With the gate open first, a blocking collective that follows the wait need not queue.
+		// With the turn given up first, a blocking collective that follows the wait need not queue.
 		done := next.task
-		next, ok = c.next()
+		next, ok = c.dequeue()
 		done.End(noStatus, err)
 	}
 }
 
-// next takes the head of the queue, or gives up the turn if there is none.
-func (c *Comm) next() (head entry, ok bool) {
+// dequeue takes the head of the queue, or gives up the turn if there is none.
+func (c *Comm) dequeue() (head entry, ok bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.serving = len(c.waiting) > 0
-	if !c.serving {
-		c.gate().unbar()
+	if len(c.waiting) == 0 {
+		c.gate().And(^uint32(taken))
 		return head, false
 	}
-	head, c.waiting[0] = c.waiting[0], entry{}
-	if len(c.waiting) == 1 {
-		c.waiting = c.waiting[:0] // so that the next one needs no new storage
-	} else {
+	head = c.waiting[0]
+	c.waiting[0] = entry{}
+	if len(c.waiting) > 1 {
 		c.waiting = c.waiting[1:]
+	} else {
+		c.waiting = c.waiting[:0] // so that the next one needs no new storage
+		c.gate().And(^uint32(queued))
 	}
 	return head, true
 }

@@ -321,8 +321,8 @@ func TestEveryAlgorithmAgreesWithTheSerialAnswerOnOneHost(t *testing.T) {
 		for _, size := range rankCounts() {
 			if c := r.derive(size, 0); c != nil {
 				r.tryAll(c, lengths)
-				if size > 1 && (c.local.buffer != nil) != (tune.CollShareAfter < never) {
-					r.failf("the shared buffer is %v", c.local.buffer)
+				if size > 1 && (c.operation().local.buffer != nil) != (tune.CollShareAfter < never) {
+					r.failf("the shared buffer is %v", c.operation().local.buffer)
 				}
 				r.must(c.Close())
 			}

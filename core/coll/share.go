@@ -38,21 +38,16 @@ func (l *level) onThisHost() *level {
 	return l
 }
 
-// wantsBuffer is called in each collective until l has a buffer.
-// It goes by their count alone, which even ranks
-// that disagree, or skip one, have in common.
-func (l *level) wantsBuffer() bool {
-	return l.oneHost && l.Size > 1 && l.forBuffer.due(tune.CollShareAfter)
-}
-
 func (l *level) addBuffer() {
 	// The number of flag slots is how far a rank that only sends may run ahead.
-	depth, oversubscribed := 16, l.anybody(l.comm.Device().Crowded())
+	depth := 16
+	oversubscribed := l.anybody(l.Comm.Device().Crowded())
 	if oversubscribed {
 		depth *= 2
 	}
 	if r := l.newRegion(shm.FlagBytes(depth), &bufferCount, 1, tune.CollBuffers); r != nil {
-		l.buffer, l.room, l.oversubscribed = shm.New(l.State, l.Ranks, r, depth), shm.SlotData, oversubscribed
+		l.buffer = shm.New(l.State, l.Ranks, r, depth)
+		l.room, l.oversubscribed = shm.SlotData, oversubscribed
 	}
 }
 
@@ -71,12 +66,12 @@ func (l *level) addDataBuffers() bool {
 // newRegion returns a region with size bytes for each rank, or nil on all ranks if any of them
 // cannot have it, or cannot add cost to its account within the limit.
 func (l *level) newRegion(size int, account *atomic.Int64, cost, limit int) *region.Region {
-	c := l.comm
-	if c.persistent { // a program may make any number, and must not starve its communicators
+	if l.Persistent { // a program may make any number, and must not starve its communicators
 		limit /= 2
 	}
 	refund := func() { account.Add(-int64(cost)) }
-	if l.anybody(account.Add(int64(cost)) > int64(limit) || !c.Device().SharesMemory()) || l.Err != nil {
+	tooMuch := account.Add(int64(cost)) > int64(limit)
+	if l.anybody(tooMuch || !l.Comm.Device().SharesMemory()) || l.Err != nil {
 		refund()
 		return nil
 	}
@@ -84,7 +79,7 @@ func (l *level) newRegion(size int, account *atomic.Int64, cost, limit int) *reg
 	for rank := range members {
 		members[rank] = l.Member(rank)
 	}
-	r, err := region.New(l.Ctx, c.Comm, members, l.Tag, l.Size*size)
+	r, err := region.New(l.Ctx, l.Comm, members, l.Tag, l.Size*size)
 	if err != nil {
 		refund()
 		if !errors.Is(err, fault.NoMemory) {
@@ -93,8 +88,8 @@ func (l *level) newRegion(size int, account *atomic.Int64, cost, limit int) *reg
 		return nil
 	}
 	r.Unmapped = refund
-	if c.persistent { // closing it is optional, and it is reachable while in flight
-		cleanup := runtime.AddCleanup(c, (*region.Region).Close, r)
+	if l.Persistent { // closing it is optional, and it is reachable while in flight
+		cleanup := runtime.AddCleanup(l.State, (*region.Region).Close, r)
 		r.Unmapped = func() {
 			refund()
 			cleanup.Stop()

@@ -32,73 +32,71 @@ const (
 func (c *Comm) Skip(form Form, name string, cause error) (r ch4.Request) {
 	switch form {
 	case Ordinary:
-		return c.Start(name, func(k *Call) error { return k.operation.do(&Args{Err: cause, KeepUsable: true}, nil) })
+		return c.Start(name, func(k *Call) error {
+			return k.operation.do(&Args{Err: cause, KeepUsable: true}, nil)
+		})
 	case Constructor:
 		return c.Start(name, func(k *Call) error {
-			if !c.IsInter() { // as in Call.Allgather
-				k.operation.countForBuffer()
-			}
+			k.operation.countForBuffer() // as in Call.Allgather
 			k.operation.skip(cause, fmt.Sprintf("%s: %v (on rank %d)", name, cause, c.Rank()))
 			return cause
 		})
 	}
 	tag := c.persistentTag()
 	if c.Hold(ch4.Collective) == nil {
-		c.sendSkip(tag, c.blame(name, cause))
+		sendSkip(c.Comm, tag, blame(c.Rank(), name, cause))
 		c.Release()
 	}
 	return r
 }
 
-func (c *Comm) blame(name string, cause error) string {
-	return fmt.Sprintf("rank %d passed a bad argument to %s: %v", c.Rank(), name, cause)
+func blame(rank int, name string, cause error) string {
+	return fmt.Sprintf("rank %d passed a bad argument to %s: %v", rank, name, cause)
 }
 
 // refuse fails the collective for an argument that this rank can see is bad.
-func (o *operation) refuse(a *Args, cause error) {
+func (t *transport) refuse(a *Args, cause error) {
 	if a.KeepUsable {
-		o.skip(cause, o.c.blame(o.name, cause))
+		t.skip(cause, blame(t.Comm.Rank(), t.name, cause))
 	} else {
-		o.Fail(cause)
+		t.Fail(cause)
 	}
 }
 
 // followSkip reports whether err tells of another rank's skip, and this rank has skipped too. A
 // setup step cannot be left half done, except by a persistent collective, which then ends for good.
-func (o *operation) followSkip(err error) bool {
-	cause, ok := errors.AsType[*skipError](err)
-	if !ok || o.inSetup && !o.c.persistent {
+func (t *transport) followSkip(err error) bool {
+	reason, ok := errors.AsType[skipError](err)
+	if !ok || t.inSetup && !t.Persistent {
 		return false
 	}
-	if o.Fingerprint.Purpose() == 0 && !o.inSetup { // a constructor
-		err = fault.Arg.Errorf("%s", cause.reason)
+	if t.Fingerprint.Purpose() == 0 && !t.inSetup { // a constructor
+		err = fault.Arg.Errorf("%s", string(reason))
 	}
-	o.skip(err, cause.reason)
+	t.skip(err, string(reason))
 	return true
 }
 
-func (o *operation) skip(err error, reason string) {
-	c := o.c
-	if o.Err != nil {
+func (t *transport) skip(err error, reason string) {
+	if t.Err != nil {
 		return
 	}
-	o.Err, c.history = err, 0
-	c.sendSkip(o.Tag, reason)
-	if c.persistent {
-		c.failure = err
-	} else if b := c.local.onThisHost().buffer; b != nil {
-		b.Skip()
+	t.Err = err
+	sendSkip(t.Comm, t.Tag, reason)
+	if t.Persistent {
+		t.failure = err
 	}
 }
 
 // whySkipped is for a member whose flag slot shows that it has skipped the collective. Its
 // active message, with the reason, was sent before that, but may still be on its way.
-func (o *operation) whySkipped(member int) error {
-	ctx, cancel := context.WithTimeout(o.Ctx, tune.MismatchProbeDelay)
+func (t *transport) whySkipped(member int) error {
+	ctx, cancel := context.WithTimeout(t.Ctx, tune.MismatchProbeDelay)
 	defer cancel()
-	_, err := o.c.Probe(ctx, member, o.Tag)
-	if _, ok := errors.AsType[*skipError](err); ok {
+	_, err := t.Comm.Probe(ctx, member, t.Tag)
+	if errors.As(err, new(skipError)) {
 		return err
 	}
-	return &skipError{o.c.nameOf(member) + " has left the collective, for a bad argument of its own or another rank's"}
+	return skipError(t.nameOf(member) +
+		" has left the collective, for a bad argument of its own or another rank's")
 }

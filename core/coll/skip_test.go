@@ -150,7 +150,7 @@ func TestASkipIsForgottenBeforeItsTagComesRoundAgain(t *testing.T) {
 			for range 3 {
 				r.must(r.world.Do(r.ctx, &Args{Kind: Barrier}))
 			}
-			r.world.local.Turn = (lap+1)*expireEvery - 1
+			r.world.operation().local.Turn = (lap+1)*expireEvery - 1
 		}
 	})
 }

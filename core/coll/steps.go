@@ -2,7 +2,6 @@ package coll
 
 import (
 	"context"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"slices"
@@ -14,8 +13,8 @@ import (
 )
 
 // A Call is one of the runtime's own collectives in progress, such as a constructor. It is valid
-// until the function that got it returns. Its methods are the steps that those are made of. Each
-// is called by all the members of its span, which may be one group of an intercommunicator or both.
+// until the function that got it returns. Its methods are the steps that those are made of. All
+// ranks take each step. On an intercommunicator, Allgather spans both groups, and the others one.
 type Call struct{ operation operation }
 
 type agreed struct{ error }
@@ -37,61 +36,48 @@ func (k *Call) Context() context.Context { return k.operation.Ctx }
 // Tag returns a fresh tag of the Collective context, for the caller's own messages or a shared
 // region. It is equal on all members if all ask equally often.
 func (k *Call) Tag() ch4.Tag {
-	c := k.operation.c
-	c.extraTags++
-	return ch4.Collective.Tag(extraTags + c.extraTags%(persistentTags-extraTags))
+	k.operation.extraTags++
+	return ch4.Collective.Tag(extraTags + k.operation.extraTags%turns)
 }
 
 // Allgather fills all, in which each member has put a block of one size at its position.
-func (k *Call) Allgather(span ch4.Span, all []byte) error {
+func (k *Call) Allgather(all []byte) error {
 	o := &k.operation
-	l := &o.c.local
-	if span == o.c.Local() {
-		o.countForBuffer()
-	} else {
-		l = new(o.c.newLevel(o.c.ranksOf(span)))
-	}
+	o.countForBuffer()
 	o.setInternal(len(all))
-	l.allgatherInPlace(all)
+	o.all.allgatherInPlace(all)
 	return o.Err
 }
 
-// GatherBlobs returns every member's blob at root, a member index, and nil elsewhere.
-func (k *Call) GatherBlobs(span ch4.Span, root int, mine []byte) ([][]byte, error) {
-	o := &k.operation
-	ranks := o.c.ranksOf(span)
+// GatherBlobs returns every rank's blob at root, and nil elsewhere. They go up a binomial tree.
+func (k *Call) GatherBlobs(root int, mine []byte) ([][]byte, error) {
+	o, l := &k.operation, &k.operation.local
 	o.setInternal(root)
-	position, reach := ranks.Binomial(root - span.Start)
-	held := append(binary.AppendUvarint(nil, uint64(len(mine))), mine...)
-	for step := 1; step < reach && position+step < ranks.Size; step *= 2 {
-		held = o.recvAppend(held, ranks.OnRing(step))
-	}
-	if position != 0 {
-		o.Send(held, ranks.OnRing(-reach))
-		return nil, o.Err
-	}
-	blobs := make([][]byte, ranks.Size)
-	for i := 0; i < ranks.Size && o.Err == nil; i++ {
-		size, n := binary.Uvarint(held)
-		if n <= 0 || size > uint64(len(held)-n) {
-			return nil, fault.Mismatch.Errorf("the data of rank %d is garbled", ranks.Wrap(ranks.Me+i))
+	position, reach := l.Binomial(root)
+	blobs := [][]byte{mine}
+	for step := 1; step < reach; step *= 2 {
+		for range min(step, l.Size-position-step) {
+			blobs = append(blobs, o.recvAny(l.OnRing(step)))
 		}
-		end := n + int(size)
-		blobs[ranks.Wrap(ranks.Me+i)], held = held[n:end:end], held[end:]
 	}
-	return blobs, o.Err
+	if position == 0 {
+		return slices.Concat(blobs[l.Size-root:], blobs[:l.Size-root]), o.Err
+	}
+	for _, blob := range blobs {
+		o.Send(blob, l.OnRing(-reach))
+	}
+	return nil, o.Err
 }
 
-// BcastBlob returns the data that root, a member index, has passed.
-func (k *Call) BcastBlob(span ch4.Span, root int, data []byte) ([]byte, error) {
-	o := &k.operation
-	g := o.c.group(o.c.ranksOf(span))
+// BcastBlob returns the data that root has passed.
+func (k *Call) BcastBlob(root int, data []byte) ([]byte, error) {
+	o, l := &k.operation, &k.operation.local
 	o.setInternal(root)
-	position, reach := g.Binomial(root - span.Start)
+	position, reach := l.Binomial(root)
 	if position != 0 {
-		data = o.recvAppend(nil, g.OnRing(-reach))
+		data = o.recvAny(l.OnRing(-reach))
 	}
-	g.SendToChildren(data, position, reach)
+	l.SendToChildren(data, position, reach)
 	return data, o.Err
 }
 
@@ -101,10 +87,10 @@ func (k *Call) TradeBlobs(out []byte, to, from int) (in []byte, _ error) {
 	o := &k.operation
 	o.setInternal(0)
 	if to != 0 {
-		o.Isend(datatype.Bytes(out), o.c.local.OnChain(to))
+		o.Isend(datatype.Bytes(out), o.local.OnChain(to))
 	}
-	if source := o.c.local.OnChain(from); from != 0 && source != ch4.ProcNull {
-		in = o.recvAppend(nil, source)
+	if source := o.local.OnChain(from); from != 0 && source != ch4.ProcNull {
+		in = o.recvAny(source)
 	}
 	o.Wait()
 	return in, o.Err
@@ -114,61 +100,48 @@ func (k *Call) TradeBlobs(out []byte, to, from int) (in []byte, _ error) {
 // Otherwise all get the error of the first that failed, marked as [Agreed]. Its class and
 // its errno survive the journey.
 func (k *Call) Unanimous(mine error) error {
-	span := ch4.Span{Size: k.operation.c.Members().Size()}
-	failed := make([]byte, span.Size)
-	var report []byte
-	if mine != nil {
-		failed[k.operation.c.Me()] = 1
-		class, _ := errors.AsType[fault.Class](mine)
-		errno, _ := errors.AsType[syscall.Errno](mine)
-		report = fmt.Appendf([]byte{byte(class), byte(errno)}, "%v", mine)
-	}
-	if err := k.Allgather(span, failed); err != nil {
+	failed, err := Exchange(k, mine != nil)
+	first := slices.Index(failed, true)
+	if err != nil || first < 0 {
 		return err
 	}
-	first := slices.Index(failed, 1)
-	if first < 0 {
-		return nil
-	}
-	report, err := k.BcastBlob(span, first, report)
+	class, _ := errors.AsType[fault.Class](mine)
+	errno, _ := errors.AsType[syscall.Errno](mine)
+	report := fmt.Appendf([]byte{byte(class), byte(errno)}, "%v (on rank %d)", mine, first)
+	report, err = k.BcastBlob(first, report)
 	switch {
 	case err != nil:
 		return err
-	case first == k.operation.c.Me():
+	case first == k.operation.local.Me:
 		return Agreed(mine)
 	case len(report) < 2:
 		return fault.Mismatch
 	}
-	return Agreed(&reported{first, string(report[2:]), fault.Class(report[0]), syscall.Errno(report[1])})
+	return Agreed(reported(report))
 }
 
-// A reported error is another member's.
-type reported struct {
-	rank  int
-	text  string
-	class fault.Class
-	errno syscall.Errno
-}
+// A reported error is another member's: a byte for its class, one for its errno, and its text.
+type reported string
 
-func (r *reported) Error() string { return fmt.Sprintf("%s (on rank %d)", r.text, r.rank) }
+func (r reported) Error() string { return string(r[2:]) }
 
-func (r *reported) Unwrap() (causes []error) {
-	if r.class != 0 {
-		causes = append(causes, r.class)
+func (r reported) Unwrap() (causes []error) {
+	if r[0] != 0 {
+		causes = append(causes, fault.Class(r[0]))
 	}
-	if r.errno != 0 {
-		causes = append(causes, r.errno)
+	if r[1] != 0 {
+		causes = append(causes, syscall.Errno(r[1]))
 	}
 	return causes
 }
 
 // Exchange returns every member's value. T must hold no pointers.
 func Exchange[T any](k *Call, mine T) ([]T, error) {
-	all := make([]T, k.operation.c.Members().Size())
-	all[k.operation.c.Me()] = mine
+	all := make([]T, k.operation.all.Size)
+	all[k.operation.all.Me] = mine
 	buf, err := datatype.Slice(all)
 	if err != nil {
 		return nil, err
 	}
-	return all, k.Allgather(ch4.Span{Size: len(all)}, buf.Bytes())
+	return all, k.Allgather(buf.Bytes())
 }

@@ -29,24 +29,26 @@ type shape struct {
 	Role
 	length      int              // of a block, if all ranks must agree on it
 	fingerprint algo.Fingerprint // without a history
-	inHistory   bool             // the next collective will carry a digest of it
+	history     uint8            // for the next collective to carry, or 0 to leave that alone
 }
 
 func (s *shape) describes(a *Args) bool {
-	return s.kind == a.Kind && s.root == a.Root && s.dst == a.Dst.Size && s.src == a.Src.Size &&
-		s.dstType == a.Dst.Signature && s.srcType == a.Src.Signature && s.op == a.Op && !a.Kind.has(neighbor)
+	return s.kind == a.Kind && s.root == a.Root && s.op == a.Op &&
+		s.dst == a.Dst.Size && s.dstType == a.Dst.Signature &&
+		s.src == a.Src.Size && s.srcType == a.Src.Signature &&
+		!a.Kind.has(neighbor)
 }
 
 // validate checks a, and clears the arguments that this rank ignores. s is the shape of an earlier
 // collective, and becomes that of a. Programs repeat their collectives, and deriving it
 // each time would slow a short one noticeably. The blocks of a v form are left to
 // validateBlocks, as their sizes may have to be learned first.
-func (c *Comm) validate(a *Args, s *shape) error {
+func (a *Args) validate(c *ch4.Comm, s *shape) error {
 	if a.Err != nil {
 		return a.Err
 	}
 	if !s.describes(a) {
-		if err := c.deriveShape(a, s); err != nil {
+		if err := s.derive(c, a); err != nil {
 			s.kind = internal // which describes no arguments
 			return err
 		}
@@ -59,64 +61,64 @@ func (c *Comm) validate(a *Args, s *shape) error {
 	}
 	switch {
 	case a.Kind.has(varied):
-		return c.validateLists(a, s.Role)
-	case overlap(a.Dst, a.Src) && !c.inPlace(a, s.length):
+		return a.validateLists(s.Role)
+	case overlap(a.Dst, a.Src) && !a.inPlace(c, c.Rank()*s.length):
 		return errOverlap
 	}
 	return nil
 }
 
-func (c *Comm) deriveShape(a *Args, s *shape) (err error) {
-	*s = shape{kind: a.Kind, root: a.Root, dst: a.Dst.Size, src: a.Src.Size, op: a.Op}
-	s.dstType, s.srcType = a.Dst.Signature, a.Src.Signature
-	if s.Role, err = c.Role(a); err != nil {
+func (s *shape) derive(c *ch4.Comm, a *Args) (err error) {
+	*s = shape{kind: a.Kind, root: a.Root, op: a.Op}
+	s.dst, s.dstType = a.Dst.Size, a.Dst.Signature
+	s.src, s.srcType = a.Src.Size, a.Src.Signature
+	if s.Role, err = a.Role(c); err != nil {
 		return err
 	}
-	if a.Kind.has(reduces) && (a.Op == nil || a.Op.Size == 0 && a.Src.Size > 0 && s.Srcs > 0) {
-		return fault.Arg.Errorf("the reduction has no operation")
+	code := op.UserDefined
+	if a.Kind.has(reduces) {
+		if a.Op == nil || a.Op.Size == 0 && s.src > 0 && s.Srcs > 0 {
+			return fault.Arg.Errorf("the reduction has no operation")
+		}
+		code = a.Op.Code
 	}
+	both := s.Dsts > 0 && s.Srcs > 0
 	if !a.Kind.has(varied) {
 		in, badDst := blockSize("dst", a.Dst, s.Dsts)
 		out, badSrc := blockSize("src", a.Src, s.Srcs)
-		// Blocks that come from another group, or from neighbours, need not be like this rank's own.
-		alike := !a.Kind.has(neighbor) && (!c.IsInter() || a.Kind == Allreduce || a.Kind == ReduceScatter)
 		switch {
 		case badDst != nil || badSrc != nil:
 			return cmp.Or(badDst, badSrc)
-		case alike && in != out && s.Dsts > 0 && s.Srcs > 0:
+		case a.Kind.has(neighbor): // whose blocks, like another group's, need not be like this rank's own
+		case both && in != out && (!c.IsInter() || a.Kind.has(reduces)):
 			return fault.Count.Errorf("dst has room for %s, but %s would arrive",
-				amount(a.Dst.Size, a.Dst), amount(out*s.Dsts, a.Dst))
-		case !a.Kind.has(neighbor):
+				amount(s.dst, a.Dst), amount(out*s.Dsts, a.Dst))
+		default:
 			s.length = max(in, out)
 		}
 	}
-	s.fingerprint = c.fingerprint(a, s.Role, s.length)
-	// A persistent collective has no history, as all that goes under its one tag must look alike.
-	s.inHistory = !c.IsInter() && !a.Kind.has(neighbor) && !c.persistent
-	return nil
-}
-
-func (c *Comm) fingerprint(a *Args, r Role, length int) algo.Fingerprint {
-	code, root, element := op.UserDefined, 0, a.Src.Signature
-	if a.Kind.has(reduces) {
-		code = a.Op.Code
-	}
+	element := s.srcType
 	switch {
-	case length == 0 && !a.Kind.has(varied|neighbor), r.Srcs > 0 && r.Dsts > 0 && element != a.Dst.Signature:
+	case s.length == 0 && !a.Kind.has(varied|neighbor), both && element != s.dstType:
 		element = datatype.Any
-	case r.Srcs == 0:
-		element = a.Dst.Signature
+	case s.Srcs == 0:
+		element = s.dstType
 	}
+	root, length := 0, s.length
 	if c.IsInter() {
 		length = 0
 	} else if a.Kind.has(rooted) {
 		root = a.Root
 	}
-	return algo.NewFingerprint(uint8(a.Kind), code, root, length, element)
+	s.fingerprint = algo.NewFingerprint(uint8(a.Kind), code, root, length, element)
+	if !c.IsInter() && !a.Kind.has(neighbor) {
+		s.history = s.fingerprint.History()
+	}
+	return nil
 }
 
 // Role returns this rank's role, which depends on the kind, the root and the neighbours in a.
-func (c *Comm) Role(a *Args) (Role, error) {
+func (a *Args) Role(c *ch4.Comm) (Role, error) {
 	kind, peers := a.Kind, c.Remote().Size
 	r := Role{1, 1}
 	if kind.has(dstEach) {
@@ -167,15 +169,17 @@ func blockSize(name string, b datatype.Buffer, blocks int) (int, error) {
 	return size, nil
 }
 
-func (c *Comm) validateLists(a *Args, r Role) error {
-	switch kind := a.Kind; {
-	case kind == ReduceScatterv:
-		if a.Sizes != nil && (len(a.Sizes) != c.Local().Size || slices.Min(a.Sizes) < 0 || a.Sizes[c.Rank()] != a.Dst.Size) {
-			return fault.Count.Errorf("the sizes of the results do not fit the %d ranks and this one's dst", c.Local().Size)
-		}
-	case kind.has(dstEach) && a.Room == nil && len(a.Dsts) != r.Dsts:
+func (a *Args) validateLists(r Role) error {
+	switch {
+	case !a.Kind.has(dstEach) || a.Room != nil:
+		a.Dsts = nil
+	case len(a.Dsts) != r.Dsts:
 		return fault.Count.Errorf("dst has %d blocks, where %d are needed", len(a.Dsts), r.Dsts)
-	case kind.has(srcEach) && len(a.Srcs) != r.Srcs:
+	}
+	switch {
+	case !a.Kind.has(srcEach):
+		a.Srcs = nil
+	case len(a.Srcs) != r.Srcs:
 		return fault.Count.Errorf("src has %d blocks, where %d are needed", len(a.Srcs), r.Srcs)
 	}
 	return nil
@@ -200,55 +204,59 @@ func overlap(a, b datatype.Buffer) bool {
 }
 
 // inPlace reports whether two buffers that overlap do so as they may, given the offset of
-// this rank's block as a multiple of size.
-func (c *Comm) inPlace(a *Args, size int) bool {
-	shift, own := int(mem.Address(a.Src.Base)-mem.Address(a.Dst.Base)), c.Rank()*size
-	switch {
-	case c.IsInter() || a.Kind.has(neighbor):
+// this rank's block in the one that has a block for each.
+func (a *Args) inPlace(c *ch4.Comm, own int) bool {
+	shift := int(mem.Address(a.Src.Base) - mem.Address(a.Dst.Base))
+	if c.IsInter() || a.Kind.has(neighbor) {
 		return false
-	case a.Kind == Gather || a.Kind == Allgather:
-		return shift == own
-	case a.Kind == Scatter:
-		return shift == -own
 	}
-	return shift == 0 || a.Kind == ReduceScatter && shift == -own
+	switch a.Kind {
+	case Gather, Allgather:
+		return shift == own
+	case Scatter:
+		return shift == -own
+	case ReduceScatter, ReduceScatterv:
+		return shift == -own || shift == 0
+	}
+	return shift == 0
 }
 
 // validateSlices checks a ReduceScatterv, given where each rank's result lies in the source.
-func (c *Comm) validateSlices(a *Args, offsets []int) error {
+func (a *Args) validateSlices(c *ch4.Comm, offsets []int) error {
 	if total := offsets[len(offsets)-1]; total != a.Src.Size {
 		return fault.Count.Errorf("src has %s, but the ranks' results add up to %s",
 			amount(a.Src.Size, a.Src), amount(total, a.Src))
 	}
-	shift := int(mem.Address(a.Dst.Base) - mem.Address(a.Src.Base))
-	if overlap(a.Dst, a.Src) && (c.IsInter() || shift != 0 && shift != offsets[c.Rank()]) {
+	if overlap(a.Dst, a.Src) && !a.inPlace(c, offsets[c.Rank()]) {
 		return errOverlap
 	}
 	return nil
 }
 
-// validateBlocks checks the n blocks that any other v form receives against those that it sends.
-// The caller has the turn.
-func (c *Comm) validateBlocks(a *Args, dst *algo.Blocks, n int, srcs []datatype.Buffer) error {
-	me, own := c.Rank(), !c.IsInter() && !a.Kind.has(neighbor) && n > 0 && len(srcs) > 0
-	ownDst, ownSrc := min(me, n-1), min(me, len(srcs)-1)
-	if own {
-		switch in, out := dst.Buffer(ownDst), srcs[ownSrc]; {
+// validateBlocks checks the blocks that any other v form receives against those that it sends.
+func (a *Args) validateBlocks(s *algo.State, r Role, dst, src *algo.Blocks) error {
+	givesItself := !s.Comm.IsInter() && !a.Kind.has(neighbor) && r.Dsts > 0 && r.Srcs > 0
+	ownDst := min(s.Comm.Rank(), r.Dsts-1)
+	ownSrc := min(s.Comm.Rank(), r.Srcs-1)
+	if givesItself {
+		switch in, out := dst.Buffer(ownDst), src.Buffer(ownSrc); {
 		case in.Size != out.Size:
 			return fault.Count.Errorf("this rank gives itself %s, but has room for %s",
 				amount(out.Size, a.Src), amount(in.Size, a.Dst))
 		case a.Typed && out.Size > 0 && !out.Signature.Matches(in.Signature):
-			return fault.Mismatch.Errorf("this rank gives itself %v, but expects %v", out.Signature, in.Signature)
+			return fault.Mismatch.Errorf("this rank gives itself %v, but expects %v",
+				out.Signature, in.Signature)
 		}
 	}
-	if plainlyApart(dst, n, srcs) {
+	if plainlyApart(r, dst, src) {
 		return nil
 	}
 	// The blocks overlap each other if, with both lists sorted, one starts before the last has ended.
-	starts, ends := c.local.TempInts(n)[:0], c.local.TempInts(n)[:0]
-	for i := range n {
+	starts, ends := s.TempInts(r.Dsts)[:0], s.TempInts(r.Dsts)[:0]
+	for i := range r.Dsts {
 		if start, end := extent(dst.Buffer(i)); start < end {
-			starts, ends = append(starts, start), append(ends, end)
+			starts = append(starts, start)
+			ends = append(ends, end)
 		}
 	}
 	slices.Sort(starts)
@@ -258,8 +266,10 @@ func (c *Comm) validateBlocks(a *Args, dst *algo.Blocks, n int, srcs []datatype.
 			return fault.Arg.Errorf("two blocks of dst overlap")
 		}
 	}
-	for i, b := range srcs {
-		start, end := extent(b)
+	// A source that overlaps any of them must be the very block that it is in place with.
+	for i := range r.Srcs {
+		out := src.Buffer(i)
+		start, end := extent(out)
 		first, _ := slices.BinarySearch(ends, start+1)
 		if first == len(starts) || starts[first] >= end {
 			continue
@@ -270,25 +280,25 @@ func (c *Comm) validateBlocks(a *Args, dst *algo.Blocks, n int, srcs []datatype.
 		} else if i != ownSrc {
 			return errOverlap
 		}
-		if !own || dst.Buffer(twin).Base != b.Base || dst.Buffer(twin).Size != b.Size {
+		if !givesItself || dst.Buffer(twin).Base != out.Base || dst.Buffer(twin).Size != out.Size {
 			return errOverlap
 		}
 	}
 	return nil
 }
 
-// plainlyApart reports whether n blocks are in order, as most are, with no source among them.
-func plainlyApart(dst *algo.Blocks, n int, srcs []datatype.Buffer) bool {
+// plainlyApart reports whether the blocks of dst are in order, as most are, with no source among them.
+func plainlyApart(r Role, dst, src *algo.Blocks) bool {
 	var first, last int
-	for i := range n {
+	for i := range r.Dsts {
 		start, end := extent(dst.Buffer(i))
 		if start < last && start < end {
 			return false
 		}
 		first, last = cmp.Or(first, start), max(last, end)
 	}
-	for _, b := range srcs {
-		if start, end := extent(b); start < last && first < end {
+	for i := range r.Srcs {
+		if start, end := extent(src.Buffer(i)); start < last && first < end {
 			return false
 		}
 	}
@@ -306,9 +316,9 @@ func amount(size int, b datatype.Buffer) string {
 // checksums digests the buffers that a collective only reads, if the session asks for checks.
 type checksums map[datatype.Buffer]uint64
 
-func (c *Comm) checksums(given *Args) checksums {
-	a, sums := *given, checksums{}
-	if c.validate(&a, new(shape)) != nil {
+func (a Args) checksums(c *ch4.Comm) checksums {
+	sums := checksums{}
+	if a.validate(c, new(shape)) != nil {
 		return sums // the collective will say so
 	}
 	for i, b := range append([]datatype.Buffer{a.Src}, a.Srcs...) {

@@ -32,7 +32,7 @@ type record struct {
 // of every constructor over all of c, so it fails on all members if any has skipped the call.
 func allgather(k *coll.Call, c *ch4.Comm, all []record, mine record) error {
 	all[c.Me()] = mine
-	return k.Allgather(ch4.Span{Size: len(all)}, mem.Cast[byte](all))
+	return k.Allgather(mem.Cast[byte](all))
 }
 
 // Barrier is that first step for a constructor of another package. It returns when all members

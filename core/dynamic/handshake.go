@@ -194,7 +194,7 @@ func (h *handshake) swapCards() (cards []ch4.Card, _ error) {
 // whatever the other root has sent, this group reaches one verdict.
 func round[T any](h *handshake, mine T, check func(all []T) error) (r report[T], err error) {
 	data, _ := json.Marshal(mine) // parts and reports have only types that it accepts
-	gathered, err := h.call.GatherBlobs(h.comm.Local(), h.root, data)
+	gathered, err := h.call.GatherBlobs(h.root, data)
 	if err != nil {
 		return r, err
 	}
@@ -212,7 +212,7 @@ func round[T any](h *handshake, mine T, check func(all []T) error) (r report[T],
 		}
 		data, _ = json.Marshal(r)
 	}
-	data, err = h.call.BcastBlob(h.comm.Local(), h.root, data)
+	data, err = h.call.BcastBlob(h.root, data)
 	if err == nil && h.comm.Rank() != h.root {
 		err = json.Unmarshal(data, &r)
 	}

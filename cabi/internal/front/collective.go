@@ -78,7 +78,7 @@ func (c *comm) role(a *coll.Args, kind coll.Kind, root int) (coll.Role, error) {
 	case c.IsInter() && root == abi.ProcNull:
 		a.Root = ch4.ProcNull
 	}
-	r, err := c.Role(a)
+	r, err := a.Role(c.Comm.Comm)
 	switch {
 	case err == nil:
 		return r, nil

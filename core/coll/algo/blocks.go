@@ -8,12 +8,13 @@ import (
 // Cut returns the part of data that lies within size bytes from at.
 func Cut(data []byte, at, size int) []byte { return data[min(at, len(data)):min(at+size, len(data))] }
 
-// Blocks is a buffer for each rank. They lie end to end in Data, unless there is a List.
+// Blocks is a buffer for each rank. They are in a List, or end to end in Data, or else all the same One.
 type Blocks struct {
 	Data    []byte
-	Each    int               // the size of a block; the last ones may be cut short
-	Offsets []int             // or where each starts, and the last ends
-	List    []datatype.Buffer // a list of one gives every rank the same block
+	Each    int   // the size of a block; the last ones may be cut short
+	Offsets []int // or where each starts, and the last ends
+	List    []datatype.Buffer
+	One     datatype.Buffer
 	// Delivered is the size below which a block needs no message. It is 0 unless the ranks
 	// have told each other the sizes, since even an empty message shows that they agree.
 	Delivered int
@@ -54,7 +55,10 @@ func (b *Blocks) At(rank int) []byte { return b.Run(rank, rank+1) }
 // Buffer returns a rank's block, wherever it is.
 func (b *Blocks) Buffer(rank int) datatype.Buffer {
 	if b.List != nil {
-		return b.List[min(rank, len(b.List)-1)]
+		return b.List[rank]
+	}
+	if b.Data == nil {
+		return b.One
 	}
 	return datatype.Bytes(b.At(rank))
 }

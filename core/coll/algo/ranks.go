@@ -15,14 +15,14 @@ const (
 // Ranks numbers from 0 the members of a communicator among which an algorithm runs.
 type Ranks struct {
 	Size, Me int
-	Start    int   // the first member, if they are consecutive
-	Members  []int // or all of them
+	Start    int   // the first member of their group
+	Members  []int // their ranks in that group, unless they are the whole of it
 }
 
 // Member returns the member index of a rank.
 func (r *Ranks) Member(rank int) int {
 	if r.Members != nil {
-		return r.Members[rank]
+		rank = r.Members[rank]
 	}
 	return r.Start + rank
 }

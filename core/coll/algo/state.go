@@ -5,7 +5,6 @@ package algo
 
 import (
 	"context"
-	"slices"
 	"sync"
 
 	"github.com/methane/methane/ch4"
@@ -21,6 +20,8 @@ import (
 // algorithm reads as its message flow, without a check after each line.
 type State struct {
 	Reporter
+	Comm        *ch4.Comm
+	Persistent  bool // every collective is a start of the same one
 	Ctx         context.Context
 	Tag         ch4.Tag     // of all its messages; each pair's order tells the steps apart
 	Turn        uint64      // counts the communicator's collectives
@@ -57,10 +58,9 @@ func (s *State) More(at, size int) bool { return at == 0 || at < size && s.Err =
 // An arena is a collective's temporary memory. Arenas are pooled rather than kept, so that an
 // idle communicator holds none, and a busy one stops allocating after its first calls.
 type arena struct {
-	block    []byte
-	used     int // may be past the block's end, which then grows for the next call
-	most     int
-	operands [][]byte
+	block []byte
+	used  int // may be past the block's end, which then grows for the next call
+	most  int
 }
 
 var arenas = sync.Pool{New: func() any { return new(arena) }}
@@ -112,12 +112,6 @@ func (s *State) TempIf(needed bool, size int) []byte {
 
 // TempInts returns n uninitialized integers.
 func (s *State) TempInts(n int) []int { return mem.Cast[int](s.Temp(n * mem.SizeOf[int]()))[:n] }
-
-// TempOperands follows a Mark, and returns a list of n operands that the caller must clear.
-func (s *State) TempOperands(n int) [][]byte {
-	s.arena.operands = slices.Grow(s.arena.operands[:0], n)[:n]
-	return s.arena.operands
-}
 
 // Pack returns the packed bytes of b: its own memory, if that is contiguous.
 func (s *State) Pack(b datatype.Buffer) []byte {

@@ -26,6 +26,7 @@ type Group struct {
 	*algo.State
 	Transport
 	algo.Ranks
+	operands [][]byte // kept between calls of ReduceScatterPairwise
 }
 
 // Exchange is Sendrecv for contiguous data.

@@ -96,8 +96,8 @@ func TestLogarithmicAlgorithmsSendLogarithmicallyManyMessages(t *testing.T) {
 		run  func(g *p2p.Group, words []byte)
 		want func(rank, i int) int
 	}{
-		"tree":         {log, func(g *p2p.Group, w []byte) { g.ReduceTree(w, w, algo.All) }, func(_, _ int) int { return total }},
-		"Rabenseifner": {2 * log, func(g *p2p.Group, w []byte) { g.ReduceRabenseifner(w, w, algo.All) }, func(_, _ int) int { return total }},
+		"tree":         {log, func(g *p2p.Group, w []byte) { g.Reduce(w, w, algo.All, false) }, func(_, _ int) int { return total }},
+		"Rabenseifner": {2 * log, func(g *p2p.Group, w []byte) { g.Reduce(w, w, algo.All, true) }, func(_, _ int) int { return total }},
 		"binomial":     {log, func(g *p2p.Group, w []byte) { g.BcastBinomial(w, 42) }, func(_, _ int) int { return 42 }},
 		"doubling":     {log, func(g *p2p.Group, w []byte) { g.ScanDoubling(w, w, false) }, func(rank, _ int) int { return rank * (rank + 1) / 2 }},
 		"allgather":    {2 * log, func(g *p2p.Group, w []byte) { g.AllgatherBruck(new(algo.Equal(w, size))) }, func(_, i int) int { return i }},

@@ -11,14 +11,6 @@ import (
 // The reductions, all of which combine in the order of [algo.Tree]. The root may be [algo.All].
 // dst counts only there, and may be src.
 
-// ReduceTree moves whole partial results: by recursive doubling if all ranks want the result,
-// and otherwise up a binary tree.
-func (g *Group) ReduceTree(dst, src []byte, root int) { g.reduce(dst, src, root, false) }
-
-// ReduceRabenseifner is a reduce-scatter by recursive halving, and then a gather or an
-// allgather by recursive doubling.
-func (g *Group) ReduceRabenseifner(dst, src []byte, root int) { g.reduce(dst, src, root, true) }
-
 // A reduction is one rank's part in combining the leaves of a tree.
 type reduction struct {
 	*Group
@@ -38,9 +30,13 @@ func (r *reduction) leader(leaf int) int {
 
 func (r *reduction) partner(distance int) int { return r.Member(r.leader(r.leaf ^ distance)) }
 
-// reduce first has each pair of ranks become one leaf, for which one of them acts. That leaves
-// a power of two for the exchanges.
-func (g *Group) reduce(dst, src []byte, root int, halving bool) {
+// Reduce moves whole partial results: by recursive doubling if all ranks want the result, and
+// otherwise up a binary tree. With halving it is Rabenseifner's algorithm instead: a
+// reduce-scatter by recursive halving, and then a gather or an allgather by recursive doubling.
+//
+// First each pair of ranks becomes one leaf, for which one of them acts. That leaves a power of
+// two for the exchanges.
+func (g *Group) Reduce(dst, src []byte, root int, halving bool) {
 	tree := algo.TreeOf(g.Size)
 	r := reduction{Group: g, Tree: tree, leaf: tree.Leaf(g.Me), root: root, own: src, acc: dst}
 	paired, mate := r.leaf < tree.Pairs, g.Me^1
@@ -126,7 +122,10 @@ func (r *reduction) halveAndDouble(lo, hi, distance int) {
 
 // ReduceScatterPairwise gets the operands of dst straight from their ranks, a segment at a time.
 func (g *Group) ReduceScatterPairwise(dst []byte, src *algo.Blocks, longest int) {
-	mark, operands := g.Mark(), g.TempOperands(g.Size)
+	if g.operands == nil {
+		g.operands = make([][]byte, g.Size)
+	}
+	mark, operands := g.Mark(), g.operands
 	defer clear(operands)
 	for at, step := 0, g.Whole(tune.CollSegment/g.Size); g.More(at, longest); at += step {
 		part := algo.Cut(dst, at, step)
