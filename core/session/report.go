@@ -19,11 +19,11 @@ func inspect() string {
 
 // startRecording records the process's calls, if mpiexec wants them.
 func (s *Session) startRecording(reporter *pmi.Reporter, job av.JobID) (err error) {
-	if reporter == nil || reporter.Recording() == "" {
+	if reporter == nil || reporter.Recording == "" {
 		return nil
 	}
 	self := av.Name{Job: job, Rank: int32(s.Job.Rank())}
-	if s.stopRecording, err = trace.Start(reporter.Recording(), self, reporter.Record); err != nil {
+	if s.stopRecording, err = trace.Start(reporter.Recording, self, reporter.Record); err != nil {
 		return fmt.Errorf("start the trace that mpiexec asked for: %w", err)
 	}
 	return nil

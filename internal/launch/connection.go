@@ -60,7 +60,7 @@ func (j *job) SetConnection(rank int, report pmi.Connection) {
 func (j *job) connectForeign() {
 	both := pmi.Connection{Name: strconv.Itoa(j.number), Child: true, Connected: true}
 	j.parent.SetConnection(j.parentRank, both)
-	for rank := range j.placements {
+	for rank := range j.hosts {
 		j.SetConnection(rank, both)
 	}
 }
@@ -121,12 +121,7 @@ func (l *Launcher) victims(j *job, f failure) []*job {
 	for child := range l.jobs { // one that is still starting would wait for its parent for ever
 		neighbours[child.parent] = append(neighbours[child.parent], child)
 	}
-	return reachable(j, neighbours)
-}
-
-// reachable returns the other jobs that can be reached from start.
-func reachable(start *job, neighbours map[*job][]*job) []*job {
-	found := []*job{start}
+	found := []*job{j}
 	for i := 0; i < len(found); i++ {
 		for _, next := range neighbours[found[i]] {
 			if !slices.Contains(found, next) {

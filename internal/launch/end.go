@@ -15,23 +15,11 @@ import (
 // out their output, and kill them. Each step is taken for all the jobs before the next, so that
 // no rank outlives another for long enough to report that one's death as an error.
 
-// markCancelled says that the jobs are being ended from outside.
-func markCancelled(jobs ...*job) {
-	for _, j := range jobs {
-		j.mu.Lock()
-		j.cancelled, j.ending = true, true
-		j.mu.Unlock()
-	}
-}
-
 // cancel ends a job that its spawner no longer wants.
-func (j *job) cancel() {
-	markCancelled(j)
-	j.kill()
-}
+func (j *job) cancel() { j.launcher.end(nil, 0, j) }
 
 // kill ends this job alone.
-func (j *job) kill() { j.launcher.end([]*job{j}, 0) }
+func (j *job) kill() { j.launcher.end(j, 0) }
 
 // endFor ends the job for a failure, and the others that this spreads to.
 func (j *job) endFor(f failure) {
@@ -41,21 +29,30 @@ func (j *job) endFor(f failure) {
 		abortOwner := *l.onAbort.Load()
 		abortOwner(f.code) // it does not return, and ends these jobs through AbortChildren
 	}
-	markCancelled(victims...)
 	abort := 0
 	if f.connected {
 		abort = f.code
 	}
-	l.end(append(victims, j), abort)
+	l.end(j, abort, victims...)
 }
 
-// end kills the ranks of the jobs. Under mpiexec it does so in the background, since another host
+// end kills the ranks of the job that has failed, if there is one, and those of the cancelled jobs,
+// whose exits are then no failures. Under mpiexec it does so in the background, since another host
 // may be slow to answer. abort is passed on in the [pmi.Warning].
-func (l *Launcher) end(jobs []*job, abort int) {
-	jobs = slices.DeleteFunc(jobs, func(j *job) bool { return !j.markKilled() })
+func (l *Launcher) end(failed *job, abort int, cancelled ...*job) {
+	var jobs []*job
 	l.mu.Lock()
-	for _, j := range jobs {
-		l.disconnect(j)
+	for _, j := range append(cancelled, failed) {
+		if j == nil {
+			continue
+		}
+		j.ending = true
+		j.cancelled = j.cancelled || j != failed
+		if !j.killed {
+			j.killed = true
+			l.disconnect(j)
+			jobs = append(jobs, j)
+		}
 	}
 	l.mu.Unlock()
 	steps := func() {
@@ -78,20 +75,11 @@ func (l *Launcher) end(jobs []*job, abort int) {
 	}
 }
 
-// markKilled records that the job is being killed, and reports whether this is the first time.
-func (j *job) markKilled() bool {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	again := j.killed
-	j.ending, j.killed = true, true
-	return !again
-}
-
 // warn returns when the ranks that want a warning have answered it, or after [tune.WarningTimeout].
 func warn(jobs []*job, w pmi.Warning) {
-	var answers []chan struct{}
+	var answers []chan string
 	for _, j := range jobs {
-		if j.size() == 0 {
+		if j.startedAgents() == nil {
 			continue
 		}
 		warned := j.server.Warn(w)

@@ -1,24 +1,14 @@
 package launch
 
 import (
+	"context"
 	"encoding/json"
 	"strings"
 	"time"
 
 	"github.com/methane/methane/internal/explain"
-	"github.com/methane/methane/internal/pmi"
 	"github.com/methane/methane/internal/tune"
 )
-
-// recheckEvery is how often a query that gets no answers looks for ranks that have left instead.
-const recheckEvery = 100 * time.Millisecond
-
-// A query is one round of asking every rank what it is doing.
-type query struct {
-	number  int
-	answers chan explain.Rank
-	over    chan struct{}
-}
 
 // Explain prints what every rank is doing, unless that is being found out already. The
 // jobs go on.
@@ -40,98 +30,39 @@ func (l *Launcher) Expire(code int, why string) {
 	l.Kill(code, why+"\n"+l.describeRanks())
 }
 
-// describeRanks runs a query, and returns the lines to print. The caller holds l.querying.
+// describeRanks asks every rank what it is doing, and returns the lines to print. It gives up on
+// the rest when no answer has come for [tune.InquiryTimeout].
 func (l *Launcher) describeRanks() string {
-	q := &query{number: 1, answers: make(chan explain.Rank), over: make(chan struct{})}
-	defer close(q.over)
-	if last := l.query.Load(); last != nil {
-		q.number += last.number
-	}
-	l.query.Store(q)
-
-	var ranks []explain.Rank
-	awaited := map[explain.ID]*job{}
+	ctx, giveUp := context.WithCancel(context.Background())
+	defer giveUp()
+	answers, asked := make(chan explain.Rank), 0
 	for _, j := range l.liveJobs() {
-		for rank := range j.size() {
-			if p := j.server.Presence(rank); absence(p) != explain.Silent {
-				ranks = append(ranks, explain.Rank{ID: j.id(rank), Absence: absence(p)})
-			} else {
-				awaited[j.id(rank)] = j
-				go j.SendPMI(rank, pmi.Question{Number: q.number, PID: p.PID}.String()) // which may block
-			}
+		if j.startedAgents() == nil {
+			continue
+		}
+		asked += len(j.hosts)
+		for rank := range j.hosts {
+			go func() { answers <- j.inspect(ctx, rank) }()
 		}
 	}
+	ranks := make([]explain.Rank, asked)
+	for i := range ranks {
+		silence := time.AfterFunc(tune.InquiryTimeout, giveUp)
+		ranks[i] = <-answers
+		silence.Stop()
+	}
 	var text strings.Builder
-	for _, line := range explain.Describe(append(ranks, q.collect(awaited)...)) {
+	for _, line := range explain.Describe(ranks) {
 		text.WriteString(l.message(line) + "\n")
 	}
 	return text.String()
 }
 
-// collect returns an answer, or the reason for its absence, for each awaited rank.
-func (q *query) collect(awaited map[explain.ID]*job) (ranks []explain.Rank) {
-	for lastAnswer := time.Now(); len(awaited) > 0; {
-		select {
-		case answer := <-q.answers:
-			if awaited[answer.ID] != nil {
-				delete(awaited, answer.ID)
-				ranks, lastAnswer = append(ranks, answer), time.Now()
-			}
-		case <-time.After(recheckEvery):
-			late := time.Since(lastAnswer) >= tune.InquiryTimeout
-			for id, j := range awaited {
-				if why := absence(j.server.Presence(id.Rank)); late || why != explain.Silent {
-					delete(awaited, id)
-					ranks = append(ranks, explain.Rank{ID: id, Absence: why})
-				}
-			}
-		}
+func (j *job) inspect(ctx context.Context, rank int) explain.Rank {
+	state, absence := j.server.Inspect(ctx, rank)
+	r := explain.Rank{ID: j.id(rank), Absence: absence}
+	if absence == 0 && json.Unmarshal([]byte(state), &r.State) != nil {
+		r.Absence = explain.Foreign
 	}
-	return ranks
-}
-
-// absence returns why a rank in this state gives no answer. It is [explain.Silent] if the rank could.
-func absence(p pmi.Presence) explain.Absence {
-	switch {
-	case p.Exited:
-		return explain.Exited
-	case p.Joined && p.PID != 0:
-		return explain.Silent
-	case p.Joined:
-		return explain.Foreign
-	case p.Finalized:
-		return explain.Finalized
-	}
-	return explain.Unjoined
-}
-
-// size returns the number of ranks, or 0 until they are being started.
-func (j *job) size() int {
-	if j.startedAgents() == nil {
-		return 0
-	}
-	return len(j.placements)
-}
-
-func (j *job) id(rank int) explain.ID { return explain.ID{Job: j.number, Rank: rank} }
-
-// handleReport takes what a rank says about itself.
-func (j *job) handleReport(rank int, report pmi.Report) error {
-	l := j.launcher
-	if report.Topic == pmi.Records {
-		return l.options.Collector.Add(j.id(rank), report.Data)
-	}
-	answer := explain.Rank{ID: j.id(rank)}
-	if report.Topic == pmi.Stopped {
-		answer.Absence = explain.Stopped
-	} else if err := json.Unmarshal([]byte(report.Data), &answer.State); err != nil {
-		return err
-	}
-	if q := l.query.Load(); q != nil && q.number == report.Question {
-		select {
-		case q.answers <- answer:
-		case <-q.over:
-		}
-	}
-	return nil
+	return r
 }

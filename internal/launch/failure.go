@@ -49,21 +49,18 @@ type failureLog struct {
 	cause    failure // the likeliest so far
 	earliest string  // the text of the first to be reported
 	printed  map[string]bool
-	aborted  map[int]bool // by rank
+	reported bool // a failure has been printed before the job's end, and so stays the cause
 }
 
-func (j *job) Exited(rank int, exit Exit) {
-	j.server.CancelWarnings(rank)
-	f := classify(exit, j.server.Presence(rank).Joined)
+func (j *job) exited(rank int, exit Exit) {
+	joined, aborted := j.server.Exiting(rank)
+	f := classify(exit, joined)
 	f.rank = rank
 	j.launcher.options.Collector.Exited(j.id(rank), f.text)
 	if exit.Lost == "" {
 		f.text = j.describe(rank, exit.PID) + " " + f.text
 	}
-	j.mu.Lock()
-	announced := j.aborted[rank]
-	j.mu.Unlock()
-	if f.kind != 0 && !exit.Halted && !announced {
+	if f.kind != 0 && !exit.Halted && !aborted {
 		j.fail(f)
 	}
 	j.tellSpawner(f)
@@ -91,13 +88,10 @@ func classify(exit Exit, joined bool) failure {
 }
 
 func (j *job) Abort(rank, code int, message string, connected bool) (killed bool) {
-	f := failure{kind: abort, code: code, text: message, verbatim: true, rank: rank, connected: connected}
-	if message == "" {
-		f.text, f.verbatim = fmt.Sprintf("%s aborted the job with code %d", j.describe(rank, 0), code), false
+	f := failure{kind: abort, code: code, text: message, rank: rank, connected: connected}
+	if f.verbatim = message != ""; !f.verbatim {
+		f.text = fmt.Sprintf("%s aborted the job with code %d", j.describe(rank, 0), code)
 	}
-	j.mu.Lock()
-	j.aborted[rank] = true
-	j.mu.Unlock()
 	counted := j.fail(f)
 	j.tellSpawner(f)
 	return counted && !j.launcher.detached
@@ -106,9 +100,9 @@ func (j *job) Abort(rank, code int, message string, connected bool) (killed bool
 // tellSpawner tells the spawner of the first rank that ends. If the job has failed already, it gives
 // that failure as the reason, since this rank may have been killed for it, or aborted in answer.
 func (j *job) tellSpawner(end failure) {
-	j.mu.Lock()
+	j.launcher.mu.Lock()
 	why := cmp.Or(j.earliest, end.text)
-	j.mu.Unlock()
+	j.launcher.mu.Unlock()
 	if j.spawned() {
 		j.firstEnd.Do(func() { j.ended(errors.New(why)) })
 	}
@@ -118,27 +112,28 @@ func (j *job) tellSpawner(end failure) {
 // the job was being ended from outside.
 func (j *job) fail(f failure) bool {
 	l := j.launcher
-	j.mu.Lock()
+	l.mu.Lock()
 	if j.cancelled {
-		j.mu.Unlock()
+		l.mu.Unlock()
 		return false
 	}
 	first := j.cause.kind == 0
 	j.earliest = cmp.Or(j.earliest, f.text)
-	if f.outranks(j.cause) && len(j.printed) == 0 {
+	if f.outranks(j.cause) && !j.reported {
 		j.cause = f
 	}
-	l.noteFailure(j)
+	l.first = cmp.Or(l.first, j)
 	goingOn := l.options.KeepGoing && !j.ending
 	survivable := goingOn && f.kind != abort && f.kind != unstartable
 	j.ending = j.ending || !survivable
 	// The report waits for the job's end, unless the job goes on, or has gone on
 	// past an earlier failure, or may outlive this process.
-	now := (survivable || goingOn && !first || l.detached && first) && j.markPrinted(f)
-	j.mu.Unlock()
+	now := survivable || goingOn && !first || l.detached && first
+	j.reported = j.reported || now
+	l.mu.Unlock()
 
 	if now {
-		j.print(f)
+		j.printOnce(f)
 	}
 	switch {
 	case survivable:
@@ -150,30 +145,18 @@ func (j *job) fail(f failure) bool {
 	return true
 }
 
-// markPrinted reports whether f is a failure that has not been printed, and notes that it will be.
-// The caller holds j.mu.
-func (j *job) markPrinted(f failure) bool {
-	if f.kind == 0 || j.printed[f.text] {
-		return false
-	}
+// printOnce prints a failure, unless the job has printed the same text.
+func (j *job) printOnce(f failure) {
+	l := j.launcher
+	l.mu.Lock()
+	again := j.printed[f.text]
 	j.printed[f.text] = true
-	return true
-}
-
-// report prints the cause of a finished job's failure.
-func (j *job) report() {
-	j.mu.Lock()
-	cause := j.cause
-	due := j.markPrinted(cause)
-	j.mu.Unlock()
-	if due {
-		j.print(cause)
+	l.mu.Unlock()
+	switch {
+	case again:
+	case f.verbatim:
+		l.say(f.text)
+	default:
+		l.say(l.message(f.text))
 	}
-}
-
-func (j *job) print(f failure) {
-	if !f.verbatim {
-		f.text = j.launcher.message(f.text)
-	}
-	j.launcher.say(f.text)
 }

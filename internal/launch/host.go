@@ -5,13 +5,13 @@
 // [Request] for its ranks. There an [Agent] starts and steers them, and reports to the job:
 //
 //	Launcher → job ── Request, then Agent's calls ──→ agent → rank processes
-//	           job ←──────── Observer's calls ─────── agent ← their PMI lines, output and exits
+//	           job ←───────────── Events ──────────── agent ← their PMI lines, output and exits
 //
 // The agent of this host is in local.go, and package remote carries the same calls to other hosts.
 // A job passes PMI lines to its [pmi.Server], decides which failure is the cause (failure.go), and
 // is ended along with the jobs that are connected to it (end.go, connection.go).
 //
-// Locks are taken in the order PMI server, job, launcher.
+// A launcher has one lock for itself and all its jobs. A PMI server's lock is taken before it.
 package launch
 
 import (
@@ -27,16 +27,15 @@ type Cmd = pmi.Cmd
 // A Host is a machine that runs ranks.
 type Host interface {
 	Name() string
-	// Start carries out a request in the background. Rank 0, if it is in the
-	// request, reads stdin, which may be nil.
-	Start(request *Request, stdin *os.File, observer Observer) Agent
+	// Start carries out a request in the background, and passes what comes of it to observe.
+	// Rank 0, if it is in the request, reads stdin, which may be nil.
+	Start(request *Request, stdin *os.File, observe func(Event)) Agent
 }
 
 // A Request asks one host to launch its part of a job.
 type Request struct {
-	Size     int   // of the whole job
-	Programs []Cmd // with complete environments
-	Ranks    []Rank
+	Size     int // of the whole job
+	Programs []Program
 	Spawned  bool
 	Bind     bool    // give each rank its own share of the cores
 	Terminal [2]bool // by Stream: it leads to a terminal
@@ -44,10 +43,18 @@ type Request struct {
 	Detached bool
 }
 
-// A Rank is a process to start.
-type Rank struct {
-	Rank    int
-	Program int // index in Request.Programs
+// A Program is a command with a complete environment, and the ranks that run it on one host.
+type Program struct {
+	Cmd
+	Ranks []int
+}
+
+// Ranks returns the ranks of all the programs, in order.
+func (r *Request) Ranks() (ranks []int) {
+	for _, p := range r.Programs {
+		ranks = append(ranks, p.Ranks...)
+	}
+	return ranks
 }
 
 // An Agent is a host's agent for one launch request. It steers the ranks that it has started.
@@ -61,19 +68,28 @@ type Agent interface {
 	Signal(sig syscall.Signal)
 }
 
-// An Observer follows an agent. A rank's PMI lines come in order, and those it
+// An Event is news from an agent. A rank's PMI lines come in order, and those it
 // sent before it exited come before Exited.
-type Observer interface {
-	// Started is called once, when every rank runs or one could not be started.
-	Started(failure *StartError)
-	HandlePMI(rank int, line string)
-	// Output delivers whole lines, unless a line is very long or never ends.
-	// The data is valid only during the call.
-	Output(rank int, stream Stream, data []byte)
-	Exited(rank int, exit Exit)
-	// Finished is the last call.
-	Finished()
+type Event struct {
+	Kind    EventKind
+	Rank    int
+	Data    []byte // valid only while the event is being observed
+	Stream  Stream
+	Exit    Exit
+	Failure *StartError
 }
+
+// An EventKind says which fields of an Event are set.
+type EventKind int
+
+// The kinds of event.
+const (
+	Started  EventKind = iota + 1 // once, when every rank runs, or with the Failure of one that does not
+	PMILine                       // Rank, Data
+	Output                        // Rank, Stream, Data: whole lines, unless one is very long or never ends
+	Exited                        // Rank, Exit
+	Finished                      // the last
+)
 
 // A Stream is one of a rank's two outputs.
 type Stream int

@@ -26,8 +26,8 @@ type image struct {
 	argv, env []string
 }
 
-// newImage prepares a program for this host's ranks of a request.
-func newImage(request *Request, cmd Cmd) (*image, error) {
+// newImage prepares a program for a request that has so many ranks on this host.
+func newImage(request *Request, cmd Cmd, ranks int) (*image, error) {
 	dir, err := filepath.Abs(cmd.Dir)
 	if err == nil {
 		_, err = os.Stat(dir + "/.")
@@ -46,7 +46,7 @@ func newImage(request *Request, cmd Cmd) (*image, error) {
 		"PWD="+dir,
 		"PMI_FD="+strconv.Itoa(pmiDescriptor),
 		"PMI_SIZE="+strconv.Itoa(request.Size),
-		"MPI_LOCALNRANKS="+strconv.Itoa(len(request.Ranks)),
+		"MPI_LOCALNRANKS="+strconv.Itoa(ranks),
 		"METHANE_LAUNCHER_PID="+strconv.Itoa(os.Getpid()),
 		"METHANE_CORES="+strconv.Itoa(topology.Cores()))
 	if request.Spawned {
@@ -54,7 +54,7 @@ func newImage(request *Request, cmd Cmd) (*image, error) {
 	}
 	if procs := lookupEnv(env, "GOMAXPROCS"); procs == "" || procs == lookupEnv(env, chosenProcsVar) {
 		// With one P, a rank's background progress would wait for preemption.
-		procs = strconv.Itoa(max(2, topology.Cores()/len(request.Ranks)))
+		procs = strconv.Itoa(max(2, topology.Cores()/ranks))
 		env = append(env, "GOMAXPROCS="+procs, chosenProcsVar+"="+procs)
 	}
 	env = (&exec.Cmd{Env: env}).Environ() // keeps the last setting of each variable
@@ -67,7 +67,9 @@ func newImage(request *Request, cmd Cmd) (*image, error) {
 }
 
 func (img image) forRank(rank, localRank int) image {
-	img.env = slices.Concat(img.env, []string{"PMI_RANK=" + strconv.Itoa(rank), "MPI_LOCALRANKID=" + strconv.Itoa(localRank)})
+	img.env = append(slices.Clip(img.env),
+		"PMI_RANK="+strconv.Itoa(rank),
+		"MPI_LOCALRANKID="+strconv.Itoa(localRank))
 	return img
 }
 

@@ -5,67 +5,79 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
 	"time"
 
+	"github.com/methane/methane/internal/explain"
 	"github.com/methane/methane/internal/pmi"
 )
 
-// A jobSpec says what job to start, and for whom. Only cmds is set for a launcher's first.
-type jobSpec struct {
-	cmds       []Cmd
-	port       string
-	parent     *job // nil once the job has reported its connection to it; the launcher's lock guards it
-	parentRank int
+// A job observes its agents, and is the pmi.Launcher of its server.
+type job struct {
+	launcher *Launcher
+	number   int
+	cmds     []Cmd
+
+	// Only a spawned job has these.
 	spawner    Host
+	port       string
+	parentRank int
 	foreign    bool // the spawner uses another MPI library, which reports no connections
 	// started is called when the job runs or has failed to, and ended when its first process ends.
 	started, ended func(error)
-}
+	firstEnd       sync.Once
 
-func (r *jobSpec) spawned() bool { return r.spawner != nil }
+	// Set by launch before any rank starts.
+	hosts    []Host // by rank
+	programs []int  // by rank, the index in cmds
+	server   *pmi.Server
+	starts   chan *StartError
+	finished sync.WaitGroup
 
-// A job is the Observer of its agents and the pmi.Launcher of its server.
-type job struct {
-	jobSpec
-	launcher *Launcher
-	number   int
-
-	// Set by run before any rank starts.
-	placements []Placement
-	server     *pmi.Server
-	starts     chan *StartError
-	finished   sync.WaitGroup
-
-	mu     sync.Mutex
+	// The launcher's lock guards the rest.
+	parent *job // nil once the job has reported its connection to it
 	agents map[Host]Agent
 	failureLog
 	cancelled bool // it is being ended from outside, so the exits of its ranks are not failures
 	ending    bool // no more ranks may start
 	killed    bool
-	firstEnd  sync.Once
 }
+
+func (j *job) spawned() bool { return j.spawner != nil }
 
 func (j *job) run() {
 	err := j.launch()
+	if err != nil && j.spawned() {
+		j.cancel() // the spawner gets the error, so it is no failure of the launcher's
+	} else if err != nil {
+		code := 1
+		if unstarted, ok := errors.AsType[*StartError](err); ok {
+			code = unstarted.Code
+		}
+		j.fail(failure{kind: unstartable, code: code, text: err.Error()})
+		j.kill()
+	}
 	if j.spawned() {
 		j.started(err)
 	}
 	j.finished.Wait()
-	j.launcher.options.Placer.Release(j.placements)
-	j.report()
+	j.launcher.options.Placer.Release(j.hosts)
+	if j.cause.kind != 0 { // with the agents finished, nothing writes it any more
+		j.printOnce(j.cause)
+	}
 }
 
-// launch starts the ranks. If that fails it ends those that did start.
-func (j *job) launch() error {
-	err := validate(j.cmds)
-	if err == nil {
-		j.placements, err = j.launcher.options.Placer.Place(j.cmds, j.spawner)
+// launch starts the ranks. If it fails, some may have started.
+func (j *job) launch() (err error) {
+	l := j.launcher
+	if err := validate(j.cmds); err != nil {
+		return err
 	}
-	if err != nil {
-		return j.failToStart(&StartError{1, err.Error()})
+	if j.hosts, err = l.options.Placer.Place(j.cmds, j.spawner); err != nil {
+		return err
 	}
 	requests, layout := j.plan()
 	j.server = pmi.NewServer(layout, j)
@@ -73,39 +85,29 @@ func (j *job) launch() error {
 		j.connectForeign()
 	}
 	j.starts = make(chan *StartError, len(requests))
-
-	j.mu.Lock()
-	if j.ending {
-		j.mu.Unlock()
-		return errors.New("the job was ended before it started")
-	}
-	j.agents = make(map[Host]Agent, len(requests))
-	j.finished.Add(len(requests))
-	stdin := j.launcher.options.Stdin
+	stdin := l.options.Stdin
 	if j.spawned() {
 		stdin = nil
 	}
-	for host, request := range requests {
-		j.agents[host] = host.Start(request, stdin, j)
+
+	l.mu.Lock()
+	if j.ending {
+		l.mu.Unlock()
+		return errors.New("the job was ended before it started")
 	}
-	j.mu.Unlock()
+	j.agents = map[Host]Agent{}
+	j.finished.Add(len(requests))
+	for host, request := range requests {
+		j.agents[host] = host.Start(request, stdin, j.observe)
+	}
+	l.mu.Unlock()
 
 	for range requests {
 		if failure := <-j.starts; failure != nil {
-			return j.failToStart(failure)
+			return failure
 		}
 	}
 	return nil
-}
-
-// failToStart ends the job. A spawner gets the error back, so the launcher does not count it as a failure.
-func (j *job) failToStart(err *StartError) error {
-	if j.spawned() {
-		markCancelled(j)
-	}
-	j.fail(failure{kind: unstartable, code: err.Code, text: err.Reason})
-	j.kill()
-	return err
 }
 
 func validate(cmds []Cmd) error {
@@ -132,89 +134,104 @@ func validate(cmds []Cmd) error {
 // plan returns each host's launch request, and what the PMI server must know of the job.
 func (j *job) plan() (map[Host]*Request, pmi.Layout) {
 	l := j.launcher
+	for program, cmd := range j.cmds {
+		j.programs = append(j.programs, slices.Repeat([]int{program}, cmd.N)...)
+	}
+	hostOf := func(rank int) string { return j.hosts[rank].Name() }
 	layout := pmi.Layout{
 		// Other libraries name shared memory after the job, so it must be unique.
 		Name:      fmt.Sprintf("methane_%x_%d", time.Now().UnixNano(), j.number),
+		Programs:  j.programs,
 		Universe:  l.options.Placer.Slots(),
 		Parent:    j.port,
 		Transient: l.detached,
-		Recording: l.options.Collector.AddJob(j.number, len(j.placements), func(rank int) string { return j.placements[rank].Host.Name() }),
+		Recording: l.options.Collector.AddJob(j.number, len(j.hosts), hostOf),
 	}
-	requests, nodes := map[Host]*Request{}, map[Host]int{}
-	for rank, placement := range j.placements {
-		request := requests[placement.Host]
-		if request == nil {
+	requests := map[Host]*Request{}
+	nodes := map[Host]int{}
+	latest := map[Host]int{} // the program of each host's latest rank
+	for rank, host := range j.hosts {
+		request, known := requests[host]
+		if !known {
 			request = &Request{
-				Size:     len(j.placements),
+				Size:     len(j.hosts),
 				Spawned:  j.spawned(),
 				Bind:     l.options.Bind && !j.spawned(),
 				Terminal: l.options.Terminal,
 				Detached: l.detached,
 			}
-			nodes[placement.Host] = len(requests)
-			requests[placement.Host] = request
+			nodes[host] = len(requests)
+			requests[host] = request
 		}
 		// A host gets only the programs that it runs, as each comes with a whole environment.
-		if last := len(request.Ranks) - 1; last < 0 || j.placements[request.Ranks[last].Rank].Program != placement.Program {
-			request.Programs = append(request.Programs, j.cmds[placement.Program])
+		if program := j.programs[rank]; !known || latest[host] != program {
+			latest[host] = program
+			request.Programs = append(request.Programs, Program{Cmd: j.cmds[program]})
 		}
-		request.Ranks = append(request.Ranks, Rank{rank, len(request.Programs) - 1})
-		layout.Nodes = append(layout.Nodes, nodes[placement.Host])
-		layout.Programs = append(layout.Programs, placement.Program)
+		p := &request.Programs[len(request.Programs)-1]
+		p.Ranks = append(p.Ranks, rank)
+		layout.Nodes = append(layout.Nodes, nodes[host])
 	}
 	return requests, layout
 }
 
-func (j *job) Started(failure *StartError) { j.starts <- failure }
-
-func (j *job) Finished() { j.finished.Done() }
-
-func (j *job) HandlePMI(rank int, line string) {
-	var err error
-	if report, ok := pmi.ParseReport(line); !ok {
-		err = j.server.Handle(rank, line)
-	} else if err = j.handleReport(rank, report); err != nil {
-		err = fmt.Errorf("bad report %.60q: %w", line, err)
-	}
-	if err != nil {
-		j.fail(failure{kind: crash, code: 1, rank: rank, text: fmt.Sprintf("%s: %v", j.describe(rank, 0), err)})
-		j.kill()
+func (j *job) observe(e Event) {
+	switch e.Kind {
+	case Started:
+		j.starts <- e.Failure
+	case PMILine:
+		if err := j.server.Handle(e.Rank, string(e.Data)); err != nil {
+			j.fail(failure{kind: crash, code: 1, rank: e.Rank, text: j.describe(e.Rank, 0) + ": " + err.Error()})
+			j.kill()
+		}
+	case Output:
+		label := ""
+		if j.launcher.options.Label {
+			label = "[" + j.id(e.Rank).String() + "] "
+		}
+		j.launcher.console.write(e.Stream, author{j, e.Rank}, label, e.Data)
+	case Exited:
+		j.exited(e.Rank, e.Exit)
+	case Finished:
+		j.finished.Done()
 	}
 }
 
 func (j *job) SendPMI(rank int, lines string) {
-	j.startedAgents()[j.placements[rank].Host].SendPMI(rank, lines)
+	j.startedAgents()[j.hosts[rank]].SendPMI(rank, lines)
 }
 
-func (j *job) Output(rank int, stream Stream, data []byte) {
-	label := ""
-	switch {
-	case !j.launcher.options.Label:
-	case j.spawned():
-		label = fmt.Sprintf("[%d:%d] ", j.number, rank)
-	default:
-		label = fmt.Sprintf("[%d] ", rank)
-	}
-	j.launcher.console.write(stream, author{j, rank}, label, data)
+func (j *job) Record(rank int, data string) error {
+	return j.launcher.options.Collector.Add(j.id(rank), data)
 }
 
 func (j *job) Spawn(rank int, cmds []Cmd, port string, started, ended func(error)) (kill func()) {
-	placement := j.placements[rank]
-	r := jobSpec{cmds: cmds, port: port, parent: j, parentRank: rank, spawner: placement.Host, started: started, ended: ended}
-	own := j.cmds[placement.Program]
+	child := &job{
+		cmds:       cmds,
+		spawner:    j.hosts[rank],
+		port:       port,
+		parent:     j,
+		parentRank: rank,
+		started:    started,
+		ended:      ended,
+	}
+	own := j.cmds[j.programs[rank]]
 	for i, cmd := range cmds {
 		if cmd.Env == nil {
-			r.foreign = true
+			child.foreign = true
 			cmds[i].Env, cmds[i].Dir = own.Env, cmp.Or(cmd.Dir, own.Dir)
 		}
 	}
-	return j.launcher.start(r).cancel
+	j.launcher.start(child)
+	return child.cancel
 }
+
+func (j *job) id(rank int) explain.ID { return explain.ID{Job: j.number, Rank: rank} }
 
 // describe names a rank in messages. pid is 0 if it is not known.
 func (j *job) describe(rank, pid int) string {
-	placement := j.placements[rank]
-	who := fmt.Sprintf("rank %d (%s on %s", rank, filepath.Base(j.cmds[placement.Program].Path), placement.Host.Name())
+	program := filepath.Base(j.cmds[j.programs[rank]].Path)
+	who := fmt.Sprintf("rank %d (%s on %s", rank, program, j.hosts[rank].Name())
 	if j.spawned() {
 		who = "spawned " + who
 	}
@@ -224,9 +241,10 @@ func (j *job) describe(rank, pid int) string {
 	return who + ")"
 }
 
+// startedAgents returns nil until the ranks are being started.
 func (j *job) startedAgents() map[Host]Agent {
-	j.mu.Lock()
-	defer j.mu.Unlock()
+	j.launcher.mu.Lock()
+	defer j.launcher.mu.Unlock()
 	return j.agents
 }
 

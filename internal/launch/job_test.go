@@ -13,16 +13,16 @@ type namedHost struct {
 func TestHostsAreSentOnlyTheProgramsThatTheyRun(t *testing.T) {
 	a, b := namedHost{name: "a"}, namedHost{name: "b"}
 	j := &job{
-		launcher:   New(Options{}),
-		jobSpec:    jobSpec{cmds: []Cmd{{Path: "p"}, {Path: "q"}, {Path: "r"}}},
-		placements: []Placement{{a, 0}, {b, 1}, {a, 1}, {b, 1}, {b, 2}},
+		launcher: New(Options{}),
+		cmds:     []Cmd{{Path: "p", N: 1}, {Path: "q", N: 3}, {Path: "r", N: 1}},
+		hosts:    []Host{a, b, a, b, b},
 	}
 	requests, layout := j.plan()
 	for host, want := range map[Host][]string{a: {"p", "q"}, b: {"q", "q", "r"}} {
 		request := requests[host]
 		var got []string
-		for _, r := range request.Ranks {
-			got = append(got, request.Programs[r.Program].Path)
+		for _, p := range request.Programs {
+			got = append(got, slices.Repeat([]string{p.Path}, len(p.Ranks))...)
 		}
 		if !slices.Equal(got, want) || len(request.Programs) != 2 {
 			t.Errorf("%v runs %q out of %d programs, want %q out of 2", host, got, len(request.Programs), want)

@@ -39,15 +39,14 @@ type Options struct {
 type Launcher struct {
 	options  Options
 	detached bool // it runs inside a spawning program, which may exit before the ranks
-	console  console
+	console  *console
 	running  sync.WaitGroup
 
 	// Only a detached launcher has these. See owner.go.
 	owner   *job
 	onAbort atomic.Pointer[func(code int)]
 
-	querying sync.Mutex
-	query    atomic.Pointer[query] // the latest; see explain.go
+	querying sync.Mutex // see explain.go
 
 	mu          sync.Mutex
 	jobs        map[*job]bool
@@ -61,15 +60,20 @@ type Launcher struct {
 func New(options Options) *Launcher {
 	options.Placer = cmp.Or[Placer](options.Placer, onlyLocal{})
 	options.Name = cmp.Or(options.Name, "mpiexec")
-	l := &Launcher{options: options, jobs: map[*job]bool{}, connections: map[string]connection{}}
-	l.console.open(cmp.Or[io.Writer](options.Stdout, os.Stdout), cmp.Or[io.Writer](options.Stderr, os.Stderr))
-	return l
+	stdout := cmp.Or[io.Writer](options.Stdout, os.Stdout)
+	stderr := cmp.Or[io.Writer](options.Stderr, os.Stderr)
+	return &Launcher{
+		options:     options,
+		console:     newConsole(stdout, stderr),
+		jobs:        map[*job]bool{},
+		connections: map[string]connection{},
+	}
 }
 
 // Run runs cmds, whose Env must be complete, as one job. When that and all
 // that it spawned have ended, it returns the exit code of the first failure, or 0.
 func (l *Launcher) Run(cmds []Cmd) int {
-	l.start(jobSpec{cmds: cmds})
+	l.start(&job{cmds: cmds})
 	l.running.Wait()
 
 	l.mu.Lock()
@@ -85,11 +89,13 @@ func (l *Launcher) Run(cmds []Cmd) int {
 }
 
 // start runs a job in the background.
-func (l *Launcher) start(r jobSpec) *job {
+func (l *Launcher) start(j *job) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	j := &job{launcher: l, jobSpec: r, number: l.started, cancelled: l.stopCode != 0, ending: l.stopCode != 0}
-	j.failureLog = failureLog{printed: map[string]bool{}, aborted: map[int]bool{}}
+	j.launcher, j.number = l, l.started
+	j.cancelled = l.stopCode != 0
+	j.ending = j.cancelled
+	j.printed = map[string]bool{}
 	l.started++
 	l.jobs[j] = true
 	l.running.Go(func() {
@@ -99,16 +105,6 @@ func (l *Launcher) start(r jobSpec) *job {
 		delete(l.jobs, j)
 		l.disconnect(j)
 	})
-	return j
-}
-
-// noteFailure records that j has failed, in case it is the first.
-func (l *Launcher) noteFailure(j *job) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.first == nil && l.stopCode == 0 {
-		l.first = j
-	}
 }
 
 // Signal passes a signal to every rank.
@@ -125,7 +121,8 @@ func (l *Launcher) Interrupt(sig syscall.Signal) {
 	warn(l.liveJobs(), pmi.Warning{Signal: sig})
 	l.Signal(sig)
 	time.AfterFunc(tune.InterruptGrace, func() {
-		l.Kill(128+int(sig), fmt.Sprintf("killing the ranks that still run %v after %s", tune.InterruptGrace, unix.SignalName(sig)))
+		why := fmt.Sprintf("killing the ranks that still run %v after %s", tune.InterruptGrace, unix.SignalName(sig))
+		l.Kill(128+int(sig), why)
 	})
 }
 
@@ -133,25 +130,23 @@ func (l *Launcher) Interrupt(sig syscall.Signal) {
 // something failed earlier.
 func (l *Launcher) Kill(code int, why string) {
 	l.stop(code)
-	jobs := l.liveJobs()
-	if len(jobs) == 0 {
-		return
-	}
 	// The message may have to wait for the output, but the ranks must not.
 	l.mu.Lock()
 	if len(l.jobs) > 0 {
 		l.running.Go(func() { l.say(l.message(why)) })
 	}
 	l.mu.Unlock()
-	l.end(jobs, 0)
+	l.end(nil, 0, l.liveJobs()...)
 }
 
 // stop marks every job, and any that starts later, as ended from outside.
 func (l *Launcher) stop(code int) {
 	l.mu.Lock()
+	defer l.mu.Unlock()
 	l.stopCode = cmp.Or(l.stopCode, code)
-	l.mu.Unlock()
-	markCancelled(l.liveJobs()...)
+	for j := range l.jobs {
+		j.cancelled, j.ending = true, true
+	}
 }
 
 func (l *Launcher) liveJobs() []*job {

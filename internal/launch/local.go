@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"runtime"
+	"slices"
 	"sync"
 	"syscall"
 
@@ -23,15 +24,15 @@ type Local struct{}
 func (Local) Name() string { return hostname() }
 
 // Start starts the ranks as children of this process.
-func (Local) Start(request *Request, stdin *os.File, observer Observer) Agent {
-	a := &localAgent{request: request, observer: observer, processes: map[int]*process{}}
+func (Local) Start(request *Request, stdin *os.File, observe func(Event)) Agent {
+	a := &localAgent{request: request, observe: observe, processes: map[int]*process{}}
 	go a.run(stdin)
 	return a
 }
 
 type localAgent struct {
 	request  *Request
-	observer Observer
+	observe  func(Event)
 	monitors sync.WaitGroup
 
 	// mu is held while a rank starts, so that no signal can miss it.
@@ -46,41 +47,42 @@ func (a *localAgent) run(stdin *os.File) {
 		// unlocked, so it ends with the agent.
 		runtime.LockOSThread()
 	}
-	a.observer.Started(a.startAll(stdin))
+	a.observe(Event{Kind: Started, Failure: a.startAll(stdin)})
 	a.monitors.Wait()
-	a.observer.Finished()
+	a.observe(Event{Kind: Finished})
 }
 
 func (a *localAgent) startAll(stdin *os.File) *StartError {
+	ranks := a.request.Ranks()
 	null, err := os.Open(os.DevNull)
 	if err != nil {
-		return startError(a.request.Ranks[0].Rank, err)
+		return startError(ranks[0], err)
 	}
 	defer null.Close()
 
 	// Every program is looked up first, so that a typing mistake starts nothing.
-	images := map[int]*image{}
-	for _, r := range a.request.Ranks {
-		if images[r.Program] == nil {
-			if images[r.Program], err = newImage(a.request, a.request.Programs[r.Program]); err != nil {
-				return startError(r.Rank, err)
-			}
+	var images []*image // by local rank
+	for _, p := range a.request.Programs {
+		img, err := newImage(a.request, p.Cmd, len(ranks))
+		if err != nil {
+			return startError(ranks[len(images)], err)
 		}
+		images = append(images, slices.Repeat([]*image{img}, len(p.Ranks))...)
 	}
 	bind := func(int, int) error { return nil }
 	if a.request.Bind {
 		bind = newBinder()
 	}
-	for i, r := range a.request.Ranks {
+	for i, rank := range ranks {
 		input := null
-		if r.Rank == 0 && stdin != nil {
+		if rank == 0 && stdin != nil {
 			input = stdin
 		}
-		if err := bind(i, len(a.request.Ranks)); err != nil {
-			return startError(r.Rank, fmt.Errorf("bind to cores: %w", err))
+		if err := bind(i, len(ranks)); err != nil {
+			return startError(rank, fmt.Errorf("bind to cores: %w", err))
 		}
-		if err := a.start(r.Rank, images[r.Program].forRank(r.Rank, i), input); err != nil {
-			return startError(r.Rank, err)
+		if err := a.start(rank, images[i].forRank(rank, i), input); err != nil {
+			return startError(rank, err)
 		}
 	}
 	return nil
@@ -111,7 +113,7 @@ func (a *localAgent) start(rank int, img image, stdin *os.File) error {
 			isPrompt[stream] = func() bool { return awaitsInput(p.pid) }
 		}
 	}
-	a.monitors.Go(func() { p.monitor(rank, a.observer, isPrompt) })
+	a.monitors.Go(func() { p.monitor(rank, a.observe, isPrompt) })
 	return nil
 }
 
@@ -127,8 +129,8 @@ func (a *localAgent) SendPMI(rank int, lines string) {
 	a.mu.Lock()
 	p := a.processes[rank]
 	a.mu.Unlock()
-	if q, asked := pmi.ParseQuestion(lines); asked && isStopped(q.PID) {
-		a.observer.HandlePMI(rank, pmi.Report{Topic: pmi.Stopped, Question: q.Number}.String())
+	if answer := pmi.AnswerIfStopped(lines, isStopped); answer != "" {
+		a.observe(Event{Kind: PMILine, Rank: rank, Data: []byte(answer)})
 	} else if p != nil {
 		_, _ = p.socket.WriteString(lines) // a rank that is gone is reported by its exit
 	}

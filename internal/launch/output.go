@@ -112,27 +112,21 @@ type author struct {
 type console struct {
 	// One lock covers both streams, which often lead to the same place.
 	mu      sync.Mutex
-	streams [2]consoleStream
+	writers [2]io.Writer // by Stream
+	errs    [2]error     // the first failed write to each
+	cursors [2]cursor
+	joined  bool // the streams lead to the same place, and so share the first cursor
 }
 
-type consoleStream struct {
-	w io.Writer
-	*cursor
-	err error // the first failed write
-}
-
-// A cursor says where the output stands. Streams that lead to the same place share one.
+// A cursor says where the output stands.
 type cursor struct {
 	last    author
 	midLine bool
 }
 
-func (c *console) open(stdout, stderr io.Writer) {
-	c.streams[Stdout] = consoleStream{w: stdout, cursor: new(cursor)}
-	c.streams[Stderr] = consoleStream{w: stderr, cursor: new(cursor)}
-	if os.SameFile(fileInfo(stdout), fileInfo(stderr)) {
-		c.streams[Stderr].cursor = c.streams[Stdout].cursor
-	}
+func newConsole(stdout, stderr io.Writer) *console {
+	joined := os.SameFile(fileInfo(stdout), fileInfo(stderr))
+	return &console{writers: [2]io.Writer{stdout, stderr}, joined: joined}
 }
 
 // fileInfo returns nil, which is the same as no other, unless w is an open file.
@@ -147,11 +141,14 @@ func fileInfo(w io.Writer) (info os.FileInfo) {
 func (c *console) write(stream Stream, by author, label string, data []byte) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	s := &c.streams[stream]
-	if len(data) == 0 || s.err != nil {
+	if len(data) == 0 || c.errs[stream] != nil {
 		return
 	}
-	continues := s.midLine && s.last == by
+	at := &c.cursors[stream]
+	if c.joined {
+		at = &c.cursors[0]
+	}
+	continues := *at == cursor{by, true}
 	if label != "" {
 		var labelled []byte
 		for line := range bytes.Lines(data) {
@@ -162,16 +159,16 @@ func (c *console) write(stream Stream, by author, label string, data []byte) {
 		}
 		data = labelled
 	}
-	if s.midLine && !continues {
+	if at.midLine && !continues {
 		data = slices.Concat([]byte("\n"), data)
 	}
-	s.last, s.midLine = by, data[len(data)-1] != '\n'
-	_, s.err = s.w.Write(data)
+	*at = cursor{by, data[len(data)-1] != '\n'}
+	_, c.errs[stream] = c.writers[stream].Write(data)
 }
 
 // lost returns the error that standard output was lost to, if any.
 func (c *console) lost() error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.streams[Stdout].err
+	return c.errs[Stdout]
 }

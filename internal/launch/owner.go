@@ -45,20 +45,20 @@ func AbortChildren(code int) {
 	defer aborting.Unlock()
 	l := ownLauncher()
 	victims := l.victims(l.owner, failure{connected: true})
-	markCancelled(victims...)
-	l.end(victims, pmi.FailureCode(code))
+	l.end(nil, pmi.FailureCode(code), victims...)
 }
 
 func spawnHere(cmds []Cmd, port string) (Child, error) {
 	started, ended := make(chan error, 1), make(chan error, 1)
 	l := ownLauncher()
-	j := l.start(jobSpec{
+	j := &job{
 		cmds:    cmds,
 		port:    port,
 		parent:  l.owner,
 		spawner: Local{},
 		started: func(err error) { started <- err },
 		ended:   func(why error) { ended <- why },
-	})
+	}
+	l.start(j)
 	return Child{Ended: ended, Kill: j.cancel, Release: func() {}}, <-started
 }

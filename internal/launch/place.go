@@ -1,6 +1,7 @@
 package launch
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"slices"
@@ -8,34 +9,26 @@ import (
 	"sync"
 )
 
-// A Placement is where one rank runs, and what.
-type Placement struct {
-	Host    Host
-	Program int
-}
-
 // A Placer chooses hosts. It must be safe for concurrent use.
 type Placer interface {
-	// Place returns the placement of each of a job's ranks. spawner is nil for the first job.
-	Place(cmds []Cmd, spawner Host) ([]Placement, error)
+	// Place returns the host of each of a job's ranks. spawner is nil for the first job.
+	Place(cmds []Cmd, spawner Host) ([]Host, error)
 	// Release frees the slots of a job that has ended.
-	Release(placements []Placement)
+	Release(hosts []Host)
 	// Slots is how many ranks the hosts have room for.
 	Slots() int
 }
 
 var hostname = sync.OnceValue(func() string {
-	name, err := os.Hostname()
-	if err != nil || name == "" {
-		return "localhost"
-	}
-	return name
+	name, _ := os.Hostname()
+	return cmp.Or(name, "localhost")
 })
 
 // IsLocal reports whether name is this host. It asks no resolver.
 func IsLocal(name string) bool {
-	name, self := strings.ToLower(name), strings.ToLower(hostname())
-	return IsLoopback(name) || name == self || strings.HasPrefix(self, name+".") || strings.HasPrefix(name, self+".")
+	// Either name may lack the other's domain.
+	given, own := strings.ToLower(name)+".", strings.ToLower(hostname())+"."
+	return IsLoopback(name) || strings.HasPrefix(own, given) || strings.HasPrefix(given, own)
 }
 
 // IsLoopback reports whether name is what every host calls itself.
@@ -46,27 +39,27 @@ func IsLoopback(name string) bool {
 // onlyLocal is the Placer that has no host but this one.
 type onlyLocal struct{}
 
-func (onlyLocal) Release([]Placement) {}
-func (onlyLocal) Slots() int          { return 0 }
+func (onlyLocal) Release([]Host) {}
+func (onlyLocal) Slots() int     { return 0 }
 
-func (onlyLocal) Place(cmds []Cmd, _ Host) ([]Placement, error) {
-	var placements []Placement
-	for i, cmd := range cmds {
-		if name := remoteHost(cmd); name != "" {
-			return nil, fmt.Errorf("cannot reach host %q: to spawn on other hosts, start the program with Methane's mpiexec", name)
-		}
-		for range cmd.N {
-			placements = append(placements, Placement{Local{}, i})
-		}
+func (onlyLocal) Place(cmds []Cmd, _ Host) (hosts []Host, _ error) {
+	if name := otherHost(cmds); name != "" {
+		return nil, fmt.Errorf("cannot reach host %q: "+
+			"to spawn on other hosts, start the program with Methane's mpiexec", name)
 	}
-	return placements, nil
+	for _, cmd := range cmds {
+		hosts = append(hosts, slices.Repeat([]Host{Local{}}, cmd.N)...)
+	}
+	return hosts, nil
 }
 
-// remoteHost returns the first of a command's hosts that is not this one, or "".
-func remoteHost(cmd Cmd) string {
-	for _, entry := range cmd.Hosts {
-		if name, _, _ := strings.Cut(entry, ":"); !IsLocal(name) && !IsLocal(entry) {
-			return entry
+// otherHost returns the first of the commands' hosts that is not this one, or "".
+func otherHost(cmds []Cmd) string {
+	for _, cmd := range cmds {
+		for _, entry := range cmd.Hosts {
+			if name, _, _ := strings.Cut(entry, ":"); !IsLocal(name) && !IsLocal(entry) {
+				return entry
+			}
 		}
 	}
 	return ""
@@ -77,9 +70,5 @@ const ManyHostsVar = "METHANE_MANY_HOSTS"
 
 // MayLeaveHost reports whether [Spawn] might start some of cmds on another host.
 func MayLeaveHost(cmds []Cmd) bool {
-	return os.Getenv(ManyHostsVar) != "" || nameOtherHosts(cmds)
-}
-
-func nameOtherHosts(cmds []Cmd) bool {
-	return slices.ContainsFunc(cmds, func(cmd Cmd) bool { return remoteHost(cmd) != "" })
+	return os.Getenv(ManyHostsVar) != "" || otherHost(cmds) != ""
 }

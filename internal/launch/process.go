@@ -36,20 +36,21 @@ type process struct {
 
 func startProcess(img image, stdin *os.File, detached bool) (_ *process, err error) {
 	p := &process{}
-	var theirs []*os.File
 	defer func() {
-		closeAll(theirs...)
 		if err != nil {
 			p.close()
 		}
 	}()
 
-	var socket *os.File
-	if p.socket, socket, err = newSocketPair(); err != nil {
-		return nil, err
+	ends, err := socketPair()
+	if err != nil {
+		return nil, os.NewSyscallError("socketpair", err)
 	}
-	theirs = append(theirs, socket)
-	files := []uintptr{stdin.Fd(), uintptr(unix.Stdout), uintptr(unix.Stderr), pmiDescriptor: socket.Fd()}
+	_ = unix.SetNonblock(ends[0], true) // so that Go's poller serves it; it cannot fail on an open socket
+	clofork.Set(ends[0])
+	p.socket = os.NewFile(uintptr(ends[0]), "pmi")
+	defer unix.Close(ends[1])
+	files := []uintptr{stdin.Fd(), uintptr(unix.Stdout), uintptr(unix.Stderr), pmiDescriptor: uintptr(ends[1])}
 	var rankEnd *os.File
 	if !detached {
 		for stream := range Stderr + 1 {
@@ -57,12 +58,15 @@ func startProcess(img image, stdin *os.File, detached bool) (_ *process, err err
 			if err != nil {
 				return nil, err
 			}
-			p.outputs, theirs, files[1+stream] = append(p.outputs, r), append(theirs, w), w.Fd()
+			defer w.Close()
+			p.outputs = append(p.outputs, r)
+			files[1+stream] = w.Fd()
 		}
 		if rankEnd, p.lifeline, err = os.Pipe(); err != nil {
 			return nil, err
 		}
-		theirs, files = append(theirs, rankEnd), append(files, rankEnd.Fd())
+		defer rankEnd.Close()
+		files = append(files, rankEnd.Fd())
 	}
 
 	// os.StartProcess would first start a throwaway process to probe for pidfds.
@@ -78,20 +82,9 @@ func startProcess(img image, stdin *os.File, detached bool) (_ *process, err err
 	return p, nil
 }
 
-// newSocketPair returns a connection whose first end is served by Go's poller.
-func newSocketPair() (ours, theirs *os.File, err error) {
-	fds, err := socketPair()
-	if err != nil {
-		return nil, nil, os.NewSyscallError("socketpair", err)
-	}
-	_ = unix.SetNonblock(fds[0], true) // cannot fail on an open socket
-	clofork.Set(fds[0])
-	return os.NewFile(uintptr(fds[0]), "pmi"), os.NewFile(uintptr(fds[1]), "pmi"), nil
-}
-
-// monitor reports the process to observer until it has exited and its output has
+// monitor reports the process to observe until it has exited and its output has
 // ended. What it leaves running in its group is then killed.
-func (p *process) monitor(rank int, observer Observer, isPrompt [2]func() bool) {
+func (p *process) monitor(rank int, observe func(Event), isPrompt [2]func() bool) {
 	var requests, outputs sync.WaitGroup
 	caughtUp := make(chan struct{})
 	requests.Go(func() {
@@ -99,7 +92,7 @@ func (p *process) monitor(rank int, observer Observer, isPrompt [2]func() bool) 
 		defer done()
 		// A broken connection is reported by the rank's exit.
 		for lines := pmi.NewScanner(&drainer{file: p.socket, drained: done}); lines.Scan(); {
-			observer.HandlePMI(rank, lines.Text())
+			observe(Event{Kind: PMILine, Rank: rank, Data: lines.Bytes()})
 		}
 		if raw, err := p.socket.SyscallConn(); err == nil {
 			_ = raw.Control(func(fd uintptr) { _ = unix.Shutdown(int(fd), unix.SHUT_RDWR) })
@@ -107,7 +100,9 @@ func (p *process) monitor(rank int, observer Observer, isPrompt [2]func() bool) 
 	})
 	for stream, pipe := range p.outputs {
 		outputs.Go(func() {
-			forwardLines(&drainer{file: pipe}, isPrompt[stream], func(data []byte) { observer.Output(rank, Stream(stream), data) })
+			forwardLines(&drainer{file: pipe}, isPrompt[stream], func(data []byte) {
+				observe(Event{Kind: Output, Rank: rank, Stream: Stream(stream), Data: data})
+			})
 		})
 	}
 
@@ -115,7 +110,7 @@ func (p *process) monitor(rank int, observer Observer, isPrompt [2]func() bool) 
 	exit := p.wait()
 	setDeadline(time.Now(), p.socket)
 	<-caughtUp
-	observer.Exited(rank, exit)
+	observe(Event{Kind: Exited, Rank: rank, Exit: exit})
 
 	outputs.Wait()
 	p.signal(unix.SIGKILL)
@@ -129,7 +124,7 @@ func (p *process) monitor(rank int, observer Observer, isPrompt [2]func() bool) 
 func (p *process) wait() Exit {
 	awaitExit(p.pid)
 	var status unix.WaitStatus
-	_, err := unix.Wait4(p.pid, &status, 0, nil)
+	var err error = unix.EINTR
 	for errors.Is(err, unix.EINTR) {
 		_, err = unix.Wait4(p.pid, &status, 0, nil)
 	}
@@ -181,14 +176,8 @@ func (p *process) signal(sig syscall.Signal) {
 }
 
 func (p *process) close() {
-	closeAll(p.socket, p.lifeline)
-	closeAll(p.outputs...)
-}
-
-// closeAll closes pipes and sockets, any of which may be nil.
-func closeAll(files ...*os.File) {
-	for _, f := range files {
-		f.Close()
+	for _, f := range append([]*os.File{p.socket, p.lifeline}, p.outputs...) {
+		f.Close() // which does nothing for nil
 	}
 }
 

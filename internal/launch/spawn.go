@@ -32,7 +32,7 @@ func Spawn(ctx context.Context, job pmi.Job, cmds []Cmd, port string) (*Child, e
 		return nil, err
 	}
 	child, err := pmi.Spawn(ctx, job, cmds, port)
-	if errors.Is(err, errors.ErrUnsupported) && nameOtherHosts(cmds) {
+	if errors.Is(err, errors.ErrUnsupported) && otherHost(cmds) != "" {
 		child, err = spawnThroughHydra(ctx, job, cmds, port)
 	}
 	if errors.Is(err, errors.ErrUnsupported) {
@@ -79,10 +79,12 @@ func spawnThroughHydra(ctx context.Context, job pmi.Job, cmds []Cmd, port string
 			entries = []string{hostname()}
 		}
 		for i, end := 0, len(hosts)+cmd.N; len(hosts) < end; i++ {
-			name, count, counted := strings.Cut(entries[i%len(entries)], ":")
+			entry := entries[i%len(entries)]
+			name, count, counted := strings.Cut(entry, ":")
 			slots, err := strconv.Atoi(count)
-			if counted && (err != nil || slots < 1) || name == "" || name[0] == '-' || strings.ContainsAny(name, ", \t\n") {
-				return Child{}, fmt.Errorf("the host %q is not of the form name or name:slots", entries[i%len(entries)])
+			badName := name == "" || name[0] == '-' || strings.ContainsAny(name, ", \t\n")
+			if badName || counted && (err != nil || slots < 1) {
+				return Child{}, fmt.Errorf("the host %q is not of the form name or name:slots", entry)
 			}
 			hosts = append(hosts, slices.Repeat([]string{name}, min(max(slots, 1), end-len(hosts)))...)
 		}
@@ -94,7 +96,7 @@ func spawnThroughHydra(ctx context.Context, job pmi.Job, cmds []Cmd, port string
 // job over one that is missing, or that only a look in the working directory finds.
 func locatePrograms(cmds []Cmd) error {
 	for i, cmd := range cmds {
-		img, err := newImage(&Request{Ranks: []Rank{{}}}, cmd)
+		img, err := newImage(&Request{}, cmd, 1)
 		if err != nil {
 			return err
 		}

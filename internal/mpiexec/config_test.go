@@ -3,6 +3,7 @@ package mpiexec
 import (
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 
@@ -26,9 +27,13 @@ func placement(t *testing.T, commandLine, text string) (string, error) {
 	}
 	placements, err := pool.Place(cmds, nil)
 	var words []string
-	for _, placement := range placements {
-		cmd, name := cmds[placement.Program], placement.Host.Name()
-		if placement.Host == (launch.Local{}) {
+	var ofRank []launch.Cmd
+	for _, cmd := range cmds {
+		ofRank = append(ofRank, slices.Repeat([]launch.Cmd{cmd}, cmd.N)...)
+	}
+	for rank, host := range placements {
+		cmd, name := ofRank[rank], host.Name()
+		if host == (launch.Local{}) {
 			name = "here"
 		}
 		word := name + ":" + strings.Join(append([]string{cmd.Path}, cmd.Args...), "|")

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"fmt"
 	"os"
+	"slices"
+	"strconv"
 	"sync"
 
 	"github.com/google/shlex"
@@ -11,12 +13,13 @@ import (
 	"github.com/methane/methane/internal/launch"
 	"github.com/methane/methane/internal/launch/hosts"
 	"github.com/methane/methane/internal/launch/remote"
+	"github.com/methane/methane/internal/pmi"
 )
 
 // A dialer decides how other hosts are reached.
 type dialer struct {
 	slurm bool
-	ssh   []string
+	ssh   []string // the client and its first options, which override those given here
 	agent string
 	hosts []*remote.Host
 }
@@ -33,13 +36,29 @@ func newDialer(slurm bool) (*dialer, error) {
 	return &dialer{slurm: slurm, ssh: ssh, agent: cmp.Or(os.Getenv("METHANE_AGENT"), self, "mpiexec")}, nil
 }
 
+// command returns what starts the agent on a host. Under Slurm the agent gets all of the job's cores there.
+func (d *dialer) command(e hosts.Entry) []string {
+	if d.slurm {
+		return []string{
+			"srun", "--nodes=1", "--ntasks=1", "--ntasks-per-node=1", "--nodelist=" + e.Name,
+			"--overlap", "--whole", "--cpu-bind=none", "--mpi=none", "--quiet", d.agent, remote.AgentFlag,
+		}
+	}
+	argv := append(slices.Clip(d.ssh), "-T",
+		"-o", "BatchMode=yes", "-o", "ConnectTimeout=30",
+		"-o", "ServerAliveInterval=5", "-o", "ServerAliveCountMax=5")
+	if e.User != "" {
+		argv = append(argv, "-l", e.User)
+	}
+	if e.Port != 0 {
+		argv = append(argv, "-p", strconv.Itoa(e.Port))
+	}
+	return append(argv, "--", e.Name, "exec "+pmi.ShellQuote(d.agent)+" "+remote.AgentFlag)
+}
+
 // host is called under the pool's lock.
 func (d *dialer) host(e hosts.Entry) launch.Host {
-	argv := remote.SSH(d.ssh, e.Name, e.User, e.Port, d.agent)
-	if d.slurm {
-		argv = remote.Srun(e.Name, d.agent)
-	}
-	h := remote.NewHost(e.Name, argv)
+	h := remote.NewHost(e.Name, d.command(e))
 	d.hosts = append(d.hosts, h)
 	return h
 }

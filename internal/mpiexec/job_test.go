@@ -148,7 +148,7 @@ func TestADeathWhileOthersAreStillStartingIsTheCause(t *testing.T) {
 
 func TestRankKilledInMidSentenceIsNamedForItsDeath(t *testing.T) {
 	onOneAndTwoHosts(t, func(t *testing.T, hosts string) {
-		launcher(t, shell(hosts+"-n 1", `printf 'cmd=report state 1 {"Ca' >&$PMI_FD; kill -9 $$`)).failWith(137, "killed by SIGKILL")
+		launcher(t, shell(hosts+"-n 1", `printf 'cmd=records {"Ev' >&$PMI_FD; kill -9 $$`)).failWith(137, "killed by SIGKILL")
 	})
 }
 

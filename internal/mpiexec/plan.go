@@ -26,10 +26,10 @@ func (c *config) plan(remote func(hosts.Entry) launch.Host) (*hosts.Pool, []laun
 	cmds := make([]launch.Cmd, len(c.programs))
 	for i, p := range c.programs {
 		cmd := launch.Cmd{Path: p.argv[0], Args: p.argv[1:], N: p.n}
-		cmd.Env = slices.Concat(env, c.genv, c.exportsFor(p), p.env)
 		if cmd.N == 0 {
-			cmd.N = pool.SlotsFor(i)
+			cmd.N = programs[i].Slots()
 		}
+		cmd.Env = slices.Concat(env, c.genv, c.exportsFor(p), p.env)
 		if cmd.Dir, err = filepath.Abs(p.dir); err != nil {
 			return nil, nil, fmt.Errorf("working directory: %w", err)
 		}

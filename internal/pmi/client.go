@@ -21,7 +21,8 @@ import (
 // chunkSize keeps a put within the 1,024 bytes that Slurm reads at once.
 const chunkSize = 700
 
-// A launcherKind is what a client knows about the server that it talks to.
+// A launcherKind is what a client knows about the server that it talks to. Methane's servers
+// send theirs in the reply to init.
 type launcherKind int32
 
 const (
@@ -42,12 +43,13 @@ type client struct {
 	kvsname   string
 	recording string
 	server    atomic.Int32                  // a launcherKind
-	inspect   atomic.Pointer[func() string] // see report.go
-	prepare   atomic.Pointer[func(Warning)] // see warning.go
+	inspect   atomic.Pointer[func() string] // see question.go
+	prepare   atomic.Pointer[func(Warning)] // see question.go
+	wideAbort atomic.Bool                   // see connection.go
 
 	mu        sync.Mutex
-	snapshot  map[string]string // a copy of the spawner's values, since it may exit first
-	children  map[int]chan<- error
+	snapshot  map[string]string     // a copy of the spawner's values, since it may exit first
+	children  map[string]chan error // by id, the Ended of each spawned job
 	lastChild int
 }
 
@@ -61,7 +63,9 @@ func (c *client) open(ctx context.Context) (identity, error) {
 		if err != nil {
 			return identity{}, err
 		}
-		c.conn, c.snapshot, c.children = conn, map[string]string{}, map[int]chan<- error{}
+		c.conn = conn
+		c.snapshot = map[string]string{}
+		c.children = map[string]chan error{}
 	} else if c.kvsname != "" && !c.native() {
 		return identity{}, errJoinedOnce
 	}
@@ -82,13 +86,11 @@ func (c *client) handshake(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if role := hello["methane"]; role != "" {
-		kind := mpiexec
-		if role == "spawner" {
-			kind = spawner
-		}
+	if kind := hello.number("methane"); kind != 0 {
 		c.server.Store(int32(kind))
-		c.kvsname, c.self.localSize, c.self.parent = hello["kvsname"], hello.number("local"), hello.text("parent")
+		c.kvsname = hello["kvsname"]
+		c.self.localSize = hello.number("local")
+		c.self.parent = hello.text("parent")
 		c.recording = hello.text("record")
 		return nil
 	}
@@ -124,13 +126,11 @@ func (c *client) notified(m message) {
 	switch m["cmd"] {
 	case "entry":
 		c.snapshot[m["key"]] = m["value"]
-	case "inspect":
-		go c.answer(m.number("question"))
-	case "warning":
-		go c.handleWarning(m)
+	case "inspect", "warning":
+		go c.answer(m)
 	case "spawn_ended":
 		select {
-		case c.children[m.number("id")] <- errors.New(m.text("msg")):
+		case c.children[m["id"]] <- m.err():
 		default: // released
 		}
 	}
@@ -159,7 +159,8 @@ func (c *client) put(name entry, value string) error {
 	last := len(text) / chunkSize
 	for i := range last + 1 {
 		chunk := text[i*chunkSize : min((i+1)*chunkSize, len(text))]
-		request := fmt.Sprintf("cmd=put kvsname=%s key=%s value=%d:%s", c.kvsname, chunkKey(name, i), last-i, chunk)
+		key := chunkKey(name, i)
+		request := fmt.Sprintf("cmd=put kvsname=%s key=%s value=%d:%s", c.kvsname, key, last-i, chunk)
 		if _, err := c.conn.call(context.Background(), request, "put_result"); err != nil {
 			return err
 		}
@@ -200,7 +201,7 @@ func (c *client) getRaw(ctx context.Context, key string) (string, error) {
 func (c *client) barrier(ctx context.Context) error {
 	request := "cmd=barrier_in"
 	if c.kind() == spawner {
-		request += " snapshot=1 process=" + processName(strconv.Itoa(os.Getpid()))
+		request += " process=" + processName(strconv.Itoa(os.Getpid()))
 	} else if c.inspect.Load() != nil {
 		request += " pid=" + strconv.Itoa(os.Getpid())
 	}
@@ -211,10 +212,10 @@ func (c *client) barrier(ctx context.Context) error {
 // abort waits to be killed by Methane's launcher. If this rank exited at once, a peer
 // could see it die, and fail in turn, before the launcher knew the cause.
 func (c *client) abort(code int, message string) {
-	request := "cmd=abort exitcode=" + strconv.Itoa(code)
+	request := c.abortRequest(c.wideAbort.Load()) + strconv.Itoa(code)
 	if !c.native() {
 		printBeforeAbort(message)
-		_ = c.conn.send(request) // if the launcher is gone there is no job to end
+		c.conn.tell(request)
 		return
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), tune.AbortTimeout)
@@ -242,7 +243,7 @@ func (c *client) finalize() error {
 // none, or if kinds are given and the launcher is of another.
 func clientOf(job Job, kinds ...launcherKind) *client {
 	if m, ok := job.(*member); ok {
-		if c, ok := m.process.link.(*client); ok && (kinds == nil || slices.Contains(kinds, c.kind())) {
+		if c, ok := m.link.(*client); ok && (kinds == nil || slices.Contains(kinds, c.kind())) {
 			return c
 		}
 	}

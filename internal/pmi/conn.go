@@ -31,16 +31,12 @@ type conn struct {
 	sending sync.Mutex
 	paced   bool // the launcher takes one request for each read
 
-	reader atomic.Pointer[reader] // the latest; a process that joins again starts another
+	// reading ends with the reading goroutine, and its cause says why. A process that joins
+	// again starts another.
+	reading atomic.Pointer[context.Context]
 
 	mu      sync.Mutex
 	pending map[string]*call // by the command and id of the reply
-}
-
-// A reader is one run of the reading goroutine.
-type reader struct {
-	ended chan struct{}
-	err   error // why it has ended
 }
 
 // A call is a request that awaits its reply.
@@ -54,7 +50,8 @@ func newConn(fd int, notify func(message), lost func()) (*conn, error) {
 		return nil, err
 	}
 	clofork.Set(fd)
-	return &conn{socket: os.NewFile(uintptr(fd), "pmi"), fd: fd, notify: notify, lost: lost, pending: map[string]*call{}}, nil
+	socket := os.NewFile(uintptr(fd), "pmi")
+	return &conn{socket: socket, fd: fd, notify: notify, lost: lost, pending: map[string]*call{}}, nil
 }
 
 // start begins reading replies, until stop.
@@ -62,19 +59,20 @@ func (c *conn) start() error {
 	if err := c.socket.SetReadDeadline(time.Time{}); err != nil {
 		return err
 	}
-	r := &reader{ended: make(chan struct{}), err: errLeft}
-	c.reader.Store(r)
-	go c.read(r)
+	reading, end := context.WithCancelCause(context.Background())
+	c.reading.Store(&reading)
+	go func() { end(c.read()) }()
 	return nil
 }
 
 func (c *conn) stop() {
 	_ = c.socket.SetReadDeadline(time.Now()) // it worked in start
-	<-c.reader.Load().ended
+	c.awaitEnd()
 }
 
-func (c *conn) read(r *reader) {
-	defer close(r.ended)
+func (c *conn) awaitEnd() { <-(*c.reading.Load()).Done() }
+
+func (c *conn) read() error {
 	lines := NewScanner(c.socket)
 	for lines.Scan() {
 		m := parseMessage(lines.Text())
@@ -90,10 +88,11 @@ func (c *conn) read(r *reader) {
 		waiting.reply = m
 		close(waiting.done)
 	}
-	if !errors.Is(lines.Err(), os.ErrDeadlineExceeded) {
-		r.err = fmt.Errorf("%w: %w", errLost, cmp.Or(lines.Err(), io.EOF))
-		c.lost()
+	if errors.Is(lines.Err(), os.ErrDeadlineExceeded) {
+		return errLeft
 	}
+	c.lost()
+	return fmt.Errorf("%w: %w", errLost, cmp.Or(lines.Err(), io.EOF))
 }
 
 // call sends a request and waits for a reply of the given kind. Only one call of a kind is
@@ -116,7 +115,7 @@ func (c *conn) call(ctx context.Context, request, kind string) (message, error) 
 				return nil, err
 			}
 		}
-		if err := c.await(ctx, current); err != nil {
+		if err := await(ctx, current.done, *c.reading.Load()); err != nil {
 			return nil, err
 		}
 		if !taken {
@@ -125,20 +124,27 @@ func (c *conn) call(ctx context.Context, request, kind string) (message, error) 
 	}
 }
 
-func (c *conn) await(ctx context.Context, current *call) error {
-	r := c.reader.Load()
+// await waits until done is closed, or else until ctx ends or the launcher can answer no more.
+func await(ctx context.Context, done <-chan struct{}, launcher context.Context) error {
 	select {
-	case <-current.done:
+	case <-done:
 	case <-ctx.Done():
-		return ctx.Err()
-	case <-r.ended:
-		select {
-		case <-current.done: // the launcher answered before it hung up
-		default:
-			return r.err
-		}
+	case <-launcher.Done():
 	}
-	return nil
+	select {
+	case <-done: // an answer that came before the end counts
+		return nil
+	default:
+		return cmp.Or(ctx.Err(), context.Cause(launcher))
+	}
+}
+
+// tell sends a request that has no reply. It needs no error, as a launcher that is gone would not
+// have acted on it. A line that is too long is dropped, since the launcher would hang up.
+func (c *conn) tell(request string) {
+	if len(request) < MaxLine {
+		_ = c.send(request)
+	}
 }
 
 // send writes one request.

@@ -9,7 +9,7 @@ import (
 // and MPI_Abort ends all that are connected. Methane's ranks tell its launchers with these additions:
 //
 //	connection name=N child=C connected=B   the rank enters or leaves one; answered by connection_ack
-//	abort_connected                         the abort that follows is for connected jobs too; it has no reply
+//	abort connected=true                    the abort is for the connected jobs too
 //
 // A rank that finalizes leaves all its connections.
 
@@ -32,7 +32,7 @@ func ReportConnection(job Job, to Connection) {
 // WidenAbort makes this rank's [Job.Abort] end the jobs that are connected to its own as well.
 func WidenAbort(job Job) {
 	if c := clientOf(job, mpiexec, spawner); c != nil {
-		_ = c.conn.send("cmd=abort_connected") // the abort finds out about a lost launcher
+		c.wideAbort.Store(true)
 	}
 }
 
@@ -40,12 +40,16 @@ func WidenAbort(job Job) {
 // must write the request to the socket, followed by the exit code and a newline. The socket
 // is -1 unless the launcher speaks PMI-1.
 func WideAbortRequest(job Job) (socket int, request string) {
-	switch c := clientOf(job); {
-	case c == nil:
-		return -1, ""
-	case c.native():
-		return c.fd, "cmd=abort_connected\ncmd=abort exitcode="
-	default:
-		return c.fd, "cmd=abort exitcode="
+	if c := clientOf(job); c != nil {
+		return c.fd, c.abortRequest(true)
 	}
+	return -1, ""
+}
+
+// abortRequest lacks the exit code at its end.
+func (c *client) abortRequest(wide bool) string {
+	if wide && c.native() {
+		return "cmd=abort connected=true exitcode="
+	}
+	return "cmd=abort exitcode="
 }

@@ -21,7 +21,7 @@ type Status struct{ job Job }
 // StatusOf returns nil if the launcher ends the whole job when one rank dies, and so keeps no status.
 func StatusOf(job Job) *Status {
 	if m, ok := job.(*member); ok {
-		if _, local := m.process.link.(localLink); local || clientOf(job, mpiexec) != nil {
+		if _, local := m.link.(localLink); local || clientOf(job, mpiexec) != nil {
 			return &Status{job}
 		}
 	}

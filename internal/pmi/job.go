@@ -6,7 +6,7 @@
 // (environ.go, claim.go). The [Job] then talks PMI-1 (client.go, over conn.go) or PMIx (pmix.go),
 // or has all its ranks in this process (local.go). A launcher passes each rank's lines to a
 // [Server] (server.go). Methane adds requests to PMI-1: wire.go lists the basic ones, and
-// connection.go, report.go and warning.go each open with their own.
+// connection.go, question.go and report.go each open with their own.
 package pmi
 
 import (
@@ -51,7 +51,8 @@ const MaxValue = 64 << 10
 
 var (
 	errLeft       = errors.New("pmi: this rank has left the job")
-	errJoinedOnce = errors.New("this launcher lets a process join only once: keep one session open, or use Methane's mpiexec")
+	errJoinedOnce = errors.New("this launcher lets a process join only once: " +
+		"keep one session open, or use Methane's mpiexec")
 )
 
 // An identity is what a launcher tells a rank about itself.
@@ -97,16 +98,16 @@ func Join(ctx context.Context) (Job, error) {
 	if err := takePlace(); err != nil {
 		return nil, err
 	}
-	return thisProcess.join(ctx)
+	return thisProcess.newMember(ctx)
 }
 
-func (p *process) join(ctx context.Context) (Job, error) {
+func (p *process) newMember(ctx context.Context) (Job, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.live == 0 {
 		self, err := p.link.open(ctx)
 		if err != nil {
-			return nil, fmt.Errorf("pmi: join the job: %w", err)
+			return nil, wrap(err, "join the job")
 		}
 		p.self = self
 	}
@@ -118,15 +119,23 @@ func (p *process) join(ctx context.Context) (Job, error) {
 // A member is the Job that one Join returns.
 type member struct {
 	identity
-	process *process
-	join    int
-	left    atomic.Bool
+	*process
+	join int
+	left atomic.Bool
 }
 
 func (m *member) Rank() int      { return m.rank }
 func (m *member) Size() int      { return m.size }
 func (m *member) LocalSize() int { return m.localSize }
 func (m *member) Parent() string { return m.parent }
+
+// wrap says what an error, which may be nil, has happened in.
+func wrap(err error, format string, args ...any) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("pmi: %s: %w", fmt.Sprintf(format, args...), err)
+}
 
 func (m *member) Put(key, value string) error {
 	if m.left.Load() {
@@ -135,20 +144,14 @@ func (m *member) Put(key, value string) error {
 	if len(value) > MaxValue {
 		return fmt.Errorf("pmi: put %q: %d bytes is over the limit of %d", key, len(value), MaxValue)
 	}
-	if err := m.process.link.put(entry{m.join, m.rank, key}, value); err != nil {
-		return fmt.Errorf("pmi: put %q: %w", key, err)
-	}
-	return nil
+	return wrap(m.link.put(entry{m.join, m.rank, key}, value), "put %q", key)
 }
 
 func (m *member) Barrier(ctx context.Context) error {
 	if m.left.Load() {
 		return errLeft
 	}
-	if err := m.process.link.barrier(ctx); err != nil {
-		return fmt.Errorf("pmi: barrier: %w", err)
-	}
-	return nil
+	return wrap(m.link.barrier(ctx), "barrier")
 }
 
 func (m *member) Get(rank int, key string) (string, error) {
@@ -158,31 +161,24 @@ func (m *member) Get(rank int, key string) (string, error) {
 	if rank < 0 || rank >= m.size {
 		return "", fmt.Errorf("pmi: get %q of rank %d: the job has %d ranks", key, rank, m.size)
 	}
-	value, err := m.process.link.get(entry{m.join, rank, key})
-	if err != nil {
-		return "", fmt.Errorf("pmi: get %q of rank %d: %w", key, rank, err)
-	}
-	return value, nil
+	value, err := m.link.get(entry{m.join, rank, key})
+	return value, wrap(err, "get %q of rank %d", key, rank)
 }
 
 func (m *member) Abort(code int, message string) {
-	m.process.link.abort(FailureCode(code), message)
+	m.link.abort(FailureCode(code), message)
 }
 
 func (m *member) Leave() error {
 	if m.left.Swap(true) {
 		return nil
 	}
-	p := m.process
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.live--; p.live > 0 {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.live--; m.live > 0 {
 		return nil
 	}
-	if err := p.link.finalize(); err != nil {
-		return fmt.Errorf("pmi: finalize: %w", err)
-	}
-	return nil
+	return wrap(m.link.finalize(), "finalize")
 }
 
 // FailureCode returns the exit status that stands for code, which is never 0.

@@ -2,6 +2,7 @@ package pmi
 
 import (
 	"fmt"
+	"iter"
 	"strings"
 )
 
@@ -13,71 +14,59 @@ type block struct{ first, nodes, perNode int }
 // description would not fit in a PMI-1 value.
 func formatMapping(nodeOf []int) string {
 	var blocks []block
-	for start := 0; start < len(nodeOf); {
-		node, end := nodeOf[start], start
-		for end < len(nodeOf) && nodeOf[end] == node {
-			end++
-		}
-		if last := len(blocks) - 1; last >= 0 && blocks[last].perNode == end-start && blocks[last].first+blocks[last].nodes == node {
+	for node, ranks := range runs(nodeOf) {
+		last := len(blocks) - 1
+		if last >= 0 && blocks[last].perNode == ranks && blocks[last].first+blocks[last].nodes == node {
 			blocks[last].nodes++
 		} else {
-			blocks = append(blocks, block{node, 1, end - start})
+			blocks = append(blocks, block{node, 1, ranks})
 		}
-		start = end
 	}
 	text := []byte("(vector")
 	for _, b := range blocks {
-		if text = fmt.Appendf(text, ",(%d,%d,%d)", b.first, b.nodes, b.perNode); len(text) >= maxStandardValue-1 {
-			return ""
-		}
+		text = fmt.Appendf(text, ",(%d,%d,%d)", b.first, b.nodes, b.perNode)
+	}
+	if len(text) >= maxStandardValue-1 {
+		return ""
 	}
 	return string(text) + ")"
 }
 
-// parseMapping returns nil for anything but a plain list of blocks.
-func parseMapping(mapping string) []block {
-	list, ok := strings.CutPrefix(mapping, "(vector,(")
-	if !ok {
-		return nil
-	}
-	var blocks []block
-	for text := range strings.SplitSeq(strings.TrimSuffix(list, "))"), "),(") {
-		var b block
-		_, err := fmt.Sscanf(text+"\n", "%d,%d,%d\n", &b.first, &b.nodes, &b.perNode)
-		if err != nil || b.first < 0 || b.nodes < 1 || b.perNode < 1 || max(b.first, b.nodes, b.perNode) > MaxRanks {
-			return nil
+// runs yields each stretch of equal values, as the value and the length.
+func runs[T comparable](values []T) iter.Seq2[T, int] {
+	return func(yield func(T, int) bool) {
+		start := 0
+		for i, value := range values {
+			if i+1 == len(values) || values[i+1] != value {
+				if !yield(value, i+1-start) {
+					return
+				}
+				start = i + 1
+			}
 		}
-		blocks = append(blocks, b)
 	}
-	return blocks
 }
 
 // localSize returns how many of size ranks share a node with rank, or 0 if
-// mapping does not say. Its cost does not depend on size.
-func localSize(mapping string, rank, size int) int {
-	blocks := parseMapping(mapping)
-	period := 0
-	for _, b := range blocks {
-		period += b.nodes * b.perNode
-	}
-	if period == 0 {
-		return 0
-	}
-	node, offset := 0, rank%period
-	for _, b := range blocks {
-		if offset < b.nodes*b.perNode {
-			node = b.first + offset/b.perNode
-			break
+// mapping is not a plain list of blocks.
+func localSize(mapping string, rank, size int) (count int) {
+	list, ok := strings.CutPrefix(mapping, "(vector,(")
+	var period []int32 // the node of each rank, until the blocks repeat
+	for text := range strings.SplitSeq(strings.TrimSuffix(list, "))"), "),(") {
+		var b block
+		_, err := fmt.Sscanf(text+"\n", "%d,%d,%d\n", &b.first, &b.nodes, &b.perNode)
+		inRange := min(b.first+1, b.nodes, b.perNode) > 0 && max(b.first, b.nodes, b.perNode) <= MaxRanks
+		if !ok || err != nil || !inRange {
+			return 0
 		}
-		offset -= b.nodes * b.perNode
-	}
-	count, start := 0, 0
-	for _, b := range blocks {
-		if node >= b.first && node < b.first+b.nodes {
-			from := start + (node-b.first)*b.perNode
-			count += size/period*b.perNode + min(max(size%period-from, 0), b.perNode)
+		for i := range min(b.nodes*b.perNode, size-len(period)) {
+			period = append(period, int32(b.first+i/b.perNode))
 		}
-		start += b.nodes * b.perNode
+	}
+	for other := range size {
+		if period[other%len(period)] == period[rank%len(period)] {
+			count++
+		}
 	}
 	return count
 }

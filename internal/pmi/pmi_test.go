@@ -74,6 +74,7 @@ func (r *recorder) SendPMI(rank int, lines string) {
 
 func (*recorder) Abort(int, int, string, bool) bool { return false }
 func (*recorder) SetConnection(int, Connection)     {}
+func (*recorder) Record(int, string) error          { return nil }
 func (*recorder) Finalized(int)                     {}
 
 func (r *recorder) Spawn(_ int, cmds []Cmd, port string, _, _ func(error)) func() {
@@ -132,8 +133,9 @@ func TestBarrierCountsARankThatDiedInIt(t *testing.T) {
 }
 
 func FuzzServer(f *testing.F) {
-	f.Add("cmd=init pmi_version=1\ncmd=put key=k value=v\ncmd=barrier_in snapshot=1\ncmd=get key=k\ncmd=finalize")
+	f.Add("cmd=init pmi_version=1\ncmd=put key=k value=v\ncmd=barrier_in process=1@1\ncmd=get key=k\ncmd=finalize")
 	f.Add(standardSpawn)
+	f.Add("cmd=answer question=-1\ncmd=answer question=7\ncmd=records {")
 	f.Add("mcmd=spawn\nid=1\nargcnt=99999999999\nendcmd\ncmd=spawn_kill id=1")
 	f.Add("cmd=abort exitcode=x message=%zz")
 	f.Fuzz(func(t *testing.T, requests string) {

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"strings"
 	"sync"
+
+	"github.com/methane/methane/internal/explain"
 )
 
 const (
@@ -25,6 +27,11 @@ type Launcher interface {
 	// that are connected to it must end too. Abort reports whether the rank is about to
 	// be killed; if not, the rank is told to go on and exit.
 	Abort(rank, code int, message string, connected bool) (killed bool)
+	// Record takes a line of [Reporter.Record].
+	Record(rank int, data string) error
+
+	// The methods below are called under the server's lock.
+
 	// SetConnection is called when a rank enters or leaves a connection between jobs.
 	SetConnection(rank int, c Connection)
 	// Finalized is called when a rank finalizes, and so leaves all its connections.
@@ -55,7 +62,7 @@ type Server struct {
 	localSizes []int // ranks on each node
 
 	mu         sync.Mutex
-	ranks      []rankState
+	ranks      []*rankState
 	values     map[string]string
 	fresh      []string // keys put since the last barrier
 	entered    int
@@ -64,22 +71,20 @@ type Server struct {
 }
 
 type rankState struct {
-	Presence
+	// absence is what to say of the rank if it does not answer inspect. It is Silent for one that
+	// has offered to, and Foreign for any other that has joined.
+	absence   explain.Absence
+	aborted   bool
 	inBarrier bool
 	snapshot  bool // wants the values with its barrier_out
 	stored    int
 	spawn     *spawnRequest     // being received
 	children  map[string]func() // by id, how to kill each spawned job that the rank follows
 
-	abortsConnected bool
-	wantsWarning    bool
-	warnings        []chan struct{} // each is closed at its answer, oldest first
-}
-
-// A reply is sent after the lock is released, as sending may block.
-type reply struct {
-	rank  int
-	lines string
+	// See question.go.
+	pid          string
+	wantsWarning bool
+	answers      []chan string // by question
 }
 
 // NewServer returns the server of a job.
@@ -88,91 +93,81 @@ func NewServer(layout Layout, launcher Launcher) *Server {
 		layout:     layout,
 		launcher:   launcher,
 		localSizes: make([]int, len(layout.Nodes)),
-		ranks:      make([]rankState, len(layout.Nodes)),
-		values:     map[string]string{mappingKey: formatMapping(layout.Nodes)},
+		values:     map[string]string{mappingKey: formatMapping(layout.Nodes), parentKey: layout.Parent},
 	}
 	for _, node := range layout.Nodes {
 		s.localSizes[node]++
-	}
-	if layout.Parent != "" {
-		s.values[parentKey] = layout.Parent
+		s.ranks = append(s.ranks, &rankState{absence: explain.Unjoined, children: map[string]func(){}})
 	}
 	return s
 }
 
 // Handle acts on one line from a rank. Calls for one rank must not overlap.
 // After an error the rank's connection is useless.
-func (s *Server) Handle(rank int, line string) error {
-	if s.ranks[rank].spawn != nil || strings.TrimSpace(line) == "mcmd=spawn" {
+func (s *Server) Handle(rank int, line string) (err error) {
+	reply := ""
+	if data, ok := strings.CutPrefix(line, recordsPrefix); ok {
+		err = s.launcher.Record(rank, data)
+	} else if s.ranks[rank].spawn != nil || strings.TrimSpace(line) == "mcmd=spawn" {
 		return s.continueSpawn(rank, line)
+	} else {
+		s.mu.Lock()
+		reply, err = s.answer(rank, parseMessage(line))
+		s.unlockAndSettle()
 	}
-	m := parseMessage(line)
-	switch m["cmd"] {
-	case "abort":
-		s.CancelWarnings(rank)
-		if !s.launcher.Abort(rank, FailureCode(m.number("exitcode")), m.text("message"), s.ranks[rank].abortsConnected) {
-			s.launcher.SendPMI(rank, "cmd=abort_ack\n")
-		}
-		return nil
-	case "abort_connected":
-		s.ranks[rank].abortsConnected = true
-		return nil
-	case "connection":
-		s.launcher.SetConnection(rank, Connection{m["name"], m["child"] == "true", m["connected"] == "true"})
-		s.launcher.SendPMI(rank, "cmd=connection_ack\n")
-		return nil
-	case "finalize":
-		s.launcher.Finalized(rank) // and it is answered below
-	case "spawn_kill", "spawn_release":
-		s.dropChild(rank, m["id"], m["cmd"] == "spawn_kill")
-		return nil
-	}
-	s.mu.Lock()
-	answer, err := s.answer(rank, m)
-	replies := s.settleBarrier()
-	s.mu.Unlock()
-	if answer != "" {
-		s.launcher.SendPMI(rank, answer+"\n")
-	}
-	s.send(replies)
 	if err != nil {
 		return fmt.Errorf("bad PMI request %.60q: %w", line, err)
+	}
+	if reply != "" {
+		s.launcher.SendPMI(rank, reply+"\n")
 	}
 	return nil
 }
 
-// answer returns the immediate reply to a request, if it has one.
+// answer returns the immediate reply to a request, if it has one. The caller holds s.mu.
 func (s *Server) answer(rank int, m message) (string, error) {
-	state := &s.ranks[rank]
+	state := s.ranks[rank]
 	switch m["cmd"] {
 	case "init":
+		const hello = "cmd=response_to_init pmi_version=1 pmi_subversion=1 "
 		if m["pmi_version"] != "1" {
-			return "cmd=response_to_init pmi_version=1 pmi_subversion=1 rc=-1", nil
+			return hello + "rc=-1", nil
 		}
-		state.Joined, state.PID = true, 0
-		role := "mpiexec"
+		state.absence = explain.Foreign
+		kind := mpiexec
 		if s.layout.Transient {
-			role = "spawner"
+			kind = spawner
 		}
-		hello := fmt.Sprintf("cmd=response_to_init pmi_version=1 pmi_subversion=1 rc=0 methane=%s kvsname=%s local=%d",
-			role, s.layout.Name, s.localSizes[s.layout.Nodes[rank]])
-		if s.layout.Parent != "" {
-			hello += " parent=" + escape(s.layout.Parent)
-		}
-		if s.layout.Recording != "" {
-			hello += " record=" + escape(s.layout.Recording)
-		}
-		return hello, nil
+		local := s.localSizes[s.layout.Nodes[rank]]
+		return fmt.Sprintf(hello+"rc=0 methane=%d kvsname=%s local=%d", kind, s.layout.Name, local) +
+			optional("parent", s.layout.Parent) + optional("record", s.layout.Recording), nil
 	case "finalize":
-		state.Joined, state.Finalized = false, true
-		state.cancelWarnings()
+		s.launcher.Finalized(rank)
+		state.absence = explain.Finalized
+		state.withdraw()
 		return "cmd=finalize_ack rc=0", nil
+	case "abort":
+		state.aborted = true
+		state.withdraw()
+		s.mu.Unlock() // the launcher may warn the other ranks, and wait for their answers
+		defer s.mu.Lock()
+		code := FailureCode(m.number("exitcode"))
+		if !s.launcher.Abort(rank, code, m.text("message"), m["connected"] == "true") {
+			return "cmd=abort_ack", nil
+		}
+	case "connection":
+		s.launcher.SetConnection(rank, Connection{m["name"], m["child"] == "true", m["connected"] == "true"})
+		return "cmd=connection_ack", nil
+	case "spawn_kill":
+		if kill := state.children[m["id"]]; kill != nil {
+			kill()
+		}
+	case "spawn_release":
+		delete(state.children, m["id"])
 	case "warn_me":
 		state.wantsWarning = true
-		return "", nil
-	case "ready":
-		state.answerWarning()
-		return "", nil
+	case "answer":
+		state.takeAnswer(m.number("question"), m.text("text"))
 	case "get_maxes":
 		return fmt.Sprintf("cmd=maxes rc=0 kvsname_max=256 keylen_max=64 vallen_max=%d", maxStandardValue), nil
 	case "get_appnum":
@@ -182,46 +177,53 @@ func (s *Server) answer(rank int, m message) (string, error) {
 	case "get_my_kvsname":
 		return "cmd=my_kvsname rc=0 kvsname=" + s.layout.Name, nil
 	case "put":
-		// The fields are cloned, or each would keep its whole line alive.
-		key, value := strings.Clone(m["key"]), strings.Clone(m["value"])
-		const overhead = 64
-		if state.stored += len(key) + len(value) + overhead; state.stored > maxStored {
-			return "cmd=put_result " + refusal(fmt.Errorf("a rank may publish at most %d bytes", maxStored)), nil
-		}
-		s.values[key] = value
-		s.fresh = append(s.fresh, key)
-		return "cmd=put_result rc=0", nil
+		return "cmd=put_result " + result(s.put(state, m["key"], m["value"])), nil
 	case "get":
 		if value := s.values[m["key"]]; value != "" {
 			return "cmd=get_result rc=0 value=" + value, nil
 		}
-		return "cmd=get_result " + refusal(errNoKey), nil
+		return "cmd=get_result " + result(errNoKey), nil
 	case "barrier_in":
 		if state.inBarrier {
 			return "", errors.New("the rank is in the barrier already")
 		}
-		state.inBarrier, state.snapshot, state.PID = true, m["snapshot"] != "", m.number("pid")
-		if m["process"] != "" {
-			s.values[processKey(rank)] = m["process"]
-			s.fresh = append(s.fresh, processKey(rank))
-		}
+		state.inBarrier = true
 		s.entered++
-		return "", nil
+		if state.pid = m["pid"]; state.pid != "" {
+			state.absence = explain.Silent
+		}
+		var process string
+		if process, state.snapshot = m["process"]; state.snapshot {
+			return "", s.put(state, processKey(rank), process)
+		}
 	case "publish_name", "unpublish_name", "lookup_name":
-		return "cmd=" + strings.TrimSuffix(m["cmd"], "name") + "result " + refusal(errors.New("this launcher has no name service")), nil
+		refusal := result(errors.New("this launcher has no name service"))
+		return "cmd=" + strings.TrimSuffix(m["cmd"], "name") + "result " + refusal, nil
+	default:
+		return "", errors.New("unknown command")
 	}
-	return "", errors.New("unknown command")
+	return "", nil
 }
 
-// settleBarrier releases the ranks in the barrier if it is complete or never can be.
-func (s *Server) settleBarrier() []reply {
+func (s *Server) put(by *rankState, key, value string) error {
+	const overhead = 64
+	if by.stored += len(key) + len(value) + overhead; by.stored > maxStored {
+		return fmt.Errorf("a rank may publish at most %d bytes", maxStored)
+	}
+	key = strings.Clone(key) // a field would keep its whole line alive
+	s.values[key] = strings.Clone(value)
+	s.fresh = append(s.fresh, key)
+	return nil
+}
+
+// unlockAndSettle releases s.mu, and then the ranks in the barrier if it is complete or never
+// can be. Sending to them may block.
+func (s *Server) unlockAndSettle() {
 	if s.entered == 0 || s.entered < len(s.ranks) && s.barrierErr == nil {
-		return nil
+		s.mu.Unlock()
+		return
 	}
-	out := "cmd=barrier_out rc=0\n"
-	if s.barrierErr != nil {
-		out = "cmd=barrier_out " + refusal(s.barrierErr) + "\n"
-	}
+	out := "cmd=barrier_out " + result(s.barrierErr) + "\n"
 	withValues := sync.OnceValue(func() string {
 		var b strings.Builder
 		for _, key := range s.fresh {
@@ -229,37 +231,44 @@ func (s *Server) settleBarrier() []reply {
 		}
 		return b.String() + out
 	})
-	var replies []reply
-	for rank := range s.ranks {
-		switch state := &s.ranks[rank]; {
-		case state.inBarrier && state.snapshot:
-			replies = append(replies, reply{rank, withValues()})
-		case state.inBarrier:
-			replies = append(replies, reply{rank, out})
+	replies := make([]string, len(s.ranks))
+	for rank, state := range s.ranks {
+		if state.inBarrier && state.snapshot {
+			replies[rank] = withValues()
+		} else if state.inBarrier {
+			replies[rank] = out
 		}
-		s.ranks[rank].inBarrier = false
+		state.inBarrier = false
 	}
 	s.entered, s.fresh, s.barrierErr = 0, nil, s.firstExit
-	return replies
-}
-
-func (s *Server) send(replies []reply) {
-	for _, r := range replies {
-		s.launcher.SendPMI(r.rank, r.lines)
+	s.mu.Unlock()
+	for rank, reply := range replies {
+		if reply != "" {
+			s.launcher.SendPMI(rank, reply)
+		}
 	}
 }
 
-// Exited records that a rank is gone: every barrier that it has not entered
-// fails with why.
+// Exiting is the first news that a rank is gone, and tells the other ranks nothing yet. It reports
+// whether the rank had joined and not finalized since, and whether it had aborted.
+func (s *Server) Exiting(rank int) (joined, aborted bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	state := s.ranks[rank]
+	joined = state.absence == explain.Foreign || state.absence == explain.Silent
+	state.absence = explain.Exited
+	state.withdraw()
+	clear(state.children)
+	return joined, state.aborted
+}
+
+// Exited follows Exiting. Every barrier that the rank has not entered fails with why.
 func (s *Server) Exited(rank int, why error) {
 	s.mu.Lock()
+	defer s.unlockAndSettle()
 	s.firstExit = cmp.Or(s.firstExit, why)
 	if !s.ranks[rank].inBarrier {
 		s.barrierErr = cmp.Or(s.barrierErr, why)
 	}
-	s.ranks[rank].children, s.ranks[rank].Exited = nil, true
 	s.values[exitedKey(rank)] = "yes"
-	replies := s.settleBarrier()
-	s.mu.Unlock()
-	s.send(replies)
 }

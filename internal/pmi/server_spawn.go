@@ -20,7 +20,7 @@ type spawnRequest struct {
 
 // continueSpawn takes one line of a spawn request, and starts the job after the last.
 func (s *Server) continueSpawn(rank int, line string) error {
-	state := &s.ranks[rank]
+	state := s.ranks[rank]
 	if state.spawn == nil {
 		state.spawn = &spawnRequest{block: message{}}
 	}
@@ -82,23 +82,16 @@ func (r *spawnRequest) add(block message) error {
 
 // startChild starts a job. With an id, the rank can follow and end it.
 func (s *Server) startChild(rank int, id string, r *spawnRequest) {
-	tag := ""
-	if id != "" {
-		tag = " id=" + escape(id)
-	}
+	children, tag := s.ranks[rank].children, optional("id", id)
 	started := func(err error) {
-		result := "rc=0"
-		if err != nil {
-			result = refusal(err)
-		}
-		s.launcher.SendPMI(rank, "cmd=spawn_result"+tag+" "+result+"\n")
+		s.launcher.SendPMI(rank, "cmd=spawn_result"+tag+" "+result(err)+"\n")
 	}
 	ended := func(why error) {
 		s.mu.Lock()
-		followed := s.ranks[rank].children[id] != nil
+		followed := children[id] != nil
 		s.mu.Unlock()
 		if followed {
-			s.launcher.SendPMI(rank, "cmd=spawn_ended"+tag+" msg="+escape(why.Error())+"\n")
+			s.launcher.SendPMI(rank, "cmd=spawn_ended"+tag+" "+result(why)+"\n")
 		}
 	}
 
@@ -106,24 +99,7 @@ func (s *Server) startChild(rank int, id string, r *spawnRequest) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	kill := s.launcher.Spawn(rank, r.cmds, r.port, started, ended)
-	state := &s.ranks[rank]
 	if id != "" {
-		if state.children == nil {
-			state.children = map[string]func(){}
-		}
-		state.children[id] = kill
-	}
-}
-
-// dropChild forgets a job that rank spawned, and ends it if asked.
-func (s *Server) dropChild(rank int, id string, end bool) {
-	s.mu.Lock()
-	kill := s.ranks[rank].children[id]
-	if !end {
-		delete(s.ranks[rank].children, id)
-	}
-	s.mu.Unlock()
-	if end && kill != nil {
-		kill()
+		children[id] = kill
 	}
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 )
@@ -38,39 +37,21 @@ func Spawn(ctx context.Context, job Job, cmds []Cmd, port string) (Child, error)
 	ended := make(chan error, 1)
 	c.mu.Lock()
 	c.lastChild++
-	number := c.lastChild
-	c.children[number] = ended
+	id := strconv.Itoa(c.lastChild)
+	c.children[id] = ended
 	c.mu.Unlock()
-
-	// These fail only if the launcher is gone, and then so is the child.
-	id := strconv.Itoa(number)
 	child := Child{
 		Ended: ended,
-		Kill:  func() { _ = c.conn.send("cmd=spawn_kill id=" + id) },
+		Kill:  func() { c.conn.tell("cmd=spawn_kill id=" + id) },
 		Release: func() {
 			c.mu.Lock()
-			delete(c.children, number)
+			delete(c.children, id)
 			c.mu.Unlock()
-			_ = c.conn.send("cmd=spawn_release id=" + id)
+			c.conn.tell("cmd=spawn_release id=" + id)
 		},
 	}
 
-	blocks := make([]string, len(cmds))
-	for i, cmd := range cmds {
-		info := []setting{{"wdir", escape(cmd.Dir)}}
-		for _, host := range cmd.Hosts {
-			info = append(info, setting{"host", escape(host)})
-		}
-		for _, env := range cmd.Env {
-			info = append(info, setting{"env", escape(env)})
-		}
-		argv := slices.Concat([]string{cmd.Path}, cmd.Args)
-		for j, arg := range argv {
-			argv[j] = escape(arg)
-		}
-		blocks[i] = spawnBlock(argv, cmd.N, i, len(cmds), port, info) + "id=" + id + "\nendcmd"
-	}
-	request := strings.Join(blocks, "\n")
+	request := formatSpawn(cmds, port, "id="+id+"\n", escape)
 	err = checkSpawnSize(request)
 	if err == nil {
 		_, err = c.conn.call(ctx, request, "spawn_result"+id)
@@ -107,20 +88,30 @@ func checkSpawnSize(request string) error {
 	return nil
 }
 
-// A setting is a key and its value.
-type setting struct{ key, value string }
-
-// spawnBlock returns the lines that ask for one program of a job, without endcmd.
-func spawnBlock(argv []string, n, index, total int, port string, info []setting) string {
+// formatSpawn returns a spawn request. It has a block of lines for each program, which ends
+// with the lines in extra. quote is applied to the user's text.
+func formatSpawn(cmds []Cmd, port, extra string, quote func(string) string) string {
 	var b strings.Builder
-	fmt.Fprintf(&b, "mcmd=spawn\nnprocs=%d\nexecname=%s\ntotspawns=%d\nspawnssofar=%d\n", n, argv[0], total, index+1)
-	fmt.Fprintf(&b, "argcnt=%d\n", len(argv)-1)
-	for i, arg := range argv[1:] {
-		fmt.Fprintf(&b, "arg%d=%s\n", i+1, arg)
+	for i, cmd := range cmds {
+		fmt.Fprintf(&b, "mcmd=spawn\nnprocs=%d\nexecname=%s\n", cmd.N, quote(cmd.Path))
+		fmt.Fprintf(&b, "totspawns=%d\nspawnssofar=%d\nargcnt=%d\n", len(cmds), i+1, len(cmd.Args))
+		for i, arg := range cmd.Args {
+			fmt.Fprintf(&b, "arg%d=%s\n", i+1, quote(arg))
+		}
+		fmt.Fprintf(&b, "preput_num=1\npreput_key_0=%s\npreput_val_0=%s\n", parentKey, escape(port))
+		var info []string
+		addInfo := func(key string, values ...string) {
+			for _, value := range values {
+				info = append(info, fmt.Sprintf("info_key_%d=%s\ninfo_val_%[1]d=%[3]s\n", len(info), key, quote(value)))
+			}
+		}
+		addInfo("hosts", cmd.Hosts...)
+		addInfo("env", cmd.Env...)
+		if cmd.Dir != "" {
+			addInfo("wdir", cmd.Dir)
+		}
+		fmt.Fprintf(&b, "info_num=%d\n%s", len(info), strings.Join(info, ""))
+		b.WriteString(extra + "endcmd\n")
 	}
-	fmt.Fprintf(&b, "preput_num=1\npreput_key_0=%s\npreput_val_0=%s\ninfo_num=%d\n", parentKey, escape(port), len(info))
-	for i, s := range info {
-		fmt.Fprintf(&b, "info_key_%d=%s\ninfo_val_%d=%s\n", i, s.key, i, s.value)
-	}
-	return b.String()
+	return strings.TrimSuffix(b.String(), "\n")
 }

@@ -32,19 +32,26 @@ func SpawnThroughHydra(ctx context.Context, job Job, cmds []Cmd, hosts []string,
 		return Child{}, err
 	}
 	known := strings.Split(string(original), "\x00")
-	blocks := make([]string, len(cmds))
+	var counted []string // a, a, b is "a:2" and "b:1"
+	for host, ranks := range runs(hosts) {
+		counted = append(counted, host+":"+strconv.Itoa(ranks))
+	}
+	shells := make([]Cmd, len(cmds))
 	for i, cmd := range cmds {
 		script, err := startScript(cmd, known)
 		if err != nil {
 			return Child{}, err
 		}
-		if len(script) > maxHydraScript {
-			return Child{}, fmt.Errorf("under Hydra a command's arguments and new variables may take at most %d bytes", maxHydraScript)
+		encoded := base64.StdEncoding.EncodeToString([]byte(script))
+		shells[i] = Cmd{
+			Path:  "/bin/sh",
+			Args:  []string{"-c", `eval "$(echo $0 | base64 -d)"`, encoded},
+			Hosts: []string{strings.Join(counted, ",")},
+			N:     cmd.N,
 		}
-		argv := []string{"/bin/sh", "-c", `eval "$(echo $0 | base64 -d)"`, base64.StdEncoding.EncodeToString([]byte(script))}
-		blocks[i] = spawnBlock(argv, cmd.N, i, len(cmds), port, []setting{{"hosts", hostRuns(hosts)}}) + "endcmd"
 	}
-	if _, err := c.conn.call(ctx, strings.Join(blocks, "\n"), "spawn_result"); err != nil {
+	request := formatSpawn(shells, port, "", func(text string) string { return text })
+	if _, err := c.conn.call(ctx, request, "spawn_result"); err != nil {
 		return Child{}, err
 	}
 	ended := make(chan error, 1)
@@ -64,7 +71,8 @@ func startScript(cmd Cmd, known []string) (string, error) {
 		name, _, _ := strings.Cut(setting, "=")
 		if !IsLauncherVar(setting) && (changed[name] || !slices.Contains(known, setting)) {
 			if !isShellName(name) { // the shell would exit, and Hydra end every job
-				return "", fmt.Errorf("under Hydra a new variable's name may have only letters, digits and underscores, unlike %.40q", name)
+				return "", fmt.Errorf("under Hydra a new variable's name may have "+
+					"only letters, digits and underscores, unlike %.40q", name)
 			}
 			changed[name] = true
 			words = append(words, "&& export", ShellQuote(setting))
@@ -74,7 +82,12 @@ func startScript(cmd Cmd, known []string) (string, error) {
 	for _, arg := range cmd.Args {
 		words = append(words, ShellQuote(arg))
 	}
-	return strings.Join(words, " "), nil
+	script := strings.Join(words, " ")
+	if len(script) > maxHydraScript {
+		return "", fmt.Errorf("under Hydra a command's arguments and new variables "+
+			"may take at most %d bytes", maxHydraScript)
+	}
+	return script, nil
 }
 
 func isShellName(name string) bool {
@@ -84,16 +97,3 @@ func isShellName(name string) bool {
 
 // ShellQuote returns the word that a shell reads as s.
 func ShellQuote(s string) string { return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'" }
-
-// hostRuns writes a, a, b as "a:2,b:1".
-func hostRuns(hosts []string) string {
-	var runs []string
-	for len(hosts) > 0 {
-		n := 1
-		for n < len(hosts) && hosts[n] == hosts[0] {
-			n++
-		}
-		runs, hosts = append(runs, hosts[0]+":"+strconv.Itoa(n)), hosts[n:]
-	}
-	return strings.Join(runs, ",")
-}

@@ -15,7 +15,7 @@ import (
 // then takes these additions, in which all free text is URL-escaped:
 //
 //	abort message=M             is answered by abort_ack, unless the rank is killed first
-//	barrier_in snapshot=1       sends every value as "cmd=entry" before barrier_out
+//	barrier_in process=P        sends every value as "cmd=entry" before barrier_out
 //	mcmd=spawn with id=N        has escaped values, and its replies carry the id
 //	spawn_ended id=N msg=M      tells, unasked, that a process of that job has ended
 //	spawn_kill, spawn_release   end that job, or forget it; they have no reply
@@ -79,7 +79,20 @@ func (m message) err() error {
 	return errors.New(m.text("msg"))
 }
 
-func escape(s string) string { return url.QueryEscape(s) }
+var escape = url.QueryEscape
 
-// refusal returns the fields of a reply that reports err.
-func refusal(err error) string { return "rc=-1 msg=" + escape(err.Error()) }
+// optional returns a field to append to a line, or nothing if it has no text.
+func optional(key, text string) string {
+	if text == "" {
+		return ""
+	}
+	return " " + key + "=" + escape(text)
+}
+
+// result returns the fields of a reply that reports err, which may be nil.
+func result(err error) string {
+	if err == nil {
+		return "rc=0"
+	}
+	return "rc=-1 msg=" + escape(err.Error())
+}

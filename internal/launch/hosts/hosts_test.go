@@ -30,19 +30,19 @@ func TestSlurmTaskCounts(t *testing.T) {
 func TestSpawnedRanksTakeFreeSlotsAndThenJoinTheSpawner(t *testing.T) {
 	job := &Mapping{Entries: []Entry{{Name: "a", Slots: 2}, {Name: "b", Slots: 2}}, ByNode: true}
 	pool := NewPool(job, []*Mapping{job}, func(e Entry) launch.Host { return remote.NewHost(e.Name, nil) })
-	place := func(cmd launch.Cmd, spawner launch.Host, want string) []launch.Placement {
+	place := func(cmd launch.Cmd, spawner launch.Host, want string) []launch.Host {
 		t.Helper()
 		placements, err := pool.Place([]launch.Cmd{cmd}, spawner)
 		got := ""
 		for _, placement := range placements {
-			got += placement.Host.Name()
+			got += placement.Name()
 		}
 		if err != nil || got != want {
 			t.Fatalf("placed on %q, %v; want %q", got, err, want)
 		}
 		return placements
 	}
-	spawner := place(launch.Cmd{N: 1}, nil, "a")[0].Host
+	spawner := place(launch.Cmd{N: 1}, nil, "a")[0]
 	pool.Release(place(launch.Cmd{N: 5}, spawner, "abbaa"))
 	place(launch.Cmd{N: 4, Hosts: []string{"c:2", "b"}}, spawner, "ccbc")
 	place(launch.Cmd{N: 3}, spawner, "aba")

@@ -15,6 +15,9 @@ type Mapping struct {
 	// Exact says that the user has chosen these slots for these programs. Otherwise the slots
 	// are the hosts' capacity, and those that earlier programs have filled are skipped.
 	Exact bool
+
+	blocks []block            // set by the pool
+	next   func() launch.Host // gives the host of the next rank, once the first has been placed
 }
 
 // A block is a host, and how many consecutive ranks it takes before the next host does.

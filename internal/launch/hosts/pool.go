@@ -17,7 +17,6 @@ type Pool struct {
 	remote   func(Entry) launch.Host
 	job      *Mapping
 	programs []*Mapping // of the first job
-	blocks   map[*Mapping][]block
 
 	mu    sync.Mutex
 	hosts map[string]launch.Host
@@ -33,13 +32,12 @@ func NewPool(job *Mapping, programs []*Mapping, remote func(Entry) launch.Host) 
 		remote:   remote,
 		job:      job,
 		programs: programs,
-		blocks:   map[*Mapping][]block{},
 		hosts:    map[string]launch.Host{},
 		load:     map[launch.Host]int{},
 		limit:    map[launch.Host]int{},
 	}
 	for _, m := range append([]*Mapping{job}, programs...) {
-		if p.blocks[m] == nil {
+		if m.blocks == nil {
 			p.add(m)
 		}
 	}
@@ -51,20 +49,18 @@ func (p *Pool) add(m *Mapping) {
 	if len(entries) == 0 {
 		entries = []Entry{{Name: "localhost", Slots: 1}}
 	}
-	var blocks []block
 	limits := map[launch.Host]int{}
 	for _, entry := range entries {
 		host := p.host(entry)
-		blocks = append(blocks, block{host, entry.Slots})
+		m.blocks = append(m.blocks, block{host, entry.Slots})
 		limits[host] += entry.Max
 	}
 	for host, limit := range limits {
 		p.limit[host] = max(p.limit[host], limit)
 	}
 	if m.PerHost != 0 {
-		blocks = evenly(blocks, m.PerHost)
+		m.blocks = evenly(m.blocks, m.PerHost)
 	}
-	p.blocks[m] = blocks
 }
 
 // host returns the one Host for a name. Its first mention says how to log in.
@@ -87,102 +83,84 @@ func (p *Pool) OnlyHere() bool {
 }
 
 // Slots returns the number of the job's slots.
-func (p *Pool) Slots() int { return countSlots(p.blocks[p.job]) }
+func (p *Pool) Slots() int { return p.job.Slots() }
 
-// SlotsFor returns the number of slots in the mapping of one of the first job's programs.
-func (p *Pool) SlotsFor(program int) int { return countSlots(p.blocks[p.programs[program]]) }
-
-// A mapper returns a function that gives the host of each next rank of one program. It is called
-// for the programs in order, each time after the ranks of the one before have been placed.
-type mapper func(program int) (next func() launch.Host, err error)
+// Slots returns the number of slots of a mapping that a pool has been given.
+func (m *Mapping) Slots() int { return countSlots(m.blocks) }
 
 // Place implements [launch.Placer].
-func (p *Pool) Place(cmds []launch.Cmd, spawner launch.Host) ([]launch.Placement, error) {
+func (p *Pool) Place(cmds []launch.Cmd, spawner launch.Host) (placed []launch.Host, err error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	var mapProgram mapper
-	if spawner == nil {
-		mapProgram = p.mapFirstJob(cmds)
-	} else {
-		mapProgram = p.mapSpawned(cmds, spawner)
-	}
-	var placements []launch.Placement
+	free := p.whereFree(spawner)
 	for i, cmd := range cmds {
-		next, err := mapProgram(i)
-		if err != nil {
-			p.release(placements)
-			return nil, err
+		next := free
+		if spawner == nil {
+			next = p.resume(cmds, i)
+		} else if len(cmd.Hosts) > 0 {
+			next, err = p.named(cmd.Hosts, spawner)
 		}
-		for range cmd.N {
+		for rank := 0; rank < cmd.N && err == nil; rank++ {
 			host := next()
-			placements = append(placements, launch.Placement{Host: host, Program: i})
+			placed = append(placed, host)
 			p.load[host]++
-			if p.limit[host] != 0 && p.load[host] > p.limit[host] {
-				p.release(placements)
-				return nil, fmt.Errorf("the job needs more ranks on %s than its max_slots=%d", host.Name(), p.limit[host])
+			if limit := p.limit[host]; limit != 0 && p.load[host] > limit {
+				err = fmt.Errorf("the job needs more ranks on %s than its max_slots=%d", host.Name(), limit)
 			}
 		}
-	}
-	return placements, nil
-}
-
-func (p *Pool) mapFirstJob(cmds []launch.Cmd) mapper {
-	toCome := map[*Mapping]int{}
-	for i, cmd := range cmds {
-		toCome[p.programs[i]] += cmd.N
-	}
-	begun := map[*Mapping]func() launch.Host{}
-	return func(program int) (func() launch.Host, error) {
-		m := p.programs[program]
-		// The ranks of another mapping may have taken some of this one's slots meanwhile.
-		if begun[m] == nil || !m.Exact && p.programs[program-1] != m {
-			begun[m] = p.begin(m, toCome[m])
+		if err != nil {
+			p.release(placed)
+			return nil, err
 		}
-		toCome[m] -= cmds[program].N
-		return begun[m], nil
 	}
+	return placed, nil
 }
 
-// begin starts a round robin over the slots of a mapping, which has so many ranks left to place.
-func (p *Pool) begin(m *Mapping, ranks int) func() launch.Host {
-	blocks := p.blocks[m]
+// resume returns a function that gives the host of each rank of one of the first job's programs.
+// The ranks of the programs before it must have been placed.
+func (p *Pool) resume(cmds []launch.Cmd, program int) func() launch.Host {
+	m := p.programs[program]
+	if m.next != nil && (m.Exact || p.programs[program-1] == m) {
+		return m.next
+	}
+	// This is the first program of the mapping, or another mapping may have taken some of its slots.
+	ranks := 0 // that the mapping has left to place
+	for i := program; i < len(cmds); i++ {
+		if p.programs[i] == m {
+			ranks += cmds[i].N
+		}
+	}
 	var taken map[launch.Host]int
-	if !m.Exact && ranks != countSlots(blocks) { // one rank for each slot leaves no choice
+	if !m.Exact && ranks != m.Slots() { // one rank for each slot leaves no choice
 		taken = maps.Clone(p.load)
 	}
+	blocks := m.blocks
 	if m.ByNode {
 		for _, b := range merge(blocks) {
 			ranks += min(taken[b.host], b.slots)
 		}
 		blocks = interleave(blocks, ranks)
 	}
-	return roundRobin(blocks, taken)
+	m.next = roundRobin(blocks, taken)
+	return m.next
 }
 
-func (p *Pool) mapSpawned(cmds []launch.Cmd, spawner launch.Host) mapper {
-	free := p.whereFree(spawner)
-	return func(program int) (func() launch.Host, error) {
-		if len(cmds[program].Hosts) == 0 {
-			return free, nil
+// named returns a function that cycles through the hosts that a spawn names.
+func (p *Pool) named(list []string, spawner launch.Host) (func() launch.Host, error) {
+	entries, err := ParseList(list...)
+	blocks := make([]block, len(entries))
+	for i, entry := range entries {
+		blocks[i] = block{spawner, entry.Slots} // localhost means the spawner's host
+		if !launch.IsLoopback(entry.Name) {
+			blocks[i].host = p.host(entry)
 		}
-		entries, err := ParseList(cmds[program].Hosts...)
-		if err != nil {
-			return nil, err
-		}
-		blocks := make([]block, len(entries))
-		for i, entry := range entries {
-			blocks[i] = block{spawner, entry.Slots} // localhost means the spawner's host
-			if !launch.IsLoopback(entry.Name) {
-				blocks[i].host = p.host(entry)
-			}
-		}
-		return roundRobin(blocks, nil), nil
 	}
+	return roundRobin(blocks, nil), err
 }
 
 // whereFree returns a function that gives the first host with a free slot, or fallback.
 func (p *Pool) whereFree(fallback launch.Host) func() launch.Host {
-	rest := merge(p.blocks[p.job])
+	rest := merge(p.job.blocks)
 	return func() launch.Host {
 		for ; len(rest) > 0; rest = rest[1:] {
 			if b := rest[0]; p.load[b.host] < b.slots {
@@ -194,14 +172,14 @@ func (p *Pool) whereFree(fallback launch.Host) func() launch.Host {
 }
 
 // Release frees the slots of a job that has ended.
-func (p *Pool) Release(placements []launch.Placement) {
+func (p *Pool) Release(placed []launch.Host) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.release(placements)
+	p.release(placed)
 }
 
-func (p *Pool) release(placements []launch.Placement) {
-	for _, placement := range placements {
-		p.load[placement.Host]--
+func (p *Pool) release(placed []launch.Host) {
+	for _, host := range placed {
+		p.load[host]--
 	}
 }

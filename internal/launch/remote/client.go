@@ -15,30 +15,35 @@ import (
 )
 
 // A client is the [launch.Agent] of one request to another host. It sends its calls to the agent
-// process there, and delivers the frames that come back to its observer.
+// process there, and passes on the events that come back.
 type client struct {
 	host      string
 	firstRank int
-	observer  launch.Observer
+	observe   func(launch.Event)
 	session   *session
 	id        int
 
 	halted, inputTaken, finished chan struct{}
 
-	// mu orders the calls to the observer.
+	// mu orders the calls to observe.
 	mu      sync.Mutex
 	running map[int]bool // for every rank of the request; false once it has exited
 	started bool
 	over    bool
 }
 
-func newClient(host string, request *launch.Request, observer launch.Observer) *client {
+func newClient(host string, ranks []int, observe func(launch.Event)) *client {
 	c := &client{
-		host: host, firstRank: request.Ranks[0].Rank, observer: observer, running: map[int]bool{},
-		halted: make(chan struct{}, 1), inputTaken: make(chan struct{}, 1), finished: make(chan struct{}),
+		host:       host,
+		firstRank:  ranks[0],
+		observe:    observe,
+		halted:     make(chan struct{}, 1),
+		inputTaken: make(chan struct{}, 1),
+		finished:   make(chan struct{}),
+		running:    map[int]bool{},
 	}
-	for _, r := range request.Ranks {
-		c.running[r.Rank] = true
+	for _, rank := range ranks {
+		c.running[rank] = true
 	}
 	return c
 }
@@ -74,13 +79,13 @@ func (c *client) Signal(sig syscall.Signal) {
 // output is still coming.
 func (c *client) abandonOnceSilent() {
 	for s := c.session; s.connected.Load(); {
-		before := s.delivered.Load()
+		before := s.deliveries.Load()
 		select {
 		case <-c.finished:
 			return
 		case <-time.After(tune.AgentKillTimeout):
 		}
-		if !s.delivering.Load() && s.delivered.Load() == before {
+		if before%2 == 0 && s.deliveries.Load() == before {
 			break
 		}
 	}
@@ -102,31 +107,31 @@ func (c *client) forwardInput(stdin io.Reader) {
 	}
 }
 
-// deliver passes a frame from the agent to the observer.
+// deliver acts on a frame from the agent.
 func (c *client) deliver(f frame) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	running, ours := c.running[f.Rank]
+	e := f.Event
+	running, ours := c.running[e.Rank]
 	switch {
 	case c.over:
-	case f.Kind == startedFrame && !c.started:
-		c.started = true
-		c.observer.Started(f.Failure)
-	case f.Kind == pmiRequestFrame && ours:
-		c.observer.HandlePMI(f.Rank, string(f.Data))
-	case f.Kind == outputFrame && ours && (f.Stream == launch.Stdout || f.Stream == launch.Stderr):
-		c.observer.Output(f.Rank, f.Stream, f.Data)
-	case f.Kind == exitedFrame && running:
-		c.running[f.Rank] = false
-		c.observer.Exited(f.Rank, f.Exit)
-	case f.Kind == finishedFrame && c.started:
-		c.finish()
 	case f.Kind == haltedFrame:
 		notify(c.halted)
 	case f.Kind == inputTakenFrame:
 		notify(c.inputTaken)
+	case e.Kind == launch.Started && !c.started:
+		c.started = true
+		c.observe(e)
+	case e.Kind == launch.PMILine && ours,
+		e.Kind == launch.Output && ours && (e.Stream == launch.Stdout || e.Stream == launch.Stderr):
+		c.observe(e)
+	case e.Kind == launch.Exited && running:
+		c.running[e.Rank] = false
+		c.observe(e)
+	case e.Kind == launch.Finished && c.started:
+		c.finish()
 	default:
-		return fmt.Errorf("the agent sent an unexpected message %d about rank %d", f.Kind, f.Rank)
+		return fmt.Errorf("the agent sent an unexpected message %d about rank %d", e.Kind, e.Rank)
 	}
 	return nil
 }
@@ -147,13 +152,15 @@ func (c *client) abandon(why error, halted bool) {
 	case c.over:
 		return
 	case !c.started && halted:
-		c.observer.Started(nil)
+		c.observe(launch.Event{Kind: launch.Started})
 	case !c.started:
-		c.observer.Started(&launch.StartError{Code: 1, Reason: fmt.Sprintf("cannot start rank %d on %s: %v", c.firstRank, c.host, why)})
+		reason := fmt.Sprintf("cannot start rank %d on %s: %v", c.firstRank, c.host, why)
+		c.observe(launch.Event{Kind: launch.Started, Failure: &launch.StartError{Code: 1, Reason: reason}})
 	default:
+		exit := launch.Exit{Halted: halted, Lost: fmt.Sprintf("lost host %s: %v", c.host, why)}
 		for rank, running := range c.running {
 			if running {
-				c.observer.Exited(rank, launch.Exit{Halted: halted, Lost: fmt.Sprintf("lost host %s: %v", c.host, why)})
+				c.observe(launch.Event{Kind: launch.Exited, Rank: rank, Exit: exit})
 			}
 		}
 	}
@@ -166,5 +173,5 @@ func (c *client) finish() {
 	c.session.mu.Lock()
 	delete(c.session.clients, c.id)
 	c.session.mu.Unlock()
-	c.observer.Finished()
+	c.observe(launch.Event{Kind: launch.Finished})
 }

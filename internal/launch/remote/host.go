@@ -24,16 +24,16 @@ func NewHost(name string, argv []string) *Host { return &Host{name: name, argv: 
 func (h *Host) Name() string { return h.name }
 
 // Start sends a request to the host's agent, starting a new one if there is none.
-func (h *Host) Start(request *launch.Request, stdin *os.File, observer launch.Observer) launch.Agent {
+func (h *Host) Start(request *launch.Request, stdin *os.File, observe func(launch.Event)) launch.Agent {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	c := newClient(h.name, request, observer)
+	c := newClient(h.name, request.Ranks(), observe)
 	if h.session == nil || !h.session.register(c) {
 		h.session = newSession()
 		h.session.register(c)
 		go h.session.run(h.argv)
 	}
-	if request.Ranks[0].Rank != 0 { // only rank 0 has input
+	if c.firstRank != 0 { // only rank 0 has input
 		stdin = nil
 	}
 	c.send(frame{Kind: startFrame, Request: request, HasInput: stdin != nil})

@@ -14,21 +14,22 @@ import (
 	"github.com/methane/methane/internal/tune"
 )
 
+// AgentFlag makes mpiexec an agent.
+const AgentFlag = "-agent"
+
 // A server is the agent process's end of the connection to the launcher.
 type server struct {
+	*wire
 	host launch.Host
-	out  *frameWriter
 
 	mu       sync.Mutex
-	requests map[int]*servedRequest
+	requests map[int]*servedRequest // by id
 }
 
-// A servedRequest is a request under way. It observes the local agent, and sends each call to the launcher.
+// A servedRequest is a request under way.
 type servedRequest struct {
 	launch.Agent
-	server *server
-	id     int
-	input  [2]*os.File // the pipe to rank 0, if it has one
+	input *os.File // leads to rank 0, or is nil
 }
 
 // Serve is the agent process: it carries out on host the requests that come from in,
@@ -37,13 +38,13 @@ func Serve(host launch.Host, in io.Reader, out io.Writer) error {
 	if _, err := io.WriteString(out, banner+protocol+"\n"); err != nil {
 		return err
 	}
-	s := &server{host: host, out: newFrameWriter(out), requests: map[int]*servedRequest{}}
+	s := &server{wire: newWire(in, out), host: host, requests: map[int]*servedRequest{}}
 	done := make(chan struct{})
 	defer close(done)
 	go s.ping(done)
 
-	for frames := newFrameReader(in); ; {
-		f, err := frames.read()
+	for {
+		f, err := s.read()
 		if errors.Is(err, io.EOF) {
 			return nil
 		}
@@ -60,15 +61,12 @@ func (s *server) ping(done <-chan struct{}) {
 	for ticks := time.Tick(tune.AgentPingInterval); ; {
 		select {
 		case <-ticks:
-			s.send(frame{Kind: pingFrame})
+			s.write(frame{Kind: pingFrame})
 		case <-done:
 			return
 		}
 	}
 }
-
-// send needs no error: when the output is broken, the input ends too.
-func (s *server) send(f frame) { _ = s.out.write(f) }
 
 // handle never waits for a rank or for the output, so a signal always gets through.
 func (s *server) handle(f frame) error {
@@ -86,36 +84,51 @@ func (s *server) handle(f frame) error {
 		go r.SendPMI(f.Rank, string(f.Data))
 	case haltFrame:
 		r.Halt()
-		go r.send(frame{Kind: haltedFrame})
+		go s.write(frame{Kind: haltedFrame, ID: f.ID})
 	case signalFrame:
 		r.Signal(f.Signal)
 	case inputFrame:
-		go r.feed(f.Data)
+		go s.feed(r.input, f)
 	default:
 		return fmt.Errorf("unknown message %d", f.Kind)
 	}
 	return nil
 }
 
+var errMalformed = errors.New("the launch request is malformed")
+
 func (s *server) start(f frame) (err error) {
 	request := f.Request
-	if request == nil || len(request.Ranks) == 0 || request.Detached ||
-		slices.ContainsFunc(request.Ranks, func(r launch.Rank) bool { return r.Program < 0 || r.Program >= len(request.Programs) }) {
-		return errors.New("the launch request is malformed")
+	if request == nil || request.Detached || len(request.Programs) == 0 {
+		return errMalformed
 	}
 	for i, program := range request.Programs {
+		if len(program.Ranks) == 0 {
+			return errMalformed
+		}
 		request.Programs[i].Env = localize(program.Env)
 	}
-	r := &servedRequest{server: s, id: f.ID}
+	var stdin, input *os.File
 	if f.HasInput {
-		if r.input[0], r.input[1], err = os.Pipe(); err != nil {
+		if stdin, input, err = os.Pipe(); err != nil {
 			return err
 		}
 	}
+	observe := func(e launch.Event) {
+		switch e.Kind {
+		case launch.Started:
+			stdin.Close()
+		case launch.Finished:
+			input.Close()
+			s.mu.Lock()
+			delete(s.requests, f.ID)
+			s.mu.Unlock()
+		}
+		s.write(frame{Kind: eventFrame, ID: f.ID, Event: e})
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.requests[r.id] = r
-	r.Agent = s.host.Start(request, r.input[0], r)
+	s.requests[f.ID] = &servedRequest{s.host.Start(request, stdin, observe), input}
 	return nil
 }
 
@@ -123,49 +136,22 @@ func (s *server) start(f frame) (err error) {
 // variables that describe a host. A later setting overrides an earlier one.
 func localize(env []string) []string {
 	own := os.Environ()
-	aboutHost := slices.DeleteFunc(slices.Clone(own), func(setting string) bool {
-		return !slices.ContainsFunc([]string{"HOSTNAME=", "HOST=", "SSH_", "SLURM", "XDG_RUNTIME_DIR="}, func(prefix string) bool {
-			return strings.HasPrefix(setting, prefix)
-		})
-	})
-	return slices.Concat(own, env, aboutHost, []string{launch.ManyHostsVar + "=1"})
+	env = slices.Concat(own, env)
+	for _, prefix := range []string{"HOSTNAME=", "HOST=", "SSH_", "SLURM", "XDG_RUNTIME_DIR="} {
+		for _, setting := range own {
+			if strings.HasPrefix(setting, prefix) {
+				env = append(env, setting)
+			}
+		}
+	}
+	return append(env, launch.ManyHostsVar+"=1")
 }
 
 // feed gives rank 0 a piece of input, and asks for the next unless the rank has closed its input.
-func (r *servedRequest) feed(data []byte) {
-	if len(data) == 0 {
-		r.input[1].Close()
-	} else if _, err := r.input[1].Write(data); err == nil {
-		r.send(frame{Kind: inputTakenFrame})
+func (s *server) feed(input *os.File, f frame) {
+	if len(f.Data) == 0 {
+		input.Close()
+	} else if _, err := input.Write(f.Data); err == nil {
+		s.write(frame{Kind: inputTakenFrame, ID: f.ID})
 	}
-}
-
-func (r *servedRequest) send(f frame) {
-	f.ID = r.id
-	r.server.send(f)
-}
-
-func (r *servedRequest) Started(failure *launch.StartError) {
-	r.input[0].Close()
-	r.send(frame{Kind: startedFrame, Failure: failure})
-}
-
-func (r *servedRequest) HandlePMI(rank int, line string) {
-	r.send(frame{Kind: pmiRequestFrame, Rank: rank, Data: []byte(line)})
-}
-
-func (r *servedRequest) Output(rank int, stream launch.Stream, data []byte) {
-	r.send(frame{Kind: outputFrame, Rank: rank, Stream: stream, Data: data})
-}
-
-func (r *servedRequest) Exited(rank int, exit launch.Exit) {
-	r.send(frame{Kind: exitedFrame, Rank: rank, Exit: exit})
-}
-
-func (r *servedRequest) Finished() {
-	r.input[1].Close()
-	r.server.mu.Lock()
-	delete(r.server.requests, r.id)
-	r.server.mu.Unlock()
-	r.send(frame{Kind: finishedFrame})
 }

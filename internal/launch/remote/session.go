@@ -23,9 +23,9 @@ type session struct {
 	ended     chan struct{}
 	connected atomic.Bool // the agent's banner has come
 
-	// These tell an agent that is silent from one whose output waits for a slow reader.
-	delivering atomic.Bool
-	delivered  atomic.Int64 // frames
+	// deliveries counts the start and the end of each frame's delivery, so it is odd during one.
+	// That tells an agent that is silent from one whose output waits for a slow reader.
+	deliveries atomic.Int64
 
 	mu      sync.Mutex
 	clients map[int]*client // nil once the session is over
@@ -93,7 +93,8 @@ func (s *session) runCommand(argv []string) error {
 	if err := cmd.Start(); err != nil {
 		return err
 	}
-	go s.transmit(in)
+	frames := newWire(out, in)
+	go s.transmit(frames)
 	context.AfterFunc(s.closing, func() {
 		in.Close()
 		if s.connected.Load() {
@@ -106,10 +107,10 @@ func (s *session) runCommand(argv []string) error {
 		out.Close()
 	})
 
-	err = s.receive(newFrameReader(out))
+	err = s.receive(frames)
 	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
 		// Give the command time to say why.
-		defer time.AfterFunc(tune.AgentExitTimeout, s.hangUp).Stop()
+		time.AfterFunc(tune.AgentExitTimeout, s.hangUp)
 		defer s.hangUp()
 		err = errors.New("the connection closed")
 		if exit := cmd.Wait(); exit != nil {
@@ -125,8 +126,8 @@ func (s *session) runCommand(argv []string) error {
 	return err
 }
 
-func (s *session) transmit(w io.Writer) {
-	for frames := newFrameWriter(w); ; {
+func (s *session) transmit(frames *wire) {
+	for {
 		select {
 		case <-s.wake:
 		case <-s.closing.Done():
@@ -137,14 +138,12 @@ func (s *session) transmit(w io.Writer) {
 		s.queue = nil
 		s.mu.Unlock()
 		for _, f := range queue {
-			if frames.write(f) != nil {
-				return // receive finds out why
-			}
+			frames.write(f)
 		}
 	}
 }
 
-func (s *session) receive(frames *frameReader) error {
+func (s *session) receive(frames *wire) error {
 	if err := frames.awaitBanner(); err != nil {
 		return err
 	}
@@ -160,10 +159,9 @@ func (s *session) receive(frames *frameReader) error {
 		if c == nil { // a ping, or news of a request that was given up
 			continue
 		}
-		s.delivering.Store(true)
+		s.deliveries.Add(1)
 		err = c.deliver(f)
-		s.delivered.Add(1)
-		s.delivering.Store(false)
+		s.deliveries.Add(1)
 		if err != nil {
 			return err
 		}

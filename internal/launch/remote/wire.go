@@ -4,17 +4,17 @@
 //
 // The agent prints a banner, and from then on both sides send frames. It is
 // [launch.Local] behind a wire: requests and the calls of [launch.Agent] go out,
-// and the calls of [launch.Observer] come back. When its input ends it exits,
+// and each [launch.Event] comes back. When its input ends it exits,
 // and its ranks die with it.
 package remote
 
 import (
 	"bufio"
-	"bytes"
 	"encoding/gob"
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 	"sync"
 	"syscall"
 
@@ -23,7 +23,7 @@ import (
 
 const (
 	banner   = "methane agent, protocol "
-	protocol = "3"
+	protocol = "4"
 	maxFrame = 64 << 20
 )
 
@@ -38,11 +38,7 @@ const (
 	inputFrame                         // Data, or none at the end; answered by inputTakenFrame
 
 	// From the agent.
-	startedFrame    // Failure
-	pmiRequestFrame // Rank, Data
-	outputFrame     // Rank, Stream, Data
-	exitedFrame     // Rank, Exit
-	finishedFrame
+	eventFrame // Event
 	haltedFrame
 	inputTakenFrame
 	pingFrame
@@ -57,76 +53,62 @@ type frame struct {
 	Request  *launch.Request
 	HasInput bool
 	Signal   syscall.Signal
-	Failure  *launch.StartError
-	Stream   launch.Stream
-	Exit     launch.Exit
+	Event    launch.Event
 }
 
-// A frameWriter follows each frame with a newline, as srun forwards only whole lines.
-type frameWriter struct {
-	mu      sync.Mutex
-	w       io.Writer
-	buf     bytes.Buffer
+// A wire is one end of the connection. It follows each frame with a newline, as srun forwards
+// only whole lines.
+type wire struct {
+	limit   io.LimitedReader
+	in      *bufio.Reader
+	decoder *gob.Decoder
+
+	writing sync.Mutex
+	out     *bufio.Writer
 	encoder *gob.Encoder
 }
 
-func newFrameWriter(w io.Writer) *frameWriter {
-	fw := &frameWriter{w: w}
-	fw.encoder = gob.NewEncoder(&fw.buf)
-	return fw
+func newWire(in io.Reader, out io.Writer) *wire {
+	w := &wire{limit: io.LimitedReader{R: in, N: maxFrame}, out: bufio.NewWriter(out)}
+	w.in = bufio.NewReader(&w.limit)
+	w.decoder = gob.NewDecoder(w.in)
+	w.encoder = gob.NewEncoder(w.out)
+	return w
 }
 
-func (fw *frameWriter) write(f frame) error {
-	fw.mu.Lock()
-	defer fw.mu.Unlock()
-	fw.buf.Reset()
-	if err := fw.encoder.Encode(f); err != nil {
-		return err
-	}
-	fw.buf.WriteByte('\n')
-	_, err := fw.w.Write(fw.buf.Bytes())
-	return err
-}
-
-type frameReader struct {
-	limit   io.LimitedReader
-	r       *bufio.Reader
-	decoder *gob.Decoder
-}
-
-func newFrameReader(r io.Reader) *frameReader {
-	fr := &frameReader{limit: io.LimitedReader{R: r, N: maxFrame}}
-	fr.r = bufio.NewReader(&fr.limit)
-	fr.decoder = gob.NewDecoder(fr.r)
-	return fr
+// write needs no error: when the output is broken, the input ends too.
+func (w *wire) write(f frame) {
+	w.writing.Lock()
+	defer w.writing.Unlock()
+	_ = errors.Join(w.encoder.Encode(f), w.out.WriteByte('\n'), w.out.Flush())
 }
 
 // awaitBanner skips whatever the user's login scripts print.
-func (fr *frameReader) awaitBanner() error {
+func (w *wire) awaitBanner() error {
 	for {
-		line, err := fr.r.ReadBytes('\n')
+		line, err := w.in.ReadString('\n')
 		if err != nil {
 			return err
 		}
-		if _, version, ok := bytes.Cut(line, []byte(banner)); ok {
-			if string(version) != protocol+"\n" {
-				return fmt.Errorf("its mpiexec speaks protocol %.20q, and this one %s", bytes.TrimSuffix(version, []byte("\n")), protocol)
-			}
+		switch _, version, found := strings.Cut(line[:len(line)-1], banner); {
+		case version == protocol:
 			return nil
+		case found:
+			return fmt.Errorf("its mpiexec speaks protocol %.20q, and this one %s", version, protocol)
 		}
 	}
 }
 
 // read returns io.EOF if the input ends between frames.
-func (fr *frameReader) read() (f frame, err error) {
-	fr.limit.N = maxFrame
-	if err = fr.decoder.Decode(&f); err != nil {
-		if fr.limit.N == 0 {
+func (w *wire) read() (f frame, err error) {
+	w.limit.N = maxFrame
+	if err = w.decoder.Decode(&f); err != nil {
+		if w.limit.N == 0 {
 			err = fmt.Errorf("a message is longer than %d bytes", maxFrame)
 		}
 		return f, err
 	}
-	if end, err := fr.r.ReadByte(); err != nil || end != '\n' {
+	if end, err := w.in.ReadByte(); err != nil || end != '\n' {
 		return f, errors.New("a message does not end where it should")
 	}
 	return f, nil

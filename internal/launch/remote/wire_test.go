@@ -20,40 +20,36 @@ func (*inert) SendPMI(int, string)   {}
 func (*inert) Halt()                 {}
 func (*inert) Signal(syscall.Signal) {}
 
-func (h *inert) Start(request *launch.Request, _ *os.File, observer launch.Observer) launch.Agent {
+func (h *inert) Start(request *launch.Request, _ *os.File, observe func(launch.Event)) launch.Agent {
 	h.requests = append(h.requests, request)
 	go func() {
-		observer.Started(nil)
-		observer.Finished()
+		observe(launch.Event{Kind: launch.Started})
+		observe(launch.Event{Kind: launch.Finished})
 	}()
 	return h
 }
 
-func encode(t testing.TB, frames ...frame) []byte {
+func encode(frames ...frame) []byte {
 	var buf bytes.Buffer
-	w := newFrameWriter(&buf)
+	w := newWire(nil, &buf)
 	for _, f := range frames {
-		if err := w.write(f); err != nil {
-			t.Fatal(err)
-		}
+		w.write(f)
 	}
 	return buf.Bytes()
 }
 
 func FuzzRequests(f *testing.F) {
-	request := &launch.Request{Size: 1, Programs: []launch.Cmd{{Path: "p"}}, Ranks: []launch.Rank{{}}}
-	f.Add(encode(f, frame{Kind: startFrame, Request: request, HasInput: true}, frame{Kind: inputFrame, Data: []byte("x")}, frame{Kind: haltFrame}))
-	f.Add(encode(f, frame{Kind: startFrame, Request: &launch.Request{Ranks: []launch.Rank{{Program: 3}}}}))
-	f.Add(encode(f, frame{Kind: startFrame}))
+	request := &launch.Request{Size: 1, Programs: []launch.Program{{Cmd: launch.Cmd{Path: "p"}, Ranks: []int{0}}}}
+	f.Add(encode(frame{Kind: startFrame, Request: request, HasInput: true}, frame{Kind: inputFrame, Data: []byte("x")}, frame{Kind: haltFrame}))
+	f.Add(encode(frame{Kind: startFrame, Request: &launch.Request{Programs: []launch.Program{{Cmd: launch.Cmd{Path: "p"}}}}}))
+	f.Add(encode(frame{Kind: startFrame}))
 	f.Add([]byte("\xfc\x3f\xff\xff\xff"))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		host := &inert{}
 		_ = Serve(host, bytes.NewReader(data), io.Discard) // most inputs are refused
 		for _, request := range host.requests {
-			for _, r := range request.Ranks {
-				if r.Program < 0 || r.Program >= len(request.Programs) {
-					t.Errorf("accepted %+v", request)
-				}
+			if len(request.Ranks()) < max(1, len(request.Programs)) {
+				t.Errorf("accepted %+v", request)
 			}
 		}
 	})
@@ -64,7 +60,7 @@ func TestBadAgentIsExplained(t *testing.T) {
 	for says, want := range map[string]string{
 		banner + "0\n":       `speaks protocol "0"`,
 		hello + "\x03junk\n": "gob",
-		hello + string(encode(t, frame{Kind: outputFrame, ID: 1, Rank: 9})): "unexpected message",
+		hello + string(encode(frame{Kind: eventFrame, ID: 1, Event: launch.Event{Kind: launch.Output, Rank: 9}})): "unexpected message",
 	} {
 		name := t.TempDir() + "/says"
 		if err := os.WriteFile(name, []byte(says), 0o600); err != nil {
@@ -86,9 +82,9 @@ func TestBadAgentIsExplained(t *testing.T) {
 // only places one rank on its host.
 type only struct{ host launch.Host }
 
-func (only) Release([]launch.Placement) {}
-func (only) Slots() int                 { return 1 }
+func (only) Release([]launch.Host) {}
+func (only) Slots() int            { return 1 }
 
-func (o only) Place([]launch.Cmd, launch.Host) ([]launch.Placement, error) {
-	return []launch.Placement{{Host: o.host}}, nil
+func (o only) Place([]launch.Cmd, launch.Host) ([]launch.Host, error) {
+	return []launch.Host{o.host}, nil
 }
