@@ -67,10 +67,7 @@ func (c *Conn) Fail(err error) {
 		return
 	}
 	s.broken = err
-	if shortage.Is(err) {
-		err = shortage.Cause(err) // the link's own error calls it a death
-	}
-	if shortage.Is(err) || errors.Is(err, netmod.ErrNoPath) {
+	if errors.Is(err, netmod.ErrNoPath) {
 		reason := c.manager.ErrorForPeer(err)
 		s.broken = reason
 		s.send(notice{Unreachable: reason})

@@ -12,6 +12,7 @@ import (
 
 	"github.com/methane/methane/internal/fault"
 	"github.com/methane/methane/netmod"
+	"github.com/methane/methane/netmod/internal/framed"
 	"github.com/methane/methane/netmod/netmodtest"
 )
 
@@ -118,5 +119,20 @@ func TestLostConnectionFailsItsLink(t *testing.T) {
 func TestOpenNeedsAnAddress(t *testing.T) {
 	if _, err := Driver.Open(netmod.Config{}); !errors.Is(err, fault.Transport) {
 		t.Errorf("got %v", err)
+	}
+}
+
+// A firewall may let the control socket through in one direction, and reject this connection in the other.
+func TestARefusedConnectionIsNoDeath(t *testing.T) {
+	a, b := newStation(t), newStation(t)
+	if a.link.(*framed.Link).Cookie() > b.link.(*framed.Link).Cookie() {
+		a, b = b, a // a dials
+	}
+	if err := errors.Join(b.Close(), a.link.Connect(b.address)); err != nil {
+		t.Fatal(err)
+	}
+	until(t, "the failure", func() bool { return a.failure != nil }, a)
+	if !errors.Is(a.failure, netmod.ErrNoPath) || errors.Is(a.failure, fault.ProcFailed) {
+		t.Errorf("got %v", a.failure)
 	}
 }

@@ -74,17 +74,16 @@ func open(config netmod.Config) (netmod.Transport, error) {
 	}
 	host := local.As16()
 	traits := framed.Traits{
-		Name:       "ucx",
-		Address:    append(host[:], C.GoBytes(w.c.address, w.c.address_size)...),
-		FrameSize:  framed.WideFrame,
-		PartSize:   1 << 30,
-		Window:     tune.NetPostedFrames,
-		Receives:   tune.NetTransfers,
-		OwnSockets: true,
-		Logger:     config.Logger,
-	}
-	if !onRDMA {
-		traits.DelayedWrites = clib.DelayedWrites
+		Name:          "ucx",
+		Address:       append(host[:], C.GoBytes(w.c.address, w.c.address_size)...),
+		FrameSize:     framed.WideFrame,
+		PartSize:      1 << 30,
+		Window:        tune.NetPostedFrames,
+		Receives:      tune.NetTransfers,
+		DelayedWrites: clib.DelayedWrites,
+		Mixed:         onRDMA,
+		OwnSockets:    true,
+		Logger:        config.Logger,
 	}
 	w.transport = framed.New(w, traits)
 	return w.transport, nil

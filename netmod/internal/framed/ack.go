@@ -58,7 +58,9 @@ func (w *sendWindow) post(sequence uint32, followsTransfer bool, traits *Traits)
 	f.needsAck = followsTransfer || !w.everAcked || int(unacked) > tune.NetEagerFrames
 	if traits.DelayedWrites != nil {
 		f.delayedWrites = traits.DelayedWrites()
-		return f.needsAck
+		if !traits.Mixed {
+			return f.needsAck
+		}
 	}
 	bytes := 0
 	for i := range unacked {
@@ -78,7 +80,8 @@ func (w *sendWindow) complete(sequence uint32, traits *Traits) (askForAck bool) 
 	f.completed = true
 	// No send waits for a frame without packets, such as the one that asks for the ack.
 	if traits.DelayedWrites != nil && !f.needsAck && f.after > f.before {
-		f.needsAck = f.delayedWrites == 0 || f.delayedWrites != traits.DelayedWrites()
+		unseen := f.delayedWrites == 0 && !traits.Mixed // RDMA makes no writes to see
+		f.needsAck = unseen || f.delayedWrites != traits.DelayedWrites()
 		askForAck = f.needsAck
 	}
 	w.advance()

@@ -120,3 +120,23 @@ func TestOnTCPAFrameNeedsAnAckOnlyIfItsWriteWasDelayedOrUnseen(t *testing.T) {
 		}
 	}
 }
+
+func TestALibraryWithBothRDMAAndTCPMeetsTheConditionsOfBoth(t *testing.T) {
+	for name, c := range map[string]struct {
+		size     int
+		writes   uint64
+		needsAck bool
+	}{"on RDMA": {8, 0, false}, "too long for RDMA": {64 << 10, 0, true}, "delayed on TCP": {8, 1, true}} {
+		r := newEstablishedRig(t)
+		r.link.frameSize, r.ops.frameSize = WideFrame, WideFrame
+		var writes uint64
+		r.traits.DelayedWrites, r.traits.Mixed = func() uint64 { return writes }, true
+		r.link.Reserve(c.size)
+		r.link.Commit(netmod.Head{}, false)
+		writes = c.writes
+		r.complete()
+		if waits := r.link.Transmitted() == 0; waits != c.needsAck {
+			t.Errorf("%s: the packet waits for an ack: %t", name, waits)
+		}
+	}
+}

@@ -114,8 +114,10 @@ func (t *Transport) advanceClosing() {
 	t.closing = slices.DeleteFunc(t.closing, func(l *Link) bool { return !l.closing })
 }
 
+// failure does not blame the peer for a link that has never worked. A stream has no hello to show that.
 func (l *Link) failure() error {
-	if !l.established {
+	carriedNothing := l.window.packets == 0 && l.expected == 0
+	if !l.established || l.t.traits.Stream && carriedNothing {
 		return fmt.Errorf("%w: %s: %w", netmod.ErrNoPath, l.t.traits.Name, l.cause)
 	}
 	return fault.ProcFailed.Errorf("%s: %w", l.t.traits.Name, l.cause)

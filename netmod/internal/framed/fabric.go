@@ -73,9 +73,11 @@ type Traits struct {
 	// only once it has left this host, and if the fabric's descriptor tells when to
 	// retry a Post. Otherwise frames are received under [FrameTag].
 	Stream bool
-	// DelayedWrites is set if the fabric is a library that runs on TCP. It counts the library's
+	// DelayedWrites is set if the fabric is a library that may run on TCP. It counts the library's
 	// writes that the kernel did not send at once, and returns 0 if it cannot see them.
 	DelayedWrites func() uint64
+	// Mixed is set if such a library has RDMA too, and chooses between the two for each peer.
+	Mixed bool
 	// OwnSockets is set if the fabric may keep TCP sockets in the epoll set that is its Fd,
 	// and does not tune them.
 	OwnSockets bool
