@@ -65,7 +65,12 @@ func (g *Group) Handle(rank int) Handle {
 // Select returns the group of the given ranks, in that order.
 func (g *Group) Select(ranks []int) Group {
 	if step, even := spacing(ranks); even && g.handles == nil { // the usual case allocates nothing
-		return Group{size: len(ranks), first: g.Handle(ranks[0]), stride: int32(step) * g.stride, tables: g.tables}
+		return Group{
+			size:   len(ranks),
+			first:  g.Handle(ranks[0]),
+			stride: int32(step) * g.stride,
+			tables: g.tables,
+		}
 	}
 	return NewGroup(len(ranks), func(i int) Handle { return g.Handle(ranks[i]) })
 }

@@ -12,7 +12,8 @@ func (g *Group) Finder() func(Handle) int {
 		stride := cmp.Or(int(g.stride), 1) // a group of one has none
 		return func(h Handle) int {
 			distance := int(h.index - first.index)
-			if rank := distance / stride; h.tableID == first.tableID && distance%stride == 0 && uint(rank) < uint(size) {
+			rank := distance / stride
+			if h.tableID == first.tableID && distance%stride == 0 && uint(rank) < uint(size) {
 				return rank
 			}
 			return Absent
@@ -63,14 +64,10 @@ func (g *Group) Compare(h *Group) (sameMembers, sameOrder bool) {
 	if g.size != h.size {
 		return false, false
 	}
-	find := h.Finder()
-	sameOrder = true
 	for rank := range g.size {
-		theirs := find(g.Handle(rank))
-		if theirs == Absent {
-			return false, false
+		if g.Handle(rank) != h.Handle(rank) {
+			return g.Difference(h).size == 0, false
 		}
-		sameOrder = sameOrder && theirs == rank
 	}
-	return true, sameOrder
+	return true, true
 }

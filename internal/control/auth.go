@@ -68,23 +68,11 @@ const (
 // errWrongSecret means that the other end is not the process that the secret names.
 var errWrongSecret = errors.New("the other end does not know the secret")
 
-// A VersionError means that the two processes were built with incompatible releases.
-type VersionError struct{ Ours, Theirs uint32 }
+// An IncompatibleError means that the two processes were built with incompatible releases, or
+// differ in a threshold on which they must agree.
+type IncompatibleError struct{ error }
 
-func (e *VersionError) Error() string {
-	return fmt.Sprintf("this process has wire version %d and its peer has %d: build both with the same release of Methane", e.Ours, e.Theirs)
-}
-
-// A TuningError means that the two processes differ in a threshold on which they must agree.
-type TuningError struct{ Variable, Ours, Theirs string }
-
-func (e *TuningError) Error() string {
-	return fmt.Sprintf("%s is %s in this process and %s in its peer: give both the same value", e.Variable, e.Ours, e.Theirs)
-}
-
-func isIncompatible(err error) bool {
-	return errors.As(err, new(*VersionError)) || errors.As(err, new(*TuningError))
-}
+func isIncompatible(err error) bool { return errors.As(err, new(IncompatibleError)) }
 
 // terms are what two processes must have in common.
 type terms struct {
@@ -142,7 +130,9 @@ func (a *authenticator) read(n int, expected []byte) []byte {
 
 func (a *authenticator) compareVersions(challenge []byte) {
 	if theirs := binary.BigEndian.Uint32(challenge[len(magic):]); a.err == nil && theirs != a.version {
-		a.err = &VersionError{a.version, theirs}
+		a.err = IncompatibleError{fmt.Errorf(
+			"this process has wire version %d and its peer has %d: build both with the same release of Methane",
+			a.version, theirs)}
 	}
 }
 
@@ -150,7 +140,9 @@ func (a *authenticator) compareVersions(challenge []byte) {
 func (a *authenticator) finish(theirs map[string]string) error {
 	for variable, ours := range a.thresholds {
 		if a.err == nil && theirs[variable] != ours {
-			a.err = &TuningError{variable, ours, theirs[variable]}
+			a.err = IncompatibleError{fmt.Errorf(
+				"%s is %s in this process and %s in its peer: give both the same value",
+				variable, ours, theirs[variable])}
 		}
 	}
 	a.step(func() error { return removeDeadline(a.socket) })

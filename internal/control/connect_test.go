@@ -31,7 +31,7 @@ func TestConnectToAnotherReleaseNamesBothVersions(t *testing.T) {
 		}
 		return c.Barrier(ctx)
 	})
-	if _, refused := errors.AsType[*control.VersionError](<-served); !refused {
+	if _, refused := errors.AsType[control.IncompatibleError](<-served); !refused {
 		t.Error("the server took the call")
 	}
 }

@@ -5,12 +5,12 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"io"
 	"maps"
 	"net"
 	"net/netip"
 	"os"
-	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -165,8 +165,9 @@ func TestARecordedProofIsOfNoUse(t *testing.T) {
 func TestDifferentWireVersionsRefuseEachOther(t *testing.T) {
 	onEachNetwork(t, func(t *testing.T, e *echo) {
 		socket := e.open(t, nil)
-		got, _ := errors.AsType[*VersionError](authenticateListener(socket, e.secret, terms{version: WireVersion + 1}))
-		if got == nil || *got != (VersionError{WireVersion + 1, WireVersion}) {
+		got := authenticateListener(socket, e.secret, terms{version: WireVersion + 1})
+		want := fmt.Sprintf("wire version %d and its peer has %d", WireVersion+1, WireVersion)
+		if !isIncompatible(got) || !strings.Contains(got.Error(), want) {
 			t.Errorf("the caller got %v", got)
 		}
 		wantHangUp(t, socket)
@@ -185,8 +186,9 @@ func TestDifferentSharedThresholdsRefuseEachOther(t *testing.T) {
 	other.thresholds[variable] = "7"
 	onEachNetwork(t, func(t *testing.T, e *echo) {
 		socket := e.open(t, nil)
-		got, _ := errors.AsType[*TuningError](authenticateListener(socket, e.secret, other))
-		if got == nil || *got != (TuningError{variable, "7", strconv.Itoa(tune.MeetPairs)}) {
+		got := authenticateListener(socket, e.secret, other)
+		want := fmt.Sprintf("%s is 7 in this process and %d in its peer", variable, tune.MeetPairs)
+		if !isIncompatible(got) || !strings.Contains(got.Error(), want) {
 			t.Errorf("the caller got %v", got)
 		}
 		noError(t, socket.SetDeadline(time.Now().Add(patience)))

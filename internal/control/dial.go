@@ -8,6 +8,8 @@ import (
 	"net"
 	"net/netip"
 	"os"
+	"slices"
+	"sync"
 	"syscall"
 	"time"
 
@@ -39,17 +41,13 @@ var (
 // A listener that does not answer may be stopped, or a stranger who has taken an address that fell
 // free. Dial waits for it without limit if it is vouched for: by the caller, or by the kernel,
 // which tells who listens on this host. Otherwise it gives [ErrNoAnswer] after [tune.AnswerTimeout].
-func (t Target) Dial(ctx context.Context) (*Conn, error) {
-	for {
-		// This is not Retry, because a socket alone is no progress: its handshake may undo it.
-		conn, err := t.dialOnce(ctx)
-		if !shortage.Open.Again(err) {
-			return conn, shortage.Explain(err)
-		}
-		if err := shortage.Open.Pause(ctx); err != nil {
-			return nil, err
-		}
-	}
+func (t Target) Dial(ctx context.Context) (conn *Conn, err error) {
+	// This is not Retry, because a socket alone is no progress: its handshake may undo it.
+	err = shortage.Open.Repeat(ctx, func() error {
+		conn, err = t.dialOnce(ctx)
+		return err
+	})
+	return conn, err
 }
 
 func (t Target) dialOnce(ctx context.Context) (*Conn, error) {
@@ -71,37 +69,28 @@ func (t Target) dialOnce(ctx context.Context) (*Conn, error) {
 }
 
 // race calls all the addresses at once.
-func (t Target) race(ctx context.Context, addrs []netip.AddrPort) (winner *Conn, err error) {
+func (t Target) race(ctx context.Context, addrs []netip.AddrPort) (*Conn, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	type result struct {
-		conn *Conn
-		err  error
-	}
-	results := make(chan result)
-	for _, addr := range addrs {
-		go func() {
-			conn, err := t.call(ctx, "tcp", addr.String())
-			results <- result{conn, err}
-		}()
-	}
-	for range addrs {
-		switch r := <-results; {
-		case r.err != nil:
-			if err == nil || weight(r.err) > weight(err) {
-				err = r.err
+	conns := make([]*Conn, len(addrs))
+	errs := make([]error, len(addrs))
+	var calls sync.WaitGroup
+	for i, addr := range addrs {
+		calls.Go(func() {
+			if conns[i], errs[i] = t.call(ctx, "tcp", addr.String()); errs[i] == nil {
+				cancel()
 			}
-		case winner == nil:
-			winner = r.conn
-			cancel()
-		default:
-			r.conn.Close()
-		}
+		})
 	}
-	if winner != nil {
-		return winner, nil
+	calls.Wait()
+	conns = slices.DeleteFunc(conns, func(conn *Conn) bool { return conn == nil })
+	if len(conns) == 0 {
+		return nil, slices.MaxFunc(errs, func(a, b error) int { return weight(a) - weight(b) })
 	}
-	return nil, err
+	for _, loser := range conns[1:] {
+		loser.Close()
+	}
+	return conns[0], nil
 }
 
 // weight orders the failures at a listener's addresses: a listener that has taken the call says
@@ -144,9 +133,9 @@ func (t Target) call(ctx context.Context, network, address string) (*Conn, error
 		case ctx.Err() != nil:
 			return nil, ctx.Err()
 		case shortage.Is(err):
-			return nil, os.NewSyscallError("socket", shortage.Cause(err))
-		case isIncompatible(err), errors.Is(err, syscall.ENOBUFS), errors.Is(err, syscall.ENOMEM): // no sign that it has gone
-			return nil, err
+			return nil, errors.Unwrap(err) // the socket's name would only be in the way
+		case isIncompatible(err), errors.Is(err, syscall.ENOBUFS), errors.Is(err, syscall.ENOMEM):
+			return nil, err // no sign that it has gone
 		case errors.Is(err, syscall.EAGAIN): // the listener's queue is full
 		case socket != nil && errors.Is(err, os.ErrDeadlineExceeded):
 		case HungUp(err) && ours: // once it has ended, the call is refused
@@ -160,8 +149,8 @@ func (t Target) call(ctx context.Context, network, address string) (*Conn, error
 			waited += min(time.Since(start), attemptLimit)
 		}
 	}
-	return nil, fmt.Errorf("%w within %v (METHANE_TUNE_ANSWER_TIMEOUT): the process is stopped, or has ended and another listens there",
-		ErrNoAnswer, tune.AnswerTimeout)
+	return nil, fmt.Errorf("%w within %v (METHANE_TUNE_ANSWER_TIMEOUT): "+
+		"the process is stopped, or has ended and another listens there", ErrNoAnswer, tune.AnswerTimeout)
 }
 
 // HungUp reports whether an error says that the other end closed the socket.

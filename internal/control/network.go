@@ -14,7 +14,12 @@ import (
 // MaxAddrs is how many addresses a listener advertises.
 const MaxAddrs = 6
 
-var keepAlive = net.KeepAliveConfig{Enable: true, Idle: tune.HostTimeout / 4, Interval: tune.HostTimeout / 20, Count: 15}
+var keepAlive = net.KeepAliveConfig{
+	Enable:   true,
+	Idle:     tune.HostTimeout / 4,
+	Interval: tune.HostTimeout / 20,
+	Count:    15,
+}
 
 // removeDeadline readies a proven socket for a long life, in which only a silent host ends it.
 func removeDeadline(socket net.Conn) error {
@@ -38,7 +43,8 @@ func Advertised() ([]netip.Addr, error) {
 	var usable []netip.Addr
 	for _, iface := range interfaces {
 		names = append(names, iface.Name)
-		if chosen != iface.Name && (chosen != "" || iface.Flags&net.FlagLoopback != 0 || iface.Flags&net.FlagRunning == 0) {
+		external := iface.Flags&(net.FlagLoopback|net.FlagRunning) == net.FlagRunning
+		if chosen != iface.Name && (chosen != "" || !external) {
 			continue
 		}
 		addrs, err := iface.Addrs()
@@ -48,7 +54,8 @@ func Advertised() ([]netip.Addr, error) {
 		usable = append(usable, slices.DeleteFunc(parseAddrs(addrs), netip.Addr.IsLinkLocalUnicast)...)
 	}
 	if chosen != "" && len(usable) == 0 {
-		return nil, fmt.Errorf("METHANE_IFACE=%s names no interface with an address; this host has %q", chosen, names)
+		return nil, fmt.Errorf("METHANE_IFACE=%s names no interface with an address; this host has %q",
+			chosen, names)
 	}
 	slices.SortStableFunc(usable, func(a, b netip.Addr) int { return a.BitLen() - b.BitLen() })
 	if chosen != "" {
@@ -68,7 +75,8 @@ func elsewhere(addrs []netip.AddrPort) ([]netip.AddrPort, error) {
 		return nil, fmt.Errorf("list network interfaces: %w", err)
 	}
 	here := parseAddrs(own)
-	return slices.DeleteFunc(slices.Clone(addrs), func(a netip.AddrPort) bool { return slices.Contains(here, a.Addr()) }), nil
+	isHere := func(a netip.AddrPort) bool { return slices.Contains(here, a.Addr()) }
+	return slices.DeleteFunc(slices.Clone(addrs), isHere), nil
 }
 
 func parseAddrs(addrs []net.Addr) (parsed []netip.Addr) {

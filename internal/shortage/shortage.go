@@ -20,7 +20,7 @@ import (
 // A Queue follows this process's attempts to get one kind of descriptor.
 type Queue struct {
 	errnos []error
-	pause  time.Duration // between two attempts of Retry
+	pause  time.Duration // between two attempts of Repeat
 
 	mu      sync.Mutex
 	failed  time.Time     // when the last attempt failed
@@ -38,12 +38,6 @@ var (
 
 // Is reports whether an error is a shortage of either kind.
 func Is(err error) bool { return Open.covers(err) || InFlight.covers(err) }
-
-// Cause returns the system's own error in a shortage, without what has been wrapped around it.
-func Cause(err error) error {
-	errno, _ := errors.AsType[syscall.Errno](err)
-	return errno
-}
 
 func (q *Queue) covers(err error) bool {
 	return slices.ContainsFunc(q.errnos, func(errno error) bool { return errors.Is(err, errno) })
@@ -75,28 +69,31 @@ func (q *Queue) Again(err error) bool {
 	return q.stalled < tune.ShortageTimeout
 }
 
-// Retry repeats an attempt for as long as [Queue.Again] says so, and explains its last error.
-func (q *Queue) Retry(ctx context.Context, attempt func() error) error {
-	err := attempt()
-	for q.Again(err) {
-		if err = q.Pause(ctx); err != nil {
-			return err
+// Repeat repeats an attempt for as long as [Queue.Again] says so, and explains its last error.
+func (q *Queue) Repeat(ctx context.Context, attempt func() error) error {
+	for {
+		if err := attempt(); !q.Again(err) {
+			return Explain(err)
 		}
-		if err = attempt(); err == nil {
-			q.Moved()
+		select {
+		case <-time.After(q.pause):
+		case <-ctx.Done():
+			return ctx.Err()
 		}
 	}
-	return Explain(err)
 }
 
-// Pause waits until the next attempt is due, or returns the context's error.
-func (q *Queue) Pause(ctx context.Context) error {
-	select {
-	case <-time.After(q.pause):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
+// Retry is [Queue.Repeat] for an attempt whose success after a failure shows that the queue has moved.
+func (q *Queue) Retry(ctx context.Context, attempt func() error) error {
+	attempts := 0
+	err := q.Repeat(ctx, func() error {
+		attempts++
+		return attempt()
+	})
+	if err == nil && attempts > 1 {
+		q.Moved()
 	}
+	return err
 }
 
 type explained struct {
@@ -121,5 +118,6 @@ func Explain(err error) error {
 	if InFlight.covers(err) {
 		what = "this user's processes have too many descriptors in flight"
 	}
-	return explained{err, fmt.Sprintf("%s: the limit on open files, RLIMIT_NOFILE, is %d; raise it with ulimit -n", what, limit.Cur)}
+	const advice = "%s: the limit on open files, RLIMIT_NOFILE, is %d; raise it with ulimit -n"
+	return explained{err, fmt.Sprintf(advice, what, limit.Cur)}
 }

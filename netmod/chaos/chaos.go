@@ -8,13 +8,12 @@ import (
 	"encoding/binary"
 	"errors"
 	"math/rand/v2"
+	"os"
 	"reflect"
 	"slices"
 	"sync"
 	"syscall"
 	"time"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/methane/methane/netmod"
 	"github.com/methane/methane/netmod/internal/framed"
@@ -43,13 +42,13 @@ func (n *network) oneIn(odds int) bool { return n.random.IntN(odds) == 0 }
 // A node implements [framed.Fabric].
 type node struct {
 	*network
-	transport   *framed.Transport
-	id          uint64
-	doorbell    [2]int // a pipe, which is readable when there is work
-	armed       bool
-	receives    []*framed.Op // in the order of posting
-	arrivals    []arrival
-	completions []completion
+	transport    *framed.Transport
+	id           uint64
+	bell, button *os.File // a pipe, which is readable when there is work
+	armed, rung  bool
+	receives     []*framed.Op // in the order of posting
+	arrivals     []arrival
+	completions  []completion
 }
 
 // An arrival is a send on its way. The data stays in the sender's buffer until then.
@@ -64,29 +63,15 @@ type completion struct {
 	err error
 }
 
-// newDoorbell returns a pipe that never blocks.
-func newDoorbell() (ends [2]int, err error) {
-	syscall.ForkLock.RLock()
-	defer syscall.ForkLock.RUnlock()
-	if err := unix.Pipe(ends[:]); err != nil {
-		return ends, err
-	}
-	for _, fd := range ends {
-		unix.CloseOnExec(fd)
-		err = errors.Join(err, unix.SetNonblock(fd, true))
-	}
-	return ends, err
-}
-
 func (n *network) open(netmod.Config) (netmod.Transport, error) {
-	doorbell, err := newDoorbell()
+	bell, button, err := os.Pipe()
 	if err != nil {
 		return nil, err
 	}
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	n.lastID++
-	self := &node{network: n, id: n.lastID, doorbell: doorbell}
+	self := &node{network: n, id: n.lastID, bell: bell, button: button}
 	n.nodes[self.id] = self
 	self.transport = framed.New(self, framed.Traits{
 		Name:      "chaos",
@@ -136,7 +121,9 @@ func (n *node) withdraw(chosen func(*framed.Op) bool) {
 	}
 	n.receives = slices.DeleteFunc(n.receives, cancel)
 	for _, peer := range n.nodes {
-		peer.arrivals = slices.DeleteFunc(peer.arrivals, func(a arrival) bool { return a.from == n && cancel(a.op) })
+		peer.arrivals = slices.DeleteFunc(peer.arrivals, func(a arrival) bool {
+			return a.from == n && cancel(a.op)
+		})
 	}
 }
 
@@ -151,7 +138,7 @@ func (n *node) Register(op *framed.Op) error {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if len(op.Buf)%framed.MinFrame != 0 && n.oneIn(40) {
-		return unix.ENOMEM
+		return syscall.ENOMEM
 	}
 	return nil
 }
@@ -189,8 +176,8 @@ func (n *node) complete(o completion) {
 
 func (n *node) ring() {
 	if n.armed {
-		n.armed = false
-		_, _ = unix.Write(n.doorbell[1], []byte{1}) // it is emptied before it is rung again
+		_, err := n.button.Write([]byte{1})
+		n.armed, n.rung = false, err == nil
 	}
 }
 
@@ -227,15 +214,18 @@ func (n *node) Poll() bool {
 func (n *node) Arm() time.Duration {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if len(n.completions) > 0 || slices.ContainsFunc(n.arrivals, func(a arrival) bool { return n.match(a) >= 0 }) {
+	matches := func(a arrival) bool { return n.match(a) >= 0 }
+	if len(n.completions) > 0 || slices.ContainsFunc(n.arrivals, matches) {
 		return 0
 	}
-	_, _ = unix.Read(n.doorbell[0], make([]byte, 8)) // fails if it has not rung
-	n.armed = true
+	if n.rung {
+		_, _ = n.bell.Read([]byte{0}) // the byte is there
+	}
+	n.armed, n.rung = true, false
 	return netmod.Forever
 }
 
-func (n *node) Fd() int { return n.doorbell[0] }
+func (n *node) Fd() int { return int(n.bell.Fd()) }
 
 // Close lets the sends on their way to n succeed, although nobody gets them.
 func (n *node) Close() error {
@@ -247,5 +237,5 @@ func (n *node) Close() error {
 	for _, a := range n.arrivals {
 		a.from.complete(completion{op: a.op})
 	}
-	return errors.Join(unix.Close(n.doorbell[0]), unix.Close(n.doorbell[1]))
+	return errors.Join(n.bell.Close(), n.button.Close())
 }

@@ -21,6 +21,9 @@ type Module struct {
 	setting string         // the library's own variable; setting it asks for the module
 }
 
+// These are set by the files that only some builds contain.
+var ofiDriver, ucxDriver *netmod.Driver
+
 // Modules returns them all, in order of preference.
 func Modules() []Module {
 	return []Module{
@@ -70,7 +73,8 @@ func byName(name string, modules []Module) (Choice, error) {
 			built = append(built, m.Name)
 		}
 	}
-	return Choice{}, fault.Transport.Errorf("there is no netmod %q; METHANE_NETMOD can be %s", name, strings.Join(built, ", "))
+	return Choice{}, fault.Transport.Errorf("there is no netmod %q; METHANE_NETMOD can be %s",
+		name, strings.Join(built, ", "))
 }
 
 // bySetting takes the first module that works of those whose settings are set.
@@ -84,7 +88,8 @@ func bySetting(modules []Module) (Choice, error) {
 		if err == nil {
 			return choice.despite(problems), nil
 		}
-		problems = append(problems, fmt.Sprintf("%s=%q cannot be served: %s", m.setting, os.Getenv(m.setting), detail(err)))
+		problem := fmt.Sprintf("%s=%q cannot be served: %s", m.setting, os.Getenv(m.setting), detail(err))
+		problems = append(problems, problem)
 	}
 	return Choice{}, fault.Transport.Errorf("%s", strings.Join(problems, "; "))
 }
@@ -131,11 +136,14 @@ func (m Module) probe(reason string) (Choice, error) {
 }
 
 // detail is an error's text without its class, which a list of them need not repeat.
-func detail(err error) string { return strings.TrimPrefix(err.Error(), fault.Transport.Error()+": ") }
+func detail(err error) string {
+	return strings.TrimPrefix(err.Error(), fault.Transport.Error()+": ")
+}
 
 func (c Choice) despite(problems []string) Choice {
 	if len(problems) > 0 {
-		c.Warning = fmt.Sprintf("using netmod %s, because %s: %s", c.Driver.Name, c.Reason, strings.Join(problems, "; "))
+		c.Warning = fmt.Sprintf("using netmod %s, because %s: %s",
+			c.Driver.Name, c.Reason, strings.Join(problems, "; "))
 	}
 	return c
 }

@@ -4,4 +4,4 @@ package drivers
 
 import "github.com/methane/methane/netmod/ofi"
 
-var ofiDriver = &ofi.Driver
+func init() { ofiDriver = &ofi.Driver }

@@ -24,7 +24,7 @@ func (c Choice) try(peers int) error {
 	if err := c.checkLockedMemory(peers); err != nil {
 		return err
 	}
-	transport, err := c.Driver.Open(netmod.Config{Addr: netip.AddrFrom4([4]byte{127, 0, 0, 1}), Peers: peers})
+	transport, err := c.Driver.Open(netmod.Config{Addr: netip.MustParseAddr("127.0.0.1"), Peers: peers})
 	if err != nil {
 		return err
 	}
@@ -57,16 +57,12 @@ func sendToSelf(transport netmod.Transport) error {
 	if err := link.Connect(address); err != nil {
 		return err
 	}
-	sent := false
+	if _, ok := link.Reserve(0); ok { // or else the link is broken, and will say why
+		link.Commit(netmod.Head{}, false)
+	}
 	for deadline := time.Now().Add(tune.NetTrialTime); !e.arrived && e.err == nil; {
 		if time.Now().After(deadline) {
 			return fmt.Errorf("nothing came in %v", tune.NetTrialTime)
-		}
-		if !sent {
-			_, sent = link.Reserve(0)
-			if sent {
-				link.Commit(netmod.Head{}, false)
-			}
 		}
 		if !transport.Poll() {
 			time.Sleep(100 * time.Microsecond)

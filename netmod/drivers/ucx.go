@@ -4,4 +4,4 @@ package drivers
 
 import "github.com/methane/methane/netmod/ucx"
 
-var ucxDriver = &ucx.Driver
+func init() { ucxDriver = &ucx.Driver }

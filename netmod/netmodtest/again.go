@@ -19,7 +19,8 @@ func WithSettings(t *testing.T, f func(*testing.T), settings ...string) {
 	}
 	again := rerun(t, t.Name(), append(settings, againVariable+"="+t.Name())...)
 	again.Args = append(again.Args, "-test.v")
-	if out, err := again.CombinedOutput(); err != nil || !strings.Contains(string(out), "--- PASS: "+t.Name()) {
+	out, err := again.CombinedOutput()
+	if err != nil || !strings.Contains(string(out), "--- PASS: "+t.Name()) {
 		t.Fatalf("%v\n%s", err, out)
 	}
 }

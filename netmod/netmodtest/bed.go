@@ -2,8 +2,8 @@ package netmodtest
 
 import (
 	"bytes"
-	"encoding/binary"
 	"errors"
+	"math/rand/v2"
 	"runtime"
 	"slices"
 	"testing"
@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/methane/methane/internal/control"
 	"github.com/methane/methane/netmod"
 )
 
@@ -23,7 +24,7 @@ type node struct {
 	polling, closed bool
 }
 
-func newNode(t *testing.T, open func(*testing.T) netmod.Transport) *node {
+func newNode(t *testing.T, open OpenFunc) *node {
 	n := &node{Transport: open(t)}
 	t.Cleanup(func() { n.close(t) })
 	return n
@@ -39,19 +40,16 @@ func (n *node) poll() bool {
 }
 
 func (n *node) close(t *testing.T) {
-	if n.closed {
-		return
-	}
-	n.closed = true
-	if err := n.Close(); err != nil {
-		t.Errorf("closing the transport: %v", err)
+	if !n.closed {
+		n.closed = true
+		must(t, n.Close())
 	}
 }
 
 // A bed is what one check runs on.
 type bed struct {
 	*testing.T
-	open    func(*testing.T) netmod.Transport
+	open    OpenFunc
 	a, b, c *node
 	nodes   []*node       // those that until polls
 	ends    map[*end]bool // still open
@@ -119,7 +117,8 @@ func (b *bed) wait(safe time.Duration, deadline time.Time) bool {
 	}
 	limit := min(safe, time.Until(deadline))
 	for end := time.Now().Add(limit); limit > 0; limit = time.Until(end) {
-		if _, err := unix.Poll(fds, int((limit+time.Millisecond-1)/time.Millisecond)); !errors.Is(err, unix.EINTR) {
+		roundedUp := (limit + time.Millisecond - 1).Milliseconds()
+		if _, err := unix.Poll(fds, int(roundedUp)); !errors.Is(err, unix.EINTR) {
 			break
 		}
 	}
@@ -146,30 +145,21 @@ func (b *bed) newEnd(n *node, name uint64) (*end, netmod.Address) {
 	b.Helper()
 	e := &end{bed: b, node: n, name: name}
 	link, address, err := n.NewLink(e)
-	if err != nil {
-		b.Fatalf("NewLink: %v", err)
-	}
+	must(b, err)
 	e.Link = link
 	b.ends[e] = true
 	return e, address
-}
-
-func closeFiles(o netmod.Address) {
-	for _, f := range o.Files {
-		f.Close()
-	}
 }
 
 func (b *bed) link(m, n *node) (*end, *end) {
 	b.Helper()
 	linksMade++
 	x, fromX := b.newEnd(m, linksMade)
-	defer closeFiles(fromX)
+	defer control.CloseFiles(fromX.Files)
 	y, fromY := b.newEnd(n, linksMade)
-	defer closeFiles(fromY)
-	if err := errors.Join(x.Connect(fromY), y.Connect(fromX)); err != nil {
-		b.Fatalf("Connect: %v", err)
-	}
+	defer control.CloseFiles(fromY.Files)
+	must(b, x.Connect(fromY))
+	must(b, y.Connect(fromX))
 	if x.MaxBody() < netmod.MinBody {
 		b.Fatalf("MaxBody is only %d", x.MaxBody())
 	}
@@ -247,12 +237,9 @@ func (b *bed) exchange(x, y *end) {
 
 // noise has a prime period, so that data moved by any round distance shows.
 var noise = func() []byte {
-	data := make([]byte, 0, noisePeriod+8)
-	for x := uint64(1); len(data) < noisePeriod; {
-		x = x*6364136223846793005 + 1442695040888963407
-		data = binary.LittleEndian.AppendUint32(data, uint32(x>>32))
-	}
-	return bytes.Repeat(data[:noisePeriod], 2)
+	data := make([]byte, noisePeriod)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(data) // it cannot fail
+	return bytes.Repeat(data, 2)
 }()
 
 const noisePeriod = 65521
@@ -266,12 +253,10 @@ func fill(buf []byte, seed uint64) {
 }
 
 func filled(buf []byte, seed uint64) bool {
-	for len(buf) > 0 {
-		n := min(len(buf), noisePeriod)
-		if !bytes.Equal(buf[:n], pattern(seed)[:n]) {
+	for part := range slices.Chunk(buf, noisePeriod) {
+		if !bytes.HasPrefix(pattern(seed), part) {
 			return false
 		}
-		buf = buf[n:]
 	}
 	return true
 }

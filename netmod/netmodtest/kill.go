@@ -1,9 +1,7 @@
 package netmodtest
 
 import (
-	"encoding/gob"
-	"errors"
-	"io"
+	"encoding/json"
 	"math/rand/v2"
 	"os"
 	"os/exec"
@@ -29,7 +27,7 @@ type pump struct {
 
 const pumpSize, recvKeyKind = 3 << 20, 1
 
-func (b *bed) newPump(n *node, from io.Reader, to io.Writer) *pump {
+func (b *bed) newPump(n *node, socket *os.File) *pump {
 	p := &pump{source: make([]byte, pumpSize)}
 	for range 2 {
 		t := &netmod.Transfer{Buf: make([]byte, pumpSize)}
@@ -40,17 +38,15 @@ func (b *bed) newPump(n *node, from io.Reader, to io.Writer) *pump {
 		p.idle = append(p.idle, t)
 	}
 	link, address, err := n.NewLink(p)
-	if err != nil {
-		b.Fatal(err)
-	}
+	must(b, err)
 	p.Link = link
-	var theirs []byte
-	var connected bool
-	out, in := gob.NewEncoder(to), gob.NewDecoder(from)
-	if err := errors.Join(out.Encode(address.Data), in.Decode(&theirs), link.Connect(netmod.Address{Data: theirs}),
-		out.Encode(true), in.Decode(&connected)); err != nil {
-		b.Fatalf("linking two processes: %v", err)
-	}
+	var theirs netmod.Address
+	out, in := json.NewEncoder(socket), json.NewDecoder(socket)
+	must(b, out.Encode(address))
+	must(b, in.Decode(&theirs))
+	must(b, link.Connect(theirs))
+	must(b, out.Encode("connected"))
+	must(b, in.Decode(new(string)))
 	return p
 }
 
@@ -87,7 +83,7 @@ func (p *pump) work() {
 
 // playPeer pumps until it is killed. Its standard input is a socket to the test.
 func playPeer(b *bed) {
-	p := b.newPump(b.addNode(), os.Stdin, os.Stdin)
+	p := b.newPump(b.addNode(), os.Stdin)
 	b.until("the kill", func() bool {
 		p.work()
 		return false
@@ -96,19 +92,17 @@ func playPeer(b *bed) {
 
 // startPeer runs the top-level test again, and links to it.
 func (b *bed) startPeer() (*exec.Cmd, *pump) {
-	fds, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|closeOnExec, 0)
-	if err != nil {
-		b.Fatal(err)
-	}
+	fds, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM, 0)
+	must(b, err)
+	unix.CloseOnExec(fds[0]) // or the peer would not see the test end
 	ours, theirs := os.NewFile(uintptr(fds[0]), "peer"), os.NewFile(uintptr(fds[1]), "test")
 	defer ours.Close()
 	test, _, _ := strings.Cut(b.Name(), "/")
 	peer := rerun(b.T, test, peerVariable+"=1")
 	peer.Stdin, peer.Stdout, peer.Stderr = theirs, os.Stdout, os.Stderr
-	if err := errors.Join(peer.Start(), theirs.Close()); err != nil {
-		b.Fatal(err)
-	}
-	return peer, b.newPump(b.a, ours, ours)
+	must(b, peer.Start())
+	must(b, theirs.Close())
+	return peer, b.newPump(b.a, ours)
 }
 
 func killedPeersDisturbNoOther(b *bed) {
@@ -125,9 +119,7 @@ func killedPeersDisturbNoOther(b *bed) {
 			}
 			return polls < 0
 		})
-		if err := peer.Process.Kill(); err != nil {
-			b.Fatal(err)
-		}
+		must(b, peer.Process.Kill())
 		err := peer.Wait()
 		if peer.ProcessState.Exited() {
 			b.Fatalf("the peer ended by itself: %v", err)

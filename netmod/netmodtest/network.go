@@ -5,7 +5,6 @@ import (
 	"io"
 	"os"
 	"os/signal"
-	"reflect"
 	"runtime"
 	"runtime/debug"
 	"runtime/pprof"
@@ -16,6 +15,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/methane/methane/internal/mem"
 	"github.com/methane/methane/netmod"
 )
 
@@ -29,20 +29,18 @@ func RunNetwork(t *testing.T, driver netmod.Driver) {
 		return
 	}
 	info, err := driver.Probe()
-	if err != nil {
-		t.Fatal(err)
-	}
+	must(t, err)
 	t.Logf("on %+v", info)
-	run(t, open, append(checks, []check{
-		{"GoKeepsItsSignals", goKeepsItsSignals},
-		{"HotCallsAllocateNothing", hotCallsAllocateNothing},
-		{"IdleTransportSleepsUndisturbed", idleTransportSleepsUndisturbed},
-		{"ReleasedPagesLeaveNoStaleRegistration", releasedPagesLeaveNoStaleRegistration},
-		{"TransferPassesFourGiB", transferPassesFourGiB},
-		{"LinksComeAndGoInFlatMemory", linksComeAndGoInFlatMemory},
-		{"PeersLeaveNoDescriptors", peersLeaveNoDescriptors},
-		{"KilledPeersDisturbNoOther", killedPeersDisturbNoOther},
-	}...))
+	run(t, open, append(checks,
+		goKeepsItsSignals,
+		hotCallsAllocateNothing,
+		idleTransportSleepsUndisturbed,
+		releasedPagesLeaveNoStaleRegistration,
+		transferPassesFourGiB,
+		linksComeAndGoInFlatMemory,
+		peersLeaveNoDescriptors,
+		killedPeersDisturbNoOther,
+	))
 }
 
 // rounds is how often to repeat something.
@@ -67,15 +65,11 @@ func goKeepsItsSignals(b *bed) {
 	for _, sent := range []unix.Signal{unix.SIGTERM, unix.SIGINT, unix.SIGHUP} {
 		caught := make(chan os.Signal, 1)
 		signal.Notify(caught, sent)
-		if err := unix.Kill(os.Getpid(), sent); err != nil {
-			b.Fatal(err)
-		}
+		must(b, unix.Kill(os.Getpid(), sent))
 		b.until(sent.String(), func() bool { return len(caught) > 0 })
 		signal.Stop(caught)
 	}
-	if err := pprof.StartCPUProfile(io.Discard); err != nil {
-		b.Fatal(err)
-	}
+	must(b, pprof.StartCPUProfile(io.Discard))
 	defer pprof.StopCPUProfile()
 	for end := time.Now().Add(50 * time.Millisecond); time.Now().Before(end); {
 		b.exchange(x, y)
@@ -130,10 +124,10 @@ func releasedPagesLeaveNoStaleRegistration(b *bed) {
 		m := b.start(x, y, size-round) // the size decides the data
 		b.finish(m)
 		for _, buf := range [][]byte{m.send.Buf, m.guarded} {
-			if seen[reflect.ValueOf(buf).Pointer()] {
+			if seen[mem.AddressOf(buf)] {
 				reuses++
 			}
-			seen[reflect.ValueOf(buf).Pointer()] = true
+			seen[mem.AddressOf(buf)] = true
 		}
 		debug.FreeOSMemory()
 	}
@@ -145,14 +139,11 @@ func transferPassesFourGiB(b *bed) {
 	}
 	const size, stride, mark = 4<<30 + 1, 64<<20 - 1, 64
 	x, y := b.link(b.a, b.b)
-	m := &move{from: x, to: y, send: x.newSide(b.mapped(size)), recv: y.newSide(b.mapped(size))}
+	m := newMove(x, y, b.mapped(size), b.mapped(size))
 	for at := size; at >= mark; at -= stride {
 		fill(m.send.Buf[at-mark:at], uint64(at))
 	}
-	m.key = x.Expose(&m.send.Transfer)
-	b.until("room for a transfer", m.tryRecv)
-	x.Send(&m.send.Transfer, m.recvKey)
-	b.until("the transfer", m.ended)
+	b.until("the transfer", b.begin(m).ended)
 	if m.send.err != nil || m.recv.err != nil || !bytes.Equal(m.send.Buf, m.recv.Buf) {
 		b.Fatalf("the data differs; the sender got %v, the receiver %v", m.send.err, m.recv.err)
 	}
@@ -160,10 +151,10 @@ func transferPassesFourGiB(b *bed) {
 
 // mapped returns memory from outside the heap, which costs nothing until it is written.
 func (b *bed) mapped(size int) []byte {
-	buf, err := unix.Mmap(-1, 0, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS|unix.MAP_NORESERVE)
-	if err != nil {
-		b.Fatal(err)
-	}
+	const flags = unix.MAP_PRIVATE | unix.MAP_ANONYMOUS | unix.MAP_NORESERVE
+	buf, err := unix.Mmap(-1, 0, size, unix.PROT_READ|unix.PROT_WRITE, flags)
+	must(b, err)
+	const hugePages = 14             // MADV_HUGEPAGE, which only Linux has
 	_ = unix.Madvise(buf, hugePages) // only for speed
 	b.Cleanup(func() { _ = unix.Munmap(buf) })
 	return buf
@@ -173,13 +164,9 @@ func (b *bed) mapped(size int) []byte {
 func (b *bed) resident() int {
 	debug.FreeOSMemory()
 	statm, err := os.ReadFile("/proc/self/statm")
-	if err != nil {
-		b.Fatal(err)
-	}
+	must(b, err)
 	pages, err := strconv.Atoi(strings.Fields(string(statm))[1])
-	if err != nil {
-		b.Fatal(err)
-	}
+	must(b, err)
 	return pages * os.Getpagesize()
 }
 
@@ -202,9 +189,7 @@ func linksComeAndGoInFlatMemory(b *bed) {
 
 func (b *bed) descriptors() int {
 	entries, err := os.ReadDir("/proc/self/fd")
-	if err != nil {
-		b.Fatal(err)
-	}
+	must(b, err)
 	return len(entries)
 }
 

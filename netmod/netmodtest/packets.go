@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"github.com/methane/methane/internal/control"
 	"github.com/methane/methane/netmod"
 )
 
@@ -60,7 +61,7 @@ func floodIsRefusedAndThenDelivered(b *bed) {
 	b.exchange(x, y)
 	b.flood(x)
 	// A peer that does not read must not hold up the others.
-	b.only(b.a, b.c).exchange(b.only(b.a, b.c).link(b.a, b.c))
+	b.only(b.a, b.c).exchange(b.link(b.a, b.c))
 	b.flood(y)
 	b.exchange(x, y)
 }
@@ -90,7 +91,8 @@ func linksKeepTheirPacketsApart(b *bed) {
 	}
 	random := rand.New(rand.NewPCG(3, 4))
 	for range 1000 {
-		pairs[random.IntN(len(pairs))][random.IntN(2)].send(random.IntN(2000), random.IntN(2) == 0)
+		from := pairs[random.IntN(len(pairs))][random.IntN(2)]
+		from.send(random.IntN(2000), random.IntN(2) == 0)
 	}
 	for _, p := range pairs {
 		b.drain(p[0], p[1])
@@ -166,7 +168,7 @@ func newLinkHearsNothingOfTheOld(b *bed) {
 func garbledAddressIsAnError(b *bed) {
 	for _, data := range [][]byte{nil, {1}, bytes.Repeat([]byte{0xff}, 1<<16)} {
 		x, own := b.newEnd(b.a, 0)
-		closeFiles(own)
+		control.CloseFiles(own.Files)
 		if x.Connect(netmod.Address{Data: data}) == nil {
 			b.Errorf("%d bytes of garbage were taken for an address", len(data))
 		}

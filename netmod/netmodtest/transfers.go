@@ -30,7 +30,6 @@ type move struct {
 	from, to     *end
 	send, recv   *side
 	guarded      []byte
-	seed         uint64
 	key, recvKey uint64
 	declined     bool // Recv asked for packets
 }
@@ -38,12 +37,18 @@ type move struct {
 const guardSize, guardSeed = 67, 1 << 20
 
 // expose does what a sender does before it advertises a message.
-func (b *bed) expose(from, to *end, size int) *move {
-	m := &move{from: from, to: to, guarded: make([]byte, size+2*guardSize), seed: uint64(size)}
-	fill(m.guarded[:guardSize], guardSeed)
-	fill(m.guarded[guardSize+size:], guardSeed)
-	m.send, m.recv = from.newSide(make([]byte, size)), to.newSide(m.guarded[guardSize:][:size])
-	fill(m.send.Buf, m.seed)
+func expose(from, to *end, size int) *move {
+	guarded := make([]byte, size+2*guardSize)
+	fill(guarded[:guardSize], guardSeed)
+	fill(guarded[guardSize+size:], guardSeed)
+	m := newMove(from, to, make([]byte, size), guarded[guardSize:][:size])
+	m.guarded = guarded
+	fill(m.send.Buf, uint64(size))
+	return m
+}
+
+func newMove(from, to *end, source, target []byte) *move {
+	m := &move{from: from, to: to, send: from.newSide(source), recv: to.newSide(target)}
 	m.key = from.Expose(&m.send.Transfer)
 	return m
 }
@@ -67,15 +72,21 @@ func (m *move) tryRecv() bool {
 // start begins both halves of a transfer.
 func (b *bed) start(from, to *end, size int) *move {
 	b.Helper()
-	m := b.expose(from, to, size)
+	return b.begin(expose(from, to, size))
+}
+
+func (b *bed) begin(m *move) *move {
+	b.Helper()
 	b.until("room for a transfer", m.tryRecv)
 	if !m.declined {
-		from.Send(&m.send.Transfer, m.recvKey)
+		m.from.Send(&m.send.Transfer, m.recvKey)
 	}
 	return m
 }
 
 func (m *move) ended() bool { return m.declined || m.send.done && m.recv.done }
+
+func (m *move) arrived() bool { return filled(m.recv.Buf, uint64(len(m.recv.Buf))) }
 
 func (m *move) guardsIntact() bool {
 	return filled(m.guarded[:guardSize], guardSeed) && filled(m.guarded[len(m.guarded)-guardSize:], guardSeed)
@@ -90,10 +101,11 @@ func (b *bed) finish(moves ...*move) {
 		switch {
 		case !m.guardsIntact():
 			b.Fatalf("a transfer of %d bytes wrote outside its buffer", size)
-		case m.declined, errors.Is(m.send.err, netmod.ErrUsePackets) && errors.Is(m.recv.err, netmod.ErrUsePackets):
+		case m.declined:
+		case errors.Is(m.send.err, netmod.ErrUsePackets) && errors.Is(m.recv.err, netmod.ErrUsePackets):
 		case m.send.err != nil || m.recv.err != nil:
 			b.Fatalf("a transfer of %d bytes: the sender got %v, the receiver %v", size, m.send.err, m.recv.err)
-		case !filled(m.recv.Buf, m.seed):
+		case !m.arrived():
 			b.Fatalf("a transfer of %d bytes delivered the wrong data", size)
 		}
 	}
@@ -119,7 +131,7 @@ func manyTransfersCrossAtOnce(b *bed) {
 
 func refusedTransferStops(b *bed) {
 	x, y := b.link(b.a, b.b)
-	m := b.expose(x, y, 1<<20)
+	m := expose(x, y, 1<<20)
 	x.Stop(&m.send.Transfer)
 	b.until("room for a transfer", m.tryRecv)
 	if m.declined {
@@ -150,7 +162,7 @@ func stoppedTransfersEndOnBothSides(b *bed) {
 			y.Stop(&m.recv.Transfer)
 		}
 		b.until("a stopped transfer", m.ended)
-		if m.recv.done && m.recv.err == nil && !filled(m.recv.Buf, m.seed) {
+		if m.recv.done && m.recv.err == nil && !m.arrived() {
 			b.Fatal("a stopped receive reported success without the data")
 		}
 	}
@@ -162,13 +174,17 @@ func stoppedTransfersEndOnBothSides(b *bed) {
 func (b *bed) strand(x, y *end, polls int) (pending func() bool, received []*side) {
 	x.mayFail, y.mayFail = true, true
 	b.exchange(x, y)
-	out, in, early := b.start(x, y, 16<<20), b.start(y, x, 16<<20), b.expose(y, x, 1<<20)
+	out := b.start(x, y, 16<<20)
+	in := b.start(y, x, 16<<20)
+	early := expose(y, x, 1<<20)
 	b.until("room for a transfer", early.tryRecv)
 	for range polls {
 		b.poll()
 	}
 	return func() bool {
-		return !out.declined && !out.send.done || !in.declined && !in.recv.done || !early.declined && !early.recv.done
+		return !out.declined && !out.send.done ||
+			!in.declined && !in.recv.done ||
+			!early.declined && !early.recv.done
 	}, []*side{in.recv, early.recv}
 }
 

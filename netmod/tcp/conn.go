@@ -7,8 +7,6 @@ import (
 	"net/netip"
 	"slices"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/methane/methane/internal/shortage"
 	"github.com/methane/methane/netmod/internal/framed"
 )
@@ -19,7 +17,8 @@ type conn struct {
 	link      *framed.Link
 	fd        int // -1 before the connection is made, and after it has ended
 	connected bool
-	// A descriptor is kept free until the peer has dialled. So a shortage shows in Connect, which can be tried again.
+	// A descriptor is kept free until the peer has dialled. So a shortage shows in Connect,
+	// which can be tried again.
 	spare shortage.Spare
 	err   error // why it has ended
 
@@ -72,12 +71,7 @@ func (c *conn) Connect(address []byte, cookie uint64) error {
 	if cookie < c.link.Cookie() { // the peer dials
 		return c.spare.Keep()
 	}
-	fd, err := dial(c.f.local, peer)
-	if err == nil {
-		if err = c.f.pollControl(pollAdd, fd, readable); err != nil {
-			unix.Close(fd)
-		}
-	}
+	fd, err := c.f.watch(dial(c.f.local, peer))
 	if err != nil {
 		return fmt.Errorf("connecting to %v: %w", peer, err)
 	}

@@ -4,10 +4,11 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"net/netip"
 	"slices"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/methane/methane/netmod/internal/sockets"
 )
 
 // An incoming is an accepted connection that has not yet shown a cookie.
@@ -39,21 +40,16 @@ func (f *fabric) listen() (address []byte, err error) {
 		deferAccept(f.listener),
 		unix.Listen(f.listener, backlog),
 		f.pollControl(pollAdd, f.listener, readable))
-	port, nameErr := localPort(f.listener)
+	name, nameErr := unix.Getsockname(f.listener)
 	if err = errors.Join(err, nameErr); err != nil {
 		return nil, errors.Join(err, f.Close())
 	}
-	return netip.AddrPortFrom(f.local.WithZone(""), port).MarshalBinary()
+	return sockets.AddrPort(name).MarshalBinary()
 }
 
 func (f *fabric) accept() {
 	for range len(f.events) {
-		fd, err := accept(f.listener)
-		if err == nil {
-			if err = f.pollControl(pollAdd, fd, readable); err != nil {
-				unix.Close(fd)
-			}
-		}
+		fd, err := f.watch(accept(f.listener))
 		switch {
 		case err == nil:
 			f.unidentified = append(f.unidentified, incoming{fd: fd})

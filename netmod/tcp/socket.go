@@ -23,7 +23,7 @@ func boundSocket(local netip.Addr) (int, error) {
 	if local.Is4() {
 		family = unix.AF_INET
 	}
-	address, err := sockaddr(netip.AddrPortFrom(local, 0))
+	address, err := sockaddr(local, 0)
 	if err != nil {
 		return -1, err
 	}
@@ -45,7 +45,7 @@ func boundSocket(local netip.Addr) (int, error) {
 
 // dial starts to connect. A failure may also show in the first read or write.
 func dial(local netip.Addr, peer netip.AddrPort) (int, error) {
-	address, err := sockaddr(netip.AddrPortFrom(peer.Addr().WithZone(local.Zone()), peer.Port()))
+	address, err := sockaddr(peer.Addr().WithZone(local.Zone()), peer.Port())
 	if err != nil {
 		return -1, err
 	}
@@ -60,12 +60,12 @@ func dial(local netip.Addr, peer netip.AddrPort) (int, error) {
 	return fd, nil
 }
 
-func sockaddr(at netip.AddrPort) (unix.Sockaddr, error) {
-	if at.Addr().Is4() {
-		return &unix.SockaddrInet4{Addr: at.Addr().As4(), Port: int(at.Port())}, nil
+func sockaddr(host netip.Addr, port uint16) (unix.Sockaddr, error) {
+	if host.Is4() {
+		return &unix.SockaddrInet4{Addr: host.As4(), Port: int(port)}, nil
 	}
-	address := &unix.SockaddrInet6{Addr: at.Addr().As16(), Port: int(at.Port())}
-	if zone := at.Addr().Zone(); zone != "" {
+	address := &unix.SockaddrInet6{Addr: host.As16(), Port: int(port)}
+	if zone := host.Zone(); zone != "" {
 		index, err := strconv.Atoi(zone)
 		if err != nil {
 			device, err := net.InterfaceByName(zone)
@@ -77,15 +77,4 @@ func sockaddr(at netip.AddrPort) (unix.Sockaddr, error) {
 		address.ZoneId = uint32(index)
 	}
 	return address, nil
-}
-
-func localPort(fd int) (uint16, error) {
-	address, err := unix.Getsockname(fd)
-	switch address := address.(type) {
-	case *unix.SockaddrInet4:
-		return uint16(address.Port), nil
-	case *unix.SockaddrInet6:
-		return uint16(address.Port), nil
-	}
-	return 0, err
 }

@@ -39,12 +39,14 @@ func newPollSet() (int, error) { return unix.Kqueue() }
 
 func (f *fabric) pollControl(op, fd int, events uint32) error {
 	change := func(filter int16, event uint32) pollEvent {
+		flags := unix.EV_ENABLE
 		if events&event == 0 {
-			return pollEvent{Ident: uint64(fd), Filter: filter, Flags: uint16(op) | unix.EV_DISABLE}
+			flags = unix.EV_DISABLE
 		}
-		return pollEvent{Ident: uint64(fd), Filter: filter, Flags: uint16(op) | unix.EV_ENABLE}
+		return pollEvent{Ident: uint64(fd), Filter: filter, Flags: uint16(op | flags)}
 	}
-	_, err := unix.Kevent(f.epoll, []pollEvent{change(unix.EVFILT_READ, readable), change(unix.EVFILT_WRITE, writable)}, nil, nil)
+	changes := []pollEvent{change(unix.EVFILT_READ, readable), change(unix.EVFILT_WRITE, writable)}
+	_, err := unix.Kevent(f.epoll, changes, nil, nil)
 	return err
 }
 

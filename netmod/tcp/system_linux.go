@@ -30,9 +30,13 @@ func transmit(fd int, prefix, data []byte) (int, error) {
 			uintptr(unsafe.Pointer(&data[0])), uintptr(len(data)), unix.MSG_NOSIGNAL, 0, 0)
 		return ioResult(n, errno)
 	}
-	parts := [...]unix.Iovec{{Base: &prefix[0], Len: uint64(len(prefix))}, {Base: &data[0], Len: uint64(len(data))}}
+	parts := [...]unix.Iovec{
+		{Base: &prefix[0], Len: uint64(len(prefix))},
+		{Base: &data[0], Len: uint64(len(data))},
+	}
 	message := unix.Msghdr{Iov: &parts[0], Iovlen: uint64(len(parts))}
-	n, _, errno := unix.RawSyscall(unix.SYS_SENDMSG, uintptr(fd), uintptr(unsafe.Pointer(&message)), unix.MSG_NOSIGNAL)
+	n, _, errno := unix.RawSyscall(unix.SYS_SENDMSG, uintptr(fd),
+		uintptr(unsafe.Pointer(&message)), unix.MSG_NOSIGNAL)
 	return ioResult(n, errno)
 }
 

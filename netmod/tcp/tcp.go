@@ -11,7 +11,6 @@ package tcp
 
 import (
 	"errors"
-	"fmt"
 	"maps"
 	"net/netip"
 	"slices"
@@ -52,16 +51,36 @@ type fabric struct {
 }
 
 func open(config netmod.Config) (netmod.Transport, error) {
-	f := &fabric{local: config.Addr.Unmap(), sockets: make(map[int]*conn), expected: make(map[uint64]*conn)}
+	f := &fabric{
+		local:    config.Addr.Unmap(),
+		sockets:  make(map[int]*conn),
+		expected: make(map[uint64]*conn),
+	}
 	address, err := f.listen()
 	if err != nil {
 		return nil, fault.Transport.Errorf("tcp: listening on %v: %w", config.Addr, err)
 	}
 	f.transport = framed.New(f, framed.Traits{
-		Name: "tcp", Address: address, Stream: true, Logger: config.Logger, FrameSize: framed.WideFrame,
-		PartSize: tune.TCPPartSize, Window: tune.TCPPostedFrames, Receives: tune.TCPTransfers,
+		Name:      "tcp",
+		Address:   address,
+		FrameSize: framed.WideFrame,
+		PartSize:  tune.TCPPartSize,
+		Window:    tune.TCPPostedFrames,
+		Receives:  tune.TCPTransfers,
+		Stream:    true,
+		Logger:    config.Logger,
 	})
 	return f.transport, nil
+}
+
+// watch takes the result of opening a socket, and adds that to the epoll set.
+func (f *fabric) watch(fd int, err error) (int, error) {
+	if err == nil {
+		if err = f.pollControl(pollAdd, fd, readable); err != nil {
+			unix.Close(fd)
+		}
+	}
+	return fd, err
 }
 
 // closeSocket closes a socket. It leaves the epoll set first, because a child between
@@ -157,8 +176,5 @@ func (f *fabric) Close() error {
 	for _, c := range f.unidentified {
 		unix.Close(c.fd)
 	}
-	if err := errors.Join(unix.Close(f.listener), unix.Close(f.epoll)); err != nil {
-		return fmt.Errorf("tcp: %w", err)
-	}
-	return nil
+	return errors.Join(unix.Close(f.listener), unix.Close(f.epoll))
 }

@@ -7,6 +7,7 @@
 package sockets
 
 import (
+	"fmt"
 	"net/netip"
 	"os"
 	"slices"
@@ -21,12 +22,8 @@ func members(epoll int) (found []int) {
 	// What is no epoll set has no members, and neither has what cannot be read.
 	info, _ := os.ReadFile("/proc/thread-self/fdinfo/" + strconv.Itoa(epoll))
 	for line := range strings.Lines(string(info)) {
-		fields := strings.Fields(line)
-		if len(fields) < 2 || fields[0] != "tfd:" {
-			continue
-		}
-		member, err := strconv.Atoi(fields[1])
-		if err != nil || member == epoll {
+		var member int
+		if _, err := fmt.Sscanf(line, "tfd: %d", &member); err != nil {
 			continue
 		}
 		if _, err := unix.Getsockname(member); err == nil {
@@ -42,16 +39,17 @@ func members(epoll int) (found []int) {
 func To(host netip.Addr, epoll int) []int {
 	return slices.DeleteFunc(members(epoll), func(fd int) bool {
 		remote, err := unix.Getpeername(fd)
-		return err != nil || hostOf(remote) != host.WithZone("")
+		return err != nil || AddrPort(remote).Addr() != host.WithZone("")
 	})
 }
 
-func hostOf(address unix.Sockaddr) (none netip.Addr) {
+// AddrPort decodes the address of an IP socket.
+func AddrPort(address unix.Sockaddr) (none netip.AddrPort) {
 	switch a := address.(type) {
 	case *unix.SockaddrInet4:
-		return netip.AddrFrom4(a.Addr)
+		return netip.AddrPortFrom(netip.AddrFrom4(a.Addr), uint16(a.Port))
 	case *unix.SockaddrInet6:
-		return netip.AddrFrom16(a.Addr).Unmap()
+		return netip.AddrPortFrom(netip.AddrFrom16(a.Addr).Unmap(), uint16(a.Port))
 	}
 	return none
 }

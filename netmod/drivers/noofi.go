@@ -1,7 +1,0 @@
-//go:build !cgo || noofi
-
-package drivers
-
-import "github.com/methane/methane/netmod"
-
-var ofiDriver *netmod.Driver

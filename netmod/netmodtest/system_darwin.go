@@ -1,3 +1,0 @@
-package netmodtest
-
-const closeOnExec, hugePages = 0, 0
