@@ -53,34 +53,38 @@ type Access struct {
 // so that the other ranks hear of that.
 type claim struct {
 	disk.Job
-	how  Manner
-	view *view.View
-	at   int // in bytes of the view
-	err  error
+	how   Manner
+	view  *view.View
+	at    int // in bytes of the view
+	err   error
+	moved int // bytes
 }
 
 // claim checks an access and moves its pointer, except for an ordered one, which does that collectively.
 func (f *File) claim(ctx context.Context, a *Access) claim {
-	c := claim{Job: disk.Job{Write: a.How.has(Write), Buf: a.Buf}, how: a.How}
-	c.err = cmp.Or(a.Err, f.mode.permits(a.How))
+	c := claim{how: a.How, err: cmp.Or(a.Err, f.mode.permits(a.How))}
+	c.Job = disk.Job{Write: a.How.has(Write), Atomic: f.Atomic(), Buf: a.Buf}
 	f.mu.Lock()
-	c.view, c.at, c.Atomic = f.view, f.pointer, f.atomic
+	c.view, c.at = f.view, f.pointer
 	if c.Write {
 		c.err = cmp.Or(c.err, f.noWrites)
 	}
 	if c.err == nil && a.Buf.Size%c.view.Unit != 0 {
 		c.err = fault.Type.Errorf("%d bytes are not a whole number of etypes of %d", a.Buf.Size, c.view.Unit)
 	}
-	if c.err == nil && !a.How.has(AtOffset|AtShared) && f.pointer <= view.MaxOffset-a.Buf.Size {
-		f.pointer += a.Buf.Size
+	if !a.How.has(AtOffset | AtShared) {
+		c.locate()
+		f.pointer += c.Size
 	}
 	f.mu.Unlock()
 	switch {
 	case c.err != nil:
 	case a.How.has(AtOffset):
 		c.at, c.err = c.view.Bytes(a.Offset)
+		c.locate()
 	case a.How.has(AtShared) && !a.How.has(Collective):
 		c.at, c.err = f.shared.updatePointer(ctx, op.Sum, a.Buf.Size)
+		c.locate()
 	}
 	return c
 }
@@ -95,78 +99,72 @@ func (f *File) claimInOrder(k *coll.Call, c *claim) error {
 			before = total
 		}
 	}
-	first, err := f.atRoot(k, err, func() (int, error) { return f.shared.updatePointer(k.Context(), op.Sum, total) })
+	first, err := f.moveShared(k, err, op.Sum, total)
 	c.at = first + before
+	c.locate()
 	return err
 }
 
 // locate finds the claimed bytes in the file. After an error, the job is empty.
-func (c *claim) locate() (err error) {
+func (c *claim) locate() {
 	if c.err == nil {
-		c.Selection, err = c.view.Select(c.at, c.Buf.Size)
+		c.Selection, c.err = c.view.Select(c.at, c.Buf.Size)
 	}
-	return cmp.Or(c.err, err)
 }
 
-func (f *File) runAlone(ctx context.Context, c *claim) (int, error) {
-	if err := c.locate(); err != nil {
-		return 0, err
-	}
-	return f.transfer(ctx, &c.Job)
-}
-
-// transfer carries out a job independently. In atomic mode the disk locks the job's span, which is
-// not enough where the ranks do not see each other's locks.
-func (f *File) transfer(ctx context.Context, j *disk.Job) (int, error) {
+// runAlone carries out an access independently. In atomic mode the disk locks the job's span, which
+// is not enough where the ranks do not see each other's locks.
+func (f *File) runAlone(ctx context.Context, c *claim) (err error) {
 	switch {
-	case j.Size == 0:
-		return 0, nil
-	case j.Atomic && !f.locksAreShared && f.mode.access() != os.O_RDONLY:
-		return f.shared.transferLocked(ctx, &f.disk, j)
+	case c.Size == 0:
+		return c.err
+	case c.Atomic && !f.locksAreShared && f.mode.access() != os.O_RDONLY:
+		c.moved, err = f.shared.transferLocked(ctx, &f.disk, &c.Job)
+	default:
+		c.moved, err = f.disk.Transfer(ctx, &c.Job)
 	}
-	return f.disk.Transfer(ctx, j)
+	return err
 }
 
 // runTogether carries out a collective access. ctx bounds the waits for the file system.
-func (f *File) runTogether(ctx context.Context, k *coll.Call, c *claim) (int, error) {
+func (f *File) runTogether(ctx context.Context, k *coll.Call, c *claim) error {
 	if c.how.has(AtShared) {
 		if err := f.claimInOrder(k, c); err != nil {
-			return 0, err
+			return err
 		}
 	}
-	bad := c.locate()
-	extents, err := allgather(k, twophase.ExtentOf(&c.Job), bad)
+	extents, err := allgather(k, twophase.ExtentOf(&c.Job), c.err)
 	if err != nil {
-		return 0, err
+		return err
 	}
 	start, end, pays := twophase.Choose(extents, !c.Write && f.comm.OnOneHost())
 	if !pays || c.Atomic {
-		moved, err := f.transfer(ctx, &c.Job)
-		return moved, k.Unanimous(err)
+		return k.Unanimous(f.runAlone(ctx, c))
 	}
-	moved, err := twophase.Run(ctx, k, f.comm.Comm, &f.disk, c.Job, start, end)
+	all := twophase.Access{Comm: f.Comm(), Disk: &f.disk, Job: c.Job, Start: start, End: end}
+	c.moved, err = all.Run(ctx, k)
 	if c.Write {
 		f.stopWritesIfRevoked(err)
 	}
-	return moved, err
+	return err
 }
 
 // rewind moves this rank's pointer back over what was not transferred, unless it has moved since.
-func (f *File) rewind(c *claim, moved int) {
-	if c.how.has(AtOffset|AtShared) || c.err != nil || moved == c.Buf.Size {
+func (f *File) rewind(c *claim) {
+	if c.how.has(AtOffset|AtShared) || c.moved == c.Size {
 		return
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.view == c.view && f.pointer == c.at+c.Buf.Size {
-		moved -= moved % c.Buf.Signature.Size() // part of an element has not been read
+	if f.view == c.view && f.pointer == c.at+c.Size {
+		moved := c.moved - c.moved%c.Buf.Signature.Size() // part of an element has not been read
 		f.pointer = c.at + moved - moved%c.view.Unit
 	}
 }
 
 // Do reads or writes, and returns the bytes that it has moved. A read that meets the end of
 // the file moves fewer, which is no error.
-func (f *File) Do(ctx context.Context, a *Access) (moved int, err error) {
+func (f *File) Do(ctx context.Context, a *Access) (_ int, err error) {
 	if err := ctx.Err(); err != nil && !a.How.has(Collective) {
 		return 0, err
 	}
@@ -176,44 +174,39 @@ func (f *File) Do(ctx context.Context, a *Access) (moved int, err error) {
 	defer f.leave()
 	c := f.claim(ctx, a)
 	if a.How.has(Collective) {
-		err = f.comm.Run(ctx, a.How.String(), func(k *coll.Call) error {
-			moved, err = f.runTogether(ctx, k, &c)
-			return err
-		})
+		err = f.comm.Run(ctx, a.How.String(), func(k *coll.Call) error { return f.runTogether(ctx, k, &c) })
 	} else {
-		moved, err = f.runAlone(ctx, &c)
+		err = f.runAlone(ctx, &c)
 	}
-	f.rewind(&c, moved)
-	return moved, err
+	f.rewind(&c)
+	return c.moved, err
 }
 
 // Begin starts what Do does. The request's status has the Bytes that were moved.
 // It also serves the split collectives.
 func (f *File) Begin(a *Access) ch4.Request {
+	name := a.How.String()
 	if err := f.enter(); err != nil {
-		return f.comm.Fail(a.How.String(), err)
+		return f.comm.Fail(name, err)
 	}
 	c := f.claim(f.life, a)
-	task, request := f.comm.StartTask(a.How.String())
-	var moved int
+	task, request := f.comm.StartTask(name)
 	var collective ch4.Request
 	if a.How.has(Collective) {
-		collective = f.comm.Start(a.How.String(), func(k *coll.Call) (err error) {
-			moved, err = f.runTogether(f.life, k, &c)
-			return err
-		})
+		collective = f.comm.Start(name, func(k *coll.Call) error { return f.runTogether(f.life, k, &c) })
 	}
 	go func() {
 		defer f.leave()
 		_, err := collective.Wait(context.Background())
 		if !c.how.has(Collective) {
-			moved, err = f.runAlone(f.life, &c)
+			err = f.runAlone(f.life, &c)
 		}
 		if errors.Is(err, context.Canceled) && f.life.Err() != nil {
 			err = context.Cause(f.life)
 		}
-		f.rewind(&c, moved)
-		task.End(ch4.Status{Source: ch4.ProcNull, Tag: ch4.AnyTag, Bytes: moved, Signature: c.Buf.Signature}, err)
+		f.rewind(&c)
+		status := ch4.Status{Source: ch4.ProcNull, Tag: ch4.AnyTag, Bytes: c.moved, Signature: c.Buf.Signature}
+		task.End(status, err)
 	}()
 	return request
 }

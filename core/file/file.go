@@ -12,6 +12,7 @@ import (
 	"cmp"
 	"context"
 	"sync"
+	"sync/atomic"
 
 	"github.com/methane/methane/ch4"
 	"github.com/methane/methane/core/coll"
@@ -23,21 +24,24 @@ import (
 // A File is a file that the ranks of a communicator have open together. Its methods are
 // safe from any goroutine.
 type File struct {
-	comm           *coll.Comm
+	comm           *coll.Comm // which is also the window's, so that one revocation ends both
 	mode           Mode
 	disk           disk.Disk
 	shared         sharedState
 	locksAreShared bool // every rank sees the others' fcntl locks
+	atomic         atomic.Bool
 
 	life    context.Context // of nonblocking accesses
 	endLife context.CancelCauseFunc
 
+	closed  atomic.Bool
+	users   atomic.Int32    // calls and requests under way, and 1 until Close
+	idle    context.Context // ends when there are no users
+	setIdle context.CancelFunc
+
 	mu      sync.Mutex
-	users   int           // calls and requests under way
-	idle    chan struct{} // made by Close, and closed when there are no users
 	view    *view.View
 	pointer int // the individual one, in bytes of the view
-	atomic  bool
 	// noWrites is set once a revocation has cut short a call in which other ranks change the file
 	// for this one. They may still be at it, and could undo a later write of this rank.
 	noWrites error
@@ -47,21 +51,17 @@ var errClosed = fault.Closed.Errorf("the file has been closed")
 
 // enter keeps the file open until leave.
 func (f *File) enter() error {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if f.idle != nil {
+	f.users.Add(1)
+	if f.closed.Load() {
+		f.leave()
 		return errClosed
 	}
-	f.users++
 	return nil
 }
 
 func (f *File) leave() {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	f.users--
-	if f.users == 0 && f.idle != nil {
-		close(f.idle)
+	if f.users.Add(-1) == 0 {
+		f.setIdle()
 	}
 }
 
@@ -106,7 +106,8 @@ func (f *File) resize(ctx context.Context, name string, size int, act func(size 
 		if err := f.comm.Revoked(); err != nil { // rank 0 will not act, so later writes are safe
 			return err
 		}
-		_, err := f.atRoot(k, agreeOn(k, size, "sizes", bad), func() (int, error) { return 0, act(size) })
+		err := agreeOn(k, size, "sizes", bad)
+		_, err = f.atRoot(k, err, func() (int, error) { return 0, act(size) })
 		f.stopWritesIfRevoked(err)
 		return err
 	})
@@ -133,19 +134,13 @@ func (f *File) Sync(ctx context.Context) error {
 // It is collective.
 func (f *File) SetAtomic(ctx context.Context, atomic bool) error {
 	return f.collective(ctx, "set atomicity", func(k *coll.Call) error {
-		if err := agreeOn(k, atomic, "atomicities", nil); err != nil {
-			return err
+		err := agreeOn(k, atomic, "atomicities", nil)
+		if err == nil {
+			f.atomic.Store(atomic)
 		}
-		f.mu.Lock()
-		defer f.mu.Unlock()
-		f.atomic = atomic
-		return nil
+		return err
 	})
 }
 
 // Atomic returns what SetAtomic has set.
-func (f *File) Atomic() bool {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	return f.atomic
-}
+func (f *File) Atomic() bool { return f.atomic.Load() }

@@ -9,7 +9,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/methane/methane/core/coll"
-	"github.com/methane/methane/core/construct"
 	"github.com/methane/methane/core/file/disk"
 	"github.com/methane/methane/core/file/view"
 	"github.com/methane/methane/internal/fault"
@@ -66,21 +65,19 @@ func Open(ctx context.Context, c *coll.Comm, name string, mode Mode, perm fs.Fil
 	if c.IsInter() {
 		return nil, fault.Arg.Errorf("a file needs an intracommunicator; merge this one first")
 	}
-	own, err := construct.Dup(ctx, c, "file")
-	if err != nil {
+	f := &File{mode: mode}
+	if err := f.shared.open(ctx, c); err != nil {
 		return nil, err
 	}
-	f := &File{comm: coll.New(own, false), mode: mode}
+	f.comm = f.shared.window.Collectives()
 	f.view, _ = view.New(view.Spec{Unit: 1}) // the whole file, which is a valid view
 	f.life, f.endLife = context.WithCancelCause(context.Background())
-	err = f.shared.open(ctx, c, own)
+	f.idle, f.setIdle = context.WithCancel(context.Background())
+	f.users.Store(1)
+	bad = cmp.Or(bad, mode.check())
+	err := f.comm.Run(ctx, "open", func(k *coll.Call) error { return f.open(k, name, perm, bad) })
 	if err != nil {
-		own.RevokeAfter("open", err) // others may have their window, and wait for this rank
-	} else {
-		err = f.comm.Run(ctx, "open", func(k *coll.Call) error { return f.open(k, name, perm, cmp.Or(bad, mode.check())) })
-	}
-	if err != nil {
-		f.release(err)
+		f.release(ctx)
 		return nil, err
 	}
 	return f, nil
@@ -116,13 +113,10 @@ func (f *File) open(k *coll.Call, name string, perm fs.FileMode, bad error) erro
 	return k.Unanimous(err)
 }
 
-// release gives up a file without waiting for any other rank. The caller reports the cause.
-func (f *File) release(cause error) {
-	if f.shared.window != nil {
-		f.shared.window.Abandon(cause)
-	}
+// release gives up a file after a failure, which the caller reports.
+func (f *File) release(ctx context.Context) {
 	_ = f.disk.Close()
-	_ = f.comm.Close()
+	_ = f.shared.close(ctx)
 }
 
 // Close waits for this rank's accesses and closes the file, also when it fails. It is
@@ -131,11 +125,18 @@ func (f *File) release(cause error) {
 // If ctx ends first, the file is revoked. Accesses under way then end as soon as the system
 // lets them, and keep their buffers until they have.
 func (f *File) Close(ctx context.Context) error {
-	if err := f.refuseUsers(); err != nil {
-		return err
+	if f.closed.Swap(true) {
+		return errClosed
 	}
-	if !f.awaitUsers(ctx) {
-		f.abandon(ctx.Err())
+	f.leave()
+	select {
+	case <-f.idle.Done():
+	case <-ctx.Done():
+	}
+	if f.idle.Err() == nil {
+		f.endLife(fault.Revoked.Errorf("the file was closed during the access: %v", ctx.Err()))
+		f.comm.RevokeAfter("close", ctx.Err())
+		context.AfterFunc(f.idle, func() { f.release(ctx) })
 		_ = f.deleteIfAsked() // the first error is the one to report
 		return ctx.Err()
 	}
@@ -148,42 +149,7 @@ func (f *File) Close(ctx context.Context) error {
 		err = agree(deleted)
 		f.disk.Forget()
 	}
-	return cmp.Or(err, f.shared.close(ctx), f.comm.Close())
-}
-
-func (f *File) refuseUsers() error {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if f.idle != nil {
-		return errClosed
-	}
-	f.idle = make(chan struct{})
-	if f.users == 0 {
-		close(f.idle)
-	}
-	return nil
-}
-
-// awaitUsers reports whether all users have left, by the end of ctx at the latest.
-func (f *File) awaitUsers(ctx context.Context) bool {
-	select {
-	case <-f.idle:
-	case <-ctx.Done():
-	}
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	return f.users == 0
-}
-
-// abandon cuts the users short, and has the file released after the last of them.
-func (f *File) abandon(cause error) {
-	f.endLife(fault.Revoked.Errorf("the file was closed during the access: %v", cause))
-	f.comm.RevokeAfter("close", cause)
-	f.shared.window.Comm().RevokeAfter("close", cause)
-	go func() {
-		<-f.idle
-		f.release(cause)
-	}()
+	return cmp.Or(err, f.shared.close(ctx))
 }
 
 func (f *File) deleteIfAsked() error {

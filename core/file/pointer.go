@@ -27,7 +27,7 @@ func (f *File) SetView(ctx context.Context, spec view.Spec, atShared bool, bad e
 		if err == nil {
 			f.disk.AllowSieving(k.Context(), slices.Contains(gaps, true))
 		}
-		was, err := f.atRoot(k, err, func() (int, error) { return f.shared.updatePointer(k.Context(), op.Replace, 0) })
+		was, err := f.moveShared(k, err, op.Replace, 0)
 		if err != nil {
 			return err
 		}
@@ -39,6 +39,13 @@ func (f *File) SetView(ctx context.Context, spec view.Spec, atShared bool, bad e
 		}
 		f.view, f.pointer = made, 0
 		return nil
+	})
+}
+
+// moveShared is [File.atRoot] for an update of the shared pointer. It returns what that was.
+func (f *File) moveShared(k *coll.Call, earlier error, code op.Code, operand int) (int, error) {
+	return f.atRoot(k, earlier, func() (int, error) {
+		return f.shared.updatePointer(k.Context(), code, operand)
 	})
 }
 

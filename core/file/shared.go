@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 
-	"github.com/methane/methane/ch4"
 	"github.com/methane/methane/core/coll"
 	"github.com/methane/methane/core/file/disk"
 	"github.com/methane/methane/core/rma"
@@ -22,44 +21,43 @@ import (
 // locks. The two ranks differ because every rank keeps an epoch open at pointerRank.
 type sharedState struct {
 	window *rma.Window
-	file   *ch4.Comm
 	mu     disk.Mutex // held with the window lock, which does not tell goroutines apart
 }
 
 const pointerRank, lockRank = 0, 1
 
-// open is collective over c, from which the file's own communicator was made.
-func (s *sharedState) open(ctx context.Context, c *coll.Comm, file *ch4.Comm) (err error) {
-	s.file, s.mu = file, make(disk.Mutex, 1)
-	spec := rma.Spec{Flavor: rma.Allocated, Unit: 1}
+// open is collective over c. The window's communicator serves the file too.
+func (s *sharedState) open(ctx context.Context, c *coll.Comm) (err error) {
+	spec := rma.Spec{Name: "file", Flavor: rma.Allocated, Unit: 1}
 	if c.Rank() == pointerRank {
 		spec.Size = mem.SizeOf[int]()
 	}
+	s.mu = make(disk.Mutex, 1)
 	s.window, err = rma.New(ctx, c, spec)
 	if err != nil {
 		return err
 	}
-	return s.window.Lock(ctx, pointerRank, false, true)
+	// This only opens an epoch. It takes no lock, so it cannot wait or fail.
+	return s.window.Lock(context.Background(), pointerRank, false, true)
 }
 
-// close is collective, unless the file has been revoked.
+// close is collective. After a revocation it waits for nobody.
 func (s *sharedState) close(ctx context.Context) error {
-	if revocation := s.file.Revoked(); revocation != nil {
-		s.window.Abandon(revocation)
-		return nil
-	}
 	return cmp.Or(s.window.Unlock(ctx, pointerRank), s.window.Free(ctx))
 }
 
 // updatePointer applies an operation to the shared pointer, and returns what that was.
 func (s *sharedState) updatePointer(ctx context.Context, code op.Code, operand int) (old int, err error) {
 	// There is no telling whether the call that revoked the file has moved the pointer, or will.
-	if err := s.file.Revoked(); err != nil {
+	if err := s.window.Comm().Revoked(); err != nil {
 		return 0, err
 	}
 	_, err = s.window.Issue(ctx, &access.Access{
-		Kind: access.GetAccumulate, Rank: pointerRank, Op: op.Predefined(code, datatype.Int64),
-		Src: datatype.Bytes(mem.BytesOf(&operand)), Dst: datatype.Bytes(mem.BytesOf(&old)),
+		Kind: access.GetAccumulate,
+		Rank: pointerRank,
+		Op:   op.Predefined(code, datatype.Int64),
+		Src:  datatype.Bytes(mem.BytesOf(&operand)),
+		Dst:  datatype.Bytes(mem.BytesOf(&old)),
 	})
 	return old, err
 }
@@ -70,7 +68,7 @@ func (s *sharedState) transferLocked(ctx context.Context, d *disk.Disk, j *disk.
 		return 0, err
 	}
 	defer s.mu.Unlock()
-	if s.file.Local().Size == 1 {
+	if s.window.Comm().Local().Size == 1 {
 		return d.Transfer(ctx, j)
 	}
 	if err := s.window.Lock(ctx, lockRank, j.Write, false); err != nil {

@@ -71,7 +71,7 @@ var barrier = coll.Args{Kind: coll.Barrier}
 // An access that its target has refused is reported, but is no reason to keep the others waiting.
 func (w *Window) synchronize(ctx context.Context) error {
 	mem.Fence()
-	flushed := complete(ctx, w.remote, true, everyTarget)
+	flushed := w.complete(ctx, true, everyTarget)
 	if flushed != nil && !errors.Is(flushed, fault.Range) {
 		return w.epochs.fail("fence", flushed)
 	}
@@ -126,7 +126,7 @@ func (w *Window) Complete(ctx context.Context) error {
 		return w.epochs.misuse("there is no start to complete")
 	}
 	defer w.endStart()
-	err := complete(ctx, w.remote, true, w.epochs.opens)
+	err := w.complete(ctx, true, w.epochs.opens)
 	for _, rank := range w.started.ranks {
 		sent := w.comm.Send(ctx, datatype.Buffer{}, rank, tagComplete)
 		err = cmp.Or(err, w.epochs.interrupted(ctx, sent))
@@ -146,37 +146,35 @@ func (w *Window) Post(origins []int) error {
 	if err := w.checkGroup(origins); err != nil {
 		return err
 	}
-	return w.exposure.begin(w.comm.Comm, origins)
-}
-
-// Wait returns when the origins of Post have all completed. If ctx ends first, the
-// exposure epoch goes on.
-func (w *Window) Wait(ctx context.Context) error {
-	_, err := w.exposure.end(ctx, &w.epochs, true)
-	return err
-}
-
-// Test is Wait without the waiting.
-func (w *Window) Test() (bool, error) { return w.exposure.end(context.Background(), &w.epochs, false) }
-
-func (x *exposureEpoch) begin(c *ch4.Comm, origins []int) error {
-	if !x.open.CompareAndSwap(false, true) {
+	x := &w.exposure
+	if x.open.Swap(true) {
 		return errExposed
 	}
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	x.requests, x.failure = x.requests[:0], nil
 	for _, origin := range origins {
-		x.requests = append(x.requests, c.Isend(datatype.Buffer{}, origin, tagPost))
+		x.requests = append(x.requests, w.comm.Isend(datatype.Buffer{}, origin, tagPost))
 	}
 	for _, origin := range origins {
-		x.requests = append(x.requests, c.Irecv(datatype.Buffer{}, origin, tagComplete))
+		x.requests = append(x.requests, w.comm.Irecv(datatype.Buffer{}, origin, tagComplete))
 	}
 	return nil
 }
 
-// end tries to collect each of the epoch's requests, and closes the epoch if it has got them all.
-func (x *exposureEpoch) end(ctx context.Context, e *epochs, wait bool) (done bool, err error) {
+// Wait returns when the origins of Post have all completed. If ctx ends first, the
+// exposure epoch goes on.
+func (w *Window) Wait(ctx context.Context) error {
+	_, err := w.endExposure(ctx, true)
+	return err
+}
+
+// Test is Wait without the waiting.
+func (w *Window) Test() (bool, error) { return w.endExposure(context.Background(), false) }
+
+// endExposure tries to collect each of the epoch's requests, and closes the epoch if it has got them all.
+func (w *Window) endExposure(ctx context.Context, wait bool) (done bool, err error) {
+	x, e := &w.exposure, &w.epochs
 	if !x.mu.TryLock() {
 		return false, e.misuse("another goroutine is posting or waiting")
 	}
@@ -197,14 +195,4 @@ func (x *exposureEpoch) end(ctx context.Context, e *epochs, wait bool) (done boo
 	}
 	x.open.Store(false)
 	return true, e.interrupted(context.Background(), x.failure)
-}
-
-// abandon collects the requests of a window that is revoked.
-func (x *exposureEpoch) abandon() {
-	x.mu.Lock()
-	defer x.mu.Unlock()
-	for i := range x.requests {
-		_, _ = x.requests[i].Finish(context.Background()) // which fails with the revocation
-	}
-	x.open.Store(false)
 }

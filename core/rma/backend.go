@@ -1,10 +1,11 @@
 package rma
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"math"
-	"slices"
+	"os"
 	"sync/atomic"
 
 	"github.com/methane/methane/ch4"
@@ -55,34 +56,45 @@ type target struct {
 
 // A part is what each rank tells the others when a window is made.
 type part struct {
-	Size, Unit           int
-	Host                 uint64
-	Element              datatype.Signature
-	Flavor               Flavor
-	Spread, SharesMemory bool
+	Size, Unit   int
+	Element      datatype.Signature
+	Flavor       Flavor
+	Spread       bool
+	Host         uint64
+	SharesMemory bool
 }
 
 const maxAllocation = math.MaxInt / 4 // leaves room for padding and bookkeeping
 
-// checkParts returns the sizes of the parts. It fails on all ranks or on none, since all have the same parts.
-func checkParts(parts []part) (sizes []int, _ error) {
-	element, total := datatype.Any, 0
+// A plan is what follows from the parts of all ranks.
+type plan struct {
+	sizes             []int
+	total, onThisHost int  // bytes
+	canMap            bool // every rank can map every part
+	spread            bool // each part starts on a page of its own
+}
+
+// newPlan fails on all ranks or on none, since all have the same parts.
+func newPlan(parts []part, mine part) (plan, error) {
+	all, element := plan{canMap: len(parts) <= shm.MaxRanks, spread: true}, datatype.Any
 	for rank, p := range parts {
-		if element == datatype.Any {
-			element = p.Element
-		}
+		element = cmp.Or(element, p.Element)
 		switch {
 		case p.Flavor != parts[0].Flavor || !p.Element.Matches(element) || p.Size < 0 || p.Unit <= 0:
-			return nil, fault.Mismatch.Errorf("rank %d makes a window of another kind or element type", rank)
+			return all, fault.Mismatch.Errorf("rank %d makes a window of another kind or element type", rank)
 		case p.Flavor == Shared && p.Host != parts[0].Host:
-			return nil, fault.Flavor.Errorf("the ranks of a shared window must be on one host")
-		case p.Flavor <= Shared && p.Size > maxAllocation-total:
-			return nil, fault.NoMemory.Errorf("rank %d wants %d bytes", rank, p.Size)
+			return all, fault.Flavor.Errorf("the ranks of a shared window must be on one host")
+		case p.Flavor <= Shared && p.Size > maxAllocation-all.total:
+			return all, fault.NoMemory.Errorf("rank %d wants %d bytes", rank, p.Size)
+		case p.Host == mine.Host:
+			all.onThisHost += p.Size
 		}
-		sizes = append(sizes, p.Size)
-		total += p.Size
+		all.sizes = append(all.sizes, p.Size)
+		all.total += p.Size
+		all.canMap = all.canMap && p.Flavor <= Shared && p.Host == mine.Host && p.SharesMemory
+		all.spread = all.spread && (p.Spread || p.Flavor == Allocated)
 	}
-	return sizes, nil
+	return all, nil
 }
 
 // connect gets the window's memory, and chooses the backend of each target. It is collective over
@@ -91,26 +103,22 @@ func checkParts(parts []part) (sizes []int, _ error) {
 // All origins must reach a target's lock and updates in the same way, or those would not exclude
 // each other. So shared-memory RMA needs every rank to map the target's part.
 func (w *Window) connect(k *coll.Call, spec Spec) error {
-	c, device := w.comm.Comm, w.comm.Device()
-	mine := part{spec.Size, spec.Unit, device.Host(), spec.Element, spec.Flavor, spec.Spread, device.SharesMemory()}
+	c, d := w.comm.Comm, w.comm.Device()
+	mine := part{spec.Size, spec.Unit, spec.Element, spec.Flavor, spec.Spread, d.Host(), d.SharesMemory()}
 	parts, err := coll.Exchange(k, mine)
 	if err != nil {
 		return err
 	}
-	sizes, err := checkParts(parts)
+	all, err := newPlan(parts, mine)
 	if err != nil {
 		return coll.Agreed(err)
 	}
-	canMap := !slices.ContainsFunc(parts, func(p part) bool { return p.Host != mine.Host || !p.SharesMemory })
-	useShm := spec.Flavor <= Shared && canMap && len(parts) <= shm.MaxRanks
 	own := &am.Memory{Base: spec.Base, Size: spec.Size, Dynamic: spec.Flavor == Dynamic}
 	var mapped []shm.Target
-	if useShm || spec.Flavor == Shared {
-		spread := spec.Flavor == Allocated || !slices.ContainsFunc(parts, func(p part) bool { return !p.Spread })
-		mapped, err = shm.New(k, c, sizes, spread, w.epochs.fail)
+	if all.canMap || spec.Flavor == Shared {
+		mapped, err = shm.New(k, c, all.sizes, all.spread, w.epochs.fail)
 	} else if spec.Flavor == Allocated {
-		w.private, err = allocate(k, mine, parts)
-		own.Base = mem.Base(w.private)
+		own.Base, err = all.allocate(k, c)
 	}
 	if errors.Is(err, fault.NoMemory) {
 		return coll.Agreed(err)
@@ -127,7 +135,7 @@ func (w *Window) connect(k *coll.Call, spec Spec) error {
 		if mapped != nil {
 			t.base = mapped[rank].Base
 		}
-		if useShm {
+		if all.canMap {
 			t.mapped = &mapped[rank]
 			t.backend = t.mapped
 		} else {
@@ -136,37 +144,30 @@ func (w *Window) connect(k *coll.Call, spec Spec) error {
 			w.remote = append(w.remote, t)
 		}
 	}
-	if !useShm {
+	if !all.canMap {
 		own.Base = w.targets[c.Rank()].base
 		w.am = am.Serve(c, own)
 	}
 	return nil
 }
 
-// allocate gives each rank memory of its own, or else fails on all.
-func allocate(k *coll.Call, mine part, parts []part) (segment shmmod.Segment, err error) {
-	total, onThisHost := 0, 0
-	for _, p := range parts {
-		total += p.Size
-		if p.Host == mine.Host {
-			onThisHost += p.Size
-		}
-	}
+// allocate gives each rank memory of its own, which goes with c, or else fails on all.
+func (p *plan) allocate(k *coll.Call, c *ch4.Comm) (_ mem.Pointer, err error) {
 	// Ranks that each fit on a host may not fit together, so all look before any of them allocates.
-	if total >= tune.RMAHeadroomBytes {
-		if room := topology.MemoryHeadroom(); int64(onThisHost) > room {
-			err = fault.NoMemory.Errorf("%d bytes wanted on one host, %d available", onThisHost, room)
+	if p.total >= tune.RMAHeadroomBytes {
+		if room := topology.MemoryHeadroom(); int64(p.onThisHost) > room {
+			err = fault.NoMemory.Errorf("%d bytes wanted on one host, %d available", p.onThisHost, room)
 		}
 		if err := k.Unanimous(err); err != nil {
 			return nil, err
 		}
 	}
-	if mine.Size == 0 {
-		return nil, k.Unanimous(nil)
-	}
-	segment, file, err := shmmod.NewSparseSegment(k.Context(), mine.Size)
-	if err == nil {
+	var segment shmmod.Segment
+	if size := p.sizes[c.Rank()]; size > 0 {
+		var file *os.File
+		segment, file, err = shmmod.NewSparseSegment(k.Context(), size)
 		file.Close()
+		c.Attach(new(func() { segment.Unmap() }))
 	}
-	return segment, k.Unanimous(err)
+	return mem.Base(segment), k.Unanimous(err)
 }

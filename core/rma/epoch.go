@@ -31,7 +31,6 @@ const (
 	startClaimed
 	lockAllClaimed
 	lockAllOpen
-	lockAllNoCheck
 	oneLock // and above: the number of targets that Lock has claimed
 
 	anyLock   = ^uint64(oneLock - 1)

@@ -33,7 +33,8 @@ func (w *Window) Issue(ctx context.Context, a *access.Access) (none ch4.Request,
 	}
 	if w.flavor != Dynamic && !at.Within(0, t.size) {
 		lb, ub := at.Bounds()
-		return none, fault.Range.Errorf("bytes %d to %d of the %d at rank %d", at.Offset+lb, at.Offset+ub-1, t.size, a.Rank)
+		first, last := at.Offset+lb, at.Offset+ub-1
+		return none, fault.Range.Errorf("bytes %d to %d of the %d at rank %d", first, last, t.size, a.Rank)
 	}
 	if a.Kind < access.Accumulate {
 		w.noteCopy()

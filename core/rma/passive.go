@@ -85,14 +85,12 @@ func (w *Window) LockAll(ctx context.Context, noCheck bool) error {
 	if err := w.epochs.claim(lockAllClaimed, anyAccess); err != nil {
 		return err
 	}
-	if noCheck {
-		w.epochs.set(lockAllOpen | lockAllNoCheck)
-		return nil
-	}
-	// Each lock is granted in the order of asking, so only waiting in rank order rules out a deadlock.
-	for rank := w.tryLockAll(ctx); rank < len(w.targets); rank++ {
-		if err := w.acquire(ctx, &w.targets[rank], false); err != nil {
-			return cmp.Or(err, w.unlockFirst(ctx, rank))
+	if !noCheck {
+		// Each lock is granted in the order of asking, so only waiting in rank order rules out a deadlock.
+		for w.tryLockAll(ctx); w.allHeld < len(w.targets); w.allHeld++ {
+			if err := w.acquire(ctx, &w.targets[w.allHeld], false); err != nil {
+				return cmp.Or(err, w.endLockAll(ctx))
+			}
 		}
 	}
 	w.epochs.set(lockAllOpen)
@@ -100,9 +98,8 @@ func (w *Window) LockAll(ctx context.Context, noCheck bool) error {
 }
 
 // tryLockAll asks all remote targets at once for a shared lock that needs no wait, which spares a
-// round trip for each. It keeps the locks of the lowest ranks, up to the first that it has not got,
-// and returns their number.
-func (w *Window) tryLockAll(ctx context.Context) (held int) {
+// round trip for each. It keeps the locks of the lowest ranks, up to the first that it has not got.
+func (w *Window) tryLockAll(ctx context.Context) {
 	granted := make([]func(context.Context) bool, len(w.remote))
 	for i, t := range w.remote {
 		granted[i] = t.remote.TryLock()
@@ -110,44 +107,41 @@ func (w *Window) tryLockAll(ctx context.Context) (held int) {
 	for i, t := range w.remote {
 		switch {
 		case !granted[i](ctx):
-		case t == &w.targets[held]:
-			held++
+		case t == &w.targets[w.allHeld]:
+			w.allHeld++
 		default:
 			t.remote.Unlock()
 		}
 	}
-	return held
 }
 
 // UnlockAll completes all accesses, and undoes LockAll, even if it fails.
 func (w *Window) UnlockAll(ctx context.Context) error {
 	before := w.epochs.state.And(^uint64(lockAllOpen))
-	switch {
-	case before&lockAllOpen == 0:
+	if before&lockAllOpen == 0 {
 		return w.epochs.misuse("not all ranks are locked")
-	case before&lockAllNoCheck != 0:
-		return w.unlockFirst(ctx, 0)
 	}
-	return w.unlockFirst(ctx, len(w.targets))
+	return w.endLockAll(ctx)
 }
 
-// unlockFirst ends the epoch of LockAll, which holds the locks of so many of the lowest ranks.
-func (w *Window) unlockFirst(ctx context.Context, held int) error {
-	for rank := range held {
+func (w *Window) endLockAll(ctx context.Context) error {
+	for rank := range w.allHeld {
 		w.targets[rank].backend.Unlock()
 	}
+	w.allHeld = 0
 	mem.Fence()
-	defer w.epochs.clear(lockAllClaimed | lockAllNoCheck)
-	return complete(ctx, w.remote, true, everyTarget)
+	defer w.epochs.clear(lockAllClaimed)
+	return w.complete(ctx, true, everyTarget)
 }
 
 // Flush completes the accesses to a locked target: at the target too if atTarget is set
 // (MPI_Win_flush), or else at the origin only (MPI_Win_flush_local).
 func (w *Window) Flush(ctx context.Context, rank int, atTarget bool) error {
+	exists := uint(rank) < uint(len(w.targets))
 	switch {
-	case w.epochs.has(lockAllOpen) && len(w.remote) == 0 && !w.copied.Load() && uint(rank) < uint(len(w.targets)):
+	case w.epochs.has(lockAllOpen) && len(w.remote) == 0 && !w.copied.Load() && exists:
 		// A loop on a shared counter needs nothing, and should find that out first.
-	case uint(rank) >= uint(len(w.targets)) || !w.epochs.opens(&w.targets[rank]):
+	case !exists || !w.epochs.opens(&w.targets[rank]):
 		return w.whyClosed(rank)
 	case !w.epochs.has(lockAllOpen | anyLock):
 		return w.epochs.misuse("a flush needs a lock")
@@ -177,19 +171,19 @@ func (w *Window) FlushAll(ctx context.Context, atTarget bool) error {
 		return w.epochs.misuse("a flush needs a lock")
 	}
 	mem.Fence()
-	return complete(ctx, w.remote, atTarget, w.epochs.opens)
+	return w.complete(ctx, atTarget, w.epochs.opens)
 }
 
 func everyTarget(*target) bool { return true }
 
-// complete flushes the chosen ones among some remote targets, with all round trips at once.
-func complete(ctx context.Context, targets []*target, atTarget bool, chosen func(*target) bool) (err error) {
-	for _, t := range targets {
+// complete flushes the chosen targets, with all round trips at once.
+func (w *Window) complete(ctx context.Context, atTarget bool, chosen func(*target) bool) (err error) {
+	for _, t := range w.remote {
 		if atTarget && chosen(t) {
 			t.remote.Flush()
 		}
 	}
-	for _, t := range targets {
+	for _, t := range w.remote {
 		if chosen(t) {
 			err = cmp.Or(err, t.remote.Wait(ctx))
 		}

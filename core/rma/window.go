@@ -10,6 +10,7 @@
 package rma
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync/atomic"
@@ -21,7 +22,6 @@ import (
 	"github.com/methane/methane/datatype"
 	"github.com/methane/methane/internal/fault"
 	"github.com/methane/methane/internal/mem"
-	"github.com/methane/methane/shmmod"
 )
 
 // A Flavor says where a window's memory comes from.
@@ -37,6 +37,7 @@ const (
 
 // A Spec describes one rank's part of a window.
 type Spec struct {
+	Name   string // in errors; "" is "window"
 	Flavor Flavor
 	Base   mem.Pointer // of a User window
 	Size   int         // in bytes, and not negative; 0 for a Dynamic window
@@ -59,25 +60,26 @@ type Window struct {
 	// copied is set by the first put or get in shared memory. Until then a flush needs no memory
 	// fence, since an update is one itself.
 	copied   atomic.Bool
+	allHeld  int // LockAll holds the locks of so many of the lowest ranks
 	started  startEpoch
 	exposure exposureEpoch
 
-	comm    *coll.Comm
-	flavor  Flavor
-	private shmmod.Segment // this rank's part, if it is allocated and not shared
-	am      *am.Target     // serves the other ranks' active messages, if they send any
+	comm   *coll.Comm
+	flavor Flavor
+	am     *am.Target // serves the other ranks' active messages, if they send any
 }
 
 // New makes a window, and is collective. Memory that cannot be had is fault.NoMemory on
 // all ranks, and c stays usable.
 func New(ctx context.Context, c *coll.Comm, spec Spec) (*Window, error) {
+	name := cmp.Or(spec.Name, "window")
 	if spec.Err == nil && c.IsInter() {
 		spec.Err = fault.Arg.Errorf("a window needs an intracommunicator; merge this one first")
 	}
 	if spec.Err != nil {
-		return nil, c.Run(ctx, "window", func(*coll.Call) error { return spec.Err })
+		return nil, c.Run(ctx, name, func(*coll.Call) error { return spec.Err })
 	}
-	own, err := construct.Dup(ctx, c, "window")
+	own, err := construct.Dup(ctx, c, name)
 	if err != nil {
 		return nil, err
 	}
@@ -86,7 +88,8 @@ func New(ctx context.Context, c *coll.Comm, spec Spec) (*Window, error) {
 		return nil, errors.Join(err, own.Close())
 	}
 	w := &Window{comm: coll.New(own, false), flavor: spec.Flavor, epochs: epochs{comm: own}}
-	if err := w.comm.Run(ctx, "window", func(k *coll.Call) error { return w.connect(k, spec) }); err != nil {
+	err = w.comm.Run(ctx, name, func(k *coll.Call) error { return w.connect(k, spec) })
+	if err != nil {
 		w.release()
 		return nil, err
 	}
@@ -95,6 +98,9 @@ func New(ctx context.Context, c *coll.Comm, spec Spec) (*Window, error) {
 
 // Comm returns the window's own communicator, for its name, group and ranks.
 func (w *Window) Comm() *ch4.Comm { return w.comm.Comm }
+
+// Collectives returns the same communicator, for a file that is built on the window.
+func (w *Window) Collectives() *coll.Comm { return w.comm }
 
 // Flavor returns the flavor that the window was made with.
 func (w *Window) Flavor() Flavor { return w.flavor }
@@ -157,8 +163,9 @@ func (w *Window) Free(ctx context.Context) error {
 func (w *Window) Abandon(cause error) {
 	if !w.epochs.has(freed) {
 		w.comm.Revoke(cause)
-		// This only collects the transfers that the revocation has ended.
-		_ = complete(context.Background(), w.remote, false, everyTarget)
+		// These only collect the messages that the revocation has ended.
+		_ = w.complete(context.Background(), false, everyTarget)
+		_ = w.Wait(context.Background())
 		w.release()
 	}
 }
@@ -170,11 +177,9 @@ func (w *Window) release() {
 	for rank := range w.targets {
 		w.targets[rank].epoch.Store(closed)
 	}
-	w.exposure.abandon()
 	if w.am != nil {
 		w.am.Stop()
 	}
-	w.private.Unmap()
 	_ = w.comm.Close() // it carries no messages of the program's, so none can have leaked
 	w.comm.Release()
 }

@@ -56,7 +56,9 @@ func Choose(extents []Extent, readsOneCache bool) (start, end int, pays bool) {
 		}
 		interleaved = interleaved || e.start < end
 		start, end = min(start, e.start), max(end, e.end)
-		size, spans, pieces = size+e.size, spans+e.end-e.start, pieces+e.pieces
+		size += e.size
+		spans += e.end - e.start
+		pieces += e.pieces
 	}
 	if !interleaved || readsOneCache && spans <= max(tune.FileMaxOverread*size, tune.FileLongPieceBytes) {
 		return 0, 0, false
@@ -65,23 +67,32 @@ func Choose(extents []Extent, readsOneCache bool) (start, end int, pays bool) {
 	return start, end, small && (end-start)/tune.FileMaxSparseness <= size
 }
 
-// An exchange is one rank's side of a collective access. It is pooled for the sake of its memory.
-type exchange struct {
-	run
-	staged   []byte // this rank's data of one round, if its buffer has gaps
-	portions []portion
-	aggregator
+// An Access is one rank's side of a collective read or write.
+type Access struct {
+	Comm       *ch4.Comm
+	Disk       *disk.Disk
+	Job        disk.Job
+	Start, End int // from Choose
 }
 
-// A run is what one access and its aggregators have in common.
-type run struct {
-	comm              *ch4.Comm
+// An exchange is an access under way. It is pooled for the sake of its buffers.
+type exchange struct {
+	Access
 	ctx, diskCtx      context.Context // of the messages, and of the waits for the file system
-	disk              *disk.Disk
-	job               disk.Job
-	start, end        int
 	stripTag, dataTag ch4.Tag
-	failure           error // the first of the file system
+	err, diskErr      error // the first of the messages, and of the file system
+	buffers
+}
+
+type buffers struct {
+	staged   []byte // this rank's data of one round, if its buffer has gaps
+	portions []portion
+
+	// These are for the block of which this rank is the aggregator.
+	block  []byte
+	holes  []byte       // for a write: 1 for each byte of the block that no rank has sent, and else 0
+	strips []view.Strip // those of the rank that is being served
+	packed []byte       // and their bytes
 }
 
 // A portion is this rank's data in one block.
@@ -94,44 +105,46 @@ type portion struct {
 
 var exchanges = sync.Pool{New: func() any { return new(exchange) }}
 
-// Run carries out every rank's job, given the span from [Choose], and returns the bytes that this
-// rank has moved. It is collective. diskCtx bounds the waits for the file system.
-func Run(diskCtx context.Context, k *coll.Call, c *ch4.Comm, d *disk.Disk, j disk.Job, start, end int) (moved int, err error) {
+// Run carries out every rank's job, and returns the bytes that this rank has moved. It is collective.
+// diskCtx bounds the waits for the file system.
+func (a Access) Run(diskCtx context.Context, k *coll.Call) (moved int, _ error) {
 	x := exchanges.Get().(*exchange)
-	defer exchanges.Put(x)
-	x.run = run{c, k.Context(), diskCtx, d, j, start, end, k.Tag(), k.Tag(), nil}
-	last, done := (end-1)/tune.FileBlockBytes, 0
-	for block := start / tune.FileBlockBytes; block <= last && err == nil; block += x.aggregators() {
-		portions := disk.Grow(&x.portions, x.aggregators())[:min(x.aggregators(), last-block+1)]
+	x.Access, x.ctx, x.diskCtx = a, k.Context(), diskCtx
+	x.stripTag, x.dataTag = k.Tag(), k.Tag()
+	defer func() {
+		*x = exchange{buffers: x.buffers}
+		exchanges.Put(x)
+	}()
+	first, last := a.Start/tune.FileBlockBytes, (a.End-1)/tune.FileBlockBytes
+	for done := 0; first <= last && x.err == nil; first += x.aggregators() {
+		portions := disk.Grow(&x.portions, min(x.aggregators(), last-first+1))
 		from := done
 		for i := range portions {
 			p := &portions[i]
-			p.strips, p.size = j.Cut(p.strips, done, (block+i)*tune.FileBlockBytes)
+			p.strips, p.size = a.Job.Cut(p.strips, done, (first+i)*tune.FileBlockBytes)
 			done += p.size
 		}
-		packed := j.Stage(&x.staged, from, done-from)
-		var n int
-		n, err = x.round(block, portions, packed)
+		packed := a.Job.Stage(&x.staged, from, done-from)
+		n := x.round(first, portions, packed)
 		if moved == from { // or an earlier round has met the end of the file
-			j.Unstage(from, packed[:n])
+			a.Job.Unstage(from, packed[:n])
 			moved += n
 		}
 	}
-	if err == nil {
-		err = k.Unanimous(x.failure)
+	if x.err == nil {
+		x.err = k.Unanimous(x.diskErr)
 	}
-	x.run = run{}
-	if err != nil {
-		return 0, err
+	if x.err != nil {
+		return 0, x.err
 	}
 	return moved, nil
 }
 
-func (r *run) aggregators() int { return min(r.comm.Local().Size, tune.FileAggregators) }
+func (a *Access) aggregators() int { return min(a.Comm.Local().Size, tune.FileAggregators) }
 
 // aggregatorOf returns the rank that takes a block. They are spread over the ranks, and so over the hosts.
-func (r *run) aggregatorOf(block int) int {
-	return block % r.aggregators() * r.comm.Local().Size / r.aggregators()
+func (a *Access) aggregatorOf(block int) int {
+	return block % a.aggregators() * a.Comm.Local().Size / a.aggregators()
 }
 
 // stripBuffer lets strips travel as they lie in memory. They hold no pointers.
@@ -139,48 +152,49 @@ func stripBuffer(strips []view.Strip) datatype.Buffer { return datatype.Bytes(me
 
 // round exchanges the portions of the blocks from the first on. It returns how many of the packed
 // bytes were moved before the end of the file.
-func (x *exchange) round(first int, portions []portion, packed []byte) (moved int, err error) {
+func (x *exchange) round(first int, portions []portion, packed []byte) (moved int) {
 	own := -1
 	for i := range portions {
 		p, to := &portions[i], x.aggregatorOf(first+i)
 		p.packed, packed = packed[:p.size], packed[p.size:]
 		p.moved = p.size
-		if to == x.comm.Rank() {
+		if to == x.Comm.Rank() {
 			own = i
 			continue
 		}
-		p.stripSend = x.comm.Isend(stripBuffer(p.strips), to, x.stripTag)
-		if p.size > 0 && x.job.Write {
-			p.bytes = x.comm.Isend(datatype.Bytes(p.packed), to, x.dataTag)
+		p.stripSend = x.Comm.Isend(stripBuffer(p.strips), to, x.stripTag)
+		if p.size > 0 && x.Job.Write {
+			p.bytes = x.Comm.Isend(datatype.Bytes(p.packed), to, x.dataTag)
 		} else if p.size > 0 {
-			p.bytes = x.comm.Irecv(datatype.Bytes(p.packed), to, x.dataTag)
+			p.bytes = x.Comm.Irecv(datatype.Bytes(p.packed), to, x.dataTag)
 		}
 	}
 	if own >= 0 {
-		err = x.revokeAfter(x.serve(&x.run, first+own, &portions[own]))
+		x.serve(first+own, &portions[own])
 	}
 	short := false
 	for i := range portions {
 		p := &portions[i]
-		_, failure := p.stripSend.Finish(x.ctx)
-		err = cmp.Or(err, x.revokeAfter(failure))
-		status, failure := p.bytes.Finish(x.ctx)
-		err = cmp.Or(err, x.revokeAfter(failure))
-		if !x.job.Write && i != own {
-			p.moved = status.Bytes
+		x.check(p.stripSend.Finish(x.ctx))
+		received := x.check(p.bytes.Finish(x.ctx))
+		if !x.Job.Write && i != own {
+			p.moved = received
 		}
 		if !short {
-			moved, short = moved+p.moved, p.moved < p.size
+			moved += p.moved
+			short = p.moved < p.size
 		}
 		p.packed = nil
 	}
-	return moved, err
+	return moved
 }
 
-// revokeAfter makes sure, after an error, that the round's remaining requests end.
-func (r *run) revokeAfter(err error) error {
-	if err != nil {
-		r.comm.RevokeAfter("a collective access", err)
+// check takes the result of a message, and returns its size. After an error it revokes the
+// communicator, so that the round's remaining requests end.
+func (x *exchange) check(status ch4.Status, err error) int {
+	if err != nil && x.err == nil {
+		x.err = err
+		x.Comm.RevokeAfter("a collective access", err)
 	}
-	return err
+	return status.Bytes
 }

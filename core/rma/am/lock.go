@@ -5,7 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/methane/methane/ch4"
 	"github.com/methane/methane/internal/tune"
 )
 
@@ -14,37 +13,22 @@ import (
 type lockQueue struct {
 	holders     map[int]bool
 	exclusive   bool // of the holders, if there are any
-	granting    int  // the holder to which the grant is on its way, or nobody
-	waiters     []waiter
+	waiters     []envelope
 	hasWatchdog bool
 }
-
-const nobody = -1
-
-type waiter struct {
-	origin    int
-	reply     ch4.Tag
-	exclusive bool
-}
-
-func newLockQueue() lockQueue { return lockQueue{holders: map[int]bool{}, granting: nobody} }
 
 // wouldWait reports whether a new request for a shared lock could not be granted at once.
 func (q *lockQueue) wouldWait() bool { return len(q.waiters) > 0 || q.exclusive && len(q.holders) > 0 }
 
-// undoGrant takes the lock back from an origin that has died before it heard of its grant.
-func (q *lockQueue) undoGrant() { delete(q.holders, q.granting) }
-
 // grantLock is the step that gives the lock to as many waiters as can have it.
 func (t *Target) grantLock() {
 	q := &t.lock
-	q.granting = nobody
-	if len(q.waiters) > 0 && (len(q.holders) == 0 || !q.exclusive && !q.waiters[0].exclusive) {
-		first := q.waiters[0]
+	if len(q.waiters) > 0 && (len(q.holders) == 0 || !q.exclusive && q.waiters[0].opcode != opLockExclusive) {
+		t.envelope = q.waiters[0]
 		q.waiters = slices.Delete(q.waiters, 0, 1)
-		q.holders[first.origin] = true
-		q.exclusive, q.granting = first.exclusive, first.origin
-		t.pending, t.next = t.comm.Isend(agreement, first.origin, first.reply), (*Target).grantLock
+		q.holders[t.origin] = true
+		q.exclusive = t.opcode == opLockExclusive
+		t.respond(agreement, (*Target).grantLock)
 		return
 	}
 	if len(q.waiters) > 0 && !q.hasWatchdog {
@@ -58,7 +42,8 @@ func (t *Target) grantLock() {
 // Passing the lock on instead would show the next holder whatever was left half done.
 func (t *Target) watchdog() {
 	t.mu.Lock()
-	wanted, holders := len(t.lock.waiters) > 0 && t.next != nil, slices.Collect(maps.Keys(t.lock.holders))
+	wanted := len(t.lock.waiters) > 0 && t.next != nil
+	holders := slices.Collect(maps.Keys(t.lock.holders))
 	t.lock.hasWatchdog = wanted
 	t.mu.Unlock()
 	if !wanted {

@@ -38,10 +38,15 @@ type Target struct {
 	request
 }
 
+// An envelope is a header, and who has sent it.
+type envelope struct {
+	header
+	origin int
+}
+
 // A request is the one that a target is serving.
 type request struct {
-	header
-	origin      int
+	envelope
 	description []byte
 	operands    []byte // of the current piece
 
@@ -58,7 +63,8 @@ var stagings = sync.Pool{New: func() any { return new([]byte) }}
 
 // Serve starts the target for this rank's memory.
 func Serve(c *ch4.Comm, own *Memory) *Target {
-	t := &Target{comm: c, Memory: own, next: (*Target).listen, refused: map[int]bool{}, lock: newLockQueue()}
+	t := &Target{comm: c, Memory: own, next: (*Target).listen, refused: map[int]bool{}}
+	t.lock.holders = map[int]bool{}
 	t.handler = t.run
 	t.run()
 	return t
@@ -108,7 +114,9 @@ func (t *Target) run() {
 		case err == nil, t.rejected && errors.Is(err, fault.Truncate):
 			t.next(t)
 		case ch4.IsGone(err): // an origin's death is no reason to fail the others
-			t.lock.undoGrant()
+			if t.asksForLock() { // it has not heard of its grant
+				delete(t.lock.holders, t.origin)
+			}
 			t.grantLock()
 		default:
 			t.fail(err)
@@ -161,8 +169,8 @@ func (t *Target) dispatch() {
 		t.fail(errGarbled)
 	case t.opcode == opTryLockShared && t.lock.wouldWait():
 		t.respond(refusal, (*Target).listen)
-	case t.opcode == opLockShared || t.opcode == opLockExclusive || t.opcode == opTryLockShared:
-		t.lock.waiters = append(t.lock.waiters, waiter{t.origin, t.replyTag(), t.opcode == opLockExclusive})
+	case t.asksForLock():
+		t.lock.waiters = append(t.lock.waiters, t.envelope)
 		t.grantLock()
 	case t.opcode == opUnlock:
 		delete(t.lock.holders, t.origin)

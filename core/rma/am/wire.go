@@ -98,6 +98,7 @@ func (h *header) parse(message []byte) (body []byte, ok bool) {
 }
 
 func (h *header) replyTag() ch4.Tag     { return ch4.Service.Tag(uint64(h.reply)) }
+func (h *header) asksForLock() bool     { return h.opcode >= opLockShared && h.opcode <= opTryLockShared }
 func (h *header) descriptionBytes() int { return int(h.layoutBytes) + int(h.elementBytes) }
 
 // operandBytes returns how much data the origin sends.
