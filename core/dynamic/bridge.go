@@ -34,8 +34,8 @@ func FailIntercomm(bridge *construct.Parent, remoteLeader int, cause error) {
 func leadersIn(bridge *ch4.Comm, remoteLeader int) ([]int, error) {
 	other := bridge.Remote().Start + remoteLeader
 	if !bridge.Remote().Has(other) || other == bridge.Me() {
-		name := bridge.Name()
-		return nil, fault.Rank.Errorf("the remote leader %d is not another rank of %s", remoteLeader, name)
+		return nil, fault.Rank.Errorf("the remote leader %d is not another rank of %s",
+			remoteLeader, bridge.Name())
 	}
 	return []int{bridge.Me(), other}, nil
 }
@@ -49,7 +49,9 @@ type bridgeChannel struct {
 	used    bool
 }
 
-func (b *bridgeChannel) begin(c *coll.Comm, bridge *construct.Parent, remoteLeader int, tag int32) (err error) {
+func (b *bridgeChannel) begin(
+	c *coll.Comm, bridge *construct.Parent, remoteLeader int, tag int32,
+) (err error) {
 	if bridge == nil || bridge.Comm.Device() != c.Device() {
 		return fault.Arg.Errorf("the bridge is not a communicator of this session")
 	}

@@ -16,7 +16,9 @@ import (
 // Connect waits until the port's owner accepts, and is collective over c. Only the root reads the
 // port and the timeout, after which the call gives [fault.Port]. That counts from when the whole
 // group has called, and 0 is none.
-func Connect(ctx context.Context, c *coll.Comm, root int, port string, timeout time.Duration) (*ch4.Comm, error) {
+func Connect(
+	ctx context.Context, c *coll.Comm, root int, port string, timeout time.Duration,
+) (*ch4.Comm, error) {
 	return join(ctx, c, "connect", root, &connector{port: port, timeout: timeout}, nil)
 }
 

@@ -62,7 +62,13 @@ var (
 func join(
 	ctx context.Context, c *coll.Comm, operation string, root int, other channel, connection *connection,
 ) (inter *ch4.Comm, err error) {
-	h := &handshake{operation: operation, comm: c, root: root, channel: other, connection: connection}
+	h := &handshake{
+		operation:  operation,
+		comm:       c,
+		root:       root,
+		channel:    other,
+		connection: connection,
+	}
 	// The end of ctx is for the root to act on and report, so that all fail alike. Messages within the
 	// group therefore have a context that ends only if the group has still not all arrived a while later.
 	groupCtx, cancel := context.WithCancel(context.WithoutCancel(ctx))
@@ -143,7 +149,9 @@ func (h *handshake) run() (*ch4.Comm, error) {
 	h.connection.hold(cards)
 	inter := d.NewComm()
 	mine.Context = inter.ID()
-	r, err := round(h, mine, func(all []reservation) error { return checkReservations(all, len(cards)) })
+	r, err := round(h, mine, func(all []reservation) error {
+		return checkReservations(all, len(cards))
+	})
 	if err == nil {
 		parent := h.comm.Comm
 		if parent == d.Base() { // which the program knows as its world

@@ -65,7 +65,9 @@ const portBuffer = 1024
 //
 // The port goes round in the broadcast that a C program would make after MPI_Open_port, so that C
 // ranks can take part. If there is no port, the string is empty and the root's error follows it.
-func Listen(ctx context.Context, s *session.Session, c *coll.Comm, root int) (l *Listener, _ string, err error) {
+func Listen(
+	ctx context.Context, s *session.Session, c *coll.Comm, root int,
+) (l *Listener, _ string, err error) {
 	if c.IsInter() {
 		return nil, "", errNotIntra
 	}
@@ -79,7 +81,8 @@ func Listen(ctx context.Context, s *session.Session, c *coll.Comm, root int) (l 
 		}
 	}
 	buffer := datatype.Bytes(text)
-	err = cmp.Or(c.Do(ctx, &coll.Args{Kind: coll.Bcast, Root: root, Dst: buffer, Src: buffer}), err)
+	bcast := coll.Args{Kind: coll.Bcast, Root: root, Dst: buffer, Src: buffer}
+	err = cmp.Or(c.Do(ctx, &bcast), err)
 	if err == nil && text[0] == 0 {
 		class := cmp.Or(fault.Class(text[1]), fault.Port)
 		err = &failure{unix.ByteSliceToString(text[2:]), []string{class.Error()}}

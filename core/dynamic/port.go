@@ -43,23 +43,27 @@ func encodePort(raw []byte) string {
 
 func parsePort(text string) (p port, err error) {
 	// An editor may have put a byte-order mark in the file that it came through.
-	encoded, isOurs := strings.CutPrefix(strings.TrimSpace(strings.TrimPrefix(text, "\ufeff")), portPrefix)
-	if !isOurs || len(portPrefix)+len(encoded) > MaxPort {
-		return p, fault.Port.Errorf("a port starts with %q and has at most %d bytes", portPrefix, MaxPort)
+	text = strings.TrimSpace(strings.TrimPrefix(text, "\ufeff"))
+	encoded, isOurs := strings.CutPrefix(text, portPrefix)
+	if !isOurs || len(text) > MaxPort {
+		return p, fault.Port.Errorf("a port starts with %q and has at most %d bytes",
+			portPrefix, MaxPort)
 	}
 	errGarbled := fault.Port.Errorf("it is garbled or cut short")
-	raw, err := base64.RawURLEncoding.Strict().DecodeString(encoded)
+	raw, err := base64.RawURLEncoding.DecodeString(encoded)
 	end := len(raw) - crc32.Size
-	if err != nil || end < len(p.secret) || crc32.ChecksumIEEE(raw[:end]) != binary.BigEndian.Uint32(raw[end:]) {
+	if err != nil || end < len(p.secret) || encodePort(raw[:end]) != text {
 		return p, errGarbled
 	}
 	p.secret = control.Secret(raw)
-	for rest := raw[len(p.secret):end]; len(rest) > 0; rest = rest[1+int(rest[0]):] {
+	for rest := raw[len(p.secret):end]; len(rest) > 0; {
 		var addr netip.AddrPort
-		if int(rest[0]) >= len(rest) || addr.UnmarshalBinary(rest[1:1+int(rest[0])]) != nil || !addr.IsValid() {
+		next := 1 + int(rest[0])
+		if next > len(rest) || addr.UnmarshalBinary(rest[1:next]) != nil || !addr.IsValid() {
 			return p, errGarbled
 		}
 		p.addrs = append(p.addrs, addr)
+		rest = rest[next:]
 	}
 	return p, nil
 }

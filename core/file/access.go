@@ -70,7 +70,8 @@ func (f *File) claim(ctx context.Context, a *Access) claim {
 		c.err = cmp.Or(c.err, f.noWrites)
 	}
 	if c.err == nil && a.Buf.Size%c.view.Unit != 0 {
-		c.err = fault.Type.Errorf("%d bytes are not a whole number of etypes of %d", a.Buf.Size, c.view.Unit)
+		c.err = fault.Type.Errorf("%d bytes are not a whole number of etypes of %d",
+			a.Buf.Size, c.view.Unit)
 	}
 	if !a.How.has(AtOffset | AtShared) {
 		c.locate()
@@ -174,7 +175,9 @@ func (f *File) Do(ctx context.Context, a *Access) (_ int, err error) {
 	defer f.leave()
 	c := f.claim(ctx, a)
 	if a.How.has(Collective) {
-		err = f.comm.Run(ctx, a.How.String(), func(k *coll.Call) error { return f.runTogether(ctx, k, &c) })
+		err = f.comm.Run(ctx, a.How.String(), func(k *coll.Call) error {
+			return f.runTogether(ctx, k, &c)
+		})
 	} else {
 		err = f.runAlone(ctx, &c)
 	}
@@ -193,7 +196,9 @@ func (f *File) Begin(a *Access) ch4.Request {
 	task, request := f.comm.StartTask(name)
 	var collective ch4.Request
 	if a.How.has(Collective) {
-		collective = f.comm.Start(name, func(k *coll.Call) error { return f.runTogether(f.life, k, &c) })
+		collective = f.comm.Start(name, func(k *coll.Call) error {
+			return f.runTogether(f.life, k, &c)
+		})
 	}
 	go func() {
 		defer f.leave()
@@ -205,8 +210,12 @@ func (f *File) Begin(a *Access) ch4.Request {
 			err = context.Cause(f.life)
 		}
 		f.rewind(&c)
-		status := ch4.Status{Source: ch4.ProcNull, Tag: ch4.AnyTag, Bytes: c.moved, Signature: c.Buf.Signature}
-		task.End(status, err)
+		task.End(ch4.Status{
+			Source:    ch4.ProcNull,
+			Tag:       ch4.AnyTag,
+			Bytes:     c.moved,
+			Signature: c.Buf.Signature,
+		}, err)
 	}()
 	return request
 }

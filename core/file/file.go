@@ -127,7 +127,9 @@ func (f *File) stopWritesIfRevoked(err error) {
 // Sync returns when all ranks' writes have reached the storage, and this rank sees what
 // other openings had synced before. It is collective.
 func (f *File) Sync(ctx context.Context) error {
-	return f.collective(ctx, "sync", func(k *coll.Call) error { return k.Unanimous(f.disk.Sync()) })
+	return f.collective(ctx, "sync", func(k *coll.Call) error {
+		return k.Unanimous(f.disk.Sync())
+	})
 }
 
 // SetAtomic says whether accesses that overlap must appear to happen one after the other.

@@ -61,7 +61,9 @@ func (m Mode) checkSeekable() error {
 
 // Open opens a file, and is collective. If rank 0 creates the file, its perm applies. A failure
 // reaches every rank, and c stays usable. bad is a wrong argument that the front end has found.
-func Open(ctx context.Context, c *coll.Comm, name string, mode Mode, perm fs.FileMode, bad error) (*File, error) {
+func Open(
+	ctx context.Context, c *coll.Comm, name string, mode Mode, perm fs.FileMode, bad error,
+) (*File, error) {
 	if c.IsInter() {
 		return nil, fault.Arg.Errorf("a file needs an intracommunicator; merge this one first")
 	}

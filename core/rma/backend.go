@@ -81,7 +81,8 @@ func newPlan(parts []part, mine part) (plan, error) {
 		element = cmp.Or(element, p.Element)
 		switch {
 		case p.Flavor != parts[0].Flavor || !p.Element.Matches(element) || p.Size < 0 || p.Unit <= 0:
-			return all, fault.Mismatch.Errorf("rank %d makes a window of another kind or element type", rank)
+			return all, fault.Mismatch.Errorf("rank %d makes a window of another kind or element type",
+				rank)
 		case p.Flavor == Shared && p.Host != parts[0].Host:
 			return all, fault.Flavor.Errorf("the ranks of a shared window must be on one host")
 		case p.Flavor <= Shared && p.Size > maxAllocation-all.total:
@@ -104,7 +105,10 @@ func newPlan(parts []part, mine part) (plan, error) {
 // each other. So shared-memory RMA needs every rank to map the target's part.
 func (w *Window) connect(k *coll.Call, spec Spec) error {
 	c, d := w.comm.Comm, w.comm.Device()
-	mine := part{spec.Size, spec.Unit, spec.Element, spec.Flavor, spec.Spread, d.Host(), d.SharesMemory()}
+	mine := part{
+		spec.Size, spec.Unit, spec.Element, spec.Flavor, spec.Spread,
+		d.Host(), d.SharesMemory(),
+	}
 	parts, err := coll.Exchange(k, mine)
 	if err != nil {
 		return err
@@ -156,7 +160,8 @@ func (p *plan) allocate(k *coll.Call, c *ch4.Comm) (_ mem.Pointer, err error) {
 	// Ranks that each fit on a host may not fit together, so all look before any of them allocates.
 	if p.total >= tune.RMAHeadroomBytes {
 		if room := topology.MemoryHeadroom(); int64(p.onThisHost) > room {
-			err = fault.NoMemory.Errorf("%d bytes wanted on one host, %d available", p.onThisHost, room)
+			err = fault.NoMemory.Errorf("%d bytes wanted on one host, %d available",
+				p.onThisHost, room)
 		}
 		if err := k.Unanimous(err); err != nil {
 			return nil, err

@@ -34,7 +34,8 @@ func (w *Window) Issue(ctx context.Context, a *access.Access) (none ch4.Request,
 	if w.flavor != Dynamic && !at.Within(0, t.size) {
 		lb, ub := at.Bounds()
 		first, last := at.Offset+lb, at.Offset+ub-1
-		return none, fault.Range.Errorf("bytes %d to %d of the %d at rank %d", first, last, t.size, a.Rank)
+		return none, fault.Range.Errorf("bytes %d to %d of the %d at rank %d",
+			first, last, t.size, a.Rank)
 	}
 	if a.Kind < access.Accumulate {
 		w.noteCopy()
@@ -93,7 +94,10 @@ func (w *Window) TryCopy(kind access.Kind, origin datatype.Buffer, rank, disp in
 // TryAccumulate is the fast path of an accumulate of count elements, for an operation with a kernel.
 func (w *Window) TryAccumulate(src mem.Pointer, count, rank, disp int, o *op.Op) bool {
 	t, offset := w.reach(rank, disp, count*o.Size)
-	return t != nil && o.Code != op.UserDefined && o.Code != op.NoOp && t.TryAccumulate(offset, o, src, count)
+	if t == nil || o.Code == op.UserDefined || o.Code == op.NoOp {
+		return false
+	}
+	return t.TryAccumulate(offset, o, src, count)
 }
 
 // TryFetchAndOp is the fast path of MPI_Fetch_and_op. Both pointers are to one element.

@@ -118,10 +118,15 @@ func Open(ctx context.Context, cfg Config) (*Session, error) {
 }
 
 // openDevice completes cfg, which has the settings, with what the job says.
-func (s *Session) openDevice(ctx context.Context, cfg ch4.Config, netmod string, fixture Fixture) (err error) {
+func (s *Session) openDevice(
+	ctx context.Context, cfg ch4.Config, netmod string, fixture Fixture,
+) (err error) {
 	job := s.Job
-	cfg.Rank, cfg.Size, cfg.LocalSize = job.Rank(), job.Size(), job.LocalSize()
-	cfg.Hosts, cfg.Locate = fixture.Hosts, s.locate
+	cfg.Rank = job.Rank()
+	cfg.Size = job.Size()
+	cfg.LocalSize = job.LocalSize()
+	cfg.Hosts = fixture.Hosts
+	cfg.Locate = s.locate
 	if status := pmi.StatusOf(job); status != nil {
 		cfg.Finalized, cfg.Exited = status.Finalized, status.Exited
 		cfg.GiveUp, cfg.GaveUp = status.GiveUp, status.GaveUp
@@ -138,7 +143,8 @@ func (s *Session) openDevice(ctx context.Context, cfg ch4.Config, netmod string,
 	if err := s.shareRandom(ctx, identity); err != nil {
 		return err
 	}
-	cfg.Job, cfg.Secret = av.JobID(identity), control.Secret(identity[len(cfg.Job):])
+	cfg.Job = av.JobID(identity)
+	cfg.Secret = control.Secret(identity[len(cfg.Job):])
 	if err := s.startRecording(reporter, cfg.Job); err != nil {
 		return err
 	}
@@ -170,7 +176,8 @@ func (s *Session) ProcessSet(name string) (ranks []int, _ error) {
 	case strings.EqualFold(name, PsetSelf):
 		return []int{s.Job.Rank()}, nil
 	case !strings.EqualFold(name, PsetWorld):
-		return nil, fault.Arg.Errorf("there is no process set %q, only %s and %s", name, PsetWorld, PsetSelf)
+		return nil, fault.Arg.Errorf("there is no process set %q, only %s and %s",
+			name, PsetWorld, PsetSelf)
 	}
 	for rank := range s.Job.Size() {
 		ranks = append(ranks, rank)
@@ -179,7 +186,9 @@ func (s *Session) ProcessSet(name string) (ranks []int, _ error) {
 }
 
 // SpansHosts reports whether the job may have ranks on other hosts.
-func (s *Session) SpansHosts() bool { return s.Job.Size() > 1 && s.Job.LocalSize() != s.Job.Size() }
+func (s *Session) SpansHosts() bool {
+	return s.Job.Size() > 1 && s.Job.LocalSize() != s.Job.Size()
+}
 
 // shareRandom fills identity with the same random bytes on every rank.
 func (s *Session) shareRandom(ctx context.Context, identity []byte) error {

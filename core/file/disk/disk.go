@@ -85,7 +85,8 @@ func (d *Disk) Join(ctx context.Context, name string, flag int, perm fs.FileMode
 // tryOpen opens a file that is to be written for reading too, if it may, since data sieving reads.
 func (d *Disk) tryOpen(name string, flag int, perm fs.FileMode) (err error) {
 	flag |= unix.O_NONBLOCK // or opening a pipe would wait for its other end
-	d.writable, d.readable = flag&unix.O_ACCMODE != os.O_RDONLY, true
+	d.writable = flag&unix.O_ACCMODE != os.O_RDONLY
+	d.readable = true
 	if d.writable {
 		d.file, err = os.OpenFile(name, flag&^unix.O_ACCMODE|os.O_RDWR, perm)
 		if !errors.Is(err, fs.ErrPermission) {
@@ -181,10 +182,11 @@ func (d *Disk) Truncate(size int) error { return classify(d.file.Truncate(int64(
 
 // Preallocate reserves space for the first size bytes, and extends a shorter file.
 func (d *Disk) Preallocate(size int) error {
-	for at, step := 0, tune.FilePreallocateBytes; at < size; {
-		switch err := allocate(d.fd, int64(at), int64(min(step, size-at))); {
+	for at := 0; at < size; {
+		step := min(tune.FilePreallocateBytes, size-at)
+		switch err := allocate(d.fd, int64(at), int64(step)); {
 		case err == nil:
-			at += min(step, size-at)
+			at += step
 		case errors.Is(err, errors.ErrUnsupported) && d.readable:
 			return d.allocateByWriting(size)
 		case !errors.Is(err, unix.EINTR):

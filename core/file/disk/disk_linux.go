@@ -24,8 +24,9 @@ func kindOf(system *unix.Statfs_t) kind {
 		return nfs
 	case unix.FUSE_SUPER_MAGIC:
 		return fuse
-	case unix.EXT4_SUPER_MAGIC, unix.XFS_SUPER_MAGIC, unix.BTRFS_SUPER_MAGIC, unix.F2FS_SUPER_MAGIC, unix.BCACHEFS_SUPER_MAGIC,
-		zfsMagic, unix.TMPFS_MAGIC, unix.RAMFS_MAGIC, unix.OVERLAYFS_SUPER_MAGIC:
+	case unix.EXT4_SUPER_MAGIC, unix.XFS_SUPER_MAGIC, unix.BTRFS_SUPER_MAGIC,
+		unix.F2FS_SUPER_MAGIC, unix.BCACHEFS_SUPER_MAGIC, zfsMagic,
+		unix.TMPFS_MAGIC, unix.RAMFS_MAGIC, unix.OVERLAYFS_SUPER_MAGIC:
 		return local
 	}
 	return other
@@ -35,7 +36,7 @@ func kindOf(system *unix.Statfs_t) kind {
 func locksReachAll(system *unix.Statfs_t, stat *unix.Stat_t) bool {
 	switch uint32(system.Type) {
 	case unix.NFS_SUPER_MAGIC:
-		return hasOption(stat.Dev, "local_lock=none", "local_lock=flock")
+		return hasOption(stat.Dev, "local_lock=none") || hasOption(stat.Dev, "local_lock=flock")
 	case lustreMagic:
 		return hasOption(stat.Dev, "flock")
 	case gpfsMagic, unix.CEPH_SUPER_MAGIC:
@@ -44,14 +45,13 @@ func locksReachAll(system *unix.Statfs_t, stat *unix.Stat_t) bool {
 	return kindOf(system) == local
 }
 
-// hasOption reports whether a device is mounted with any of some options.
-func hasOption(device uint64, options ...string) bool {
+// hasOption reports whether a device is mounted with an option.
+func hasOption(device uint64, option string) bool {
 	mounts, _ := os.ReadFile("/proc/thread-self/mountinfo") // without it, nothing is known
 	number := fmt.Sprintf("%d:%d", unix.Major(device), unix.Minor(device))
 	for line := range strings.Lines(string(mounts)) {
 		if fields := strings.Fields(line); len(fields) > 3 && fields[2] == number {
-			given := strings.Split(fields[len(fields)-1], ",")
-			return slices.ContainsFunc(given, func(option string) bool { return slices.Contains(options, option) })
+			return slices.Contains(strings.Split(fields[len(fields)-1], ","), option)
 		}
 	}
 	return false
@@ -60,7 +60,8 @@ func hasOption(device uint64, options ...string) bool {
 // askServer fetches a file's attributes afresh. If they have changed, the kernel drops what it has cached.
 func askServer(fd int, name string, flags int) error {
 	for {
-		switch err := unix.Statx(fd, name, flags|unix.AT_STATX_FORCE_SYNC, unix.STATX_SIZE, new(unix.Statx_t)); {
+		err := unix.Statx(fd, name, flags|unix.AT_STATX_FORCE_SYNC, unix.STATX_SIZE, new(unix.Statx_t))
+		switch {
 		case errors.Is(err, unix.ENOSYS), errors.Is(err, unix.EPERM): // an old kernel, or an old container
 			return reopen(fd, name)
 		case !errors.Is(err, unix.EINTR):

@@ -1,8 +1,6 @@
 package disk
 
 import (
-	"slices"
-
 	"github.com/methane/methane/internal/fault"
 )
 
@@ -35,20 +33,25 @@ func (d *Disk) Identify(host uint64, probe int) Identity {
 // differs reports whether two ranks are known to have different files. Each host may read a
 // copy of its own.
 func (a Identity) differs(b Identity, writable bool) bool {
+	bothOn := func(k kind) bool { return a.kind == k && b.kind == k }
 	if a.host != b.host {
-		return writable && a.inode != b.inode && a.kind == b.kind && (a.kind == local || a.kind == nfs)
+		return writable && a.inode != b.inode && (bothOn(local) || bothOn(nfs))
 	}
-	return a.inode != b.inode || a.device != b.device && a.kind == local && b.kind == local
+	return a.inode != b.inode || a.device != b.device && bothOn(local)
 }
 
 // Adapt decides how far to trust caches and locks, given the identities of all ranks. It reports
 // whether every rank sees the locks of the others.
 func (d *Disk) Adapt(all []Identity) (locksAreShared bool, _ error) {
-	if rank := slices.IndexFunc(all, func(i Identity) bool { return i.differs(all[0], d.writable) }); rank >= 0 {
-		return false, fault.Mismatch.Errorf("ranks 0 and %d name different files", rank)
+	severalClients := false
+	locksAreShared = true
+	for rank, i := range all {
+		if i.differs(all[0], d.writable) {
+			return false, fault.Mismatch.Errorf("ranks 0 and %d name different files", rank)
+		}
+		severalClients = severalClients || i.client != all[0].client
+		locksAreShared = locksAreShared && i.seesProbe
 	}
-	severalClients := slices.ContainsFunc(all, func(i Identity) bool { return i.client != all[0].client })
-	locksAreShared = !slices.ContainsFunc(all, func(i Identity) bool { return !i.seesProbe })
 	// Within one client, the probe says nothing about other programs on other hosts.
 	d.locksAreGlobal = locksAreShared && (severalClients || locksReachAll(&d.system, &d.stat))
 	if d.writable && d.kind.caches() && (severalClients || !d.hasLocks) {

@@ -63,7 +63,8 @@ func (m Mutex) Unlock() { <-m }
 // startLocking starts out as a writer without locks, since the first view has no gaps.
 func (d *descriptor) startLocking(ctx context.Context) {
 	_, err := d.holderOf(0)
-	d.mu, d.hasLocks = make(Mutex, 1), err == nil
+	d.hasLocks = err == nil
+	d.mu = make(Mutex, 1)
 	d.lockWrites.Store(d.writable && d.hasLocks)
 	d.AllowSieving(ctx, false)
 }
@@ -79,7 +80,9 @@ func (d *descriptor) fcntl(command int, kind int16, start, end int) (unix.Flock_
 	}
 }
 
-func isContended(err error) bool { return errors.Is(err, unix.EAGAIN) || errors.Is(err, unix.EACCES) }
+func isContended(err error) bool {
+	return errors.Is(err, unix.EAGAIN) || errors.Is(err, unix.EACCES)
+}
 
 // holderOf returns a lock that another descriptor holds on a byte, or one of the type F_UNLCK.
 func (d *descriptor) holderOf(at int) (unix.Flock_t, error) {
@@ -152,7 +155,9 @@ func (d *descriptor) nobodySieves() (bool, error) {
 }
 
 // withRange calls transfer with a lock on the bytes from start up to end.
-func (d *descriptor) withRange(ctx context.Context, write bool, start, end int, transfer func() (int, error)) (int, error) {
+func (d *descriptor) withRange(
+	ctx context.Context, write bool, start, end int, transfer func() (int, error),
+) (int, error) {
 	if err := d.mu.Lock(ctx); err != nil {
 		return 0, err
 	}

@@ -63,7 +63,9 @@ func (d *Disk) Transfer(ctx context.Context, j *Job) (int, error) {
 	// An atomic access locks its whole span, and so does a write whose pieces are not in order.
 	if j.Atomic && d.hasLocks || j.Write && !j.Ordered && d.lockWrites.Load() {
 		start, end := j.Bounds()
-		return d.withRange(ctx, j.Write, start, end, func() (int, error) { return d.transferBlocks(ctx, j, true) })
+		return d.withRange(ctx, j.Write, start, end, func() (int, error) {
+			return d.transferBlocks(ctx, j, true)
+		})
 	}
 	return d.transferBlocks(ctx, j, false)
 }
@@ -103,7 +105,9 @@ func (d *Disk) move(write bool, p []byte, offset int) (int, error) {
 }
 
 // moveEach makes a system call for each piece.
-func (d *Disk) moveEach(ctx context.Context, write bool, strips []view.Strip, packed []byte) (moved int, _ error) {
+func (d *Disk) moveEach(
+	ctx context.Context, write bool, strips []view.Strip, packed []byte,
+) (moved int, _ error) {
 	for _, s := range strips {
 		for i := range s.Count {
 			if err := ctx.Err(); err != nil { // over a network, a block of small pieces takes minutes
@@ -121,7 +125,9 @@ func (d *Disk) moveEach(ctx context.Context, write bool, strips []view.Strip, pa
 
 // The strips of the functions below are in order, not empty, and within a block's length.
 
-func span(strips []view.Strip) (start, end int) { return strips[0].Offset, strips[len(strips)-1].End() }
+func span(strips []view.Strip) (start, end int) {
+	return strips[0].Offset, strips[len(strips)-1].End()
+}
 
 // isDense reports whether strips of so many bytes are better moved with their gaps.
 func isDense(strips []view.Strip, size int) bool {
@@ -135,7 +141,9 @@ func isDense(strips []view.Strip, size int) bool {
 
 // WriteStrips writes packed bytes to their strips, and may use kept for sieving. Unless the caller
 // has locked their span already, it does so if writes have to.
-func (d *Disk) WriteStrips(ctx context.Context, strips []view.Strip, packed []byte, kept *[]byte, isLocked bool) (int, error) {
+func (d *Disk) WriteStrips(
+	ctx context.Context, strips []view.Strip, packed []byte, kept *[]byte, isLocked bool,
+) (int, error) {
 	start, end := span(strips)
 	if !isLocked && d.lockWrites.Load() {
 		return d.withRange(ctx, true, start, end, func() (int, error) {

@@ -148,7 +148,9 @@ func (a *Access) aggregatorOf(block int) int {
 }
 
 // stripBuffer lets strips travel as they lie in memory. They hold no pointers.
-func stripBuffer(strips []view.Strip) datatype.Buffer { return datatype.Bytes(mem.Cast[byte](strips)) }
+func stripBuffer(strips []view.Strip) datatype.Buffer {
+	return datatype.Bytes(mem.Cast[byte](strips))
+}
 
 // round exchanges the portions of the blocks from the first on. It returns how many of the packed
 // bytes were moved before the end of the file.

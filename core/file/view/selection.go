@@ -34,7 +34,8 @@ func (v *View) Select(at, size int) (none Selection, err error) {
 		return s, nil
 	}
 	each := v.tile.Size()
-	s.skip, s.Runs = at%each, 1+size/max(each/v.runs, 1)
+	s.skip = at % each
+	s.Runs = 1 + size/max(each/v.runs, 1)
 	passed, err := product(at/each, v.tile.Extent())
 	if err == nil {
 		s.layout, err = v.tile.Contiguous((s.skip+size-1)/each + 1)
@@ -42,7 +43,8 @@ func (v *View) Select(at, size int) (none Selection, err error) {
 	if err != nil {
 		return none, err
 	}
-	if _, ub := s.layout.TrueBounds(); ub > MaxOffset-v.start || passed > MaxOffset-v.start-max(ub, 0) {
+	_, ub := s.layout.TrueBounds()
+	if ub > MaxOffset-v.start || passed > MaxOffset-v.start-max(ub, 0) {
 		return none, errOffset
 	}
 	s.origin = v.start + passed
@@ -89,9 +91,11 @@ func (s *Selection) Cut(strips []Strip, from, block int) (_ []Strip, size int) {
 			}
 			n = min(n, whole*next.Length+min(reach-whole*next.Stride, next.Length))
 		}
-		whole := n / next.Length
-		strips = appendStrip(strips, Strip{Offset: next.Offset, Length: next.Length, Count: whole, Stride: next.Stride})
-		strips = appendStrip(strips, Strip{Offset: next.Offset + whole*next.Stride, Length: n % next.Length, Count: 1})
+		// What is taken is some whole runs, and the start of another.
+		whole := next
+		whole.Count = n / next.Length
+		rest := Strip{Offset: next.Offset + whole.Count*next.Stride, Length: n % next.Length, Count: 1}
+		strips = appendStrip(appendStrip(strips, whole), rest)
 		size += n
 		return n == next.Size() && size < room
 	}
@@ -115,8 +119,9 @@ func appendStrip(strips []Strip, next Strip) []Strip {
 	if next.Size() == 0 {
 		return strips
 	}
-	if n := len(strips); n > 0 && next.Count == 1 && strips[n-1].Count == 1 && strips[n-1].End() == next.Offset {
-		strips[n-1].Length += next.Length
+	last := len(strips) - 1
+	if last >= 0 && next.Count == 1 && strips[last].Count == 1 && strips[last].End() == next.Offset {
+		strips[last].Length += next.Length
 		return strips
 	}
 	return append(strips, next)

@@ -45,7 +45,8 @@ func New(v Spec) (*View, error) {
 	case tile == nil:
 		return made, nil
 	case tile.Size()%v.Unit != 0:
-		return nil, fault.Type.Errorf("the filetype's %d bytes are not a whole number of etypes of %d", tile.Size(), v.Unit)
+		return nil, fault.Type.Errorf("the filetype's %d bytes are not a whole number of etypes of %d",
+			tile.Size(), v.Unit)
 	}
 	lb, ub := tile.TrueBounds()
 	if lb < -v.Disp || ub > MaxOffset/2 || tile.Size() > 0 && tile.Extent() < 0 {
@@ -55,11 +56,13 @@ func New(v Spec) (*View, error) {
 		made.start += lb
 		return made, nil
 	}
-	made.tile, made.ordered = tile, ub-lb <= tile.Extent()
+	made.tile = tile
+	made.ordered = ub-lb <= tile.Extent()
 	end := lb
 	for s := range tile.Strips(0) {
 		made.ordered = made.ordered && s.Offset >= end && (s.Count == 1 || s.Stride >= s.Length)
-		made.runs, end = made.runs+s.Count, s.End()
+		made.runs += s.Count
+		end = s.End()
 	}
 	return made, nil
 }

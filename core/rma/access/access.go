@@ -108,9 +108,11 @@ func (a *Access) Locate(unit int) (at Place, err error) {
 	switch {
 	case err != nil:
 	case at.Size > room:
-		err = fault.Truncate.Errorf("%d bytes at the origin, room for %d at the target", at.Size, room)
+		err = fault.Truncate.Errorf("%d bytes at the origin, room for %d at the target",
+			at.Size, room)
 	case a.Kind.Fetches() && at.Size > a.Dst.Size:
-		err = fault.Truncate.Errorf("%d bytes at the target, room for %d at the origin", at.Size, a.Dst.Size)
+		err = fault.Truncate.Errorf("%d bytes at the target, room for %d at the origin",
+			at.Size, a.Dst.Size)
 	case a.Kind >= Accumulate:
 		err = a.CheckUpdate(at.Size)
 	}
@@ -149,7 +151,8 @@ func (a *Access) CheckUpdate(size int) error {
 	case a.Kind == Accumulate && a.Op.Code == op.NoOp:
 		return fault.Arg.Errorf("NoOp is for the calls that fetch")
 	case a.PackedUnit() <= 0 || size%a.PackedUnit() != 0:
-		return fault.Type.Errorf("%d bytes are not a whole number of elements of %d", size, a.PackedUnit())
+		return fault.Type.Errorf("%d bytes are not a whole number of elements of %d",
+			size, a.PackedUnit())
 	}
 	return nil
 }

@@ -21,7 +21,8 @@ func (a *Access) Copy(memory datatype.Buffer) {
 	}
 	size, step := memory.Size, tune.RMACachedCopyBytes
 	overlaps := mem.Address(dst.Base)-mem.Address(src.Base) < uintptr(size)
-	if size <= step || size >= tune.RMAUncachedCopyBytes || dst.Layout != nil || src.Layout != nil || overlaps {
+	hasGaps := dst.Layout != nil || src.Layout != nil
+	if size <= step || size >= tune.RMAUncachedCopyBytes || hasGaps || overlaps {
 		datatype.Copy(dst, src)
 		return
 	}

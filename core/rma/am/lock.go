@@ -17,13 +17,15 @@ type lockQueue struct {
 	hasWatchdog bool
 }
 
-// wouldWait reports whether a new request for a shared lock could not be granted at once.
-func (q *lockQueue) wouldWait() bool { return len(q.waiters) > 0 || q.exclusive && len(q.holders) > 0 }
+// admits reports whether the present holders leave room for another.
+func (q *lockQueue) admits(exclusive bool) bool {
+	return len(q.holders) == 0 || !q.exclusive && !exclusive
+}
 
 // grantLock is the step that gives the lock to as many waiters as can have it.
 func (t *Target) grantLock() {
 	q := &t.lock
-	if len(q.waiters) > 0 && (len(q.holders) == 0 || !q.exclusive && q.waiters[0].opcode != opLockExclusive) {
+	if len(q.waiters) > 0 && q.admits(q.waiters[0].opcode == opLockExclusive) {
 		t.envelope = q.waiters[0]
 		q.waiters = slices.Delete(q.waiters, 0, 1)
 		q.holders[t.origin] = true

@@ -71,7 +71,8 @@ func (m *Memory) covers(first *attachment, at access.Place) bool {
 			if a == nil || mem.Address(a.base)-mem.Address(first.base) != uintptr(a.start-first.start) {
 				return false
 			}
-			offset, length = a.end, length-(a.end-offset)
+			length -= a.end - offset
+			offset = a.end
 		}
 	}
 	return true
@@ -103,10 +104,12 @@ func (m *Memory) Attach(base mem.Pointer, size, offset int) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	i, taken := m.search(offset)
-	if taken || m.holding(offset) != nil || i < len(m.attached) && m.attached[i].start < offset+size {
-		return fault.Range.Errorf("bytes %d to %d overlap memory that is attached already", offset, offset+size-1)
+	end := offset + size
+	if taken || m.holding(offset) != nil || i < len(m.attached) && m.attached[i].start < end {
+		return fault.Range.Errorf("bytes %d to %d overlap memory that is attached already",
+			offset, end-1)
 	}
-	m.attached = slices.Insert(m.attached, i, attachment{offset, offset + size, base})
+	m.attached = slices.Insert(m.attached, i, attachment{offset, end, base})
 	return nil
 }
 

@@ -64,7 +64,9 @@ var transfers = sync.Pool{New: func() any { return new(transfer) }}
 
 // NewOrigin returns the origin for one rank of c. It applies accesses to this process's own rank
 // directly to own.
-func NewOrigin(c *ch4.Comm, rank int, own *Memory, interrupted func(context.Context, error) error) *Origin {
+func NewOrigin(
+	c *ch4.Comm, rank int, own *Memory, interrupted func(context.Context, error) error,
+) *Origin {
 	return &Origin{comm: c, rank: rank, own: own, interrupted: interrupted}
 }
 
@@ -97,9 +99,11 @@ func encode(a *access.Access, at access.Place) (t *transfer, err error) {
 	}
 	end := len(t.request)
 	if n := end - longHeader; n > maxDescription {
-		return nil, fault.Type.Errorf("the target's datatype takes %d bytes to describe; the limit is %d", n, maxDescription)
+		return nil, fault.Type.Errorf("the target's datatype takes %d bytes to describe; the limit is %d",
+			n, maxDescription)
 	}
-	t.layoutBytes, t.elementBytes = uint32(layoutEnd-longHeader), uint32(end-layoutEnd)
+	t.layoutBytes = uint32(layoutEnd - longHeader)
+	t.elementBytes = uint32(end - layoutEnd)
 	if t.operandBytes() > 0 && t.fitsOperands() {
 		t.request = slices.Grow(t.request, t.operandBytes())[:end+t.size]
 		a.Src.Pack(t.request[end:], 0)
@@ -115,7 +119,9 @@ func (t *transfer) usesBuffers() bool { return t.opcode.Fetches() || !t.fitsOper
 
 // Issue starts an access at a place that has been checked. With access.OnRequest it returns a
 // request, unless the access is complete at the origin already.
-func (o *Origin) Issue(ctx context.Context, a access.Access, at access.Place) (request ch4.Request, _ error) {
+func (o *Origin) Issue(
+	ctx context.Context, a access.Access, at access.Place,
+) (request ch4.Request, _ error) {
 	if o.rank == o.comm.Rank() {
 		memory, found := o.own.find(at)
 		if !found {
@@ -183,7 +189,9 @@ func (o *Origin) start(t *transfer, src, dst datatype.Buffer) {
 	}
 }
 
-func (t *transfer) add(r ch4.Request, want int) { t.messages = append(t.messages, message{r, want}) }
+func (t *transfer) add(r ch4.Request, want int) {
+	t.messages = append(t.messages, message{r, want})
+}
 
 // expect posts the receive of a reply.
 func (o *Origin) expect(t *transfer, b datatype.Buffer) {
@@ -224,7 +232,8 @@ func (o *Origin) finish(ctx context.Context, t *transfer) (err error) {
 }
 
 func refusedBy(rank int) error {
-	return fault.Range.Errorf("rank %d has no such memory attached, or does not know the operation", rank)
+	return fault.Range.Errorf("rank %d has no such memory attached, or does not know the operation",
+		rank)
 }
 
 // breakWith records a failure for later calls. They must not report this call's context, so they get
@@ -299,7 +308,8 @@ func (o *Origin) Wait(ctx context.Context) (err error) {
 	}
 	defer o.draining.Unlock()
 	o.drain(ctx)
-	err, o.failure = cmp.Or(err, o.failure), nil
+	err = cmp.Or(err, o.failure)
+	o.failure = nil
 	if broken := o.broken.Load(); broken != nil && (err == nil || errors.Is(err, fault.Range)) {
 		return *broken
 	}

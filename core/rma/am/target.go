@@ -91,7 +91,8 @@ func (t *Target) Detach(offset int) error {
 		t.mu.Lock()
 		lb, ub := t.place.Bounds()
 		overlaps := t.place.Offset+lb < end && t.place.Offset+ub > offset
-		pending, busy := t.pending, overlaps && t.next != nil && !t.rejected
+		pending := t.pending
+		busy := overlaps && t.next != nil && !t.rejected
 		t.mu.Unlock()
 		if !busy {
 			break
@@ -139,11 +140,13 @@ func (t *Target) listen() {
 }
 
 func (t *Target) receive(b datatype.Buffer, next func(*Target)) {
-	t.pending, t.next = t.comm.Irecv(b, t.origin, tagPayload), next
+	t.pending = t.comm.Irecv(b, t.origin, tagPayload)
+	t.next = next
 }
 
 func (t *Target) respond(b datatype.Buffer, next func(*Target)) {
-	t.pending, t.next = t.comm.Isend(b, t.origin, t.replyTag()), next
+	t.pending = t.comm.Isend(b, t.origin, t.replyTag())
+	t.next = next
 }
 
 // The replies that carry no data.
@@ -167,7 +170,7 @@ func (t *Target) dispatch() {
 	switch {
 	case !ok:
 		t.fail(errGarbled)
-	case t.opcode == opTryLockShared && t.lock.wouldWait():
+	case t.opcode == opTryLockShared && (len(t.lock.waiters) > 0 || !t.lock.admits(false)):
 		t.respond(refusal, (*Target).listen)
 	case t.asksForLock():
 		t.lock.waiters = append(t.lock.waiters, t.envelope)
@@ -180,7 +183,8 @@ func (t *Target) dispatch() {
 	case !t.isValid() || t.bodyBytes() != len(body):
 		t.fail(errGarbled)
 	case t.fitsDescription():
-		t.description, t.operands = body[:t.descriptionBytes()], body[t.descriptionBytes():]
+		t.description = body[:t.descriptionBytes()]
+		t.operands = body[t.descriptionBytes():]
 		t.resolve()
 	default:
 		t.description = make([]byte, t.descriptionBytes())
@@ -202,7 +206,8 @@ func (t *Target) resolve() {
 // decode turns the header and the description into an access and its place.
 func (r *request) decode() bool {
 	a := &r.access
-	a.Kind, r.place = r.opcode, access.Place{Offset: r.offset, Size: r.size}
+	a.Kind = r.opcode
+	r.place = access.Place{Offset: r.offset, Size: r.size}
 	var err error
 	if r.layoutBytes > 0 {
 		r.place.Layout, _, err = datatype.Decode(r.description[:r.layoutBytes])
@@ -216,7 +221,8 @@ func (r *request) decode() bool {
 	a.Op = kernelOf(r.code, r.kernel)
 	if a.Op != nil && r.elementBytes > 0 {
 		a.Element, _, err = datatype.Decode(r.description[r.layoutBytes:])
-		if err != nil || !(access.Place{Layout: a.Element}).Within(0, a.Op.Size) || a.Element.Size() > a.Op.Size {
+		element := access.Place{Layout: a.Element}
+		if err != nil || !element.Within(0, a.Op.Size) || a.Element.Size() > a.Op.Size {
 			return false
 		}
 	}

@@ -97,8 +97,10 @@ func (h *header) parse(message []byte) (body []byte, ok bool) {
 	return message[n:], n == length
 }
 
-func (h *header) replyTag() ch4.Tag     { return ch4.Service.Tag(uint64(h.reply)) }
-func (h *header) asksForLock() bool     { return h.opcode >= opLockShared && h.opcode <= opTryLockShared }
+func (h *header) replyTag() ch4.Tag { return ch4.Service.Tag(uint64(h.reply)) }
+func (h *header) asksForLock() bool {
+	return h.opcode >= opLockShared && h.opcode <= opTryLockShared
+}
 func (h *header) descriptionBytes() int { return int(h.layoutBytes) + int(h.elementBytes) }
 
 // operandBytes returns how much data the origin sends.
@@ -132,20 +134,24 @@ func (h *header) bodyBytes() (size int) {
 // pieceOf returns the piece of a buffer that starts at a packed offset. A buffer with gaps always
 // goes in one piece.
 func (h *header) pieceOf(b datatype.Buffer, from int) datatype.Buffer {
-	return datatype.Buffer{Base: mem.Add(b.Base, from), Size: min(h.piece, h.size-from), Layout: b.Layout}
+	b.Base = mem.Add(b.Base, from)
+	b.Size = min(h.piece, h.size-from)
+	b.Signature = datatype.Any
+	return b
 }
 
 // isValid reports whether an origin could have made this header for an access.
 func (h *header) isValid() bool {
+	whole := h.piece == h.size
 	switch {
 	case h.piece <= 0 || h.piece > h.size || h.descriptionBytes() > maxDescription:
 		return false
 	case h.opcode == access.Accumulate || h.opcode == access.GetAccumulate:
-		return h.piece == h.size || h.layoutBytes == 0 && (h.code == op.NoOp || !h.fitsOperands())
+		return whole || h.layoutBytes == 0 && (h.code == op.NoOp || !h.fitsOperands())
 	case h.opcode == access.CompareAndSwap:
-		return h.piece == h.size && h.code == 0 && h.size <= access.MaxSwap && h.fitsOperands()
+		return whole && h.code == 0 && h.size <= access.MaxSwap && h.fitsOperands()
 	}
-	return h.piece == h.size && h.code == 0 && h.opcode <= access.Get
+	return whole && h.code == 0 && h.opcode <= access.Get
 }
 
 // A kernel is named by a number: first the scalar kinds, then the pairs of kinds, and then the

@@ -111,7 +111,8 @@ func (t *Target) updateRun(a *access.Access, offset, size, from int) {
 			t.updateWord(a, offset, unit, from)
 			n = unit
 		}
-		offset, from = offset+n, from+n
+		offset += n
+		from += n
 	}
 }
 
@@ -158,7 +159,8 @@ func FetchAndOp(word mem.Pointer, o *op.Op, operand, result mem.Pointer) {
 		poke(result, o.Size, Add(word, o.Size, peek(operand, o.Size)))
 		return
 	}
-	v := struct{ old, operand, next uint64 }{load(word, o.Size), peek(operand, o.Size), peek(operand, o.Size)}
+	value := peek(operand, o.Size)
+	v := struct{ old, operand, next uint64 }{load(word, o.Size), value, value}
 	p := mem.NoEscape(&v.old) // no kernel keeps its arguments
 	for o.Code != op.NoOp {
 		if o.Code != op.Replace {

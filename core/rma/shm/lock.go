@@ -36,10 +36,12 @@ func (t *Target) lockUpdates(ctx context.Context) error {
 		if t.tryLockUpdates(seen) {
 			return nil
 		}
-		if holder := int(seen&holderMask) - 1; holder >= 0 {
-			if err := t.region.Await(ctx, &t.control.updates, (seen|holderMask)+1, holder); err != nil {
-				return err
-			}
+		holder, released := int(seen&holderMask)-1, (seen|holderMask)+1
+		if holder < 0 {
+			continue
+		}
+		if err := t.region.Await(ctx, &t.control.updates, released, holder); err != nil {
+			return err
 		}
 	}
 }
@@ -76,8 +78,12 @@ const (
 
 func (s lockState) step() lockState { return s & (1<<stepBits - 1) }
 func (s lockState) ticket() uint64  { return uint64(s >> stepBits) }
-func (s lockState) waits() bool     { return s.step() == waitsShared || s.step() == waitsExclusive }
-func (s lockState) exclusive() bool { return s.step() == waitsExclusive || s.step() == holdsExclusive }
+func (s lockState) waits() bool {
+	return s.step() == waitsShared || s.step() == waitsExclusive
+}
+func (s lockState) exclusive() bool {
+	return s.step() == waitsExclusive || s.step() == holdsExclusive
+}
 
 // released returns the state of a rank that has finished with this ticket.
 func (s lockState) released() uint64 { return (s.ticket() + 1) << stepBits }
@@ -112,7 +118,9 @@ var errPassedOver = fault.Transport.Errorf("a rank that cannot reach this one ha
 
 // awaitTurn waits for each conflicting rank ahead of this one, until there is none or the counter
 // has reached this rank's ticket.
-func (t *Target) awaitTurn(ctx context.Context, counter *atomic.Uint64, waiting, holding lockState) error {
+func (t *Target) awaitTurn(
+	ctx context.Context, counter *atomic.Uint64, waiting, holding lockState,
+) error {
 	mine := t.stateOf(t.me)
 	t.region.Publish(mine, uint64(waiting))
 	for counter.Load() < waiting.ticket() {
@@ -148,10 +156,12 @@ func (t *Target) awaitTurn(ctx context.Context, counter *atomic.Uint64, waiting,
 func (t *Target) predecessor(waiter lockState) (last int, at lockState) {
 	last = -1
 	for rank := range t.lockStates {
-		switch s := lockState(t.stateOf(rank).Load()); {
+		s := lockState(t.stateOf(rank).Load())
+		conflicts := s.exclusive() || waiter.exclusive()
+		switch {
 		case s.step() == idle || s.ticket() >= waiter.ticket():
 		case s.step() == drawing && last < 0,
-			s.step() != drawing && (s.exclusive() || waiter.exclusive()) && (s > at || at.step() == drawing):
+			s.step() != drawing && conflicts && (s > at || at.step() == drawing):
 			last, at = rank, s
 		}
 	}

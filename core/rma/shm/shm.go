@@ -45,13 +45,17 @@ func roundUp(n, unit int) int { return (n + unit - 1) / unit * unit }
 
 // New maps parts of the given sizes, one for each rank of c, and is collective. With spread, each
 // part starts on a page of its own. fail revokes the window when a wait for a lock has failed.
-func New(k *coll.Call, c *ch4.Comm, sizes []int, spread bool, fail func(string, error) error) ([]Target, error) {
+func New(
+	k *coll.Call, c *ch4.Comm, sizes []int, spread bool, fail func(string, error) error,
+) ([]Target, error) {
 	ranks := len(sizes)
 	members, bitmaps, parts := make([]int, ranks), make([]int, ranks), make([]int, ranks)
-	states, row := ranks*mem.SizeOf[control](), roundUp(ranks*wordBytes, 2*line) // no two origins share a line
+	states := ranks * mem.SizeOf[control]()
+	row := roundUp(ranks*wordBytes, 2*line) // no two origins share a line
 	end := states + ranks*row
 	for rank, size := range sizes {
-		members[rank], bitmaps[rank] = rank, end
+		members[rank] = rank
+		bitmaps[rank] = end
 		end += bitmapWords(size) * wordBytes
 	}
 	for rank, size := range sizes {
@@ -67,11 +71,14 @@ func New(k *coll.Call, c *ch4.Comm, sizes []int, spread bool, fail func(string, 
 		return nil, err
 	}
 	w := &window{region: shared, me: c.Rank(), fail: fail}
+	w.lockStates = make([][]atomic.Uint64, ranks)
 	targets := make([]Target, ranks)
 	for rank, size := range sizes {
-		w.lockStates = append(w.lockStates, mem.View[atomic.Uint64](shared.Memory, states+rank*row, ranks))
+		w.lockStates[rank] = mem.View[atomic.Uint64](shared.Memory, states+rank*row, ranks)
 		targets[rank] = Target{
-			Base: mem.Base(shared.Memory[parts[rank]:]), rank: rank, window: w,
+			Base:        mem.Base(shared.Memory[parts[rank]:]),
+			rank:        rank,
+			window:      w,
 			control:     &mem.View[control](shared.Memory, 0, ranks)[rank],
 			atomicLines: mem.View[atomic.Uint64](shared.Memory, bitmaps[rank], bitmapWords(size)),
 		}
