@@ -19,7 +19,6 @@
 #include <unistd.h>
 
 #include "entry.h"
-#include "output.h"
 #include "process.h"
 #include "published.h"
 

@@ -29,7 +29,6 @@ import (
 
 func init() {
 	abi.C = host{}
-	front.Publish()
 	go func() {
 		request := C.methane_await_abort()
 		front.Abort(int(request.code), C.GoString(request.message))

@@ -17,59 +17,33 @@ word methane_alloc(size_t size, size_t alignment) {
     return posix_memalign(&memory, alignment, size ? size : 1) ? 0 : (word)memory;
 }
 
-/* A callback may call MPI, so for its duration the thread is back in the program.
- * Every call of a function of the program's goes through this. */
-#define CALL_BACK(call) \
-    ({ \
-        bool was_inside = methane_place == IN_LIBRARY; \
-        if (was_inside) \
-            methane_place = IN_PROGRAM; \
-        int code = call; \
-        if (was_inside) \
-            methane_place = IN_LIBRARY; \
-        code; \
-    })
-
-struct copied methane_copy_attr(word function, word object, int key, word state, word value) {
-    struct copied r = {0};
-    r.code = CALL_BACK(((int (*)(word, int, word, word, word *, int *))function)(object, key, state, value, &r.value, &r.keep));
-    return r;
-}
-
-int methane_delete_attr(word function, word object, int key, word state, word value) {
-    return CALL_BACK(((int (*)(word, int, word, word))function)(object, key, value, state));
-}
-
-int methane_query_request(word function, word state, void *status) {
-    return CALL_BACK(((int (*)(word, void *))function)(state, status));
-}
-
-int methane_free_request(word function, word state) {
-    return CALL_BACK(((int (*)(word))function)(state));
-}
-
-int methane_cancel_request(word function, word state, bool completed) {
-    return CALL_BACK(((int (*)(word, int))function)(state, completed));
-}
-
-int methane_file_extent(word function, word datatype, int64_t *extent, word state) {
-    return CALL_BACK(((int (*)(word, int64_t *, word))function)(datatype, extent, state));
-}
-
-/* A function that takes an int reads the low half of the same register. */
-int methane_convert(word function, word memory, word datatype, int64_t items, void *stored, word state) {
-    return CALL_BACK(((int (*)(word, word, int64_t, void *, int64_t, word))function)(memory, datatype, items, stored, 0, state));
+/* Every call of a function of the program's goes through this. Each of its parameters has
+ * a register, of which an int is the low half, and it ignores the registers that it has no use for.
+ * It may call MPI, so for its duration the thread is back in the program. */
+int methane_call_back(word function, const word *args) {
+    typedef int callback(word, word, word, word, word, word);
+    bool was_inside = methane_place == IN_LIBRARY;
+    if (was_inside)
+        methane_place = IN_PROGRAM;
+    int code = ((callback *)function)(args[0], args[1], args[2], args[3], args[4], args[5]);
+    if (was_inside)
+        methane_place = IN_LIBRARY;
+    return code;
 }
 
 /* The count fits an int and both processors are little-endian, so it serves either kind of function. */
 void methane_reduce(word function, word in, word inout, int64_t count, word datatype) {
-    CALL_BACK((((void (*)(word, word, int64_t *, word *))function)(in, inout, &count, &datatype), 0));
+    methane_call_back(function, (word[6]){in, inout, (word)&count, (word)&datatype});
 }
 
 /* Packed data need not be aligned. */
 typedef long double real __attribute__((aligned(1)));
 typedef long double complex plane __attribute__((aligned(1)));
 typedef struct { long double value; int index; } pair;
+
+static bool wins_tie(pair a, pair b) {
+    return a.value != a.value || (a.value == b.value && a.index < b.index);
+}
 
 #define EACH(type, result) \
     for (size_t i = 0; i < count; i++) { \
@@ -87,7 +61,7 @@ void methane_reduce_long_double(int kernel, word in, word inout, size_t count) {
     case 3: EACH(real, a > b || a != a ? a : b);
     case 4: EACH(plane, a + b);
     case 5: EACH(plane, a * b);
-    case 6: EACH(pair, a.value < b.value || a.value != a.value || (a.value == b.value && a.index < b.index) ? a : b);
-    case 7: EACH(pair, a.value > b.value || a.value != a.value || (a.value == b.value && a.index < b.index) ? a : b);
+    case 6: EACH(pair, a.value < b.value || wins_tie(a, b) ? a : b);
+    case 7: EACH(pair, a.value > b.value || wins_tie(a, b) ? a : b);
     }
 }

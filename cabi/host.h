@@ -22,13 +22,9 @@ word methane_environ(void);
 void methane_flush(void);
 void methane_call_at_exit(void);
 
-struct copied { word value; int keep, code; };
-struct copied methane_copy_attr(word function, word object, int key, word state, word value);
-int methane_delete_attr(word function, word object, int key, word state, word value);
-int methane_query_request(word function, word state, void *status);
-int methane_free_request(word function, word state);
-int methane_cancel_request(word function, word state, bool completed);
-int methane_file_extent(word function, word datatype, int64_t *extent, word state);
-int methane_convert(word function, word memory, word datatype, int64_t items, void *stored, word state);
+/* Writes out the program's buffered output, if the signal would end the process. */
+void methane_flush_before(int signal);
+
+int methane_call_back(word function, const word *args);
 void methane_reduce(word function, word in, word inout, int64_t count, word datatype);
 void methane_reduce_long_double(int kernel, word in, word inout, size_t count);

@@ -14,7 +14,6 @@
 #include <stdio_ext.h>
 
 #include "host.h"
-#include "output.h"
 
 /* std::cout, std::clog and std::ostream::flush, which are null unless the program has them.
  * After sync_with_stdio(false) these streams have buffers of their own. */

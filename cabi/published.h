@@ -6,8 +6,13 @@
 
 struct text { const char *start; int64_t length; };
 
-struct build { int64_t version, subversion, abi_major, abi_minor; struct text library; };
-struct process { int64_t initialized, finalized, thread_level; word main_thread; int64_t rank, launcher; struct text host, abort_request; };
+struct process {
+    int64_t version, subversion, abi_major, abi_minor;
+    int64_t initialized, finalized, thread_level;
+    word main_thread;
+    int64_t rank, launcher;
+    struct text library, host, abort_request;
+};
 struct comm { word key; int64_t rank, size, inter, remote_size; struct text name; };
 struct group { word key; int64_t rank, size; };
 struct datatype { word key; int64_t size, lower_bound, extent; };
@@ -18,7 +23,6 @@ typedef const void *_Atomic slot;
 typedef slot *_Atomic table[CHUNK];
 
 struct published {
-    const struct build *_Atomic build;
     const struct process *_Atomic process;
     table comms, groups, datatypes, errors;
 };

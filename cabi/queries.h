@@ -46,24 +46,28 @@ static inline bool put_text(word to, word length, struct text text) {
         return false; \
     }
 
-#define OF_BUILD(name, params, answer) ANSWER(name, params, build, methane_published->build, answer)
 #define OF_PROCESS(name, params, answer) ANSWER(name, params, process, methane_published->process, answer)
 #define OF(type, name, params, answer) ANSWER(name, params, type, find(methane_published->type##s, key), answer)
 
-OF_BUILD(Get_version, (word major, word minor), put_int(major, r.version) && put_int(minor, r.subversion))
-OF_BUILD(Abi_get_version, (word major, word minor), put_int(major, r.abi_major) && put_int(minor, r.abi_minor))
-OF_BUILD(Get_library_version, (word text, word length), put_text(text, length, r.library))
+OF_PROCESS(Get_version, (word major, word minor),
+    put_int(major, r.version) && put_int(minor, r.subversion))
+OF_PROCESS(Abi_get_version, (word major, word minor),
+    put_int(major, r.abi_major) && put_int(minor, r.abi_minor))
+OF_PROCESS(Get_library_version, (word text, word length), put_text(text, length, r.library))
 
 OF_PROCESS(Initialized, (word flag), put_int(flag, r.initialized))
 OF_PROCESS(Finalized, (word flag), put_int(flag, r.finalized))
 OF_PROCESS(Query_thread, (word level), put_int(level, r.thread_level))
-OF_PROCESS(Is_thread_main, (word flag), r.main_thread && put_int(flag, r.main_thread == (word)pthread_self()))
-OF_PROCESS(Get_processor_name, (word text, word length), r.host.length && put_text(text, length, r.host))
+OF_PROCESS(Is_thread_main, (word flag),
+    r.main_thread && put_int(flag, r.main_thread == (word)pthread_self()))
+OF_PROCESS(Get_processor_name, (word text, word length),
+    r.host.length && put_text(text, length, r.host))
 
 OF(comm, Comm_rank, (word key, word rank), put_int(rank, r.rank))
 OF(comm, Comm_size, (word key, word size), put_int(size, r.size))
 OF(comm, Comm_test_inter, (word key, word flag), put_int(flag, r.inter))
-OF(comm, Comm_remote_size, (word key, word size), r.inter && put_int(size, r.remote_size))
+OF(comm, Comm_remote_size, (word key, word size),
+    r.inter && put_int(size, r.remote_size))
 OF(comm, Comm_get_name, (word key, word text, word length), put_text(text, length, r.name))
 
 OF(group, Group_rank, (word key, word rank), put_int(rank, r.rank))
@@ -71,7 +75,8 @@ OF(group, Group_size, (word key, word size), put_int(size, r.size))
 
 OF(datatype, Type_size, (word key, word size), put_int(size, r.size))
 OF(datatype, Type_size_c, (word key, word size), put_wide(size, r.size))
-OF(datatype, Type_get_extent, (word key, word lb, word extent), put_wide(lb, r.lower_bound) && put_wide(extent, r.extent))
+OF(datatype, Type_get_extent, (word key, word lb, word extent),
+    put_wide(lb, r.lower_bound) && put_wide(extent, r.extent))
 #define answer_Type_size_x answer_Type_size_c
 #define answer_Type_get_extent_c answer_Type_get_extent
 #define answer_Type_get_extent_x answer_Type_get_extent

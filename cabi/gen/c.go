@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	_ "embed"
 	"fmt"
 	"io"
@@ -15,19 +16,20 @@ var headerTemplate string
 
 // A symbol is one C function.
 type symbol struct {
-	Name   string
-	Params []string
-	entry  int
-	large  bool
+	Name    string
+	Params  []string
+	Removed bool // from the standard, and so from mpi.h
+	entry   int
+	large   bool
 }
 
 var choice = regexp.MustCompile(`\{(\w+)\|(\w+)\}`)
 
-func symbols(functions []function) (all []symbol) {
-	for entry, f := range functions {
-		all = append(all, symbol{f.name, f.declare("$1"), entry, strings.HasSuffix(f.name, "_c")})
-		if f.twin {
-			all = append(all, symbol{f.name + "_c", f.declare("$2"), entry, true})
+func symbols() (all []symbol) {
+	for entry, f := range readFunctions() {
+		all = append(all, symbol{f.name, f.declare("$1"), f.is("~"), entry, strings.HasSuffix(f.name, "_c")})
+		if f.is("+") {
+			all = append(all, symbol{f.name + "_c", f.declare("$2"), false, entry, true})
 		}
 	}
 	return all
@@ -40,7 +42,7 @@ func (f function) declare(side string) (params []string) {
 			switch {
 			case p.mark == "[":
 				c = "const " + c + "[]"
-			case p.mark == "]":
+			case p.mark == "]", p.mark == ">" && p.length != "":
 				c += "[]"
 			case p.mark != "" && p.mark != "~" && !strings.Contains(c, "*"):
 				c = strings.Replace(c, "%", "*%", 1)
@@ -51,21 +53,18 @@ func (f function) declare(side string) (params []string) {
 	return params
 }
 
-func list(params []string) string {
-	if len(params) == 0 {
-		return "void"
-	}
-	return strings.Join(params, ", ")
-}
+func list(params []string) string { return cmp.Or(strings.Join(params, ", "), "void") }
 
-func writeHeader(w io.Writer, t tables) error {
+func writeHeader(w io.Writer) error {
 	header := template.New("mpi.h").Funcs(template.FuncMap{
-		"list": list, "hasPrefix": strings.HasPrefix, "trimPrefix": strings.TrimPrefix, "words": strings.Fields,
+		"families":   readConstants,
+		"symbols":    symbols,
+		"list":       list,
+		"hasPrefix":  strings.HasPrefix,
+		"trimPrefix": strings.TrimPrefix,
+		"words":      strings.Fields,
 	})
-	return template.Must(header.Parse(headerTemplate)).Execute(w, struct {
-		Families []family
-		Symbols  []symbol
-	}{t.families, symbols(t.functions)})
+	return must(header.Parse(headerTemplate)).Execute(w, nil)
 }
 
 var narrowParam = regexp.MustCompile(`^(int|MPI_T_cb_safety) \w+$`)
@@ -77,12 +76,12 @@ var queries = strings.Fields(`
 	Comm_rank Comm_size Comm_test_inter Comm_remote_size Comm_get_name Group_rank Group_size
 	Type_size Type_size_c Type_size_x Type_get_extent Type_get_extent_c Type_get_extent_x`)
 
-// writeEntries defines the symbols. A parameter is either an int or fills a word, and
+// entries defines the symbols. A parameter is either an int or fills a word, and
 // the calling conventions ask no more than that.
-func writeEntries(w io.Writer, t tables) error {
-	var b strings.Builder
-	b.WriteString(generated + "\n//go:build cgo\n\n#include \"entry.h\"\n#include \"queries.h\"\n\n")
-	for _, s := range symbols(t.functions) {
+func entries() string {
+	var b source
+	b.line("%s//go:build cgo\n\n#include \"entry.h\"\n#include \"queries.h\"\n", generated)
+	for _, s := range symbols() {
 		var params []string
 		words := []string{fmt.Sprint(s.entry), fmt.Sprint(s.large)}
 		for i, p := range s.Params {
@@ -90,22 +89,19 @@ func writeEntries(w io.Writer, t tables) error {
 			if narrowParam.MatchString(p) {
 				ctype = "int "
 			}
-			params, words = append(params, ctype+name), append(words, name)
+			params = append(params, ctype+name)
+			words = append(words, name)
 		}
 		macro := "ENTRY"
 		if slices.Contains(queries, s.Name) {
 			macro = "QUERY"
 		}
-		fmt.Fprintf(&b, "%s(%s, (%s), %s)\n", macro, s.Name, list(params), strings.Join(words, ", "))
+		b.line("%s(%s, (%s), %s)", macro, s.Name, list(params), strings.Join(words, ", "))
 	}
-	b.WriteString("\nconst char *const methane_names[] = {")
-	for entry, f := range t.functions {
-		if entry%6 == 0 {
-			b.WriteString("\n   ")
-		}
-		fmt.Fprintf(&b, " %q,", f.name)
+	b.line("\nconst char *const methane_names[] = {")
+	for _, f := range readFunctions() {
+		b.line("    %q,", f.name)
 	}
-	b.WriteString("\n};\n")
-	_, err := io.WriteString(w, b.String())
-	return err
+	b.line("};")
+	return b.String()
 }

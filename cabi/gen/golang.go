@@ -3,190 +3,236 @@ package main
 import (
 	"fmt"
 	"go/format"
-	"io"
-	"slices"
 	"strings"
 )
 
-func writeGo(w io.Writer, source string) error {
-	formatted, err := format.Source([]byte(generated + "\n" + source))
-	if err == nil {
-		_, err = w.Write(formatted)
-	}
-	return err
+// A source is text that is being generated.
+type source struct{ strings.Builder }
+
+func (s *source) line(format string, args ...any) { fmt.Fprintf(s, format+"\n", args...) }
+
+func (s *source) formatted() string {
+	return string(must(format.Source([]byte(generated + s.String()))))
 }
 
-// writeConstants declares the constants for Go. Datatypes and operations get a prefix,
+// constants declares the constants for Go. Datatypes and operations get a prefix,
 // since they have names like INT and MAX.
-func writeConstants(w io.Writer, t tables) error {
-	var b, names strings.Builder
-	b.WriteString("package abi\n")
-	for _, f := range t.families {
+func constants() string {
+	var s, typeNames source
+	named := map[int64]bool{} // a datatype's later names are aliases
+	s.line("package abi")
+	for _, f := range readConstants() {
 		prefix := map[string]string{"MPI_Datatype": "Type", "MPI_Op": "Op"}[f.Type]
 		goType := ""
 		if f.Type == "class" {
 			goType = "Class"
-		} else if strings.HasSuffix(f.Constants[0].Name, "_NULL") && f.Constants[0].Value > 0 {
+		} else if first := f.Constants[0]; strings.HasSuffix(first.Name, "_NULL") && first.Value > 0 {
 			goType = "Handle"
 		}
-		b.WriteString("\nconst (\n")
+		s.line("\nconst (")
 		for _, c := range f.Constants {
 			name := camel(c.Name)
 			if !strings.HasSuffix(name, "Null") {
 				name = prefix + name
 			}
-			fmt.Fprintf(&b, "%s %s = %d\n", name, goType, c.Value)
-			if prefix == "Type" {
-				fmt.Fprintf(&names, "{%s, %q},\n", name, "MPI_"+c.Name)
+			s.line("%s %s = %d", name, goType, c.Value)
+			if prefix == "Type" && !named[c.Value] {
+				named[c.Value] = true
+				typeNames.line(`%s: "MPI_%s",`, name, c.Name)
 			}
 		}
-		b.WriteString(")\n")
+		s.line(")")
 	}
-	fmt.Fprintf(&b, "\nvar typeNames = [...]typeName{\n%s}\n", &names)
-	return writeGo(w, b.String())
+	s.line("\n// TypeNames holds the names of the predefined datatypes.")
+	s.line("var TypeNames = map[Handle]string{\n%s}", &typeNames)
+	return s.formatted()
 }
 
-// writeStubs writes, for each function, the Go that checks and converts its parameters.
-func writeStubs(w io.Writer, t tables) error {
-	var b, names, waitKinds strings.Builder
-	const module = "github.com/methane/methane"
-	fmt.Fprintf(&b, "package front\n\nimport (\n%q\n%q\n)\n\n", module+"/core/coll", module+"/cabi/internal/abi")
-	b.WriteString("var stubs = [...]func(*Frame) int32{\n")
-	for entry, f := range t.functions {
-		fmt.Fprintf(&b, "%d: func(f *Frame) int32 { // MPI_%s\nc := call{Frame: f}\n%s\nreturn c.end()\n},\n", entry, f.name, f.stub())
-		fmt.Fprintf(&names, "%q,", f.name)
-		fmt.Fprintf(&waitKinds, "%s,", f.waitKind)
-		if entry%6 == 5 {
-			names.WriteString("\n")
-			waitKinds.WriteString("\n")
-		}
+// stubs holds, for each function, the Go that checks and converts its parameters.
+func stubs() string {
+	var s, entries source
+	s.line("package front\n\nimport (")
+	for path := range strings.FieldsSeq("cabi/internal/abi core/coll core/construct core/rma/access") {
+		s.line(`"github.com/methane/methane/%s"`, path)
 	}
-	fmt.Fprintf(&b, "}\n\nvar entryNames = [...]string{\n%s\n}\n", &names)
-	fmt.Fprintf(&b, "\nvar waitKinds = [...]waitKind{\n%s\n}\n", &waitKinds)
-	return writeGo(w, b.String())
-}
-
-// A stub collects the pieces of one function's Go.
-type stub struct {
-	inputs   []input
-	args     []string
-	results  []string
-	checks   []string
-	stores   []string
-	comm     string
-	commWord int // of the first communicator
-}
-
-type input struct {
-	name, value string
-	first       bool
-}
-
-func (f function) stub() string {
-	if f.goCall != "" {
-		return "c.err = " + f.goCall
+	s.line(")\n\nvar stubs = [...]func(*Frame) int32{")
+	for entry, f := range readFunctions() {
+		s.line("%d: func(f *Frame) int32 { // MPI_%s\nc := call{Frame: f}", entry, f.name)
+		s.stub(f)
+		s.line("return c.end()\n},")
+		entries.line(`{"MPI_%s", %s},`, f.name, f.waitKind)
 	}
-	s, word := stub{args: f.goArgs}, 0
-	for i, p := range f.params {
-		s.add(p, fmt.Sprint("p", i), word)
-		word += len(p.c)
+	s.line("}\n\nvar entries = [...]entry{\n%s}", &entries)
+	return s.formatted()
+}
+
+// The pieces of one function's stub.
+type pieces struct {
+	blamed, inputs, notes, stores source
+	args, results                 []string
+}
+
+var (
+	collectiveKinds = strings.NewReplacer(
+		"Alltoallw", "Alltoallv",
+		"ReduceScatterBlock", "ReduceScatter",
+		"ReduceScatter", "ReduceScatterv")
+	// recipeLists says, by an integer's width, where MPI_Type_get_contents returns it.
+	recipeLists = map[string]string{"narrow": "asInteger", "c.width()": "asCount", "wide": "asAddress"}
+)
+
+func (s *source) stub(f function) {
+	if f.operator == "->" {
+		s.line("c.err = %s", f.work)
+		return
+	}
+	var p pieces
+	if f.is("*") {
+		s.line("a := &coll.Args{Kind: coll.%s, KeepUsable: true}", collectiveKinds.Replace(camel(f.collective)))
+		p.args = []string{"a"}
+	}
+	word := 0
+	for _, param := range f.params {
+		p.add(f, param, word)
+		word += len(param.c)
 	}
 	// The object whose handler takes the errors is looked up before anything can fail.
-	if i := slices.IndexFunc(s.inputs, func(in input) bool { return in.first }); i > 0 {
-		s.inputs[0], s.inputs[i] = s.inputs[i], s.inputs[0]
+	s.WriteString(p.blamed.String() + p.inputs.String())
+	work := f.expression(p.args)
+	if f.is("^") {
+		s.line("turns := comm.turnsTaken()")
 	}
-	var names, values []string
-	for _, in := range s.inputs {
-		names, values = append(names, in.name), append(values, in.value)
-	}
-	if f.takesError {
-		s.args = append(s.args, "c.err")
-	}
-	invoke := fmt.Sprintf("%s(%s)", f.goName, strings.Join(s.args, ", "))
-	if f.form != "" {
-		names, values = append(names, "a"), append(values, "new(coll.Args)")
-		invoke = fmt.Sprintf("%s.%s(a, %s(a, %s))", s.comm, f.form, f.goName, strings.Join(s.args, ", "))
-	}
-	body := "c.err = " + invoke
-	if len(s.results) > 0 {
-		body = fmt.Sprintf("%s, err := %s\nc.err = err", strings.Join(s.results, ", "), invoke)
-	}
-	var lines []string
-	if slices.ContainsFunc(names, func(name string) bool { return name != "_" }) {
-		lines = []string{strings.Join(names, ", ") + " := " + strings.Join(values, ", ")}
-	} else if len(names) > 0 {
-		lines = []string{strings.Join(names, ", ") + " = " + strings.Join(values, ", ")}
-	}
-	if f.takesError {
-		lines = slices.Concat(lines, s.checks, []string{body, "if err == nil {"})
-	} else {
-		condition := strings.Join(append([]string{"c.err == nil"}, s.checks...), " && ")
-		lines = append(lines, "if "+condition+" {", body)
-	}
-	code := strings.Join(append(lines, s.stores...), "\n") + "\n}"
-	if f.form != "" {
+	if f.is("*") {
+		s.line("if c.err == nil {\nc.err = %s\n}", work)
 		form := map[bool]string{false: "Ordinary", true: "Init"}[f.form == "persist"]
-		return fmt.Sprintf("%s else {\n%s.skip(coll.%s, %q, c.err)\n}", code, s.comm, form, "MPI_"+f.name)
+		s.line("if c.err != nil {\ncomm.skip(coll.%s, \"MPI_%s\", c.err)\n}", form, f.name)
+		work, f.operator = "comm."+f.form+"(a)", "=>"
 	}
-	if f.constructor {
-		return fmt.Sprintf("t := turnOn(c.handle(%d))\n%s\nt.keep(&c)", s.commWord, code)
+	if !f.is("?") {
+		s.line("if c.err == nil {")
 	}
-	return code
+	if f.is("%") {
+		combiner := strings.TrimPrefix(strings.TrimPrefix(camel(f.name), "Type"), "Create")
+		s.line("r := &recipe{combiner: abi.Combiner%s, large: c.width() == wide}\n%s", combiner, &p.notes)
+		work = "r.define(" + work + ")"
+	}
+	results := strings.Join(p.results, ", ")
+	switch {
+	case f.operator == ":=" && results == "":
+		s.line("%s", work)
+	case f.operator == ":=":
+		s.line("%s := %s", results, work)
+	case results == "":
+		s.line("c.err = %s", work)
+	default:
+		s.line("%s, err := %s\nc.err = err", results, work)
+	}
+	if f.is("?") {
+		s.line("if c.err == nil {")
+	}
+	s.line("%s}", &p.stores)
+	if f.is("^") {
+		s.line(`comm.keepTurn(turns, "MPI_%s", c.err)`, f.name)
+	}
+}
+
+// expression returns the Go that does the function's work.
+func (f function) expression(args []string) string {
+	if f.operator != "=" {
+		return f.work
+	}
+	name, constants, found := strings.Cut(strings.TrimSuffix(f.work, ")"), "(")
+	if name[0] == '.' {
+		name, args = args[0]+name, args[1:]
+	}
+	if found {
+		args = append([]string{constants}, args...)
+	}
+	if f.is("?") {
+		args = append(args, "c.err")
+	}
+	return name + "(" + strings.Join(args, ", ") + ")"
 }
 
 // add handles the parameter whose first C parameter is the given word of the frame.
-func (s *stub) add(p param, name string, word int) {
+func (s *pieces) add(f function, p param, word int) {
 	if p.mark == ">" {
-		s.addResult(p, name, word)
+		s.addResult(p, word)
 		return
 	}
-	if p.unused {
-		name = "_"
-	} else {
-		s.args = append(s.args, name)
+	to := &s.inputs
+	if p.blamed && p.mark != "~" {
+		to = &s.blamed
 	}
-	if p.null == "abi.CommNull" && s.comm == "" {
-		s.comm, s.commWord = name, word
+	to.line("%s := %s", p.name, p.read(word))
+	switch {
+	case p.name == "root" && f.is("*"):
+		to.line("a.Root = root")
+	case p.unused:
+		to.line("_ = %s", p.name)
+	default:
+		s.args = append(s.args, p.name)
 	}
 	if p.mark == "!" {
-		s.stores = append(s.stores, fmt.Sprintf("c.freed(%d, %s)", word, p.null))
+		s.stores.line("c.freed(%d, %s)", word, p.null)
 	}
-	s.inputs = append(s.inputs, input{name, p.read(word), p.handles && p.mark != "~"})
+	values := p.name
+	if p.length != "" {
+		values += "..."
+	}
+	if p.null != "" {
+		s.notes.line("r.types = append(r.types, %s)", values)
+	} else {
+		s.notes.line("r.note(%s, %s)", recipeLists[p.width], values)
+	}
 }
 
-func (s *stub) addResult(p param, name string, word int) {
-	s.results = append(s.results, name)
+func (s *pieces) addResult(p param, word int) {
+	s.results = append(s.results, p.name)
+	switch {
+	case p.length != "":
+		s.stores.line("c.fail(c.array(%d, %s).write(%s, %s))", word, p.width, p.length, p.name)
+		return
+	case p.width != "":
+		s.stores.line("c.array(%d, %s).set(0, %s)", word, p.width, p.name)
+	case p.null != "":
+		s.stores.line("c.setHandle(%d, %s, %s)", word, p.name, p.null)
+	default:
+		s.stores.line("c.%s(%d, %s)", p.set, word, p.name)
+	}
 	for i := range p.c {
-		s.checks = append(s.checks, fmt.Sprintf("c.has(%d)", word+i))
+		s.inputs.line("c.has(%d)", word+i)
 	}
-	store := fmt.Sprintf("c.%s(%d, %s)", p.set, word, name)
-	if p.width != "" {
-		store = fmt.Sprintf("c.array(%d, %s).set(0, %s)", word, p.width, name)
-	} else if p.null != "" {
-		store = fmt.Sprintf("c.setHandle(%d, %s, %s)", word, name, p.null)
-	}
-	s.stores = append(s.stores, store)
 }
 
 // read returns the Go expression for an input.
 func (p param) read(word int) string {
-	switch isArray := p.mark == "[" || p.mark == "]"; {
-	case len(p.c) == 0:
-		return fmt.Sprintf("c.%s()", p.get)
-	case isArray && p.width != "":
-		return fmt.Sprintf("c.array(%d, %s)", word, p.width)
-	case isArray:
-		return fmt.Sprintf("c.handles(%d)", word)
-	case p.mark == "&" && p.width != "":
-		return fmt.Sprintf("c.cell(%d, %s)", word, p.width)
-	case p.mark == "&":
-		return fmt.Sprintf("c.handleCell(%d)", word)
-	case p.mark == "~":
-		return fmt.Sprintf("c.handle(%d)", word)
-	case p.mark == "!":
-		return fmt.Sprintf("c.%s(*c.handleCell(%d))", p.get, word)
-	case p.null != "":
-		return fmt.Sprintf("c.%s(c.handle(%d))", p.get, word)
+	at := fmt.Sprint(word)
+	isArray := p.mark == "[" || p.mark == "]"
+	if p.width != "" && p.mark != "" {
+		at += ", " + p.width
 	}
-	return fmt.Sprintf("c.%s(%d)", p.get, word)
+	switch {
+	case len(p.c) == 0:
+		return p.get
+	case p.length != "":
+		return fmt.Sprintf("c.%sList(%s, %s)", p.get, at, p.length)
+	case isArray && p.width != "":
+		return "c.array(" + at + ")"
+	case isArray:
+		return "c.address(" + at + ")"
+	case p.mark == "&" && p.width != "":
+		return "c.cell(" + at + ")"
+	case p.mark == "&":
+		return "c.handleCell(" + at + ")"
+	case p.mark == "~":
+		return "c.handle(" + at + ")"
+	case p.mark == "*" && p.null == "":
+		return "c.required(" + at + ")"
+	case p.mark != "":
+		at = "*c.handleCell(" + at + ")"
+	case p.null != "":
+		at = "c.handle(" + at + ")"
+	}
+	return "c." + p.get + "(" + at + ")"
 }

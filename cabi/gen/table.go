@@ -1,8 +1,9 @@
 package main
 
 import (
+	"cmp"
 	_ "embed"
-	"fmt"
+	"log"
 	"regexp"
 	"slices"
 	"strconv"
@@ -33,114 +34,106 @@ type constant struct {
 	Value int64
 }
 
-func readConstants() (families []family, err error) {
+func readConstants() (families []family) {
 	for _, row := range rows(constantsText) {
 		ctype, names, _ := strings.Cut(row, ":")
-		f, value := family{Type: ctype}, int64(0)
+		f := family{Type: ctype}
+		value := int64(0)
 		for field := range strings.FieldsSeq(names) {
-			name, number, given := strings.Cut(field, "=")
-			value++
-			if given {
-				if value, err = strconv.ParseInt(number, 0, 64); err != nil {
-					return nil, fmt.Errorf("constant %s: %w", name, err)
-				}
-			}
+			name, number, _ := strings.Cut(field, "=")
+			value = must(strconv.ParseInt(cmp.Or(number, strconv.FormatInt(value+1, 10)), 0, 64))
 			f.Constants = append(f.Constants, constant{name, value})
 		}
 		families = append(families, f)
 	}
-	return families, nil
+	return families
 }
 
 // A function is one entry point, with its large-count twin if it has one.
+// functions.txt explains the marks and the operator.
 type function struct {
-	name        string
-	twin        bool
-	constructor bool
-	takesError  bool // it is called even if an argument is bad
-	params      []param
-	waitKind    string // blocking, polling or local
+	name     string
+	marks    string
+	params   []param
+	operator string
+	work     string // the Go after the operator
+	waitKind string // blocking, polling or local
 
-	goName string
-	goArgs []string // that come before the parameters
-	goCall string   // if set, it replaces all of the above
-	form   string   // the method of a communicator that takes a collective's description
+	collective string // the blocking form's name, if it is one
+	form       string // the method of a communicator that takes a collective's description
 }
+
+func (f function) is(mark string) bool { return strings.Contains(f.marks, mark) }
 
 type param struct {
 	kind
-	name   string
-	mark   string
-	unused bool
+	name, mark string
+	length     string // the parameter that says how many elements it has
+	unused     bool
 }
 
 var (
-	rowSyntax   = regexp.MustCompile(`^(\w+)(\+?)([*^]?\??)([^=]*)(?:=> (.+)|= (\w+)(?:\((.+)\))?)?$`)
-	paramSyntax = regexp.MustCompile(`^(-?)([>&\[\]~!]?)(\w+)(?::(\w+)|:\{(.+)\})?$`)
+	rowSyntax   = regexp.MustCompile(`^(\w+)([+*^%?~]*)(.*?)(?: (=|=>|:=|->) (.+))?$`)
+	paramSyntax = regexp.MustCompile(`^(-?)([>&\[\]~!*]?)(\w+)(?::(\w+)|:\{(.+)\})?(?:@(\w+))?$`)
 )
 
-func readFunctions() (all []function, err error) {
+func parse(syntax *regexp.Regexp, text string) []string {
+	parts := syntax.FindStringSubmatch(text)
+	if parts == nil {
+		log.Fatalf("%q is malformed", text)
+	}
+	return parts
+}
+
+func readFunctions() (all []function) {
 	var waitKind string
 	for _, row := range rows(functionsText) {
 		if row[0] == '@' {
 			waitKind = row[1:]
 			continue
 		}
-		m := rowSyntax.FindStringSubmatch(row)
-		if m == nil {
-			return nil, fmt.Errorf("malformed row %q", row)
-		}
-		f := function{name: m[1], twin: m[2] != "", waitKind: waitKind}
-		f.constructor, f.takesError = strings.Contains(m[3], "^"), strings.Contains(m[3], "?")
-		f.goCall, f.goName, f.goArgs = m[5], m[6], strings.Fields(m[7])
-		if f.goName == "" {
-			f.goName = strings.ToLower(f.name[:1]) + camel(f.name)[1:]
-		}
-		if f.params, err = readParams(m[4]); err != nil {
-			return nil, fmt.Errorf("%s: %w", f.name, err)
-		}
-		if m[3] != "*" {
+		m := parse(rowSyntax, row)
+		f := function{name: m[1], marks: m[2], params: readParams(m[3]), waitKind: waitKind}
+		f.operator = cmp.Or(m[4], "=")
+		f.work = cmp.Or(m[5], strings.ToLower(f.name[:1])+camel(f.name)[1:])
+		if !f.is("*") {
 			all = append(all, f)
 			continue
 		}
+		f.collective = f.name
 		all = append(all, f.inForm("run", f.name, ""))
 		f.waitKind = "polling"
 		all = append(all,
 			f.inForm("begin", "I"+strings.ToLower(f.name), ">request"),
 			f.inForm("persist", f.name+"_init", "-info >request"))
 	}
-	return all, nil
+	return all
 }
 
 func (f function) inForm(form, name, moreParams string) function {
-	more, _ := readParams(moreParams) // a constant
-	f.form, f.name, f.params = form, name, slices.Concat(f.params, more)
+	f.form, f.name = form, name
+	f.params = slices.Concat(f.params, readParams(moreParams))
 	return f
 }
 
-func readParams(text string) (params []param, _ error) {
+func readParams(text string) (params []param) {
 	for field := range strings.FieldsSeq(text) {
-		m := paramSyntax.FindStringSubmatch(field)
-		if m == nil {
-			return nil, fmt.Errorf("malformed parameter %q", field)
-		}
-		p, known := param{unused: m[1] != "", mark: m[2], name: m[3]}, true
+		m := parse(paramSyntax, field)
+		p := param{mark: m[2], name: m[3], length: m[6]}
+		p.unused = m[1] != "" || strings.Contains(text+" ", "@"+p.name+" ")
+		var known bool
+		p.kind, known = kinds[cmp.Or(m[4], p.name)]
 		switch {
 		case m[5] != "":
 			p.kind = opaque(strings.Replace(m[5], "const_", "const ", 1))
-		case m[4] != "":
-			p.kind, known = kinds[m[4]]
-		default:
-			if p.kind, known = kinds[p.name]; !known {
-				p.kind, known = kinds["int"]
-			}
-		}
-		if !known {
-			return nil, fmt.Errorf("unknown kind in %q", field)
+		case !known && m[4] != "":
+			log.Fatalf("unknown kind in %q", field)
+		case !known:
+			p.kind = kinds["int"]
 		}
 		params = append(params, p)
 	}
-	return params, nil
+	return params
 }
 
 // camel turns ERR_NO_MEM into ErrNoMem.

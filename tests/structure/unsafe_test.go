@@ -18,7 +18,6 @@ import (
 // borders lists the files outside internal/mem that may use unsafe, and what each borders on.
 var borders = map[string]string{
 	"cabi/cabi.go":                        "C",
-	"cabi/host.go":                        "C",
 	"internal/pmi/pmix.go":                "C",
 	"netmod/internal/clib/clib.go":        "C",
 	"netmod/internal/clib/hooks_linux.go": "C",

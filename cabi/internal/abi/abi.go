@@ -64,18 +64,3 @@ func (s *Status) Bytes() int { return int(s.high)<<32 | int(s.low) }
 
 // SetBytes sets what Bytes returns.
 func (s *Status) SetBytes(n int) { s.low, s.high = uint32(n), uint32(n>>32) }
-
-type typeName struct {
-	handle Handle
-	name   string
-}
-
-// TypeName returns the name of a predefined datatype.
-func TypeName(h Handle) string {
-	for _, t := range typeNames {
-		if t.handle == h {
-			return t.name
-		}
-	}
-	return ""
-}

@@ -1,7 +1,7 @@
 package abi
 
-// C is the way out of Go. The library sets it as it is loaded, so that only its main
-// package needs cgo.
+// C is the way out of Go. The library sets it as it is loaded, so that only
+// package cabi needs cgo.
 var C Caller
 
 // A Caller calls the C library, and the program's callbacks.
@@ -19,14 +19,9 @@ type Caller interface {
 	CallAtExit()
 	Environ() Address
 
-	CopyAttr(function Address, object Handle, key int, state, value Address) (copied Address, keep bool, code Class)
-	DeleteAttr(function Address, object Handle, key int, state, value Address) Class
-	QueryRequest(function, state Address, status *Status) Class
-	FreeRequest(function, state Address) Class
-	CancelRequest(function, state Address, completed bool) Class
-	FileExtent(function Address, datatype Handle, state Address) (extent int, code Class)
-	// Convert calls an MPI_Datarep_conversion_function, from the first item of memory on.
-	Convert(function, memory Address, datatype Handle, items int, stored []byte, state Address) Class
+	// CallBack calls a function of the program's with up to six integers, pointers and slices.
+	// Passing them through this interface moves what they point to to the heap, where it stays put.
+	CallBack(function Address, args ...any) Class
 	// Reduce calls an MPI_User_function with a count that fits an int.
 	Reduce(function, in, inout Address, count int, datatype Handle)
 	ReduceLongDouble(kernel LongDoubleKernel, in, inout Address, count int)

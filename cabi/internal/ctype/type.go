@@ -60,11 +60,6 @@ func Derive(layout *datatype.Layout, parts ...Part) *Type {
 	return t
 }
 
-// Arrange returns the type that consists of copies of t, laid out by layout.
-func (t *Type) Arrange(layout *datatype.Layout) *Type {
-	return Derive(layout, Part{layout.Size() / max(t.size, 1), t})
-}
-
 // Size returns the packed bytes of one copy.
 func (t *Type) Size() int { return t.size }
 

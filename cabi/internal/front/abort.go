@@ -28,12 +28,13 @@ func handleOutsideAborts(s *session.Session) {
 			launch.AbortChildren(w.Abort)
 		}
 	})
-	finalized := launch.OnChildAbort(func(code int) { abortConnected(code, "a job that it spawned has aborted") })
+	finalized := launch.OnChildAbort(func(code int) { Abort(code, "a job that it spawned has aborted") })
 	_ = s.Own(&aborting, finalized) // the session has just been opened
 }
 
-// abortConnected ends the job and those that spawn connects it to, and has the message printed once.
-func abortConnected(code int, message string) {
+// Abort ends the job and those that spawn connects it to, and has the message printed once.
+// For MPI_Abort it runs on a goroutine of its own: see abort.c.
+func Abort(code int, message string) {
 	aborting.Store(true)
 	abi.C.FlushBefore(int(unix.SIGKILL))
 	launch.AbortChildren(code)
@@ -50,9 +51,6 @@ func blockIfAborting() {
 		select {}
 	}
 }
-
-// Abort does the work of MPI_Abort, on a goroutine of its own: see abort.c.
-func Abort(code int, message string) { abortConnected(code, message) }
 
 // abortJob ends the job, and has the message printed once.
 func abortJob(code int, message string) {

@@ -21,7 +21,6 @@ type array struct {
 }
 
 func (c *call) array(i int, w width) array { return array{c.address(i), w} }
-func (c *call) ranges(i int) array         { return c.array(i, narrow) }
 
 // A cell is one integer that a function reads and writes.
 type cell struct{ array array }
@@ -75,6 +74,12 @@ func (a array) read(n int) ([]int, error) {
 	return values, nil
 }
 
+func (c *call) intList(i int, w width, n int) []int {
+	values, err := c.array(i, w).read(n)
+	c.fail(err)
+	return values
+}
+
 // write stores as many of the values as there is room for.
 func (a array) write(room int, values []int) error {
 	n := min(room, len(values))
@@ -87,16 +92,12 @@ func (a array) write(room int, values []int) error {
 	return nil
 }
 
-// handles is a C array of handles.
-type handles abi.Address
-
-func (c *call) handles(i int) handles { return handles(c.args[i]) }
-
-func (h handles) slice(n int) ([]abi.Handle, error) {
-	if err := checkArray(abi.Address(h), n); err != nil {
+// sliceAt returns a C array of handles or addresses.
+func sliceAt[T any](at abi.Address, n int) ([]T, error) {
+	if err := checkArray(at, n); err != nil {
 		return nil, err
 	}
-	return abi.Slice[abi.Handle](abi.Address(h), n), nil
+	return abi.Slice[T](at, n), nil
 }
 
 // returnString stores as much of s as length allows, and sets length to what all would need.

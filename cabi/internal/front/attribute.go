@@ -14,7 +14,7 @@ import (
 
 // A keyval lives until the program has freed it and its last attribute is gone.
 type keyval struct {
-	id                  int
+	handle              abi.Handle
 	kind                objectKind
 	copy, remove, state abi.Address
 	freed               atomic.Bool
@@ -26,9 +26,8 @@ var keyvals handle.Table[keyval]
 func createKeyval(kind objectKind, copyFunction, remove, state abi.Address) (int, error) {
 	k := &keyval{kind: kind, copy: copyFunction, remove: remove, state: state}
 	k.references.Store(1)
-	h, err := keyvals.Add(k)
-	k.id = int(h)
-	return k.id, err
+	h, err := keyvals.Add(k, &k.handle)
+	return int(h), err
 }
 
 func findKeyval(kind objectKind, id int) (*keyval, error) {
@@ -52,7 +51,7 @@ func freeKeyval(kind objectKind, id cell) error {
 
 func (k *keyval) release() {
 	if k.references.Add(-1) == 0 {
-		keyvals.Remove(abi.Handle(k.id))
+		keyvals.Remove(k.handle)
 	}
 }
 
@@ -67,16 +66,6 @@ type attribute struct {
 	key   *keyval
 	value abi.Address
 }
-
-type hasAttributes interface {
-	attributes() (*attributes, objectKind, abi.Handle)
-	// builtin returns one of the standard's attributes. Its value is absent if it is null and not set.
-	builtin(id int) (value abi.Address, set, known bool)
-}
-
-// addressOf returns where C may read a value that is in a global, or in an object on
-// Go's heap. Neither moves, and the object lives as long as its handle.
-func addressOf[T any](p *T) abi.Address { return abi.Address(mem.Address(mem.PointerTo(p))) }
 
 func (a *attributes) snapshot() []attribute {
 	a.mu.Lock()
@@ -109,81 +98,76 @@ func (a *attributes) put(k *keyval, value abi.Address) {
 }
 
 // callDelete calls the delete callback for the key's present value, if it has one.
-func (a *attributes) callDelete(object abi.Handle, k *keyval) error {
-	if value, ok := a.get(k); ok && k.remove != abi.NullDeleteFn {
-		return onCaller(func() abi.Class { return abi.C.DeleteAttr(k.remove, object, k.id, k.state, value) }).Err()
+func (o *object) callDelete(k *keyval) error {
+	if value, ok := o.attrs.get(k); ok {
+		return callBack(k.remove, o.handle, k.handle, value, k.state).Err()
 	}
 	return nil
 }
 
-func (a *attributes) delete(object abi.Handle, k *keyval) error {
-	if err := a.callDelete(object, k); err != nil {
-		return err
-	}
+func (a *attributes) remove(k *keyval) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if i := a.index(k); i >= 0 {
 		a.list = slices.Delete(a.list, i, i+1)
 		k.release()
 	}
-	return nil
 }
 
-// clear deletes the attributes, newest first, until a callback fails.
-func (a *attributes) clear(object abi.Handle) error {
-	for list := a.snapshot(); len(list) > 0; list = a.snapshot() {
+// clearAttrs deletes the attributes, newest first, until a callback fails.
+func (o *object) clearAttrs() error {
+	for list := o.attrs.snapshot(); len(list) > 0; list = o.attrs.snapshot() {
 		for _, at := range slices.Backward(list) {
-			if err := a.delete(object, at.key); err != nil {
+			if err := o.callDelete(at.key); err != nil {
 				return err
 			}
+			o.attrs.remove(at.key)
 		}
 	}
 	return nil
 }
 
-func (a *attributes) copyTo(to *attributes, object abi.Handle) error {
-	for _, at := range a.snapshot() {
-		k, value, keep, code := at.key, at.value, at.key.copy == abi.DupFn, abi.Success
-		if !k.copy.Special() {
-			code = onCaller(func() (code abi.Class) {
-				value, keep, code = abi.C.CopyAttr(k.copy, object, k.id, k.state, value)
-				return code
-			})
-		}
-		if code != abi.Success {
+func (o *object) copyAttrs(to *object) error {
+	for _, at := range o.attrs.snapshot() {
+		k, value := at.key, at.value
+		keep := int32(number(k.copy == abi.DupFn))
+		if code := callBack(k.copy, o.handle, k.handle, k.state, at.value, &value, &keep); code != abi.Success {
 			return code
 		}
-		if keep {
-			to.put(k, value)
+		if keep != 0 {
+			to.attrs.put(k, value)
 		}
 	}
 	return nil
 }
 
-func setAttr(object hasAttributes, id int, value abi.Address) error {
-	a, kind, h := object.attributes()
-	k, err := findKeyval(kind, id)
+func (o *object) setAttr(id int, value abi.Address) error {
+	k, err := findKeyval(o.kind, id)
 	if err == nil {
-		err = a.callDelete(h, k)
+		err = o.callDelete(k)
 	}
 	if err == nil {
-		a.put(k, value)
+		o.attrs.put(k, value)
 	}
 	return err
 }
 
-func getAttr(object hasAttributes, id int, to abi.Address) (bool, error) {
-	if err := checkArray(to, 1); err != nil {
-		return false, err
+func (o *object) getAttr(id int, to abi.Address) (bool, error) {
+	var value abi.Address
+	var set, standard bool
+	switch owner := o.owner.(type) {
+	case *comm:
+		value, set, standard = commAttribute(owner.instance, id)
+	case *window:
+		value, standard = owner.attributes()[id]
+		set = true
 	}
-	value, set, known := object.builtin(id)
-	if !known {
-		a, kind, _ := object.attributes()
-		k, err := findKeyval(kind, id)
+	if !standard {
+		k, err := findKeyval(o.kind, id)
 		if err != nil {
 			return false, err
 		}
-		value, set = a.get(k)
+		value, set = o.attrs.get(k)
 	}
 	if set {
 		abi.Slice[abi.Address](to, 1)[0] = value
@@ -191,14 +175,20 @@ func getAttr(object hasAttributes, id int, to abi.Address) (bool, error) {
 	return set, nil
 }
 
-func deleteAttr(object hasAttributes, id int) error {
-	a, kind, h := object.attributes()
-	k, err := findKeyval(kind, id)
-	if err != nil {
-		return err
+func (o *object) deleteAttr(id int) error {
+	k, err := findKeyval(o.kind, id)
+	if err == nil {
+		err = o.callDelete(k)
 	}
-	return a.delete(h, k)
+	if err == nil {
+		o.attrs.remove(k)
+	}
+	return err
 }
+
+// addressOf returns where C may read a value that is in a global, or in an object on
+// Go's heap. Neither moves, and the object lives as long as its handle.
+func addressOf[T any](p *T) abi.Address { return abi.Address(mem.Address(mem.PointerTo(p))) }
 
 // The values of the standard's attributes, which C reads in place.
 var (
@@ -208,7 +198,7 @@ var (
 	appnum, universe int32
 )
 
-func (c *comm) builtin(id int) (value abi.Address, set, known bool) {
+func commAttribute(r *instance, id int) (value abi.Address, set, standard bool) {
 	var at *int32
 	switch id {
 	case abi.TagUb:
@@ -220,10 +210,10 @@ func (c *comm) builtin(id int) (value abi.Address, set, known bool) {
 	case abi.WtimeIsGlobal:
 		at = &wtimeIsGlobal
 	case abi.Lastusedcode:
-		at = &codes.last
+		at = &lastCode
 	case abi.Appnum, abi.UniverseSize:
 		askLauncher.Do(func() {
-			program, slots := pmi.Placement(forever, c.instance.Job)
+			program, slots := pmi.Placement(forever, r.Job)
 			appnum, universe = int32(program), int32(slots)
 		})
 		at = &appnum

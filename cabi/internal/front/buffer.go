@@ -24,14 +24,13 @@ type attachment struct {
 // noAttachment has no room, and so never holds a send.
 var noAttachment attachment
 
-type hasBuffer interface{ sendBuffer() *buffered }
-
-func (b *buffered) sendBuffer() *buffered { return b }
-
 // process has the buffer of MPI_Buffer_attach.
 var process buffered
 
-func (c *comm) bufferedSend(b datatype.Buffer, dest int, tag ch4.Tag) error {
+func bsend(b datatype.Buffer, dest int, tag ch4.Tag, c *comm) error {
+	if dest == ch4.ProcNull {
+		return nil
+	}
 	a := c.attached.Load()
 	if a == nil && c.session != nil {
 		a = c.session.attached.Load()
@@ -47,33 +46,33 @@ func (c *comm) bufferedSend(b datatype.Buffer, dest int, tag ch4.Tag) error {
 	return nil
 }
 
-func attachBuffer(object hasBuffer, base abi.Address, size int) error {
+func (b *buffered) attachBuffer(base abi.Address, size int) error {
 	if base == abi.BufferAutomatic {
 		size = 0
 	} else if size < 0 || size > 0 && base.Special() {
 		return abi.ErrBuffer.Errorf("%d bytes at address %#x", size, uintptr(base))
 	}
-	if !object.sendBuffer().attached.CompareAndSwap(nil, &attachment{base: base, size: size}) {
+	if !b.attached.CompareAndSwap(nil, &attachment{base: base, size: size}) {
 		return abi.ErrBuffer.Errorf("one is attached already")
 	}
 	return nil
 }
 
-func detachBuffer(object hasBuffer) (base abi.Address, size int, _ error) {
-	err := flushBuffer(object)
-	a := cmp.Or(object.sendBuffer().attached.Swap(nil), &noAttachment)
+func (b *buffered) detachBuffer() (base abi.Address, size int, _ error) {
+	err := b.flushBuffer()
+	a := cmp.Or(b.attached.Swap(nil), &noAttachment)
 	return a.base, a.size, err
 }
 
-func flushBuffer(object hasBuffer) error {
-	if a := object.sendBuffer().attached.Load(); a != nil {
+func (b *buffered) flushBuffer() error {
+	if a := b.attached.Load(); a != nil {
 		return a.StartFlush()()
 	}
 	return nil
 }
 
-func iflushBuffer(object hasBuffer, r *instance) (abi.Handle, error) {
-	wait := cmp.Or(object.sendBuffer().attached.Load(), &noAttachment).StartFlush()
+func (b *buffered) iflushBuffer(r *instance) (abi.Handle, error) {
+	wait := cmp.Or(b.attached.Load(), &noAttachment).StartFlush()
 	task, started := r.self.StartTask("flush")
 	go func() { task.End(ch4.Status{}, wait()) }()
 	return newRequest(nil, started, sendRequest)

@@ -1,14 +1,14 @@
 // Package front is the C front end, the twin of package mpi: it turns the standard's
 // handles, counts and error codes into calls on the runtime, and holds no protocol.
 //
-// Each MPI function is the Go function of the same name. Its stub in stubs_gen.go has
-// looked up its handles and checked its pointers, stores its results, and gives its
-// error to the right error handler.
+// Each MPI function has a row in gen/functions.txt, which names the Go that does its work: most
+// often the function of the same name here. Its stub in stubs_gen.go looks up its handles, checks
+// its arguments, stores its results, and gives its error to the right error handler.
 //
 // Most files hold the functions of one section of the standard. These hold what they share:
 //
 //	call.go, array.go, data.go  reading arguments and storing results
-//	lookup.go                   from a handle to its object
+//	object.go                   from a handle to its object, and what objects have in common
 //	errors.go, errhandler.go    from an error to its class, and to its handler
 //	request.go, completion.go   requests, and waiting for them
 //	callback.go                 which thread runs the program's callbacks
@@ -18,8 +18,10 @@ package front
 
 import (
 	"context"
+	"reflect"
 
 	"github.com/methane/methane/cabi/internal/abi"
+	"github.com/methane/methane/internal/explain"
 	"github.com/methane/methane/internal/mem"
 )
 
@@ -45,11 +47,31 @@ func (f *Frame) Call() int32 {
 	return stubs[f.entry](f)
 }
 
+// An entry describes the function whose stub has the same index.
+type entry struct {
+	name string
+	wait waitKind
+}
+
+// The report of a hang tells which MPI function a thread is in by its stub.
+func init() {
+	explain.CallInC = func(function uintptr) string {
+		for i, stub := range &stubs {
+			if reflect.ValueOf(stub).Pointer() == function {
+				return entries[i].name
+			}
+		}
+		return ""
+	}
+}
+
 // A call reads the arguments of a frame, by their positions. Its first error sticks.
+// gen/kinds.go says which method reads each kind of argument.
 type call struct {
 	*Frame
 	err    error
-	blamed *errorScope
+	blamed *object
+	peers  uint // the ranks that its communicator can address
 }
 
 func (c *call) fail(err error) {
@@ -69,7 +91,6 @@ func (c *call) int(i int) int             { return c.args[i] }
 func (c *call) flag(i int) bool           { return c.args[i] != 0 }
 func (c *call) address(i int) abi.Address { return abi.Address(c.args[i]) }
 func (c *call) handle(i int) abi.Handle   { return abi.Handle(c.args[i]) }
-func (c *call) isLarge() bool             { return c.large != 0 }
 
 // has reports whether an argument points somewhere.
 func (c *call) has(i int) bool {
@@ -81,6 +102,11 @@ func (c *call) has(i int) bool {
 }
 
 func (c *call) missing(i int) { c.fail(abi.ErrArg.Errorf("argument %d is a null pointer", i+1)) }
+
+func (c *call) required(i int) abi.Address {
+	c.has(i)
+	return c.address(i)
+}
 
 func (c *call) string(i int) string {
 	if !c.has(i) {
@@ -144,10 +170,8 @@ func number(flag bool) int {
 func clip(s string, size int) string { return s[:min(len(s), size-1)] }
 
 // blame chooses the object whose handler gets the call's errors. The first choice stands.
-func (c *call) blame(s *errorScope) {
+func (c *call) blame(o *object) {
 	if c.blamed == nil {
-		c.blamed = s
+		c.blamed = o
 	}
 }
-
-func unsupported() error { return abi.ErrUnsupportedOperation }

@@ -67,7 +67,7 @@ func mayRunCallbacks() bool {
 
 // callWithCallbacks is Call while there may be deferred callbacks.
 func (f *Frame) callWithCallbacks() int32 {
-	kind := waitKinds[f.entry]
+	kind := entries[f.entry].wait
 	if kind == local || !mayRunCallbacks() || !anyDeferredUnderWay() {
 		return stubs[f.entry](f)
 	}
@@ -79,10 +79,10 @@ func (f *Frame) callWithCallbacks() int32 {
 	go func() { result <- f.callAsWorker(own) }()
 	for {
 		select {
-		case c := <-deferred.callbacks:
-			c.execute()
-		case c := <-own:
-			c.execute()
+		case run := <-deferred.callbacks:
+			run()
+		case run := <-own:
+			run()
 		case code := <-result:
 			return code
 		}
@@ -116,42 +116,40 @@ func callerQueue() callbackQueue {
 	return queue
 }
 
-// onCaller runs a callback on the thread that made the current call.
-func onCaller(f func() abi.Class) (code abi.Class) {
-	queue := callerQueue()
-	if queue == nil {
-		return f()
+// callBack calls a function of the program's, unless that is null or one of the standard's
+// constants. It runs on the thread that made the current call.
+func callBack(function abi.Address, args ...any) (code abi.Class) {
+	if function.Special() {
+		return abi.Success
 	}
-	queue.call(func() { code = f() })
+	run := func() { code = abi.C.CallBack(function, args...) }
+	if queue := callerQueue(); queue != nil {
+		queue.call(run)
+	} else {
+		run()
+	}
 	return code
 }
 
 // A callbackQueue takes callbacks to a thread of the program's.
-type callbackQueue chan callback
-
-type callback struct {
-	run  func()
-	done chan struct{}
-}
-
-func (c callback) execute() {
-	c.run()
-	close(c.done)
-}
+type callbackQueue chan func()
 
 // call returns when the program's thread has run f.
 func (q callbackQueue) call(f func()) {
-	c := callback{f, make(chan struct{})}
-	q <- c
-	<-c.done
+	done := make(chan struct{})
+	q <- func() {
+		f()
+		close(done)
+	}
+	<-done
 }
 
 // runDue runs the callbacks that are waiting.
 func (q callbackQueue) runDue() {
 	for {
 		select {
-		case c := <-q:
-			c.execute()
+		case run := <-q:
+			run()
 		default:
 			return
 		}

@@ -15,15 +15,13 @@ import (
 // A comm is an MPI_Comm.
 type comm struct {
 	*coll.Comm
-	errorScope
-	named
+	object
 	hinted
 	buffered
-	attrs attributes
 
 	instance  *instance
 	subgroups construct.Parent
-	session   *mpiSession // nil in the world model
+	origin    // of its groups
 	topology  *processTopology
 	shape     *published.Comm // of a duplicate, to which MPI_Comm_idup gives a handle before it has members
 	users     atomic.Int64    // its handle, and the persistent requests that may outlive that
@@ -31,13 +29,16 @@ type comm struct {
 }
 
 var (
-	comms      handle.Table[comm]
+	comms      = handle.Table[comm]{Observer: publisher(&published.Tables.Comms, (*comm).describe)}
 	parentComm atomic.Pointer[comm]
 )
 
 var commHints = []string{
-	"mpi_assert_no_any_tag", "false", "mpi_assert_no_any_source", "false", "mpi_assert_exact_length", "false",
-	"mpi_assert_allow_overtaking", "false", "mpi_assert_strict_persistent_collective_ordering", "false",
+	"mpi_assert_no_any_tag", "false",
+	"mpi_assert_no_any_source", "false",
+	"mpi_assert_exact_length", "false",
+	"mpi_assert_allow_overtaking", "false",
+	"mpi_assert_strict_persistent_collective_ordering", "false",
 	memoryKindsKey, "mpi,system",
 }
 
@@ -48,7 +49,8 @@ func (c *call) comm(h abi.Handle) *comm {
 			return nil
 		}
 	}
-	c.blame(&found.errorScope)
+	c.blame(&found.object)
+	c.peers = uint(found.Remote().Size)
 	return found
 }
 
@@ -58,11 +60,12 @@ func defineComm(h abi.Handle, name string, c *comm) {
 	comms.Define(h, c)
 }
 
-func (c *comm) register() (_ abi.Handle, err error) {
-	if c.handle, err = comms.Add(c); err != nil {
+func (c *comm) register() (abi.Handle, error) {
+	h, err := comms.Add(c, &c.handle)
+	if err != nil {
 		c.release()
 	}
-	return c.handle, err
+	return h, err
 }
 
 // newComm returns a communicator that has no handle yet. The error handler may be nil.
@@ -72,8 +75,10 @@ func (r *instance) newComm(made *ch4.Comm, session *mpiSession, e *errhandler) *
 		side coll.Comm
 	})
 	c := &both.comm
-	c.Comm, c.instance, c.session = both.side.Init(made, r.Check), r, session
-	c.subgroups.Comm, c.owner, c.known = made, c, commHints
+	c.Comm = both.side.Init(made, r.Check)
+	c.subgroups.Comm = made
+	c.origin = origin{&c.subgroups, session}
+	c.instance, c.owner, c.known = r, c, commHints
 	c.handler.Store(e)
 	c.retain()
 	return c
@@ -102,16 +107,10 @@ func (c *comm) release() {
 
 // removeHandle does what freeing and disconnecting have in common.
 func (c *comm) removeHandle() error {
-	if handle.Predefined(c.handle) {
-		return abi.ErrComm.Errorf("a predefined one cannot be freed")
-	}
-	if c.isFreed() { // only an error handler may still use the handle
-		return badHandle(c.handle, abi.ErrComm)
-	}
-	if err := c.attrs.clear(c.handle); err != nil {
+	if err := c.prepareToFree(abi.ErrComm); err != nil {
 		return err
 	}
-	if err := flushBuffer(c); err != nil {
+	if err := c.flushBuffer(); err != nil {
 		return err
 	}
 	parentComm.CompareAndSwap(c, nil)
@@ -127,10 +126,6 @@ func commFree(c *comm) error {
 	return err
 }
 
-func commRank(c *comm) (int, error)       { return c.Rank(), nil }
-func commSize(c *comm) (int, error)       { return c.Local().Size, nil }
-func commTestInter(c *comm) (bool, error) { return c.IsInter(), nil }
-
 func (c *call) inter(h abi.Handle) *comm {
 	found := c.comm(h)
 	if found != nil && !found.IsInter() {
@@ -139,27 +134,28 @@ func (c *call) inter(h abi.Handle) *comm {
 	return found
 }
 
-func (c *comm) needIntra() error {
-	if c.IsInter() {
-		return abi.ErrComm.Errorf("it is an intercommunicator")
-	}
-	return nil
-}
+var errInter = abi.ErrComm.Errorf("it is an intercommunicator")
 
-func commRemoteSize(c *comm) (int, error) { return c.Remote().Size, nil }
+func (c *call) intra(h abi.Handle) *comm {
+	found := c.comm(h)
+	if found != nil && found.IsInter() {
+		c.fail(errInter)
+	}
+	return found
+}
 
 func (c *comm) groupOf(span ch4.Span) (abi.Handle, error) {
-	return (&group{origin: origin{&c.subgroups, c.session}}).with(construct.GroupOf(c.Comm.Comm, span))
+	return c.newGroup(construct.GroupOf(c.Comm.Comm, span))
 }
 
-func commGroup(c *comm) (abi.Handle, error) { return c.groupOf(c.Local()) }
-
-func commRemoteGroup(c *comm) (abi.Handle, error) { return c.groupOf(c.Remote()) }
-
-func commCompare(a, b *comm) (int, error) {
-	return likenesses[construct.Compare(a.Comm.Comm, b.Comm.Comm)], nil
-}
-
-func (c *comm) attributes() (*attributes, objectKind, abi.Handle) {
-	return &c.attrs, commKind, c.handle
+// describe returns what C answers to queries about c.
+func (c *comm) describe() (d published.Comm) {
+	if c.shape != nil {
+		d = *c.shape
+	} else {
+		d.Rank, d.Size = c.Rank(), c.Local().Size
+		d.Inter, d.RemoteSize = number(c.IsInter()), c.Remote().Size
+	}
+	d.Name = c.givenName()
+	return d
 }

@@ -24,13 +24,11 @@ func (f completionMode) apply(r *request, h *abi.Handle, status *abi.Status) err
 
 // findActive returns nil for a null or inactive request.
 func findActive(h abi.Handle) (*request, error) {
-	switch r := requests.Get(h); {
-	case r == nil && h != abi.RequestNull:
+	r := active(h)
+	if r == nil && h != abi.RequestNull && requests.Get(h) == nil {
 		return nil, badHandle(h, abi.ErrRequest)
-	case r != nil && r.active:
-		return r, nil
 	}
-	return nil, nil
+	return r, nil
 }
 
 // active is findActive for a handle that has been checked.
@@ -70,19 +68,17 @@ func testOne(f completionMode, h *abi.Handle, status *abi.Status) (bool, error) 
 	return true, f.apply(r, h, status)
 }
 
-func requestGetStatus(h abi.Handle, status *abi.Status) (bool, error) {
-	return testOne(peeking, &h, status)
-}
-
-// checked returns a list in which every handle is valid.
-func (list handles) checked(n int) ([]abi.Handle, error) {
-	all, err := list.slice(n)
+// requestList returns a list in which every handle is valid.
+func (c *call) requestList(i, n int) []abi.Handle {
+	all, err := sliceAt[abi.Handle](c.address(i), n)
+	c.fail(err)
 	for _, h := range all {
 		if requests.Get(h) == nil && h != abi.RequestNull {
-			return nil, badHandle(h, abi.ErrRequest)
+			c.fail(badHandle(h, abi.ErrRequest))
+			break
 		}
 	}
-	return all, err
+	return all
 }
 
 // A statusList fills an array of statuses. Their error fields are set only if one has an error.
@@ -92,11 +88,11 @@ type statusList struct {
 	first    error
 }
 
-func newStatusList(statuses *abi.Status, n int) statusList {
-	if statuses == nil {
-		return statusList{}
+func (c *call) statusList(i, n int) (p statusList) {
+	if c.err == nil && !c.address(i).Special() {
+		p.statuses = abi.Slice[abi.Status](c.address(i), n)
 	}
-	return statusList{statuses: abi.Slice[abi.Status](addressOf(statuses), n)}
+	return p
 }
 
 // next returns the status that is to be filled, or nil.
@@ -150,7 +146,8 @@ func (p *statusList) addBatch(all []abi.Handle) {
 			break
 		}
 	}
-	_ = ch4.WaitAll(forever, inner[:n], func(i int, result ch4.Status, err error) { // only its context could fail it
+	// Only its context could fail the wait.
+	_ = ch4.WaitAll(forever, inner[:n], func(i int, result ch4.Status, err error) {
 		r := active(all[i])
 		if r == nil {
 			setEmpty(p.next())
@@ -169,13 +166,8 @@ func (p *statusList) err() error {
 	return inStatusError{p.first}
 }
 
-func waitall(n int, list handles, statuses *abi.Status) error {
-	all, err := list.checked(n)
-	if err != nil {
-		return err
-	}
-	p := newStatusList(statuses, n)
-	for p.done < n {
+func waitall(all []abi.Handle, p statusList) error {
+	for p.done < len(all) {
 		if r := active(all[p.done]); r != nil && !r.plain() {
 			p.add(collecting, &all[p.done])
 		} else {
@@ -185,23 +177,17 @@ func waitall(n int, list handles, statuses *abi.Status) error {
 	return p.err()
 }
 
-func testAll(f completionMode, n int, list handles, statuses *abi.Status) (bool, error) {
-	all, err := list.checked(n)
-	if err != nil || !pt2pt.TestAll(all, deviceRequest) {
-		return false, err
+func testAll(f completionMode, all []abi.Handle, p statusList) (bool, error) {
+	if !pt2pt.TestAll(all, deviceRequest) {
+		return false, nil
 	}
-	p := newStatusList(statuses, n)
 	for i := range all {
 		p.add(f, &all[i])
 	}
 	return true, p.err()
 }
 
-func testAny(f completionMode, n int, list handles, status *abi.Status) (int, bool, error) {
-	all, err := list.checked(n)
-	if err != nil {
-		return abi.Undefined, false, err
-	}
+func testAny(f completionMode, all []abi.Handle, status *abi.Status) (int, bool, error) {
 	i, anyActive := pt2pt.TestAny(all, deviceRequest)
 	if i >= 0 {
 		return i, true, f.apply(active(all[i]), &all[i], status)
@@ -223,11 +209,7 @@ func awaitAny(all []abi.Handle) int {
 	return i
 }
 
-func waitany(n int, list handles, status *abi.Status) (int, error) {
-	all, err := list.checked(n)
-	if err != nil {
-		return abi.Undefined, err
-	}
+func waitany(all []abi.Handle, status *abi.Status) (int, error) {
 	i := awaitAny(all)
 	if i < 0 {
 		setEmpty(status)
@@ -236,25 +218,18 @@ func waitany(n int, list handles, status *abi.Status) (int, error) {
 	return i, active(all[i]).collect(&all[i], status)
 }
 
-func waitsome(n int, list handles, indices array, statuses *abi.Status) (int, error) {
-	if all, err := list.checked(n); err == nil {
-		awaitAny(all)
-	}
-	return testSome(collecting, n, list, indices, statuses)
+func waitsome(all []abi.Handle, indices array, p statusList) (int, error) {
+	awaitAny(all)
+	return testSome(collecting, all, indices, p)
 }
 
-func testSome(f completionMode, n int, list handles, indices array, statuses *abi.Status) (int, error) {
-	all, err := list.checked(n)
-	if err != nil {
-		return 0, err
-	}
+func testSome(f completionMode, all []abi.Handle, indices array, p statusList) (int, error) {
 	if !slices.ContainsFunc(all, func(h abi.Handle) bool { return active(h) != nil }) {
 		return abi.Undefined, nil
 	}
-	if err := checkArray(indices.at, n); err != nil {
+	if err := checkArray(indices.at, len(all)); err != nil {
 		return 0, err
 	}
-	p := newStatusList(statuses, n)
 	pt2pt.TestSome(all, deviceRequest, func(i int) {
 		indices.set(p.done, i)
 		p.add(f, &all[i])

@@ -6,40 +6,35 @@ import (
 	"github.com/methane/methane/core/construct"
 	"github.com/methane/methane/core/pt2pt"
 	"github.com/methane/methane/core/session"
-	"github.com/methane/methane/internal/fault"
 )
-
-func commDup(c *comm) (abi.Handle, error) { return commDupWithInfo(c, nil) }
 
 func commDupWithInfo(c *comm, hints *info) (abi.Handle, error) {
 	made, err := construct.Dup(forever, c.takeTurn(), "dup")
 	if err != nil {
 		return 0, err
 	}
-	return c.duplicate(made, hints)
+	return duplicate(c, made, hints)
 }
-
-func commIdup(c *comm) (child, request abi.Handle, _ error) { return commIdupWithInfo(c, nil) }
 
 func commIdupWithInfo(c *comm, hints *info) (child, request abi.Handle, err error) {
 	made, started := construct.StartDup(c.takeTurn(), "dup")
-	if child, err = c.duplicate(made, hints); err != nil {
+	if child, err = duplicate(c, made, hints); err != nil {
 		detached.Add(started, pt2pt.Complete, nil)
 		return 0, 0, err
 	}
-	request, err = c.newRequest(started, collectiveRequest)
+	request, err = newRequest(&c.object, started, collectiveRequest)
 	return child, request, err
 }
 
 // duplicate gives made what a duplicate inherits from c.
-func (c *comm) duplicate(made *ch4.Comm, hints *info) (abi.Handle, error) {
+func duplicate(c *comm, made *ch4.Comm, hints *info) (abi.Handle, error) {
 	child := c.child(made)
-	child.topology, child.shape = c.topology, new(describeShape(c))
+	child.topology, child.shape = c.topology, new(c.describe())
 	if _, err := child.register(); err != nil {
 		return 0, err
 	}
 	child.takeHints(hints)
-	if err := c.attrs.copyTo(&child.attrs, c.handle); err != nil {
+	if err := c.copyAttrs(&child.object); err != nil {
 		_ = commFree(child) // the first callback to fail is the one to report
 		return 0, err
 	}
@@ -67,7 +62,7 @@ func commSplitType(c *comm, by, key int, hints *info) (abi.Handle, error) {
 	case by == abi.CommTypeResourceGuided && set == session.PsetSelf:
 		color = c.Me()
 	case by == abi.CommTypeHwUnguided && c.Members().Jobs() == 1 && !c.OnOneHost():
-		return c.splitStrictly(key)
+		return splitStrictly(c, key)
 	case !guided && by != abi.CommTypeHwUnguided && by != abi.Undefined:
 		return 0, abi.ErrArg.Errorf("%d is not a way to split", by)
 	}
@@ -75,18 +70,12 @@ func commSplitType(c *comm, by, key int, hints *info) (abi.Handle, error) {
 }
 
 // splitStrictly splits by host, unless that would divide nothing.
-func (c *comm) splitStrictly(key int) (abi.Handle, error) {
+func splitStrictly(c *comm, key int) (abi.Handle, error) {
 	made, err := construct.SplitNode(forever, c.takeTurn(), key)
 	if made != nil && made.Local().Size == c.Local().Size {
 		return 0, withoutLeaks(made.Close())
 	}
 	return c.registerChild(made, err)
-}
-
-// ranksIn returns the rank of each of g's members in c's own group.
-func (g *group) ranksIn(c *ch4.Comm) ([]int, error) {
-	ranks, err := construct.RanksIn(c, c.Local(), &g.members)
-	return ranks, recast(err, fault.Arg, abi.ErrGroup)
 }
 
 func commCreate(c *comm, g *group) (abi.Handle, error) {
@@ -95,16 +84,4 @@ func commCreate(c *comm, g *group) (abi.Handle, error) {
 		return 0, err
 	}
 	return c.registerChild(construct.Create(forever, c.takeTurn(), ranks))
-}
-
-// checkRoot checks a collective over an intracommunicator that one of its ranks leads.
-func (c *comm) checkRoot(root int, class abi.Class) error {
-	if !c.IsInter() && !c.Local().Has(root) {
-		return class.Errorf("%d is not between 0 and %d", root, c.Local().Size-1)
-	}
-	return c.needIntra()
-}
-
-func intercommMerge(c *comm, high bool) (abi.Handle, error) {
-	return c.registerChild(construct.Merge(forever, c.takeTurn(), high))
 }

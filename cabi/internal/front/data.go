@@ -1,6 +1,7 @@
 package front
 
 import (
+	"cmp"
 	"math"
 
 	"github.com/methane/methane/cabi/internal/abi"
@@ -27,19 +28,13 @@ var basics [handle.FirstIssued]struct {
 // basic reports whether d is a valid run of such a type. Most buffers are, and are spared
 // the calls that the others go through.
 func (d data) basic() bool {
-	return d.datatype < handle.FirstIssued && basics[d.datatype].size != 0 && uint(d.count-1) < math.MaxInt32 && !d.base.Special()
+	return d.datatype < handle.FirstIssued && basics[d.datatype].size != 0 &&
+		uint(d.count-1) < math.MaxInt32 && !d.base.Special()
 }
 
 // run returns the memory of a basic buffer.
 func (d data) run() datatype.Buffer {
 	return datatype.Buffer{Base: d.base.Pointer(), Size: d.count * int(basics[d.datatype].size)}
-}
-
-// typedRun is run for a message to send.
-func (d data) typedRun() datatype.Buffer {
-	b := d.run()
-	b.Signature = basics[d.datatype].signature
-	return b
 }
 
 // buffer returns memory that matches a message of any type, as C programs have come to expect.
@@ -56,16 +51,33 @@ func (d data) buffer() (datatype.Buffer, error) {
 
 // message returns memory to send, with the type that a Go rank will check.
 func (d data) message() (datatype.Buffer, error) {
-	if d.basic() {
-		return d.typedRun(), nil
+	b, err := d.buffer()
+	if t := datatypes.Get(d.datatype); t != nil {
+		b.Signature = t.Signature()
 	}
-	t, err := d.findType()
-	if err != nil {
-		return datatype.Buffer{}, err
-	}
-	b, err := t.Buffer(d.base, d.count)
-	b.Signature = t.Signature()
 	return b, err
+}
+
+func (c *call) incoming(i int) datatype.Buffer {
+	d := c.data(i)
+	if d.basic() {
+		return d.run()
+	}
+	b, err := d.buffer()
+	c.fail(err)
+	return b
+}
+
+func (c *call) outgoing(i int) datatype.Buffer {
+	d := c.data(i)
+	if d.basic() {
+		b := d.run()
+		b.Signature = basics[d.datatype].signature
+		return b
+	}
+	b, err := d.message()
+	c.fail(err)
+	return b
 }
 
 // findType lets MPI_DATATYPE_NULL stand for the type of no elements.
@@ -74,4 +86,82 @@ func (d data) findType() (*mpiType, error) {
 		return findCommitted(abi.TypeByte)
 	}
 	return findCommitted(d.datatype)
+}
+
+// times returns n blocks like d, end to end. For none, d may be anything.
+func (d data) times(n int) (datatype.Buffer, error) {
+	switch {
+	case n == 0:
+		return datatype.Buffer{}, nil
+	case n > 1 && (d.count < 0 || d.count > math.MaxInt/n):
+		return datatype.Buffer{}, abi.ErrCount.Errorf("%d blocks of %d elements", n, d.count)
+	}
+	return data{d.base, d.count * n, d.datatype}.buffer()
+}
+
+// extent returns 0 for a bad handle, which is reported when a buffer is made with it.
+func extent(h abi.Handle) int {
+	if t := datatypes.Get(h); t != nil {
+		return t.Layout.Extent()
+	}
+	return 0
+}
+
+// block returns the block of a rank, among those like d.
+func (d data) block(rank int) data { return d.displaced(rank * d.count * extent(d.datatype)) }
+
+// displaced returns d, moved by so many bytes. A bad address stays bad.
+func (d data) displaced(bytes int) data {
+	if !d.base.Special() || d.base == abi.Bottom {
+		d.base += abi.Address(bytes)
+	}
+	return d
+}
+
+// blocks is the argument of a v or w form: a block for each peer.
+type blocks struct {
+	base           abi.Address
+	counts, places array
+	datatype       abi.Handle
+	types          abi.Address // of a w form, whose places are in bytes
+	typed          bool
+}
+
+func (c *call) blocks(i int) blocks {
+	counts, places := c.array(i+1, c.width()), c.array(i+2, c.width())
+	return blocks{base: c.address(i), counts: counts, places: places, datatype: c.handle(i + 3)}
+}
+
+func (c *call) typedBlocks(i int) blocks {
+	b := c.blocks(i)
+	b.types, b.typed = c.address(i+3), true
+	return b
+}
+
+func (c *call) farBlocks(i int) blocks {
+	b := c.typedBlocks(i)
+	b.places.width = wide
+	return b
+}
+
+func (b blocks) buffers(n int) (list []datatype.Buffer, err error) {
+	var types []abi.Handle
+	unit := 1
+	if b.typed {
+		types, err = sliceAt[abi.Handle](b.types, n)
+	} else {
+		unit = extent(b.datatype)
+	}
+	if err := cmp.Or(err, checkArray(b.counts.at, n), checkArray(b.places.at, n)); err != nil {
+		return nil, err
+	}
+	list = make([]datatype.Buffer, n)
+	for i := 0; i < n && err == nil; i++ {
+		block := data{b.base, b.counts.get(i), b.datatype}
+		if b.typed {
+			block.datatype = types[i]
+		}
+		list[i], err = block.displaced(unit * b.places.get(i)).buffer()
+	}
+	return list, err
 }

@@ -15,10 +15,17 @@ import (
 type datarep interface {
 	// size returns the bytes that one copy of t takes in the file.
 	size(t *mpiType) (int, error)
-	// encode and decode convert the copies of t that d describes.
-	encode(stored []byte, d data, t *mpiType) error
-	decode(stored []byte, d data, t *mpiType) error
+	// convert encodes or decodes the copies of t that d describes.
+	convert(way direction, stored []byte, d data, t *mpiType) error
 }
+
+// A direction is that from memory to a file's form, or back.
+type direction uint8
+
+const (
+	encoding direction = iota
+	decoding
+)
 
 var userDatareps sync.Map // of *userDatarep, by name
 
@@ -47,7 +54,8 @@ func layoutIn(rep datarep, t *mpiType) (*datatype.Layout, error) {
 	case err != nil || size == t.Size():
 		return t.Layout, err
 	case !t.isRunOfScalars():
-		return nil, abi.ErrUnsupportedDatarep.Errorf("a type whose size differs in the file must be predefined, or contiguous")
+		return nil, abi.ErrUnsupportedDatarep.Errorf(
+			"a type whose size differs in the file must be predefined, or contiguous")
 	}
 	return datatype.Basic(1, 1).Contiguous(size)
 }
@@ -63,17 +71,13 @@ type externalDatarep struct{}
 
 func (externalDatarep) size(t *mpiType) (int, error) { return t.ExternalBytes(1) }
 
-func (externalDatarep) encode(stored []byte, d data, t *mpiType) error {
+func (externalDatarep) convert(way direction, stored []byte, d data, t *mpiType) error {
 	memory, err := t.Buffer(d.base, d.count)
-	if err == nil {
+	switch {
+	case err != nil:
+	case way == encoding:
 		t.Export(stored, pt2pt.Pack(memory).Bytes(), d.count)
-	}
-	return err
-}
-
-func (externalDatarep) decode(stored []byte, d data, t *mpiType) error {
-	memory, err := t.Buffer(d.base, d.count)
-	if err == nil {
+	default:
 		native := make([]byte, memory.Size)
 		t.Import(native, stored, d.count)
 		memory.Unpack(0, native)
@@ -83,16 +87,19 @@ func (externalDatarep) decode(stored []byte, d data, t *mpiType) error {
 
 // A userDatarep is one that the program has registered. A null conversion copies the bytes.
 type userDatarep struct {
-	read, write, extent, state abi.Address
-	counts                     width // that its conversions take
+	conversions   [2]abi.Address // by direction
+	extent, state abi.Address
+	counts        width // that its conversions take
 }
 
 func registerDatarep(counts width, name string, read, write, extent, state abi.Address) error {
 	if extent.Special() || len(name) >= abi.MaxDatarepString {
-		return nullFile.blame(abi.ErrArg.Errorf("the extent function is a null pointer, or the name is too long"))
+		err := abi.ErrArg.Errorf("the extent function is a null pointer, or the name is too long")
+		return nullFile.blame(err)
 	}
 	if _, _, unknown := findDatarep(name); unknown != nil {
-		if _, taken := userDatareps.LoadOrStore(name, &userDatarep{read, write, extent, state, counts}); !taken {
+		u := &userDatarep{[2]abi.Address{encoding: write, decoding: read}, extent, state, counts}
+		if _, taken := userDatareps.LoadOrStore(name, u); !taken {
 			return nil
 		}
 	}
@@ -103,8 +110,18 @@ func (u *userDatarep) size(t *mpiType) (total int, _ error) {
 	if t.permanent && t.IsScalar() {
 		return u.scalarSize(t.handle)
 	}
-	for copies, part := range t.members() {
-		each, err := u.size(part)
+	members := t.recipe.types
+	for _, p := range ctype.Pairs {
+		if p.Handle == t.handle {
+			members = []*mpiType{datatypes.Get(p.Value), datatypes.Get(p.Index)}
+		}
+	}
+	for i, member := range members {
+		copies := 1 // in a pair
+		if !t.permanent {
+			copies = t.recipe.copies(i, t.Size())
+		}
+		each, err := u.size(member)
 		if err != nil {
 			return 0, err
 		}
@@ -118,42 +135,35 @@ func (u *userDatarep) size(t *mpiType) (total int, _ error) {
 }
 
 func (u *userDatarep) scalarSize(h abi.Handle) (size int, _ error) {
-	code := onCaller(func() (code abi.Class) {
-		size, code = abi.C.FileExtent(u.extent, h, u.state)
-		return code
-	})
+	code := callBack(u.extent, h, &size, u.state)
 	switch {
 	case code == abi.Success && size == abi.Undefined:
-		return 0, abi.ErrValueTooLarge.Errorf("the extent of %s in the file", abi.TypeName(h))
+		return 0, abi.ErrValueTooLarge.Errorf("the extent of %s in the file", abi.TypeNames[h])
 	case code != abi.Success || size <= 0:
-		return 0, abi.ErrConversion.Errorf("the extent function returned %d, and %d bytes for %s", code, size, abi.TypeName(h))
+		return 0, abi.ErrConversion.Errorf("the extent function returned %d, and %d bytes for %s",
+			code, size, abi.TypeNames[h])
 	}
 	return size, nil
 }
 
-func (u *userDatarep) encode(stored []byte, d data, t *mpiType) error {
-	return u.convert(u.write, stored, d, t, func(memory datatype.Buffer) { memory.Pack(stored, 0) })
-}
-
-func (u *userDatarep) decode(stored []byte, d data, t *mpiType) error {
-	return u.convert(u.read, stored, d, t, func(memory datatype.Buffer) { memory.Unpack(0, stored) })
-}
-
-func (u *userDatarep) convert(function abi.Address, stored []byte, d data, t *mpiType, copyBytes func(datatype.Buffer)) error {
+func (u *userDatarep) convert(way direction, stored []byte, d data, t *mpiType) error {
+	function := u.conversions[way]
 	memory, err := t.Buffer(d.base, d.count)
 	items := t.Elements(memory.Size)
 	switch {
 	case err != nil || items == 0:
 		return err
 	case function.Special() && len(stored) != memory.Size:
-		return abi.ErrConversion.Errorf("there is no function to convert between %d bytes in memory and %d in the file", memory.Size, len(stored))
+		return abi.ErrConversion.Errorf("there is no function to convert between %d bytes in memory and %d in the file",
+			memory.Size, len(stored))
+	case function.Special() && way == encoding:
+		memory.Pack(stored, 0)
 	case function.Special():
-		copyBytes(memory)
-		return nil
+		memory.Unpack(0, stored)
 	case items > math.MaxInt32 && u.counts == narrow:
 		return abi.ErrValueTooLarge.Errorf("converting %d items takes MPI_Register_datarep_c", items)
 	}
-	code := onCaller(func() abi.Class { return abi.C.Convert(function, d.base, t.handle, items, stored, u.state) })
+	code := callBack(function, d.base, t.handle, items, stored, 0, u.state)
 	if code != abi.Success {
 		return abi.ErrConversion.Errorf("the conversion function returned %d", code)
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/methane/methane/cabi/internal/abi"
 	"github.com/methane/methane/cabi/internal/ctype"
 	"github.com/methane/methane/cabi/internal/handle"
+	"github.com/methane/methane/cabi/internal/published"
 	"github.com/methane/methane/op"
 )
 
@@ -16,24 +17,32 @@ import (
 // so freeing it ends only the handle. That waits for the operations that pass it to a callback.
 type mpiType struct {
 	*ctype.Type
-	handle    abi.Handle
+	object
 	committed atomic.Bool
 	permanent bool // it cannot be freed
 	freed     atomic.Bool
 	users     atomic.Int64 // those operations, less one once it is freed
 	recipe    *recipe
-	attrs     attributes
-	named
 }
 
-var datatypes handle.Table[mpiType]
+var datatypes = handle.Table[mpiType]{Observer: publisher(&published.Tables.Datatypes, (*mpiType).describe)}
+
+// describe returns what C answers to queries about t.
+func (t *mpiType) describe() published.Datatype {
+	lb, extent := extentOf(t.Layout.Bounds())
+	return published.Datatype{Size: t.Size(), LowerBound: lb, Extent: extent}
+}
+
+func extentOf(lb, ub int) (_, extent int) { return lb, ub - lb }
+func lowerOf(lb, _ int) int               { return lb }
 
 func init() {
 	byName := &recipe{combiner: abi.CombinerNamed}
 	ctype.Predefined(func(h abi.Handle, t *ctype.Type) {
-		predefined := &mpiType{Type: t, handle: h, permanent: true, recipe: byName}
+		predefined := &mpiType{Type: t, permanent: true, recipe: byName}
+		predefined.handle, predefined.kind = h, typeKind
 		predefined.committed.Store(true)
-		predefined.rename(abi.TypeName(h))
+		predefined.rename(abi.TypeNames[h])
 		datatypes.Define(h, predefined)
 		if t.IsScalar() {
 			basics[h].size, basics[h].signature = uint32(t.Size()), t.Signature()
@@ -56,11 +65,11 @@ func findCommitted(h abi.Handle) (*mpiType, error) {
 	}
 }
 
-func newType(t *ctype.Type, r *recipe, committed bool) (made *mpiType, err error) {
-	made = &mpiType{Type: t, recipe: r}
+func newType(t *ctype.Type, r *recipe, committed bool) (abi.Handle, error) {
+	made := &mpiType{Type: t, recipe: r}
+	made.kind = typeKind
 	made.committed.Store(committed)
-	made.handle, err = datatypes.Add(made)
-	return made, err
+	return datatypes.Add(made, &made.handle)
 }
 
 // another returns a handle to an equal type, which the program must free unless it is predefined.
@@ -68,27 +77,12 @@ func (t *mpiType) another() (abi.Handle, error) {
 	if t.permanent {
 		return t.handle, nil
 	}
-	made, err := newType(t.Type, t.recipe, t.committed.Load())
-	return made.handle, err
-}
-
-func (t *mpiType) attributes() (*attributes, objectKind, abi.Handle) {
-	return &t.attrs, typeKind, t.handle
-}
-
-func (*mpiType) builtin(int) (_ abi.Address, set, known bool) { return 0, false, false }
-
-func typeCommit(h *abi.Handle) error {
-	t, err := find(&datatypes, *h, abi.ErrType)
-	if err == nil {
-		t.committed.Store(true)
-	}
-	return err
+	return newType(t.Type, t.recipe, t.committed.Load())
 }
 
 func typeFree(t *mpiType) error {
 	if t.permanent {
-		return abi.ErrType.Errorf("a predefined one cannot be freed")
+		return predefinedError(abi.ErrType)
 	}
 	if t.freed.Swap(true) {
 		return badHandle(t.handle, abi.ErrType)
@@ -110,7 +104,7 @@ func (t *mpiType) release() error {
 	}
 	t.retain() // a delete callback may reduce with it
 	defer t.users.Add(-1)
-	err := t.attrs.clear(t.handle)
+	err := t.clearAttrs()
 	if err == nil {
 		datatypes.Remove(t.handle)
 	}
@@ -118,29 +112,17 @@ func (t *mpiType) release() error {
 }
 
 func typeDup(old *mpiType) (abi.Handle, error) {
-	t, err := newType(old.Type, &recipe{combiner: abi.CombinerDup, types: []*mpiType{old}}, old.committed.Load())
+	r := &recipe{combiner: abi.CombinerDup, types: []*mpiType{old}}
+	h, err := newType(old.Type, r, old.committed.Load())
 	if err != nil {
 		return 0, err
 	}
-	if err := old.attrs.copyTo(&t.attrs, old.handle); err != nil {
+	t := datatypes.Get(h)
+	if err := old.copyAttrs(&t.object); err != nil {
 		return 0, errors.Join(err, typeFree(t))
 	}
-	return t.handle, nil
+	return h, nil
 }
-
-func typeSize(t *mpiType) (int, error) { return t.Size(), nil }
-
-func typeGetExtent(t *mpiType) (lb, extent int, _ error) {
-	lb, ub := t.Layout.Bounds()
-	return lb, ub - lb, nil
-}
-
-func typeGetTrueExtent(t *mpiType) (lb, extent int, _ error) {
-	lb, ub := t.Layout.TrueBounds()
-	return lb, ub - lb, nil
-}
-
-func getAddress(location abi.Address) (int, error) { return int(location), nil }
 
 // unnamed holds the predefined types that have no names, by the arguments that ask for them.
 var unnamed = struct {
@@ -154,44 +136,46 @@ func unnamedType(key [3]int, t *ctype.Type, r *recipe) (abi.Handle, error) {
 	if h, ok := unnamed.types[key]; ok {
 		return h, nil
 	}
-	made, err := newType(t, r, true)
+	h, err := newType(t, r, true)
 	if err == nil {
-		made.permanent, unnamed.types[key] = true, made.handle
+		datatypes.Get(h).permanent = true
+		unnamed.types[key] = h
 	}
-	return made.handle, err
+	return h, err
 }
 
-// A precision says how many decimal digits, and how large an exponent, a type holds.
-type precision struct {
+// fortranTypes says, for each constructor, how many decimal digits and how large an exponent its types hold.
+var fortranTypes = map[int][]struct {
 	digits, exponent int
 	handle           abi.Handle
+}{
+	abi.CombinerF90Integer: {
+		{0, 2, abi.TypeInteger1}, {0, 4, abi.TypeInteger2},
+		{0, 9, abi.TypeInteger4}, {0, 18, abi.TypeInteger8},
+	},
+	abi.CombinerF90Real:    {{6, 37, abi.TypeReal4}, {15, 307, abi.TypeReal8}},
+	abi.CombinerF90Complex: {{6, 37, abi.TypeComplex8}, {15, 307, abi.TypeComplex16}},
 }
 
-func fortranType(combiner, digits, exponent int, arguments []int, choices ...precision) (abi.Handle, error) {
-	for _, c := range choices {
-		if digits <= c.digits && exponent <= c.exponent && (digits != abi.Undefined || exponent != abi.Undefined) {
-			return unnamedType([3]int{combiner, digits, exponent}, datatypes.Get(c.handle).Type, &recipe{combiner: combiner, integers: arguments})
+func fortranType(combiner, digits, exponent int) (abi.Handle, error) {
+	r := &recipe{combiner: combiner, integers: []int{digits, exponent}}
+	if combiner == abi.CombinerF90Integer {
+		r.integers = r.integers[1:]
+	}
+	given := digits != abi.Undefined || exponent != abi.Undefined
+	for _, c := range fortranTypes[combiner] {
+		if given && digits <= c.digits && exponent <= c.exponent {
+			return unnamedType([3]int{combiner, digits, exponent}, datatypes.Get(c.handle).Type, r)
 		}
 	}
 	return 0, abi.ErrArg.Errorf("no type has that precision and range")
 }
 
-func typeCreateF90Integer(r int) (abi.Handle, error) {
-	return fortranType(abi.CombinerF90Integer, abi.Undefined, r, []int{r},
-		precision{0, 2, abi.TypeInteger1}, precision{0, 4, abi.TypeInteger2}, precision{0, 9, abi.TypeInteger4}, precision{0, 18, abi.TypeInteger8})
-}
-
-func typeCreateF90Real(p, r int) (abi.Handle, error) {
-	return fortranType(abi.CombinerF90Real, p, r, []int{p, r}, precision{6, 37, abi.TypeReal4}, precision{15, 307, abi.TypeReal8})
-}
-
-func typeCreateF90Complex(p, r int) (abi.Handle, error) {
-	return fortranType(abi.CombinerF90Complex, p, r, []int{p, r}, precision{6, 37, abi.TypeComplex8}, precision{15, 307, abi.TypeComplex16})
-}
-
 func typeMatchSize(class, size int) (abi.Handle, error) {
 	for _, h := range map[int][]abi.Handle{
-		abi.TypeclassInteger: {abi.TypeInteger1, abi.TypeInteger2, abi.TypeInteger4, abi.TypeInteger8, abi.TypeInteger16},
+		abi.TypeclassInteger: {
+			abi.TypeInteger1, abi.TypeInteger2, abi.TypeInteger4, abi.TypeInteger8, abi.TypeInteger16,
+		},
 		abi.TypeclassReal:    {abi.TypeReal2, abi.TypeReal4, abi.TypeReal8, abi.TypeReal16},
 		abi.TypeclassComplex: {abi.TypeComplex4, abi.TypeComplex8, abi.TypeComplex16, abi.TypeComplex32},
 	}[class] {

@@ -4,22 +4,10 @@ import (
 	"errors"
 	"fmt"
 	"sync"
-	"sync/atomic"
 
 	"github.com/methane/methane/cabi/internal/abi"
 	"github.com/methane/methane/cabi/internal/handle"
 	"github.com/methane/methane/core/session"
-)
-
-// An objectKind says what an error handler or an attribute key is for.
-type objectKind uint8
-
-const (
-	commKind objectKind = iota
-	typeKind
-	winKind
-	fileKind
-	sessionKind
 )
 
 type errhandler struct {
@@ -48,26 +36,23 @@ func (c *call) errhandler(h abi.Handle) *errhandler {
 	e := lookup(c, &errhandlers, h, abi.ErrErrhandler)
 	if e != nil && c.blamed == nil { // the call makes the object that it is meant for
 		nulls := map[objectKind]abi.Handle{commKind: abi.CommNull, sessionKind: abi.SessionNull}
-		s := &errorScope{handle: nulls[e.kind]}
-		s.handler.Store(e)
-		c.blame(s)
+		o := &object{handle: nulls[e.kind]}
+		o.handler.Store(e)
+		c.blame(o)
 	}
 	return e
 }
 
 func createErrhandler(kind objectKind, function abi.Address) (abi.Handle, error) {
-	if function.Special() {
-		return 0, abi.ErrArg.Errorf("the function is a null pointer")
-	}
 	return (&errhandler{function: function, kind: kind}).refer()
 }
 
 // refer returns a handle that the program must free.
-func (e *errhandler) refer() (_ abi.Handle, err error) {
+func (e *errhandler) refer() (abi.Handle, error) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if e.function != 0 && e.references == 0 {
-		if e.handle, err = errhandlers.Add(e); err != nil {
+		if _, err := errhandlers.Add(e, &e.handle); err != nil {
 			return 0, err
 		}
 	}
@@ -92,63 +77,50 @@ func (e *errhandler) suits(kind objectKind) error {
 	return nil
 }
 
-// An errorScope is the part of an object that errors are raised on.
-type errorScope struct {
-	handle  abi.Handle
-	kind    objectKind
-	owner   any                        // the communicator, window or file
-	handler atomic.Pointer[errhandler] // nil until one is set
-}
-
-func (s *errorScope) scope() *errorScope { return s }
-
-type hasErrorScope interface{ scope() *errorScope }
-
-func setErrhandler(object hasErrorScope, e *errhandler) error {
-	s := object.scope()
-	if err := e.suits(s.kind); err != nil {
-		return err
+func (o *object) setErrhandler(e *errhandler) error {
+	err := e.suits(o.kind)
+	if err == nil {
+		o.handler.Store(e)
 	}
-	s.handler.Store(e)
-	return nil
+	return err
 }
 
-func getErrhandler(object hasErrorScope) (abi.Handle, error) { return object.scope().current().refer() }
+func (o *object) getErrhandler() (abi.Handle, error) { return o.current().refer() }
 
-func (s *errorScope) current() *errhandler {
-	if e := s.handler.Load(); e != nil {
+func (o *object) current() *errhandler {
+	if e := o.handler.Load(); e != nil {
 		return e
 	}
-	if s.kind == fileKind {
+	if o.kind == fileKind {
 		return errorsReturn
 	}
 	return errorsAreFatal
 }
 
-// defaultScope takes the errors that concern no object. The standard gives them to
+// defaultObject takes the errors that concern no object. The standard gives them to
 // MPI_COMM_SELF, but programs written before MPI 4.0 expect them on MPI_COMM_WORLD.
-func defaultScope() *errorScope {
+func defaultObject() *object {
 	for _, h := range []abi.Handle{abi.CommSelf, abi.CommWorld} {
 		if c := comms.Get(h); c != nil && c.handler.Load() != nil {
-			return &c.errorScope
+			return &c.object
 		}
 	}
-	return new(errorScope)
+	return new(object)
 }
 
 // A blamedError belongs to an object that is not among the call's arguments.
 type blamedError struct {
 	error
-	scope *errorScope
+	object *object
 }
 
 func (e blamedError) Unwrap() error { return e.error }
 
-func (s *errorScope) blame(err error) error {
-	if err == nil || s == nil {
+func (o *object) blame(err error) error {
+	if err == nil || o == nil {
 		return err
 	}
-	return blamedError{err, s}
+	return blamedError{err, o}
 }
 
 // A forcedError is one that the program raises itself. The call that raises it succeeds.
@@ -174,7 +146,7 @@ func codeForHandler(err error) abi.Class {
 }
 
 // raise applies an error handler, and returns the call's result.
-func (f *Frame) raise(s *errorScope, err error) abi.Class {
+func (f *Frame) raise(o *object, err error) abi.Class {
 	blockIfAborting()
 	class := classOf(err)
 	_, forced := errors.AsType[forcedError](err)
@@ -182,23 +154,23 @@ func (f *Frame) raise(s *errorScope, err error) abi.Class {
 		return class
 	}
 	if blamed, ok := errors.AsType[blamedError](err); ok {
-		s = blamed.scope
-	} else if s == nil {
-		s = defaultScope()
+		o = blamed.object
+	} else if o == nil {
+		o = defaultObject()
 	}
-	message := fmt.Sprintf("MPI_%s: %v", entryNames[f.entry], err)
+	message := fmt.Sprintf("%s: %v", entries[f.entry].name, err)
 	if text, _ := errorString(int(class)); !class.Standard() && text != "" {
 		message += ": " + text
 	}
-	switch e := s.current(); {
+	switch e := o.current(); {
 	case e.function != 0:
-		s.keepIfFreed()
-		f.handler, f.object, f.code = e.function, s.handle, int(codeForHandler(err))
+		o.keepIfFreed()
+		f.handler, f.object, f.code = e.function, o.handle, int(codeForHandler(err))
 	case e != errorsReturn:
 		if session.DelayIfSecondary(err) { // whether a death ends other jobs is for the launcher to say
 			abortJob(int(class), message)
 		}
-		abortConnected(int(class), message)
+		Abort(int(class), message)
 	}
 	if forced {
 		return abi.Success

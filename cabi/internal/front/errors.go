@@ -68,121 +68,97 @@ func recast(err, cause error, class abi.Class) error {
 	return err
 }
 
-// codes holds what is known of error codes. A function returns a bare class, so that
-// programs can compare it, and the class remembers the cause of its latest error.
-var codes = struct {
-	sync.Mutex
-	latest map[abi.Class]string
-	added  map[abi.Class]*addedCode
-	last   int32 // the attribute MPI_LASTUSEDCODE, which C reads in place
-}{latest: map[abi.Class]string{}, added: map[abi.Class]*addedCode{}, last: int32(abi.ErrLastcode)}
+// codes holds what is known of each error code, where C can read it too. A function returns a bare
+// class, so that programs can compare it, and the class remembers the cause of its latest error.
+var codes = &published.Tables.Errors
 
-type addedCode struct {
-	class   abi.Class
-	text    string
-	members int // the codes of a class
+var (
+	addedCodes sync.Mutex               // guards changes to the codes that the program adds
+	lastCode   = int32(abi.ErrLastcode) // the attribute MPI_LASTUSEDCODE, which C reads in place
+)
+
+func init() {
+	for class := range abi.ErrLastcode + 1 {
+		if class.Standard() {
+			setCode(int(class), int(class), class.Error())
+		}
+	}
+}
+
+func setCode(code, class int, text string) {
+	codes.Set(code, published.Error{Class: class, Text: clip(text, abi.MaxErrorString)})
 }
 
 func remember(class abi.Class, message string) {
-	codes.Lock()
-	defer codes.Unlock()
 	if class.Standard() {
-		codes.latest[class] = message
-		publishCode(class)
+		setCode(int(class), int(class), fmt.Sprintf("%v (most recently %s)", class, message))
 	}
+}
+
+// findCode finds only those that the program has added, if added is set.
+func findCode(code int, added bool) (published.Error, error) {
+	if found := codes.Get(code); found != nil && (!added || code > int(abi.ErrLastcode)) {
+		return *found, nil
+	}
+	return published.Error{}, abi.ErrArg.Errorf("the program has not added the error code %d", code)
 }
 
 func errorClass(code int) (int, error) {
-	codes.Lock()
-	defer codes.Unlock()
-	d, err := describeCode(abi.Class(code))
-	return d.Class, err
+	found, err := findCode(code, false)
+	return found.Class, err
 }
 
 func errorString(code int) (string, error) {
-	codes.Lock()
-	defer codes.Unlock()
-	d, err := describeCode(abi.Class(code))
-	return d.Text, err
-}
-
-func describeCode(code abi.Class) (published.Error, error) {
-	if code.Standard() {
-		text := code.Error()
-		if latest, ok := codes.latest[code]; ok {
-			text = clip(fmt.Sprintf("%s (most recently %s)", text, latest), abi.MaxErrorString)
-		}
-		return published.Error{Class: int(code), Text: text}, nil
-	}
-	added, err := findAdded(int(code))
-	if err != nil {
-		return published.Error{}, err
-	}
-	return published.Error{Class: int(added.class), Text: added.text}, nil
-}
-
-func findAdded(code int) (*addedCode, error) {
-	if added := codes.added[abi.Class(code)]; added != nil {
-		return added, nil
-	}
-	return nil, abi.ErrArg.Errorf("the program has not added the error code %d", code)
+	found, err := findCode(code, false)
+	return found.Text, err
 }
 
 func addErrorClass() (int, error) {
-	codes.Lock()
-	defer codes.Unlock()
-	return addCode(abi.Class(codes.last + 1)), nil
-}
-
-func addCode(class abi.Class) int {
-	codes.last++
-	codes.added[abi.Class(codes.last)] = &addedCode{class: class}
-	publishCode(abi.Class(codes.last))
-	return int(codes.last)
+	addedCodes.Lock()
+	defer addedCodes.Unlock()
+	lastCode++
+	setCode(int(lastCode), int(lastCode), "")
+	return int(lastCode), nil
 }
 
 func addErrorCode(class int) (int, error) {
-	codes.Lock()
-	defer codes.Unlock()
-	if parent := codes.added[abi.Class(class)]; parent != nil && parent.class == abi.Class(class) {
-		parent.members++
-	} else if !abi.Class(class).Standard() {
+	addedCodes.Lock()
+	defer addedCodes.Unlock()
+	if found := codes.Get(class); found == nil || found.Class != class {
 		return 0, abi.ErrArg.Errorf("%d is not an error class", class)
 	}
-	return addCode(abi.Class(class)), nil
+	lastCode++
+	setCode(int(lastCode), class, "")
+	return int(lastCode), nil
 }
 
 func addErrorString(code int, text string) error {
-	codes.Lock()
-	defer codes.Unlock()
-	added, err := findAdded(code)
+	addedCodes.Lock()
+	defer addedCodes.Unlock()
+	found, err := findCode(code, true)
 	if err == nil {
-		added.text = clip(text, abi.MaxErrorString)
-		publishCode(abi.Class(code))
+		setCode(code, found.Class, text)
 	}
 	return err
 }
 
-func removeErrorString(code int) error { return addErrorString(code, "") }
-func removeErrorClass(class int) error { return removeCode(class, true) }
-func removeErrorCode(code int) error   { return removeCode(code, false) }
-
-func removeCode(code int, isClass bool) error {
-	codes.Lock()
-	defer codes.Unlock()
-	added, err := findAdded(code)
+func removeCode(isClass bool, code int) error {
+	addedCodes.Lock()
+	defer addedCodes.Unlock()
+	found, err := findCode(code, true)
+	inUse := found.Text != ""
+	for later := code + 1; err == nil && isClass && later <= int(lastCode); later++ {
+		class, _ := errorClass(later) // 0 if it has been removed
+		inUse = inUse || class == code
+	}
 	switch {
 	case err != nil:
 		return err
-	case isClass != (added.class == abi.Class(code)):
+	case isClass != (found.Class == code):
 		return abi.ErrArg.Errorf("%d was not added in that way", code)
-	case added.members > 0 || added.text != "":
+	case inUse:
 		return abi.ErrArg.Errorf("%d still has codes or a string", code)
 	}
-	delete(codes.added, abi.Class(code))
-	publishCode(abi.Class(code))
-	if parent := codes.added[added.class]; parent != nil {
-		parent.members--
-	}
+	codes.Delete(code)
 	return nil
 }

@@ -19,10 +19,10 @@ import (
 // An mpiFile is an MPI_File.
 type mpiFile struct {
 	*file.File
-	errorScope
+	object
 	hinted
-	group group
-	amode int
+	origin origin
+	amode  int
 
 	etype, filetype *mpiType
 	representation  string
@@ -33,14 +33,14 @@ type mpiFile struct {
 var (
 	files handle.Table[mpiFile]
 	// nullFile has the error handler that files start with.
-	nullFile = &mpiFile{errorScope: errorScope{handle: abi.FileNull, kind: fileKind}}
+	nullFile = &mpiFile{object: object{handle: abi.FileNull, kind: fileKind}}
 )
 
 var fileHints = []string{memoryKindsKey, "mpi,system"}
 
 func (c *call) file(h abi.Handle) *mpiFile {
 	f := lookup(c, &files, h, abi.ErrFile)
-	c.blame(&cmp.Or(f, nullFile).errorScope)
+	c.blame(&cmp.Or(f, nullFile).object)
 	return f
 }
 
@@ -48,20 +48,24 @@ func (c *call) fileOrNull(h abi.Handle) *mpiFile {
 	if h != abi.FileNull {
 		return c.file(h)
 	}
-	c.blame(&nullFile.errorScope)
+	c.blame(&nullFile.object)
 	return nullFile
 }
 
 // pathOf drops the prefix by which other libraries are told the kind of file system.
 func pathOf(name string) string {
-	if system, path, ok := strings.Cut(name, ":"); ok && slices.Contains([]string{"ufs", "nfs", "lustre", "gpfs"}, system) {
+	system, path, ok := strings.Cut(name, ":")
+	if ok && slices.Contains([]string{"ufs", "nfs", "lustre", "gpfs"}, system) {
 		return path
 	}
 	return name
 }
 
 func fileMode(amode int) (file.Mode, error) {
-	mode := file.Mode{DeleteOnClose: amode&abi.ModeDeleteOnClose != 0, Sequential: amode&abi.ModeSequential != 0}
+	mode := file.Mode{
+		DeleteOnClose: amode&abi.ModeDeleteOnClose != 0,
+		Sequential:    amode&abi.ModeSequential != 0,
+	}
 	for bit, flag := range map[int]int{
 		abi.ModeWronly: os.O_WRONLY, abi.ModeRdwr: os.O_RDWR, abi.ModeCreate: os.O_CREATE,
 		abi.ModeExcl: os.O_EXCL, abi.ModeAppend: os.O_APPEND,
@@ -70,18 +74,20 @@ func fileMode(amode int) (file.Mode, error) {
 			mode.Flag |= flag
 		}
 	}
-	if access := amode & (abi.ModeRdonly | abi.ModeWronly | abi.ModeRdwr); access == 0 || access&(access-1) != 0 {
+	access := amode & (abi.ModeRdonly | abi.ModeWronly | abi.ModeRdwr)
+	if access == 0 || access&(access-1) != 0 {
 		return mode, abi.ErrAmode.Errorf("it needs exactly one of MPI_MODE_RDONLY, MPI_MODE_WRONLY and MPI_MODE_RDWR")
 	}
 	return mode, nil
 }
 
 func fileOpen(c *comm, name string, amode int, hints *info) (_ abi.Handle, err error) {
-	if err := c.needIntra(); err != nil {
-		return 0, nullFile.blame(err)
+	if c.IsInter() {
+		return 0, nullFile.blame(errInter)
 	}
 	bytes := datatypes.Get(abi.TypeByte)
-	f := &mpiFile{errorScope: errorScope{kind: fileKind}, hinted: hinted{known: fileHints}, amode: amode}
+	f := &mpiFile{origin: c.origin, amode: amode}
+	f.kind, f.owner, f.known = fileKind, f, fileHints
 	f.etype, f.filetype, f.representation = bytes, bytes, "native"
 	mode, bad := fileMode(amode)
 	text, _ := hints.get("file_perm")
@@ -93,32 +99,26 @@ func fileOpen(c *comm, name string, amode int, hints *info) (_ abi.Handle, err e
 	if err != nil {
 		return 0, nullFile.blame(cmp.Or(bad, err))
 	}
-	f.group = group{members: *f.Comm().Members(), origin: origin{&c.subgroups, c.session}}
 	f.handler.Store(nullFile.handler.Load())
-	f.owner = f
-	f.handle, err = files.Add(f)
-	return f.handle, err
+	return files.Add(f, &f.handle)
 }
 
 func fileClose(f *mpiFile) error {
+	if err := f.prepareToFree(abi.ErrFile); err != nil {
+		return err
+	}
 	files.Remove(f.handle)
 	return f.Close(forever)
 }
 
 func fileDelete(name string) error { return nullFile.blame(disk.Delete(pathOf(name))) }
 
-func fileGetAmode(f *mpiFile) (int, error)           { return f.amode, nil }
-func fileGetGroup(f *mpiFile) (abi.Handle, error)    { return f.group.with(f.group.members) }
-func fileGetSize(f *mpiFile) (int, error)            { return f.Size() }
-func fileSetSize(f *mpiFile, size int) error         { return f.SetSize(forever, size) }
-func filePreallocate(f *mpiFile, size int) error     { return f.Preallocate(forever, size) }
-func fileGetAtomicity(f *mpiFile) (bool, error)      { return f.Atomic(), nil }
-func fileSetAtomicity(f *mpiFile, atomic bool) error { return f.SetAtomic(forever, atomic) }
-func fileSync(f *mpiFile) error                      { return f.Sync(forever) }
-
 // fileSetView checks its own handles, so that the other ranks hear of a bad one.
-func fileSetView(f *mpiFile, disp int, etypeHandle, filetypeHandle abi.Handle, name abi.Address, hints abi.Handle) error {
-	spec, atShared := view.Spec{}, disp == abi.DisplacementCurrent && f.amode&abi.ModeSequential != 0
+func fileSetView(f *mpiFile, disp int, etypeHandle, filetypeHandle abi.Handle,
+	name abi.Address, hints abi.Handle,
+) error {
+	var spec view.Spec
+	atShared := disp == abi.DisplacementCurrent && f.amode&abi.ModeSequential != 0
 	if !atShared {
 		spec.Disp = disp
 	}
@@ -147,7 +147,8 @@ func datarepAt(name abi.Address) (datarep, string, error) {
 func (f *mpiFile) findViewType(h abi.Handle) (*mpiType, error) {
 	t, err := findCommitted(h)
 	if err == nil && !ascends(t.Layout, f.amode&abi.ModeRdonly != 0) {
-		return nil, abi.ErrIo.Errorf("the displacements in a view must not be negative or decrease, nor overlap in a file that is written")
+		return nil, abi.ErrIo.Errorf(
+			"the displacements in a view must not be negative or decrease, nor overlap in a file that is written")
 	}
 	return t, err
 }
@@ -192,8 +193,6 @@ func fileGetTypeExtent(f *mpiFile, t *mpiType) (int, error) {
 	return stored.Extent(), nil
 }
 
-func fileGetByteOffset(f *mpiFile, offset int) (int, error) { return f.ByteOffset(offset) }
-
 // seekFrom returns one of package io's origins, or a number that is none.
 func seekFrom(whence int) int {
 	return slices.Index([]int{io.SeekStart: abi.SeekSet, io.SeekCurrent: abi.SeekCur, io.SeekEnd: abi.SeekEnd}, whence)
@@ -209,5 +208,4 @@ func fileSeekShared(f *mpiFile, offset, whence int) error {
 	return err
 }
 
-func fileGetPosition(f *mpiFile) (int, error)       { return f.SeekIndividual(0, io.SeekCurrent) }
-func fileGetPositionShared(f *mpiFile) (int, error) { return f.SharedPosition(forever) }
+func fileGetPosition(f *mpiFile) (int, error) { return f.SeekIndividual(0, io.SeekCurrent) }

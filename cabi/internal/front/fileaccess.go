@@ -13,7 +13,11 @@ import (
 )
 
 // The table of functions names each read and write by these.
-const reading, writing, together, shared = file.Read, file.Write, file.Collective, file.AtShared
+const (
+	reading, writing = file.Read, file.Write
+	together         = file.Collective
+	shared, atOffset = file.AtShared, file.AtOffset
+)
 
 // A fileAccess is a read or a write, with what it takes to finish it.
 type fileAccess struct {
@@ -53,14 +57,14 @@ func (a *fileAccess) externalize(rep datarep, d data) error {
 	a.convert = func(moved int) (_ int, err error) {
 		whole := moved / each
 		if reads {
-			err = rep.decode(stored[:whole*each], data{d.base, whole, d.datatype}, t)
+			err = rep.convert(decoding, stored[:whole*each], data{d.base, whole, d.datatype}, t)
 		}
 		return whole * t.Size(), err
 	}
 	if reads {
 		return nil
 	}
-	return rep.encode(stored, d, t)
+	return rep.convert(encoding, stored, d, t)
 }
 
 func (a *fileAccess) report(status *abi.Status, moved int) (err error) {
@@ -74,9 +78,14 @@ func (a *fileAccess) report(status *abi.Status, moved int) (err error) {
 	return err
 }
 
-func (f *mpiFile) do(a fileAccess, status *abi.Status) error {
+func (f *mpiFile) access(how file.Manner, offset int, d data, status *abi.Status) error {
+	a := f.describe(how, offset, d)
 	moved, err := f.Do(forever, &a.Access)
 	return cmp.Or(a.Err, err, a.report(status, moved))
+}
+
+func (f *mpiFile) startAccess(how file.Manner, offset int, d data) (abi.Handle, error) {
+	return f.begin(f.describe(how, offset, d))
 }
 
 func (f *mpiFile) begin(a fileAccess) (abi.Handle, error) {
@@ -85,15 +94,17 @@ func (f *mpiFile) begin(a fileAccess) (abi.Handle, error) {
 		detached.Add(started, pt2pt.Linger, nil)
 		return 0, a.Err
 	}
-	e := &extension{report: func(result ch4.Status, status *abi.Status) error { return a.report(status, result.Bytes) }}
+	e := new(extension)
+	e.report = func(result ch4.Status, status *abi.Status) error { return a.report(status, result.Bytes) }
 	if a.datatype != nil {
 		a.datatype.retain()
 		e.release, e.fillsBuffer = a.datatype.release, a.How&(writing|together) == 0
 	}
-	return newExtended(&f.errorScope, started, sendRequest, e)
+	return newExtended(&f.object, started, sendRequest, e)
 }
 
-func (f *mpiFile) beginSplit(a fileAccess) error {
+func (f *mpiFile) beginSplit(how file.Manner, offset int, d data) error {
+	a := f.describe(how, offset, d)
 	if f.split != 0 {
 		a.Err = abi.ErrIo.Errorf("a split collective is under way on this file")
 	}
@@ -104,35 +115,11 @@ func (f *mpiFile) beginSplit(a fileAccess) error {
 	return err
 }
 
-func endSplit(f *mpiFile, status *abi.Status) error {
+func (f *mpiFile) endSplit(status *abi.Status) error {
 	h := f.split
 	f.split = 0
 	if h == 0 {
 		return abi.ErrIo.Errorf("no split collective is under way on this file")
 	}
 	return wait(&h, status)
-}
-
-func access(how file.Manner, f *mpiFile, d data, status *abi.Status) error {
-	return f.do(f.describe(how, 0, d), status)
-}
-
-func accessAt(how file.Manner, f *mpiFile, offset int, d data, status *abi.Status) error {
-	return f.do(f.describe(how|file.AtOffset, offset, d), status)
-}
-
-func startAccess(how file.Manner, f *mpiFile, d data) (abi.Handle, error) {
-	return f.begin(f.describe(how, 0, d))
-}
-
-func startAccessAt(how file.Manner, f *mpiFile, offset int, d data) (abi.Handle, error) {
-	return f.begin(f.describe(how|file.AtOffset, offset, d))
-}
-
-func beginSplit(how file.Manner, f *mpiFile, d data) error {
-	return f.beginSplit(f.describe(how, 0, d))
-}
-
-func beginSplitAt(how file.Manner, f *mpiFile, offset int, d data) error {
-	return f.beginSplit(f.describe(how|file.AtOffset, offset, d))
 }

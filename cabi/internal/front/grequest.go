@@ -1,6 +1,7 @@
 package front
 
 import (
+	"cmp"
 	"sync/atomic"
 
 	"github.com/methane/methane/cabi/internal/abi"
@@ -15,27 +16,19 @@ type generalRequest struct {
 }
 
 const (
-	completed = 1 << iota
+	completed = 1 << iota // which is also what the cancel function is told
 	freedEarly
 )
 
 func grequestStart(r *instance, query, release, cancelled, state abi.Address) (abi.Handle, error) {
 	task, started := r.self.StartTask("generalized")
-	e := &extension{general: &generalRequest{task: task, cancelled: cancelled, state: state}}
-	if !query.Special() {
-		e.report = func(_ ch4.Status, status *abi.Status) error {
-			if status == nil {
-				status = new(abi.Status)
-			}
-			return onCaller(func() abi.Class { return abi.C.QueryRequest(query, state, status) }).Err()
-		}
-	}
-	if !release.Special() {
-		e.release = func() error {
-			return onCaller(func() abi.Class { return abi.C.FreeRequest(release, state) }).Err()
-		}
-	}
-	return newExtended(nil, started, sendRequest, e)
+	return newExtended(nil, started, sendRequest, &extension{
+		general: &generalRequest{task: task, cancelled: cancelled, state: state},
+		report: func(_ ch4.Status, status *abi.Status) error {
+			return callBack(query, state, cmp.Or(status, new(abi.Status))).Err()
+		},
+		release: func() error { return callBack(release, state).Err() },
+	})
 }
 
 func grequestComplete(r *request) error {
@@ -58,8 +51,5 @@ func grequestComplete(r *request) error {
 func (g *generalRequest) markFreed() bool { return g.events.Or(freedEarly)&completed != 0 }
 
 func (g *generalRequest) cancel() error {
-	if g.cancelled.Special() {
-		return nil
-	}
-	return abi.C.CancelRequest(g.cancelled, g.state, g.events.Load()&completed != 0).Err()
+	return callBack(g.cancelled, g.state, g.events.Load()&completed).Err()
 }

@@ -1,13 +1,15 @@
 package front
 
 import (
-	"cmp"
 	"slices"
 
 	"github.com/methane/methane/av"
 	"github.com/methane/methane/cabi/internal/abi"
 	"github.com/methane/methane/cabi/internal/handle"
+	"github.com/methane/methane/cabi/internal/published"
+	"github.com/methane/methane/ch4"
 	"github.com/methane/methane/core/construct"
+	"github.com/methane/methane/internal/fault"
 )
 
 type group struct {
@@ -22,20 +24,23 @@ type origin struct {
 	session *mpiSession // nil in the world model
 }
 
-var groups handle.Table[group]
+var groups = handle.Table[group]{Observer: publisher(&published.Tables.Groups, (*group).describe)}
+
+// describe returns what C answers to queries about g.
+func (g *group) describe() published.Group {
+	return published.Group{Rank: g.ownRank(), Size: g.members.Size()}
+}
 
 func init() { groups.Define(abi.GroupEmpty, &group{handle: abi.GroupEmpty}) }
 
 func (c *call) group(h abi.Handle) *group { return lookup(c, &groups, h, abi.ErrGroup) }
 
-// with returns a new group of the same origin as g.
-func (g *group) with(members av.Group) (_ abi.Handle, err error) {
+func (o origin) newGroup(members av.Group) (abi.Handle, error) {
 	if members.Size() == 0 {
 		return abi.GroupEmpty, nil
 	}
-	made := &group{members: members, origin: g.origin}
-	made.handle, err = groups.Add(made)
-	return made.handle, err
+	made := &group{members: members, origin: o}
+	return groups.Add(made, &made.handle)
 }
 
 func groupFree(g *group) error {
@@ -45,30 +50,13 @@ func groupFree(g *group) error {
 	return nil
 }
 
-func groupSize(g *group) (int, error) { return g.members.Size(), nil }
-
-func groupRank(g *group) (int, error) {
+func (g *group) ownRank() int {
 	if g.members.Size() > 0 {
 		if rank := construct.OwnRank(g.parent.Comm, &g.members); rank != av.Absent {
-			return rank, nil
+			return rank
 		}
 	}
-	return abi.Undefined, nil
-}
-
-func groupTranslateRanks(from *group, n int, given array, to *group, translated array) error {
-	ranks, err := given.read(n)
-	if err != nil {
-		return err
-	}
-	if ranks, err = construct.Translate(&from.members, &to.members, ranks, abi.ProcNull, abi.Undefined); err != nil {
-		return err
-	}
-	return translated.write(n, ranks)
-}
-
-func groupCompare(a, b *group) (int, error) {
-	return likenesses[construct.CompareGroups(a.members, b.members)], nil
+	return abi.Undefined
 }
 
 var likenesses = [...]int{
@@ -76,49 +64,35 @@ var likenesses = [...]int{
 	construct.Congruent: abi.Congruent, construct.Identical: abi.Ident,
 }
 
-func groupIntersection(a, b *group) (abi.Handle, error) {
-	return a.with(a.members.Intersection(&b.members))
-}
-
-func groupDifference(a, b *group) (abi.Handle, error) {
-	return a.with(a.members.Difference(&b.members))
-}
-
 func groupUnion(a, b *group) (abi.Handle, error) {
 	if a.members.Size() == 0 {
-		return b.with(b.members)
+		return b.newGroup(b.members)
 	}
-	return a.with(a.members.Union(&b.members))
+	return a.newGroup(a.members.Union(&b.members))
 }
 
-// A selection says whether a function keeps the ranks that are listed, or the others.
-type selection bool
-
-const including, excluding selection = true, false
-
-func (s selection) of(g *group, listed av.Group, err error) (abi.Handle, error) {
+// including returns the group of the listed members, unless listing them has failed.
+func (g *group) including(listed av.Group, err error) (abi.Handle, error) {
 	if err != nil {
 		return 0, err
 	}
-	if s == excluding {
-		return g.with(g.members.Difference(&listed))
-	}
-	return g.with(listed)
+	return g.newGroup(listed)
 }
 
-func groupOfRanks(s selection, g *group, n int, list array) (abi.Handle, error) {
-	ranks, unreadable := list.read(n)
-	listed, err := construct.Include(&g.members, ranks)
-	return s.of(g, listed, cmp.Or(unreadable, err))
+func (g *group) excluding(listed av.Group, err error) (abi.Handle, error) {
+	return g.including(g.members.Difference(&listed), err)
 }
 
-// groupOfRanges reads n triplets of first, last and stride.
-func groupOfRanges(s selection, g *group, n int, list array) (abi.Handle, error) {
-	triplets, unreadable := list.read(3 * n)
-	var ranges []construct.Range
-	for t := range slices.Chunk(triplets, 3) {
+// rangeList reads n triplets of first, last and stride.
+func (c *call) rangeList(i, n int) (ranges []construct.Range) {
+	for t := range slices.Chunk(c.intList(i, narrow, 3*n), 3) {
 		ranges = append(ranges, construct.Range{First: t[0], Last: t[1], Stride: t[2]})
 	}
-	listed, err := construct.IncludeRanges(&g.members, ranges)
-	return s.of(g, listed, cmp.Or(unreadable, err))
+	return ranges
+}
+
+// ranksIn returns the rank of each of g's members in c's own group.
+func (g *group) ranksIn(c *ch4.Comm) ([]int, error) {
+	ranks, err := construct.RanksIn(c, c.Local(), &g.members)
+	return ranks, recast(err, fault.Arg, abi.ErrGroup)
 }

@@ -30,10 +30,20 @@ func findInfo(h abi.Handle) (*info, error) {
 	return find(&infos, h, abi.ErrInfo)
 }
 
-func (c *call) info(h abi.Handle) *info {
+func (c *call) infoOrNull(h abi.Handle) *info {
 	i, err := findInfo(h)
 	c.fail(err)
 	return i
+}
+
+func (c *call) info(h abi.Handle) *info { return lookup(c, &infos, h, abi.ErrInfo) }
+
+func (c *call) infoKey(i int) string {
+	key := c.string(i)
+	if key == "" || len(key) >= abi.MaxInfoKey {
+		c.fail(abi.ErrInfoKey.Errorf("it has %d characters, not 1 to %d", len(key), abi.MaxInfoKey-1))
+	}
+	return key
 }
 
 func (i *info) get(key string) (value string, ok bool) {
@@ -60,9 +70,6 @@ func (i *info) set(key, value string) {
 
 // pairs returns each key, followed by its value.
 func (i *info) pairs() (list []string) {
-	if i == nil {
-		return nil
-	}
 	i.mu.Lock()
 	defer i.mu.Unlock()
 	for _, key := range i.keys {
@@ -71,18 +78,13 @@ func (i *info) pairs() (list []string) {
 	return list
 }
 
-func newInfo(pairs ...string) (_ abi.Handle, err error) {
+func newInfo(pairs ...string) (abi.Handle, error) {
 	i := new(info)
 	for pair := range slices.Chunk(pairs, 2) {
 		i.set(pair[0], pair[1])
 	}
-	i.handle, err = infos.Add(i)
-	return i.handle, err
+	return infos.Add(i, &i.handle)
 }
-
-var errNullInfo = abi.ErrInfo.Errorf("it is MPI_INFO_NULL")
-
-func infoCreate() (abi.Handle, error) { return newInfo() }
 
 func infoCreateEnv(argc int, argv abi.Address) (abi.Handle, error) {
 	args := os.Args
@@ -94,38 +96,18 @@ func infoCreateEnv(argc int, argv abi.Address) (abi.Handle, error) {
 	}
 	var i info
 	describeEnvironment(&i, args)
-	return infoDup(&i)
-}
-
-func infoDup(i *info) (abi.Handle, error) {
-	if i == nil {
-		return 0, errNullInfo
-	}
 	return newInfo(i.pairs()...)
 }
 
 func infoFree(i *info) error {
-	if i == nil || handle.Predefined(i.handle) {
-		return abi.ErrInfo.Errorf("a predefined one cannot be freed")
+	if handle.Predefined(i.handle) {
+		return predefinedError(abi.ErrInfo)
 	}
 	infos.Remove(i.handle)
 	return nil
 }
 
-func (i *info) checkKey(key string) error {
-	if i == nil {
-		return errNullInfo
-	}
-	if key == "" || len(key) >= abi.MaxInfoKey {
-		return abi.ErrInfoKey.Errorf("it has %d characters, not 1 to %d", len(key), abi.MaxInfoKey-1)
-	}
-	return nil
-}
-
 func infoSet(i *info, key, value string) error {
-	if err := i.checkKey(key); err != nil {
-		return err
-	}
 	if len(value) > abi.MaxInfoVal {
 		return abi.ErrInfoValue.Errorf("it has %d characters, more than %d", len(value), abi.MaxInfoVal)
 	}
@@ -134,9 +116,6 @@ func infoSet(i *info, key, value string) error {
 }
 
 func infoDelete(i *info, key string) error {
-	if err := i.checkKey(key); err != nil {
-		return err
-	}
 	i.mu.Lock()
 	defer i.mu.Unlock()
 	at := slices.Index(i.keys, key)
@@ -148,55 +127,62 @@ func infoDelete(i *info, key string) error {
 	return nil
 }
 
-// with calls use with the key's value, if it has one.
-func (i *info) with(key string, use func(value string) error) (bool, error) {
-	if err := i.checkKey(key); err != nil {
-		return false, err
+func infoGet(i *info, key string, length int, to abi.Address) (bool, error) {
+	if length < 0 {
+		return false, abi.ErrArg.Errorf("there is no room for the value")
 	}
+	value, ok := i.get(key)
+	if ok {
+		to.SetString(value, length+1)
+	}
+	return ok, nil
+}
+
+func infoGetString(i *info, key string, length cell, to abi.Address) (bool, error) {
 	if value, ok := i.get(key); ok {
-		return true, use(value)
+		return true, returnString(value, length, to)
 	}
 	return false, nil
 }
 
-func infoGet(i *info, key string, length int, to abi.Address) (bool, error) {
-	if length < 0 || to.Special() {
-		return false, abi.ErrArg.Errorf("there is no room for the value")
-	}
-	return i.with(key, func(value string) error {
-		to.SetString(value, length+1)
-		return nil
-	})
-}
-
-func infoGetString(i *info, key string, length cell, to abi.Address) (bool, error) {
-	return i.with(key, func(value string) error { return returnString(value, length, to) })
-}
-
 func infoGetValuelen(i *info, key string, length cell) (bool, error) {
-	return i.with(key, func(value string) error {
+	value, ok := i.get(key)
+	if ok {
 		length.set(len(value))
-		return nil
-	})
+	}
+	return ok, nil
 }
 
 func infoGetNkeys(i *info) (int, error) {
-	if i == nil {
-		return 0, errNullInfo
-	}
 	i.mu.Lock()
 	defer i.mu.Unlock()
 	return len(i.keys), nil
 }
 
 func infoGetNthkey(i *info, n int) (string, error) {
-	if i == nil {
-		return "", errNullInfo
-	}
 	i.mu.Lock()
 	defer i.mu.Unlock()
 	if uint(n) >= uint(len(i.keys)) {
 		return "", abi.ErrArg.Errorf("there is no key %d among %d", n, len(i.keys))
 	}
 	return i.keys[n], nil
+}
+
+// hinted is the part of a communicator, window or file that holds hints. It keeps only
+// those that the standard defines for it, and none of them changes what the library does.
+type hinted struct {
+	known []string // keys and their defaults
+	given info
+}
+
+func (h *hinted) takeHints(from *info) {
+	for pair := range slices.Chunk(h.known, 2) {
+		if value, ok := from.get(pair[0]); ok && pair[0] != memoryKindsKey {
+			h.given.set(pair[0], value)
+		}
+	}
+}
+
+func (h *hinted) getHints() (abi.Handle, error) {
+	return newInfo(slices.Concat(h.known, h.given.pairs())...)
 }

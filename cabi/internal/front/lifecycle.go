@@ -77,7 +77,8 @@ func openInstance() (*instance, error) {
 	s.Device.KeepReceivesPosted()
 	handleOutsideAborts(s)
 	r := &instance{Session: s}
-	r.base, r.self = r.newComm(s.Device.Base(), nil, nil), r.newComm(s.Device.Self(), nil, nil)
+	r.base = r.newComm(s.Device.Base(), nil, nil)
+	r.self = r.newComm(s.Device.Self(), nil, nil)
 	if r.parent, err = dynamic.Parent(forever, s, r.base.Comm); err != nil {
 		return nil, errors.Join(err, s.Close(forever))
 	}
@@ -186,10 +187,10 @@ func finalize() error {
 		return errNoWorld
 	}
 	// Libraries clean up in these callbacks, and may make any call from them.
-	if err := errors.Join(self.attrs.clear(self.handle), world.attrs.clear(world.handle)); err != nil {
+	if err := errors.Join(self.clearAttrs(), world.clearAttrs()); err != nil {
 		return err
 	}
-	err := errors.Join(flushBuffer(&process), flushBuffer(self), flushBuffer(world))
+	err := errors.Join(process.flushBuffer(), self.flushBuffer(), world.flushBuffer())
 	// Until all have come this far, a rank may still send a message that nobody will
 	// receive, or wait on a receive that it means to cancel. Ranks in Go leave without
 	// coming, which fails the barrier and does no harm.
@@ -209,14 +210,11 @@ func finalize() error {
 	return world.blame(errors.Join(err, closeIfUnused()))
 }
 
-func initialized() (bool, error) { return worldPhase.Load() != beforeInit, nil }
-func finalized() (bool, error)   { return worldPhase.Load() == afterFinalize, nil }
-
-func queryThread() (int, error) {
+func queryThread() int {
 	if worldPhase.Load() == beforeInit { // sessions always have it
-		return abi.ThreadMultiple, nil
+		return abi.ThreadMultiple
 	}
-	return threadLevel, nil
+	return threadLevel
 }
 
 func isThreadMain() (bool, error) {

@@ -5,7 +5,7 @@ import (
 
 	"github.com/methane/methane/cabi/internal/abi"
 	"github.com/methane/methane/ch4"
-	rma "github.com/methane/methane/core/rma/access"
+	"github.com/methane/methane/core/rma/access"
 	"github.com/methane/methane/datatype"
 	"github.com/methane/methane/op"
 )
@@ -20,6 +20,16 @@ func (c *call) target(i int) target {
 	return target{c.int(i), c.int(i + 1), c.int(i + 2), c.handle(i + 3)}
 }
 
+// deviceRank converts the rank of a target, which the window checks.
+func deviceRank(rank int) int {
+	if rank == abi.ProcNull {
+		return ch4.ProcNull
+	}
+	return max(rank, ch4.ProcNull+1) // a negative one stays invalid, and is not one of the device's own
+}
+
+func (c *call) peer(i int) int { return deviceRank(c.int(i)) }
+
 // matches reports whether d is a run of a scalar type, and the target is the same. The fast paths
 // take only those. They refuse a negative rank or displacement themselves.
 func (t target) matches(d data) bool {
@@ -30,7 +40,7 @@ func (t target) matches(d data) bool {
 var nothing = data{datatype: abi.DatatypeNull}
 
 // issue describes any one-sided operation to the window. The caller has set Kind, Done and Compare.
-func (w *window) issue(a *rma.Access, out, in data, at target, o *mpiOp) (_ ch4.Request, err error) {
+func (w *window) issue(a *access.Access, out, in data, at target, o *mpiOp) (_ ch4.Request, err error) {
 	if o != nil && o.code == op.NoOp {
 		out = nothing
 	}
@@ -53,22 +63,22 @@ func (w *window) issue(a *rma.Access, out, in data, at target, o *mpiOp) (_ ch4.
 }
 
 // post starts an operation that a flush or the end of the epoch completes.
-func (w *window) post(a *rma.Access, out, in data, at target, o *mpiOp) error {
-	a.Done = rma.OnFlush
+func (w *window) post(a *access.Access, out, in data, at target, o *mpiOp) error {
+	a.Done = access.OnFlush
 	_, err := w.issue(a, out, in, at, o)
 	return err
 }
 
-func (w *window) request(kind rma.Kind, out, in data, at target, o *mpiOp) (abi.Handle, error) {
-	started, err := w.issue(&rma.Access{Kind: kind, Done: rma.OnRequest}, out, in, at, o)
+func (w *window) request(kind access.Kind, out, in data, at target, o *mpiOp) (abi.Handle, error) {
+	started, err := w.issue(&access.Access{Kind: kind, Done: access.OnRequest}, out, in, at, o)
 	if err != nil {
 		return 0, err
 	}
-	return newRequest(&w.errorScope, started, sendRequest)
+	return newRequest(&w.object, started, sendRequest)
 }
 
 // onWindow sets the operation of an accumulate.
-func (o *mpiOp) onWindow(t *mpiType, a *rma.Access) error {
+func (o *mpiOp) onWindow(t *mpiType, a *access.Access) error {
 	if t.Size() == 0 || t.Basic == nil && !o.commutes { // nothing, or a mixture that is only moved
 		a.Op = op.Predefined(op.Replace, datatype.Uint8)
 		if o.code == op.NoOp {
@@ -93,17 +103,17 @@ func (o *mpiOp) plainKernel(t *mpiType) *op.Op {
 }
 
 func put(out data, t target, w *window) error {
-	if t.matches(out) && w.TryCopy(rma.Put, out.run(), t.rank, t.disp) {
+	if t.matches(out) && w.TryCopy(access.Put, out.run(), t.rank, t.disp) {
 		return nil
 	}
-	return w.post(&rma.Access{Kind: rma.Put}, out, nothing, t, nil)
+	return w.post(&access.Access{Kind: access.Put}, out, nothing, t, nil)
 }
 
 func get(in data, t target, w *window) error {
-	if t.matches(in) && w.TryCopy(rma.Get, in.run(), t.rank, t.disp) {
+	if t.matches(in) && w.TryCopy(access.Get, in.run(), t.rank, t.disp) {
 		return nil
 	}
-	return w.post(&rma.Access{Kind: rma.Get}, nothing, in, t, nil)
+	return w.post(&access.Access{Kind: access.Get}, nothing, in, t, nil)
 }
 
 func accumulate(out data, t target, o *mpiOp, w *window) error {
@@ -113,45 +123,33 @@ func accumulate(out data, t target, o *mpiOp, w *window) error {
 			return nil
 		}
 	}
-	return w.post(&rma.Access{Kind: rma.Accumulate}, out, nothing, t, o)
+	return w.post(&access.Access{Kind: access.Accumulate}, out, nothing, t, o)
 }
 
 func getAccumulate(out, in data, t target, o *mpiOp, w *window) error {
-	return w.post(&rma.Access{Kind: rma.GetAccumulate}, out, in, t, o)
-}
-
-func rput(out data, t target, w *window) (abi.Handle, error) {
-	return w.request(rma.Put, out, nothing, t, nil)
-}
-
-func rget(in data, t target, w *window) (abi.Handle, error) {
-	return w.request(rma.Get, nothing, in, t, nil)
-}
-
-func raccumulate(out data, t target, o *mpiOp, w *window) (abi.Handle, error) {
-	return w.request(rma.Accumulate, out, nothing, t, o)
-}
-
-func rgetAccumulate(out, in data, t target, o *mpiOp, w *window) (abi.Handle, error) {
-	return w.request(rma.GetAccumulate, out, in, t, o)
+	return w.post(&access.Access{Kind: access.GetAccumulate}, out, in, t, o)
 }
 
 func fetchAndOp(operand, result abi.Address, t *mpiType, rank, disp int, o *mpiOp, w *window) error {
-	out, in, kernel := data{operand, 1, t.handle}, data{result, 1, t.handle}, o.plainKernel(t)
-	if kernel != nil && out.basic() && in.basic() && w.TryFetchAndOp(operand.Pointer(), result.Pointer(), rank, disp, kernel) {
+	out, in := data{operand, 1, t.handle}, data{result, 1, t.handle}
+	kernel := o.plainKernel(t)
+	if kernel != nil && out.basic() && in.basic() &&
+		w.TryFetchAndOp(operand.Pointer(), result.Pointer(), rank, disp, kernel) {
 		return nil
 	}
 	return getAccumulate(out, in, target{rank, disp, 1, t.handle}, o, w)
 }
 
 func compareAndSwap(next, expected, result abi.Address, t *mpiType, rank, disp int, w *window) error {
-	out, in, at := data{next, 1, t.handle}, data{result, 1, t.handle}, target{rank, disp, 1, t.handle}
+	out, in := data{next, 1, t.handle}, data{result, 1, t.handle}
+	at := target{rank, disp, 1, t.handle}
 	compare, err := data{expected, 1, t.handle}.buffer()
 	if err != nil {
 		return err
 	}
-	if out.basic() && in.basic() && w.TryCompareAndSwap(compare.Base, next.Pointer(), result.Pointer(), t.Size(), rank, disp) {
+	if out.basic() && in.basic() &&
+		w.TryCompareAndSwap(compare.Base, next.Pointer(), result.Pointer(), t.Size(), rank, disp) {
 		return nil
 	}
-	return w.post(&rma.Access{Kind: rma.CompareAndSwap, Compare: compare.Base}, out, in, at, nil)
+	return w.post(&access.Access{Kind: access.CompareAndSwap, Compare: compare.Base}, out, in, at, nil)
 }

@@ -31,20 +31,20 @@ func TestOneSidedCallsDoNotAllocate(t *testing.T) {
 			if c.Rank() == 1 {
 				return w.Free(testkit.Context(t))
 			}
-			err = winLockAll(0, w)
+			err = w.LockAll(forever, false)
 			allocations := testing.AllocsPerRun(200, func() {
 				err = errors.Join(err,
-					put(out, peer, w), winFlush(1, w), get(in, peer, w), winFlushLocal(1, w),
-					put(data{out.base, 128, abi.TypeByte}, peer, w), winFlush(1, w), // types that differ take no fast path
-					accumulate(out, peer, sum, w), getAccumulate(out, in, peer, sum, w), winFlushAll(w),
-					fetchAndOp(address(0), address(1), long, 1, 9, sum, w), winFlush(1, w),
-					compareAndSwap(address(0), address(2), address(1), long, 1, 9, w), winFlush(1, w),
+					put(out, peer, w), w.Flush(forever, 1, true), get(in, peer, w), w.Flush(forever, 1, false),
+					put(data{out.base, 128, abi.TypeByte}, peer, w), w.Flush(forever, 1, true), // types that differ take no fast path
+					accumulate(out, peer, sum, w), getAccumulate(out, in, peer, sum, w), w.FlushAll(forever, true),
+					fetchAndOp(address(0), address(1), long, 1, 9, sum, w), w.Flush(forever, 1, true),
+					compareAndSwap(address(0), address(2), address(1), long, 1, 9, w), w.Flush(forever, 1, true),
 				)
 			})
 			if allocations != 0 {
 				err = errors.Join(err, fmt.Errorf("%v allocations with flavor %d", allocations, flavor))
 			}
-			return errors.Join(err, winUnlockAll(w), w.Free(testkit.Context(t)))
+			return errors.Join(err, w.UnlockAll(forever), w.Free(testkit.Context(t)))
 		})
 	}
 }

@@ -7,77 +7,70 @@ import (
 	"github.com/methane/methane/datatype"
 )
 
-func deviceRank(rank int) int {
-	switch {
-	case rank >= 0:
-		return rank
-	case rank == abi.AnySource:
+func programRank(rank int) int {
+	if rank == ch4.ProcNull {
+		return abi.ProcNull
+	}
+	return rank
+}
+
+func badRank(class abi.Class, rank, size int) error {
+	return class.Errorf("%d is not between 0 and %d", rank, size-1)
+}
+
+// These read an envelope in the device's terms. They find at once what the device would report
+// only when a request is waited for. Each is small enough to be inlined in its stub.
+
+func (c *call) dest(i int) int {
+	if uint(c.args[i]) < c.peers {
+		return c.args[i]
+	}
+	return c.specialDest(i)
+}
+
+func (c *call) source(i int) int {
+	if uint(c.args[i]) < c.peers {
+		return c.args[i]
+	}
+	return c.specialSource(i)
+}
+
+func (c *call) tag(i int) ch4.Tag {
+	if c.args[i] < 0 {
+		c.badTag(i)
+	}
+	return ch4.Tag(c.args[i])
+}
+
+func (c *call) anytag(i int) ch4.Tag {
+	if c.args[i] < 0 {
+		return c.specialTag(i)
+	}
+	return ch4.Tag(c.args[i])
+}
+
+func (c *call) specialDest(i int) int {
+	if c.int(i) != abi.ProcNull {
+		c.fail(badRank(abi.ErrRank, c.int(i), int(c.peers)))
+	}
+	return ch4.ProcNull
+}
+
+func (c *call) specialSource(i int) int {
+	if c.int(i) == abi.AnySource {
 		return ch4.AnySource
-	case rank == abi.ProcNull:
-		return ch4.ProcNull
 	}
-	return max(rank, ch4.ProcNull+1) // still invalid, and not one of the device's own
+	return c.specialDest(i)
 }
 
-func deviceTag(tag int) ch4.Tag {
-	if tag == abi.AnyTag {
-		return ch4.AnyTag
+func (c *call) specialTag(i int) ch4.Tag {
+	if c.int(i) != abi.AnyTag {
+		c.badTag(i)
 	}
-	return max(ch4.Tag(tag), ch4.AnyTag+1)
+	return ch4.AnyTag
 }
 
-// setStatus describes a message, unless the status is to be ignored.
-func setStatus(to *abi.Status, from ch4.Status) {
-	if to == nil {
-		return
-	}
-	to.Source, to.Tag, to.Cancelled = int32(from.Source), int32(from.Tag), 0
-	to.SetBytes(from.Bytes)
-	if from.Source == ch4.ProcNull {
-		to.Source, to.Tag = abi.ProcNull, abi.AnyTag
-	}
-}
-
-func send(d data, dest, tag int, c *comm) error {
-	b, err := d.message()
-	if err != nil {
-		return err
-	}
-	return c.Send(forever, b, deviceRank(dest), deviceTag(tag))
-}
-
-func ssend(d data, dest, tag int, c *comm) error {
-	b, err := d.message()
-	if err != nil {
-		return err
-	}
-	return c.Ssend(forever, b, deviceRank(dest), deviceTag(tag))
-}
-
-func bsend(d data, dest, tag int, c *comm) error {
-	b, err := d.message()
-	if err == nil {
-		err = c.checkEnvelope(dest, tag, false)
-	}
-	if err == nil {
-		_, err = c.startSend(bufferedMode, b, dest, tag)
-	}
-	return err
-}
-
-// exact reports whether an envelope is valid, and has no wildcard or MPI_PROC_NULL.
-func (c *comm) exact(rank, tag int) bool { return uint(rank) < uint(c.Remote().Size) && tag >= 0 }
-
-// checkEnvelope finds at once what the device would report only when the request is waited for.
-func (c *comm) checkEnvelope(rank, tag int, receiving bool) error {
-	if uint(rank) >= uint(c.Remote().Size) && rank != abi.ProcNull && (rank != abi.AnySource || !receiving) {
-		return abi.ErrRank.Errorf("%d is not between 0 and %d", rank, c.Remote().Size-1)
-	}
-	if tag < 0 && (tag != abi.AnyTag || !receiving) {
-		return abi.ErrTag.Errorf("%d is negative", tag)
-	}
-	return nil
-}
+func (c *call) badTag(i int) { c.fail(abi.ErrTag.Errorf("%d is negative", c.int(i))) }
 
 type sendMode uint8
 
@@ -87,88 +80,44 @@ const (
 	bufferedMode
 )
 
-func (c *comm) startSend(mode sendMode, b datatype.Buffer, dest, tag int) (ch4.Request, error) {
-	switch {
-	case mode == synchronousMode:
-		return c.Issend(b, deviceRank(dest), ch4.Tag(tag)), nil
-	case mode == bufferedMode && dest != abi.ProcNull:
-		return ch4.Request{}, c.bufferedSend(b, dest, ch4.Tag(tag))
+func (mode sendMode) start(b datatype.Buffer, dest int, tag ch4.Tag, c *comm) (ch4.Request, error) {
+	switch mode {
+	case synchronousMode:
+		return c.Issend(b, dest, tag), nil
+	case bufferedMode:
+		return ch4.Request{}, bsend(b, dest, tag, c)
 	}
-	return c.Isend(b, deviceRank(dest), ch4.Tag(tag)), nil
+	return c.Isend(b, dest, tag), nil
 }
 
-func (c *comm) checkSend(d data, dest, tag int) (datatype.Buffer, error) {
-	if err := c.checkEnvelope(dest, tag, false); err != nil {
-		return datatype.Buffer{}, err
-	}
-	return d.message()
-}
-
-func (c *comm) checkRecv(d data, source, tag int) (datatype.Buffer, error) {
-	if err := c.checkEnvelope(source, tag, true); err != nil {
-		return datatype.Buffer{}, err
-	}
-	return d.buffer()
-}
-
-func isend(mode sendMode, d data, dest, tag int, c *comm) (abi.Handle, error) {
-	if mode == standardMode && d.basic() && c.exact(dest, tag) {
-		return c.newRequest(c.Isend(d.typedRun(), dest, ch4.Tag(tag)), sendRequest)
-	}
-	b, err := c.checkSend(d, dest, tag)
+func isend(mode sendMode, b datatype.Buffer, dest int, tag ch4.Tag, c *comm) (abi.Handle, error) {
+	started, err := mode.start(b, dest, tag, c)
 	if err != nil {
 		return 0, err
 	}
-	started, err := c.startSend(mode, b, dest, tag)
-	if err != nil {
-		return 0, err
-	}
-	return c.newRequest(started, sendRequest)
+	return newRequest(&c.object, started, sendRequest)
 }
 
-func sendInit(mode sendMode, d data, dest, tag int, c *comm) (abi.Handle, error) {
-	b, err := c.checkSend(d, dest, tag)
-	if err != nil {
-		return 0, err
-	}
-	return c.newPersistent(sendRequest, &extension{start: func() (ch4.Request, error) { return c.startSend(mode, b, dest, tag) }})
+func sendInit(mode sendMode, b datatype.Buffer, dest int, tag ch4.Tag, c *comm) (abi.Handle, error) {
+	start := func() (ch4.Request, error) { return mode.start(b, dest, tag, c) }
+	return newPersistent(c, sendRequest, &extension{start: start})
 }
 
-func recv(d data, source, tag int, c *comm, status *abi.Status) error {
-	b, err := d.buffer()
-	if err != nil {
-		return err
-	}
-	result, err := c.Recv(forever, b, deviceRank(source), deviceTag(tag))
+func receive(b datatype.Buffer, source int, tag ch4.Tag, c *comm, status *abi.Status) error {
+	result, err := c.Recv(forever, b, source, tag)
 	setStatus(status, result)
 	return err
 }
 
-func irecv(d data, source, tag int, c *comm) (abi.Handle, error) {
-	if d.basic() && c.exact(source, tag) {
-		return c.newRequest(c.Irecv(d.run(), source, ch4.Tag(tag)), recvRequest)
-	}
-	b, err := c.checkRecv(d, source, tag)
-	if err != nil {
-		return 0, err
-	}
-	return c.newRequest(c.Irecv(b, deviceRank(source), deviceTag(tag)), recvRequest)
+func recvInit(b datatype.Buffer, source int, tag ch4.Tag, c *comm) (abi.Handle, error) {
+	start := func() (ch4.Request, error) { return c.Irecv(b, source, tag), nil }
+	return newPersistent(c, recvRequest, &extension{start: start})
 }
 
-func recvInit(d data, source, tag int, c *comm) (abi.Handle, error) {
-	b, err := c.checkRecv(d, source, tag)
-	if err != nil {
-		return 0, err
-	}
-	return c.newPersistent(recvRequest, &extension{start: func() (ch4.Request, error) {
-		return c.Irecv(b, deviceRank(source), deviceTag(tag)), nil
-	}})
-}
-
-// checkExchange returns the buffers of a send and a receive. If they are the same, the send gets a copy.
-func (c *comm) checkExchange(out data, dest, sendTag int, in data, source, recvTag int) (from, to datatype.Buffer, err error) {
-	if from, err = c.checkSend(out, dest, sendTag); err == nil {
-		to, err = c.checkRecv(in, source, recvTag)
+// exchanged returns the buffers of a send and a receive. If they are the same, the send gets a copy.
+func exchanged(out, in data) (from, to datatype.Buffer, err error) {
+	if from, err = out.message(); err == nil {
+		to, err = in.buffer()
 	}
 	if err == nil && out == in {
 		from = pt2pt.Pack(from)
@@ -176,31 +125,30 @@ func (c *comm) checkExchange(out data, dest, sendTag int, in data, source, recvT
 	return from, to, err
 }
 
-func sendrecv(out data, dest, sendTag int, in data, source, recvTag int, c *comm, status *abi.Status) error {
-	from, to, err := c.checkExchange(out, dest, sendTag, in, source, recvTag)
+func sendrecv(
+	out data, dest int, sendTag ch4.Tag,
+	in data, source int, recvTag ch4.Tag,
+	c *comm, status *abi.Status,
+) error {
+	from, to, err := exchanged(out, in)
 	if err != nil {
 		return err
 	}
-	result, err := c.Sendrecv(forever, from, deviceRank(dest), deviceTag(sendTag), to, deviceRank(source), deviceTag(recvTag))
+	result, err := c.Sendrecv(forever, from, dest, sendTag, to, source, recvTag)
 	setStatus(status, result)
 	return err
 }
 
-func sendrecvReplace(d data, dest, sendTag, source, recvTag int, c *comm, status *abi.Status) error {
-	return sendrecv(d, dest, sendTag, d, source, recvTag, c, status)
-}
-
-func isendrecv(out data, dest, sendTag int, in data, source, recvTag int, c *comm) (abi.Handle, error) {
-	from, to, err := c.checkExchange(out, dest, sendTag, in, source, recvTag)
+func isendrecv(
+	out data, dest int, sendTag ch4.Tag,
+	in data, source int, recvTag ch4.Tag, c *comm,
+) (abi.Handle, error) {
+	from, to, err := exchanged(out, in)
 	if err != nil {
 		return 0, err
 	}
 	both := c.NewBatch()
-	both.Recv(to, deviceRank(source), deviceTag(recvTag))
-	both.Send(from, deviceRank(dest), deviceTag(sendTag))
-	return c.newRequest(both.Start(), matchedRequest)
-}
-
-func isendrecvReplace(d data, dest, sendTag, source, recvTag int, c *comm) (abi.Handle, error) {
-	return isendrecv(d, dest, sendTag, d, source, recvTag, c)
+	both.Recv(to, source, recvTag)
+	both.Send(from, dest, sendTag)
+	return newRequest(&c.object, both.Start(), matchedRequest)
 }

@@ -1,8 +1,9 @@
 package front
 
 import (
+	"cmp"
+
 	"github.com/methane/methane/cabi/internal/abi"
-	"github.com/methane/methane/core/pt2pt"
 	"github.com/methane/methane/datatype"
 )
 
@@ -23,27 +24,17 @@ func advance(base abi.Address, size int, position cell, n int) ([]byte, error) {
 	return abi.Slice[byte](base+abi.Address(at), n), nil
 }
 
-func pack(in data, out abi.Address, size int, position cell) error {
-	b, err := in.buffer()
-	if err != nil {
-		return err
-	}
-	room, err := advance(out, size, position, b.Size)
-	b.Pack(room, 0)
+func pack(in datatype.Buffer, out abi.Address, size int, position cell) error {
+	room, err := advance(out, size, position, in.Size)
+	in.Pack(room, 0)
 	return err
 }
 
-func unpack(in abi.Address, size int, position cell, out data) error {
-	b, err := out.buffer()
-	if err != nil {
-		return err
-	}
-	bytes, err := advance(in, size, position, b.Size)
-	b.Unpack(0, bytes)
+func unpack(in abi.Address, size int, position cell, out datatype.Buffer) error {
+	bytes, err := advance(in, size, position, out.Size)
+	out.Unpack(0, bytes)
 	return err
 }
-
-func packSize(count int, t *mpiType) (int, error) { return t.Bytes(count) }
 
 const external32 = "external32"
 
@@ -54,35 +45,23 @@ func packExternalSize(representation string, count int, t *mpiType) (int, error)
 	return t.ExternalBytes(count)
 }
 
-// external returns d's memory and type, and the part of a packing buffer that it takes.
-func (d data) external(representation string, base abi.Address, size int, position cell) (b datatype.Buffer, t *mpiType, room []byte, err error) {
-	var n int
-	if t, err = findCommitted(d.datatype); err == nil {
-		b, err = d.buffer()
+// convertExternal is MPI_Pack_external or MPI_Unpack_external.
+func convertExternal(
+	way direction, representation string, d data,
+	base abi.Address, size int, position cell,
+) error {
+	t, badType := findCommitted(d.datatype)
+	_, badBuffer := d.buffer()
+	if err := cmp.Or(badType, badBuffer); err != nil {
+		return err
 	}
-	if err == nil {
-		n, err = packExternalSize(representation, d.count, t)
+	n, err := packExternalSize(representation, d.count, t)
+	if err != nil {
+		return err
 	}
-	if err == nil {
-		room, err = advance(base, size, position, n)
+	stored, err := advance(base, size, position, n)
+	if err != nil {
+		return err
 	}
-	return b, t, room, err
-}
-
-func packExternal(representation string, in data, out abi.Address, size int, position cell) error {
-	b, t, room, err := in.external(representation, out, size, position)
-	if err == nil {
-		t.Export(room, pt2pt.Pack(b).Bytes(), in.count)
-	}
-	return err
-}
-
-func unpackExternal(representation string, in abi.Address, size int, position cell, out data) error {
-	b, t, room, err := out.external(representation, in, size, position)
-	if err == nil {
-		native := make([]byte, b.Size)
-		t.Import(native, room, out.count)
-		b.Unpack(0, native)
-	}
-	return err
+	return externalDatarep{}.convert(way, stored, d, t)
 }

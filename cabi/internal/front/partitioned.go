@@ -15,20 +15,20 @@ type partitions struct {
 	send  *pt2pt.PartitionedSend // nil at the receiver
 }
 
-func (c *comm) checkPartitioned(base abi.Address, n, count int, t *mpiType, rank, tag int) (datatype.Buffer, error) {
+func partitionedBuffer(base abi.Address, n, count int, t *mpiType) (datatype.Buffer, error) {
 	if n < 0 || count < 0 || n > 0 && count > math.MaxInt/n {
 		return datatype.Buffer{}, abi.ErrCount.Errorf("%d partitions of %d elements", n, count)
 	}
-	return c.checkSend(data{base, n * count, t.handle}, rank, tag)
+	return data{base, n * count, t.handle}.buffer()
 }
 
-func psendInit(base abi.Address, n, count int, t *mpiType, dest, tag int, c *comm) (abi.Handle, error) {
-	b, err := c.checkPartitioned(base, n, count, t, dest, tag)
+func psendInit(base abi.Address, n, count int, t *mpiType, dest int, tag ch4.Tag, c *comm) (abi.Handle, error) {
+	b, err := partitionedBuffer(base, n, count, t)
 	if err != nil {
 		return 0, err
 	}
-	send := pt2pt.NewPartitionedSend(c.Comm.Comm, b, n, deviceRank(dest), tag)
-	return c.newPersistent(collectiveRequest, &extension{
+	send := pt2pt.NewPartitionedSend(c.Comm.Comm, b, n, dest, int(tag))
+	return newPersistent(c, collectiveRequest, &extension{
 		partitions: &partitions{n, send},
 		start:      func() (ch4.Request, error) { return send.Start(), nil },
 		release: func() error {
@@ -38,18 +38,19 @@ func psendInit(base abi.Address, n, count int, t *mpiType, dest, tag int, c *com
 	})
 }
 
-func precvInit(base abi.Address, n, count int, t *mpiType, source, tag int, c *comm) (abi.Handle, error) {
-	b, err := c.checkPartitioned(base, n, count, t, source, tag)
+func precvInit(base abi.Address, n, count int, t *mpiType, source int, tag ch4.Tag, c *comm) (abi.Handle, error) {
+	b, err := partitionedBuffer(base, n, count, t)
 	if err != nil {
 		return 0, err
 	}
-	start := pt2pt.PartitionedRecv(c.Comm.Comm, b, deviceRank(source), tag, &detached)
-	return c.newPersistent(collectiveRequest, &extension{
+	start := pt2pt.PartitionedRecv(c.Comm.Comm, b, source, int(tag), &detached)
+	return newPersistent(c, collectiveRequest, &extension{
 		partitions: &partitions{count: n},
 		start:      func() (ch4.Request, error) { return start(), nil },
 		report: func(_ ch4.Status, status *abi.Status) error {
 			if status != nil {
-				status.Source, status.Tag, status.Error = int32(source), int32(tag), int32(abi.Success)
+				status.Source, status.Tag = int32(programRank(source)), int32(tag)
+				status.Error = int32(abi.Success)
 			}
 			return nil
 		},
@@ -80,8 +81,7 @@ func preadyRange(low, high int, r *request) (err error) {
 	return err
 }
 
-func preadyList(n int, list array, r *request) error {
-	partitions, err := list.read(n)
+func preadyList(partitions []int, r *request) (err error) {
 	for i := 0; i < len(partitions) && err == nil; i++ {
 		err = pready(partitions[i], r)
 	}

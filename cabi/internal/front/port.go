@@ -30,8 +30,16 @@ func closePort(r *instance, port string) error {
 	return nil
 }
 
+// localroot reads the root of a collective on an intracommunicator.
+func (c *call) localroot(i int) int {
+	if uint(c.int(i)) >= c.peers {
+		c.fail(badRank(abi.ErrRoot, c.int(i), int(c.peers)))
+	}
+	return c.int(i)
+}
+
 // portAt returns the port at the root. A null one reads as "", which fails on every rank.
-func (c *comm) portAt(root int, port abi.Address) string {
+func portAt(c *comm, root int, port abi.Address) string {
 	if c.Rank() != root || port.Special() {
 		return ""
 	}
@@ -39,26 +47,20 @@ func (c *comm) portAt(root int, port abi.Address) string {
 }
 
 func commAccept(port abi.Address, root int, c *comm) (abi.Handle, error) {
-	if err := c.checkRoot(root, abi.ErrRoot); err != nil {
-		return 0, err
-	}
-	found, _ := c.instance.ports.Load(c.portAt(root, port))
+	found, _ := c.instance.ports.Load(portAt(c, root, port))
 	l, _ := found.(*dynamic.Listener)
-	return c.registerChild(c.joinGroups(func(over *coll.Comm) (*ch4.Comm, error) {
+	return c.registerChild(joinGroups(c, func(over *coll.Comm) (*ch4.Comm, error) {
 		return dynamic.Accept(forever, over, root, l)
 	}))
 }
 
 func commConnect(port abi.Address, h abi.Handle, root int, c *comm) (abi.Handle, error) {
-	if err := c.checkRoot(root, abi.ErrRoot); err != nil {
-		return 0, err
-	}
 	hints, err := findInfo(h)
 	if err != nil && c.Rank() == root {
 		return 0, err
 	}
-	return c.registerChild(c.joinGroups(func(over *coll.Comm) (*ch4.Comm, error) {
-		return dynamic.Connect(forever, over, root, c.portAt(root, port), connectTimeout(hints))
+	return c.registerChild(joinGroups(c, func(over *coll.Comm) (*ch4.Comm, error) {
+		return dynamic.Connect(forever, over, root, portAt(c, root, port), connectTimeout(hints))
 	}))
 }
 
@@ -73,11 +75,11 @@ func connectTimeout(hints *info) time.Duration {
 
 // joinGroups joins c to another group. If c has only this rank, a copy stands in for it,
 // because programs spawn and accept on MPI_COMM_SELF from several threads at once.
-func (c *comm) joinGroups(join func(over *coll.Comm) (*ch4.Comm, error)) (*ch4.Comm, error) {
+func joinGroups(c *comm, join func(over *coll.Comm) (*ch4.Comm, error)) (*ch4.Comm, error) {
 	if c.Members().Size() > 1 {
 		return join(c.takeTurn())
 	}
-	alone, err := c.subgroups.Subset(forever, []int{0}, 0, "copy")
+	alone, err := c.parent.Subset(forever, []int{0}, 0, "copy")
 	if err != nil {
 		return nil, err
 	}
@@ -86,13 +88,13 @@ func (c *comm) joinGroups(join func(over *coll.Comm) (*ch4.Comm, error)) (*ch4.C
 }
 
 func commJoin(r *instance, fd int) (abi.Handle, error) {
-	made, err := r.self.joinGroups(func(self *coll.Comm) (*ch4.Comm, error) {
+	made, err := joinGroups(r.self, func(self *coll.Comm) (*ch4.Comm, error) {
 		return dynamic.Join(forever, r.Session, self, fd)
 	})
 	if err != nil {
 		return 0, err
 	}
-	return r.newComm(made, nil, defaultScope().handler.Load()).register()
+	return r.newComm(made, nil, defaultObject().handler.Load()).register()
 }
 
 func commDisconnect(c *comm) error {

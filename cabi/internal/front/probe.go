@@ -7,14 +7,14 @@ import (
 	"github.com/methane/methane/datatype"
 )
 
-func probe(source, tag int, c *comm, status *abi.Status) error {
-	result, err := c.Probe(forever, deviceRank(source), deviceTag(tag))
+func probe(source int, tag ch4.Tag, c *comm, status *abi.Status) error {
+	result, err := c.Probe(forever, source, tag)
 	setStatus(status, result)
 	return err
 }
 
-func iprobe(source, tag int, c *comm, status *abi.Status) (bool, error) {
-	result, found, err := c.TryProbe(deviceRank(source), deviceTag(tag))
+func iprobe(source int, tag ch4.Tag, c *comm, status *abi.Status) (bool, error) {
+	result, found, err := c.TryProbe(source, tag)
 	if found {
 		setStatus(status, result)
 	}
@@ -44,44 +44,39 @@ func init() { messages.Define(abi.MessageNoProc, new(message)) }
 func (c *call) message(h abi.Handle) *message {
 	m := lookup(c, &messages, h, abi.ErrRequest)
 	if m != nil && m.comm != nil {
-		c.blame(&m.comm.errorScope)
+		c.blame(&m.comm.object)
 	}
 	return m
 }
 
-func (c *comm) newMessage(matched ch4.Message, result ch4.Status, status *abi.Status) (_ abi.Handle, err error) {
+func newMessage(c *comm, matched ch4.Message, result ch4.Status, status *abi.Status) (abi.Handle, error) {
 	setStatus(status, result)
 	if result.Source == ch4.ProcNull {
 		_, err := matched.Recv(forever, datatype.Buffer{})
 		return abi.MessageNoProc, err
 	}
 	m := &message{matched: matched, comm: c}
-	m.handle, err = messages.Add(m)
-	return m.handle, err
+	return messages.Add(m, &m.handle)
 }
 
-func mprobe(source, tag int, c *comm, status *abi.Status) (abi.Handle, error) {
-	matched, result, err := c.Mprobe(forever, deviceRank(source), deviceTag(tag))
+func mprobe(source int, tag ch4.Tag, c *comm, status *abi.Status) (abi.Handle, error) {
+	matched, result, err := c.Mprobe(forever, source, tag)
 	if err != nil {
 		return 0, err
 	}
-	return c.newMessage(matched, result, status)
+	return newMessage(c, matched, result, status)
 }
 
-func improbe(source, tag int, c *comm, status *abi.Status) (bool, abi.Handle, error) {
-	matched, result, found, err := c.TryMprobe(deviceRank(source), deviceTag(tag))
+func improbe(source int, tag ch4.Tag, c *comm, status *abi.Status) (bool, abi.Handle, error) {
+	matched, result, found, err := c.TryMprobe(source, tag)
 	if !found {
 		return false, 0, unlessLeft(err)
 	}
-	h, err := c.newMessage(matched, result, status)
+	h, err := newMessage(c, matched, result, status)
 	return true, h, err
 }
 
-func imrecv(d data, m *message) (abi.Handle, error) {
-	b, err := d.buffer()
-	if err != nil {
-		return 0, err
-	}
+func imrecv(b datatype.Buffer, m *message) (abi.Handle, error) {
 	if m.comm == nil {
 		r, err := currentInstance()
 		if err != nil {
@@ -90,11 +85,11 @@ func imrecv(d data, m *message) (abi.Handle, error) {
 		return newRequest(nil, r.self.Irecv(b, ch4.ProcNull, ch4.AnyTag), matchedRequest)
 	}
 	messages.Remove(m.handle)
-	return m.comm.newRequest(m.matched.Irecv(b), matchedRequest)
+	return newRequest(&m.comm.object, m.matched.Irecv(b), matchedRequest)
 }
 
-func mrecv(d data, m *message, status *abi.Status) error {
-	h, err := imrecv(d, m)
+func mrecv(b datatype.Buffer, m *message, status *abi.Status) error {
+	h, err := imrecv(b, m)
 	if err != nil {
 		return err
 	}

@@ -16,7 +16,7 @@ import (
 type request struct {
 	handle abi.Handle
 	inner  ch4.Request // zero if there is nothing left to wait for
-	scope  *errorScope
+	scope  *object     // whose handler takes its errors
 	kind   requestKind
 	active bool
 	*extension
@@ -56,8 +56,6 @@ func (k requestKind) atExit() pt2pt.AtExit {
 	return pt2pt.Complete
 }
 
-func findRequest(h abi.Handle) (*request, error) { return find(&requests, h, abi.ErrRequest) }
-
 func (c *call) request(h abi.Handle) *request {
 	r := lookup(c, &requests, h, abi.ErrRequest)
 	if r != nil {
@@ -66,7 +64,7 @@ func (c *call) request(h abi.Handle) *request {
 	return r
 }
 
-func newRequest(s *errorScope, started ch4.Request, kind requestKind) (abi.Handle, error) {
+func newRequest(s *object, started ch4.Request, kind requestKind) (abi.Handle, error) {
 	h, r, err := requests.New()
 	if err != nil {
 		detached.Add(started, kind.atExit(), nil)
@@ -76,11 +74,7 @@ func newRequest(s *errorScope, started ch4.Request, kind requestKind) (abi.Handl
 	return h, nil
 }
 
-func (c *comm) newRequest(started ch4.Request, kind requestKind) (abi.Handle, error) {
-	return newRequest(&c.errorScope, started, kind)
-}
-
-func newExtended(s *errorScope, started ch4.Request, kind requestKind, e *extension) (abi.Handle, error) {
+func newExtended(s *object, started ch4.Request, kind requestKind, e *extension) (abi.Handle, error) {
 	h, err := newRequest(s, started, kind)
 	if err == nil {
 		r := requests.Get(h)
@@ -90,7 +84,7 @@ func newExtended(s *errorScope, started ch4.Request, kind requestKind, e *extens
 }
 
 // newPersistent returns an inactive request, which keeps c open until it is freed.
-func (c *comm) newPersistent(kind requestKind, e *extension) (abi.Handle, error) {
+func newPersistent(c *comm, kind requestKind, e *extension) (abi.Handle, error) {
 	own := e.release
 	e.release = func() (err error) {
 		if own != nil {
@@ -100,7 +94,7 @@ func (c *comm) newPersistent(kind requestKind, e *extension) (abi.Handle, error)
 		return err
 	}
 	c.retain()
-	return newExtended(&c.errorScope, ch4.Request{}, kind, e)
+	return newExtended(&c.object, ch4.Request{}, kind, e)
 }
 
 func (r *request) persistent() bool { return r.extension != nil && r.start != nil }
@@ -122,12 +116,6 @@ func (r *request) destroy() (err error) {
 	return err
 }
 
-func setEmpty(status *abi.Status) {
-	if status != nil {
-		*status = abi.Status{Source: abi.AnySource, Tag: abi.AnyTag}
-	}
-}
-
 // describe fills in the status of a request that has ended, but for its error field.
 func (r *request) describe(result ch4.Status, err error, status *abi.Status) error {
 	cancelled := err != nil && errors.Is(err, context.Canceled)
@@ -137,7 +125,8 @@ func (r *request) describe(result ch4.Status, err error, status *abi.Status) err
 	if status != nil {
 		setStatus(status, result)
 		if r.kind < recvRequest || cancelled {
-			status.Source, status.Tag, status.Cancelled = abi.AnySource, abi.AnyTag, int32(number(cancelled))
+			status.Source, status.Tag = abi.AnySource, abi.AnyTag
+			status.Cancelled = int32(number(cancelled))
 		}
 	}
 	if err == nil && r.extension != nil && r.report != nil {
@@ -173,38 +162,36 @@ func (r *request) peek(status *abi.Status) error {
 	return r.describe(result, err, status)
 }
 
-func start(h *abi.Handle) error {
-	r, err := findRequest(*h)
-	if err != nil {
-		return err
-	}
+func start(r *request) (err error) {
 	if !r.persistent() || r.active {
-		return r.scope.blame(abi.ErrRequest.Errorf("it is active, or not persistent"))
+		return abi.ErrRequest.Errorf("it is active, or not persistent")
 	}
 	r.inner, err = r.start()
 	r.active = err == nil
-	return r.scope.blame(err)
+	return err
 }
 
-func startall(n int, list handles) error {
-	all, err := list.slice(n)
-	for i := 0; i < len(all) && err == nil; i++ {
-		err = start(&all[i])
+func startall(all []abi.Handle) error {
+	for _, h := range all {
+		r := requests.Get(h)
+		if r == nil {
+			return badHandle(h, abi.ErrRequest)
+		}
+		if err := start(r); err != nil {
+			return r.scope.blame(err)
+		}
 	}
-	return err
+	return nil
 }
 
 // cancel withdraws a receive. A send is never withdrawn, which the standard allows for
 // any that can complete.
-func cancel(h *abi.Handle) error {
-	r, err := findRequest(*h)
+func cancel(r *request) error {
 	switch {
-	case err != nil:
-		return err
 	case r.extension != nil && r.general != nil:
 		return r.general.cancel()
 	case !r.active || r.kind == collectiveRequest:
-		return r.scope.blame(abi.ErrRequest.Errorf("it is inactive, or collective"))
+		return abi.ErrRequest.Errorf("it is inactive, or collective")
 	case r.kind == recvRequest:
 		r.inner.Withdraw()
 	}

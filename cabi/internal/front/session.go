@@ -10,10 +10,10 @@ import (
 
 // An mpiSession is an MPI_Session.
 type mpiSession struct {
-	errorScope
+	object
 	buffered
 	instance *instance
-	hints    info
+	hints    []string // keys and their values
 }
 
 var sessions handle.Table[mpiSession]
@@ -21,7 +21,7 @@ var sessions handle.Table[mpiSession]
 func (c *call) session(h abi.Handle) *mpiSession {
 	s := lookup(c, &sessions, h, abi.ErrSession)
 	if s != nil {
-		c.blame(&s.errorScope)
+		c.blame(&s.object)
 	}
 	return s
 }
@@ -29,8 +29,8 @@ func (c *call) session(h abi.Handle) *mpiSession {
 func sessionInit(hints *info, e *errhandler) (_ abi.Handle, err error) {
 	lifecycle.Lock()
 	defer lifecycle.Unlock()
-	s := &mpiSession{errorScope: errorScope{kind: sessionKind}}
-	if err := setErrhandler(s, e); err != nil {
+	s := &mpiSession{object: object{kind: sessionKind}}
+	if err := s.setErrhandler(e); err != nil {
 		return 0, err
 	}
 	if s.instance, err = openInstance(); err != nil {
@@ -39,16 +39,15 @@ func sessionInit(hints *info, e *errhandler) (_ abi.Handle, err error) {
 	if requests.Serial { // so no other thread is in a call
 		requests.Serial = false
 	}
-	s.hints.set("thread_level", "MPI_THREAD_MULTIPLE")
-	s.hints.set(memoryKindsKey, memoryKinds(hints))
-	if s.handle, err = sessions.Add(s); err == nil {
+	s.hints = []string{"thread_level", "MPI_THREAD_MULTIPLE", memoryKindsKey, memoryKinds(hints)}
+	if _, err = sessions.Add(s, &s.handle); err == nil {
 		liveSessions++
 	}
 	return s.handle, err
 }
 
 func sessionFinalize(s *mpiSession) error {
-	if err := flushBuffer(s); err != nil {
+	if err := s.flushBuffer(); err != nil {
 		return err
 	}
 	lifecycle.Lock()
@@ -59,11 +58,7 @@ func sessionFinalize(s *mpiSession) error {
 	return nil
 }
 
-func sessionGetInfo(s *mpiSession) (abi.Handle, error) { return infoDup(&s.hints) }
-
 var processSets = [...]string{session.PsetWorld, session.PsetSelf}
-
-func sessionGetNumPsets() (int, error) { return len(processSets), nil }
 
 func sessionGetNthPset(n int, length cell, name abi.Address) error {
 	if uint(n) >= uint(len(processSets)) {
@@ -82,6 +77,9 @@ func sessionGetPsetInfo(s *mpiSession, name string) (abi.Handle, error) {
 
 func groupFromSessionPset(s *mpiSession, name string) (abi.Handle, error) {
 	ranks, err := s.instance.ProcessSet(name)
+	if err != nil {
+		return 0, err
+	}
 	base := s.instance.base
-	return including.of(&group{origin: origin{&base.subgroups, s}}, base.Members().Select(ranks), err)
+	return origin{base.parent, s}.newGroup(base.Members().Select(ranks))
 }

@@ -1,7 +1,7 @@
 package front
 
 import (
-	"errors"
+	"cmp"
 	"os/exec"
 	"path/filepath"
 	"strings"
@@ -21,40 +21,39 @@ func commGetParent() (abi.Handle, error) {
 	return abi.CommNull, nil
 }
 
-func commSpawn(command, argv abi.Address, n int, hints abi.Handle, root int, c *comm, codes array) (abi.Handle, error) {
-	return c.spawn(root, codes, n, func() ([]launch.Cmd, error) {
+func commSpawn(
+	command, argv abi.Address, n int, hints abi.Handle,
+	root int, c *comm, codes array,
+) (abi.Handle, error) {
+	return spawn(c, root, codes, n, func() ([]launch.Cmd, error) {
 		cmd, err := newCmd(command, argv, n, hints)
 		return []launch.Cmd{cmd}, err
 	})
 }
 
-func commSpawnMultiple(count int, commands, argvs abi.Address, counts array, hints handles, root int, c *comm, codes array) (abi.Handle, error) {
-	return c.spawn(root, codes, 0, func() ([]launch.Cmd, error) {
-		if err := errors.Join(checkArray(commands, count), checkArray(counts.at, count), checkArray(abi.Address(hints), count)); err != nil {
-			return nil, err
-		}
-		cmds := make([]launch.Cmd, count)
-		for i := range cmds {
+func commSpawnMultiple(
+	count int, commandsAt, argvs abi.Address, counts array, hintsAt abi.Address,
+	root int, c *comm, codes array,
+) (abi.Handle, error) {
+	return spawn(c, root, codes, 0, func() ([]launch.Cmd, error) {
+		commands, badCommands := sliceAt[abi.Address](commandsAt, count)
+		hints, badHints := sliceAt[abi.Handle](hintsAt, count)
+		err := cmp.Or(badCommands, checkArray(counts.at, count), badHints)
+		cmds := make([]launch.Cmd, len(commands))
+		for i := 0; i < count && err == nil; i++ {
 			var argv abi.Address
 			if !argvs.Special() {
 				argv = abi.Slice[abi.Address](argvs, count)[i]
 			}
-			var err error
-			cmds[i], err = newCmd(abi.Slice[abi.Address](commands, count)[i], argv, counts.get(i), abi.Slice[abi.Handle](abi.Address(hints), count)[i])
-			if err != nil {
-				return nil, err
-			}
+			cmds[i], err = newCmd(commands[i], argv, counts.get(i), hints[i])
 		}
-		return cmds, nil
+		return cmds, err
 	})
 }
 
 // spawn starts the commands that the root reads. A root that cannot read them goes on with
 // none, so that the whole group fails together.
-func (c *comm) spawn(root int, codes array, asked int, read func() ([]launch.Cmd, error)) (abi.Handle, error) {
-	if err := c.checkRoot(root, abi.ErrRoot); err != nil {
-		return 0, err
-	}
+func spawn(c *comm, root int, codes array, asked int, read func() ([]launch.Cmd, error)) (abi.Handle, error) {
 	var cmds []launch.Cmd
 	var unreadable error
 	if c.Rank() != root {
@@ -68,7 +67,7 @@ func (c *comm) spawn(root int, codes array, asked int, read func() ([]launch.Cmd
 			asked += cmd.N
 		}
 	}
-	inter, err := c.joinGroups(func(over *coll.Comm) (*ch4.Comm, error) {
+	inter, err := joinGroups(c, func(over *coll.Comm) (*ch4.Comm, error) {
 		return dynamic.Spawn(forever, c.instance.Session, over, root, cmds, true)
 	})
 	if unreadable != nil {

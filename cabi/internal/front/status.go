@@ -1,42 +1,42 @@
 package front
 
-import "github.com/methane/methane/cabi/internal/abi"
+import (
+	"github.com/methane/methane/cabi/internal/abi"
+	"github.com/methane/methane/ch4"
+)
 
-func getCount(status *abi.Status, t *mpiType) (int, error) {
-	switch bytes, size := status.Bytes(), t.Size(); {
-	case bytes == 0:
-		return 0, nil
-	case size == 0 || bytes%size != 0:
-		return abi.Undefined, nil
-	default:
-		return bytes / size, nil
+// setStatus describes a message, unless the status is to be ignored.
+func setStatus(to *abi.Status, from ch4.Status) {
+	if to == nil {
+		return
+	}
+	to.Source, to.Tag, to.Cancelled = int32(from.Source), int32(from.Tag), 0
+	to.SetBytes(from.Bytes)
+	if from.Source == ch4.ProcNull {
+		to.Source, to.Tag = abi.ProcNull, abi.AnyTag
 	}
 }
 
-func getElements(status *abi.Status, t *mpiType) (int, error) { return t.Elements(status.Bytes()), nil }
+func setEmpty(status *abi.Status) {
+	if status != nil {
+		*status = abi.Status{Source: abi.AnySource, Tag: abi.AnyTag}
+	}
+}
+
+func getCount(bytes, size int) int {
+	switch {
+	case bytes == 0:
+		return 0
+	case size == 0 || bytes%size != 0:
+		return abi.Undefined
+	}
+	return bytes / size
+}
 
 func statusSetElements(status *abi.Status, t *mpiType, count int) error {
 	if count < 0 {
 		return abi.ErrCount.Errorf("%d is negative", count)
 	}
 	status.SetBytes(t.BytesOf(count))
-	return nil
-}
-
-func testCancelled(status *abi.Status) (bool, error)  { return status.Cancelled != 0, nil }
-func statusGetSource(status *abi.Status) (int, error) { return int(status.Source), nil }
-func statusGetTag(status *abi.Status) (int, error)    { return int(status.Tag), nil }
-func statusGetError(status *abi.Status) (int, error)  { return int(status.Error), nil }
-
-func statusSetSource(status *abi.Status, source int) error { return store(&status.Source, source) }
-func statusSetTag(status *abi.Status, tag int) error       { return store(&status.Tag, tag) }
-func statusSetError(status *abi.Status, code int) error    { return store(&status.Error, code) }
-
-func statusSetCancelled(status *abi.Status, flag bool) error {
-	return store(&status.Cancelled, number(flag))
-}
-
-func store(field *int32, value int) error {
-	*field = int32(value)
 	return nil
 }

@@ -5,12 +5,17 @@ package front
 import (
 	"github.com/methane/methane/cabi/internal/abi"
 	"github.com/methane/methane/core/coll"
+	"github.com/methane/methane/core/construct"
+	"github.com/methane/methane/core/rma/access"
 )
 
 var stubs = [...]func(*Frame) int32{
 	0: func(f *Frame) int32 { // MPI_Init
 		c := call{Frame: f}
-		_, _ = c.address(0), c.address(1)
+		argc := c.address(0)
+		_ = argc
+		argv := c.address(1)
+		_ = argv
 		if c.err == nil {
 			c.err = initWorld()
 		}
@@ -18,105 +23,127 @@ var stubs = [...]func(*Frame) int32{
 	},
 	1: func(f *Frame) int32 { // MPI_Init_thread
 		c := call{Frame: f}
-		_, _, p2 := c.address(0), c.address(1), c.int(2)
-		if c.err == nil && c.has(3) {
-			p3, err := initThread(p2)
+		argc := c.address(0)
+		_ = argc
+		argv := c.address(1)
+		_ = argv
+		required := c.int(2)
+		c.has(3)
+		if c.err == nil {
+			provided, err := initThread(required)
 			c.err = err
-			c.array(3, narrow).set(0, p3)
+			c.array(3, narrow).set(0, provided)
 		}
 		return c.end()
 	},
 	2: func(f *Frame) int32 { // MPI_Initialized
 		c := call{Frame: f}
-		if c.err == nil && c.has(0) {
-			p0, err := initialized()
-			c.err = err
-			c.setFlag(0, p0)
+		c.has(0)
+		if c.err == nil {
+			flag := worldPhase.Load() != beforeInit
+			c.setFlag(0, flag)
 		}
 		return c.end()
 	},
 	3: func(f *Frame) int32 { // MPI_Finalized
 		c := call{Frame: f}
-		if c.err == nil && c.has(0) {
-			p0, err := finalized()
-			c.err = err
-			c.setFlag(0, p0)
+		c.has(0)
+		if c.err == nil {
+			flag := worldPhase.Load() == afterFinalize
+			c.setFlag(0, flag)
 		}
 		return c.end()
 	},
 	4: func(f *Frame) int32 { // MPI_Query_thread
 		c := call{Frame: f}
-		if c.err == nil && c.has(0) {
-			p0, err := queryThread()
-			c.err = err
-			c.array(0, narrow).set(0, p0)
+		c.has(0)
+		if c.err == nil {
+			provided := queryThread()
+			c.array(0, narrow).set(0, provided)
 		}
 		return c.end()
 	},
 	5: func(f *Frame) int32 { // MPI_Is_thread_main
 		c := call{Frame: f}
-		if c.err == nil && c.has(0) {
-			p0, err := isThreadMain()
+		c.has(0)
+		if c.err == nil {
+			flag, err := isThreadMain()
 			c.err = err
-			c.setFlag(0, p0)
+			c.setFlag(0, flag)
 		}
 		return c.end()
 	},
 	6: func(f *Frame) int32 { // MPI_Session_init
 		c := call{Frame: f}
-		p0, p1 := c.info(c.handle(0)), c.errhandler(c.handle(1))
-		if c.err == nil && c.has(2) {
-			p2, err := sessionInit(p0, p1)
+		info := c.infoOrNull(c.handle(0))
+		errhandler := c.errhandler(c.handle(1))
+		c.has(2)
+		if c.err == nil {
+			session, err := sessionInit(info, errhandler)
 			c.err = err
-			c.setHandle(2, p2, abi.SessionNull)
+			c.setHandle(2, session, abi.SessionNull)
 		}
 		return c.end()
 	},
 	7: func(f *Frame) int32 { // MPI_Session_get_info
 		c := call{Frame: f}
-		p0 := c.session(c.handle(0))
-		if c.err == nil && c.has(1) {
-			p1, err := sessionGetInfo(p0)
+		session := c.session(c.handle(0))
+		c.has(1)
+		if c.err == nil {
+			info, err := newInfo(session.hints...)
 			c.err = err
-			c.setHandle(1, p1, abi.InfoNull)
+			c.setHandle(1, info, abi.InfoNull)
 		}
 		return c.end()
 	},
 	8: func(f *Frame) int32 { // MPI_Session_get_num_psets
 		c := call{Frame: f}
-		_, _ = c.session(c.handle(0)), c.info(c.handle(1))
-		if c.err == nil && c.has(2) {
-			p2, err := sessionGetNumPsets()
-			c.err = err
-			c.array(2, narrow).set(0, p2)
+		session := c.session(c.handle(0))
+		_ = session
+		info := c.infoOrNull(c.handle(1))
+		_ = info
+		c.has(2)
+		if c.err == nil {
+			count := len(processSets)
+			c.array(2, narrow).set(0, count)
 		}
 		return c.end()
 	},
 	9: func(f *Frame) int32 { // MPI_Session_get_nth_pset
 		c := call{Frame: f}
-		_, _, p2, p3, p4 := c.session(c.handle(0)), c.info(c.handle(1)), c.int(2), c.cell(3, narrow), c.address(4)
+		session := c.session(c.handle(0))
+		_ = session
+		info := c.infoOrNull(c.handle(1))
+		_ = info
+		n := c.int(2)
+		length := c.cell(3, narrow)
+		name := c.address(4)
 		if c.err == nil {
-			c.err = sessionGetNthPset(p2, p3, p4)
+			c.err = sessionGetNthPset(n, length, name)
 		}
 		return c.end()
 	},
 	10: func(f *Frame) int32 { // MPI_Session_get_pset_info
 		c := call{Frame: f}
-		p0, p1 := c.session(c.handle(0)), c.string(1)
-		if c.err == nil && c.has(2) {
-			p2, err := sessionGetPsetInfo(p0, p1)
+		session := c.session(c.handle(0))
+		name := c.string(1)
+		c.has(2)
+		if c.err == nil {
+			info, err := sessionGetPsetInfo(session, name)
 			c.err = err
-			c.setHandle(2, p2, abi.InfoNull)
+			c.setHandle(2, info, abi.InfoNull)
 		}
 		return c.end()
 	},
 	11: func(f *Frame) int32 { // MPI_Group_from_session_pset
 		c := call{Frame: f}
-		p0, p1 := c.session(c.handle(0)), c.string(1)
-		if c.err == nil && c.has(2) {
-			p2, err := groupFromSessionPset(p0, p1)
+		session := c.session(c.handle(0))
+		name := c.string(1)
+		c.has(2)
+		if c.err == nil {
+			group, err := groupFromSessionPset(session, name)
 			c.err = err
-			c.setHandle(2, p2, abi.GroupNull)
+			c.setHandle(2, group, abi.GroupNull)
 		}
 		return c.end()
 	},
@@ -129,4485 +156,6483 @@ var stubs = [...]func(*Frame) int32{
 	},
 	13: func(f *Frame) int32 { // MPI_Session_finalize
 		c := call{Frame: f}
-		p0 := c.session(*c.handleCell(0))
+		session := c.session(*c.handleCell(0))
 		if c.err == nil {
-			c.err = sessionFinalize(p0)
+			c.err = sessionFinalize(session)
 			c.freed(0, abi.SessionNull)
 		}
 		return c.end()
 	},
 	14: func(f *Frame) int32 { // MPI_Get_version
 		c := call{Frame: f}
-		if c.err == nil && c.has(0) && c.has(1) {
-			p0, p1, err := getVersion()
-			c.err = err
-			c.array(0, narrow).set(0, p0)
-			c.array(1, narrow).set(0, p1)
+		c.has(0)
+		c.has(1)
+		if c.err == nil {
+			version, subversion := abi.Version, abi.Subversion
+			c.array(0, narrow).set(0, version)
+			c.array(1, narrow).set(0, subversion)
 		}
 		return c.end()
 	},
 	15: func(f *Frame) int32 { // MPI_Get_library_version
 		c := call{Frame: f}
-		if c.err == nil && c.has(0) && c.has(1) {
-			p0, err := getLibraryVersion()
-			c.err = err
-			c.setLabel(0, p0)
+		c.has(0)
+		c.has(1)
+		if c.err == nil {
+			version := libraryVersion
+			c.setLabel(0, version)
 		}
 		return c.end()
 	},
 	16: func(f *Frame) int32 { // MPI_Get_processor_name
 		c := call{Frame: f}
-		if c.err == nil && c.has(0) && c.has(1) {
-			p0, err := getProcessorName()
+		c.has(0)
+		c.has(1)
+		if c.err == nil {
+			name, err := getProcessorName()
 			c.err = err
-			c.setLabel(0, p0)
+			c.setLabel(0, name)
 		}
 		return c.end()
 	},
 	17: func(f *Frame) int32 { // MPI_Get_hw_resource_info
 		c := call{Frame: f}
-		if c.err == nil && c.has(0) {
-			p0, err := getHwResourceInfo()
+		c.has(0)
+		if c.err == nil {
+			info, err := newInfo()
 			c.err = err
-			c.setHandle(0, p0, abi.InfoNull)
+			c.setHandle(0, info, abi.InfoNull)
 		}
 		return c.end()
 	},
 	18: func(f *Frame) int32 { // MPI_Alloc_mem
 		c := call{Frame: f}
-		p0, p1 := c.int(0), c.info(c.handle(1))
-		if c.err == nil && c.has(2) {
-			p2, err := allocMem(p0, p1)
+		size := c.memorySize(0)
+		info := c.infoOrNull(c.handle(1))
+		c.has(2)
+		if c.err == nil {
+			base, err := allocMem(size, info)
 			c.err = err
-			c.setAddress(2, p2)
+			c.setAddress(2, base)
 		}
 		return c.end()
 	},
 	19: func(f *Frame) int32 { // MPI_Free_mem
 		c := call{Frame: f}
-		p0 := c.address(0)
+		base := c.address(0)
 		if c.err == nil {
-			c.err = freeMem(p0)
+			c.err = freeMem(base)
 		}
 		return c.end()
 	},
 	20: func(f *Frame) int32 { // MPI_Abi_get_version
 		c := call{Frame: f}
-		if c.err == nil && c.has(0) && c.has(1) {
-			p0, p1, err := abiGetVersion()
-			c.err = err
-			c.array(0, narrow).set(0, p0)
-			c.array(1, narrow).set(0, p1)
+		c.has(0)
+		c.has(1)
+		if c.err == nil {
+			major, minor := abi.AbiVersion, abi.AbiSubversion
+			c.array(0, narrow).set(0, major)
+			c.array(1, narrow).set(0, minor)
 		}
 		return c.end()
 	},
 	21: func(f *Frame) int32 { // MPI_Abi_get_info
 		c := call{Frame: f}
-		if c.err == nil && c.has(0) {
-			p0, err := abiGetInfo()
+		c.has(0)
+		if c.err == nil {
+			info, err := newInfo(abiSizes...)
 			c.err = err
-			c.setHandle(0, p0, abi.InfoNull)
+			c.setHandle(0, info, abi.InfoNull)
 		}
 		return c.end()
 	},
 	22: func(f *Frame) int32 { // MPI_Abi_get_fortran_info
 		c := call{Frame: f}
-		if c.err == nil && c.has(0) {
-			p0, err := abiGetFortranInfo()
-			c.err = err
-			c.setHandle(0, p0, abi.InfoNull)
+		c.has(0)
+		if c.err == nil {
+			info := abi.InfoNull
+			c.setHandle(0, info, abi.InfoNull)
 		}
 		return c.end()
 	},
 	23: func(f *Frame) int32 { // MPI_Abi_set_fortran_info
 		c := call{Frame: f}
-		c.err = unsupported()
+		c.err = abi.ErrUnsupportedOperation
 		return c.end()
 	},
 	24: func(f *Frame) int32 { // MPI_Abi_get_fortran_booleans
 		c := call{Frame: f}
-		_, _, _ = c.int(0), c.address(1), c.address(2)
-		if c.err == nil && c.has(3) {
-			p3, err := abiGetFortranBooleans()
-			c.err = err
-			c.setFlag(3, p3)
+		size := c.int(0)
+		_ = size
+		yes := c.address(1)
+		_ = yes
+		no := c.address(2)
+		_ = no
+		c.has(3)
+		if c.err == nil {
+			is_set := false
+			c.setFlag(3, is_set)
 		}
 		return c.end()
 	},
 	25: func(f *Frame) int32 { // MPI_Abi_set_fortran_booleans
 		c := call{Frame: f}
-		c.err = unsupported()
+		c.err = abi.ErrUnsupportedOperation
 		return c.end()
 	},
 	26: func(f *Frame) int32 { // MPI_Error_class
 		c := call{Frame: f}
-		p0 := c.int(0)
-		if c.err == nil && c.has(1) {
-			p1, err := errorClass(p0)
+		errorcode := c.int(0)
+		c.has(1)
+		if c.err == nil {
+			errorclass, err := errorClass(errorcode)
 			c.err = err
-			c.array(1, narrow).set(0, p1)
+			c.array(1, narrow).set(0, errorclass)
 		}
 		return c.end()
 	},
 	27: func(f *Frame) int32 { // MPI_Error_string
 		c := call{Frame: f}
-		p0 := c.int(0)
-		if c.err == nil && c.has(1) && c.has(2) {
-			p1, err := errorString(p0)
+		errorcode := c.int(0)
+		c.has(1)
+		c.has(2)
+		if c.err == nil {
+			text, err := errorString(errorcode)
 			c.err = err
-			c.setLabel(1, p1)
+			c.setLabel(1, text)
 		}
 		return c.end()
 	},
 	28: func(f *Frame) int32 { // MPI_Add_error_class
 		c := call{Frame: f}
-		if c.err == nil && c.has(0) {
-			p0, err := addErrorClass()
+		c.has(0)
+		if c.err == nil {
+			errorclass, err := addErrorClass()
 			c.err = err
-			c.array(0, narrow).set(0, p0)
+			c.array(0, narrow).set(0, errorclass)
 		}
 		return c.end()
 	},
 	29: func(f *Frame) int32 { // MPI_Add_error_code
 		c := call{Frame: f}
-		p0 := c.int(0)
-		if c.err == nil && c.has(1) {
-			p1, err := addErrorCode(p0)
+		errorclass := c.int(0)
+		c.has(1)
+		if c.err == nil {
+			errorcode, err := addErrorCode(errorclass)
 			c.err = err
-			c.array(1, narrow).set(0, p1)
+			c.array(1, narrow).set(0, errorcode)
 		}
 		return c.end()
 	},
 	30: func(f *Frame) int32 { // MPI_Add_error_string
 		c := call{Frame: f}
-		p0, p1 := c.int(0), c.string(1)
+		errorcode := c.int(0)
+		text := c.string(1)
 		if c.err == nil {
-			c.err = addErrorString(p0, p1)
+			c.err = addErrorString(errorcode, text)
 		}
 		return c.end()
 	},
 	31: func(f *Frame) int32 { // MPI_Remove_error_class
 		c := call{Frame: f}
-		p0 := c.int(0)
+		errorclass := c.int(0)
 		if c.err == nil {
-			c.err = removeErrorClass(p0)
+			c.err = removeCode(true, errorclass)
 		}
 		return c.end()
 	},
 	32: func(f *Frame) int32 { // MPI_Remove_error_code
 		c := call{Frame: f}
-		p0 := c.int(0)
+		errorcode := c.int(0)
 		if c.err == nil {
-			c.err = removeErrorCode(p0)
+			c.err = removeCode(false, errorcode)
 		}
 		return c.end()
 	},
 	33: func(f *Frame) int32 { // MPI_Remove_error_string
 		c := call{Frame: f}
-		p0 := c.int(0)
+		errorcode := c.int(0)
 		if c.err == nil {
-			c.err = removeErrorString(p0)
+			c.err = addErrorString(errorcode, "")
 		}
 		return c.end()
 	},
 	34: func(f *Frame) int32 { // MPI_Errhandler_free
 		c := call{Frame: f}
-		p0 := c.errhandler(*c.handleCell(0))
+		errhandler := c.errhandler(*c.handleCell(0))
 		if c.err == nil {
-			c.err = errhandlerFree(p0)
+			c.err = errhandlerFree(errhandler)
 			c.freed(0, abi.ErrhandlerNull)
 		}
 		return c.end()
 	},
 	35: func(f *Frame) int32 { // MPI_Comm_create_errhandler
 		c := call{Frame: f}
-		p0 := c.address(0)
-		if c.err == nil && c.has(1) {
-			p1, err := createErrhandler(commKind, p0)
+		function := c.required(0)
+		c.has(1)
+		if c.err == nil {
+			errhandler, err := createErrhandler(commKind, function)
 			c.err = err
-			c.setHandle(1, p1, abi.ErrhandlerNull)
+			c.setHandle(1, errhandler, abi.ErrhandlerNull)
 		}
 		return c.end()
 	},
 	36: func(f *Frame) int32 { // MPI_Win_create_errhandler
 		c := call{Frame: f}
-		p0 := c.address(0)
-		if c.err == nil && c.has(1) {
-			p1, err := createErrhandler(winKind, p0)
+		function := c.required(0)
+		c.has(1)
+		if c.err == nil {
+			errhandler, err := createErrhandler(winKind, function)
 			c.err = err
-			c.setHandle(1, p1, abi.ErrhandlerNull)
+			c.setHandle(1, errhandler, abi.ErrhandlerNull)
 		}
 		return c.end()
 	},
 	37: func(f *Frame) int32 { // MPI_File_create_errhandler
 		c := call{Frame: f}
-		p0 := c.address(0)
-		if c.err == nil && c.has(1) {
-			p1, err := createErrhandler(fileKind, p0)
+		function := c.required(0)
+		c.has(1)
+		if c.err == nil {
+			errhandler, err := createErrhandler(fileKind, function)
 			c.err = err
-			c.setHandle(1, p1, abi.ErrhandlerNull)
+			c.setHandle(1, errhandler, abi.ErrhandlerNull)
 		}
 		return c.end()
 	},
 	38: func(f *Frame) int32 { // MPI_Session_create_errhandler
 		c := call{Frame: f}
-		p0 := c.address(0)
-		if c.err == nil && c.has(1) {
-			p1, err := createErrhandler(sessionKind, p0)
+		function := c.required(0)
+		c.has(1)
+		if c.err == nil {
+			errhandler, err := createErrhandler(sessionKind, function)
 			c.err = err
-			c.setHandle(1, p1, abi.ErrhandlerNull)
+			c.setHandle(1, errhandler, abi.ErrhandlerNull)
 		}
 		return c.end()
 	},
 	39: func(f *Frame) int32 { // MPI_Comm_set_errhandler
 		c := call{Frame: f}
-		p0, p1 := c.comm(c.handle(0)), c.errhandler(c.handle(1))
+		comm := c.comm(c.handle(0))
+		errhandler := c.errhandler(c.handle(1))
 		if c.err == nil {
-			c.err = setErrhandler(p0, p1)
+			c.err = comm.setErrhandler(errhandler)
 		}
 		return c.end()
 	},
 	40: func(f *Frame) int32 { // MPI_Win_set_errhandler
 		c := call{Frame: f}
-		p0, p1 := c.win(c.handle(0)), c.errhandler(c.handle(1))
+		win := c.win(c.handle(0))
+		errhandler := c.errhandler(c.handle(1))
 		if c.err == nil {
-			c.err = setErrhandler(p0, p1)
+			c.err = win.setErrhandler(errhandler)
 		}
 		return c.end()
 	},
 	41: func(f *Frame) int32 { // MPI_File_set_errhandler
 		c := call{Frame: f}
-		p0, p1 := c.fileOrNull(c.handle(0)), c.errhandler(c.handle(1))
+		file := c.fileOrNull(c.handle(0))
+		errhandler := c.errhandler(c.handle(1))
 		if c.err == nil {
-			c.err = setErrhandler(p0, p1)
+			c.err = file.setErrhandler(errhandler)
 		}
 		return c.end()
 	},
 	42: func(f *Frame) int32 { // MPI_Session_set_errhandler
 		c := call{Frame: f}
-		p0, p1 := c.session(c.handle(0)), c.errhandler(c.handle(1))
+		session := c.session(c.handle(0))
+		errhandler := c.errhandler(c.handle(1))
 		if c.err == nil {
-			c.err = setErrhandler(p0, p1)
+			c.err = session.setErrhandler(errhandler)
 		}
 		return c.end()
 	},
 	43: func(f *Frame) int32 { // MPI_Comm_get_errhandler
 		c := call{Frame: f}
-		p0 := c.comm(c.handle(0))
-		if c.err == nil && c.has(1) {
-			p1, err := getErrhandler(p0)
+		comm := c.comm(c.handle(0))
+		c.has(1)
+		if c.err == nil {
+			errhandler, err := comm.getErrhandler()
 			c.err = err
-			c.setHandle(1, p1, abi.ErrhandlerNull)
+			c.setHandle(1, errhandler, abi.ErrhandlerNull)
 		}
 		return c.end()
 	},
 	44: func(f *Frame) int32 { // MPI_Win_get_errhandler
 		c := call{Frame: f}
-		p0 := c.win(c.handle(0))
-		if c.err == nil && c.has(1) {
-			p1, err := getErrhandler(p0)
+		win := c.win(c.handle(0))
+		c.has(1)
+		if c.err == nil {
+			errhandler, err := win.getErrhandler()
 			c.err = err
-			c.setHandle(1, p1, abi.ErrhandlerNull)
+			c.setHandle(1, errhandler, abi.ErrhandlerNull)
 		}
 		return c.end()
 	},
 	45: func(f *Frame) int32 { // MPI_File_get_errhandler
 		c := call{Frame: f}
-		p0 := c.fileOrNull(c.handle(0))
-		if c.err == nil && c.has(1) {
-			p1, err := getErrhandler(p0)
+		file := c.fileOrNull(c.handle(0))
+		c.has(1)
+		if c.err == nil {
+			errhandler, err := file.getErrhandler()
 			c.err = err
-			c.setHandle(1, p1, abi.ErrhandlerNull)
+			c.setHandle(1, errhandler, abi.ErrhandlerNull)
 		}
 		return c.end()
 	},
 	46: func(f *Frame) int32 { // MPI_Session_get_errhandler
 		c := call{Frame: f}
-		p0 := c.session(c.handle(0))
-		if c.err == nil && c.has(1) {
-			p1, err := getErrhandler(p0)
+		session := c.session(c.handle(0))
+		c.has(1)
+		if c.err == nil {
+			errhandler, err := session.getErrhandler()
 			c.err = err
-			c.setHandle(1, p1, abi.ErrhandlerNull)
+			c.setHandle(1, errhandler, abi.ErrhandlerNull)
 		}
 		return c.end()
 	},
 	47: func(f *Frame) int32 { // MPI_Comm_call_errhandler
 		c := call{Frame: f}
-		_, p1 := c.comm(c.handle(0)), c.int(1)
+		comm := c.comm(c.handle(0))
+		_ = comm
+		errorcode := c.int(1)
 		if c.err == nil {
-			c.err = callErrhandler(p1)
+			c.err = callErrhandler(errorcode)
 		}
 		return c.end()
 	},
 	48: func(f *Frame) int32 { // MPI_Win_call_errhandler
 		c := call{Frame: f}
-		_, p1 := c.win(c.handle(0)), c.int(1)
+		win := c.win(c.handle(0))
+		_ = win
+		errorcode := c.int(1)
 		if c.err == nil {
-			c.err = callErrhandler(p1)
+			c.err = callErrhandler(errorcode)
 		}
 		return c.end()
 	},
 	49: func(f *Frame) int32 { // MPI_File_call_errhandler
 		c := call{Frame: f}
-		_, p1 := c.fileOrNull(c.handle(0)), c.int(1)
+		file := c.fileOrNull(c.handle(0))
+		_ = file
+		errorcode := c.int(1)
 		if c.err == nil {
-			c.err = callErrhandler(p1)
+			c.err = callErrhandler(errorcode)
 		}
 		return c.end()
 	},
 	50: func(f *Frame) int32 { // MPI_Session_call_errhandler
 		c := call{Frame: f}
-		_, p1 := c.session(c.handle(0)), c.int(1)
+		session := c.session(c.handle(0))
+		_ = session
+		errorcode := c.int(1)
 		if c.err == nil {
-			c.err = callErrhandler(p1)
+			c.err = callErrhandler(errorcode)
 		}
 		return c.end()
 	},
 	51: func(f *Frame) int32 { // MPI_Info_create
 		c := call{Frame: f}
-		if c.err == nil && c.has(0) {
-			p0, err := infoCreate()
+		c.has(0)
+		if c.err == nil {
+			info, err := newInfo()
 			c.err = err
-			c.setHandle(0, p0, abi.InfoNull)
+			c.setHandle(0, info, abi.InfoNull)
 		}
 		return c.end()
 	},
 	52: func(f *Frame) int32 { // MPI_Info_create_env
 		c := call{Frame: f}
-		p0, p1 := c.int(0), c.address(1)
-		if c.err == nil && c.has(2) {
-			p2, err := infoCreateEnv(p0, p1)
+		argc := c.int(0)
+		argv := c.address(1)
+		c.has(2)
+		if c.err == nil {
+			info, err := infoCreateEnv(argc, argv)
 			c.err = err
-			c.setHandle(2, p2, abi.InfoNull)
+			c.setHandle(2, info, abi.InfoNull)
 		}
 		return c.end()
 	},
 	53: func(f *Frame) int32 { // MPI_Info_dup
 		c := call{Frame: f}
-		p0 := c.info(c.handle(0))
-		if c.err == nil && c.has(1) {
-			p1, err := infoDup(p0)
+		info := c.info(c.handle(0))
+		c.has(1)
+		if c.err == nil {
+			newinfo, err := newInfo(info.pairs()...)
 			c.err = err
-			c.setHandle(1, p1, abi.InfoNull)
+			c.setHandle(1, newinfo, abi.InfoNull)
 		}
 		return c.end()
 	},
 	54: func(f *Frame) int32 { // MPI_Info_free
 		c := call{Frame: f}
-		p0 := c.info(*c.handleCell(0))
+		info := c.info(*c.handleCell(0))
 		if c.err == nil {
-			c.err = infoFree(p0)
+			c.err = infoFree(info)
 			c.freed(0, abi.InfoNull)
 		}
 		return c.end()
 	},
 	55: func(f *Frame) int32 { // MPI_Info_set
 		c := call{Frame: f}
-		p0, p1, p2 := c.info(c.handle(0)), c.string(1), c.string(2)
+		info := c.info(c.handle(0))
+		key := c.infoKey(1)
+		value := c.string(2)
 		if c.err == nil {
-			c.err = infoSet(p0, p1, p2)
+			c.err = infoSet(info, key, value)
 		}
 		return c.end()
 	},
 	56: func(f *Frame) int32 { // MPI_Info_delete
 		c := call{Frame: f}
-		p0, p1 := c.info(c.handle(0)), c.string(1)
+		info := c.info(c.handle(0))
+		key := c.infoKey(1)
 		if c.err == nil {
-			c.err = infoDelete(p0, p1)
+			c.err = infoDelete(info, key)
 		}
 		return c.end()
 	},
 	57: func(f *Frame) int32 { // MPI_Info_get
 		c := call{Frame: f}
-		p0, p1, p2, p3 := c.info(c.handle(0)), c.string(1), c.int(2), c.address(3)
-		if c.err == nil && c.has(4) {
-			p4, err := infoGet(p0, p1, p2, p3)
+		info := c.info(c.handle(0))
+		key := c.infoKey(1)
+		valuelen := c.int(2)
+		value := c.required(3)
+		c.has(4)
+		if c.err == nil {
+			flag, err := infoGet(info, key, valuelen, value)
 			c.err = err
-			c.setFlag(4, p4)
+			c.setFlag(4, flag)
 		}
 		return c.end()
 	},
 	58: func(f *Frame) int32 { // MPI_Info_get_string
 		c := call{Frame: f}
-		p0, p1, p2, p3 := c.info(c.handle(0)), c.string(1), c.cell(2, narrow), c.address(3)
-		if c.err == nil && c.has(4) {
-			p4, err := infoGetString(p0, p1, p2, p3)
+		info := c.info(c.handle(0))
+		key := c.infoKey(1)
+		buflen := c.cell(2, narrow)
+		value := c.address(3)
+		c.has(4)
+		if c.err == nil {
+			flag, err := infoGetString(info, key, buflen, value)
 			c.err = err
-			c.setFlag(4, p4)
+			c.setFlag(4, flag)
 		}
 		return c.end()
 	},
 	59: func(f *Frame) int32 { // MPI_Info_get_valuelen
 		c := call{Frame: f}
-		p0, p1, p2 := c.info(c.handle(0)), c.string(1), c.cell(2, narrow)
-		if c.err == nil && c.has(3) {
-			p3, err := infoGetValuelen(p0, p1, p2)
+		info := c.info(c.handle(0))
+		key := c.infoKey(1)
+		valuelen := c.cell(2, narrow)
+		c.has(3)
+		if c.err == nil {
+			flag, err := infoGetValuelen(info, key, valuelen)
 			c.err = err
-			c.setFlag(3, p3)
+			c.setFlag(3, flag)
 		}
 		return c.end()
 	},
 	60: func(f *Frame) int32 { // MPI_Info_get_nkeys
 		c := call{Frame: f}
-		p0 := c.info(c.handle(0))
-		if c.err == nil && c.has(1) {
-			p1, err := infoGetNkeys(p0)
+		info := c.info(c.handle(0))
+		c.has(1)
+		if c.err == nil {
+			nkeys, err := infoGetNkeys(info)
 			c.err = err
-			c.array(1, narrow).set(0, p1)
+			c.array(1, narrow).set(0, nkeys)
 		}
 		return c.end()
 	},
 	61: func(f *Frame) int32 { // MPI_Info_get_nthkey
 		c := call{Frame: f}
-		p0, p1 := c.info(c.handle(0)), c.int(1)
-		if c.err == nil && c.has(2) {
-			p2, err := infoGetNthkey(p0, p1)
+		info := c.info(c.handle(0))
+		n := c.int(1)
+		c.has(2)
+		if c.err == nil {
+			key, err := infoGetNthkey(info, n)
 			c.err = err
-			c.setText(2, p2)
+			c.setText(2, key)
 		}
 		return c.end()
 	},
 	62: func(f *Frame) int32 { // MPI_Comm_create_keyval
 		c := call{Frame: f}
-		p0, p1, p3 := c.address(0), c.address(1), c.address(3)
-		if c.err == nil && c.has(2) {
-			p2, err := createKeyval(commKind, p0, p1, p3)
+		copy := c.address(0)
+		remove := c.address(1)
+		c.has(2)
+		state := c.address(3)
+		if c.err == nil {
+			keyval, err := createKeyval(commKind, copy, remove, state)
 			c.err = err
-			c.array(2, narrow).set(0, p2)
+			c.array(2, narrow).set(0, keyval)
 		}
 		return c.end()
 	},
 	63: func(f *Frame) int32 { // MPI_Type_create_keyval
 		c := call{Frame: f}
-		p0, p1, p3 := c.address(0), c.address(1), c.address(3)
-		if c.err == nil && c.has(2) {
-			p2, err := createKeyval(typeKind, p0, p1, p3)
+		copy := c.address(0)
+		remove := c.address(1)
+		c.has(2)
+		state := c.address(3)
+		if c.err == nil {
+			keyval, err := createKeyval(typeKind, copy, remove, state)
 			c.err = err
-			c.array(2, narrow).set(0, p2)
+			c.array(2, narrow).set(0, keyval)
 		}
 		return c.end()
 	},
 	64: func(f *Frame) int32 { // MPI_Win_create_keyval
 		c := call{Frame: f}
-		p0, p1, p3 := c.address(0), c.address(1), c.address(3)
-		if c.err == nil && c.has(2) {
-			p2, err := createKeyval(winKind, p0, p1, p3)
+		copy := c.address(0)
+		remove := c.address(1)
+		c.has(2)
+		state := c.address(3)
+		if c.err == nil {
+			keyval, err := createKeyval(winKind, copy, remove, state)
 			c.err = err
-			c.array(2, narrow).set(0, p2)
+			c.array(2, narrow).set(0, keyval)
 		}
 		return c.end()
 	},
 	65: func(f *Frame) int32 { // MPI_Keyval_create
 		c := call{Frame: f}
-		p0, p1, p3 := c.address(0), c.address(1), c.address(3)
-		if c.err == nil && c.has(2) {
-			p2, err := createKeyval(commKind, p0, p1, p3)
+		copy := c.address(0)
+		remove := c.address(1)
+		c.has(2)
+		state := c.address(3)
+		if c.err == nil {
+			keyval, err := createKeyval(commKind, copy, remove, state)
 			c.err = err
-			c.array(2, narrow).set(0, p2)
+			c.array(2, narrow).set(0, keyval)
 		}
 		return c.end()
 	},
 	66: func(f *Frame) int32 { // MPI_Comm_free_keyval
 		c := call{Frame: f}
-		p0 := c.cell(0, narrow)
+		keyval := c.cell(0, narrow)
 		if c.err == nil {
-			c.err = freeKeyval(commKind, p0)
+			c.err = freeKeyval(commKind, keyval)
 		}
 		return c.end()
 	},
 	67: func(f *Frame) int32 { // MPI_Type_free_keyval
 		c := call{Frame: f}
-		p0 := c.cell(0, narrow)
+		keyval := c.cell(0, narrow)
 		if c.err == nil {
-			c.err = freeKeyval(typeKind, p0)
+			c.err = freeKeyval(typeKind, keyval)
 		}
 		return c.end()
 	},
 	68: func(f *Frame) int32 { // MPI_Win_free_keyval
 		c := call{Frame: f}
-		p0 := c.cell(0, narrow)
+		keyval := c.cell(0, narrow)
 		if c.err == nil {
-			c.err = freeKeyval(winKind, p0)
+			c.err = freeKeyval(winKind, keyval)
 		}
 		return c.end()
 	},
 	69: func(f *Frame) int32 { // MPI_Keyval_free
 		c := call{Frame: f}
-		p0 := c.cell(0, narrow)
+		keyval := c.cell(0, narrow)
 		if c.err == nil {
-			c.err = freeKeyval(commKind, p0)
+			c.err = freeKeyval(commKind, keyval)
 		}
 		return c.end()
 	},
 	70: func(f *Frame) int32 { // MPI_Comm_set_attr
 		c := call{Frame: f}
-		p0, p1, p2 := c.comm(c.handle(0)), c.int(1), c.address(2)
+		comm := c.comm(c.handle(0))
+		keyval := c.int(1)
+		value := c.address(2)
 		if c.err == nil {
-			c.err = setAttr(p0, p1, p2)
+			c.err = comm.setAttr(keyval, value)
 		}
 		return c.end()
 	},
 	71: func(f *Frame) int32 { // MPI_Type_set_attr
 		c := call{Frame: f}
-		p0, p1, p2 := c.datatype(c.handle(0)), c.int(1), c.address(2)
+		datatype := c.datatype(c.handle(0))
+		keyval := c.int(1)
+		value := c.address(2)
 		if c.err == nil {
-			c.err = setAttr(p0, p1, p2)
+			c.err = datatype.setAttr(keyval, value)
 		}
 		return c.end()
 	},
 	72: func(f *Frame) int32 { // MPI_Win_set_attr
 		c := call{Frame: f}
-		p0, p1, p2 := c.win(c.handle(0)), c.int(1), c.address(2)
+		win := c.win(c.handle(0))
+		keyval := c.int(1)
+		value := c.address(2)
 		if c.err == nil {
-			c.err = setAttr(p0, p1, p2)
+			c.err = win.setAttr(keyval, value)
 		}
 		return c.end()
 	},
 	73: func(f *Frame) int32 { // MPI_Attr_put
 		c := call{Frame: f}
-		p0, p1, p2 := c.comm(c.handle(0)), c.int(1), c.address(2)
+		comm := c.comm(c.handle(0))
+		keyval := c.int(1)
+		value := c.address(2)
 		if c.err == nil {
-			c.err = setAttr(p0, p1, p2)
+			c.err = comm.setAttr(keyval, value)
 		}
 		return c.end()
 	},
 	74: func(f *Frame) int32 { // MPI_Comm_get_attr
 		c := call{Frame: f}
-		p0, p1, p2 := c.comm(c.handle(0)), c.int(1), c.address(2)
-		if c.err == nil && c.has(3) {
-			p3, err := getAttr(p0, p1, p2)
+		comm := c.comm(c.handle(0))
+		keyval := c.int(1)
+		value := c.required(2)
+		c.has(3)
+		if c.err == nil {
+			flag, err := comm.getAttr(keyval, value)
 			c.err = err
-			c.setFlag(3, p3)
+			c.setFlag(3, flag)
 		}
 		return c.end()
 	},
 	75: func(f *Frame) int32 { // MPI_Type_get_attr
 		c := call{Frame: f}
-		p0, p1, p2 := c.datatype(c.handle(0)), c.int(1), c.address(2)
-		if c.err == nil && c.has(3) {
-			p3, err := getAttr(p0, p1, p2)
+		datatype := c.datatype(c.handle(0))
+		keyval := c.int(1)
+		value := c.required(2)
+		c.has(3)
+		if c.err == nil {
+			flag, err := datatype.getAttr(keyval, value)
 			c.err = err
-			c.setFlag(3, p3)
+			c.setFlag(3, flag)
 		}
 		return c.end()
 	},
 	76: func(f *Frame) int32 { // MPI_Win_get_attr
 		c := call{Frame: f}
-		p0, p1, p2 := c.win(c.handle(0)), c.int(1), c.address(2)
-		if c.err == nil && c.has(3) {
-			p3, err := getAttr(p0, p1, p2)
+		win := c.win(c.handle(0))
+		keyval := c.int(1)
+		value := c.required(2)
+		c.has(3)
+		if c.err == nil {
+			flag, err := win.getAttr(keyval, value)
 			c.err = err
-			c.setFlag(3, p3)
+			c.setFlag(3, flag)
 		}
 		return c.end()
 	},
 	77: func(f *Frame) int32 { // MPI_Attr_get
 		c := call{Frame: f}
-		p0, p1, p2 := c.comm(c.handle(0)), c.int(1), c.address(2)
-		if c.err == nil && c.has(3) {
-			p3, err := getAttr(p0, p1, p2)
+		comm := c.comm(c.handle(0))
+		keyval := c.int(1)
+		value := c.required(2)
+		c.has(3)
+		if c.err == nil {
+			flag, err := comm.getAttr(keyval, value)
 			c.err = err
-			c.setFlag(3, p3)
+			c.setFlag(3, flag)
 		}
 		return c.end()
 	},
 	78: func(f *Frame) int32 { // MPI_Comm_delete_attr
 		c := call{Frame: f}
-		p0, p1 := c.comm(c.handle(0)), c.int(1)
+		comm := c.comm(c.handle(0))
+		keyval := c.int(1)
 		if c.err == nil {
-			c.err = deleteAttr(p0, p1)
+			c.err = comm.deleteAttr(keyval)
 		}
 		return c.end()
 	},
 	79: func(f *Frame) int32 { // MPI_Type_delete_attr
 		c := call{Frame: f}
-		p0, p1 := c.datatype(c.handle(0)), c.int(1)
+		datatype := c.datatype(c.handle(0))
+		keyval := c.int(1)
 		if c.err == nil {
-			c.err = deleteAttr(p0, p1)
+			c.err = datatype.deleteAttr(keyval)
 		}
 		return c.end()
 	},
 	80: func(f *Frame) int32 { // MPI_Win_delete_attr
 		c := call{Frame: f}
-		p0, p1 := c.win(c.handle(0)), c.int(1)
+		win := c.win(c.handle(0))
+		keyval := c.int(1)
 		if c.err == nil {
-			c.err = deleteAttr(p0, p1)
+			c.err = win.deleteAttr(keyval)
 		}
 		return c.end()
 	},
 	81: func(f *Frame) int32 { // MPI_Attr_delete
 		c := call{Frame: f}
-		p0, p1 := c.comm(c.handle(0)), c.int(1)
+		comm := c.comm(c.handle(0))
+		keyval := c.int(1)
 		if c.err == nil {
-			c.err = deleteAttr(p0, p1)
+			c.err = comm.deleteAttr(keyval)
 		}
 		return c.end()
 	},
 	82: func(f *Frame) int32 { // MPI_Comm_set_name
 		c := call{Frame: f}
-		p0, p1 := c.comm(c.handle(0)), c.string(1)
+		comm := c.comm(c.handle(0))
+		name := c.string(1)
 		if c.err == nil {
-			c.err = setName(p0, p1)
+			comm.rename(name)
 		}
 		return c.end()
 	},
 	83: func(f *Frame) int32 { // MPI_Type_set_name
 		c := call{Frame: f}
-		p0, p1 := c.datatype(c.handle(0)), c.string(1)
+		datatype := c.datatype(c.handle(0))
+		name := c.string(1)
 		if c.err == nil {
-			c.err = setName(p0, p1)
+			datatype.rename(name)
 		}
 		return c.end()
 	},
 	84: func(f *Frame) int32 { // MPI_Win_set_name
 		c := call{Frame: f}
-		p0, p1 := c.win(c.handle(0)), c.string(1)
+		win := c.win(c.handle(0))
+		name := c.string(1)
 		if c.err == nil {
-			c.err = setName(p0, p1)
+			win.rename(name)
 		}
 		return c.end()
 	},
 	85: func(f *Frame) int32 { // MPI_Comm_get_name
 		c := call{Frame: f}
-		p0 := c.handle(0)
-		if c.err == nil && c.has(1) && c.has(2) {
-			p1, err := commGetName(p0)
+		comm := c.handle(0)
+		c.has(1)
+		c.has(2)
+		if c.err == nil {
+			name, err := nameIn(&comms, abi.ErrComm, abi.CommNull, "MPI_COMM_NULL", comm)
 			c.err = err
-			c.setLabel(1, p1)
+			c.setLabel(1, name)
 		}
 		return c.end()
 	},
 	86: func(f *Frame) int32 { // MPI_Type_get_name
 		c := call{Frame: f}
-		p0 := c.handle(0)
-		if c.err == nil && c.has(1) && c.has(2) {
-			p1, err := typeGetName(p0)
+		datatype := c.handle(0)
+		c.has(1)
+		c.has(2)
+		if c.err == nil {
+			name, err := nameIn(&datatypes, abi.ErrType, abi.DatatypeNull, "MPI_DATATYPE_NULL", datatype)
 			c.err = err
-			c.setLabel(1, p1)
+			c.setLabel(1, name)
 		}
 		return c.end()
 	},
 	87: func(f *Frame) int32 { // MPI_Win_get_name
 		c := call{Frame: f}
-		p0 := c.handle(0)
-		if c.err == nil && c.has(1) && c.has(2) {
-			p1, err := winGetName(p0)
+		win := c.handle(0)
+		c.has(1)
+		c.has(2)
+		if c.err == nil {
+			name, err := nameIn(&windows, abi.ErrWin, abi.WinNull, "MPI_WIN_NULL", win)
 			c.err = err
-			c.setLabel(1, p1)
+			c.setLabel(1, name)
 		}
 		return c.end()
 	},
 	88: func(f *Frame) int32 { // MPI_Comm_set_info
 		c := call{Frame: f}
-		p0, p1 := c.comm(c.handle(0)), c.info(c.handle(1))
+		comm := c.comm(c.handle(0))
+		info := c.infoOrNull(c.handle(1))
 		if c.err == nil {
-			c.err = setHints(p0, p1)
+			comm.takeHints(info)
 		}
 		return c.end()
 	},
 	89: func(f *Frame) int32 { // MPI_Win_set_info
 		c := call{Frame: f}
-		p0, p1 := c.win(c.handle(0)), c.info(c.handle(1))
+		win := c.win(c.handle(0))
+		info := c.infoOrNull(c.handle(1))
 		if c.err == nil {
-			c.err = setHints(p0, p1)
+			win.takeHints(info)
 		}
 		return c.end()
 	},
 	90: func(f *Frame) int32 { // MPI_File_set_info
 		c := call{Frame: f}
-		p0, p1 := c.file(c.handle(0)), c.info(c.handle(1))
+		file := c.file(c.handle(0))
+		info := c.infoOrNull(c.handle(1))
 		if c.err == nil {
-			c.err = setHints(p0, p1)
+			file.takeHints(info)
 		}
 		return c.end()
 	},
 	91: func(f *Frame) int32 { // MPI_Comm_get_info
 		c := call{Frame: f}
-		p0 := c.comm(c.handle(0))
-		if c.err == nil && c.has(1) {
-			p1, err := getHints(p0)
+		comm := c.comm(c.handle(0))
+		c.has(1)
+		if c.err == nil {
+			info, err := comm.getHints()
 			c.err = err
-			c.setHandle(1, p1, abi.InfoNull)
+			c.setHandle(1, info, abi.InfoNull)
 		}
 		return c.end()
 	},
 	92: func(f *Frame) int32 { // MPI_Win_get_info
 		c := call{Frame: f}
-		p0 := c.win(c.handle(0))
-		if c.err == nil && c.has(1) {
-			p1, err := getHints(p0)
+		win := c.win(c.handle(0))
+		c.has(1)
+		if c.err == nil {
+			info, err := win.getHints()
 			c.err = err
-			c.setHandle(1, p1, abi.InfoNull)
+			c.setHandle(1, info, abi.InfoNull)
 		}
 		return c.end()
 	},
 	93: func(f *Frame) int32 { // MPI_File_get_info
 		c := call{Frame: f}
-		p0 := c.file(c.handle(0))
-		if c.err == nil && c.has(1) {
-			p1, err := getHints(p0)
+		file := c.file(c.handle(0))
+		c.has(1)
+		if c.err == nil {
+			info, err := file.getHints()
 			c.err = err
-			c.setHandle(1, p1, abi.InfoNull)
+			c.setHandle(1, info, abi.InfoNull)
 		}
 		return c.end()
 	},
 	94: func(f *Frame) int32 { // MPI_Send
 		c := call{Frame: f}
-		p3, p1, p2, p0 := c.comm(c.handle(5)), c.int(3), c.int(4), c.data(0)
+		comm := c.comm(c.handle(5))
+		send := c.outgoing(0)
+		dest := c.dest(3)
+		tag := c.tag(4)
 		if c.err == nil {
-			c.err = send(p0, p1, p2, p3)
+			c.err = comm.Send(forever, send, dest, tag)
 		}
 		return c.end()
 	},
 	95: func(f *Frame) int32 { // MPI_Rsend
 		c := call{Frame: f}
-		p3, p1, p2, p0 := c.comm(c.handle(5)), c.int(3), c.int(4), c.data(0)
+		comm := c.comm(c.handle(5))
+		send := c.outgoing(0)
+		dest := c.dest(3)
+		tag := c.tag(4)
 		if c.err == nil {
-			c.err = send(p0, p1, p2, p3)
+			c.err = comm.Send(forever, send, dest, tag)
 		}
 		return c.end()
 	},
 	96: func(f *Frame) int32 { // MPI_Ssend
 		c := call{Frame: f}
-		p3, p1, p2, p0 := c.comm(c.handle(5)), c.int(3), c.int(4), c.data(0)
+		comm := c.comm(c.handle(5))
+		send := c.outgoing(0)
+		dest := c.dest(3)
+		tag := c.tag(4)
 		if c.err == nil {
-			c.err = ssend(p0, p1, p2, p3)
+			c.err = comm.Ssend(forever, send, dest, tag)
 		}
 		return c.end()
 	},
 	97: func(f *Frame) int32 { // MPI_Recv
 		c := call{Frame: f}
-		p3, p1, p2, p0, p4 := c.comm(c.handle(5)), c.int(3), c.int(4), c.data(0), c.status(6)
+		comm := c.comm(c.handle(5))
+		recv := c.incoming(0)
+		source := c.source(3)
+		tag := c.anytag(4)
+		status := c.status(6)
 		if c.err == nil {
-			c.err = recv(p0, p1, p2, p3, p4)
+			c.err = receive(recv, source, tag, comm, status)
 		}
 		return c.end()
 	},
 	98: func(f *Frame) int32 { // MPI_Sendrecv
 		c := call{Frame: f}
-		p6, p1, p2, p3, p4, p5, p0, p7 := c.comm(c.handle(10)), c.int(3), c.int(4), c.data(5), c.int(8), c.int(9), c.data(0), c.status(11)
+		comm := c.comm(c.handle(10))
+		send := c.data(0)
+		dest := c.dest(3)
+		sendtag := c.tag(4)
+		recv := c.data(5)
+		source := c.source(8)
+		recvtag := c.anytag(9)
+		status := c.status(11)
 		if c.err == nil {
-			c.err = sendrecv(p0, p1, p2, p3, p4, p5, p6, p7)
+			c.err = sendrecv(send, dest, sendtag, recv, source, recvtag, comm, status)
 		}
 		return c.end()
 	},
 	99: func(f *Frame) int32 { // MPI_Sendrecv_replace
 		c := call{Frame: f}
-		p5, p1, p2, p3, p4, p0, p6 := c.comm(c.handle(7)), c.int(3), c.int(4), c.int(5), c.int(6), c.data(0), c.status(8)
+		comm := c.comm(c.handle(7))
+		dst := c.data(0)
+		dest := c.dest(3)
+		sendtag := c.tag(4)
+		source := c.source(5)
+		recvtag := c.anytag(6)
+		status := c.status(8)
 		if c.err == nil {
-			c.err = sendrecvReplace(p0, p1, p2, p3, p4, p5, p6)
+			c.err = sendrecv(dst, dest, sendtag, dst, source, recvtag, comm, status)
 		}
 		return c.end()
 	},
 	100: func(f *Frame) int32 { // MPI_Probe
 		c := call{Frame: f}
-		p2, p1, p0, p3 := c.comm(c.handle(2)), c.int(1), c.int(0), c.status(3)
+		comm := c.comm(c.handle(2))
+		source := c.source(0)
+		tag := c.anytag(1)
+		status := c.status(3)
 		if c.err == nil {
-			c.err = probe(p0, p1, p2, p3)
+			c.err = probe(source, tag, comm, status)
 		}
 		return c.end()
 	},
 	101: func(f *Frame) int32 { // MPI_Mprobe
 		c := call{Frame: f}
-		p2, p1, p0, p4 := c.comm(c.handle(2)), c.int(1), c.int(0), c.status(4)
-		if c.err == nil && c.has(3) {
-			p3, err := mprobe(p0, p1, p2, p4)
+		comm := c.comm(c.handle(2))
+		source := c.source(0)
+		tag := c.anytag(1)
+		c.has(3)
+		status := c.status(4)
+		if c.err == nil {
+			message, err := mprobe(source, tag, comm, status)
 			c.err = err
-			c.setHandle(3, p3, abi.MessageNull)
+			c.setHandle(3, message, abi.MessageNull)
 		}
 		return c.end()
 	},
 	102: func(f *Frame) int32 { // MPI_Mrecv
 		c := call{Frame: f}
-		p0, p1, p2 := c.data(0), c.message(*c.handleCell(3)), c.status(4)
+		recv := c.incoming(0)
+		message := c.message(*c.handleCell(3))
+		status := c.status(4)
 		if c.err == nil {
-			c.err = mrecv(p0, p1, p2)
+			c.err = mrecv(recv, message, status)
 			c.freed(3, abi.MessageNull)
 		}
 		return c.end()
 	},
 	103: func(f *Frame) int32 { // MPI_Buffer_attach
 		c := call{Frame: f}
-		p0, p1 := c.address(0), c.int(1)
+		buffer := c.address(0)
+		size := c.int(1)
 		if c.err == nil {
-			c.err = attachBuffer(&process, p0, p1)
+			c.err = process.attachBuffer(buffer, size)
 		}
 		return c.end()
 	},
 	104: func(f *Frame) int32 { // MPI_Buffer_detach
 		c := call{Frame: f}
-		if c.err == nil && c.has(0) && c.has(1) {
-			p0, p1, err := detachBuffer(&process)
+		c.has(0)
+		c.has(1)
+		if c.err == nil {
+			buffer, size, err := process.detachBuffer()
 			c.err = err
-			c.setAddress(0, p0)
-			c.array(1, c.width()).set(0, p1)
+			c.setAddress(0, buffer)
+			c.array(1, c.width()).set(0, size)
 		}
 		return c.end()
 	},
 	105: func(f *Frame) int32 { // MPI_Buffer_flush
 		c := call{Frame: f}
 		if c.err == nil {
-			c.err = flushBuffer(&process)
+			c.err = process.flushBuffer()
 		}
 		return c.end()
 	},
 	106: func(f *Frame) int32 { // MPI_Buffer_iflush
 		c := call{Frame: f}
-		p0 := c.instance()
-		if c.err == nil && c.has(0) {
-			p1, err := iflushBuffer(&process, p0)
+		instance := c.instance()
+		c.has(0)
+		if c.err == nil {
+			request, err := process.iflushBuffer(instance)
 			c.err = err
-			c.setHandle(0, p1, abi.RequestNull)
+			c.setHandle(0, request, abi.RequestNull)
 		}
 		return c.end()
 	},
 	107: func(f *Frame) int32 { // MPI_Comm_attach_buffer
 		c := call{Frame: f}
-		p0, p1, p2 := c.comm(c.handle(0)), c.address(1), c.int(2)
+		comm := c.comm(c.handle(0))
+		buffer := c.address(1)
+		size := c.int(2)
 		if c.err == nil {
-			c.err = attachBuffer(p0, p1, p2)
+			c.err = comm.attachBuffer(buffer, size)
 		}
 		return c.end()
 	},
 	108: func(f *Frame) int32 { // MPI_Comm_detach_buffer
 		c := call{Frame: f}
-		p0 := c.comm(c.handle(0))
-		if c.err == nil && c.has(1) && c.has(2) {
-			p1, p2, err := detachBuffer(p0)
+		comm := c.comm(c.handle(0))
+		c.has(1)
+		c.has(2)
+		if c.err == nil {
+			buffer, size, err := comm.detachBuffer()
 			c.err = err
-			c.setAddress(1, p1)
-			c.array(2, c.width()).set(0, p2)
+			c.setAddress(1, buffer)
+			c.array(2, c.width()).set(0, size)
 		}
 		return c.end()
 	},
 	109: func(f *Frame) int32 { // MPI_Comm_flush_buffer
 		c := call{Frame: f}
-		p0 := c.comm(c.handle(0))
+		comm := c.comm(c.handle(0))
 		if c.err == nil {
-			c.err = flushBuffer(p0)
+			c.err = comm.flushBuffer()
 		}
 		return c.end()
 	},
 	110: func(f *Frame) int32 { // MPI_Comm_iflush_buffer
 		c := call{Frame: f}
-		p0, p1 := c.comm(c.handle(0)), c.instance()
-		if c.err == nil && c.has(1) {
-			p2, err := iflushBuffer(p0, p1)
+		comm := c.comm(c.handle(0))
+		instance := c.instance()
+		c.has(1)
+		if c.err == nil {
+			request, err := comm.iflushBuffer(instance)
 			c.err = err
-			c.setHandle(1, p2, abi.RequestNull)
+			c.setHandle(1, request, abi.RequestNull)
 		}
 		return c.end()
 	},
 	111: func(f *Frame) int32 { // MPI_Session_attach_buffer
 		c := call{Frame: f}
-		p0, p1, p2 := c.session(c.handle(0)), c.address(1), c.int(2)
+		session := c.session(c.handle(0))
+		buffer := c.address(1)
+		size := c.int(2)
 		if c.err == nil {
-			c.err = attachBuffer(p0, p1, p2)
+			c.err = session.attachBuffer(buffer, size)
 		}
 		return c.end()
 	},
 	112: func(f *Frame) int32 { // MPI_Session_detach_buffer
 		c := call{Frame: f}
-		p0 := c.session(c.handle(0))
-		if c.err == nil && c.has(1) && c.has(2) {
-			p1, p2, err := detachBuffer(p0)
+		session := c.session(c.handle(0))
+		c.has(1)
+		c.has(2)
+		if c.err == nil {
+			buffer, size, err := session.detachBuffer()
 			c.err = err
-			c.setAddress(1, p1)
-			c.array(2, c.width()).set(0, p2)
+			c.setAddress(1, buffer)
+			c.array(2, c.width()).set(0, size)
 		}
 		return c.end()
 	},
 	113: func(f *Frame) int32 { // MPI_Session_flush_buffer
 		c := call{Frame: f}
-		p0 := c.session(c.handle(0))
+		session := c.session(c.handle(0))
 		if c.err == nil {
-			c.err = flushBuffer(p0)
+			c.err = session.flushBuffer()
 		}
 		return c.end()
 	},
 	114: func(f *Frame) int32 { // MPI_Session_iflush_buffer
 		c := call{Frame: f}
-		p0, p1 := c.session(c.handle(0)), c.instance()
-		if c.err == nil && c.has(1) {
-			p2, err := iflushBuffer(p0, p1)
+		session := c.session(c.handle(0))
+		instance := c.instance()
+		c.has(1)
+		if c.err == nil {
+			request, err := session.iflushBuffer(instance)
 			c.err = err
-			c.setHandle(1, p2, abi.RequestNull)
+			c.setHandle(1, request, abi.RequestNull)
 		}
 		return c.end()
 	},
 	115: func(f *Frame) int32 { // MPI_Bsend
 		c := call{Frame: f}
-		p3, p1, p2, p0 := c.comm(c.handle(5)), c.int(3), c.int(4), c.data(0)
+		comm := c.comm(c.handle(5))
+		send := c.outgoing(0)
+		dest := c.dest(3)
+		tag := c.tag(4)
 		if c.err == nil {
-			c.err = bsend(p0, p1, p2, p3)
+			c.err = bsend(send, dest, tag, comm)
 		}
 		return c.end()
 	},
 	116: func(f *Frame) int32 { // MPI_Isend
 		c := call{Frame: f}
-		p3, p1, p2, p0 := c.comm(c.handle(5)), c.int(3), c.int(4), c.data(0)
-		if c.err == nil && c.has(6) {
-			p4, err := isend(standardMode, p0, p1, p2, p3)
+		comm := c.comm(c.handle(5))
+		send := c.outgoing(0)
+		dest := c.dest(3)
+		tag := c.tag(4)
+		c.has(6)
+		if c.err == nil {
+			request, err := newRequest(&comm.object, comm.Isend(send, dest, tag), sendRequest)
 			c.err = err
-			c.setHandle(6, p4, abi.RequestNull)
+			c.setHandle(6, request, abi.RequestNull)
 		}
 		return c.end()
 	},
 	117: func(f *Frame) int32 { // MPI_Irsend
 		c := call{Frame: f}
-		p3, p1, p2, p0 := c.comm(c.handle(5)), c.int(3), c.int(4), c.data(0)
-		if c.err == nil && c.has(6) {
-			p4, err := isend(standardMode, p0, p1, p2, p3)
+		comm := c.comm(c.handle(5))
+		send := c.outgoing(0)
+		dest := c.dest(3)
+		tag := c.tag(4)
+		c.has(6)
+		if c.err == nil {
+			request, err := isend(standardMode, send, dest, tag, comm)
 			c.err = err
-			c.setHandle(6, p4, abi.RequestNull)
+			c.setHandle(6, request, abi.RequestNull)
 		}
 		return c.end()
 	},
 	118: func(f *Frame) int32 { // MPI_Issend
 		c := call{Frame: f}
-		p3, p1, p2, p0 := c.comm(c.handle(5)), c.int(3), c.int(4), c.data(0)
-		if c.err == nil && c.has(6) {
-			p4, err := isend(synchronousMode, p0, p1, p2, p3)
+		comm := c.comm(c.handle(5))
+		send := c.outgoing(0)
+		dest := c.dest(3)
+		tag := c.tag(4)
+		c.has(6)
+		if c.err == nil {
+			request, err := isend(synchronousMode, send, dest, tag, comm)
 			c.err = err
-			c.setHandle(6, p4, abi.RequestNull)
+			c.setHandle(6, request, abi.RequestNull)
 		}
 		return c.end()
 	},
 	119: func(f *Frame) int32 { // MPI_Ibsend
 		c := call{Frame: f}
-		p3, p1, p2, p0 := c.comm(c.handle(5)), c.int(3), c.int(4), c.data(0)
-		if c.err == nil && c.has(6) {
-			p4, err := isend(bufferedMode, p0, p1, p2, p3)
+		comm := c.comm(c.handle(5))
+		send := c.outgoing(0)
+		dest := c.dest(3)
+		tag := c.tag(4)
+		c.has(6)
+		if c.err == nil {
+			request, err := isend(bufferedMode, send, dest, tag, comm)
 			c.err = err
-			c.setHandle(6, p4, abi.RequestNull)
+			c.setHandle(6, request, abi.RequestNull)
 		}
 		return c.end()
 	},
 	120: func(f *Frame) int32 { // MPI_Send_init
 		c := call{Frame: f}
-		p3, p1, p2, p0 := c.comm(c.handle(5)), c.int(3), c.int(4), c.data(0)
-		if c.err == nil && c.has(6) {
-			p4, err := sendInit(standardMode, p0, p1, p2, p3)
+		comm := c.comm(c.handle(5))
+		send := c.outgoing(0)
+		dest := c.dest(3)
+		tag := c.tag(4)
+		c.has(6)
+		if c.err == nil {
+			request, err := sendInit(standardMode, send, dest, tag, comm)
 			c.err = err
-			c.setHandle(6, p4, abi.RequestNull)
+			c.setHandle(6, request, abi.RequestNull)
 		}
 		return c.end()
 	},
 	121: func(f *Frame) int32 { // MPI_Rsend_init
 		c := call{Frame: f}
-		p3, p1, p2, p0 := c.comm(c.handle(5)), c.int(3), c.int(4), c.data(0)
-		if c.err == nil && c.has(6) {
-			p4, err := sendInit(standardMode, p0, p1, p2, p3)
+		comm := c.comm(c.handle(5))
+		send := c.outgoing(0)
+		dest := c.dest(3)
+		tag := c.tag(4)
+		c.has(6)
+		if c.err == nil {
+			request, err := sendInit(standardMode, send, dest, tag, comm)
 			c.err = err
-			c.setHandle(6, p4, abi.RequestNull)
+			c.setHandle(6, request, abi.RequestNull)
 		}
 		return c.end()
 	},
 	122: func(f *Frame) int32 { // MPI_Ssend_init
 		c := call{Frame: f}
-		p3, p1, p2, p0 := c.comm(c.handle(5)), c.int(3), c.int(4), c.data(0)
-		if c.err == nil && c.has(6) {
-			p4, err := sendInit(synchronousMode, p0, p1, p2, p3)
+		comm := c.comm(c.handle(5))
+		send := c.outgoing(0)
+		dest := c.dest(3)
+		tag := c.tag(4)
+		c.has(6)
+		if c.err == nil {
+			request, err := sendInit(synchronousMode, send, dest, tag, comm)
 			c.err = err
-			c.setHandle(6, p4, abi.RequestNull)
+			c.setHandle(6, request, abi.RequestNull)
 		}
 		return c.end()
 	},
 	123: func(f *Frame) int32 { // MPI_Bsend_init
 		c := call{Frame: f}
-		p3, p1, p2, p0 := c.comm(c.handle(5)), c.int(3), c.int(4), c.data(0)
-		if c.err == nil && c.has(6) {
-			p4, err := sendInit(bufferedMode, p0, p1, p2, p3)
+		comm := c.comm(c.handle(5))
+		send := c.outgoing(0)
+		dest := c.dest(3)
+		tag := c.tag(4)
+		c.has(6)
+		if c.err == nil {
+			request, err := sendInit(bufferedMode, send, dest, tag, comm)
 			c.err = err
-			c.setHandle(6, p4, abi.RequestNull)
+			c.setHandle(6, request, abi.RequestNull)
 		}
 		return c.end()
 	},
 	124: func(f *Frame) int32 { // MPI_Irecv
 		c := call{Frame: f}
-		p3, p1, p2, p0 := c.comm(c.handle(5)), c.int(3), c.int(4), c.data(0)
-		if c.err == nil && c.has(6) {
-			p4, err := irecv(p0, p1, p2, p3)
+		comm := c.comm(c.handle(5))
+		recv := c.incoming(0)
+		source := c.source(3)
+		tag := c.anytag(4)
+		c.has(6)
+		if c.err == nil {
+			request, err := newRequest(&comm.object, comm.Irecv(recv, source, tag), recvRequest)
 			c.err = err
-			c.setHandle(6, p4, abi.RequestNull)
+			c.setHandle(6, request, abi.RequestNull)
 		}
 		return c.end()
 	},
 	125: func(f *Frame) int32 { // MPI_Recv_init
 		c := call{Frame: f}
-		p3, p1, p2, p0 := c.comm(c.handle(5)), c.int(3), c.int(4), c.data(0)
-		if c.err == nil && c.has(6) {
-			p4, err := recvInit(p0, p1, p2, p3)
+		comm := c.comm(c.handle(5))
+		recv := c.incoming(0)
+		source := c.source(3)
+		tag := c.anytag(4)
+		c.has(6)
+		if c.err == nil {
+			request, err := recvInit(recv, source, tag, comm)
 			c.err = err
-			c.setHandle(6, p4, abi.RequestNull)
+			c.setHandle(6, request, abi.RequestNull)
 		}
 		return c.end()
 	},
 	126: func(f *Frame) int32 { // MPI_Isendrecv
 		c := call{Frame: f}
-		p6, p1, p2, p3, p4, p5, p0 := c.comm(c.handle(10)), c.int(3), c.int(4), c.data(5), c.int(8), c.int(9), c.data(0)
-		if c.err == nil && c.has(11) {
-			p7, err := isendrecv(p0, p1, p2, p3, p4, p5, p6)
+		comm := c.comm(c.handle(10))
+		send := c.data(0)
+		dest := c.dest(3)
+		sendtag := c.tag(4)
+		recv := c.data(5)
+		source := c.source(8)
+		recvtag := c.anytag(9)
+		c.has(11)
+		if c.err == nil {
+			request, err := isendrecv(send, dest, sendtag, recv, source, recvtag, comm)
 			c.err = err
-			c.setHandle(11, p7, abi.RequestNull)
+			c.setHandle(11, request, abi.RequestNull)
 		}
 		return c.end()
 	},
 	127: func(f *Frame) int32 { // MPI_Isendrecv_replace
 		c := call{Frame: f}
-		p5, p1, p2, p3, p4, p0 := c.comm(c.handle(7)), c.int(3), c.int(4), c.int(5), c.int(6), c.data(0)
-		if c.err == nil && c.has(8) {
-			p6, err := isendrecvReplace(p0, p1, p2, p3, p4, p5)
+		comm := c.comm(c.handle(7))
+		dst := c.data(0)
+		dest := c.dest(3)
+		sendtag := c.tag(4)
+		source := c.source(5)
+		recvtag := c.anytag(6)
+		c.has(8)
+		if c.err == nil {
+			request, err := isendrecv(dst, dest, sendtag, dst, source, recvtag, comm)
 			c.err = err
-			c.setHandle(8, p6, abi.RequestNull)
+			c.setHandle(8, request, abi.RequestNull)
 		}
 		return c.end()
 	},
 	128: func(f *Frame) int32 { // MPI_Iprobe
 		c := call{Frame: f}
-		p2, p1, p0, p4 := c.comm(c.handle(2)), c.int(1), c.int(0), c.status(4)
-		if c.err == nil && c.has(3) {
-			p3, err := iprobe(p0, p1, p2, p4)
+		comm := c.comm(c.handle(2))
+		source := c.source(0)
+		tag := c.anytag(1)
+		c.has(3)
+		status := c.status(4)
+		if c.err == nil {
+			flag, err := iprobe(source, tag, comm, status)
 			c.err = err
-			c.setFlag(3, p3)
+			c.setFlag(3, flag)
 		}
 		return c.end()
 	},
 	129: func(f *Frame) int32 { // MPI_Improbe
 		c := call{Frame: f}
-		p2, p1, p0, p5 := c.comm(c.handle(2)), c.int(1), c.int(0), c.status(5)
-		if c.err == nil && c.has(3) && c.has(4) {
-			p3, p4, err := improbe(p0, p1, p2, p5)
+		comm := c.comm(c.handle(2))
+		source := c.source(0)
+		tag := c.anytag(1)
+		c.has(3)
+		c.has(4)
+		status := c.status(5)
+		if c.err == nil {
+			flag, message, err := improbe(source, tag, comm, status)
 			c.err = err
-			c.setFlag(3, p3)
-			c.setHandle(4, p4, abi.MessageNull)
+			c.setFlag(3, flag)
+			c.setHandle(4, message, abi.MessageNull)
 		}
 		return c.end()
 	},
 	130: func(f *Frame) int32 { // MPI_Imrecv
 		c := call{Frame: f}
-		p0, p1 := c.data(0), c.message(*c.handleCell(3))
-		if c.err == nil && c.has(4) {
-			p2, err := imrecv(p0, p1)
+		recv := c.incoming(0)
+		message := c.message(*c.handleCell(3))
+		c.has(4)
+		if c.err == nil {
+			request, err := imrecv(recv, message)
 			c.err = err
 			c.freed(3, abi.MessageNull)
-			c.setHandle(4, p2, abi.RequestNull)
+			c.setHandle(4, request, abi.RequestNull)
 		}
 		return c.end()
 	},
 	131: func(f *Frame) int32 { // MPI_Psend_init
 		c := call{Frame: f}
-		p6, p1, p2, p3, p4, p5, p0, _ := c.comm(c.handle(6)), c.int(1), c.int(2), c.datatype(c.handle(3)), c.int(4), c.int(5), c.address(0), c.info(c.handle(7))
-		if c.err == nil && c.has(8) {
-			p8, err := psendInit(p0, p1, p2, p3, p4, p5, p6)
+		comm := c.comm(c.handle(6))
+		buf := c.address(0)
+		partitions := c.int(1)
+		count := c.int(2)
+		datatype := c.datatype(c.handle(3))
+		dest := c.dest(4)
+		tag := c.tag(5)
+		info := c.infoOrNull(c.handle(7))
+		_ = info
+		c.has(8)
+		if c.err == nil {
+			request, err := psendInit(buf, partitions, count, datatype, dest, tag, comm)
 			c.err = err
-			c.setHandle(8, p8, abi.RequestNull)
+			c.setHandle(8, request, abi.RequestNull)
 		}
 		return c.end()
 	},
 	132: func(f *Frame) int32 { // MPI_Precv_init
 		c := call{Frame: f}
-		p6, p1, p2, p3, p4, p5, p0, _ := c.comm(c.handle(6)), c.int(1), c.int(2), c.datatype(c.handle(3)), c.int(4), c.int(5), c.address(0), c.info(c.handle(7))
-		if c.err == nil && c.has(8) {
-			p8, err := precvInit(p0, p1, p2, p3, p4, p5, p6)
+		comm := c.comm(c.handle(6))
+		buf := c.address(0)
+		partitions := c.int(1)
+		count := c.int(2)
+		datatype := c.datatype(c.handle(3))
+		source := c.dest(4)
+		tag := c.tag(5)
+		info := c.infoOrNull(c.handle(7))
+		_ = info
+		c.has(8)
+		if c.err == nil {
+			request, err := precvInit(buf, partitions, count, datatype, source, tag, comm)
 			c.err = err
-			c.setHandle(8, p8, abi.RequestNull)
+			c.setHandle(8, request, abi.RequestNull)
 		}
 		return c.end()
 	},
 	133: func(f *Frame) int32 { // MPI_Pready
 		c := call{Frame: f}
-		p0, p1 := c.int(0), c.request(c.handle(1))
+		partition := c.int(0)
+		request := c.request(c.handle(1))
 		if c.err == nil {
-			c.err = pready(p0, p1)
+			c.err = pready(partition, request)
 		}
 		return c.end()
 	},
 	134: func(f *Frame) int32 { // MPI_Pready_range
 		c := call{Frame: f}
-		p0, p1, p2 := c.int(0), c.int(1), c.request(c.handle(2))
+		low := c.int(0)
+		high := c.int(1)
+		request := c.request(c.handle(2))
 		if c.err == nil {
-			c.err = preadyRange(p0, p1, p2)
+			c.err = preadyRange(low, high, request)
 		}
 		return c.end()
 	},
 	135: func(f *Frame) int32 { // MPI_Pready_list
 		c := call{Frame: f}
-		p0, p1, p2 := c.int(0), c.array(1, narrow), c.request(c.handle(2))
+		length := c.int(0)
+		_ = length
+		partitions := c.intList(1, narrow, length)
+		request := c.request(c.handle(2))
 		if c.err == nil {
-			c.err = preadyList(p0, p1, p2)
+			c.err = preadyList(partitions, request)
 		}
 		return c.end()
 	},
 	136: func(f *Frame) int32 { // MPI_Parrived
 		c := call{Frame: f}
-		p0, p1 := c.handle(0), c.int(1)
-		if c.err == nil && c.has(2) {
-			p2, err := parrived(p0, p1)
+		request := c.handle(0)
+		partition := c.int(1)
+		c.has(2)
+		if c.err == nil {
+			flag, err := parrived(request, partition)
 			c.err = err
-			c.setFlag(2, p2)
+			c.setFlag(2, flag)
 		}
 		return c.end()
 	},
 	137: func(f *Frame) int32 { // MPI_Wait
 		c := call{Frame: f}
-		p0, p1 := c.handleCell(0), c.status(1)
+		request := c.handleCell(0)
+		status := c.status(1)
 		if c.err == nil {
-			c.err = wait(p0, p1)
+			c.err = wait(request, status)
 		}
 		return c.end()
 	},
 	138: func(f *Frame) int32 { // MPI_Waitall
 		c := call{Frame: f}
-		p0, p1, p2 := c.int(0), c.handles(1), c.status(2)
+		count := c.int(0)
+		_ = count
+		requests := c.requestList(1, count)
+		statuses := c.statusList(2, count)
 		if c.err == nil {
-			c.err = waitall(p0, p1, p2)
+			c.err = waitall(requests, statuses)
 		}
 		return c.end()
 	},
 	139: func(f *Frame) int32 { // MPI_Waitany
 		c := call{Frame: f}
-		p0, p1, p3 := c.int(0), c.handles(1), c.status(3)
-		if c.err == nil && c.has(2) {
-			p2, err := waitany(p0, p1, p3)
+		count := c.int(0)
+		_ = count
+		requests := c.requestList(1, count)
+		c.has(2)
+		status := c.status(3)
+		if c.err == nil {
+			which, err := waitany(requests, status)
 			c.err = err
-			c.array(2, narrow).set(0, p2)
+			c.array(2, narrow).set(0, which)
 		}
 		return c.end()
 	},
 	140: func(f *Frame) int32 { // MPI_Waitsome
 		c := call{Frame: f}
-		p0, p1, p3, p4 := c.int(0), c.handles(1), c.array(3, narrow), c.status(4)
-		if c.err == nil && c.has(2) {
-			p2, err := waitsome(p0, p1, p3, p4)
+		count := c.int(0)
+		_ = count
+		requests := c.requestList(1, count)
+		c.has(2)
+		indices := c.array(3, narrow)
+		statuses := c.statusList(4, count)
+		if c.err == nil {
+			outcount, err := waitsome(requests, indices, statuses)
 			c.err = err
-			c.array(2, narrow).set(0, p2)
+			c.array(2, narrow).set(0, outcount)
 		}
 		return c.end()
 	},
 	141: func(f *Frame) int32 { // MPI_Test
 		c := call{Frame: f}
-		p0, p2 := c.handleCell(0), c.status(2)
-		if c.err == nil && c.has(1) {
-			p1, err := testOne(collecting, p0, p2)
+		request := c.handleCell(0)
+		c.has(1)
+		status := c.status(2)
+		if c.err == nil {
+			flag, err := testOne(collecting, request, status)
 			c.err = err
-			c.setFlag(1, p1)
+			c.setFlag(1, flag)
 		}
 		return c.end()
 	},
 	142: func(f *Frame) int32 { // MPI_Testall
 		c := call{Frame: f}
-		p0, p1, p3 := c.int(0), c.handles(1), c.status(3)
-		if c.err == nil && c.has(2) {
-			p2, err := testAll(collecting, p0, p1, p3)
+		count := c.int(0)
+		_ = count
+		requests := c.requestList(1, count)
+		c.has(2)
+		statuses := c.statusList(3, count)
+		if c.err == nil {
+			flag, err := testAll(collecting, requests, statuses)
 			c.err = err
-			c.setFlag(2, p2)
+			c.setFlag(2, flag)
 		}
 		return c.end()
 	},
 	143: func(f *Frame) int32 { // MPI_Testany
 		c := call{Frame: f}
-		p0, p1, p4 := c.int(0), c.handles(1), c.status(4)
-		if c.err == nil && c.has(2) && c.has(3) {
-			p2, p3, err := testAny(collecting, p0, p1, p4)
+		count := c.int(0)
+		_ = count
+		requests := c.requestList(1, count)
+		c.has(2)
+		c.has(3)
+		status := c.status(4)
+		if c.err == nil {
+			which, flag, err := testAny(collecting, requests, status)
 			c.err = err
-			c.array(2, narrow).set(0, p2)
-			c.setFlag(3, p3)
+			c.array(2, narrow).set(0, which)
+			c.setFlag(3, flag)
 		}
 		return c.end()
 	},
 	144: func(f *Frame) int32 { // MPI_Testsome
 		c := call{Frame: f}
-		p0, p1, p3, p4 := c.int(0), c.handles(1), c.array(3, narrow), c.status(4)
-		if c.err == nil && c.has(2) {
-			p2, err := testSome(collecting, p0, p1, p3, p4)
+		count := c.int(0)
+		_ = count
+		requests := c.requestList(1, count)
+		c.has(2)
+		indices := c.array(3, narrow)
+		statuses := c.statusList(4, count)
+		if c.err == nil {
+			outcount, err := testSome(collecting, requests, indices, statuses)
 			c.err = err
-			c.array(2, narrow).set(0, p2)
+			c.array(2, narrow).set(0, outcount)
 		}
 		return c.end()
 	},
 	145: func(f *Frame) int32 { // MPI_Request_get_status
 		c := call{Frame: f}
-		p0, p2 := c.handle(0), c.status(2)
-		if c.err == nil && c.has(1) {
-			p1, err := requestGetStatus(p0, p2)
+		request := c.handle(0)
+		c.has(1)
+		status := c.status(2)
+		if c.err == nil {
+			flag, err := testOne(peeking, &request, status)
 			c.err = err
-			c.setFlag(1, p1)
+			c.setFlag(1, flag)
 		}
 		return c.end()
 	},
 	146: func(f *Frame) int32 { // MPI_Request_get_status_all
 		c := call{Frame: f}
-		p0, p1, p3 := c.int(0), c.handles(1), c.status(3)
-		if c.err == nil && c.has(2) {
-			p2, err := testAll(peeking, p0, p1, p3)
+		count := c.int(0)
+		_ = count
+		requests := c.requestList(1, count)
+		c.has(2)
+		statuses := c.statusList(3, count)
+		if c.err == nil {
+			flag, err := testAll(peeking, requests, statuses)
 			c.err = err
-			c.setFlag(2, p2)
+			c.setFlag(2, flag)
 		}
 		return c.end()
 	},
 	147: func(f *Frame) int32 { // MPI_Request_get_status_any
 		c := call{Frame: f}
-		p0, p1, p4 := c.int(0), c.handles(1), c.status(4)
-		if c.err == nil && c.has(2) && c.has(3) {
-			p2, p3, err := testAny(peeking, p0, p1, p4)
+		count := c.int(0)
+		_ = count
+		requests := c.requestList(1, count)
+		c.has(2)
+		c.has(3)
+		status := c.status(4)
+		if c.err == nil {
+			which, flag, err := testAny(peeking, requests, status)
 			c.err = err
-			c.array(2, narrow).set(0, p2)
-			c.setFlag(3, p3)
+			c.array(2, narrow).set(0, which)
+			c.setFlag(3, flag)
 		}
 		return c.end()
 	},
 	148: func(f *Frame) int32 { // MPI_Request_get_status_some
 		c := call{Frame: f}
-		p0, p1, p3, p4 := c.int(0), c.handles(1), c.array(3, narrow), c.status(4)
-		if c.err == nil && c.has(2) {
-			p2, err := testSome(peeking, p0, p1, p3, p4)
+		count := c.int(0)
+		_ = count
+		requests := c.requestList(1, count)
+		c.has(2)
+		indices := c.array(3, narrow)
+		statuses := c.statusList(4, count)
+		if c.err == nil {
+			outcount, err := testSome(peeking, requests, indices, statuses)
 			c.err = err
-			c.array(2, narrow).set(0, p2)
+			c.array(2, narrow).set(0, outcount)
 		}
 		return c.end()
 	},
 	149: func(f *Frame) int32 { // MPI_Request_free
 		c := call{Frame: f}
-		p0 := c.request(*c.handleCell(0))
+		request := c.request(*c.handleCell(0))
 		if c.err == nil {
-			c.err = requestFree(p0)
+			c.err = requestFree(request)
 			c.freed(0, abi.RequestNull)
 		}
 		return c.end()
 	},
 	150: func(f *Frame) int32 { // MPI_Cancel
 		c := call{Frame: f}
-		p0 := c.handleCell(0)
+		request := c.request(*c.handleCell(0))
 		if c.err == nil {
-			c.err = cancel(p0)
+			c.err = cancel(request)
 		}
 		return c.end()
 	},
 	151: func(f *Frame) int32 { // MPI_Start
 		c := call{Frame: f}
-		p0 := c.handleCell(0)
+		request := c.request(*c.handleCell(0))
 		if c.err == nil {
-			c.err = start(p0)
+			c.err = start(request)
 		}
 		return c.end()
 	},
 	152: func(f *Frame) int32 { // MPI_Startall
 		c := call{Frame: f}
-		p0, p1 := c.int(0), c.handles(1)
+		count := c.int(0)
+		_ = count
+		requests := c.requestList(1, count)
 		if c.err == nil {
-			c.err = startall(p0, p1)
+			c.err = startall(requests)
 		}
 		return c.end()
 	},
 	153: func(f *Frame) int32 { // MPI_Grequest_start
 		c := call{Frame: f}
-		p0, p1, p2, p3, p4 := c.instance(), c.address(0), c.address(1), c.address(2), c.address(3)
-		if c.err == nil && c.has(4) {
-			p5, err := grequestStart(p0, p1, p2, p3, p4)
+		instance := c.instance()
+		query := c.address(0)
+		release := c.address(1)
+		cancel := c.address(2)
+		state := c.address(3)
+		c.has(4)
+		if c.err == nil {
+			request, err := grequestStart(instance, query, release, cancel, state)
 			c.err = err
-			c.setHandle(4, p5, abi.RequestNull)
+			c.setHandle(4, request, abi.RequestNull)
 		}
 		return c.end()
 	},
 	154: func(f *Frame) int32 { // MPI_Grequest_complete
 		c := call{Frame: f}
-		p0 := c.request(c.handle(0))
+		request := c.request(c.handle(0))
 		if c.err == nil {
-			c.err = grequestComplete(p0)
+			c.err = grequestComplete(request)
 		}
 		return c.end()
 	},
 	155: func(f *Frame) int32 { // MPI_Get_count
 		c := call{Frame: f}
-		p0, p1 := c.requiredStatus(0), c.datatype(c.handle(1))
-		if c.err == nil && c.has(2) {
-			p2, err := getCount(p0, p1)
-			c.err = err
-			c.array(2, c.width()).set(0, p2)
+		status := c.requiredStatus(0)
+		datatype := c.datatype(c.handle(1))
+		c.has(2)
+		if c.err == nil {
+			count := getCount(status.Bytes(), datatype.Size())
+			c.array(2, c.width()).set(0, count)
 		}
 		return c.end()
 	},
 	156: func(f *Frame) int32 { // MPI_Get_elements
 		c := call{Frame: f}
-		p0, p1 := c.requiredStatus(0), c.datatype(c.handle(1))
-		if c.err == nil && c.has(2) {
-			p2, err := getElements(p0, p1)
-			c.err = err
-			c.array(2, c.width()).set(0, p2)
+		status := c.requiredStatus(0)
+		datatype := c.datatype(c.handle(1))
+		c.has(2)
+		if c.err == nil {
+			count := datatype.Elements(status.Bytes())
+			c.array(2, c.width()).set(0, count)
 		}
 		return c.end()
 	},
 	157: func(f *Frame) int32 { // MPI_Get_elements_x
 		c := call{Frame: f}
-		p0, p1 := c.requiredStatus(0), c.datatype(c.handle(1))
-		if c.err == nil && c.has(2) {
-			p2, err := getElements(p0, p1)
-			c.err = err
-			c.array(2, wide).set(0, p2)
+		status := c.requiredStatus(0)
+		datatype := c.datatype(c.handle(1))
+		c.has(2)
+		if c.err == nil {
+			count := datatype.Elements(status.Bytes())
+			c.array(2, wide).set(0, count)
 		}
 		return c.end()
 	},
 	158: func(f *Frame) int32 { // MPI_Test_cancelled
 		c := call{Frame: f}
-		p0 := c.requiredStatus(0)
-		if c.err == nil && c.has(1) {
-			p1, err := testCancelled(p0)
-			c.err = err
-			c.setFlag(1, p1)
+		status := c.requiredStatus(0)
+		c.has(1)
+		if c.err == nil {
+			flag := status.Cancelled != 0
+			c.setFlag(1, flag)
 		}
 		return c.end()
 	},
 	159: func(f *Frame) int32 { // MPI_Status_get_source
 		c := call{Frame: f}
-		p0 := c.requiredStatus(0)
-		if c.err == nil && c.has(1) {
-			p1, err := statusGetSource(p0)
-			c.err = err
-			c.array(1, narrow).set(0, p1)
+		status := c.requiredStatus(0)
+		c.has(1)
+		if c.err == nil {
+			source := int(status.Source)
+			c.array(1, narrow).set(0, source)
 		}
 		return c.end()
 	},
 	160: func(f *Frame) int32 { // MPI_Status_get_tag
 		c := call{Frame: f}
-		p0 := c.requiredStatus(0)
-		if c.err == nil && c.has(1) {
-			p1, err := statusGetTag(p0)
-			c.err = err
-			c.array(1, narrow).set(0, p1)
+		status := c.requiredStatus(0)
+		c.has(1)
+		if c.err == nil {
+			tag := int(status.Tag)
+			c.array(1, narrow).set(0, tag)
 		}
 		return c.end()
 	},
 	161: func(f *Frame) int32 { // MPI_Status_get_error
 		c := call{Frame: f}
-		p0 := c.requiredStatus(0)
-		if c.err == nil && c.has(1) {
-			p1, err := statusGetError(p0)
-			c.err = err
-			c.array(1, narrow).set(0, p1)
+		status := c.requiredStatus(0)
+		c.has(1)
+		if c.err == nil {
+			errorcode := int(status.Error)
+			c.array(1, narrow).set(0, errorcode)
 		}
 		return c.end()
 	},
 	162: func(f *Frame) int32 { // MPI_Status_set_source
 		c := call{Frame: f}
-		p0, p1 := c.requiredStatus(0), c.int(1)
+		status := c.requiredStatus(0)
+		source := c.int(1)
 		if c.err == nil {
-			c.err = statusSetSource(p0, p1)
+			status.Source = int32(source)
 		}
 		return c.end()
 	},
 	163: func(f *Frame) int32 { // MPI_Status_set_tag
 		c := call{Frame: f}
-		p0, p1 := c.requiredStatus(0), c.int(1)
+		status := c.requiredStatus(0)
+		tag := c.int(1)
 		if c.err == nil {
-			c.err = statusSetTag(p0, p1)
+			status.Tag = int32(tag)
 		}
 		return c.end()
 	},
 	164: func(f *Frame) int32 { // MPI_Status_set_error
 		c := call{Frame: f}
-		p0, p1 := c.requiredStatus(0), c.int(1)
+		status := c.requiredStatus(0)
+		errorcode := c.int(1)
 		if c.err == nil {
-			c.err = statusSetError(p0, p1)
+			status.Error = int32(errorcode)
 		}
 		return c.end()
 	},
 	165: func(f *Frame) int32 { // MPI_Status_set_cancelled
 		c := call{Frame: f}
-		p0, p1 := c.requiredStatus(0), c.flag(1)
+		status := c.requiredStatus(0)
+		flag := c.flag(1)
 		if c.err == nil {
-			c.err = statusSetCancelled(p0, p1)
+			status.Cancelled = int32(number(flag))
 		}
 		return c.end()
 	},
 	166: func(f *Frame) int32 { // MPI_Status_set_elements
 		c := call{Frame: f}
-		p0, p1, p2 := c.requiredStatus(0), c.datatype(c.handle(1)), c.int(2)
+		status := c.requiredStatus(0)
+		datatype := c.datatype(c.handle(1))
+		count := c.int(2)
 		if c.err == nil {
-			c.err = statusSetElements(p0, p1, p2)
+			c.err = statusSetElements(status, datatype, count)
 		}
 		return c.end()
 	},
 	167: func(f *Frame) int32 { // MPI_Status_set_elements_x
 		c := call{Frame: f}
-		p0, p1, p2 := c.requiredStatus(0), c.datatype(c.handle(1)), c.int(2)
+		status := c.requiredStatus(0)
+		datatype := c.datatype(c.handle(1))
+		count := c.int(2)
 		if c.err == nil {
-			c.err = statusSetElements(p0, p1, p2)
+			c.err = statusSetElements(status, datatype, count)
 		}
 		return c.end()
 	},
 	168: func(f *Frame) int32 { // MPI_Type_contiguous
 		c := call{Frame: f}
-		p0, p1, p3 := c.int(0), c.datatype(c.handle(1)), c.isLarge()
-		if c.err == nil && c.has(2) {
-			p2, err := typeContiguous(p0, p1, p3)
+		count := c.int(0)
+		oldtype := c.datatype(c.handle(1))
+		c.has(2)
+		if c.err == nil {
+			r := &recipe{combiner: abi.CombinerContiguous, large: c.width() == wide}
+			r.note(asCount, count)
+			r.types = append(r.types, oldtype)
+
+			newtype, err := r.define(oldtype.Layout.Contiguous(count))
 			c.err = err
-			c.setHandle(2, p2, abi.DatatypeNull)
+			c.setHandle(2, newtype, abi.DatatypeNull)
 		}
 		return c.end()
 	},
 	169: func(f *Frame) int32 { // MPI_Type_vector
 		c := call{Frame: f}
-		p0, p1, p2, p3, p5 := c.int(0), c.int(1), c.int(2), c.datatype(c.handle(3)), c.isLarge()
-		if c.err == nil && c.has(4) {
-			p4, err := typeVector(p0, p1, p2, p3, p5)
+		count := c.int(0)
+		blocklength := c.int(1)
+		stride := c.int(2)
+		oldtype := c.datatype(c.handle(3))
+		c.has(4)
+		if c.err == nil {
+			r := &recipe{combiner: abi.CombinerVector, large: c.width() == wide}
+			r.note(asCount, count)
+			r.note(asCount, blocklength)
+			r.note(asCount, stride)
+			r.types = append(r.types, oldtype)
+
+			newtype, err := r.define(oldtype.Layout.Vector(count, blocklength, stride))
 			c.err = err
-			c.setHandle(4, p4, abi.DatatypeNull)
+			c.setHandle(4, newtype, abi.DatatypeNull)
 		}
 		return c.end()
 	},
 	170: func(f *Frame) int32 { // MPI_Type_create_hvector
 		c := call{Frame: f}
-		p0, p1, p2, p3, p5 := c.int(0), c.int(1), c.int(2), c.datatype(c.handle(3)), c.isLarge()
-		if c.err == nil && c.has(4) {
-			p4, err := typeCreateHvector(p0, p1, p2, p3, p5)
+		count := c.int(0)
+		blocklength := c.int(1)
+		stride := c.int(2)
+		oldtype := c.datatype(c.handle(3))
+		c.has(4)
+		if c.err == nil {
+			r := &recipe{combiner: abi.CombinerHvector, large: c.width() == wide}
+			r.note(asCount, count)
+			r.note(asCount, blocklength)
+			r.note(asAddress, stride)
+			r.types = append(r.types, oldtype)
+
+			newtype, err := r.define(oldtype.Layout.Hvector(count, blocklength, stride))
 			c.err = err
-			c.setHandle(4, p4, abi.DatatypeNull)
+			c.setHandle(4, newtype, abi.DatatypeNull)
 		}
 		return c.end()
 	},
 	171: func(f *Frame) int32 { // MPI_Type_indexed
 		c := call{Frame: f}
-		p0, p1, p2, p3, p5 := c.int(0), c.array(1, c.width()), c.array(2, c.width()), c.datatype(c.handle(3)), c.isLarge()
-		if c.err == nil && c.has(4) {
-			p4, err := typeIndexed(p0, p1, p2, p3, p5)
+		count := c.int(0)
+		_ = count
+		blocklengths := c.intList(1, c.width(), count)
+		displacements := c.intList(2, c.width(), count)
+		oldtype := c.datatype(c.handle(3))
+		c.has(4)
+		if c.err == nil {
+			r := &recipe{combiner: abi.CombinerIndexed, large: c.width() == wide}
+			r.note(asCount, count)
+			r.note(asCount, blocklengths...)
+			r.note(asCount, displacements...)
+			r.types = append(r.types, oldtype)
+
+			newtype, err := r.define(oldtype.Layout.Indexed(blocklengths, displacements))
 			c.err = err
-			c.setHandle(4, p4, abi.DatatypeNull)
+			c.setHandle(4, newtype, abi.DatatypeNull)
 		}
 		return c.end()
 	},
 	172: func(f *Frame) int32 { // MPI_Type_create_hindexed
 		c := call{Frame: f}
-		p0, p1, p2, p3, p5 := c.int(0), c.array(1, c.width()), c.array(2, wide), c.datatype(c.handle(3)), c.isLarge()
-		if c.err == nil && c.has(4) {
-			p4, err := typeCreateHindexed(p0, p1, p2, p3, p5)
+		count := c.int(0)
+		_ = count
+		blocklengths := c.intList(1, c.width(), count)
+		displacements := c.intList(2, wide, count)
+		oldtype := c.datatype(c.handle(3))
+		c.has(4)
+		if c.err == nil {
+			r := &recipe{combiner: abi.CombinerHindexed, large: c.width() == wide}
+			r.note(asCount, count)
+			r.note(asCount, blocklengths...)
+			r.note(asAddress, displacements...)
+			r.types = append(r.types, oldtype)
+
+			newtype, err := r.define(oldtype.Layout.Hindexed(blocklengths, displacements))
 			c.err = err
-			c.setHandle(4, p4, abi.DatatypeNull)
+			c.setHandle(4, newtype, abi.DatatypeNull)
 		}
 		return c.end()
 	},
 	173: func(f *Frame) int32 { // MPI_Type_create_indexed_block
 		c := call{Frame: f}
-		p0, p1, p2, p3, p5 := c.int(0), c.int(1), c.array(2, c.width()), c.datatype(c.handle(3)), c.isLarge()
-		if c.err == nil && c.has(4) {
-			p4, err := typeCreateIndexedBlock(p0, p1, p2, p3, p5)
+		count := c.int(0)
+		_ = count
+		blocklength := c.int(1)
+		displacements := c.intList(2, c.width(), count)
+		oldtype := c.datatype(c.handle(3))
+		c.has(4)
+		if c.err == nil {
+			r := &recipe{combiner: abi.CombinerIndexedBlock, large: c.width() == wide}
+			r.note(asCount, count)
+			r.note(asCount, blocklength)
+			r.note(asCount, displacements...)
+			r.types = append(r.types, oldtype)
+
+			newtype, err := r.define(oldtype.Layout.IndexedBlock(blocklength, displacements))
 			c.err = err
-			c.setHandle(4, p4, abi.DatatypeNull)
+			c.setHandle(4, newtype, abi.DatatypeNull)
 		}
 		return c.end()
 	},
 	174: func(f *Frame) int32 { // MPI_Type_create_hindexed_block
 		c := call{Frame: f}
-		p0, p1, p2, p3, p5 := c.int(0), c.int(1), c.array(2, wide), c.datatype(c.handle(3)), c.isLarge()
-		if c.err == nil && c.has(4) {
-			p4, err := typeCreateHindexedBlock(p0, p1, p2, p3, p5)
+		count := c.int(0)
+		_ = count
+		blocklength := c.int(1)
+		displacements := c.intList(2, wide, count)
+		oldtype := c.datatype(c.handle(3))
+		c.has(4)
+		if c.err == nil {
+			r := &recipe{combiner: abi.CombinerHindexedBlock, large: c.width() == wide}
+			r.note(asCount, count)
+			r.note(asCount, blocklength)
+			r.note(asAddress, displacements...)
+			r.types = append(r.types, oldtype)
+
+			newtype, err := r.define(oldtype.Layout.HindexedBlock(blocklength, displacements))
 			c.err = err
-			c.setHandle(4, p4, abi.DatatypeNull)
+			c.setHandle(4, newtype, abi.DatatypeNull)
 		}
 		return c.end()
 	},
 	175: func(f *Frame) int32 { // MPI_Type_create_struct
 		c := call{Frame: f}
-		p0, p1, p2, p3, p5 := c.int(0), c.array(1, c.width()), c.array(2, wide), c.handles(3), c.isLarge()
-		if c.err == nil && c.has(4) {
-			p4, err := typeCreateStruct(p0, p1, p2, p3, p5)
+		count := c.int(0)
+		_ = count
+		blocklengths := c.intList(1, c.width(), count)
+		displacements := c.intList(2, wide, count)
+		types := c.datatypeList(3, count)
+		c.has(4)
+		if c.err == nil {
+			r := &recipe{combiner: abi.CombinerStruct, large: c.width() == wide}
+			r.note(asCount, count)
+			r.note(asCount, blocklengths...)
+			r.note(asAddress, displacements...)
+			r.types = append(r.types, types...)
+
+			newtype, err := r.define(typeCreateStruct(blocklengths, displacements, types))
 			c.err = err
-			c.setHandle(4, p4, abi.DatatypeNull)
+			c.setHandle(4, newtype, abi.DatatypeNull)
 		}
 		return c.end()
 	},
 	176: func(f *Frame) int32 { // MPI_Type_create_subarray
 		c := call{Frame: f}
-		p0, p1, p2, p3, p4, p5, p7 := c.int(0), c.array(1, c.width()), c.array(2, c.width()), c.array(3, c.width()), c.int(4), c.datatype(c.handle(5)), c.isLarge()
-		if c.err == nil && c.has(6) {
-			p6, err := typeCreateSubarray(p0, p1, p2, p3, p4, p5, p7)
+		ndims := c.int(0)
+		_ = ndims
+		sizes := c.intList(1, c.width(), ndims)
+		subsizes := c.intList(2, c.width(), ndims)
+		starts := c.intList(3, c.width(), ndims)
+		order := c.int(4)
+		oldtype := c.datatype(c.handle(5))
+		c.has(6)
+		if c.err == nil {
+			r := &recipe{combiner: abi.CombinerSubarray, large: c.width() == wide}
+			r.note(asInteger, ndims)
+			r.note(asCount, sizes...)
+			r.note(asCount, subsizes...)
+			r.note(asCount, starts...)
+			r.note(asInteger, order)
+			r.types = append(r.types, oldtype)
+
+			newtype, err := r.define(typeCreateSubarray(sizes, subsizes, starts, order, oldtype))
 			c.err = err
-			c.setHandle(6, p6, abi.DatatypeNull)
+			c.setHandle(6, newtype, abi.DatatypeNull)
 		}
 		return c.end()
 	},
 	177: func(f *Frame) int32 { // MPI_Type_create_darray
 		c := call{Frame: f}
-		p0, p1, p2, p3, p4, p5, p6, p7, p8, p10 := c.int(0), c.int(1), c.int(2), c.array(3, c.width()), c.array(4, narrow), c.array(5, narrow), c.array(6, narrow), c.int(7), c.datatype(c.handle(8)), c.isLarge()
-		if c.err == nil && c.has(9) {
-			p9, err := typeCreateDarray(p0, p1, p2, p3, p4, p5, p6, p7, p8, p10)
+		size := c.int(0)
+		rank := c.int(1)
+		ndims := c.int(2)
+		_ = ndims
+		sizes := c.intList(3, c.width(), ndims)
+		distribs := c.intList(4, narrow, ndims)
+		dargs := c.intList(5, narrow, ndims)
+		psizes := c.intList(6, narrow, ndims)
+		order := c.int(7)
+		oldtype := c.datatype(c.handle(8))
+		c.has(9)
+		if c.err == nil {
+			r := &recipe{combiner: abi.CombinerDarray, large: c.width() == wide}
+			r.note(asInteger, size)
+			r.note(asInteger, rank)
+			r.note(asInteger, ndims)
+			r.note(asCount, sizes...)
+			r.note(asInteger, distribs...)
+			r.note(asInteger, dargs...)
+			r.note(asInteger, psizes...)
+			r.note(asInteger, order)
+			r.types = append(r.types, oldtype)
+
+			newtype, err := r.define(typeCreateDarray(size, rank, sizes, distribs, dargs, psizes, order, oldtype))
 			c.err = err
-			c.setHandle(9, p9, abi.DatatypeNull)
+			c.setHandle(9, newtype, abi.DatatypeNull)
 		}
 		return c.end()
 	},
 	178: func(f *Frame) int32 { // MPI_Type_create_resized
 		c := call{Frame: f}
-		p0, p1, p2, p4 := c.datatype(c.handle(0)), c.int(1), c.int(2), c.isLarge()
-		if c.err == nil && c.has(3) {
-			p3, err := typeCreateResized(p0, p1, p2, p4)
+		oldtype := c.datatype(c.handle(0))
+		lb := c.int(1)
+		extent := c.int(2)
+		c.has(3)
+		if c.err == nil {
+			r := &recipe{combiner: abi.CombinerResized, large: c.width() == wide}
+			r.types = append(r.types, oldtype)
+			r.note(asAddress, lb)
+			r.note(asAddress, extent)
+
+			newtype, err := r.define(oldtype.Layout.Resized(lb, extent))
 			c.err = err
-			c.setHandle(3, p3, abi.DatatypeNull)
+			c.setHandle(3, newtype, abi.DatatypeNull)
 		}
 		return c.end()
 	},
 	179: func(f *Frame) int32 { // MPI_Type_create_f90_integer
 		c := call{Frame: f}
-		p0 := c.int(0)
-		if c.err == nil && c.has(1) {
-			p1, err := typeCreateF90Integer(p0)
+		r := c.int(0)
+		c.has(1)
+		if c.err == nil {
+			newtype, err := fortranType(abi.CombinerF90Integer, abi.Undefined, r)
 			c.err = err
-			c.setHandle(1, p1, abi.DatatypeNull)
+			c.setHandle(1, newtype, abi.DatatypeNull)
 		}
 		return c.end()
 	},
 	180: func(f *Frame) int32 { // MPI_Type_create_f90_real
 		c := call{Frame: f}
-		p0, p1 := c.int(0), c.int(1)
-		if c.err == nil && c.has(2) {
-			p2, err := typeCreateF90Real(p0, p1)
+		p := c.int(0)
+		r := c.int(1)
+		c.has(2)
+		if c.err == nil {
+			newtype, err := fortranType(abi.CombinerF90Real, p, r)
 			c.err = err
-			c.setHandle(2, p2, abi.DatatypeNull)
+			c.setHandle(2, newtype, abi.DatatypeNull)
 		}
 		return c.end()
 	},
 	181: func(f *Frame) int32 { // MPI_Type_create_f90_complex
 		c := call{Frame: f}
-		p0, p1 := c.int(0), c.int(1)
-		if c.err == nil && c.has(2) {
-			p2, err := typeCreateF90Complex(p0, p1)
+		p := c.int(0)
+		r := c.int(1)
+		c.has(2)
+		if c.err == nil {
+			newtype, err := fortranType(abi.CombinerF90Complex, p, r)
 			c.err = err
-			c.setHandle(2, p2, abi.DatatypeNull)
+			c.setHandle(2, newtype, abi.DatatypeNull)
 		}
 		return c.end()
 	},
 	182: func(f *Frame) int32 { // MPI_Type_match_size
 		c := call{Frame: f}
-		p0, p1 := c.int(0), c.int(1)
-		if c.err == nil && c.has(2) {
-			p2, err := typeMatchSize(p0, p1)
+		typeclass := c.int(0)
+		size := c.int(1)
+		c.has(2)
+		if c.err == nil {
+			datatype, err := typeMatchSize(typeclass, size)
 			c.err = err
-			c.setHandle(2, p2, abi.DatatypeNull)
+			c.setHandle(2, datatype, abi.DatatypeNull)
 		}
 		return c.end()
 	},
 	183: func(f *Frame) int32 { // MPI_Type_get_value_index
 		c := call{Frame: f}
-		p0, p1 := c.datatype(c.handle(0)), c.datatype(c.handle(1))
-		if c.err == nil && c.has(2) {
-			p2, err := typeGetValueIndex(p0, p1)
+		value := c.datatype(c.handle(0))
+		position := c.datatype(c.handle(1))
+		c.has(2)
+		if c.err == nil {
+			pair, err := typeGetValueIndex(value, position)
 			c.err = err
-			c.setHandle(2, p2, abi.DatatypeNull)
+			c.setHandle(2, pair, abi.DatatypeNull)
 		}
 		return c.end()
 	},
 	184: func(f *Frame) int32 { // MPI_Type_dup
 		c := call{Frame: f}
-		p0 := c.datatype(c.handle(0))
-		if c.err == nil && c.has(1) {
-			p1, err := typeDup(p0)
+		oldtype := c.datatype(c.handle(0))
+		c.has(1)
+		if c.err == nil {
+			newtype, err := typeDup(oldtype)
 			c.err = err
-			c.setHandle(1, p1, abi.DatatypeNull)
+			c.setHandle(1, newtype, abi.DatatypeNull)
 		}
 		return c.end()
 	},
 	185: func(f *Frame) int32 { // MPI_Type_commit
 		c := call{Frame: f}
-		p0 := c.handleCell(0)
+		datatype := c.datatype(*c.handleCell(0))
 		if c.err == nil {
-			c.err = typeCommit(p0)
+			datatype.committed.Store(true)
 		}
 		return c.end()
 	},
 	186: func(f *Frame) int32 { // MPI_Type_free
 		c := call{Frame: f}
-		p0 := c.datatype(*c.handleCell(0))
+		datatype := c.datatype(*c.handleCell(0))
 		if c.err == nil {
-			c.err = typeFree(p0)
+			c.err = typeFree(datatype)
 			c.freed(0, abi.DatatypeNull)
 		}
 		return c.end()
 	},
 	187: func(f *Frame) int32 { // MPI_Type_size
 		c := call{Frame: f}
-		p0 := c.datatype(c.handle(0))
-		if c.err == nil && c.has(1) {
-			p1, err := typeSize(p0)
-			c.err = err
-			c.array(1, c.width()).set(0, p1)
+		datatype := c.datatype(c.handle(0))
+		c.has(1)
+		if c.err == nil {
+			size := datatype.Size()
+			c.array(1, c.width()).set(0, size)
 		}
 		return c.end()
 	},
 	188: func(f *Frame) int32 { // MPI_Type_size_x
 		c := call{Frame: f}
-		p0 := c.datatype(c.handle(0))
-		if c.err == nil && c.has(1) {
-			p1, err := typeSize(p0)
-			c.err = err
-			c.array(1, wide).set(0, p1)
+		datatype := c.datatype(c.handle(0))
+		c.has(1)
+		if c.err == nil {
+			size := datatype.Size()
+			c.array(1, wide).set(0, size)
 		}
 		return c.end()
 	},
 	189: func(f *Frame) int32 { // MPI_Type_get_extent
 		c := call{Frame: f}
-		p0 := c.datatype(c.handle(0))
-		if c.err == nil && c.has(1) && c.has(2) {
-			p1, p2, err := typeGetExtent(p0)
-			c.err = err
-			c.array(1, wide).set(0, p1)
-			c.array(2, wide).set(0, p2)
+		datatype := c.datatype(c.handle(0))
+		c.has(1)
+		c.has(2)
+		if c.err == nil {
+			lb, extent := extentOf(datatype.Layout.Bounds())
+			c.array(1, wide).set(0, lb)
+			c.array(2, wide).set(0, extent)
 		}
 		return c.end()
 	},
 	190: func(f *Frame) int32 { // MPI_Type_get_extent_x
 		c := call{Frame: f}
-		p0 := c.datatype(c.handle(0))
-		if c.err == nil && c.has(1) && c.has(2) {
-			p1, p2, err := typeGetExtent(p0)
-			c.err = err
-			c.array(1, wide).set(0, p1)
-			c.array(2, wide).set(0, p2)
+		datatype := c.datatype(c.handle(0))
+		c.has(1)
+		c.has(2)
+		if c.err == nil {
+			lb, extent := extentOf(datatype.Layout.Bounds())
+			c.array(1, wide).set(0, lb)
+			c.array(2, wide).set(0, extent)
 		}
 		return c.end()
 	},
 	191: func(f *Frame) int32 { // MPI_Type_get_true_extent
 		c := call{Frame: f}
-		p0 := c.datatype(c.handle(0))
-		if c.err == nil && c.has(1) && c.has(2) {
-			p1, p2, err := typeGetTrueExtent(p0)
-			c.err = err
-			c.array(1, wide).set(0, p1)
-			c.array(2, wide).set(0, p2)
+		datatype := c.datatype(c.handle(0))
+		c.has(1)
+		c.has(2)
+		if c.err == nil {
+			lb, extent := extentOf(datatype.Layout.TrueBounds())
+			c.array(1, wide).set(0, lb)
+			c.array(2, wide).set(0, extent)
 		}
 		return c.end()
 	},
 	192: func(f *Frame) int32 { // MPI_Type_get_true_extent_x
 		c := call{Frame: f}
-		p0 := c.datatype(c.handle(0))
-		if c.err == nil && c.has(1) && c.has(2) {
-			p1, p2, err := typeGetTrueExtent(p0)
-			c.err = err
-			c.array(1, wide).set(0, p1)
-			c.array(2, wide).set(0, p2)
+		datatype := c.datatype(c.handle(0))
+		c.has(1)
+		c.has(2)
+		if c.err == nil {
+			lb, extent := extentOf(datatype.Layout.TrueBounds())
+			c.array(1, wide).set(0, lb)
+			c.array(2, wide).set(0, extent)
 		}
 		return c.end()
 	},
 	193: func(f *Frame) int32 { // MPI_Type_get_envelope
 		c := call{Frame: f}
-		p0 := c.datatype(c.handle(0))
-		if c.err == nil && c.has(1) && c.has(2) && c.has(3) && c.has(4) {
-			p1, p2, p3, p4, err := typeGetEnvelope(p0)
+		datatype := c.datatype(c.handle(0))
+		c.has(1)
+		c.has(2)
+		c.has(3)
+		c.has(4)
+		if c.err == nil {
+			integers, addresses, datatypes, combiner, err := typeGetEnvelope(datatype)
 			c.err = err
-			c.array(1, narrow).set(0, p1)
-			c.array(2, narrow).set(0, p2)
-			c.array(3, narrow).set(0, p3)
-			c.array(4, narrow).set(0, p4)
+			c.array(1, narrow).set(0, integers)
+			c.array(2, narrow).set(0, addresses)
+			c.array(3, narrow).set(0, datatypes)
+			c.array(4, narrow).set(0, combiner)
 		}
 		return c.end()
 	},
 	194: func(f *Frame) int32 { // MPI_Type_get_envelope_c
 		c := call{Frame: f}
-		p0 := c.datatype(c.handle(0))
-		if c.err == nil && c.has(1) && c.has(2) && c.has(3) && c.has(4) && c.has(5) {
-			p1, p2, p3, p4, p5, err := typeGetEnvelopeC(p0)
-			c.err = err
-			c.array(1, wide).set(0, p1)
-			c.array(2, wide).set(0, p2)
-			c.array(3, wide).set(0, p3)
-			c.array(4, wide).set(0, p4)
-			c.array(5, narrow).set(0, p5)
+		datatype := c.datatype(c.handle(0))
+		c.has(1)
+		c.has(2)
+		c.has(3)
+		c.has(4)
+		c.has(5)
+		if c.err == nil {
+			integers, addresses, counts, datatypes, combiner := datatype.recipe.envelope()
+			c.array(1, wide).set(0, integers)
+			c.array(2, wide).set(0, addresses)
+			c.array(3, wide).set(0, counts)
+			c.array(4, wide).set(0, datatypes)
+			c.array(5, narrow).set(0, combiner)
 		}
 		return c.end()
 	},
 	195: func(f *Frame) int32 { // MPI_Type_get_contents
 		c := call{Frame: f}
-		p0, p1, p2, p3, p4, p5, p6 := c.datatype(c.handle(0)), c.int(1), c.int(2), c.int(3), c.array(4, narrow), c.array(5, wide), c.handles(6)
+		datatype := c.datatype(c.handle(0))
+		nintegers := c.int(1)
+		naddresses := c.int(2)
+		ndatatypes := c.int(3)
+		integers := c.array(4, narrow)
+		addresses := c.array(5, wide)
+		datatypes := c.address(6)
 		if c.err == nil {
-			c.err = typeGetContents(p0, p1, p2, p3, p4, p5, p6)
+			c.err = typeGetContents(datatype, nintegers, naddresses, ndatatypes, integers, addresses, datatypes)
 		}
 		return c.end()
 	},
 	196: func(f *Frame) int32 { // MPI_Type_get_contents_c
 		c := call{Frame: f}
-		p0, p1, p2, p3, p4, p5, p6, p7, p8 := c.datatype(c.handle(0)), c.int(1), c.int(2), c.int(3), c.int(4), c.array(5, narrow), c.array(6, wide), c.array(7, wide), c.handles(8)
+		datatype := c.datatype(c.handle(0))
+		nintegers := c.int(1)
+		naddresses := c.int(2)
+		ncounts := c.int(3)
+		ndatatypes := c.int(4)
+		integers := c.array(5, narrow)
+		addresses := c.array(6, wide)
+		counts := c.array(7, wide)
+		datatypes := c.address(8)
 		if c.err == nil {
-			c.err = typeGetContentsC(p0, p1, p2, p3, p4, p5, p6, p7, p8)
+			c.err = typeGetContentsC(datatype, nintegers, naddresses, ncounts, ndatatypes, integers, addresses, counts, datatypes)
 		}
 		return c.end()
 	},
 	197: func(f *Frame) int32 { // MPI_Get_address
 		c := call{Frame: f}
-		p0 := c.address(0)
-		if c.err == nil && c.has(1) {
-			p1, err := getAddress(p0)
-			c.err = err
-			c.array(1, wide).set(0, p1)
+		location := c.address(0)
+		c.has(1)
+		if c.err == nil {
+			address := int(location)
+			c.array(1, wide).set(0, address)
 		}
 		return c.end()
 	},
 	198: func(f *Frame) int32 { // MPI_Pack
 		c := call{Frame: f}
-		_, p1, p2, p3, p0 := c.comm(c.handle(6)), c.address(3), c.int(4), c.cell(5, c.width()), c.data(0)
+		comm := c.comm(c.handle(6))
+		_ = comm
+		in := c.outgoing(0)
+		outbuf := c.address(3)
+		outsize := c.int(4)
+		position := c.cell(5, c.width())
 		if c.err == nil {
-			c.err = pack(p0, p1, p2, p3)
+			c.err = pack(in, outbuf, outsize, position)
 		}
 		return c.end()
 	},
 	199: func(f *Frame) int32 { // MPI_Unpack
 		c := call{Frame: f}
-		_, p1, p2, p3, p0 := c.comm(c.handle(6)), c.int(1), c.cell(2, c.width()), c.data(3), c.address(0)
+		comm := c.comm(c.handle(6))
+		_ = comm
+		inbuf := c.address(0)
+		insize := c.int(1)
+		position := c.cell(2, c.width())
+		out := c.incoming(3)
 		if c.err == nil {
-			c.err = unpack(p0, p1, p2, p3)
+			c.err = unpack(inbuf, insize, position, out)
 		}
 		return c.end()
 	},
 	200: func(f *Frame) int32 { // MPI_Pack_size
 		c := call{Frame: f}
-		_, p1, p0 := c.comm(c.handle(2)), c.datatype(c.handle(1)), c.int(0)
-		if c.err == nil && c.has(3) {
-			p3, err := packSize(p0, p1)
+		comm := c.comm(c.handle(2))
+		_ = comm
+		count := c.int(0)
+		datatype := c.datatype(c.handle(1))
+		c.has(3)
+		if c.err == nil {
+			size, err := datatype.Bytes(count)
 			c.err = err
-			c.array(3, c.width()).set(0, p3)
+			c.array(3, c.width()).set(0, size)
 		}
 		return c.end()
 	},
 	201: func(f *Frame) int32 { // MPI_Pack_external
 		c := call{Frame: f}
-		p0, p1, p2, p3, p4 := c.string(0), c.data(1), c.address(4), c.int(5), c.cell(6, wide)
+		datarep := c.string(0)
+		in := c.data(1)
+		outbuf := c.address(4)
+		outsize := c.int(5)
+		position := c.cell(6, wide)
 		if c.err == nil {
-			c.err = packExternal(p0, p1, p2, p3, p4)
+			c.err = convertExternal(encoding, datarep, in, outbuf, outsize, position)
 		}
 		return c.end()
 	},
 	202: func(f *Frame) int32 { // MPI_Unpack_external
 		c := call{Frame: f}
-		p0, p1, p2, p3, p4 := c.string(0), c.address(1), c.int(2), c.cell(3, wide), c.data(4)
+		datarep := c.string(0)
+		inbuf := c.address(1)
+		insize := c.int(2)
+		position := c.cell(3, wide)
+		out := c.data(4)
 		if c.err == nil {
-			c.err = unpackExternal(p0, p1, p2, p3, p4)
+			c.err = convertExternal(decoding, datarep, out, inbuf, insize, position)
 		}
 		return c.end()
 	},
 	203: func(f *Frame) int32 { // MPI_Pack_external_size
 		c := call{Frame: f}
-		p0, p1, p2 := c.string(0), c.int(1), c.datatype(c.handle(2))
-		if c.err == nil && c.has(3) {
-			p3, err := packExternalSize(p0, p1, p2)
+		datarep := c.string(0)
+		count := c.int(1)
+		datatype := c.datatype(c.handle(2))
+		c.has(3)
+		if c.err == nil {
+			size, err := packExternalSize(datarep, count, datatype)
 			c.err = err
-			c.array(3, wide).set(0, p3)
+			c.array(3, wide).set(0, size)
 		}
 		return c.end()
 	},
 	204: func(f *Frame) int32 { // MPI_Group_size
 		c := call{Frame: f}
-		p0 := c.group(c.handle(0))
-		if c.err == nil && c.has(1) {
-			p1, err := groupSize(p0)
-			c.err = err
-			c.array(1, narrow).set(0, p1)
+		group := c.group(c.handle(0))
+		c.has(1)
+		if c.err == nil {
+			size := group.members.Size()
+			c.array(1, narrow).set(0, size)
 		}
 		return c.end()
 	},
 	205: func(f *Frame) int32 { // MPI_Group_rank
 		c := call{Frame: f}
-		p0 := c.group(c.handle(0))
-		if c.err == nil && c.has(1) {
-			p1, err := groupRank(p0)
-			c.err = err
-			c.array(1, narrow).set(0, p1)
+		group := c.group(c.handle(0))
+		c.has(1)
+		if c.err == nil {
+			rank := group.ownRank()
+			c.array(1, narrow).set(0, rank)
 		}
 		return c.end()
 	},
 	206: func(f *Frame) int32 { // MPI_Group_translate_ranks
 		c := call{Frame: f}
-		p0, p1, p2, p3, p4 := c.group(c.handle(0)), c.int(1), c.array(2, narrow), c.group(c.handle(3)), c.array(4, narrow)
+		from := c.group(c.handle(0))
+		n := c.int(1)
+		_ = n
+		ranks := c.intList(2, narrow, n)
+		to := c.group(c.handle(3))
 		if c.err == nil {
-			c.err = groupTranslateRanks(p0, p1, p2, p3, p4)
+			translated, err := construct.Translate(&from.members, &to.members, ranks, abi.ProcNull, abi.Undefined)
+			c.err = err
+			c.fail(c.array(4, narrow).write(n, translated))
 		}
 		return c.end()
 	},
 	207: func(f *Frame) int32 { // MPI_Group_compare
 		c := call{Frame: f}
-		p0, p1 := c.group(c.handle(0)), c.group(c.handle(1))
-		if c.err == nil && c.has(2) {
-			p2, err := groupCompare(p0, p1)
-			c.err = err
-			c.array(2, narrow).set(0, p2)
+		first := c.group(c.handle(0))
+		second := c.group(c.handle(1))
+		c.has(2)
+		if c.err == nil {
+			result := likenesses[construct.CompareGroups(first.members, second.members)]
+			c.array(2, narrow).set(0, result)
 		}
 		return c.end()
 	},
 	208: func(f *Frame) int32 { // MPI_Group_union
 		c := call{Frame: f}
-		p0, p1 := c.group(c.handle(0)), c.group(c.handle(1))
-		if c.err == nil && c.has(2) {
-			p2, err := groupUnion(p0, p1)
+		first := c.group(c.handle(0))
+		second := c.group(c.handle(1))
+		c.has(2)
+		if c.err == nil {
+			newgroup, err := groupUnion(first, second)
 			c.err = err
-			c.setHandle(2, p2, abi.GroupNull)
+			c.setHandle(2, newgroup, abi.GroupNull)
 		}
 		return c.end()
 	},
 	209: func(f *Frame) int32 { // MPI_Group_intersection
 		c := call{Frame: f}
-		p0, p1 := c.group(c.handle(0)), c.group(c.handle(1))
-		if c.err == nil && c.has(2) {
-			p2, err := groupIntersection(p0, p1)
+		first := c.group(c.handle(0))
+		second := c.group(c.handle(1))
+		c.has(2)
+		if c.err == nil {
+			newgroup, err := first.newGroup(first.members.Intersection(&second.members))
 			c.err = err
-			c.setHandle(2, p2, abi.GroupNull)
+			c.setHandle(2, newgroup, abi.GroupNull)
 		}
 		return c.end()
 	},
 	210: func(f *Frame) int32 { // MPI_Group_difference
 		c := call{Frame: f}
-		p0, p1 := c.group(c.handle(0)), c.group(c.handle(1))
-		if c.err == nil && c.has(2) {
-			p2, err := groupDifference(p0, p1)
+		first := c.group(c.handle(0))
+		second := c.group(c.handle(1))
+		c.has(2)
+		if c.err == nil {
+			newgroup, err := first.newGroup(first.members.Difference(&second.members))
 			c.err = err
-			c.setHandle(2, p2, abi.GroupNull)
+			c.setHandle(2, newgroup, abi.GroupNull)
 		}
 		return c.end()
 	},
 	211: func(f *Frame) int32 { // MPI_Group_incl
 		c := call{Frame: f}
-		p0, p1, p2 := c.group(c.handle(0)), c.int(1), c.array(2, narrow)
-		if c.err == nil && c.has(3) {
-			p3, err := groupOfRanks(including, p0, p1, p2)
+		group := c.group(c.handle(0))
+		n := c.int(1)
+		_ = n
+		ranks := c.intList(2, narrow, n)
+		c.has(3)
+		if c.err == nil {
+			newgroup, err := group.including(construct.Include(&group.members, ranks))
 			c.err = err
-			c.setHandle(3, p3, abi.GroupNull)
+			c.setHandle(3, newgroup, abi.GroupNull)
 		}
 		return c.end()
 	},
 	212: func(f *Frame) int32 { // MPI_Group_excl
 		c := call{Frame: f}
-		p0, p1, p2 := c.group(c.handle(0)), c.int(1), c.array(2, narrow)
-		if c.err == nil && c.has(3) {
-			p3, err := groupOfRanks(excluding, p0, p1, p2)
+		group := c.group(c.handle(0))
+		n := c.int(1)
+		_ = n
+		ranks := c.intList(2, narrow, n)
+		c.has(3)
+		if c.err == nil {
+			newgroup, err := group.excluding(construct.Include(&group.members, ranks))
 			c.err = err
-			c.setHandle(3, p3, abi.GroupNull)
+			c.setHandle(3, newgroup, abi.GroupNull)
 		}
 		return c.end()
 	},
 	213: func(f *Frame) int32 { // MPI_Group_range_incl
 		c := call{Frame: f}
-		p0, p1, p2 := c.group(c.handle(0)), c.int(1), c.ranges(2)
-		if c.err == nil && c.has(3) {
-			p3, err := groupOfRanges(including, p0, p1, p2)
+		group := c.group(c.handle(0))
+		n := c.int(1)
+		_ = n
+		ranges := c.rangeList(2, n)
+		c.has(3)
+		if c.err == nil {
+			newgroup, err := group.including(construct.IncludeRanges(&group.members, ranges))
 			c.err = err
-			c.setHandle(3, p3, abi.GroupNull)
+			c.setHandle(3, newgroup, abi.GroupNull)
 		}
 		return c.end()
 	},
 	214: func(f *Frame) int32 { // MPI_Group_range_excl
 		c := call{Frame: f}
-		p0, p1, p2 := c.group(c.handle(0)), c.int(1), c.ranges(2)
-		if c.err == nil && c.has(3) {
-			p3, err := groupOfRanges(excluding, p0, p1, p2)
+		group := c.group(c.handle(0))
+		n := c.int(1)
+		_ = n
+		ranges := c.rangeList(2, n)
+		c.has(3)
+		if c.err == nil {
+			newgroup, err := group.excluding(construct.IncludeRanges(&group.members, ranges))
 			c.err = err
-			c.setHandle(3, p3, abi.GroupNull)
+			c.setHandle(3, newgroup, abi.GroupNull)
 		}
 		return c.end()
 	},
 	215: func(f *Frame) int32 { // MPI_Group_free
 		c := call{Frame: f}
-		p0 := c.group(*c.handleCell(0))
+		group := c.group(*c.handleCell(0))
 		if c.err == nil {
-			c.err = groupFree(p0)
+			c.err = groupFree(group)
 			c.freed(0, abi.GroupNull)
 		}
 		return c.end()
 	},
 	216: func(f *Frame) int32 { // MPI_Comm_rank
 		c := call{Frame: f}
-		p0 := c.comm(c.handle(0))
-		if c.err == nil && c.has(1) {
-			p1, err := commRank(p0)
-			c.err = err
-			c.array(1, narrow).set(0, p1)
+		comm := c.comm(c.handle(0))
+		c.has(1)
+		if c.err == nil {
+			rank := comm.Rank()
+			c.array(1, narrow).set(0, rank)
 		}
 		return c.end()
 	},
 	217: func(f *Frame) int32 { // MPI_Comm_size
 		c := call{Frame: f}
-		p0 := c.comm(c.handle(0))
-		if c.err == nil && c.has(1) {
-			p1, err := commSize(p0)
-			c.err = err
-			c.array(1, narrow).set(0, p1)
+		comm := c.comm(c.handle(0))
+		c.has(1)
+		if c.err == nil {
+			size := comm.Local().Size
+			c.array(1, narrow).set(0, size)
 		}
 		return c.end()
 	},
 	218: func(f *Frame) int32 { // MPI_Comm_remote_size
 		c := call{Frame: f}
-		p0 := c.inter(c.handle(0))
-		if c.err == nil && c.has(1) {
-			p1, err := commRemoteSize(p0)
-			c.err = err
-			c.array(1, narrow).set(0, p1)
+		comm := c.inter(c.handle(0))
+		c.has(1)
+		if c.err == nil {
+			size := comm.Remote().Size
+			c.array(1, narrow).set(0, size)
 		}
 		return c.end()
 	},
 	219: func(f *Frame) int32 { // MPI_Comm_test_inter
 		c := call{Frame: f}
-		p0 := c.comm(c.handle(0))
-		if c.err == nil && c.has(1) {
-			p1, err := commTestInter(p0)
-			c.err = err
-			c.setFlag(1, p1)
+		comm := c.comm(c.handle(0))
+		c.has(1)
+		if c.err == nil {
+			flag := comm.IsInter()
+			c.setFlag(1, flag)
 		}
 		return c.end()
 	},
 	220: func(f *Frame) int32 { // MPI_Comm_group
 		c := call{Frame: f}
-		p0 := c.comm(c.handle(0))
-		if c.err == nil && c.has(1) {
-			p1, err := commGroup(p0)
+		comm := c.comm(c.handle(0))
+		c.has(1)
+		if c.err == nil {
+			group, err := comm.groupOf(comm.Local())
 			c.err = err
-			c.setHandle(1, p1, abi.GroupNull)
+			c.setHandle(1, group, abi.GroupNull)
 		}
 		return c.end()
 	},
 	221: func(f *Frame) int32 { // MPI_Comm_remote_group
 		c := call{Frame: f}
-		p0 := c.inter(c.handle(0))
-		if c.err == nil && c.has(1) {
-			p1, err := commRemoteGroup(p0)
+		comm := c.inter(c.handle(0))
+		c.has(1)
+		if c.err == nil {
+			group, err := comm.groupOf(comm.Remote())
 			c.err = err
-			c.setHandle(1, p1, abi.GroupNull)
+			c.setHandle(1, group, abi.GroupNull)
 		}
 		return c.end()
 	},
 	222: func(f *Frame) int32 { // MPI_Comm_compare
 		c := call{Frame: f}
-		p0, p1 := c.comm(c.handle(0)), c.comm(c.handle(1))
-		if c.err == nil && c.has(2) {
-			p2, err := commCompare(p0, p1)
-			c.err = err
-			c.array(2, narrow).set(0, p2)
+		first := c.comm(c.handle(0))
+		second := c.comm(c.handle(1))
+		c.has(2)
+		if c.err == nil {
+			result := likenesses[construct.Compare(first.Comm.Comm, second.Comm.Comm)]
+			c.array(2, narrow).set(0, result)
 		}
 		return c.end()
 	},
 	223: func(f *Frame) int32 { // MPI_Comm_dup
 		c := call{Frame: f}
-		t := turnOn(c.handle(0))
-		p0 := c.comm(c.handle(0))
-		if c.err == nil && c.has(1) {
-			p1, err := commDup(p0)
+		comm := c.comm(c.handle(0))
+		c.has(1)
+		turns := comm.turnsTaken()
+		if c.err == nil {
+			newcomm, err := commDupWithInfo(comm, nil)
 			c.err = err
-			c.setHandle(1, p1, abi.CommNull)
+			c.setHandle(1, newcomm, abi.CommNull)
 		}
-		t.keep(&c)
+		comm.keepTurn(turns, "MPI_Comm_dup", c.err)
 		return c.end()
 	},
 	224: func(f *Frame) int32 { // MPI_Comm_dup_with_info
 		c := call{Frame: f}
-		t := turnOn(c.handle(0))
-		p0, p1 := c.comm(c.handle(0)), c.info(c.handle(1))
-		if c.err == nil && c.has(2) {
-			p2, err := commDupWithInfo(p0, p1)
+		comm := c.comm(c.handle(0))
+		info := c.infoOrNull(c.handle(1))
+		c.has(2)
+		turns := comm.turnsTaken()
+		if c.err == nil {
+			newcomm, err := commDupWithInfo(comm, info)
 			c.err = err
-			c.setHandle(2, p2, abi.CommNull)
+			c.setHandle(2, newcomm, abi.CommNull)
 		}
-		t.keep(&c)
+		comm.keepTurn(turns, "MPI_Comm_dup_with_info", c.err)
 		return c.end()
 	},
 	225: func(f *Frame) int32 { // MPI_Comm_split
 		c := call{Frame: f}
-		t := turnOn(c.handle(0))
-		p0, p1, p2 := c.comm(c.handle(0)), c.int(1), c.int(2)
-		if c.err == nil && c.has(3) {
-			p3, err := commSplit(p0, p1, p2)
+		comm := c.comm(c.handle(0))
+		color := c.int(1)
+		key := c.int(2)
+		c.has(3)
+		turns := comm.turnsTaken()
+		if c.err == nil {
+			newcomm, err := commSplit(comm, color, key)
 			c.err = err
-			c.setHandle(3, p3, abi.CommNull)
+			c.setHandle(3, newcomm, abi.CommNull)
 		}
-		t.keep(&c)
+		comm.keepTurn(turns, "MPI_Comm_split", c.err)
 		return c.end()
 	},
 	226: func(f *Frame) int32 { // MPI_Comm_split_type
 		c := call{Frame: f}
-		t := turnOn(c.handle(0))
-		p0, p1, p2, p3 := c.comm(c.handle(0)), c.int(1), c.int(2), c.info(c.handle(3))
-		if c.err == nil && c.has(4) {
-			p4, err := commSplitType(p0, p1, p2, p3)
+		comm := c.comm(c.handle(0))
+		split_type := c.int(1)
+		key := c.int(2)
+		info := c.infoOrNull(c.handle(3))
+		c.has(4)
+		turns := comm.turnsTaken()
+		if c.err == nil {
+			newcomm, err := commSplitType(comm, split_type, key, info)
 			c.err = err
-			c.setHandle(4, p4, abi.CommNull)
+			c.setHandle(4, newcomm, abi.CommNull)
 		}
-		t.keep(&c)
+		comm.keepTurn(turns, "MPI_Comm_split_type", c.err)
 		return c.end()
 	},
 	227: func(f *Frame) int32 { // MPI_Comm_create
 		c := call{Frame: f}
-		t := turnOn(c.handle(0))
-		p0, p1 := c.comm(c.handle(0)), c.group(c.handle(1))
-		if c.err == nil && c.has(2) {
-			p2, err := commCreate(p0, p1)
+		comm := c.comm(c.handle(0))
+		group := c.group(c.handle(1))
+		c.has(2)
+		turns := comm.turnsTaken()
+		if c.err == nil {
+			newcomm, err := commCreate(comm, group)
 			c.err = err
-			c.setHandle(2, p2, abi.CommNull)
+			c.setHandle(2, newcomm, abi.CommNull)
 		}
-		t.keep(&c)
+		comm.keepTurn(turns, "MPI_Comm_create", c.err)
 		return c.end()
 	},
 	228: func(f *Frame) int32 { // MPI_Comm_create_group
 		c := call{Frame: f}
-		p0, p1, p2 := c.comm(c.handle(0)), c.group(c.handle(1)), c.int(2)
+		comm := c.intra(c.handle(0))
+		group := c.group(c.handle(1))
+		tag := c.tag(2)
 		c.has(3)
-		p3, err := commCreateGroup(p0, p1, p2, c.err)
+		newcomm, err := commCreateGroup(comm, group, tag, c.err)
 		c.err = err
-		if err == nil {
-			c.setHandle(3, p3, abi.CommNull)
+		if c.err == nil {
+			c.setHandle(3, newcomm, abi.CommNull)
 		}
 		return c.end()
 	},
 	229: func(f *Frame) int32 { // MPI_Comm_create_from_group
 		c := call{Frame: f}
-		p0, p1, p2, p3, p4 := c.instance(), c.group(c.handle(0)), c.string(1), c.info(c.handle(2)), c.errhandler(c.handle(3))
+		instance := c.instance()
+		group := c.group(c.handle(0))
+		tag := c.string(1)
+		info := c.infoOrNull(c.handle(2))
+		errhandler := c.errhandler(c.handle(3))
 		c.has(4)
-		p5, err := commCreateFromGroup(p0, p1, p2, p3, p4, c.err)
+		newcomm, err := commCreateFromGroup(instance, group, tag, info, errhandler, c.err)
 		c.err = err
-		if err == nil {
-			c.setHandle(4, p5, abi.CommNull)
+		if c.err == nil {
+			c.setHandle(4, newcomm, abi.CommNull)
 		}
 		return c.end()
 	},
 	230: func(f *Frame) int32 { // MPI_Intercomm_create
 		c := call{Frame: f}
-		t := turnOn(c.handle(0))
-		p0, p1, p2, p3, p4 := c.comm(c.handle(0)), c.int(1), c.handle(2), c.int(3), c.int(4)
+		comm := c.intra(c.handle(0))
+		leader := c.int(1)
+		bridge := c.handle(2)
+		remote_leader := c.int(3)
+		tag := c.tag(4)
 		c.has(5)
-		p5, err := intercommCreate(p0, p1, p2, p3, p4, c.err)
+		turns := comm.turnsTaken()
+		newcomm, err := intercommCreate(comm, leader, bridge, remote_leader, tag, c.err)
 		c.err = err
-		if err == nil {
-			c.setHandle(5, p5, abi.CommNull)
+		if c.err == nil {
+			c.setHandle(5, newcomm, abi.CommNull)
 		}
-		t.keep(&c)
+		comm.keepTurn(turns, "MPI_Intercomm_create", c.err)
 		return c.end()
 	},
 	231: func(f *Frame) int32 { // MPI_Intercomm_create_from_groups
 		c := call{Frame: f}
-		p0, p1, p2, p3, p4, p5, p6, p7 := c.instance(), c.group(c.handle(0)), c.int(1), c.handle(2), c.int(3), c.string(4), c.info(c.handle(5)), c.errhandler(c.handle(6))
+		instance := c.instance()
+		group := c.group(c.handle(0))
+		leader := c.int(1)
+		remote := c.handle(2)
+		remote_leader := c.int(3)
+		tag := c.string(4)
+		info := c.infoOrNull(c.handle(5))
+		errhandler := c.errhandler(c.handle(6))
 		c.has(7)
-		p8, err := intercommCreateFromGroups(p0, p1, p2, p3, p4, p5, p6, p7, c.err)
+		newcomm, err := intercommCreateFromGroups(instance, group, leader, remote, remote_leader, tag, info, errhandler, c.err)
 		c.err = err
-		if err == nil {
-			c.setHandle(7, p8, abi.CommNull)
+		if c.err == nil {
+			c.setHandle(7, newcomm, abi.CommNull)
 		}
 		return c.end()
 	},
 	232: func(f *Frame) int32 { // MPI_Intercomm_merge
 		c := call{Frame: f}
-		t := turnOn(c.handle(0))
-		p0, p1 := c.inter(c.handle(0)), c.flag(1)
-		if c.err == nil && c.has(2) {
-			p2, err := intercommMerge(p0, p1)
+		comm := c.inter(c.handle(0))
+		high := c.flag(1)
+		c.has(2)
+		turns := comm.turnsTaken()
+		if c.err == nil {
+			newcomm, err := comm.registerChild(construct.Merge(forever, comm.takeTurn(), high))
 			c.err = err
-			c.setHandle(2, p2, abi.CommNull)
+			c.setHandle(2, newcomm, abi.CommNull)
 		}
-		t.keep(&c)
+		comm.keepTurn(turns, "MPI_Intercomm_merge", c.err)
 		return c.end()
 	},
 	233: func(f *Frame) int32 { // MPI_Comm_free
 		c := call{Frame: f}
-		p0 := c.comm(*c.handleCell(0))
+		comm := c.comm(*c.handleCell(0))
 		if c.err == nil {
-			c.err = commFree(p0)
+			c.err = commFree(comm)
 			c.freed(0, abi.CommNull)
 		}
 		return c.end()
 	},
 	234: func(f *Frame) int32 { // MPI_Comm_idup
 		c := call{Frame: f}
-		t := turnOn(c.handle(0))
-		p0 := c.comm(c.handle(0))
-		if c.err == nil && c.has(1) && c.has(2) {
-			p1, p2, err := commIdup(p0)
+		comm := c.comm(c.handle(0))
+		c.has(1)
+		c.has(2)
+		turns := comm.turnsTaken()
+		if c.err == nil {
+			newcomm, request, err := commIdupWithInfo(comm, nil)
 			c.err = err
-			c.setHandle(1, p1, abi.CommNull)
-			c.setHandle(2, p2, abi.RequestNull)
+			c.setHandle(1, newcomm, abi.CommNull)
+			c.setHandle(2, request, abi.RequestNull)
 		}
-		t.keep(&c)
+		comm.keepTurn(turns, "MPI_Comm_idup", c.err)
 		return c.end()
 	},
 	235: func(f *Frame) int32 { // MPI_Comm_idup_with_info
 		c := call{Frame: f}
-		t := turnOn(c.handle(0))
-		p0, p1 := c.comm(c.handle(0)), c.info(c.handle(1))
-		if c.err == nil && c.has(2) && c.has(3) {
-			p2, p3, err := commIdupWithInfo(p0, p1)
+		comm := c.comm(c.handle(0))
+		info := c.infoOrNull(c.handle(1))
+		c.has(2)
+		c.has(3)
+		turns := comm.turnsTaken()
+		if c.err == nil {
+			newcomm, request, err := commIdupWithInfo(comm, info)
 			c.err = err
-			c.setHandle(2, p2, abi.CommNull)
-			c.setHandle(3, p3, abi.RequestNull)
+			c.setHandle(2, newcomm, abi.CommNull)
+			c.setHandle(3, request, abi.RequestNull)
 		}
-		t.keep(&c)
+		comm.keepTurn(turns, "MPI_Comm_idup_with_info", c.err)
 		return c.end()
 	},
 	236: func(f *Frame) int32 { // MPI_Comm_spawn
 		c := call{Frame: f}
-		t := turnOn(c.handle(5))
-		p5, p1, p2, p3, p4, p0, p7 := c.comm(c.handle(5)), c.address(1), c.int(2), c.handle(3), c.int(4), c.address(0), c.array(7, narrow)
-		if c.err == nil && c.has(6) {
-			p6, err := commSpawn(p0, p1, p2, p3, p4, p5, p7)
+		comm := c.intra(c.handle(5))
+		command := c.address(0)
+		argv := c.address(1)
+		maxprocs := c.int(2)
+		info := c.handle(3)
+		root := c.localroot(4)
+		c.has(6)
+		errcodes := c.array(7, narrow)
+		turns := comm.turnsTaken()
+		if c.err == nil {
+			intercomm, err := commSpawn(command, argv, maxprocs, info, root, comm, errcodes)
 			c.err = err
-			c.setHandle(6, p6, abi.CommNull)
+			c.setHandle(6, intercomm, abi.CommNull)
 		}
-		t.keep(&c)
+		comm.keepTurn(turns, "MPI_Comm_spawn", c.err)
 		return c.end()
 	},
 	237: func(f *Frame) int32 { // MPI_Comm_spawn_multiple
 		c := call{Frame: f}
-		t := turnOn(c.handle(6))
-		p6, p1, p2, p3, p4, p5, p0, p8 := c.comm(c.handle(6)), c.address(1), c.address(2), c.array(3, narrow), c.handles(4), c.int(5), c.int(0), c.array(8, narrow)
-		if c.err == nil && c.has(7) {
-			p7, err := commSpawnMultiple(p0, p1, p2, p3, p4, p5, p6, p8)
+		comm := c.intra(c.handle(6))
+		count := c.int(0)
+		commands := c.address(1)
+		argvs := c.address(2)
+		maxprocs := c.array(3, narrow)
+		infos := c.address(4)
+		root := c.localroot(5)
+		c.has(7)
+		errcodes := c.array(8, narrow)
+		turns := comm.turnsTaken()
+		if c.err == nil {
+			intercomm, err := commSpawnMultiple(count, commands, argvs, maxprocs, infos, root, comm, errcodes)
 			c.err = err
-			c.setHandle(7, p7, abi.CommNull)
+			c.setHandle(7, intercomm, abi.CommNull)
 		}
-		t.keep(&c)
+		comm.keepTurn(turns, "MPI_Comm_spawn_multiple", c.err)
 		return c.end()
 	},
 	238: func(f *Frame) int32 { // MPI_Comm_get_parent
 		c := call{Frame: f}
-		if c.err == nil && c.has(0) {
-			p0, err := commGetParent()
+		c.has(0)
+		if c.err == nil {
+			parent, err := commGetParent()
 			c.err = err
-			c.setHandle(0, p0, abi.CommNull)
+			c.setHandle(0, parent, abi.CommNull)
 		}
 		return c.end()
 	},
 	239: func(f *Frame) int32 { // MPI_Open_port
 		c := call{Frame: f}
-		p0, _ := c.instance(), c.info(c.handle(0))
-		if c.err == nil && c.has(1) {
-			p2, err := openPort(p0)
+		instance := c.instance()
+		info := c.infoOrNull(c.handle(0))
+		_ = info
+		c.has(1)
+		if c.err == nil {
+			port, err := openPort(instance)
 			c.err = err
-			c.setText(1, p2)
+			c.setText(1, port)
 		}
 		return c.end()
 	},
 	240: func(f *Frame) int32 { // MPI_Close_port
 		c := call{Frame: f}
-		p0, p1 := c.instance(), c.string(0)
+		instance := c.instance()
+		port := c.string(0)
 		if c.err == nil {
-			c.err = closePort(p0, p1)
+			c.err = closePort(instance, port)
 		}
 		return c.end()
 	},
 	241: func(f *Frame) int32 { // MPI_Comm_accept
 		c := call{Frame: f}
-		t := turnOn(c.handle(3))
-		p3, _, p2, p0 := c.comm(c.handle(3)), c.info(c.handle(1)), c.int(2), c.address(0)
-		if c.err == nil && c.has(4) {
-			p4, err := commAccept(p0, p2, p3)
+		comm := c.intra(c.handle(3))
+		port := c.address(0)
+		info := c.infoOrNull(c.handle(1))
+		_ = info
+		root := c.localroot(2)
+		c.has(4)
+		turns := comm.turnsTaken()
+		if c.err == nil {
+			intercomm, err := commAccept(port, root, comm)
 			c.err = err
-			c.setHandle(4, p4, abi.CommNull)
+			c.setHandle(4, intercomm, abi.CommNull)
 		}
-		t.keep(&c)
+		comm.keepTurn(turns, "MPI_Comm_accept", c.err)
 		return c.end()
 	},
 	242: func(f *Frame) int32 { // MPI_Comm_connect
 		c := call{Frame: f}
-		t := turnOn(c.handle(3))
-		p3, p1, p2, p0 := c.comm(c.handle(3)), c.handle(1), c.int(2), c.address(0)
-		if c.err == nil && c.has(4) {
-			p4, err := commConnect(p0, p1, p2, p3)
+		comm := c.intra(c.handle(3))
+		port := c.address(0)
+		info := c.handle(1)
+		root := c.localroot(2)
+		c.has(4)
+		turns := comm.turnsTaken()
+		if c.err == nil {
+			intercomm, err := commConnect(port, info, root, comm)
 			c.err = err
-			c.setHandle(4, p4, abi.CommNull)
+			c.setHandle(4, intercomm, abi.CommNull)
 		}
-		t.keep(&c)
+		comm.keepTurn(turns, "MPI_Comm_connect", c.err)
 		return c.end()
 	},
 	243: func(f *Frame) int32 { // MPI_Comm_join
 		c := call{Frame: f}
-		p0, p1 := c.instance(), c.int(0)
-		if c.err == nil && c.has(1) {
-			p2, err := commJoin(p0, p1)
+		instance := c.instance()
+		fd := c.int(0)
+		c.has(1)
+		if c.err == nil {
+			intercomm, err := commJoin(instance, fd)
 			c.err = err
-			c.setHandle(1, p2, abi.CommNull)
+			c.setHandle(1, intercomm, abi.CommNull)
 		}
 		return c.end()
 	},
 	244: func(f *Frame) int32 { // MPI_Comm_disconnect
 		c := call{Frame: f}
-		p0 := c.comm(*c.handleCell(0))
+		comm := c.comm(*c.handleCell(0))
 		if c.err == nil {
-			c.err = commDisconnect(p0)
+			c.err = commDisconnect(comm)
 			c.freed(0, abi.CommNull)
 		}
 		return c.end()
 	},
 	245: func(f *Frame) int32 { // MPI_Publish_name
 		c := call{Frame: f}
-		p0, p1, _, p3 := c.instance(), c.string(0), c.info(c.handle(1)), c.string(2)
+		instance := c.instance()
+		service := c.string(0)
+		info := c.infoOrNull(c.handle(1))
+		_ = info
+		port := c.string(2)
 		if c.err == nil {
-			c.err = publishName(p0, p1, p3)
+			c.err = publishName(instance, service, port)
 		}
 		return c.end()
 	},
 	246: func(f *Frame) int32 { // MPI_Unpublish_name
 		c := call{Frame: f}
-		p0, p1, _, _ := c.instance(), c.string(0), c.info(c.handle(1)), c.string(2)
+		instance := c.instance()
+		service := c.string(0)
+		info := c.infoOrNull(c.handle(1))
+		_ = info
+		port := c.string(2)
+		_ = port
 		if c.err == nil {
-			c.err = unpublishName(p0, p1)
+			c.err = unpublishName(instance, service)
 		}
 		return c.end()
 	},
 	247: func(f *Frame) int32 { // MPI_Lookup_name
 		c := call{Frame: f}
-		p0, _ := c.string(0), c.info(c.handle(1))
-		if c.err == nil && c.has(2) {
-			p2, err := lookupName(p0)
+		service := c.string(0)
+		info := c.infoOrNull(c.handle(1))
+		_ = info
+		c.has(2)
+		if c.err == nil {
+			port, err := lookupName(service)
 			c.err = err
-			c.setText(2, p2)
+			c.setText(2, port)
 		}
 		return c.end()
 	},
 	248: func(f *Frame) int32 { // MPI_Barrier
 		c := call{Frame: f}
-		p0, a := c.comm(c.handle(0)), new(coll.Args)
+		a := &coll.Args{Kind: coll.Barrier, KeepUsable: true}
+		comm := c.comm(c.handle(0))
 		if c.err == nil {
-			c.err = p0.run(a, barrier(a, p0))
-		} else {
-			p0.skip(coll.Ordinary, "MPI_Barrier", c.err)
+			c.err = nil
+		}
+		if c.err != nil {
+			comm.skip(coll.Ordinary, "MPI_Barrier", c.err)
+		}
+		if c.err == nil {
+			c.err = comm.run(a)
 		}
 		return c.end()
 	},
 	249: func(f *Frame) int32 { // MPI_Ibarrier
 		c := call{Frame: f}
-		p0, a := c.comm(c.handle(0)), new(coll.Args)
-		if c.err == nil && c.has(1) {
-			p1, err := p0.begin(a, barrier(a, p0))
+		a := &coll.Args{Kind: coll.Barrier, KeepUsable: true}
+		comm := c.comm(c.handle(0))
+		c.has(1)
+		if c.err == nil {
+			c.err = nil
+		}
+		if c.err != nil {
+			comm.skip(coll.Ordinary, "MPI_Ibarrier", c.err)
+		}
+		if c.err == nil {
+			request, err := comm.begin(a)
 			c.err = err
-			c.setHandle(1, p1, abi.RequestNull)
-		} else {
-			p0.skip(coll.Ordinary, "MPI_Ibarrier", c.err)
+			c.setHandle(1, request, abi.RequestNull)
 		}
 		return c.end()
 	},
 	250: func(f *Frame) int32 { // MPI_Barrier_init
 		c := call{Frame: f}
-		p0, _, a := c.comm(c.handle(0)), c.info(c.handle(1)), new(coll.Args)
-		if c.err == nil && c.has(2) {
-			p2, err := p0.persist(a, barrier(a, p0))
+		a := &coll.Args{Kind: coll.Barrier, KeepUsable: true}
+		comm := c.comm(c.handle(0))
+		info := c.infoOrNull(c.handle(1))
+		_ = info
+		c.has(2)
+		if c.err == nil {
+			c.err = nil
+		}
+		if c.err != nil {
+			comm.skip(coll.Init, "MPI_Barrier_init", c.err)
+		}
+		if c.err == nil {
+			request, err := comm.persist(a)
 			c.err = err
-			c.setHandle(2, p2, abi.RequestNull)
-		} else {
-			p0.skip(coll.Init, "MPI_Barrier_init", c.err)
+			c.setHandle(2, request, abi.RequestNull)
 		}
 		return c.end()
 	},
 	251: func(f *Frame) int32 { // MPI_Bcast
 		c := call{Frame: f}
-		p2, p1, p0, a := c.comm(c.handle(4)), c.int(3), c.data(0), new(coll.Args)
+		a := &coll.Args{Kind: coll.Bcast, KeepUsable: true}
+		comm := c.comm(c.handle(4))
+		dst := c.data(0)
+		root := c.int(3)
+		a.Root = root
 		if c.err == nil {
-			c.err = p2.run(a, bcast(a, p0, p1, p2))
-		} else {
-			p2.skip(coll.Ordinary, "MPI_Bcast", c.err)
+			c.err = regular(a, dst, dst, comm)
+		}
+		if c.err != nil {
+			comm.skip(coll.Ordinary, "MPI_Bcast", c.err)
+		}
+		if c.err == nil {
+			c.err = comm.run(a)
 		}
 		return c.end()
 	},
 	252: func(f *Frame) int32 { // MPI_Ibcast
 		c := call{Frame: f}
-		p2, p1, p0, a := c.comm(c.handle(4)), c.int(3), c.data(0), new(coll.Args)
-		if c.err == nil && c.has(5) {
-			p3, err := p2.begin(a, bcast(a, p0, p1, p2))
+		a := &coll.Args{Kind: coll.Bcast, KeepUsable: true}
+		comm := c.comm(c.handle(4))
+		dst := c.data(0)
+		root := c.int(3)
+		a.Root = root
+		c.has(5)
+		if c.err == nil {
+			c.err = regular(a, dst, dst, comm)
+		}
+		if c.err != nil {
+			comm.skip(coll.Ordinary, "MPI_Ibcast", c.err)
+		}
+		if c.err == nil {
+			request, err := comm.begin(a)
 			c.err = err
-			c.setHandle(5, p3, abi.RequestNull)
-		} else {
-			p2.skip(coll.Ordinary, "MPI_Ibcast", c.err)
+			c.setHandle(5, request, abi.RequestNull)
 		}
 		return c.end()
 	},
 	253: func(f *Frame) int32 { // MPI_Bcast_init
 		c := call{Frame: f}
-		p2, p1, p0, _, a := c.comm(c.handle(4)), c.int(3), c.data(0), c.info(c.handle(5)), new(coll.Args)
-		if c.err == nil && c.has(6) {
-			p4, err := p2.persist(a, bcast(a, p0, p1, p2))
+		a := &coll.Args{Kind: coll.Bcast, KeepUsable: true}
+		comm := c.comm(c.handle(4))
+		dst := c.data(0)
+		root := c.int(3)
+		a.Root = root
+		info := c.infoOrNull(c.handle(5))
+		_ = info
+		c.has(6)
+		if c.err == nil {
+			c.err = regular(a, dst, dst, comm)
+		}
+		if c.err != nil {
+			comm.skip(coll.Init, "MPI_Bcast_init", c.err)
+		}
+		if c.err == nil {
+			request, err := comm.persist(a)
 			c.err = err
-			c.setHandle(6, p4, abi.RequestNull)
-		} else {
-			p2.skip(coll.Init, "MPI_Bcast_init", c.err)
+			c.setHandle(6, request, abi.RequestNull)
 		}
 		return c.end()
 	},
 	254: func(f *Frame) int32 { // MPI_Gather
 		c := call{Frame: f}
-		p3, p1, p2, p0, a := c.comm(c.handle(7)), c.data(3), c.int(6), c.data(0), new(coll.Args)
+		a := &coll.Args{Kind: coll.Gather, KeepUsable: true}
+		comm := c.comm(c.handle(7))
+		send := c.data(0)
+		recv := c.data(3)
+		root := c.int(6)
+		a.Root = root
 		if c.err == nil {
-			c.err = p3.run(a, gather(a, p0, p1, p2, p3))
-		} else {
-			p3.skip(coll.Ordinary, "MPI_Gather", c.err)
+			c.err = regular(a, send, recv, comm)
+		}
+		if c.err != nil {
+			comm.skip(coll.Ordinary, "MPI_Gather", c.err)
+		}
+		if c.err == nil {
+			c.err = comm.run(a)
 		}
 		return c.end()
 	},
 	255: func(f *Frame) int32 { // MPI_Igather
 		c := call{Frame: f}
-		p3, p1, p2, p0, a := c.comm(c.handle(7)), c.data(3), c.int(6), c.data(0), new(coll.Args)
-		if c.err == nil && c.has(8) {
-			p4, err := p3.begin(a, gather(a, p0, p1, p2, p3))
+		a := &coll.Args{Kind: coll.Gather, KeepUsable: true}
+		comm := c.comm(c.handle(7))
+		send := c.data(0)
+		recv := c.data(3)
+		root := c.int(6)
+		a.Root = root
+		c.has(8)
+		if c.err == nil {
+			c.err = regular(a, send, recv, comm)
+		}
+		if c.err != nil {
+			comm.skip(coll.Ordinary, "MPI_Igather", c.err)
+		}
+		if c.err == nil {
+			request, err := comm.begin(a)
 			c.err = err
-			c.setHandle(8, p4, abi.RequestNull)
-		} else {
-			p3.skip(coll.Ordinary, "MPI_Igather", c.err)
+			c.setHandle(8, request, abi.RequestNull)
 		}
 		return c.end()
 	},
 	256: func(f *Frame) int32 { // MPI_Gather_init
 		c := call{Frame: f}
-		p3, p1, p2, p0, _, a := c.comm(c.handle(7)), c.data(3), c.int(6), c.data(0), c.info(c.handle(8)), new(coll.Args)
-		if c.err == nil && c.has(9) {
-			p5, err := p3.persist(a, gather(a, p0, p1, p2, p3))
+		a := &coll.Args{Kind: coll.Gather, KeepUsable: true}
+		comm := c.comm(c.handle(7))
+		send := c.data(0)
+		recv := c.data(3)
+		root := c.int(6)
+		a.Root = root
+		info := c.infoOrNull(c.handle(8))
+		_ = info
+		c.has(9)
+		if c.err == nil {
+			c.err = regular(a, send, recv, comm)
+		}
+		if c.err != nil {
+			comm.skip(coll.Init, "MPI_Gather_init", c.err)
+		}
+		if c.err == nil {
+			request, err := comm.persist(a)
 			c.err = err
-			c.setHandle(9, p5, abi.RequestNull)
-		} else {
-			p3.skip(coll.Init, "MPI_Gather_init", c.err)
+			c.setHandle(9, request, abi.RequestNull)
 		}
 		return c.end()
 	},
 	257: func(f *Frame) int32 { // MPI_Gatherv
 		c := call{Frame: f}
-		p3, p1, p2, p0, a := c.comm(c.handle(8)), c.blocks(3), c.int(7), c.data(0), new(coll.Args)
+		a := &coll.Args{Kind: coll.Gatherv, KeepUsable: true}
+		comm := c.comm(c.handle(8))
+		send := c.data(0)
+		recv := c.blocks(3)
+		root := c.int(7)
+		a.Root = root
 		if c.err == nil {
-			c.err = p3.run(a, gatherv(a, p0, p1, p2, p3))
-		} else {
-			p3.skip(coll.Ordinary, "MPI_Gatherv", c.err)
+			c.err = oneAndEach(a, send, recv, comm)
+		}
+		if c.err != nil {
+			comm.skip(coll.Ordinary, "MPI_Gatherv", c.err)
+		}
+		if c.err == nil {
+			c.err = comm.run(a)
 		}
 		return c.end()
 	},
 	258: func(f *Frame) int32 { // MPI_Igatherv
 		c := call{Frame: f}
-		p3, p1, p2, p0, a := c.comm(c.handle(8)), c.blocks(3), c.int(7), c.data(0), new(coll.Args)
-		if c.err == nil && c.has(9) {
-			p4, err := p3.begin(a, gatherv(a, p0, p1, p2, p3))
+		a := &coll.Args{Kind: coll.Gatherv, KeepUsable: true}
+		comm := c.comm(c.handle(8))
+		send := c.data(0)
+		recv := c.blocks(3)
+		root := c.int(7)
+		a.Root = root
+		c.has(9)
+		if c.err == nil {
+			c.err = oneAndEach(a, send, recv, comm)
+		}
+		if c.err != nil {
+			comm.skip(coll.Ordinary, "MPI_Igatherv", c.err)
+		}
+		if c.err == nil {
+			request, err := comm.begin(a)
 			c.err = err
-			c.setHandle(9, p4, abi.RequestNull)
-		} else {
-			p3.skip(coll.Ordinary, "MPI_Igatherv", c.err)
+			c.setHandle(9, request, abi.RequestNull)
 		}
 		return c.end()
 	},
 	259: func(f *Frame) int32 { // MPI_Gatherv_init
 		c := call{Frame: f}
-		p3, p1, p2, p0, _, a := c.comm(c.handle(8)), c.blocks(3), c.int(7), c.data(0), c.info(c.handle(9)), new(coll.Args)
-		if c.err == nil && c.has(10) {
-			p5, err := p3.persist(a, gatherv(a, p0, p1, p2, p3))
+		a := &coll.Args{Kind: coll.Gatherv, KeepUsable: true}
+		comm := c.comm(c.handle(8))
+		send := c.data(0)
+		recv := c.blocks(3)
+		root := c.int(7)
+		a.Root = root
+		info := c.infoOrNull(c.handle(9))
+		_ = info
+		c.has(10)
+		if c.err == nil {
+			c.err = oneAndEach(a, send, recv, comm)
+		}
+		if c.err != nil {
+			comm.skip(coll.Init, "MPI_Gatherv_init", c.err)
+		}
+		if c.err == nil {
+			request, err := comm.persist(a)
 			c.err = err
-			c.setHandle(10, p5, abi.RequestNull)
-		} else {
-			p3.skip(coll.Init, "MPI_Gatherv_init", c.err)
+			c.setHandle(10, request, abi.RequestNull)
 		}
 		return c.end()
 	},
 	260: func(f *Frame) int32 { // MPI_Scatter
 		c := call{Frame: f}
-		p3, p1, p2, p0, a := c.comm(c.handle(7)), c.data(3), c.int(6), c.data(0), new(coll.Args)
+		a := &coll.Args{Kind: coll.Scatter, KeepUsable: true}
+		comm := c.comm(c.handle(7))
+		send := c.data(0)
+		recv := c.data(3)
+		root := c.int(6)
+		a.Root = root
 		if c.err == nil {
-			c.err = p3.run(a, scatter(a, p0, p1, p2, p3))
-		} else {
-			p3.skip(coll.Ordinary, "MPI_Scatter", c.err)
+			c.err = regular(a, send, recv, comm)
+		}
+		if c.err != nil {
+			comm.skip(coll.Ordinary, "MPI_Scatter", c.err)
+		}
+		if c.err == nil {
+			c.err = comm.run(a)
 		}
 		return c.end()
 	},
 	261: func(f *Frame) int32 { // MPI_Iscatter
 		c := call{Frame: f}
-		p3, p1, p2, p0, a := c.comm(c.handle(7)), c.data(3), c.int(6), c.data(0), new(coll.Args)
-		if c.err == nil && c.has(8) {
-			p4, err := p3.begin(a, scatter(a, p0, p1, p2, p3))
+		a := &coll.Args{Kind: coll.Scatter, KeepUsable: true}
+		comm := c.comm(c.handle(7))
+		send := c.data(0)
+		recv := c.data(3)
+		root := c.int(6)
+		a.Root = root
+		c.has(8)
+		if c.err == nil {
+			c.err = regular(a, send, recv, comm)
+		}
+		if c.err != nil {
+			comm.skip(coll.Ordinary, "MPI_Iscatter", c.err)
+		}
+		if c.err == nil {
+			request, err := comm.begin(a)
 			c.err = err
-			c.setHandle(8, p4, abi.RequestNull)
-		} else {
-			p3.skip(coll.Ordinary, "MPI_Iscatter", c.err)
+			c.setHandle(8, request, abi.RequestNull)
 		}
 		return c.end()
 	},
 	262: func(f *Frame) int32 { // MPI_Scatter_init
 		c := call{Frame: f}
-		p3, p1, p2, p0, _, a := c.comm(c.handle(7)), c.data(3), c.int(6), c.data(0), c.info(c.handle(8)), new(coll.Args)
-		if c.err == nil && c.has(9) {
-			p5, err := p3.persist(a, scatter(a, p0, p1, p2, p3))
+		a := &coll.Args{Kind: coll.Scatter, KeepUsable: true}
+		comm := c.comm(c.handle(7))
+		send := c.data(0)
+		recv := c.data(3)
+		root := c.int(6)
+		a.Root = root
+		info := c.infoOrNull(c.handle(8))
+		_ = info
+		c.has(9)
+		if c.err == nil {
+			c.err = regular(a, send, recv, comm)
+		}
+		if c.err != nil {
+			comm.skip(coll.Init, "MPI_Scatter_init", c.err)
+		}
+		if c.err == nil {
+			request, err := comm.persist(a)
 			c.err = err
-			c.setHandle(9, p5, abi.RequestNull)
-		} else {
-			p3.skip(coll.Init, "MPI_Scatter_init", c.err)
+			c.setHandle(9, request, abi.RequestNull)
 		}
 		return c.end()
 	},
 	263: func(f *Frame) int32 { // MPI_Scatterv
 		c := call{Frame: f}
-		p3, p1, p2, p0, a := c.comm(c.handle(8)), c.data(4), c.int(7), c.blocks(0), new(coll.Args)
+		a := &coll.Args{Kind: coll.Scatterv, KeepUsable: true}
+		comm := c.comm(c.handle(8))
+		send := c.blocks(0)
+		recv := c.data(4)
+		root := c.int(7)
+		a.Root = root
 		if c.err == nil {
-			c.err = p3.run(a, scatterv(a, p0, p1, p2, p3))
-		} else {
-			p3.skip(coll.Ordinary, "MPI_Scatterv", c.err)
+			c.err = oneAndEach(a, recv, send, comm)
+		}
+		if c.err != nil {
+			comm.skip(coll.Ordinary, "MPI_Scatterv", c.err)
+		}
+		if c.err == nil {
+			c.err = comm.run(a)
 		}
 		return c.end()
 	},
 	264: func(f *Frame) int32 { // MPI_Iscatterv
 		c := call{Frame: f}
-		p3, p1, p2, p0, a := c.comm(c.handle(8)), c.data(4), c.int(7), c.blocks(0), new(coll.Args)
-		if c.err == nil && c.has(9) {
-			p4, err := p3.begin(a, scatterv(a, p0, p1, p2, p3))
+		a := &coll.Args{Kind: coll.Scatterv, KeepUsable: true}
+		comm := c.comm(c.handle(8))
+		send := c.blocks(0)
+		recv := c.data(4)
+		root := c.int(7)
+		a.Root = root
+		c.has(9)
+		if c.err == nil {
+			c.err = oneAndEach(a, recv, send, comm)
+		}
+		if c.err != nil {
+			comm.skip(coll.Ordinary, "MPI_Iscatterv", c.err)
+		}
+		if c.err == nil {
+			request, err := comm.begin(a)
 			c.err = err
-			c.setHandle(9, p4, abi.RequestNull)
-		} else {
-			p3.skip(coll.Ordinary, "MPI_Iscatterv", c.err)
+			c.setHandle(9, request, abi.RequestNull)
 		}
 		return c.end()
 	},
 	265: func(f *Frame) int32 { // MPI_Scatterv_init
 		c := call{Frame: f}
-		p3, p1, p2, p0, _, a := c.comm(c.handle(8)), c.data(4), c.int(7), c.blocks(0), c.info(c.handle(9)), new(coll.Args)
-		if c.err == nil && c.has(10) {
-			p5, err := p3.persist(a, scatterv(a, p0, p1, p2, p3))
+		a := &coll.Args{Kind: coll.Scatterv, KeepUsable: true}
+		comm := c.comm(c.handle(8))
+		send := c.blocks(0)
+		recv := c.data(4)
+		root := c.int(7)
+		a.Root = root
+		info := c.infoOrNull(c.handle(9))
+		_ = info
+		c.has(10)
+		if c.err == nil {
+			c.err = oneAndEach(a, recv, send, comm)
+		}
+		if c.err != nil {
+			comm.skip(coll.Init, "MPI_Scatterv_init", c.err)
+		}
+		if c.err == nil {
+			request, err := comm.persist(a)
 			c.err = err
-			c.setHandle(10, p5, abi.RequestNull)
-		} else {
-			p3.skip(coll.Init, "MPI_Scatterv_init", c.err)
+			c.setHandle(10, request, abi.RequestNull)
 		}
 		return c.end()
 	},
 	266: func(f *Frame) int32 { // MPI_Allgather
 		c := call{Frame: f}
-		p2, p1, p0, a := c.comm(c.handle(6)), c.data(3), c.data(0), new(coll.Args)
+		a := &coll.Args{Kind: coll.Allgather, KeepUsable: true}
+		comm := c.comm(c.handle(6))
+		send := c.data(0)
+		recv := c.data(3)
 		if c.err == nil {
-			c.err = p2.run(a, allgather(a, p0, p1, p2))
-		} else {
-			p2.skip(coll.Ordinary, "MPI_Allgather", c.err)
+			c.err = regular(a, send, recv, comm)
+		}
+		if c.err != nil {
+			comm.skip(coll.Ordinary, "MPI_Allgather", c.err)
+		}
+		if c.err == nil {
+			c.err = comm.run(a)
 		}
 		return c.end()
 	},
 	267: func(f *Frame) int32 { // MPI_Iallgather
 		c := call{Frame: f}
-		p2, p1, p0, a := c.comm(c.handle(6)), c.data(3), c.data(0), new(coll.Args)
-		if c.err == nil && c.has(7) {
-			p3, err := p2.begin(a, allgather(a, p0, p1, p2))
+		a := &coll.Args{Kind: coll.Allgather, KeepUsable: true}
+		comm := c.comm(c.handle(6))
+		send := c.data(0)
+		recv := c.data(3)
+		c.has(7)
+		if c.err == nil {
+			c.err = regular(a, send, recv, comm)
+		}
+		if c.err != nil {
+			comm.skip(coll.Ordinary, "MPI_Iallgather", c.err)
+		}
+		if c.err == nil {
+			request, err := comm.begin(a)
 			c.err = err
-			c.setHandle(7, p3, abi.RequestNull)
-		} else {
-			p2.skip(coll.Ordinary, "MPI_Iallgather", c.err)
+			c.setHandle(7, request, abi.RequestNull)
 		}
 		return c.end()
 	},
 	268: func(f *Frame) int32 { // MPI_Allgather_init
 		c := call{Frame: f}
-		p2, p1, p0, _, a := c.comm(c.handle(6)), c.data(3), c.data(0), c.info(c.handle(7)), new(coll.Args)
-		if c.err == nil && c.has(8) {
-			p4, err := p2.persist(a, allgather(a, p0, p1, p2))
+		a := &coll.Args{Kind: coll.Allgather, KeepUsable: true}
+		comm := c.comm(c.handle(6))
+		send := c.data(0)
+		recv := c.data(3)
+		info := c.infoOrNull(c.handle(7))
+		_ = info
+		c.has(8)
+		if c.err == nil {
+			c.err = regular(a, send, recv, comm)
+		}
+		if c.err != nil {
+			comm.skip(coll.Init, "MPI_Allgather_init", c.err)
+		}
+		if c.err == nil {
+			request, err := comm.persist(a)
 			c.err = err
-			c.setHandle(8, p4, abi.RequestNull)
-		} else {
-			p2.skip(coll.Init, "MPI_Allgather_init", c.err)
+			c.setHandle(8, request, abi.RequestNull)
 		}
 		return c.end()
 	},
 	269: func(f *Frame) int32 { // MPI_Allgatherv
 		c := call{Frame: f}
-		p2, p1, p0, a := c.comm(c.handle(7)), c.blocks(3), c.data(0), new(coll.Args)
+		a := &coll.Args{Kind: coll.Allgatherv, KeepUsable: true}
+		comm := c.comm(c.handle(7))
+		send := c.data(0)
+		recv := c.blocks(3)
 		if c.err == nil {
-			c.err = p2.run(a, allgatherv(a, p0, p1, p2))
-		} else {
-			p2.skip(coll.Ordinary, "MPI_Allgatherv", c.err)
+			c.err = oneAndEach(a, send, recv, comm)
+		}
+		if c.err != nil {
+			comm.skip(coll.Ordinary, "MPI_Allgatherv", c.err)
+		}
+		if c.err == nil {
+			c.err = comm.run(a)
 		}
 		return c.end()
 	},
 	270: func(f *Frame) int32 { // MPI_Iallgatherv
 		c := call{Frame: f}
-		p2, p1, p0, a := c.comm(c.handle(7)), c.blocks(3), c.data(0), new(coll.Args)
-		if c.err == nil && c.has(8) {
-			p3, err := p2.begin(a, allgatherv(a, p0, p1, p2))
+		a := &coll.Args{Kind: coll.Allgatherv, KeepUsable: true}
+		comm := c.comm(c.handle(7))
+		send := c.data(0)
+		recv := c.blocks(3)
+		c.has(8)
+		if c.err == nil {
+			c.err = oneAndEach(a, send, recv, comm)
+		}
+		if c.err != nil {
+			comm.skip(coll.Ordinary, "MPI_Iallgatherv", c.err)
+		}
+		if c.err == nil {
+			request, err := comm.begin(a)
 			c.err = err
-			c.setHandle(8, p3, abi.RequestNull)
-		} else {
-			p2.skip(coll.Ordinary, "MPI_Iallgatherv", c.err)
+			c.setHandle(8, request, abi.RequestNull)
 		}
 		return c.end()
 	},
 	271: func(f *Frame) int32 { // MPI_Allgatherv_init
 		c := call{Frame: f}
-		p2, p1, p0, _, a := c.comm(c.handle(7)), c.blocks(3), c.data(0), c.info(c.handle(8)), new(coll.Args)
-		if c.err == nil && c.has(9) {
-			p4, err := p2.persist(a, allgatherv(a, p0, p1, p2))
+		a := &coll.Args{Kind: coll.Allgatherv, KeepUsable: true}
+		comm := c.comm(c.handle(7))
+		send := c.data(0)
+		recv := c.blocks(3)
+		info := c.infoOrNull(c.handle(8))
+		_ = info
+		c.has(9)
+		if c.err == nil {
+			c.err = oneAndEach(a, send, recv, comm)
+		}
+		if c.err != nil {
+			comm.skip(coll.Init, "MPI_Allgatherv_init", c.err)
+		}
+		if c.err == nil {
+			request, err := comm.persist(a)
 			c.err = err
-			c.setHandle(9, p4, abi.RequestNull)
-		} else {
-			p2.skip(coll.Init, "MPI_Allgatherv_init", c.err)
+			c.setHandle(9, request, abi.RequestNull)
 		}
 		return c.end()
 	},
 	272: func(f *Frame) int32 { // MPI_Alltoall
 		c := call{Frame: f}
-		p2, p1, p0, a := c.comm(c.handle(6)), c.data(3), c.data(0), new(coll.Args)
+		a := &coll.Args{Kind: coll.Alltoall, KeepUsable: true}
+		comm := c.comm(c.handle(6))
+		send := c.data(0)
+		recv := c.data(3)
 		if c.err == nil {
-			c.err = p2.run(a, alltoall(a, p0, p1, p2))
-		} else {
-			p2.skip(coll.Ordinary, "MPI_Alltoall", c.err)
+			c.err = regular(a, send, recv, comm)
+		}
+		if c.err != nil {
+			comm.skip(coll.Ordinary, "MPI_Alltoall", c.err)
+		}
+		if c.err == nil {
+			c.err = comm.run(a)
 		}
 		return c.end()
 	},
 	273: func(f *Frame) int32 { // MPI_Ialltoall
 		c := call{Frame: f}
-		p2, p1, p0, a := c.comm(c.handle(6)), c.data(3), c.data(0), new(coll.Args)
-		if c.err == nil && c.has(7) {
-			p3, err := p2.begin(a, alltoall(a, p0, p1, p2))
+		a := &coll.Args{Kind: coll.Alltoall, KeepUsable: true}
+		comm := c.comm(c.handle(6))
+		send := c.data(0)
+		recv := c.data(3)
+		c.has(7)
+		if c.err == nil {
+			c.err = regular(a, send, recv, comm)
+		}
+		if c.err != nil {
+			comm.skip(coll.Ordinary, "MPI_Ialltoall", c.err)
+		}
+		if c.err == nil {
+			request, err := comm.begin(a)
 			c.err = err
-			c.setHandle(7, p3, abi.RequestNull)
-		} else {
-			p2.skip(coll.Ordinary, "MPI_Ialltoall", c.err)
+			c.setHandle(7, request, abi.RequestNull)
 		}
 		return c.end()
 	},
 	274: func(f *Frame) int32 { // MPI_Alltoall_init
 		c := call{Frame: f}
-		p2, p1, p0, _, a := c.comm(c.handle(6)), c.data(3), c.data(0), c.info(c.handle(7)), new(coll.Args)
-		if c.err == nil && c.has(8) {
-			p4, err := p2.persist(a, alltoall(a, p0, p1, p2))
+		a := &coll.Args{Kind: coll.Alltoall, KeepUsable: true}
+		comm := c.comm(c.handle(6))
+		send := c.data(0)
+		recv := c.data(3)
+		info := c.infoOrNull(c.handle(7))
+		_ = info
+		c.has(8)
+		if c.err == nil {
+			c.err = regular(a, send, recv, comm)
+		}
+		if c.err != nil {
+			comm.skip(coll.Init, "MPI_Alltoall_init", c.err)
+		}
+		if c.err == nil {
+			request, err := comm.persist(a)
 			c.err = err
-			c.setHandle(8, p4, abi.RequestNull)
-		} else {
-			p2.skip(coll.Init, "MPI_Alltoall_init", c.err)
+			c.setHandle(8, request, abi.RequestNull)
 		}
 		return c.end()
 	},
 	275: func(f *Frame) int32 { // MPI_Alltoallv
 		c := call{Frame: f}
-		p2, p1, p0, a := c.comm(c.handle(8)), c.blocks(4), c.blocks(0), new(coll.Args)
+		a := &coll.Args{Kind: coll.Alltoallv, KeepUsable: true}
+		comm := c.comm(c.handle(8))
+		send := c.blocks(0)
+		recv := c.blocks(4)
 		if c.err == nil {
-			c.err = p2.run(a, alltoallv(a, p0, p1, p2))
-		} else {
-			p2.skip(coll.Ordinary, "MPI_Alltoallv", c.err)
+			c.err = eachAndEach(a, send, recv, comm)
+		}
+		if c.err != nil {
+			comm.skip(coll.Ordinary, "MPI_Alltoallv", c.err)
+		}
+		if c.err == nil {
+			c.err = comm.run(a)
 		}
 		return c.end()
 	},
 	276: func(f *Frame) int32 { // MPI_Ialltoallv
 		c := call{Frame: f}
-		p2, p1, p0, a := c.comm(c.handle(8)), c.blocks(4), c.blocks(0), new(coll.Args)
-		if c.err == nil && c.has(9) {
-			p3, err := p2.begin(a, alltoallv(a, p0, p1, p2))
+		a := &coll.Args{Kind: coll.Alltoallv, KeepUsable: true}
+		comm := c.comm(c.handle(8))
+		send := c.blocks(0)
+		recv := c.blocks(4)
+		c.has(9)
+		if c.err == nil {
+			c.err = eachAndEach(a, send, recv, comm)
+		}
+		if c.err != nil {
+			comm.skip(coll.Ordinary, "MPI_Ialltoallv", c.err)
+		}
+		if c.err == nil {
+			request, err := comm.begin(a)
 			c.err = err
-			c.setHandle(9, p3, abi.RequestNull)
-		} else {
-			p2.skip(coll.Ordinary, "MPI_Ialltoallv", c.err)
+			c.setHandle(9, request, abi.RequestNull)
 		}
 		return c.end()
 	},
 	277: func(f *Frame) int32 { // MPI_Alltoallv_init
 		c := call{Frame: f}
-		p2, p1, p0, _, a := c.comm(c.handle(8)), c.blocks(4), c.blocks(0), c.info(c.handle(9)), new(coll.Args)
-		if c.err == nil && c.has(10) {
-			p4, err := p2.persist(a, alltoallv(a, p0, p1, p2))
+		a := &coll.Args{Kind: coll.Alltoallv, KeepUsable: true}
+		comm := c.comm(c.handle(8))
+		send := c.blocks(0)
+		recv := c.blocks(4)
+		info := c.infoOrNull(c.handle(9))
+		_ = info
+		c.has(10)
+		if c.err == nil {
+			c.err = eachAndEach(a, send, recv, comm)
+		}
+		if c.err != nil {
+			comm.skip(coll.Init, "MPI_Alltoallv_init", c.err)
+		}
+		if c.err == nil {
+			request, err := comm.persist(a)
 			c.err = err
-			c.setHandle(10, p4, abi.RequestNull)
-		} else {
-			p2.skip(coll.Init, "MPI_Alltoallv_init", c.err)
+			c.setHandle(10, request, abi.RequestNull)
 		}
 		return c.end()
 	},
 	278: func(f *Frame) int32 { // MPI_Alltoallw
 		c := call{Frame: f}
-		p2, p1, p0, a := c.comm(c.handle(8)), c.typedBlocks(4), c.typedBlocks(0), new(coll.Args)
+		a := &coll.Args{Kind: coll.Alltoallv, KeepUsable: true}
+		comm := c.comm(c.handle(8))
+		send := c.typedBlocks(0)
+		recv := c.typedBlocks(4)
 		if c.err == nil {
-			c.err = p2.run(a, alltoallv(a, p0, p1, p2))
-		} else {
-			p2.skip(coll.Ordinary, "MPI_Alltoallw", c.err)
+			c.err = eachAndEach(a, send, recv, comm)
+		}
+		if c.err != nil {
+			comm.skip(coll.Ordinary, "MPI_Alltoallw", c.err)
+		}
+		if c.err == nil {
+			c.err = comm.run(a)
 		}
 		return c.end()
 	},
 	279: func(f *Frame) int32 { // MPI_Ialltoallw
 		c := call{Frame: f}
-		p2, p1, p0, a := c.comm(c.handle(8)), c.typedBlocks(4), c.typedBlocks(0), new(coll.Args)
-		if c.err == nil && c.has(9) {
-			p3, err := p2.begin(a, alltoallv(a, p0, p1, p2))
+		a := &coll.Args{Kind: coll.Alltoallv, KeepUsable: true}
+		comm := c.comm(c.handle(8))
+		send := c.typedBlocks(0)
+		recv := c.typedBlocks(4)
+		c.has(9)
+		if c.err == nil {
+			c.err = eachAndEach(a, send, recv, comm)
+		}
+		if c.err != nil {
+			comm.skip(coll.Ordinary, "MPI_Ialltoallw", c.err)
+		}
+		if c.err == nil {
+			request, err := comm.begin(a)
 			c.err = err
-			c.setHandle(9, p3, abi.RequestNull)
-		} else {
-			p2.skip(coll.Ordinary, "MPI_Ialltoallw", c.err)
+			c.setHandle(9, request, abi.RequestNull)
 		}
 		return c.end()
 	},
 	280: func(f *Frame) int32 { // MPI_Alltoallw_init
 		c := call{Frame: f}
-		p2, p1, p0, _, a := c.comm(c.handle(8)), c.typedBlocks(4), c.typedBlocks(0), c.info(c.handle(9)), new(coll.Args)
-		if c.err == nil && c.has(10) {
-			p4, err := p2.persist(a, alltoallv(a, p0, p1, p2))
+		a := &coll.Args{Kind: coll.Alltoallv, KeepUsable: true}
+		comm := c.comm(c.handle(8))
+		send := c.typedBlocks(0)
+		recv := c.typedBlocks(4)
+		info := c.infoOrNull(c.handle(9))
+		_ = info
+		c.has(10)
+		if c.err == nil {
+			c.err = eachAndEach(a, send, recv, comm)
+		}
+		if c.err != nil {
+			comm.skip(coll.Init, "MPI_Alltoallw_init", c.err)
+		}
+		if c.err == nil {
+			request, err := comm.persist(a)
 			c.err = err
-			c.setHandle(10, p4, abi.RequestNull)
-		} else {
-			p2.skip(coll.Init, "MPI_Alltoallw_init", c.err)
+			c.setHandle(10, request, abi.RequestNull)
 		}
 		return c.end()
 	},
 	281: func(f *Frame) int32 { // MPI_Reduce
 		c := call{Frame: f}
-		p4, p1, p2, p3, p0, a := c.comm(c.handle(6)), c.data(1), c.op(c.handle(4)), c.int(5), c.address(0), new(coll.Args)
+		a := &coll.Args{Kind: coll.Reduce, KeepUsable: true}
+		comm := c.comm(c.handle(6))
+		sendbuf := c.address(0)
+		recv := c.data(1)
+		op := c.op(c.handle(4))
+		root := c.int(5)
+		a.Root = root
 		if c.err == nil {
-			c.err = p4.run(a, reduce(a, p0, p1, p2, p3, p4))
-		} else {
-			p4.skip(coll.Ordinary, "MPI_Reduce", c.err)
+			c.err = reduction(a, sendbuf, recv, op, comm)
+		}
+		if c.err != nil {
+			comm.skip(coll.Ordinary, "MPI_Reduce", c.err)
+		}
+		if c.err == nil {
+			c.err = comm.run(a)
 		}
 		return c.end()
 	},
 	282: func(f *Frame) int32 { // MPI_Ireduce
 		c := call{Frame: f}
-		p4, p1, p2, p3, p0, a := c.comm(c.handle(6)), c.data(1), c.op(c.handle(4)), c.int(5), c.address(0), new(coll.Args)
-		if c.err == nil && c.has(7) {
-			p5, err := p4.begin(a, reduce(a, p0, p1, p2, p3, p4))
+		a := &coll.Args{Kind: coll.Reduce, KeepUsable: true}
+		comm := c.comm(c.handle(6))
+		sendbuf := c.address(0)
+		recv := c.data(1)
+		op := c.op(c.handle(4))
+		root := c.int(5)
+		a.Root = root
+		c.has(7)
+		if c.err == nil {
+			c.err = reduction(a, sendbuf, recv, op, comm)
+		}
+		if c.err != nil {
+			comm.skip(coll.Ordinary, "MPI_Ireduce", c.err)
+		}
+		if c.err == nil {
+			request, err := comm.begin(a)
 			c.err = err
-			c.setHandle(7, p5, abi.RequestNull)
-		} else {
-			p4.skip(coll.Ordinary, "MPI_Ireduce", c.err)
+			c.setHandle(7, request, abi.RequestNull)
 		}
 		return c.end()
 	},
 	283: func(f *Frame) int32 { // MPI_Reduce_init
 		c := call{Frame: f}
-		p4, p1, p2, p3, p0, _, a := c.comm(c.handle(6)), c.data(1), c.op(c.handle(4)), c.int(5), c.address(0), c.info(c.handle(7)), new(coll.Args)
-		if c.err == nil && c.has(8) {
-			p6, err := p4.persist(a, reduce(a, p0, p1, p2, p3, p4))
+		a := &coll.Args{Kind: coll.Reduce, KeepUsable: true}
+		comm := c.comm(c.handle(6))
+		sendbuf := c.address(0)
+		recv := c.data(1)
+		op := c.op(c.handle(4))
+		root := c.int(5)
+		a.Root = root
+		info := c.infoOrNull(c.handle(7))
+		_ = info
+		c.has(8)
+		if c.err == nil {
+			c.err = reduction(a, sendbuf, recv, op, comm)
+		}
+		if c.err != nil {
+			comm.skip(coll.Init, "MPI_Reduce_init", c.err)
+		}
+		if c.err == nil {
+			request, err := comm.persist(a)
 			c.err = err
-			c.setHandle(8, p6, abi.RequestNull)
-		} else {
-			p4.skip(coll.Init, "MPI_Reduce_init", c.err)
+			c.setHandle(8, request, abi.RequestNull)
 		}
 		return c.end()
 	},
 	284: func(f *Frame) int32 { // MPI_Allreduce
 		c := call{Frame: f}
-		p3, p1, p2, p0, a := c.comm(c.handle(5)), c.data(1), c.op(c.handle(4)), c.address(0), new(coll.Args)
+		a := &coll.Args{Kind: coll.Allreduce, KeepUsable: true}
+		comm := c.comm(c.handle(5))
+		sendbuf := c.address(0)
+		recv := c.data(1)
+		op := c.op(c.handle(4))
 		if c.err == nil {
-			c.err = p3.run(a, allreduce(a, p0, p1, p2, p3))
-		} else {
-			p3.skip(coll.Ordinary, "MPI_Allreduce", c.err)
+			c.err = setOperands(oneEach, a, sendbuf, recv, op, comm)
+		}
+		if c.err != nil {
+			comm.skip(coll.Ordinary, "MPI_Allreduce", c.err)
+		}
+		if c.err == nil {
+			c.err = comm.run(a)
 		}
 		return c.end()
 	},
 	285: func(f *Frame) int32 { // MPI_Iallreduce
 		c := call{Frame: f}
-		p3, p1, p2, p0, a := c.comm(c.handle(5)), c.data(1), c.op(c.handle(4)), c.address(0), new(coll.Args)
-		if c.err == nil && c.has(6) {
-			p4, err := p3.begin(a, allreduce(a, p0, p1, p2, p3))
+		a := &coll.Args{Kind: coll.Allreduce, KeepUsable: true}
+		comm := c.comm(c.handle(5))
+		sendbuf := c.address(0)
+		recv := c.data(1)
+		op := c.op(c.handle(4))
+		c.has(6)
+		if c.err == nil {
+			c.err = setOperands(oneEach, a, sendbuf, recv, op, comm)
+		}
+		if c.err != nil {
+			comm.skip(coll.Ordinary, "MPI_Iallreduce", c.err)
+		}
+		if c.err == nil {
+			request, err := comm.begin(a)
 			c.err = err
-			c.setHandle(6, p4, abi.RequestNull)
-		} else {
-			p3.skip(coll.Ordinary, "MPI_Iallreduce", c.err)
+			c.setHandle(6, request, abi.RequestNull)
 		}
 		return c.end()
 	},
 	286: func(f *Frame) int32 { // MPI_Allreduce_init
 		c := call{Frame: f}
-		p3, p1, p2, p0, _, a := c.comm(c.handle(5)), c.data(1), c.op(c.handle(4)), c.address(0), c.info(c.handle(6)), new(coll.Args)
-		if c.err == nil && c.has(7) {
-			p5, err := p3.persist(a, allreduce(a, p0, p1, p2, p3))
+		a := &coll.Args{Kind: coll.Allreduce, KeepUsable: true}
+		comm := c.comm(c.handle(5))
+		sendbuf := c.address(0)
+		recv := c.data(1)
+		op := c.op(c.handle(4))
+		info := c.infoOrNull(c.handle(6))
+		_ = info
+		c.has(7)
+		if c.err == nil {
+			c.err = setOperands(oneEach, a, sendbuf, recv, op, comm)
+		}
+		if c.err != nil {
+			comm.skip(coll.Init, "MPI_Allreduce_init", c.err)
+		}
+		if c.err == nil {
+			request, err := comm.persist(a)
 			c.err = err
-			c.setHandle(7, p5, abi.RequestNull)
-		} else {
-			p3.skip(coll.Init, "MPI_Allreduce_init", c.err)
+			c.setHandle(7, request, abi.RequestNull)
 		}
 		return c.end()
 	},
 	287: func(f *Frame) int32 { // MPI_Scan
 		c := call{Frame: f}
-		p3, p1, p2, p0, a := c.comm(c.handle(5)), c.data(1), c.op(c.handle(4)), c.address(0), new(coll.Args)
+		a := &coll.Args{Kind: coll.Scan, KeepUsable: true}
+		comm := c.intra(c.handle(5))
+		sendbuf := c.address(0)
+		recv := c.data(1)
+		op := c.op(c.handle(4))
 		if c.err == nil {
-			c.err = p3.run(a, scan(a, p0, p1, p2, p3))
-		} else {
-			p3.skip(coll.Ordinary, "MPI_Scan", c.err)
+			c.err = setOperands(oneEach, a, sendbuf, recv, op, comm)
+		}
+		if c.err != nil {
+			comm.skip(coll.Ordinary, "MPI_Scan", c.err)
+		}
+		if c.err == nil {
+			c.err = comm.run(a)
 		}
 		return c.end()
 	},
 	288: func(f *Frame) int32 { // MPI_Iscan
 		c := call{Frame: f}
-		p3, p1, p2, p0, a := c.comm(c.handle(5)), c.data(1), c.op(c.handle(4)), c.address(0), new(coll.Args)
-		if c.err == nil && c.has(6) {
-			p4, err := p3.begin(a, scan(a, p0, p1, p2, p3))
+		a := &coll.Args{Kind: coll.Scan, KeepUsable: true}
+		comm := c.intra(c.handle(5))
+		sendbuf := c.address(0)
+		recv := c.data(1)
+		op := c.op(c.handle(4))
+		c.has(6)
+		if c.err == nil {
+			c.err = setOperands(oneEach, a, sendbuf, recv, op, comm)
+		}
+		if c.err != nil {
+			comm.skip(coll.Ordinary, "MPI_Iscan", c.err)
+		}
+		if c.err == nil {
+			request, err := comm.begin(a)
 			c.err = err
-			c.setHandle(6, p4, abi.RequestNull)
-		} else {
-			p3.skip(coll.Ordinary, "MPI_Iscan", c.err)
+			c.setHandle(6, request, abi.RequestNull)
 		}
 		return c.end()
 	},
 	289: func(f *Frame) int32 { // MPI_Scan_init
 		c := call{Frame: f}
-		p3, p1, p2, p0, _, a := c.comm(c.handle(5)), c.data(1), c.op(c.handle(4)), c.address(0), c.info(c.handle(6)), new(coll.Args)
-		if c.err == nil && c.has(7) {
-			p5, err := p3.persist(a, scan(a, p0, p1, p2, p3))
+		a := &coll.Args{Kind: coll.Scan, KeepUsable: true}
+		comm := c.intra(c.handle(5))
+		sendbuf := c.address(0)
+		recv := c.data(1)
+		op := c.op(c.handle(4))
+		info := c.infoOrNull(c.handle(6))
+		_ = info
+		c.has(7)
+		if c.err == nil {
+			c.err = setOperands(oneEach, a, sendbuf, recv, op, comm)
+		}
+		if c.err != nil {
+			comm.skip(coll.Init, "MPI_Scan_init", c.err)
+		}
+		if c.err == nil {
+			request, err := comm.persist(a)
 			c.err = err
-			c.setHandle(7, p5, abi.RequestNull)
-		} else {
-			p3.skip(coll.Init, "MPI_Scan_init", c.err)
+			c.setHandle(7, request, abi.RequestNull)
 		}
 		return c.end()
 	},
 	290: func(f *Frame) int32 { // MPI_Exscan
 		c := call{Frame: f}
-		p3, p1, p2, p0, a := c.comm(c.handle(5)), c.data(1), c.op(c.handle(4)), c.address(0), new(coll.Args)
+		a := &coll.Args{Kind: coll.Exscan, KeepUsable: true}
+		comm := c.intra(c.handle(5))
+		sendbuf := c.address(0)
+		recv := c.data(1)
+		op := c.op(c.handle(4))
 		if c.err == nil {
-			c.err = p3.run(a, exscan(a, p0, p1, p2, p3))
-		} else {
-			p3.skip(coll.Ordinary, "MPI_Exscan", c.err)
+			c.err = reduction(a, sendbuf, recv, op, comm)
+		}
+		if c.err != nil {
+			comm.skip(coll.Ordinary, "MPI_Exscan", c.err)
+		}
+		if c.err == nil {
+			c.err = comm.run(a)
 		}
 		return c.end()
 	},
 	291: func(f *Frame) int32 { // MPI_Iexscan
 		c := call{Frame: f}
-		p3, p1, p2, p0, a := c.comm(c.handle(5)), c.data(1), c.op(c.handle(4)), c.address(0), new(coll.Args)
-		if c.err == nil && c.has(6) {
-			p4, err := p3.begin(a, exscan(a, p0, p1, p2, p3))
+		a := &coll.Args{Kind: coll.Exscan, KeepUsable: true}
+		comm := c.intra(c.handle(5))
+		sendbuf := c.address(0)
+		recv := c.data(1)
+		op := c.op(c.handle(4))
+		c.has(6)
+		if c.err == nil {
+			c.err = reduction(a, sendbuf, recv, op, comm)
+		}
+		if c.err != nil {
+			comm.skip(coll.Ordinary, "MPI_Iexscan", c.err)
+		}
+		if c.err == nil {
+			request, err := comm.begin(a)
 			c.err = err
-			c.setHandle(6, p4, abi.RequestNull)
-		} else {
-			p3.skip(coll.Ordinary, "MPI_Iexscan", c.err)
+			c.setHandle(6, request, abi.RequestNull)
 		}
 		return c.end()
 	},
 	292: func(f *Frame) int32 { // MPI_Exscan_init
 		c := call{Frame: f}
-		p3, p1, p2, p0, _, a := c.comm(c.handle(5)), c.data(1), c.op(c.handle(4)), c.address(0), c.info(c.handle(6)), new(coll.Args)
-		if c.err == nil && c.has(7) {
-			p5, err := p3.persist(a, exscan(a, p0, p1, p2, p3))
+		a := &coll.Args{Kind: coll.Exscan, KeepUsable: true}
+		comm := c.intra(c.handle(5))
+		sendbuf := c.address(0)
+		recv := c.data(1)
+		op := c.op(c.handle(4))
+		info := c.infoOrNull(c.handle(6))
+		_ = info
+		c.has(7)
+		if c.err == nil {
+			c.err = reduction(a, sendbuf, recv, op, comm)
+		}
+		if c.err != nil {
+			comm.skip(coll.Init, "MPI_Exscan_init", c.err)
+		}
+		if c.err == nil {
+			request, err := comm.persist(a)
 			c.err = err
-			c.setHandle(7, p5, abi.RequestNull)
-		} else {
-			p3.skip(coll.Init, "MPI_Exscan_init", c.err)
+			c.setHandle(7, request, abi.RequestNull)
 		}
 		return c.end()
 	},
 	293: func(f *Frame) int32 { // MPI_Reduce_scatter_block
 		c := call{Frame: f}
-		p3, p1, p2, p0, a := c.comm(c.handle(5)), c.data(1), c.op(c.handle(4)), c.address(0), new(coll.Args)
+		a := &coll.Args{Kind: coll.ReduceScatter, KeepUsable: true}
+		comm := c.comm(c.handle(5))
+		sendbuf := c.address(0)
+		recv := c.data(1)
+		op := c.op(c.handle(4))
 		if c.err == nil {
-			c.err = p3.run(a, reduceScatterBlock(a, p0, p1, p2, p3))
-		} else {
-			p3.skip(coll.Ordinary, "MPI_Reduce_scatter_block", c.err)
+			c.err = reduction(a, sendbuf, recv, op, comm)
+		}
+		if c.err != nil {
+			comm.skip(coll.Ordinary, "MPI_Reduce_scatter_block", c.err)
+		}
+		if c.err == nil {
+			c.err = comm.run(a)
 		}
 		return c.end()
 	},
 	294: func(f *Frame) int32 { // MPI_Ireduce_scatter_block
 		c := call{Frame: f}
-		p3, p1, p2, p0, a := c.comm(c.handle(5)), c.data(1), c.op(c.handle(4)), c.address(0), new(coll.Args)
-		if c.err == nil && c.has(6) {
-			p4, err := p3.begin(a, reduceScatterBlock(a, p0, p1, p2, p3))
+		a := &coll.Args{Kind: coll.ReduceScatter, KeepUsable: true}
+		comm := c.comm(c.handle(5))
+		sendbuf := c.address(0)
+		recv := c.data(1)
+		op := c.op(c.handle(4))
+		c.has(6)
+		if c.err == nil {
+			c.err = reduction(a, sendbuf, recv, op, comm)
+		}
+		if c.err != nil {
+			comm.skip(coll.Ordinary, "MPI_Ireduce_scatter_block", c.err)
+		}
+		if c.err == nil {
+			request, err := comm.begin(a)
 			c.err = err
-			c.setHandle(6, p4, abi.RequestNull)
-		} else {
-			p3.skip(coll.Ordinary, "MPI_Ireduce_scatter_block", c.err)
+			c.setHandle(6, request, abi.RequestNull)
 		}
 		return c.end()
 	},
 	295: func(f *Frame) int32 { // MPI_Reduce_scatter_block_init
 		c := call{Frame: f}
-		p3, p1, p2, p0, _, a := c.comm(c.handle(5)), c.data(1), c.op(c.handle(4)), c.address(0), c.info(c.handle(6)), new(coll.Args)
-		if c.err == nil && c.has(7) {
-			p5, err := p3.persist(a, reduceScatterBlock(a, p0, p1, p2, p3))
+		a := &coll.Args{Kind: coll.ReduceScatter, KeepUsable: true}
+		comm := c.comm(c.handle(5))
+		sendbuf := c.address(0)
+		recv := c.data(1)
+		op := c.op(c.handle(4))
+		info := c.infoOrNull(c.handle(6))
+		_ = info
+		c.has(7)
+		if c.err == nil {
+			c.err = reduction(a, sendbuf, recv, op, comm)
+		}
+		if c.err != nil {
+			comm.skip(coll.Init, "MPI_Reduce_scatter_block_init", c.err)
+		}
+		if c.err == nil {
+			request, err := comm.persist(a)
 			c.err = err
-			c.setHandle(7, p5, abi.RequestNull)
-		} else {
-			p3.skip(coll.Init, "MPI_Reduce_scatter_block_init", c.err)
+			c.setHandle(7, request, abi.RequestNull)
 		}
 		return c.end()
 	},
 	296: func(f *Frame) int32 { // MPI_Reduce_scatter
 		c := call{Frame: f}
-		p5, p1, p2, p3, p4, p0, a := c.comm(c.handle(5)), c.address(1), c.array(2, c.width()), c.datatype(c.handle(3)), c.op(c.handle(4)), c.address(0), new(coll.Args)
+		a := &coll.Args{Kind: coll.ReduceScatterv, KeepUsable: true}
+		comm := c.comm(c.handle(5))
+		sendbuf := c.address(0)
+		recvbuf := c.address(1)
+		counts := c.array(2, c.width())
+		datatype := c.datatype(c.handle(3))
+		op := c.op(c.handle(4))
 		if c.err == nil {
-			c.err = p5.run(a, reduceScatter(a, p0, p1, p2, p3, p4, p5))
-		} else {
-			p5.skip(coll.Ordinary, "MPI_Reduce_scatter", c.err)
+			c.err = reduceScatter(a, sendbuf, recvbuf, counts, datatype, op, comm)
+		}
+		if c.err != nil {
+			comm.skip(coll.Ordinary, "MPI_Reduce_scatter", c.err)
+		}
+		if c.err == nil {
+			c.err = comm.run(a)
 		}
 		return c.end()
 	},
 	297: func(f *Frame) int32 { // MPI_Ireduce_scatter
 		c := call{Frame: f}
-		p5, p1, p2, p3, p4, p0, a := c.comm(c.handle(5)), c.address(1), c.array(2, c.width()), c.datatype(c.handle(3)), c.op(c.handle(4)), c.address(0), new(coll.Args)
-		if c.err == nil && c.has(6) {
-			p6, err := p5.begin(a, reduceScatter(a, p0, p1, p2, p3, p4, p5))
+		a := &coll.Args{Kind: coll.ReduceScatterv, KeepUsable: true}
+		comm := c.comm(c.handle(5))
+		sendbuf := c.address(0)
+		recvbuf := c.address(1)
+		counts := c.array(2, c.width())
+		datatype := c.datatype(c.handle(3))
+		op := c.op(c.handle(4))
+		c.has(6)
+		if c.err == nil {
+			c.err = reduceScatter(a, sendbuf, recvbuf, counts, datatype, op, comm)
+		}
+		if c.err != nil {
+			comm.skip(coll.Ordinary, "MPI_Ireduce_scatter", c.err)
+		}
+		if c.err == nil {
+			request, err := comm.begin(a)
 			c.err = err
-			c.setHandle(6, p6, abi.RequestNull)
-		} else {
-			p5.skip(coll.Ordinary, "MPI_Ireduce_scatter", c.err)
+			c.setHandle(6, request, abi.RequestNull)
 		}
 		return c.end()
 	},
 	298: func(f *Frame) int32 { // MPI_Reduce_scatter_init
 		c := call{Frame: f}
-		p5, p1, p2, p3, p4, p0, _, a := c.comm(c.handle(5)), c.address(1), c.array(2, c.width()), c.datatype(c.handle(3)), c.op(c.handle(4)), c.address(0), c.info(c.handle(6)), new(coll.Args)
-		if c.err == nil && c.has(7) {
-			p7, err := p5.persist(a, reduceScatter(a, p0, p1, p2, p3, p4, p5))
+		a := &coll.Args{Kind: coll.ReduceScatterv, KeepUsable: true}
+		comm := c.comm(c.handle(5))
+		sendbuf := c.address(0)
+		recvbuf := c.address(1)
+		counts := c.array(2, c.width())
+		datatype := c.datatype(c.handle(3))
+		op := c.op(c.handle(4))
+		info := c.infoOrNull(c.handle(6))
+		_ = info
+		c.has(7)
+		if c.err == nil {
+			c.err = reduceScatter(a, sendbuf, recvbuf, counts, datatype, op, comm)
+		}
+		if c.err != nil {
+			comm.skip(coll.Init, "MPI_Reduce_scatter_init", c.err)
+		}
+		if c.err == nil {
+			request, err := comm.persist(a)
 			c.err = err
-			c.setHandle(7, p7, abi.RequestNull)
-		} else {
-			p5.skip(coll.Init, "MPI_Reduce_scatter_init", c.err)
+			c.setHandle(7, request, abi.RequestNull)
 		}
 		return c.end()
 	},
 	299: func(f *Frame) int32 { // MPI_Neighbor_allgather
 		c := call{Frame: f}
-		p2, p1, p0, a := c.comm(c.handle(6)), c.data(3), c.data(0), new(coll.Args)
+		a := &coll.Args{Kind: coll.NeighborAllgather, KeepUsable: true}
+		comm := c.anyTopology(c.handle(6))
+		send := c.data(0)
+		recv := c.data(3)
 		if c.err == nil {
-			c.err = p2.run(a, neighborAllgather(a, p0, p1, p2))
-		} else {
-			p2.skip(coll.Ordinary, "MPI_Neighbor_allgather", c.err)
+			c.err = regular(a, send, recv, comm)
+		}
+		if c.err != nil {
+			comm.skip(coll.Ordinary, "MPI_Neighbor_allgather", c.err)
+		}
+		if c.err == nil {
+			c.err = comm.run(a)
 		}
 		return c.end()
 	},
 	300: func(f *Frame) int32 { // MPI_Ineighbor_allgather
 		c := call{Frame: f}
-		p2, p1, p0, a := c.comm(c.handle(6)), c.data(3), c.data(0), new(coll.Args)
-		if c.err == nil && c.has(7) {
-			p3, err := p2.begin(a, neighborAllgather(a, p0, p1, p2))
+		a := &coll.Args{Kind: coll.NeighborAllgather, KeepUsable: true}
+		comm := c.anyTopology(c.handle(6))
+		send := c.data(0)
+		recv := c.data(3)
+		c.has(7)
+		if c.err == nil {
+			c.err = regular(a, send, recv, comm)
+		}
+		if c.err != nil {
+			comm.skip(coll.Ordinary, "MPI_Ineighbor_allgather", c.err)
+		}
+		if c.err == nil {
+			request, err := comm.begin(a)
 			c.err = err
-			c.setHandle(7, p3, abi.RequestNull)
-		} else {
-			p2.skip(coll.Ordinary, "MPI_Ineighbor_allgather", c.err)
+			c.setHandle(7, request, abi.RequestNull)
 		}
 		return c.end()
 	},
 	301: func(f *Frame) int32 { // MPI_Neighbor_allgather_init
 		c := call{Frame: f}
-		p2, p1, p0, _, a := c.comm(c.handle(6)), c.data(3), c.data(0), c.info(c.handle(7)), new(coll.Args)
-		if c.err == nil && c.has(8) {
-			p4, err := p2.persist(a, neighborAllgather(a, p0, p1, p2))
+		a := &coll.Args{Kind: coll.NeighborAllgather, KeepUsable: true}
+		comm := c.anyTopology(c.handle(6))
+		send := c.data(0)
+		recv := c.data(3)
+		info := c.infoOrNull(c.handle(7))
+		_ = info
+		c.has(8)
+		if c.err == nil {
+			c.err = regular(a, send, recv, comm)
+		}
+		if c.err != nil {
+			comm.skip(coll.Init, "MPI_Neighbor_allgather_init", c.err)
+		}
+		if c.err == nil {
+			request, err := comm.persist(a)
 			c.err = err
-			c.setHandle(8, p4, abi.RequestNull)
-		} else {
-			p2.skip(coll.Init, "MPI_Neighbor_allgather_init", c.err)
+			c.setHandle(8, request, abi.RequestNull)
 		}
 		return c.end()
 	},
 	302: func(f *Frame) int32 { // MPI_Neighbor_allgatherv
 		c := call{Frame: f}
-		p2, p1, p0, a := c.comm(c.handle(7)), c.blocks(3), c.data(0), new(coll.Args)
+		a := &coll.Args{Kind: coll.NeighborAllgatherv, KeepUsable: true}
+		comm := c.anyTopology(c.handle(7))
+		send := c.data(0)
+		recv := c.blocks(3)
 		if c.err == nil {
-			c.err = p2.run(a, neighborAllgatherv(a, p0, p1, p2))
-		} else {
-			p2.skip(coll.Ordinary, "MPI_Neighbor_allgatherv", c.err)
+			c.err = oneAndEach(a, send, recv, comm)
+		}
+		if c.err != nil {
+			comm.skip(coll.Ordinary, "MPI_Neighbor_allgatherv", c.err)
+		}
+		if c.err == nil {
+			c.err = comm.run(a)
 		}
 		return c.end()
 	},
 	303: func(f *Frame) int32 { // MPI_Ineighbor_allgatherv
 		c := call{Frame: f}
-		p2, p1, p0, a := c.comm(c.handle(7)), c.blocks(3), c.data(0), new(coll.Args)
-		if c.err == nil && c.has(8) {
-			p3, err := p2.begin(a, neighborAllgatherv(a, p0, p1, p2))
+		a := &coll.Args{Kind: coll.NeighborAllgatherv, KeepUsable: true}
+		comm := c.anyTopology(c.handle(7))
+		send := c.data(0)
+		recv := c.blocks(3)
+		c.has(8)
+		if c.err == nil {
+			c.err = oneAndEach(a, send, recv, comm)
+		}
+		if c.err != nil {
+			comm.skip(coll.Ordinary, "MPI_Ineighbor_allgatherv", c.err)
+		}
+		if c.err == nil {
+			request, err := comm.begin(a)
 			c.err = err
-			c.setHandle(8, p3, abi.RequestNull)
-		} else {
-			p2.skip(coll.Ordinary, "MPI_Ineighbor_allgatherv", c.err)
+			c.setHandle(8, request, abi.RequestNull)
 		}
 		return c.end()
 	},
 	304: func(f *Frame) int32 { // MPI_Neighbor_allgatherv_init
 		c := call{Frame: f}
-		p2, p1, p0, _, a := c.comm(c.handle(7)), c.blocks(3), c.data(0), c.info(c.handle(8)), new(coll.Args)
-		if c.err == nil && c.has(9) {
-			p4, err := p2.persist(a, neighborAllgatherv(a, p0, p1, p2))
+		a := &coll.Args{Kind: coll.NeighborAllgatherv, KeepUsable: true}
+		comm := c.anyTopology(c.handle(7))
+		send := c.data(0)
+		recv := c.blocks(3)
+		info := c.infoOrNull(c.handle(8))
+		_ = info
+		c.has(9)
+		if c.err == nil {
+			c.err = oneAndEach(a, send, recv, comm)
+		}
+		if c.err != nil {
+			comm.skip(coll.Init, "MPI_Neighbor_allgatherv_init", c.err)
+		}
+		if c.err == nil {
+			request, err := comm.persist(a)
 			c.err = err
-			c.setHandle(9, p4, abi.RequestNull)
-		} else {
-			p2.skip(coll.Init, "MPI_Neighbor_allgatherv_init", c.err)
+			c.setHandle(9, request, abi.RequestNull)
 		}
 		return c.end()
 	},
 	305: func(f *Frame) int32 { // MPI_Neighbor_alltoall
 		c := call{Frame: f}
-		p2, p1, p0, a := c.comm(c.handle(6)), c.data(3), c.data(0), new(coll.Args)
+		a := &coll.Args{Kind: coll.NeighborAlltoall, KeepUsable: true}
+		comm := c.anyTopology(c.handle(6))
+		send := c.data(0)
+		recv := c.data(3)
 		if c.err == nil {
-			c.err = p2.run(a, neighborAlltoall(a, p0, p1, p2))
-		} else {
-			p2.skip(coll.Ordinary, "MPI_Neighbor_alltoall", c.err)
+			c.err = regular(a, send, recv, comm)
+		}
+		if c.err != nil {
+			comm.skip(coll.Ordinary, "MPI_Neighbor_alltoall", c.err)
+		}
+		if c.err == nil {
+			c.err = comm.run(a)
 		}
 		return c.end()
 	},
 	306: func(f *Frame) int32 { // MPI_Ineighbor_alltoall
 		c := call{Frame: f}
-		p2, p1, p0, a := c.comm(c.handle(6)), c.data(3), c.data(0), new(coll.Args)
-		if c.err == nil && c.has(7) {
-			p3, err := p2.begin(a, neighborAlltoall(a, p0, p1, p2))
+		a := &coll.Args{Kind: coll.NeighborAlltoall, KeepUsable: true}
+		comm := c.anyTopology(c.handle(6))
+		send := c.data(0)
+		recv := c.data(3)
+		c.has(7)
+		if c.err == nil {
+			c.err = regular(a, send, recv, comm)
+		}
+		if c.err != nil {
+			comm.skip(coll.Ordinary, "MPI_Ineighbor_alltoall", c.err)
+		}
+		if c.err == nil {
+			request, err := comm.begin(a)
 			c.err = err
-			c.setHandle(7, p3, abi.RequestNull)
-		} else {
-			p2.skip(coll.Ordinary, "MPI_Ineighbor_alltoall", c.err)
+			c.setHandle(7, request, abi.RequestNull)
 		}
 		return c.end()
 	},
 	307: func(f *Frame) int32 { // MPI_Neighbor_alltoall_init
 		c := call{Frame: f}
-		p2, p1, p0, _, a := c.comm(c.handle(6)), c.data(3), c.data(0), c.info(c.handle(7)), new(coll.Args)
-		if c.err == nil && c.has(8) {
-			p4, err := p2.persist(a, neighborAlltoall(a, p0, p1, p2))
+		a := &coll.Args{Kind: coll.NeighborAlltoall, KeepUsable: true}
+		comm := c.anyTopology(c.handle(6))
+		send := c.data(0)
+		recv := c.data(3)
+		info := c.infoOrNull(c.handle(7))
+		_ = info
+		c.has(8)
+		if c.err == nil {
+			c.err = regular(a, send, recv, comm)
+		}
+		if c.err != nil {
+			comm.skip(coll.Init, "MPI_Neighbor_alltoall_init", c.err)
+		}
+		if c.err == nil {
+			request, err := comm.persist(a)
 			c.err = err
-			c.setHandle(8, p4, abi.RequestNull)
-		} else {
-			p2.skip(coll.Init, "MPI_Neighbor_alltoall_init", c.err)
+			c.setHandle(8, request, abi.RequestNull)
 		}
 		return c.end()
 	},
 	308: func(f *Frame) int32 { // MPI_Neighbor_alltoallv
 		c := call{Frame: f}
-		p2, p1, p0, a := c.comm(c.handle(8)), c.blocks(4), c.blocks(0), new(coll.Args)
+		a := &coll.Args{Kind: coll.NeighborAlltoallv, KeepUsable: true}
+		comm := c.anyTopology(c.handle(8))
+		send := c.blocks(0)
+		recv := c.blocks(4)
 		if c.err == nil {
-			c.err = p2.run(a, neighborAlltoallv(a, p0, p1, p2))
-		} else {
-			p2.skip(coll.Ordinary, "MPI_Neighbor_alltoallv", c.err)
+			c.err = eachAndEach(a, send, recv, comm)
+		}
+		if c.err != nil {
+			comm.skip(coll.Ordinary, "MPI_Neighbor_alltoallv", c.err)
+		}
+		if c.err == nil {
+			c.err = comm.run(a)
 		}
 		return c.end()
 	},
 	309: func(f *Frame) int32 { // MPI_Ineighbor_alltoallv
 		c := call{Frame: f}
-		p2, p1, p0, a := c.comm(c.handle(8)), c.blocks(4), c.blocks(0), new(coll.Args)
-		if c.err == nil && c.has(9) {
-			p3, err := p2.begin(a, neighborAlltoallv(a, p0, p1, p2))
+		a := &coll.Args{Kind: coll.NeighborAlltoallv, KeepUsable: true}
+		comm := c.anyTopology(c.handle(8))
+		send := c.blocks(0)
+		recv := c.blocks(4)
+		c.has(9)
+		if c.err == nil {
+			c.err = eachAndEach(a, send, recv, comm)
+		}
+		if c.err != nil {
+			comm.skip(coll.Ordinary, "MPI_Ineighbor_alltoallv", c.err)
+		}
+		if c.err == nil {
+			request, err := comm.begin(a)
 			c.err = err
-			c.setHandle(9, p3, abi.RequestNull)
-		} else {
-			p2.skip(coll.Ordinary, "MPI_Ineighbor_alltoallv", c.err)
+			c.setHandle(9, request, abi.RequestNull)
 		}
 		return c.end()
 	},
 	310: func(f *Frame) int32 { // MPI_Neighbor_alltoallv_init
 		c := call{Frame: f}
-		p2, p1, p0, _, a := c.comm(c.handle(8)), c.blocks(4), c.blocks(0), c.info(c.handle(9)), new(coll.Args)
-		if c.err == nil && c.has(10) {
-			p4, err := p2.persist(a, neighborAlltoallv(a, p0, p1, p2))
+		a := &coll.Args{Kind: coll.NeighborAlltoallv, KeepUsable: true}
+		comm := c.anyTopology(c.handle(8))
+		send := c.blocks(0)
+		recv := c.blocks(4)
+		info := c.infoOrNull(c.handle(9))
+		_ = info
+		c.has(10)
+		if c.err == nil {
+			c.err = eachAndEach(a, send, recv, comm)
+		}
+		if c.err != nil {
+			comm.skip(coll.Init, "MPI_Neighbor_alltoallv_init", c.err)
+		}
+		if c.err == nil {
+			request, err := comm.persist(a)
 			c.err = err
-			c.setHandle(10, p4, abi.RequestNull)
-		} else {
-			p2.skip(coll.Init, "MPI_Neighbor_alltoallv_init", c.err)
+			c.setHandle(10, request, abi.RequestNull)
 		}
 		return c.end()
 	},
 	311: func(f *Frame) int32 { // MPI_Neighbor_alltoallw
 		c := call{Frame: f}
-		p2, p1, p0, a := c.comm(c.handle(8)), c.farBlocks(4), c.farBlocks(0), new(coll.Args)
+		a := &coll.Args{Kind: coll.NeighborAlltoallv, KeepUsable: true}
+		comm := c.anyTopology(c.handle(8))
+		send := c.farBlocks(0)
+		recv := c.farBlocks(4)
 		if c.err == nil {
-			c.err = p2.run(a, neighborAlltoallv(a, p0, p1, p2))
-		} else {
-			p2.skip(coll.Ordinary, "MPI_Neighbor_alltoallw", c.err)
+			c.err = eachAndEach(a, send, recv, comm)
+		}
+		if c.err != nil {
+			comm.skip(coll.Ordinary, "MPI_Neighbor_alltoallw", c.err)
+		}
+		if c.err == nil {
+			c.err = comm.run(a)
 		}
 		return c.end()
 	},
 	312: func(f *Frame) int32 { // MPI_Ineighbor_alltoallw
 		c := call{Frame: f}
-		p2, p1, p0, a := c.comm(c.handle(8)), c.farBlocks(4), c.farBlocks(0), new(coll.Args)
-		if c.err == nil && c.has(9) {
-			p3, err := p2.begin(a, neighborAlltoallv(a, p0, p1, p2))
+		a := &coll.Args{Kind: coll.NeighborAlltoallv, KeepUsable: true}
+		comm := c.anyTopology(c.handle(8))
+		send := c.farBlocks(0)
+		recv := c.farBlocks(4)
+		c.has(9)
+		if c.err == nil {
+			c.err = eachAndEach(a, send, recv, comm)
+		}
+		if c.err != nil {
+			comm.skip(coll.Ordinary, "MPI_Ineighbor_alltoallw", c.err)
+		}
+		if c.err == nil {
+			request, err := comm.begin(a)
 			c.err = err
-			c.setHandle(9, p3, abi.RequestNull)
-		} else {
-			p2.skip(coll.Ordinary, "MPI_Ineighbor_alltoallw", c.err)
+			c.setHandle(9, request, abi.RequestNull)
 		}
 		return c.end()
 	},
 	313: func(f *Frame) int32 { // MPI_Neighbor_alltoallw_init
 		c := call{Frame: f}
-		p2, p1, p0, _, a := c.comm(c.handle(8)), c.farBlocks(4), c.farBlocks(0), c.info(c.handle(9)), new(coll.Args)
-		if c.err == nil && c.has(10) {
-			p4, err := p2.persist(a, neighborAlltoallv(a, p0, p1, p2))
+		a := &coll.Args{Kind: coll.NeighborAlltoallv, KeepUsable: true}
+		comm := c.anyTopology(c.handle(8))
+		send := c.farBlocks(0)
+		recv := c.farBlocks(4)
+		info := c.infoOrNull(c.handle(9))
+		_ = info
+		c.has(10)
+		if c.err == nil {
+			c.err = eachAndEach(a, send, recv, comm)
+		}
+		if c.err != nil {
+			comm.skip(coll.Init, "MPI_Neighbor_alltoallw_init", c.err)
+		}
+		if c.err == nil {
+			request, err := comm.persist(a)
 			c.err = err
-			c.setHandle(10, p4, abi.RequestNull)
-		} else {
-			p2.skip(coll.Init, "MPI_Neighbor_alltoallw_init", c.err)
+			c.setHandle(10, request, abi.RequestNull)
 		}
 		return c.end()
 	},
 	314: func(f *Frame) int32 { // MPI_Reduce_local
 		c := call{Frame: f}
-		p0, p1, p2 := c.address(0), c.data(1), c.op(c.handle(4))
+		inbuf := c.address(0)
+		inout := c.data(1)
+		op := c.op(c.handle(4))
 		if c.err == nil {
-			c.err = reduceLocal(p0, p1, p2)
+			c.err = reduceLocal(inbuf, inout, op)
 		}
 		return c.end()
 	},
 	315: func(f *Frame) int32 { // MPI_Op_create
 		c := call{Frame: f}
-		p0, p1 := c.address(0), c.flag(1)
-		if c.err == nil && c.has(2) {
-			p2, err := opCreate(p0, p1)
+		function := c.required(0)
+		commute := c.flag(1)
+		c.has(2)
+		if c.err == nil {
+			op, err := opCreate(function, commute)
 			c.err = err
-			c.setHandle(2, p2, abi.OpNull)
+			c.setHandle(2, op, abi.OpNull)
 		}
 		return c.end()
 	},
 	316: func(f *Frame) int32 { // MPI_Op_create_c
 		c := call{Frame: f}
-		p0, p1 := c.address(0), c.flag(1)
-		if c.err == nil && c.has(2) {
-			p2, err := opCreate(p0, p1)
+		function := c.required(0)
+		commute := c.flag(1)
+		c.has(2)
+		if c.err == nil {
+			op, err := opCreate(function, commute)
 			c.err = err
-			c.setHandle(2, p2, abi.OpNull)
+			c.setHandle(2, op, abi.OpNull)
 		}
 		return c.end()
 	},
 	317: func(f *Frame) int32 { // MPI_Op_commutative
 		c := call{Frame: f}
-		p0 := c.op(c.handle(0))
-		if c.err == nil && c.has(1) {
-			p1, err := opCommutative(p0)
-			c.err = err
-			c.setFlag(1, p1)
+		op := c.op(c.handle(0))
+		c.has(1)
+		if c.err == nil {
+			commute := op.commutes
+			c.setFlag(1, commute)
 		}
 		return c.end()
 	},
 	318: func(f *Frame) int32 { // MPI_Op_free
 		c := call{Frame: f}
-		p0 := c.op(*c.handleCell(0))
+		op := c.op(*c.handleCell(0))
 		if c.err == nil {
-			c.err = opFree(p0)
+			c.err = opFree(op)
 			c.freed(0, abi.OpNull)
 		}
 		return c.end()
 	},
 	319: func(f *Frame) int32 { // MPI_Topo_test
 		c := call{Frame: f}
-		p0 := c.comm(c.handle(0))
-		if c.err == nil && c.has(1) {
-			p1, err := topoTest(p0)
+		comm := c.comm(c.handle(0))
+		c.has(1)
+		if c.err == nil {
+			kind, err := topoTest(comm)
 			c.err = err
-			c.array(1, narrow).set(0, p1)
+			c.array(1, narrow).set(0, kind)
 		}
 		return c.end()
 	},
 	320: func(f *Frame) int32 { // MPI_Dims_create
 		c := call{Frame: f}
-		p0, p1, p2 := c.int(0), c.int(1), c.array(2, narrow)
+		nnodes := c.int(0)
+		ndims := c.int(1)
+		dims := c.array(2, narrow)
 		if c.err == nil {
-			c.err = dimsCreate(p0, p1, p2)
+			c.err = dimsCreate(nnodes, ndims, dims)
 		}
 		return c.end()
 	},
 	321: func(f *Frame) int32 { // MPI_Cart_map
 		c := call{Frame: f}
-		p0, p1, p2, p3 := c.comm(c.handle(0)), c.int(1), c.array(2, narrow), c.array(3, narrow)
-		if c.err == nil && c.has(4) {
-			p4, err := cartMap(p0, p1, p2, p3)
+		comm := c.comm(c.handle(0))
+		ndims := c.dimensions(1)
+		_ = ndims
+		dims := c.intList(2, narrow, ndims)
+		periods := c.intList(3, narrow, ndims)
+		c.has(4)
+		if c.err == nil {
+			rank, err := cartMap(comm, dims, periods)
 			c.err = err
-			c.array(4, narrow).set(0, p4)
+			c.array(4, narrow).set(0, rank)
 		}
 		return c.end()
 	},
 	322: func(f *Frame) int32 { // MPI_Cartdim_get
 		c := call{Frame: f}
-		p0 := c.cart(c.handle(0))
-		if c.err == nil && c.has(1) {
-			p1, err := cartdimGet(p0)
-			c.err = err
-			c.array(1, narrow).set(0, p1)
+		comm := c.cart(c.handle(0))
+		c.has(1)
+		if c.err == nil {
+			ndims := len(comm.topology.Grid)
+			c.array(1, narrow).set(0, ndims)
 		}
 		return c.end()
 	},
 	323: func(f *Frame) int32 { // MPI_Cart_get
 		c := call{Frame: f}
-		p0, p1, p2, p3, p4 := c.cart(c.handle(0)), c.int(1), c.array(2, narrow), c.array(3, narrow), c.array(4, narrow)
+		comm := c.cart(c.handle(0))
+		maxdims := c.int(1)
+		_ = maxdims
 		if c.err == nil {
-			c.err = cartGet(p0, p1, p2, p3, p4)
+			dims, periods, coords, err := cartGet(comm)
+			c.err = err
+			c.fail(c.array(2, narrow).write(maxdims, dims))
+			c.fail(c.array(3, narrow).write(maxdims, periods))
+			c.fail(c.array(4, narrow).write(maxdims, coords))
 		}
 		return c.end()
 	},
 	324: func(f *Frame) int32 { // MPI_Cart_rank
 		c := call{Frame: f}
-		p0, p1 := c.cart(c.handle(0)), c.array(1, narrow)
-		if c.err == nil && c.has(2) {
-			p2, err := cartRank(p0, p1)
+		comm := c.cart(c.handle(0))
+		coords := c.array(1, narrow)
+		c.has(2)
+		if c.err == nil {
+			rank, err := cartRank(comm, coords)
 			c.err = err
-			c.array(2, narrow).set(0, p2)
+			c.array(2, narrow).set(0, rank)
 		}
 		return c.end()
 	},
 	325: func(f *Frame) int32 { // MPI_Cart_coords
 		c := call{Frame: f}
-		p0, p1, p2, p3 := c.cart(c.handle(0)), c.int(1), c.int(2), c.array(3, narrow)
+		comm := c.cart(c.handle(0))
+		rank := c.int(1)
+		maxdims := c.int(2)
+		_ = maxdims
 		if c.err == nil {
-			c.err = cartCoords(p0, p1, p2, p3)
+			coords, err := comm.topology.Grid.Coords(rank)
+			c.err = err
+			c.fail(c.array(3, narrow).write(maxdims, coords))
 		}
 		return c.end()
 	},
 	326: func(f *Frame) int32 { // MPI_Cart_shift
 		c := call{Frame: f}
-		p0, p1, p2 := c.cart(c.handle(0)), c.int(1), c.int(2)
-		if c.err == nil && c.has(3) && c.has(4) {
-			p3, p4, err := cartShift(p0, p1, p2)
+		comm := c.cart(c.handle(0))
+		direction := c.int(1)
+		disp := c.int(2)
+		c.has(3)
+		c.has(4)
+		if c.err == nil {
+			source, dest, err := cartShift(comm, direction, disp)
 			c.err = err
-			c.array(3, narrow).set(0, p3)
-			c.array(4, narrow).set(0, p4)
+			c.array(3, narrow).set(0, source)
+			c.array(4, narrow).set(0, dest)
 		}
 		return c.end()
 	},
 	327: func(f *Frame) int32 { // MPI_Graph_map
 		c := call{Frame: f}
-		p0, p1, _, _ := c.comm(c.handle(0)), c.int(1), c.array(2, narrow), c.array(3, narrow)
-		if c.err == nil && c.has(4) {
-			p4, err := graphMap(p0, p1)
+		comm := c.comm(c.handle(0))
+		nnodes := c.int(1)
+		ends := c.array(2, narrow)
+		_ = ends
+		edges := c.array(3, narrow)
+		_ = edges
+		c.has(4)
+		if c.err == nil {
+			rank, err := graphMap(comm, nnodes)
 			c.err = err
-			c.array(4, narrow).set(0, p4)
+			c.array(4, narrow).set(0, rank)
 		}
 		return c.end()
 	},
 	328: func(f *Frame) int32 { // MPI_Graphdims_get
 		c := call{Frame: f}
-		p0 := c.graph(c.handle(0))
-		if c.err == nil && c.has(1) && c.has(2) {
-			p1, p2, err := graphdimsGet(p0)
-			c.err = err
-			c.array(1, narrow).set(0, p1)
-			c.array(2, narrow).set(0, p2)
+		comm := c.graph(c.handle(0))
+		c.has(1)
+		c.has(2)
+		if c.err == nil {
+			nnodes, nedges := len(comm.topology.ends), len(comm.topology.edges)
+			c.array(1, narrow).set(0, nnodes)
+			c.array(2, narrow).set(0, nedges)
 		}
 		return c.end()
 	},
 	329: func(f *Frame) int32 { // MPI_Graph_get
 		c := call{Frame: f}
-		p0, p1, p2, p3, p4 := c.graph(c.handle(0)), c.int(1), c.int(2), c.array(3, narrow), c.array(4, narrow)
+		comm := c.graph(c.handle(0))
+		maxends := c.int(1)
+		_ = maxends
+		maxedges := c.int(2)
+		_ = maxedges
 		if c.err == nil {
-			c.err = graphGet(p0, p1, p2, p3, p4)
+			ends, edges := comm.topology.ends, comm.topology.edges
+			c.fail(c.array(3, narrow).write(maxends, ends))
+			c.fail(c.array(4, narrow).write(maxedges, edges))
 		}
 		return c.end()
 	},
 	330: func(f *Frame) int32 { // MPI_Graph_neighbors_count
 		c := call{Frame: f}
-		p0, p1 := c.graph(c.handle(0)), c.int(1)
-		if c.err == nil && c.has(2) {
-			p2, err := graphNeighborsCount(p0, p1)
+		comm := c.graph(c.handle(0))
+		rank := c.int(1)
+		c.has(2)
+		if c.err == nil {
+			count, err := graphNeighborsCount(comm, rank)
 			c.err = err
-			c.array(2, narrow).set(0, p2)
+			c.array(2, narrow).set(0, count)
 		}
 		return c.end()
 	},
 	331: func(f *Frame) int32 { // MPI_Graph_neighbors
 		c := call{Frame: f}
-		p0, p1, p2, p3 := c.graph(c.handle(0)), c.int(1), c.int(2), c.array(3, narrow)
+		comm := c.graph(c.handle(0))
+		rank := c.int(1)
+		maxneighbors := c.int(2)
+		_ = maxneighbors
 		if c.err == nil {
-			c.err = graphNeighbors(p0, p1, p2, p3)
+			neighbors, err := comm.topology.edgesOf(rank)
+			c.err = err
+			c.fail(c.array(3, narrow).write(maxneighbors, neighbors))
 		}
 		return c.end()
 	},
 	332: func(f *Frame) int32 { // MPI_Dist_graph_neighbors_count
 		c := call{Frame: f}
-		p0 := c.distGraph(c.handle(0))
-		if c.err == nil && c.has(1) && c.has(2) && c.has(3) {
-			p1, p2, p3, err := distGraphNeighborsCount(p0)
+		comm := c.distGraph(c.handle(0))
+		c.has(1)
+		c.has(2)
+		c.has(3)
+		if c.err == nil {
+			indegree, outdegree, weighted, err := distGraphNeighborsCount(comm)
 			c.err = err
-			c.array(1, narrow).set(0, p1)
-			c.array(2, narrow).set(0, p2)
-			c.setFlag(3, p3)
+			c.array(1, narrow).set(0, indegree)
+			c.array(2, narrow).set(0, outdegree)
+			c.setFlag(3, weighted)
 		}
 		return c.end()
 	},
 	333: func(f *Frame) int32 { // MPI_Dist_graph_neighbors
 		c := call{Frame: f}
-		p0, p1, p2, p3, p4, p5, p6 := c.distGraph(c.handle(0)), c.int(1), c.array(2, narrow), c.array(3, narrow), c.int(4), c.array(5, narrow), c.array(6, narrow)
+		comm := c.distGraph(c.handle(0))
+		maxin := c.int(1)
+		sources := c.array(2, narrow)
+		inweights := c.array(3, narrow)
+		maxout := c.int(4)
+		destinations := c.array(5, narrow)
+		outweights := c.array(6, narrow)
 		if c.err == nil {
-			c.err = distGraphNeighbors(p0, p1, p2, p3, p4, p5, p6)
+			c.err = distGraphNeighbors(comm, maxin, sources, inweights, maxout, destinations, outweights)
 		}
 		return c.end()
 	},
 	334: func(f *Frame) int32 { // MPI_Cart_create
 		c := call{Frame: f}
-		t := turnOn(c.handle(0))
-		p0, p1, p2, p3, _ := c.comm(c.handle(0)), c.int(1), c.array(2, narrow), c.array(3, narrow), c.int(4)
-		if c.err == nil && c.has(5) {
-			p5, err := cartCreate(p0, p1, p2, p3)
+		comm := c.intra(c.handle(0))
+		ndims := c.dimensions(1)
+		_ = ndims
+		dims := c.intList(2, narrow, ndims)
+		periods := c.intList(3, narrow, ndims)
+		reorder := c.int(4)
+		_ = reorder
+		c.has(5)
+		turns := comm.turnsTaken()
+		if c.err == nil {
+			newcomm, err := cartCreate(comm, dims, periods)
 			c.err = err
-			c.setHandle(5, p5, abi.CommNull)
+			c.setHandle(5, newcomm, abi.CommNull)
 		}
-		t.keep(&c)
+		comm.keepTurn(turns, "MPI_Cart_create", c.err)
 		return c.end()
 	},
 	335: func(f *Frame) int32 { // MPI_Cart_sub
 		c := call{Frame: f}
-		t := turnOn(c.handle(0))
-		p0, p1 := c.cart(c.handle(0)), c.array(1, narrow)
-		if c.err == nil && c.has(2) {
-			p2, err := cartSub(p0, p1)
+		comm := c.cart(c.handle(0))
+		remain := c.array(1, narrow)
+		c.has(2)
+		turns := comm.turnsTaken()
+		if c.err == nil {
+			newcomm, err := cartSub(comm, remain)
 			c.err = err
-			c.setHandle(2, p2, abi.CommNull)
+			c.setHandle(2, newcomm, abi.CommNull)
 		}
-		t.keep(&c)
+		comm.keepTurn(turns, "MPI_Cart_sub", c.err)
 		return c.end()
 	},
 	336: func(f *Frame) int32 { // MPI_Graph_create
 		c := call{Frame: f}
-		t := turnOn(c.handle(0))
-		p0, p1, p2, p3, _ := c.comm(c.handle(0)), c.int(1), c.array(2, narrow), c.array(3, narrow), c.int(4)
-		if c.err == nil && c.has(5) {
-			p5, err := graphCreate(p0, p1, p2, p3)
+		comm := c.intra(c.handle(0))
+		nnodes := c.int(1)
+		ends := c.array(2, narrow)
+		edges := c.array(3, narrow)
+		reorder := c.int(4)
+		_ = reorder
+		c.has(5)
+		turns := comm.turnsTaken()
+		if c.err == nil {
+			newcomm, err := graphCreate(comm, nnodes, ends, edges)
 			c.err = err
-			c.setHandle(5, p5, abi.CommNull)
+			c.setHandle(5, newcomm, abi.CommNull)
 		}
-		t.keep(&c)
+		comm.keepTurn(turns, "MPI_Graph_create", c.err)
 		return c.end()
 	},
 	337: func(f *Frame) int32 { // MPI_Dist_graph_create
 		c := call{Frame: f}
-		t := turnOn(c.handle(0))
-		p0, p1, p2, p3, p4, p5, _, _ := c.comm(c.handle(0)), c.int(1), c.array(2, narrow), c.array(3, narrow), c.array(4, narrow), c.array(5, narrow), c.info(c.handle(6)), c.int(7)
-		if c.err == nil && c.has(8) {
-			p8, err := distGraphCreate(p0, p1, p2, p3, p4, p5)
+		comm := c.intra(c.handle(0))
+		n := c.int(1)
+		_ = n
+		sources := c.intList(2, narrow, n)
+		degrees := c.intList(3, narrow, n)
+		destinations := c.array(4, narrow)
+		weights := c.array(5, narrow)
+		info := c.infoOrNull(c.handle(6))
+		_ = info
+		reorder := c.int(7)
+		_ = reorder
+		c.has(8)
+		turns := comm.turnsTaken()
+		if c.err == nil {
+			newcomm, err := distGraphCreate(comm, sources, degrees, destinations, weights)
 			c.err = err
-			c.setHandle(8, p8, abi.CommNull)
+			c.setHandle(8, newcomm, abi.CommNull)
 		}
-		t.keep(&c)
+		comm.keepTurn(turns, "MPI_Dist_graph_create", c.err)
 		return c.end()
 	},
 	338: func(f *Frame) int32 { // MPI_Dist_graph_create_adjacent
 		c := call{Frame: f}
-		t := turnOn(c.handle(0))
-		p0, p1, p2, p3, p4, p5, p6, _, _ := c.comm(c.handle(0)), c.int(1), c.array(2, narrow), c.array(3, narrow), c.int(4), c.array(5, narrow), c.array(6, narrow), c.info(c.handle(7)), c.int(8)
-		if c.err == nil && c.has(9) {
-			p9, err := distGraphCreateAdjacent(p0, p1, p2, p3, p4, p5, p6)
+		comm := c.intra(c.handle(0))
+		indegree := c.int(1)
+		_ = indegree
+		sources := c.intList(2, narrow, indegree)
+		inweights := c.array(3, narrow)
+		outdegree := c.int(4)
+		_ = outdegree
+		destinations := c.intList(5, narrow, outdegree)
+		outweights := c.array(6, narrow)
+		info := c.infoOrNull(c.handle(7))
+		_ = info
+		reorder := c.int(8)
+		_ = reorder
+		c.has(9)
+		turns := comm.turnsTaken()
+		if c.err == nil {
+			newcomm, err := distGraphCreateAdjacent(comm, sources, inweights, destinations, outweights)
 			c.err = err
-			c.setHandle(9, p9, abi.CommNull)
+			c.setHandle(9, newcomm, abi.CommNull)
 		}
-		t.keep(&c)
+		comm.keepTurn(turns, "MPI_Dist_graph_create_adjacent", c.err)
 		return c.end()
 	},
 	339: func(f *Frame) int32 { // MPI_Win_create
 		c := call{Frame: f}
-		t := turnOn(c.handle(4))
-		p4, p1, p2, p3, p0 := c.comm(c.handle(4)), c.int(1), c.int(2), c.info(c.handle(3)), c.address(0)
-		if c.err == nil && c.has(5) {
-			p5, err := winCreate(p0, p1, p2, p3, p4)
+		comm := c.intra(c.handle(4))
+		base := c.address(0)
+		size := c.memorySize(1)
+		unit := c.int(2)
+		info := c.infoOrNull(c.handle(3))
+		c.has(5)
+		turns := comm.turnsTaken()
+		if c.err == nil {
+			win, err := winCreate(base, size, unit, info, comm)
 			c.err = err
-			c.setHandle(5, p5, abi.WinNull)
+			c.setHandle(5, win, abi.WinNull)
 		}
-		t.keep(&c)
+		comm.keepTurn(turns, "MPI_Win_create", c.err)
 		return c.end()
 	},
 	340: func(f *Frame) int32 { // MPI_Win_allocate
 		c := call{Frame: f}
-		t := turnOn(c.handle(3))
-		p3, p1, p2, p0 := c.comm(c.handle(3)), c.int(1), c.info(c.handle(2)), c.int(0)
-		if c.err == nil && c.has(4) && c.has(5) {
-			p4, p5, err := winAllocate(p0, p1, p2, p3)
+		comm := c.intra(c.handle(3))
+		size := c.memorySize(0)
+		unit := c.int(1)
+		info := c.infoOrNull(c.handle(2))
+		c.has(4)
+		c.has(5)
+		turns := comm.turnsTaken()
+		if c.err == nil {
+			base, win, err := newWindow(abi.WinFlavorAllocate, 0, size, unit, info, comm)
 			c.err = err
-			c.setAddress(4, p4)
-			c.setHandle(5, p5, abi.WinNull)
+			c.setAddress(4, base)
+			c.setHandle(5, win, abi.WinNull)
 		}
-		t.keep(&c)
+		comm.keepTurn(turns, "MPI_Win_allocate", c.err)
 		return c.end()
 	},
 	341: func(f *Frame) int32 { // MPI_Win_allocate_shared
 		c := call{Frame: f}
-		t := turnOn(c.handle(3))
-		p3, p1, p2, p0 := c.comm(c.handle(3)), c.int(1), c.info(c.handle(2)), c.int(0)
-		if c.err == nil && c.has(4) && c.has(5) {
-			p4, p5, err := winAllocateShared(p0, p1, p2, p3)
+		comm := c.intra(c.handle(3))
+		size := c.memorySize(0)
+		unit := c.int(1)
+		info := c.infoOrNull(c.handle(2))
+		c.has(4)
+		c.has(5)
+		turns := comm.turnsTaken()
+		if c.err == nil {
+			base, win, err := newWindow(abi.WinFlavorShared, 0, size, unit, info, comm)
 			c.err = err
-			c.setAddress(4, p4)
-			c.setHandle(5, p5, abi.WinNull)
+			c.setAddress(4, base)
+			c.setHandle(5, win, abi.WinNull)
 		}
-		t.keep(&c)
+		comm.keepTurn(turns, "MPI_Win_allocate_shared", c.err)
 		return c.end()
 	},
 	342: func(f *Frame) int32 { // MPI_Win_create_dynamic
 		c := call{Frame: f}
-		t := turnOn(c.handle(1))
-		p1, p0 := c.comm(c.handle(1)), c.info(c.handle(0))
-		if c.err == nil && c.has(2) {
-			p2, err := winCreateDynamic(p0, p1)
+		comm := c.intra(c.handle(1))
+		info := c.infoOrNull(c.handle(0))
+		c.has(2)
+		turns := comm.turnsTaken()
+		if c.err == nil {
+			win, err := winCreateDynamic(info, comm)
 			c.err = err
-			c.setHandle(2, p2, abi.WinNull)
+			c.setHandle(2, win, abi.WinNull)
 		}
-		t.keep(&c)
+		comm.keepTurn(turns, "MPI_Win_create_dynamic", c.err)
 		return c.end()
 	},
 	343: func(f *Frame) int32 { // MPI_Win_shared_query
 		c := call{Frame: f}
-		p0, p1 := c.win(c.handle(0)), c.int(1)
-		if c.err == nil && c.has(2) && c.has(3) && c.has(4) {
-			p2, p3, p4, err := winSharedQuery(p0, p1)
+		win := c.win(c.handle(0))
+		rank := c.int(1)
+		c.has(2)
+		c.has(3)
+		c.has(4)
+		if c.err == nil {
+			size, unit, base, err := winSharedQuery(win, rank)
 			c.err = err
-			c.array(2, wide).set(0, p2)
-			c.array(3, c.width()).set(0, p3)
-			c.setAddress(4, p4)
+			c.array(2, wide).set(0, size)
+			c.array(3, c.width()).set(0, unit)
+			c.setAddress(4, base)
 		}
 		return c.end()
 	},
 	344: func(f *Frame) int32 { // MPI_Win_attach
 		c := call{Frame: f}
-		p0, p1, p2 := c.win(c.handle(0)), c.address(1), c.int(2)
+		win := c.win(c.handle(0))
+		base := c.address(1)
+		size := c.memorySize(2)
 		if c.err == nil {
-			c.err = winAttach(p0, p1, p2)
+			c.err = winAttach(win, base, size)
 		}
 		return c.end()
 	},
 	345: func(f *Frame) int32 { // MPI_Win_detach
 		c := call{Frame: f}
-		p0, p1 := c.win(c.handle(0)), c.address(1)
+		win := c.win(c.handle(0))
+		base := c.address(1)
 		if c.err == nil {
-			c.err = winDetach(p0, p1)
+			c.err = winDetach(win, base)
 		}
 		return c.end()
 	},
 	346: func(f *Frame) int32 { // MPI_Win_get_group
 		c := call{Frame: f}
-		p0 := c.win(c.handle(0))
-		if c.err == nil && c.has(1) {
-			p1, err := winGetGroup(p0)
+		win := c.win(c.handle(0))
+		c.has(1)
+		if c.err == nil {
+			group, err := win.origin.newGroup(*win.Comm().Members())
 			c.err = err
-			c.setHandle(1, p1, abi.GroupNull)
+			c.setHandle(1, group, abi.GroupNull)
 		}
 		return c.end()
 	},
 	347: func(f *Frame) int32 { // MPI_Win_free
 		c := call{Frame: f}
-		p0 := c.win(*c.handleCell(0))
+		win := c.win(*c.handleCell(0))
 		if c.err == nil {
-			c.err = winFree(p0)
+			c.err = winFree(win)
 			c.freed(0, abi.WinNull)
 		}
 		return c.end()
 	},
 	348: func(f *Frame) int32 { // MPI_Put
 		c := call{Frame: f}
-		p2, p1, p0 := c.win(c.handle(7)), c.target(3), c.data(0)
+		win := c.win(c.handle(7))
+		origin := c.data(0)
+		target := c.target(3)
 		if c.err == nil {
-			c.err = put(p0, p1, p2)
+			c.err = put(origin, target, win)
 		}
 		return c.end()
 	},
 	349: func(f *Frame) int32 { // MPI_Get
 		c := call{Frame: f}
-		p2, p1, p0 := c.win(c.handle(7)), c.target(3), c.data(0)
+		win := c.win(c.handle(7))
+		origin := c.data(0)
+		target := c.target(3)
 		if c.err == nil {
-			c.err = get(p0, p1, p2)
+			c.err = get(origin, target, win)
 		}
 		return c.end()
 	},
 	350: func(f *Frame) int32 { // MPI_Accumulate
 		c := call{Frame: f}
-		p3, p1, p2, p0 := c.win(c.handle(8)), c.target(3), c.op(c.handle(7)), c.data(0)
+		win := c.win(c.handle(8))
+		origin := c.data(0)
+		target := c.target(3)
+		op := c.op(c.handle(7))
 		if c.err == nil {
-			c.err = accumulate(p0, p1, p2, p3)
+			c.err = accumulate(origin, target, op, win)
 		}
 		return c.end()
 	},
 	351: func(f *Frame) int32 { // MPI_Get_accumulate
 		c := call{Frame: f}
-		p4, p1, p2, p3, p0 := c.win(c.handle(11)), c.data(3), c.target(6), c.op(c.handle(10)), c.data(0)
+		win := c.win(c.handle(11))
+		origin := c.data(0)
+		result := c.data(3)
+		target := c.target(6)
+		op := c.op(c.handle(10))
 		if c.err == nil {
-			c.err = getAccumulate(p0, p1, p2, p3, p4)
+			c.err = getAccumulate(origin, result, target, op, win)
 		}
 		return c.end()
 	},
 	352: func(f *Frame) int32 { // MPI_Rput
 		c := call{Frame: f}
-		p2, p1, p0 := c.win(c.handle(7)), c.target(3), c.data(0)
-		if c.err == nil && c.has(8) {
-			p3, err := rput(p0, p1, p2)
+		win := c.win(c.handle(7))
+		origin := c.data(0)
+		target := c.target(3)
+		c.has(8)
+		if c.err == nil {
+			request, err := win.request(access.Put, origin, nothing, target, nil)
 			c.err = err
-			c.setHandle(8, p3, abi.RequestNull)
+			c.setHandle(8, request, abi.RequestNull)
 		}
 		return c.end()
 	},
 	353: func(f *Frame) int32 { // MPI_Rget
 		c := call{Frame: f}
-		p2, p1, p0 := c.win(c.handle(7)), c.target(3), c.data(0)
-		if c.err == nil && c.has(8) {
-			p3, err := rget(p0, p1, p2)
+		win := c.win(c.handle(7))
+		origin := c.data(0)
+		target := c.target(3)
+		c.has(8)
+		if c.err == nil {
+			request, err := win.request(access.Get, nothing, origin, target, nil)
 			c.err = err
-			c.setHandle(8, p3, abi.RequestNull)
+			c.setHandle(8, request, abi.RequestNull)
 		}
 		return c.end()
 	},
 	354: func(f *Frame) int32 { // MPI_Raccumulate
 		c := call{Frame: f}
-		p3, p1, p2, p0 := c.win(c.handle(8)), c.target(3), c.op(c.handle(7)), c.data(0)
-		if c.err == nil && c.has(9) {
-			p4, err := raccumulate(p0, p1, p2, p3)
+		win := c.win(c.handle(8))
+		origin := c.data(0)
+		target := c.target(3)
+		op := c.op(c.handle(7))
+		c.has(9)
+		if c.err == nil {
+			request, err := win.request(access.Accumulate, origin, nothing, target, op)
 			c.err = err
-			c.setHandle(9, p4, abi.RequestNull)
+			c.setHandle(9, request, abi.RequestNull)
 		}
 		return c.end()
 	},
 	355: func(f *Frame) int32 { // MPI_Rget_accumulate
 		c := call{Frame: f}
-		p4, p1, p2, p3, p0 := c.win(c.handle(11)), c.data(3), c.target(6), c.op(c.handle(10)), c.data(0)
-		if c.err == nil && c.has(12) {
-			p5, err := rgetAccumulate(p0, p1, p2, p3, p4)
+		win := c.win(c.handle(11))
+		origin := c.data(0)
+		result := c.data(3)
+		target := c.target(6)
+		op := c.op(c.handle(10))
+		c.has(12)
+		if c.err == nil {
+			request, err := win.request(access.GetAccumulate, origin, result, target, op)
 			c.err = err
-			c.setHandle(12, p5, abi.RequestNull)
+			c.setHandle(12, request, abi.RequestNull)
 		}
 		return c.end()
 	},
 	356: func(f *Frame) int32 { // MPI_Fetch_and_op
 		c := call{Frame: f}
-		p6, p1, p2, p3, p4, p5, p0 := c.win(c.handle(6)), c.address(1), c.datatype(c.handle(2)), c.int(3), c.int(4), c.op(c.handle(5)), c.address(0)
+		win := c.win(c.handle(6))
+		origin := c.address(0)
+		result := c.address(1)
+		datatype := c.datatype(c.handle(2))
+		rank := c.int(3)
+		disp := c.int(4)
+		op := c.op(c.handle(5))
 		if c.err == nil {
-			c.err = fetchAndOp(p0, p1, p2, p3, p4, p5, p6)
+			c.err = fetchAndOp(origin, result, datatype, rank, disp, op, win)
 		}
 		return c.end()
 	},
 	357: func(f *Frame) int32 { // MPI_Compare_and_swap
 		c := call{Frame: f}
-		p6, p1, p2, p3, p4, p5, p0 := c.win(c.handle(6)), c.address(1), c.address(2), c.datatype(c.handle(3)), c.int(4), c.int(5), c.address(0)
+		win := c.win(c.handle(6))
+		origin := c.address(0)
+		compare := c.address(1)
+		result := c.address(2)
+		datatype := c.datatype(c.handle(3))
+		rank := c.int(4)
+		disp := c.int(5)
 		if c.err == nil {
-			c.err = compareAndSwap(p0, p1, p2, p3, p4, p5, p6)
+			c.err = compareAndSwap(origin, compare, result, datatype, rank, disp, win)
 		}
 		return c.end()
 	},
 	358: func(f *Frame) int32 { // MPI_Win_fence
 		c := call{Frame: f}
-		p1, p0 := c.win(c.handle(1)), c.int(0)
+		win := c.win(c.handle(1))
+		assertions := c.int(0)
 		if c.err == nil {
-			c.err = winFence(p0, p1)
+			c.err = winFence(assertions, win)
 		}
 		return c.end()
 	},
 	359: func(f *Frame) int32 { // MPI_Win_post
 		c := call{Frame: f}
-		p2, p1, p0 := c.win(c.handle(2)), c.int(1), c.group(c.handle(0))
+		win := c.win(c.handle(2))
+		group := c.group(c.handle(0))
+		assertions := c.assertions(1)
+		_ = assertions
 		if c.err == nil {
-			c.err = winPost(p0, p1, p2)
+			c.err = winPost(group, win)
 		}
 		return c.end()
 	},
 	360: func(f *Frame) int32 { // MPI_Win_start
 		c := call{Frame: f}
-		p2, p1, p0 := c.win(c.handle(2)), c.int(1), c.group(c.handle(0))
+		win := c.win(c.handle(2))
+		group := c.group(c.handle(0))
+		assertions := c.assertions(1)
+		_ = assertions
 		if c.err == nil {
-			c.err = winStart(p0, p1, p2)
+			c.err = winStart(group, win)
 		}
 		return c.end()
 	},
 	361: func(f *Frame) int32 { // MPI_Win_complete
 		c := call{Frame: f}
-		p0 := c.win(c.handle(0))
+		win := c.win(c.handle(0))
 		if c.err == nil {
-			c.err = winComplete(p0)
+			c.err = win.Complete(forever)
 		}
 		return c.end()
 	},
 	362: func(f *Frame) int32 { // MPI_Win_wait
 		c := call{Frame: f}
-		p0 := c.win(c.handle(0))
+		win := c.win(c.handle(0))
 		if c.err == nil {
-			c.err = winWait(p0)
+			c.err = win.Wait(forever)
 		}
 		return c.end()
 	},
 	363: func(f *Frame) int32 { // MPI_Win_test
 		c := call{Frame: f}
-		p0 := c.win(c.handle(0))
-		if c.err == nil && c.has(1) {
-			p1, err := winTest(p0)
+		win := c.win(c.handle(0))
+		c.has(1)
+		if c.err == nil {
+			flag, err := win.Test()
 			c.err = err
-			c.setFlag(1, p1)
+			c.setFlag(1, flag)
 		}
 		return c.end()
 	},
 	364: func(f *Frame) int32 { // MPI_Win_lock
 		c := call{Frame: f}
-		p3, p1, p2, p0 := c.win(c.handle(3)), c.int(1), c.int(2), c.int(0)
+		win := c.win(c.handle(3))
+		lock_type := c.int(0)
+		rank := c.peer(1)
+		assertions := c.assertions(2)
 		if c.err == nil {
-			c.err = winLock(p0, p1, p2, p3)
+			c.err = winLock(lock_type, rank, assertions, win)
 		}
 		return c.end()
 	},
 	365: func(f *Frame) int32 { // MPI_Win_unlock
 		c := call{Frame: f}
-		p1, p0 := c.win(c.handle(1)), c.int(0)
+		win := c.win(c.handle(1))
+		rank := c.peer(0)
 		if c.err == nil {
-			c.err = winUnlock(p0, p1)
+			c.err = win.Unlock(forever, rank)
 		}
 		return c.end()
 	},
 	366: func(f *Frame) int32 { // MPI_Win_lock_all
 		c := call{Frame: f}
-		p1, p0 := c.win(c.handle(1)), c.int(0)
+		win := c.win(c.handle(1))
+		assertions := c.assertions(0)
 		if c.err == nil {
-			c.err = winLockAll(p0, p1)
+			c.err = win.LockAll(forever, assertions&abi.ModeNocheck != 0)
 		}
 		return c.end()
 	},
 	367: func(f *Frame) int32 { // MPI_Win_unlock_all
 		c := call{Frame: f}
-		p0 := c.win(c.handle(0))
+		win := c.win(c.handle(0))
 		if c.err == nil {
-			c.err = winUnlockAll(p0)
+			c.err = win.UnlockAll(forever)
 		}
 		return c.end()
 	},
 	368: func(f *Frame) int32 { // MPI_Win_flush
 		c := call{Frame: f}
-		p1, p0 := c.win(c.handle(1)), c.int(0)
+		win := c.win(c.handle(1))
+		rank := c.peer(0)
 		if c.err == nil {
-			c.err = winFlush(p0, p1)
+			c.err = win.Flush(forever, rank, true)
 		}
 		return c.end()
 	},
 	369: func(f *Frame) int32 { // MPI_Win_flush_all
 		c := call{Frame: f}
-		p0 := c.win(c.handle(0))
+		win := c.win(c.handle(0))
 		if c.err == nil {
-			c.err = winFlushAll(p0)
+			c.err = win.FlushAll(forever, true)
 		}
 		return c.end()
 	},
 	370: func(f *Frame) int32 { // MPI_Win_flush_local
 		c := call{Frame: f}
-		p1, p0 := c.win(c.handle(1)), c.int(0)
+		win := c.win(c.handle(1))
+		rank := c.peer(0)
 		if c.err == nil {
-			c.err = winFlushLocal(p0, p1)
+			c.err = win.Flush(forever, rank, false)
 		}
 		return c.end()
 	},
 	371: func(f *Frame) int32 { // MPI_Win_flush_local_all
 		c := call{Frame: f}
-		p0 := c.win(c.handle(0))
+		win := c.win(c.handle(0))
 		if c.err == nil {
-			c.err = winFlushLocalAll(p0)
+			c.err = win.FlushAll(forever, false)
 		}
 		return c.end()
 	},
 	372: func(f *Frame) int32 { // MPI_Win_sync
 		c := call{Frame: f}
-		p0 := c.win(c.handle(0))
+		win := c.win(c.handle(0))
 		if c.err == nil {
-			c.err = winSync(p0)
+			win.Sync()
 		}
 		return c.end()
 	},
 	373: func(f *Frame) int32 { // MPI_File_open
 		c := call{Frame: f}
-		t := turnOn(c.handle(0))
-		p0, p1, p2, p3 := c.comm(c.handle(0)), c.string(1), c.int(2), c.info(c.handle(3))
-		if c.err == nil && c.has(4) {
-			p4, err := fileOpen(p0, p1, p2, p3)
+		comm := c.comm(c.handle(0))
+		name := c.string(1)
+		amode := c.int(2)
+		info := c.infoOrNull(c.handle(3))
+		c.has(4)
+		turns := comm.turnsTaken()
+		if c.err == nil {
+			file, err := fileOpen(comm, name, amode, info)
 			c.err = err
-			c.setHandle(4, p4, abi.FileNull)
+			c.setHandle(4, file, abi.FileNull)
 		}
-		t.keep(&c)
+		comm.keepTurn(turns, "MPI_File_open", c.err)
 		return c.end()
 	},
 	374: func(f *Frame) int32 { // MPI_File_close
 		c := call{Frame: f}
-		p0 := c.file(*c.handleCell(0))
+		file := c.file(*c.handleCell(0))
 		if c.err == nil {
-			c.err = fileClose(p0)
+			c.err = fileClose(file)
 			c.freed(0, abi.FileNull)
 		}
 		return c.end()
 	},
 	375: func(f *Frame) int32 { // MPI_File_delete
 		c := call{Frame: f}
-		p0, _ := c.string(0), c.info(c.handle(1))
+		name := c.string(0)
+		info := c.infoOrNull(c.handle(1))
+		_ = info
 		if c.err == nil {
-			c.err = fileDelete(p0)
+			c.err = fileDelete(name)
 		}
 		return c.end()
 	},
 	376: func(f *Frame) int32 { // MPI_File_get_amode
 		c := call{Frame: f}
-		p0 := c.file(c.handle(0))
-		if c.err == nil && c.has(1) {
-			p1, err := fileGetAmode(p0)
-			c.err = err
-			c.array(1, narrow).set(0, p1)
+		file := c.file(c.handle(0))
+		c.has(1)
+		if c.err == nil {
+			amode := file.amode
+			c.array(1, narrow).set(0, amode)
 		}
 		return c.end()
 	},
 	377: func(f *Frame) int32 { // MPI_File_get_group
 		c := call{Frame: f}
-		p0 := c.file(c.handle(0))
-		if c.err == nil && c.has(1) {
-			p1, err := fileGetGroup(p0)
+		file := c.file(c.handle(0))
+		c.has(1)
+		if c.err == nil {
+			group, err := file.origin.newGroup(*file.Comm().Members())
 			c.err = err
-			c.setHandle(1, p1, abi.GroupNull)
+			c.setHandle(1, group, abi.GroupNull)
 		}
 		return c.end()
 	},
 	378: func(f *Frame) int32 { // MPI_File_get_size
 		c := call{Frame: f}
-		p0 := c.file(c.handle(0))
-		if c.err == nil && c.has(1) {
-			p1, err := fileGetSize(p0)
+		file := c.file(c.handle(0))
+		c.has(1)
+		if c.err == nil {
+			size, err := file.Size()
 			c.err = err
-			c.array(1, wide).set(0, p1)
+			c.array(1, wide).set(0, size)
 		}
 		return c.end()
 	},
 	379: func(f *Frame) int32 { // MPI_File_set_size
 		c := call{Frame: f}
-		p0, p1 := c.file(c.handle(0)), c.int(1)
+		file := c.file(c.handle(0))
+		size := c.int(1)
 		if c.err == nil {
-			c.err = fileSetSize(p0, p1)
+			c.err = file.SetSize(forever, size)
 		}
 		return c.end()
 	},
 	380: func(f *Frame) int32 { // MPI_File_preallocate
 		c := call{Frame: f}
-		p0, p1 := c.file(c.handle(0)), c.int(1)
+		file := c.file(c.handle(0))
+		size := c.int(1)
 		if c.err == nil {
-			c.err = filePreallocate(p0, p1)
+			c.err = file.Preallocate(forever, size)
 		}
 		return c.end()
 	},
 	381: func(f *Frame) int32 { // MPI_File_get_atomicity
 		c := call{Frame: f}
-		p0 := c.file(c.handle(0))
-		if c.err == nil && c.has(1) {
-			p1, err := fileGetAtomicity(p0)
-			c.err = err
-			c.setFlag(1, p1)
+		file := c.file(c.handle(0))
+		c.has(1)
+		if c.err == nil {
+			flag := file.Atomic()
+			c.setFlag(1, flag)
 		}
 		return c.end()
 	},
 	382: func(f *Frame) int32 { // MPI_File_set_atomicity
 		c := call{Frame: f}
-		p0, p1 := c.file(c.handle(0)), c.flag(1)
+		file := c.file(c.handle(0))
+		flag := c.flag(1)
 		if c.err == nil {
-			c.err = fileSetAtomicity(p0, p1)
+			c.err = file.SetAtomic(forever, flag)
 		}
 		return c.end()
 	},
 	383: func(f *Frame) int32 { // MPI_File_sync
 		c := call{Frame: f}
-		p0 := c.file(c.handle(0))
+		file := c.file(c.handle(0))
 		if c.err == nil {
-			c.err = fileSync(p0)
+			c.err = file.Sync(forever)
 		}
 		return c.end()
 	},
 	384: func(f *Frame) int32 { // MPI_File_set_view
 		c := call{Frame: f}
-		p0, p1, p2, p3, p4, p5 := c.file(c.handle(0)), c.int(1), c.handle(2), c.handle(3), c.address(4), c.handle(5)
+		file := c.file(c.handle(0))
+		disp := c.int(1)
+		etype := c.handle(2)
+		filetype := c.handle(3)
+		datarep := c.address(4)
+		info := c.handle(5)
 		if c.err == nil {
-			c.err = fileSetView(p0, p1, p2, p3, p4, p5)
+			c.err = fileSetView(file, disp, etype, filetype, datarep, info)
 		}
 		return c.end()
 	},
 	385: func(f *Frame) int32 { // MPI_File_get_view
 		c := call{Frame: f}
-		p0 := c.file(c.handle(0))
-		if c.err == nil && c.has(1) && c.has(2) && c.has(3) && c.has(4) {
-			p1, p2, p3, p4, err := fileGetView(p0)
+		file := c.file(c.handle(0))
+		c.has(1)
+		c.has(2)
+		c.has(3)
+		c.has(4)
+		if c.err == nil {
+			disp, etype, filetype, datarep, err := fileGetView(file)
 			c.err = err
-			c.array(1, wide).set(0, p1)
-			c.setHandle(2, p2, abi.DatatypeNull)
-			c.setHandle(3, p3, abi.DatatypeNull)
-			c.setText(4, p4)
+			c.array(1, wide).set(0, disp)
+			c.setHandle(2, etype, abi.DatatypeNull)
+			c.setHandle(3, filetype, abi.DatatypeNull)
+			c.setText(4, datarep)
 		}
 		return c.end()
 	},
 	386: func(f *Frame) int32 { // MPI_File_get_type_extent
 		c := call{Frame: f}
-		p0, p1 := c.file(c.handle(0)), c.datatype(c.handle(1))
-		if c.err == nil && c.has(2) {
-			p2, err := fileGetTypeExtent(p0, p1)
+		file := c.file(c.handle(0))
+		datatype := c.datatype(c.handle(1))
+		c.has(2)
+		if c.err == nil {
+			extent, err := fileGetTypeExtent(file, datatype)
 			c.err = err
-			c.array(2, wide).set(0, p2)
+			c.array(2, wide).set(0, extent)
 		}
 		return c.end()
 	},
 	387: func(f *Frame) int32 { // MPI_File_get_byte_offset
 		c := call{Frame: f}
-		p0, p1 := c.file(c.handle(0)), c.int(1)
-		if c.err == nil && c.has(2) {
-			p2, err := fileGetByteOffset(p0, p1)
+		file := c.file(c.handle(0))
+		offset := c.int(1)
+		c.has(2)
+		if c.err == nil {
+			disp, err := file.ByteOffset(offset)
 			c.err = err
-			c.array(2, wide).set(0, p2)
+			c.array(2, wide).set(0, disp)
 		}
 		return c.end()
 	},
 	388: func(f *Frame) int32 { // MPI_File_seek
 		c := call{Frame: f}
-		p0, p1, p2 := c.file(c.handle(0)), c.int(1), c.int(2)
+		file := c.file(c.handle(0))
+		offset := c.int(1)
+		whence := c.int(2)
 		if c.err == nil {
-			c.err = fileSeek(p0, p1, p2)
+			c.err = fileSeek(file, offset, whence)
 		}
 		return c.end()
 	},
 	389: func(f *Frame) int32 { // MPI_File_seek_shared
 		c := call{Frame: f}
-		p0, p1, p2 := c.file(c.handle(0)), c.int(1), c.int(2)
+		file := c.file(c.handle(0))
+		offset := c.int(1)
+		whence := c.int(2)
 		if c.err == nil {
-			c.err = fileSeekShared(p0, p1, p2)
+			c.err = fileSeekShared(file, offset, whence)
 		}
 		return c.end()
 	},
 	390: func(f *Frame) int32 { // MPI_File_get_position
 		c := call{Frame: f}
-		p0 := c.file(c.handle(0))
-		if c.err == nil && c.has(1) {
-			p1, err := fileGetPosition(p0)
+		file := c.file(c.handle(0))
+		c.has(1)
+		if c.err == nil {
+			offset, err := fileGetPosition(file)
 			c.err = err
-			c.array(1, wide).set(0, p1)
+			c.array(1, wide).set(0, offset)
 		}
 		return c.end()
 	},
 	391: func(f *Frame) int32 { // MPI_File_get_position_shared
 		c := call{Frame: f}
-		p0 := c.file(c.handle(0))
-		if c.err == nil && c.has(1) {
-			p1, err := fileGetPositionShared(p0)
+		file := c.file(c.handle(0))
+		c.has(1)
+		if c.err == nil {
+			offset, err := file.SharedPosition(forever)
 			c.err = err
-			c.array(1, wide).set(0, p1)
+			c.array(1, wide).set(0, offset)
 		}
 		return c.end()
 	},
 	392: func(f *Frame) int32 { // MPI_File_read
 		c := call{Frame: f}
-		p0, p1, p2 := c.file(c.handle(0)), c.data(1), c.status(4)
+		file := c.file(c.handle(0))
+		zero := 0
+		dst := c.data(1)
+		status := c.status(4)
 		if c.err == nil {
-			c.err = access(reading, p0, p1, p2)
+			c.err = file.access(reading, zero, dst, status)
 		}
 		return c.end()
 	},
 	393: func(f *Frame) int32 { // MPI_File_read_all
 		c := call{Frame: f}
-		p0, p1, p2 := c.file(c.handle(0)), c.data(1), c.status(4)
+		file := c.file(c.handle(0))
+		zero := 0
+		dst := c.data(1)
+		status := c.status(4)
 		if c.err == nil {
-			c.err = access(reading|together, p0, p1, p2)
+			c.err = file.access(reading|together, zero, dst, status)
 		}
 		return c.end()
 	},
 	394: func(f *Frame) int32 { // MPI_File_read_shared
 		c := call{Frame: f}
-		p0, p1, p2 := c.file(c.handle(0)), c.data(1), c.status(4)
+		file := c.file(c.handle(0))
+		zero := 0
+		dst := c.data(1)
+		status := c.status(4)
 		if c.err == nil {
-			c.err = access(reading|shared, p0, p1, p2)
+			c.err = file.access(reading|shared, zero, dst, status)
 		}
 		return c.end()
 	},
 	395: func(f *Frame) int32 { // MPI_File_read_ordered
 		c := call{Frame: f}
-		p0, p1, p2 := c.file(c.handle(0)), c.data(1), c.status(4)
+		file := c.file(c.handle(0))
+		zero := 0
+		dst := c.data(1)
+		status := c.status(4)
 		if c.err == nil {
-			c.err = access(reading|shared|together, p0, p1, p2)
+			c.err = file.access(reading|shared|together, zero, dst, status)
 		}
 		return c.end()
 	},
 	396: func(f *Frame) int32 { // MPI_File_read_at
 		c := call{Frame: f}
-		p0, p1, p2, p3 := c.file(c.handle(0)), c.int(1), c.data(2), c.status(5)
+		file := c.file(c.handle(0))
+		offset := c.int(1)
+		dst := c.data(2)
+		status := c.status(5)
 		if c.err == nil {
-			c.err = accessAt(reading, p0, p1, p2, p3)
+			c.err = file.access(reading|atOffset, offset, dst, status)
 		}
 		return c.end()
 	},
 	397: func(f *Frame) int32 { // MPI_File_read_at_all
 		c := call{Frame: f}
-		p0, p1, p2, p3 := c.file(c.handle(0)), c.int(1), c.data(2), c.status(5)
+		file := c.file(c.handle(0))
+		offset := c.int(1)
+		dst := c.data(2)
+		status := c.status(5)
 		if c.err == nil {
-			c.err = accessAt(reading|together, p0, p1, p2, p3)
+			c.err = file.access(reading|together|atOffset, offset, dst, status)
 		}
 		return c.end()
 	},
 	398: func(f *Frame) int32 { // MPI_File_write
 		c := call{Frame: f}
-		p0, p1, p2 := c.file(c.handle(0)), c.data(1), c.status(4)
+		file := c.file(c.handle(0))
+		zero := 0
+		src := c.data(1)
+		status := c.status(4)
 		if c.err == nil {
-			c.err = access(writing, p0, p1, p2)
+			c.err = file.access(writing, zero, src, status)
 		}
 		return c.end()
 	},
 	399: func(f *Frame) int32 { // MPI_File_write_all
 		c := call{Frame: f}
-		p0, p1, p2 := c.file(c.handle(0)), c.data(1), c.status(4)
+		file := c.file(c.handle(0))
+		zero := 0
+		src := c.data(1)
+		status := c.status(4)
 		if c.err == nil {
-			c.err = access(writing|together, p0, p1, p2)
+			c.err = file.access(writing|together, zero, src, status)
 		}
 		return c.end()
 	},
 	400: func(f *Frame) int32 { // MPI_File_write_shared
 		c := call{Frame: f}
-		p0, p1, p2 := c.file(c.handle(0)), c.data(1), c.status(4)
+		file := c.file(c.handle(0))
+		zero := 0
+		src := c.data(1)
+		status := c.status(4)
 		if c.err == nil {
-			c.err = access(writing|shared, p0, p1, p2)
+			c.err = file.access(writing|shared, zero, src, status)
 		}
 		return c.end()
 	},
 	401: func(f *Frame) int32 { // MPI_File_write_ordered
 		c := call{Frame: f}
-		p0, p1, p2 := c.file(c.handle(0)), c.data(1), c.status(4)
+		file := c.file(c.handle(0))
+		zero := 0
+		src := c.data(1)
+		status := c.status(4)
 		if c.err == nil {
-			c.err = access(writing|shared|together, p0, p1, p2)
+			c.err = file.access(writing|shared|together, zero, src, status)
 		}
 		return c.end()
 	},
 	402: func(f *Frame) int32 { // MPI_File_write_at
 		c := call{Frame: f}
-		p0, p1, p2, p3 := c.file(c.handle(0)), c.int(1), c.data(2), c.status(5)
+		file := c.file(c.handle(0))
+		offset := c.int(1)
+		src := c.data(2)
+		status := c.status(5)
 		if c.err == nil {
-			c.err = accessAt(writing, p0, p1, p2, p3)
+			c.err = file.access(writing|atOffset, offset, src, status)
 		}
 		return c.end()
 	},
 	403: func(f *Frame) int32 { // MPI_File_write_at_all
 		c := call{Frame: f}
-		p0, p1, p2, p3 := c.file(c.handle(0)), c.int(1), c.data(2), c.status(5)
+		file := c.file(c.handle(0))
+		offset := c.int(1)
+		src := c.data(2)
+		status := c.status(5)
 		if c.err == nil {
-			c.err = accessAt(writing|together, p0, p1, p2, p3)
+			c.err = file.access(writing|together|atOffset, offset, src, status)
 		}
 		return c.end()
 	},
 	404: func(f *Frame) int32 { // MPI_File_iread
 		c := call{Frame: f}
-		p0, p1 := c.file(c.handle(0)), c.data(1)
-		if c.err == nil && c.has(4) {
-			p2, err := startAccess(reading, p0, p1)
+		file := c.file(c.handle(0))
+		zero := 0
+		dst := c.data(1)
+		c.has(4)
+		if c.err == nil {
+			request, err := file.startAccess(reading, zero, dst)
 			c.err = err
-			c.setHandle(4, p2, abi.RequestNull)
+			c.setHandle(4, request, abi.RequestNull)
 		}
 		return c.end()
 	},
 	405: func(f *Frame) int32 { // MPI_File_iread_all
 		c := call{Frame: f}
-		p0, p1 := c.file(c.handle(0)), c.data(1)
-		if c.err == nil && c.has(4) {
-			p2, err := startAccess(reading|together, p0, p1)
+		file := c.file(c.handle(0))
+		zero := 0
+		dst := c.data(1)
+		c.has(4)
+		if c.err == nil {
+			request, err := file.startAccess(reading|together, zero, dst)
 			c.err = err
-			c.setHandle(4, p2, abi.RequestNull)
+			c.setHandle(4, request, abi.RequestNull)
 		}
 		return c.end()
 	},
 	406: func(f *Frame) int32 { // MPI_File_iread_shared
 		c := call{Frame: f}
-		p0, p1 := c.file(c.handle(0)), c.data(1)
-		if c.err == nil && c.has(4) {
-			p2, err := startAccess(reading|shared, p0, p1)
+		file := c.file(c.handle(0))
+		zero := 0
+		dst := c.data(1)
+		c.has(4)
+		if c.err == nil {
+			request, err := file.startAccess(reading|shared, zero, dst)
 			c.err = err
-			c.setHandle(4, p2, abi.RequestNull)
+			c.setHandle(4, request, abi.RequestNull)
 		}
 		return c.end()
 	},
 	407: func(f *Frame) int32 { // MPI_File_iread_at
 		c := call{Frame: f}
-		p0, p1, p2 := c.file(c.handle(0)), c.int(1), c.data(2)
-		if c.err == nil && c.has(5) {
-			p3, err := startAccessAt(reading, p0, p1, p2)
+		file := c.file(c.handle(0))
+		offset := c.int(1)
+		dst := c.data(2)
+		c.has(5)
+		if c.err == nil {
+			request, err := file.startAccess(reading|atOffset, offset, dst)
 			c.err = err
-			c.setHandle(5, p3, abi.RequestNull)
+			c.setHandle(5, request, abi.RequestNull)
 		}
 		return c.end()
 	},
 	408: func(f *Frame) int32 { // MPI_File_iread_at_all
 		c := call{Frame: f}
-		p0, p1, p2 := c.file(c.handle(0)), c.int(1), c.data(2)
-		if c.err == nil && c.has(5) {
-			p3, err := startAccessAt(reading|together, p0, p1, p2)
+		file := c.file(c.handle(0))
+		offset := c.int(1)
+		dst := c.data(2)
+		c.has(5)
+		if c.err == nil {
+			request, err := file.startAccess(reading|together|atOffset, offset, dst)
 			c.err = err
-			c.setHandle(5, p3, abi.RequestNull)
+			c.setHandle(5, request, abi.RequestNull)
 		}
 		return c.end()
 	},
 	409: func(f *Frame) int32 { // MPI_File_iwrite
 		c := call{Frame: f}
-		p0, p1 := c.file(c.handle(0)), c.data(1)
-		if c.err == nil && c.has(4) {
-			p2, err := startAccess(writing, p0, p1)
+		file := c.file(c.handle(0))
+		zero := 0
+		src := c.data(1)
+		c.has(4)
+		if c.err == nil {
+			request, err := file.startAccess(writing, zero, src)
 			c.err = err
-			c.setHandle(4, p2, abi.RequestNull)
+			c.setHandle(4, request, abi.RequestNull)
 		}
 		return c.end()
 	},
 	410: func(f *Frame) int32 { // MPI_File_iwrite_all
 		c := call{Frame: f}
-		p0, p1 := c.file(c.handle(0)), c.data(1)
-		if c.err == nil && c.has(4) {
-			p2, err := startAccess(writing|together, p0, p1)
+		file := c.file(c.handle(0))
+		zero := 0
+		src := c.data(1)
+		c.has(4)
+		if c.err == nil {
+			request, err := file.startAccess(writing|together, zero, src)
 			c.err = err
-			c.setHandle(4, p2, abi.RequestNull)
+			c.setHandle(4, request, abi.RequestNull)
 		}
 		return c.end()
 	},
 	411: func(f *Frame) int32 { // MPI_File_iwrite_shared
 		c := call{Frame: f}
-		p0, p1 := c.file(c.handle(0)), c.data(1)
-		if c.err == nil && c.has(4) {
-			p2, err := startAccess(writing|shared, p0, p1)
+		file := c.file(c.handle(0))
+		zero := 0
+		src := c.data(1)
+		c.has(4)
+		if c.err == nil {
+			request, err := file.startAccess(writing|shared, zero, src)
 			c.err = err
-			c.setHandle(4, p2, abi.RequestNull)
+			c.setHandle(4, request, abi.RequestNull)
 		}
 		return c.end()
 	},
 	412: func(f *Frame) int32 { // MPI_File_iwrite_at
 		c := call{Frame: f}
-		p0, p1, p2 := c.file(c.handle(0)), c.int(1), c.data(2)
-		if c.err == nil && c.has(5) {
-			p3, err := startAccessAt(writing, p0, p1, p2)
+		file := c.file(c.handle(0))
+		offset := c.int(1)
+		src := c.data(2)
+		c.has(5)
+		if c.err == nil {
+			request, err := file.startAccess(writing|atOffset, offset, src)
 			c.err = err
-			c.setHandle(5, p3, abi.RequestNull)
+			c.setHandle(5, request, abi.RequestNull)
 		}
 		return c.end()
 	},
 	413: func(f *Frame) int32 { // MPI_File_iwrite_at_all
 		c := call{Frame: f}
-		p0, p1, p2 := c.file(c.handle(0)), c.int(1), c.data(2)
-		if c.err == nil && c.has(5) {
-			p3, err := startAccessAt(writing|together, p0, p1, p2)
+		file := c.file(c.handle(0))
+		offset := c.int(1)
+		src := c.data(2)
+		c.has(5)
+		if c.err == nil {
+			request, err := file.startAccess(writing|together|atOffset, offset, src)
 			c.err = err
-			c.setHandle(5, p3, abi.RequestNull)
+			c.setHandle(5, request, abi.RequestNull)
 		}
 		return c.end()
 	},
 	414: func(f *Frame) int32 { // MPI_File_read_all_begin
 		c := call{Frame: f}
-		p0, p1 := c.file(c.handle(0)), c.data(1)
+		file := c.file(c.handle(0))
+		zero := 0
+		dst := c.data(1)
 		if c.err == nil {
-			c.err = beginSplit(reading|together, p0, p1)
+			c.err = file.beginSplit(reading|together, zero, dst)
 		}
 		return c.end()
 	},
 	415: func(f *Frame) int32 { // MPI_File_read_ordered_begin
 		c := call{Frame: f}
-		p0, p1 := c.file(c.handle(0)), c.data(1)
+		file := c.file(c.handle(0))
+		zero := 0
+		dst := c.data(1)
 		if c.err == nil {
-			c.err = beginSplit(reading|shared|together, p0, p1)
+			c.err = file.beginSplit(reading|shared|together, zero, dst)
 		}
 		return c.end()
 	},
 	416: func(f *Frame) int32 { // MPI_File_read_at_all_begin
 		c := call{Frame: f}
-		p0, p1, p2 := c.file(c.handle(0)), c.int(1), c.data(2)
+		file := c.file(c.handle(0))
+		offset := c.int(1)
+		dst := c.data(2)
 		if c.err == nil {
-			c.err = beginSplitAt(reading|together, p0, p1, p2)
+			c.err = file.beginSplit(reading|together|atOffset, offset, dst)
 		}
 		return c.end()
 	},
 	417: func(f *Frame) int32 { // MPI_File_write_all_begin
 		c := call{Frame: f}
-		p0, p1 := c.file(c.handle(0)), c.data(1)
+		file := c.file(c.handle(0))
+		zero := 0
+		src := c.data(1)
 		if c.err == nil {
-			c.err = beginSplit(writing|together, p0, p1)
+			c.err = file.beginSplit(writing|together, zero, src)
 		}
 		return c.end()
 	},
 	418: func(f *Frame) int32 { // MPI_File_write_ordered_begin
 		c := call{Frame: f}
-		p0, p1 := c.file(c.handle(0)), c.data(1)
+		file := c.file(c.handle(0))
+		zero := 0
+		src := c.data(1)
 		if c.err == nil {
-			c.err = beginSplit(writing|shared|together, p0, p1)
+			c.err = file.beginSplit(writing|shared|together, zero, src)
 		}
 		return c.end()
 	},
 	419: func(f *Frame) int32 { // MPI_File_write_at_all_begin
 		c := call{Frame: f}
-		p0, p1, p2 := c.file(c.handle(0)), c.int(1), c.data(2)
+		file := c.file(c.handle(0))
+		offset := c.int(1)
+		src := c.data(2)
 		if c.err == nil {
-			c.err = beginSplitAt(writing|together, p0, p1, p2)
+			c.err = file.beginSplit(writing|together|atOffset, offset, src)
 		}
 		return c.end()
 	},
 	420: func(f *Frame) int32 { // MPI_File_read_all_end
 		c := call{Frame: f}
-		p0, _, p2 := c.file(c.handle(0)), c.address(1), c.status(2)
+		file := c.file(c.handle(0))
+		buf := c.address(1)
+		_ = buf
+		status := c.status(2)
 		if c.err == nil {
-			c.err = endSplit(p0, p2)
+			c.err = file.endSplit(status)
 		}
 		return c.end()
 	},
 	421: func(f *Frame) int32 { // MPI_File_read_ordered_end
 		c := call{Frame: f}
-		p0, _, p2 := c.file(c.handle(0)), c.address(1), c.status(2)
+		file := c.file(c.handle(0))
+		buf := c.address(1)
+		_ = buf
+		status := c.status(2)
 		if c.err == nil {
-			c.err = endSplit(p0, p2)
+			c.err = file.endSplit(status)
 		}
 		return c.end()
 	},
 	422: func(f *Frame) int32 { // MPI_File_read_at_all_end
 		c := call{Frame: f}
-		p0, _, p2 := c.file(c.handle(0)), c.address(1), c.status(2)
+		file := c.file(c.handle(0))
+		buf := c.address(1)
+		_ = buf
+		status := c.status(2)
 		if c.err == nil {
-			c.err = endSplit(p0, p2)
+			c.err = file.endSplit(status)
 		}
 		return c.end()
 	},
 	423: func(f *Frame) int32 { // MPI_File_write_all_end
 		c := call{Frame: f}
-		p0, _, p2 := c.file(c.handle(0)), c.address(1), c.status(2)
+		file := c.file(c.handle(0))
+		buf := c.address(1)
+		_ = buf
+		status := c.status(2)
 		if c.err == nil {
-			c.err = endSplit(p0, p2)
+			c.err = file.endSplit(status)
 		}
 		return c.end()
 	},
 	424: func(f *Frame) int32 { // MPI_File_write_ordered_end
 		c := call{Frame: f}
-		p0, _, p2 := c.file(c.handle(0)), c.address(1), c.status(2)
+		file := c.file(c.handle(0))
+		buf := c.address(1)
+		_ = buf
+		status := c.status(2)
 		if c.err == nil {
-			c.err = endSplit(p0, p2)
+			c.err = file.endSplit(status)
 		}
 		return c.end()
 	},
 	425: func(f *Frame) int32 { // MPI_File_write_at_all_end
 		c := call{Frame: f}
-		p0, _, p2 := c.file(c.handle(0)), c.address(1), c.status(2)
+		file := c.file(c.handle(0))
+		buf := c.address(1)
+		_ = buf
+		status := c.status(2)
 		if c.err == nil {
-			c.err = endSplit(p0, p2)
+			c.err = file.endSplit(status)
 		}
 		return c.end()
 	},
 	426: func(f *Frame) int32 { // MPI_Register_datarep
 		c := call{Frame: f}
-		p0, p1, p2, p3, p4 := c.string(0), c.address(1), c.address(2), c.address(3), c.address(4)
+		name := c.string(0)
+		decode := c.address(1)
+		encode := c.address(2)
+		extent := c.address(3)
+		state := c.address(4)
 		if c.err == nil {
-			c.err = registerDatarep(narrow, p0, p1, p2, p3, p4)
+			c.err = registerDatarep(narrow, name, decode, encode, extent, state)
 		}
 		return c.end()
 	},
 	427: func(f *Frame) int32 { // MPI_Register_datarep_c
 		c := call{Frame: f}
-		p0, p1, p2, p3, p4 := c.string(0), c.address(1), c.address(2), c.address(3), c.address(4)
+		name := c.string(0)
+		decode := c.address(1)
+		encode := c.address(2)
+		extent := c.address(3)
+		state := c.address(4)
 		if c.err == nil {
-			c.err = registerDatarep(wide, p0, p1, p2, p3, p4)
+			c.err = registerDatarep(wide, name, decode, encode, extent, state)
 		}
 		return c.end()
 	},
-	428: func(f *Frame) int32 { // MPI_T_init_thread
+	428: func(f *Frame) int32 { // MPI_Address
 		c := call{Frame: f}
-		p0 := c.int(0)
-		if c.err == nil && c.has(1) {
-			p1, err := tInitThread(p0)
-			c.err = err
-			c.array(1, narrow).set(0, p1)
+		location := c.address(0)
+		c.has(1)
+		if c.err == nil {
+			address := int(location)
+			c.array(1, wide).set(0, address)
 		}
 		return c.end()
 	},
-	429: func(f *Frame) int32 { // MPI_T_finalize
+	429: func(f *Frame) int32 { // MPI_Errhandler_create
+		c := call{Frame: f}
+		function := c.required(0)
+		c.has(1)
+		if c.err == nil {
+			errhandler, err := createErrhandler(commKind, function)
+			c.err = err
+			c.setHandle(1, errhandler, abi.ErrhandlerNull)
+		}
+		return c.end()
+	},
+	430: func(f *Frame) int32 { // MPI_Errhandler_get
+		c := call{Frame: f}
+		comm := c.comm(c.handle(0))
+		c.has(1)
+		if c.err == nil {
+			errhandler, err := comm.getErrhandler()
+			c.err = err
+			c.setHandle(1, errhandler, abi.ErrhandlerNull)
+		}
+		return c.end()
+	},
+	431: func(f *Frame) int32 { // MPI_Errhandler_set
+		c := call{Frame: f}
+		comm := c.comm(c.handle(0))
+		errhandler := c.errhandler(c.handle(1))
+		if c.err == nil {
+			c.err = comm.setErrhandler(errhandler)
+		}
+		return c.end()
+	},
+	432: func(f *Frame) int32 { // MPI_Type_hvector
+		c := call{Frame: f}
+		count := c.int(0)
+		blocklength := c.int(1)
+		stride := c.int(2)
+		oldtype := c.datatype(c.handle(3))
+		c.has(4)
+		if c.err == nil {
+			r := &recipe{combiner: abi.CombinerHvector, large: c.width() == wide}
+			r.note(asCount, count)
+			r.note(asCount, blocklength)
+			r.note(asAddress, stride)
+			r.types = append(r.types, oldtype)
+
+			newtype, err := r.define(oldtype.Layout.Hvector(count, blocklength, stride))
+			c.err = err
+			c.setHandle(4, newtype, abi.DatatypeNull)
+		}
+		return c.end()
+	},
+	433: func(f *Frame) int32 { // MPI_Type_hindexed
+		c := call{Frame: f}
+		count := c.int(0)
+		_ = count
+		blocklengths := c.intList(1, c.width(), count)
+		displacements := c.intList(2, wide, count)
+		oldtype := c.datatype(c.handle(3))
+		c.has(4)
+		if c.err == nil {
+			r := &recipe{combiner: abi.CombinerHindexed, large: c.width() == wide}
+			r.note(asCount, count)
+			r.note(asCount, blocklengths...)
+			r.note(asAddress, displacements...)
+			r.types = append(r.types, oldtype)
+
+			newtype, err := r.define(oldtype.Layout.Hindexed(blocklengths, displacements))
+			c.err = err
+			c.setHandle(4, newtype, abi.DatatypeNull)
+		}
+		return c.end()
+	},
+	434: func(f *Frame) int32 { // MPI_Type_struct
+		c := call{Frame: f}
+		count := c.int(0)
+		_ = count
+		blocklengths := c.intList(1, c.width(), count)
+		displacements := c.intList(2, wide, count)
+		types := c.datatypeList(3, count)
+		c.has(4)
+		if c.err == nil {
+			r := &recipe{combiner: abi.CombinerStruct, large: c.width() == wide}
+			r.note(asCount, count)
+			r.note(asCount, blocklengths...)
+			r.note(asAddress, displacements...)
+			r.types = append(r.types, types...)
+
+			newtype, err := r.define(typeCreateStruct(blocklengths, displacements, types))
+			c.err = err
+			c.setHandle(4, newtype, abi.DatatypeNull)
+		}
+		return c.end()
+	},
+	435: func(f *Frame) int32 { // MPI_Type_lb
+		c := call{Frame: f}
+		datatype := c.datatype(c.handle(0))
+		c.has(1)
+		if c.err == nil {
+			lb := lowerOf(datatype.Layout.Bounds())
+			c.array(1, wide).set(0, lb)
+		}
+		return c.end()
+	},
+	436: func(f *Frame) int32 { // MPI_Type_ub
+		c := call{Frame: f}
+		datatype := c.datatype(c.handle(0))
+		c.has(1)
+		if c.err == nil {
+			ub := lowerOf(datatype.Layout.Bounds()) + datatype.Layout.Extent()
+			c.array(1, wide).set(0, ub)
+		}
+		return c.end()
+	},
+	437: func(f *Frame) int32 { // MPI_Type_extent
+		c := call{Frame: f}
+		datatype := c.datatype(c.handle(0))
+		c.has(1)
+		if c.err == nil {
+			extent := datatype.Layout.Extent()
+			c.array(1, wide).set(0, extent)
+		}
+		return c.end()
+	},
+	438: func(f *Frame) int32 { // MPI_T_init_thread
+		c := call{Frame: f}
+		required := c.int(0)
+		c.has(1)
+		if c.err == nil {
+			provided, err := tInitThread(required)
+			c.err = err
+			c.array(1, narrow).set(0, provided)
+		}
+		return c.end()
+	},
+	439: func(f *Frame) int32 { // MPI_T_finalize
 		c := call{Frame: f}
 		if c.err == nil {
 			c.err = tFinalize()
 		}
 		return c.end()
 	},
-	430: func(f *Frame) int32 { // MPI_T_category_changed
+	440: func(f *Frame) int32 { // MPI_T_category_changed
 		c := call{Frame: f}
-		if c.err == nil && c.has(0) {
-			p0, err := toolCount()
-			c.err = err
-			c.array(0, narrow).set(0, p0)
-		}
-		return c.end()
-	},
-	431: func(f *Frame) int32 { // MPI_T_category_get_num
-		c := call{Frame: f}
-		if c.err == nil && c.has(0) {
-			p0, err := toolCount()
-			c.err = err
-			c.array(0, narrow).set(0, p0)
-		}
-		return c.end()
-	},
-	432: func(f *Frame) int32 { // MPI_T_cvar_get_num
-		c := call{Frame: f}
-		if c.err == nil && c.has(0) {
-			p0, err := toolCount()
-			c.err = err
-			c.array(0, narrow).set(0, p0)
-		}
-		return c.end()
-	},
-	433: func(f *Frame) int32 { // MPI_T_pvar_get_num
-		c := call{Frame: f}
-		if c.err == nil && c.has(0) {
-			p0, err := toolCount()
-			c.err = err
-			c.array(0, narrow).set(0, p0)
-		}
-		return c.end()
-	},
-	434: func(f *Frame) int32 { // MPI_T_event_get_num
-		c := call{Frame: f}
-		if c.err == nil && c.has(0) {
-			p0, err := toolCount()
-			c.err = err
-			c.array(0, narrow).set(0, p0)
-		}
-		return c.end()
-	},
-	435: func(f *Frame) int32 { // MPI_T_source_get_num
-		c := call{Frame: f}
-		if c.err == nil && c.has(0) {
-			p0, err := toolCount()
-			c.err = err
-			c.array(0, narrow).set(0, p0)
-		}
-		return c.end()
-	},
-	436: func(f *Frame) int32 { // MPI_T_pvar_session_create
-		c := call{Frame: f}
-		if c.err == nil && c.has(0) {
-			p0, err := tPvarSessionCreate()
-			c.err = err
-			c.setAddress(0, p0)
-		}
-		return c.end()
-	},
-	437: func(f *Frame) int32 { // MPI_T_pvar_session_free
-		c := call{Frame: f}
-		p0 := c.handleCell(0)
+		c.has(0)
 		if c.err == nil {
-			c.err = tPvarSessionFree(p0)
+			update, err := toolCount()
+			c.err = err
+			c.array(0, narrow).set(0, update)
 		}
 		return c.end()
 	},
-	438: func(f *Frame) int32 { // MPI_T_pvar_start
+	441: func(f *Frame) int32 { // MPI_T_category_get_num
 		c := call{Frame: f}
-		p0, p1 := c.address(0), c.address(1)
+		c.has(0)
 		if c.err == nil {
-			c.err = toolAllHandles(p0, p1)
+			n, err := toolCount()
+			c.err = err
+			c.array(0, narrow).set(0, n)
 		}
 		return c.end()
 	},
-	439: func(f *Frame) int32 { // MPI_T_pvar_stop
+	442: func(f *Frame) int32 { // MPI_T_cvar_get_num
 		c := call{Frame: f}
-		p0, p1 := c.address(0), c.address(1)
+		c.has(0)
 		if c.err == nil {
-			c.err = toolAllHandles(p0, p1)
+			n, err := toolCount()
+			c.err = err
+			c.array(0, narrow).set(0, n)
 		}
 		return c.end()
 	},
-	440: func(f *Frame) int32 { // MPI_T_pvar_reset
+	443: func(f *Frame) int32 { // MPI_T_pvar_get_num
 		c := call{Frame: f}
-		p0, p1 := c.address(0), c.address(1)
+		c.has(0)
 		if c.err == nil {
-			c.err = toolAllHandles(p0, p1)
+			n, err := toolCount()
+			c.err = err
+			c.array(0, narrow).set(0, n)
 		}
 		return c.end()
 	},
-	441: func(f *Frame) int32 { // MPI_T_category_get_index
+	444: func(f *Frame) int32 { // MPI_T_event_get_num
+		c := call{Frame: f}
+		c.has(0)
+		if c.err == nil {
+			n, err := toolCount()
+			c.err = err
+			c.array(0, narrow).set(0, n)
+		}
+		return c.end()
+	},
+	445: func(f *Frame) int32 { // MPI_T_source_get_num
+		c := call{Frame: f}
+		c.has(0)
+		if c.err == nil {
+			n, err := toolCount()
+			c.err = err
+			c.array(0, narrow).set(0, n)
+		}
+		return c.end()
+	},
+	446: func(f *Frame) int32 { // MPI_T_pvar_session_create
+		c := call{Frame: f}
+		c.has(0)
+		if c.err == nil {
+			session, err := tPvarSessionCreate()
+			c.err = err
+			c.setAddress(0, session)
+		}
+		return c.end()
+	},
+	447: func(f *Frame) int32 { // MPI_T_pvar_session_free
+		c := call{Frame: f}
+		session := c.handleCell(0)
+		if c.err == nil {
+			c.err = tPvarSessionFree(session)
+		}
+		return c.end()
+	},
+	448: func(f *Frame) int32 { // MPI_T_pvar_start
+		c := call{Frame: f}
+		session := c.address(0)
+		handle := c.address(1)
+		if c.err == nil {
+			c.err = toolAllHandles(session, handle)
+		}
+		return c.end()
+	},
+	449: func(f *Frame) int32 { // MPI_T_pvar_stop
+		c := call{Frame: f}
+		session := c.address(0)
+		handle := c.address(1)
+		if c.err == nil {
+			c.err = toolAllHandles(session, handle)
+		}
+		return c.end()
+	},
+	450: func(f *Frame) int32 { // MPI_T_pvar_reset
+		c := call{Frame: f}
+		session := c.address(0)
+		handle := c.address(1)
+		if c.err == nil {
+			c.err = toolAllHandles(session, handle)
+		}
+		return c.end()
+	},
+	451: func(f *Frame) int32 { // MPI_T_category_get_index
 		c := call{Frame: f}
 		c.err = noSuchName()
 		return c.end()
 	},
-	442: func(f *Frame) int32 { // MPI_T_cvar_get_index
+	452: func(f *Frame) int32 { // MPI_T_cvar_get_index
 		c := call{Frame: f}
 		c.err = noSuchName()
 		return c.end()
 	},
-	443: func(f *Frame) int32 { // MPI_T_pvar_get_index
+	453: func(f *Frame) int32 { // MPI_T_pvar_get_index
 		c := call{Frame: f}
 		c.err = noSuchName()
 		return c.end()
 	},
-	444: func(f *Frame) int32 { // MPI_T_event_get_index
+	454: func(f *Frame) int32 { // MPI_T_event_get_index
 		c := call{Frame: f}
 		c.err = noSuchName()
 		return c.end()
 	},
-	445: func(f *Frame) int32 { // MPI_T_category_get_info
+	455: func(f *Frame) int32 { // MPI_T_category_get_info
 		c := call{Frame: f}
 		c.err = noSuchIndex()
 		return c.end()
 	},
-	446: func(f *Frame) int32 { // MPI_T_category_get_categories
+	456: func(f *Frame) int32 { // MPI_T_category_get_categories
 		c := call{Frame: f}
 		c.err = noSuchIndex()
 		return c.end()
 	},
-	447: func(f *Frame) int32 { // MPI_T_category_get_cvars
+	457: func(f *Frame) int32 { // MPI_T_category_get_cvars
 		c := call{Frame: f}
 		c.err = noSuchIndex()
 		return c.end()
 	},
-	448: func(f *Frame) int32 { // MPI_T_category_get_pvars
+	458: func(f *Frame) int32 { // MPI_T_category_get_pvars
 		c := call{Frame: f}
 		c.err = noSuchIndex()
 		return c.end()
 	},
-	449: func(f *Frame) int32 { // MPI_T_category_get_events
+	459: func(f *Frame) int32 { // MPI_T_category_get_events
 		c := call{Frame: f}
 		c.err = noSuchIndex()
 		return c.end()
 	},
-	450: func(f *Frame) int32 { // MPI_T_category_get_num_events
+	460: func(f *Frame) int32 { // MPI_T_category_get_num_events
 		c := call{Frame: f}
 		c.err = noSuchIndex()
 		return c.end()
 	},
-	451: func(f *Frame) int32 { // MPI_T_cvar_get_info
+	461: func(f *Frame) int32 { // MPI_T_cvar_get_info
 		c := call{Frame: f}
 		c.err = noSuchIndex()
 		return c.end()
 	},
-	452: func(f *Frame) int32 { // MPI_T_pvar_get_info
+	462: func(f *Frame) int32 { // MPI_T_pvar_get_info
 		c := call{Frame: f}
 		c.err = noSuchIndex()
 		return c.end()
 	},
-	453: func(f *Frame) int32 { // MPI_T_event_get_info
+	463: func(f *Frame) int32 { // MPI_T_event_get_info
 		c := call{Frame: f}
 		c.err = noSuchIndex()
 		return c.end()
 	},
-	454: func(f *Frame) int32 { // MPI_T_source_get_info
+	464: func(f *Frame) int32 { // MPI_T_source_get_info
 		c := call{Frame: f}
 		c.err = noSuchIndex()
 		return c.end()
 	},
-	455: func(f *Frame) int32 { // MPI_T_source_get_timestamp
+	465: func(f *Frame) int32 { // MPI_T_source_get_timestamp
 		c := call{Frame: f}
 		c.err = noSuchIndex()
 		return c.end()
 	},
-	456: func(f *Frame) int32 { // MPI_T_cvar_handle_alloc
+	466: func(f *Frame) int32 { // MPI_T_cvar_handle_alloc
 		c := call{Frame: f}
 		c.err = noSuchIndex()
 		return c.end()
 	},
-	457: func(f *Frame) int32 { // MPI_T_pvar_handle_alloc
+	467: func(f *Frame) int32 { // MPI_T_pvar_handle_alloc
 		c := call{Frame: f}
 		c.err = noSuchIndex()
 		return c.end()
 	},
-	458: func(f *Frame) int32 { // MPI_T_event_handle_alloc
+	468: func(f *Frame) int32 { // MPI_T_event_handle_alloc
 		c := call{Frame: f}
 		c.err = noSuchIndex()
 		return c.end()
 	},
-	459: func(f *Frame) int32 { // MPI_T_enum_get_info
+	469: func(f *Frame) int32 { // MPI_T_enum_get_info
 		c := call{Frame: f}
 		c.err = noSuchHandle()
 		return c.end()
 	},
-	460: func(f *Frame) int32 { // MPI_T_enum_get_item
+	470: func(f *Frame) int32 { // MPI_T_enum_get_item
 		c := call{Frame: f}
 		c.err = noSuchHandle()
 		return c.end()
 	},
-	461: func(f *Frame) int32 { // MPI_T_cvar_handle_free
+	471: func(f *Frame) int32 { // MPI_T_cvar_handle_free
 		c := call{Frame: f}
 		c.err = noSuchHandle()
 		return c.end()
 	},
-	462: func(f *Frame) int32 { // MPI_T_cvar_read
+	472: func(f *Frame) int32 { // MPI_T_cvar_read
 		c := call{Frame: f}
 		c.err = noSuchHandle()
 		return c.end()
 	},
-	463: func(f *Frame) int32 { // MPI_T_cvar_write
+	473: func(f *Frame) int32 { // MPI_T_cvar_write
 		c := call{Frame: f}
 		c.err = noSuchHandle()
 		return c.end()
 	},
-	464: func(f *Frame) int32 { // MPI_T_pvar_handle_free
+	474: func(f *Frame) int32 { // MPI_T_pvar_handle_free
 		c := call{Frame: f}
 		c.err = noSuchHandle()
 		return c.end()
 	},
-	465: func(f *Frame) int32 { // MPI_T_pvar_read
+	475: func(f *Frame) int32 { // MPI_T_pvar_read
 		c := call{Frame: f}
 		c.err = noSuchHandle()
 		return c.end()
 	},
-	466: func(f *Frame) int32 { // MPI_T_pvar_readreset
+	476: func(f *Frame) int32 { // MPI_T_pvar_readreset
 		c := call{Frame: f}
 		c.err = noSuchHandle()
 		return c.end()
 	},
-	467: func(f *Frame) int32 { // MPI_T_pvar_write
+	477: func(f *Frame) int32 { // MPI_T_pvar_write
 		c := call{Frame: f}
 		c.err = noSuchHandle()
 		return c.end()
 	},
-	468: func(f *Frame) int32 { // MPI_T_event_handle_free
+	478: func(f *Frame) int32 { // MPI_T_event_handle_free
 		c := call{Frame: f}
 		c.err = noSuchHandle()
 		return c.end()
 	},
-	469: func(f *Frame) int32 { // MPI_T_event_handle_get_info
+	479: func(f *Frame) int32 { // MPI_T_event_handle_get_info
 		c := call{Frame: f}
 		c.err = noSuchHandle()
 		return c.end()
 	},
-	470: func(f *Frame) int32 { // MPI_T_event_handle_set_info
+	480: func(f *Frame) int32 { // MPI_T_event_handle_set_info
 		c := call{Frame: f}
 		c.err = noSuchHandle()
 		return c.end()
 	},
-	471: func(f *Frame) int32 { // MPI_T_event_register_callback
+	481: func(f *Frame) int32 { // MPI_T_event_register_callback
 		c := call{Frame: f}
 		c.err = noSuchHandle()
 		return c.end()
 	},
-	472: func(f *Frame) int32 { // MPI_T_event_callback_get_info
+	482: func(f *Frame) int32 { // MPI_T_event_callback_get_info
 		c := call{Frame: f}
 		c.err = noSuchHandle()
 		return c.end()
 	},
-	473: func(f *Frame) int32 { // MPI_T_event_callback_set_info
+	483: func(f *Frame) int32 { // MPI_T_event_callback_set_info
 		c := call{Frame: f}
 		c.err = noSuchHandle()
 		return c.end()
 	},
-	474: func(f *Frame) int32 { // MPI_T_event_set_dropped_handler
+	484: func(f *Frame) int32 { // MPI_T_event_set_dropped_handler
 		c := call{Frame: f}
 		c.err = noSuchHandle()
 		return c.end()
 	},
-	475: func(f *Frame) int32 { // MPI_T_event_copy
+	485: func(f *Frame) int32 { // MPI_T_event_copy
 		c := call{Frame: f}
 		c.err = noSuchHandle()
 		return c.end()
 	},
-	476: func(f *Frame) int32 { // MPI_T_event_read
+	486: func(f *Frame) int32 { // MPI_T_event_read
 		c := call{Frame: f}
 		c.err = noSuchHandle()
 		return c.end()
 	},
-	477: func(f *Frame) int32 { // MPI_T_event_get_source
+	487: func(f *Frame) int32 { // MPI_T_event_get_source
 		c := call{Frame: f}
 		c.err = noSuchHandle()
 		return c.end()
 	},
-	478: func(f *Frame) int32 { // MPI_T_event_get_timestamp
+	488: func(f *Frame) int32 { // MPI_T_event_get_timestamp
 		c := call{Frame: f}
 		c.err = noSuchHandle()
 		return c.end()
 	},
 }
 
-var entryNames = [...]string{
-	"Init", "Init_thread", "Initialized", "Finalized", "Query_thread", "Is_thread_main",
-	"Session_init", "Session_get_info", "Session_get_num_psets", "Session_get_nth_pset", "Session_get_pset_info", "Group_from_session_pset",
-	"Finalize", "Session_finalize", "Get_version", "Get_library_version", "Get_processor_name", "Get_hw_resource_info",
-	"Alloc_mem", "Free_mem", "Abi_get_version", "Abi_get_info", "Abi_get_fortran_info", "Abi_set_fortran_info",
-	"Abi_get_fortran_booleans", "Abi_set_fortran_booleans", "Error_class", "Error_string", "Add_error_class", "Add_error_code",
-	"Add_error_string", "Remove_error_class", "Remove_error_code", "Remove_error_string", "Errhandler_free", "Comm_create_errhandler",
-	"Win_create_errhandler", "File_create_errhandler", "Session_create_errhandler", "Comm_set_errhandler", "Win_set_errhandler", "File_set_errhandler",
-	"Session_set_errhandler", "Comm_get_errhandler", "Win_get_errhandler", "File_get_errhandler", "Session_get_errhandler", "Comm_call_errhandler",
-	"Win_call_errhandler", "File_call_errhandler", "Session_call_errhandler", "Info_create", "Info_create_env", "Info_dup",
-	"Info_free", "Info_set", "Info_delete", "Info_get", "Info_get_string", "Info_get_valuelen",
-	"Info_get_nkeys", "Info_get_nthkey", "Comm_create_keyval", "Type_create_keyval", "Win_create_keyval", "Keyval_create",
-	"Comm_free_keyval", "Type_free_keyval", "Win_free_keyval", "Keyval_free", "Comm_set_attr", "Type_set_attr",
-	"Win_set_attr", "Attr_put", "Comm_get_attr", "Type_get_attr", "Win_get_attr", "Attr_get",
-	"Comm_delete_attr", "Type_delete_attr", "Win_delete_attr", "Attr_delete", "Comm_set_name", "Type_set_name",
-	"Win_set_name", "Comm_get_name", "Type_get_name", "Win_get_name", "Comm_set_info", "Win_set_info",
-	"File_set_info", "Comm_get_info", "Win_get_info", "File_get_info", "Send", "Rsend",
-	"Ssend", "Recv", "Sendrecv", "Sendrecv_replace", "Probe", "Mprobe",
-	"Mrecv", "Buffer_attach", "Buffer_detach", "Buffer_flush", "Buffer_iflush", "Comm_attach_buffer",
-	"Comm_detach_buffer", "Comm_flush_buffer", "Comm_iflush_buffer", "Session_attach_buffer", "Session_detach_buffer", "Session_flush_buffer",
-	"Session_iflush_buffer", "Bsend", "Isend", "Irsend", "Issend", "Ibsend",
-	"Send_init", "Rsend_init", "Ssend_init", "Bsend_init", "Irecv", "Recv_init",
-	"Isendrecv", "Isendrecv_replace", "Iprobe", "Improbe", "Imrecv", "Psend_init",
-	"Precv_init", "Pready", "Pready_range", "Pready_list", "Parrived", "Wait",
-	"Waitall", "Waitany", "Waitsome", "Test", "Testall", "Testany",
-	"Testsome", "Request_get_status", "Request_get_status_all", "Request_get_status_any", "Request_get_status_some", "Request_free",
-	"Cancel", "Start", "Startall", "Grequest_start", "Grequest_complete", "Get_count",
-	"Get_elements", "Get_elements_x", "Test_cancelled", "Status_get_source", "Status_get_tag", "Status_get_error",
-	"Status_set_source", "Status_set_tag", "Status_set_error", "Status_set_cancelled", "Status_set_elements", "Status_set_elements_x",
-	"Type_contiguous", "Type_vector", "Type_create_hvector", "Type_indexed", "Type_create_hindexed", "Type_create_indexed_block",
-	"Type_create_hindexed_block", "Type_create_struct", "Type_create_subarray", "Type_create_darray", "Type_create_resized", "Type_create_f90_integer",
-	"Type_create_f90_real", "Type_create_f90_complex", "Type_match_size", "Type_get_value_index", "Type_dup", "Type_commit",
-	"Type_free", "Type_size", "Type_size_x", "Type_get_extent", "Type_get_extent_x", "Type_get_true_extent",
-	"Type_get_true_extent_x", "Type_get_envelope", "Type_get_envelope_c", "Type_get_contents", "Type_get_contents_c", "Get_address",
-	"Pack", "Unpack", "Pack_size", "Pack_external", "Unpack_external", "Pack_external_size",
-	"Group_size", "Group_rank", "Group_translate_ranks", "Group_compare", "Group_union", "Group_intersection",
-	"Group_difference", "Group_incl", "Group_excl", "Group_range_incl", "Group_range_excl", "Group_free",
-	"Comm_rank", "Comm_size", "Comm_remote_size", "Comm_test_inter", "Comm_group", "Comm_remote_group",
-	"Comm_compare", "Comm_dup", "Comm_dup_with_info", "Comm_split", "Comm_split_type", "Comm_create",
-	"Comm_create_group", "Comm_create_from_group", "Intercomm_create", "Intercomm_create_from_groups", "Intercomm_merge", "Comm_free",
-	"Comm_idup", "Comm_idup_with_info", "Comm_spawn", "Comm_spawn_multiple", "Comm_get_parent", "Open_port",
-	"Close_port", "Comm_accept", "Comm_connect", "Comm_join", "Comm_disconnect", "Publish_name",
-	"Unpublish_name", "Lookup_name", "Barrier", "Ibarrier", "Barrier_init", "Bcast",
-	"Ibcast", "Bcast_init", "Gather", "Igather", "Gather_init", "Gatherv",
-	"Igatherv", "Gatherv_init", "Scatter", "Iscatter", "Scatter_init", "Scatterv",
-	"Iscatterv", "Scatterv_init", "Allgather", "Iallgather", "Allgather_init", "Allgatherv",
-	"Iallgatherv", "Allgatherv_init", "Alltoall", "Ialltoall", "Alltoall_init", "Alltoallv",
-	"Ialltoallv", "Alltoallv_init", "Alltoallw", "Ialltoallw", "Alltoallw_init", "Reduce",
-	"Ireduce", "Reduce_init", "Allreduce", "Iallreduce", "Allreduce_init", "Scan",
-	"Iscan", "Scan_init", "Exscan", "Iexscan", "Exscan_init", "Reduce_scatter_block",
-	"Ireduce_scatter_block", "Reduce_scatter_block_init", "Reduce_scatter", "Ireduce_scatter", "Reduce_scatter_init", "Neighbor_allgather",
-	"Ineighbor_allgather", "Neighbor_allgather_init", "Neighbor_allgatherv", "Ineighbor_allgatherv", "Neighbor_allgatherv_init", "Neighbor_alltoall",
-	"Ineighbor_alltoall", "Neighbor_alltoall_init", "Neighbor_alltoallv", "Ineighbor_alltoallv", "Neighbor_alltoallv_init", "Neighbor_alltoallw",
-	"Ineighbor_alltoallw", "Neighbor_alltoallw_init", "Reduce_local", "Op_create", "Op_create_c", "Op_commutative",
-	"Op_free", "Topo_test", "Dims_create", "Cart_map", "Cartdim_get", "Cart_get",
-	"Cart_rank", "Cart_coords", "Cart_shift", "Graph_map", "Graphdims_get", "Graph_get",
-	"Graph_neighbors_count", "Graph_neighbors", "Dist_graph_neighbors_count", "Dist_graph_neighbors", "Cart_create", "Cart_sub",
-	"Graph_create", "Dist_graph_create", "Dist_graph_create_adjacent", "Win_create", "Win_allocate", "Win_allocate_shared",
-	"Win_create_dynamic", "Win_shared_query", "Win_attach", "Win_detach", "Win_get_group", "Win_free",
-	"Put", "Get", "Accumulate", "Get_accumulate", "Rput", "Rget",
-	"Raccumulate", "Rget_accumulate", "Fetch_and_op", "Compare_and_swap", "Win_fence", "Win_post",
-	"Win_start", "Win_complete", "Win_wait", "Win_test", "Win_lock", "Win_unlock",
-	"Win_lock_all", "Win_unlock_all", "Win_flush", "Win_flush_all", "Win_flush_local", "Win_flush_local_all",
-	"Win_sync", "File_open", "File_close", "File_delete", "File_get_amode", "File_get_group",
-	"File_get_size", "File_set_size", "File_preallocate", "File_get_atomicity", "File_set_atomicity", "File_sync",
-	"File_set_view", "File_get_view", "File_get_type_extent", "File_get_byte_offset", "File_seek", "File_seek_shared",
-	"File_get_position", "File_get_position_shared", "File_read", "File_read_all", "File_read_shared", "File_read_ordered",
-	"File_read_at", "File_read_at_all", "File_write", "File_write_all", "File_write_shared", "File_write_ordered",
-	"File_write_at", "File_write_at_all", "File_iread", "File_iread_all", "File_iread_shared", "File_iread_at",
-	"File_iread_at_all", "File_iwrite", "File_iwrite_all", "File_iwrite_shared", "File_iwrite_at", "File_iwrite_at_all",
-	"File_read_all_begin", "File_read_ordered_begin", "File_read_at_all_begin", "File_write_all_begin", "File_write_ordered_begin", "File_write_at_all_begin",
-	"File_read_all_end", "File_read_ordered_end", "File_read_at_all_end", "File_write_all_end", "File_write_ordered_end", "File_write_at_all_end",
-	"Register_datarep", "Register_datarep_c", "T_init_thread", "T_finalize", "T_category_changed", "T_category_get_num",
-	"T_cvar_get_num", "T_pvar_get_num", "T_event_get_num", "T_source_get_num", "T_pvar_session_create", "T_pvar_session_free",
-	"T_pvar_start", "T_pvar_stop", "T_pvar_reset", "T_category_get_index", "T_cvar_get_index", "T_pvar_get_index",
-	"T_event_get_index", "T_category_get_info", "T_category_get_categories", "T_category_get_cvars", "T_category_get_pvars", "T_category_get_events",
-	"T_category_get_num_events", "T_cvar_get_info", "T_pvar_get_info", "T_event_get_info", "T_source_get_info", "T_source_get_timestamp",
-	"T_cvar_handle_alloc", "T_pvar_handle_alloc", "T_event_handle_alloc", "T_enum_get_info", "T_enum_get_item", "T_cvar_handle_free",
-	"T_cvar_read", "T_cvar_write", "T_pvar_handle_free", "T_pvar_read", "T_pvar_readreset", "T_pvar_write",
-	"T_event_handle_free", "T_event_handle_get_info", "T_event_handle_set_info", "T_event_register_callback", "T_event_callback_get_info", "T_event_callback_set_info",
-	"T_event_set_dropped_handler", "T_event_copy", "T_event_read", "T_event_get_source", "T_event_get_timestamp",
-}
-
-var waitKinds = [...]waitKind{
-	local, local, local, local, local, local,
-	local, local, local, local, local, local,
-	blocking, blocking, local, local, local, local,
-	local, local, local, local, local, local,
-	local, local, local, local, local, local,
-	local, local, local, local, local, local,
-	local, local, local, local, local, local,
-	local, local, local, local, local, local,
-	local, local, local, local, local, local,
-	local, local, local, local, local, local,
-	local, local, local, local, local, local,
-	local, local, local, local, local, local,
-	local, local, local, local, local, local,
-	local, local, local, local, local, local,
-	local, local, local, local, local, local,
-	local, local, local, local, blocking, blocking,
-	blocking, blocking, blocking, blocking, blocking, blocking,
-	blocking, blocking, blocking, blocking, blocking, blocking,
-	blocking, blocking, blocking, blocking, blocking, blocking,
-	blocking, polling, polling, polling, polling, polling,
-	polling, polling, polling, polling, polling, polling,
-	polling, polling, polling, polling, polling, polling,
-	polling, polling, polling, polling, polling, blocking,
-	blocking, blocking, blocking, polling, polling, polling,
-	polling, polling, polling, polling, polling, polling,
-	polling, polling, polling, local, local, local,
-	local, local, local, local, local, local,
-	local, local, local, local, local, local,
-	local, local, local, local, local, local,
-	local, local, local, local, local, local,
-	local, local, local, local, local, local,
-	local, local, local, local, local, local,
-	local, local, local, local, local, local,
-	local, local, local, local, local, local,
-	local, local, local, local, local, local,
-	local, local, local, local, local, local,
-	local, local, local, local, local, local,
-	local, blocking, blocking, blocking, blocking, blocking,
-	blocking, blocking, blocking, blocking, blocking, blocking,
-	polling, polling, blocking, blocking, blocking, blocking,
-	blocking, blocking, blocking, blocking, blocking, blocking,
-	blocking, blocking, blocking, polling, polling, blocking,
-	polling, polling, blocking, polling, polling, blocking,
-	polling, polling, blocking, polling, polling, blocking,
-	polling, polling, blocking, polling, polling, blocking,
-	polling, polling, blocking, polling, polling, blocking,
-	polling, polling, blocking, polling, polling, blocking,
-	polling, polling, blocking, polling, polling, blocking,
-	polling, polling, blocking, polling, polling, blocking,
-	polling, polling, blocking, polling, polling, blocking,
-	polling, polling, blocking, polling, polling, blocking,
-	polling, polling, blocking, polling, polling, blocking,
-	polling, polling, local, local, local, local,
-	local, local, local, local, local, local,
-	local, local, local, local, local, local,
-	local, local, local, local, blocking, blocking,
-	blocking, blocking, blocking, blocking, blocking, blocking,
-	blocking, blocking, blocking, blocking, blocking, blocking,
-	blocking, blocking, blocking, blocking, blocking, blocking,
-	blocking, blocking, blocking, blocking, blocking, blocking,
-	blocking, blocking, blocking, blocking, blocking, blocking,
-	blocking, blocking, blocking, blocking, blocking, blocking,
-	blocking, blocking, blocking, blocking, blocking, blocking,
-	blocking, blocking, blocking, blocking, blocking, blocking,
-	blocking, blocking, blocking, blocking, blocking, blocking,
-	blocking, blocking, blocking, blocking, blocking, blocking,
-	blocking, blocking, blocking, blocking, blocking, blocking,
-	blocking, blocking, blocking, blocking, blocking, blocking,
-	blocking, blocking, blocking, blocking, blocking, blocking,
-	blocking, blocking, blocking, blocking, blocking, blocking,
-	blocking, blocking, blocking, blocking, blocking, blocking,
-	blocking, blocking, local, local, local, local,
-	local, local, local, local, local, local,
-	local, local, local, local, local, local,
-	local, local, local, local, local, local,
-	local, local, local, local, local, local,
-	local, local, local, local, local, local,
-	local, local, local, local, local, local,
-	local, local, local, local, local, local,
-	local, local, local, local, local,
+var entries = [...]entry{
+	{"MPI_Init", local},
+	{"MPI_Init_thread", local},
+	{"MPI_Initialized", local},
+	{"MPI_Finalized", local},
+	{"MPI_Query_thread", local},
+	{"MPI_Is_thread_main", local},
+	{"MPI_Session_init", local},
+	{"MPI_Session_get_info", local},
+	{"MPI_Session_get_num_psets", local},
+	{"MPI_Session_get_nth_pset", local},
+	{"MPI_Session_get_pset_info", local},
+	{"MPI_Group_from_session_pset", local},
+	{"MPI_Finalize", blocking},
+	{"MPI_Session_finalize", blocking},
+	{"MPI_Get_version", local},
+	{"MPI_Get_library_version", local},
+	{"MPI_Get_processor_name", local},
+	{"MPI_Get_hw_resource_info", local},
+	{"MPI_Alloc_mem", local},
+	{"MPI_Free_mem", local},
+	{"MPI_Abi_get_version", local},
+	{"MPI_Abi_get_info", local},
+	{"MPI_Abi_get_fortran_info", local},
+	{"MPI_Abi_set_fortran_info", local},
+	{"MPI_Abi_get_fortran_booleans", local},
+	{"MPI_Abi_set_fortran_booleans", local},
+	{"MPI_Error_class", local},
+	{"MPI_Error_string", local},
+	{"MPI_Add_error_class", local},
+	{"MPI_Add_error_code", local},
+	{"MPI_Add_error_string", local},
+	{"MPI_Remove_error_class", local},
+	{"MPI_Remove_error_code", local},
+	{"MPI_Remove_error_string", local},
+	{"MPI_Errhandler_free", local},
+	{"MPI_Comm_create_errhandler", local},
+	{"MPI_Win_create_errhandler", local},
+	{"MPI_File_create_errhandler", local},
+	{"MPI_Session_create_errhandler", local},
+	{"MPI_Comm_set_errhandler", local},
+	{"MPI_Win_set_errhandler", local},
+	{"MPI_File_set_errhandler", local},
+	{"MPI_Session_set_errhandler", local},
+	{"MPI_Comm_get_errhandler", local},
+	{"MPI_Win_get_errhandler", local},
+	{"MPI_File_get_errhandler", local},
+	{"MPI_Session_get_errhandler", local},
+	{"MPI_Comm_call_errhandler", local},
+	{"MPI_Win_call_errhandler", local},
+	{"MPI_File_call_errhandler", local},
+	{"MPI_Session_call_errhandler", local},
+	{"MPI_Info_create", local},
+	{"MPI_Info_create_env", local},
+	{"MPI_Info_dup", local},
+	{"MPI_Info_free", local},
+	{"MPI_Info_set", local},
+	{"MPI_Info_delete", local},
+	{"MPI_Info_get", local},
+	{"MPI_Info_get_string", local},
+	{"MPI_Info_get_valuelen", local},
+	{"MPI_Info_get_nkeys", local},
+	{"MPI_Info_get_nthkey", local},
+	{"MPI_Comm_create_keyval", local},
+	{"MPI_Type_create_keyval", local},
+	{"MPI_Win_create_keyval", local},
+	{"MPI_Keyval_create", local},
+	{"MPI_Comm_free_keyval", local},
+	{"MPI_Type_free_keyval", local},
+	{"MPI_Win_free_keyval", local},
+	{"MPI_Keyval_free", local},
+	{"MPI_Comm_set_attr", local},
+	{"MPI_Type_set_attr", local},
+	{"MPI_Win_set_attr", local},
+	{"MPI_Attr_put", local},
+	{"MPI_Comm_get_attr", local},
+	{"MPI_Type_get_attr", local},
+	{"MPI_Win_get_attr", local},
+	{"MPI_Attr_get", local},
+	{"MPI_Comm_delete_attr", local},
+	{"MPI_Type_delete_attr", local},
+	{"MPI_Win_delete_attr", local},
+	{"MPI_Attr_delete", local},
+	{"MPI_Comm_set_name", local},
+	{"MPI_Type_set_name", local},
+	{"MPI_Win_set_name", local},
+	{"MPI_Comm_get_name", local},
+	{"MPI_Type_get_name", local},
+	{"MPI_Win_get_name", local},
+	{"MPI_Comm_set_info", local},
+	{"MPI_Win_set_info", local},
+	{"MPI_File_set_info", local},
+	{"MPI_Comm_get_info", local},
+	{"MPI_Win_get_info", local},
+	{"MPI_File_get_info", local},
+	{"MPI_Send", blocking},
+	{"MPI_Rsend", blocking},
+	{"MPI_Ssend", blocking},
+	{"MPI_Recv", blocking},
+	{"MPI_Sendrecv", blocking},
+	{"MPI_Sendrecv_replace", blocking},
+	{"MPI_Probe", blocking},
+	{"MPI_Mprobe", blocking},
+	{"MPI_Mrecv", blocking},
+	{"MPI_Buffer_attach", blocking},
+	{"MPI_Buffer_detach", blocking},
+	{"MPI_Buffer_flush", blocking},
+	{"MPI_Buffer_iflush", blocking},
+	{"MPI_Comm_attach_buffer", blocking},
+	{"MPI_Comm_detach_buffer", blocking},
+	{"MPI_Comm_flush_buffer", blocking},
+	{"MPI_Comm_iflush_buffer", blocking},
+	{"MPI_Session_attach_buffer", blocking},
+	{"MPI_Session_detach_buffer", blocking},
+	{"MPI_Session_flush_buffer", blocking},
+	{"MPI_Session_iflush_buffer", blocking},
+	{"MPI_Bsend", polling},
+	{"MPI_Isend", polling},
+	{"MPI_Irsend", polling},
+	{"MPI_Issend", polling},
+	{"MPI_Ibsend", polling},
+	{"MPI_Send_init", polling},
+	{"MPI_Rsend_init", polling},
+	{"MPI_Ssend_init", polling},
+	{"MPI_Bsend_init", polling},
+	{"MPI_Irecv", polling},
+	{"MPI_Recv_init", polling},
+	{"MPI_Isendrecv", polling},
+	{"MPI_Isendrecv_replace", polling},
+	{"MPI_Iprobe", polling},
+	{"MPI_Improbe", polling},
+	{"MPI_Imrecv", polling},
+	{"MPI_Psend_init", polling},
+	{"MPI_Precv_init", polling},
+	{"MPI_Pready", polling},
+	{"MPI_Pready_range", polling},
+	{"MPI_Pready_list", polling},
+	{"MPI_Parrived", polling},
+	{"MPI_Wait", blocking},
+	{"MPI_Waitall", blocking},
+	{"MPI_Waitany", blocking},
+	{"MPI_Waitsome", blocking},
+	{"MPI_Test", polling},
+	{"MPI_Testall", polling},
+	{"MPI_Testany", polling},
+	{"MPI_Testsome", polling},
+	{"MPI_Request_get_status", polling},
+	{"MPI_Request_get_status_all", polling},
+	{"MPI_Request_get_status_any", polling},
+	{"MPI_Request_get_status_some", polling},
+	{"MPI_Request_free", polling},
+	{"MPI_Cancel", polling},
+	{"MPI_Start", polling},
+	{"MPI_Startall", polling},
+	{"MPI_Grequest_start", local},
+	{"MPI_Grequest_complete", local},
+	{"MPI_Get_count", local},
+	{"MPI_Get_elements", local},
+	{"MPI_Get_elements_x", local},
+	{"MPI_Test_cancelled", local},
+	{"MPI_Status_get_source", local},
+	{"MPI_Status_get_tag", local},
+	{"MPI_Status_get_error", local},
+	{"MPI_Status_set_source", local},
+	{"MPI_Status_set_tag", local},
+	{"MPI_Status_set_error", local},
+	{"MPI_Status_set_cancelled", local},
+	{"MPI_Status_set_elements", local},
+	{"MPI_Status_set_elements_x", local},
+	{"MPI_Type_contiguous", local},
+	{"MPI_Type_vector", local},
+	{"MPI_Type_create_hvector", local},
+	{"MPI_Type_indexed", local},
+	{"MPI_Type_create_hindexed", local},
+	{"MPI_Type_create_indexed_block", local},
+	{"MPI_Type_create_hindexed_block", local},
+	{"MPI_Type_create_struct", local},
+	{"MPI_Type_create_subarray", local},
+	{"MPI_Type_create_darray", local},
+	{"MPI_Type_create_resized", local},
+	{"MPI_Type_create_f90_integer", local},
+	{"MPI_Type_create_f90_real", local},
+	{"MPI_Type_create_f90_complex", local},
+	{"MPI_Type_match_size", local},
+	{"MPI_Type_get_value_index", local},
+	{"MPI_Type_dup", local},
+	{"MPI_Type_commit", local},
+	{"MPI_Type_free", local},
+	{"MPI_Type_size", local},
+	{"MPI_Type_size_x", local},
+	{"MPI_Type_get_extent", local},
+	{"MPI_Type_get_extent_x", local},
+	{"MPI_Type_get_true_extent", local},
+	{"MPI_Type_get_true_extent_x", local},
+	{"MPI_Type_get_envelope", local},
+	{"MPI_Type_get_envelope_c", local},
+	{"MPI_Type_get_contents", local},
+	{"MPI_Type_get_contents_c", local},
+	{"MPI_Get_address", local},
+	{"MPI_Pack", local},
+	{"MPI_Unpack", local},
+	{"MPI_Pack_size", local},
+	{"MPI_Pack_external", local},
+	{"MPI_Unpack_external", local},
+	{"MPI_Pack_external_size", local},
+	{"MPI_Group_size", local},
+	{"MPI_Group_rank", local},
+	{"MPI_Group_translate_ranks", local},
+	{"MPI_Group_compare", local},
+	{"MPI_Group_union", local},
+	{"MPI_Group_intersection", local},
+	{"MPI_Group_difference", local},
+	{"MPI_Group_incl", local},
+	{"MPI_Group_excl", local},
+	{"MPI_Group_range_incl", local},
+	{"MPI_Group_range_excl", local},
+	{"MPI_Group_free", local},
+	{"MPI_Comm_rank", local},
+	{"MPI_Comm_size", local},
+	{"MPI_Comm_remote_size", local},
+	{"MPI_Comm_test_inter", local},
+	{"MPI_Comm_group", local},
+	{"MPI_Comm_remote_group", local},
+	{"MPI_Comm_compare", local},
+	{"MPI_Comm_dup", blocking},
+	{"MPI_Comm_dup_with_info", blocking},
+	{"MPI_Comm_split", blocking},
+	{"MPI_Comm_split_type", blocking},
+	{"MPI_Comm_create", blocking},
+	{"MPI_Comm_create_group", blocking},
+	{"MPI_Comm_create_from_group", blocking},
+	{"MPI_Intercomm_create", blocking},
+	{"MPI_Intercomm_create_from_groups", blocking},
+	{"MPI_Intercomm_merge", blocking},
+	{"MPI_Comm_free", blocking},
+	{"MPI_Comm_idup", polling},
+	{"MPI_Comm_idup_with_info", polling},
+	{"MPI_Comm_spawn", blocking},
+	{"MPI_Comm_spawn_multiple", blocking},
+	{"MPI_Comm_get_parent", blocking},
+	{"MPI_Open_port", blocking},
+	{"MPI_Close_port", blocking},
+	{"MPI_Comm_accept", blocking},
+	{"MPI_Comm_connect", blocking},
+	{"MPI_Comm_join", blocking},
+	{"MPI_Comm_disconnect", blocking},
+	{"MPI_Publish_name", blocking},
+	{"MPI_Unpublish_name", blocking},
+	{"MPI_Lookup_name", blocking},
+	{"MPI_Barrier", blocking},
+	{"MPI_Ibarrier", polling},
+	{"MPI_Barrier_init", polling},
+	{"MPI_Bcast", blocking},
+	{"MPI_Ibcast", polling},
+	{"MPI_Bcast_init", polling},
+	{"MPI_Gather", blocking},
+	{"MPI_Igather", polling},
+	{"MPI_Gather_init", polling},
+	{"MPI_Gatherv", blocking},
+	{"MPI_Igatherv", polling},
+	{"MPI_Gatherv_init", polling},
+	{"MPI_Scatter", blocking},
+	{"MPI_Iscatter", polling},
+	{"MPI_Scatter_init", polling},
+	{"MPI_Scatterv", blocking},
+	{"MPI_Iscatterv", polling},
+	{"MPI_Scatterv_init", polling},
+	{"MPI_Allgather", blocking},
+	{"MPI_Iallgather", polling},
+	{"MPI_Allgather_init", polling},
+	{"MPI_Allgatherv", blocking},
+	{"MPI_Iallgatherv", polling},
+	{"MPI_Allgatherv_init", polling},
+	{"MPI_Alltoall", blocking},
+	{"MPI_Ialltoall", polling},
+	{"MPI_Alltoall_init", polling},
+	{"MPI_Alltoallv", blocking},
+	{"MPI_Ialltoallv", polling},
+	{"MPI_Alltoallv_init", polling},
+	{"MPI_Alltoallw", blocking},
+	{"MPI_Ialltoallw", polling},
+	{"MPI_Alltoallw_init", polling},
+	{"MPI_Reduce", blocking},
+	{"MPI_Ireduce", polling},
+	{"MPI_Reduce_init", polling},
+	{"MPI_Allreduce", blocking},
+	{"MPI_Iallreduce", polling},
+	{"MPI_Allreduce_init", polling},
+	{"MPI_Scan", blocking},
+	{"MPI_Iscan", polling},
+	{"MPI_Scan_init", polling},
+	{"MPI_Exscan", blocking},
+	{"MPI_Iexscan", polling},
+	{"MPI_Exscan_init", polling},
+	{"MPI_Reduce_scatter_block", blocking},
+	{"MPI_Ireduce_scatter_block", polling},
+	{"MPI_Reduce_scatter_block_init", polling},
+	{"MPI_Reduce_scatter", blocking},
+	{"MPI_Ireduce_scatter", polling},
+	{"MPI_Reduce_scatter_init", polling},
+	{"MPI_Neighbor_allgather", blocking},
+	{"MPI_Ineighbor_allgather", polling},
+	{"MPI_Neighbor_allgather_init", polling},
+	{"MPI_Neighbor_allgatherv", blocking},
+	{"MPI_Ineighbor_allgatherv", polling},
+	{"MPI_Neighbor_allgatherv_init", polling},
+	{"MPI_Neighbor_alltoall", blocking},
+	{"MPI_Ineighbor_alltoall", polling},
+	{"MPI_Neighbor_alltoall_init", polling},
+	{"MPI_Neighbor_alltoallv", blocking},
+	{"MPI_Ineighbor_alltoallv", polling},
+	{"MPI_Neighbor_alltoallv_init", polling},
+	{"MPI_Neighbor_alltoallw", blocking},
+	{"MPI_Ineighbor_alltoallw", polling},
+	{"MPI_Neighbor_alltoallw_init", polling},
+	{"MPI_Reduce_local", local},
+	{"MPI_Op_create", local},
+	{"MPI_Op_create_c", local},
+	{"MPI_Op_commutative", local},
+	{"MPI_Op_free", local},
+	{"MPI_Topo_test", local},
+	{"MPI_Dims_create", local},
+	{"MPI_Cart_map", local},
+	{"MPI_Cartdim_get", local},
+	{"MPI_Cart_get", local},
+	{"MPI_Cart_rank", local},
+	{"MPI_Cart_coords", local},
+	{"MPI_Cart_shift", local},
+	{"MPI_Graph_map", local},
+	{"MPI_Graphdims_get", local},
+	{"MPI_Graph_get", local},
+	{"MPI_Graph_neighbors_count", local},
+	{"MPI_Graph_neighbors", local},
+	{"MPI_Dist_graph_neighbors_count", local},
+	{"MPI_Dist_graph_neighbors", local},
+	{"MPI_Cart_create", blocking},
+	{"MPI_Cart_sub", blocking},
+	{"MPI_Graph_create", blocking},
+	{"MPI_Dist_graph_create", blocking},
+	{"MPI_Dist_graph_create_adjacent", blocking},
+	{"MPI_Win_create", blocking},
+	{"MPI_Win_allocate", blocking},
+	{"MPI_Win_allocate_shared", blocking},
+	{"MPI_Win_create_dynamic", blocking},
+	{"MPI_Win_shared_query", blocking},
+	{"MPI_Win_attach", blocking},
+	{"MPI_Win_detach", blocking},
+	{"MPI_Win_get_group", blocking},
+	{"MPI_Win_free", blocking},
+	{"MPI_Put", blocking},
+	{"MPI_Get", blocking},
+	{"MPI_Accumulate", blocking},
+	{"MPI_Get_accumulate", blocking},
+	{"MPI_Rput", blocking},
+	{"MPI_Rget", blocking},
+	{"MPI_Raccumulate", blocking},
+	{"MPI_Rget_accumulate", blocking},
+	{"MPI_Fetch_and_op", blocking},
+	{"MPI_Compare_and_swap", blocking},
+	{"MPI_Win_fence", blocking},
+	{"MPI_Win_post", blocking},
+	{"MPI_Win_start", blocking},
+	{"MPI_Win_complete", blocking},
+	{"MPI_Win_wait", blocking},
+	{"MPI_Win_test", blocking},
+	{"MPI_Win_lock", blocking},
+	{"MPI_Win_unlock", blocking},
+	{"MPI_Win_lock_all", blocking},
+	{"MPI_Win_unlock_all", blocking},
+	{"MPI_Win_flush", blocking},
+	{"MPI_Win_flush_all", blocking},
+	{"MPI_Win_flush_local", blocking},
+	{"MPI_Win_flush_local_all", blocking},
+	{"MPI_Win_sync", blocking},
+	{"MPI_File_open", blocking},
+	{"MPI_File_close", blocking},
+	{"MPI_File_delete", blocking},
+	{"MPI_File_get_amode", blocking},
+	{"MPI_File_get_group", blocking},
+	{"MPI_File_get_size", blocking},
+	{"MPI_File_set_size", blocking},
+	{"MPI_File_preallocate", blocking},
+	{"MPI_File_get_atomicity", blocking},
+	{"MPI_File_set_atomicity", blocking},
+	{"MPI_File_sync", blocking},
+	{"MPI_File_set_view", blocking},
+	{"MPI_File_get_view", blocking},
+	{"MPI_File_get_type_extent", blocking},
+	{"MPI_File_get_byte_offset", blocking},
+	{"MPI_File_seek", blocking},
+	{"MPI_File_seek_shared", blocking},
+	{"MPI_File_get_position", blocking},
+	{"MPI_File_get_position_shared", blocking},
+	{"MPI_File_read", blocking},
+	{"MPI_File_read_all", blocking},
+	{"MPI_File_read_shared", blocking},
+	{"MPI_File_read_ordered", blocking},
+	{"MPI_File_read_at", blocking},
+	{"MPI_File_read_at_all", blocking},
+	{"MPI_File_write", blocking},
+	{"MPI_File_write_all", blocking},
+	{"MPI_File_write_shared", blocking},
+	{"MPI_File_write_ordered", blocking},
+	{"MPI_File_write_at", blocking},
+	{"MPI_File_write_at_all", blocking},
+	{"MPI_File_iread", blocking},
+	{"MPI_File_iread_all", blocking},
+	{"MPI_File_iread_shared", blocking},
+	{"MPI_File_iread_at", blocking},
+	{"MPI_File_iread_at_all", blocking},
+	{"MPI_File_iwrite", blocking},
+	{"MPI_File_iwrite_all", blocking},
+	{"MPI_File_iwrite_shared", blocking},
+	{"MPI_File_iwrite_at", blocking},
+	{"MPI_File_iwrite_at_all", blocking},
+	{"MPI_File_read_all_begin", blocking},
+	{"MPI_File_read_ordered_begin", blocking},
+	{"MPI_File_read_at_all_begin", blocking},
+	{"MPI_File_write_all_begin", blocking},
+	{"MPI_File_write_ordered_begin", blocking},
+	{"MPI_File_write_at_all_begin", blocking},
+	{"MPI_File_read_all_end", blocking},
+	{"MPI_File_read_ordered_end", blocking},
+	{"MPI_File_read_at_all_end", blocking},
+	{"MPI_File_write_all_end", blocking},
+	{"MPI_File_write_ordered_end", blocking},
+	{"MPI_File_write_at_all_end", blocking},
+	{"MPI_Register_datarep", blocking},
+	{"MPI_Register_datarep_c", blocking},
+	{"MPI_Address", local},
+	{"MPI_Errhandler_create", local},
+	{"MPI_Errhandler_get", local},
+	{"MPI_Errhandler_set", local},
+	{"MPI_Type_hvector", local},
+	{"MPI_Type_hindexed", local},
+	{"MPI_Type_struct", local},
+	{"MPI_Type_lb", local},
+	{"MPI_Type_ub", local},
+	{"MPI_Type_extent", local},
+	{"MPI_T_init_thread", local},
+	{"MPI_T_finalize", local},
+	{"MPI_T_category_changed", local},
+	{"MPI_T_category_get_num", local},
+	{"MPI_T_cvar_get_num", local},
+	{"MPI_T_pvar_get_num", local},
+	{"MPI_T_event_get_num", local},
+	{"MPI_T_source_get_num", local},
+	{"MPI_T_pvar_session_create", local},
+	{"MPI_T_pvar_session_free", local},
+	{"MPI_T_pvar_start", local},
+	{"MPI_T_pvar_stop", local},
+	{"MPI_T_pvar_reset", local},
+	{"MPI_T_category_get_index", local},
+	{"MPI_T_cvar_get_index", local},
+	{"MPI_T_pvar_get_index", local},
+	{"MPI_T_event_get_index", local},
+	{"MPI_T_category_get_info", local},
+	{"MPI_T_category_get_categories", local},
+	{"MPI_T_category_get_cvars", local},
+	{"MPI_T_category_get_pvars", local},
+	{"MPI_T_category_get_events", local},
+	{"MPI_T_category_get_num_events", local},
+	{"MPI_T_cvar_get_info", local},
+	{"MPI_T_pvar_get_info", local},
+	{"MPI_T_event_get_info", local},
+	{"MPI_T_source_get_info", local},
+	{"MPI_T_source_get_timestamp", local},
+	{"MPI_T_cvar_handle_alloc", local},
+	{"MPI_T_pvar_handle_alloc", local},
+	{"MPI_T_event_handle_alloc", local},
+	{"MPI_T_enum_get_info", local},
+	{"MPI_T_enum_get_item", local},
+	{"MPI_T_cvar_handle_free", local},
+	{"MPI_T_cvar_read", local},
+	{"MPI_T_cvar_write", local},
+	{"MPI_T_pvar_handle_free", local},
+	{"MPI_T_pvar_read", local},
+	{"MPI_T_pvar_readreset", local},
+	{"MPI_T_pvar_write", local},
+	{"MPI_T_event_handle_free", local},
+	{"MPI_T_event_handle_get_info", local},
+	{"MPI_T_event_handle_set_info", local},
+	{"MPI_T_event_register_callback", local},
+	{"MPI_T_event_callback_get_info", local},
+	{"MPI_T_event_callback_set_info", local},
+	{"MPI_T_event_set_dropped_handler", local},
+	{"MPI_T_event_copy", local},
+	{"MPI_T_event_read", local},
+	{"MPI_T_event_get_source", local},
+	{"MPI_T_event_get_timestamp", local},
 }

@@ -26,13 +26,6 @@ func notePartners(err error) error {
 	return err
 }
 
-func checkTag(tag int) error {
-	if tag < 0 {
-		return abi.ErrTag.Errorf("%d is negative", tag)
-	}
-	return nil
-}
-
 // subset makes a communicator of g's members from parent, or fails for them all if bad is set.
 func (g *group) subset(parent *construct.Parent, tag uint64, bad error) (*ch4.Comm, error) {
 	ranks, err := g.ranksIn(parent.Comm)
@@ -43,14 +36,11 @@ func (g *group) subset(parent *construct.Parent, tag uint64, bad error) (*ch4.Co
 	return nil, notePartners(cmp.Or(bad, err))
 }
 
-func commCreateGroup(c *comm, g *group, tag int, bad error) (abi.Handle, error) {
-	if c == nil || g == nil {
+func commCreateGroup(c *comm, g *group, tag ch4.Tag, bad error) (abi.Handle, error) {
+	if c == nil || c.IsInter() || g == nil {
 		return 0, notePartners(bad)
 	}
-	if err := c.needIntra(); err != nil {
-		return 0, notePartners(err)
-	}
-	return c.registerChild(g.subset(&c.subgroups, uint64(tag), cmp.Or(bad, checkTag(tag))))
+	return c.registerChild(g.subset(c.parent, uint64(tag), bad))
 }
 
 // commonParent returns a communicator through which the members of g and other can talk.
@@ -59,7 +49,7 @@ func (g *group) commonParent(r *instance, other *group) *construct.Parent {
 	if otherJobs := all.Difference(r.base.Members()); otherJobs.Size() > 0 {
 		return g.parent
 	}
-	return &r.base.subgroups
+	return r.base.parent
 }
 
 // fromGroup returns an unregistered communicator of g, or nil if this process is not in g.
@@ -74,7 +64,9 @@ func (r *instance) fromGroup(g *group, tag string, e *errhandler, bad error) (*c
 	return r.newComm(made, g.session, e), nil
 }
 
-func commCreateFromGroup(r *instance, g *group, tag string, hints *info, e *errhandler, bad error) (abi.Handle, error) {
+func commCreateFromGroup(
+	r *instance, g *group, tag string, hints *info, e *errhandler, bad error,
+) (abi.Handle, error) {
 	if r == nil || g == nil {
 		return 0, notePartners(bad)
 	}
@@ -132,18 +124,22 @@ func (g *group) bridgeTo(r *instance, remote abi.Handle, leader int) (*construct
 	return bridge, reachable.Finder()(other.members.Handle(leader)), nil
 }
 
-func intercommCreate(c *comm, leader int, peers abi.Handle, remoteLeader, tag int, bad error) (abi.Handle, error) {
+func intercommCreate(
+	c *comm, leader int, peers abi.Handle, remoteLeader int, tag ch4.Tag, bad error,
+) (abi.Handle, error) {
 	if c == nil {
 		return 0, notePartners(bad)
 	}
-	bad = cmp.Or(bad, c.checkRoot(leader, abi.ErrRank), checkTag(tag))
+	if bad == nil && !c.Local().Has(leader) {
+		bad = badRank(abi.ErrRank, leader, c.Local().Size)
+	}
 	var bridge *construct.Parent
 	if c.Rank() == leader {
 		found, err := find(&comms, peers, abi.ErrComm)
 		if err != nil {
 			return 0, notePartners(cmp.Or(bad, err))
 		}
-		bridge = &found.subgroups
+		bridge = found.parent
 	}
 	if bad != nil {
 		if bridge != nil {

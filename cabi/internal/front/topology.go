@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/methane/methane/cabi/internal/abi"
-	"github.com/methane/methane/ch4"
 	"github.com/methane/methane/core/topo"
 	"github.com/methane/methane/internal/fault"
 )
@@ -19,18 +18,22 @@ type processTopology struct {
 
 var errNoTopology = abi.ErrTopology.Errorf("the communicator has none of that kind")
 
-// commWith returns a communicator that must have a kind of topology.
-func (c *call) commWith(kind topo.Kind, h abi.Handle) *comm {
+// commWith returns a communicator that must have one of the kinds of topology.
+func (c *call) commWith(h abi.Handle, kinds ...topo.Kind) *comm {
 	found := c.comm(h)
-	if found != nil && (found.topology == nil || found.topology.Kind != kind) {
+	if found != nil && (found.topology == nil || !slices.Contains(kinds, found.topology.Kind)) {
 		c.fail(errNoTopology)
 	}
 	return found
 }
 
-func (c *call) cart(h abi.Handle) *comm      { return c.commWith(topo.Cartesian, h) }
-func (c *call) graph(h abi.Handle) *comm     { return c.commWith(topo.Graph, h) }
-func (c *call) distGraph(h abi.Handle) *comm { return c.commWith(topo.DistGraph, h) }
+func (c *call) anyTopology(h abi.Handle) *comm {
+	return c.commWith(h, topo.Cartesian, topo.Graph, topo.DistGraph)
+}
+
+func (c *call) cart(h abi.Handle) *comm      { return c.commWith(h, topo.Cartesian) }
+func (c *call) graph(h abi.Handle) *comm     { return c.commWith(h, topo.Graph) }
+func (c *call) distGraph(h abi.Handle) *comm { return c.commWith(h, topo.DistGraph) }
 
 func topoTest(c *comm) (int, error) {
 	if c.topology == nil {
@@ -42,7 +45,7 @@ func topoTest(c *comm) (int, error) {
 
 // create makes the communicator of a topology from c, unless its description has failed.
 func (t *processTopology) create(c *comm, described *topo.Topology, err error) (abi.Handle, error) {
-	if err := cmp.Or(err, c.needIntra()); err != nil {
+	if err != nil {
 		return 0, err
 	}
 	t.Topology = *described
@@ -56,7 +59,7 @@ func (t *processTopology) create(c *comm, described *topo.Topology, err error) (
 }
 
 // placeAmong returns this process's rank among the first n, or MPI_UNDEFINED.
-func (c *comm) placeAmong(n int) int {
+func placeAmong(c *comm, n int) int {
 	if c.Rank() >= n {
 		return abi.Undefined
 	}
@@ -74,32 +77,33 @@ func dimsCreate(nodes, n int, dims array) error {
 	return dims.write(n, sizes)
 }
 
-func (c *comm) describeCart(n int, dims, periods array) (*topo.Topology, error) {
-	if n < 0 {
-		return nil, abi.ErrDims.Errorf("%d of them", n)
+func (c *call) dimensions(i int) int {
+	if c.int(i) < 0 {
+		c.fail(abi.ErrDims.Errorf("%d of them", c.int(i)))
 	}
-	if err := cmp.Or(checkArray(dims.at, n), checkArray(periods.at, n)); err != nil {
-		return nil, err
-	}
-	shape := make([]topo.Dim, n)
+	return c.int(i)
+}
+
+func describeCart(c *comm, dims, periods []int) (*topo.Topology, error) {
+	shape := make([]topo.Dim, len(dims))
 	for i := range shape {
-		shape[i] = topo.Dim{Size: dims.get(i), Periodic: periods.get(i) != 0}
+		shape[i] = topo.Dim{Size: dims[i], Periodic: periods[i] != 0}
 	}
 	t, err := topo.NewCart(c.Comm.Comm, shape)
 	return t, recast(err, fault.Arg, abi.ErrDims)
 }
 
-func cartCreate(c *comm, n int, dims, periods array) (abi.Handle, error) {
-	described, err := c.describeCart(n, dims, periods)
+func cartCreate(c *comm, dims, periods []int) (abi.Handle, error) {
+	described, err := describeCart(c, dims, periods)
 	return new(processTopology).create(c, described, err)
 }
 
-func cartMap(c *comm, n int, dims, periods array) (int, error) {
-	t, err := c.describeCart(n, dims, periods)
+func cartMap(c *comm, dims, periods []int) (int, error) {
+	t, err := describeCart(c, dims, periods)
 	if err != nil {
 		return 0, err
 	}
-	return c.placeAmong(t.Grid.Size()), nil
+	return placeAmong(c, t.Grid.Size()), nil
 }
 
 func cartSub(c *comm, remain array) (abi.Handle, error) {
@@ -115,15 +119,13 @@ func cartSub(c *comm, remain array) (abi.Handle, error) {
 	return new(processTopology).create(c, described, err)
 }
 
-func cartdimGet(c *comm) (int, error) { return len(c.topology.Grid), nil }
-
-func cartGet(c *comm, room int, dims, periods, coords array) error {
-	t := c.topology
-	wraps := make([]int, len(t.Grid))
-	for i, dim := range t.Grid {
-		wraps[i] = number(dim.Periodic)
+func cartGet(c *comm) (dims, periods, coords []int, err error) {
+	grid := c.topology.Grid
+	for _, dim := range grid {
+		periods = append(periods, number(dim.Periodic))
 	}
-	return cmp.Or(dims.write(room, t.Grid.Sizes()), periods.write(room, wraps), cartCoords(c, c.Rank(), room, coords))
+	coords, err = grid.Coords(c.Rank())
+	return grid.Sizes(), periods, coords, err
 }
 
 func cartRank(c *comm, coords array) (int, error) {
@@ -135,28 +137,16 @@ func cartRank(c *comm, coords array) (int, error) {
 	return t.Grid.Rank(at)
 }
 
-func cartCoords(c *comm, rank, room int, coords array) error {
-	at, err := c.topology.Grid.Coords(rank)
-	return cmp.Or(err, coords.write(room, at))
-}
-
 func cartShift(c *comm, direction, by int) (source, dest int, err error) {
 	source, dest, err = c.topology.Grid.Shift(c.Rank(), direction, by)
 	return programRank(source), programRank(dest), err
-}
-
-func programRank(rank int) int {
-	if rank == ch4.ProcNull {
-		return abi.ProcNull
-	}
-	return rank
 }
 
 func graphMap(c *comm, nodes int) (int, error) {
 	if nodes < 0 || nodes > c.Local().Size {
 		return 0, abi.ErrArg.Errorf("a graph of %d nodes, on %d ranks", nodes, c.Local().Size)
 	}
-	return c.placeAmong(nodes), nil
+	return placeAmong(c, nodes), nil
 }
 
 func graphCreate(c *comm, nodes int, ends, edges array) (abi.Handle, error) {
@@ -176,59 +166,40 @@ func graphCreate(c *comm, nodes int, ends, edges array) (abi.Handle, error) {
 	}
 	dests := make([][]int, nodes)
 	for rank := range dests {
-		dests[rank] = t.edgesOf(rank)
+		dests[rank], _ = t.edgesOf(rank) // which is a node
 	}
 	described, err := topo.NewGraph(c.Comm.Comm, dests)
 	return t.create(c, described, err)
 }
 
-func (t *processTopology) edgesOf(rank int) []int {
-	if rank == 0 {
-		return t.edges[:t.ends[0]]
-	}
-	return t.edges[t.ends[rank-1]:t.ends[rank]]
-}
-
-func graphdimsGet(c *comm) (nodes, edges int, _ error) {
-	return len(c.topology.ends), len(c.topology.edges), nil
-}
-
-func graphGet(c *comm, endsRoom, edgesRoom int, ends, edges array) error {
-	t := c.topology
-	return cmp.Or(ends.write(endsRoom, t.ends), edges.write(edgesRoom, t.edges))
-}
-
-func (c *comm) graphEdges(rank int) ([]int, error) {
-	t := c.topology
+func (t *processTopology) edgesOf(rank int) ([]int, error) {
 	if err := topo.CheckRanks(len(t.ends), rank); err != nil {
 		return nil, err
 	}
-	return t.edgesOf(rank), nil
+	if rank == 0 {
+		return t.edges[:t.ends[0]], nil
+	}
+	return t.edges[t.ends[rank-1]:t.ends[rank]], nil
 }
 
 func graphNeighborsCount(c *comm, rank int) (int, error) {
-	edges, err := c.graphEdges(rank)
+	edges, err := c.topology.edgesOf(rank)
 	return len(edges), err
 }
 
-func graphNeighbors(c *comm, rank, room int, neighbors array) error {
-	edges, err := c.graphEdges(rank)
-	return cmp.Or(err, neighbors.write(room, edges))
-}
-
-// readEdges returns n ranks and their weights, which are 0 in an unweighted graph.
-func readEdges(n int, ranks, weights array) (ends, costs []int, err error) {
-	ends, err = ranks.read(n)
-	if err != nil || weights.at == abi.Unweighted {
-		return ends, make([]int, len(ends)), err
+// readWeights returns those of n edges, which are 0 in an unweighted graph.
+func readWeights(weights array, n int) ([]int, error) {
+	if weights.at == abi.Unweighted {
+		return make([]int, n), nil
 	}
-	costs, err = weights.read(n)
-	return ends, costs, err
+	return weights.read(n)
 }
 
-func distGraphCreateAdjacent(c *comm, in int, sources, inWeights array, out int, dests, outWeights array) (abi.Handle, error) {
-	from, inCosts, inErr := readEdges(in, sources, inWeights)
-	to, outCosts, outErr := readEdges(out, dests, outWeights)
+func distGraphCreateAdjacent(
+	c *comm, from []int, inWeights array, to []int, outWeights array,
+) (abi.Handle, error) {
+	inCosts, inErr := readWeights(inWeights, len(from))
+	outCosts, outErr := readWeights(outWeights, len(to))
 	if err := cmp.Or(inErr, outErr); err != nil {
 		return 0, err
 	}
@@ -237,25 +208,23 @@ func distGraphCreateAdjacent(c *comm, in int, sources, inWeights array, out int,
 	return t.create(c, described, err)
 }
 
-func distGraphCreate(c *comm, n int, sources, degrees, dests, weights array) (abi.Handle, error) {
-	if err := cmp.Or(c.needIntra(), checkArray(sources.at, n), checkArray(degrees.at, n)); err != nil {
-		return 0, err
-	}
+func distGraphCreate(c *comm, sources, degrees []int, dests, weights array) (abi.Handle, error) {
 	total := 0
-	for i := range n {
-		if degrees.get(i) < 0 || !c.Local().Has(sources.get(i)) {
-			return 0, abi.ErrArg.Errorf("source %d is rank %d, with %d edges", i, sources.get(i), degrees.get(i))
+	for i, source := range sources {
+		if degrees[i] < 0 || !c.Local().Has(source) {
+			return 0, abi.ErrArg.Errorf("source %d is rank %d, with %d edges", i, source, degrees[i])
 		}
-		total += degrees.get(i)
+		total += degrees[i]
 	}
-	ends, costs, err := readEdges(total, dests, weights)
-	if err != nil {
+	ends, badEnds := dests.read(total)
+	costs, badCosts := readWeights(weights, len(ends))
+	if err := cmp.Or(badEnds, badCosts); err != nil {
 		return 0, err
 	}
 	edges := make([]topo.Edge, 0, total)
-	for i := range n {
-		for range degrees.get(i) {
-			edges = append(edges, topo.Edge{From: sources.get(i), To: ends[len(edges)], Weight: costs[len(edges)]})
+	for i, source := range sources {
+		for range degrees[i] {
+			edges = append(edges, topo.Edge{From: source, To: ends[len(edges)], Weight: costs[len(edges)]})
 		}
 	}
 	t := &processTopology{weighted: weights.at != abi.Unweighted}

@@ -17,11 +17,9 @@ import (
 // A window is an MPI_Win.
 type window struct {
 	*rma.Window
-	errorScope
-	named
+	object
 	hinted
-	attrs attributes
-	group group
+	origin origin
 
 	// The standard's attributes. C reads all but the first in place.
 	base                abi.Address
@@ -32,8 +30,13 @@ type window struct {
 var windows handle.Table[window]
 
 var windowHints = []string{
-	"no_locks", "false", "accumulate_ordering", "rar,raw,war,waw", "accumulate_ops", "same_op_no_op",
-	"mpi_accumulate_granularity", "0", "same_size", "false", "same_disp_unit", "false", spreadKey, "false",
+	"no_locks", "false",
+	"accumulate_ordering", "rar,raw,war,waw",
+	"accumulate_ops", "same_op_no_op",
+	"mpi_accumulate_granularity", "0",
+	"same_size", "false",
+	"same_disp_unit", "false",
+	spreadKey, "false",
 	memoryKindsKey, "mpi,system",
 }
 
@@ -42,10 +45,11 @@ const spreadKey = "alloc_shared_noncontig"
 func (c *call) win(h abi.Handle) *window {
 	w := windows.Get(h)
 	if w == nil {
-		c.fail(badHandle(h, abi.ErrWin))
-		return nil
+		if w = lookup(c, &windows, h, abi.ErrWin); w == nil {
+			return nil
+		}
 	}
-	c.blame(&w.errorScope)
+	c.blame(&w.object)
 	return w
 }
 
@@ -58,56 +62,55 @@ var registerKernels = sync.OnceFunc(func() {
 	}
 })
 
-func (c *comm) newWindow(flavor int32, spec rma.Spec, hints *info) (base abi.Address, _ abi.Handle, err error) {
-	switch {
-	case spec.Size < 0:
-		return 0, 0, abi.ErrSize.Errorf("%d bytes", spec.Size)
-	case spec.Unit <= 0:
-		return 0, 0, abi.ErrDisp.Errorf("a unit of %d bytes", spec.Unit)
-	case c.IsInter():
-		return 0, 0, c.needIntra()
+var flavors = map[int32]rma.Flavor{
+	abi.WinFlavorCreate:   rma.User,
+	abi.WinFlavorAllocate: rma.Allocated,
+	abi.WinFlavorShared:   rma.Shared,
+	abi.WinFlavorDynamic:  rma.Dynamic,
+}
+
+// newWindow returns the window's base too. That is given only for MPI_Win_create.
+func newWindow(
+	flavor int32, base abi.Address, size, unit int, hints *info, c *comm,
+) (_ abi.Address, h abi.Handle, err error) {
+	if unit <= 0 {
+		return 0, 0, abi.ErrDisp.Errorf("a unit of %d bytes", unit)
 	}
 	registerKernels()
+	spec := rma.Spec{Flavor: flavors[flavor], Size: size, Unit: unit}
+	if !base.Special() {
+		spec.Base = base.Pointer()
+	}
 	spread, _ := hints.get(spreadKey)
 	spec.Spread, _ = strconv.ParseBool(spread) // a hint that cannot be read is ignored
-	w := &window{size: spec.Size, unit: int32(spec.Unit), flavor: flavor, model: abi.WinUnified}
-	w.Window, err = rma.New(forever, c.takeTurn(), spec)
-	if err != nil {
+	w := &window{origin: c.origin, size: size, unit: int32(unit), flavor: flavor, model: abi.WinUnified}
+	if w.Window, err = rma.New(forever, c.takeTurn(), spec); err != nil {
 		return 0, 0, err
 	}
 	own, _, _, _ := w.Part(c.Rank()) // a dynamic window has none
-	w.base, w.kind, w.known = abi.Address(mem.Address(own)), winKind, windowHints
-	w.group = group{members: *w.Comm().Members(), origin: origin{&c.subgroups, c.session}}
+	w.base = cmp.Or(base, abi.Address(mem.Address(own)))
+	w.kind, w.owner, w.known = winKind, w, windowHints
 	w.takeHints(hints)
-	w.owner = w
-	w.handle, err = windows.Add(w)
-	return w.base, w.handle, err
+	h, err = windows.Add(w, &w.handle)
+	return w.base, h, err
 }
 
-func winCreate(base abi.Address, size, unit int, hints *info, c *comm) (abi.Handle, error) {
-	spec := rma.Spec{Flavor: rma.User, Size: size, Unit: unit}
-	if !base.Special() {
-		spec.Base = base.Pointer()
-	} else if size > 0 {
-		return 0, abi.ErrBase.Errorf("%d bytes at a null pointer", size)
+func checkBase(base abi.Address, size int) error {
+	if base.Special() && size > 0 {
+		return abi.ErrBase.Errorf("%d bytes at a null pointer", size)
 	}
-	_, h, err := c.newWindow(abi.WinFlavorCreate, spec, hints)
-	if err == nil {
-		windows.Get(h).base = base
+	return nil
+}
+
+func winCreate(base abi.Address, size, unit int, hints *info, c *comm) (h abi.Handle, err error) {
+	if err = checkBase(base, size); err == nil {
+		_, h, err = newWindow(abi.WinFlavorCreate, base, size, unit, hints, c)
 	}
 	return h, err
 }
 
-func winAllocate(size, unit int, hints *info, c *comm) (abi.Address, abi.Handle, error) {
-	return c.newWindow(abi.WinFlavorAllocate, rma.Spec{Flavor: rma.Allocated, Size: size, Unit: unit}, hints)
-}
-
-func winAllocateShared(size, unit int, hints *info, c *comm) (abi.Address, abi.Handle, error) {
-	return c.newWindow(abi.WinFlavorShared, rma.Spec{Flavor: rma.Shared, Size: size, Unit: unit}, hints)
-}
-
 func winCreateDynamic(hints *info, c *comm) (abi.Handle, error) {
-	_, h, err := c.newWindow(abi.WinFlavorDynamic, rma.Spec{Flavor: rma.Dynamic, Unit: 1}, hints)
+	_, h, err := newWindow(abi.WinFlavorDynamic, 0, 0, 1, hints, c)
 	return h, err
 }
 
@@ -124,7 +127,7 @@ func winSharedQuery(w *window, rank int) (size, unit int, _ abi.Address, _ error
 
 // firstWithMemory returns the lowest rank whose part is not empty, or else 0.
 func (w *window) firstWithMemory() int {
-	for rank := range w.group.members.Size() {
+	for rank := range w.Comm().Local().Size {
 		if _, size, _, _ := w.Part(rank); size > 0 {
 			return rank
 		}
@@ -133,13 +136,8 @@ func (w *window) firstWithMemory() int {
 }
 
 func winAttach(w *window, base abi.Address, size int) error {
-	switch {
-	case size < 0:
-		return abi.ErrSize.Errorf("%d bytes", size)
-	case base.Special() && size > 0:
-		return abi.ErrBase.Errorf("%d bytes at a null pointer", size)
-	case base.Special():
-		return nil
+	if base.Special() {
+		return checkBase(base, size)
 	}
 	return recast(w.Attach(base.Pointer(), size, int(base)), fault.Range, abi.ErrRmaAttach)
 }
@@ -151,10 +149,8 @@ func winDetach(w *window, base abi.Address) error {
 	return w.Detach(int(base))
 }
 
-func winGetGroup(w *window) (abi.Handle, error) { return w.group.with(w.group.members) }
-
 func winFree(w *window) error {
-	if err := w.attrs.clear(w.handle); err != nil {
+	if err := w.prepareToFree(abi.ErrWin); err != nil {
 		return err
 	}
 	err := w.Free(forever)
@@ -164,16 +160,15 @@ func winFree(w *window) error {
 	return err
 }
 
-func (w *window) attributes() (*attributes, objectKind, abi.Handle) {
-	return &w.attrs, winKind, w.handle
-}
-
-func (w *window) builtin(id int) (_ abi.Address, set, known bool) {
-	value, known := map[int]abi.Address{
-		abi.WinBase: w.base, abi.WinSize: addressOf(&w.size), abi.WinDispUnit: addressOf(&w.unit),
-		abi.WinCreateFlavor: addressOf(&w.flavor), abi.WinModel: addressOf(&w.model),
-	}[id]
-	return value, true, known
+// attributes returns the standard's.
+func (w *window) attributes() map[int]abi.Address {
+	return map[int]abi.Address{
+		abi.WinBase:         w.base,
+		abi.WinSize:         addressOf(&w.size),
+		abi.WinDispUnit:     addressOf(&w.unit),
+		abi.WinCreateFlavor: addressOf(&w.flavor),
+		abi.WinModel:        addressOf(&w.model),
+	}
 }
 
 func checkAssertions(given int) error {
@@ -184,27 +179,27 @@ func checkAssertions(given int) error {
 	return nil
 }
 
+func (c *call) assertions(i int) int {
+	c.fail(checkAssertions(c.int(i)))
+	return c.int(i)
+}
+
 // winFence joins the other ranks even if its assertions are bad, and then takes them for none.
 func winFence(assertions int, w *window) error {
 	bad := checkAssertions(assertions)
 	return cmp.Or(bad, w.Fence(forever, bad == nil && assertions&abi.ModeNosucceed != 0))
 }
 
-func (w *window) partners(g *group, assertions int) ([]int, error) {
-	ranks, err := g.ranksIn(w.Comm())
-	return ranks, cmp.Or(err, checkAssertions(assertions))
-}
-
-func winPost(g *group, assertions int, w *window) error {
-	origins, err := w.partners(g, assertions)
+func winPost(g *group, w *window) error {
+	origins, err := g.ranksIn(w.Comm())
 	if err != nil {
 		return err
 	}
 	return w.Post(origins)
 }
 
-func winStart(g *group, assertions int, w *window) error {
-	targets, err := w.partners(g, assertions)
+func winStart(g *group, w *window) error {
+	targets, err := g.ranksIn(w.Comm())
 	if err != nil {
 		return err
 	}
@@ -215,30 +210,5 @@ func winLock(kind, rank, assertions int, w *window) error {
 	if kind != abi.LockShared && kind != abi.LockExclusive {
 		return abi.ErrLocktype.Errorf("%d", kind)
 	}
-	if err := checkAssertions(assertions); err != nil {
-		return err
-	}
-	return w.Lock(forever, deviceRank(rank), kind == abi.LockExclusive, assertions&abi.ModeNocheck != 0)
-}
-
-func winLockAll(assertions int, w *window) error {
-	if err := checkAssertions(assertions); err != nil {
-		return err
-	}
-	return w.LockAll(forever, assertions&abi.ModeNocheck != 0)
-}
-
-func winComplete(w *window) error             { return w.Complete(forever) }
-func winWait(w *window) error                 { return w.Wait(forever) }
-func winTest(w *window) (bool, error)         { return w.Test() }
-func winUnlock(rank int, w *window) error     { return w.Unlock(forever, deviceRank(rank)) }
-func winUnlockAll(w *window) error            { return w.UnlockAll(forever) }
-func winFlush(rank int, w *window) error      { return w.Flush(forever, deviceRank(rank), true) }
-func winFlushLocal(rank int, w *window) error { return w.Flush(forever, deviceRank(rank), false) }
-func winFlushAll(w *window) error             { return w.FlushAll(forever, true) }
-func winFlushLocalAll(w *window) error        { return w.FlushAll(forever, false) }
-
-func winSync(w *window) error {
-	w.Sync()
-	return nil
+	return w.Lock(forever, rank, kind == abi.LockExclusive, assertions&abi.ModeNocheck != 0)
 }

@@ -27,8 +27,8 @@ const (
 type Table[T any] struct {
 	// Serial promises that no two calls overlap, which saves the lock.
 	Serial bool
-
-	observer func(abi.Handle, *T)
+	// Observer, if set, is told of each object that Define or Add gives a handle, and of nil when that ends.
+	Observer func(abi.Handle, *T)
 
 	mu     sync.Mutex
 	issued int
@@ -71,17 +71,6 @@ func (t *Table[T]) Define(h abi.Handle, object *T) {
 	t.notify(h, object)
 }
 
-// Observe has f told of the predefined objects, and from now on of each one that Define or
-// Add gives a handle. When a handle ends, f gets nil for it.
-func (t *Table[T]) Observe(f func(abi.Handle, *T)) {
-	t.observer = f
-	for h := range abi.Handle(FirstIssued) {
-		if object := t.Get(h); object != nil {
-			f(h, object)
-		}
-	}
-}
-
 // Changed tells the observer of an object again.
 func (t *Table[T]) Changed(h abi.Handle) {
 	if object := t.Get(h); object != nil {
@@ -90,8 +79,8 @@ func (t *Table[T]) Changed(h abi.Handle) {
 }
 
 func (t *Table[T]) notify(h abi.Handle, object *T) {
-	if t.observer != nil {
-		t.observer(h, object)
+	if t.Observer != nil {
+		t.Observer(h, object)
 	}
 }
 
@@ -100,13 +89,13 @@ func Predefined(h abi.Handle) bool { return h < FirstIssued }
 
 var errFull = abi.ErrNoMem.Errorf("a process can have at most %d objects of one kind", slotMask+1-FirstIssued)
 
-// Add returns a new handle for the object.
-func (t *Table[T]) Add(object *T) (abi.Handle, error) {
+// Add returns a new handle for the object, and also stores that in own.
+func (t *Table[T]) Add(object *T, own *abi.Handle) (abi.Handle, error) {
 	s, err := t.take()
 	if err != nil {
 		return 0, err
 	}
-	s.object = object
+	s.object, *own = object, s.handle
 	t.notify(s.handle, object)
 	return s.handle, nil
 }

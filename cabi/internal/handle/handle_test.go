@@ -11,7 +11,7 @@ func TestOnlyALiveHandleNamesAnObject(t *testing.T) {
 	table := new(Table[int])
 	var previous abi.Handle
 	for i := range 3 * generations {
-		h, err := table.Add(&i)
+		h, err := table.Add(&i, new(abi.Handle))
 		if err != nil || table.Get(h) != &i || h > math.MaxInt32 || Predefined(h) {
 			t.Fatalf("round %d: handle %#x, error %v", i, h, err)
 		}

@@ -9,7 +9,6 @@ import "sync/atomic"
 
 // Tables is all that C reads.
 var Tables struct {
-	Build   atomic.Pointer[Build]
 	Process atomic.Pointer[Process]
 
 	Comms     Table[Comm]
@@ -18,18 +17,14 @@ var Tables struct {
 	Errors    Table[Error]
 }
 
-// A Build describes the library.
-type Build struct {
-	Version, Subversion, ABIMajor, ABIMinor int
-	Library                                 string
-}
-
-// A Process describes this process's part in its job.
+// A Process describes the library, and this process's part in its job.
 type Process struct {
+	Version, Subversion, ABIMajor, ABIMinor int
+
 	Initialized, Finalized, ThreadLevel int
 	MainThread                          uintptr // 0 unless it is between MPI_Init and MPI_Finalize
 	Rank, Launcher                      int     // in the job, and its PMI-1 socket; or -1
-	Host, AbortRequest                  string
+	Library, Host, AbortRequest         string
 }
 
 // A Comm describes a communicator.
@@ -50,7 +45,7 @@ type Error struct {
 	Text  string
 }
 
-const chunkBits, chunkSize = 12, 1 << 12
+const chunkSize = 4096
 
 // A Table holds records by handle or code. Keys that are equal in their low 24 bits, such
 // as the generations of a handle's slot, replace each other.
@@ -65,14 +60,22 @@ type record[T any] struct {
 }
 
 func (t *Table[T]) slot(key int) *atomic.Pointer[record[T]] {
-	chunk := &t[key>>chunkBits%chunkSize]
+	chunk := &t[uint(key)/chunkSize%chunkSize]
 	if chunk.Load() == nil {
 		chunk.CompareAndSwap(nil, new([chunkSize]atomic.Pointer[record[T]]))
 	}
-	return &chunk.Load()[key%chunkSize]
+	return &chunk.Load()[uint(key)%chunkSize]
 }
 
-// Set publishes the record for a key, which is not negative.
+// Get returns the record for a key, which must not be changed, or nil.
+func (t *Table[T]) Get(key int) *T {
+	if r := t.slot(key).Load(); r != nil && r.key == key {
+		return &r.value
+	}
+	return nil
+}
+
+// Set publishes the record for a key.
 func (t *Table[T]) Set(key int, value T) { t.slot(key).Store(&record[T]{key, value}) }
 
 // Delete withdraws it.
