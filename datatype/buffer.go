@@ -30,16 +30,6 @@ func (e *Element) Buffer(base mem.Pointer, n int) Buffer {
 	return Buffer{base, n * e.Size, nil, e.Signature}
 }
 
-// Slices is [Slice] for two, with one look-up of the type.
-func Slices[T any](s, t []T) (a, b Buffer, err error) {
-	e := Of[T]()
-	if e.Err != nil {
-		return a, b, e.Err
-	}
-	return Buffer{mem.Base(s), len(s) * e.Size, nil, e.Signature},
-		Buffer{mem.Base(t), len(t) * e.Size, nil, e.Signature}, nil
-}
-
 // Bytes returns the buffer of all of b.
 func Bytes(b []byte) Buffer {
 	return Buffer{Base: mem.Base(b), Size: len(b)}

@@ -84,24 +84,17 @@ func describe(t reflect.Type) Element {
 
 func kindOf(t reflect.Type) Kind {
 	log2Size := Kind(bits.TrailingZeros(uint(t.Size())))
-	switch t.Kind() {
-	case reflect.Uint, reflect.Uint8, reflect.Uint16, reflect.Uint32, reflect.Uint64, reflect.Uintptr:
+	switch kind := t.Kind(); {
+	case reflect.Uint <= kind && kind <= reflect.Uintptr:
 		return Uint8 + log2Size
-	case reflect.Int, reflect.Int8, reflect.Int16, reflect.Int32, reflect.Int64:
+	case reflect.Int <= kind && kind <= reflect.Int64:
 		return Int8 + log2Size
-	case reflect.Float32:
-		return Float32
-	case reflect.Float64:
-		return Float64
-	case reflect.Complex64:
-		return Complex64
-	case reflect.Complex128:
-		return Complex128
-	case reflect.Bool:
+	case reflect.Float32 <= kind && kind <= reflect.Complex128: // which are in the same order here
+		return Float32 + Kind(kind-reflect.Float32)
+	case kind == reflect.Bool:
 		return Bool
-	default:
-		return Composite
 	}
+	return Composite
 }
 
 // A pointerField is a place in a type that holds a pointer.

@@ -19,20 +19,23 @@ var errNilSession = fault.Arg.Errorf("the session is nil")
 // The memory counts as part of Go's heap, but is never collected before [Free]. Memory that
 // cannot be had is [ErrNoMemory].
 func Alloc[T any](s *Session, n int) ([]T, error) {
+	if s == nil {
+		return nil, noComm.fail("alloc", errNilSession)
+	}
+	var memory []byte
 	e := datatype.Of[T]()
+	err := e.Err
 	switch {
-	case s == nil:
-		return nil, (*Comm)(nil).fail("alloc", errNilSession)
-	case e.Err != nil:
-		return nil, s.world.fail("alloc", e.Err)
+	case err != nil:
 	case n < 0:
-		return nil, s.world.fail("alloc", fault.Count.Errorf("%d elements", n))
+		err = fault.Count.Errorf("%d elements", n)
 	case n == 0 || e.Size == 0:
 		return make([]T, n), nil
 	case n > math.MaxInt/e.Size:
-		return nil, s.world.fail("alloc", fault.NoMemory.Errorf("%d elements of %d bytes wanted", n, e.Size))
+		err = fault.NoMemory.Errorf("%d elements of %d bytes wanted", n, e.Size)
+	default:
+		memory, err = shmmod.Alloc(n * e.Size)
 	}
-	memory, err := shmmod.Alloc(n * e.Size)
 	if err != nil {
 		return nil, s.world.fail("alloc", err)
 	}
@@ -45,11 +48,12 @@ func Alloc[T any](s *Session, n int) ([]T, error) {
 // harm: it finds zeros, in ordinary memory that is collected along with it.
 func Free[T any](s *Session, buf []T) error {
 	if s == nil {
-		return (*Comm)(nil).fail("free", errNilSession)
+		return noComm.fail("free", errNilSession)
 	}
 	whole, err := datatype.Slice(buf[:cap(buf)])
 	if err == nil && whole.Size > 0 {
-		err = shmmod.Free(whole.Bytes(), func(block []byte) bool { return s.session.Device.Uses(datatype.Bytes(block)) })
+		inUse := func(block []byte) bool { return s.session.Device.Uses(datatype.Bytes(block)) }
+		err = shmmod.Free(whole.Bytes(), inUse)
 	}
 	return s.world.fail("free", err)
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"iter"
 	"slices"
-	"sync"
 
 	"github.com/methane/methane/core/coll"
 	"github.com/methane/methane/datatype"
@@ -71,80 +70,25 @@ func (p *partsRoom[T]) Make(offsets []int) ([]byte, error) {
 	return b.Bytes(), err
 }
 
-// withParts has the collective learn its counts, and put its result in dst.
-func withParts[T any](a *coll.Args, dst *Parts[T]) *coll.Args {
-	a.Room = (*partsRoom[T])(dst)
-	return a
-}
-
-// withBlocks is withBuffers for a v form, each side of which is one slice or a list of them.
-// It reuses the storage of a's lists.
-func withBlocks[T any](a *coll.Args, dst, src []T, dsts, srcs [][]T) *coll.Args {
-	withBuffers(a, dst, src)
-	if a.Err == nil {
-		a.Dsts, a.Srcs = listBuffers(a.Dsts, dsts), listBuffers(a.Srcs, srcs)
-	}
-	return a
-}
-
-func listBuffers[T any](list []datatype.Buffer, blocks [][]T) []datatype.Buffer {
-	list = list[:0]
-	if len(blocks) == 0 {
-		return list
-	}
-	list = slices.Grow(list, len(blocks))
-	for _, block := range blocks {
-		b, _ := datatype.Slice(block) // the type has passed
-		list = append(list, b)
-	}
-	return list
-}
-
-// blockLists spares the v forms the allocation of their lists.
-type blockLists [2][]datatype.Buffer
-
-var spareLists = sync.Pool{New: func() any { return new(blockLists) }}
-
-// withSpareLists is withBlocks with lists that must be given back.
-func withSpareLists[T any](a *coll.Args, dst, src []T, dsts, srcs [][]T) *blockLists {
-	if dsts == nil && srcs == nil {
-		withBuffers(a, dst, src)
-		return nil
-	}
-	lists := spareLists.Get().(*blockLists)
-	a.Dsts, a.Srcs = lists[0], lists[1]
-	withBlocks(a, dst, src, dsts, srcs)
-	lists[0], lists[1] = a.Dsts, a.Srcs
-	return lists
-}
-
-func (l *blockLists) giveBack() {
-	if l != nil {
-		clear(l[0])
-		clear(l[1])
-		spareLists.Put(l)
-	}
-}
-
-func doBlocks[T any](ctx context.Context, c *Comm, a *coll.Args, dst, src []T, dsts, srcs [][]T) error {
-	defer withSpareLists(a, dst, src, dsts, srcs).giveBack()
+func doBlocks[T any](ctx context.Context, c *Comm, a *coll.Args, dsts, srcs [][]T) error {
+	defer withSpareList(a, dsts, srcs).giveBack()
 	return c.doCollective(ctx, a)
 }
 
-func beginBlocks[T any](c *Comm, a *coll.Args, dst, src []T, dsts, srcs [][]T) Request {
-	defer withSpareLists(a, dst, src, dsts, srcs).giveBack()
+func beginBlocks[T any](c *Comm, a *coll.Args, dsts, srcs [][]T) Request {
+	defer withSpareList(a, dsts, srcs).giveBack()
 	return c.begin(a)
 }
 
 // Gatherv is a [Gather] of any lengths, which root learns from the senders (MPI_Gatherv).
 // The other ranks' dst is ignored, and may be nil.
 func Gatherv[T any](ctx context.Context, c *Comm, dst *Parts[T], src []T, root int) error {
-	return c.doCollective(ctx, withParts(withBuffers(&coll.Args{Kind: coll.Gatherv, Root: root}, nil, src), dst))
+	return c.doCollective(ctx, withParts(buffers(coll.Gatherv, nil, src, root), dst))
 }
 
 // Allgatherv is a [Gatherv] whose result every rank gets (MPI_Allgatherv).
 func Allgatherv[T any](ctx context.Context, c *Comm, dst *Parts[T], src []T) error {
-	return c.doCollective(ctx, withParts(withBuffers(&coll.Args{Kind: coll.Allgatherv}, nil, src), dst))
+	return c.doCollective(ctx, withParts(buffers(coll.Allgatherv, nil, src, 0), dst))
 }
 
 // Scatterv returns root's src[i] on rank i (MPI_Scatterv). The result takes the place of
@@ -152,8 +96,8 @@ func Allgatherv[T any](ctx context.Context, c *Comm, dst *Parts[T], src []T) err
 // src is ignored.
 func Scatterv[T any](ctx context.Context, c *Comm, dst []T, src [][]T, root int) ([]T, error) {
 	result := &Parts[T]{Data: dst[:0]}
-	err := doBlocks(ctx, c, withParts(&coll.Args{Kind: coll.Scatterv, Root: root}, result), nil, nil, nil, src)
-	if err != nil {
+	a := withParts(buffers[T](coll.Scatterv, nil, nil, root), result)
+	if err := doBlocks(ctx, c, a, nil, src); err != nil {
 		return dst[:0], err
 	}
 	return result.Data, nil
@@ -161,26 +105,32 @@ func Scatterv[T any](ctx context.Context, c *Comm, dst []T, src [][]T, root int)
 
 // Alltoallv makes rank i's src[j] part i of rank j's dst (MPI_Alltoallv).
 func Alltoallv[T any](ctx context.Context, c *Comm, dst *Parts[T], src [][]T) error {
-	return doBlocks(ctx, c, withParts(&coll.Args{Kind: coll.Alltoallv}, dst), nil, nil, nil, src)
+	return doBlocks(ctx, c, withParts(buffers[T](coll.Alltoallv, nil, nil, 0), dst), nil, src)
 }
 
 // GathervInto is [Gatherv] for a root that knows the lengths: dst[i] must be as long as rank
 // i's src. That saves a step, so all ranks must use the same form.
 func GathervInto[T any](ctx context.Context, c *Comm, dst [][]T, src []T, root int) error {
-	return doBlocks(ctx, c, &coll.Args{Kind: coll.Gatherv, Root: root}, nil, src, dst, nil)
+	return doBlocks(ctx, c, buffers(coll.Gatherv, nil, src, root), dst, nil)
 }
 
 // AllgathervInto is to [Allgatherv] as [GathervInto] is to [Gatherv].
 func AllgathervInto[T any](ctx context.Context, c *Comm, dst [][]T, src []T) error {
-	return doBlocks(ctx, c, &coll.Args{Kind: coll.Allgatherv}, nil, src, dst, nil)
+	return doBlocks(ctx, c, buffers(coll.Allgatherv, nil, src, 0), dst, nil)
 }
 
 // ScattervInto is to [Scatterv] as [GathervInto] is to [Gatherv].
 func ScattervInto[T any](ctx context.Context, c *Comm, dst []T, src [][]T, root int) error {
-	return doBlocks(ctx, c, &coll.Args{Kind: coll.Scatterv, Root: root}, dst, nil, nil, src)
+	return doBlocks(ctx, c, buffers(coll.Scatterv, dst, nil, root), nil, src)
 }
 
 // AlltoallvInto is to [Alltoallv] as [GathervInto] is to [Gatherv]. In place, dst[i] is src[i].
 func AlltoallvInto[T any](ctx context.Context, c *Comm, dst, src [][]T) error {
-	return doBlocks(ctx, c, &coll.Args{Kind: coll.Alltoallv}, nil, nil, dst, src)
+	return doBlocks(ctx, c, buffers[T](coll.Alltoallv, nil, nil, 0), dst, src)
+}
+
+// Alltoallw is [AlltoallvInto] between views, whose element types may differ from one pair of
+// ranks to the next (MPI_Alltoallw). It transposes a distributed array without packing it first.
+func (c *Comm) Alltoallw(ctx context.Context, dst, src []View) error {
+	return c.doCollective(ctx, views(coll.Alltoallv, dst, src))
 }

@@ -1,6 +1,8 @@
 package mpi
 
 import (
+	"context"
+
 	"go.uber.org/zap"
 
 	"github.com/methane/methane/ch4"
@@ -91,4 +93,15 @@ func (c *Comm) Failed() []int {
 		return nil
 	}
 	return c.comm.Failed(c.comm.Remote())
+}
+
+func init() {
+	bridge.LineageOf = func(comm any) *bridge.Lineage { return &comm.(*Comm).lineage }
+	bridge.Run = func(ctx context.Context, comm any, name string, f func(*ch4.Comm, *coll.Call) error) error {
+		c := comm.(*Comm)
+		if c == nil {
+			return c.fail(name, errNilComm)
+		}
+		return c.fail(name, c.coll.Run(ctx, name, func(k *coll.Call) error { return f(c.comm, k) }))
+	}
 }

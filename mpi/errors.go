@@ -98,6 +98,9 @@ func (e *OpError) Error() string {
 
 var errNilComm = fault.Arg.Errorf("the communicator is nil")
 
+// noComm words the errors of calls that have no communicator.
+var noComm *Comm
+
 // fail words the result of the named operation on c, which may be nil.
 func (c *Comm) fail(op string, err error) error {
 	if err == nil {
@@ -130,4 +133,4 @@ func (c *Comm) newError(op string, err error) error {
 }
 
 // failed words an error that names its own operation.
-func failed(err error) error { return (*Comm)(nil).fail("", err) }
+func failed(err error) error { return noComm.fail("", err) }

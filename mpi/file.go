@@ -8,7 +8,7 @@ import (
 
 	"github.com/methane/methane/core/file"
 	"github.com/methane/methane/core/file/disk"
-	fileview "github.com/methane/methane/core/file/view"
+	"github.com/methane/methane/core/file/view"
 	"github.com/methane/methane/internal/fault"
 )
 
@@ -56,16 +56,16 @@ func FileAs[U, T any](f *File[T]) *File[U] {
 }
 
 // DeleteFile removes a file. It is local (MPI_File_delete).
-func DeleteFile(name string) error { return (*Comm)(nil).fail("delete", disk.Delete(name)) }
+func DeleteFile(name string) error { return noComm.fail("delete", disk.Delete(name)) }
 
 var errNilFile = fault.Arg.Errorf("the file is nil")
 
 // call runs work unless f is nil, and words its result.
-func (f *File[T]) call(op string, work func(*file.File) error) error {
+func (f *File[T]) call(op string, work func() error) error {
 	if f == nil {
-		return (*Comm)(nil).fail(op, errNilFile)
+		return noComm.fail(op, errNilFile)
 	}
-	return f.comm.fail(op, work(f.file))
+	return f.comm.fail(op, work())
 }
 
 // Close waits for this rank's accesses and closes the file, also when it fails
@@ -74,87 +74,90 @@ func (f *File[T]) call(op string, work func(*file.File) error) error {
 // Requests that were under way can still be waited for. If ctx ends first, the file is revoked,
 // and those that it cuts short fail with [ErrRevoked].
 func (f *File[T]) Close(ctx context.Context) error {
-	return f.call("close", func(opened *file.File) error { return opened.Close(ctx) })
+	return f.call("close", func() error { return f.file.Close(ctx) })
 }
 
 // SetView makes this rank see only the elements that a pattern selects, repeated from the
 // byte offset disp on, and puts both pointers at the first (MPI_File_set_view). It is
 // collective, and each rank passes its own view.
 func (f *File[T]) SetView(ctx context.Context, disp int64, pattern Pattern[T]) error {
-	return f.call("set view", func(opened *file.File) error {
-		return opened.SetView(ctx, fileview.Spec{Disp: int(disp), Unit: 1, Filetype: pattern.layout}, false, cmp.Or(f.err, pattern.err))
+	return f.call("set view", func() error {
+		spec := view.Spec{Disp: int(disp), Unit: 1, Filetype: pattern.layout}
+		return f.file.SetView(ctx, spec, false, cmp.Or(f.err, pattern.err))
 	})
 }
 
 // ByteOffset returns where in the file an element of the view starts (MPI_File_get_byte_offset).
 func (f *File[T]) ByteOffset(off int64) (int64, error) {
-	return f.number("byte offset", func(opened *file.File) (int, error) { return opened.ByteOffset(bytesIn[T](int(off))) })
+	return f.number("byte offset", func() (int, error) { return f.file.ByteOffset(bytesIn[T](int(off))) })
 }
 
 // number is call for work that has a result.
-func (f *File[T]) number(op string, work func(*file.File) (int, error)) (int64, error) {
+func (f *File[T]) number(op string, work func() (int, error)) (int64, error) {
 	var n int
-	err := f.call(op, func(opened *file.File) (err error) {
-		n, err = work(opened)
+	err := f.call(op, func() (err error) {
+		n, err = work()
 		return err
 	})
 	return int64(n), err
 }
 
 // Size returns the length of the whole file in bytes (MPI_File_get_size).
-func (f *File[T]) Size() (int64, error) { return f.number("size", (*file.File).Size) }
+func (f *File[T]) Size() (int64, error) {
+	return f.number("size", func() (int, error) { return f.file.Size() })
+}
 
 // Truncate cuts or extends the file to size bytes. It is collective (MPI_File_set_size).
 func (f *File[T]) Truncate(ctx context.Context, size int64) error {
-	return f.call("truncate", func(opened *file.File) error { return opened.SetSize(ctx, int(size)) })
+	return f.call("truncate", func() error { return f.file.SetSize(ctx, int(size)) })
 }
 
 // Preallocate reserves space for the first size bytes, and extends a shorter file. It is
 // collective (MPI_File_preallocate).
 func (f *File[T]) Preallocate(ctx context.Context, size int64) error {
-	return f.call("preallocate", func(opened *file.File) error { return opened.Preallocate(ctx, int(size)) })
+	return f.call("preallocate", func() error { return f.file.Preallocate(ctx, int(size)) })
 }
 
 // Sync returns when every rank's writes have reached the storage. It is collective
 // (MPI_File_sync).
 func (f *File[T]) Sync(ctx context.Context) error {
-	return f.call("sync", func(opened *file.File) error { return opened.Sync(ctx) })
+	return f.call("sync", func() error { return f.file.Sync(ctx) })
 }
 
 // SetAtomic says whether calls that overlap must appear to happen one after the other, at
 // the cost of a lock on the file for each. It is collective (MPI_File_set_atomicity).
 func (f *File[T]) SetAtomic(ctx context.Context, atomic bool) error {
-	return f.call("set atomicity", func(opened *file.File) error { return opened.SetAtomic(ctx, atomic) })
+	return f.call("set atomicity", func() error { return f.file.SetAtomic(ctx, atomic) })
 }
 
 // Atomic returns what [File.SetAtomic] has set (MPI_File_get_atomicity).
 func (f *File[T]) Atomic() bool { return f != nil && f.file.Atomic() }
 
 // position runs work on a pointer, given a distance in bytes, and returns where it ends in elements.
-func (f *File[T]) position(offset int64, work func(opened *file.File, bytes int) (int, error)) (int64, error) {
+func (f *File[T]) position(offset int64, work func(bytes int) (int, error)) (int64, error) {
 	bytes := bytesIn[T](int(offset))
 	if offset < 0 {
 		bytes = -bytesIn[T](int(-max(offset, -math.MaxInt64)))
 	}
-	return f.number("seek", func(opened *file.File) (int, error) {
-		at, err := work(opened, bytes)
+	return f.number("seek", func() (int, error) {
+		at, err := work(bytes)
 		return at / f.size, err
 	})
 }
 
 // Seek moves this rank's pointer by elements, as io.Seeker does (MPI_File_seek).
 func (f *File[T]) Seek(offset int64, whence int) (int64, error) {
-	return f.position(offset, func(opened *file.File, bytes int) (int, error) { return opened.SeekIndividual(bytes, whence) })
+	return f.position(offset, func(bytes int) (int, error) { return f.file.SeekIndividual(bytes, whence) })
 }
 
 // SeekShared is [File.Seek] for the shared pointer. It is collective, and all ranks pass the
 // same (MPI_File_seek_shared).
 func (f *File[T]) SeekShared(ctx context.Context, offset int64, whence int) (int64, error) {
-	return f.position(offset, func(opened *file.File, bytes int) (int, error) { return opened.SeekShared(ctx, bytes, whence) })
+	return f.position(offset, func(bytes int) (int, error) { return f.file.SeekShared(ctx, bytes, whence) })
 }
 
 // SharedPosition returns where the shared pointer is. It is not collective
 // (MPI_File_get_position_shared).
 func (f *File[T]) SharedPosition(ctx context.Context) (int64, error) {
-	return f.position(0, func(opened *file.File, _ int) (int, error) { return opened.SharedPosition(ctx) })
+	return f.position(0, func(_ int) (int, error) { return f.file.SharedPosition(ctx) })
 }

@@ -37,12 +37,12 @@ func (f *File[T]) begin(how file.Manner, v View, off int64) Request {
 // ReadAt fills dst from element off on (MPI_File_read_at). Like every blocking read, it
 // returns the number of elements read, with io.EOF if the file ends before dst does.
 func (f *File[T]) ReadAt(dst []T, off int64) (int, error) {
-	return f.do(context.Background(), file.Read|file.AtOffset, Slice(dst), off)
+	return f.ReadViewAt(context.Background(), Slice(dst), off)
 }
 
 // WriteAt writes src from element off on (MPI_File_write_at).
 func (f *File[T]) WriteAt(src []T, off int64) (int, error) {
-	return f.do(context.Background(), file.Write|file.AtOffset, Slice(src), off)
+	return f.WriteViewAt(context.Background(), Slice(src), off)
 }
 
 // Read is [File.ReadAt] at this rank's pointer, which it advances (MPI_File_read).
@@ -58,13 +58,13 @@ func (f *File[T]) Write(src []T) (int, error) {
 // ReadAtAll is the collective form of [File.ReadAt] (MPI_File_read_at_all). Where the ranks'
 // views interleave in small pieces, it is the faster. dst may be empty.
 func (f *File[T]) ReadAtAll(ctx context.Context, dst []T, off int64) (int, error) {
-	return f.do(ctx, file.Read|file.Collective|file.AtOffset, Slice(dst), off)
+	return f.ReadViewAtAll(ctx, Slice(dst), off)
 }
 
 // WriteAtAll is the collective form of [File.WriteAt] (MPI_File_write_at_all). When it
 // returns, every rank's data is in the file.
 func (f *File[T]) WriteAtAll(ctx context.Context, src []T, off int64) (int, error) {
-	return f.do(ctx, file.Write|file.Collective|file.AtOffset, Slice(src), off)
+	return f.WriteViewAtAll(ctx, Slice(src), off)
 }
 
 // ReadAll is the collective form of [File.Read] (MPI_File_read_all).

@@ -59,7 +59,7 @@ func (g Group) Rank() int {
 	return construct.OwnRank(g.session.self.comm, &g.members)
 }
 
-func groupError(err error) error { return (*Comm)(nil).fail("group", err) }
+func groupError(err error) error { return noComm.fail("group", err) }
 
 func (g Group) part(members av.Group, err error) (Group, error) {
 	if err != nil {

@@ -28,23 +28,24 @@ func (c *Comm) NewPlan() *Plan {
 
 // Send adds a send of v to rank dest (MPI_Send_init).
 func (p *Plan) Send(v View, dest int, tag Tag) {
-	if b, err := v.source(p.comm); p.accepts(err) {
-		p.batch.Send(b, dest, ch4.Tag(tag))
+	if p.accepts(v.err) {
+		p.batch.Send(v.buf, dest, ch4.Tag(tag))
 	}
 }
 
 // Recv adds a receive into v from rank src (MPI_Recv_init).
 func (p *Plan) Recv(v View, src int, tag Tag) {
-	if b, err := v.target(p.comm); p.accepts(err) {
-		p.batch.Recv(b, src, ch4.Tag(tag))
+	if p.accepts(v.unwritable()) {
+		p.batch.Recv(v.buf, src, ch4.Tag(tag))
 	}
 }
 
+// accepts reports whether a transfer can be added, given what is wrong with its view.
 func (p *Plan) accepts(err error) bool {
 	if err != nil && p.batch != nil {
 		p.batch.Spoil(err)
 	}
-	return err == nil
+	return err == nil && p.batch != nil
 }
 
 // Start posts every receive and then every send, each in the order it was added

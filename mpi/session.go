@@ -41,7 +41,7 @@ func Open(ctx context.Context, cfg *Config) (*Session, error) {
 	}
 	inner, err := session.Open(ctx, session.Config{Netmod: cfg.Netmod, Logger: cfg.Logger, Check: cfg.Check})
 	if err != nil {
-		return nil, &OpError{Op: "open", Tag: AnyTag, Err: err}
+		return nil, noComm.fail("open", err)
 	}
 	s := &Session{session: inner}
 	s.world, s.self = s.wrap(inner.Device.World()), s.wrap(inner.Device.Self())

@@ -99,3 +99,16 @@ func TestANilTopologyHasNoRanks(t *testing.T) {
 	}
 	noError(t, errors.Join(grid.Close(), graph.Close()))
 }
+
+func TestAnIntercommunicatorRefusesATopologyAndStaysUsable(t *testing.T) {
+	mpitest.Run(t, 3, func(t testing.TB, c *mpi.Comm) {
+		ctx, side := t.Context(), c.Rank()%2
+		half := valid[*mpi.Comm](t)(c.Split(ctx, side, 0))
+		inter := valid[*mpi.Comm](t)(half.Intercomm(ctx, 0, c, 1-side, 0))
+		last := inter.RemoteSize() - 1 // which the smaller group lacks
+		wantError(t, second(inter.Cart(ctx, mpi.Dim{Size: 2})), mpi.ErrArg, "intercommunicator")
+		wantError(t, second(inter.AdjacentGraph(ctx, []int{last}, []int{last})), mpi.ErrArg, "intercommunicator")
+		wantError(t, second(inter.DistGraph(ctx, []mpi.Edge{{To: last}})), mpi.ErrArg, "intercommunicator")
+		noError(t, inter.Barrier(ctx))
+	})
+}

@@ -21,7 +21,7 @@ import (
 type View struct {
 	buf     datatype.Buffer
 	err     error
-	repeats bool
+	repeats bool // it selects an element twice
 }
 
 func newView(buf datatype.Buffer, err error) View {
@@ -55,31 +55,29 @@ func (v View) Len() int { return v.buf.Size / v.buf.Signature.Size() }
 
 var errRepeats = fault.Arg.Errorf("the view selects an element twice, so it cannot be received into")
 
-// source returns the buffer of a view that is to be read.
-func (v View) source(c *Comm) (datatype.Buffer, error) {
-	if c == nil {
-		return datatype.Buffer{}, errNilComm
+// unwritable returns why nothing can be stored in the view, or nil.
+func (v View) unwritable() error {
+	if v.repeats {
+		return errRepeats
 	}
-	return v.buf, v.err
+	return v.err
 }
 
-// target returns the buffer of a view that is to be written.
-func (v View) target(c *Comm) (datatype.Buffer, error) {
-	if v.repeats {
-		return datatype.Buffer{}, errRepeats
+// check returns what is wrong with the view of a call, unless the communicator is nil.
+func (c *Comm) check(viewErr error) error {
+	if c == nil {
+		return errNilComm
 	}
-	return v.source(c)
+	return viewErr
 }
 
 // Copy copies the elements of src to those of dst, which must be as many and of the same
 // type. With a [Slice] on one side, it is MPI_Pack or MPI_Unpack. Unless both are
 // contiguous, they must have no element in common.
 func Copy(dst, src View) error {
-	err := cmp.Or(src.err, dst.err)
+	err := cmp.Or(src.err, dst.unwritable())
 	switch {
 	case err != nil:
-	case dst.repeats:
-		err = errRepeats
 	case src.buf.Size > 0 && !src.buf.Signature.Matches(dst.buf.Signature):
 		err = fault.Type.Errorf("%v given, %v expected", src.buf.Signature, dst.buf.Signature)
 	case src.buf.Size != dst.buf.Size:
@@ -87,14 +85,14 @@ func Copy(dst, src View) error {
 	default:
 		datatype.Copy(dst.buf, src.buf)
 	}
-	return (*Comm)(nil).fail("copy", err)
+	return noComm.fail("copy", err)
 }
 
 // SendView is [Send] from a view.
 func (c *Comm) SendView(ctx context.Context, v View, dest int, tag Tag) error {
-	b, err := v.source(c)
+	err := c.check(v.err)
 	if err == nil {
-		err = c.comm.Send(ctx, b, dest, ch4.Tag(tag))
+		err = c.comm.Send(ctx, v.buf, dest, ch4.Tag(tag))
 	}
 	return c.fail("send", err)
 }
@@ -102,9 +100,9 @@ func (c *Comm) SendView(ctx context.Context, v View, dest int, tag Tag) error {
 // RecvView is [Recv] into a view.
 func (c *Comm) RecvView(ctx context.Context, v View, src int, tag Tag) (Status, error) {
 	var st ch4.Status
-	b, err := v.target(c)
+	err := c.check(v.unwritable())
 	if err == nil {
-		st, err = c.comm.Recv(ctx, b, src, ch4.Tag(tag))
+		st, err = c.comm.Recv(ctx, v.buf, src, ch4.Tag(tag))
 	}
 	return status(st), c.fail("recv", err)
 }
@@ -112,11 +110,11 @@ func (c *Comm) RecvView(ctx context.Context, v View, src int, tag Tag) (Status, 
 // SendrecvView is [Sendrecv] between views. If they are the same view, or contiguous and
 // overlapping, out is copied first. Otherwise they must have no element in common.
 func (c *Comm) SendrecvView(ctx context.Context, out View, dest int, in View, src int, tag Tag) (Status, error) {
-	recv, err := in.target(c)
-	if err := cmp.Or(err, out.err); err != nil {
+	if err := c.check(cmp.Or(in.unwritable(), out.err)); err != nil {
 		return Status{}, c.fail("sendrecv", err)
 	}
-	st, err := c.comm.Sendrecv(ctx, apartFrom(out.buf, recv), dest, ch4.Tag(tag), recv, src, ch4.Tag(tag))
+	send := apartFrom(out.buf, in.buf)
+	st, err := c.comm.Sendrecv(ctx, send, dest, ch4.Tag(tag), in.buf, src, ch4.Tag(tag))
 	return status(st), failed(err)
 }
 
@@ -135,27 +133,24 @@ func apartFrom(send, recv datatype.Buffer) datatype.Buffer {
 
 // IsendView is [Isend] from a view.
 func (c *Comm) IsendView(v View, dest int, tag Tag) Request {
-	b, err := v.source(c)
-	if err != nil {
+	if err := c.check(v.err); err != nil {
 		return c.failedRequest("send", err)
 	}
-	return c.sending(c.comm.Isend(b, dest, ch4.Tag(tag)))
+	return c.sending(c.comm.Isend(v.buf, dest, ch4.Tag(tag)))
 }
 
 // IssendView is [Issend] from a view.
 func (c *Comm) IssendView(v View, dest int, tag Tag) Request {
-	b, err := v.source(c)
-	if err != nil {
+	if err := c.check(v.err); err != nil {
 		return c.failedRequest("ssend", err)
 	}
-	return c.sending(c.comm.Issend(b, dest, ch4.Tag(tag)))
+	return c.sending(c.comm.Issend(v.buf, dest, ch4.Tag(tag)))
 }
 
 // IrecvView is [Irecv] into a view.
 func (c *Comm) IrecvView(v View, src int, tag Tag) Request {
-	b, err := v.target(c)
-	if err != nil {
+	if err := c.check(v.unwritable()); err != nil {
 		return c.failedRequest("recv", err)
 	}
-	return Request{c.comm.Irecv(b, src, ch4.Tag(tag))}
+	return Request{c.comm.Irecv(v.buf, src, ch4.Tag(tag))}
 }

@@ -108,11 +108,11 @@ func (w *Win[T]) part(rank int) ([]T, error) {
 var errNilWin = fault.Arg.Errorf("the window is nil")
 
 // call runs f unless w is nil, and words its result.
-func (w *Win[T]) call(op string, f func(*rma.Window) error) error {
+func (w *Win[T]) call(op string, f func() error) error {
 	if w == nil {
-		return (*Comm)(nil).fail(op, errNilWin)
+		return noComm.fail(op, errNilWin)
 	}
-	return w.comm.fail(op, f(w.window))
+	return w.comm.fail(op, f())
 }
 
 // Local returns this rank's elements. They are valid until [Win.Free], even if the session
@@ -138,8 +138,8 @@ func (w *Win[T]) Len(rank int) int {
 // stores (MPI_Win_shared_query). They are valid until [Win.Free]. Order the ranks' use of
 // them with [Win.Fence], or with locks.
 func (w *Win[T]) Shared(rank int) (part []T, err error) {
-	err = w.call("shared", func(window *rma.Window) error {
-		if window.Flavor() != rma.Shared {
+	err = w.call("shared", func() error {
+		if w.window.Flavor() != rma.Shared {
 			return fault.Flavor.Errorf("the window is not from AllocSharedWin")
 		}
 		part, err = w.part(rank)
@@ -151,25 +151,25 @@ func (w *Win[T]) Shared(rank int) (part []T, err error) {
 // Attach makes buf this rank's elements from off on, in a dynamic window
 // (MPI_Win_attach). It is local. The program chooses the offsets, which must not overlap.
 func (w *Win[T]) Attach(buf []T, off int) error {
-	return w.call("attach", func(window *rma.Window) error {
-		return window.Attach(mem.Base(buf), bytesIn[T](len(buf)), bytesIn[T](off))
+	return w.call("attach", func() error {
+		return w.window.Attach(mem.Base(buf), bytesIn[T](len(buf)), bytesIn[T](off))
 	})
 }
 
 // Detach undoes the [Win.Attach] at off (MPI_Win_detach). Accesses to those elements must
 // have completed.
 func (w *Win[T]) Detach(off int) error {
-	return w.call("detach", func(window *rma.Window) error { return window.Detach(bytesIn[T](off)) })
+	return w.call("detach", func() error { return w.window.Detach(bytesIn[T](off)) })
 }
 
 // Free completes all accesses and releases the window, also when it fails (MPI_Win_free).
 // It is collective. No other call on the window may be running.
 func (w *Win[T]) Free(ctx context.Context) error {
-	return w.call("free", func(window *rma.Window) error {
+	return w.call("free", func() error {
 		w.local = nil
-		err := window.Free(ctx)
+		err := w.window.Free(ctx)
 		if err != nil {
-			window.Abandon(err)
+			w.window.Abandon(err)
 		}
 		return err
 	})

@@ -113,8 +113,8 @@ func (w *Win[T]) GetAccumulate(ctx context.Context, dst, src []T, rank, off int,
 	return w.do(ctx, "get-accumulate", &a, err)
 }
 
-func getAccumulate[T any](dst, src []T, rank, off int, reduction Op[T]) (access.Access, error) {
-	o, err := reduction.resolve()
+func getAccumulate[T any](dst, src []T, rank, off int, operation Op[T]) (access.Access, error) {
+	o, err := operation.resolve()
 	if err == nil && len(dst) != len(src) && o.Code != op.NoOp {
 		err = fault.Count.Errorf("dst has %d elements and src %d", len(dst), len(src))
 	}
@@ -135,8 +135,8 @@ func (w *Win[T]) FetchAndOp(ctx context.Context, v T, rank, off int, reduction O
 	return w.fetchAndOp(ctx, v, rank, off, reduction)
 }
 
-func (w *Win[T]) fetchAndOp(ctx context.Context, v T, rank, off int, reduction Op[T]) (old T, err error) {
-	o, err := reduction.resolve()
+func (w *Win[T]) fetchAndOp(ctx context.Context, v T, rank, off int, operation Op[T]) (old T, err error) {
+	o, err := operation.resolve()
 	if err == nil && w.usable(ctx) && w.window.TryFetchAndOp(mem.PointerTo(&v), mem.PointerTo(&old), rank, off, o) {
 		return old, nil
 	}
@@ -197,8 +197,8 @@ func bufferOf[T any](v View, written bool) (datatype.Buffer, error) {
 	switch want := datatype.Of[T]().Signature; {
 	case v.err == nil && v.buf.Size > 0 && v.buf.Signature != want:
 		return v.buf, fault.Type.Errorf("a view of %v, where %v is expected", v.buf.Signature, want)
-	case written && v.repeats:
-		return v.buf, errRepeats
+	case written:
+		return v.buf, v.unwritable()
 	}
 	return v.buf, v.err
 }

@@ -4,17 +4,15 @@ import (
 	"cmp"
 	"context"
 	"errors"
-
-	"github.com/methane/methane/core/rma"
 )
 
 // Fence completes all ranks' accesses, and opens every rank to more (MPI_Win_fence). It is
 // collective. Between two fences, an element that is put must be touched by nobody else.
 func (w *Win[T]) Fence(ctx context.Context) error {
-	return w.call("fence", func(window *rma.Window) error {
-		err := window.Fence(ctx, false)
+	return w.call("fence", func() error {
+		err := w.window.Fence(ctx, false)
 		if errors.Is(err, ErrEpoch) { // this rank has not joined the others
-			window.Comm().RevokeAfter("fence", err)
+			w.window.Comm().RevokeAfter("fence", err)
 		}
 		return err
 	})
@@ -23,7 +21,7 @@ func (w *Win[T]) Fence(ctx context.Context) error {
 // WithLock calls f between [Win.Lock] and [Win.Unlock], and unlocks even if f fails or panics.
 func (w *Win[T]) WithLock(ctx context.Context, rank int, exclusive bool, f func() error) (err error) {
 	if f == nil {
-		return w.call("lock", func(*rma.Window) error { return ErrArg.Errorf("the function is nil") })
+		return w.call("lock", func() error { return ErrArg.Errorf("the function is nil") })
 	}
 	if err := w.Lock(ctx, rank, exclusive); err != nil {
 		return err
@@ -45,22 +43,22 @@ func (w *Win[T]) WithLock(ctx context.Context, rank int, exclusive bool, f func(
 //
 // If a holder dies while others wait, they get [ErrProcFailed], and the window is revoked.
 func (w *Win[T]) Lock(ctx context.Context, rank int, exclusive bool) error {
-	return w.call("lock", func(window *rma.Window) error { return window.Lock(ctx, rank, exclusive, false) })
+	return w.call("lock", func() error { return w.window.Lock(ctx, rank, exclusive, false) })
 }
 
 // Unlock completes the accesses to a rank, and undoes [Win.Lock] (MPI_Win_unlock).
 func (w *Win[T]) Unlock(ctx context.Context, rank int) error {
-	return w.call("unlock", func(window *rma.Window) error { return window.Unlock(ctx, rank) })
+	return w.call("unlock", func() error { return w.window.Unlock(ctx, rank) })
 }
 
 // LockAll takes a shared lock on every rank (MPI_Win_lock_all). It is not collective.
 func (w *Win[T]) LockAll(ctx context.Context) error {
-	return w.call("lock", func(window *rma.Window) error { return window.LockAll(ctx, false) })
+	return w.call("lock", func() error { return w.window.LockAll(ctx, false) })
 }
 
 // UnlockAll completes all accesses, and undoes [Win.LockAll] (MPI_Win_unlock_all).
 func (w *Win[T]) UnlockAll(ctx context.Context) error {
-	return w.call("unlock", func(window *rma.Window) error { return window.UnlockAll(ctx) })
+	return w.call("unlock", func() error { return w.window.UnlockAll(ctx) })
 }
 
 // Flush completes the accesses to a locked rank, and keeps the lock (MPI_Win_flush).
@@ -76,7 +74,7 @@ func (w *Win[T]) Flush(ctx context.Context, rank int) error {
 
 // FlushAll is [Win.Flush] for every locked rank (MPI_Win_flush_all).
 func (w *Win[T]) FlushAll(ctx context.Context) error {
-	return w.call("flush", func(window *rma.Window) error { return window.FlushAll(ctx, true) })
+	return w.call("flush", func() error { return w.window.FlushAll(ctx, true) })
 }
 
 // Sync orders this process's plain loads and stores of the window with other ranks'
@@ -90,30 +88,30 @@ func (w *Win[T]) Sync() {
 // Post exposes this rank to the given ranks' [Win.Start], until [Win.Wait] (MPI_Win_post).
 // It does not block. Unlike a fence, it involves those ranks only.
 func (w *Win[T]) Post(origins ...int) error {
-	return w.call("post", func(window *rma.Window) error { return window.Post(origins) })
+	return w.call("post", func() error { return w.window.Post(origins) })
 }
 
 // Start waits until the given ranks have posted to this one, and opens them to access
 // (MPI_Win_start).
 func (w *Win[T]) Start(ctx context.Context, targets ...int) error {
-	return w.call("start", func(window *rma.Window) error { return window.Start(ctx, targets) })
+	return w.call("start", func() error { return w.window.Start(ctx, targets) })
 }
 
 // Complete completes the accesses since [Win.Start] (MPI_Win_complete).
 func (w *Win[T]) Complete(ctx context.Context) error {
-	return w.call("complete", func(window *rma.Window) error { return window.Complete(ctx) })
+	return w.call("complete", func() error { return w.window.Complete(ctx) })
 }
 
 // Wait returns when the ranks named in [Win.Post] have completed (MPI_Win_wait). If ctx ends
 // first, this rank stays exposed.
 func (w *Win[T]) Wait(ctx context.Context) error {
-	return w.call("wait", func(window *rma.Window) error { return window.Wait(ctx) })
+	return w.call("wait", func() error { return w.window.Wait(ctx) })
 }
 
 // Test is [Win.Wait] without the waiting (MPI_Win_test).
 func (w *Win[T]) Test() (done bool, err error) {
-	err = w.call("test", func(window *rma.Window) (err error) {
-		done, err = window.Test()
+	err = w.call("test", func() (err error) {
+		done, err = w.window.Test()
 		return err
 	})
 	return done, err

@@ -52,9 +52,9 @@ func vectorPart[T any](vector vectorKernel, dst, a, b unsafe.Pointer, n int) (do
 }
 
 //go:noinline
-func sum[T integer](vector vectorKernel) kernel {
+func sum[T Real](vector vectorKernel) kernel {
 	return func(dst, a, b unsafe.Pointer, n int) {
-		each(dst, a, b, n, vectorPart[T](vector, dst, a, b, n), func(x, y T) T { return x + y })
+		each(dst, a, b, n, vectorPart[T](vector, dst, a, b, n), func(x, y T) T { return x + unlessNaN(x, y) })
 	}
 }
 
@@ -62,13 +62,6 @@ func sum[T integer](vector vectorKernel) kernel {
 func product[T integer | complex64 | complex128](vector vectorKernel) kernel {
 	return func(dst, a, b unsafe.Pointer, n int) {
 		each(dst, a, b, n, vectorPart[T](vector, dst, a, b, n), func(x, y T) T { return x * y })
-	}
-}
-
-//go:noinline
-func floatSum[T float](vector vectorKernel) kernel {
-	return func(dst, a, b unsafe.Pointer, n int) {
-		each(dst, a, b, n, vectorPart[T](vector, dst, a, b, n), func(x, y T) T { return x + unlessNaN(x, y) })
 	}
 }
 
@@ -81,7 +74,8 @@ func floatProduct[T float](vector vectorKernel) kernel {
 
 // unlessNaN returns y, or x if that is a NaN. Of two NaNs the processor keeps
 // its first operand's payload, and the compiler is free to swap them.
-func unlessNaN[T float](x, y T) T {
+// For integers, the compiler drops the test.
+func unlessNaN[T Real](x, y T) T {
 	if x != x {
 		return x
 	}

@@ -119,7 +119,6 @@ func defineVectored(code Code, kind datatype.Kind, around func(vectorKernel) ker
 }
 
 func defineInteger[T integer](kind datatype.Kind) {
-	defineVectored(Sum, kind, sum[T])
 	defineVectored(Prod, kind, product[T])
 	defineVectored(BitAnd, kind, bitAnd[T])
 	defineVectored(BitOr, kind, bitOr[T])
@@ -127,16 +126,16 @@ func defineInteger[T integer](kind datatype.Kind) {
 	defineVectored(And, kind, logicalAnd[T])
 	defineVectored(Or, kind, logicalOr[T])
 	defineVectored(Xor, kind, logicalXor[T])
-	defineOrdered[T](kind)
+	defineReal[T](kind)
 }
 
 func defineFloat[T float](kind datatype.Kind) {
-	defineVectored(Sum, kind, floatSum[T])
 	defineVectored(Prod, kind, floatProduct[T])
-	defineOrdered[T](kind)
+	defineReal[T](kind)
 }
 
-func defineOrdered[T Real](kind datatype.Kind) {
+func defineReal[T Real](kind datatype.Kind) {
+	defineVectored(Sum, kind, sum[T])
 	defineVectored(Max, kind, maximum[T])
 	defineVectored(Min, kind, minimum[T])
 	defineLocations[T](kind)

@@ -239,7 +239,7 @@ func TestCombiningAllocatesNothing(t *testing.T) {
 func BenchmarkCombine(b *testing.B) {
 	for _, o := range []*Op{
 		Predefined(Sum, datatype.Float64),
-		{Name: "PlainSum", Kind: datatype.Float64, Size: 8, Combine: floatSum[float64](nil)},
+		{Name: "PlainSum", Kind: datatype.Float64, Size: 8, Combine: sum[float64](nil)},
 		Predefined(Max, datatype.Float64),
 		Predefined(Sum, datatype.Int32),
 		Predefined(Prod, datatype.Complex128),

@@ -65,7 +65,7 @@ func Exec(t *testing.T, n int, f func(t testing.TB, c *mpi.Comm)) {
 			"GORACE=atexit_sleep_ms=0 "+os.Getenv("GORACE")), // or each rank would linger for a second
 		Args: []string{"-test.run=" + strings.Join(levels, "/"), fmt.Sprint("-test.short=", testing.Short())},
 	}})
-	if text := output.String(); text != "" {
+	if text := output.text.String(); text != "" {
 		t.Log("\n" + text)
 	}
 	for rank := range n {
@@ -129,14 +129,12 @@ func (r *rankT) print(text string) {
 }
 
 type lockedText struct {
-	mu sync.Mutex
-	strings.Builder
+	mu   sync.Mutex
+	text strings.Builder
 }
 
 func (l *lockedText) Write(p []byte) (int, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.Builder.Write(p)
+	return l.text.Write(p)
 }
-
-func (l *lockedText) WriteString(s string) (int, error) { return l.Write([]byte(s)) }

@@ -94,14 +94,16 @@ func (r *rankT) Cleanup(f func()) {
 	r.cleanups = append(r.cleanups, f)
 }
 
+// cleanUp runs the cleanups in reverse, past one that calls Fatal, and then any that they have added.
 func (r *rankT) cleanUp() {
 	r.mu.Lock()
-	defer r.mu.Unlock()
-	for _, f := range r.cleanups {
-		defer func() { // in reverse, and past one that calls Fatal
-			r.mu.Unlock()
-			defer r.mu.Lock()
-			f()
-		}()
+	cleanups := r.cleanups
+	r.cleanups = nil
+	r.mu.Unlock()
+	if len(cleanups) > 0 {
+		defer r.cleanUp()
+	}
+	for _, f := range cleanups {
+		defer f()
 	}
 }

@@ -17,7 +17,7 @@ import (
 //	byMethod     likewise
 //	asTime       see time.go
 //	asStruct     each field
-//	asInheritor  see inherit.go
+//	asInheritor  see method.go
 //	asList       a length, and then each element, or the memory of all if they go asMemory
 //	asMap        a length, and then each key and its element
 //	asInterface  the type's place in the message's list, or 0 and its description; then the value

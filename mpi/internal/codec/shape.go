@@ -95,7 +95,7 @@ type field struct {
 	*shape
 	name     string
 	index    []int
-	optional bool // see inherit.go
+	optional bool // see method.go
 }
 
 // fieldsIn lists the fields of t, which is sh's own struct or one within it at the given index.
