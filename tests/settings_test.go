@@ -26,7 +26,7 @@ func TestASiteSettingThatCannotBeServedStopsOnlyJobsThatNeedIt(t *testing.T) {
 
 func TestAThresholdThatCannotBeUsedStopsTheJob(t *testing.T) {
 	for setting, want := range map[string]string{
-		"METHANE_TUNE_PACK_TRIAL_PERIOD=3": `METHANE_TUNE_PACK_TRIAL_PERIOD is "3", and must be from 64 to`,
+		"METHANE_TUNE_PACK_TRIAL_PERIOD=3": `METHANE_TUNE_PACK_TRIAL_PERIOD is "3", and must be a whole number from 64 to`,
 		"METHANE_TUNE_PACK_TRAIL_PERIOD=3": "METHANE_TUNE_PACK_TRAIL_PERIOD names no threshold",
 	} {
 		name, value, _ := strings.Cut(setting, "=")

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strconv"
 	"testing"
 
 	"github.com/methane/methane/internal/testkit"
@@ -66,4 +67,42 @@ func TestAJobIsRightWithThresholdsAtMixedBounds(t *testing.T) {
 			run(t, everyFeature.with(t.TempDir()).on(2+random.IntN(3)), env...)
 		})
 	}
+}
+
+// Sizes and counts take odd values between their bounds, and each rank has its own where it may.
+func TestAJobIsRightWithOddThresholdsThatDifferByRank(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it runs several whole jobs")
+	}
+	seeds := uint64(4)
+	if testkit.Soaking() {
+		seeds = 40
+	}
+	for seed := range seeds {
+		t.Run(fmt.Sprint(seed), func(t *testing.T) {
+			random := rand.New(rand.NewPCG(seed, 1))
+			env := oddThresholds(random, true)
+			if seed%4 == 3 {
+				env = slices.Concat(env, noSettings, []string{"METHANE_SHM=0", "METHANE_NETMOD=tcp"})
+			}
+			program := everyFeature.with(t.TempDir())
+			argv := program.on(1)
+			for range 1 + random.IntN(4) {
+				argv = slices.Concat(argv, []string{":", "env"}, oddThresholds(random, false), program.bare())
+			}
+			run(t, argv, env...)
+		})
+	}
+}
+
+// oddThresholds sets the sizes and counts that are shared, or those that are not. Each order of
+// magnitude up to 16 MiB is as likely as the next.
+func oddThresholds(random *rand.Rand, shared bool) (env []string) {
+	for _, s := range tune.Settings() {
+		if least, err := strconv.Atoi(s.Least); err == nil && s.Shared == shared {
+			room := min(number(s.Most)-least, 1<<random.IntN(25))
+			env = append(env, fmt.Sprint(s.Variable, "=", least+random.IntN(room+1)))
+		}
+	}
+	return env
 }

@@ -43,7 +43,8 @@ func findCycles(ranks []Rank, known map[av.Name]*Rank) (cycles [][]*Rank) {
 		path = append(path, r)
 		depth[r] = len(path)
 		found := slices.ContainsFunc(r.needs(known), visit)
-		path, depth[r] = path[:len(path)-1], done
+		path = path[:len(path)-1]
+		depth[r] = done
 		return found
 	}
 	for i := range ranks {
@@ -67,7 +68,8 @@ func (r *Rank) collective() string {
 func shorten(cycle []*Rank) []*Rank {
 	var kept []*Rank
 	for i, r := range cycle {
-		if before := cycle[(i+len(cycle)-1)%len(cycle)]; r.collective() == "" || r.collective() != before.collective() {
+		before := cycle[(i+len(cycle)-1)%len(cycle)]
+		if r.collective() == "" || r.collective() != before.collective() {
 			kept = append(kept, r)
 		}
 	}
@@ -88,7 +90,8 @@ func describeCycles(ranks []Rank, known map[av.Name]*Rank) (lines []string) {
 			steps = append(steps, cycle[(lowest+i)%len(cycle)].String())
 		}
 		if len(steps) > maxSteps {
-			steps = slices.Replace(steps, maxSteps/2, len(steps)-2, fmt.Sprintf("(%d more)", len(steps)-2-maxSteps/2))
+			from, to := maxSteps/2, len(steps)-2
+			steps = slices.Replace(steps, from, to, fmt.Sprintf("(%d more)", to-from))
 		}
 		lines = append(lines, "a cycle of waits: "+strings.Join(steps, " -> "))
 	}

@@ -17,28 +17,18 @@ type Rank struct {
 	State
 }
 
-// An Absence is why a rank has not described itself, or 0 if it has.
-type Absence uint8
+// An Absence is why a rank has not described itself, or "" if it has.
+type Absence string
 
 // The absences.
 const (
-	Unjoined Absence = iota + 1
-	Foreign
-	Finalized
-	Exited
-	Stopped
-	Silent
+	Unjoined  Absence = "has not started MPI"
+	Foreign   Absence = "is starting MPI, or using another MPI library"
+	Finalized Absence = "has finalized"
+	Exited    Absence = "has exited"
+	Stopped   Absence = "is stopped by a signal or a debugger"
+	Silent    Absence = "does not answer"
 )
-
-// Each verb is given for one rank and for several.
-var absences = [...][2]string{
-	Unjoined:  {"has not started MPI", "have not started MPI"},
-	Foreign:   {"is starting MPI, or uses another MPI library", "are starting MPI, or use another MPI library"},
-	Finalized: {"has finalized", "have finalized"},
-	Exited:    {"has exited", "have exited"},
-	Stopped:   {"is stopped by a signal or a debugger", "are stopped by a signal or a debugger"},
-	Silent:    {"does not answer", "do not answer"},
-}
 
 // Describe returns one line for each set of ranks that are doing the same, and one for
 // each cycle of ranks that wait for each other.
@@ -53,16 +43,25 @@ func Describe(ranks []Rank) []string {
 	}
 	var lines []string
 	var rest []ID
-	for _, g := range fold(ranks) {
-		if len(lines) == maxGroups {
-			rest = append(rest, g.ids()...)
+	groups := fold(ranks)
+	for i := range ranks {
+		r := &ranks[i]
+		w, grouped := groups[r]
+		if !grouped {
+			w = wording{subjects: []*Rank{r}, known: known}
+		}
+		if w.subjects[0] != r {
 			continue
 		}
-		w := wording{relative: g.relative, subjects: g.ranks}
-		if len(g.ranks) == 1 {
-			w.known = known
+		var ids []ID
+		for _, subject := range w.subjects {
+			ids = append(ids, subject.ID)
 		}
-		lines = append(lines, Ranks(g.ids())+" "+w.rank(g.ranks[0]))
+		if len(lines) < maxGroups {
+			lines = append(lines, Ranks(ids)+" "+w.rank(r))
+		} else {
+			rest = append(rest, ids...)
+		}
 	}
 	if len(rest) > 0 {
 		lines = append(lines, "not shown: "+Ranks(rest))
@@ -70,117 +69,95 @@ func Describe(ranks []Rank) []string {
 	return append(lines, describeCycles(ranks, known)...)
 }
 
-// A group is ranks that one sentence describes.
-type group struct {
-	ranks    []*Rank
-	relative bool // their peers are alike only as seen from each
-}
-
-func (g group) ids() []ID {
-	ids := make([]ID, len(g.ranks))
-	for i, r := range g.ranks {
-		ids[i] = r.ID
-	}
-	return ids
-}
-
 // fold groups the ranks whose descriptions are the same. It then tries the others again with
-// each peer given as a distance, as in "rank+1", which groups the ranks of a ring.
-func fold(ranks []Rank) (groups []group) {
+// each peer given as a distance, as in "rank+1", which groups the ranks of a ring. It returns
+// the wording of each rank that is in a group.
+func fold(ranks []Rank) map[*Rank]wording {
 	const leastRing = 3
-	left := make([]*Rank, len(ranks))
-	for i := range ranks {
-		left[i] = &ranks[i]
-	}
+	groups := map[*Rank]wording{}
 	for _, relative := range []bool{false, true} {
 		alike := map[string][]*Rank{}
-		for _, r := range left {
-			text := wording{relative: relative}.rank(r)
-			alike[text] = append(alike[text], r)
-		}
-		left = nil
-		for _, members := range alike {
-			if len(members) >= leastRing || len(members) > 1 && !relative {
-				groups = append(groups, group{members, relative})
-			} else {
-				left = append(left, members...)
+		for i := range ranks {
+			if r := &ranks[i]; groups[r].subjects == nil {
+				text := wording{relative: relative}.rank(r)
+				alike[text] = append(alike[text], r)
 			}
 		}
-		slices.SortFunc(left, func(a, b *Rank) int { return a.Compare(b.ID) })
+		for _, members := range alike {
+			if len(members) >= leastRing || len(members) > 1 && !relative {
+				for _, r := range members {
+					groups[r] = wording{relative: relative, subjects: members}
+				}
+			}
+		}
 	}
-	for _, r := range left {
-		groups = append(groups, group{ranks: []*Rank{r}})
-	}
-	slices.SortFunc(groups, func(a, b group) int { return a.ranks[0].Compare(b.ranks[0].ID) })
 	return groups
 }
 
 // A wording says how to put a rank into words.
 type wording struct {
-	relative bool
+	relative bool              // peers are given as distances
 	subjects []*Rank           // the ranks that are described; with none, times are left out
 	known    map[av.Name]*Rank // if set, a peer's ID is added where it differs from its rank
 }
 
-func (w wording) verb(one, several string) string {
-	if len(w.subjects) > 1 {
-		return several
-	}
-	return one
-}
-
 func (w wording) rank(r *Rank) string {
-	if r.Absence != 0 {
-		return w.verb(absences[r.Absence][0], absences[r.Absence][1])
-	}
-	var clauses []string
+	var clauses []string // each starts with a verb, in the singular
 	for i, call := range r.shown() {
-		clauses = append(clauses, w.call(call)+w.waited(i))
+		clause := w.call(call)
+		if call.Site != "" {
+			clause += " at " + call.Site
+		}
+		clauses = append(clauses, clause+w.waited(i))
 	}
 	if len(clauses) == 0 {
-		clauses = append(clauses, w.verb("is", "are")+" outside MPI")
+		clauses = append(clauses, cmp.Or(string(r.Absence), "is outside MPI"))
 	}
 	if r.MoreCalls == 1 {
-		clauses = append(clauses, w.verb("is", "are")+" in 1 more call")
+		clauses = append(clauses, "is in 1 more call")
 	} else if r.MoreCalls > 1 {
-		clauses = append(clauses, fmt.Sprintf("%s in %d more calls", w.verb("is", "are"), r.MoreCalls))
+		clauses = append(clauses, fmt.Sprintf("is in %d more calls", r.MoreCalls))
 	}
 	if r.Pending.Count > 0 {
-		clauses = append(clauses, w.verb("has", "have")+" started "+w.list(r.Pending, " and ", w.operation))
+		clauses = append(clauses, "has started "+r.Pending.join(" and ", w.operation))
 	}
 	if n := r.Unmatched.Count; n > 0 {
-		what := " an unmatched message "
+		what := "holds an unmatched message "
 		if n > 1 {
-			what = fmt.Sprintf(" %d unmatched messages ", n)
+			what = fmt.Sprintf("holds %d unmatched messages ", n)
 		}
-		clauses = append(clauses, w.verb("holds", "hold")+what+w.list(r.Unmatched, " and ", w.envelope))
+		clauses = append(clauses, what+r.Unmatched.join(" and ", w.envelope))
+	}
+	if len(w.subjects) > 1 {
+		plural := map[string]string{"is": "are", "has": "have", "does": "do", "waits": "wait", "holds": "hold"}
+		for i, clause := range clauses {
+			verb, rest, _ := strings.Cut(clause, " ")
+			clauses[i] = plural[verb] + " " + rest
+		}
 	}
 	return strings.Join(clauses, ", and ")
 }
 
 func (w wording) call(c Call) string {
-	at := ""
-	if c.Site != "" {
-		at = " at " + c.Site
-	}
 	switch {
 	case c.Outside && c.Name == "":
-		return w.verb("is", "are") + " outside MPI" + at
+		return "is outside MPI"
 	case c.Outside:
-		return w.verb("is", "are") + " outside MPI, in " + c.Name + at
+		return "is outside MPI, in " + c.Name
 	case len(c.For.First) == 0:
-		return w.verb("is", "are") + " in " + c.Name + at
+		return "is in " + c.Name
 	}
-	text, first := w.verb("waits", "wait")+" in "+c.Name, c.For.First[0]
-	switch name := strings.ToLower(c.Name); {
+	text, first := "waits in "+c.Name, c.For.First[0]
+	says := func(word string) bool { return strings.Contains(strings.ToLower(c.Name), word) }
+	switch {
 	case first.Kind == Step:
-		return text + " on " + first.Comm + at
-	case c.For.Count == 1 && first.Kind != Task && (strings.Contains(name, "send") || strings.Contains(name, "recv") || strings.Contains(name, "probe")):
-		return text + " " + w.envelope(first) + at
+		return text + " on " + first.Comm
+	case c.For.Count == 1 && first.Kind != Task && (says("send") || says("recv") || says("probe")):
+		return text + " " + w.envelope(first)
 	case c.Any:
-		return text + " for " + w.list(c.For, " or ", w.operation) + at
+		return text + " for " + c.For.join(" or ", w.operation)
 	}
-	return text + " for " + w.list(c.For, " and ", w.operation) + at
+	return text + " for " + c.For.join(" and ", w.operation)
 }
 
 // waited words how long the ranks have been in their i-th call.
@@ -208,7 +185,7 @@ func roughly(d time.Duration) time.Duration {
 	return max(d.Round(time.Millisecond), time.Millisecond)
 }
 
-func (w wording) list(l List, conjunction string, word func(Transfer) string) string {
+func (l List) join(conjunction string, word func(Transfer) string) string {
 	var items []string
 	for _, t := range l.First {
 		items = append(items, word(t))

@@ -39,7 +39,8 @@ func Stacks() (stacks [][]uintptr) {
 	seen := map[runtime.StackRecord]bool{}
 	for _, record := range records[:n] {
 		if !seen[record] {
-			seen[record], stacks = true, append(stacks, record.Stack())
+			seen[record] = true
+			stacks = append(stacks, record.Stack())
 		}
 	}
 	return stacks

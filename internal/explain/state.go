@@ -83,23 +83,18 @@ func (s *State) AddStacks(stacks [][]uintptr) {
 		inside = outside
 	}
 	slices.SortFunc(inside, Place.compare)
-	listed := map[Place]bool{}
-	for _, c := range s.Calls {
-		listed[c.Place] = true
+	inside = slices.DeleteFunc(slices.Compact(inside), func(place Place) bool {
+		return slices.ContainsFunc(s.Calls, func(c Call) bool { return c.Place == place })
+	})
+	shown := s.shown()
+	for _, place := range inside {
+		shown = append(shown, Call{Place: place})
 	}
-	for _, place := range slices.Compact(inside) {
-		if !listed[place] {
-			s.Calls = append(s.Calls, Call{Place: place})
-		}
-	}
-	s.abridge()
-}
 
-// abridge bounds what a process with many goroutines says. The runtime's own calls, which
-// only serve to find cycles, take no room from the program's.
-func (s *State) abridge() {
+	// A process may have many goroutines. The runtime's own calls, which only serve to find
+	// cycles, take no room from the program's.
 	const maxCalls = 8
-	shown, hidden := s.shown(), slices.DeleteFunc(s.Calls, Call.visible)
+	hidden := slices.DeleteFunc(s.Calls, Call.visible)
 	s.MoreCalls = max(len(shown)-maxCalls, 0)
 	s.Calls = slices.Concat(shown[:len(shown)-s.MoreCalls], hidden[:min(len(hidden), maxCalls)])
 }

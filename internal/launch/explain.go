@@ -2,7 +2,6 @@ package launch
 
 import (
 	"context"
-	"encoding/json"
 	"strings"
 	"time"
 
@@ -42,7 +41,10 @@ func (l *Launcher) describeRanks() string {
 		}
 		asked += len(j.hosts)
 		for rank := range j.hosts {
-			go func() { answers <- j.inspect(ctx, rank) }()
+			go func() {
+				state, absence := j.server.Inspect(ctx, rank)
+				answers <- explain.Rank{ID: j.id(rank), Absence: absence, State: state}
+			}()
 		}
 	}
 	ranks := make([]explain.Rank, asked)
@@ -56,13 +58,4 @@ func (l *Launcher) describeRanks() string {
 		text.WriteString(l.message(line) + "\n")
 	}
 	return text.String()
-}
-
-func (j *job) inspect(ctx context.Context, rank int) explain.Rank {
-	state, absence := j.server.Inspect(ctx, rank)
-	r := explain.Rank{ID: j.id(rank), Absence: absence}
-	if absence == 0 && json.Unmarshal([]byte(state), &r.State) != nil {
-		r.Absence = explain.Foreign
-	}
-	return r
 }

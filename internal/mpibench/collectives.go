@@ -10,7 +10,7 @@ func (b *bench) barrier(n int) {
 
 // allreduce rewrites its input before each call, as a solver would.
 func (b *bench) allreduce(n int) {
-	out, in, last := b.out[:b.doubles], b.in[:b.doubles], b.doubles-1
+	out, in, last := b.out, b.in, b.last
 	for i := range n {
 		for j := 0; j < len(out); j += 8 {
 			out[j] = float64(b.rank + 1)
@@ -23,21 +23,20 @@ func (b *bench) allreduce(n int) {
 
 // bcast moves the root on by one rank each call.
 func (b *bench) bcast(n int) {
-	in, last := b.in[:b.doubles], b.doubles-1
 	for i := range n {
 		root := i % b.size
 		if b.rank == root {
-			in[last] = float64(i)
+			b.in[b.last] = float64(i)
 		}
-		check(mpi.Bcast(b.ctx, b.world, in, root))
-		expect(in[last] == float64(i), "bcast")
+		check(mpi.Bcast(b.ctx, b.world, b.in, root))
+		expect(b.in[b.last] == float64(i), "bcast")
 	}
 }
 
 func (b *bench) allgather(n int) {
 	for i := range n {
-		b.out[b.doubles-1] = float64(i + b.rank)
-		check(mpi.Allgather(b.ctx, b.world, b.in, b.out[:b.doubles]))
+		b.out[b.last] = float64(i + b.rank)
+		check(mpi.Allgather(b.ctx, b.world, b.ins, b.out))
 		b.expectBlocks(i, "allgather")
 	}
 }
@@ -45,16 +44,16 @@ func (b *bench) allgather(n int) {
 func (b *bench) alltoall(n int) {
 	for i := range n {
 		for r := range b.size {
-			b.out[(r+1)*b.doubles-1] = float64(i + b.rank)
+			b.outs[(r+1)*b.doubles-1] = float64(i + b.rank)
 		}
-		check(mpi.Alltoall(b.ctx, b.world, b.in, b.out))
+		check(mpi.Alltoall(b.ctx, b.world, b.ins, b.outs))
 		b.expectBlocks(i, "alltoall")
 	}
 }
 
 func (b *bench) expectBlocks(i int, row string) {
 	for r := range b.size {
-		expect(b.in[(r+1)*b.doubles-1] == float64(i+r), row)
+		expect(b.ins[(r+1)*b.doubles-1] == float64(i+r), row)
 	}
 }
 

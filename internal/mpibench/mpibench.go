@@ -23,45 +23,54 @@ type bench struct {
 	ctx              context.Context
 	world            *mpi.Comm
 	rank, size, peer int
-	doubles          int
-	out, in          []float64 // out starts as rank+1
+	doubles, last    int       // BYTES as a number of elements, and the index of the last
+	outs, ins        []float64 // some blocks of BYTES; outs starts as rank+1
+	out, in          []float64 // their first blocks
+	kept             any       // see keep
 	cleanUp          func()
-	counter          *counter
-	wideState
 }
 
 type row struct {
-	run    func(b *bench, operations int)
-	blocks func(ranks int) int // how many times BYTES each buffer holds
-	pair   bool                // only ranks 0 and 1 take part
+	run    func(operations int)
+	blocks int  // in each buffer
+	pair   bool // only ranks 0 and 1 take part
 }
 
-func two(int) int           { return 2 }
-func perRank(ranks int) int { return ranks }
+func (b *bench) rows() map[string]row {
+	return map[string]row{
+		"pingpong":  {b.pingpong, 2, true},
+		"relay":     {b.relay, 2, true},
+		"stream":    {b.stream, window, true},
+		"strided":   {b.strided, 2, true},
+		"deepmatch": {b.deepmatch, 2, true},
+		"threads":   {b.threads, 2, true},
+		"barrier":   {b.barrier, 2, false},
+		"allreduce": {b.allreduce, 2, false},
+		"bcast":     {b.bcast, 2, false},
+		"allgather": {b.allgather, b.size, false},
+		"alltoall":  {b.alltoall, b.size, false},
+		"fetchadd":  {b.fetchadd, 2, false},
+		"split":     {b.split, 2, false},
+		"spawn":     {b.spawn, 2, false},
+	}
+}
 
-var rows = map[string]row{
-	"pingpong":  {(*bench).pingpong, two, true},
-	"relay":     {(*bench).relay, two, true},
-	"stream":    {(*bench).stream, func(int) int { return window }, true},
-	"strided":   {(*bench).strided, two, true},
-	"deepmatch": {(*bench).deepmatch, two, true},
-	"threads":   {(*bench).threads, two, true},
-	"barrier":   {(*bench).barrier, two, false},
-	"allreduce": {(*bench).allreduce, two, false},
-	"bcast":     {(*bench).bcast, two, false},
-	"allgather": {(*bench).allgather, perRank, false},
-	"alltoall":  {(*bench).alltoall, perRank, false},
-	"fetchadd":  {(*bench).fetchadd, two, false},
-	"split":     {(*bench).split, two, false},
-	"spawn":     {(*bench).spawn, two, false},
+// keep returns what a row keeps from batch to batch, which open makes in the first.
+func keep[T any](b *bench, open func() T) T {
+	if b.kept == nil {
+		b.kept = open()
+	}
+	return b.kept.(T)
 }
 
 // Main runs the rows that the command line names.
 func Main() {
 	version.Flag("mpibench")
 	flag.Usage = func() {
-		fmt.Fprintf(flag.CommandLine.Output(), "usage: mpiexec -n N mpibench NAME[:BYTES]...\nnames: idle %s\n",
-			strings.Join(slices.Concat(slices.Sorted(maps.Keys(rows)), slices.Sorted(maps.Keys(wideRows()))), " "))
+		var b bench
+		names := slices.Concat(slices.Sorted(maps.Keys(b.rows())), slices.Sorted(maps.Keys(b.wideRows())))
+		fmt.Fprintln(flag.CommandLine.Output(),
+			"usage: mpiexec -n N mpibench NAME[:BYTES]...\nnames: idle", strings.Join(names, " "))
 		flag.PrintDefaults()
 	}
 	flag.Parse()
@@ -93,9 +102,9 @@ func (b bench) time(arg string) (seconds float64, err error) {
 		bytes, _ = strconv.Atoi(size) // 0 if it is no number
 	}
 	enough := 0.02
-	r, known := rows[name]
+	r, known := b.rows()[name]
 	if !known {
-		r, known = wideRows()[name]
+		r, known = b.wideRows()[name]
 		enough = 0.005
 	}
 	if !known || bytes < 8 {
@@ -105,9 +114,11 @@ func (b bench) time(arg string) (seconds float64, err error) {
 		return 0, fmt.Errorf("%s needs two ranks", name)
 	}
 	b.doubles = bytes / 8
-	b.out, b.in = make([]float64, b.doubles*r.blocks(b.size)), make([]float64, b.doubles*r.blocks(b.size))
-	for i := range b.out {
-		b.out[i], b.in[i] = float64(b.rank+1), 0
+	b.last = b.doubles - 1
+	b.outs, b.ins = make([]float64, b.doubles*r.blocks), make([]float64, b.doubles*r.blocks)
+	b.out, b.in = b.outs[:b.doubles], b.ins[:b.doubles]
+	for i := range b.outs {
+		b.outs[i], b.ins[i] = float64(b.rank+1), 0
 	}
 
 	n := 2
@@ -130,7 +141,7 @@ func (b *bench) batch(r row, operations int) float64 {
 	check(b.world.Barrier(b.ctx))
 	start := time.Now()
 	if !r.pair || b.rank < 2 {
-		r.run(b, operations)
+		r.run(operations)
 	}
 	return must(mpi.AllreduceValue(b.ctx, b.world, time.Since(start).Seconds(), mpi.Max))
 }

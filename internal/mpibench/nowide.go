@@ -4,7 +4,4 @@ package mpibench
 
 // The wide rows need packages that every process would then take longer to start with, and
 // other rows time that start.
-
-type wideState struct{}
-
-func wideRows() map[string]row { return nil }
+func (*bench) wideRows() map[string]row { return nil }

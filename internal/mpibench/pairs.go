@@ -15,7 +15,7 @@ const (
 // bounce makes one one-way message for each operation. Before a rank sends the buffer
 // back, it adds 1 to every step-th element.
 func (b *bench) bounce(n, step int) {
-	in := b.in[:b.doubles]
+	in := b.in
 	last := (len(in) - 1) / step * step
 	in[0], in[last] = 0, 0
 	for i := 0; i < n; i += 2 {
@@ -34,7 +34,7 @@ func (b *bench) bounce(n, step int) {
 }
 
 // pingpong touches only the ends of the payload.
-func (b *bench) pingpong(n int) { b.bounce(n, max(b.doubles-1, 1)) }
+func (b *bench) pingpong(n int) { b.bounce(n, max(b.last, 1)) }
 
 // relay reads and writes every cache line between messages, as an application would.
 func (b *bench) relay(n int) { b.bounce(n, 8) }
@@ -44,12 +44,12 @@ func (b *bench) stream(n int) {
 	var reqs [window]mpi.Request
 	last := window*b.doubles - 1
 	for i := range n {
-		b.out[last] = float64(i)
+		b.outs[last] = float64(i)
 		for w := range reqs {
 			if b.rank == 0 {
-				reqs[w] = mpi.Isend(b.world, b.out[w*b.doubles:][:b.doubles], 1, 0)
+				reqs[w] = mpi.Isend(b.world, b.outs[w*b.doubles:][:b.doubles], 1, 0)
 			} else {
-				reqs[w] = mpi.Irecv(b.world, b.in[w*b.doubles:][:b.doubles], 0, 0)
+				reqs[w] = mpi.Irecv(b.world, b.ins[w*b.doubles:][:b.doubles], 0, 0)
 			}
 		}
 		check(mpi.WaitAll(b.ctx, reqs[:], nil))
@@ -58,7 +58,7 @@ func (b *bench) stream(n int) {
 		} else {
 			check(mpi.Send[byte](b.ctx, b.world, nil, 0, 1))
 		}
-		expect(b.rank == 0 || b.in[last] == float64(i), "stream")
+		expect(b.rank == 0 || b.ins[last] == float64(i), "stream")
 	}
 }
 
@@ -107,11 +107,11 @@ func (b *bench) threads(n int) {
 
 // strided's operation is an exchange of every other element of the buffers.
 func (b *bench) strided(n int) {
-	out, in := mpi.Strided(b.out, b.doubles, 1, 2), mpi.Strided(b.in, b.doubles, 1, 2)
-	last := 2 * (b.doubles - 1)
+	out, in := mpi.Strided(b.outs, b.doubles, 1, 2), mpi.Strided(b.ins, b.doubles, 1, 2)
+	last := 2 * b.last
 	for i := range n {
-		b.out[last] = float64(i + b.rank)
+		b.outs[last] = float64(i + b.rank)
 		must(b.world.SendrecvView(b.ctx, out, b.peer, in, b.peer, 0))
-		expect(b.in[last] == float64(i+b.peer) && b.in[1] == 0, "strided")
+		expect(b.ins[last] == float64(i+b.peer) && b.ins[1] == 0, "strided")
 	}
 }

@@ -13,35 +13,26 @@ import (
 	"github.com/methane/methane/mpi/pool"
 )
 
-// wideState is what a wide row keeps between batches.
-type wideState struct {
-	exposed   *exposed
-	file      *mpi.File[float64]
-	particles []particle
-}
-
 // The wide rows are what programs do besides the classic benchmarks. bench/wide.h has their twins.
-func wideRows() map[string]row {
-	roomy := func(ranks int) int { return ranks + 1 }
+func (b *bench) wideRows() map[string]row {
+	roomy := b.size + 1
 	wide := map[string]row{
-		"fresh":   {(*bench).fresh, roomy, true},
-		"structs": {(*bench).structs, roomy, true},
-		"garbage": {(*bench).garbage, roomy, true},
-		"obj":     {(*bench).obj, roomy, true},
-		"halo":    {(*bench).halo, func(int) int { return 16 }, false},
+		"fresh":     {b.fresh, roomy, true},
+		"structs":   {b.structs, roomy, true},
+		"garbage":   {b.garbage, roomy, true},
+		"obj":       {b.obj, roomy, true},
+		"halo":      {b.halo, 16, false},
+		"pool":      {b.pool, roomy, false},
+		"filewrite": {b.filewrite, roomy, false},
+		"fileread":  {b.fileread, roomy, false},
 	}
-	for name, run := range map[string]func(*bench, int){
-		"freshsum": (*bench).freshsum, "pool": (*bench).pool, "filewrite": (*bench).filewrite, "fileread": (*bench).fileread,
-		"reduce": (*bench).reduce, "gather": (*bench).gather, "scatter": (*bench).scatter, "scan": (*bench).scan,
-		"gatherv": (*bench).gatherv, "scatterv": (*bench).scatterv, "allgatherv": (*bench).allgatherv, "alltoallv": (*bench).alltoallv,
-		"iallreduce": (*bench).iallreduce, "ibcast": (*bench).ibcast, "ialltoall": (*bench).ialltoall,
-	} {
+	for name, run := range b.wideCollectives() {
 		wide[name] = row{run, roomy, false}
 	}
 	for _, verb := range []string{"put", "get", "acc"} {
 		for _, sync := range []string{"flush", "fence"} {
 			for _, memory := range []string{"alloc", "user"} {
-				run := func(b *bench, n int) { b.oneSided(n, verb[0], sync == "fence", memory == "user") }
+				run := func(n int) { b.oneSided(n, verb[0], sync == "fence", memory == "user") }
 				wide[verb+"-"+sync+"-"+memory] = row{run, roomy, false}
 			}
 		}
@@ -54,25 +45,16 @@ func (b *bench) previous() int { return (b.rank + b.size - 1) % b.size }
 
 // fresh is a ping-pong in which every message is received into new memory.
 func (b *bench) fresh(n int) {
-	held, last := make([]float64, b.doubles), b.doubles-1
+	held := make([]float64, b.doubles)
 	for i := range n {
 		if i%2 == b.rank {
-			held[last] = float64(i)
+			held[b.last] = float64(i)
 			check(mpi.Send(b.ctx, b.world, held, b.peer, 0))
 			continue
 		}
 		held = make([]float64, b.doubles)
 		must(mpi.Recv(b.ctx, b.world, held, b.peer, 0))
-		expect(held[last] == float64(i), "fresh")
-	}
-}
-
-func (b *bench) freshsum(n int) {
-	for i := range n {
-		mine, sum := make([]float64, b.doubles), make([]float64, b.doubles)
-		mine[b.doubles-1] = float64(i)
-		check(mpi.Allreduce(b.ctx, b.world, sum, mine, mpi.Sum))
-		expect(sum[b.doubles-1] == float64(i*b.size), "freshsum")
+		expect(held[b.last] == float64(i), "fresh")
 	}
 }
 
@@ -85,16 +67,16 @@ type particle struct {
 // structs is a ping-pong of structs that have padding.
 func (b *bench) structs(n int) {
 	expect(b.doubles >= 4, "structs, which needs 32 bytes")
-	if b.particles == nil {
-		b.particles = slices.Repeat([]particle{{x: [3]float64{1, 2, 3}, kind: 1}}, b.doubles/4)
-	}
-	last := &b.particles[len(b.particles)-1]
+	particles := keep(b, func() []particle {
+		return slices.Repeat([]particle{{x: [3]float64{1, 2, 3}, kind: 1}}, b.doubles/4)
+	})
+	last := &particles[len(particles)-1]
 	for i := range n {
 		if i%2 == b.rank {
 			last.id = int32(i)
-			check(mpi.Send(b.ctx, b.world, b.particles, b.peer, 0))
+			check(mpi.Send(b.ctx, b.world, particles, b.peer, 0))
 		} else {
-			must(mpi.Recv(b.ctx, b.world, b.particles, b.peer, 0))
+			must(mpi.Recv(b.ctx, b.world, particles, b.peer, 0))
 		}
 		expect(last.id == int32(i), "structs")
 	}
@@ -120,19 +102,19 @@ func (b *bench) garbage(n int) {
 
 // halo swaps a contiguous edge and a column with both neighbours in a ring.
 func (b *bench) halo(n int) {
-	edges, last := make([]float64, 4*b.doubles), 16*(b.doubles-1)
+	edges, last := make([]float64, 4*b.doubles), 16*b.last
 	plan := b.world.NewPlan()
 	for side, to := range []int{b.next(), b.previous()} {
 		from, tag := b.next()+b.previous()-to, mpi.Tag(side)
 		plan.Recv(mpi.Slice(edges[side*b.doubles:][:b.doubles]), from, tag)
-		plan.Recv(mpi.Strided(b.in[15*side:], b.doubles, 1, 16), from, 2+tag)
+		plan.Recv(mpi.Strided(b.ins[15*side:], b.doubles, 1, 16), from, 2+tag)
 		plan.Send(mpi.Slice(edges[(2+side)*b.doubles:][:b.doubles]), to, tag)
-		plan.Send(mpi.Strided(b.out[15*side:], b.doubles, 1, 16), to, 2+tag)
+		plan.Send(mpi.Strided(b.outs[15*side:], b.doubles, 1, 16), to, 2+tag)
 	}
 	for i := range n {
-		b.out[last], edges[2*b.doubles] = float64(i), float64(i)
+		b.outs[last], edges[2*b.doubles] = float64(i), float64(i)
 		check(plan.Run(b.ctx))
-		expect(b.in[last] == float64(i) && edges[0] == float64(i), "halo")
+		expect(b.ins[last] == float64(i) && edges[0] == float64(i), "halo")
 	}
 	check(plan.Close())
 }
@@ -144,17 +126,17 @@ func (b *bench) obj(n int) {
 		Name   string
 		Values []float64
 	}
-	r, last := record{Name: "a record", Values: slices.Repeat([]float64{0.1}, b.doubles)}, b.doubles-1
+	r := record{Name: "a record", Values: slices.Repeat([]float64{0.1}, b.doubles)}
 	for i := range n {
 		if i%2 == b.rank {
-			r.ID, r.Values[last] = i, float64(i)+0.1
+			r.ID, r.Values[b.last] = i, float64(i)+0.1
 			check(obj.Send(b.ctx, b.world, r, b.peer, 0))
 			continue
 		}
 		var err error
 		r, _, err = obj.Recv[record](b.ctx, b.world, b.peer, 0)
 		check(err)
-		expect(r.ID == i && r.Values[last] == float64(i)+0.1, "obj")
+		expect(r.ID == i && r.Values[b.last] == float64(i)+0.1, "obj")
 	}
 }
 
@@ -163,7 +145,7 @@ func (b *bench) pool(n int) {
 	work := func(_ context.Context, task []float64) (float64, error) { return task[len(task)-1], nil }
 	tasks := func(yield func([]float64) bool) {
 		for range n {
-			if !yield(b.out[:b.doubles]) {
+			if !yield(b.out) {
 				return
 			}
 		}

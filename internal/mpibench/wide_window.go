@@ -11,25 +11,24 @@ type exposed struct {
 }
 
 func (b *bench) expose(user bool) *exposed {
-	if b.exposed == nil {
-		b.exposed = new(exposed)
-		if user {
-			b.exposed.Win = must(mpi.NewWin(b.ctx, b.world, b.out[b.doubles:][:b.doubles]))
-		} else {
-			b.exposed.Win = must(mpi.AllocWin[float64](b.ctx, b.world, b.doubles))
-		}
-		for i := range b.doubles {
-			b.exposed.Local()[i] = -1
-		}
-		b.cleanUp = func() { check(b.exposed.Free(b.ctx)) }
-		check(b.world.Barrier(b.ctx))
+	var win *mpi.Win[float64]
+	if user {
+		win = must(mpi.NewWin(b.ctx, b.world, b.outs[b.doubles:][:b.doubles]))
+	} else {
+		win = must(mpi.AllocWin[float64](b.ctx, b.world, b.doubles))
 	}
-	return b.exposed
+	for i := range b.doubles {
+		win.Local()[i] = -1
+	}
+	b.cleanUp = func() { check(win.Free(b.ctx)) }
+	check(b.world.Barrier(b.ctx))
+	return &exposed{Win: win}
 }
 
 // oneSided's operation is an access by every rank to the next, and a flush or a fence.
 func (b *bench) oneSided(n int, verb byte, fenced, user bool) {
-	win, next, out, in := b.expose(user), b.next(), b.out[:b.doubles], b.in[:b.doubles]
+	win := keep(b, func() *exposed { return b.expose(user) })
+	next, out, in := b.next(), b.out, b.in
 	begin, end := win.LockAll, win.UnlockAll
 	if fenced {
 		begin, end = win.Fence, win.Fence
@@ -50,7 +49,7 @@ func (b *bench) oneSided(n int, verb byte, fenced, user bool) {
 			check(win.Flush(b.ctx, next))
 		}
 	}
-	check(win.Get(b.ctx, in[:1], next, b.doubles-1))
+	check(win.Get(b.ctx, in[:1], next, b.last))
 	check(end(b.ctx))
 	win.accumulated += float64(n) * out[0]
 	expect(in[0] == map[byte]float64{'p': out[0], 'g': -1, 'a': win.accumulated - 1}[verb], "a one-sided row")

@@ -4,17 +4,17 @@ import "github.com/methane/methane/mpi"
 
 // A counter is one element at rank 0, and what it should hold.
 type counter struct {
-	win  *mpi.Win[int64]
+	*mpi.Win[int64]
 	done int64
 }
 
 // fetchadd is a flushed fetch-and-add by every rank on one counter.
 func (b *bench) fetchadd(n int) {
-	if b.counter == nil {
-		b.counter = &counter{win: must(mpi.AllocWin[int64](b.ctx, b.world, 1))}
-		b.cleanUp = func() { check(b.counter.win.Free(b.ctx)) }
-	}
-	win := b.counter.win
+	win := keep(b, func() *counter {
+		win := must(mpi.AllocWin[int64](b.ctx, b.world, 1))
+		b.cleanUp = func() { check(win.Free(b.ctx)) }
+		return &counter{Win: win}
+	})
 	check(win.LockAll(b.ctx))
 	for range n {
 		must(win.FetchAndOp(b.ctx, 1, 0, 0, mpi.Sum))
@@ -23,6 +23,6 @@ func (b *bench) fetchadd(n int) {
 	check(b.world.Barrier(b.ctx))
 	total := must(win.FetchAndOp(b.ctx, 0, 0, 0, mpi.NoOp))
 	check(win.UnlockAll(b.ctx))
-	b.counter.done += int64(n * b.size)
-	expect(total == b.counter.done, "fetchadd")
+	win.done += int64(n * b.size)
+	expect(total == win.done, "fetchadd")
 }

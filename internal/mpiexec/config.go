@@ -18,10 +18,9 @@ import (
 type config struct {
 	programs     []program
 	configFile   string
-	job          placing
-	defaultHosts []string // from a -host beside -configfile
+	job          repeatable
+	defaultHosts []hosts.Entry // from a -host beside -configfile
 	genv         []string
-	exports      []export
 	launcher     string
 	bindTo       string
 	timeout      time.Duration
@@ -34,22 +33,15 @@ type config struct {
 type program struct {
 	argv  []string
 	n     int // 0 for one rank in each slot
-	hosts []string
+	hosts []hosts.Entry
 	env   []string
 	dir   string
 
-	// These may turn out to be the job's. See repeat.go.
-	placing
-	exports []export
+	repeatable // which may turn out to be the job's
 }
 
 // hasOptions reports whether p has options that make sense only with a program.
 func (p *program) hasOptions() bool { return p.n != 0 || p.hosts != nil || p.env != nil || p.dir != "" }
-
-// inherit takes from defaults the options that p lacks.
-func (p *program) inherit(defaults program) {
-	p.n, p.dir, p.env = cmp.Or(p.n, defaults.n), cmp.Or(p.dir, defaults.dir), slices.Concat(defaults.env, p.env)
-}
 
 var errNoProgram = errors.New("no program is named (see mpiexec -help)")
 
@@ -65,7 +57,7 @@ func parseArgs(args []string) (*config, error) {
 	case err != nil:
 		return nil, err
 	case c.version:
-		return nil, errVersion
+		return c, nil
 	case c.configFile != "" && len(c.programs) > 0:
 		return nil, errors.New("name the programs either in a config file or on the command line, not in both")
 	case c.configFile != "":
@@ -79,12 +71,17 @@ func parseArgs(args []string) (*config, error) {
 		}
 		c.defaultHosts = loose.hosts
 		for i := range c.programs {
-			c.programs[i].inherit(loose)
+			p := &c.programs[i]
+			p.n = cmp.Or(p.n, loose.n)
+			p.dir = cmp.Or(p.dir, loose.dir)
+			p.env = slices.Concat(loose.env, p.env)
 		}
 	case len(c.programs) == 0 || loose.hasOptions():
 		return nil, errNoProgram
 	}
-	c.promoteFirstMentions()
+	for _, p := range c.programs {
+		c.job.fillFrom(p.repeatable)
+	}
 	return c, nil
 }
 
@@ -92,7 +89,7 @@ func parseArgs(args []string) (*config, error) {
 // colons. It returns the options that are left over with no program after them.
 func (c *config) addPrograms(args []string, inFile bool) (loose program, err error) {
 	for len(args) > 0 {
-		var p program
+		p := program{repeatable: repeatable{exports: map[string]string{}}}
 		if args, err = parseFlags(newFlagSet(c, &p), args); err != nil {
 			return p, err
 		}

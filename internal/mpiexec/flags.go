@@ -46,10 +46,7 @@ Ctrl-\ (SIGQUIT) prints what the ranks wait for, and lets them go on.
 The exit code is that of the first failure, 128+N for signal N, or 124 for a timeout.
 `
 
-var (
-	errVersion  = errors.New("the version was asked for")
-	errNotAFile = errors.New("it must be the name of a file")
-)
+var errNotAFile = errors.New("it must be the name of a file")
 
 // newFlagSet returns the flags, which set c and p. Each has the spellings of the other launchers.
 func newFlagSet(c *config, p *program) *flag.FlagSet {
@@ -68,8 +65,8 @@ func newFlagSet(c *config, p *program) *flag.FlagSet {
 
 	value("n np", func(s string) error { return setCount(&p.n, s) })
 	value("host H", func(s string) error {
-		p.hosts = append(p.hosts, s)
-		_, err := hosts.ParseList(s)
+		entries, err := hosts.ParseList(s)
+		p.hosts = append(p.hosts, entries...)
 		return err
 	})
 	value("env", func(s string) error { return addSetting(&p.env, s) })
@@ -156,7 +153,7 @@ func (p *program) addExport(text string) error {
 	if !hasValue {
 		text = "" // the whole environment is passed on anyway
 	}
-	p.exports = append(p.exports, export{name, text})
+	p.exports[name] = text
 	return nil
 }
 
@@ -167,22 +164,18 @@ func setChoice(option *string, s, a, b string) error {
 	return setOnce(option, s)
 }
 
-func (p *placing) setMapping(how string) error {
-	switch fields := strings.Split(strings.TrimSuffix(strings.ToLower(how), ":oversubscribe"), ":"); {
-	case len(fields) == 3 && fields[0] == "ppr" && fields[2] == "node":
-		var n int
-		if err := setCount(&n, fields[1]); err != nil {
-			return err
-		}
-		return setOnce(&p.mapBy, policy(fmt.Sprintf("ppr:%d:node", n)))
-	case len(fields) == 1 && fields[0] == "node":
-		return setOnce(&p.mapBy, "node")
-	case len(fields) == 1 && (fields[0] == "slot" || fields[0] == "core"):
-		return setOnce(&p.mapBy, "slot")
-	case len(fields) == 1 && fields[0] == "":
+func (p *program) setMapping(text string) error {
+	how := policy(strings.TrimSuffix(strings.ToLower(text), ":oversubscribe"))
+	n := min(max(how.perHost(), 1), pmi.MaxRanks)
+	switch how {
+	case "":
 		return nil
+	case "core":
+		return setOnce(&p.mapBy, "slot")
+	case "slot", "node", policy(fmt.Sprintf("ppr:%d:node", n)):
+		return setOnce(&p.mapBy, how)
 	}
-	return errors.New("it must be slot, node or ppr:N:node")
+	return fmt.Errorf("it must be slot, node or ppr:N:node, with N from 1 to %d", pmi.MaxRanks)
 }
 
 func (c *config) setTraceFile(name string) error {

@@ -34,25 +34,26 @@ func Main(args []string) int {
 		}
 		return 0
 	}
-	code := 0
-	cfg, err := parseArgs(args)
-	if err == nil {
-		code, err = run(cfg)
-	}
-	switch {
-	case errors.Is(err, flag.ErrHelp):
+	code, err := run(args)
+	if errors.Is(err, flag.ErrHelp) {
 		fmt.Print(usage)
-	case errors.Is(err, errVersion):
-		fmt.Println(version.Line("mpiexec"))
-	case err != nil:
+	} else if err != nil {
 		fmt.Fprintln(os.Stderr, "mpiexec:", err)
-		return exitUsage
+		return cmp.Or(code, exitUsage)
 	}
 	return code
 }
 
-// run runs the job and returns its exit code, or says why it cannot be tried.
-func run(cfg *config) (int, error) {
+// run runs the job and returns its exit code, or 0 and why it cannot be tried.
+func run(args []string) (int, error) {
+	cfg, err := parseArgs(args)
+	if err != nil {
+		return 0, err
+	}
+	if cfg.version {
+		fmt.Println(version.Line("mpiexec"))
+		return 0, nil
+	}
 	if err := tune.Err(); err != nil {
 		return 0, err
 	}
@@ -69,8 +70,7 @@ func run(cfg *config) (int, error) {
 	if err != nil {
 		return 0, err
 	}
-
-	records, err := openRecords(cfg)
+	collector, err := newCollector(cfg)
 	if err != nil {
 		return 0, err
 	}
@@ -82,16 +82,23 @@ func run(cfg *config) (int, error) {
 		Terminal:  [2]bool{launch.Stdout: isTerminal(os.Stdout), launch.Stderr: isTerminal(os.Stderr)},
 		Bind:      cfg.bindTo == "core",
 		KeepGoing: cfg.keepGoing,
-		Collector: records.collector,
+		Collector: collector,
 	})
 	relaySignals(l)
 	if cfg.timeout > 0 {
-		time.AfterFunc(cfg.timeout, func() { l.Expire(exitTimeout, fmt.Sprintf("the job timed out after %v", cfg.timeout)) })
+		why := fmt.Sprintf("the job timed out after %v", cfg.timeout)
+		time.AfterFunc(cfg.timeout, func() { l.Expire(exitTimeout, why) })
 	}
 	code := l.Run(cmds)
-	if err := records.close(); err != nil {
-		fmt.Fprintln(os.Stderr, "mpiexec:", err)
-		code = cmp.Or(code, 1)
+	if cfg.stats {
+		fmt.Fprint(os.Stderr, collector.Stats())
+	}
+	remark, err := collector.Close()
+	if remark != "" {
+		fmt.Fprintln(os.Stderr, "mpiexec:", remark)
+	}
+	if err != nil {
+		return cmp.Or(code, 1), fmt.Errorf("the trace is incomplete: %w", err)
 	}
 	return code, nil
 }

@@ -3,10 +3,10 @@ package mpiexec
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
-	"sync"
 
 	"github.com/methane/methane/internal/launch"
 	"github.com/methane/methane/internal/launch/hosts"
@@ -29,7 +29,9 @@ func (c *config) plan(remote func(hosts.Entry) launch.Host) (*hosts.Pool, []laun
 		if cmd.N == 0 {
 			cmd.N = programs[i].Slots()
 		}
-		cmd.Env = slices.Concat(env, c.genv, c.exportsFor(p), p.env)
+		exports := slices.Sorted(maps.Values(overlay(c.job.exports, p.exports)))
+		exports = slices.DeleteFunc(exports, func(setting string) bool { return setting == "" })
+		cmd.Env = slices.Concat(env, c.genv, exports, p.env)
 		if cmd.Dir, err = filepath.Abs(p.dir); err != nil {
 			return nil, nil, fmt.Errorf("working directory: %w", err)
 		}
@@ -44,39 +46,31 @@ func (c *config) mappings() (job *hosts.Mapping, programs []*hosts.Mapping, err 
 	if err != nil {
 		return nil, nil, err
 	}
-	if job, err = c.job.mapping(entries); err != nil {
-		return nil, nil, err
+	job, err = c.mapping(repeatable{}, nil, entries)
+	plain := job // for the programs that say nothing of placement
+	if c.defaultHosts != nil {
+		plain, err = c.mapping(repeatable{}, c.defaultHosts, entries)
 	}
-	// The programs that have only the -host beside -configfile share one mapping.
-	byDefault := sync.OnceValues(func() (*hosts.Mapping, error) { return c.ownMapping(placing{}, c.defaultHosts, entries) })
 	for _, p := range c.programs {
-		m := job
-		switch own := p.repeats(c.job); {
-		case p.hosts != nil || own.lists != nil:
-			m, err = c.ownMapping(own, p.hosts, entries)
-		case !own.isEmpty():
-			m, err = c.ownMapping(own, c.defaultHosts, entries)
-		case c.defaultHosts != nil:
-			m, err = byDefault()
-		}
-		if err != nil {
-			return nil, nil, err
+		m := plain
+		if own := p.unlike(c.job); err == nil && (p.hosts != nil || own.places()) {
+			if p.hosts == nil && own.lists == nil {
+				p.hosts = c.defaultHosts
+			}
+			m, err = c.mapping(own, p.hosts, entries)
 		}
 		programs = append(programs, m)
 	}
-	return job, programs, nil
+	return job, programs, err
 }
 
-// ownMapping returns the mapping of a program that has repeated options, or has named its
-// hosts with -host. entries are the job's.
-func (c *config) ownMapping(own placing, named []string, entries []hosts.Entry) (_ *hosts.Mapping, err error) {
+// mapping returns the mapping for options of a program's own, and the hosts that its -host has
+// named. What they leave open is as for the job, whose hosts are entries.
+func (c *config) mapping(own repeatable, named, entries []hosts.Entry) (_ *hosts.Mapping, err error) {
 	if named != nil {
-		entries, err = hosts.ParseList(named...)
+		entries = named
 	} else if own.lists != nil {
 		entries, err = readLists(own.lists)
-	}
-	if err != nil {
-		return nil, err
 	}
 	counted := own.perHost != 0 || own.mapBy.perHost() != 0
 	if !counted {
@@ -85,32 +79,28 @@ func (c *config) ownMapping(own placing, named []string, entries []hosts.Entry) 
 	if !counted || c.job.mapBy.perHost() == 0 {
 		own.mapBy = cmp.Or(own.mapBy, c.job.mapBy)
 	}
-	m, err := own.mapping(entries)
-	m.Exact = named != nil || counted
-	return m, err
-}
-
-func (p *placing) mapping(entries []hosts.Entry) (m *hosts.Mapping, err error) {
-	m = &hosts.Mapping{Entries: entries, PerHost: cmp.Or(p.mapBy.perHost(), p.perHost), ByNode: p.mapBy == "node"}
-	if p.perHost != 0 && p.perHost != m.PerHost {
-		err = fmt.Errorf("-ppn %d contradicts -map-by %s", p.perHost, p.mapBy)
+	perHost := cmp.Or(own.mapBy.perHost(), own.perHost)
+	if own.perHost != 0 && own.perHost != perHost {
+		err = fmt.Errorf("-ppn %d contradicts -map-by %s", own.perHost, own.mapBy)
 	}
-	return m, err
+	exact := named != nil || counted
+	return &hosts.Mapping{Entries: entries, PerHost: perHost, ByNode: own.mapBy == "node", Exact: exact}, err
 }
 
 // jobHosts returns the hosts of the programs that name none. With no -f or -hosts, the first
 // -host serves as the job's list, and is then removed from the options that it came with.
-func (c *config) jobHosts() ([]hosts.Entry, error) {
-	if c.job.lists != nil {
+func (c *config) jobHosts() (entries []hosts.Entry, err error) {
+	switch first := &c.programs[0]; {
+	case c.job.lists != nil:
 		return readLists(c.job.lists)
+	case c.defaultHosts != nil:
+		entries, c.defaultHosts = c.defaultHosts, nil
+	case first.hosts != nil:
+		entries, first.hosts = first.hosts, nil
+	default:
+		return hosts.Allocation()
 	}
-	for _, named := range []*[]string{&c.defaultHosts, &c.programs[0].hosts} {
-		if list := *named; list != nil {
-			*named = nil
-			return hosts.ParseList(list...)
-		}
-	}
-	return hosts.Allocation()
+	return entries, nil
 }
 
 func readLists(lists []hostList) (all []hosts.Entry, err error) {

@@ -23,7 +23,7 @@ func TestRepeatedOptionsAreTheirPrograms(t *testing.T) {
 	for _, c := range []struct{ commandLine, file, want string }{
 		{"-x V=0 p : -x V=1 q : r", "", "here:p,V=0 here:q,V=1 here:r,V=0"},
 		{"p : -x V=1 q", "", "here:p,V=1 here:q,V=1"},
-		{"-x A=0 p : -x B=1 q", "", "here:p,B=1,A=0 here:q,A=0,B=1"},
+		{"-x A=0 p : -x B=1 q", "", "here:p,A=0,B=1 here:q,A=0,B=1"},
 		{"-x V p : -x V=1 q", "", "here:p here:q,V=1"},
 		{"-x V=0 p : -x V q", "", "here:p,V=0 here:q"},
 		{"-genv V 0 p : -genv V 1 q", "", "here:p,V=0,V=1 here:q,V=0,V=1"},

@@ -4,17 +4,19 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 )
 
 // Some options are the whole job's when they are given once, wherever that is. When they
 // are given again with another program, the repeat is for that program alone.
 
-// placing holds those of them that say where ranks go. Each is zero unless it was given.
-type placing struct {
+// A repeatable holds those options. Each is zero unless it was given.
+type repeatable struct {
 	lists   []hostList
 	perHost int
 	mapBy   policy
+	exports map[string]string // by name, what -x or -iface sets: NAME=VALUE, or "" to leave it as it is
 }
 
 // A policy is the value of -map-by: slot, node, or ppr:N:node.
@@ -29,80 +31,56 @@ func (p policy) perHost() (n int) {
 // A hostList is the value of -f, or else of -hosts.
 type hostList struct{ file, text string }
 
-func (p *placing) isEmpty() bool { return p.lists == nil && p.perHost == 0 && p.mapBy == "" }
+// places reports whether any of the options says where ranks go.
+func (r repeatable) places() bool { return r.lists != nil || r.perHost != 0 || r.mapBy != "" }
 
 // addList adds to the hosts that were listed among the same options.
-func (p *placing) addList(list hostList) {
-	if !slices.Contains(p.lists, list) {
-		p.lists = append(p.lists, list)
+func (r *repeatable) addList(list hostList) {
+	if !slices.Contains(r.lists, list) {
+		r.lists = append(r.lists, list)
 	}
 }
 
-// fillFrom takes the options that p lacks.
-func (p *placing) fillFrom(q placing) {
-	p.perHost, p.mapBy = cmp.Or(p.perHost, q.perHost), cmp.Or(p.mapBy, q.mapBy)
-	if p.lists == nil {
-		p.lists = q.lists
+// fillFrom takes the options that r lacks.
+func (r *repeatable) fillFrom(other repeatable) {
+	r.perHost = cmp.Or(r.perHost, other.perHost)
+	r.mapBy = cmp.Or(r.mapBy, other.mapBy)
+	if r.lists == nil {
+		r.lists = other.lists
 	}
+	r.exports = overlay(other.exports, r.exports)
 }
 
-// repeats returns those of p's options that differ from the job's.
-func (p *placing) repeats(job placing) placing {
-	own := *p
-	if slices.Equal(own.lists, job.lists) {
-		own.lists = nil
-	}
-	if own.perHost == job.perHost {
-		own.perHost = 0
-	}
-	if own.mapBy == job.mapBy {
-		own.mapBy = ""
-	}
-	return own
+func overlay(under, over map[string]string) map[string]string {
+	both := map[string]string{}
+	maps.Copy(both, under)
+	maps.Copy(both, over)
+	return both
 }
 
-// An export is a variable that -x or -iface names.
-type export struct {
-	name    string
-	setting string // NAME=VALUE, or "" to leave it as it is
-}
-
-func sameName(e export) func(export) bool {
-	return func(other export) bool { return other.name == e.name }
+// unlike returns r without the options about placement that are the same for the job.
+func (r repeatable) unlike(job repeatable) repeatable {
+	if slices.Equal(r.lists, job.lists) {
+		r.lists = nil
+	}
+	if r.perHost == job.perHost {
+		r.perHost = 0
+	}
+	if r.mapBy == job.mapBy {
+		r.mapBy = ""
+	}
+	return r
 }
 
 // addJobOptions takes options that stand with no program, and so can only be the job's.
 func (c *config) addJobOptions(loose program) error {
-	c.job.fillFrom(loose.placing)
-	if again := loose.repeats(c.job); !again.isEmpty() {
-		return errors.New("the job has other hosts, or another -ppn or -map-by, already: put a program's own on its line")
+	c.job.fillFrom(loose.repeatable)
+	if loose.unlike(c.job).places() {
+		return errors.New("the job has other hosts, or another -ppn or -map-by, already: " +
+			"put a program's own on its line")
 	}
-	c.exports = append(c.exports, loose.exports...)
+	maps.Copy(c.job.exports, loose.exports)
 	return nil
-}
-
-// promoteFirstMentions gives the job each option that it lacks, from the first program that has it.
-func (c *config) promoteFirstMentions() {
-	for _, p := range c.programs {
-		c.job.fillFrom(p.placing)
-		earlier := c.exports
-		for _, e := range p.exports {
-			if !slices.ContainsFunc(earlier, sameName(e)) {
-				c.exports = append(c.exports, e)
-			}
-		}
-	}
-}
-
-// exportsFor returns the settings that -x and -iface make for a program.
-func (c *config) exportsFor(p program) (settings []string) {
-	inherited := slices.DeleteFunc(slices.Clone(c.exports), func(e export) bool { return slices.ContainsFunc(p.exports, sameName(e)) })
-	for _, e := range append(inherited, p.exports...) {
-		if e.setting != "" {
-			settings = append(settings, e.setting)
-		}
-	}
-	return settings
 }
 
 // setOnce sets an option that cannot have two values.

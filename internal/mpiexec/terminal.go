@@ -22,7 +22,10 @@ const echoWindow = 500 * time.Millisecond
 // relaySignals passes this process's signals on to the ranks, from now on. SIGQUIT asks
 // instead what they are doing.
 func relaySignals(l *launch.Launcher) {
-	wanted := []os.Signal{unix.SIGINT, unix.SIGTERM, unix.SIGQUIT, unix.SIGUSR1, unix.SIGUSR2, unix.SIGTSTP, unix.SIGCONT}
+	wanted := []os.Signal{
+		unix.SIGINT, unix.SIGTERM, unix.SIGQUIT,
+		unix.SIGUSR1, unix.SIGUSR2, unix.SIGTSTP, unix.SIGCONT,
+	}
 	if !signal.Ignored(unix.SIGHUP) { // as under nohup
 		wanted = append(wanted, unix.SIGHUP)
 	}
@@ -73,7 +76,8 @@ func rankInput() (*os.File, error) {
 func relayTerminal(w *os.File) {
 	defer w.Close()
 	for buf := make([]byte, 4096); ; {
-		if _, err := unix.Poll([]unix.PollFd{{Fd: int32(unix.Stdin), Events: unix.POLLIN}}, -1); errors.Is(err, unix.EINTR) {
+		_, err := unix.Poll([]unix.PollFd{{Fd: int32(unix.Stdin), Events: unix.POLLIN}}, -1)
+		if errors.Is(err, unix.EINTR) {
 			continue
 		}
 		if group, err := unix.IoctlGetInt(unix.Stdin, unix.TIOCGPGRP); err == nil && group != unix.Getpgrp() {

@@ -2,6 +2,7 @@ package pmi
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"strings"
 	"syscall"
@@ -21,9 +22,6 @@ import (
 //	inspect pid=P question=N               asks what the rank is doing
 //	warning signal=S abort=C question=N    tells of a signal that is about to come
 //	answer question=N text=T               answers either
-
-// stopped is the answer that a rank's host gives to inspect when the rank cannot run.
-const stopped = "stopped"
 
 // A Warning tells a rank that its launcher is about to end it, so that it can write out its buffers.
 type Warning struct {
@@ -70,7 +68,7 @@ func (c *client) answer(question message) {
 func AnswerIfStopped(line string, isStopped func(pid int) bool) string {
 	if strings.HasPrefix(line, "cmd=inspect ") {
 		if question := parseMessage(line); isStopped(question.number("pid")) {
-			return answerTo(question, stopped)
+			return answerTo(question, string(explain.Stopped))
 		}
 	}
 	return ""
@@ -91,8 +89,8 @@ func (s *Server) Warn(w Warning) (answers []chan string) {
 }
 
 // Inspect returns what a rank says that it is doing, or else why it has not said so before ctx ended.
-func (s *Server) Inspect(ctx context.Context, rank int) (text string, why explain.Absence) {
-	r := s.ranks[rank]
+func (s *Server) Inspect(ctx context.Context, rank int) (state explain.State, why explain.Absence) {
+	r, text := s.ranks[rank], ""
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if r.absence == explain.Silent {
@@ -104,13 +102,13 @@ func (s *Server) Inspect(ctx context.Context, rank int) (text string, why explai
 		}
 		s.mu.Lock()
 	}
-	switch text {
-	case "":
-		return "", r.absence
-	case stopped:
-		return "", explain.Stopped
+	switch {
+	case text == string(explain.Stopped):
+		return state, explain.Stopped
+	case json.Unmarshal([]byte(text), &state) != nil:
+		return explain.State{}, r.absence
 	}
-	return text, 0
+	return state, ""
 }
 
 // ask sends a question in the background, as sending may block. The caller holds s.mu.

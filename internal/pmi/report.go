@@ -15,7 +15,7 @@ type Reporter struct {
 }
 
 // NewReporter returns nil unless the job runs under Methane's mpiexec. From the next
-// barrier on, inspect answers that launcher's [Server.Inspect].
+// barrier on, inspect answers that launcher's [Server.Inspect], with an [explain.State] in JSON.
 func NewReporter(job Job, inspect func() string) *Reporter {
 	c := clientOf(job, mpiexec)
 	if c == nil {

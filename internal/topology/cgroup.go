@@ -2,7 +2,6 @@ package topology
 
 import (
 	"io/fs"
-	"iter"
 	"path"
 	"slices"
 	"strings"
@@ -22,30 +21,21 @@ func read(root fs.FS, name ...string) string {
 
 func (g cgroup) read(name string) string { return read(g.root, g.dir, name) }
 
-// cgroups visits the process's group for a controller, and its ancestors. The walk
+// cgroups returns the process's group for a controller, and its ancestors. The walk
 // ends at the mount's root, which is where a container sees its own group.
-func cgroups(root fs.FS, controller string) iter.Seq[cgroup] {
-	return func(yield func(cgroup) bool) {
-		for line := range strings.Lines(read(root, "proc/self/cgroup")) {
-			fields := strings.SplitN(strings.TrimSpace(line), ":", 3)
-			if len(fields) != 3 {
-				continue
-			}
-			mount, unified := "sys/fs/cgroup", fields[1] == ""
-			if !unified {
-				if !slices.Contains(strings.Split(fields[1], ","), controller) {
-					continue
-				}
-				mount = path.Join(mount, controller)
-			}
-			for group := path.Join("/", fields[2]); ; group = path.Dir(group) {
-				if !yield(cgroup{root, path.Join(mount, group), unified}) {
-					return
-				}
-				if group == "/" {
-					break
-				}
-			}
+func cgroups(root fs.FS, controller string) (groups []cgroup) {
+	for line := range strings.Lines(read(root, "proc/self/cgroup")) {
+		_, line, _ = strings.Cut(strings.TrimSpace(line), ":") // after the hierarchy's number
+		controllers, group, ok := strings.Cut(line, ":")
+		mount, unified := "sys/fs/cgroup", controllers == ""
+		if !unified {
+			ok = slices.Contains(strings.Split(controllers, ","), controller)
+			mount = path.Join(mount, controller)
+		}
+		for group = path.Join("/", group); ok; group = path.Dir(group) {
+			groups = append(groups, cgroup{root, path.Join(mount, group), unified})
+			ok = group != "/"
 		}
 	}
+	return groups
 }

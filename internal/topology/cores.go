@@ -15,7 +15,7 @@ var Cores = sync.OnceValue(func() int { return limitByQuota(os.DirFS("/"), runti
 
 // limitByQuota lowers n to the tightest quota of the process's cgroups.
 func limitByQuota(root fs.FS, n int) int {
-	for group := range cgroups(root, "cpu") {
+	for _, group := range cgroups(root, "cpu") {
 		var limit string
 		if group.unified {
 			limit = group.read("cpu.max")

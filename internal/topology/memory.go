@@ -30,7 +30,7 @@ func headroom(root fs.FS) int64 {
 	if kib, ok := number(read(root, "proc/meminfo"), "MemAvailable:"); ok {
 		room = kib << 10
 	}
-	for group := range cgroups(root, "memory") {
+	for _, group := range cgroups(root, "memory") {
 		limitFile, usageFile, prefix := "memory.limit_in_bytes", "memory.usage_in_bytes", "total_"
 		if group.unified {
 			limitFile, usageFile, prefix = "memory.max", "memory.current", ""

@@ -49,7 +49,8 @@ func move(narrow func(cores unix.CPUSet, current int) unix.CPUSet) {
 	if errno != 0 || unix.SchedGetaffinity(0, &allowed) != nil || allowed.Count() < 2 {
 		return
 	}
-	if wanted := narrow(allowed, int(current)); !wanted.IsSet(int(current)) && unix.SchedSetaffinity(0, &wanted) == nil {
+	wanted := narrow(allowed, int(current))
+	if !wanted.IsSet(int(current)) && unix.SchedSetaffinity(0, &wanted) == nil {
 		_ = unix.SchedSetaffinity(0, &allowed)
 	}
 }

@@ -1,11 +1,12 @@
 package trace
 
 import (
-	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 	"sync"
 	"time"
 
@@ -24,9 +25,9 @@ type Collector struct {
 	epoch time.Time
 
 	mu        sync.Mutex
-	timeline  io.Writer // nil if there is none
-	seeker    io.Seeker // the timeline, unless that is a pipe
-	separator string
+	timeline  io.Writer   // nil if there is none
+	seeker    io.Seeker   // the timeline, unless that is a pipe
+	separator string      // what goes before the next events
 	err       error       // the first failed write
 	offsets   map[int]int // by job
 	processes int
@@ -39,8 +40,14 @@ type Collector struct {
 // NewCollector returns a collector that writes a timeline as a JSON array, unless that is nil.
 func NewCollector(timeline io.Writer) *Collector {
 	c := &Collector{
-		epoch: time.Now(), timeline: timeline, separator: "[\n", offsets: map[int]int{}, spent: map[explain.ID]bool{},
-		totals: map[string]map[explain.ID]totals{}, names: map[av.Name]explain.ID{}, links: map[link]bool{},
+		epoch:     time.Now(),
+		timeline:  timeline,
+		separator: "[\n",
+		offsets:   map[int]int{},
+		spent:     map[explain.ID]bool{},
+		totals:    map[string]map[explain.ID]totals{},
+		names:     map[av.Name]explain.ID{},
+		links:     map[link]bool{},
 	}
 	if file, ok := timeline.(io.Seeker); ok {
 		if _, err := file.Seek(0, io.SeekCurrent); err == nil {
@@ -59,33 +66,39 @@ func (c *Collector) AddJob(job, size int, host func(rank int) string) string {
 	defer c.mu.Unlock()
 	// Viewers take process 0 for the kernel's idle task.
 	s := settings{Epoch: c.epoch, Offset: c.processes + 1}
-	c.offsets[job], c.processes = s.Offset, c.processes+size
+	c.offsets[job] = s.Offset
+	c.processes += size
 	if c.timeline != nil {
 		s.Budget = max(jobBudget/size, leastBudget)
-		labels := make([]event[map[string]string], size)
-		for rank := range labels {
+		var labels []event[any]
+		for rank := range size {
 			name := fmt.Sprintf("rank %v on %s", explain.ID{Job: job, Rank: rank}, host(rank))
-			labels[rank] = event[map[string]string]{Name: "process_name", Phase: metadata, Process: s.Offset + rank, Args: map[string]string{"name": name}}
+			labels = append(labels, event[any]{
+				Name:    "process_name",
+				Phase:   metadata,
+				Process: s.Offset + rank,
+				Args:    map[string]string{"name": name},
+			})
 		}
 		c.write(encode(labels))
 	}
-	return string(encode(s))
+	return encode(s)
 }
 
-func encode(v any) []byte {
+func encode(v any) string {
 	data, _ := json.Marshal(v) // it has only numbers and strings
-	return data
+	return string(data)
 }
 
 const arrayEnd = "\n]\n"
 
 // write appends the elements of a JSON array to the timeline. Perfetto refuses an array
 // without its end, so in a file each write has one, which the next overwrites.
-func (c *Collector) write(array []byte) {
-	if c.timeline == nil || c.err != nil || len(bytes.Trim(array, "[] \t\r\n")) == 0 {
+func (c *Collector) write(array string) {
+	if c.timeline == nil || c.err != nil || strings.Trim(array, "[] \t\r\n") == "" {
 		return
 	}
-	data := append([]byte(c.separator), array[1:len(array)-1]...)
+	data := []byte(c.separator + array[1:len(array)-1])
 	c.separator = ",\n"
 	if c.seeker == nil {
 		_, c.err = c.timeline.Write(data)
@@ -108,7 +121,7 @@ func (c *Collector) Add(id explain.ID, data string) error {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.write(b.Events)
+	c.write(string(b.Events))
 	if b.Spent {
 		c.spent[id] = true
 	}
@@ -135,23 +148,26 @@ func (c *Collector) Exited(id explain.ID, how string) {
 	if c != nil {
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		c.write(encode([]event[struct{}]{{Name: how, Phase: instant, Time: microseconds(time.Since(c.epoch)), Process: c.offsets[id.Job] + id.Rank}}))
+		at, process := microseconds(time.Since(c.epoch)), c.offsets[id.Job]+id.Rank
+		c.write(encode([]event[any]{{Name: how, Phase: instant, Time: at, Process: process}}))
 	}
 }
 
-// Close ends the timeline. It returns a remark if calls had to be left out of it.
+// Close ends the timeline, and closes it if it is a file. It returns a remark if calls had to be
+// left out of it.
 func (c *Collector) Close() (remark string, err error) {
+	if c == nil || c.timeline == nil {
+		return "", nil
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.timeline != nil && c.err == nil {
-		end := arrayEnd
-		if c.processes == 0 {
-			end = "[]\n"
-		}
-		_, c.err = io.WriteString(c.timeline, end)
+	_, err = io.WriteString(c.timeline, strings.TrimSuffix(c.separator, ",\n")+arrayEnd)
+	if file, ok := c.timeline.(io.Closer); ok {
+		err = cmp.Or(err, file.Close())
 	}
 	if len(c.spent) > 0 {
-		remark = fmt.Sprintf("the trace is full: of the later calls of %s, it has only those that took %v or more", explain.Ranks(keys(c.spent)), longCall)
+		remark = fmt.Sprintf("the trace is full: of the later calls of %s, "+
+			"it has only those that took %v or more", explain.Ranks(keys(c.spent)), longCall)
 	}
-	return remark, c.err
+	return remark, cmp.Or(c.err, err)
 }

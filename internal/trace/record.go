@@ -104,10 +104,8 @@ var (
 		send     func(string)
 		sessions int
 		process  int
-		wanted   int           // events that count against the budget
-		opened   time.Time     // with a monotonic reading
-		skew     time.Duration // from the epoch to that
-		rows     []*Span       // the calls under way; each concurrent one has its own row
+		wanted   int     // events that count against the budget
+		rows     []*Span // the calls under way; each concurrent one has its own row
 		timer    *time.Timer
 	}
 )
@@ -121,8 +119,12 @@ func Start(settings string, self av.Name, send func(string)) (stop func(), err e
 		if err := json.Unmarshal([]byte(settings), &r.settings); err != nil {
 			return nil, err
 		}
-		r.send, r.process, r.opened, r.Totals = send, r.Offset+int(self.Rank), time.Now(), map[string]totals{}
-		r.skew, r.timer = r.opened.Sub(r.Epoch), time.AfterFunc(flushEvery, Flush)
+		r.send = send
+		r.process = r.Offset + int(self.Rank)
+		r.Totals = map[string]totals{}
+		now := time.Now()
+		r.Epoch = now.Add(r.Epoch.Sub(now)) // which has a monotonic reading
+		r.timer = time.AfterFunc(flushEvery, Flush)
 	}
 	r.sessions++
 	r.Names = append(r.Names, self)
@@ -204,7 +206,7 @@ func (s *Span) End() {
 	r, ended := &recorder, time.Now() // before any wait for the lock
 	r.Lock()
 	defer r.Unlock()
-	end := max(sinceEpoch(ended), s.until)
+	end := max(ended.Sub(r.Epoch), s.until)
 	r.rows[s.row] = nil
 	count(s.call.Name, totals{Bytes: int64(s.call.Bytes), Waiting: end - s.until})
 	if s.announced {
@@ -257,8 +259,7 @@ func Flush() {
 
 // The functions below expect the recorder to be locked.
 
-func sinceEpoch(t time.Time) time.Duration { return recorder.skew + t.Sub(recorder.opened) }
-func now() time.Duration                   { return sinceEpoch(time.Now()) }
+func now() time.Duration { return time.Since(recorder.Epoch) }
 
 func count(name string, more totals) { recorder.Totals[name] = recorder.Totals[name].plus(more) }
 
@@ -273,7 +274,8 @@ func afford() bool {
 func emit(call Call, phase string, row int, at, duration time.Duration) {
 	if r := &recorder; r.Budget > 0 {
 		call.Comm = call.Comm[:min(len(call.Comm), maxName)]
-		r.Events = append(r.Events, event[Call]{call.Name, phase, microseconds(at), microseconds(duration), r.process, row, call})
+		e := event[Call]{call.Name, phase, microseconds(at), microseconds(duration), r.process, row, call}
+		r.Events = append(r.Events, e)
 	}
 }
 
@@ -301,8 +303,7 @@ func flush() {
 	r.Links, links.fresh = links.fresh[:n], links.fresh[n:]
 	links.Unlock()
 	if len(r.Totals)+len(r.Names)+n > 0 {
-		data, _ := json.Marshal(r.batch) // it has only numbers and strings
-		r.send(string(data))
+		r.send(encode(r.batch))
 	}
 	clear(r.Totals)
 	r.Events, r.Names = r.Events[:0], nil

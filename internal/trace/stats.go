@@ -3,6 +3,7 @@ package trace
 import (
 	"cmp"
 	"fmt"
+	"io"
 	"maps"
 	"slices"
 	"strings"
@@ -27,19 +28,16 @@ func (c *Collector) Stats() string {
 		}
 		waiting := "-\t-"
 		if sum.Waiting > 0 {
-			slowest := slices.MaxFunc(keys(byRank), func(a, b explain.ID) int { return cmp.Compare(byRank[a].Waiting, byRank[b].Waiting) })
-			waiting = fmt.Sprintf("%v\t%v on rank %v", roughly(sum.Waiting), roughly(byRank[slowest].Waiting), slowest)
+			slowest := slices.MaxFunc(keys(byRank), func(a, b explain.ID) int {
+				return cmp.Compare(byRank[a].Waiting, byRank[b].Waiting)
+			})
+			longest := byRank[slowest].Waiting
+			waiting = fmt.Sprintf("%v\t%v on rank %v", roughly(sum.Waiting), roughly(longest), slowest)
 		}
 		fmt.Fprintf(table, "%s\t%d\t%d\t%s\n", name, sum.Calls, sum.Bytes, waiting)
 	}
 	table.Flush()
-	for _, island := range c.islands() {
-		noun := "connections"
-		if island.links == 1 {
-			noun = "connection"
-		}
-		fmt.Fprintf(&text, "%s: %d %s among %s\n", island.transport, island.links, noun, explain.Ranks(island.ranks))
-	}
+	c.describeLinks(&text)
 	return text.String()
 }
 
@@ -56,14 +54,8 @@ func roughly(d time.Duration) time.Duration {
 	return d.Round(unit)
 }
 
-// An island is ranks that one transport joins, such as those of a host.
-type island struct {
-	transport string
-	ranks     []explain.ID
-	links     int
-}
-
-func (c *Collector) islands() (islands []island) {
+// describeLinks writes a line for each set of ranks that one transport joins, such as those of a host.
+func (c *Collector) describeLinks(text io.Writer) {
 	neighbours := map[string]map[explain.ID][]explain.ID{} // by transport
 	for l := range c.links {
 		a, knownA := c.names[l.Self]
@@ -82,17 +74,20 @@ func (c *Collector) islands() (islands []island) {
 	for _, transport := range slices.Sorted(maps.Keys(neighbours)) {
 		unvisited := neighbours[transport]
 		for _, first := range keys(unvisited) {
-			found, linkEnds := island{transport: transport}, 0
-			for queue := []explain.ID{first}; len(queue) > 0; queue = queue[1:] {
-				if next, ok := unvisited[queue[0]]; ok {
-					delete(unvisited, queue[0])
-					found.ranks, linkEnds, queue = append(found.ranks, queue[0]), linkEnds+len(next), append(queue, next...)
+			var ranks []explain.ID
+			reached := []explain.ID{first} // and then both ends of each link
+			for i := 0; i < len(reached); i++ {
+				if next, ok := unvisited[reached[i]]; ok {
+					delete(unvisited, reached[i])
+					ranks = append(ranks, reached[i])
+					reached = append(reached, next...)
 				}
 			}
-			if found.links = linkEnds / 2; found.links > 0 {
-				islands = append(islands, found)
+			if n := len(reached) / 2; n == 1 {
+				fmt.Fprintf(text, "%s: 1 connection among %s\n", transport, explain.Ranks(ranks))
+			} else if n > 1 {
+				fmt.Fprintf(text, "%s: %d connections among %s\n", transport, n, explain.Ranks(ranks))
 			}
 		}
 	}
-	return islands
 }

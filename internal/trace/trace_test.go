@@ -17,7 +17,7 @@ func TestPastItsBudgetARankRecordsOnlyLongCalls(t *testing.T) {
 	var timeline bytes.Buffer
 	c := NewCollector(&timeline)
 	c.AddJob(0, 1, func(int) string { return "here" })
-	stop, err := Start(string(encode(settings{Epoch: time.Now(), Budget: budget})), av.Name{}, func(data string) {
+	stop, err := Start(encode(settings{Epoch: time.Now(), Budget: budget}), av.Name{}, func(data string) {
 		if err := c.Add(explain.ID{}, data); err != nil || strings.Count(data, `"ph"`) > batchEvents {
 			t.Errorf("a batch of %d bytes: %v", len(data), err)
 		}
@@ -58,7 +58,7 @@ func TestTransportsAreGivenByTheRanksTheyJoin(t *testing.T) {
 		for range 2 {
 			self := av.Name{Rank: int32(l.a)}
 			records := batch[any]{Names: []av.Name{self}, Links: []link{{self, av.Name{Rank: int32(l.b)}, l.transport}}}
-			if err := c.Add(explain.ID{Rank: l.a}, string(encode(records))); err != nil {
+			if err := c.Add(explain.ID{Rank: l.a}, encode(records)); err != nil {
 				t.Fatal(err)
 			}
 			l.a, l.b = l.b, l.a

@@ -42,43 +42,42 @@ func Err() error { return badValue }
 func init() {
 	for _, entry := range os.Environ() {
 		variable, text, _ := strings.Cut(entry, "=")
-		defined := slices.ContainsFunc(settings, func(s Setting) bool { return s.Variable == variable })
-		if strings.HasPrefix(variable, prefix) && text != "" && !defined {
+		defines := func(s Setting) bool { return s.Variable == variable }
+		if strings.HasPrefix(variable, prefix) && text != "" && !slices.ContainsFunc(settings, defines) {
 			badValue = errors.Join(badValue, fmt.Errorf("%s names no threshold; mpiinfo lists them", variable))
 		}
 	}
 }
 
-// local defines a threshold that each process may have a value of its own for.
-func local[T int | time.Duration](name string, value, least, most T) T {
-	return define(name, value, least, most, false)
-}
-
 // shared defines a threshold on which processes must agree.
 func shared[T int | time.Duration](name string, value, least, most T) T {
-	return define(name, value, least, most, true)
-}
-
-func define[T int | time.Duration](name string, value, least, most T, shared bool) T {
-	variable := prefix + name
-	if text := os.Getenv(variable); text != "" {
-		given, err := parse[T](text)
-		if err == nil && least <= given && given <= most {
-			value = given
-		} else {
-			badValue = errors.Join(badValue,
-				fmt.Errorf("%s is %q, and must be from %v to %v", variable, text, least, most))
-		}
-	}
-	settings = append(settings, Setting{variable, fmt.Sprint(value), fmt.Sprint(least), fmt.Sprint(most), shared})
+	value = local(name, value, least, most)
+	settings[len(settings)-1].Shared = true
 	return value
 }
 
-func parse[T int | time.Duration](text string) (T, error) {
-	if _, isTime := any(T(0)).(time.Duration); isTime {
+// local defines a threshold that each process may have a value of its own for.
+func local[T int | time.Duration](name string, value, least, most T) T {
+	variable := prefix + name
+	if text := os.Getenv(variable); text != "" {
+		given, form, err := parse[T](text)
+		if err == nil && least <= given && given <= most {
+			value = given
+		} else {
+			err = fmt.Errorf("%s is %q, and must be %s from %v to %v", variable, text, form, least, most)
+			badValue = errors.Join(badValue, err)
+		}
+	}
+	settings = append(settings, Setting{variable, fmt.Sprint(value), fmt.Sprint(least), fmt.Sprint(most), false})
+	return value
+}
+
+// parse also says how such a value is written.
+func parse[T int | time.Duration](text string) (value T, form string, err error) {
+	if _, isTime := any(value).(time.Duration); isTime {
 		duration, err := time.ParseDuration(text)
-		return T(duration), err
+		return T(duration), "a time with its unit,", err
 	}
 	number, err := strconv.Atoi(text)
-	return T(number), err
+	return T(number), "a whole number", err
 }

@@ -38,10 +38,10 @@ func TestAVariableOverridesAThresholdOnlyWithinItsBounds(t *testing.T) {
 
 func TestEachThresholdHasItsOwnNameAndADefaultWithinItsBounds(t *testing.T) {
 	number := func(text string) int64 {
-		if count, err := parse[int](text); err == nil {
+		if count, _, err := parse[int](text); err == nil {
 			return int64(count)
 		}
-		duration, err := parse[time.Duration](text)
+		duration, _, err := parse[time.Duration](text)
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -24,7 +24,7 @@ var batchSystems = []struct {
 	{"LSB_MCPU_HOSTS", parseLSFCounts},
 	{"LSB_DJOB_HOSTFILE", ReadFile},
 	{"LSB_HOSTS", func(names string) ([]Entry, error) { return ParseList(names) }},
-	{"PE_HOSTFILE", func(name string) ([]Entry, error) { return readEntries(name, parseGridEngine) }},
+	{"PE_HOSTFILE", func(name string) ([]Entry, error) { return readEntries(name, parseCounted) }},
 	{"LOADL_HOSTFILE", ReadFile},
 	{"COBALT_NODEFILE", ReadFile},
 	{"OAR_NODEFILE", ReadFile},
@@ -71,10 +71,7 @@ func parseLSFCounts(text string) ([]Entry, error) {
 	return entries, nil
 }
 
-// parseGridEngine reads lines of a host, its slots, its queue and its processors.
-func parseGridEngine(text string) ([]Entry, error) { return parseLines(text, parseCounted) }
-
-// parseCounted reads words that start with a host and its slots.
+// parseCounted reads words that start with a host and its slots, as the lines of Grid Engine's file do.
 func parseCounted(words []string) (Entry, error) {
 	if len(words) < 2 {
 		return Entry{}, fmt.Errorf("%.40q has no number of slots", words[0])
@@ -104,7 +101,7 @@ func readSlurm(nodes string) ([]Entry, error) {
 
 // setSlots applies counts in Slurm's notation, where "4(x2),1" is 4, 4, 1.
 func setSlots(entries []Entry, counts string) error {
-	for run := range strings.FieldsFuncSeq(counts, func(r rune) bool { return r == ',' }) {
+	for run := range strings.FieldsSeq(strings.ReplaceAll(counts, ",", " ")) {
 		tasks, times, repeated := strings.Cut(strings.TrimSuffix(run, ")"), "(x")
 		slots, err := parseCount("a count in SLURM_TASKS_PER_NODE", tasks)
 		n := 1

@@ -10,7 +10,7 @@ import (
 )
 
 func TestLoginDetailsAreKept(t *testing.T) {
-	got, err := ParseFile("me@a:3\nb user=you port=2222 max_slots=4\n")
+	got, err := parseLines("me@a:3\nb user=you port=2222 max_slots=4\n", parseLine)
 	want := []Entry{{Name: "a", User: "me", Slots: 3}, {Name: "b", User: "you", Port: 2222, Slots: 4, Max: 4}}
 	if err != nil || !slices.Equal(got, want) {
 		t.Errorf("got %v, %v; want %v", got, err, want)
@@ -54,12 +54,12 @@ func FuzzHosts(f *testing.F) {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		fromFile, _ := ParseFile(text)
+		fromFile, _ := parseLines(text, parseLine)
 		fromList, _ := ParseList(text)
 		fromSlurm := []Entry{{Name: "a", Slots: 1}}
 		_ = setSlots(fromSlurm, text) // most are refused
 		fromLSF, _ := parseLSFCounts(text)
-		fromGridEngine, _ := parseGridEngine(text)
+		fromGridEngine, _ := parseLines(text, parseCounted)
 		for _, e := range slices.Concat(fromFile, fromList, fromSlurm, fromLSF, fromGridEngine) {
 			if e.Slots < 1 || e.Name == "" || e.Name[0] == '-' || strings.HasPrefix(e.User, "-") || strings.ContainsAny(e.Name+e.User, " ;$`'\"") {
 				t.Errorf("accepted %+v", e)

@@ -49,10 +49,6 @@ func ParseList(lists ...string) ([]Entry, error) {
 	return entries, nil
 }
 
-// ParseFile reads the text of a host file of Hydra, Open MPI, Intel MPI or
-// MVAPICH. Their notations do not conflict, so a file may even mix them.
-func ParseFile(text string) ([]Entry, error) { return parseLines(text, parseLine) }
-
 // parseLines gives parse the words of each line that has any.
 func parseLines(text string, parse func(words []string) (Entry, error)) ([]Entry, error) {
 	var entries []Entry
@@ -100,7 +96,8 @@ func parseLine(words []string) (Entry, error) {
 			entry.User, err = value, checkName("user", value)
 		case "binding", "ifhn": // -bind-to and METHANE_IFACE do their jobs
 		default:
-			err = fmt.Errorf("unexpected %.40q after the host: write one host on a line, as host, host:N or host slots=N", word)
+			err = fmt.Errorf("unexpected %.40q after the host: "+
+				"write one host on a line, as host, host:N or host slots=N", word)
 		}
 	}
 	if entry.Slots == 0 {
@@ -163,10 +160,8 @@ func isAdapter(s string) bool {
 
 // checkName refuses, among other things, whatever ssh could take for an option.
 func checkName(what, name string) error {
-	bad := func(r rune) bool {
-		return r > unicode.MaxASCII || !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("-_.", r)
-	}
-	if name == "" || len(name) > 255 || name[0] == '-' || strings.ContainsFunc(name, bad) {
+	const allowed = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_."
+	if name == "" || len(name) > 255 || name[0] == '-' || strings.Trim(name, allowed) != "" {
 		return fmt.Errorf("%.40q is not a %s name", name, what)
 	}
 	return nil

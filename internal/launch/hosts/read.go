@@ -14,13 +14,14 @@ import (
 // maxFile is the size of the largest host or config file.
 const maxFile = 16 << 20
 
-// ReadFile reads a host file. See [ParseFile].
-func ReadFile(name string) ([]Entry, error) { return readEntries(name, ParseFile) }
+// ReadFile reads a host file of Hydra, Open MPI, Intel MPI or MVAPICH. Their notations do not
+// conflict, so a file may even mix them.
+func ReadFile(name string) ([]Entry, error) { return readEntries(name, parseLine) }
 
-func readEntries(name string, parse func(string) ([]Entry, error)) (entries []Entry, err error) {
+func readEntries(name string, parse func(words []string) (Entry, error)) (entries []Entry, err error) {
 	text, err := ReadText(name)
 	if err == nil {
-		entries, err = parse(text)
+		entries, err = parseLines(text, parse)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("host file %s: %w", name, err)

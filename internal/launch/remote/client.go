@@ -17,7 +17,6 @@ import (
 // A client is the [launch.Agent] of one request to another host. It sends its calls to the agent
 // process there, and passes on the events that come back.
 type client struct {
-	host      string
 	firstRank int
 	observe   func(launch.Event)
 	session   *session
@@ -32,9 +31,8 @@ type client struct {
 	over    bool
 }
 
-func newClient(host string, ranks []int, observe func(launch.Event)) *client {
+func newClient(ranks []int, observe func(launch.Event)) *client {
 	c := &client{
-		host:       host,
 		firstRank:  ranks[0],
 		observe:    observe,
 		halted:     make(chan struct{}, 1),
@@ -50,7 +48,11 @@ func newClient(host string, ranks []int, observe func(launch.Event)) *client {
 
 func (c *client) send(f frame) {
 	f.ID = c.id
-	c.session.send(f)
+	s := c.session
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.queue = append(s.queue, f)
+	notify(s.wake)
 }
 
 func (c *client) SendPMI(rank int, lines string) {
@@ -154,10 +156,10 @@ func (c *client) abandon(why error, halted bool) {
 	case !c.started && halted:
 		c.observe(launch.Event{Kind: launch.Started})
 	case !c.started:
-		reason := fmt.Sprintf("cannot start rank %d on %s: %v", c.firstRank, c.host, why)
+		reason := fmt.Sprintf("cannot start rank %d on %s: %v", c.firstRank, c.session.name, why)
 		c.observe(launch.Event{Kind: launch.Started, Failure: &launch.StartError{Code: 1, Reason: reason}})
 	default:
-		exit := launch.Exit{Halted: halted, Lost: fmt.Sprintf("lost host %s: %v", c.host, why)}
+		exit := launch.Exit{Halted: halted, Lost: fmt.Sprintf("lost host %s: %v", c.session.name, why)}
 		for rank, running := range c.running {
 			if running {
 				c.observe(launch.Event{Kind: launch.Exited, Rank: rank, Exit: exit})

@@ -13,8 +13,9 @@ type Host struct {
 	name string
 	argv []string
 
-	mu      sync.Mutex
-	session *session
+	mu      sync.Mutex // guards its sessions too
+	session *session   // nil unless an agent runs, or is being started
+	lastID  int
 }
 
 // NewHost returns the host whose agent argv starts.
@@ -25,14 +26,15 @@ func (h *Host) Name() string { return h.name }
 
 // Start sends a request to the host's agent, starting a new one if there is none.
 func (h *Host) Start(request *launch.Request, stdin *os.File, observe func(launch.Event)) launch.Agent {
+	c := newClient(request.Ranks(), observe)
 	h.mu.Lock()
-	defer h.mu.Unlock()
-	c := newClient(h.name, request.Ranks(), observe)
-	if h.session == nil || !h.session.register(c) {
-		h.session = newSession()
-		h.session.register(c)
-		go h.session.run(h.argv)
+	if h.session == nil {
+		h.session = startSession(h)
 	}
+	h.lastID++
+	c.session, c.id = h.session, h.lastID
+	c.session.clients[c.id] = c
+	h.mu.Unlock()
 	if c.firstRank != 0 { // only rank 0 has input
 		stdin = nil
 	}
@@ -46,9 +48,10 @@ func (h *Host) Start(request *launch.Request, stdin *os.File, observe func(launc
 // Close ends the agent, and with it any rank that is left.
 func (h *Host) Close() {
 	h.mu.Lock()
-	defer h.mu.Unlock()
-	if h.session != nil {
-		h.session.hangUp()
-		<-h.session.ended
+	s := h.session
+	h.mu.Unlock()
+	if s != nil {
+		s.hangUp()
+		<-s.ended
 	}
 }

@@ -8,7 +8,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -18,6 +17,7 @@ import (
 
 // A session is one run of the command that starts an agent, and the requests that go through it.
 type session struct {
+	*Host
 	closing   context.Context // ends with hangUp
 	hangUp    func()
 	ended     chan struct{}
@@ -27,48 +27,25 @@ type session struct {
 	// That tells an agent that is silent from one whose output waits for a slow reader.
 	deliveries atomic.Int64
 
-	mu      sync.Mutex
-	clients map[int]*client // nil once the session is over
-	lastID  int
-	queue   []frame // so that nobody waits for a slow host
+	clients map[int]*client // by id
+	queue   []frame         // so that nobody waits for a slow host
 	wake    chan struct{}
 }
 
-func newSession() *session {
-	s := &session{wake: make(chan struct{}, 1), ended: make(chan struct{}), clients: map[int]*client{}}
+func startSession(h *Host) *session {
+	s := &session{Host: h, wake: make(chan struct{}, 1), ended: make(chan struct{}), clients: map[int]*client{}}
 	s.closing, s.hangUp = context.WithCancel(context.Background())
+	go s.run()
 	return s
 }
 
-// register makes c one of the session's clients, unless the session is over.
-func (s *session) register(c *client) bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.clients == nil {
-		return false
-	}
-	s.lastID++
-	c.session, c.id = s, s.lastID
-	s.clients[c.id] = c
-	return true
-}
-
-func (s *session) send(f frame) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.clients != nil {
-		s.queue = append(s.queue, f)
-		notify(s.wake)
-	}
-}
-
 // run runs the command, and tells the clients that outlast it why it ended.
-func (s *session) run(argv []string) {
+func (s *session) run() {
 	defer close(s.ended)
-	err := s.runCommand(argv)
+	err := s.runCommand(s.argv)
 	s.mu.Lock()
 	clients := s.clients
-	s.clients, s.queue = nil, nil
+	s.clients, s.session = nil, nil
 	s.mu.Unlock()
 	for _, c := range clients {
 		c.abandon(err, false)
@@ -77,8 +54,9 @@ func (s *session) run(argv []string) {
 
 func (s *session) runCommand(argv []string) error {
 	var stderr tail
-	cmd := exec.Command(argv[0], argv[1:]...)
-	cmd.Stderr, cmd.WaitDelay = &stderr, tune.AgentExitTimeout
+	cmd := exec.CommandContext(s.closing, argv[0], argv[1:]...)
+	cmd.Stderr = &stderr
+	cmd.WaitDelay = tune.AgentExitTimeout // so long after hangUp, the command is killed and its pipes closed
 	// Away from the terminal it can ask no questions, and Ctrl-C does not cut the
 	// connection that must carry the signal.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
@@ -90,22 +68,17 @@ func (s *session) runCommand(argv []string) error {
 	if err != nil {
 		return err
 	}
+	cmd.Cancel = func() error {
+		if !s.connected.Load() {
+			return errors.Join(cmd.Process.Kill(), out.Close())
+		}
+		return in.Close()
+	}
 	if err := cmd.Start(); err != nil {
 		return err
 	}
 	frames := newWire(out, in)
 	go s.transmit(frames)
-	context.AfterFunc(s.closing, func() {
-		in.Close()
-		if s.connected.Load() {
-			select {
-			case <-s.ended:
-			case <-time.After(tune.AgentExitTimeout):
-			}
-		}
-		_ = cmd.Process.Kill() // it has usually exited
-		out.Close()
-	})
 
 	err = s.receive(frames)
 	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
