@@ -117,12 +117,12 @@ func (l Locked) ApplySkips() {
 
 // FailUnmatched fails each unmatched operation on the Collective context for which check
 // returns an error.
-func (l Locked) FailUnmatched(check func(Tag, datatype.Signature) error) {
+func (l Locked) FailUnmatched(check func(member int, _ Tag, _ datatype.Signature) error) {
 	for o := range l.c.unfinished() {
 		if !o.isUnmatchedCollective() {
 			continue
 		}
-		if err := check(o.tag, o.buf.Signature); err != nil {
+		if err := check(o.rank, o.tag, o.buf.Signature); err != nil {
 			o.abort(err)
 		}
 	}

@@ -17,14 +17,16 @@ import (
 //
 // A skip, unlike a revocation, leaves the communicator usable. A probe is needed because ranks
 // that have called different collectives may wait for each other without any message meeting
-// a receive.
+// a receive. It shows a mismatch if its sender is in another collective under the same tag, or
+// has gone on to a later one while the receiver still waits for it. So a member that has long
+// waited also answers the probes of those that are behind it.
 
 // A hook is what the device keeps of a communicator's collectives. The device's lock guards its maps.
 type hook struct {
 	gate
 	comm   *ch4.Comm
 	skips  map[skipKey]ch4.HookMessage
-	probes map[int]ch4.HookMessage // the last from each member
+	probes map[int]ch4.HookMessage // the last from each member, and this one's
 }
 
 func init() {
@@ -44,6 +46,12 @@ const (
 
 // turnsFrom counts the collectives from one tag on to another.
 func turnsFrom(from, to ch4.Tag) uint32 { return uint32(to-from) % turns }
+
+// precedes reports whether both tags number collectives, and the first is the earlier.
+func precedes(first, second ch4.Tag) bool {
+	numbered := uint32(first) < turns && uint32(second) < turns
+	return numbered && first != second && turnsFrom(first, second) < turns/2
+}
 
 // A member that skips a numbered collective has also left all before it, so one record serves
 // for all those tags. Any other tag has a record of its own.
@@ -77,15 +85,19 @@ func sendSkip(c *ch4.Comm, tag ch4.Tag, reason string) {
 
 func (h *hook) Receive(l ch4.Locked, member int, m ch4.HookMessage) {
 	if h.skips == nil {
-		h.skips, h.probes = map[skipKey]ch4.HookMessage{}, map[int]ch4.HookMessage{}
+		h.skips = map[skipKey]ch4.HookMessage{}
+		h.probes = map[int]ch4.HookMessage{}
 	}
-	if m.Word == 0 {
+	if m.Text != "" {
 		h.skips[keyOf(member, m.Tag)] = m
 		l.ApplySkips()
-	} else {
-		h.probes[member] = m
-		l.FailUnmatched(h.contradiction)
+		return
 	}
+	h.probes[member] = m
+	if own, ok := h.probes[h.comm.Me()]; ok && precedes(m.Tag, own.Tag) {
+		l.Send(member, own)
+	}
+	l.FailUnmatched(h.contradiction)
 }
 
 func (h *hook) Resend(send func(ch4.HookMessage)) {
@@ -104,18 +116,29 @@ func (h *hook) Skipped(member int, tag ch4.Tag) error {
 }
 
 func (h *hook) Stalled(l ch4.Locked, member int, tag ch4.Tag, signature datatype.Signature) {
-	if algo.Fingerprint(signature).Purpose() != 0 {
-		l.Send(member, ch4.HookMessage{Tag: tag, Word: uint64(signature)})
-		l.FailUnmatched(h.contradiction)
+	probe := ch4.HookMessage{Tag: tag, Word: uint64(signature)}
+	l.Send(member, probe)
+	if h.probes[h.comm.Me()].Tag != tag {
+		for behind, m := range h.probes {
+			if precedes(m.Tag, tag) {
+				l.Send(behind, probe)
+			}
+		}
 	}
+	h.Receive(l, h.comm.Me(), probe)
 }
 
-// contradiction returns an error if some member has probed with another collective under the same tag.
-func (h *hook) contradiction(tag ch4.Tag, signature datatype.Signature) error {
+// contradiction returns an error if the probes show that a message to or from peer will never be matched.
+func (h *hook) contradiction(peer int, tag ch4.Tag, signature datatype.Signature) error {
 	mine := algo.Fingerprint(signature)
 	for member, m := range h.probes {
-		if m.Tag == tag && mine.Purpose() != 0 && mine.Contradicts(algo.Fingerprint(m.Word)) {
-			return &ch4.SignatureError{Member: member, Signature: datatype.Signature(m.Word)}
+		theirs := algo.Fingerprint(m.Word)
+		switch {
+		case m.Tag == tag && mine.Purpose() != 0 && theirs.Purpose() != 0 && mine.Contradicts(theirs):
+			return &ch4.SignatureError{Member: member, Signature: datatype.Signature(theirs)}
+		case member == peer && precedes(tag, m.Tag) && h.Skipped(peer, tag) == nil:
+			return fault.Mismatch.Errorf("rank %d called %s, and waits for %s, which has gone on to %s",
+				h.comm.Rank(), describe(mine), nameOf(h.comm, peer), describe(theirs))
 		}
 	}
 	return nil
@@ -128,8 +151,7 @@ func (*hook) Agree(sent, wanted datatype.Signature) bool {
 // expire forgets the skips and probes of turns long past, since their tags will come round again.
 func expire(c *ch4.Comm, now ch4.Tag) {
 	isOld := func(m ch4.HookMessage) bool {
-		age := turnsFrom(m.Tag, now)
-		return uint32(m.Tag) < turns && expireEvery <= age && age < turns/2
+		return precedes(m.Tag, now) && turnsFrom(m.Tag, now) >= expireEvery
 	}
 	withHook(c, func(h *hook, _ ch4.Locked) {
 		maps.DeleteFunc(h.skips, func(_ skipKey, m ch4.HookMessage) bool { return isOld(m) })

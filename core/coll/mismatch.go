@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/methane/methane/ch4"
 	"github.com/methane/methane/core/coll/algo"
 	"github.com/methane/methane/datatype"
 	"github.com/methane/methane/internal/fault"
@@ -21,7 +22,7 @@ const (
 )
 
 func (t *transport) Mismatch(member int, mine, theirs algo.Fingerprint) {
-	me, other := t.Comm.Rank(), t.nameOf(member)
+	me, other := t.Comm.Rank(), nameOf(t.Comm, member)
 	switch {
 	case t.Err != nil:
 	case theirs == algo.Skipped:
@@ -37,14 +38,14 @@ func (t *transport) Mismatch(member int, mine, theirs algo.Fingerprint) {
 
 func (t *transport) WrongSize(member, sent, expected int) {
 	t.Fail(fault.Mismatch.Errorf("%s sent %d bytes, where %d were expected",
-		t.nameOf(member), sent, expected))
+		nameOf(t.Comm, member), sent, expected))
 }
 
-func (t *transport) nameOf(member int) string {
-	if local := t.Comm.Local(); local.Has(member) {
+func nameOf(c *ch4.Comm, member int) string {
+	if local := c.Local(); local.Has(member) {
 		return fmt.Sprint("rank ", member-local.Start)
 	}
-	return fmt.Sprint("remote rank ", member-t.Comm.Remote().Start)
+	return fmt.Sprint("remote rank ", member-c.Remote().Start)
 }
 
 // describe reads like "reduce of 80 bytes of float64 with Sum, root 2".
@@ -85,7 +86,7 @@ func describe(f algo.Fingerprint) string {
 }
 
 // describeAll names the odd ones out first, and the largest group last.
-func (t *transport) describeAll(list []algo.Fingerprint) string {
+func describeAll(c *ch4.Comm, list []algo.Fingerprint) string {
 	const shown = 8
 	callers := map[algo.Fingerprint][]int{}
 	for member, f := range list {
@@ -96,7 +97,7 @@ func (t *transport) describeAll(list []algo.Fingerprint) string {
 	for _, members := range slices.SortedFunc(maps.Values(callers), bySize) {
 		var names []string
 		for _, member := range members[:min(shown, len(members))] {
-			names = append(names, t.nameOf(member))
+			names = append(names, nameOf(c, member))
 		}
 		who := strings.Join(names, ", ")
 		if more := len(members) - shown; more > 0 {

@@ -200,7 +200,7 @@ func (o *operation) compare() error {
 	})
 	for _, f := range list {
 		if !f.Matches(typed) {
-			return Agreed(fault.Mismatch.Errorf("%s", o.describeAll(list)))
+			return Agreed(fault.Mismatch.Errorf("%s", describeAll(o.Comm, list)))
 		}
 	}
 	o.unpaired = false

@@ -2,6 +2,7 @@ package coll
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"math"
@@ -11,6 +12,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/methane/methane/ch4"
 	"github.com/methane/methane/core/coll/shm"
@@ -363,4 +365,36 @@ func TestSharedBuffersStayWithinTheirBudgetAndGiveItBack(t *testing.T) {
 	if bufferCount.Load() != 0 || dataBytes.Load() != 0 {
 		t.Errorf("%d shared buffers and %d bytes of data buffers are left", bufferCount.Load(), dataBytes.Load())
 	}
+}
+
+// No message of the odd rank meets a receive, and the others are not in its collective for long.
+func TestARankThatWaitsInACollectiveWhichTheOthersHaveLeftIsAMismatch(t *testing.T) {
+	useTuning(t, "messages, short")
+	delay := tune.MismatchProbeDelay
+	tune.MismatchProbeDelay = 0
+	t.Cleanup(func() { tune.MismatchProbeDelay = delay })
+	runJob(t, 6, func(r *rank) {
+		// In the barrier, rank 3 waits for the rank that is stuck, and rank 1 does not.
+		const odd = 2
+		for _, wrongRoot := range []int{1, 3} {
+			ctx, cancel := context.WithTimeout(r.ctx, 20*time.Second)
+			c, word := r.derive(6, 0), buffer([]uint64{0})
+			a := Args{Kind: Scatterv, Dst: word}
+			switch c.Rank() {
+			case 0:
+				a.Srcs = slices.Repeat([]datatype.Buffer{buffer([]uint64{7})}, 6)
+			case odd:
+				a.Root = wrongRoot
+			}
+			err := c.Do(ctx, &a)
+			if err == nil {
+				err = c.Do(ctx, &Args{Kind: Barrier})
+			}
+			cancel()
+			if !errors.Is(err, fault.Mismatch) {
+				r.failf("with root %d: got %v", wrongRoot, err)
+			}
+			r.must(r.world.Do(r.ctx, &Args{Kind: Barrier}))
+		}
+	})
 }

@@ -97,6 +97,6 @@ func (t *transport) whySkipped(member int) error {
 	if errors.As(err, new(skipError)) {
 		return err
 	}
-	return skipError(t.nameOf(member) +
+	return skipError(nameOf(t.Comm, member) +
 		" has left the collective, for a bad argument of its own or another rank's")
 }

@@ -58,7 +58,7 @@ func (t *transport) ended(size int, f algo.Fingerprint, status ch4.Status, err e
 	case differs:
 		t.Mismatch(other.Member, f, algo.Fingerprint(other.Signature))
 	case errors.Is(err, fault.Truncate):
-		sender := t.nameOf(status.Source)
+		sender := nameOf(t.Comm, status.Source)
 		t.Fail(fault.Mismatch.Errorf("%s sent more than the %d bytes that were expected", sender, size))
 	default:
 		t.Fail(err)

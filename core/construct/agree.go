@@ -20,49 +20,47 @@ type Agreement struct {
 // Every member that gets an answer gets the same, whoever dies meanwhile, and also if c is
 // revoked. A member that cannot be reached, or has left, is an error.
 func (a *Agreement) Agree(ctx context.Context, c *ch4.Comm, yes bool) (bool, error) {
-	agreed := false
-	_, err := a.do(ctx, c, "agree", func(ctx context.Context) (*ch4.Comm, error) {
-		o, _, err := a.vote(ctx, c, yes, noContext)
-		agreed = err == nil && o[0] == votedYes
+	mine := record{call: agreeing, key: votedNo}
+	if yes {
+		mine.key = votedYes
+	}
+	var decided outcome
+	_, err := a.do(ctx, c, "agree", func(ctx context.Context) (_ *ch4.Comm, err error) {
+		decided, _, err = a.vote(ctx, c, mine)
 		return nil, err
 	})
-	return err == nil && agreed, err
+	return err == nil && decided[0] == votedYes, err
 }
 
 // Shrink is like Agree, and returns a communicator of the members that took part, in their order.
 func (a *Agreement) Shrink(ctx context.Context, c *ch4.Comm) (*ch4.Comm, error) {
 	return a.do(ctx, c, "shrink", func(ctx context.Context) (*ch4.Comm, error) {
 		child := c.Device().NewComm()
-		o, contexts, err := a.vote(ctx, c, true, child.ID())
+		decided, votes, err := a.vote(ctx, c, record{call: shrinking, context: child.ID()})
 		if err == nil {
-			err = bindSurvivors(child, c, o, contexts)
+			err = bindSurvivors(child, c, decided, votes)
 		}
 		return result(child, err)
 	})
 }
 
-func bindSurvivors(child, c *ch4.Comm, o outcome, contexts []uint64) error {
-	var members []int
-	var s scratch
-	_, second := spans(c)
-	boundary := 0
-	for member := range contexts {
-		if !o.has(member) {
-			continue
-		}
-		// The id is missing if only others heard the member's vote. It is dead then, and needs none.
-		members, s.shape.Contexts = append(members, member), append(s.shape.Contexts, contexts[member])
-		if member < second.Start {
-			boundary++
-		}
-	}
-	if !o.has(c.Me()) {
+// bindSurvivors may lack the vote of a member that took part, if only others heard it. That
+// member is dead then, and needs no context id.
+func bindSurvivors(child, c *ch4.Comm, decided outcome, votes []record) error {
+	if !decided.has(c.Me()) {
 		return fault.ProcFailed.Errorf("the other ranks have given this one up for dead")
 	}
-	if c.IsInter() && (boundary == 0 || boundary == len(members)) {
+	for member := range votes {
+		if !decided.has(member) {
+			votes[member].color = -1
+		}
+	}
+	s := scratch{records: votes}
+	err := s.bindColor(child, c, label{word: "shrink"}, &votes[c.Me()])
+	if err == nil && child.Members().Size() == 0 {
 		return fault.ProcFailed.Errorf("nobody is left in the remote group")
 	}
-	return s.bind(child, c, label{word: "shrink"}, members, boundary)
+	return err
 }
 
 func (a *Agreement) do(ctx context.Context, c *ch4.Comm, operation string, work Work) (*ch4.Comm, error) {

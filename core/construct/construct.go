@@ -11,8 +11,8 @@
 package construct
 
 import (
-	"cmp"
 	"context"
+	"hash/crc32"
 	"slices"
 
 	"github.com/methane/methane/ch4"
@@ -25,31 +25,54 @@ import (
 type record struct {
 	context    uint64 // the id under which the member will receive
 	color, key int
-	digest     uint64 // of the arguments that members must agree on
+	digest     uint32 // of the arguments that members must agree on
+	call       call
 }
+
+// A call says which constructor a member is in. Its values travel between processes.
+type call uint32
+
+const (
+	duplicating call = iota
+	splitting
+	creating
+	merging
+	makingTopology
+	meeting // see Barrier
+	agreeing
+	shrinking
+)
 
 // allgather fills all, which has room for a record from each member of c. It is the first step
 // of every constructor over all of c, so it fails on all members if any has skipped the call.
 func allgather(k *coll.Call, c *ch4.Comm, all []record, mine record) error {
 	all[c.Me()] = mine
-	return k.Allgather(mem.Cast[byte](all))
+	if err := k.Allgather(mem.Cast[byte](all)); err != nil {
+		return err
+	}
+	for member := range all {
+		if all[member].call != all[0].call {
+			return coll.Agreed(fault.Mismatch.Errorf("%s and %s call different constructors",
+				nameOf(c, 0), nameOf(c, member)))
+		}
+	}
+	return nil
 }
 
 // Barrier is that first step for a constructor of another package. It returns when all members
 // are in the call, with an error if one of them had a bad argument.
 func Barrier(k *coll.Call, c *ch4.Comm) error {
-	return allgather(k, c, make([]record, c.Members().Size()), record{})
+	return allgather(k, c, make([]record, c.Members().Size()), record{call: meeting})
 }
 
 // A split describes a constructor. All are splits: the new communicator has the members with this
-// one's color, ordered by key and then by rank. A negative color gives none.
+// one's color, ordered by key and then by rank. A negative color gives none. Each group of an
+// intercommunicator is split by itself, unless they are being merged.
 type split struct {
 	label label
 	mine  record
 	// check, if it is set, sees all the records before the members are selected, and may change them.
 	check func(all []record) error
-	// merge makes one group of an intercommunicator's two. Otherwise each is split by itself.
-	merge bool
 }
 
 // run makes the communicator in a blocking collective of c.
@@ -59,7 +82,7 @@ func (s *split) run(ctx context.Context, c *coll.Comm, operation string) (*ch4.C
 	return result(child, err)
 }
 
-// build takes the second and third steps. It leaves child unbound if no members are selected.
+// build takes the second and third steps.
 func (s *split) build(k *coll.Call, child, parent *ch4.Comm) error {
 	w := scratches.Get().(*scratch)
 	defer scratches.Put(w)
@@ -73,49 +96,7 @@ func (s *split) build(k *coll.Call, child, parent *ch4.Comm) error {
 	if err != nil || s.mine.color < 0 {
 		return err
 	}
-	first, second := spans(parent)
-	if s.merge {
-		first, second = ch4.Span{Size: size}, ch4.Span{}
-	}
-	w.members = appendColor(w.members[:0], w.records, first, s.mine.color)
-	boundary := 0
-	if second.Size > 0 {
-		boundary = len(w.members)
-		w.members = appendColor(w.members, w.records, second, s.mine.color)
-		if boundary == 0 || boundary == len(w.members) {
-			return nil
-		}
-	}
-	w.shape.Contexts = w.shape.Contexts[:0]
-	for _, member := range w.members {
-		w.shape.Contexts = append(w.shape.Contexts, w.records[member].context)
-	}
-	return w.bind(child, parent, s.label, w.members, boundary)
-}
-
-func appendColor(members []int, all []record, span ch4.Span, color int) []int {
-	start := len(members)
-	for member := span.Start; member < span.Start+span.Size; member++ {
-		if all[member].color == color {
-			members = append(members, member)
-		}
-	}
-	slices.SortFunc(members[start:], func(a, b int) int {
-		return cmp.Or(cmp.Compare(all[a].key, all[b].key), a-b)
-	})
-	return members
-}
-
-// spans returns the members of c's first group and of its second, which may be empty.
-func spans(c *ch4.Comm) (first, second ch4.Span) {
-	switch local, remote := c.Local(), c.Remote(); {
-	case !c.IsInter():
-		return local, ch4.Span{}
-	case local.Start == 0:
-		return local, remote
-	default:
-		return remote, local
-	}
+	return w.bindColor(child, parent, s.label, &s.mine)
 }
 
 // Dup returns a communicator with the same members. The operation's name appears in errors.
@@ -127,7 +108,8 @@ func Dup(ctx context.Context, c *coll.Comm, operation string) (*ch4.Comm, error)
 // StartDup is the nonblocking form of Dup. The communicator may be used once the request
 // has succeeded, and must be closed in any case.
 func StartDup(c *coll.Comm, operation string) (*ch4.Comm, ch4.Request) {
-	child, s := c.Device().NewComm(), split{label: label{word: operation}}
+	child := c.Device().NewComm()
+	s := split{label: label{word: operation}}
 	return child, c.Start(operation, func(k *coll.Call) error { return s.build(k, child, c.Comm) })
 }
 
@@ -135,25 +117,27 @@ func StartDup(c *coll.Comm, operation string) (*ch4.Comm, ch4.Request) {
 // then by rank. It returns nil for a negative color, and where an intercommunicator's
 // other group has nobody of that color.
 func Split(ctx context.Context, c *coll.Comm, color, key int) (*ch4.Comm, error) {
-	s := split{label: label{"split", color, true}, mine: record{color: color, key: key}}
+	s := split{label: label{"split", color, true}, mine: record{call: splitting, color: color, key: key}}
 	return s.run(ctx, c, "split")
 }
 
 // SplitNode splits by host.
 func SplitNode(ctx context.Context, c *coll.Comm, key int) (*ch4.Comm, error) {
 	host := int(c.Device().Host() >> 1) // a color is not negative
-	s := split{label: label{word: "node"}, mine: record{color: host, key: key}}
+	s := split{label: label{word: "node"}, mine: record{call: splitting, color: host, key: key}}
 	return s.run(ctx, c, "split")
 }
 
 // SplitIf is a [Split] that keeps the order of the ranks. Each member also passes a digest of
 // its arguments. If check rejects the digests, it does so on all members, and c stays usable.
 func SplitIf(
-	ctx context.Context, c *coll.Comm, operation string, color int, digest uint64, check func([]uint64) error,
+	ctx context.Context, c *coll.Comm, operation string,
+	color int, digest uint32, check func([]uint32) error,
 ) (*ch4.Comm, error) {
-	s := split{label: label{word: operation}, mine: record{color: color, digest: digest}}
+	s := split{label: label{word: operation}}
+	s.mine = record{call: makingTopology, color: color, digest: digest}
 	s.check = func(all []record) error {
-		digests := make([]uint64, len(all))
+		digests := make([]uint32, len(all))
 		for member, r := range all {
 			digests[member] = r.digest
 		}
@@ -166,7 +150,7 @@ func SplitIf(
 // (MPI_Comm_create). Members may pass different lists that have no rank in common. On an
 // intercommunicator each side lists a part of itself, and the result joins the two.
 func Create(ctx context.Context, c *coll.Comm, ranks []int) (*ch4.Comm, error) {
-	mine := record{key: slices.Index(ranks, c.Rank()), digest: Digest(ranks)}
+	mine := record{call: creating, key: slices.Index(ranks, c.Rank()), digest: Digest(ranks)}
 	if mine.key < 0 {
 		mine.color, ranks = -1, nil
 	} else if !c.IsInter() {
@@ -192,13 +176,7 @@ func Create(ctx context.Context, c *coll.Comm, ranks []int) (*ch4.Comm, error) {
 }
 
 // Digest returns a hash of a list, by which members compare their arguments.
-func Digest(list []int) (digest uint64) {
-	for _, n := range list {
-		digest = (digest ^ uint64(n) + 1) * 0x9e3779b97f4a7c15
-		digest ^= digest >> 32
-	}
-	return digest
-}
+func Digest[T int | bool](list []T) uint32 { return crc32.ChecksumIEEE(mem.Cast[byte](list)) }
 
 // Merge returns an intracommunicator of both groups. The one that passes high comes
 // second; if both pass the same, the parent or the acceptor comes first.
@@ -206,16 +184,15 @@ func Merge(ctx context.Context, c *coll.Comm, high bool) (*ch4.Comm, error) {
 	if !c.IsInter() {
 		return nil, fault.Arg.Errorf("not an intercommunicator")
 	}
-	s := split{label: label{word: "merge"}, merge: true}
+	s := split{label: label{word: "merge"}, mine: record{call: merging}}
 	if high {
 		s.mine.key = 1
 	}
 	s.check = func(all []record) error {
-		first, second := spans(c.Comm)
-		for _, group := range [][]record{all[:first.Size], all[second.Start:]} {
-			if rank := slices.IndexFunc(group, func(r record) bool { return r.key != group[0].key }); rank >= 0 {
-				const text = "ranks 0 and %d of one group pass different values of high"
-				return coll.Agreed(fault.Mismatch.Errorf(text, rank))
+		for member, boundary := 1, boundaryOf(c.Comm); member < len(all); member++ {
+			if member != boundary && all[member].key != all[member-1].key {
+				return coll.Agreed(fault.Mismatch.Errorf(
+					"%s passes another value of high than the rank before it", nameOf(c.Comm, member)))
 			}
 		}
 		return nil

@@ -1,6 +1,8 @@
 package construct
 
 import (
+	"math"
+
 	"github.com/methane/methane/av"
 	"github.com/methane/methane/ch4"
 	"github.com/methane/methane/internal/fault"
@@ -105,14 +107,13 @@ func IncludeRanges(g *av.Group, ranges []Range) (av.Group, error) {
 			return av.Group{}, err
 		}
 		if r.Stride == 0 || r.First != r.Last && (r.First < r.Last) != (r.Stride > 0) {
-			return av.Group{}, fault.Arg.Errorf("steps of %d do not lead from %d to %d", r.Stride, r.First, r.Last)
+			return av.Group{}, fault.Arg.Errorf("steps of %d do not lead from %d to %d",
+				r.Stride, r.First, r.Last)
 		}
+		distance := max(r.Last, r.First-math.MaxInt) - r.First // which cannot overflow
 		// A list that is longer than the group has a fault that Include will find.
-		for rank := r.First; (r.Stride > 0 && rank <= r.Last || r.Stride < 0 && rank >= r.Last) && len(ranks) <= g.Size(); rank += r.Stride {
-			ranks = append(ranks, rank)
-			if r.Stride > 0 && r.Stride > r.Last-rank { // the next could overflow
-				break
-			}
+		for i := 0; i <= distance/r.Stride && len(ranks) <= g.Size(); i++ {
+			ranks = append(ranks, r.First+i*r.Stride)
 		}
 	}
 	return Include(g, ranks)

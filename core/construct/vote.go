@@ -1,8 +1,8 @@
 package construct
 
 import (
+	"cmp"
 	"context"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"slices"
@@ -11,6 +11,7 @@ import (
 	"github.com/methane/methane/ch4"
 	"github.com/methane/methane/datatype"
 	"github.com/methane/methane/internal/fault"
+	"github.com/methane/methane/internal/mem"
 )
 
 // This is consensus with a rotating coordinator and a perfect failure detector.
@@ -34,9 +35,6 @@ const (
 	votingFailed
 )
 
-// noContext is the id of no communicator. A member that calls Agree, and not Shrink, votes with it.
-const noContext = 0
-
 const maxReason = 400 // bytes of an error's text
 
 func (o outcome) has(member int) bool { return o[1+member/8]&(1<<(member%8)) != 0 }
@@ -48,22 +46,22 @@ func outcomeOf(err error) outcome {
 	return append(outcome{votingFailed, byte(class)}, text[:min(len(text), maxReason)]...)
 }
 
-// vote returns the outcome, and the context id that each member has reserved.
-func (a *Agreement) vote(ctx context.Context, c *ch4.Comm, yes bool, id uint64) (outcome, []uint64, error) {
+// vote returns the outcome, and the votes that this member has heard. The key of a vote is its verdict.
+func (a *Agreement) vote(ctx context.Context, c *ch4.Comm, mine record) (outcome, []record, error) {
 	if a.dead == nil {
 		a.dead = map[int]bool{}
 	}
 	a.rounds += 2
 	v := &voter{ctx: ctx, comm: c, size: c.Members().Size(), round: a.rounds, dead: a.dead}
 	v.postReceives()
-	proposal, contexts := v.propose(yes, id)
+	proposal, votes := v.propose(mine)
 	v.adoptProposals(proposal)
 	if v.err != nil {
 		go v.finish() // other links may take long to fail, and other members to come
 	} else {
 		v.finish()
 	}
-	return proposal, contexts, v.err
+	return proposal, votes, v.err
 }
 
 // The two messages that each member sends to every other.
@@ -90,14 +88,11 @@ func (v *voter) tag(message int) ch4.Tag { return ch4.Agreement.Tag(v.round + ui
 
 func (v *voter) isPeer(member int) bool { return member != v.comm.Me() && !v.dead[member] }
 
-func (v *voter) fail(err error) {
-	if v.err == nil {
-		v.err = err
-	}
-}
+func (v *voter) fail(err error) { v.err = cmp.Or(v.err, err) }
 
 func (v *voter) postReceives() {
-	v.receives, v.received = make([]ch4.Request, 2*v.size), make([][]byte, 2*v.size)
+	v.receives = make([]ch4.Request, 2*v.size)
+	v.received = make([][]byte, 2*v.size)
 	for i := range v.receives {
 		if member := i % v.size; v.isPeer(member) {
 			v.receives[i] = irecvBytes(v.comm, &v.received[i], member, v.tag(i/v.size))
@@ -133,7 +128,7 @@ func (v *voter) receive(message, member int) (data []byte) {
 func (v *voter) checkReceive(i int, err error) error {
 	member := i % v.size
 	if err == nil {
-		if o := v.received[i]; len(o) >= 2 && o[0] == votingFailed {
+		if o := v.received[i]; i >= v.size && len(o) >= 2 && o[0] == votingFailed {
 			return fault.Class(o[1]).Errorf("%s", o[2:])
 		}
 		return nil
@@ -143,48 +138,32 @@ func (v *voter) checkReceive(i int, err error) error {
 		return nil
 	}
 	if err = v.comm.ConfirmDeath(member, err); err != nil {
-		return fmt.Errorf("%s has no word from %s: %w", v.nameOf(v.comm.Me()), v.nameOf(member), err)
+		return fmt.Errorf("%s has no word from %s: %w",
+			nameOf(v.comm, v.comm.Me()), nameOf(v.comm, member), err)
 	}
 	v.dead[member] = true
 	return nil
 }
 
-// nameOf names a member in words that hold in both groups of an intercommunicator.
-func (v *voter) nameOf(member int) string {
-	switch _, second := spans(v.comm); {
-	case second.Size == 0:
-		return fmt.Sprint("rank ", member)
-	case second.Has(member):
-		return fmt.Sprintf("rank %d of the second group", member-second.Start)
-	}
-	return fmt.Sprintf("rank %d of the first group", member)
-}
-
-func (v *voter) propose(yes bool, id uint64) (outcome, []uint64) {
-	proposal, contexts := make(outcome, 1+(v.size+7)/8), make([]uint64, v.size)
-	if yes {
-		proposal[0] = votedYes
-	}
-	mine := binary.LittleEndian.AppendUint64([]byte{proposal[0]}, id)
-	v.sendAll(voteMessage, mine)
-	for member := range v.size {
-		theirs := mine
-		if member != v.comm.Me() {
-			theirs = v.receive(voteMessage, member)
-		}
-		if theirs == nil {
+func (v *voter) propose(mine record) (outcome, []record) {
+	proposal := make(outcome, 1+(v.size+7)/8)
+	proposal[0] = votedYes
+	votes, me := make([]record, v.size), v.comm.Me()
+	votes[me] = mine
+	v.sendAll(voteMessage, mem.BytesOf(&mine))
+	for member := range votes {
+		theirs := &votes[member]
+		if member != me && copy(mem.BytesOf(theirs), v.receive(voteMessage, member)) == 0 {
 			continue
 		}
-		if len(theirs) != len(mine) || (binary.LittleEndian.Uint64(theirs[1:]) == noContext) != (id == noContext) {
-			both := v.nameOf(v.comm.Me()) + " and " + v.nameOf(member)
-			v.fail(fault.Mismatch.Errorf("of %s, one calls agree and the other shrink", both))
-			continue
+		if theirs.call != mine.call {
+			v.fail(fault.Mismatch.Errorf("of %s and %s, one calls agree and the other shrink",
+				nameOf(v.comm, me), nameOf(v.comm, member)))
 		}
-		proposal[0] &= theirs[0]
+		proposal[0] &= byte(theirs.key)
 		proposal.add(member)
-		contexts[member] = binary.LittleEndian.Uint64(theirs[1:])
 	}
-	return proposal, contexts
+	return proposal, votes
 }
 
 func (v *voter) adoptProposals(proposal outcome) {
@@ -198,7 +177,7 @@ func (v *voter) adoptProposals(proposal outcome) {
 		case len(theirs) == len(proposal):
 			copy(proposal, theirs)
 		default:
-			v.fail(fault.Mismatch.Errorf("the proposal of %s is garbled", v.nameOf(member)))
+			v.fail(fault.Mismatch.Errorf("the proposal of %s is garbled", nameOf(v.comm, member)))
 		}
 	}
 }

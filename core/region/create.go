@@ -1,6 +1,7 @@
 package region
 
 import (
+	"cmp"
 	"context"
 	"os"
 	"slices"
@@ -41,24 +42,26 @@ func New(ctx context.Context, c *ch4.Comm, members []int, tag ch4.Tag, size int)
 	const line, page = 128, 4096
 	header := (line + 4*len(members) + page - 1) &^ (page - 1)
 	s := sharing{ctx: ctx, comm: c, tag: tag, size: header + size}
-	var err error
 	if members[0] == c.Me() {
-		err = s.handOut(members[1:])
+		s.handOut(members[1:])
 	} else {
-		err = s.obtain(members[0])
-	}
-	if err == nil && s.failure != "" {
-		err = noMemory(s.failure)
+		s.obtain(members[0])
 	}
 	segment := s.segment
-	if err != nil {
+	if s.err != nil || s.failure != "" {
 		segment.Unmap()
-		return nil, err
+		return nil, cmp.Or[error](s.err, noMemory(s.failure))
 	}
-	r := &Region{Memory: segment[header:], Tag: ch4.Collective.Tag(UnskippedTag), comm: c, members: slices.Clone(members)}
-	r.me = slices.Index(members, c.Me())
-	r.sleeping = mem.View[atomic.Int32](segment, line, len(members))
-	r.sleepers = ch4.Sleepers{All: &mem.View[atomic.Int32](segment, 0, 1)[0], Own: &r.sleeping[r.me]}
+	r := &Region{
+		Memory:   segment[header:],
+		Tag:      ch4.Collective.Tag(UnskippedTag),
+		comm:     c,
+		members:  slices.Clone(members),
+		me:       slices.Index(members, c.Me()),
+		sleeping: mem.View[atomic.Int32](segment, line, len(members)),
+	}
+	r.sleepers.All = &mem.View[atomic.Int32](segment, 0, 1)[0]
+	r.sleepers.Own = &r.sleeping[r.me]
 	r.unmap = func() {
 		if r.Unmapped != nil {
 			r.Unmapped()
@@ -74,7 +77,7 @@ type noMemory string
 func (e noMemory) Error() string { return string(e) }
 func (noMemory) Unwrap() error   { return fault.NoMemory }
 
-// A sharing is one member's part in New. Its methods return the errors of the communicator.
+// A sharing is one member's part in New.
 type sharing struct {
 	ctx  context.Context
 	comm *ch4.Comm
@@ -82,7 +85,8 @@ type sharing struct {
 	size int
 
 	segment shmmod.Segment
-	failure string
+	failure string // why the memory cannot be had
+	err     error  // of the communicator; after it no message is sent or received
 }
 
 // record keeps the first failure to get the memory.
@@ -93,68 +97,56 @@ func (s *sharing) record(err error) {
 	}
 }
 
-func (s *sharing) send(member int, text string) error {
-	return s.comm.Send(s.ctx, datatype.Bytes([]byte(text)), member, s.tag)
+func (s *sharing) send(member int, text string) {
+	if s.err == nil {
+		s.err = s.comm.Send(s.ctx, datatype.Bytes([]byte(text)), member, s.tag)
+	}
 }
 
 // receive takes a member's next message, and reports whether that asks for the file.
-func (s *sharing) receive(member int) (request bool, err error) {
+func (s *sharing) receive(member int) (request bool) {
+	if s.err != nil {
+		return false
+	}
 	var room [maxReport]byte
 	status, err := s.comm.Recv(s.ctx, datatype.Bytes(room[:]), member, s.tag)
+	s.err = err
 	text := string(room[:status.Bytes])
-	if text != fileRequest && s.failure == "" {
-		s.failure = text
+	if text != fileRequest {
+		s.failure = cmp.Or(s.failure, text)
 	}
-	return text == fileRequest, err
+	return text == fileRequest
 }
 
-func (s *sharing) handOut(others []int) error {
+func (s *sharing) handOut(others []int) {
 	segment, file, err := shmmod.NewSparseSegment(s.ctx, s.size)
 	s.segment = segment
 	s.record(err)
 	defer file.Close()
-	// Each round answers every member once, so that none waits for another to map the file.
-	for pending := others; len(pending) > 0; {
-		var answered []int
-		for _, member := range pending {
-			request, err := s.receive(member)
-			if err == nil && request {
-				answered = append(answered, member)
-				err = s.sendFile(member, file)
+	// A member that has been answered goes to the back, so that none waits for another to map the file.
+	for pending := slices.Clone(others); len(pending) > 0; pending = pending[1:] {
+		if member := pending[0]; s.receive(member) {
+			if s.failure == "" {
+				s.record(s.comm.SendFile(s.ctx, file, member, s.tag))
 			}
-			if err != nil {
-				return err
-			}
+			s.send(member, s.failure)
+			pending = append(pending, member)
 		}
-		pending = answered
 	}
 	for _, member := range others {
-		if err := s.send(member, s.failure); err != nil {
-			return err
-		}
+		s.send(member, s.failure)
 	}
-	return nil
 }
 
-func (s *sharing) sendFile(member int, file *os.File) error {
-	if s.failure == "" {
-		s.record(s.comm.SendFile(s.ctx, file, member, s.tag))
-	}
-	return s.send(member, s.failure)
-}
-
-func (s *sharing) obtain(maker int) error {
-	var lost error // the communicator's
-	s.record(shortage.Open.Retry(s.ctx, func() error {
-		if lost = s.send(maker, fileRequest); lost == nil {
-			_, lost = s.receive(maker)
-		}
-		if lost != nil || s.failure != "" {
+func (s *sharing) obtain(maker int) {
+	s.record(shortage.Open.Retry(s.ctx, func() (err error) {
+		s.send(maker, fileRequest)
+		s.receive(maker)
+		if s.err != nil || s.failure != "" {
 			return nil
 		}
-		file, err := s.comm.RecvFile(s.ctx, maker, s.tag)
-		if err != nil {
-			lost = err
+		var file *os.File
+		if file, s.err = s.comm.RecvFile(s.ctx, maker, s.tag); s.err != nil {
 			return nil
 		}
 		if file == nil {
@@ -164,13 +156,7 @@ func (s *sharing) obtain(maker int) error {
 		s.segment, err = shmmod.MapSegment(file, s.size)
 		return err
 	}))
-	if lost != nil {
-		return lost
-	}
-	if err := s.send(maker, s.failure); err != nil {
-		return err
-	}
+	s.send(maker, s.failure)
 	s.failure = "" // the maker's is the one that all get
-	_, err := s.receive(maker)
-	return err
+	s.receive(maker)
 }

@@ -30,77 +30,47 @@ func ChooseDims(n int, sizes []int) error {
 	if free == 0 && rest != 1 {
 		return fault.Arg.Errorf("%d processes do not fill a grid of %v", n, sizes)
 	}
-	s := search{divisors: divisors(rest), slots: free, bestRange: math.MaxInt}
-	s.extend(nil, rest)
+	const mostFactors = 31 // with so many one is already 1, and so are any further ones
+	s := search{slots: min(free, mostFactors), bestRange: math.MaxInt}
+	if free > 0 {
+		s.extend(nil, rest)
+	}
 	for i := range sizes {
 		if sizes[i] == 0 {
 			sizes[i] = 1
-			if len(s.best) > 0 {
-				sizes[i], s.best = s.best[0], s.best[1:]
+			if last := len(s.best) - 1; last >= 0 {
+				sizes[i], s.best = s.best[last], s.best[:last]
 			}
 		}
 	}
 	return nil
 }
 
-func divisors(n int) []int {
-	var all []int
-	for d := 1; d*d <= n; d++ {
-		if n%d == 0 {
-			all = append(all, d, n/d)
-		}
-	}
-	slices.Sort(all)
-	return slices.Compact(all)
-}
-
-// A search tries the factorisations of a number in lexical order. Factors of 1 are left out.
+// A search tries the ways to write a number as so many factors in rising order. It tries larger
+// factors first, so the first way that has the narrowest range also wins the tie.
 type search struct {
-	divisors  []int
 	slots     int
 	best      []int
 	bestRange int
 }
 
+// extend tries the ways that start with the given factors, and whose others multiply to rest.
 func (s *search) extend(factors []int, rest int) {
-	if rest == 1 {
-		if len(factors) == 0 {
+	// The next factor is at most the geometric mean of those to come, and the last at least that.
+	left := s.slots - len(factors)
+	mean := int(math.Pow(float64(rest), 1/float64(left)) + 1e-6)
+	for d := mean; d > 0 && (len(factors) == 0 || d >= factors[len(factors)-1]); d-- {
+		if rest%d != 0 {
+			continue
+		}
+		longer := append(factors, d)
+		if mean-longer[0] >= s.bestRange {
 			return
 		}
-		least := 1
-		if len(factors) == s.slots {
-			least = factors[s.slots-1]
-		}
-		if width := factors[0] - least; width < s.bestRange || width == s.bestRange && endsHigher(factors, s.best) {
-			s.best, s.bestRange = slices.Clone(factors), width
-		}
-		return
-	}
-	// The largest factor to come is at least the mean of them all, and the smallest at most that.
-	mean := math.Pow(float64(rest), 1/float64(s.slots-len(factors)))
-	for _, d := range s.divisors[1:] {
-		largest := d
-		if len(factors) > 0 {
-			largest = factors[0]
-		}
-		if len(factors) > 0 && d > factors[len(factors)-1] || largest-int(mean+0.5) > s.bestRange {
+		if left == 1 {
+			s.best, s.bestRange = slices.Clone(longer), d-longer[0]
 			return
 		}
-		if rest%d == 0 && float64(d) > mean-0.5 && (len(factors)+1 < s.slots || d == rest) {
-			s.extend(append(factors, d), rest/d)
-		}
+		s.extend(longer, rest/d)
 	}
-}
-
-// endsHigher compares two factorisations from their smallest factors up.
-func endsHigher(a, b []int) bool {
-	if len(a) != len(b) { // the shorter has more factors of 1
-		return len(a) > len(b)
-	}
-	for i, factor := range slices.Backward(a) {
-		if factor != b[i] {
-			return factor > b[i]
-		}
-	}
-	return false
 }

@@ -106,17 +106,17 @@ func (t *Topology) Edges(rank int) (in, out []Edge) {
 const strictBit = 1
 
 // sumEdges returns a hash that does not depend on the order or on who lists which edge.
-func sumEdges(edges []Edge) (sum uint64) {
+func sumEdges(edges []Edge) (sum uint32) {
 	var random rand.PCG
 	for _, e := range edges {
 		random.Seed(uint64(e.From), uint64(e.To))
-		sum += random.Uint64() &^ strictBit
+		sum += uint32(random.Uint64()) &^ strictBit
 	}
 	return sum
 }
 
-func checkBalance(digests []uint64) error {
-	var sum, strict uint64
+func checkBalance(digests []uint32) error {
+	var sum, strict uint32
 	for _, digest := range digests {
 		sum += digest &^ strictBit
 		strict |= digest & strictBit

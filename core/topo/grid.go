@@ -90,10 +90,8 @@ func (g Grid) Shift(rank, dim, by int) (source, dest int, _ error) {
 		return 0, 0, fault.Arg.Errorf("a grid of %d dimensions has no dimension %d", len(g), dim)
 	}
 	d, stride := g[dim], g[dim+1:].Size()
-	if d.Periodic {
+	if d.Periodic { // otherwise a coordinate that overflows is negative, and so outside
 		by %= d.Size
-	} else {
-		by = min(max(by, -d.Size), d.Size)
 	}
 	here := rank / stride % d.Size
 	step := func(by int) int {

@@ -35,7 +35,7 @@ type Topology struct {
 	InWeights, OutWeights []int // of a DistGraph, in the order of the neighbours; nil stands for all 0
 
 	color  int      // of the split that makes the communicator; negative for a rank outside it
-	digest uint64   // of the arguments, for the ranks to compare
+	digest uint32   // of the arguments, for the ranks to compare
 	unsent [][]Edge // for each rank, the edges that it has yet to learn from this one
 }
 
@@ -69,18 +69,12 @@ func NewSub(c *ch4.Comm, whole Grid, keep []bool) (*Topology, error) {
 	if err != nil {
 		return nil, err
 	}
-	var kept []int
-	for i := range keep {
-		if keep[i] {
-			kept = append(kept, i)
-		}
-	}
-	return &Topology{Kind: Cartesian, Grid: grid, color: color, digest: construct.Digest(kept)}, nil
+	return &Topology{Kind: Cartesian, Grid: grid, color: color, digest: construct.Digest(keep)}, nil
 }
 
 // Invalid stands in for a grid or a Graph that could not be described. All ranks pass the same
 // arguments for those, so they normally all use it, and get no communicator and no error.
-func Invalid() *Topology { return &Topology{color: -1, digest: math.MaxUint64} }
+func Invalid() *Topology { return &Topology{color: -1, digest: math.MaxUint32} }
 
 // Create returns the communicator of the topology, or nil on a rank outside it. It is collective
 // over c. Ranks that describe different topologies all get [fault.Mismatch], and c stays usable.
@@ -108,7 +102,7 @@ func (t *Topology) Create(ctx context.Context, c *coll.Comm, operation string) (
 	return made, nil
 }
 
-func checkSame(digests []uint64) error {
+func checkSame(digests []uint32) error {
 	if slices.Min(digests) != slices.Max(digests) {
 		return fault.Mismatch.Errorf("the ranks describe different topologies")
 	}
