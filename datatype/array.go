@@ -23,7 +23,8 @@ func (o Order) axis(i, n int) int {
 // extent is the whole array's. It is MPI_Type_create_subarray.
 func (l *Layout) Subarray(shape, start, size []int, order Order) (*Layout, error) {
 	if len(shape) == 0 || len(start) != len(shape) || len(size) != len(shape) {
-		return nil, fault.Arg.Errorf("shape, start and size have %d, %d and %d dimensions; they need the same number, at least 1",
+		return nil, fault.Arg.Errorf(
+			"shape, start and size have %d, %d and %d dimensions; they need the same number, at least 1",
 			len(shape), len(start), len(size))
 	}
 	var b builder
@@ -31,10 +32,13 @@ func (l *Layout) Subarray(shape, start, size []int, order Order) (*Layout, error
 	for i := range shape {
 		d := order.axis(i, len(shape))
 		if start[d] < 0 || size[d] < 0 || shape[d] < size[d] || start[d] > shape[d]-size[d] {
-			return nil, fault.Arg.Errorf("%d elements from %d do not fit dimension %d, of length %d", size[d], start[d], d, shape[d])
+			return nil, fault.Arg.Errorf("%d elements from %d do not fit dimension %d, of length %d",
+				size[d], start[d], d, shape[d])
 		}
 		step := box.Extent()
-		box = b.resize(b.shift(b.block(box, size[d]), b.mul(start[d], step)), 0, b.mul(shape[d], step))
+		box = b.block(box, size[d])
+		box = b.shift(box, b.mul(start[d], step))
+		box = b.resize(box, 0, b.mul(shape[d], step))
 	}
 	return b.finish(box)
 }
@@ -95,7 +99,8 @@ func (l *Layout) Darray(size, rank int, axes []Axis, order Order) (*Layout, erro
 		procs = b.mul(procs, axes[d].Procs)
 	}
 	if len(axes) == 0 || procs != size {
-		return nil, fault.Arg.Errorf("the %d dimensions make a grid of %d processes, not %d", len(axes), procs, size)
+		return nil, fault.Arg.Errorf("the %d dimensions make a grid of %d processes, not %d",
+			len(axes), procs, size)
 	}
 	share := *l
 	for i := range axes {
@@ -115,11 +120,13 @@ func (b *builder) deal(l Layout, a Axis, block, coord int) Layout {
 		if count > 1 {
 			stride = b.mul(a.Procs*block, step)
 		}
-		whole = b.shift(b.repeat(b.block(l, block), count, stride), b.mul(coord*block, step))
+		whole = b.repeat(b.block(l, block), count, stride)
+		whole = b.shift(whole, b.mul(coord*block, step))
 	}
 	if blocks%a.Procs == coord {
 		short = b.shift(b.block(l, a.Length%block), b.mul(blocks*block, step))
 	}
 	members := [...]Layout{whole, short}
-	return b.resize(b.join(len(members), func(i int) Layout { return members[i] }), 0, b.mul(a.Length, step))
+	row := b.join(len(members), func(i int) Layout { return members[i] })
+	return b.resize(row, 0, b.mul(a.Length, step))
 }

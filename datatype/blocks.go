@@ -12,7 +12,9 @@ type strided struct {
 	stride int
 }
 
-func (s strided) plus(offset int) strided { return strided{unsafe.Add(s.start, offset), s.stride} }
+func (s strided) plus(offset int) strided {
+	return strided{unsafe.Add(s.start, offset), s.stride}
+}
 func (s strided) at(i int) unsafe.Pointer { return unsafe.Add(s.start, i*s.stride) }
 
 // A word is a block that the compiler copies without a call.
@@ -23,7 +25,8 @@ type word interface {
 // moveVector transfers n blocks between strided memory and contiguous packed bytes.
 func moveVector(dir direction, memory unsafe.Pointer, stride int, packed unsafe.Pointer, size, n int) {
 	if done := moveVectorFast(dir, memory, stride, packed, size, n); done < n {
-		moveBlocks(dir, strided{memory, stride}.plus(done*stride), strided{packed, size}.plus(done*size), size, n-done)
+		rest := strided{memory, stride}.plus(done * stride)
+		moveBlocks(dir, rest, strided{packed, size}.plus(done*size), size, n-done)
 	}
 }
 
@@ -83,7 +86,8 @@ func moveTable(dir direction, origin unsafe.Pointer, offsets []int, packed unsaf
 		moveTableWords[[16]byte](dir, origin, offsets, packed)
 	default:
 		for i, offset := range offsets {
-			piece{offset, size, nil}.move(dir, origin, 0, unsafe.Slice((*byte)(unsafe.Add(packed, i*size)), size))
+			block := unsafe.Slice((*byte)(unsafe.Add(packed, i*size)), size)
+			piece{offset, size, nil}.move(dir, origin, 0, block)
 		}
 	}
 }

@@ -99,7 +99,8 @@ func view[T any](s []T, derive func(element *Layout) (*Layout, error)) (Buffer, 
 		return Buffer{}, err
 	}
 	if lb, ub := l.Bounds(); lb < 0 || ub/unit > len(s) {
-		return Buffer{}, fault.Arg.Errorf("the view spans elements %d to %d of a slice of length %d", lb/unit, ub/unit-1, len(s))
+		return Buffer{}, fault.Arg.Errorf("the view spans elements %d to %d of a slice of length %d",
+			lb/unit, ub/unit-1, len(s))
 	}
 	if whole.Size == 0 {
 		return whole, nil

@@ -73,7 +73,8 @@ func describe(t reflect.Type) Element {
 	case bad != nil && bad.path == "":
 		e.Err = fault.Type.Errorf("%v holds a pointer; send it with package obj", t)
 	case bad != nil:
-		e.Err = fault.Type.Errorf("%v holds a pointer in %s (%v); send it with package obj", t, bad.name(), bad.typ)
+		e.Err = fault.Type.Errorf("%v holds a pointer in %s (%v); send it with package obj",
+			t, bad.name(), bad.typ)
 	case e.Size > maxElementSize:
 		e.Err = fault.Type.Errorf("%v takes %d bytes, and an element must be under 64 GiB", t, e.Size)
 	default:

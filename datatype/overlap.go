@@ -37,7 +37,8 @@ func (s *shape) repeatsSlot() (repeats, known bool) {
 	}
 	taken := make([]uint64, words)
 	for _, offset := range s.offsets {
-		slot, misaligned := uint(offset-s.reach.lo)/uint(s.item.size), uint(offset-s.reach.lo)%uint(s.item.size) != 0
+		distance, size := uint(offset-s.reach.lo), uint(s.item.size)
+		slot, misaligned := distance/size, distance%size != 0
 		if misaligned || taken[slot/64]>>(slot%64)&1 != 0 {
 			return true, !misaligned
 		}

@@ -18,7 +18,9 @@ func (c *Comm) derive(op string, constructor func() (*ch4.Comm, error)) (*Comm, 
 	return c.deriveFrom(&c.lineage, op, constructor)
 }
 
-func (c *Comm) deriveFrom(parent *bridge.Lineage, op string, constructor func() (*ch4.Comm, error)) (*Comm, error) {
+func (c *Comm) deriveFrom(
+	parent *bridge.Lineage, op string, constructor func() (*ch4.Comm, error),
+) (*Comm, error) {
 	id := parent.NextComm()
 	inner, err := constructor()
 	made := c.session.wrap(inner)
@@ -38,7 +40,9 @@ func (c *Comm) revokeFor(op string, err error) error {
 // Dup returns a communicator with the same ranks and its own messages. It is collective
 // (MPI_Comm_dup).
 func (c *Comm) Dup(ctx context.Context) (*Comm, error) {
-	return c.derive("dup", func() (*ch4.Comm, error) { return construct.Dup(ctx, c.coll, "dup") })
+	return c.derive("dup", func() (*ch4.Comm, error) {
+		return construct.Dup(ctx, c.coll, "dup")
+	})
 }
 
 // Undefined is a color with which [Comm.Split] returns nil, as it does for any negative one.
@@ -48,13 +52,17 @@ const Undefined = -1
 // then by rank. It is collective (MPI_Comm_split). An intercommunicator's two groups are
 // split alike, and a color that only one of them has gives nil.
 func (c *Comm) Split(ctx context.Context, color, key int) (*Comm, error) {
-	return c.derive("split", func() (*ch4.Comm, error) { return construct.Split(ctx, c.coll, color, key) })
+	return c.derive("split", func() (*ch4.Comm, error) {
+		return construct.Split(ctx, c.coll, color, key)
+	})
 }
 
 // SplitNode returns a communicator of the ranks on this host, in their order. It is
 // collective (MPI_Comm_split_type with MPI_COMM_TYPE_SHARED).
 func (c *Comm) SplitNode(ctx context.Context) (*Comm, error) {
-	return c.derive("split", func() (*ch4.Comm, error) { return construct.SplitNode(ctx, c.coll, 0) })
+	return c.derive("split", func() (*ch4.Comm, error) {
+		return construct.SplitNode(ctx, c.coll, 0)
+	})
 }
 
 // Subset returns a communicator of the given ranks, in that order. It is collective over
@@ -102,7 +110,9 @@ func (s *Session) Comm(ctx context.Context, pset, tag string) (*Comm, error) {
 // Intercomm joins this communicator's group to another. It is collective over both
 // (MPI_Intercomm_create). The groups' leaders talk through bridge, in which the other is
 // remoteLeader; only a leader's bridge, remoteLeader and tag are read.
-func (c *Comm) Intercomm(ctx context.Context, leader int, bridge *Comm, remoteLeader int, tag Tag) (*Comm, error) {
+func (c *Comm) Intercomm(
+	ctx context.Context, leader int, bridge *Comm, remoteLeader int, tag Tag,
+) (*Comm, error) {
 	return c.derive("intercomm", func() (*ch4.Comm, error) {
 		var through *construct.Parent
 		if bridge != nil {
@@ -116,7 +126,9 @@ func (c *Comm) Intercomm(ctx context.Context, leader int, bridge *Comm, remoteLe
 // If both pass the same, the spawning or accepting group comes first. It is collective
 // (MPI_Intercomm_merge).
 func (c *Comm) Merge(ctx context.Context, high bool) (*Comm, error) {
-	return c.derive("merge", func() (*ch4.Comm, error) { return construct.Merge(ctx, c.coll, high) })
+	return c.derive("merge", func() (*ch4.Comm, error) {
+		return construct.Merge(ctx, c.coll, high)
+	})
 }
 
 // Agree returns whether ok was true on every rank, apart from those that are known to have
@@ -134,5 +146,7 @@ func (c *Comm) Agree(ctx context.Context, ok bool) (bool, error) {
 // Shrink returns a communicator without the ranks that are known to have died, and otherwise
 // is like [Comm.Agree] (MPIX_Comm_shrink). A rank that dies during the call may be in the result.
 func (c *Comm) Shrink(ctx context.Context) (*Comm, error) {
-	return c.derive("shrink", func() (*ch4.Comm, error) { return c.agreement.Shrink(ctx, c.comm) })
+	return c.derive("shrink", func() (*ch4.Comm, error) {
+		return c.agreement.Shrink(ctx, c.comm)
+	})
 }

@@ -70,7 +70,9 @@ func (l *Listener) Accept(ctx context.Context) (*Comm, error) {
 	if l == nil {
 		l = new(Listener)
 	}
-	return l.comm.derive("accept", func() (*ch4.Comm, error) { return dynamic.Accept(ctx, l.comm.coll, l.root, l.listener) })
+	return l.comm.derive("accept", func() (*ch4.Comm, error) {
+		return dynamic.Accept(ctx, l.comm.coll, l.root, l.listener)
+	})
 }
 
 // Close closes the port (MPI_Close_port). It is local; at the root, it turns waiting clients
@@ -86,7 +88,9 @@ func (l *Listener) Close() error {
 // is collective, and only root's port and context count (MPI_Comm_connect). A port that is
 // garbled or closed is [ErrPort] at once.
 func (c *Comm) Connect(ctx context.Context, root int, port Port) (*Comm, error) {
-	return c.derive("connect", func() (*ch4.Comm, error) { return dynamic.Connect(ctx, c.coll, root, string(port), 0) })
+	return c.derive("connect", func() (*ch4.Comm, error) {
+		return dynamic.Connect(ctx, c.coll, root, string(port), 0)
+	})
 }
 
 // Disconnect is like [Comm.Close], but waits until the communicator's operations have

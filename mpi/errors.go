@@ -30,7 +30,7 @@ const (
 	ErrArg        Class = fault.Arg        // any other bad argument or setting
 	ErrMismatch   Class = fault.Mismatch   // ranks passed different arguments to a collective
 	ErrNoMemory   Class = fault.NoMemory   // shared memory could not be had
-	ErrTransport  Class = fault.Transport  // the peer cannot be reached: a netmod is missing or differs, or descriptors have run out
+	ErrTransport  Class = fault.Transport  // an unreachable peer: a missing or differing netmod, or no descriptors
 )
 
 // The error classes of windows and files.

@@ -89,7 +89,9 @@ func (f *File[T]) SetView(ctx context.Context, disp int64, pattern Pattern[T]) e
 
 // ByteOffset returns where in the file an element of the view starts (MPI_File_get_byte_offset).
 func (f *File[T]) ByteOffset(off int64) (int64, error) {
-	return f.number("byte offset", func() (int, error) { return f.file.ByteOffset(bytesIn[T](int(off))) })
+	return f.number("byte offset", func() (int, error) {
+		return f.file.ByteOffset(bytesIn[T](int(off)))
+	})
 }
 
 // number is call for work that has a result.
@@ -147,13 +149,17 @@ func (f *File[T]) position(offset int64, work func(bytes int) (int, error)) (int
 
 // Seek moves this rank's pointer by elements, as io.Seeker does (MPI_File_seek).
 func (f *File[T]) Seek(offset int64, whence int) (int64, error) {
-	return f.position(offset, func(bytes int) (int, error) { return f.file.SeekIndividual(bytes, whence) })
+	return f.position(offset, func(bytes int) (int, error) {
+		return f.file.SeekIndividual(bytes, whence)
+	})
 }
 
 // SeekShared is [File.Seek] for the shared pointer. It is collective, and all ranks pass the
 // same (MPI_File_seek_shared).
 func (f *File[T]) SeekShared(ctx context.Context, offset int64, whence int) (int64, error) {
-	return f.position(offset, func(bytes int) (int, error) { return f.file.SeekShared(ctx, bytes, whence) })
+	return f.position(offset, func(bytes int) (int, error) {
+		return f.file.SeekShared(ctx, bytes, whence)
+	})
 }
 
 // SharedPosition returns where the shared pointer is. It is not collective

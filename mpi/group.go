@@ -101,10 +101,14 @@ func (g Group) without(h Group, err error) (Group, error) {
 func (g Group) Union(h Group) (Group, error) { return g.combine(h, (*av.Group).Union) }
 
 // Intersection returns g's processes that are in h (MPI_Group_intersection).
-func (g Group) Intersection(h Group) (Group, error) { return g.combine(h, (*av.Group).Intersection) }
+func (g Group) Intersection(h Group) (Group, error) {
+	return g.combine(h, (*av.Group).Intersection)
+}
 
 // Difference returns g's processes that are not in h (MPI_Group_difference).
-func (g Group) Difference(h Group) (Group, error) { return g.combine(h, (*av.Group).Difference) }
+func (g Group) Difference(h Group) (Group, error) {
+	return g.combine(h, (*av.Group).Difference)
+}
 
 func (g Group) combine(h Group, operation func(g, h *av.Group) av.Group) (Group, error) {
 	s, err := g.sessionWith(h)

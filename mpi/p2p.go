@@ -141,7 +141,8 @@ func RecvValue[T any](ctx context.Context, c *Comm, src int, tag Tag) (v T, _ St
 	switch {
 	case err != nil || src == ProcNull:
 	case st.Bytes < datatype.Of[T]().Size:
-		err = c.fail("recv", fault.Count.Errorf("rank %d sent an empty message with tag %d, where a value was expected", st.Source, st.Tag))
+		err = c.fail("recv", fault.Count.Errorf(
+			"rank %d sent an empty message with tag %d, where a value was expected", st.Source, st.Tag))
 	default:
 		v = room[0]
 	}

@@ -1,6 +1,8 @@
 package mpi
 
 import (
+	"sync"
+
 	"github.com/methane/methane/datatype"
 	"github.com/methane/methane/internal/fault"
 	"github.com/methane/methane/op"
@@ -92,6 +94,27 @@ func MinLoc[T Real]() Reducer[Loc[T]] { return Reducer[Loc[T]]{op: op.Located[T]
 
 // MaxLoc is like [MinLoc] for the greatest value (MPI_MAXLOC).
 func MaxLoc[T Real]() Reducer[Loc[T]] { return Reducer[Loc[T]]{op: op.Located[T](op.MaxLoc)} }
+
+// Replace stores the operand, atomically for each element (MPI_REPLACE).
+func Replace[T any]() Reducer[T] { return copying[T](op.Replace) }
+
+// NoOp leaves the target as it is, which makes a fetch an atomic load (MPI_NO_OP).
+func NoOp[T any]() Reducer[T] { return copying[T](op.NoOp) }
+
+// copyingOps holds Replace and NoOp for the element of each struct and array type.
+var copyingOps [2]sync.Map
+
+func copying[T any](code op.Code) Reducer[T] {
+	e, known := datatype.Of[T](), &copyingOps[code-op.Replace]
+	if e.Kind != datatype.Composite {
+		return Reducer[T]{code: code}
+	}
+	o, ok := known.Load(e)
+	if !ok {
+		o, _ = known.LoadOrStore(e, op.Copying(code, e.Kind, e.Size))
+	}
+	return Reducer[T]{op: o.(*op.Op)}
+}
 
 // NewOp returns the reduction for which f sets acc[i] = acc[i] ∘ in[i], where acc comes
 // from the lower ranks (MPI_Op_create). It must be associative. If it commutes, operands

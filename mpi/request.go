@@ -102,14 +102,15 @@ func WaitAll(ctx context.Context, reqs []Request, statuses []Status) error {
 	var errs []error
 	// A Request is nothing but the device's.
 	inner := mem.Cast[ch4.Request](reqs)
-	if err := ch4.WaitAll(ctx, inner, func(i int, st ch4.Status, err error) {
+	err := ch4.WaitAll(ctx, inner, func(i int, st ch4.Status, err error) {
 		if statuses != nil {
 			statuses[i] = status(st)
 		}
 		if err != nil {
 			errs = append(errs, failed(err))
 		}
-	}); err != nil {
+	})
+	if err != nil {
 		errs = append(errs, failed(err))
 	}
 	return errors.Join(errs...)

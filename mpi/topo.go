@@ -132,7 +132,9 @@ func dupTopology[Result Cart | Graph](ctx context.Context, t *topoComm) (*Result
 }
 
 // Dims returns the grid's dimensions (MPI_Cart_get).
-func (c *Cart) Dims() []Dim { return append([]Dim{}, mem.Cast[Dim](c.orNone().topology.Grid)...) }
+func (c *Cart) Dims() []Dim {
+	return append([]Dim{}, mem.Cast[Dim](c.orNone().topology.Grid)...)
+}
 
 // Coords returns this rank's place in the grid.
 func (c *Cart) Coords() []int {

@@ -71,7 +71,8 @@ func NeighborAllgatherv[T any](ctx context.Context, t Topology, dst *Parts[T], s
 // NeighborAlltoallv is a [NeighborAlltoall] of any lengths, which it learns from the senders
 // (MPI_Neighbor_alltoallv).
 func NeighborAlltoallv[T any](ctx context.Context, t Topology, dst *Parts[T], src [][]T) error {
-	return doAlong(ctx, t, withParts(withBlocks(buffers[T](coll.NeighborAlltoallv, nil, nil, 0), nil, src), dst))
+	a := withBlocks(buffers[T](coll.NeighborAlltoallv, nil, nil, 0), nil, src)
+	return doAlong(ctx, t, withParts(a, dst))
 }
 
 // NeighborAllgathervInto is to [NeighborAllgatherv] as [GathervInto] is to [Gatherv].

@@ -3,7 +3,6 @@ package mpi
 import (
 	"cmp"
 	"context"
-	"sync"
 
 	"github.com/methane/methane/ch4"
 	"github.com/methane/methane/core/rma/access"
@@ -12,29 +11,6 @@ import (
 	"github.com/methane/methane/internal/mem"
 	"github.com/methane/methane/op"
 )
-
-// Replace stores the operand, atomically for each element (MPI_REPLACE).
-func Replace[T any]() Reducer[T] { return blind[T](op.Replace) }
-
-// NoOp leaves the target as it is, which makes a fetch an atomic load (MPI_NO_OP).
-func NoOp[T any]() Reducer[T] { return blind[T](op.NoOp) }
-
-// blindOps holds Replace and NoOp for the element of each struct and array type.
-var blindOps sync.Map
-
-func blind[T any](code op.Code) Reducer[T] {
-	element := datatype.Of[T]()
-	if element.Kind != datatype.Composite {
-		return Reducer[T]{code: code}
-	}
-	both, ok := blindOps.Load(element)
-	if !ok {
-		replace, keep := op.User(func(acc, in []T) { copy(acc, in) }, false), op.User(func(_, _ []T) {}, false)
-		replace.Name, replace.Code, keep.Name, keep.Code = op.Replace.String(), op.Replace, op.NoOp.String(), op.NoOp
-		both, _ = blindOps.LoadOrStore(element, [2]*op.Op{replace, keep})
-	}
-	return Reducer[T]{op: both.([2]*op.Op)[code-op.Replace]}
-}
 
 // elements returns the buffer of a slice whose type has been checked already.
 func elements[T any](s []T) datatype.Buffer {
@@ -103,7 +79,8 @@ func (w *Win[T]) Accumulate(ctx context.Context, src []T, rank, off int, op Op[T
 	if err == nil && w.usable(ctx) && w.window.TryAccumulate(mem.Base(src), len(src), rank, off, o) {
 		return nil
 	}
-	return w.do(ctx, "accumulate", &access.Access{Kind: access.Accumulate, Src: elements(src), Rank: rank, Disp: off, Op: o}, err)
+	a := access.Access{Kind: access.Accumulate, Src: elements(src), Rank: rank, Disp: off, Op: o}
+	return w.do(ctx, "accumulate", &a, err)
 }
 
 // GetAccumulate is like [Win.Accumulate], and fills dst with what the elements held
@@ -137,7 +114,8 @@ func (w *Win[T]) FetchAndOp(ctx context.Context, v T, rank, off int, reduction O
 
 func (w *Win[T]) fetchAndOp(ctx context.Context, v T, rank, off int, operation Op[T]) (old T, err error) {
 	o, err := operation.resolve()
-	if err == nil && w.usable(ctx) && w.window.TryFetchAndOp(mem.PointerTo(&v), mem.PointerTo(&old), rank, off, o) {
+	operand, result := mem.PointerTo(&v), mem.PointerTo(&old)
+	if err == nil && w.usable(ctx) && w.window.TryFetchAndOp(operand, result, rank, off, o) {
 		return old, nil
 	}
 	a := access.Access{Kind: access.GetAccumulate, Rank: rank, Disp: off, Op: o}
@@ -158,7 +136,9 @@ func (w *Win[T]) CompareAndSwap(ctx context.Context, expected, v T, rank, off in
 }
 
 // exchange makes an access of one element. Its buffers are borrowed, since variables would escape to the heap.
-func (w *Win[T]) exchange(ctx context.Context, name string, a *access.Access, v, expected T, err error) (old T, _ error) {
+func (w *Win[T]) exchange(
+	ctx context.Context, name string, a *access.Access, v, expected T, err error,
+) (old T, _ error) {
 	room, loan := borrow[T](3)
 	defer loan.giveBack()
 	room[0], room[1] = v, expected
@@ -183,7 +163,8 @@ func (w *Win[T]) Iget(dst []T, rank, off int) Request {
 // Iaccumulate starts a [Win.Accumulate] (MPI_Raccumulate).
 func (w *Win[T]) Iaccumulate(src []T, rank, off int, op Op[T]) Request {
 	o, err := op.resolve()
-	return w.begin(&access.Access{Kind: access.Accumulate, Src: elements(src), Rank: rank, Disp: off, Op: o}, err)
+	a := access.Access{Kind: access.Accumulate, Src: elements(src), Rank: rank, Disp: off, Op: o}
+	return w.begin(&a, err)
 }
 
 // IgetAccumulate starts a [Win.GetAccumulate] (MPI_Rget_accumulate).
@@ -219,7 +200,8 @@ func patterned[T any](kind access.Kind, v View, rank, off int, at Pattern[T]) (a
 	}
 	err = cmp.Or(err, at.err)
 	if err == nil && at.layout != nil && at.layout.Size() != buf.Size {
-		err = fault.Count.Errorf("the view has %d elements and the pattern %d", v.Len(), at.layout.Size()/datatype.Of[T]().Size)
+		selected := at.layout.Size() / mem.SizeOf[T]()
+		err = fault.Count.Errorf("the view has %d elements and the pattern %d", v.Len(), selected)
 	}
 	return a, err
 }

@@ -5,15 +5,7 @@ import (
 	"github.com/methane/methane/internal/mem"
 )
 
-// A Loc is a value and where it was found: the element of MinLoc and MaxLoc.
-// A NaN beats every number, as in Min and Max. Among equal values, or NaNs,
-// the lowest index wins.
-type Loc[T Real] struct {
-	Value T
-	Index int
-}
-
-// Located returns MinLoc or MaxLoc on Loc[T], or nil for any other code.
+// Located returns MinLoc or MaxLoc on a struct of a T and an int, or nil for any other code.
 func Located[T Real](code Code) *Op {
 	return Paired(code, datatype.Of[T]().Kind, datatype.Of[int]().Kind)
 }
@@ -35,6 +27,8 @@ func Paired(code Code, value, index datatype.Kind) *Op {
 // locations holds MinLoc and MaxLoc, by the kinds of value and index.
 var locations [datatype.Float64 + 1][datatype.Float64 + 1]*[2]Op
 
+// A pair is a value and where it was found. A NaN beats every number, as in Min and Max. Among equal
+// values, or NaNs, the lowest index wins.
 type pair[V, I Real] struct {
 	value V
 	index I

@@ -97,10 +97,21 @@ func init() {
 		define(code, datatype.Bool, predefined[code][datatype.Uint8].Combine)
 	}
 	for kind := range datatype.Composite {
-		size := kind.Size()
-		define(Replace, kind, func(dst, _, b mem.Pointer, n int) { copy(mem.Bytes(dst, n*size), mem.Bytes(b, n*size)) })
-		define(NoOp, kind, func(dst, a, _ mem.Pointer, n int) { copy(mem.Bytes(dst, n*size), mem.Bytes(a, n*size)) })
+		predefined[Replace][kind] = *Copying(Replace, kind, kind.Size())
+		predefined[NoOp][kind] = *Copying(NoOp, kind, kind.Size())
 	}
+}
+
+// Copying returns Replace or NoOp, which only copy an operand, and so take elements of any type.
+func Copying(code Code, kind datatype.Kind, size int) *Op {
+	o := &Op{Name: code.String(), Code: code, Kind: kind, Size: size}
+	o.Combine = func(dst, a, b mem.Pointer, n int) {
+		if code == Replace {
+			a = b
+		}
+		copy(mem.Bytes(dst, n*size), mem.Bytes(a, n*size))
+	}
+	return o
 }
 
 func define(code Code, kind datatype.Kind, combine kernel) {
@@ -109,7 +120,7 @@ func define(code Code, kind datatype.Kind, combine kernel) {
 		Code:     code,
 		Kind:     kind,
 		Size:     kind.Size(),
-		Commutes: code != Replace && code != NoOp,
+		Commutes: true,
 		Combine:  combine,
 	}
 }

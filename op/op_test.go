@@ -151,7 +151,7 @@ func TestUndefinedOperationsAreNil(t *testing.T) {
 
 func TestLocationsPreferNaNThenTheLowestIndex(t *testing.T) {
 	type celsius float32
-	type loc = Loc[celsius]
+	type loc = pair[celsius, int]
 	nan := celsius(math.NaN())
 	a := []loc{{1, 5}, {2, 7}, {nan, 9}, {nan, 4}}
 	b := []loc{{2, 3}, {2, 6}, {0, 1}, {nan, 2}}

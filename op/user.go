@@ -39,6 +39,11 @@ func User[T any](f func(acc, in []T), commutes bool) *Op {
 		}
 		scratches.Put(scratch)
 	}
-	return &Op{Name: UserDefined.String(), Code: UserDefined, Kind: element.Kind, Size: element.Size,
-		Commutes: commutes, Combine: combine}
+	return &Op{
+		Name:     UserDefined.String(),
+		Kind:     element.Kind,
+		Size:     element.Size,
+		Commutes: commutes,
+		Combine:  combine,
+	}
 }

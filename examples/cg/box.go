@@ -40,7 +40,10 @@ func (b *box) apply(q, p []float64) (pq float64) {
 	n, line, plane := b.size[2], b.shape[2], b.shape[1]*b.shape[2]
 	for _, at := range b.rows {
 		row := func(offset int) []float64 { return p[at+offset:][:n] }
-		q, left, right, front, back, below, above := q[at:][:n], row(-1), row(1), row(-line), row(line), row(-plane), row(plane)
+		q := q[at:][:n]
+		left, right := row(-1), row(1)
+		front, back := row(-line), row(line)
+		below, above := row(-plane), row(plane)
 		for k, centre := range row(0) {
 			q[k] = 6*centre - (left[k] + right[k] + front[k] + back[k] + below[k] + above[k])
 			pq += centre * q[k]

@@ -43,7 +43,8 @@ func main() {
 		if err := mpi.Reduce(ctx, grid.Comm, report, report, mpi.Max, 0); err != nil || grid.Rank() > 0 {
 			return err
 		}
-		fmt.Printf("a cube of %d cells a side took %d steps, and the solution peaks at %.4f\n", *n, steps, report[0])
+		fmt.Printf("a cube of %d cells a side took %d steps, and the solution peaks at %.4f\n",
+			*n, steps, report[0])
 		if *timed {
 			fmt.Printf("total\t%.6f s\ncommunication\t%.6f s\n", report[1], -report[2])
 		}
@@ -56,7 +57,11 @@ func newGrid(ctx context.Context, world *mpi.Comm, n int) (*mpi.Cart, error) {
 	if err != nil {
 		return nil, err
 	}
-	return world.Cart(ctx, mpi.Dim{Size: min(shape[0], n)}, mpi.Dim{Size: min(shape[1], n)}, mpi.Dim{Size: min(shape[2], n)})
+	var dims [3]mpi.Dim
+	for d := range dims {
+		dims[d].Size = min(shape[d], n)
+	}
+	return world.Cart(ctx, dims[:]...)
 }
 
 type solver struct {

@@ -27,7 +27,8 @@ type edge struct {
 func newBand(ctx context.Context, world *mpi.Comm, size int64) (*band, error) {
 	ranks, n := world.Size(), int(size)
 	if n < ranks || n > maxSize {
-		return nil, fmt.Errorf("the size is %d, and must be from %d, the number of ranks, to %d", n, ranks, maxSize)
+		return nil, fmt.Errorf("the size is %d, and must be from %d, the number of ranks, to %d",
+			n, ranks, maxSize)
 	}
 	colsOf := func(rank int) int { return (rank+1)*n/ranks - rank*n/ranks }
 	me := world.Rank()
@@ -38,7 +39,9 @@ func newBand(ctx context.Context, world *mpi.Comm, size int64) (*band, error) {
 	}
 	b.cells, b.next = b.win.Local(), make([]byte, n*b.width())
 	towards := func(rank, col, off int) edge {
-		return edge{mpi.Strided(b.cells[col:], n, 1, b.width()), rank, off, mpi.StridedPattern[byte](n, 1, colsOf(rank)+2)}
+		column := mpi.Strided(b.cells[col:], n, 1, b.width())
+		border := mpi.StridedPattern[byte](n, 1, colsOf(rank)+2)
+		return edge{column, rank, off, border}
 	}
 	left, right := (me+ranks-1)%ranks, (me+1)%ranks
 	b.edges = [2]edge{towards(left, 1, colsOf(left)+1), towards(right, b.cols, 0)}
@@ -49,7 +52,9 @@ func (b *band) width() int { return b.cols + 2 }
 
 func (b *band) row(i int) []byte { return b.cells[(i+b.size)%b.size*b.width():][:b.width()] }
 
-func (b *band) inMemory() mpi.View { return mpi.Strided(b.cells[1:], b.size, b.cols, b.width()) }
+func (b *band) inMemory() mpi.View {
+	return mpi.Strided(b.cells[1:], b.size, b.cols, b.width())
+}
 
 func (b *band) onBoard() mpi.Pattern[byte] {
 	return mpi.SubarrayPattern[byte]([]int{b.size, b.size}, []int{0, b.first}, []int{b.size, b.cols})
@@ -80,7 +85,9 @@ func (b *band) step(ctx context.Context) error {
 	for i := range b.size {
 		above, row, below, next := b.row(i-1), b.row(i), b.row(i+1), b.next[i*b.width():]
 		for j := 1; j <= b.cols; j++ {
-			neighbours := above[j-1] + above[j] + above[j+1] + row[j-1] + row[j+1] + below[j-1] + below[j] + below[j+1]
+			neighbours := above[j-1] + above[j] + above[j+1] +
+				row[j-1] + row[j+1] +
+				below[j-1] + below[j] + below[j+1]
 			next[j] = 0
 			if neighbours|row[j] == 3 {
 				next[j] = 1

@@ -26,7 +26,11 @@ func main() {
 	extra := flag.Int("grow", 0, "spawn this many more workers")
 	flag.Parse()
 	lines := func(yield func(line) bool) {
-		for i := 0; i < *height && yield(line{1.2 - 2.4*(float64(i)+0.5)/float64(*height), 3 * *height}); i++ {
+		for i := range *height {
+			y := 1.2 - 2.4*(float64(i)+0.5)/float64(*height)
+			if !yield(line{y, 3 * *height}) {
+				return
+			}
 		}
 	}
 	mpi.Main(func(ctx context.Context, world *mpi.Comm) error {

@@ -16,7 +16,8 @@ func main() {
 		if err != nil {
 			return err
 		}
-		fmt.Printf("hello from rank %d of %d on %s; the ranks add up to %d\n", world.Rank(), world.Size(), mpi.ProcessorName(), sum)
+		fmt.Printf("hello from rank %d of %d on %s; the ranks add up to %d\n",
+			world.Rank(), world.Size(), mpi.ProcessorName(), sum)
 		return nil
 	})
 }

@@ -107,7 +107,8 @@ func assemble(ctx context.Context, grid *mpi.Cart, t tile, u []float64, n int) (
 				return nil, err
 			}
 			theirs := tileAt(coords, grid.Dims(), n)
-			p.Recv(mpi.Subarray(plate, []int{n, n}, []int{theirs.top, theirs.left}, []int{theirs.rows, theirs.cols}), rank, tag)
+			start, size := []int{theirs.top, theirs.left}, []int{theirs.rows, theirs.cols}
+			p.Recv(mpi.Subarray(plate, []int{n, n}, start, size), rank, tag)
 		}
 	}
 	return plate, p.Run(ctx)

@@ -29,7 +29,9 @@ func main() {
 		if *below < 0 || *below > 1<<40 {
 			return errors.New("-below must be from 0 to 2^40")
 		}
-		team, at, doomed := world, progress{Ranks: world.Size(), Below: *below}, world.Rank() == *victim && world.Size() > 1
+		team := world
+		at := progress{Ranks: world.Size(), Below: *below}
+		doomed := world.Rank() == *victim && world.Size() > 1
 		if parent := world.Session().Parent(); parent != nil {
 			doomed = false
 			if team, at, err = unite(ctx, parent, true, at); err != nil {

@@ -60,9 +60,12 @@ func Exec(t *testing.T, n int, f func(t testing.TB, c *mpi.Comm)) {
 	output := &lockedText{}
 	launcher := launch.New(launch.Options{Name: "mpitest", Stdout: output, Stderr: output, KeepGoing: true})
 	defer time.AfterFunc(timeLeft(t), func() { launcher.Expire(1, timeoutText) }).Stop()
+	order := fmt.Sprintf("%s=%d:%s", orderVar, call, folder)
+	noLinger := "GORACE=atexit_sleep_ms=0 " + os.Getenv("GORACE") // or each rank would take a second to exit
 	launcher.Run([]launch.Cmd{{
-		Path: program, N: n, Env: append(os.Environ(), fmt.Sprintf("%s=%d:%s", orderVar, call, folder),
-			"GORACE=atexit_sleep_ms=0 "+os.Getenv("GORACE")), // or each rank would linger for a second
+		Path: program,
+		N:    n,
+		Env:  append(os.Environ(), order, noLinger),
 		Args: []string{"-test.run=" + strings.Join(levels, "/"), fmt.Sprint("-test.short=", testing.Short())},
 	}})
 	if text := output.text.String(); text != "" {

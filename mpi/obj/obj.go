@@ -93,7 +93,9 @@ func Recv[T any](ctx context.Context, c *mpi.Comm, src int, tag mpi.Tag) (T, mpi
 
 // Sendrecv sends v and receives a value at the same time, so that a ring of such calls cannot
 // deadlock.
-func Sendrecv[T any](ctx context.Context, c *mpi.Comm, v T, dest, src int, tag mpi.Tag) (got T, _ mpi.Status, _ error) {
+func Sendrecv[T any](
+	ctx context.Context, c *mpi.Comm, v T, dest, src int, tag mpi.Tag,
+) (got T, _ mpi.Status, _ error) {
 	if err := ctx.Err(); err != nil {
 		return got, mpi.Status{}, describe(c, "sendrecv", tag, err)
 	}

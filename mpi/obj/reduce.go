@@ -63,7 +63,9 @@ func Exscan[T any](ctx context.Context, c *mpi.Comm, v T, op func(a, b T) T) (T,
 	return scan(ctx, c, "exscan", v, op, false)
 }
 
-func scan[T any](ctx context.Context, c *mpi.Comm, name string, v T, op func(a, b T) T, inclusive bool) (zero T, _ error) {
+func scan[T any](
+	ctx context.Context, c *mpi.Comm, name string, v T, op func(a, b T) T, inclusive bool,
+) (zero T, _ error) {
 	if c != nil && c.IsInter() {
 		return zero, describe(c, name, mpi.AnyTag, fault.Arg.Errorf("not an intracommunicator"))
 	}
@@ -103,7 +105,9 @@ func agreeOn(ctx context.Context, c *mpi.Comm, name string) error {
 }
 
 // combine runs an algorithm as one collective, and returns what this rank holds in the end.
-func combine[T any](ctx context.Context, c *mpi.Comm, name string, op func(a, b T) T, algorithm func(*folder[T])) ([]byte, error) {
+func combine[T any](
+	ctx context.Context, c *mpi.Comm, name string, op func(a, b T) T, algorithm func(*folder[T]),
+) ([]byte, error) {
 	if err := agreeOn(ctx, c, name); err != nil {
 		return nil, err
 	}

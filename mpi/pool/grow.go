@@ -2,8 +2,8 @@ package pool
 
 import (
 	"context"
+	"encoding/hex"
 	"errors"
-	"fmt"
 	"os"
 	"slices"
 	"strconv"
@@ -12,6 +12,7 @@ import (
 
 	"github.com/methane/methane/internal/fault"
 	"github.com/methane/methane/mpi"
+	"github.com/methane/methane/mpi/internal/codec"
 )
 
 // Grow spawns cmd, and adds its ranks to the workers once they have all called [Run] for this
@@ -67,7 +68,8 @@ func (p *Pool[In, Out]) awaitWorkers(ctx context.Context, children *mpi.Comm) (r
 		case ctx.Err() != nil:
 			remain, failure = append(remain, rank), context.Cause(ctx)
 		default:
-			failure = fault.Spawn.Errorf("pool: a new worker ended before it came to this pool's Run, with the work of %s: %v",
+			failure = fault.Spawn.Errorf(
+				"pool: a new worker ended before it came to this pool's Run, with the work of %s: %v",
 				p.id.Function, err)
 		}
 	}
@@ -98,8 +100,8 @@ func workerCmd(cmd mpi.Cmd, pool identity) mpi.Cmd {
 			cmd.Dir = startDir
 		}
 	}
-	target := fmt.Sprintf(targetFormat, pool.Program, pool.In, pool.Out, pool.Function, pool.Turn, pool.Comm)
-	cmd.Env = append(slices.Clip(cmd.Env), targetVar+"="+target, ownerVar+"=")
+	target, _ := codec.Append(nil, pool) // any value of this type can be encoded
+	cmd.Env = append(slices.Clip(cmd.Env), targetVar+"="+hex.EncodeToString(target), ownerVar+"=")
 	return cmd
 }
 
@@ -115,8 +117,7 @@ func isThisProgram(path string) bool {
 
 const (
 	// targetVar has the identity of the pool that a process was grown for.
-	targetVar    = "METHANE_POOL_WORKER"
-	targetFormat = "%q %x %x %q %x %q"
+	targetVar = "METHANE_POOL_WORKER"
 	// ownerVar has the id of the process that first read it. So it outlives an exec, but does not
 	// apply to that process's children.
 	ownerVar = "METHANE_POOL_WORKER_PID"
@@ -132,8 +133,8 @@ func readTarget() (pool identity, ok bool) {
 	if owner := os.Getenv(ownerVar); owner != "" && owner != pid {
 		return pool, false
 	}
-	_, err := fmt.Sscanf(os.Getenv(targetVar), targetFormat,
-		&pool.Program, &pool.In, &pool.Out, &pool.Function, &pool.Turn, &pool.Comm)
+	target, _ := hex.DecodeString(os.Getenv(targetVar)) // a garbled one cannot be decoded
+	pool, err := codec.Decode[identity](target)
 	if err != nil {
 		return pool, false
 	}
@@ -141,37 +142,21 @@ func readTarget() (pool identity, ok bool) {
 	return pool, true
 }
 
-// A role is what a call of Run does.
-type role uint8
-
-const (
-	runs  role = iota // it is a pool of its own
-	joins             // it serves the pool that has grown this process
-	skips             // it is another pool of the driver's
-)
-
-// chooseRole is collective in a grown process, since only rank 0 is sure to pass what the driver did.
-func chooseRole(ctx context.Context, c *mpi.Comm, id identity, cannotDrive bool) (role, error) {
-	if !isGrown || c.Session().Parent() == nil || isInTask(ctx) {
-		return runs, nil
+// serveIfGrown does what Run does in a process that Grow has started: it serves the driver's pool, and
+// skips the driver's others. It reports false for a pool of the process's own. In such a process it is
+// collective, since only rank 0 is sure to pass what the driver did.
+func serveIfGrown(ctx context.Context, c *mpi.Comm, id identity, cannotDrive bool, apply applier) (bool, error) {
+	parent := c.Session().Parent()
+	if !isGrown || parent == nil || isInTask(ctx) {
+		return false, nil
 	}
 	serves, err := mpi.BcastValue(ctx, c, id.serves(grownFor, cannotDrive), 0)
-	switch {
-	case err != nil:
-		return skips, err
-	case serves && hasJoined.CompareAndSwap(false, true):
-		return joins, nil
-	case id.Program == grownFor.Program:
-		return skips, nil
+	if err != nil || !serves || hasJoined.Swap(true) {
+		return id.Program == grownFor.Program, err
 	}
-	return runs, nil
-}
-
-// join serves the pool that has grown this process.
-func join(ctx context.Context, parent *mpi.Comm, apply applier) error {
 	// Grow may have given up on this process. If the driver has gone, serve finds out why.
 	if _, stopped, err := parent.TryProbe(0, tagCancel); err == nil && !stopped {
 		_ = mpi.Send[byte](ctx, parent, nil, 0, tagJoined)
 	}
-	return errors.Join(serve(ctx, parent, apply), parent.Disconnect(ctx))
+	return true, errors.Join(serve(ctx, parent, apply), parent.Disconnect(ctx))
 }

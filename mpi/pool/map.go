@@ -96,9 +96,12 @@ func (p *Pool[In, Out]) MapUnordered(ctx context.Context, in iter.Seq[In]) iter.
 	}
 }
 
-// stream runs the tasks, and gives each to take as it ends. Its error is the context's,
-// or that there are no inputs to range over.
-func (p *Pool[In, Out]) stream(ctx context.Context, in iter.Seq[In], take func(*task) (yielded int, more bool)) (err error) {
+// A taker is given each task as it ends. It returns how many results it has yielded, and whether the
+// program wants more.
+type taker func(*task) (yielded int, more bool)
+
+// stream runs the tasks. Its error is the context's, or that there are no inputs to range over.
+func (p *Pool[In, Out]) stream(ctx context.Context, in iter.Seq[In], take taker) (err error) {
 	if in == nil {
 		return fault.Arg.Errorf("pool: the sequence of inputs is nil")
 	}

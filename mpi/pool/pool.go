@@ -89,8 +89,12 @@ var errClosed = fault.Closed.Errorf("pool: the function that drove the pool has 
 //
 // While there is no other rank, rank 0 does the work itself, except on an input that a worker
 // was lost with. [Pool.Grow] says what Run does in a process that it has started.
-func Run[In, Out any](ctx context.Context, c *mpi.Comm, work func(context.Context, In) (Out, error),
-	drive func(*Pool[In, Out]) error) error {
+func Run[In, Out any](
+	ctx context.Context,
+	c *mpi.Comm,
+	work func(context.Context, In) (Out, error),
+	drive func(*Pool[In, Out]) error,
+) error {
 	if c == nil || c.IsInter() {
 		return fault.Arg.Errorf("pool: an intracommunicator is needed")
 	}
@@ -100,13 +104,9 @@ func Run[In, Out any](ctx context.Context, c *mpi.Comm, work func(context.Contex
 	if work == nil {
 		return refuse(c, "work")
 	}
-	id := identify(c, work)
-	switch role, err := chooseRole(ctx, c, id, drive == nil); {
-	case err != nil, role == skips:
+	id, apply := identify(c, work), encoded(work)
+	if done, err := serveIfGrown(ctx, c, id, drive == nil, apply); done || err != nil {
 		return err
-	case role == joins:
-		parent := c.Session().Parent()
-		return join(ctx, parent, encoded(work, parent.Rank()))
 	}
 	if drive == nil && c.Rank() == 0 {
 		return refuse(c, "drive")
@@ -117,12 +117,19 @@ func Run[In, Out any](ctx context.Context, c *mpi.Comm, work func(context.Contex
 	}
 	defer private.Close()
 	if c.Rank() > 0 {
-		return serve(ctx, private, encoded(work, c.Rank()))
+		return serve(ctx, private, apply)
 	}
 
 	open, closePool := context.WithCancelCause(ctx)
-	p := &Pool[In, Out]{comm: c, id: id, apply: encoded(work, 0), life: ctx, open: open}
-	p.tasks, p.lostInputs = make(chan *task), map[uint64]error{}
+	p := &Pool[In, Out]{
+		comm:       c,
+		id:         id,
+		apply:      apply,
+		tasks:      make(chan *task),
+		life:       ctx,
+		open:       open,
+		lostInputs: map[uint64]error{},
+	}
 	defer func() {
 		closePool(errClosed)
 		p.mu.Lock()
@@ -221,7 +228,7 @@ func (p *Pool[In, Out]) workLocally(needed context.Context) {
 		if err := p.earlierLoss(t); err != nil { // it may take the driver along
 			t.end(nil, err)
 		} else {
-			t.end(p.apply(t.ctx, t.input.Data), nil)
+			t.end(p.apply(t.ctx, 0, t.input.Data), nil)
 		}
 	}
 }

@@ -54,19 +54,20 @@ const (
 	isError
 )
 
-// An applier turns the message of a task into that of its result.
-type applier func(ctx context.Context, task []byte) *codec.Scratch
+// An applier turns the message of a task into that of its result. The rank is for its errors.
+type applier func(ctx context.Context, rank int, task []byte) *codec.Scratch
 
-func encoded[In, Out any](work func(context.Context, In) (Out, error), rank int) applier {
+func encoded[In, Out any](work func(context.Context, In) (Out, error)) applier {
 	failure := func(e *TaskError) []byte {
 		message, _ := codec.Append([]byte{isError}, e) // any value of this type can be encoded
 		return message
 	}
-	return func(ctx context.Context, task []byte) (message *codec.Scratch) {
+	return func(ctx context.Context, rank int, task []byte) (message *codec.Scratch) {
 		message = codec.NewScratch()
 		defer func() {
 			if value := recover(); value != nil {
-				message.Data = failure(&TaskError{Rank: rank, Text: fmt.Sprint(value), Stack: string(debug.Stack())})
+				e := &TaskError{Rank: rank, Text: fmt.Sprint(value), Stack: string(debug.Stack())}
+				message.Data = failure(e)
 			}
 		}()
 		var out Out
@@ -136,7 +137,7 @@ func serve(ctx context.Context, c *mpi.Comm, apply applier) error {
 	for err == nil {
 		if task, _, err = mpi.RecvAppend(serving, c, task[:0], 0, tagTask); err == nil {
 			taskCtx := w.begin(serving)
-			message := apply(taskCtx, task)
+			message := apply(taskCtx, c.Rank(), task)
 			w.cancel()
 			// The driver may have the result, and say to stop, before this side has seen the send end.
 			err = mpi.Send(ctx, c, message.Data, 0, tagResult)

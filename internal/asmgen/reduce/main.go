@@ -23,9 +23,9 @@ type recipe func() step
 // An instruction takes its operands in Go's order: second source, first source, destination.
 type instruction = func(second, first, dst Op)
 
-// fixed adapts the instructions that avo declares as variadic for AVX-512's sake.
-func fixed(f func(...Op)) instruction {
-	return func(second, first, dst Op) { f(second, first, dst) }
+// variadic adapts an instruction to the form that avo gives most, for AVX-512's sake.
+func variadic(f instruction) func(...Op) {
+	return func(operands ...Op) { f(operands[0], operands[1], operands[2]) }
 }
 
 func main() {
@@ -36,25 +36,26 @@ func main() {
 }
 
 func integers() {
-	kernel("bitAnd", single(VPAND))
-	kernel("bitOr", single(VPOR))
-	kernel("bitXor", single(VPXOR))
+	kernel("bitAnd", single(variadic(VPAND)))
+	kernel("bitOr", single(variadic(VPOR)))
+	kernel("bitXor", single(variadic(VPXOR)))
 	for _, w := range []struct {
 		bits                                int
 		add, sub, equal                     func(...Op)
 		product, max, min, maxUint, minUint recipe
 	}{
 		{8, VPADDB, VPSUBB, VPCMPEQB, product8,
-			single(fixed(VPMAXSB)), single(fixed(VPMINSB)), single(fixed(VPMAXUB)), single(fixed(VPMINUB))},
-		{16, VPADDW, VPSUBW, VPCMPEQW, single(fixed(VPMULLW)),
-			single(fixed(VPMAXSW)), single(fixed(VPMINSW)), single(fixed(VPMAXUW)), single(fixed(VPMINUW))},
-		{32, VPADDD, VPSUBD, VPCMPEQD, single(fixed(VPMULLD)),
-			single(fixed(VPMAXSD)), single(fixed(VPMINSD)), single(fixed(VPMAXUD)), single(fixed(VPMINUD))},
+			single(VPMAXSB), single(VPMINSB), single(VPMAXUB), single(VPMINUB)},
+		{16, VPADDW, VPSUBW, VPCMPEQW, single(VPMULLW),
+			single(VPMAXSW), single(VPMINSW), single(VPMAXUW), single(VPMINUW)},
+		{32, VPADDD, VPSUBD, VPCMPEQD, single(VPMULLD),
+			single(VPMAXSD), single(VPMINSD), single(VPMAXUD), single(VPMINUD)},
 		{64, VPADDQ, VPSUBQ, VPCMPEQQ, product64,
-			extreme64(greatest, signed), extreme64(least, signed), extreme64(greatest, unsigned), extreme64(least, unsigned)},
+			extreme64(greatest, signed), extreme64(least, signed),
+			extreme64(greatest, unsigned), extreme64(least, unsigned)},
 	} {
 		name := func(prefix string) string { return fmt.Sprint(prefix, w.bits) }
-		kernel(name("sum"), single(fixed(w.add)))
+		kernel(name("sum"), single(w.add))
 		kernel(name("product"), w.product)
 		kernel(name("maxInt"), w.max)
 		kernel(name("minInt"), w.min)
@@ -74,8 +75,8 @@ func floats() {
 		{32, VADDPS, VMULPS, VMINPS, VPSLLD},
 		{64, VADDPD, VMULPD, VMINPD, VPSLLQ},
 	} {
-		kernel(fmt.Sprint("sumFloat", w.bits), single(fixed(w.add)))
-		kernel(fmt.Sprint("productFloat", w.bits), single(fixed(w.mul)))
+		kernel(fmt.Sprint("sumFloat", w.bits), single(w.add))
+		kernel(fmt.Sprint("productFloat", w.bits), single(w.mul))
 		kernel(fmt.Sprint("minFloat", w.bits), func() step {
 			return func(a reg.VecVirtual, b Mem) { floatMin(w.min, a, b) }
 		})
@@ -128,7 +129,7 @@ func kernel(name string, prepare recipe) {
 }
 
 // single makes a the first source, whose payload survives when two NaNs meet.
-func single(emit instruction) recipe {
+func single(emit func(...Op)) recipe {
 	return func() step {
 		return func(a reg.VecVirtual, b Mem) { emit(b, a, a) }
 	}

@@ -60,7 +60,12 @@ func (c *cursor) advance() {
 func kernel(name string, size int, moveVector func(c *cursor, packed Mem)) {
 	TEXT(name+"AVX2", NOSPLIT, "func(memory, packed *byte, stride, lines int)")
 	Pragma("noescape")
-	c := &cursor{base: Load(Param("memory"), GP64()), stride: Load(Param("stride"), GP64()), triple: GP64(), size: size}
+	c := &cursor{
+		base:   Load(Param("memory"), GP64()),
+		stride: Load(Param("stride"), GP64()),
+		triple: GP64(),
+		size:   size,
+	}
 	packed, lines := Load(Param("packed"), GP64()), Load(Param("lines"), GP64())
 	LEAQ(Mem{Base: c.stride, Index: c.stride, Scale: 2}, c.triple)
 	Label("loop")

@@ -77,7 +77,8 @@ func (in *inspector) visitFields(t reflect.Type) {
 			in.write(f.Index, f.Name, f.Type.Kind() == reflect.Pointer) // here it matters, since it may be nil
 			in.visit(f.Type)
 		} else if f.Name != "_" {
-			in.refuse("field %s of %v is not exported; export it, or give the type a MarshalBinary method", f.Name, t)
+			in.refuse("field %s of %v is not exported; export it, or give the type a MarshalBinary method",
+				f.Name, t)
 		}
 	}
 }
