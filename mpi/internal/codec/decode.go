@@ -111,7 +111,8 @@ func (d *decoder) present(sh *shape, v reflect.Value) {
 	case asString:
 		v.SetString(string(d.text()))
 	case byMethod:
-		if encoded := d.text(); d.err == nil {
+		encoded := d.text()
+		if d.err == nil {
 			d.err = unreadable(unmarshal(v.Addr().Interface(), bytes.Clone(encoded)))
 		}
 	case asTime:
