@@ -16,9 +16,9 @@ import (
 	"github.com/methane/methane/op"
 )
 
-// Every read and write takes the same steps. claim checks it and moves its pointer, in the caller's
-// goroutine. runAlone or runTogether moves the data, on another goroutine if the call is nonblocking.
-// rewind takes the individual pointer back over what a read did not find.
+// Every read and write takes the same steps. claim checks it, moves its pointer and finds its place,
+// in the caller's goroutine. runAlone or runTogether moves the data, on another goroutine if the call
+// is nonblocking. rewind takes the individual pointer back over what was not transferred.
 
 // A Manner says which of MPI's many reads and writes an access is.
 type Manner uint8

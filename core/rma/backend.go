@@ -70,13 +70,13 @@ const maxAllocation = math.MaxInt / 4 // leaves room for padding and bookkeeping
 type plan struct {
 	sizes             []int
 	total, onThisHost int  // bytes
-	canMap            bool // every rank can map every part
+	useShm            bool // the runtime allocates the parts, and every rank can map them all
 	spread            bool // each part starts on a page of its own
 }
 
 // newPlan fails on all ranks or on none, since all have the same parts.
 func newPlan(parts []part, mine part) (plan, error) {
-	all, element := plan{canMap: len(parts) <= shm.MaxRanks, spread: true}, datatype.Any
+	all, element := plan{useShm: len(parts) <= shm.MaxRanks, spread: true}, datatype.Any
 	for rank, p := range parts {
 		element = cmp.Or(element, p.Element)
 		switch {
@@ -92,7 +92,7 @@ func newPlan(parts []part, mine part) (plan, error) {
 		}
 		all.sizes = append(all.sizes, p.Size)
 		all.total += p.Size
-		all.canMap = all.canMap && p.Flavor <= Shared && p.Host == mine.Host && p.SharesMemory
+		all.useShm = all.useShm && p.Flavor <= Shared && p.Host == mine.Host && p.SharesMemory
 		all.spread = all.spread && (p.Spread || p.Flavor == Allocated)
 	}
 	return all, nil
@@ -119,7 +119,7 @@ func (w *Window) connect(k *coll.Call, spec Spec) error {
 	}
 	own := &am.Memory{Base: spec.Base, Size: spec.Size, Dynamic: spec.Flavor == Dynamic}
 	var mapped []shm.Target
-	if all.canMap || spec.Flavor == Shared {
+	if all.useShm || spec.Flavor == Shared {
 		mapped, err = shm.New(k, c, all.sizes, all.spread, w.epochs.fail)
 	} else if spec.Flavor == Allocated {
 		own.Base, err = all.allocate(k, c)
@@ -139,7 +139,7 @@ func (w *Window) connect(k *coll.Call, spec Spec) error {
 		if mapped != nil {
 			t.base = mapped[rank].Base
 		}
-		if all.canMap {
+		if all.useShm {
 			t.mapped = &mapped[rank]
 			t.backend = t.mapped
 		} else {
@@ -148,7 +148,7 @@ func (w *Window) connect(k *coll.Call, spec Spec) error {
 			w.remote = append(w.remote, t)
 		}
 	}
-	if !all.canMap {
+	if !all.useShm {
 		own.Base = w.targets[c.Rank()].base
 		w.am = am.Serve(c, own)
 	}

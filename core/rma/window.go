@@ -37,7 +37,7 @@ const (
 
 // A Spec describes one rank's part of a window.
 type Spec struct {
-	Name   string // in errors; "" is "window"
+	Name   string // of the communicator and the call, in errors; the default is "window"
 	Flavor Flavor
 	Base   mem.Pointer // of a User window
 	Size   int         // in bytes, and not negative; 0 for a Dynamic window
