@@ -73,8 +73,10 @@ func choose(kind Kind, size, total int, op *op.Op, l *layout) algorithm {
 		return binomial
 
 	case Reduce, Allreduce:
-		short, oneWay := total <= tune.CollFlatReduce, kind == Reduce && l.ranks == 2
-		shared := (l.hasData() || short && l.fits(size)) && l.holdsElements(op) && (!oneWay || l.copiesOneWay(size/2))
+		short := total <= tune.CollFlatReduce
+		oneWay := kind == Reduce && l.ranks == 2
+		fits := l.hasData() || short && l.fits(size)
+		shared := fits && l.holdsElements(op) && (!oneWay || l.copiesOneWay(size/2))
 		switch {
 		case shared && (short || oneWay || kind == Reduce && size < tune.CollHalving):
 			return shmFlat
@@ -112,8 +114,9 @@ func choose(kind Kind, size, total int, op *op.Op, l *layout) algorithm {
 		return chain
 
 	case Gather, Scatter:
+		fits := kind == Gather && l.fits(size) || l.fits(total) && l.ranks <= l.room
 		switch {
-		case l.copiesOneWay(size) && (kind == Gather && l.fits(size) || l.fits(total) && l.ranks <= l.room):
+		case fits && l.copiesOneWay(size):
 			return shmFlat
 		case l.hostCount > 0 && (l.relays(size) || size <= tune.CollLeaderRelay):
 			return hierarchical
@@ -165,11 +168,15 @@ func (l *layout) hasData() bool { return l.room > shm.SlotData }
 // any number, in several rounds.
 func (l *layout) fits(size int) bool { return l.room > 0 && size <= l.room || l.hasData() }
 
-func (l *layout) holdsElements(op *op.Op) bool { return l.ranks*op.Size <= tune.CollDataBuffer }
+func (l *layout) holdsElements(op *op.Op) bool {
+	return l.ranks*op.Size <= tune.CollDataBuffer
+}
 
 // copiesTwice reports whether a block is better copied in and out of shared memory than sent.
 // Ranks that take turns on the cores lose more by a rendezvous than by a copy.
-func (l *layout) copiesTwice(size int) bool { return size < tune.CollSingleCopy || l.oversubscribed }
+func (l *layout) copiesTwice(size int) bool {
+	return size < tune.CollSingleCopy || l.oversubscribed
+}
 
 // copiesOneWay reports the same for data that goes in only one direction.
 func (l *layout) copiesOneWay(size int) bool {

@@ -96,24 +96,25 @@ func (h *hierarchy) bcast(data []byte, root int) {
 }
 
 func (h *hierarchy) reduce(dst, src []byte, root int) {
-	if root == algo.All {
-		h.local.reduce(dst, src, 0)
-		if h.leads() {
-			h.leaders.reduce(dst, dst, algo.All)
+	rootHost := algo.All
+	if root != algo.All {
+		rootHost = h.host[root]
+		if root != h.Me {
+			dst = h.TempIf(h.leads(), len(src))
 		}
-		h.local.bcast(dst, 0)
-		return
-	}
-	if root != h.Me {
-		dst = h.TempIf(h.leads(), len(src))
 	}
 	h.local.reduce(dst, src, 0)
 	if h.leads() {
-		h.leaders.reduce(dst, dst, h.host[root])
+		h.leaders.reduce(dst, dst, rootHost)
 	}
-	h.pass(dst, h.leaderOf(root), root)
+	if root == algo.All {
+		h.local.bcast(dst, 0)
+	} else {
+		h.pass(dst, h.leaderOf(root), root)
+	}
 }
 
+// allgather works on the blocks in the order of byHost, in a copy unless they lie so already.
 func (h *hierarchy) allgather(all *algo.Blocks, mine []byte, total int) {
 	grouped := algo.Blocks{Data: all.Data}
 	grouped.Offsets = h.Offsets(h.Size, func(i int) int { return all.Buffer(h.byHost[i]).Size })
@@ -121,12 +122,14 @@ func (h *hierarchy) allgather(all *algo.Blocks, mine []byte, total int) {
 	if staged {
 		grouped.Data = h.Temp(total)
 	}
-	start := h.starts[h.leaders.Me]
-	here := h.Offsets(h.local.Size, func(place int) int { return len(grouped.At(start + place)) })
-	h.local.allgather(&algo.Blocks{Data: grouped.Run(start, start+h.local.Size), Offsets: here}, mine)
+	here := grouped
+	here.Offsets = here.Offsets[h.starts[h.leaders.Me]:][:h.local.Size+1]
+	h.local.allgather(&here, mine)
 	if h.leads() {
-		offsets := h.Offsets(h.leaders.Size, func(host int) int { return len(grouped.Run(h.starts[host], h.starts[host+1])) })
-		hosts := algo.Blocks{Data: grouped.Data, Offsets: offsets}
+		hosts := algo.Blocks{Data: grouped.Data, Offsets: h.TempInts(len(h.starts))}
+		for host, start := range h.starts {
+			hosts.Offsets[host] = grouped.Offsets[start]
+		}
 		h.leaders.allgather(&hosts, hosts.At(h.leaders.Me))
 	}
 	h.local.bcast(grouped.Data, 0)
@@ -175,7 +178,8 @@ func (h *hierarchy) alltoall(dst, src []byte) {
 	h.local.gather(rows.Data, src, 0)
 	if h.leads() {
 		size := h.leaders.Size * side * side * each
-		out, in := algo.Blocks{Data: h.Temp(size), Each: each}, algo.Blocks{Data: h.Temp(size), Each: each}
+		out := algo.Blocks{Data: h.Temp(size), Each: each}
+		in := algo.Blocks{Data: h.Temp(size), Each: each}
 		cell := func(host, from, to int) int { return (host*side+from)*side + to }
 		clear(out.Data)
 		for place := range h.local.Size {

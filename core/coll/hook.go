@@ -133,8 +133,9 @@ func (h *hook) contradiction(peer int, tag ch4.Tag, signature datatype.Signature
 	mine := algo.Fingerprint(signature)
 	for member, m := range h.probes {
 		theirs := algo.Fingerprint(m.Word)
+		known := mine.Purpose() != 0 && theirs.Purpose() != 0 // a setup step has none
 		switch {
-		case m.Tag == tag && mine.Purpose() != 0 && theirs.Purpose() != 0 && mine.Contradicts(theirs):
+		case m.Tag == tag && known && mine.Contradicts(theirs):
 			return &ch4.SignatureError{Member: member, Signature: datatype.Signature(theirs)}
 		case member == peer && precedes(tag, m.Tag) && h.Skipped(peer, tag) == nil:
 			return fault.Mismatch.Errorf("rank %d called %s, and waits for %s, which has gone on to %s",

@@ -20,7 +20,8 @@ func (x inter) regular(kind Kind, dst, src []byte, root int) {
 	leader := x.remote.Start
 	switch {
 	case kind == Alltoall:
-		in, out := algo.Equal(dst, x.remote.Size), algo.Equal(src, x.remote.Size)
+		in := algo.Equal(dst, x.remote.Size)
+		out := algo.Equal(src, x.remote.Size)
 		x.remote.AlltoallPairwise(&in, &out, &x.Ranks)
 	case !kind.has(rooted):
 		x.spread(kind, dst, x.collect(kind, src), leader, leader)
@@ -55,7 +56,8 @@ func (x inter) collect(kind Kind, src []byte) (all []byte) {
 
 // spread has rank 0 exchange out for what the other group has for this one, and hands that out.
 func (x inter) spread(kind Kind, dst, out []byte, to, from int) {
-	in, scattered := dst, kind == Scatter || kind == ReduceScatter
+	in := dst
+	scattered := kind == Scatter || kind == ReduceScatter
 	if x.Me == 0 {
 		if scattered {
 			in = x.Temp(x.Size * len(dst))

@@ -13,9 +13,9 @@ import (
 // Each method of a level is one collective: it asks choose for the algorithm, and calls that.
 //
 // Ranks that disagree on a length may choose different algorithms, and would wait for each other
-// in vain. So they first meet, and compare fingerprints: in the shared collective buffer if there
-// is one (see beforeMessages), and otherwise in an empty run of the algorithm for short data,
-// wherever that has other partners than the one for long data.
+// in vain. So they first compare fingerprints, in the shared collective buffer if there is one (see
+// beforeMessages). Without one, a rank with long data first makes an empty run: it runs the
+// algorithm for short data with no data, and so meets any rank that has chosen that algorithm.
 
 // A level is the ranks among which one algorithm runs: a communicator's group, its ranks on this
 // host, or the hosts' leaders.
@@ -82,7 +82,7 @@ func (l *level) barrier() {
 	case hierarchical:
 		l.hosts.barrier()
 	default:
-		l.Dissemination(nil)
+		l.Dissemination()
 	}
 }
 
@@ -290,7 +290,8 @@ func (l *level) alltoallv(dst, src *algo.Blocks) {
 // are served in pairs, the second first.
 func (l *level) sparse(kind Kind, dst, src *algo.Blocks, sources, dests *algo.Ranks, swapped bool) {
 	onShm := l.plan(kind, 0, 0) == shmFlat
-	if !onShm || !l.buffer.PostBlocks(dests, src) {
+	messages := !onShm || !l.buffer.PostBlocks(dests, src)
+	if messages {
 		l.IsendEach(dests, src)
 		if l.oversubscribed { // a wait on shared memory then takes many turns before it polls
 			l.Comm.Device().Progress()
@@ -306,7 +307,10 @@ func (l *level) sparse(kind Kind, dst, src *algo.Blocks, sources, dests *algo.Ra
 		}
 		if !onShm || !l.buffer.TakeBlock(source, dst.Buffer(i)) {
 			l.IrecvBlock(dst, i, source)
+			messages = true
 		}
 	}
-	l.Wait()
+	if messages {
+		l.Wait()
+	}
 }

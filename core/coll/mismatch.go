@@ -67,7 +67,8 @@ func describe(f algo.Fingerprint) string {
 	case kind.has(varied) && length >= algo.LongLength:
 		text += fmt.Sprintf(" with counts of digest %x", length-algo.LongLength)
 	case length >= algo.LongLength:
-		text += fmt.Sprintf(" of %d MiB or more (digest %x)", algo.LongLength>>20, length-algo.LongLength)
+		text += fmt.Sprintf(" of %d MiB or more (digest %x)",
+			algo.LongLength>>20, length-algo.LongLength)
 	case length > 0 || kind != Barrier && !kind.has(varied|neighbor):
 		text += fmt.Sprintf(" of %d bytes", length)
 	}

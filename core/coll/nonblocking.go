@@ -59,14 +59,16 @@ func (l *level) neverBlocks(a *Args) bool {
 	}
 	for _, list := range [...][]datatype.Buffer{a.Dsts, a.Srcs} {
 		for i := range list {
-			longest, total = max(longest, list[i].Size), total+list[i].Size
+			longest = max(longest, list[i].Size)
+			total += list[i].Size
 		}
 	}
 	posts := longest + 16 // with room for a header
 	if a.Kind.has(srcEach) {
 		posts *= l.Size
 	}
-	oneRound := total*l.Size <= tune.CollFlatReduce && total <= min(l.room, tune.CollDataBuffer/2) &&
+	oneRound := total*l.Size <= tune.CollFlatReduce &&
+		total <= min(l.room, tune.CollDataBuffer/2) &&
 		(l.hasData() || a.Kind != ReduceScatterv)
 	switch {
 	case total > tune.CollInline:

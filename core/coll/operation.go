@@ -42,15 +42,17 @@ const (
 func newCall(c *Comm) *Call {
 	k := new(Call)
 	o := &k.operation
-	o.State = algo.State{Reporter: &o.transport, Comm: c.Comm, Tag: c.ownTag, Persistent: c.ownTag != 0}
+	o.State = algo.State{Reporter: &o.transport, Comm: c.Comm, Tag: c.ownTag}
+	o.Persistent = c.ownTag != 0
 	o.wantsCheck, o.checking = c.wantsCheck, c.wantsCheck
 	o.unpaired = o.Persistent && !c.IsInter()
 	o.local.Group = p2p.Group{State: &o.State, Transport: &o.transport}
-	o.local = o.local.among(algo.Ranks{Size: c.Local().Size, Me: c.Rank(), Start: c.Local().Start})
+	local, remote := c.Local(), c.Remote()
+	o.local = o.local.among(algo.Ranks{Size: local.Size, Me: c.Rank(), Start: local.Start})
 	o.local.oneHost = c.OnOneHost()
 	o.remote, o.all = &o.local, &o.local
 	if c.IsInter() {
-		o.remote = new(o.local.among(algo.Ranks{Size: c.Remote().Size, Me: algo.None, Start: c.Remote().Start}))
+		o.remote = new(o.local.among(algo.Ranks{Size: remote.Size, Me: algo.None, Start: remote.Start}))
 		o.all = new(o.local.among(algo.Ranks{Size: c.Members().Size(), Me: c.Me()}))
 	}
 	return k
@@ -148,14 +150,6 @@ func (o *operation) countForBuffer() {
 	}
 }
 
-// exchangeWords returns a word from each member, in a setup step.
-func (o *operation) exchangeWords(mine uint64) []uint64 {
-	words := mem.Cast[uint64](o.TempInts(o.all.Size))
-	words[o.all.Me] = mine
-	o.all.AllgatherBruck(new(algo.Equal(mem.Cast[byte](words), len(words))))
-	return words
-}
-
 // locate finds out where the members are, and whether all want checks. It comes before the
 // first reduction, whose bits depend on it.
 func (o *operation) locate() {
@@ -168,7 +162,7 @@ func (o *operation) locate() {
 	if o.wantsCheck {
 		mine |= wantsCheck
 	}
-	ids := o.exchangeWords(mine)
+	ids := o.all.AllgatherWords(mine)
 	for member, id := range ids {
 		ids[member] = id &^ wantsCheck
 		o.checking = o.checking && id&wantsCheck != 0
@@ -189,7 +183,7 @@ func (o *operation) compare() error {
 	}
 	var list []algo.Fingerprint
 	o.setup(comparing, func() {
-		list = mem.Cast[algo.Fingerprint](o.exchangeWords(uint64(mine)))
+		list = mem.Cast[algo.Fingerprint](o.all.AllgatherWords(uint64(mine)))
 	})
 	if o.Err != nil {
 		return o.Err

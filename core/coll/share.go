@@ -3,6 +3,7 @@ package coll
 import (
 	"errors"
 	"runtime"
+	"slices"
 	"sync/atomic"
 
 	"github.com/methane/methane/core/coll/shm"
@@ -56,7 +57,8 @@ func (l *level) addDataBuffers() bool {
 	if l.Err != nil || !l.forData.due(1) {
 		return false
 	}
-	if r := l.newRegion(shm.DataBytes(), &dataBytes, shm.DataBytes(), tune.CollDataBudget); r != nil {
+	size := shm.DataBytes()
+	if r := l.newRegion(size, &dataBytes, size, tune.CollDataBudget); r != nil {
 		l.buffer.AddData(r)
 		l.room = tune.CollDataBuffer
 	}
@@ -100,10 +102,9 @@ func (l *level) newRegion(size int, account *atomic.Int64, cost, limit int) *reg
 
 // anybody reports whether any rank says yes.
 func (l *level) anybody(yes bool) bool {
-	flags := []byte{0}
+	var mine uint64
 	if yes {
-		flags[0] = 1
+		mine = 1
 	}
-	l.Dissemination(flags)
-	return flags[0] != 0
+	return slices.Contains(l.AllgatherWords(mine), 1)
 }

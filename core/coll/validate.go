@@ -164,7 +164,8 @@ func blockSize(name string, b datatype.Buffer, blocks int) (int, error) {
 	}
 	size := b.Size / blocks
 	if size*blocks != b.Size || size%b.Signature.Size() != 0 {
-		return 0, fault.Count.Errorf("%s has %s, which is not %d equal blocks", name, amount(b.Size, b), blocks)
+		return 0, fault.Count.Errorf("%s has %s, which is not %d equal blocks",
+			name, amount(b.Size, b), blocks)
 	}
 	return size, nil
 }

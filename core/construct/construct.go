@@ -117,7 +117,8 @@ func StartDup(c *coll.Comm, operation string) (*ch4.Comm, ch4.Request) {
 // then by rank. It returns nil for a negative color, and where an intercommunicator's
 // other group has nobody of that color.
 func Split(ctx context.Context, c *coll.Comm, color, key int) (*ch4.Comm, error) {
-	s := split{label: label{"split", color, true}, mine: record{call: splitting, color: color, key: key}}
+	s := split{label: label{"split", color, true}}
+	s.mine = record{call: splitting, color: color, key: key}
 	return s.run(ctx, c, "split")
 }
 
@@ -176,7 +177,9 @@ func Create(ctx context.Context, c *coll.Comm, ranks []int) (*ch4.Comm, error) {
 }
 
 // Digest returns a hash of a list, by which members compare their arguments.
-func Digest[T int | bool](list []T) uint32 { return crc32.ChecksumIEEE(mem.Cast[byte](list)) }
+func Digest[T int | bool](list []T) uint32 {
+	return crc32.ChecksumIEEE(mem.Cast[byte](list))
+}
 
 // Merge returns an intracommunicator of both groups. The one that passes high comes
 // second; if both pass the same, the parent or the acceptor comes first.

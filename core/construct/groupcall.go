@@ -65,7 +65,7 @@ func (p *Parent) count(members []int, calls, failures uint32) map[int]callCounts
 		p.counts = map[int]callCounts{}
 	}
 	partners := map[int]callCounts{}
-	for _, member := range slices.Concat(p.atPowersOfTwo(members, -1), p.atPowersOfTwo(members, 1)) {
+	for _, member := range p.atPowersOfTwo(members, -1, 1) {
 		before := p.counts[member]
 		partners[member] = callCounts{before.calls + calls, before.failures + failures}
 	}
@@ -73,11 +73,13 @@ func (p *Parent) count(members []int, calls, failures uint32) map[int]callCounts
 	return partners
 }
 
-// atPowersOfTwo returns the members that are 1, 2, 4, ... places from this one in a direction.
-func (p *Parent) atPowersOfTwo(members []int, direction int) (found []int) {
+// atPowersOfTwo returns the members that are 1, 2, 4, ... places from this one in the given directions.
+func (p *Parent) atPowersOfTwo(members []int, directions ...int) (found []int) {
 	me, n := slices.Index(members, p.Comm.Me()), len(members)
 	for distance := 1; distance < n; distance *= 2 {
-		found = append(found, members[(me+direction*distance+n)%n])
+		for _, direction := range directions {
+			found = append(found, members[(me+direction*distance+n)%n])
+		}
 	}
 	return found
 }
@@ -96,7 +98,8 @@ func (p *Parent) Fail(members []int, cause error) {
 // Fail is [Parent.Fail] for a call that has begun, and has sent nothing yet.
 func (g *GroupCall) Fail(cause error) {
 	text := strings.TrimPrefix(cause.Error(), fault.Arg.Error()+": ")
-	_ = g.End(context.Background(), "", badArgument(fmt.Sprintf("%s (on rank %d)", text, g.parent.Comm.Rank())))
+	text = fmt.Sprintf("%s (on rank %d)", text, g.parent.Comm.Rank())
+	_ = g.End(context.Background(), "", badArgument(text))
 }
 
 // A badArgument is the text of an error message.

@@ -29,7 +29,8 @@ func (s *Sequence) Do(ctx context.Context, work Work) (*ch4.Comm, error) {
 		made *ch4.Comm
 		err  error
 	}
-	previous, over, results := s.previous, make(chan struct{}), make(chan returned)
+	results := make(chan returned)
+	previous, over := s.previous, make(chan struct{})
 	s.previous = over
 	go func() {
 		defer close(over)

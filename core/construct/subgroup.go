@@ -28,7 +28,7 @@ func (p *Parent) Subset(ctx context.Context, members []int, tag uint64, suffix s
 	}
 	child := c.Device().NewComm()
 	var s scratch
-	s.shape.Contexts, err = exchangeContexts(ctx, call, members, me, child.ID())
+	s.shape.Contexts, err = exchangeContexts(ctx, call, me, child.ID())
 	if err == nil {
 		err = s.bind(child, c, label{word: suffix}, members, 0)
 	}
@@ -50,15 +50,16 @@ func checkSubset(c *ch4.Comm, members []int) error {
 }
 
 // exchangeContexts is Bruck's allgather of records, and returns each member's context id.
-func exchangeContexts(ctx context.Context, call *GroupCall, members []int, me int, id uint64) ([]uint64, error) {
-	n := len(members)
+func exchangeContexts(ctx context.Context, call *GroupCall, me int, id uint64) ([]uint64, error) {
+	members, n := call.members, len(call.members)
 	// The i-th record is that of the member i places after this one.
 	all := []record{{context: id, key: int(call.tag), digest: Digest(members)}}
 	for len(all) < n {
 		distance := len(all)
 		out := all[:min(distance, n-distance)]
+		to := members[(me-distance+n)%n]
 		from := members[(me+distance)%n]
-		data, err := call.Sendrecv(ctx, mem.Cast[byte](out), members[(me-distance+n)%n], from)
+		data, err := call.Sendrecv(ctx, mem.Cast[byte](out), to, from)
 		if err != nil {
 			return nil, err
 		}

@@ -52,7 +52,7 @@ func (a *Agreement) vote(ctx context.Context, c *ch4.Comm, mine record) (outcome
 		a.dead = map[int]bool{}
 	}
 	a.rounds += 2
-	v := &voter{ctx: ctx, comm: c, size: c.Members().Size(), round: a.rounds, dead: a.dead}
+	v := &voter{Agreement: a, ctx: ctx, comm: c, size: c.Members().Size()}
 	v.postReceives()
 	proposal, votes := v.propose(mine)
 	v.adoptProposals(proposal)
@@ -72,19 +72,20 @@ const (
 
 // A voter is one member's part in a call. It keeps the first error that is not a death.
 type voter struct {
-	ctx   context.Context
-	comm  *ch4.Comm
-	size  int
-	round uint64
-	dead  map[int]bool
-	err   error
+	*Agreement
+	ctx  context.Context
+	comm *ch4.Comm
+	size int
+	err  error
 
 	sends    []ch4.Request
 	receives []ch4.Request // all the votes, and then all the proposals
 	received [][]byte      // likewise
 }
 
-func (v *voter) tag(message int) ch4.Tag { return ch4.Agreement.Tag(v.round + uint64(message)) }
+func (v *voter) tag(message int) ch4.Tag {
+	return ch4.Agreement.Tag(v.rounds + uint64(message))
+}
 
 func (v *voter) isPeer(member int) bool { return member != v.comm.Me() && !v.dead[member] }
 
@@ -115,7 +116,9 @@ func (v *voter) finish() { _ = finishAll(v.ctx, slices.Concat(v.sends, v.receive
 func (v *voter) receive(message, member int) (data []byte) {
 	wanted := message*v.size + member
 	for v.err == nil && v.receives[wanted].Live() {
-		i, _, err := ch4.WaitAny(v.ctx, len(v.receives), func(i int) *ch4.Request { return &v.receives[i] })
+		i, _, err := ch4.WaitAny(v.ctx, len(v.receives), func(i int) *ch4.Request {
+			return &v.receives[i]
+		})
 		v.fail(v.checkReceive(i, err))
 	}
 	if v.err == nil {

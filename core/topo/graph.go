@@ -33,7 +33,8 @@ func checkEdges(c *ch4.Comm, edges []Edge) error {
 			return err
 		}
 		if e.Weight < 0 {
-			return fault.Arg.Errorf("the edge from %d to %d has the negative weight %d", e.From, e.To, e.Weight)
+			return fault.Arg.Errorf("the edge from %d to %d has the negative weight %d",
+				e.From, e.To, e.Weight)
 		}
 	}
 	return nil
@@ -44,7 +45,8 @@ func checkEdges(c *ch4.Comm, edges []Edge) error {
 // are in rank order.
 func NewGraph(c *ch4.Comm, dests [][]int) (*Topology, error) {
 	if len(dests) > c.Local().Size {
-		return nil, fault.Arg.Errorf("the graph has %d ranks, and the communicator %d", len(dests), c.Local().Size)
+		return nil, fault.Arg.Errorf("the graph has %d ranks, and the communicator %d",
+			len(dests), c.Local().Size)
 	}
 	t := &Topology{Kind: Graph, color: colorAmong(c, len(dests))}
 	var sources, flat []int

@@ -25,7 +25,8 @@ func NewGrid(dims []Dim, limit int) (Grid, error) {
 			return nil, fault.Arg.Errorf("dimension %d of the grid has size %d", i, dim.Size)
 		}
 		if room /= dim.Size; room == 0 {
-			return nil, fault.Arg.Errorf("a grid of %v needs more than %d processes", Grid(dims).Sizes(), limit)
+			return nil, fault.Arg.Errorf("a grid of %v needs more than %d processes",
+				Grid(dims).Sizes(), limit)
 		}
 	}
 	return slices.Clone(dims), nil
@@ -69,7 +70,8 @@ func (g Grid) Rank(coords []int) (rank int, _ error) {
 	for i, dim := range g {
 		at, inside := dim.place(coords[i])
 		if !inside {
-			return 0, fault.Arg.Errorf("coordinate %d is %d, outside a dimension of size %d", i, coords[i], dim.Size)
+			return 0, fault.Arg.Errorf("coordinate %d is %d, outside a dimension of size %d",
+				i, coords[i], dim.Size)
 		}
 		rank = rank*dim.Size + at
 	}

@@ -6,7 +6,9 @@ import (
 )
 
 // Cut returns the part of data that lies within size bytes from at.
-func Cut(data []byte, at, size int) []byte { return data[min(at, len(data)):min(at+size, len(data))] }
+func Cut(data []byte, at, size int) []byte {
+	return data[min(at, len(data)):min(at+size, len(data))]
+}
 
 // Blocks is a buffer for each rank. They are in a List, or end to end in Data, or else all the same One.
 type Blocks struct {
@@ -21,7 +23,9 @@ type Blocks struct {
 }
 
 // Equal cuts data into n equal blocks.
-func Equal(data []byte, n int) Blocks { return Blocks{Data: data, Each: len(data) / max(n, 1)} }
+func Equal(data []byte, n int) Blocks {
+	return Blocks{Data: data, Each: len(data) / max(n, 1)}
+}
 
 // Slices cuts data into n nearly equal blocks of whole units.
 func Slices(data []byte, n, unit int) Blocks {
@@ -38,10 +42,10 @@ func (s *State) Offsets(n int, size func(i int) int) []int {
 	return offsets
 }
 
-// Offset returns where a rank's block starts in Data.
+// Offset returns where a rank's block starts in Data. Past the last rank, that is the end.
 func (b *Blocks) Offset(rank int) int {
 	if b.Offsets != nil {
-		return b.Offsets[rank]
+		return b.Offsets[min(rank, len(b.Offsets)-1)]
 	}
 	return min(rank*b.Each, len(b.Data))
 }

@@ -48,13 +48,15 @@ func typeField(element datatype.Signature) Fingerprint {
 
 // NewFingerprint returns a fingerprint without a history.
 func NewFingerprint(kind uint8, code op.Code, root, length int, element datatype.Signature) Fingerprint {
-	head := uint64(kind)<<kindShift | uint64(code)<<opShift | uint64(root)%(1<<rootBits)<<rootShift
+	head := uint64(kind)<<kindShift | uint64(code)<<opShift
+	head |= uint64(root) % (1 << rootBits) << rootShift
 	return Fingerprint(head).WithLength(length) | typeField(element)
 }
 
 // Fields returns the arguments of NewFingerprint, or their digests.
 func (f Fingerprint) Fields() (kind uint8, code op.Code, root, length int) {
-	code, root = op.Code(f>>opShift%(1<<opBits)), int(f>>rootShift%(1<<rootBits))
+	code = op.Code(f >> opShift % (1 << opBits))
+	root = int(f >> rootShift % (1 << rootBits))
 	return uint8(f >> kindShift), code, root, int(f & lengthMask >> lengthShift)
 }
 
@@ -62,7 +64,9 @@ func (f Fingerprint) Fields() (kind uint8, code op.Code, root, length int) {
 func (f Fingerprint) Type() uint16 { return uint16(f & typeMask) }
 
 // WithType replaces that field.
-func (f Fingerprint) WithType(field uint16) Fingerprint { return f&^typeMask | Fingerprint(field) }
+func (f Fingerprint) WithType(field uint16) Fingerprint {
+	return f&^typeMask | Fingerprint(field)
+}
 
 // WithLength replaces the length.
 func (f Fingerprint) WithLength(length int) Fingerprint {

@@ -29,7 +29,8 @@ func (t Tree) Spare(size int) int { return 2 * size * bits.Len(uint(t.Leaves)) }
 // Combine sets dst to lower ∘ upper. dst may be either of them.
 func (s *State) Combine(dst, lower, upper []byte) {
 	if s.Err == nil && len(dst) > 0 {
-		s.Op.Combine(mem.Base(dst), mem.Base(lower[:len(dst)]), mem.Base(upper[:len(dst)]), s.count(len(dst)))
+		lower, upper = lower[:len(dst)], upper[:len(dst)]
+		s.Op.Combine(mem.Base(dst), mem.Base(lower), mem.Base(upper), s.count(len(dst)))
 	}
 }
 
@@ -72,7 +73,8 @@ func (s *State) Fold(dst []byte, operands [][]byte, spare []byte) {
 
 func (s *State) foldMany(dst []byte, operands [][]byte, spare []byte) {
 	const stride = 4 << 10 // which keeps the partial results in the first-level cache
-	f, step := folding{Tree: TreeOf(len(operands)), operands: operands}, min(len(dst), s.Whole(stride))
+	f := folding{Tree: TreeOf(len(operands)), operands: operands}
+	step := min(len(dst), s.Whole(stride))
 	if needed := f.Spare(step); len(spare) < needed {
 		defer s.Release(s.Mark())
 		spare = s.Temp(needed)

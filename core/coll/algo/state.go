@@ -87,7 +87,8 @@ func (s *State) ReleaseAll() {
 
 // Temp returns uninitialized memory, aligned for any element.
 func (s *State) Temp(size int) []byte {
-	start, padded := s.Mark(), (size+mem.CacheLine-1)&^(mem.CacheLine-1)
+	start := s.Mark()
+	padded := (size + mem.CacheLine - 1) &^ (mem.CacheLine - 1)
 	a := s.arena
 	a.used += padded
 	if a.used <= tune.CollTempLimit {
@@ -111,7 +112,9 @@ func (s *State) TempIf(needed bool, size int) []byte {
 }
 
 // TempInts returns n uninitialized integers.
-func (s *State) TempInts(n int) []int { return mem.Cast[int](s.Temp(n * mem.SizeOf[int]()))[:n] }
+func (s *State) TempInts(n int) []int {
+	return mem.Cast[int](s.Temp(n * mem.SizeOf[int]()))[:n]
+}
 
 // Pack returns the packed bytes of b: its own memory, if that is contiguous.
 func (s *State) Pack(b datatype.Buffer) []byte {

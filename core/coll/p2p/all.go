@@ -5,6 +5,7 @@ package p2p
 import (
 	"github.com/methane/methane/core/coll/algo"
 	"github.com/methane/methane/datatype"
+	"github.com/methane/methane/internal/mem"
 	"github.com/methane/methane/internal/tune"
 )
 
@@ -48,15 +49,20 @@ func (g *Group) IsendBlock(b *algo.Blocks, i, to int) {
 	}
 }
 
-// Dissemination is a barrier. It also sets each byte of flags to the OR of all ranks'.
-func (g *Group) Dissemination(flags []byte) {
-	theirs := g.TempIf(flags != nil, len(flags))
+// Dissemination is a barrier.
+func (g *Group) Dissemination() {
 	for distance := 1; distance < g.Size; distance *= 2 {
-		g.Exchange(flags, g.OnRing(distance), theirs, g.OnRing(-distance))
-		for i := range flags {
-			flags[i] |= theirs[i]
-		}
+		g.Exchange(nil, g.OnRing(distance), nil, g.OnRing(-distance))
 	}
+}
+
+// AllgatherWords returns a word from each rank, in temporary memory.
+func (g *Group) AllgatherWords(mine uint64) []uint64 {
+	all := algo.Blocks{Data: g.Temp(8 * g.Size), Each: 8}
+	words := mem.Cast[uint64](all.Data)
+	words[g.Me] = mine
+	g.AllgatherBruck(&all)
+	return words
 }
 
 // AllgatherRing leaves out the rank's own block. It starts as AllgatherBruck does, so ranks
@@ -74,10 +80,11 @@ func (g *Group) AllgatherRing(all *algo.Blocks, mine []byte) {
 // The blocks are never rotated, so a run that wraps round the end goes as two messages.
 func (g *Group) AllgatherBruck(all *algo.Blocks) {
 	for have := 1; have < g.Size; have *= 2 {
-		n, next := min(have, g.Size-have), g.Wrap(g.Me+have)
+		n := min(have, g.Size-have)
+		next := g.Wrap(g.Me + have)
 		to, from := g.OnRing(-have), g.OnRing(have)
 		outWraps, inWraps := g.Me+n-g.Size, next+n-g.Size
-		out, in := all.Run(g.Me, min(g.Me+n, g.Size)), all.Run(next, min(next+n, g.Size))
+		out, in := all.Run(g.Me, g.Me+n), all.Run(next, next+n)
 		if outWraps <= 0 && inWraps <= 0 {
 			g.Exchange(out, to, in, from)
 			continue
@@ -108,8 +115,9 @@ func (g *Group) AlltoallPairwise(dst, src *algo.Blocks, local *algo.Ranks) {
 		if peer >= g.Size || peer == g.Me {
 			continue
 		}
-		if out := src.Buffer(peer); out.Size >= max(src.Delivered, 1) && out.Base == dst.Buffer(peer).Base {
-			g.swap(out, dst.Buffer(peer), g.Member(peer))
+		out, in := src.Buffer(peer), dst.Buffer(peer)
+		if out.Size >= max(src.Delivered, 1) && out.Base == in.Base {
+			g.swap(out, in, g.Member(peer))
 		} else {
 			g.IrecvBlock(dst, peer, g.Member(peer))
 			g.IsendBlock(src, peer, g.Member(peer))
@@ -137,12 +145,12 @@ func (g *Group) AlltoallBruck(dst, src *algo.Blocks) {
 	for step := 1; step < g.Size; step *= 2 {
 		size := 0
 		for first := step; first < g.Size; first += 2 * step {
-			size += copy(out[size:], held.Run(first, min(first+step, g.Size)))
+			size += copy(out[size:], held.Run(first, first+step))
 		}
 		g.Exchange(out[:size], g.OnRing(step), in[:size], g.OnRing(-step))
 		size = 0
 		for first := step; first < g.Size; first += 2 * step {
-			size += copy(held.Run(first, min(first+step, g.Size)), in[size:])
+			size += copy(held.Run(first, first+step), in[size:])
 		}
 	}
 	for distance := range g.Size {
@@ -151,4 +159,7 @@ func (g *Group) AlltoallBruck(dst, src *algo.Blocks) {
 }
 
 // rotate copies src to dst, starting at the given offset and wrapping round.
-func rotate(dst, src []byte, offset int) { copy(dst[copy(dst, src[offset:]):], src[:offset]) }
+func rotate(dst, src []byte, offset int) {
+	n := copy(dst, src[offset:])
+	copy(dst[n:], src[:offset])
+}

@@ -16,6 +16,7 @@ type reduction struct {
 	*Group
 	algo.Tree
 	leaf, root int
+	away       int    // the bits in which leaf differs from the root's
 	own        []byte // the partial result: the input at first, then acc
 	acc        []byte
 }
@@ -28,7 +29,9 @@ func (r *reduction) leader(leaf int) int {
 	return r.First(leaf)
 }
 
-func (r *reduction) partner(distance int) int { return r.Member(r.leader(r.leaf ^ distance)) }
+func (r *reduction) partner(distance int) int {
+	return r.Member(r.leader(r.leaf ^ distance))
+}
 
 // Reduce moves whole partial results: by recursive doubling if all ranks want the result, and
 // otherwise up a binary tree. With halving it is Rabenseifner's algorithm instead: a
@@ -39,6 +42,7 @@ func (r *reduction) partner(distance int) int { return r.Member(r.leader(r.leaf 
 func (g *Group) Reduce(dst, src []byte, root int, halving bool) {
 	tree := algo.TreeOf(g.Size)
 	r := reduction{Group: g, Tree: tree, leaf: tree.Leaf(g.Me), root: root, own: src, acc: dst}
+	r.away = r.leaf ^ tree.Leaf(root)
 	paired, mate := r.leaf < tree.Pairs, g.Me^1
 	if r.leader(r.leaf) != g.Me {
 		g.Send(src, g.Member(mate))
@@ -58,11 +62,6 @@ func (g *Group) Reduce(dst, src []byte, root int, halving bool) {
 		copy(dst, src)
 	case halving:
 		r.halveAndDouble(0, len(src), 1)
-	case root == algo.All:
-		for distance := 1; distance < r.Leaves; distance *= 2 {
-			partner := r.partner(distance)
-			r.absorb(0, len(src), partner, r.leaf&distance != 0, r.own, partner)
-		}
 	default:
 		r.climb()
 	}
@@ -84,15 +83,19 @@ func (r *reduction) absorb(lo, hi, from int, fromLower bool, out []byte, to int)
 	r.own = r.acc
 }
 
-// climb moves partial results up the tree, always towards the root's leaf.
+// climb moves partial results up the tree: towards the root's leaf, or both ways for all ranks.
 func (r *reduction) climb() {
-	away := r.leaf ^ r.Leaf(r.root)
 	for distance := 1; distance < r.Leaves; distance *= 2 {
-		if away&distance != 0 {
-			r.Send(r.own, r.partner(distance))
+		partner, upper := r.partner(distance), r.leaf&distance != 0
+		switch {
+		case r.root == algo.All:
+			r.absorb(0, len(r.own), partner, upper, r.own, partner)
+		case r.away&distance == 0:
+			r.absorb(0, len(r.own), partner, upper, nil, ch4.ProcNull)
+		default:
+			r.Send(r.own, partner)
 			return
 		}
-		r.absorb(0, len(r.own), r.partner(distance), r.leaf&distance != 0, nil, ch4.ProcNull)
 	}
 }
 
@@ -110,12 +113,12 @@ func (r *reduction) halveAndDouble(lo, hi, distance int) {
 	}
 	r.absorb(myLo, myHi, partner, upper, r.own[theirLo:theirHi], partner)
 	r.halveAndDouble(myLo, myHi, 2*distance)
-	switch away := r.leaf ^ r.Leaf(max(r.root, 0)); {
+	switch {
 	case r.root == algo.All:
 		r.Exchange(r.acc[myLo:myHi], partner, r.acc[theirLo:theirHi], partner)
-	case away < distance:
+	case r.away < distance:
 		r.Recv(r.acc[theirLo:theirHi], partner)
-	case away < 2*distance:
+	case r.away < 2*distance:
 		r.Send(r.acc[myLo:myHi], partner)
 	}
 }

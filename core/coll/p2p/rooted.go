@@ -1,6 +1,7 @@
 package p2p
 
 import (
+	"github.com/methane/methane/ch4"
 	"github.com/methane/methane/core/coll/algo"
 	"github.com/methane/methane/internal/mem"
 )
@@ -29,29 +30,29 @@ func (g *Group) SendToChildren(data []byte, position, reach int) {
 func (g *Group) BcastScatterRing(data []byte, root int) {
 	all := algo.Slices(data, g.Size, mem.CacheLine)
 	position, reach := g.Binomial(root)
-	g.scatterDown(&all, 0, position, reach)
+	g.scatterDown(&all, position, position, reach)
+	to, from := g.OnRing(1), g.OnRing(-1)
+	switch position {
+	case 0: // the root has everything, and its memory may be read-only
+		from = ch4.ProcNull
+	case g.Size - 1:
+		to = ch4.ProcNull
+	}
 	for step := range g.Size - 1 {
-		// The root has everything, and its memory may be read-only.
-		out, in := all.At(g.Wrap(position-step)), all.At(g.Wrap(position-step-1))
-		switch position {
-		case 0:
-			g.Send(out, g.OnRing(1))
-		case g.Size - 1:
-			g.Recv(in, g.OnRing(-1))
-		default:
-			g.Exchange(out, g.OnRing(1), in, g.OnRing(-1))
-		}
+		out := all.At(g.Wrap(position - step))
+		in := all.At(g.Wrap(position - step - 1))
+		g.Exchange(out, to, in, from)
 	}
 }
 
-// scatterDown passes blocks down a binomial tree. The first in held is for position first.
-func (g *Group) scatterDown(held *algo.Blocks, first, position, reach int) {
+// scatterDown passes blocks down a binomial tree. This rank's own is the one at index own in held.
+func (g *Group) scatterDown(held *algo.Blocks, own, position, reach int) {
 	if position != 0 {
-		g.Recv(held.Run(position-first, min(position+reach, g.Size)-first), g.OnRing(-reach))
+		g.Recv(held.Run(own, own+reach), g.OnRing(-reach))
 	}
 	for step := reach / 2; step > 0; step /= 2 {
-		if child := position + step; child < g.Size {
-			g.Send(held.Run(child-first, min(child+step, g.Size)-first), g.OnRing(step))
+		if position+step < g.Size {
+			g.Send(held.Run(own+step, own+2*step), g.OnRing(step))
 		}
 	}
 }
@@ -59,10 +60,10 @@ func (g *Group) scatterDown(held *algo.Blocks, first, position, reach int) {
 // GatherBinomial passes blocks up a binomial tree. Every rank knows the size of each.
 func (g *Group) GatherBinomial(dst, mine []byte, size func(rank int) int, root int) {
 	position, reach := g.Binomial(root)
-	held, n := g.subtree(position, reach, size)
+	held := g.subtree(position, reach, size)
 	copy(held.Data, mine)
-	for step := 1; step < n; step *= 2 {
-		g.Recv(held.Run(step, min(2*step, n)), g.OnRing(step))
+	for step := 1; step < reach && position+step < g.Size; step *= 2 {
+		g.Recv(held.Run(step, 2*step), g.OnRing(step))
 	}
 	if position != 0 {
 		g.Send(held.Data, g.OnRing(-reach))
@@ -74,22 +75,21 @@ func (g *Group) GatherBinomial(dst, mine []byte, size func(rank int) int, root i
 // ScatterBinomial is the reverse of GatherBinomial.
 func (g *Group) ScatterBinomial(mine, src []byte, size func(rank int) int, root int) {
 	position, reach := g.Binomial(root)
-	held, _ := g.subtree(position, reach, size)
+	held := g.subtree(position, reach, size)
 	if position == 0 {
 		rotate(held.Data, src, len(src)-held.Offset(g.Size-root))
 	}
-	g.scatterDown(&held, position, position, reach)
+	g.scatterDown(&held, 0, position, reach)
 	if position != 0 && g.Err == nil {
 		copy(mine, held.Data)
 	}
 }
 
-// subtree returns room for the blocks of the n ranks from this one down in a binomial tree.
-func (g *Group) subtree(position, reach int, size func(rank int) int) (held algo.Blocks, n int) {
-	n = min(reach, g.Size-position)
-	held.Offsets = g.Offsets(n, func(i int) int { return size(g.Wrap(g.Me + i)) })
-	held.Data = g.Temp(held.Offsets[n])
-	return held, n
+// subtree returns room for the blocks of the ranks from this one down in a binomial tree.
+func (g *Group) subtree(position, reach int, size func(rank int) int) algo.Blocks {
+	n := min(reach, g.Size-position)
+	offsets := g.Offsets(n, func(i int) int { return size(g.Wrap(g.Me + i)) })
+	return algo.Blocks{Data: g.Temp(offsets[n]), Offsets: offsets}
 }
 
 // GatherLinear has each rank send its block straight to the root.

@@ -83,12 +83,17 @@ func DataBytes() int { return dataDepth * tune.CollDataBuffer }
 func New(s *algo.State, ranks algo.Ranks, flags *region.Region, depth int) *Buffer {
 	n := ranks.Size
 	return &Buffer{
-		State: s, Ranks: ranks, flags: flags, depth: uint64(depth),
+		State:      s,
+		Ranks:      ranks,
+		flags:      flags,
+		depth:      uint64(depth),
 		slots:      mem.View[slot](flags.Memory, 0, n*depth),
 		transposed: &mem.View[[dataDepth]atomic.Uint64](flags.Memory, n*depth*slotSize, 1)[0],
 		turns:      mem.View[uint64](flags.Memory, n*(depth*slotSize+mem.CacheLine), n*depth),
-		awaited:    make([]uint64, n), unread: make([]uint8, n),
-		operands: make([][]byte, n), spare: make([]byte, algo.TreeOf(n).Spare(mem.CacheLine)),
+		awaited:    make([]uint64, n),
+		unread:     make([]uint8, n),
+		operands:   make([][]byte, n),
+		spare:      make([]byte, algo.TreeOf(n).Spare(mem.CacheLine)),
 	}
 }
 
@@ -103,9 +108,13 @@ func (b *Buffer) Close() {
 	}
 }
 
-func (b *Buffer) index(rank int, round uint64) int { return rank*int(b.depth) + int(round&(b.depth-1)) }
+func (b *Buffer) index(rank int, round uint64) int {
+	return rank*int(b.depth) + int(round&(b.depth-1))
+}
 
-func (b *Buffer) slot(rank int, round uint64) *slot { return &b.slots[b.index(rank, round)] }
+func (b *Buffer) slot(rank int, round uint64) *slot {
+	return &b.slots[b.index(rank, round)]
+}
 
 // Writing cache lines that this core has just read saves fetching them from another. So two
 // ranks swap their data buffers after each round, and more swap the cells that they have for
@@ -124,7 +133,9 @@ func (b *Buffer) dataOf(rank int) []byte {
 }
 
 // cellSize returns how much of a data buffer there is for each rank, in whole units.
-func (b *Buffer) cellSize(unit int) int { return tune.CollDataBuffer / b.Size / unit * unit }
+func (b *Buffer) cellSize(unit int) int {
+	return tune.CollDataBuffer / b.Size / unit * unit
+}
 
 // cell returns the memory that one rank posts for another, in a round that has so many bytes for each.
 func (b *Buffer) cell(from, to, size int) []byte {
@@ -134,7 +145,9 @@ func (b *Buffer) cell(from, to, size int) []byte {
 	return b.ownCell(from, to, size)
 }
 
-func (b *Buffer) transposes() bool { return !b.inline && b.Size > 2 && b.round/dataDepth%2 == 1 }
+func (b *Buffer) transposes() bool {
+	return !b.inline && b.Size > 2 && b.round/dataDepth%2 == 1
+}
 
 // ownCell is a cell in the memory of the rank that posts it.
 func (b *Buffer) ownCell(from, to, size int) []byte {

@@ -111,13 +111,14 @@ type cellHeader struct {
 // Alltoallv moves the blocks that fit in a few rounds, and marks them as delivered.
 func (b *Buffer) Alltoallv(dst, src *algo.Blocks) {
 	const rounds = 8
-	size, header, longest := b.cellSize(mem.CacheLine), mem.SizeOf[cellHeader](), 0
+	size, header := b.cellSize(mem.CacheLine), mem.SizeOf[cellHeader]()
 	if b.Size == 2 { // see ownCell
 		size = tune.CollDataBuffer
 	}
 	step := size - header
 	limit := min(rounds*step+1, tune.CollSingleCopy)
 	dst.Delivered, src.Delivered = limit, limit
+	longest := 0
 	for rank := range b.Size {
 		if block := src.Buffer(rank); rank != b.Me && block.Size < limit {
 			longest = max(longest, block.Size)

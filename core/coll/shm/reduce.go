@@ -61,13 +61,13 @@ func (b *Buffer) ReduceScatter(dst []byte, src *algo.Blocks, longest int) {
 	}
 }
 
-// ReduceSliced has each of three or more ranks combine one slice.
-// In a round it posts a part of the others'
-// slices, and in the cell for its own, its result for the round before.
+// ReduceSliced has each of three or more ranks combine one slice. In a round, a rank posts its
+// operands for a part of the others' slices, and in its own cell its result for the round before.
 func (b *Buffer) ReduceSliced(dst, src []byte, root int) {
 	nonTemporal := b.outgrowsCaches(dst, src)
 	in := algo.Slices(src, b.Size, b.Op.Size)
-	results, step := algo.Blocks{Data: dst, Each: in.Each}, min(b.cellSize(b.Op.Size), in.Each)
+	results := algo.Blocks{Data: dst, Each: in.Each}
+	step := min(b.cellSize(b.Op.Size), in.Each)
 	for at := 0; b.More(at, in.Each+step); at += step {
 		b.fillCells(&in, at, step)
 		if at > 0 {
@@ -95,21 +95,24 @@ func (b *Buffer) ReduceSliced(dst, src []byte, root int) {
 func (b *Buffer) AllreducePair(dst, src []byte) {
 	nonTemporal := b.outgrowsCaches(dst, src)
 	in, other := algo.Slices(src, 2, b.Op.Size), 1-b.Me
-	results, step := algo.Blocks{Data: dst, Each: in.Each}, b.cellSize(b.Op.Size)
+	results := algo.Blocks{Data: dst, Each: in.Each}
+	step := b.cellSize(b.Op.Size)
 	stride := b.Whole(1024) // a little at a time keeps the program's two buffers streaming at once
 	if b.Op.Defer != nil {
 		stride = step
 	}
 	var pending []byte // where the result goes that the other rank has posted last
 	for at := 0; b.More(at, in.Each); at += step {
-		data, theirs := b.startRound(tune.CollDataBuffer), algo.Cut(in.At(other), at, step)
+		data := b.startRound(tune.CollDataBuffer)
+		theirs := algo.Cut(in.At(other), at, step)
 		for i := 0; i < max(len(pending), len(theirs)); i += stride {
 			prefetch(theirs, i+2*stride, stride, nonTemporal)
 			putResult(algo.Cut(pending, i, stride), data[i:], nonTemporal)
 			copy(data[i:], algo.Cut(theirs, i, stride))
 		}
 		b.collect(algo.All)
-		own, result := algo.Cut(in.At(b.Me), at, step), algo.Cut(results.At(b.Me), at, step)
+		own := algo.Cut(in.At(b.Me), at, step)
+		result := algo.Cut(results.At(b.Me), at, step)
 		data = b.startRound(tune.CollDataBuffer)[:len(own)]
 		for i := 0; i < len(own); i += stride {
 			prefetch(own, i+2*stride, stride, nonTemporal)
@@ -151,19 +154,22 @@ func (b *Buffer) Scan(dst, src []byte, exclusive bool) {
 		copy(out, src)
 	}
 	b.post()
+	if b.Me == 0 {
+		if !exclusive {
+			copy(dst, src)
+		}
+		return
+	}
 	for rank := b.Me - 1; rank >= 0; rank-- {
 		b.follow(rank)
 	}
-	if b.Me == 0 && !exclusive {
-		copy(dst, src)
+	if exclusive {
+		copy(dst, b.dataOf(b.Me-1))
+	} else {
+		b.Combine(dst, b.dataOf(b.Me-1), src)
 	}
-	for distance := 1; distance <= b.Me && b.Err == nil; distance, src = 2*distance, dst {
-		below := b.foldRun(b.Me-distance, distance, len(src))
-		if exclusive && distance == 1 {
-			copy(dst, below)
-		} else {
-			b.Combine(dst, below, src)
-		}
+	for distance := 2; distance <= b.Me; distance *= 2 {
+		b.Combine(dst, b.foldRun(b.Me-distance, distance, len(src)), dst)
 	}
 	b.checkIntact()
 }

@@ -34,7 +34,8 @@ func (b *Buffer) startRound(size int) []byte {
 // startCells is startRound for a round in which all ranks use cells, and wait for each other.
 func (b *Buffer) startCells(size int) {
 	b.startRound(size)
-	if mark := &b.transposed[b.round%dataDepth]; b.transposes() && b.Err == nil && mark.Load() != b.round {
+	mark := &b.transposed[b.round%dataDepth]
+	if b.transposes() && b.Err == nil && mark.Load() != b.round {
 		mark.Store(b.round)
 		mem.Fence() // whoever sees the writes that follow must see this too
 	}
@@ -81,7 +82,8 @@ func (b *Buffer) setSeen(round uint64) {
 // rank may have stopped after any of them, to wait for a message of a collective that only it called.
 func (b *Buffer) compareRounds(rank int, from, to uint64) {
 	for round := from; round <= to && b.awaitFlag(rank, round, posted(round)); round++ {
-		mine, theirs := b.slot(b.Me, round).fingerprint, b.slot(rank, round).fingerprint
+		mine := b.slot(b.Me, round).fingerprint
+		theirs := b.slot(rank, round).fingerprint
 		mem.LoadFence()
 		// A rank that has got as far as this one is not stuck, and may have reused the slot.
 		if mine != theirs && mine.Contradicts(theirs) && !b.hasPosted(rank) {
@@ -135,14 +137,13 @@ func (b *Buffer) await(rank int) {
 		}
 		b.awaited[rank] = b.round
 	}
-	if b.Err != nil {
-		return
-	}
 	theirs := b.slot(rank, b.round)
-	if err := b.flags.Await(b.Ctx, &theirs.flag, posted(b.round), b.Member(rank)); err != nil {
-		b.Fail(err)
-	} else if theirs.fingerprint != b.Fingerprint && !b.Fingerprint.Matches(theirs.fingerprint) {
-		b.Mismatch(b.Member(rank), b.Fingerprint, theirs.fingerprint)
+	if theirs.flag.Load() < posted(b.round) {
+		b.awaitFlag(rank, b.round, posted(b.round))
+	}
+	mem.Edge()
+	if f := theirs.fingerprint; f != b.Fingerprint && !f.Matches(b.Fingerprint) {
+		b.Mismatch(b.Member(rank), b.Fingerprint, f)
 	}
 }
 
@@ -218,7 +219,8 @@ func (b *Buffer) AllArrive() bool {
 // rank waits only for those from one up to another.
 func (b *Buffer) SendersArrive(from, to int) bool {
 	next := b.round + 1
-	if b.lost || b.outruns(next) && !b.soon(0, b.Size, next-b.leeway(), posted(next-b.leeway())) {
+	needed := next - b.leeway() // see startRound
+	if b.lost || b.outruns(next) && !b.soon(0, b.Size, needed, posted(needed)) {
 		return false
 	}
 	return b.soon(from, to, next, posted(next))
@@ -230,7 +232,8 @@ func (b *Buffer) soon(from, to int, round, value uint64) bool {
 	const mostTries, mostMisses = 1 << 12, 4
 	for rank := from; rank < to; rank++ {
 		flag := &b.slot(rank, round).flag
-		if rank != b.Me && flag.Load() < value && !b.flags.Soon(flag, value, mostTries>>(2*b.misses)) {
+		late := rank != b.Me && flag.Load() < value
+		if late && !b.flags.Soon(flag, value, mostTries>>(2*b.misses)) {
 			b.misses = min(b.misses+1, mostMisses)
 			return false
 		}

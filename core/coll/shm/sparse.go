@@ -23,25 +23,32 @@ const (
 	asMessages = -2 // stands alone
 )
 
-func headerAt(slot []byte, at int) *blockHeader { return &mem.View[blockHeader](slot, at, 1)[0] }
+func headerAt(slot []byte, at int) *blockHeader {
+	return &mem.View[blockHeader](slot, at, 1)[0]
+}
 
 // after returns where the header after a block starts.
-func after(at, size int) int { return at + headerSize + (size+headerSize-1)&^(headerSize-1) }
+func after(at, size int) int {
+	return at + headerSize + (size+headerSize-1)&^(headerSize-1)
+}
 
 // PostBlocks starts a round with a block for each of dests, other than dests.Me, and reports
 // whether they fit. The members in dests must also be ranks of b.
 func (b *Buffer) PostBlocks(dests *algo.Ranks, src *algo.Blocks) (fit bool) {
-	slot, at, marker := b.startRound(SlotData), 0, noMore
+	slot := b.startRound(SlotData)
+	at, marker := 0, noMore
 	for i := range dests.Size {
-		dest, block := dests.Member(i), src.Buffer(i)
+		dest := dests.Member(i)
 		if i == dests.Me || dest == ch4.ProcNull {
 			continue
 		}
+		block := src.Buffer(i)
 		if after(at, block.Size) > SlotData {
 			at, marker = 0, asMessages
 			break
 		}
-		*headerAt(slot, at) = blockHeader{int32(dest), uint16(block.Size), b.FingerprintOf(block).Type()}
+		element := b.FingerprintOf(block).Type()
+		*headerAt(slot, at) = blockHeader{int32(dest), uint16(block.Size), element}
 		block.Pack(slot[at+headerSize:], 0)
 		at = after(at, block.Size)
 	}
@@ -70,14 +77,15 @@ func (b *Buffer) TakeBlock(source int, in datatype.Buffer) bool {
 	if b.Err != nil || headerAt(slot, 0).dest == asMessages {
 		return false
 	}
-	for at := int(b.unread[source]); at < SlotData && headerAt(slot, at).dest != noMore; at = int(b.unread[source]) {
-		h := *headerAt(slot, at)
-		b.unread[source] = uint8(after(at, int(h.size)))
+	for at := int(b.unread[source]); at < SlotData && headerAt(slot, at).dest != noMore; {
+		h, data := *headerAt(slot, at), slot[at+headerSize:]
+		at = after(at, int(h.size))
 		if int(h.dest) != b.Me {
 			continue
 		}
+		b.unread[source] = uint8(at)
 		if b.accepts(source, in, int(h.size), b.Fingerprint.WithType(h.element)) {
-			in.Unpack(0, slot[at+headerSize:])
+			in.Unpack(0, data)
 		}
 		return true
 	}
