@@ -84,10 +84,11 @@ func describeCycles(ranks []Rank, known map[av.Name]*Rank) (lines []string) {
 	cycles := findCycles(ranks, known)
 	for _, cycle := range cycles[:min(len(cycles), maxCycles)] {
 		cycle = shorten(cycle)
-		lowest := slices.Index(cycle, slices.MinFunc(cycle, func(a, b *Rank) int { return a.Compare(b.ID) }))
+		lowest := slices.MinFunc(cycle, func(a, b *Rank) int { return a.Compare(b.ID) })
+		start := slices.Index(cycle, lowest)
 		var steps []string
 		for i := range len(cycle) + 1 {
-			steps = append(steps, cycle[(lowest+i)%len(cycle)].String())
+			steps = append(steps, cycle[(start+i)%len(cycle)].String())
 		}
 		if len(steps) > maxSteps {
 			from, to := maxSteps/2, len(steps)-2

@@ -103,7 +103,8 @@ func publicName(pkg, name string) string {
 // those have no dot in the first part of their path.
 func isStandard(pkg string) bool {
 	first, _, _ := strings.Cut(pkg, "/")
-	return !strings.Contains(first, ".") && first != "main" && strings.TrimSuffix(first, "_test") != programRoot()
+	inProgram := first == "main" || strings.TrimSuffix(first, "_test") == programRoot()
+	return !strings.Contains(first, ".") && !inProgram
 }
 
 var programRoot = sync.OnceValue(func() string {

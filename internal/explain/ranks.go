@@ -39,7 +39,8 @@ func Ranks(ids []ID) string {
 		if n > 1 {
 			run += fmt.Sprint("-", ids[n-1].Rank)
 		}
-		runs, ids = append(runs, run), ids[n:]
+		runs = append(runs, run)
+		ids = ids[n:]
 	}
 	text := "ranks " + strings.Join(runs, ",")
 	if len(ids) > 0 {

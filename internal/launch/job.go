@@ -181,7 +181,8 @@ func (j *job) observe(e Event) {
 		j.starts <- e.Failure
 	case PMILine:
 		if err := j.server.Handle(e.Rank, string(e.Data)); err != nil {
-			j.fail(failure{kind: crash, code: 1, rank: e.Rank, text: j.describe(e.Rank, 0) + ": " + err.Error()})
+			text := j.describe(e.Rank, 0) + ": " + err.Error()
+			j.fail(failure{kind: crash, code: 1, rank: e.Rank, text: text})
 			j.kill()
 		}
 	case Output:

@@ -121,7 +121,8 @@ func (l *Launcher) Interrupt(sig syscall.Signal) {
 	warn(l.liveJobs(), pmi.Warning{Signal: sig})
 	l.Signal(sig)
 	time.AfterFunc(tune.InterruptGrace, func() {
-		why := fmt.Sprintf("killing the ranks that still run %v after %s", tune.InterruptGrace, unix.SignalName(sig))
+		why := fmt.Sprintf("killing the ranks that still run %v after %s",
+			tune.InterruptGrace, unix.SignalName(sig))
 		l.Kill(128+int(sig), why)
 	})
 }

@@ -50,7 +50,7 @@ func startProcess(img image, stdin *os.File, detached bool) (_ *process, err err
 	clofork.Set(ends[0])
 	p.socket = os.NewFile(uintptr(ends[0]), "pmi")
 	defer unix.Close(ends[1])
-	files := []uintptr{stdin.Fd(), uintptr(unix.Stdout), uintptr(unix.Stderr), pmiDescriptor: uintptr(ends[1])}
+	files := []uintptr{stdin.Fd(), 1, 2, pmiDescriptor: uintptr(ends[1])}
 	var rankEnd *os.File
 	if !detached {
 		for stream := range Stderr + 1 {

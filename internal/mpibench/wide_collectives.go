@@ -9,7 +9,8 @@ func (b *bench) share(rank int) int { return (b.doubles*(rank+1) + b.size - 1) /
 
 func (b *bench) shares(buf []float64) (parts [][]float64) {
 	for rank := range b.size {
-		parts, buf = append(parts, buf[:b.share(rank)]), buf[b.share(rank):]
+		parts = append(parts, buf[:b.share(rank)])
+		buf = buf[b.share(rank):]
 	}
 	return parts
 }

@@ -52,5 +52,6 @@ func (b *bench) oneSided(n int, verb byte, fenced, user bool) {
 	check(win.Get(b.ctx, in[:1], next, b.last))
 	check(end(b.ctx))
 	win.accumulated += float64(n) * out[0]
-	expect(in[0] == map[byte]float64{'p': out[0], 'g': -1, 'a': win.accumulated - 1}[verb], "a one-sided row")
+	want := map[byte]float64{'p': out[0], 'g': -1, 'a': win.accumulated - 1}
+	expect(in[0] == want[verb], "a one-sided row")
 }

@@ -33,7 +33,8 @@ func newDialer(slurm bool) (*dialer, error) {
 		ssh = []string{"ssh"}
 	}
 	self, _ := os.Executable() // without it, the other hosts look in their PATH
-	return &dialer{slurm: slurm, ssh: ssh, agent: cmp.Or(os.Getenv("METHANE_AGENT"), self, "mpiexec")}, nil
+	agent := cmp.Or(os.Getenv("METHANE_AGENT"), self, "mpiexec")
+	return &dialer{slurm: slurm, ssh: ssh, agent: agent}, nil
 }
 
 // command returns what starts the agent on a host. Under Slurm the agent gets all of the job's cores there.

@@ -52,7 +52,7 @@ var errNotAFile = errors.New("it must be the name of a file")
 func newFlagSet(c *config, p *program) *flag.FlagSet {
 	fs := flag.NewFlagSet("mpiexec", flag.ContinueOnError)
 	fs.SetOutput(io.Discard)
-	value := func(names string, set func(string) error) {
+	value := func(names string, set setter) {
 		for name := range strings.FieldsSeq(names) {
 			fs.Func(name, "", set)
 		}
@@ -63,13 +63,13 @@ func newFlagSet(c *config, p *program) *flag.FlagSet {
 		}
 	}
 
-	value("n np", func(s string) error { return setCount(&p.n, s) })
+	value("n np", count(&p.n))
 	value("host H", func(s string) error {
 		entries, err := hosts.ParseList(s)
 		p.hosts = append(p.hosts, entries...)
 		return err
 	})
-	value("env", func(s string) error { return addSetting(&p.env, s) })
+	value("env", setting(&p.env))
 	value("wdir wd", func(s string) error { return setOnce(&p.dir, s) })
 
 	value("f hostfile machinefile", func(s string) error {
@@ -84,15 +84,15 @@ func newFlagSet(c *config, p *program) *flag.FlagSet {
 		_, err := hosts.ParseList(s)
 		return err
 	})
-	value("ppn N perhost npernode", func(s string) error { return setCount(&p.perHost, s) })
+	value("ppn N perhost npernode", count(&p.perHost))
 	value("map-by", p.setMapping)
 	value("x", p.addExport)
 	value("iface", func(s string) error { return p.addExport("METHANE_IFACE=" + s) })
 
 	value("configfile config app", func(s string) error { return setOnce(&c.configFile, s) })
-	value("genv", func(s string) error { return addSetting(&c.genv, s) })
-	value("bind-to", func(s string) error { return setChoice(&c.bindTo, s, "core", "none") })
-	value("launcher", func(s string) error { return setChoice(&c.launcher, s, "ssh", "slurm") })
+	value("genv", setting(&c.genv))
+	value("bind-to", choice(&c.bindTo, "core", "none"))
+	value("launcher", choice(&c.launcher, "ssh", "slurm"))
 	value("timeout", c.setTimeout)
 	value("trace", c.setTraceFile)
 	toggle("stats", &c.stats)
@@ -129,20 +129,27 @@ func parseFlags(fs *flag.FlagSet, args []string) ([]string, error) {
 	return args, nil
 }
 
-func setCount(option *int, text string) error {
-	n, err := strconv.Atoi(text)
-	if err != nil || n < 1 || n > pmi.MaxRanks {
-		return fmt.Errorf("it must be a whole number from 1 to %d", pmi.MaxRanks)
+// A setter takes the value of a flag.
+type setter = func(text string) error
+
+func count(option *int) setter {
+	return func(text string) error {
+		n, err := strconv.Atoi(text)
+		if err != nil || n < 1 || n > pmi.MaxRanks {
+			return fmt.Errorf("it must be a whole number from 1 to %d", pmi.MaxRanks)
+		}
+		return setOnce(option, n)
 	}
-	return setOnce(option, n)
 }
 
-func addSetting(env *[]string, setting string) error {
-	if strings.Index(setting, "=") < 1 {
-		return errors.New("it must be NAME VALUE or NAME=VALUE")
+func setting(env *[]string) setter {
+	return func(text string) error {
+		if strings.Index(text, "=") < 1 {
+			return errors.New("it must be NAME VALUE or NAME=VALUE")
+		}
+		*env = append(*env, text)
+		return nil
 	}
-	*env = append(*env, setting)
-	return nil
 }
 
 func (p *program) addExport(text string) error {
@@ -157,11 +164,13 @@ func (p *program) addExport(text string) error {
 	return nil
 }
 
-func setChoice(option *string, s, a, b string) error {
-	if s != a && s != b {
-		return fmt.Errorf("it must be %s or %s", a, b)
+func choice(option *string, a, b string) setter {
+	return func(text string) error {
+		if text != a && text != b {
+			return fmt.Errorf("it must be %s or %s", a, b)
+		}
+		return setOnce(option, text)
 	}
-	return setOnce(option, s)
 }
 
 func (p *program) setMapping(text string) error {

@@ -83,8 +83,12 @@ func (c *config) mapping(own repeatable, named, entries []hosts.Entry) (_ *hosts
 	if own.perHost != 0 && own.perHost != perHost {
 		err = fmt.Errorf("-ppn %d contradicts -map-by %s", own.perHost, own.mapBy)
 	}
-	exact := named != nil || counted
-	return &hosts.Mapping{Entries: entries, PerHost: perHost, ByNode: own.mapBy == "node", Exact: exact}, err
+	return &hosts.Mapping{
+		Entries: entries,
+		PerHost: perHost,
+		ByNode:  own.mapBy == "node",
+		Exact:   named != nil || counted,
+	}, err
 }
 
 // jobHosts returns the hosts of the programs that name none. With no -f or -hosts, the first

@@ -80,7 +80,8 @@ func relayTerminal(w *os.File) {
 		if errors.Is(err, unix.EINTR) {
 			continue
 		}
-		if group, err := unix.IoctlGetInt(unix.Stdin, unix.TIOCGPGRP); err == nil && group != unix.Getpgrp() {
+		group, err := unix.IoctlGetInt(unix.Stdin, unix.TIOCGPGRP)
+		if err == nil && group != unix.Getpgrp() {
 			time.Sleep(200 * time.Millisecond)
 			continue
 		}

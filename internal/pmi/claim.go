@@ -72,7 +72,8 @@ func earlierClaim(variable string) (c claim, found bool) {
 	return c, err == nil && (variable != "" || c.step == currentStep())
 }
 
-var errClosed = errors.New("pmi: the program closed its connection to the launcher before it called exec: it must leave inherited descriptors open")
+var errClosed = errors.New("pmi: the program closed its connection to the launcher before it called exec: " +
+	"it must leave inherited descriptors open")
 
 // inherit reports whether an earlier claim passes to this process, and returns the PMI
 // socket that goes with it, or -1.
@@ -123,7 +124,8 @@ func newClaim(socket, number int) claim {
 	}
 	defer unix.Close(ends[0])
 	c.mailbox = number
-	if unix.Sendmsg(ends[1], []byte(c.String()), unix.UnixRights(socket), nil, 0) != nil || unix.Dup2(ends[0], number) != nil {
+	err = unix.Sendmsg(ends[1], []byte(c.String()), unix.UnixRights(socket), nil, 0)
+	if err != nil || unix.Dup2(ends[0], number) != nil {
 		return bare
 	}
 	if socket != number {

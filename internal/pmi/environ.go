@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -70,13 +71,16 @@ func findLauncher(socket int) (link, error) {
 	case os.Getenv("PMIX_NAMESPACE") != "":
 		return newPMIx()
 	case os.Getenv("PMI_PORT") != "":
-		return nil, errors.New("pmi: the launcher offers PMI on a network port, which is not supported: run it without -pmi-port, or use Methane's mpiexec")
+		return nil, errors.New("pmi: the launcher offers PMI on a network port, which is not supported: " +
+			"run it without -pmi-port, or use Methane's mpiexec")
 	case tasks > 1:
-		return nil, fmt.Errorf("pmi: srun started %d tasks with no way to find each other: run srun --mpi=pmi2", tasks)
+		return nil, fmt.Errorf("pmi: srun started %d tasks with no way to find each other: "+
+			"run srun --mpi=pmi2", tasks)
 	}
 	for _, name := range []string{"OMPI_COMM_WORLD_SIZE", "MV2_COMM_WORLD_SIZE", "PMI_SIZE"} {
 		if n := intVar(name); n > 1 {
-			return nil, fmt.Errorf("pmi: %s is %d, but the launcher that set it gave no PMI connection: start the program with Methane's mpiexec", name, n)
+			return nil, fmt.Errorf("pmi: %s is %d, but the launcher that set it gave no PMI connection: "+
+				"start the program with Methane's mpiexec", name, n)
 		}
 	}
 	return nil, nil
@@ -89,7 +93,8 @@ func parseSocket(variable string) (int, error) {
 		_, err = unix.GetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_TYPE)
 	}
 	if err != nil {
-		return -1, fmt.Errorf("pmi: PMI_FD=%s is not an open socket; a wrapper around the program must pass it on: %w", variable, err)
+		return -1, fmt.Errorf("pmi: PMI_FD=%s is not an open socket; "+
+			"a wrapper around the program must pass it on: %w", variable, err)
 	}
 	return fd, nil
 }
@@ -98,7 +103,8 @@ func newClient(socket int) (link, error) {
 	unix.CloseOnExec(socket)
 	self := identity{rank: intVar("PMI_RANK"), size: intVar("PMI_SIZE")}
 	if self.rank < 0 || self.rank >= self.size {
-		return nil, fmt.Errorf("pmi: PMI_RANK=%q and PMI_SIZE=%q do not name a rank", os.Getenv("PMI_RANK"), os.Getenv("PMI_SIZE"))
+		return nil, fmt.Errorf("pmi: PMI_RANK=%q and PMI_SIZE=%q do not name a rank",
+			os.Getenv("PMI_RANK"), os.Getenv("PMI_SIZE"))
 	}
 	return &client{fd: socket, self: self, spawned: intVar("PMI_SPAWNED") == 1}, nil
 }
@@ -115,15 +121,15 @@ func intVar(name string) int {
 // IsLauncherVar reports whether a NAME=value setting points a process to its
 // launcher, and so must not be handed to the ranks of another job.
 func IsLauncherVar(setting string) bool {
-	for _, prefix := range []string{"PMI_", "PMIX_NAMESPACE=", "PMIX_RANK=", "OMPI_COMM_WORLD_", "MPI_LOCALNRANKS=", "MPI_LOCALRANKID=", claimVar + "="} {
-		if strings.HasPrefix(setting, prefix) {
-			return true
-		}
+	prefixes := []string{
+		"PMI_", "PMIX_NAMESPACE=", "PMIX_RANK=", "OMPI_COMM_WORLD_",
+		"MPI_LOCALNRANKS=", "MPI_LOCALRANKID=", claimVar + "=",
 	}
-	return false
+	return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(setting, prefix) })
 }
 
 // noPMIx is the error of a build that cannot speak PMIx.
 func noPMIx(remedy string) error {
-	return errors.New("pmi: the launcher speaks PMIx, which this build lacks: run srun --mpi=pmi2 or Methane's mpiexec, or " + remedy)
+	return errors.New("pmi: the launcher speaks PMIx, which this build lacks: " +
+		"run srun --mpi=pmi2 or Methane's mpiexec, or " + remedy)
 }

@@ -58,7 +58,8 @@ func (l localLink) barrier(ctx context.Context) error {
 	released := l.released
 	if l.entered++; l.entered == l.size && l.broken.Err() == nil {
 		close(released)
-		l.entered, l.released = 0, make(chan struct{})
+		l.entered = 0
+		l.released = make(chan struct{})
 	}
 	l.mu.Unlock()
 	return await(ctx, released, l.broken)

@@ -10,6 +10,8 @@ import (
 	"sync"
 	"testing"
 	"time"
+
+	"github.com/methane/methane/internal/explain"
 )
 
 func TestLocalRanksExchangeValues(t *testing.T) {
@@ -129,6 +131,61 @@ func TestBarrierCountsARankThatDiedInIt(t *testing.T) {
 	err = errors.Join(err, s.Handle(1, "cmd=barrier_in"), s.Handle(1, "cmd=barrier_in"))
 	if got, want := r.replies[1:], []string{"1 cmd=barrier_out rc=0", "1 cmd=barrier_out rc=-1 msg=died"}; err != nil || !slices.Equal(got, want) {
 		t.Errorf("got %q, %v; want %q", got, err, want)
+	}
+}
+
+// An answering launcher plays a rank that replies to each question as the test says.
+type answering struct {
+	recorder
+	reply func(question message)
+}
+
+func (a *answering) SendPMI(_ int, line string) {
+	if question := parseMessage(line); question["question"] != "" {
+		a.reply(question)
+	}
+}
+
+func TestAQuestionEndsWithItsAnswerOrWithTheRank(t *testing.T) {
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	rank := &answering{}
+	s := NewServer(Layout{Nodes: []int{0}}, rank)
+	send := func(lines ...string) {
+		for _, line := range lines {
+			if err := s.Handle(0, line); err != nil {
+				t.Error(err)
+			}
+		}
+	}
+	for _, c := range []struct {
+		reply func(question message)
+		calls int
+		why   explain.Absence
+	}{
+		{func(q message) { send(answerTo(q, `{"MoreCalls": 3}`)) }, 3, ""},
+		{func(q message) { send(answerTo(q, string(explain.Stopped))) }, 0, explain.Stopped},
+		{func(q message) { send(answerTo(q, "{")) }, 0, explain.Silent},
+		{func(message) { send("cmd=finalize") }, 0, explain.Finalized},
+		{func(message) { s.Exiting(0) }, 0, explain.Exited},
+	} {
+		send("cmd=init pmi_version=1", "cmd=barrier_in pid=7", "cmd=warn_me")
+		replied := make(chan struct{}, 1)
+		rank.reply = func(question message) {
+			if question["cmd"] == "inspect" {
+				c.reply(question)
+			}
+			replied <- struct{}{}
+		}
+		warned := s.Warn(Warning{})
+		<-replied
+		if state, why := s.Inspect(ctx, 0); state.MoreCalls != c.calls || why != c.why || ctx.Err() != nil {
+			t.Fatalf("got %+v and %q, want %d calls and %q", state, why, c.calls, c.why)
+		}
+		<-replied
+		if gone := c.why == explain.Finalized || c.why == explain.Exited; gone != (len(warned[0]) == 1) {
+			t.Errorf("for a rank that %s, the warning has %d answers", c.why, len(warned[0]))
+		}
 	}
 }
 

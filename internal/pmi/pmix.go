@@ -29,7 +29,8 @@ type pmixClient struct {
 
 func newPMIx() (link, error) {
 	if C.HAVE_PMIX == 0 {
-		return nil, noPMIx("install its headers (Debian: libpmix-dev, Fedora: pmix-devel) and rebuild with go build -a")
+		return nil, noPMIx("install its headers (Debian: libpmix-dev, Fedora: pmix-devel) " +
+			"and rebuild with go build -a")
 	}
 	return &pmixClient{fencing: make(chan struct{}, 1)}, nil
 }
@@ -45,7 +46,8 @@ func loadPMIx() error {
 	runtime.LockOSThread() // dlerror's text belongs to the thread
 	defer runtime.UnlockOSThread()
 	if why := C.load(); why != nil {
-		return fmt.Errorf("the launcher speaks PMIx, but its client library cannot be loaded; install it, or run srun --mpi=pmi2 or Methane's mpiexec: %s", C.GoString(why))
+		return fmt.Errorf("the launcher speaks PMIx, but its client library cannot be loaded; "+
+			"install it, or run srun --mpi=pmi2 or Methane's mpiexec: %s", C.GoString(why))
 	}
 	return nil
 }

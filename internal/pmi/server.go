@@ -240,7 +240,9 @@ func (s *Server) unlockAndSettle() {
 		}
 		state.inBarrier = false
 	}
-	s.entered, s.fresh, s.barrierErr = 0, nil, s.firstExit
+	s.entered = 0
+	s.fresh = nil
+	s.barrierErr = s.firstExit
 	s.mu.Unlock()
 	for rank, reply := range replies {
 		if reply != "" {

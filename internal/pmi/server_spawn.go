@@ -52,22 +52,25 @@ func (r *spawnRequest) add(block message) error {
 	if block["id"] != "" { // Methane's ranks escape the values, and send a whole environment
 		field, cmd.Env = block.text, []string{}
 	}
-	args, preputs, infos := block.number("argcnt"), block.number("preput_num"), block.number("info_num")
+	cmd.Path, cmd.N = field("execname"), block.number("nprocs")
+	args := block.number("argcnt")
+	preputs := block.number("preput_num")
+	infos := block.number("info_num")
 	if max(args, preputs, infos) > len(block) {
 		return errors.New("it counts more fields than it has")
 	}
-	cmd.Path, cmd.N = field("execname"), block.number("nprocs")
+	nth := func(key string, i int) string { return field(key + strconv.Itoa(i)) }
 	for i := range args {
-		cmd.Args = append(cmd.Args, field("arg"+strconv.Itoa(i+1)))
+		cmd.Args = append(cmd.Args, nth("arg", i+1))
 	}
 	for i := range preputs {
-		if field("preput_key_"+strconv.Itoa(i)) == parentKey {
-			r.port = field("preput_val_" + strconv.Itoa(i))
+		if nth("preput_key_", i) == parentKey {
+			r.port = nth("preput_val_", i)
 		}
 	}
 	for i := range infos {
-		value := field("info_val_" + strconv.Itoa(i))
-		switch field("info_key_" + strconv.Itoa(i)) {
+		value := nth("info_val_", i)
+		switch nth("info_key_", i) {
 		case "wdir":
 			cmd.Dir = value
 		case "host", "hosts":

@@ -102,7 +102,8 @@ func formatSpawn(cmds []Cmd, port, extra string, quote func(string) string) stri
 		var info []string
 		addInfo := func(key string, values ...string) {
 			for _, value := range values {
-				info = append(info, fmt.Sprintf("info_key_%d=%s\ninfo_val_%[1]d=%[3]s\n", len(info), key, quote(value)))
+				n := len(info)
+				info = append(info, fmt.Sprintf("info_key_%d=%s\ninfo_val_%d=%s\n", n, key, n, quote(value)))
 			}
 		}
 		addInfo("hosts", cmd.Hosts...)

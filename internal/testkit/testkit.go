@@ -11,6 +11,7 @@ import (
 	"os"
 	"runtime"
 	"runtime/pprof"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -120,7 +121,15 @@ type Holdings struct {
 func Held() Holdings {
 	fds, _ := os.ReadDir("/proc/self/fd")
 	maps, _ := os.ReadFile("/proc/self/maps")
-	return Holdings{ch4.TakeCensus(), len(fds), runtime.NumGoroutine(), strings.Count(string(maps), "memfd:methane")}
+	mappings := strings.Count(string(maps), "memfd:methane")
+	return Holdings{ch4.TakeCensus(), len(fds), runtime.NumGoroutine(), mappings}
+}
+
+func (h Holdings) counts() []int {
+	return []int{
+		h.Devices, h.Tables, h.Connections, h.Comms, h.Requests,
+		h.Descriptors, h.Goroutines, h.Mappings,
+	}
 }
 
 // Settle waits until this process holds no more than it did.
@@ -128,14 +137,13 @@ func Settle(before Holdings) error {
 	var now Holdings
 	if Eventually(func() bool {
 		now = Held()
-		return now.Devices <= before.Devices && now.Tables <= before.Tables && now.Connections <= before.Connections &&
-			now.Comms <= before.Comms && now.Requests <= before.Requests &&
-			now.Descriptors <= before.Descriptors && now.Goroutines <= before.Goroutines && now.Mappings <= before.Mappings
+		return slices.EqualFunc(now.counts(), before.counts(), func(n, most int) bool { return n <= most })
 	}) {
 		return nil
 	}
 	var stacks strings.Builder
-	return errors.Join(pprof.Lookup("goroutine").WriteTo(&stacks, 1), fmt.Errorf("held %+v, and before %+v\n%s", now, before, &stacks))
+	err := pprof.Lookup("goroutine").WriteTo(&stacks, 1)
+	return errors.Join(err, fmt.Errorf("held %+v, and before %+v\n%s", now, before, &stacks))
 }
 
 // Eventually reports whether a condition came to hold in good time.
@@ -183,7 +191,8 @@ func Talk(ctx context.Context, c *mpi.Comm, size int) error {
 	in := make([][]byte, peers)
 	for peer := range in {
 		in[peer] = make([]byte, size)
-		reqs = append(reqs, mpi.Isend(c, Pattern(size, 100*c.Rank()+peer), peer, 9), mpi.Irecv(c, in[peer], peer, 9))
+		reqs = append(reqs, mpi.Isend(c, Pattern(size, 100*c.Rank()+peer), peer, 9))
+		reqs = append(reqs, mpi.Irecv(c, in[peer], peer, 9))
 	}
 	if err := mpi.WaitAll(ctx, reqs, nil); err != nil {
 		return err

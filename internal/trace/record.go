@@ -181,7 +181,8 @@ func Begin(ctx context.Context, call Call) *Span {
 	r.Lock()
 	defer r.Unlock()
 	if s.row = slices.Index(r.rows, nil); s.row < 0 {
-		s.row, r.rows = len(r.rows), append(r.rows, nil)
+		s.row = len(r.rows)
+		r.rows = append(r.rows, nil)
 	}
 	r.rows[s.row] = s
 	count(call.Name, totals{Calls: 1})
@@ -300,13 +301,15 @@ func flush() {
 	}
 	links.Lock()
 	n := min(len(links.fresh), batchEvents)
-	r.Links, links.fresh = links.fresh[:n], links.fresh[n:]
+	r.Links = links.fresh[:n]
+	links.fresh = links.fresh[n:]
 	links.Unlock()
 	if len(r.Totals)+len(r.Names)+n > 0 {
 		r.send(encode(r.batch))
 	}
 	clear(r.Totals)
-	r.Events, r.Names = r.Events[:0], nil
+	r.Events = r.Events[:0]
+	r.Names = nil
 	if n == batchEvents {
 		flush()
 	}

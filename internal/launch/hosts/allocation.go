@@ -112,7 +112,8 @@ func setSlots(entries []Entry, counts string) error {
 			return err
 		}
 		for ; n > 0 && len(entries) > 0; n-- {
-			entries[0].Slots, entries = slots, entries[1:]
+			entries[0].Slots = slots
+			entries = entries[1:]
 		}
 	}
 	return nil

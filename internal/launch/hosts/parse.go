@@ -115,7 +115,8 @@ func parseHost(word string) (entry Entry, err error) {
 		if err := checkName("user", user); err != nil {
 			return entry, err
 		}
-		entry.User, word = user, rest
+		entry.User = user
+		word = rest
 	}
 	if checkAddress(word) == nil {
 		entry.Name = word
@@ -132,7 +133,8 @@ func parseHost(word string) (entry Entry, err error) {
 	if err != nil {
 		return entry, err
 	}
-	entry.Name, fields = fields[0], fields[1:]
+	entry.Name = fields[0]
+	fields = fields[1:]
 	if len(fields) > 0 && !isAdapter(fields[0]) {
 		if entry.Slots, err = parseCount("the number of slots", fields[0]); err != nil {
 			return entry, err

@@ -36,7 +36,8 @@ func ReadText(name string) (string, error) {
 		return "", errors.Unwrap(err)
 	}
 	defer f.Close()
-	data, err := io.ReadAll(io.LimitReader(transform.NewReader(f, unicode.BOMOverride(transform.Nop)), maxFile+1))
+	decoded := transform.NewReader(f, unicode.BOMOverride(transform.Nop))
+	data, err := io.ReadAll(io.LimitReader(decoded, maxFile+1))
 	if err != nil {
 		return "", err
 	}

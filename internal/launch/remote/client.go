@@ -157,7 +157,8 @@ func (c *client) abandon(why error, halted bool) {
 		c.observe(launch.Event{Kind: launch.Started})
 	case !c.started:
 		reason := fmt.Sprintf("cannot start rank %d on %s: %v", c.firstRank, c.session.name, why)
-		c.observe(launch.Event{Kind: launch.Started, Failure: &launch.StartError{Code: 1, Reason: reason}})
+		failure := &launch.StartError{Code: 1, Reason: reason}
+		c.observe(launch.Event{Kind: launch.Started, Failure: failure})
 	default:
 		exit := launch.Exit{Halted: halted, Lost: fmt.Sprintf("lost host %s: %v", c.session.name, why)}
 		for rank, running := range c.running {

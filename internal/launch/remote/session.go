@@ -33,7 +33,12 @@ type session struct {
 }
 
 func startSession(h *Host) *session {
-	s := &session{Host: h, wake: make(chan struct{}, 1), ended: make(chan struct{}), clients: map[int]*client{}}
+	s := &session{
+		Host:    h,
+		ended:   make(chan struct{}),
+		clients: map[int]*client{},
+		wake:    make(chan struct{}, 1),
+	}
 	s.closing, s.hangUp = context.WithCancel(context.Background())
 	go s.run()
 	return s
@@ -42,7 +47,7 @@ func startSession(h *Host) *session {
 // run runs the command, and tells the clients that outlast it why it ended.
 func (s *session) run() {
 	defer close(s.ended)
-	err := s.runCommand(s.argv)
+	err := s.runCommand()
 	s.mu.Lock()
 	clients := s.clients
 	s.clients, s.session = nil, nil
@@ -52,9 +57,9 @@ func (s *session) run() {
 	}
 }
 
-func (s *session) runCommand(argv []string) error {
+func (s *session) runCommand() error {
 	var stderr tail
-	cmd := exec.CommandContext(s.closing, argv[0], argv[1:]...)
+	cmd := exec.CommandContext(s.closing, s.argv[0], s.argv[1:]...)
 	cmd.Stderr = &stderr
 	cmd.WaitDelay = tune.AgentExitTimeout // so long after hangUp, the command is killed and its pipes closed
 	// Away from the terminal it can ask no questions, and Ctrl-C does not cut the
@@ -87,7 +92,7 @@ func (s *session) runCommand(argv []string) error {
 		defer s.hangUp()
 		err = errors.New("the connection closed")
 		if exit := cmd.Wait(); exit != nil {
-			err = fmt.Errorf("%s: %w", filepath.Base(argv[0]), exit)
+			err = fmt.Errorf("%s: %w", filepath.Base(s.argv[0]), exit)
 		}
 	} else {
 		s.hangUp()
