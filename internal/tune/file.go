@@ -39,8 +39,10 @@ var (
 	// so small steps keep a program moving while a profiler interrupts it.
 	FilePreallocateBytes = local("FILE_PREALLOCATE_BYTES", 64<<20, 1, 1<<40)
 
-	// FileRetryMin and FileRetryMax bound the growing pauses between attempts at a contended lock or a
-	// leased file: from about the time of a cached write to that of a slow server's answer.
+	// FileRetryMin is the first pause between attempts at a contended lock or a leased file. It is
+	// about the time of a cached write.
 	FileRetryMin = local("FILE_RETRY_MIN", 20*time.Microsecond, time.Microsecond, 10*time.Millisecond)
+
+	// FileRetryMax is what those pauses grow to. It is about the time of a slow server's answer.
 	FileRetryMax = local("FILE_RETRY_MAX", 20*time.Millisecond, time.Microsecond, time.Second)
 )
