@@ -2,7 +2,7 @@ package ch4
 
 import (
 	"cmp"
-	"slices"
+	"sync/atomic"
 
 	"github.com/methane/methane/datatype"
 	"github.com/methane/methane/internal/fault"
@@ -17,7 +17,8 @@ type Batch struct {
 
 	comm         *Comm
 	recvs, sends []batched
-	err          error // why it cannot start
+	bytes        atomic.Int64 // of all those, for the trace
+	err          error        // why it cannot start
 
 	whole   *op // nil between runs
 	parts   []*op
@@ -25,6 +26,7 @@ type Batch struct {
 }
 
 type batched struct {
+	kind opKind
 	buf  datatype.Buffer
 	rank int
 	tag  Tag
@@ -40,16 +42,21 @@ var (
 func (c *Comm) NewBatch() *Batch { return &Batch{comm: c} }
 
 // Send adds a send to future runs.
-func (b *Batch) Send(buf datatype.Buffer, dest int, tag Tag) { b.add(&b.sends, buf, dest, tag) }
+func (b *Batch) Send(buf datatype.Buffer, dest int, tag Tag) {
+	b.add(&b.sends, batched{opSend, buf, dest, tag, nil})
+}
 
 // Recv adds a receive to future runs.
-func (b *Batch) Recv(buf datatype.Buffer, source int, tag Tag) { b.add(&b.recvs, buf, source, tag) }
+func (b *Batch) Recv(buf datatype.Buffer, source int, tag Tag) {
+	b.add(&b.recvs, batched{opRecv, buf, source, tag, nil})
+}
 
-func (b *Batch) add(list *[]batched, buf datatype.Buffer, rank int, tag Tag) {
+func (b *Batch) add(list *[]batched, t batched) {
 	b.comm.dev.lock()
 	defer b.comm.dev.unlock()
 	if b.err == nil {
-		*list = append(*list, batched{buf: buf, rank: rank, tag: tag})
+		*list = append(*list, t)
+		b.bytes.Add(int64(t.buf.Size))
 	}
 }
 
@@ -58,7 +65,9 @@ func (b *Batch) Spoil(err error) {
 	b.comm.dev.lock()
 	defer b.comm.dev.unlock()
 	if b.err == nil {
-		b.err, b.recvs, b.sends = err, nil, nil
+		b.err = err
+		b.recvs = nil
+		b.sends = nil
 	}
 }
 
@@ -68,19 +77,21 @@ func (b *Batch) Close() { b.Spoil(errBatchClosed) }
 // Start posts every receive, then every send, or none if any has a bad argument. The
 // request ends when all have, with the earliest error and the first receive's status.
 func (b *Batch) Start() Request {
-	if trace.On() {
-		b.recordStart()
-	}
 	c := b.comm
+	if trace.On() {
+		trace.Mark(c.call("Start", ProcNull, AnyTag, int(b.bytes.Load())))
+	}
 	c.dev.lock()
 	defer c.dev.unlock()
 	whole := c.newOp(opBatch, ProcNull, AnyTag)
-	whole.status, whole.err, whole.usesCold = nullStatus, b.route(whole), true
+	whole.status = nullStatus
+	whole.cold().err = b.route(whole)
 	if whole.err != nil {
 		return whole.complete(nil).request()
 	}
-	// The extra count keeps a poll within the loops from ending the run early.
-	whole.batch, b.whole, b.running = b, whole, 1
+	whole.batch = b
+	b.whole = whole
+	b.running = 1 // which keeps a poll during the start from ending the run early
 	for i := range b.recvs {
 		t := &b.recvs[i]
 		b.addPart(c.startRecv(opRecv, t.buf, t.rank, t.tag, t.peer, nil))
@@ -99,41 +110,37 @@ func (b *Batch) Start() Request {
 			b.addPart(part)
 		}
 	}
+	for i := len(b.recvs); b.Guarded && i < len(b.parts); i++ { // last, since it releases the lock
+		b.parts[i].guard()
+	}
 	b.partEnded(nil)
 	return whole.request()
 }
 
 // route finds every transfer's peer, or describes why the batch cannot start.
 func (b *Batch) route(whole *op) (err error) {
-	c := b.comm
 	switch {
 	case b.err != nil:
 		return whole.describe(b.err)
 	case b.whole != nil:
 		return whole.describe(errBatchRunning)
 	}
-	for i := range b.recvs {
-		t := &b.recvs[i]
-		if t.peer, err = c.route(t.rank, t.tag, true); err != nil {
-			return c.describe(opRecv, t.rank, t.tag, t.peer, err)
-		}
-	}
-	for i := range b.sends {
-		// A peer that has gone fails only its own part, as the others are waiting for theirs.
-		t := &b.sends[i]
-		if t.peer, err = c.route(t.rank, t.tag, false); err != nil && t.peer == nil {
-			return c.describe(opSend, t.rank, t.tag, nil, err)
+	for _, list := range [...][]batched{b.recvs, b.sends} {
+		for i := range list {
+			t := &list[i]
+			t.peer, err = b.comm.route(t.rank, t.tag, t.kind == opRecv)
+			// A peer that has gone fails only its own part, as the others are waiting for theirs.
+			if err != nil && t.peer == nil {
+				return b.comm.describe(t.kind, t.rank, t.tag, nil, err)
+			}
 		}
 	}
 	return nil
 }
 
 func (b *Batch) addPart(part *op) {
-	part.batch, part.waiter = b, &part.dev.nobody // so that only the whole counts as a leak
-	part.usesCold = true
-	if b.Guarded && part.kind == opSend {
-		part.guard()
-	}
+	part.cold().batch = b
+	part.waiter = &part.dev.nobody // so that only the whole counts as a leak
 	b.parts = append(b.parts, part)
 	b.running++
 	if part.state == opDone {
@@ -169,16 +176,4 @@ func (b *Batch) collect() {
 		b.whole.err = cmp.Or(b.whole.err, err) // which may be a guard's
 	}
 	b.whole, b.parts = nil, b.parts[:0]
-}
-
-func (b *Batch) recordStart() {
-	bytes, tag := 0, Service.Tag(0)
-	b.comm.dev.lock()
-	for _, t := range slices.Concat(b.recvs, b.sends) {
-		bytes, tag = bytes+t.buf.Size, t.tag
-	}
-	b.comm.dev.unlock()
-	if tag.Offset() == user {
-		trace.Mark(b.comm.call("Start", ProcNull, AnyTag, bytes))
-	}
 }

@@ -1,9 +1,10 @@
 package ch4
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/methane/methane/internal/fault"
 )
@@ -17,16 +18,14 @@ import (
 func (c *Comm) Hold(offset ContextOffset) error {
 	c.dev.lock()
 	defer c.dev.unlock()
-	if c.err != nil {
-		if c.closed && !c.dev.closing {
-			return errCommClosed
-		}
-		if err := c.refuses(offset); err != nil {
-			return err
-		}
+	if c.closed {
+		offset = user // which other holds do not keep open
 	}
-	c.holds++
-	return nil
+	err := c.refuses(offset)
+	if err == nil {
+		c.holds++
+	}
+	return err
 }
 
 // Release undoes Hold.
@@ -83,9 +82,9 @@ func (c *Comm) dropUnexpected(leaks *Leaks) {
 	c.dropUnexpectedIf(func(h header) bool {
 		e := h.envelope
 		if e.Offset() == user && leaks != nil && c.bound && !h.peer.Dead() {
-			leaks.add(Leak{What: "message", Comm: c.name, Rank: e.Source() - c.remote.Start, Tag: e.Tag()})
+			leaks.add("message", c, "from", e.Source()-c.remote.Start, e.Tag())
 		}
-		return c.drops(e.Offset())
+		return c.refuses(e.Offset()) != nil
 	})
 }
 
@@ -118,17 +117,18 @@ func (c *Comm) Disconnect(ctx context.Context) error {
 	var leaks Leaks
 	d.engine.Poll() // what this rank has sent to itself still counts
 	c.close(&leaks)
-	var open []Request            // they are leaks if the peer leaves without matching them
-	for _, o := range d.ops.all { // the peer may have left first
+	// These are leaks if the peer leaves without matching them, which it may have done already.
+	var open []Request
+	for _, o := range d.ops.all {
 		if o.comm == c && o.state == opDone && o.waiter == nil && o.tag.Offset() == user {
 			open = append(open, o.request())
 		}
 	}
-	for o := range c.unfinished() {
+	for o := range c.unfinished {
 		o.querySenders()
 		switch {
 		case o.tag.Offset() != user:
-		case o.state == opClaimed, o.state == opPosted && o.peer != nil && o.member() == c.me:
+		case o.state == opClaimed, o.state == opPosted && o.peer == d.self: // nothing can complete it
 			leaks.addOp(o)
 			o.abort(errCommClosed)
 		default:
@@ -138,14 +138,11 @@ func (c *Comm) Disconnect(ctx context.Context) error {
 	err := d.engine.Until(ctx, func() bool { return c.released && d.conns.Settled(c.members) })
 	d.engine.FinishDeferred() // the unmapping of its regions and links
 	for _, r := range open {
-		if o := r.op; o.gen == r.gen && HasLeft(o.err) {
-			leaks.addOp(o)
+		if r.is(opDone) && HasLeft(r.op.err) {
+			leaks.addOp(r.op)
 		}
 	}
-	if err != nil {
-		return err
-	}
-	return leaks.orNil()
+	return cmp.Or(err, leaks.orNil())
 }
 
 // Close finalizes the device. It fails what is under way, and says goodbye to every
@@ -166,10 +163,8 @@ func (d *Device) Close(ctx context.Context) error {
 		}
 		o.abort(ErrSessionClosed)
 	}
-	for _, c := range d.comms.slots {
-		if c != nil {
-			c.close(&leaks)
-		}
+	for c := range d.comms.all {
+		c.close(&leaks)
 	}
 	d.conns.Finalize()
 	err := d.engine.Until(ctx, func() bool { return d.conns.Finalized() && d.transfers == 0 })
@@ -182,76 +177,62 @@ func (d *Device) Close(ctx context.Context) error {
 	d.shutDown()
 	d.lock()
 	defer d.unlock()
-	for o := range d.unfinished() {
+	for o := range d.unfinished {
 		if o.state == opDirect { // the transports have let go without a word
 			o.complete(ErrSessionClosed)
 		}
 	}
-	if err != nil {
-		return err
-	}
-	return leaks.orNil()
-}
-
-// A Leak is an operation that a program left behind.
-type Leak struct {
-	What string // "recv request", or "unreceived message"
-	Comm string
-	Rank int // the peer, AnySource, or ProcNull if there is none
-	Tag  Tag
-	Sent bool // the peer is the destination
-}
-
-func (l *Leak) Unwrap() error { return fault.Request }
-
-func (l *Leak) Error() string {
-	if l.Rank == ProcNull {
-		return fmt.Sprintf("leaked %s on %s", l.What, l.Comm)
-	}
-	direction, rank, tag := "from", fmt.Sprint("rank ", l.Rank), fmt.Sprint("tag ", int64(l.Tag))
-	if l.Sent {
-		direction = "to"
-	}
-	if l.Rank == AnySource {
-		rank = "any rank"
-	}
-	if l.Tag == AnyTag {
-		tag = "any tag"
-	}
-	return fmt.Sprintf("leaked %s %s %s %s on %s", l.What, direction, rank, tag, l.Comm)
+	return cmp.Or(err, leaks.orNil())
 }
 
 // Leaks is the error of a close that found operations left behind. The close has
 // taken place all the same.
 type Leaks struct {
-	First []error // of type *Leak
-	Count int
+	first []string
+	more  int
 }
 
-func (l *Leaks) Unwrap() []error { return l.First }
+func (l *Leaks) Unwrap() error { return fault.Request }
 
 func (l *Leaks) Error() string {
-	text := errors.Join(l.First...).Error()
-	if more := l.Count - len(l.First); more > 0 {
-		text += fmt.Sprintf("\nand %d more", more)
+	text := strings.Join(l.first, "\n")
+	if l.more > 0 {
+		text += fmt.Sprintf("\nand %d more", l.more)
 	}
 	return text
 }
 
-func (l *Leaks) add(leak Leak) {
+// add notes a leak. Its direction is "to" or "from" the rank, which is ProcNull if it has no peer.
+func (l *Leaks) add(what string, c *Comm, direction string, rank int, tag Tag) {
 	const shown = 10
-	l.Count++
-	if len(l.First) < shown {
-		l.First = append(l.First, new(leak))
+	if len(l.first) == shown {
+		l.more++
+		return
 	}
+	if rank != ProcNull {
+		what += fmt.Sprintf(" %s %s %s", direction, spell("rank", rank), spell("tag", int(tag)))
+	}
+	l.first = append(l.first, "leaked "+what+" on "+c.name)
+}
+
+// spell words a rank or a tag. Their wildcards have the same value.
+func spell(noun string, n int) string {
+	if n == AnySource {
+		return "any " + noun
+	}
+	return fmt.Sprint(noun, " ", n)
 }
 
 func (l *Leaks) addOp(o *op) {
-	l.add(Leak{What: o.name() + " request", Comm: o.comm.name, Rank: o.rank, Tag: o.tag, Sent: o.kind.sends()})
+	direction := "from"
+	if o.kind.sends() {
+		direction = "to"
+	}
+	l.add(o.name()+" request", o.comm, direction, o.rank, o.tag)
 }
 
 func (l *Leaks) orNil() error {
-	if l.Count == 0 {
+	if l.first == nil {
 		return nil
 	}
 	return new(*l)

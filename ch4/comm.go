@@ -12,14 +12,13 @@ import (
 
 // A Comm is a communicator.
 //
-// Each process picks the context id under which it receives: generation<<32 | slot.
-// So there is nothing to agree on, a look-up is an array access, and as an id is
-// never used twice, a packet for an unknown one can only be late.
+// Each process picks the context id under which it receives (see commTable). So there is nothing
+// to agree on, and as an id is never used twice, a packet for an unknown one can only be late.
 type Comm struct {
 	dev      *Device
 	id       uint64
-	err      error // why the user context is shut, or nil
-	born     uint64
+	err      error  // why the user context is shut, or nil
+	born     uint64 // when it was bound, by [conn.Manager.Tick]
 	me       int
 	local    Span
 	remote   Span // whom the user context addresses; local on an intracommunicator
@@ -29,7 +28,7 @@ type Comm struct {
 	name     string
 	revoked  error
 	hook     Hook
-	holds    int32
+	holds    int32 // see Hold
 	tasks    int32 // that have not ended
 	bound    bool
 	closed   bool
@@ -99,18 +98,20 @@ func (c *Comm) bind(s *Shape) error {
 	if err := d.conns.Hold(s.Members); err != nil {
 		return fault.Closed.Errorf("%w", err)
 	}
-	c.name, c.members, c.me, c.born, c.bound = s.Name, s.Members, s.Me, d.conns.Tick(), true
+	c.name = s.Name
+	c.members = s.Members
+	c.me = s.Me
+	c.born = d.conns.Tick()
+	c.bound = true
 	if slices.ContainsFunc(s.Contexts, func(id uint64) bool { return id != c.id }) {
 		c.contexts = slices.Clone(s.Contexts)
 	}
-	first, second := Span{0, s.Boundary}, Span{s.Boundary, s.Members.Size() - s.Boundary}
-	switch {
-	case s.Boundary == 0:
-		c.local, c.remote = second, second
-	case first.Has(s.Me):
-		c.local, c.remote = first, second
-	default:
-		c.local, c.remote = second, first
+	c.local = Span{s.Boundary, s.Members.Size() - s.Boundary}
+	c.remote = Span{0, s.Boundary}
+	if s.Boundary == 0 {
+		c.remote = c.local
+	} else if c.remote.Has(s.Me) {
+		c.local, c.remote = c.remote, c.local
 	}
 	c.dropUnexpectedIf(c.rejectForged)
 	return nil
@@ -156,6 +157,14 @@ type recentPeer struct {
 	peer   *peer
 }
 
+// ranks returns the members that have a rank in a tag's context.
+func (c *Comm) ranks(tag Tag) Span {
+	if tag.Offset() == user {
+		return c.remote
+	}
+	return Span{0, c.members.Size()}
+}
+
 // memberAt returns the member that a rank stands for in a tag's context.
 func (c *Comm) memberAt(rank int, tag Tag) int {
 	if tag < 1<<32 {
@@ -167,37 +176,35 @@ func (c *Comm) memberAt(rank int, tag Tag) int {
 // route checks an operation, and returns its peer, or nil for ProcNull and AnySource.
 func (c *Comm) route(rank int, tag Tag, receiving bool) (*peer, error) {
 	member := c.memberAt(rank, tag)
-	if r := &c.recent[uint(member)%uint(len(c.recent))]; r.member == member && r.peer != nil && tag >= 0 &&
-		(uint(rank) < uint(c.remote.Size) || tag >= 1<<32) && c.err == nil && !r.peer.GoneFor(c.born) {
+	r := &c.recent[uint(member)%uint(len(c.recent))]
+	if r.member == member && r.peer != nil && !r.peer.GoneFor(c.born) && c.err == nil &&
+		tag >= 0 && (uint(rank) < uint(c.remote.Size) || tag >= 1<<32) {
 		return r.peer, nil
 	}
 	return c.findRoute(rank, tag, receiving)
 }
 
+// findRoute is route for a peer that has not been used lately.
 func (c *Comm) findRoute(rank int, tag Tag, receiving bool) (*peer, error) {
-	offset, span := tag.Offset(), c.remote
-	if offset != user {
-		span = Span{0, c.members.Size()}
-	}
-	if c.err != nil {
-		if err := c.refuses(offset); err != nil {
-			return nil, err
-		}
+	if err := c.refuses(tag.Offset()); err != nil {
+		return nil, err
 	}
 	if tag < 0 && (tag != AnyTag || !receiving) {
 		return nil, fault.Tag.Errorf("%d is not between 0 and %d", tag, math.MaxInt32)
 	}
-	if uint(rank) >= uint(span.Size) {
+	span := c.ranks(tag)
+	member := span.Start + rank
+	if !span.Has(member) {
 		if rank == ProcNull || rank == AnySource && receiving {
 			return nil, nil
 		}
 		return nil, fault.Rank.Errorf("%d is not between 0 and %d", rank, span.Size-1)
 	}
-	p, err := c.dev.peerOf(c.members.Handle(span.Start + rank))
+	p, err := c.dev.peerOf(c.members.Handle(member))
 	if err != nil {
 		return nil, fault.Closed.Errorf("%w", err)
 	}
-	c.recent[(span.Start+rank)%len(c.recent)] = recentPeer{span.Start + rank, p}
+	c.recent[member%len(c.recent)] = recentPeer{member, p}
 	if p.GoneFor(c.born) && !receiving { // a receive may yet find what the peer sent before
 		return p, p.Err()
 	}
@@ -233,11 +240,12 @@ func (c *Comm) reachable(member int) *peer {
 	return p
 }
 
-func (c *Comm) contextOf(rank int, tag Tag) uint64 {
+// contextOf returns the context id under which a member receives.
+func (c *Comm) contextOf(member int) uint64 {
 	if c.contexts == nil {
 		return c.id
 	}
-	return c.contexts[c.memberAt(rank, tag)]
+	return c.contexts[member]
 }
 
 // refuses returns why no new operation may start in a context, or nil.
@@ -252,9 +260,6 @@ func (c *Comm) refuses(offset ContextOffset) error {
 	}
 	return c.revoked
 }
-
-// drops reports whether no receive will ever be posted in a context again.
-func (c *Comm) drops(offset ContextOffset) bool { return c.refuses(offset) != nil }
 
 // A commTable finds a communicator by its context id, which is a generation in the upper half and a
 // slot in the lower. A slot is reused under the next generation, so a late packet finds nothing.
@@ -272,9 +277,11 @@ func (t *commTable) add(c *Comm) {
 		c.traffic = new(traffic)
 	}
 	if last := len(t.freeIDs) - 1; last >= 0 {
-		c.id, t.freeIDs = t.freeIDs[last], t.freeIDs[:last]
+		c.id = t.freeIDs[last]
+		t.freeIDs = t.freeIDs[:last]
 	} else {
-		c.id, t.slots = 1<<32|uint64(len(t.slots)), append(t.slots, nil)
+		c.id = 1<<32 | uint64(len(t.slots))
+		t.slots = append(t.slots, nil)
 	}
 	t.slots[uint32(c.id)] = c
 }
@@ -289,10 +296,20 @@ func (t *commTable) find(id uint64) *Comm {
 	return nil
 }
 
+// all visits the communicators that have not been released.
+func (t *commTable) all(yield func(*Comm) bool) {
+	for _, c := range t.slots {
+		if c != nil && !yield(c) {
+			return
+		}
+	}
+}
+
 // remove undoes add, for a communicator whose queues are empty. They keep their storage for the next.
 func (t *commTable) remove(c *Comm) {
 	*c.traffic = traffic{posted: c.posted, pending: c.pending}
-	t.spare, c.traffic = c.traffic, &t.idle
+	t.spare = c.traffic
+	c.traffic = &t.idle
 	t.slots[uint32(c.id)] = nil
 	if c.id>>32 < math.MaxUint32 { // or the slot is retired
 		t.freeIDs = append(t.freeIDs, c.id+1<<32)

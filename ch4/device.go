@@ -3,14 +3,16 @@ package ch4
 import (
 	"errors"
 	"sync"
+	"time"
 
 	"go.uber.org/zap"
 
-	"github.com/methane/methane/av"
 	"github.com/methane/methane/ch4/conn"
 	"github.com/methane/methane/ch4/progress"
+	"github.com/methane/methane/internal/fifo"
 	"github.com/methane/methane/internal/shortage"
 	"github.com/methane/methane/internal/topology"
+	"github.com/methane/methane/netmod"
 )
 
 // Config tells a device who it is, and how to reach the rest of its job.
@@ -32,13 +34,13 @@ type Device struct {
 	ops      opPool
 	store    store // of unexpected messages
 	loop     loopback
-	watchdog watchdog
+	watchdog watchdog // see failure.go
 
-	scheduled  []*peer         // those with work for the next poll
-	nobody     progress.Waiter // marks an op that a blocking call will wait for next
-	transfers  int             // whose buffers a transport has
-	losses     int             // peers that are dead or unreachable
-	keepPosted bool            // see KeepReceivesPosted
+	scheduled  fifo.Queue[*peer] // those with work for the next poll
+	nobody     progress.Waiter   // marks an op that a blocking call will wait for next
+	transfers  int               // whose buffers a transport has
+	losses     int               // peers that are dead or unreachable
+	keepPosted bool              // see KeepReceivesPosted
 	closing    bool
 
 	// These do not change after Open.
@@ -56,6 +58,7 @@ func (d *Device) unlock() { d.engine.Unlock() }
 // Open starts a device, which the other ranks can reach as soon as it returns.
 func Open(cfg Config) (_ *Device, err error) {
 	d := &Device{cfg: cfg}
+	d.watchdog.timer = time.AfterFunc(netmod.Forever, d.runWatchdog)
 	defer func() {
 		if err != nil {
 			d.shutDown()
@@ -76,36 +79,32 @@ func Open(cfg Config) (_ *Device, err error) {
 	return d, nil
 }
 
-// openWorld makes the communicators whose context ids every rank knows.
+// openWorld links the rank to itself, and makes the communicators whose context ids every rank knows.
 func (d *Device) openWorld() error {
 	d.lock()
 	defer d.unlock()
 	if err := d.engine.Add(ownWork{d}, false); err != nil {
 		return err
 	}
-	all, err := d.openConns()
+	all, err := d.conns.Init(d.cfg.Config, &d.engine, d.newPeer)
 	if err != nil {
 		return err
 	}
-	d.world, d.solo, d.base = d.newComm(), d.newComm(), d.newComm()
+	d.self, err = d.peerOf(all.Handle(d.cfg.Rank))
+	if err != nil {
+		return err
+	}
+	d.loop = loopback{sink: d.self, engine: &d.engine}
+	d.self.LinkUp(&d.loop, d.self.InitialCredit(), false)
+	d.self.ready = true
+	d.world = d.newComm()
+	d.solo = d.newComm()
+	d.base = d.newComm()
 	return errors.Join(
 		d.world.bind(&Shape{Name: "world", Members: all, Me: d.cfg.Rank}),
 		d.solo.bind(&Shape{Name: "self", Members: all.Select([]int{d.cfg.Rank})}),
 		d.base.bind(&Shape{Name: "session", Members: all, Me: d.cfg.Rank}),
 	)
-}
-
-// openConns returns the ranks of the device's own job, of which it can reach itself already.
-func (d *Device) openConns() (world av.Group, err error) {
-	newPeer := func() conn.Peer { return &peer{dev: d, account: d.store.pool.NewAccount()} }
-	if world, err = d.conns.Init(d.cfg.Config, &d.engine, newPeer); err != nil {
-		return world, err
-	}
-	d.self, err = d.peerOf(world.Handle(d.cfg.Rank))
-	d.loop.sink, d.loop.engine = d.self, &d.engine
-	d.self.LinkUp(&d.loop, d.self.InitialCredit(), false)
-	d.self.ready = true
-	return world, err
 }
 
 // World returns the communicator of the whole job.
@@ -162,9 +161,7 @@ func (d *Device) shutDown() {
 	d.conns.CloseTransports()
 	d.lock()
 	defer d.unlock()
-	if d.watchdog.timer != nil {
-		d.watchdog.timer.Stop()
-	}
-	d.scheduled, d.loop = nil, loopback{}
+	d.watchdog.timer.Stop()
+	d.loop = loopback{}
 	devices.Delete(d)
 }

@@ -43,6 +43,6 @@
 // the provider of [Comm.IrecvAny] run under it. The handler of [Request.Then] does not.
 //
 // A poll copies at most a few packets for each link. Long copies and the unmapping of shared memory go
-// through [progress.Engine.Defer], and control sockets have their own goroutines. The slow steps that
-// remain under the lock are making a link, once for each peer, and the checksums of [Request.Guard].
+// through [progress.Engine.Defer], the checksums of [Request.Guard] release the lock, and control sockets
+// have their own goroutines. The one slow step under the lock is making a netmod's link, once for each peer.
 package ch4

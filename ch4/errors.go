@@ -38,7 +38,9 @@ var (
 func (c *Comm) describe(kind opKind, rank int, tag Tag, p *peer, err error) *OpError {
 	e := &OpError{Op: opNames[kind], Comm: c, Tag: tag, Err: err}
 	if p != nil {
-		member, group, process := c.memberAt(rank, tag), c.remote, p.Process()
+		member := c.memberAt(rank, tag)
+		group := c.remote
+		process := p.Process()
 		if !group.Has(member) {
 			group = c.local
 		}

@@ -8,7 +8,10 @@ import (
 	"github.com/methane/methane/internal/tune"
 )
 
-// Package conn decides when a peer is gone. This file fails the operations that depend on it:
+// This file keeps operations from waiting for a peer in vain. It has three parts: failing what depends
+// on a peer that is gone, failure queries, and the watchdog.
+//
+// Package conn decides when a peer is gone. The device then fails the operations that depend on it:
 // those under way in Gone, and later receives in checkSenders. Comm.route refuses later sends.
 //
 // A wildcard receive depends on all its possible senders. The wildcards that are posted when a
@@ -17,12 +20,9 @@ import (
 // Gone implements [conn.Peer]. It fails what depends on the peer.
 func (p *peer) Gone() {
 	d := p.dev
-	if p.pending > 0 {
-		for o := range d.unfinished() {
-			// A claimed message may hold its data already.
-			if o.peer == p && p.GoneFor(o.comm.born) && o.state != opClaimed {
-				o.abort(p.Err())
-			}
+	for o := range p.dependents {
+		if p.GoneFor(o.comm.born) && o.state != opClaimed { // a claimed message may hold its data already
+			o.abort(p.Err())
 		}
 	}
 	p.pruneBacklog()
@@ -31,7 +31,7 @@ func (p *peer) Gone() {
 		p.failWildcards()
 	}
 	if !d.closing {
-		d.armWatchdog() // a wildcard may have lost its last sender
+		d.watchdog.arm() // a wildcard may have lost its last sender
 	}
 }
 
@@ -40,8 +40,8 @@ func (p *peer) hasFailed() bool { return p.Dead() || p.Unreachable() }
 
 func (p *peer) failWildcards() {
 	members := map[*Comm]int{} // of memberOf, which visits every member
-	for o := range p.dev.unfinished() {
-		if !o.waitsUnseen() || o.peer != nil || !o.needsAllSenders() {
+	for o := range p.dev.unfinished {
+		if !o.watchesSenders() || o.peer != nil {
 			continue
 		}
 		c := o.comm
@@ -83,12 +83,13 @@ func (c *Comm) checkSenders(o *op) error {
 
 // checkWildcard returns the failure of a sender that no wildcard has reported yet, if there is one.
 func (c *Comm) checkWildcard(o *op) error {
-	if c.lossesSeen == c.dev.losses || !o.needsAllSenders() {
+	if c.lossesSeen == c.dev.losses || o.tag.Offset() == Service {
 		return nil
 	}
 	senders := o.senders()
 	for member := senders.Start; senders.Has(member); member++ {
-		if p := c.knownPeer(member); p != nil && p.hasFailed() && c.flags[member]&memberReported == 0 {
+		p := c.knownPeer(member)
+		if p != nil && p.hasFailed() && c.flags[member]&memberReported == 0 {
 			return o.reportFailure(p, member)
 		}
 	}
@@ -96,16 +97,13 @@ func (c *Comm) checkWildcard(o *op) error {
 	return nil
 }
 
-// needsAllSenders reports whether a wildcard is concerned by the failure of any one sender.
-func (o *op) needsAllSenders() bool { return o.tag.Offset() != Service }
+// watchesSenders reports whether the op waits unseen, and has to fail if its senders do.
+func (o *op) watchesSenders() bool {
+	return o.waitsUnseen() && (o.peer != nil || o.tag.Offset() != Service)
+}
 
 // senders returns the members that a wildcard can match.
-func (o *op) senders() Span {
-	if o.tag.Offset() == user {
-		return o.comm.remote
-	}
-	return Span{0, o.comm.members.Size()}
-}
+func (o *op) senders() Span { return o.comm.ranks(o.tag) }
 
 // memberOf returns a peer's place among the members, or -1.
 func (c *Comm) memberOf(p *peer) int {
@@ -193,7 +191,9 @@ func (d *Device) KeepReceivesPosted() {
 	d.keepPosted = true
 }
 
-func (o *op) staysPosted() bool { return o.dev.keepPosted && o.tag.Offset() == user && !o.comm.closed }
+func (o *op) staysPosted() bool {
+	return o.dev.keepPosted && o.tag.Offset() == user && !o.comm.closed
+}
 
 // waitsUnseen reports whether the op waits for a peer that does not know of it.
 func (o *op) waitsUnseen() bool { return o.state == opPosted || o.kind == opAwait }
@@ -201,7 +201,7 @@ func (o *op) waitsUnseen() bool { return o.state == opPosted || o.kind == opAwai
 // querySenders sends a query to each member that the op waits for.
 func (o *op) querySenders() {
 	c := o.comm
-	if !o.waitsUnseen() || o.peer == nil && !o.needsAllSenders() {
+	if !o.watchesSenders() {
 		return
 	}
 	senders := o.senders()
@@ -210,27 +210,26 @@ func (o *op) querySenders() {
 	}
 	for member := senders.Start; senders.Has(member); member++ {
 		if p := c.reachable(member); p != nil && c.mark(member, memberQueried) {
-			p.sendControl(packetQuery, c.contextOf(member, Collective.Tag(0)), uint64(member), c.id, "")
+			p.sendControl(packetQuery, c.contextOf(member), uint64(member), c.id, "")
 		}
 	}
-	c.dev.armWatchdog()
+	c.dev.watchdog.arm()
 }
 
 // answerQuery takes a peer's query about c, which is nil if it has been released. The peer may
 // have had no connection until now, so it is first told what it may have missed.
 func (p *peer) answerQuery(c *Comm, context, member uint64) {
 	q := query{p, p.Epoch(), context, member}
-	if c == nil {
-		q.answer()
-		return
-	}
-	if c.anySkipped && c.bound {
+	if c != nil && c.anySkipped && c.bound {
 		c.hook.Resend(func(m HookMessage) { c.sendToHook(p, context, m) })
 	}
-	p.tellRevoked(context, c.revoked)
-	c.unanswered = append(c.unanswered, q)
-	if c.closed && c.holds == 0 {
-		c.answerQueries()
+	if c != nil {
+		p.tellRevoked(context, c.revoked)
+	}
+	if c == nil || c.closed && c.holds == 0 {
+		q.answer()
+	} else {
+		c.unanswered = append(c.unanswered, q)
 	}
 }
 
@@ -251,8 +250,8 @@ func (c *Comm) answerQueries() {
 func (c *Comm) closedBy(p *peer, member int) {
 	c.mark(member, memberClosed)
 	c.anyClosed = true
-	for o := range c.unfinished() {
-		c.dev.armWatchdog() // a wildcard may have lost its last sender
+	for o := range c.unfinished {
+		c.dev.watchdog.arm() // a wildcard may have lost its last sender
 		if o.peer == p && o.waitsUnseen() && !o.staysPosted() {
 			o.abort(conn.ErrClosed)
 		}
@@ -263,7 +262,7 @@ func (c *Comm) closedBy(p *peer, member int) {
 // has a step left, so an idle rank does not pay for it. At each age, in periods:
 //
 //	any                     an unmatched collective gets its mismatch probe (hook.go)
-//	tune.QueryAge           a receive sends its senders a failure query (failure.go)
+//	tune.QueryAge           a receive sends its senders a failure query
 //	from then on            a wildcard fails if no other process can send any more
 //	tune.SelfSendGrace more it does so even if this process could still send to itself
 
@@ -274,16 +273,19 @@ type watchdog struct {
 	armed bool
 }
 
-// armWatchdog makes the watchdog run within a period.
-func (d *Device) armWatchdog() {
-	switch {
-	case d.watchdog.armed:
-	case d.watchdog.timer == nil:
-		d.watchdog.timer = time.AfterFunc(tune.WatchdogPeriod, d.runWatchdog)
-	default:
-		d.watchdog.timer.Reset(tune.WatchdogPeriod)
+// watched is what the watchdog notes of an op.
+type watched struct {
+	age       uint8
+	suspected bool // its mismatch probe has been scheduled
+	tested    bool // since the watchdog last ran
+}
+
+// arm makes the watchdog run within a period.
+func (w *watchdog) arm() {
+	if !w.armed {
+		w.armed = true
+		w.timer.Reset(tune.WatchdogPeriod)
 	}
-	d.watchdog.armed = true
 }
 
 // runWatchdog takes the lock.
@@ -291,23 +293,27 @@ func (d *Device) runWatchdog() {
 	d.lock()
 	defer d.unlock()
 	d.watchdog.armed = false
-	verdicts := map[*Comm]error{} // of noSenderLeft, which visits every member
-	for o := range d.unfinished() {
+	type wildcard struct {
+		comm    *Comm
+		senders Span
+	}
+	verdicts := map[wildcard]error{} // of noSenderLeft, which visits every member
+	for o := range d.unfinished {
 		o.suspect()
-		c := o.comm
 		switch {
-		case !o.waitsUnseen() || o.peer == nil && !o.needsAllSenders():
+		case !o.watchesSenders():
 		case int(o.age) < tune.QueryAge:
 			o.age++
 			if int(o.age) == tune.QueryAge {
 				o.querySenders()
 			}
-			d.armWatchdog()
+			d.watchdog.arm()
 		case o.peer == nil:
-			if _, known := verdicts[c]; !known {
-				verdicts[c] = c.noSenderLeft(o.senders())
+			w := wildcard{o.comm, o.senders()}
+			if _, known := verdicts[w]; !known {
+				verdicts[w] = w.comm.noSenderLeft(w.senders)
 			}
-			o.ageWildcard(verdicts[c])
+			o.ageWildcard(verdicts[w])
 		}
 	}
 }
@@ -324,11 +330,11 @@ func (o *op) ageWildcard(why error) {
 		o.abort(why)
 		return
 	}
-	if o.waiter != nil || o.tested || o.extra != nil && o.extra.done != nil {
+	if o.waiter != nil || o.tested || o.done != nil {
 		o.age++
 		o.tested = false
 	}
-	c.dev.armWatchdog()
+	c.dev.watchdog.arm()
 }
 
 // noSenderLeft returns the error of a wildcard if a span has other members and none of them can
@@ -338,7 +344,7 @@ func (c *Comm) noSenderLeft(span Span) error {
 		return nil
 	}
 	why := errNobodyLeft
-	for member := span.Start; member < span.Start+span.Size; member++ {
+	for member := span.Start; span.Has(member); member++ {
 		if c.reachable(member) != nil && c.flags[member]&memberClosed == 0 {
 			return nil
 		}

@@ -94,12 +94,13 @@ func (l Locked) Send(member int, m HookMessage) {
 			c.sendToHook(p, context, m)
 		}
 	case c.reachable(member) != nil:
-		c.sendToHook(c.reachable(member), c.contextOf(member, m.Tag), m)
+		c.sendToHook(c.reachable(member), c.contextOf(member), m)
 	}
 }
 
 func (c *Comm) sendToHook(p *peer, context uint64, m HookMessage) {
-	p.sendControl(packetHook, context, uint64(match.Exact(c.me, m.Tag)), m.Word, clipCause(m.Text))
+	envelope := match.Exact(c.me, m.Tag)
+	p.sendControl(packetHook, context, uint64(envelope), m.Word, clipCause(m.Text))
 }
 
 // ApplySkips follows a change in the answers of [Hook.Skipped]. It fails the receives that wait
@@ -107,7 +108,7 @@ func (c *Comm) sendToHook(p *peer, context uint64, m HookMessage) {
 func (l Locked) ApplySkips() {
 	c := l.c
 	c.anySkipped = true
-	for o := range c.unfinished() {
+	for o := range c.unfinished {
 		if err := c.skipped(o.rank, o.tag); err != nil && o.waitsUnseen() {
 			o.abort(err)
 		}
@@ -118,7 +119,7 @@ func (l Locked) ApplySkips() {
 // FailUnmatched fails each unmatched operation on the Collective context for which check
 // returns an error.
 func (l Locked) FailUnmatched(check func(member int, _ Tag, _ datatype.Signature) error) {
-	for o := range l.c.unfinished() {
+	for o := range l.c.unfinished {
 		if !o.isUnmatchedCollective() {
 			continue
 		}
@@ -145,7 +146,8 @@ func (o *op) isUnwanted(err error) bool {
 }
 
 func (o *op) isUnmatchedCollective() bool {
-	return (o.state == opPosted || o.state == opAwaitingCTS) && o.peer != nil && o.tag.Offset() == Collective
+	unmatched := o.state == opPosted || o.state == opAwaitingCTS
+	return unmatched && o.peer != nil && o.tag.Offset() == Collective
 }
 
 // suspect tells the hook of the op if it is still unmatched after a while.

@@ -45,8 +45,8 @@ func (d *Device) Inspect(state *explain.State) {
 	d.lock()
 	state.Names = append(state.Names, d.self.Process().Name)
 	reports := d.inspectWaiters(state, &located)
-	for _, c := range d.comms.slots {
-		if c != nil && c.bound {
+	for c := range d.comms.all {
+		if c.bound {
 			c.listUnmatched(&state.Unmatched)
 		}
 	}
@@ -61,7 +61,7 @@ func (d *Device) Inspect(state *explain.State) {
 // inspectWaiters lists each unfinished op in the report of its parked waiter, or else in state.
 func (d *Device) inspectWaiters(state *explain.State, located *sync.WaitGroup) (reports []*waitReport) {
 	byWaiter := map[*progress.Waiter]*waitReport{}
-	for _, o := range slices.SortedFunc(d.unfinished(), compareOps) {
+	for _, o := range slices.SortedFunc(d.unfinished, compareOps) {
 		w := o.waiter
 		if o.batch != nil {
 			w = o.batch.whole.waiter
@@ -70,7 +70,8 @@ func (d *Device) inspectWaiters(state *explain.State, located *sync.WaitGroup) (
 			r := &waitReport{located: located}
 			r.call.Waited = d.engine.Visit(w, r.locate)
 			if r.call.Waited > 0 {
-				byWaiter[w], reports = r, append(reports, r)
+				byWaiter[w] = r
+				reports = append(reports, r)
 				located.Add(1)
 			}
 		}
@@ -98,8 +99,12 @@ func compareOps(a, b *op) int {
 		}
 		return (o.rank - o.comm.Rank() + o.comm.remote.Size) % max(o.comm.remote.Size, 1)
 	}
-	return cmp.Or(cmp.Compare(a.comm.name, b.comm.name), cmp.Compare(a.state, b.state),
-		cmp.Compare(order(a), order(b)), cmp.Compare(a.tag, b.tag))
+	return cmp.Or(
+		cmp.Compare(a.comm.name, b.comm.name),
+		cmp.Compare(a.state, b.state),
+		cmp.Compare(order(a), order(b)),
+		cmp.Compare(a.tag, b.tag),
+	)
 }
 
 func (o *op) explain() explain.Transfer {
@@ -107,7 +112,7 @@ func (o *op) explain() explain.Transfer {
 	t := c.transfer(explain.Receive, o.rank, o.tag)
 	switch {
 	case o.kind == opTask:
-		t.Kind, t.Task = explain.Task, o.extra.name
+		t.Kind, t.Task = explain.Task, o.task
 	case o.tag.Offset() != user:
 		t.Kind = explain.Step
 	case o.kind.sends():
@@ -123,8 +128,12 @@ func (o *op) explain() explain.Transfer {
 
 func (c *Comm) transfer(kind explain.Kind, peer int, tag Tag) explain.Transfer {
 	return explain.Transfer{
-		Kind: kind, Comm: c.name, Me: c.Rank(), Size: c.remote.Size,
-		Peer: max(peer, explain.Any), Tag: int(max(tag, explain.Any)),
+		Kind: kind,
+		Comm: c.name,
+		Me:   c.Rank(),
+		Size: c.remote.Size,
+		Peer: max(peer, explain.Any),
+		Tag:  int(max(tag, explain.Any)),
 	}
 }
 
@@ -154,10 +163,8 @@ func TakeCensus() (n Census) {
 		tables, conns := d.conns.Count()
 		n.Tables += tables
 		n.Connections += conns
-		for _, c := range d.comms.slots {
-			if c != nil {
-				n.Comms++
-			}
+		for range d.comms.all {
+			n.Comms++
 		}
 		for _, o := range d.ops.all {
 			if o.state != opFree {

@@ -1,9 +1,9 @@
 package ch4
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"iter"
 	"slices"
 	"time"
 
@@ -24,7 +24,7 @@ import (
 // has its [Request]. request.go says who may touch the buffer meanwhile.
 //
 // Ops are recycled, and collect starts a new generation. Whatever may outlive an op therefore names
-// it with its generation: a Request, an opRef in a queue, and an opID in a packet.
+// it with its generation: a Request in a program or a queue, and an opID in a packet.
 
 type opKind uint8
 
@@ -69,7 +69,7 @@ type op struct {
 
 	kind     opKind
 	state    opState
-	usesCold bool // something in opCold or opExtra is set
+	usesCold bool // something in opCold is set
 	watched
 
 	comm    *Comm
@@ -84,60 +84,28 @@ type op struct {
 	sequence uint64
 
 	opCold
-	extra    *opExtra // made when first needed, and then kept
-	transfer netmod.Transfer
-}
-
-// watched is what the watchdog notes of an op.
-type watched struct {
-	age       uint8
-	suspected bool // its mismatch probe has been scheduled
-	tested    bool // since the watchdog last ran
+	transfer netmod.Transfer // see transferOf
 }
 
 // opCold holds what an eager message that goes well does not need, so that it need not be cleared.
 type opCold struct {
-	err   error
-	batch *Batch // that the op is the whole or a part of
-
-	sentSignature datatype.Signature // the matched message's
-	sentSize      int                // likewise
-	length, moved int                // the bytes to move, and those that have been
-	remote        opID               // the other side of a rendezvous
-	key           uint64             // of the sender's buffer
-	direct        bool               // the link is to move the data, with no packets
-	earlyCTS      bool               // the receiver asked for packets while the link still had the buffer
-}
-
-// opExtra holds what few ops need.
-type opExtra struct {
-	done    chan struct{} // see [Request.Done]
-	handler func()        // see [Request.Then]
-	message *message      // of a matched probe
-	name    string        // of a task
-	counter counterWait   // of an await
-
+	err error
+	rendezvous
+	batch    *Batch                       // that the op is the whole or a part of
+	done     chan struct{}                // see [Request.Done]
+	handler  func()                       // see [Request.Then]
+	checksum uint64                       // see [Request.Guard]; 0 if there is none
 	provide  func(Status) datatype.Buffer // see [Comm.IrecvAny]
-	guarded  bool                         // see [Request.Guard]
-	checksum uint64
+	message  *message                     // of a matched probe
+	task     string                       // the name of one
+	counter  counterWait                  // of an await
 }
 
-func (o *op) extras() *opExtra {
-	if o.extra == nil {
-		o.extra = new(opExtra)
-	}
+// cold returns the op's cold fields, for the caller to set.
+func (o *op) cold() *opCold {
 	o.usesCold = true
-	return o.extra
+	return &o.opCold
 }
-
-// An opRef names an op in a queue, which skips it if it has ended meanwhile.
-type opRef struct {
-	op  *op
-	gen uint64
-}
-
-func (o *op) ref() opRef              { return opRef{o, o.gen} }
-func (r opRef) is(state opState) bool { return r.op.gen == r.gen && r.op.state == state }
 
 // An opID names an op to a peer: isOpID | generation<<32 | slot.
 type opID uint64
@@ -167,11 +135,13 @@ func (c *Comm) newOp(kind opKind, rank int, tag Tag) *op {
 }
 
 func (c *Comm) addPending(o *op) *op {
-	o.state, o.listed = opRunning, int32(len(c.pending))
+	o.state = opRunning
+	o.listed = int32(len(c.pending))
 	c.pending = append(c.pending, o)
 	return o
 }
 
+// takeOp returns an op that c does not count as pending.
 func (c *Comm) takeOp(kind opKind, rank int, tag Tag) *op {
 	d := c.dev
 	o := d.ops.free
@@ -180,7 +150,10 @@ func (c *Comm) takeOp(kind opKind, rank int, tag Tag) *op {
 		d.ops.all = append(d.ops.all, o)
 	}
 	d.ops.free = o.nextFree
-	o.kind, o.comm, o.rank, o.tag = kind, c, rank, tag
+	o.kind = kind
+	o.comm = c
+	o.rank = rank
+	o.tag = tag
 	return o
 }
 
@@ -194,7 +167,7 @@ func (o *op) dependOn(p *peer) {
 func (o *op) complete(err error) *op {
 	o.state = opDone
 	if err != nil && !o.isUnwanted(err) {
-		o.err, o.usesCold = o.describe(err), true
+		o.cold().err = o.describe(err)
 	}
 	if o.peer != nil {
 		o.peer.pending--
@@ -202,8 +175,10 @@ func (o *op) complete(err error) *op {
 	if o.waiter != nil {
 		o.dev.engine.Wake(o.waiter)
 	}
-	c, last := o.comm, len(o.comm.pending)-1
-	c.pending[o.listed], c.pending[last].listed = c.pending[last], o.listed
+	c := o.comm
+	last := len(o.comm.pending) - 1
+	c.pending[o.listed] = c.pending[last]
+	c.pending[last].listed = o.listed
 	c.pending = c.pending[:last]
 	if c.closed {
 		c.releaseIfIdle()
@@ -216,11 +191,11 @@ func (o *op) complete(err error) *op {
 
 // notify tells of the op's end where no waiter is involved.
 func (o *op) notify() {
-	if o.extra != nil && o.extra.done != nil {
-		close(o.extra.done)
+	if o.done != nil {
+		close(o.done)
 	}
-	if o.extra != nil && o.extra.handler != nil {
-		o.dev.engine.Callback(o.extra.handler)
+	if o.handler != nil {
+		o.dev.engine.Callback(o.handler)
 	}
 	if o.batch != nil && o.kind != opBatch {
 		o.batch.partEnded(o.err)
@@ -236,23 +211,20 @@ func (o *op) abort(err error) {
 	case opPosted:
 		o.comm.posted.Remove(o.sequence)
 	case opClaimed:
-		o.comm.drop(o.extra.message)
+		o.comm.drop(o.message)
 	case opAwaitingCTS:
-		if o.direct && o.peer.link != nil {
-			o.peer.link.Stop(&o.transfer)
-		}
+		o.stopTransfer()
 	case opDirect:
 		if o.err == nil {
 			o.err = err
-			o.peer.link.Stop(&o.transfer)
-			o.dev.engine.Disarm()
+			o.stopTransfer()
 		}
 		return
 	case opRunning:
 		if o.kind == opTask || o.kind == opBatch {
 			return // its own operations fail, and then it ends
 		}
-		if o.kind == opAwait && o.extra.counter.Holds() {
+		if o.kind == opAwait && o.counter.Holds() {
 			err = nil
 		}
 	case opTransmitting:
@@ -277,14 +249,14 @@ func (o *op) finish(ctx context.Context) (Status, error) {
 // interrupt completes an op whose caller's context has ended.
 func (o *op) interrupt(cause error) {
 	switch {
-	case o.state == opPosted:
+	case o.state == opPosted: // no peer knows of it yet
 		o.abort(cause)
 		return
 	case o.kind == opBatch:
 		o.batch.interrupt(cause)
 		return
 	case o.kind == opRecv:
-		limit := tune.RecvGrace + time.Duration(o.length/tune.RecvGraceRate)*time.Second
+		limit := tune.RecvGrace + time.Duration(o.status.Bytes/tune.RecvGraceRate)*time.Second
 		grace, cancel := context.WithTimeout(context.Background(), limit)
 		defer cancel()
 		if o.wait(grace) == nil {
@@ -302,14 +274,19 @@ func (o *op) interrupt(cause error) {
 	}
 }
 
-// collect returns the result of a completed op, and recycles it.
+// collect returns the result of a completed op, and recycles it. It releases the lock for a checksum.
 func (o *op) collect() (status Status, err error) {
 	status = o.status
 	if o.usesCold {
 		err = o.clearCold()
 	}
-	o.state, o.watched, o.status = opFree, watched{}, Status{}
-	o.comm, o.peer, o.waiter, o.buf = nil, nil, nil, datatype.Buffer{}
+	o.state = opFree
+	o.watched = watched{}
+	o.status = Status{}
+	o.comm = nil
+	o.peer = nil
+	o.waiter = nil
+	o.buf = datatype.Buffer{}
 	o.gen++
 	pool := &o.dev.ops
 	o.nextFree, pool.free = pool.free, o
@@ -318,25 +295,22 @@ func (o *op) collect() (status Status, err error) {
 
 // clearCold returns the op's error.
 func (o *op) clearCold() error {
+	o.waiter = &o.dev.nobody // so that no copy of the request collects it during a checksum
 	if o.kind == opBatch && o.batch != nil {
 		o.batch.collect()
 	}
-	if o.extra != nil {
-		o.checkGuard()
-		*o.extra = opExtra{}
+	if o.checksum != 0 && o.err == nil && o.checksum != o.digest() {
+		o.err = o.describe(errChangedInFlight)
 	}
 	err := o.err
-	o.usesCold, o.opCold, o.transfer.Buf = false, opCold{}, nil
+	o.usesCold = false
+	o.opCold = opCold{}
+	o.transfer.Buf = nil
 	return err
 }
 
 // name returns what errors call the op.
-func (o *op) name() string {
-	if o.kind == opTask {
-		return o.extra.name
-	}
-	return opNames[o.kind]
-}
+func (o *op) name() string { return cmp.Or(o.task, opNames[o.kind]) }
 
 // peerRank returns the rank of the op's peer, which for a wildcard is the one that it has matched.
 func (o *op) peerRank() int {
@@ -360,23 +334,28 @@ func (o *op) describe(err error) error {
 }
 
 // unfinished visits the ops that have not completed.
-func (d *Device) unfinished() iter.Seq[*op] {
-	return func(yield func(*op) bool) {
-		for _, o := range d.ops.all {
-			if o.state > opDone && !yield(o) {
-				return
-			}
+func (d *Device) unfinished(yield func(*op) bool) {
+	for _, o := range d.ops.all {
+		if o.state > opDone && !yield(o) {
+			return
 		}
 	}
 }
 
 // unfinished visits c's ops that have not completed. The loop's body may complete any of them.
-func (c *Comm) unfinished() iter.Seq[*op] {
-	return func(yield func(*op) bool) {
-		for _, o := range slices.Clone(c.pending) {
-			if o.comm == c && o.state > opDone && !yield(o) {
-				return
-			}
+func (c *Comm) unfinished(yield func(*op) bool) {
+	for _, o := range slices.Clone(c.pending) {
+		if o.comm == c && o.state > opDone && !yield(o) {
+			return
+		}
+	}
+}
+
+// dependents visits the unfinished ops that depend on the peer.
+func (p *peer) dependents(yield func(*op) bool) {
+	for _, o := range p.dev.ops.all {
+		if p.pending == 0 || o.peer == p && o.state > opDone && !yield(o) {
+			return
 		}
 	}
 }

@@ -7,6 +7,8 @@ import (
 	"github.com/methane/methane/ch4/credit"
 	"github.com/methane/methane/ch4/match"
 	"github.com/methane/methane/datatype"
+	"github.com/methane/methane/internal/fault"
+	"github.com/methane/methane/internal/tune"
 	"github.com/methane/methane/netmod"
 )
 
@@ -99,7 +101,9 @@ func (h *header) readRTS(body []byte) bool {
 	if len(body) != rtsBytes {
 		return false
 	}
-	h.size, h.send, h.key = int(wire.Uint64(body)), opID(wire.Uint64(body[8:])), wire.Uint64(body[16:])
+	h.size = int(wire.Uint64(body))
+	h.send = opID(wire.Uint64(body[8:]))
+	h.key = wire.Uint64(body[16:])
 	return h.size >= 0 && h.send != 0 && (h.kind != packetRTSNoCredit || h.size <= credit.MaxWindow)
 }
 
@@ -107,8 +111,12 @@ func (h *header) readRTS(body []byte) bool {
 func (p *peer) Packet(head netmod.Head, body []byte) bool {
 	p.countReceived(head)
 	h := header{
-		envelope: match.Envelope(head.Match), signature: datatype.Signature(head.Check), size: len(body),
-		kind: packetKind(head.Kind), epoch: p.Epoch(), peer: p,
+		envelope:  match.Envelope(head.Match),
+		signature: datatype.Signature(head.Check),
+		size:      len(body),
+		kind:      packetKind(head.Kind),
+		epoch:     p.Epoch(),
+		peer:      p,
 	}
 	switch {
 	case h.kind == packetEager:
@@ -138,7 +146,7 @@ func (p *peer) dispatch(kind packetKind, h netmod.Head, body []byte) bool {
 		}
 		return p.onData(opID(h.Context), body)
 	case packetDecline:
-		p.onDecline(opID(h.Context), declineReason(h.Match))
+		return p.onDecline(opID(h.Context), h.Match)
 	case packetCredit:
 	case packetQuery:
 		p.answerQuery(p.dev.comms.find(h.Context), h.Check, h.Match)
@@ -159,7 +167,8 @@ func (p *peer) dispatchTo(c *Comm, kind packetKind, h netmod.Head, body []byte) 
 	case len(body) > maxCause:
 		return false
 	case kind == packetRevoke && (!c.bound || c.revoked != nil || c.memberOf(p) >= 0):
-		c.revokedBy(h.Match, string(body))
+		r := &revocation{string(body), fault.Class(h.Match)}
+		c.spread(r, c.members.Size() <= tune.FullRelaySize)
 	case kind == packetClosed && c.isMember(p, int(h.Match)):
 		c.closedBy(p, int(h.Match))
 	case kind == packetHook && e.Offset() == Collective && c.couldSend(p, e):

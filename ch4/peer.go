@@ -7,6 +7,7 @@ import (
 	"github.com/methane/methane/ch4/conn"
 	"github.com/methane/methane/ch4/credit"
 	"github.com/methane/methane/datatype"
+	"github.com/methane/methane/internal/fifo"
 	"github.com/methane/methane/netmod"
 )
 
@@ -28,7 +29,7 @@ type peer struct {
 	conn.Conn
 	dev       *Device
 	account   credit.Account // of its messages to this process
-	backlog   queue[outgoing]
+	backlog   fifo.Queue[outgoing]
 	pending   int  // ops that depend on it
 	transfers int  // ops whose buffers the link has
 	scheduled bool // it is in Device.scheduled
@@ -47,17 +48,21 @@ type connection struct {
 	lastIsend      uint64 // the number of the poll after which the last nonblocking send went
 
 	packer       datatype.Packer
-	streams      queue[opRef]
-	transmitting queue[opRef]
+	streams      fifo.Queue[Request]
+	transmitting fifo.Queue[Request]
 	prefetches
 }
 
 // An outgoing is an entry of a backlog: an op whose next packet is to go, or else a control packet.
 type outgoing struct {
-	opRef
+	Request
 	head     netmod.Head
 	body     string
 	queuedAt uint64 // of a control packet, by [conn.Manager.Now]
+}
+
+func (d *Device) newPeer() conn.Peer {
+	return &peer{dev: d, account: d.store.pool.NewAccount()}
 }
 
 // InitialCredit implements [conn.Peer].
@@ -65,7 +70,12 @@ func (p *peer) InitialCredit() int { return p.account.Open(p.dev.cfg.Size) }
 
 // LinkUp implements [conn.Peer].
 func (p *peer) LinkUp(link netmod.Link, credit int, sharedMemory bool) {
-	p.connection = connection{link: link, maxBody: link.MaxBody(), credit: credit, needsPoll: !sharedMemory}
+	p.connection = connection{
+		link:      link,
+		maxBody:   link.MaxBody(),
+		credit:    credit,
+		needsPoll: !sharedMemory,
+	}
 	p.fastPath, _ = link.(netmod.FastPath)
 	p.buffered, _ = link.(netmod.Buffered)
 	p.countNeighbour(1)
@@ -82,15 +92,18 @@ func (p *peer) LinkDown() (needed bool) {
 	p.connection = connection{}
 	p.dev.store.prefetch() // the messages of others may have waited behind this peer's
 	if p.GoneForGood() || p.dev.closing {
-		p.backlog = queue[outgoing]{}
+		p.backlog = fifo.Queue[outgoing]{}
 		return false
 	}
-	return p.backlog.len() > 0 || p.awaited()
+	for o := range p.dependents {
+		needed = needed || o.waitsUnseen()
+	}
+	return needed || p.backlog.Len() > 0
 }
 
 // pruneBacklog drops what has become moot since the peer is gone, lest it cause another connection.
 func (p *peer) pruneBacklog() {
-	p.backlog.deleteFunc(func(out outgoing) bool {
+	p.backlog.DeleteFunc(func(out outgoing) bool {
 		if out.op != nil {
 			return !out.is(opQueued)
 		}
@@ -129,7 +142,7 @@ func (p *peer) commit(h netmod.Head, more bool) {
 
 // returnCredit sends credit in a packet of its own, if much is owed and no other is about to go.
 func (p *peer) returnCredit() {
-	if p.account.Overdue() && p.backlog.len() == 0 {
+	if p.account.Overdue() && p.backlog.Len() == 0 {
 		p.sendControl(packetCredit, 0, 0, 0, "")
 	}
 }
@@ -140,7 +153,8 @@ func (p *peer) sendControl(kind packetKind, context, match, check uint64, body s
 	if p.GoneForGood() || p.State() == conn.Draining {
 		return
 	}
-	p.submit(outgoing{head: kind.head(context, match, check), body: body, queuedAt: p.dev.conns.Now()})
+	head := kind.head(context, match, check)
+	p.submit(outgoing{head: head, body: body, queuedAt: p.dev.conns.Now()})
 }
 
 // submit sends a packet now, or puts it in the backlog.
@@ -151,7 +165,7 @@ func (p *peer) submit(out outgoing) {
 }
 
 func (p *peer) enqueue(out outgoing) {
-	p.backlog.push(out)
+	p.backlog.Push(out)
 	p.ready = false
 	if p.State() >= conn.Connected {
 		p.schedule()
@@ -183,7 +197,7 @@ func (p *peer) trySend(out *outgoing, more bool) bool {
 func (p *peer) schedule() {
 	if !p.scheduled {
 		p.scheduled = true
-		p.dev.scheduled = append(p.dev.scheduled, p)
+		p.dev.scheduled.Push(p)
 	}
 	p.dev.engine.Disarm()
 }
@@ -198,18 +212,15 @@ func (w ownWork) Poll() bool {
 	if happened {
 		d.deliverToSelf()
 	}
-	for i := 0; i < len(d.scheduled); { // advance may add peers
-		p := d.scheduled[i]
+	// A peer that is scheduled meanwhile waits for the next poll, which comes since something has happened.
+	for range d.scheduled.Len() {
+		p := d.scheduled.Pop()
 		moved, more := p.advance()
 		happened = happened || moved
+		p.scheduled = more
 		if more {
-			i++
-			continue
+			d.scheduled.Push(p)
 		}
-		p.scheduled = false
-		last := len(d.scheduled) - 1
-		d.scheduled[i], d.scheduled[last] = d.scheduled[last], nil
-		d.scheduled = d.scheduled[:last]
 	}
 	return happened
 }
@@ -238,16 +249,21 @@ func (p *peer) advance() (happened, more bool) {
 	}
 	happened = p.completeTransmitted() || happened
 	if p.State() >= conn.Flushing {
-		traffic := conn.Traffic{Sent: p.sent, Received: p.received, Backlog: p.backlog.len(), Transfers: p.transfers}
+		traffic := conn.Traffic{
+			Sent:      p.sent,
+			Received:  p.received,
+			Backlog:   p.backlog.Len(),
+			Transfers: p.transfers,
+		}
 		return p.AdvanceGoodbye(traffic) || happened, true
 	}
-	p.ready = p.backlog.len() == 0
-	return happened, !p.ready || p.streams.len() > 0 || p.transmitting.len() > 0
+	p.ready = p.backlog.Len() == 0
+	return happened, !p.ready || p.streams.Len() > 0 || p.transmitting.Len() > 0
 }
 
 func (p *peer) flushBacklog() (happened bool) {
-	for p.backlog.len() > 0 && p.trySend(p.backlog.front(), p.backlog.len() > 1) {
-		p.backlog.pop()
+	for p.backlog.Len() > 0 && p.trySend(p.backlog.Front(), p.backlog.Len() > 1) {
+		p.backlog.Pop()
 		happened = true
 	}
 	return happened
@@ -278,18 +294,6 @@ func (p *peer) Wake() {
 	}
 }
 
-// awaited reports whether an operation waits for something that only a connection can bring.
-func (p *peer) awaited() bool {
-	if p.pending > 0 {
-		for o := range p.dev.unfinished() {
-			if o.peer == p && o.waitsUnseen() {
-				return true
-			}
-		}
-	}
-	return false
-}
-
 // lastPacketsTime is how long a dead peer's transmitted packets may trail the end of its control socket.
 const lastPacketsTime = 20 * time.Millisecond
 
@@ -309,9 +313,8 @@ func (p *peer) Drain() {
 
 // pollOut polls for a ring's worth of packets. A fabric's poll may advance without showing it.
 func (p *peer) pollOut() {
-	d := p.dev
 	for range 64 {
-		if !d.engine.Drain() && p.buffered == nil {
+		if !p.dev.engine.Drain() && p.buffered == nil {
 			break
 		}
 	}

@@ -128,7 +128,7 @@ func TestTracedThreadsStillWaitAsThreads(t *testing.T) {
 		noError(t, ctx.Err())
 		waiting = 0
 		d.lock()
-		for o := range d.unfinished() {
+		for o := range d.unfinished {
 			if o.waiter != nil {
 				waiting++
 				if d.engine.Visit(o.waiter, func() {}) > 0 {

@@ -37,7 +37,8 @@ func (c *Comm) Recv(ctx context.Context, buf datatype.Buffer, source int, tag Ta
 		p, err = c.route(source, tag, true)
 	}
 	if err == nil && p != nil && tag >= 0 && c.posted.Len()|c.unexpected.Len() == 0 {
-		if n := p.recvNext(c.id, match.Exact(c.memberAt(source, tag), tag), buf); n >= 0 {
+		envelope := match.Exact(c.memberAt(source, tag), tag)
+		if n := p.recvNext(c.id, envelope, buf); n >= 0 {
 			d.unlock()
 			return Status{source, tag, n, buf.Signature}, nil
 		}
@@ -50,7 +51,7 @@ func (c *Comm) Recv(ctx context.Context, buf datatype.Buffer, source int, tag Ta
 // Irecv starts a Recv.
 func (c *Comm) Irecv(buf datatype.Buffer, source int, tag Tag) Request {
 	if trace.On() {
-		c.recordStart(opRecv, buf, source, tag)
+		trace.Mark(c.call("Irecv", source, tag, buf.Size))
 	}
 	d := c.dev
 	d.lock()
@@ -66,12 +67,14 @@ func (p *peer) recvNext(context uint64, e match.Envelope, buf datatype.Buffer) i
 	d := p.dev
 	// The poll can be left out only if no other goroutine, transfer or backlog depends on it.
 	if p.fastPath == nil || buf.Size > p.maxBody || !e.IsExact() ||
-		!d.engine.MaySkipPoll() || d.transfers|len(d.scheduled) != 0 {
+		!d.engine.MaySkipPoll() || d.transfers|d.scheduled.Len() != 0 {
 		return -1
 	}
 	h, body, ok := p.fastPath.Peek(d.engine.Pauses())
-	if !ok || packetKind(h.Kind) != packetEager || h.Context != context || match.Envelope(h.Match) != e ||
-		datatype.Signature(h.Check) != buf.Signature && !takesAnyType(buf, e) || len(body) > buf.Size {
+	if !ok || packetKind(h.Kind) != packetEager || h.Context != context || match.Envelope(h.Match) != e {
+		return -1
+	}
+	if datatype.Signature(h.Check) != buf.Signature && !takesAnyType(buf, e) || len(body) > buf.Size {
 		return -1
 	}
 	buf.Unpack(0, body)
@@ -115,7 +118,8 @@ func (c *Comm) startRecv(kind opKind, buf datatype.Buffer, source int, tag Tag, 
 	if p != nil {
 		source = c.memberAt(source, tag)
 	}
-	o.buf, o.pattern = buf, match.Pattern(source, tag)
+	o.buf = buf
+	o.pattern = match.Pattern(source, tag)
 	if c.unexpected.Len() > 0 && c.matchUnexpected(o) {
 		return o
 	}
@@ -124,10 +128,9 @@ func (c *Comm) startRecv(kind opKind, buf datatype.Buffer, source int, tag Tag, 
 			return o.complete(err)
 		}
 	}
-	o.state, o.sequence = opPosted, c.posted.Add(o.pattern, o)
-	if !c.dev.watchdog.armed {
-		c.dev.armWatchdog()
-	}
+	o.state = opPosted
+	o.sequence = c.posted.Add(o.pattern, o)
+	c.dev.watchdog.arm()
 	return o
 }
 
@@ -181,7 +184,8 @@ func (d *Device) arrive(context uint64, h *header, data []byte) {
 		}
 	case o != nil:
 		o.claim(d.store.add(h, data))
-	case c.err != nil && c.drops(h.envelope.Offset()), c.anySkipped && c.skippedHere(h.envelope.Tag()):
+	case c.err != nil && c.refuses(h.envelope.Offset()) != nil,
+		c.anySkipped && c.skippedHere(h.envelope.Tag()):
 		d.refuse(h, c)
 	default:
 		c.addUnexpected(h, data)
@@ -190,7 +194,7 @@ func (d *Device) arrive(context uint64, h *header, data []byte) {
 
 // observe makes the op's status describe the message that it has matched.
 func (o *op) observe(h *header) {
-	o.status = Status{Source: h.envelope.Source(), Tag: h.envelope.Tag(), Bytes: h.size, Signature: h.signature}
+	o.status = Status{h.envelope.Source(), h.envelope.Tag(), h.size, h.signature}
 	if h.envelope.Offset() == user {
 		o.status.Source -= o.comm.remote.Start
 	}
@@ -207,8 +211,8 @@ func takesAnyType(buf datatype.Buffer, e match.Envelope) bool {
 // receive gives the op the message that it has matched.
 func (o *op) receive(h *header, data []byte) {
 	o.observe(h)
-	if o.usesCold && o.extra != nil && o.extra.provide != nil {
-		o.buf = o.extra.provide(o.status)
+	if o.usesCold && o.provide != nil {
+		o.buf = o.provide(o.status)
 	}
 	if takesAnyType(o.buf, h.envelope) {
 		o.status.Signature = datatype.Any
@@ -218,73 +222,57 @@ func (o *op) receive(h *header, data []byte) {
 		o.complete(nil)
 		return
 	}
-	// A message that is too long is cut short, and of one of the wrong type nothing is stored.
-	o.usesCold, o.sentSignature, o.sentSize, o.length = true, h.signature, h.size, min(h.size, o.buf.Size)
-	if o.wrongType() {
-		o.length = 0
-	}
-	o.status.Bytes = o.length
-	if o.tag.Offset() == user {
-		o.status.Signature = o.buf.Signature
-	}
+	mismatch := o.fit(h)
 	if h.kind != packetEager {
-		o.acceptRTS(h)
+		o.acceptRTS(h, mismatch)
 		return
 	}
-	o.buf.Unpack(0, data[:o.length])
-	o.complete(o.mismatch())
+	o.buf.Unpack(0, data[:o.status.Bytes])
+	o.complete(mismatch)
 }
 
-func (o *op) wrongType() bool {
-	sent, wanted := o.sentSignature, o.buf.Signature
-	switch o.tag.Offset() {
-	case user:
-		return o.sentSize > 0 && !sent.Matches(wanted)
-	case Service:
-		return false
-	default:
-		return sent != wanted && (!o.comm.hasHook() || !o.comm.hook.Agree(sent, wanted))
-	}
-}
-
-// mismatch returns the error of a receive whose message did not suit its buffer, or else nil.
-func (o *op) mismatch() error {
-	sent, wanted, size := o.sentSignature, o.buf.Signature, o.sentSize
-	if o.kind.sends() || sent == wanted && size == o.length {
+// fit makes the status say how much of a message is to be stored, and returns an error if the message
+// does not suit the buffer. One that is too long is cut short. Of one of the wrong type, nothing is stored.
+func (o *op) fit(h *header) error {
+	sent := h.signature
+	wanted := o.buf.Signature
+	room := o.buf.Size
+	offset := o.tag.Offset()
+	o.status.Bytes = min(h.size, room)
+	if offset != user {
+		differs := sent != wanted && offset != Service
+		if differs && (!o.comm.hasHook() || !o.comm.hook.Agree(sent, wanted)) {
+			o.status.Bytes = 0
+			return &SignatureError{o.status.Source, sent}
+		}
+		if h.size > room {
+			return fault.Truncate.Errorf("%d bytes sent, room for %d", h.size, room)
+		}
 		return nil
 	}
-	switch internal := o.tag.Offset() != user; {
-	case internal && o.wrongType():
-		return &SignatureError{o.status.Source, sent}
-	case internal && size > o.length:
-		return fault.Truncate.Errorf("%d bytes sent, room for %d", size, o.buf.Size)
-	case internal:
-		return nil
-	case o.wrongType():
+	o.status.Signature = wanted
+	switch unit := wanted.Size(); {
+	case h.size > 0 && !sent.Matches(wanted):
+		o.status.Bytes = 0
 		return fault.Type.Errorf("%v sent, %v expected", sent, wanted)
-	case size%wanted.Size() != 0 && size == o.length:
-		return fault.Type.Errorf("%d bytes sent, which is not a whole number of %v", size, wanted)
-	case size > o.length:
-		unit := wanted.Size()
-		return fault.Truncate.Errorf("%d %v sent, room for %d", (size+unit-1)/unit, wanted, o.buf.Size/unit)
+	case h.size > room:
+		return fault.Truncate.Errorf("%d %v sent, room for %d", (h.size+unit-1)/unit, wanted, room/unit)
+	case sent != wanted && h.size%unit != 0:
+		return fault.Type.Errorf("%d bytes sent, which is not a whole number of %v", h.size, wanted)
 	}
 	return nil
 }
 
-// A probe is matched as a receive is (recv.go), but has no buffer. A plain one leaves its message
+// A probe is matched as a receive is, but has no buffer. A plain one leaves its message
 // for others. A matched one takes it, and becomes its receive when the program provides a buffer.
 
 // A Message is one that Mprobe has taken out of the matcher, for one later receive.
 type Message Request
 
 // Probe waits until a matching message could be received.
-func (c *Comm) Probe(ctx context.Context, source int, tag Tag) (status Status, err error) {
-	if trace.Wanted(ctx) {
-		defer endMatch(trace.Begin(ctx, c.call("Probe", source, tag, 0)), false, &status, &err)
-	}
-	c.dev.lock()
-	defer c.dev.unlock()
-	return c.startProbe(opProbe, source, tag, ctx.Err()).finish(ctx)
+func (c *Comm) Probe(ctx context.Context, source int, tag Tag) (Status, error) {
+	_, status, err := c.probe(ctx, opProbe, source, tag)
+	return status, err
 }
 
 // TryProbe is Probe without the wait.
@@ -294,24 +282,29 @@ func (c *Comm) TryProbe(source int, tag Tag) (Status, bool, error) {
 }
 
 // Mprobe is like Probe, but no other receive can match the message afterwards.
-func (c *Comm) Mprobe(ctx context.Context, source int, tag Tag) (_ Message, status Status, err error) {
+func (c *Comm) Mprobe(ctx context.Context, source int, tag Tag) (Message, Status, error) {
+	return c.probe(ctx, opMprobe, source, tag)
+}
+
+// TryMprobe is Mprobe without the wait.
+func (c *Comm) TryMprobe(source int, tag Tag) (Message, Status, bool, error) {
+	return c.try(opMprobe, source, tag)
+}
+
+func (c *Comm) probe(ctx context.Context, kind opKind, source int, tag Tag) (_ Message, status Status, err error) {
 	if trace.Wanted(ctx) {
-		defer endMatch(trace.Begin(ctx, c.call("Mprobe", source, tag, 0)), true, &status, &err)
+		span := trace.Begin(ctx, c.call(blockingNames[kind], source, tag, 0))
+		defer endMatch(span, kind == opMprobe, &status, &err)
 	}
 	c.dev.lock()
 	defer c.dev.unlock()
-	o := c.startProbe(opMprobe, source, tag, ctx.Err())
+	o := c.startProbe(kind, source, tag, ctx.Err())
 	if o.state == opPosted {
 		if err := o.wait(ctx); err != nil {
 			o.abort(err)
 		}
 	}
 	return o.probed()
-}
-
-// TryMprobe is Mprobe without the wait.
-func (c *Comm) TryMprobe(source int, tag Tag) (Message, Status, bool, error) {
-	return c.try(opMprobe, source, tag)
 }
 
 func (c *Comm) startProbe(kind opKind, source int, tag Tag, err error) *op {
@@ -322,7 +315,7 @@ func (c *Comm) startProbe(kind opKind, source int, tag Tag, err error) *op {
 	return c.startRecv(kind, datatype.Buffer{}, source, tag, p, err)
 }
 
-func (c *Comm) try(kind opKind, source int, tag Tag) (_ Message, _ Status, found bool, _ error) {
+func (c *Comm) try(kind opKind, source int, tag Tag) (Message, Status, bool, error) {
 	d := c.dev
 	d.lock()
 	defer d.unlock()
@@ -348,7 +341,8 @@ func (c *Comm) try(kind opKind, source int, tag Tag) (_ Message, _ Status, found
 // claim keeps the message that a matched probe has found, for the receive to come.
 func (o *op) claim(msg *message) {
 	o.observe(&msg.header)
-	o.state, o.extras().message = opClaimed, msg
+	o.state = opClaimed
+	o.cold().message = msg
 	if o.waiter != nil {
 		o.dev.engine.Wake(o.waiter)
 	}
@@ -359,7 +353,7 @@ func (o *op) receiveClaimed(buf datatype.Buffer) Request {
 	o.kind = opRecv
 	if o.state == opClaimed {
 		o.state, o.buf = opRunning, buf
-		o.receiveStored(o.extra.message)
+		o.receiveStored(o.message)
 	}
 	return o.request()
 }
@@ -367,7 +361,7 @@ func (o *op) receiveClaimed(buf datatype.Buffer) Request {
 // probed returns the result of a probe that is no longer posted.
 func (o *op) probed() (Message, Status, error) {
 	if o.state == opClaimed {
-		o.dev.store.holdClaimed(o.extra.message)
+		o.dev.store.holdClaimed(o.message)
 	}
 	if o.kind == opMprobe && o.err == nil { // from ProcNull, the op is done and the message empty
 		return Message(o.request()), o.status, nil
@@ -401,12 +395,12 @@ func (m *Message) Recv(ctx context.Context, buf datatype.Buffer) (Status, error)
 // provide runs with the device locked, on any goroutine.
 func (c *Comm) IrecvAny(provide func(Status) datatype.Buffer, source int, tag Tag) Request {
 	if trace.On() {
-		c.recordStart(opRecv, datatype.Buffer{}, source, tag)
+		trace.Mark(c.call("Irecv", source, tag, 0))
 	}
 	c.dev.lock()
 	defer c.dev.unlock()
 	o := c.startProbe(opMprobe, source, tag, nil)
-	o.extras().provide = provide
+	o.cold().provide = provide
 	if e, failed := errors.AsType[*OpError](o.err); failed {
 		e.Op = opNames[opRecv]
 	}

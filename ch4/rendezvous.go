@@ -25,12 +25,26 @@ import (
 // A packet may name an op that has been aborted meanwhile, and is then ignored. A function that
 // takes a packet reports whether it made sense.
 
+// A rendezvous is an op's part in this protocol.
+type rendezvous struct {
+	length   int    // of the data to move
+	moved    int    // so far, in packets
+	remote   opID   // the other side
+	key      uint64 // of the sender's buffer
+	direct   bool   // the link is to move the data, with no packets
+	earlyCTS bool   // the receiver asked for packets while the link still had the buffer
+	mismatch error  // what a receive ends with, once it has its data
+}
+
 // tryRTS reports whether the link had room.
 func (p *peer) tryRTS(o *op, more bool) bool {
-	c, kind, key := o.comm, packetRTS, uint64(0)
-	o.usesCold, o.direct = true, o.buf.Layout == nil && o.buf.Size > p.maxBody
+	c := o.comm
+	kind := packetRTS
+	key := uint64(0)
+	o.cold().direct = o.buf.Layout == nil && o.buf.Size > p.maxBody
 	if o.direct {
-		kind, key = packetRTSDirect, p.link.Expose(o.transferOf(o.buf.Size))
+		kind = packetRTSDirect
+		key = p.link.Expose(o.transferOf(o.buf.Size))
 	} else if o.kind == opSend && o.buf.Size <= p.maxBody {
 		kind = packetRTSNoCredit
 	}
@@ -39,18 +53,22 @@ func (p *peer) tryRTS(o *op, more bool) bool {
 		return false
 	}
 	putRTS(body, o.buf.Size, o.id(), key)
-	p.commit(kind.head(c.contextOf(o.rank, o.tag), uint64(match.Exact(c.me, o.tag)), uint64(o.buf.Signature)), more)
+	envelope := match.Exact(c.me, o.tag)
+	p.commit(kind.head(c.contextOf(o.member()), uint64(envelope), uint64(o.buf.Signature)), more)
 	o.state = opAwaitingCTS
 	if o.tag.Offset() == Collective {
-		c.dev.armWatchdog()
+		c.dev.watchdog.arm()
 	}
 	return true
 }
 
 // acceptRTS asks for the data of the message that a receive has matched, unless a prefetch has.
-func (o *op) acceptRTS(h *header) {
+func (o *op) acceptRTS(h *header, mismatch error) {
 	p := h.peer
-	o.remote, o.key = h.send, h.key
+	o.cold().mismatch = mismatch
+	o.length = o.status.Bytes
+	o.remote = h.send
+	o.key = h.key
 	o.direct = h.kind == packetRTSDirect && o.buf.Layout == nil && o.length > 0
 	switch {
 	case h.epoch != p.Epoch() || p.State() == conn.Drained:
@@ -68,7 +86,7 @@ func (p *peer) sendCTS(o *op) {
 		return
 	}
 	o.state = opQueued
-	p.submit(outgoing{opRef: o.ref()})
+	p.submit(outgoing{Request: o.request()})
 }
 
 // tryCTS reports whether the link had room. Once the link has issued a receive key, out becomes
@@ -99,7 +117,7 @@ func (p *peer) tryCTS(out *outgoing) bool {
 func (o *op) awaitData() {
 	o.state = opStreaming
 	if o.length == 0 {
-		o.complete(o.mismatch())
+		o.complete(o.mismatch)
 	}
 }
 
@@ -111,7 +129,8 @@ func (p *peer) onCTS(send opID, length uint64, receive opID) bool {
 	if !o.kind.sends() || o.state != opAwaitingCTS && o.state != opDirect || length > uint64(o.buf.Size) {
 		return false
 	}
-	o.length, o.remote = int(length), receive
+	o.length = int(length)
+	o.remote = receive
 	if o.state == opDirect { // the transfer has failed, and this side is yet to hear of it
 		o.earlyCTS = true
 	} else {
@@ -140,18 +159,18 @@ func (p *peer) startStream(o *op) {
 		return
 	}
 	o.state = opStreaming
-	p.streams.push(o.ref())
+	p.streams.Push(o.request())
 	p.schedule()
 }
 
 // sendData sends a few Data packets, and leaves the rest for after the next poll.
 func (p *peer) sendData() (happened bool) {
-	for budget := tune.DataPacketsPerPoll; budget > 0 && p.streams.len() > 0; happened = true {
-		if !p.streams.front().is(opStreaming) {
-			p.streams.pop()
+	for budget := tune.DataPacketsPerPoll; budget > 0 && p.streams.Len() > 0; happened = true {
+		if !p.streams.Front().is(opStreaming) {
+			p.streams.Pop()
 			continue
 		}
-		o := p.streams.front().op
+		o := p.streams.Front().op
 		body, ok := p.link.Reserve(min(o.length-o.moved, p.maxBody))
 		if !ok {
 			break
@@ -161,7 +180,7 @@ func (p *peer) sendData() (happened bool) {
 		budget--
 		o.moved += len(body)
 		if o.moved == o.length {
-			p.streams.pop()
+			p.streams.Pop()
 			p.completeSend(o)
 		}
 	}
@@ -179,7 +198,7 @@ func (p *peer) onData(receive opID, data []byte) bool {
 	o.buf.Unpack(o.moved, data)
 	o.moved += len(data)
 	if o.moved == o.length {
-		o.complete(o.mismatch())
+		o.complete(o.mismatch)
 	}
 	return true
 }
@@ -200,6 +219,14 @@ func (o *op) startTransfer() {
 	o.dev.transfers++
 }
 
+// stopTransfer asks the link to let go of the op's buffer, if it knows of that.
+func (o *op) stopTransfer() {
+	if o.direct && o.peer.link != nil {
+		o.peer.link.Stop(&o.transfer)
+		o.dev.engine.Disarm()
+	}
+}
+
 // transferDone is the op's [netmod.Transfer.Done].
 func (o *op) transferDone(err error) {
 	p, d := o.peer, o.dev
@@ -213,7 +240,7 @@ func (o *op) transferDone(err error) {
 	case o.err != nil: // it has been aborted meanwhile
 		o.complete(o.err)
 	case err == nil:
-		o.complete(o.mismatch())
+		o.complete(o.mismatch)
 	case !errors.Is(err, netmod.ErrUsePackets):
 		o.state = opStopped
 		if !errors.Is(err, netmod.ErrStopped) {
@@ -228,14 +255,15 @@ func (o *op) transferDone(err error) {
 	}
 }
 
-// A declineReason says why nobody will receive a message.
-type declineReason uint64
-
+// The reasons why nobody will receive a message.
 const (
-	declinedClosed  declineReason = iota
-	declinedRevoked               // the communicator has been
-	declinedSkipped               // the receiver has skipped the collective, which is no error of the sender's
+	declinedClosed  = iota
+	declinedRevoked // the communicator has been
+	declinedSkipped // the receiver has skipped the collective, which is no error of the sender's
 )
+
+// declineErrors has what a send ends with, for each reason.
+var declineErrors = [...]error{conn.ErrClosed, fault.Revoked, nil}
 
 // decline tells the sender of an RTS that nobody will receive it. c is nil if it has been released.
 func (h *header) decline(c *Comm) {
@@ -253,14 +281,10 @@ func (h *header) decline(c *Comm) {
 	p.sendControl(packetDecline, uint64(h.send), uint64(why), 0, "")
 }
 
-func (p *peer) onDecline(send opID, why declineReason) {
-	switch o := p.findOp(send); {
-	case o == nil:
-	case why == declinedSkipped:
-		o.abort(nil)
-	case why == declinedRevoked:
-		o.abort(fault.Revoked)
-	default:
-		o.abort(conn.ErrClosed)
+func (p *peer) onDecline(send opID, why uint64) bool {
+	known := why < uint64(len(declineErrors))
+	if o := p.findOp(send); o != nil && known {
+		o.abort(declineErrors[why])
 	}
+	return known
 }

@@ -36,10 +36,15 @@ type Request struct {
 
 func (o *op) request() Request { return Request{o, o.gen} }
 
+// is reports whether the op is still the handle's, and in the given state.
+func (r Request) is(state opState) bool { return r.op.gen == r.gen && r.op.state == state }
+
 // Failed returns a request that has ended with err.
 func Failed(err error) Request {
 	// A device of its own lets it be locked and collected like any other.
-	return (&op{dev: new(Device), gen: 1, state: opDone, usesCold: true, opCold: opCold{err: err}}).request()
+	o := &op{dev: new(Device), gen: 1, state: opDone}
+	o.cold().err = err
+	return o.request()
 }
 
 // Live reports whether r has a result still to be collected.
@@ -107,19 +112,17 @@ func (r *Request) Finish(ctx context.Context) (Status, error) {
 	return status, err
 }
 
-// Test is Wait without the waiting.
-func (r *Request) Test() (status Status, done bool, err error) { return r.test(true, nil) }
+// Test is Wait without the waiting. It also reports whether the operation has ended.
+func (r *Request) Test() (Status, bool, error) { return r.test(true, nil) }
 
 // Peek is like Test, but leaves the request live.
-func (r Request) Peek() (status Status, done bool, err error) { return r.test(false, nil) }
+func (r Request) Peek() (Status, bool, error) { return r.test(false, nil) }
 
 // Then is like Test, but does not poll. If the request stays live, handler is called once it has
 // ended, without the lock, by whoever is polling. That spares a service whose requests are short
 // the tens of microseconds that it takes to wake a goroutine. A handler may start operations, but
 // must not wait, test or probe. It may never be called if the device is closed.
-func (r *Request) Then(handler func()) (status Status, done bool, err error) {
-	return r.test(true, handler)
-}
+func (r *Request) Then(handler func()) (Status, bool, error) { return r.test(true, handler) }
 
 func (r *Request) test(collect bool, handler func()) (status Status, done bool, err error) {
 	o, err := r.open()
@@ -138,7 +141,7 @@ func (r *Request) test(collect bool, handler func()) (status Status, done bool, 
 	case done:
 		status, err = o.status, o.err
 	case handler != nil:
-		o.extras().handler = handler
+		o.cold().handler = handler
 	default:
 		o.tested = true
 		o.dev.engine.Relax()
@@ -155,7 +158,9 @@ func (r Request) look(f func(*op)) {
 	}
 	o.dev.lock()
 	defer o.dev.unlock()
-	o.dev.deliverToSelf()
+	if !o.dev.closing { // or a copy could start after Close has returned
+		o.dev.deliverToSelf()
+	}
 	if o.gen == r.gen {
 		f(o)
 	}
@@ -182,14 +187,16 @@ func (r Request) Ended() bool {
 // request is then zeroed; a goroutine that waits on a copy gets context.Canceled.
 func (r *Request) Cancel() (cancelled bool) {
 	r.look(func(o *op) {
-		cancelled = o.cancel()
-		if cancelled && o.waiter == nil {
+		if o.state != opPosted {
+			return
+		}
+		cancelled = true
+		*r = Request{}
+		o.abort(context.Canceled)
+		if o.waiter == nil {
 			_, _ = o.collect()
 		}
 	})
-	if cancelled {
-		*r = Request{}
-	}
 	return cancelled
 }
 
@@ -197,38 +204,30 @@ func (r *Request) Cancel() (cancelled bool) {
 // A receive that failed only because its sender has left counts as withdrawn too.
 func (r Request) Withdraw() {
 	r.look(func(o *op) {
-		if !o.cancel() && o.state == opDone && o.sentSize == 0 && HasLeft(o.err) {
+		if o.state == opPosted {
+			o.abort(context.Canceled)
+		} else if o.state == opDone && o.status.Bytes == 0 && HasLeft(o.err) {
 			o.err = o.describe(context.Canceled)
 		}
 	})
 }
 
-// cancel ends the op if no peer knows of it yet, and reports whether it did.
-func (o *op) cancel() bool {
-	if o.state != opPosted {
-		return false
-	}
-	o.abort(context.Canceled)
-	return true
-}
+// closedChannel is what Done returns for a request that has ended.
+var closedChannel = make(chan struct{})
 
-var alreadyDone = func() chan struct{} {
-	done := make(chan struct{})
-	close(done)
-	return done
-}()
+func init() { close(closedChannel) }
 
 // Done returns a channel that is closed when Wait would not block.
 func (r Request) Done() <-chan struct{} {
-	done := alreadyDone
+	done := closedChannel
 	r.look(func(o *op) {
 		if o.state == opDone {
 			return
 		}
-		if o.extras().done == nil {
-			o.extra.done = make(chan struct{})
+		if o.done == nil {
+			o.cold().done = make(chan struct{})
 		}
-		done = o.extra.done
+		done = o.done
 		o.dev.engine.WakeBackground()
 	})
 	return done
@@ -242,7 +241,7 @@ func (c *Comm) StartTask(name string) (Task, Request) {
 	c.dev.lock()
 	defer c.dev.unlock()
 	o := c.newOp(opTask, ProcNull, AnyTag)
-	o.extras().name = name
+	o.cold().task = name
 	c.tasks++
 	return Task{o}, o.request()
 }
@@ -263,7 +262,7 @@ func (t Task) End(status Status, err error) {
 	t.op.complete(err)
 }
 
-// This file catches programs that touch a buffer which the device still owns.
+// The rest of this file catches programs that touch a buffer which the device still owns.
 
 var errChangedInFlight = fault.Arg.Errorf("the buffer was changed between the start of the send and the wait for it")
 
@@ -290,26 +289,29 @@ func (r Request) Guard() {
 	r.op.guard()
 }
 
+// guard releases the lock meanwhile.
 func (o *op) guard() {
-	o.extras().guarded, o.extra.checksum = true, Checksum(o.buf)
 	if o.peer == nil && o.buf.Size > 0 { // it took the fast path, and an error should name its peer
 		o.peer = o.comm.knownPeer(o.member())
 	}
+	o.cold().checksum = o.digest()
 }
 
-func (o *op) checkGuard() {
-	if o.extra.guarded && o.err == nil && o.extra.checksum != Checksum(o.buf) {
-		o.err = o.describe(errChangedInFlight)
-	}
+// digest returns a checksum of the op's buffer that is not 0. It releases the lock meanwhile.
+func (o *op) digest() uint64 {
+	o.dev.unlock()
+	defer o.dev.lock()
+	return Checksum(o.buf) | 1
 }
 
 // Uses reports whether an unfinished transfer has a buffer that starts in memory.
-func (d *Device) Uses(memory datatype.Buffer) bool {
+func (d *Device) Uses(memory []byte) bool {
 	d.lock()
 	defer d.unlock()
 	for _, o := range d.ops.all {
-		inUse := o.state > opDone || o.extra != nil && o.extra.guarded
-		if inUse && o.buf.Size > 0 && mem.Address(o.buf.Base)-mem.Address(memory.Base) < uintptr(memory.Size) {
+		inUse := o.state > opDone || o.checksum != 0
+		offset := mem.Address(o.buf.Base) - mem.AddressOf(memory)
+		if inUse && o.buf.Size > 0 && offset < uintptr(len(memory)) {
 			return true
 		}
 	}

@@ -8,7 +8,6 @@ import (
 
 	"github.com/methane/methane/ch4/conn"
 	"github.com/methane/methane/internal/fault"
-	"github.com/methane/methane/internal/tune"
 	"github.com/methane/methane/netmod"
 )
 
@@ -21,7 +20,9 @@ import (
 // maxCause is the longest text of a revocation, which must fit in a packet on any link.
 const maxCause = netmod.MinBody / 8
 
-func clipCause(text string) string { return strings.ToValidUTF8(text[:min(len(text), maxCause)], "") }
+func clipCause(text string) string {
+	return strings.ToValidUTF8(text[:min(len(text), maxCause)], "")
+}
 
 // Revoke fails every present and future operation on c, at all members, except on the
 // Agreement context.
@@ -58,7 +59,8 @@ func (r *revocation) Is(target error) bool {
 	return target == fault.Revoked || r.class != 0 && target == r.class
 }
 
-func (c *Comm) newRevocation(operation string, cause error) *revocation {
+// revoke starts a revocation here, because of the named operation if there is one.
+func (c *Comm) revoke(operation string, cause error) {
 	text := fmt.Sprint("by rank ", c.Rank())
 	if operation != "" {
 		text += " in " + operation
@@ -75,19 +77,10 @@ func (c *Comm) newRevocation(operation string, cause error) *revocation {
 			r.class = class
 		}
 	}
-	return r
+	c.spread(r, true)
 }
 
-// revoke starts a revocation here, because of the named operation if there is one.
-func (c *Comm) revoke(operation string, cause error) {
-	c.spread(c.newRevocation(operation, cause), true)
-}
-
-// revokedBy takes another member's news of a revocation.
-func (c *Comm) revokedBy(class uint64, text string) {
-	c.spread(&revocation{text, fault.Class(class)}, c.members.Size() <= tune.FullRelaySize)
-}
-
+// spread applies a revocation, and passes it on to all members or to the connected ones.
 func (c *Comm) spread(r *revocation, toAll bool) {
 	if c.revoked != nil || c.released || c.dev.closing {
 		return
@@ -98,7 +91,7 @@ func (c *Comm) spread(r *revocation, toAll bool) {
 		p.tellRevoked(context, r)
 	}
 	c.dropUnexpected(nil)
-	for o := range c.unfinished() {
+	for o := range c.unfinished {
 		if o.tag.Offset() != Agreement {
 			o.abort(r)
 		}
@@ -113,7 +106,7 @@ func (c *Comm) otherMembers(all bool) iter.Seq2[*peer, uint64] {
 			if known := c.knownPeer(member); !all && (known == nil || known.State() == conn.Idle) {
 				continue
 			}
-			if p := c.reachable(member); p != nil && !yield(p, c.contextOf(member, Collective.Tag(0))) {
+			if p := c.reachable(member); p != nil && !yield(p, c.contextOf(member)) {
 				return
 			}
 		}

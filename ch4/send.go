@@ -72,7 +72,7 @@ func (c *Comm) IsendAhead(buf datatype.Buffer, dest int, tag Tag) Request {
 
 func (c *Comm) isend(kind opKind, buf datatype.Buffer, dest int, tag Tag, when batching) Request {
 	if trace.On() {
-		c.recordStart(kind, buf, dest, tag)
+		trace.Mark(c.call(startingNames[kind], dest, tag, buf.Size))
 	}
 	c.dev.lock()
 	o := c.startSend(kind, buf, dest, tag, when)
@@ -88,7 +88,8 @@ func (c *Comm) isend(kind opKind, buf datatype.Buffer, dest int, tag Tag, when b
 func (c *Comm) Sendrecv(ctx context.Context, out datatype.Buffer, dest int, sendTag Tag,
 	in datatype.Buffer, source int, recvTag Tag) (status Status, err error) {
 	if trace.Wanted(ctx) {
-		defer endMatch(trace.Begin(ctx, c.call("Sendrecv", source, recvTag, out.Size)), true, &status, &err)
+		span := trace.Begin(ctx, c.call("Sendrecv", source, recvTag, out.Size))
+		defer endMatch(span, true, &status, &err)
 	}
 	err = ctx.Err()
 	c.dev.lock()
@@ -162,7 +163,7 @@ func (c *Comm) startSend(kind opKind, buf datatype.Buffer, dest int, tag Tag, wh
 		c.dev.engine.Poll() // more credit has probably arrived
 	}
 	if o.state == opQueued && (!p.ready || !p.tryStartMessage(o, more)) {
-		p.enqueue(outgoing{opRef: o.ref()})
+		p.enqueue(outgoing{Request: o.request()})
 	}
 	return o
 }
@@ -193,7 +194,8 @@ func (p *peer) tryEager(c *Comm, buf datatype.Buffer, dest int, tag Tag, more bo
 	if !p.fitsEager(buf.Size) {
 		return false
 	}
-	h := packetEager.head(c.contextOf(dest, tag), uint64(match.Exact(c.me, tag)), uint64(buf.Signature))
+	context := c.contextOf(c.memberAt(dest, tag))
+	h := packetEager.head(context, uint64(match.Exact(c.me, tag)), uint64(buf.Signature))
 	if p.fastPath != nil && buf.Layout == nil && p.fastPath.Put(p.withCredit(h), buf.Bytes()) {
 		p.countSent()
 	} else {
@@ -214,22 +216,24 @@ func (p *peer) completeSend(o *op) {
 		o.complete(nil)
 		return
 	}
-	o.state, o.sequence = opTransmitting, p.sent
-	p.transmitting.push(o.ref())
+	o.state = opTransmitting
+	o.sequence = p.sent
+	p.transmitting.Push(o.request())
 	p.schedule()
 }
 
 func (o *op) transmitted() bool { return o.peer.buffered.Transmitted() >= o.sequence }
 
 func (p *peer) completeTransmitted() (happened bool) {
-	for ; p.transmitting.len() > 0; happened = true {
-		if ref := *p.transmitting.front(); ref.is(opTransmitting) {
-			if !ref.op.transmitted() {
+	for p.transmitting.Len() > 0 {
+		if r := *p.transmitting.Front(); r.is(opTransmitting) {
+			if !r.op.transmitted() {
 				break
 			}
-			ref.op.complete(nil)
+			r.op.complete(nil)
 		}
-		p.transmitting.pop()
+		p.transmitting.Pop()
+		happened = true
 	}
 	return happened
 }

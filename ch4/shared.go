@@ -7,6 +7,9 @@ import (
 	"github.com/methane/methane/ch4/conn"
 )
 
+// This file is what core/region needs to share memory: to pass its file, to wake those that
+// sleep in [Comm.AwaitCounter], and to unmap it along with its communicator.
+
 // Wake has a member's sleepers look at their counters again.
 func (c *Comm) Wake(member int) {
 	c.dev.lock()
@@ -28,7 +31,8 @@ func (c *Comm) SendFile(ctx context.Context, file *os.File, member int, tag Tag)
 	c.dev.lock()
 	defer c.dev.unlock()
 	if p := c.reachable(member); p != nil {
-		return p.SendFile(ctx, conn.FileID{Context: c.contextOf(member, tag), Tag: int64(tag)}, file)
+		id := conn.FileID{Context: c.contextOf(member), Tag: int64(tag)}
+		return p.SendFile(ctx, id, file)
 	}
 	return nil
 }
@@ -46,17 +50,18 @@ func (c *Comm) RecvFile(ctx context.Context, member int, tag Tag) (*os.File, err
 	switch {
 	case arrived:
 		return file, nil
-	case err == nil && c.dev.closing:
+	case err != nil:
+		return nil, err
+	case c.dev.closing:
 		return nil, ErrSessionClosed
-	case err == nil:
-		return nil, c.knownPeer(member).Err()
 	}
-	return nil, err
+	return nil, c.knownPeer(member).Err()
 }
 
 // FileArrived implements [conn.Peer]. It keeps the file for RecvFile.
 func (p *peer) FileArrived(id conn.FileID, file *os.File) bool {
-	c, tag := p.dev.comms.find(id.Context), Tag(id.Tag)
+	c := p.dev.comms.find(id.Context)
+	tag := Tag(id.Tag)
 	if c == nil || c.files[tag] != nil {
 		return false
 	}

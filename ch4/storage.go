@@ -41,7 +41,9 @@ func (p *messagePool) get(h *header, data []byte) *message {
 		msg = &message{data: make([]byte, 0, capacity)}
 	}
 	p.inUse += msg.footprint()
-	msg.header, msg.prefetching, msg.data = *h, false, append(msg.data[:0], data...)
+	msg.header = *h
+	msg.prefetching = false
+	msg.data = append(msg.data[:0], data...)
 	return msg
 }
 
@@ -56,7 +58,9 @@ func (p *messagePool) put(msg *message) {
 	p.inUse -= msg.footprint()
 	if p.idle < tune.CreditPool+tune.CreditWindows {
 		class, _ := sizeClass(cap(msg.data))
-		msg.peer, msg.nextFree, p.free[class] = nil, p.free[class], msg
+		msg.peer = nil
+		msg.nextFree = p.free[class]
+		p.free[class] = msg
 		p.idle += msg.footprint()
 	}
 }
@@ -64,7 +68,8 @@ func (p *messagePool) put(msg *message) {
 func (p *messagePool) pop(class int) *message {
 	msg := p.free[class]
 	if msg != nil {
-		p.free[class], msg.nextFree = msg.nextFree, nil
+		p.free[class] = msg.nextFree
+		msg.nextFree = nil
 		p.idle -= msg.footprint()
 	}
 	return msg

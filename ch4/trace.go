@@ -1,7 +1,6 @@
 package ch4
 
 import (
-	"github.com/methane/methane/datatype"
 	"github.com/methane/methane/internal/trace"
 )
 
@@ -10,8 +9,8 @@ import (
 // are recorded, and recording changes nothing else about a call. The lock is not held here.
 
 var (
-	blockingNames = [...]string{opSend: "Send", opSsend: "Ssend"}
-	startingNames = [...]string{opSend: "Isend", opSsend: "Issend", opRecv: "Irecv"}
+	blockingNames = [...]string{opSend: "Send", opSsend: "Ssend", opProbe: "Probe", opMprobe: "Mprobe"}
+	startingNames = [...]string{opSend: "Isend", opSsend: "Issend"}
 )
 
 // call describes a call for the trace. One that is not the program's own gets no name.
@@ -19,7 +18,13 @@ func (c *Comm) call(name string, peer int, tag Tag, bytes int) trace.Call {
 	if tag.Offset() != user {
 		return trace.Call{}
 	}
-	return trace.Call{Name: name, Comm: c.name, Peer: trace.Number(peer), Tag: trace.Number(tag), Bytes: bytes}
+	return trace.Call{
+		Name:  name,
+		Comm:  c.name,
+		Peer:  trace.Number(peer),
+		Tag:   trace.Number(tag),
+		Bytes: bytes,
+	}
 }
 
 // endMatch ends the span of a call that matches a message. One that takes the message counts its bytes.
@@ -32,10 +37,6 @@ func endMatch(span *trace.Span, takes bool, status *Status, err *error) {
 		span.Matched(trace.Number(status.Source), trace.Number(status.Tag), bytes)
 	}
 	span.End()
-}
-
-func (c *Comm) recordStart(kind opKind, buf datatype.Buffer, peer int, tag Tag) {
-	trace.Mark(c.call(startingNames[kind], peer, tag, buf.Size))
 }
 
 // callOnMany describes a wait for several requests.

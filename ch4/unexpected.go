@@ -9,6 +9,7 @@ import (
 	"github.com/methane/methane/ch4/credit"
 	"github.com/methane/methane/ch4/match"
 	"github.com/methane/methane/datatype"
+	"github.com/methane/methane/internal/fifo"
 	"github.com/methane/methane/internal/tune"
 )
 
@@ -46,7 +47,7 @@ type unexpectedEntry = match.Entry[queued]
 type store struct {
 	pool     credit.Pool
 	messages messagePool
-	deferred queue[*Comm]      // those with deferred messages, which take turns
+	deferred fifo.Queue[*Comm] // those with deferred messages, which take turns
 	claimed  map[*message]bool // deferred ones that a matched probe has taken out of their queue
 }
 
@@ -72,7 +73,7 @@ func (c *Comm) addUnexpected(h *header, data []byte) {
 	c.unexpected.Add(h.envelope, queued{h.peer.template(h), h.send, h.size})
 	if !c.hasDeferred {
 		c.hasDeferred = true
-		s.deferred.push(c)
+		s.deferred.Push(c)
 	}
 	s.prefetch()
 }
@@ -91,7 +92,9 @@ func (f *prefetches) template(h *header) *message {
 func headerOf(e *unexpectedEntry) header {
 	h := e.Value.message.header
 	if e.Value.send != 0 {
-		h.envelope, h.send, h.size = e.Envelope(), e.Value.send, e.Value.size
+		h.envelope = e.Envelope()
+		h.send = e.Value.send
+		h.size = e.Value.size
 	}
 	return h
 }
@@ -129,7 +132,8 @@ func (c *Comm) drop(msg *message) {
 func (d *Device) refuse(h *header, c *Comm) {
 	if h.envelope.Offset() == user && (c == nil || c.revoked == nil) && !d.closing {
 		d.cfg.Logger.Warn("dropped a message for a communicator that is closed here",
-			zap.Int32("from world rank", h.peer.Process().Name.Rank), zap.Int64("tag", int64(h.envelope.Tag())))
+			zap.Int32("from world rank", h.peer.Process().Name.Rank),
+			zap.Int64("tag", int64(h.envelope.Tag())))
 	}
 	if h.kind == packetEager && h.peer.account.Consume(h.size) {
 		h.peer.returnCredit()
@@ -191,7 +195,7 @@ func (s *store) useRoom(p *peer) {
 	p.returnCredit()
 }
 
-func (s *store) anyDeferred() bool { return s.deferred.len()|len(s.claimed) != 0 }
+func (s *store) anyDeferred() bool { return s.deferred.Len()|len(s.claimed) != 0 }
 
 // prefetch starts on the deferred messages that the pool has room for, each communicator's in the
 // order of their arrival. It reports whether that was all of them.
@@ -205,16 +209,16 @@ func (s *store) prefetch() (all bool) {
 		}
 		delete(s.claimed, msg)
 	}
-	for s.deferred.len() > 0 {
-		c := *s.deferred.front()
+	for s.deferred.Len() > 0 {
+		c := *s.deferred.Front()
 		e := c.unexpected.Oldest(func(q *queued) bool { return q.send != 0 && q.message.canPrefetch() })
 		if e != nil && !e.Value.message.peer.reserve(e.Value.size) {
 			return false
 		}
-		s.deferred.pop()
+		s.deferred.Pop()
 		c.hasDeferred = e != nil
 		if e != nil {
-			s.deferred.push(c)
+			s.deferred.Push(c)
 			s.messageOf(e).startPrefetch()
 		}
 	}
@@ -228,7 +232,7 @@ func (h *header) canPrefetch() bool {
 
 // reserve reports whether there is room for one more prefetch from the peer, and charges for it.
 func (p *peer) reserve(size int) bool {
-	return len(p.targets)+p.backlog.len() < tune.MaxPrefetches && p.account.Reserve(size)
+	return len(p.targets)+p.backlog.Len() < tune.MaxPrefetches && p.account.Reserve(size)
 }
 
 // prefetchID stands for the receive in a prefetch's CTS. No op has such an id.
@@ -244,7 +248,8 @@ func (msg *message) startPrefetch() {
 	if p.targets == nil {
 		p.targets = map[opID]prefetchTarget{}
 	}
-	msg.prefetching, p.targets[msg.prefetchID()] = true, prefetchTarget{message: msg}
+	msg.prefetching = true
+	p.targets[msg.prefetchID()] = prefetchTarget{message: msg}
 }
 
 // redirectPrefetch has a message's data go to a receive, and reports whether it is being prefetched.
@@ -258,7 +263,8 @@ func (f *prefetches) redirectPrefetch(h *header, receive opID) bool {
 
 // onPrefetchedData takes the one Data packet of a prefetch, and reports whether it made sense.
 func (p *peer) onPrefetchedData(id opID, data []byte) bool {
-	s, target := &p.dev.store, p.targets[id]
+	s := &p.dev.store
+	target := p.targets[id]
 	delete(p.targets, id)
 	defer s.useRoom(p)
 	if msg := target.message; msg != nil {
@@ -266,7 +272,8 @@ func (p *peer) onPrefetchedData(id opID, data []byte) bool {
 			return false
 		}
 		s.messages.fill(msg, data)
-		msg.kind, msg.prefetching = packetEager, false
+		msg.kind = packetEager
+		msg.prefetching = false
 	} else if o := p.findOp(target.receive); o != nil { // which may have room for less
 		return len(data) >= o.length && p.onData(target.receive, data[:o.length])
 	}

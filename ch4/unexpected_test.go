@@ -165,7 +165,7 @@ func floodPastThePool(t *testing.T, job [jobSize]*Device) (drain func()) {
 		d.lock()
 		d.engine.Poll()
 		p := d.world.knownPeer(bystander)
-		prefetching = len(p.targets) > 0 || p.backlog.len() > 0
+		prefetching = len(p.targets) > 0 || p.backlog.Len() > 0
 		d.engine.Relax()
 		d.unlock()
 	}

@@ -33,7 +33,7 @@ func (o *op) wait(ctx context.Context) error {
 	w.Local = o.peer != nil && !o.peer.needsPoll
 	switch {
 	case o.kind == opAwait:
-		w.Cond = &o.extra.counter
+		w.Cond = &o.counter
 	case o.kind == opTask:
 		w.Kind = progress.Delegated
 	case o.peer != nil && o.peer.State() < conn.Connected: // polling would take a core from the handshake
@@ -50,9 +50,10 @@ func (o *op) wait(ctx context.Context) error {
 // call the device. If ctx ends, it returns that error and leaves the rest live.
 func WaitAll(ctx context.Context, requests []Request, report func(int, Status, error)) (err error) {
 	if trace.Wanted(ctx) {
-		defer trace.Begin(ctx, callOnMany("WaitAll", len(requests), func(i int) Request { return requests[i] })).End()
+		at := func(i int) Request { return requests[i] }
+		defer trace.Begin(ctx, callOnMany("WaitAll", len(requests), at)).End()
 	}
-	var d *Device
+	var d *Device // that is locked
 	for i := range requests {
 		r := &requests[i]
 		o := r.op
@@ -126,7 +127,8 @@ func WaitAny(ctx context.Context, n int, at func(int) *Request) (int, Status, er
 // be live, and all that are must be d's.
 func (d *Device) AwaitAny(ctx context.Context, n int, at func(int) *Request) (first int, err error) {
 	if trace.Wanted(ctx) {
-		defer trace.Begin(ctx, callOnMany("WaitAny", n, func(i int) Request { return *at(i) })).End()
+		value := func(i int) Request { return *at(i) }
+		defer trace.Begin(ctx, callOnMany("WaitAny", n, value)).End()
 	}
 	d.lock()
 	defer d.unlock()
@@ -154,7 +156,8 @@ func (d *Device) AwaitAny(ctx context.Context, n int, at func(int) *Request) (fi
 
 // awaitAcrossDevices is AwaitAny for the rare list that mixes sessions, or has a request from [Failed].
 func awaitAcrossDevices(ctx context.Context, n int, at func(int) *Request) (int, error) {
-	cases := slices.Repeat([]reflect.SelectCase{{Dir: reflect.SelectRecv}}, n+1) // which wait forever without a channel
+	// A case without a channel waits forever.
+	cases := slices.Repeat([]reflect.SelectCase{{Dir: reflect.SelectRecv}}, n+1)
 	cases[n].Chan = reflect.ValueOf(ctx.Done())
 	for i := range n {
 		if at(i).Ended() {
@@ -185,7 +188,7 @@ func (c *Comm) AwaitCounter(ctx context.Context, counter *atomic.Uint64, want ui
 	d.lock()
 	defer d.unlock()
 	o := c.newOp(opAwait, from, tag)
-	o.extras().counter = counterWait{counter, want, s}
+	o.cold().counter = counterWait{counter, want, s}
 	p, err := c.route(from, tag, true)
 	if p != nil {
 		o.dependOn(p)
@@ -194,7 +197,7 @@ func (c *Comm) AwaitCounter(ctx context.Context, counter *atomic.Uint64, want ui
 		err = c.checkSenders(o)
 	}
 	if err == nil {
-		d.armWatchdog()
+		d.watchdog.arm()
 		err = o.wait(ctx)
 	}
 	o.abort(err) // which is a success if the counter has got there

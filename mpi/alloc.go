@@ -52,8 +52,7 @@ func Free[T any](s *Session, buf []T) error {
 	}
 	whole, err := datatype.Slice(buf[:cap(buf)])
 	if err == nil && whole.Size > 0 {
-		inUse := func(block []byte) bool { return s.session.Device.Uses(datatype.Bytes(block)) }
-		err = shmmod.Free(whole.Bytes(), inUse)
+		err = shmmod.Free(whole.Bytes(), s.session.Device.Uses)
 	}
 	return s.world.fail("free", err)
 }

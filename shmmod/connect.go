@@ -34,7 +34,7 @@ func (t *Transport) NewLink(sink netmod.Sink) (netmod.Link, netmod.Address, erro
 		l.ringSize++
 	}
 	// Encoding cannot fail, since the fields have fixed sizes.
-	data, _ := binary.Append(nil, binary.NativeEndian, address{l.ringSize, l.bit, t.memory.id()})
+	data, _ := binary.Append(nil, binary.NativeEndian, address{l.ringSize, l.bit, t.memory})
 	t.linksMade++
 	t.bySize[l.ringSize]++
 	var files []*os.File
@@ -100,9 +100,10 @@ func (l *link) Connect(theirs netmod.Address) error {
 	if err != nil {
 		return err
 	}
-	l.out, l.peerBit = ringIn(segment, size), a.Bit
+	l.out = ringIn(segment, size)
+	l.peerBit = a.Bit
 	l.peer = peerMemory{memoryID: a.Memory}
-	l.fromFront = l.transport.memory.id().Token < a.Memory.Token
+	l.fromFront = l.transport.memory.Token < a.Memory.Token
 	l.startPolling()
 	return nil
 }
@@ -117,7 +118,6 @@ func (l *link) Close() {
 	t := l.transport
 	this := func(other *link) bool { return other == l }
 	t.polled = slices.DeleteFunc(t.polled, this)
-	t.blocked = slices.DeleteFunc(t.blocked, this)
 	t.byBit[l.bit] = slices.DeleteFunc(t.byBit[l.bit], this)
 	t.bySize[l.ringSize]--
 	if l.connected() {
@@ -138,12 +138,12 @@ func (l *link) releaseIfUnused() {
 }
 
 func (l *link) release() {
-	in, out, peerDoorbell, peer := l.in.segment, l.out.segment, l.peerDoorbell, l.peer
-	l.in, l.out, l.peerDoorbell, l.peer = ring{}, ring{}, doorbell{}, peerMemory{probed: true, denied: true, pidfd: -1}
+	old := *l
+	*l = link{transport: l.transport, closed: true}
 	l.transport.engine.Defer(func() {
-		in.Unmap()
-		out.Unmap()
-		peerDoorbell.close()
-		peer.close()
+		old.in.segment.Unmap()
+		old.out.segment.Unmap()
+		old.peerDoorbell.close()
+		old.peer.close()
 	})
 }

@@ -81,7 +81,8 @@ func Alloc(size int) ([]byte, error) {
 	}
 	// The block takes the first gap in the file that is large enough.
 	page := os.Getpagesize()
-	b, place := block{size: (min(size, maxHeap+1) + page - 1) &^ (page - 1)}, 0
+	b := block{size: (min(size, maxHeap+1) + page - 1) &^ (page - 1)}
+	place := 0
 	for ; place < len(heap.byOffset) && heap.byOffset[place].offset-b.offset < b.size; place++ {
 		b.offset = heap.byOffset[place].offset + heap.byOffset[place].size
 	}
@@ -108,7 +109,7 @@ func (b *block) commit() error {
 	}
 	page := os.Getpagesize()
 	// The runtime dies if it is refused addresses, so ask for them first.
-	trial, err := unix.Mmap(-1, 0, b.size+page+mem.ArenaBytes, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON)
+	trial, err := unix.Mmap(-1, 0, b.size+page+mem.ArenaBytes, readWrite, unix.MAP_PRIVATE|unix.MAP_ANON)
 	if err != nil {
 		return err
 	}
@@ -121,7 +122,7 @@ func (b *block) commit() error {
 		err = populate(heap.fd, b.offset, b.size)
 	}
 	if err == nil {
-		err = mapOver(b.memory, heap.fd, b.offset, unix.MAP_FIXED|unix.MAP_SHARED)
+		err = mapOver(b.memory, heap.fd, b.offset, unix.MAP_SHARED)
 	}
 	if err != nil {
 		b.release()
@@ -131,7 +132,7 @@ func (b *block) commit() error {
 
 // makeOrdinary maps private zeros over the block, as the rest of Go's heap has.
 func (b *block) makeOrdinary() {
-	if mapOver(b.memory, -1, 0, unix.MAP_FIXED|unix.MAP_PRIVATE|unix.MAP_ANON) != nil {
+	if mapOver(b.memory, -1, 0, unix.MAP_PRIVATE|unix.MAP_ANON) != nil {
 		heap.leaked = append(heap.leaked, b.memory)
 	}
 }
@@ -183,7 +184,7 @@ func Free(buf []byte, busy func(block []byte) bool) error {
 		b.publish()
 		return fault.Request.Errorf("a transfer that has not been waited for uses the buffer")
 	}
-	place, _ := slices.BinarySearchFunc(heap.byOffset, b.offset, func(b block, offset int) int { return b.offset - offset })
+	place, _ := slices.BinarySearchFunc(heap.byOffset, b, func(a, b block) int { return a.offset - b.offset })
 	heap.byOffset = slices.Delete(heap.byOffset, place, place+1)
 	b.release()
 	return nil
@@ -199,15 +200,17 @@ func keyInHeap(buf []byte) (key uint64, ok bool) {
 	}
 	b := &heap.byAddress[i]
 	within := int(mem.AddressOf(buf) - mem.AddressOf(b.memory))
-	return heapKey | uint64(heap.fd)<<offsetBits | uint64(b.offset+within), within+len(buf) <= b.size
+	key = heapKey | uint64(heap.fd)<<offsetBits | uint64(b.offset+within)
+	return key, within+len(buf) <= b.size
 }
 
 // copyHeap is copy for a key in the peer's heap.
-func (p *peerMemory) copyHeap(buf []byte, key uint64, write bool) error {
+func (p *peerMemory) copyHeap(buf []byte, key uint64, write bool) unix.Errno {
 	offset := int(key % maxHeap)
 	if offset+len(buf) > len(p.heap) {
 		p.heap.Unmap()
-		if p.heap = p.mapHeap(int(key &^ heapKey >> offsetBits)); offset+len(buf) > len(p.heap) {
+		p.heap = p.mapHeap(int(key &^ heapKey >> offsetBits))
+		if offset+len(buf) > len(p.heap) {
 			return unix.EFAULT
 		}
 	}
@@ -216,7 +219,7 @@ func (p *peerMemory) copyHeap(buf []byte, key uint64, write bool) error {
 	} else {
 		copy(buf, p.heap[offset:])
 	}
-	return nil
+	return 0
 }
 
 // mapHeap returns as much of the peer's heap as there is, or nil. It goes through /proc
@@ -235,7 +238,7 @@ func (p *peerMemory) mapHeap(theirs int) Segment {
 	if !p.alive() || unix.Fstat(fd, &stat) != nil { // a dead peer's pid may be another's by now
 		return nil
 	}
-	memory, _ := unix.Mmap(fd, 0, int(stat.Size), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
+	memory, _ := unix.Mmap(fd, 0, int(stat.Size), readWrite, unix.MAP_SHARED)
 	keepFromDumps(memory) // a core dump would fill in every hole
 	return memory
 }

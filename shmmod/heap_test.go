@@ -6,8 +6,12 @@ import (
 )
 
 func TestAPeerMapsTheHeapAndFollowsItsGrowth(t *testing.T) {
-	local := newLocalMemory(noEngine{})
-	peer, stranger := peerMemory{memoryID: local.id()}, peerMemory{memoryID: local.id()}
+	local, err := Open(nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer local.Close()
+	peer, stranger := peerMemory{memoryID: local.memory}, peerMemory{memoryID: local.memory}
 	stranger.Heap++
 	defer peer.close()
 	defer stranger.close()
@@ -17,10 +21,10 @@ func TestAPeerMapsTheHeapAndFollowsItsGrowth(t *testing.T) {
 			t.Fatal(err)
 		}
 		key, want := local.expose(buf[size-5:]), []byte("hello")
-		if err := peer.copy([]chunk{{local: want, remote: key}}, true); err != nil || !bytes.HasSuffix(buf, want) || len(peer.heap) < size {
+		if err := peer.copy([]chunk{{local: want, remote: key}}, true); err != 0 || !bytes.HasSuffix(buf, want) || len(peer.heap) < size {
 			t.Errorf("writing to a block of %d through a mapping of %d: %v", size, len(peer.heap), err)
 		}
-		if stranger.copy([]chunk{{local: want, remote: key}}, false) == nil || peer.copy([]chunk{{local: want, remote: key + maxHeap/2}}, false) == nil {
+		if stranger.copy([]chunk{{local: want, remote: key}}, false) == 0 || peer.copy([]chunk{{local: want, remote: key + maxHeap/2}}, false) == 0 {
 			t.Error("another process's heap, or a place beyond the end, was read")
 		}
 		if err := Free(buf, func([]byte) bool { return false }); err != nil {

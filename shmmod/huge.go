@@ -1,7 +1,6 @@
 package shmmod
 
 import (
-	"encoding/binary"
 	"fmt"
 	"math"
 	"os"
@@ -12,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/methane/methane/internal/mem"
 	"github.com/methane/methane/internal/tune"
 )
 
@@ -56,7 +56,8 @@ func (h *hugePages) count(address uint64, n int) {
 		if use.frame != frame {
 			*use = frameUse{frame: frame}
 		}
-		if use.bytes += int(next - address); use.bytes >= tune.HugePageTraffic && hugePagesAllowed() {
+		use.bytes += int(next - address)
+		if use.bytes >= tune.HugePageTraffic && hugePagesAllowed() {
 			use.bytes = math.MinInt // until the attempt has been made
 			h.engine.Defer(func() { h.attempt(use, frame) })
 		}
@@ -78,9 +79,10 @@ func (h *hugePages) attempt(use *frameUse, frame uint64) {
 // makeHuge collapses a frame if it may, and returns after how much more traffic to try again.
 func makeHuge(start uintptr) (retryAfter int) {
 	missing := untouchedBytes(start)
-	if missing <= int64(frameSize/tune.HugePageSlack) {
+	slack := int64(tune.HugePageSlack)
+	if missing <= frameSize/slack {
 		missing = 0
-	} else if allowanceUsed.Load()+missing > max(frameSize, residentBytes()/int64(tune.HugePageSlack)) || missing == frameSize {
+	} else if missing == frameSize || allowanceUsed.Load()+missing > max(frameSize, residentBytes()/slack) {
 		return 8 * tune.HugePageTraffic // the program may have used more of it by then
 	}
 	// A page that the peer has pinned for its copy cannot be collapsed, but such a copy is soon over.
@@ -103,23 +105,17 @@ func makeHuge(start uintptr) (retryAfter int) {
 // Unlike mincore, the page map tells the zero page, which a send maps wherever it reads untouched
 // memory, and the pages that are shared since a fork. A collapse would copy both.
 func untouchedBytes(start uintptr) (missing int64) {
-	const (
-		entryBytes               = 8
-		present, file, exclusive = 1 << 63, 1 << 61, 1 << 56
-	)
+	const present, file, exclusive = 1 << 63, 1 << 61, 1 << 56
 	pageMap, err := unix.Open("/proc/thread-self/pagemap", unix.O_RDONLY|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return frameSize
 	}
 	defer unix.Close(pageMap)
-	var room [frameSize / pageSize * entryBytes]byte
 	page := int64(os.Getpagesize())
-	entries := room[:frameSize/page*entryBytes]
-	if n, _ := unix.Pread(pageMap, entries, int64(start)/page*entryBytes); n != len(entries) {
-		return frameSize
-	}
-	for ; len(entries) > 0; entries = entries[entryBytes:] {
-		if entry := binary.NativeEndian.Uint64(entries); entry&present == 0 || entry&(file|exclusive) == 0 {
+	entries := make([]uint64, frameSize/pageSize)[:frameSize/page]
+	_, _ = unix.Pread(pageMap, mem.Cast[byte](entries), int64(start)/page*8) // unread entries count as missing
+	for _, entry := range entries {
+		if entry&present == 0 || entry&(file|exclusive) == 0 {
 			missing += page
 		}
 	}

@@ -27,7 +27,6 @@ type link struct {
 	closed       bool
 	delivering   bool // a poll is reading in, so a sink that closes the link must not unmap that
 
-	blocked   bool // it is in the transport's list of that name
 	wantsRoom int  // the length of the body that Reserve refused, or -1
 	wantsSlot bool // Recv was refused
 
@@ -48,7 +47,6 @@ func (l *link) Reserve(n int) ([]byte, bool) {
 	start, done := l.out.place(n)
 	if !l.out.hasRoom(done) {
 		l.wantsRoom = n
-		l.block()
 		return nil, false
 	}
 	l.reserved, l.arenaDone = n, done
@@ -82,21 +80,13 @@ func (l *link) notify() {
 	}
 }
 
-// block has Arm look for the room or the slot that was refused.
-func (l *link) block() {
-	if !l.blocked {
-		l.blocked = true
-		l.transport.blocked = append(l.transport.blocked, l)
-	}
-}
-
 // unblock reports whether something that was refused can now be had, and if so forgets the refusal.
 func (l *link) unblock() bool {
 	_, done := l.out.place(l.wantsRoom)
 	if (l.wantsRoom < 0 || !l.out.hasRoom(done)) && (!l.wantsSlot || l.freeSlot() < 0) {
 		return false
 	}
-	l.blocked, l.wantsRoom, l.wantsSlot = false, -1, false
+	l.wantsRoom, l.wantsSlot = -1, false
 	return true
 }
 

@@ -1,9 +1,6 @@
 package shmmod
 
 import (
-	"errors"
-	"math/rand/v2"
-	"os"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -26,27 +23,13 @@ type memoryID struct {
 	Heap         uint64
 }
 
-// localMemory is this address space, as peers see it.
-type localMemory struct {
-	token *uint64
-	huge  hugePages
-}
-
-func newLocalMemory(engine Engine) localMemory {
-	return localMemory{token: new(rand.Uint64()), huge: hugePages{engine: engine}}
-}
-
-func (m *localMemory) id() memoryID {
-	return memoryID{int32(os.Getpid()), uint64(mem.Address(mem.PointerTo(m.token))), *m.token, heapID}
-}
-
 // expose returns the address at which the peer finds buf, or its key in the heap.
-func (m *localMemory) expose(buf []byte) uint64 {
+func (t *Transport) expose(buf []byte) uint64 {
 	if key, ok := keyInHeap(buf); ok {
 		return key
 	}
 	address := uint64(mem.AddressOf(buf))
-	m.huge.count(address, len(buf))
+	t.huge.count(address, len(buf))
 	return address
 }
 
@@ -60,22 +43,14 @@ type peerMemory struct {
 	heap         Segment
 }
 
-var (
-	errPeerGone = errors.New("the peer has exited")
-	errDenied   = errors.New("the kernel forbids copies to and from the peer")
-)
-
 // reachable reports whether the kernel lets this process read and write the peer's memory.
 func (p *peerMemory) reachable() bool {
 	if !p.probed {
 		p.probed = true
+		p.pidfd = openProcess(int(p.PID))
 		var token uint64
-		var err error
-		if p.pidfd, err = openProcess(int(p.PID)); err != nil {
-			p.pidfd = -1
-		}
-		found := err == nil && p.copy([]chunk{{local: mem.BytesOf(&token), remote: p.TokenAddress}}, false) == nil
-		p.denied = !found || token != p.Token
+		probe := []chunk{{local: mem.BytesOf(&token), remote: p.TokenAddress}}
+		p.denied = p.pidfd < 0 || p.copy(probe, false) != 0 || token != p.Token
 	}
 	return !p.denied
 }
@@ -86,30 +61,32 @@ func (p *peerMemory) alive() bool {
 	if p.pidfd < 0 {
 		return unix.Kill(int(p.PID), 0) == nil
 	}
-	return running(p.pidfd)
+	exited, err := unix.Poll([]unix.PollFd{{Fd: int32(p.pidfd), Events: unix.POLLIN}}, 0)
+	return err != nil || exited == 0
 }
 
-// copy moves the chunks to or from the peer.
-func (p *peerMemory) copy(chunks []chunk, write bool) error {
+// copy moves the chunks to or from the peer. It fails with ESRCH if the peer has exited, with EFAULT if
+// these pages cannot be had though others may, and with EPERM if the kernel forbids all copies.
+func (p *peerMemory) copy(chunks []chunk, write bool) unix.Errno {
 	if chunks[0].remote&heapKey != 0 {
 		return p.copyHeap(chunks[0].local, chunks[0].remote, write)
 	}
 	// A dead peer's pid may be another process's by now. Asking narrows that risk, but cannot end it.
 	if now := spin.Clock(); now >= p.trustedUntil {
 		if !p.alive() {
-			return errPeerGone
+			return unix.ESRCH
 		}
 		p.trustedUntil = now + tune.ShmAliveCheck
 	}
 	switch complete, errno := copyAcross(p.PID, chunks, write); {
 	case errno == unix.ESRCH && !p.alive(): // one that lives on without its main thread is denied, below
-		return errPeerGone
+		return unix.ESRCH
 	case errno == unix.EFAULT, errno == 0 && !complete:
-		return unix.EFAULT // these pages cannot be pinned; others may be
+		return unix.EFAULT
 	case errno != 0:
-		return errDenied
+		return unix.EPERM
 	}
-	return nil
+	return 0
 }
 
 func (p *peerMemory) close() {

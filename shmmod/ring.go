@@ -110,8 +110,10 @@ func (r *ring) body(start, n int) []byte {
 func (r *ring) advance(arenaDone uint64) {
 	r.arenaDone = arenaDone
 	r.cellsDone++
-	if r.cell++; r.cell == len(r.cells) {
-		r.cell, r.lap = 0, (r.lap+1)&(1<<(32-lengthBits)-1)
+	r.cell++
+	if r.cell == len(r.cells) {
+		r.cell = 0
+		r.lap = (r.lap + 1) & (1<<(32-lengthBits) - 1)
 	}
 }
 
@@ -126,13 +128,17 @@ func (r *ring) hasRoom(arenaDone uint64) bool {
 	if r.fits(arenaDone) {
 		return true
 	}
-	r.cellsRead, r.arenaRead = r.header.cellsRead.Load(), r.header.arenaRead.Load()
+	r.cellsRead = r.header.cellsRead.Load()
+	r.arenaRead = r.header.arenaRead.Load()
 	return r.fits(arenaDone)
 }
 
 func (r *ring) publish(h netmod.Head, n int, arenaDone uint64) {
 	c := &r.cells[r.cell]
-	c.context, c.match, c.check, c.kind = h.Context, h.Match, h.Check, h.Kind
+	c.context = h.Context
+	c.match = h.Match
+	c.check = h.Check
+	c.kind = h.Kind
 	mem.Edge()
 	c.stamp.Store(r.lap<<lengthBits | uint32(n))
 	r.advance(arenaDone)
@@ -168,7 +174,8 @@ func (r *ring) consume(arenaDone uint64) bool {
 	if r.cellsDone-r.cellsRead < uint64(len(r.cells)/4) && r.arenaDone-r.arenaRead < uint64(len(r.arena)/4) {
 		return false
 	}
-	r.cellsRead, r.arenaRead = r.cellsDone, r.arenaDone
+	r.cellsRead = r.cellsDone
+	r.arenaRead = r.arenaDone
 	r.header.arenaRead.Store(r.arenaRead)
 	r.header.cellsRead.Store(r.cellsRead)
 	return true

@@ -17,6 +17,8 @@ import (
 	"github.com/methane/methane/internal/tune"
 )
 
+const readWrite = unix.PROT_READ | unix.PROT_WRITE
+
 // A Segment is mapped shared memory. It has no name in any file system, and the
 // kernel frees it when the last process unmaps it or dies.
 type Segment []byte
@@ -92,11 +94,12 @@ func populate(fd, offset, size int) error {
 
 // MapSegment maps a file from [NewSegment], which must have the given size.
 func MapSegment(file *os.File, size int) (Segment, error) {
+	fd := int(file.Fd())
 	var stat unix.Stat_t
-	if !sealed(int(file.Fd()), fixedSize) || unix.Fstat(int(file.Fd()), &stat) != nil || stat.Size != int64(size) {
+	if !sealed(fd, fixedSize) || unix.Fstat(fd, &stat) != nil || stat.Size != int64(size) {
 		return nil, fmt.Errorf("not a sealed segment of %d bytes", size)
 	}
-	memory, err := unix.Mmap(int(file.Fd()), 0, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
+	memory, err := unix.Mmap(fd, 0, size, readWrite, unix.MAP_SHARED)
 	if err != nil {
 		return nil, fault.NoMemory.Errorf("map %d bytes of shared memory: %w", size, err)
 	}

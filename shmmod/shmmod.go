@@ -3,7 +3,7 @@
 // A link is a pair of rings (ring.go, link.go), which its two ends set up by exchanging memfds
 // (connect.go). A rank polls only the rings that were used lately. The writer of any other rings
 // the rank's doorbell (doorbell.go), so idle peers add nothing to a poll. Large buffers go straight
-// from one address space to the other, with both processes copying (transfer.go, copy.go, peer.go).
+// from one address space to the other, with both processes copying (transfer.go, peer.go).
 //
 // The engine's lock guards a transport and its links. Copies between address spaces, and the
 // system calls that map, unmap or collapse memory, run without it.
@@ -14,11 +14,13 @@ package shmmod
 
 import (
 	"math/bits"
+	"math/rand/v2"
 	"os"
 	"slices"
 	"sync"
 	"time"
 
+	"github.com/methane/methane/internal/mem"
 	"github.com/methane/methane/internal/tune"
 	"github.com/methane/methane/netmod"
 )
@@ -41,7 +43,6 @@ func (noEngine) Defer(work func()) { work() }
 type Transport struct {
 	polled       []*link // whose rings each poll looks at
 	transferring []*link // with transfers under way
-	blocked      []*link // that have refused a Reserve or a Recv
 	untilSweep   int     // polls until idle rings are left to the doorbell
 	turn         int     // where in polled the last poll stopped
 	armed        bool
@@ -57,7 +58,8 @@ type Transport struct {
 	bySize       [len(ringSizes)]int // how many links have rings of each size
 	linksMade    int
 	linking      sync.Mutex // see withoutLock
-	memory       localMemory
+	memory       memoryID   // of this process
+	huge         hugePages
 }
 
 // Open returns a transport without links. If engine is nil, the transport does all its work in place.
@@ -69,7 +71,14 @@ func Open(engine Engine) (*Transport, error) {
 	if engine == nil {
 		engine = noEngine{}
 	}
-	t := &Transport{engine: engine, doorbell: d, doorbellFile: file, memory: newLocalMemory(engine)}
+	t := &Transport{engine: engine, doorbell: d, doorbellFile: file}
+	t.huge.engine = engine
+	t.memory = memoryID{
+		PID:          int32(os.Getpid()),
+		TokenAddress: uint64(mem.Address(mem.PointerTo(&t.memory.Token))),
+		Token:        rand.Uint64(),
+		Heap:         heapID,
+	}
 	t.copyJob = t.copyBatches
 	return t, nil
 }
@@ -91,7 +100,8 @@ func (t *Transport) Poll() bool {
 	happened := false
 	for n := len(t.polled); n > 0 && len(t.polled) > 0; n-- { // a sink may close links
 		// Taking turns keeps one busy peer from starving the others.
-		if t.turn++; t.turn >= len(t.polled) {
+		t.turn++
+		if t.turn >= len(t.polled) {
 			t.turn = 0
 		}
 		if l := t.polled[t.turn]; l.in.hasPacket() {
@@ -107,7 +117,8 @@ func (t *Transport) Poll() bool {
 	if len(t.transferring) > 0 && t.advanceTransfers() {
 		happened = true
 	}
-	if t.untilSweep--; t.untilSweep < 0 {
+	t.untilSweep--
+	if t.untilSweep < 0 {
 		t.sweep()
 	}
 	return happened
@@ -165,12 +176,14 @@ func (t *Transport) Arm() time.Duration {
 	t.doorbell.drain()
 	t.setArmed(true)
 	// From here on every peer rings, so what is not seen below will wake us.
-	if t.doorbell.rung.Load() != 0 || slices.ContainsFunc(t.polled, func(l *link) bool { return l.in.hasPacket() }) {
+	hasPacket := func(l *link) bool { return l.in.hasPacket() }
+	if t.doorbell.rung.Load() != 0 || slices.ContainsFunc(t.polled, hasPacket) {
 		return 0
 	}
-	blocked := len(t.blocked)
-	if t.blocked = slices.DeleteFunc(t.blocked, (*link).unblock); len(t.blocked) < blocked {
-		return 0
+	for _, links := range &t.byBit {
+		if slices.ContainsFunc(links, (*link).unblock) {
+			return 0
+		}
 	}
 	limit := netmod.Forever
 	for _, l := range t.transferring {

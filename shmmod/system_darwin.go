@@ -44,12 +44,11 @@ func missingBytes([]byte) int              { return 0 }
 func keepFromDumps([]byte)                 {}
 func collapse(uintptr, uintptr) unix.Errno { return unix.ENOSYS }
 func newEvent() (int, error)               { return -1, errors.ErrUnsupported }
-func openProcess(int) (int, error)         { return -1, errors.ErrUnsupported }
-func running(int) bool                     { return false }
+func openProcess(int) int                  { return -1 }
 
 func copyAcross(int32, []chunk, bool) (bool, unix.Errno) { return false, unix.ENOSYS }
 
 func mapOver(memory []byte, fd, offset, flags int) error {
-	_, err := unix.MmapPtr(fd, int64(offset), mem.Base(memory), uintptr(len(memory)), unix.PROT_READ|unix.PROT_WRITE, flags)
+	_, err := unix.MmapPtr(fd, int64(offset), mem.Base(memory), uintptr(len(memory)), readWrite, flags|unix.MAP_FIXED)
 	return err
 }

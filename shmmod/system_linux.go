@@ -67,13 +67,10 @@ func newEvent() (int, error) { return unix.Eventfd(0, unix.EFD_CLOEXEC|unix.EFD_
 // from this one where Yama would forbid it. Without Yama there is nothing to do.
 func AllowPeers(pid int) { _ = unix.Prctl(unix.PR_SET_PTRACER, uintptr(pid), 0, 0, 0) }
 
-func openProcess(pid int) (pidfd int, err error) { return unix.PidfdOpen(pid, 0) }
-
-func running(pidfd int) bool {
-	ready := [1]unix.PollFd{{Fd: int32(pidfd), Events: unix.POLLIN}}
-	var now unix.Timespec
-	n, _, errno := unix.RawSyscall6(unix.SYS_PPOLL, uintptr(unsafe.Pointer(&ready)), 1, uintptr(unsafe.Pointer(&now)), 0, 0, 0)
-	return errno != 0 || n == 0
+// openProcess returns a pidfd, or -1.
+func openProcess(pid int) int {
+	pidfd, _ := unix.PidfdOpen(pid, 0) // which gives -1 with its error
+	return pidfd
 }
 
 func copyAcross(pid int32, chunks []chunk, write bool) (complete bool, _ unix.Errno) {
@@ -83,7 +80,8 @@ func copyAcross(pid int32, chunks []chunk, write bool) (complete bool, _ unix.Er
 	}
 	var local [batchChunks]unix.Iovec
 	var remote [batchChunks]unix.RemoteIovec
-	count, total := uintptr(len(chunks)), 0
+	count := uintptr(len(chunks))
+	total := 0
 	for i, c := range chunks {
 		local[i] = unix.Iovec{Base: unsafe.SliceData(c.local), Len: uint64(len(c.local))}
 		remote[i] = unix.RemoteIovec{Base: uintptr(c.remote), Len: len(c.local)}
@@ -98,8 +96,8 @@ func copyAcross(pid int32, chunks []chunk, write bool) (complete bool, _ unix.Er
 // mapOver is unix.MmapPtr without its result, which -race would reject as a pointer into
 // Go's heap that was made from an integer.
 func mapOver(memory []byte, fd, offset, flags int) error {
-	_, _, errno := unix.Syscall6(unix.SYS_MMAP, uintptr(unsafe.Pointer(unsafe.SliceData(memory))), uintptr(len(memory)),
-		unix.PROT_READ|unix.PROT_WRITE, uintptr(flags), uintptr(fd), uintptr(offset))
+	_, _, errno := unix.Syscall6(unix.SYS_MMAP, uintptr(unsafe.Pointer(&memory[0])), uintptr(len(memory)),
+		readWrite, uintptr(flags|unix.MAP_FIXED), uintptr(fd), uintptr(offset))
 	if errno != 0 {
 		return errno
 	}

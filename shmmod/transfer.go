@@ -5,6 +5,8 @@ import (
 	"slices"
 	"sync/atomic"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/methane/methane/internal/mem"
 	"github.com/methane/methane/internal/tune"
 	"github.com/methane/methane/netmod"
@@ -20,7 +22,7 @@ import (
 //	Send joins, and starts to write chunks
 //	Done                                    Done
 //
-// The two claim chunks from opposite ends until they meet (copy.go), so a side that is late or busy
+// The two claim chunks from opposite ends until they meet, so a side that is late or busy
 // just does less. Both buffers stay in use until every chunk is finished: copied, failed, or
 // cancelled before anybody claimed it. Only the peer's death ends that wait early.
 
@@ -65,7 +67,7 @@ type transfer struct {
 	halfDone  bool // this side has claimed its own half
 }
 
-// transferState is the part of a link that this file and copy.go own.
+// transferState is the part of a link that this file owns.
 type transferState struct {
 	transfers    []transfer
 	receiving    uint64 // a bit for each slot of the incoming ring that has a transfer here
@@ -78,7 +80,7 @@ type transferState struct {
 	peer      peerMemory
 }
 
-func (l *link) Expose(t *netmod.Transfer) uint64 { return l.transport.memory.expose(t.Buf) }
+func (l *link) Expose(t *netmod.Transfer) uint64 { return l.transport.expose(t.Buf) }
 
 // freeSlot returns a slot of the incoming ring, or -1. It looks for those that senders have left
 // only when it has run out, since each look is a cache miss.
@@ -104,7 +106,6 @@ func (l *link) Recv(t *netmod.Transfer, key uint64) (uint64, error) {
 	index := l.freeSlot()
 	if index < 0 {
 		l.wantsSlot = true
-		l.block()
 		return 0, netmod.ErrBusy
 	}
 	l.slotsInUse |= 1 << index
@@ -116,7 +117,9 @@ func (l *link) Recv(t *netmod.Transfer, key uint64) (uint64, error) {
 	}
 	chunkSize = min(tune.ShmMaxChunk, (chunkSize+pageSize-1)&^(pageSize-1))
 	s := &l.in.slots[index]
-	s.address, s.length, s.chunkSize = l.transport.memory.expose(t.Buf), uint64(len(t.Buf)), uint64(chunkSize)
+	s.address = l.transport.expose(t.Buf)
+	s.length = uint64(len(t.Buf))
+	s.chunkSize = uint64(chunkSize)
 	chunks := l.begin(transfer{owner: t, slot: s, index: index, remote: key, chunkSize: chunkSize})
 	s.flags.Store(0)
 	s.finished.Store(0)
@@ -126,11 +129,12 @@ func (l *link) Recv(t *netmod.Transfer, key uint64) (uint64, error) {
 }
 
 func (l *link) Send(t *netmod.Transfer, key uint64) {
-	s := &l.out.slots[key%slotCount]
+	index := int(key % slotCount)
+	s := &l.out.slots[index]
 	s.flags.Or(slotJoined) // first, so that one cache miss fetches the line for writing
 	// The receiver has chosen the size. These bounds only keep a corrupt one from doing harm.
 	chunkSize := int(min(max(s.chunkSize, pageSize), 1<<30))
-	l.begin(transfer{owner: t, slot: s, index: int(key % slotCount), remote: s.address, chunkSize: chunkSize, sending: true})
+	l.begin(transfer{owner: t, slot: s, index: index, remote: s.address, chunkSize: chunkSize, sending: true})
 	if s.length != uint64(len(t.Buf)) {
 		l.cancel(s, slotStopped)
 	}
@@ -162,9 +166,10 @@ func (l *link) Stop(t *netmod.Transfer) {
 		l.withdraw()
 		return
 	}
-	l.cancel(l.transfers[i].slot, slotStopped)
-	if !l.transfers[i].sending {
-		l.transfers[i].slot.flags.Or(slotStopped) // do not wait for the sender to join
+	x := &l.transfers[i]
+	l.cancel(x.slot, slotStopped)
+	if !x.sending {
+		x.slot.flags.Or(slotStopped) // do not wait for the sender to join
 	}
 }
 
@@ -231,7 +236,8 @@ func (l *link) finish(busy bool) (happened bool) {
 		over, err := l.outcome(&l.transfers[i])
 		if !over && busy {
 			break
-		} else if !over {
+		}
+		if !over {
 			continue
 		}
 		x := l.transfers[i]
@@ -255,4 +261,120 @@ func (l *link) canFinish() bool {
 		over, _ := l.outcome(&x)
 		return over
 	})
+}
+
+// A poll that finds unclaimed chunks defers copyBatches, which claims them under the lock and copies
+// them without it. The claim is left until then because the peer must wait for a claimed chunk, and
+// the deferred work may be late. One goroutine copies at a time. Meanwhile others may poll, but
+// they end none of that link's transfers, so its buffers and mappings stay valid.
+
+// batchChunks is the most chunks that share a system call.
+const batchChunks = 16
+
+// A chunk is a part of a transfer that this process has claimed.
+type chunk struct {
+	local  []byte
+	remote uint64 // an address in the peer, or a key in its heap
+	slot   *slot
+	of     uint32 // how many chunks the transfer has
+}
+
+// mayCopy leaves it all to the receiver if a sender cannot reach that one's memory.
+func (l *link) mayCopy(x *transfer) bool { return !x.sending || l.peer.reachable() }
+
+func (l *link) canCopy() bool {
+	for i := range l.transfers {
+		x := &l.transfers[i]
+		if first, end := chunkRange(x.slot.unclaimed.Load()); first < end && l.mayCopy(x) {
+			return true
+		}
+	}
+	return false
+}
+
+// claim takes the next chunk from one end. With ownHalf, it stops at the middle.
+func (x *transfer) claim(fromFront, ownHalf bool) (number uint32, ok bool) {
+	for middle := (x.chunks + 1) / 2; ; {
+		old := x.slot.unclaimed.Load()
+		switch first, end := chunkRange(old); {
+		case first >= end, ownHalf && fromFront && first >= middle, ownHalf && !fromFront && end <= middle:
+			return 0, false
+		case fromFront && x.slot.unclaimed.CompareAndSwap(old, old+1<<32):
+			return first, true
+		case !fromFront && x.slot.unclaimed.CompareAndSwap(old, old-1):
+			return end - 1, true
+		}
+	}
+}
+
+// claimBatch fills batch with chunks that one system call can copy, at most one of each transfer.
+func (l *link) claimBatch(batch []chunk, ownHalf bool) (_ []chunk, sending bool) {
+	bytes := 0
+	for i := 0; i < len(l.transfers) && len(batch) < cap(batch) && bytes < tune.ShmBatchBytes; i++ {
+		x := &l.transfers[i]
+		if ownHalf && x.halfDone || !l.mayCopy(x) {
+			continue
+		}
+		if len(batch) > 0 && (x.sending != sending || (x.remote|batch[0].remote)&heapKey != 0) {
+			break
+		}
+		// A lone chunk is in the front half. Swapping ends in odd slots deals such chunks out evenly.
+		number, ok := x.claim(l.fromFront != (x.chunks == 1 && x.index%2 == 1), ownHalf)
+		x.halfDone = !ok || x.chunks <= 2
+		if ok {
+			start := min(int(number)*x.chunkSize, len(x.owner.Buf))
+			local := x.owner.Buf[start:min(start+x.chunkSize, len(x.owner.Buf))]
+			batch = append(batch, chunk{local, x.remote + uint64(start), x.slot, x.chunks})
+			bytes = bytes + x.chunkSize
+			sending = x.sending
+		}
+	}
+	return batch, sending
+}
+
+// copyBatches copies at most one batch for each link. The lock is not held.
+func (t *Transport) copyBatches() {
+	t.engine.Lock()
+	for i := 0; i < len(t.transferring); i++ { // polls may change the list meanwhile
+		t.transferring[i].copyBatch()
+	}
+	t.copying = false
+	t.engine.Unlock()
+}
+
+// copyBatch copies from this side's halves, or failing that, helps with one chunk of the peer's.
+func (l *link) copyBatch() {
+	var room [batchChunks]chunk
+	batch, sending := l.claimBatch(room[:0], true)
+	if len(batch) == 0 {
+		batch, sending = l.claimBatch(room[:0:1], false)
+	}
+	if len(batch) == 0 {
+		return
+	}
+	l.copying = true
+	l.transport.engine.Unlock()
+	errno := l.peer.copy(batch, sending)
+	mem.Edge()
+	for _, c := range batch {
+		l.finishChunk(c, errno)
+	}
+	l.transport.engine.Lock()
+	l.copying = false
+	l.peer.denied = l.peer.denied || errno == unix.EPERM
+}
+
+// finishChunk touches only shared memory, and so needs no lock.
+func (l *link) finishChunk(c chunk, errno unix.Errno) {
+	if errno != 0 {
+		why := uint32(slotDenied)
+		if errno == unix.ESRCH {
+			why = slotStopped
+		}
+		c.slot.flags.Or(why)
+		l.cancel(c.slot, why)
+	}
+	if c.slot.finished.Add(1) == c.of {
+		l.notify()
+	}
 }

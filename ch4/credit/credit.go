@@ -63,7 +63,9 @@ func (a *Account) Open(jobSize int) (window int) {
 func (a *Account) Close() {
 	a.chargePool(a.inWindow)
 	a.pool.windows -= a.window
-	a.window, a.inWindow, a.owed = 0, 0, 0
+	a.window = 0
+	a.inWindow = 0
+	a.owed = 0
 }
 
 // Grow doubles the window of a peer that has run out of credit, within the limits.

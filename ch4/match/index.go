@@ -64,10 +64,14 @@ func (q *queue[T]) update(x *index, s shape) {
 	if needed := mostKeys*8/5 + 1; needed > len(x.slots) {
 		log := bits.Len(uint(needed))
 		x.slots = extend(x.slots[:0], 1<<log)
-		x.shift, x.links, x.end, x.wildcards = uint8(64-log), x.links[:0], q.first, false
+		x.shift = uint8(64 - log)
+		x.links = x.links[:0]
+		x.end = q.first
+		x.wildcards = false
 	}
 	for ; x.end < q.end; x.end++ {
-		e, position := q.at(x.end), uint32(x.end)
+		e := q.at(x.end)
+		position := uint32(x.end)
 		if e.removed() {
 			continue
 		}

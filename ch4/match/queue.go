@@ -76,7 +76,10 @@ func (q *queue[T]) remove(e *Entry[T]) {
 			q.oldest = q.at(q.first)
 		}
 	case q.end <= min(chunkEntries, tune.MatchScan): // so it has not been indexed
-		q.first, q.end, q.cursor, q.oldest = 0, 0, 0, nil
+		q.first = 0
+		q.end = 0
+		q.cursor = 0
+		q.oldest = nil
 	default:
 		q.first = q.end
 		q.compact()
@@ -94,12 +97,17 @@ func (q *queue[T]) compact() {
 			kept++
 		}
 	}
-	q.first, q.end, q.limit, q.cursor, q.oldest = 0, kept, kept, 0, nil
+	q.first = 0
+	q.end = kept
+	q.limit = kept
+	q.cursor = 0
+	q.oldest = nil
 	if kept > 0 {
 		q.oldest = q.at(0)
 	}
 	if len(q.chunks)*chunkEntries > max(tune.MatchKept, 4*kept+chunkEntries) {
-		q.chunks, q.indexes = slices.Clone(q.chunks[:kept/chunkEntries+1]), nil
+		q.chunks = slices.Clone(q.chunks[:kept/chunkEntries+1])
+		q.indexes = nil
 	}
 	if q.indexes != nil {
 		for i := range q.indexes {

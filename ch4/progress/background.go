@@ -46,9 +46,19 @@ func (e *Engine) Disarm() {
 }
 
 func (e *Engine) endSleep() {
-	e.asleep = false
-	e.sleeper.disarm()
+	e.setAsleep(false)
 	e.setTimer()
+}
+
+// setAsleep has the sleeper listen to the sources' descriptors only in ASLEEP. Otherwise each packet
+// would wake the thread in Go's network poller, on the core of a goroutine that is polling.
+func (e *Engine) setAsleep(asleep bool) {
+	e.asleep = asleep
+	for _, s := range e.sources {
+		if fd := s.Fd(); fd >= 0 {
+			e.sleeper.listen(fd, asleep)
+		}
+	}
 }
 
 // interrupt wakes the background goroutine in any state.
@@ -76,14 +86,14 @@ func (e *Engine) runBackground() {
 	defer e.Unlock()
 	for !e.stopped {
 		switch {
-		case len(e.callbacks) > 0:
+		case e.callbacks.Len() > 0:
 			polled := e.polled // a callback's polls are not the program's
 			e.runCallbacks()
 			e.polled = polled
-		case len(e.deferred) > 0 && !e.working:
+		case e.deferred.Len() > 0 && !e.working:
 			e.working = true
 			e.workers.Go(e.work)
-		case e.polled || e.poller != nil || e.sharing > 0 || len(e.deferred) > 0:
+		case e.polled || e.poller != nil || e.sharing > 0 || e.deferred.Len() > 0:
 			e.standBy()
 		default:
 			e.pollOrSleep()
@@ -119,15 +129,13 @@ func (e *Engine) pollOrSleep() {
 		}
 		return
 	}
-	e.asleep = true
-	e.sleeper.arm()
+	e.setAsleep(true)
 	e.sleeper.setTimer(limit)
 	e.Unlock()
 	e.sleeper.sleep()
 	e.Lock()
 	if e.asleep {
-		e.asleep = false
-		e.sleeper.disarm()
+		e.setAsleep(false)
 	}
 }
 

@@ -87,12 +87,13 @@ func (c *cores) yieldToPeer() {
 	switch {
 	case c.neighbours.Load() == 0 && c.Ranks > 1 && uint(c.Rank) < uint(c.Ranks):
 		// Whoever that was, a rank of this job does not meet another in its own share of the cores.
-		c.nextMove.Store(int64(now + tune.MoveEvery))
 		topology.SpreadOut(c.Rank, c.Ranks)
 	case shares && again && rand.N(16) == 0: // the peer sees the same, and must not leave too
-		c.nextMove.Store(int64(now + tune.MoveEvery))
 		topology.ChangeCore()
+	default:
+		return
 	}
+	c.nextMove.Store(int64(now + tune.MoveEvery))
 }
 
 // A Backoff paces one busy wait:
@@ -121,10 +122,11 @@ const (
 
 // Backoff starts a short wait, for something that usually comes sooner than [Engine.Wait] could be set up.
 func (e *Engine) Backoff() Backoff {
+	limit := tune.ShortSpinTime
 	if e.Crowded() { // each of the others may need a turn on this core
-		return e.cores.backoff(tune.ShortSpinTime * time.Duration(2*e.cores.Ranks))
+		limit *= time.Duration(2 * e.cores.Ranks)
 	}
-	return e.cores.backoff(tune.ShortSpinTime)
+	return e.cores.backoff(limit)
 }
 
 // Pauses returns how often a holder of the lock may pause for one link's next packet. It cannot

@@ -51,6 +51,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/methane/methane/internal/fifo"
 	"github.com/methane/methane/internal/tune"
 )
 
@@ -80,7 +81,7 @@ type Engine struct {
 	waiters
 	background
 
-	callbacks, deferred []func()
+	callbacks, deferred fifo.Queue[func()]
 	requested, finished uint64         // count deferred work
 	workers             sync.WaitGroup // the background goroutine, and those that it starts
 	stopped             bool
@@ -187,7 +188,8 @@ func (e *Engine) Polls() uint64 { return e.polls }
 // depends on a poll, and no source is armed. It says no now and then, for the other links' sake.
 func (e *Engine) MaySkipPoll() bool {
 	const realPollEvery = 8 * pollsPerTimerCheck // so that the real poll also postpones the timer
-	return (e.polls+1)%realPollEvery != 0 && e.poller == nil && !e.asleep && !e.batched && e.woken|e.sharing == 0
+	return (e.polls+1)%realPollEvery != 0 && !e.asleep && !e.batched &&
+		e.poller == nil && e.woken|e.sharing == 0
 }
 
 // SkippedPoll counts a direct read as a poll.
@@ -213,7 +215,7 @@ func (e *Engine) Flush() {
 // Callback has f called without the lock, by whoever polls next. It must be short, and may start
 // operations but not wait for any. It may never be called if the engine is stopped.
 func (e *Engine) Callback(f func()) {
-	e.callbacks = append(e.callbacks, f)
+	e.callbacks.Push(f)
 	if e.asleep {
 		e.interrupt()
 	}
@@ -227,13 +229,13 @@ func (e *Engine) Defer(work func()) {
 		return
 	}
 	e.requested++
-	e.deferred = append(e.deferred, work)
+	e.deferred.Push(work)
 	if e.asleep {
 		e.interrupt()
 	}
 }
 
-func (e *Engine) pending() bool { return len(e.callbacks)+len(e.deferred) > 0 }
+func (e *Engine) pending() bool { return e.callbacks.Len()+e.deferred.Len() > 0 }
 
 func (e *Engine) runPending() {
 	e.runCallbacks()
@@ -241,14 +243,14 @@ func (e *Engine) runPending() {
 }
 
 func (e *Engine) runCallbacks() {
-	for len(e.callbacks) > 0 {
-		e.runFirst(&e.callbacks)
+	for e.callbacks.Len() > 0 {
+		e.run(e.callbacks.Pop())
 	}
 }
 
 func (e *Engine) runDeferred() {
-	for len(e.deferred) > 0 {
-		e.runFirst(&e.deferred)
+	for e.deferred.Len() > 0 {
+		e.run(e.deferred.Pop())
 		e.finished++
 		e.Disarm()
 	}
@@ -265,10 +267,8 @@ func (e *Engine) FinishDeferred() {
 	}
 }
 
-// runFirst takes the first function from a queue, and calls it without the lock.
-func (e *Engine) runFirst(queue *[]func()) {
-	f := (*queue)[0]
-	*queue = slices.Delete(*queue, 0, 1)
+// run calls f without the lock, and lets a follower poll meanwhile.
+func (e *Engine) run(f func()) {
 	e.handOver()
 	e.Unlock()
 	f()

@@ -151,3 +151,30 @@ func TestABackoffYieldsAtOnceOnlyIfTheCoreIsWanted(t *testing.T) {
 		}
 	}
 }
+
+// A busy source has a piece of a copy to defer at every poll, as during a stream of long messages.
+type busy struct{ engine *Engine }
+
+func (b busy) Poll() bool {
+	b.engine.Defer(func() {})
+	return true
+}
+
+func (busy) Arm() time.Duration { return 0 }
+func (busy) Fd() int            { return -1 }
+
+func TestAWaitSeesItsContextEndAmidDeferredWork(t *testing.T) {
+	for _, mode := range []Mode{Goroutine, Thread} {
+		e, _ := start(t, roomy, mode, false)
+		locked(e, func() { must(t, e.Add(busy{e}, false)) })
+		ended, cancel := context.WithCancel(t.Context())
+		cancel()
+		w, result := receive(ended, e, Active, mode)
+		select {
+		case <-result:
+		case <-deadline(t).Done():
+			t.Errorf("in mode %d, the wait has outlasted its context", mode)
+			locked(e, func() { e.Wake(w) })
+		}
+	}
+}

@@ -13,7 +13,6 @@ import (
 type sleeper struct {
 	queue  int
 	opened bool
-	fds    []int
 }
 
 func (s *sleeper) open() (err error) {
@@ -29,33 +28,28 @@ func (s *sleeper) change(event unix.Kevent_t) error {
 	return err
 }
 
-func (s *sleeper) add(fd int) error {
-	if fd < 0 {
-		return nil
-	}
-	s.fds = append(s.fds, fd)
-	return s.change(unix.Kevent_t{Ident: uint64(fd), Filter: unix.EVFILT_READ, Flags: unix.EV_ADD | unix.EV_DISABLE})
-}
+// add leaves it to listen to add the descriptor.
+func (*sleeper) add(int) error { return nil }
 
 // A signal may end a sleep early, which is harmless. The calls below fail otherwise only on a
-// descriptor that is closed, or for want of a timer to delete.
+// descriptor that is closed, or for want of an event to delete.
 
 func (s *sleeper) setTimer(after time.Duration) {
 	timer := unix.Kevent_t{Filter: unix.EVFILT_TIMER, Flags: unix.EV_ADD | unix.EV_ONESHOT}
-	timer.Fflags, timer.Data = unix.NOTE_NSECONDS, int64(after)
+	timer.Fflags = unix.NOTE_NSECONDS
+	timer.Data = int64(after)
 	if after == netmod.Forever {
 		timer.Flags = unix.EV_DELETE
 	}
 	_ = s.change(timer)
 }
 
-func (s *sleeper) arm()    { s.listen(unix.EV_ENABLE) }
-func (s *sleeper) disarm() { s.listen(unix.EV_DISABLE) }
-
-func (s *sleeper) listen(flags uint16) {
-	for _, fd := range s.fds {
-		_ = s.change(unix.Kevent_t{Ident: uint64(fd), Filter: unix.EVFILT_READ, Flags: flags})
+func (s *sleeper) listen(fd int, on bool) {
+	event := unix.Kevent_t{Ident: uint64(fd), Filter: unix.EVFILT_READ, Flags: unix.EV_DELETE}
+	if on {
+		event.Flags = unix.EV_ADD
 	}
+	_ = s.change(event)
 }
 
 func (s *sleeper) sleep() { _, _ = unix.Kevent(s.queue, nil, make([]unix.Kevent_t, 4), nil) }

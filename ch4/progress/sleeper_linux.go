@@ -18,7 +18,6 @@ type sleeper struct {
 	epoll int
 	file  *os.File
 	raw   syscall.RawConn
-	fds   []int
 	ready func(uintptr) bool
 }
 
@@ -43,7 +42,6 @@ func (s *sleeper) add(fd int) error {
 	if fd < 0 {
 		return nil
 	}
-	s.fds = append(s.fds, fd)
 	return unix.EpollCtl(s.epoll, unix.EPOLL_CTL_ADD, fd, &unix.EpollEvent{Events: unix.EPOLLONESHOT})
 }
 
@@ -59,16 +57,12 @@ func (s *sleeper) setTimer(after time.Duration) {
 	_ = s.file.SetReadDeadline(deadline)
 }
 
-func (s *sleeper) arm() { s.listen(unix.EPOLLIN) }
-
-// disarm undoes arm. A descriptor that stayed armed would wake the thread in Go's
-// network poller for every packet, on the core of a goroutine that is polling.
-func (s *sleeper) disarm() { s.listen(0) }
-
-func (s *sleeper) listen(events uint32) {
-	for _, fd := range s.fds {
-		_ = unix.EpollCtl(s.epoll, unix.EPOLL_CTL_MOD, fd, &unix.EpollEvent{Events: events | unix.EPOLLONESHOT})
+func (s *sleeper) listen(fd int, on bool) {
+	event := unix.EpollEvent{Events: unix.EPOLLONESHOT}
+	if on {
+		event.Events |= unix.EPOLLIN
 	}
+	_ = unix.EpollCtl(s.epoll, unix.EPOLL_CTL_MOD, fd, &event)
 }
 
 func (s *sleeper) sleep()     { _ = s.raw.Read(s.ready) }

@@ -87,7 +87,10 @@ func (e *Engine) NewWaiter() *Waiter {
 
 // FreeWaiter recycles a waiter that nobody will wake any more.
 func (e *Engine) FreeWaiter(w *Waiter) {
-	w.Kind, w.Local, w.Cond, w.parkedAt = Active, false, nil, 0
+	w.Kind = Active
+	w.Local = false
+	w.Cond = nil
+	w.parkedAt = 0
 	e.free = append(e.free, w)
 }
 
@@ -121,7 +124,8 @@ func (e *Engine) Until(ctx context.Context, done func() bool) error {
 	}
 	w := e.NewWaiter()
 	defer e.FreeWaiter(w)
-	w.Kind, w.Cond = Passive, predicate(done)
+	w.Kind = Passive
+	w.Cond = predicate(done)
 	return e.Wait(ctx, w, Goroutine)
 }
 
@@ -199,7 +203,11 @@ func (e *Engine) spin(ctx context.Context, w *Waiter, mode Mode) (err error) {
 		}
 		happened := !w.ready && e.pollFor(w)
 		e.runCallbacks()
-		if w.done() || len(e.deferred) > 0 {
+		if w.done() {
+			break
+		}
+		if e.deferred.Len() > 0 {
+			err = ctx.Err() // while transfers follow each other, no poll gets as far as the check below
 			break
 		}
 		if happened && !e.runnable && e.sharing <= 1 { // traffic that only serves others is no reason to stay

@@ -113,7 +113,8 @@ func (b *SendBuffer) Send(c *ch4.Comm, data datatype.Buffer, dest int, tag ch4.T
 	}
 	b.used += cost
 	b.sends.Add(c.Isend(Pack(data), dest, tag), Complete, func(err error) {
-		b.used, b.failure = b.used-cost, cmp.Or(b.failure, err)
+		b.used = b.used - cost
+		b.failure = cmp.Or(b.failure, err)
 	})
 	return nil
 }

@@ -32,7 +32,8 @@ func member(c *ch4.Comm, rank int) int {
 // PartitionedRecv sets up the receiving side (MPI_Precv_init), and returns the function that
 // starts it. The message to the sender is left to d.
 func PartitionedRecv(c *ch4.Comm, data datatype.Buffer, source, tag int, d *Detached) (start func() ch4.Request) {
-	channel, from := lastChannel.Add(1), member(c, source)
+	channel := lastChannel.Add(1)
+	from := member(c, source)
 	data.Signature = datatype.Any
 	d.Add(c.Isend(datatype.Bytes(mem.BytesOf(&channel)), from, ch4.Pairing.Tag(uint64(tag))), Complete, nil)
 	return func() ch4.Request { return c.Irecv(data, from, ch4.Partitioned.Tag(channel)) }

@@ -23,7 +23,7 @@ var layers = [][]string{
 	{"internal/control", "internal/pmi", "internal/trace"},
 	{"internal/explain", "internal/topology", "internal/shortage", "internal/spin"},
 	// The address tables import nothing, and traces and reports of hangs name processes by their ids.
-	{"av", "internal/clofork", "internal/fault", "internal/mem", "internal/tune", "internal/version"},
+	{"av", "internal/clofork", "internal/fault", "internal/fifo", "internal/mem", "internal/tune", "internal/version"},
 }
 
 // layerOf returns the entry of layers that a package belongs to, or "", and its row.
