@@ -150,10 +150,7 @@ func (c *Comm) takeOp(kind opKind, rank int, tag Tag) *op {
 		d.ops.all = append(d.ops.all, o)
 	}
 	d.ops.free = o.nextFree
-	o.kind = kind
-	o.comm = c
-	o.rank = rank
-	o.tag = tag
+	o.kind, o.comm, o.rank, o.tag = kind, c, rank, tag
 	return o
 }
 

@@ -244,13 +244,13 @@ func (e *Engine) runPending() {
 
 func (e *Engine) runCallbacks() {
 	for e.callbacks.Len() > 0 {
-		e.run(e.callbacks.Pop())
+		e.runFirst(&e.callbacks)
 	}
 }
 
 func (e *Engine) runDeferred() {
 	for e.deferred.Len() > 0 {
-		e.run(e.deferred.Pop())
+		e.runFirst(&e.deferred)
 		e.finished++
 		e.Disarm()
 	}
@@ -267,8 +267,9 @@ func (e *Engine) FinishDeferred() {
 	}
 }
 
-// run calls f without the lock, and lets a follower poll meanwhile.
-func (e *Engine) run(f func()) {
+// runFirst calls a queue's first function without the lock, and lets a follower poll meanwhile.
+func (e *Engine) runFirst(queue *fifo.Queue[func()]) {
+	f := queue.Pop()
 	e.handOver()
 	e.Unlock()
 	f()
