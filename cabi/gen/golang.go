@@ -201,7 +201,7 @@ func (s *pieces) addResult(p param, word int) {
 		s.stores.line("c.%s(%d, %s)", p.set, word, p.name)
 	}
 	for i := range p.c {
-		s.inputs.line("c.has(%d)", word+i)
+		s.inputs.line("c.need(%d)", word+i)
 	}
 }
 

@@ -26,7 +26,7 @@ func (c *call) array(i int, w width) array { return array{c.address(i), w} }
 type cell struct{ array array }
 
 func (c *call) cell(i int, w width) cell {
-	c.has(i)
+	c.need(i)
 	return cell{c.array(i, w)}
 }
 

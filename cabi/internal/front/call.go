@@ -92,27 +92,26 @@ func (c *call) flag(i int) bool           { return c.args[i] != 0 }
 func (c *call) address(i int) abi.Address { return abi.Address(c.args[i]) }
 func (c *call) handle(i int) abi.Handle   { return abi.Handle(c.args[i]) }
 
-// has reports whether an argument points somewhere.
-func (c *call) has(i int) bool {
-	if c.address(i).Special() {
+// need fails the call unless an argument points somewhere. It is inlined in the stubs.
+func (c *call) need(i int) {
+	if abi.Address(c.args[i]).Special() {
 		c.missing(i)
-		return false
 	}
-	return true
 }
 
+//go:noinline
 func (c *call) missing(i int) { c.fail(abi.ErrArg.Errorf("argument %d is a null pointer", i+1)) }
 
 func (c *call) required(i int) abi.Address {
-	c.has(i)
+	c.need(i)
 	return c.address(i)
 }
 
 func (c *call) string(i int) string {
-	if !c.has(i) {
-		return ""
+	if at := c.required(i); !at.Special() {
+		return at.String()
 	}
-	return c.address(i).String()
+	return ""
 }
 
 func (c *call) status(i int) *abi.Status {
@@ -123,12 +122,13 @@ func (c *call) status(i int) *abi.Status {
 }
 
 func (c *call) requiredStatus(i int) *abi.Status {
-	c.has(i)
+	c.need(i)
 	return c.status(i)
 }
 
 func (c *call) handleCell(i int) *abi.Handle {
-	if !c.has(i) {
+	if c.address(i).Special() {
+		c.missing(i)
 		return new(abi.Handle)
 	}
 	return mem.At[abi.Handle](c.address(i).Pointer())

@@ -19,7 +19,8 @@ func badRank(class abi.Class, rank, size int) error {
 }
 
 // These read an envelope in the device's terms. They find at once what the device would report
-// only when a request is waited for. Each is small enough to be inlined in its stub.
+// only when a request is waited for. Each is small enough to be inlined in its stub, as long as
+// the rare cases are not inlined in it.
 
 func (c *call) dest(i int) int {
 	if uint(c.args[i]) < c.peers {
@@ -56,6 +57,7 @@ func (c *call) specialDest(i int) int {
 	return ch4.ProcNull
 }
 
+//go:noinline
 func (c *call) specialSource(i int) int {
 	if c.int(i) == abi.AnySource {
 		return ch4.AnySource
@@ -63,6 +65,7 @@ func (c *call) specialSource(i int) int {
 	return c.specialDest(i)
 }
 
+//go:noinline
 func (c *call) specialTag(i int) ch4.Tag {
 	if c.int(i) != abi.AnyTag {
 		c.badTag(i)

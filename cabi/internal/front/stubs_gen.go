@@ -28,7 +28,7 @@ var stubs = [...]func(*Frame) int32{
 		argv := c.address(1)
 		_ = argv
 		required := c.int(2)
-		c.has(3)
+		c.need(3)
 		if c.err == nil {
 			provided, err := initThread(required)
 			c.err = err
@@ -38,7 +38,7 @@ var stubs = [...]func(*Frame) int32{
 	},
 	2: func(f *Frame) int32 { // MPI_Initialized
 		c := call{Frame: f}
-		c.has(0)
+		c.need(0)
 		if c.err == nil {
 			flag := worldPhase.Load() != beforeInit
 			c.setFlag(0, flag)
@@ -47,7 +47,7 @@ var stubs = [...]func(*Frame) int32{
 	},
 	3: func(f *Frame) int32 { // MPI_Finalized
 		c := call{Frame: f}
-		c.has(0)
+		c.need(0)
 		if c.err == nil {
 			flag := worldPhase.Load() == afterFinalize
 			c.setFlag(0, flag)
@@ -56,7 +56,7 @@ var stubs = [...]func(*Frame) int32{
 	},
 	4: func(f *Frame) int32 { // MPI_Query_thread
 		c := call{Frame: f}
-		c.has(0)
+		c.need(0)
 		if c.err == nil {
 			provided := queryThread()
 			c.array(0, narrow).set(0, provided)
@@ -65,7 +65,7 @@ var stubs = [...]func(*Frame) int32{
 	},
 	5: func(f *Frame) int32 { // MPI_Is_thread_main
 		c := call{Frame: f}
-		c.has(0)
+		c.need(0)
 		if c.err == nil {
 			flag, err := isThreadMain()
 			c.err = err
@@ -77,7 +77,7 @@ var stubs = [...]func(*Frame) int32{
 		c := call{Frame: f}
 		info := c.infoOrNull(c.handle(0))
 		errhandler := c.errhandler(c.handle(1))
-		c.has(2)
+		c.need(2)
 		if c.err == nil {
 			session, err := sessionInit(info, errhandler)
 			c.err = err
@@ -88,7 +88,7 @@ var stubs = [...]func(*Frame) int32{
 	7: func(f *Frame) int32 { // MPI_Session_get_info
 		c := call{Frame: f}
 		session := c.session(c.handle(0))
-		c.has(1)
+		c.need(1)
 		if c.err == nil {
 			info, err := newInfo(session.hints...)
 			c.err = err
@@ -102,7 +102,7 @@ var stubs = [...]func(*Frame) int32{
 		_ = session
 		info := c.infoOrNull(c.handle(1))
 		_ = info
-		c.has(2)
+		c.need(2)
 		if c.err == nil {
 			count := len(processSets)
 			c.array(2, narrow).set(0, count)
@@ -127,7 +127,7 @@ var stubs = [...]func(*Frame) int32{
 		c := call{Frame: f}
 		session := c.session(c.handle(0))
 		name := c.string(1)
-		c.has(2)
+		c.need(2)
 		if c.err == nil {
 			info, err := sessionGetPsetInfo(session, name)
 			c.err = err
@@ -139,7 +139,7 @@ var stubs = [...]func(*Frame) int32{
 		c := call{Frame: f}
 		session := c.session(c.handle(0))
 		name := c.string(1)
-		c.has(2)
+		c.need(2)
 		if c.err == nil {
 			group, err := groupFromSessionPset(session, name)
 			c.err = err
@@ -165,8 +165,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	14: func(f *Frame) int32 { // MPI_Get_version
 		c := call{Frame: f}
-		c.has(0)
-		c.has(1)
+		c.need(0)
+		c.need(1)
 		if c.err == nil {
 			version, subversion := abi.Version, abi.Subversion
 			c.array(0, narrow).set(0, version)
@@ -176,8 +176,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	15: func(f *Frame) int32 { // MPI_Get_library_version
 		c := call{Frame: f}
-		c.has(0)
-		c.has(1)
+		c.need(0)
+		c.need(1)
 		if c.err == nil {
 			version := libraryVersion
 			c.setLabel(0, version)
@@ -186,8 +186,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	16: func(f *Frame) int32 { // MPI_Get_processor_name
 		c := call{Frame: f}
-		c.has(0)
-		c.has(1)
+		c.need(0)
+		c.need(1)
 		if c.err == nil {
 			name, err := getProcessorName()
 			c.err = err
@@ -197,7 +197,7 @@ var stubs = [...]func(*Frame) int32{
 	},
 	17: func(f *Frame) int32 { // MPI_Get_hw_resource_info
 		c := call{Frame: f}
-		c.has(0)
+		c.need(0)
 		if c.err == nil {
 			info, err := newInfo()
 			c.err = err
@@ -209,7 +209,7 @@ var stubs = [...]func(*Frame) int32{
 		c := call{Frame: f}
 		size := c.memorySize(0)
 		info := c.infoOrNull(c.handle(1))
-		c.has(2)
+		c.need(2)
 		if c.err == nil {
 			base, err := allocMem(size, info)
 			c.err = err
@@ -227,8 +227,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	20: func(f *Frame) int32 { // MPI_Abi_get_version
 		c := call{Frame: f}
-		c.has(0)
-		c.has(1)
+		c.need(0)
+		c.need(1)
 		if c.err == nil {
 			major, minor := abi.AbiVersion, abi.AbiSubversion
 			c.array(0, narrow).set(0, major)
@@ -238,7 +238,7 @@ var stubs = [...]func(*Frame) int32{
 	},
 	21: func(f *Frame) int32 { // MPI_Abi_get_info
 		c := call{Frame: f}
-		c.has(0)
+		c.need(0)
 		if c.err == nil {
 			info, err := newInfo(abiSizes...)
 			c.err = err
@@ -248,7 +248,7 @@ var stubs = [...]func(*Frame) int32{
 	},
 	22: func(f *Frame) int32 { // MPI_Abi_get_fortran_info
 		c := call{Frame: f}
-		c.has(0)
+		c.need(0)
 		if c.err == nil {
 			info := abi.InfoNull
 			c.setHandle(0, info, abi.InfoNull)
@@ -268,7 +268,7 @@ var stubs = [...]func(*Frame) int32{
 		_ = yes
 		no := c.address(2)
 		_ = no
-		c.has(3)
+		c.need(3)
 		if c.err == nil {
 			is_set := false
 			c.setFlag(3, is_set)
@@ -283,7 +283,7 @@ var stubs = [...]func(*Frame) int32{
 	26: func(f *Frame) int32 { // MPI_Error_class
 		c := call{Frame: f}
 		errorcode := c.int(0)
-		c.has(1)
+		c.need(1)
 		if c.err == nil {
 			errorclass, err := errorClass(errorcode)
 			c.err = err
@@ -294,8 +294,8 @@ var stubs = [...]func(*Frame) int32{
 	27: func(f *Frame) int32 { // MPI_Error_string
 		c := call{Frame: f}
 		errorcode := c.int(0)
-		c.has(1)
-		c.has(2)
+		c.need(1)
+		c.need(2)
 		if c.err == nil {
 			text, err := errorString(errorcode)
 			c.err = err
@@ -305,7 +305,7 @@ var stubs = [...]func(*Frame) int32{
 	},
 	28: func(f *Frame) int32 { // MPI_Add_error_class
 		c := call{Frame: f}
-		c.has(0)
+		c.need(0)
 		if c.err == nil {
 			errorclass, err := addErrorClass()
 			c.err = err
@@ -316,7 +316,7 @@ var stubs = [...]func(*Frame) int32{
 	29: func(f *Frame) int32 { // MPI_Add_error_code
 		c := call{Frame: f}
 		errorclass := c.int(0)
-		c.has(1)
+		c.need(1)
 		if c.err == nil {
 			errorcode, err := addErrorCode(errorclass)
 			c.err = err
@@ -369,7 +369,7 @@ var stubs = [...]func(*Frame) int32{
 	35: func(f *Frame) int32 { // MPI_Comm_create_errhandler
 		c := call{Frame: f}
 		function := c.required(0)
-		c.has(1)
+		c.need(1)
 		if c.err == nil {
 			errhandler, err := createErrhandler(commKind, function)
 			c.err = err
@@ -380,7 +380,7 @@ var stubs = [...]func(*Frame) int32{
 	36: func(f *Frame) int32 { // MPI_Win_create_errhandler
 		c := call{Frame: f}
 		function := c.required(0)
-		c.has(1)
+		c.need(1)
 		if c.err == nil {
 			errhandler, err := createErrhandler(winKind, function)
 			c.err = err
@@ -391,7 +391,7 @@ var stubs = [...]func(*Frame) int32{
 	37: func(f *Frame) int32 { // MPI_File_create_errhandler
 		c := call{Frame: f}
 		function := c.required(0)
-		c.has(1)
+		c.need(1)
 		if c.err == nil {
 			errhandler, err := createErrhandler(fileKind, function)
 			c.err = err
@@ -402,7 +402,7 @@ var stubs = [...]func(*Frame) int32{
 	38: func(f *Frame) int32 { // MPI_Session_create_errhandler
 		c := call{Frame: f}
 		function := c.required(0)
-		c.has(1)
+		c.need(1)
 		if c.err == nil {
 			errhandler, err := createErrhandler(sessionKind, function)
 			c.err = err
@@ -449,7 +449,7 @@ var stubs = [...]func(*Frame) int32{
 	43: func(f *Frame) int32 { // MPI_Comm_get_errhandler
 		c := call{Frame: f}
 		comm := c.comm(c.handle(0))
-		c.has(1)
+		c.need(1)
 		if c.err == nil {
 			errhandler, err := comm.getErrhandler()
 			c.err = err
@@ -460,7 +460,7 @@ var stubs = [...]func(*Frame) int32{
 	44: func(f *Frame) int32 { // MPI_Win_get_errhandler
 		c := call{Frame: f}
 		win := c.win(c.handle(0))
-		c.has(1)
+		c.need(1)
 		if c.err == nil {
 			errhandler, err := win.getErrhandler()
 			c.err = err
@@ -471,7 +471,7 @@ var stubs = [...]func(*Frame) int32{
 	45: func(f *Frame) int32 { // MPI_File_get_errhandler
 		c := call{Frame: f}
 		file := c.fileOrNull(c.handle(0))
-		c.has(1)
+		c.need(1)
 		if c.err == nil {
 			errhandler, err := file.getErrhandler()
 			c.err = err
@@ -482,7 +482,7 @@ var stubs = [...]func(*Frame) int32{
 	46: func(f *Frame) int32 { // MPI_Session_get_errhandler
 		c := call{Frame: f}
 		session := c.session(c.handle(0))
-		c.has(1)
+		c.need(1)
 		if c.err == nil {
 			errhandler, err := session.getErrhandler()
 			c.err = err
@@ -532,7 +532,7 @@ var stubs = [...]func(*Frame) int32{
 	},
 	51: func(f *Frame) int32 { // MPI_Info_create
 		c := call{Frame: f}
-		c.has(0)
+		c.need(0)
 		if c.err == nil {
 			info, err := newInfo()
 			c.err = err
@@ -544,7 +544,7 @@ var stubs = [...]func(*Frame) int32{
 		c := call{Frame: f}
 		argc := c.int(0)
 		argv := c.address(1)
-		c.has(2)
+		c.need(2)
 		if c.err == nil {
 			info, err := infoCreateEnv(argc, argv)
 			c.err = err
@@ -555,7 +555,7 @@ var stubs = [...]func(*Frame) int32{
 	53: func(f *Frame) int32 { // MPI_Info_dup
 		c := call{Frame: f}
 		info := c.info(c.handle(0))
-		c.has(1)
+		c.need(1)
 		if c.err == nil {
 			newinfo, err := newInfo(info.pairs()...)
 			c.err = err
@@ -597,7 +597,7 @@ var stubs = [...]func(*Frame) int32{
 		key := c.infoKey(1)
 		valuelen := c.int(2)
 		value := c.required(3)
-		c.has(4)
+		c.need(4)
 		if c.err == nil {
 			flag, err := infoGet(info, key, valuelen, value)
 			c.err = err
@@ -611,7 +611,7 @@ var stubs = [...]func(*Frame) int32{
 		key := c.infoKey(1)
 		buflen := c.cell(2, narrow)
 		value := c.address(3)
-		c.has(4)
+		c.need(4)
 		if c.err == nil {
 			flag, err := infoGetString(info, key, buflen, value)
 			c.err = err
@@ -624,7 +624,7 @@ var stubs = [...]func(*Frame) int32{
 		info := c.info(c.handle(0))
 		key := c.infoKey(1)
 		valuelen := c.cell(2, narrow)
-		c.has(3)
+		c.need(3)
 		if c.err == nil {
 			flag, err := infoGetValuelen(info, key, valuelen)
 			c.err = err
@@ -635,7 +635,7 @@ var stubs = [...]func(*Frame) int32{
 	60: func(f *Frame) int32 { // MPI_Info_get_nkeys
 		c := call{Frame: f}
 		info := c.info(c.handle(0))
-		c.has(1)
+		c.need(1)
 		if c.err == nil {
 			nkeys, err := infoGetNkeys(info)
 			c.err = err
@@ -647,7 +647,7 @@ var stubs = [...]func(*Frame) int32{
 		c := call{Frame: f}
 		info := c.info(c.handle(0))
 		n := c.int(1)
-		c.has(2)
+		c.need(2)
 		if c.err == nil {
 			key, err := infoGetNthkey(info, n)
 			c.err = err
@@ -659,7 +659,7 @@ var stubs = [...]func(*Frame) int32{
 		c := call{Frame: f}
 		copy := c.address(0)
 		remove := c.address(1)
-		c.has(2)
+		c.need(2)
 		state := c.address(3)
 		if c.err == nil {
 			keyval, err := createKeyval(commKind, copy, remove, state)
@@ -672,7 +672,7 @@ var stubs = [...]func(*Frame) int32{
 		c := call{Frame: f}
 		copy := c.address(0)
 		remove := c.address(1)
-		c.has(2)
+		c.need(2)
 		state := c.address(3)
 		if c.err == nil {
 			keyval, err := createKeyval(typeKind, copy, remove, state)
@@ -685,7 +685,7 @@ var stubs = [...]func(*Frame) int32{
 		c := call{Frame: f}
 		copy := c.address(0)
 		remove := c.address(1)
-		c.has(2)
+		c.need(2)
 		state := c.address(3)
 		if c.err == nil {
 			keyval, err := createKeyval(winKind, copy, remove, state)
@@ -698,7 +698,7 @@ var stubs = [...]func(*Frame) int32{
 		c := call{Frame: f}
 		copy := c.address(0)
 		remove := c.address(1)
-		c.has(2)
+		c.need(2)
 		state := c.address(3)
 		if c.err == nil {
 			keyval, err := createKeyval(commKind, copy, remove, state)
@@ -784,7 +784,7 @@ var stubs = [...]func(*Frame) int32{
 		comm := c.comm(c.handle(0))
 		keyval := c.int(1)
 		value := c.required(2)
-		c.has(3)
+		c.need(3)
 		if c.err == nil {
 			flag, err := comm.getAttr(keyval, value)
 			c.err = err
@@ -797,7 +797,7 @@ var stubs = [...]func(*Frame) int32{
 		datatype := c.datatype(c.handle(0))
 		keyval := c.int(1)
 		value := c.required(2)
-		c.has(3)
+		c.need(3)
 		if c.err == nil {
 			flag, err := datatype.getAttr(keyval, value)
 			c.err = err
@@ -810,7 +810,7 @@ var stubs = [...]func(*Frame) int32{
 		win := c.win(c.handle(0))
 		keyval := c.int(1)
 		value := c.required(2)
-		c.has(3)
+		c.need(3)
 		if c.err == nil {
 			flag, err := win.getAttr(keyval, value)
 			c.err = err
@@ -823,7 +823,7 @@ var stubs = [...]func(*Frame) int32{
 		comm := c.comm(c.handle(0))
 		keyval := c.int(1)
 		value := c.required(2)
-		c.has(3)
+		c.need(3)
 		if c.err == nil {
 			flag, err := comm.getAttr(keyval, value)
 			c.err = err
@@ -897,8 +897,8 @@ var stubs = [...]func(*Frame) int32{
 	85: func(f *Frame) int32 { // MPI_Comm_get_name
 		c := call{Frame: f}
 		comm := c.handle(0)
-		c.has(1)
-		c.has(2)
+		c.need(1)
+		c.need(2)
 		if c.err == nil {
 			name, err := nameIn(&comms, abi.ErrComm, abi.CommNull, "MPI_COMM_NULL", comm)
 			c.err = err
@@ -909,8 +909,8 @@ var stubs = [...]func(*Frame) int32{
 	86: func(f *Frame) int32 { // MPI_Type_get_name
 		c := call{Frame: f}
 		datatype := c.handle(0)
-		c.has(1)
-		c.has(2)
+		c.need(1)
+		c.need(2)
 		if c.err == nil {
 			name, err := nameIn(&datatypes, abi.ErrType, abi.DatatypeNull, "MPI_DATATYPE_NULL", datatype)
 			c.err = err
@@ -921,8 +921,8 @@ var stubs = [...]func(*Frame) int32{
 	87: func(f *Frame) int32 { // MPI_Win_get_name
 		c := call{Frame: f}
 		win := c.handle(0)
-		c.has(1)
-		c.has(2)
+		c.need(1)
+		c.need(2)
 		if c.err == nil {
 			name, err := nameIn(&windows, abi.ErrWin, abi.WinNull, "MPI_WIN_NULL", win)
 			c.err = err
@@ -960,7 +960,7 @@ var stubs = [...]func(*Frame) int32{
 	91: func(f *Frame) int32 { // MPI_Comm_get_info
 		c := call{Frame: f}
 		comm := c.comm(c.handle(0))
-		c.has(1)
+		c.need(1)
 		if c.err == nil {
 			info, err := comm.getHints()
 			c.err = err
@@ -971,7 +971,7 @@ var stubs = [...]func(*Frame) int32{
 	92: func(f *Frame) int32 { // MPI_Win_get_info
 		c := call{Frame: f}
 		win := c.win(c.handle(0))
-		c.has(1)
+		c.need(1)
 		if c.err == nil {
 			info, err := win.getHints()
 			c.err = err
@@ -982,7 +982,7 @@ var stubs = [...]func(*Frame) int32{
 	93: func(f *Frame) int32 { // MPI_File_get_info
 		c := call{Frame: f}
 		file := c.file(c.handle(0))
-		c.has(1)
+		c.need(1)
 		if c.err == nil {
 			info, err := file.getHints()
 			c.err = err
@@ -1080,7 +1080,7 @@ var stubs = [...]func(*Frame) int32{
 		comm := c.comm(c.handle(2))
 		source := c.source(0)
 		tag := c.anytag(1)
-		c.has(3)
+		c.need(3)
 		status := c.status(4)
 		if c.err == nil {
 			message, err := mprobe(source, tag, comm, status)
@@ -1111,8 +1111,8 @@ var stubs = [...]func(*Frame) int32{
 	},
 	104: func(f *Frame) int32 { // MPI_Buffer_detach
 		c := call{Frame: f}
-		c.has(0)
-		c.has(1)
+		c.need(0)
+		c.need(1)
 		if c.err == nil {
 			buffer, size, err := process.detachBuffer()
 			c.err = err
@@ -1131,7 +1131,7 @@ var stubs = [...]func(*Frame) int32{
 	106: func(f *Frame) int32 { // MPI_Buffer_iflush
 		c := call{Frame: f}
 		instance := c.instance()
-		c.has(0)
+		c.need(0)
 		if c.err == nil {
 			request, err := process.iflushBuffer(instance)
 			c.err = err
@@ -1152,8 +1152,8 @@ var stubs = [...]func(*Frame) int32{
 	108: func(f *Frame) int32 { // MPI_Comm_detach_buffer
 		c := call{Frame: f}
 		comm := c.comm(c.handle(0))
-		c.has(1)
-		c.has(2)
+		c.need(1)
+		c.need(2)
 		if c.err == nil {
 			buffer, size, err := comm.detachBuffer()
 			c.err = err
@@ -1174,7 +1174,7 @@ var stubs = [...]func(*Frame) int32{
 		c := call{Frame: f}
 		comm := c.comm(c.handle(0))
 		instance := c.instance()
-		c.has(1)
+		c.need(1)
 		if c.err == nil {
 			request, err := comm.iflushBuffer(instance)
 			c.err = err
@@ -1195,8 +1195,8 @@ var stubs = [...]func(*Frame) int32{
 	112: func(f *Frame) int32 { // MPI_Session_detach_buffer
 		c := call{Frame: f}
 		session := c.session(c.handle(0))
-		c.has(1)
-		c.has(2)
+		c.need(1)
+		c.need(2)
 		if c.err == nil {
 			buffer, size, err := session.detachBuffer()
 			c.err = err
@@ -1217,7 +1217,7 @@ var stubs = [...]func(*Frame) int32{
 		c := call{Frame: f}
 		session := c.session(c.handle(0))
 		instance := c.instance()
-		c.has(1)
+		c.need(1)
 		if c.err == nil {
 			request, err := session.iflushBuffer(instance)
 			c.err = err
@@ -1242,7 +1242,7 @@ var stubs = [...]func(*Frame) int32{
 		send := c.outgoing(0)
 		dest := c.dest(3)
 		tag := c.tag(4)
-		c.has(6)
+		c.need(6)
 		if c.err == nil {
 			request, err := newRequest(&comm.object, comm.Isend(send, dest, tag), sendRequest)
 			c.err = err
@@ -1256,7 +1256,7 @@ var stubs = [...]func(*Frame) int32{
 		send := c.outgoing(0)
 		dest := c.dest(3)
 		tag := c.tag(4)
-		c.has(6)
+		c.need(6)
 		if c.err == nil {
 			request, err := isend(standardMode, send, dest, tag, comm)
 			c.err = err
@@ -1270,7 +1270,7 @@ var stubs = [...]func(*Frame) int32{
 		send := c.outgoing(0)
 		dest := c.dest(3)
 		tag := c.tag(4)
-		c.has(6)
+		c.need(6)
 		if c.err == nil {
 			request, err := isend(synchronousMode, send, dest, tag, comm)
 			c.err = err
@@ -1284,7 +1284,7 @@ var stubs = [...]func(*Frame) int32{
 		send := c.outgoing(0)
 		dest := c.dest(3)
 		tag := c.tag(4)
-		c.has(6)
+		c.need(6)
 		if c.err == nil {
 			request, err := isend(bufferedMode, send, dest, tag, comm)
 			c.err = err
@@ -1298,7 +1298,7 @@ var stubs = [...]func(*Frame) int32{
 		send := c.outgoing(0)
 		dest := c.dest(3)
 		tag := c.tag(4)
-		c.has(6)
+		c.need(6)
 		if c.err == nil {
 			request, err := sendInit(standardMode, send, dest, tag, comm)
 			c.err = err
@@ -1312,7 +1312,7 @@ var stubs = [...]func(*Frame) int32{
 		send := c.outgoing(0)
 		dest := c.dest(3)
 		tag := c.tag(4)
-		c.has(6)
+		c.need(6)
 		if c.err == nil {
 			request, err := sendInit(standardMode, send, dest, tag, comm)
 			c.err = err
@@ -1326,7 +1326,7 @@ var stubs = [...]func(*Frame) int32{
 		send := c.outgoing(0)
 		dest := c.dest(3)
 		tag := c.tag(4)
-		c.has(6)
+		c.need(6)
 		if c.err == nil {
 			request, err := sendInit(synchronousMode, send, dest, tag, comm)
 			c.err = err
@@ -1340,7 +1340,7 @@ var stubs = [...]func(*Frame) int32{
 		send := c.outgoing(0)
 		dest := c.dest(3)
 		tag := c.tag(4)
-		c.has(6)
+		c.need(6)
 		if c.err == nil {
 			request, err := sendInit(bufferedMode, send, dest, tag, comm)
 			c.err = err
@@ -1354,7 +1354,7 @@ var stubs = [...]func(*Frame) int32{
 		recv := c.incoming(0)
 		source := c.source(3)
 		tag := c.anytag(4)
-		c.has(6)
+		c.need(6)
 		if c.err == nil {
 			request, err := newRequest(&comm.object, comm.Irecv(recv, source, tag), recvRequest)
 			c.err = err
@@ -1368,7 +1368,7 @@ var stubs = [...]func(*Frame) int32{
 		recv := c.incoming(0)
 		source := c.source(3)
 		tag := c.anytag(4)
-		c.has(6)
+		c.need(6)
 		if c.err == nil {
 			request, err := recvInit(recv, source, tag, comm)
 			c.err = err
@@ -1385,7 +1385,7 @@ var stubs = [...]func(*Frame) int32{
 		recv := c.data(5)
 		source := c.source(8)
 		recvtag := c.anytag(9)
-		c.has(11)
+		c.need(11)
 		if c.err == nil {
 			request, err := isendrecv(send, dest, sendtag, recv, source, recvtag, comm)
 			c.err = err
@@ -1401,7 +1401,7 @@ var stubs = [...]func(*Frame) int32{
 		sendtag := c.tag(4)
 		source := c.source(5)
 		recvtag := c.anytag(6)
-		c.has(8)
+		c.need(8)
 		if c.err == nil {
 			request, err := isendrecv(dst, dest, sendtag, dst, source, recvtag, comm)
 			c.err = err
@@ -1414,7 +1414,7 @@ var stubs = [...]func(*Frame) int32{
 		comm := c.comm(c.handle(2))
 		source := c.source(0)
 		tag := c.anytag(1)
-		c.has(3)
+		c.need(3)
 		status := c.status(4)
 		if c.err == nil {
 			flag, err := iprobe(source, tag, comm, status)
@@ -1428,8 +1428,8 @@ var stubs = [...]func(*Frame) int32{
 		comm := c.comm(c.handle(2))
 		source := c.source(0)
 		tag := c.anytag(1)
-		c.has(3)
-		c.has(4)
+		c.need(3)
+		c.need(4)
 		status := c.status(5)
 		if c.err == nil {
 			flag, message, err := improbe(source, tag, comm, status)
@@ -1443,7 +1443,7 @@ var stubs = [...]func(*Frame) int32{
 		c := call{Frame: f}
 		recv := c.incoming(0)
 		message := c.message(*c.handleCell(3))
-		c.has(4)
+		c.need(4)
 		if c.err == nil {
 			request, err := imrecv(recv, message)
 			c.err = err
@@ -1463,7 +1463,7 @@ var stubs = [...]func(*Frame) int32{
 		tag := c.tag(5)
 		info := c.infoOrNull(c.handle(7))
 		_ = info
-		c.has(8)
+		c.need(8)
 		if c.err == nil {
 			request, err := psendInit(buf, partitions, count, datatype, dest, tag, comm)
 			c.err = err
@@ -1482,7 +1482,7 @@ var stubs = [...]func(*Frame) int32{
 		tag := c.tag(5)
 		info := c.infoOrNull(c.handle(7))
 		_ = info
-		c.has(8)
+		c.need(8)
 		if c.err == nil {
 			request, err := precvInit(buf, partitions, count, datatype, source, tag, comm)
 			c.err = err
@@ -1524,7 +1524,7 @@ var stubs = [...]func(*Frame) int32{
 		c := call{Frame: f}
 		request := c.handle(0)
 		partition := c.int(1)
-		c.has(2)
+		c.need(2)
 		if c.err == nil {
 			flag, err := parrived(request, partition)
 			c.err = err
@@ -1557,7 +1557,7 @@ var stubs = [...]func(*Frame) int32{
 		count := c.int(0)
 		_ = count
 		requests := c.requestList(1, count)
-		c.has(2)
+		c.need(2)
 		status := c.status(3)
 		if c.err == nil {
 			which, err := waitany(requests, status)
@@ -1571,7 +1571,7 @@ var stubs = [...]func(*Frame) int32{
 		count := c.int(0)
 		_ = count
 		requests := c.requestList(1, count)
-		c.has(2)
+		c.need(2)
 		indices := c.array(3, narrow)
 		statuses := c.statusList(4, count)
 		if c.err == nil {
@@ -1584,7 +1584,7 @@ var stubs = [...]func(*Frame) int32{
 	141: func(f *Frame) int32 { // MPI_Test
 		c := call{Frame: f}
 		request := c.handleCell(0)
-		c.has(1)
+		c.need(1)
 		status := c.status(2)
 		if c.err == nil {
 			flag, err := testOne(collecting, request, status)
@@ -1598,7 +1598,7 @@ var stubs = [...]func(*Frame) int32{
 		count := c.int(0)
 		_ = count
 		requests := c.requestList(1, count)
-		c.has(2)
+		c.need(2)
 		statuses := c.statusList(3, count)
 		if c.err == nil {
 			flag, err := testAll(collecting, requests, statuses)
@@ -1612,8 +1612,8 @@ var stubs = [...]func(*Frame) int32{
 		count := c.int(0)
 		_ = count
 		requests := c.requestList(1, count)
-		c.has(2)
-		c.has(3)
+		c.need(2)
+		c.need(3)
 		status := c.status(4)
 		if c.err == nil {
 			which, flag, err := testAny(collecting, requests, status)
@@ -1628,7 +1628,7 @@ var stubs = [...]func(*Frame) int32{
 		count := c.int(0)
 		_ = count
 		requests := c.requestList(1, count)
-		c.has(2)
+		c.need(2)
 		indices := c.array(3, narrow)
 		statuses := c.statusList(4, count)
 		if c.err == nil {
@@ -1641,7 +1641,7 @@ var stubs = [...]func(*Frame) int32{
 	145: func(f *Frame) int32 { // MPI_Request_get_status
 		c := call{Frame: f}
 		request := c.handle(0)
-		c.has(1)
+		c.need(1)
 		status := c.status(2)
 		if c.err == nil {
 			flag, err := testOne(peeking, &request, status)
@@ -1655,7 +1655,7 @@ var stubs = [...]func(*Frame) int32{
 		count := c.int(0)
 		_ = count
 		requests := c.requestList(1, count)
-		c.has(2)
+		c.need(2)
 		statuses := c.statusList(3, count)
 		if c.err == nil {
 			flag, err := testAll(peeking, requests, statuses)
@@ -1669,8 +1669,8 @@ var stubs = [...]func(*Frame) int32{
 		count := c.int(0)
 		_ = count
 		requests := c.requestList(1, count)
-		c.has(2)
-		c.has(3)
+		c.need(2)
+		c.need(3)
 		status := c.status(4)
 		if c.err == nil {
 			which, flag, err := testAny(peeking, requests, status)
@@ -1685,7 +1685,7 @@ var stubs = [...]func(*Frame) int32{
 		count := c.int(0)
 		_ = count
 		requests := c.requestList(1, count)
-		c.has(2)
+		c.need(2)
 		indices := c.array(3, narrow)
 		statuses := c.statusList(4, count)
 		if c.err == nil {
@@ -1737,7 +1737,7 @@ var stubs = [...]func(*Frame) int32{
 		release := c.address(1)
 		cancel := c.address(2)
 		state := c.address(3)
-		c.has(4)
+		c.need(4)
 		if c.err == nil {
 			request, err := grequestStart(instance, query, release, cancel, state)
 			c.err = err
@@ -1757,7 +1757,7 @@ var stubs = [...]func(*Frame) int32{
 		c := call{Frame: f}
 		status := c.requiredStatus(0)
 		datatype := c.datatype(c.handle(1))
-		c.has(2)
+		c.need(2)
 		if c.err == nil {
 			count := getCount(status.Bytes(), datatype.Size())
 			c.array(2, c.width()).set(0, count)
@@ -1768,7 +1768,7 @@ var stubs = [...]func(*Frame) int32{
 		c := call{Frame: f}
 		status := c.requiredStatus(0)
 		datatype := c.datatype(c.handle(1))
-		c.has(2)
+		c.need(2)
 		if c.err == nil {
 			count := datatype.Elements(status.Bytes())
 			c.array(2, c.width()).set(0, count)
@@ -1779,7 +1779,7 @@ var stubs = [...]func(*Frame) int32{
 		c := call{Frame: f}
 		status := c.requiredStatus(0)
 		datatype := c.datatype(c.handle(1))
-		c.has(2)
+		c.need(2)
 		if c.err == nil {
 			count := datatype.Elements(status.Bytes())
 			c.array(2, wide).set(0, count)
@@ -1789,7 +1789,7 @@ var stubs = [...]func(*Frame) int32{
 	158: func(f *Frame) int32 { // MPI_Test_cancelled
 		c := call{Frame: f}
 		status := c.requiredStatus(0)
-		c.has(1)
+		c.need(1)
 		if c.err == nil {
 			flag := status.Cancelled != 0
 			c.setFlag(1, flag)
@@ -1799,7 +1799,7 @@ var stubs = [...]func(*Frame) int32{
 	159: func(f *Frame) int32 { // MPI_Status_get_source
 		c := call{Frame: f}
 		status := c.requiredStatus(0)
-		c.has(1)
+		c.need(1)
 		if c.err == nil {
 			source := int(status.Source)
 			c.array(1, narrow).set(0, source)
@@ -1809,7 +1809,7 @@ var stubs = [...]func(*Frame) int32{
 	160: func(f *Frame) int32 { // MPI_Status_get_tag
 		c := call{Frame: f}
 		status := c.requiredStatus(0)
-		c.has(1)
+		c.need(1)
 		if c.err == nil {
 			tag := int(status.Tag)
 			c.array(1, narrow).set(0, tag)
@@ -1819,7 +1819,7 @@ var stubs = [...]func(*Frame) int32{
 	161: func(f *Frame) int32 { // MPI_Status_get_error
 		c := call{Frame: f}
 		status := c.requiredStatus(0)
-		c.has(1)
+		c.need(1)
 		if c.err == nil {
 			errorcode := int(status.Error)
 			c.array(1, narrow).set(0, errorcode)
@@ -1886,7 +1886,7 @@ var stubs = [...]func(*Frame) int32{
 		c := call{Frame: f}
 		count := c.int(0)
 		oldtype := c.datatype(c.handle(1))
-		c.has(2)
+		c.need(2)
 		if c.err == nil {
 			r := &recipe{combiner: abi.CombinerContiguous, large: c.width() == wide}
 			r.note(asCount, count)
@@ -1904,7 +1904,7 @@ var stubs = [...]func(*Frame) int32{
 		blocklength := c.int(1)
 		stride := c.int(2)
 		oldtype := c.datatype(c.handle(3))
-		c.has(4)
+		c.need(4)
 		if c.err == nil {
 			r := &recipe{combiner: abi.CombinerVector, large: c.width() == wide}
 			r.note(asCount, count)
@@ -1924,7 +1924,7 @@ var stubs = [...]func(*Frame) int32{
 		blocklength := c.int(1)
 		stride := c.int(2)
 		oldtype := c.datatype(c.handle(3))
-		c.has(4)
+		c.need(4)
 		if c.err == nil {
 			r := &recipe{combiner: abi.CombinerHvector, large: c.width() == wide}
 			r.note(asCount, count)
@@ -1945,7 +1945,7 @@ var stubs = [...]func(*Frame) int32{
 		blocklengths := c.intList(1, c.width(), count)
 		displacements := c.intList(2, c.width(), count)
 		oldtype := c.datatype(c.handle(3))
-		c.has(4)
+		c.need(4)
 		if c.err == nil {
 			r := &recipe{combiner: abi.CombinerIndexed, large: c.width() == wide}
 			r.note(asCount, count)
@@ -1966,7 +1966,7 @@ var stubs = [...]func(*Frame) int32{
 		blocklengths := c.intList(1, c.width(), count)
 		displacements := c.intList(2, wide, count)
 		oldtype := c.datatype(c.handle(3))
-		c.has(4)
+		c.need(4)
 		if c.err == nil {
 			r := &recipe{combiner: abi.CombinerHindexed, large: c.width() == wide}
 			r.note(asCount, count)
@@ -1987,7 +1987,7 @@ var stubs = [...]func(*Frame) int32{
 		blocklength := c.int(1)
 		displacements := c.intList(2, c.width(), count)
 		oldtype := c.datatype(c.handle(3))
-		c.has(4)
+		c.need(4)
 		if c.err == nil {
 			r := &recipe{combiner: abi.CombinerIndexedBlock, large: c.width() == wide}
 			r.note(asCount, count)
@@ -2008,7 +2008,7 @@ var stubs = [...]func(*Frame) int32{
 		blocklength := c.int(1)
 		displacements := c.intList(2, wide, count)
 		oldtype := c.datatype(c.handle(3))
-		c.has(4)
+		c.need(4)
 		if c.err == nil {
 			r := &recipe{combiner: abi.CombinerHindexedBlock, large: c.width() == wide}
 			r.note(asCount, count)
@@ -2029,7 +2029,7 @@ var stubs = [...]func(*Frame) int32{
 		blocklengths := c.intList(1, c.width(), count)
 		displacements := c.intList(2, wide, count)
 		types := c.datatypeList(3, count)
-		c.has(4)
+		c.need(4)
 		if c.err == nil {
 			r := &recipe{combiner: abi.CombinerStruct, large: c.width() == wide}
 			r.note(asCount, count)
@@ -2052,7 +2052,7 @@ var stubs = [...]func(*Frame) int32{
 		starts := c.intList(3, c.width(), ndims)
 		order := c.int(4)
 		oldtype := c.datatype(c.handle(5))
-		c.has(6)
+		c.need(6)
 		if c.err == nil {
 			r := &recipe{combiner: abi.CombinerSubarray, large: c.width() == wide}
 			r.note(asInteger, ndims)
@@ -2080,7 +2080,7 @@ var stubs = [...]func(*Frame) int32{
 		psizes := c.intList(6, narrow, ndims)
 		order := c.int(7)
 		oldtype := c.datatype(c.handle(8))
-		c.has(9)
+		c.need(9)
 		if c.err == nil {
 			r := &recipe{combiner: abi.CombinerDarray, large: c.width() == wide}
 			r.note(asInteger, size)
@@ -2104,7 +2104,7 @@ var stubs = [...]func(*Frame) int32{
 		oldtype := c.datatype(c.handle(0))
 		lb := c.int(1)
 		extent := c.int(2)
-		c.has(3)
+		c.need(3)
 		if c.err == nil {
 			r := &recipe{combiner: abi.CombinerResized, large: c.width() == wide}
 			r.types = append(r.types, oldtype)
@@ -2120,7 +2120,7 @@ var stubs = [...]func(*Frame) int32{
 	179: func(f *Frame) int32 { // MPI_Type_create_f90_integer
 		c := call{Frame: f}
 		r := c.int(0)
-		c.has(1)
+		c.need(1)
 		if c.err == nil {
 			newtype, err := fortranType(abi.CombinerF90Integer, abi.Undefined, r)
 			c.err = err
@@ -2132,7 +2132,7 @@ var stubs = [...]func(*Frame) int32{
 		c := call{Frame: f}
 		p := c.int(0)
 		r := c.int(1)
-		c.has(2)
+		c.need(2)
 		if c.err == nil {
 			newtype, err := fortranType(abi.CombinerF90Real, p, r)
 			c.err = err
@@ -2144,7 +2144,7 @@ var stubs = [...]func(*Frame) int32{
 		c := call{Frame: f}
 		p := c.int(0)
 		r := c.int(1)
-		c.has(2)
+		c.need(2)
 		if c.err == nil {
 			newtype, err := fortranType(abi.CombinerF90Complex, p, r)
 			c.err = err
@@ -2156,7 +2156,7 @@ var stubs = [...]func(*Frame) int32{
 		c := call{Frame: f}
 		typeclass := c.int(0)
 		size := c.int(1)
-		c.has(2)
+		c.need(2)
 		if c.err == nil {
 			datatype, err := typeMatchSize(typeclass, size)
 			c.err = err
@@ -2168,7 +2168,7 @@ var stubs = [...]func(*Frame) int32{
 		c := call{Frame: f}
 		value := c.datatype(c.handle(0))
 		position := c.datatype(c.handle(1))
-		c.has(2)
+		c.need(2)
 		if c.err == nil {
 			pair, err := typeGetValueIndex(value, position)
 			c.err = err
@@ -2179,7 +2179,7 @@ var stubs = [...]func(*Frame) int32{
 	184: func(f *Frame) int32 { // MPI_Type_dup
 		c := call{Frame: f}
 		oldtype := c.datatype(c.handle(0))
-		c.has(1)
+		c.need(1)
 		if c.err == nil {
 			newtype, err := typeDup(oldtype)
 			c.err = err
@@ -2207,7 +2207,7 @@ var stubs = [...]func(*Frame) int32{
 	187: func(f *Frame) int32 { // MPI_Type_size
 		c := call{Frame: f}
 		datatype := c.datatype(c.handle(0))
-		c.has(1)
+		c.need(1)
 		if c.err == nil {
 			size := datatype.Size()
 			c.array(1, c.width()).set(0, size)
@@ -2217,7 +2217,7 @@ var stubs = [...]func(*Frame) int32{
 	188: func(f *Frame) int32 { // MPI_Type_size_x
 		c := call{Frame: f}
 		datatype := c.datatype(c.handle(0))
-		c.has(1)
+		c.need(1)
 		if c.err == nil {
 			size := datatype.Size()
 			c.array(1, wide).set(0, size)
@@ -2227,8 +2227,8 @@ var stubs = [...]func(*Frame) int32{
 	189: func(f *Frame) int32 { // MPI_Type_get_extent
 		c := call{Frame: f}
 		datatype := c.datatype(c.handle(0))
-		c.has(1)
-		c.has(2)
+		c.need(1)
+		c.need(2)
 		if c.err == nil {
 			lb, extent := extentOf(datatype.Layout.Bounds())
 			c.array(1, wide).set(0, lb)
@@ -2239,8 +2239,8 @@ var stubs = [...]func(*Frame) int32{
 	190: func(f *Frame) int32 { // MPI_Type_get_extent_x
 		c := call{Frame: f}
 		datatype := c.datatype(c.handle(0))
-		c.has(1)
-		c.has(2)
+		c.need(1)
+		c.need(2)
 		if c.err == nil {
 			lb, extent := extentOf(datatype.Layout.Bounds())
 			c.array(1, wide).set(0, lb)
@@ -2251,8 +2251,8 @@ var stubs = [...]func(*Frame) int32{
 	191: func(f *Frame) int32 { // MPI_Type_get_true_extent
 		c := call{Frame: f}
 		datatype := c.datatype(c.handle(0))
-		c.has(1)
-		c.has(2)
+		c.need(1)
+		c.need(2)
 		if c.err == nil {
 			lb, extent := extentOf(datatype.Layout.TrueBounds())
 			c.array(1, wide).set(0, lb)
@@ -2263,8 +2263,8 @@ var stubs = [...]func(*Frame) int32{
 	192: func(f *Frame) int32 { // MPI_Type_get_true_extent_x
 		c := call{Frame: f}
 		datatype := c.datatype(c.handle(0))
-		c.has(1)
-		c.has(2)
+		c.need(1)
+		c.need(2)
 		if c.err == nil {
 			lb, extent := extentOf(datatype.Layout.TrueBounds())
 			c.array(1, wide).set(0, lb)
@@ -2275,10 +2275,10 @@ var stubs = [...]func(*Frame) int32{
 	193: func(f *Frame) int32 { // MPI_Type_get_envelope
 		c := call{Frame: f}
 		datatype := c.datatype(c.handle(0))
-		c.has(1)
-		c.has(2)
-		c.has(3)
-		c.has(4)
+		c.need(1)
+		c.need(2)
+		c.need(3)
+		c.need(4)
 		if c.err == nil {
 			integers, addresses, datatypes, combiner, err := typeGetEnvelope(datatype)
 			c.err = err
@@ -2292,11 +2292,11 @@ var stubs = [...]func(*Frame) int32{
 	194: func(f *Frame) int32 { // MPI_Type_get_envelope_c
 		c := call{Frame: f}
 		datatype := c.datatype(c.handle(0))
-		c.has(1)
-		c.has(2)
-		c.has(3)
-		c.has(4)
-		c.has(5)
+		c.need(1)
+		c.need(2)
+		c.need(3)
+		c.need(4)
+		c.need(5)
 		if c.err == nil {
 			integers, addresses, counts, datatypes, combiner := datatype.recipe.envelope()
 			c.array(1, wide).set(0, integers)
@@ -2340,7 +2340,7 @@ var stubs = [...]func(*Frame) int32{
 	197: func(f *Frame) int32 { // MPI_Get_address
 		c := call{Frame: f}
 		location := c.address(0)
-		c.has(1)
+		c.need(1)
 		if c.err == nil {
 			address := int(location)
 			c.array(1, wide).set(0, address)
@@ -2379,7 +2379,7 @@ var stubs = [...]func(*Frame) int32{
 		_ = comm
 		count := c.int(0)
 		datatype := c.datatype(c.handle(1))
-		c.has(3)
+		c.need(3)
 		if c.err == nil {
 			size, err := datatype.Bytes(count)
 			c.err = err
@@ -2416,7 +2416,7 @@ var stubs = [...]func(*Frame) int32{
 		datarep := c.string(0)
 		count := c.int(1)
 		datatype := c.datatype(c.handle(2))
-		c.has(3)
+		c.need(3)
 		if c.err == nil {
 			size, err := packExternalSize(datarep, count, datatype)
 			c.err = err
@@ -2427,7 +2427,7 @@ var stubs = [...]func(*Frame) int32{
 	204: func(f *Frame) int32 { // MPI_Group_size
 		c := call{Frame: f}
 		group := c.group(c.handle(0))
-		c.has(1)
+		c.need(1)
 		if c.err == nil {
 			size := group.members.Size()
 			c.array(1, narrow).set(0, size)
@@ -2437,7 +2437,7 @@ var stubs = [...]func(*Frame) int32{
 	205: func(f *Frame) int32 { // MPI_Group_rank
 		c := call{Frame: f}
 		group := c.group(c.handle(0))
-		c.has(1)
+		c.need(1)
 		if c.err == nil {
 			rank := group.ownRank()
 			c.array(1, narrow).set(0, rank)
@@ -2462,7 +2462,7 @@ var stubs = [...]func(*Frame) int32{
 		c := call{Frame: f}
 		first := c.group(c.handle(0))
 		second := c.group(c.handle(1))
-		c.has(2)
+		c.need(2)
 		if c.err == nil {
 			result := likenesses[construct.CompareGroups(first.members, second.members)]
 			c.array(2, narrow).set(0, result)
@@ -2473,7 +2473,7 @@ var stubs = [...]func(*Frame) int32{
 		c := call{Frame: f}
 		first := c.group(c.handle(0))
 		second := c.group(c.handle(1))
-		c.has(2)
+		c.need(2)
 		if c.err == nil {
 			newgroup, err := groupUnion(first, second)
 			c.err = err
@@ -2485,7 +2485,7 @@ var stubs = [...]func(*Frame) int32{
 		c := call{Frame: f}
 		first := c.group(c.handle(0))
 		second := c.group(c.handle(1))
-		c.has(2)
+		c.need(2)
 		if c.err == nil {
 			newgroup, err := first.newGroup(first.members.Intersection(&second.members))
 			c.err = err
@@ -2497,7 +2497,7 @@ var stubs = [...]func(*Frame) int32{
 		c := call{Frame: f}
 		first := c.group(c.handle(0))
 		second := c.group(c.handle(1))
-		c.has(2)
+		c.need(2)
 		if c.err == nil {
 			newgroup, err := first.newGroup(first.members.Difference(&second.members))
 			c.err = err
@@ -2511,7 +2511,7 @@ var stubs = [...]func(*Frame) int32{
 		n := c.int(1)
 		_ = n
 		ranks := c.intList(2, narrow, n)
-		c.has(3)
+		c.need(3)
 		if c.err == nil {
 			newgroup, err := group.including(construct.Include(&group.members, ranks))
 			c.err = err
@@ -2525,7 +2525,7 @@ var stubs = [...]func(*Frame) int32{
 		n := c.int(1)
 		_ = n
 		ranks := c.intList(2, narrow, n)
-		c.has(3)
+		c.need(3)
 		if c.err == nil {
 			newgroup, err := group.excluding(construct.Include(&group.members, ranks))
 			c.err = err
@@ -2539,7 +2539,7 @@ var stubs = [...]func(*Frame) int32{
 		n := c.int(1)
 		_ = n
 		ranges := c.rangeList(2, n)
-		c.has(3)
+		c.need(3)
 		if c.err == nil {
 			newgroup, err := group.including(construct.IncludeRanges(&group.members, ranges))
 			c.err = err
@@ -2553,7 +2553,7 @@ var stubs = [...]func(*Frame) int32{
 		n := c.int(1)
 		_ = n
 		ranges := c.rangeList(2, n)
-		c.has(3)
+		c.need(3)
 		if c.err == nil {
 			newgroup, err := group.excluding(construct.IncludeRanges(&group.members, ranges))
 			c.err = err
@@ -2573,7 +2573,7 @@ var stubs = [...]func(*Frame) int32{
 	216: func(f *Frame) int32 { // MPI_Comm_rank
 		c := call{Frame: f}
 		comm := c.comm(c.handle(0))
-		c.has(1)
+		c.need(1)
 		if c.err == nil {
 			rank := comm.Rank()
 			c.array(1, narrow).set(0, rank)
@@ -2583,7 +2583,7 @@ var stubs = [...]func(*Frame) int32{
 	217: func(f *Frame) int32 { // MPI_Comm_size
 		c := call{Frame: f}
 		comm := c.comm(c.handle(0))
-		c.has(1)
+		c.need(1)
 		if c.err == nil {
 			size := comm.Local().Size
 			c.array(1, narrow).set(0, size)
@@ -2593,7 +2593,7 @@ var stubs = [...]func(*Frame) int32{
 	218: func(f *Frame) int32 { // MPI_Comm_remote_size
 		c := call{Frame: f}
 		comm := c.inter(c.handle(0))
-		c.has(1)
+		c.need(1)
 		if c.err == nil {
 			size := comm.Remote().Size
 			c.array(1, narrow).set(0, size)
@@ -2603,7 +2603,7 @@ var stubs = [...]func(*Frame) int32{
 	219: func(f *Frame) int32 { // MPI_Comm_test_inter
 		c := call{Frame: f}
 		comm := c.comm(c.handle(0))
-		c.has(1)
+		c.need(1)
 		if c.err == nil {
 			flag := comm.IsInter()
 			c.setFlag(1, flag)
@@ -2613,7 +2613,7 @@ var stubs = [...]func(*Frame) int32{
 	220: func(f *Frame) int32 { // MPI_Comm_group
 		c := call{Frame: f}
 		comm := c.comm(c.handle(0))
-		c.has(1)
+		c.need(1)
 		if c.err == nil {
 			group, err := comm.groupOf(comm.Local())
 			c.err = err
@@ -2624,7 +2624,7 @@ var stubs = [...]func(*Frame) int32{
 	221: func(f *Frame) int32 { // MPI_Comm_remote_group
 		c := call{Frame: f}
 		comm := c.inter(c.handle(0))
-		c.has(1)
+		c.need(1)
 		if c.err == nil {
 			group, err := comm.groupOf(comm.Remote())
 			c.err = err
@@ -2636,7 +2636,7 @@ var stubs = [...]func(*Frame) int32{
 		c := call{Frame: f}
 		first := c.comm(c.handle(0))
 		second := c.comm(c.handle(1))
-		c.has(2)
+		c.need(2)
 		if c.err == nil {
 			result := likenesses[construct.Compare(first.Comm.Comm, second.Comm.Comm)]
 			c.array(2, narrow).set(0, result)
@@ -2646,7 +2646,7 @@ var stubs = [...]func(*Frame) int32{
 	223: func(f *Frame) int32 { // MPI_Comm_dup
 		c := call{Frame: f}
 		comm := c.comm(c.handle(0))
-		c.has(1)
+		c.need(1)
 		turns := comm.turnsTaken()
 		if c.err == nil {
 			newcomm, err := commDupWithInfo(comm, nil)
@@ -2660,7 +2660,7 @@ var stubs = [...]func(*Frame) int32{
 		c := call{Frame: f}
 		comm := c.comm(c.handle(0))
 		info := c.infoOrNull(c.handle(1))
-		c.has(2)
+		c.need(2)
 		turns := comm.turnsTaken()
 		if c.err == nil {
 			newcomm, err := commDupWithInfo(comm, info)
@@ -2675,7 +2675,7 @@ var stubs = [...]func(*Frame) int32{
 		comm := c.comm(c.handle(0))
 		color := c.int(1)
 		key := c.int(2)
-		c.has(3)
+		c.need(3)
 		turns := comm.turnsTaken()
 		if c.err == nil {
 			newcomm, err := commSplit(comm, color, key)
@@ -2691,7 +2691,7 @@ var stubs = [...]func(*Frame) int32{
 		split_type := c.int(1)
 		key := c.int(2)
 		info := c.infoOrNull(c.handle(3))
-		c.has(4)
+		c.need(4)
 		turns := comm.turnsTaken()
 		if c.err == nil {
 			newcomm, err := commSplitType(comm, split_type, key, info)
@@ -2705,7 +2705,7 @@ var stubs = [...]func(*Frame) int32{
 		c := call{Frame: f}
 		comm := c.comm(c.handle(0))
 		group := c.group(c.handle(1))
-		c.has(2)
+		c.need(2)
 		turns := comm.turnsTaken()
 		if c.err == nil {
 			newcomm, err := commCreate(comm, group)
@@ -2720,7 +2720,7 @@ var stubs = [...]func(*Frame) int32{
 		comm := c.intra(c.handle(0))
 		group := c.group(c.handle(1))
 		tag := c.tag(2)
-		c.has(3)
+		c.need(3)
 		newcomm, err := commCreateGroup(comm, group, tag, c.err)
 		c.err = err
 		if c.err == nil {
@@ -2735,7 +2735,7 @@ var stubs = [...]func(*Frame) int32{
 		tag := c.string(1)
 		info := c.infoOrNull(c.handle(2))
 		errhandler := c.errhandler(c.handle(3))
-		c.has(4)
+		c.need(4)
 		newcomm, err := commCreateFromGroup(instance, group, tag, info, errhandler, c.err)
 		c.err = err
 		if c.err == nil {
@@ -2750,7 +2750,7 @@ var stubs = [...]func(*Frame) int32{
 		bridge := c.handle(2)
 		remote_leader := c.int(3)
 		tag := c.tag(4)
-		c.has(5)
+		c.need(5)
 		turns := comm.turnsTaken()
 		newcomm, err := intercommCreate(comm, leader, bridge, remote_leader, tag, c.err)
 		c.err = err
@@ -2770,7 +2770,7 @@ var stubs = [...]func(*Frame) int32{
 		tag := c.string(4)
 		info := c.infoOrNull(c.handle(5))
 		errhandler := c.errhandler(c.handle(6))
-		c.has(7)
+		c.need(7)
 		newcomm, err := intercommCreateFromGroups(instance, group, leader, remote, remote_leader, tag, info, errhandler, c.err)
 		c.err = err
 		if c.err == nil {
@@ -2782,7 +2782,7 @@ var stubs = [...]func(*Frame) int32{
 		c := call{Frame: f}
 		comm := c.inter(c.handle(0))
 		high := c.flag(1)
-		c.has(2)
+		c.need(2)
 		turns := comm.turnsTaken()
 		if c.err == nil {
 			newcomm, err := comm.registerChild(construct.Merge(forever, comm.takeTurn(), high))
@@ -2804,8 +2804,8 @@ var stubs = [...]func(*Frame) int32{
 	234: func(f *Frame) int32 { // MPI_Comm_idup
 		c := call{Frame: f}
 		comm := c.comm(c.handle(0))
-		c.has(1)
-		c.has(2)
+		c.need(1)
+		c.need(2)
 		turns := comm.turnsTaken()
 		if c.err == nil {
 			newcomm, request, err := commIdupWithInfo(comm, nil)
@@ -2820,8 +2820,8 @@ var stubs = [...]func(*Frame) int32{
 		c := call{Frame: f}
 		comm := c.comm(c.handle(0))
 		info := c.infoOrNull(c.handle(1))
-		c.has(2)
-		c.has(3)
+		c.need(2)
+		c.need(3)
 		turns := comm.turnsTaken()
 		if c.err == nil {
 			newcomm, request, err := commIdupWithInfo(comm, info)
@@ -2840,7 +2840,7 @@ var stubs = [...]func(*Frame) int32{
 		maxprocs := c.int(2)
 		info := c.handle(3)
 		root := c.localroot(4)
-		c.has(6)
+		c.need(6)
 		errcodes := c.array(7, narrow)
 		turns := comm.turnsTaken()
 		if c.err == nil {
@@ -2860,7 +2860,7 @@ var stubs = [...]func(*Frame) int32{
 		maxprocs := c.array(3, narrow)
 		infos := c.address(4)
 		root := c.localroot(5)
-		c.has(7)
+		c.need(7)
 		errcodes := c.array(8, narrow)
 		turns := comm.turnsTaken()
 		if c.err == nil {
@@ -2873,7 +2873,7 @@ var stubs = [...]func(*Frame) int32{
 	},
 	238: func(f *Frame) int32 { // MPI_Comm_get_parent
 		c := call{Frame: f}
-		c.has(0)
+		c.need(0)
 		if c.err == nil {
 			parent, err := commGetParent()
 			c.err = err
@@ -2886,7 +2886,7 @@ var stubs = [...]func(*Frame) int32{
 		instance := c.instance()
 		info := c.infoOrNull(c.handle(0))
 		_ = info
-		c.has(1)
+		c.need(1)
 		if c.err == nil {
 			port, err := openPort(instance)
 			c.err = err
@@ -2910,7 +2910,7 @@ var stubs = [...]func(*Frame) int32{
 		info := c.infoOrNull(c.handle(1))
 		_ = info
 		root := c.localroot(2)
-		c.has(4)
+		c.need(4)
 		turns := comm.turnsTaken()
 		if c.err == nil {
 			intercomm, err := commAccept(port, root, comm)
@@ -2926,7 +2926,7 @@ var stubs = [...]func(*Frame) int32{
 		port := c.address(0)
 		info := c.handle(1)
 		root := c.localroot(2)
-		c.has(4)
+		c.need(4)
 		turns := comm.turnsTaken()
 		if c.err == nil {
 			intercomm, err := commConnect(port, info, root, comm)
@@ -2940,7 +2940,7 @@ var stubs = [...]func(*Frame) int32{
 		c := call{Frame: f}
 		instance := c.instance()
 		fd := c.int(0)
-		c.has(1)
+		c.need(1)
 		if c.err == nil {
 			intercomm, err := commJoin(instance, fd)
 			c.err = err
@@ -2987,7 +2987,7 @@ var stubs = [...]func(*Frame) int32{
 		service := c.string(0)
 		info := c.infoOrNull(c.handle(1))
 		_ = info
-		c.has(2)
+		c.need(2)
 		if c.err == nil {
 			port, err := lookupName(service)
 			c.err = err
@@ -3014,7 +3014,7 @@ var stubs = [...]func(*Frame) int32{
 		c := call{Frame: f}
 		a := &coll.Args{Kind: coll.Barrier, KeepUsable: true}
 		comm := c.comm(c.handle(0))
-		c.has(1)
+		c.need(1)
 		if c.err == nil {
 			c.err = nil
 		}
@@ -3034,7 +3034,7 @@ var stubs = [...]func(*Frame) int32{
 		comm := c.comm(c.handle(0))
 		info := c.infoOrNull(c.handle(1))
 		_ = info
-		c.has(2)
+		c.need(2)
 		if c.err == nil {
 			c.err = nil
 		}
@@ -3073,7 +3073,7 @@ var stubs = [...]func(*Frame) int32{
 		dst := c.data(0)
 		root := c.int(3)
 		a.Root = root
-		c.has(5)
+		c.need(5)
 		if c.err == nil {
 			c.err = regular(a, dst, dst, comm)
 		}
@@ -3096,7 +3096,7 @@ var stubs = [...]func(*Frame) int32{
 		a.Root = root
 		info := c.infoOrNull(c.handle(5))
 		_ = info
-		c.has(6)
+		c.need(6)
 		if c.err == nil {
 			c.err = regular(a, dst, dst, comm)
 		}
@@ -3137,7 +3137,7 @@ var stubs = [...]func(*Frame) int32{
 		recv := c.data(3)
 		root := c.int(6)
 		a.Root = root
-		c.has(8)
+		c.need(8)
 		if c.err == nil {
 			c.err = regular(a, send, recv, comm)
 		}
@@ -3161,7 +3161,7 @@ var stubs = [...]func(*Frame) int32{
 		a.Root = root
 		info := c.infoOrNull(c.handle(8))
 		_ = info
-		c.has(9)
+		c.need(9)
 		if c.err == nil {
 			c.err = regular(a, send, recv, comm)
 		}
@@ -3202,7 +3202,7 @@ var stubs = [...]func(*Frame) int32{
 		recv := c.blocks(3)
 		root := c.int(7)
 		a.Root = root
-		c.has(9)
+		c.need(9)
 		if c.err == nil {
 			c.err = oneAndEach(a, send, recv, comm)
 		}
@@ -3226,7 +3226,7 @@ var stubs = [...]func(*Frame) int32{
 		a.Root = root
 		info := c.infoOrNull(c.handle(9))
 		_ = info
-		c.has(10)
+		c.need(10)
 		if c.err == nil {
 			c.err = oneAndEach(a, send, recv, comm)
 		}
@@ -3267,7 +3267,7 @@ var stubs = [...]func(*Frame) int32{
 		recv := c.data(3)
 		root := c.int(6)
 		a.Root = root
-		c.has(8)
+		c.need(8)
 		if c.err == nil {
 			c.err = regular(a, send, recv, comm)
 		}
@@ -3291,7 +3291,7 @@ var stubs = [...]func(*Frame) int32{
 		a.Root = root
 		info := c.infoOrNull(c.handle(8))
 		_ = info
-		c.has(9)
+		c.need(9)
 		if c.err == nil {
 			c.err = regular(a, send, recv, comm)
 		}
@@ -3332,7 +3332,7 @@ var stubs = [...]func(*Frame) int32{
 		recv := c.data(4)
 		root := c.int(7)
 		a.Root = root
-		c.has(9)
+		c.need(9)
 		if c.err == nil {
 			c.err = oneAndEach(a, recv, send, comm)
 		}
@@ -3356,7 +3356,7 @@ var stubs = [...]func(*Frame) int32{
 		a.Root = root
 		info := c.infoOrNull(c.handle(9))
 		_ = info
-		c.has(10)
+		c.need(10)
 		if c.err == nil {
 			c.err = oneAndEach(a, recv, send, comm)
 		}
@@ -3393,7 +3393,7 @@ var stubs = [...]func(*Frame) int32{
 		comm := c.comm(c.handle(6))
 		send := c.data(0)
 		recv := c.data(3)
-		c.has(7)
+		c.need(7)
 		if c.err == nil {
 			c.err = regular(a, send, recv, comm)
 		}
@@ -3415,7 +3415,7 @@ var stubs = [...]func(*Frame) int32{
 		recv := c.data(3)
 		info := c.infoOrNull(c.handle(7))
 		_ = info
-		c.has(8)
+		c.need(8)
 		if c.err == nil {
 			c.err = regular(a, send, recv, comm)
 		}
@@ -3452,7 +3452,7 @@ var stubs = [...]func(*Frame) int32{
 		comm := c.comm(c.handle(7))
 		send := c.data(0)
 		recv := c.blocks(3)
-		c.has(8)
+		c.need(8)
 		if c.err == nil {
 			c.err = oneAndEach(a, send, recv, comm)
 		}
@@ -3474,7 +3474,7 @@ var stubs = [...]func(*Frame) int32{
 		recv := c.blocks(3)
 		info := c.infoOrNull(c.handle(8))
 		_ = info
-		c.has(9)
+		c.need(9)
 		if c.err == nil {
 			c.err = oneAndEach(a, send, recv, comm)
 		}
@@ -3511,7 +3511,7 @@ var stubs = [...]func(*Frame) int32{
 		comm := c.comm(c.handle(6))
 		send := c.data(0)
 		recv := c.data(3)
-		c.has(7)
+		c.need(7)
 		if c.err == nil {
 			c.err = regular(a, send, recv, comm)
 		}
@@ -3533,7 +3533,7 @@ var stubs = [...]func(*Frame) int32{
 		recv := c.data(3)
 		info := c.infoOrNull(c.handle(7))
 		_ = info
-		c.has(8)
+		c.need(8)
 		if c.err == nil {
 			c.err = regular(a, send, recv, comm)
 		}
@@ -3570,7 +3570,7 @@ var stubs = [...]func(*Frame) int32{
 		comm := c.comm(c.handle(8))
 		send := c.blocks(0)
 		recv := c.blocks(4)
-		c.has(9)
+		c.need(9)
 		if c.err == nil {
 			c.err = eachAndEach(a, send, recv, comm)
 		}
@@ -3592,7 +3592,7 @@ var stubs = [...]func(*Frame) int32{
 		recv := c.blocks(4)
 		info := c.infoOrNull(c.handle(9))
 		_ = info
-		c.has(10)
+		c.need(10)
 		if c.err == nil {
 			c.err = eachAndEach(a, send, recv, comm)
 		}
@@ -3629,7 +3629,7 @@ var stubs = [...]func(*Frame) int32{
 		comm := c.comm(c.handle(8))
 		send := c.typedBlocks(0)
 		recv := c.typedBlocks(4)
-		c.has(9)
+		c.need(9)
 		if c.err == nil {
 			c.err = eachAndEach(a, send, recv, comm)
 		}
@@ -3651,7 +3651,7 @@ var stubs = [...]func(*Frame) int32{
 		recv := c.typedBlocks(4)
 		info := c.infoOrNull(c.handle(9))
 		_ = info
-		c.has(10)
+		c.need(10)
 		if c.err == nil {
 			c.err = eachAndEach(a, send, recv, comm)
 		}
@@ -3694,7 +3694,7 @@ var stubs = [...]func(*Frame) int32{
 		op := c.op(c.handle(4))
 		root := c.int(5)
 		a.Root = root
-		c.has(7)
+		c.need(7)
 		if c.err == nil {
 			c.err = reduction(a, sendbuf, recv, op, comm)
 		}
@@ -3719,7 +3719,7 @@ var stubs = [...]func(*Frame) int32{
 		a.Root = root
 		info := c.infoOrNull(c.handle(7))
 		_ = info
-		c.has(8)
+		c.need(8)
 		if c.err == nil {
 			c.err = reduction(a, sendbuf, recv, op, comm)
 		}
@@ -3758,7 +3758,7 @@ var stubs = [...]func(*Frame) int32{
 		sendbuf := c.address(0)
 		recv := c.data(1)
 		op := c.op(c.handle(4))
-		c.has(6)
+		c.need(6)
 		if c.err == nil {
 			c.err = setOperands(oneEach, a, sendbuf, recv, op, comm)
 		}
@@ -3781,7 +3781,7 @@ var stubs = [...]func(*Frame) int32{
 		op := c.op(c.handle(4))
 		info := c.infoOrNull(c.handle(6))
 		_ = info
-		c.has(7)
+		c.need(7)
 		if c.err == nil {
 			c.err = setOperands(oneEach, a, sendbuf, recv, op, comm)
 		}
@@ -3820,7 +3820,7 @@ var stubs = [...]func(*Frame) int32{
 		sendbuf := c.address(0)
 		recv := c.data(1)
 		op := c.op(c.handle(4))
-		c.has(6)
+		c.need(6)
 		if c.err == nil {
 			c.err = setOperands(oneEach, a, sendbuf, recv, op, comm)
 		}
@@ -3843,7 +3843,7 @@ var stubs = [...]func(*Frame) int32{
 		op := c.op(c.handle(4))
 		info := c.infoOrNull(c.handle(6))
 		_ = info
-		c.has(7)
+		c.need(7)
 		if c.err == nil {
 			c.err = setOperands(oneEach, a, sendbuf, recv, op, comm)
 		}
@@ -3882,7 +3882,7 @@ var stubs = [...]func(*Frame) int32{
 		sendbuf := c.address(0)
 		recv := c.data(1)
 		op := c.op(c.handle(4))
-		c.has(6)
+		c.need(6)
 		if c.err == nil {
 			c.err = reduction(a, sendbuf, recv, op, comm)
 		}
@@ -3905,7 +3905,7 @@ var stubs = [...]func(*Frame) int32{
 		op := c.op(c.handle(4))
 		info := c.infoOrNull(c.handle(6))
 		_ = info
-		c.has(7)
+		c.need(7)
 		if c.err == nil {
 			c.err = reduction(a, sendbuf, recv, op, comm)
 		}
@@ -3944,7 +3944,7 @@ var stubs = [...]func(*Frame) int32{
 		sendbuf := c.address(0)
 		recv := c.data(1)
 		op := c.op(c.handle(4))
-		c.has(6)
+		c.need(6)
 		if c.err == nil {
 			c.err = reduction(a, sendbuf, recv, op, comm)
 		}
@@ -3967,7 +3967,7 @@ var stubs = [...]func(*Frame) int32{
 		op := c.op(c.handle(4))
 		info := c.infoOrNull(c.handle(6))
 		_ = info
-		c.has(7)
+		c.need(7)
 		if c.err == nil {
 			c.err = reduction(a, sendbuf, recv, op, comm)
 		}
@@ -4010,7 +4010,7 @@ var stubs = [...]func(*Frame) int32{
 		counts := c.array(2, c.width())
 		datatype := c.datatype(c.handle(3))
 		op := c.op(c.handle(4))
-		c.has(6)
+		c.need(6)
 		if c.err == nil {
 			c.err = reduceScatter(a, sendbuf, recvbuf, counts, datatype, op, comm)
 		}
@@ -4035,7 +4035,7 @@ var stubs = [...]func(*Frame) int32{
 		op := c.op(c.handle(4))
 		info := c.infoOrNull(c.handle(6))
 		_ = info
-		c.has(7)
+		c.need(7)
 		if c.err == nil {
 			c.err = reduceScatter(a, sendbuf, recvbuf, counts, datatype, op, comm)
 		}
@@ -4072,7 +4072,7 @@ var stubs = [...]func(*Frame) int32{
 		comm := c.anyTopology(c.handle(6))
 		send := c.data(0)
 		recv := c.data(3)
-		c.has(7)
+		c.need(7)
 		if c.err == nil {
 			c.err = regular(a, send, recv, comm)
 		}
@@ -4094,7 +4094,7 @@ var stubs = [...]func(*Frame) int32{
 		recv := c.data(3)
 		info := c.infoOrNull(c.handle(7))
 		_ = info
-		c.has(8)
+		c.need(8)
 		if c.err == nil {
 			c.err = regular(a, send, recv, comm)
 		}
@@ -4131,7 +4131,7 @@ var stubs = [...]func(*Frame) int32{
 		comm := c.anyTopology(c.handle(7))
 		send := c.data(0)
 		recv := c.blocks(3)
-		c.has(8)
+		c.need(8)
 		if c.err == nil {
 			c.err = oneAndEach(a, send, recv, comm)
 		}
@@ -4153,7 +4153,7 @@ var stubs = [...]func(*Frame) int32{
 		recv := c.blocks(3)
 		info := c.infoOrNull(c.handle(8))
 		_ = info
-		c.has(9)
+		c.need(9)
 		if c.err == nil {
 			c.err = oneAndEach(a, send, recv, comm)
 		}
@@ -4190,7 +4190,7 @@ var stubs = [...]func(*Frame) int32{
 		comm := c.anyTopology(c.handle(6))
 		send := c.data(0)
 		recv := c.data(3)
-		c.has(7)
+		c.need(7)
 		if c.err == nil {
 			c.err = regular(a, send, recv, comm)
 		}
@@ -4212,7 +4212,7 @@ var stubs = [...]func(*Frame) int32{
 		recv := c.data(3)
 		info := c.infoOrNull(c.handle(7))
 		_ = info
-		c.has(8)
+		c.need(8)
 		if c.err == nil {
 			c.err = regular(a, send, recv, comm)
 		}
@@ -4249,7 +4249,7 @@ var stubs = [...]func(*Frame) int32{
 		comm := c.anyTopology(c.handle(8))
 		send := c.blocks(0)
 		recv := c.blocks(4)
-		c.has(9)
+		c.need(9)
 		if c.err == nil {
 			c.err = eachAndEach(a, send, recv, comm)
 		}
@@ -4271,7 +4271,7 @@ var stubs = [...]func(*Frame) int32{
 		recv := c.blocks(4)
 		info := c.infoOrNull(c.handle(9))
 		_ = info
-		c.has(10)
+		c.need(10)
 		if c.err == nil {
 			c.err = eachAndEach(a, send, recv, comm)
 		}
@@ -4308,7 +4308,7 @@ var stubs = [...]func(*Frame) int32{
 		comm := c.anyTopology(c.handle(8))
 		send := c.farBlocks(0)
 		recv := c.farBlocks(4)
-		c.has(9)
+		c.need(9)
 		if c.err == nil {
 			c.err = eachAndEach(a, send, recv, comm)
 		}
@@ -4330,7 +4330,7 @@ var stubs = [...]func(*Frame) int32{
 		recv := c.farBlocks(4)
 		info := c.infoOrNull(c.handle(9))
 		_ = info
-		c.has(10)
+		c.need(10)
 		if c.err == nil {
 			c.err = eachAndEach(a, send, recv, comm)
 		}
@@ -4358,7 +4358,7 @@ var stubs = [...]func(*Frame) int32{
 		c := call{Frame: f}
 		function := c.required(0)
 		commute := c.flag(1)
-		c.has(2)
+		c.need(2)
 		if c.err == nil {
 			op, err := opCreate(function, commute)
 			c.err = err
@@ -4370,7 +4370,7 @@ var stubs = [...]func(*Frame) int32{
 		c := call{Frame: f}
 		function := c.required(0)
 		commute := c.flag(1)
-		c.has(2)
+		c.need(2)
 		if c.err == nil {
 			op, err := opCreate(function, commute)
 			c.err = err
@@ -4381,7 +4381,7 @@ var stubs = [...]func(*Frame) int32{
 	317: func(f *Frame) int32 { // MPI_Op_commutative
 		c := call{Frame: f}
 		op := c.op(c.handle(0))
-		c.has(1)
+		c.need(1)
 		if c.err == nil {
 			commute := op.commutes
 			c.setFlag(1, commute)
@@ -4400,7 +4400,7 @@ var stubs = [...]func(*Frame) int32{
 	319: func(f *Frame) int32 { // MPI_Topo_test
 		c := call{Frame: f}
 		comm := c.comm(c.handle(0))
-		c.has(1)
+		c.need(1)
 		if c.err == nil {
 			kind, err := topoTest(comm)
 			c.err = err
@@ -4425,7 +4425,7 @@ var stubs = [...]func(*Frame) int32{
 		_ = ndims
 		dims := c.intList(2, narrow, ndims)
 		periods := c.intList(3, narrow, ndims)
-		c.has(4)
+		c.need(4)
 		if c.err == nil {
 			rank, err := cartMap(comm, dims, periods)
 			c.err = err
@@ -4436,7 +4436,7 @@ var stubs = [...]func(*Frame) int32{
 	322: func(f *Frame) int32 { // MPI_Cartdim_get
 		c := call{Frame: f}
 		comm := c.cart(c.handle(0))
-		c.has(1)
+		c.need(1)
 		if c.err == nil {
 			ndims := len(comm.topology.Grid)
 			c.array(1, narrow).set(0, ndims)
@@ -4461,7 +4461,7 @@ var stubs = [...]func(*Frame) int32{
 		c := call{Frame: f}
 		comm := c.cart(c.handle(0))
 		coords := c.array(1, narrow)
-		c.has(2)
+		c.need(2)
 		if c.err == nil {
 			rank, err := cartRank(comm, coords)
 			c.err = err
@@ -4487,8 +4487,8 @@ var stubs = [...]func(*Frame) int32{
 		comm := c.cart(c.handle(0))
 		direction := c.int(1)
 		disp := c.int(2)
-		c.has(3)
-		c.has(4)
+		c.need(3)
+		c.need(4)
 		if c.err == nil {
 			source, dest, err := cartShift(comm, direction, disp)
 			c.err = err
@@ -4505,7 +4505,7 @@ var stubs = [...]func(*Frame) int32{
 		_ = ends
 		edges := c.array(3, narrow)
 		_ = edges
-		c.has(4)
+		c.need(4)
 		if c.err == nil {
 			rank, err := graphMap(comm, nnodes)
 			c.err = err
@@ -4516,8 +4516,8 @@ var stubs = [...]func(*Frame) int32{
 	328: func(f *Frame) int32 { // MPI_Graphdims_get
 		c := call{Frame: f}
 		comm := c.graph(c.handle(0))
-		c.has(1)
-		c.has(2)
+		c.need(1)
+		c.need(2)
 		if c.err == nil {
 			nnodes, nedges := len(comm.topology.ends), len(comm.topology.edges)
 			c.array(1, narrow).set(0, nnodes)
@@ -4543,7 +4543,7 @@ var stubs = [...]func(*Frame) int32{
 		c := call{Frame: f}
 		comm := c.graph(c.handle(0))
 		rank := c.int(1)
-		c.has(2)
+		c.need(2)
 		if c.err == nil {
 			count, err := graphNeighborsCount(comm, rank)
 			c.err = err
@@ -4567,9 +4567,9 @@ var stubs = [...]func(*Frame) int32{
 	332: func(f *Frame) int32 { // MPI_Dist_graph_neighbors_count
 		c := call{Frame: f}
 		comm := c.distGraph(c.handle(0))
-		c.has(1)
-		c.has(2)
-		c.has(3)
+		c.need(1)
+		c.need(2)
+		c.need(3)
 		if c.err == nil {
 			indegree, outdegree, weighted, err := distGraphNeighborsCount(comm)
 			c.err = err
@@ -4602,7 +4602,7 @@ var stubs = [...]func(*Frame) int32{
 		periods := c.intList(3, narrow, ndims)
 		reorder := c.int(4)
 		_ = reorder
-		c.has(5)
+		c.need(5)
 		turns := comm.turnsTaken()
 		if c.err == nil {
 			newcomm, err := cartCreate(comm, dims, periods)
@@ -4616,7 +4616,7 @@ var stubs = [...]func(*Frame) int32{
 		c := call{Frame: f}
 		comm := c.cart(c.handle(0))
 		remain := c.array(1, narrow)
-		c.has(2)
+		c.need(2)
 		turns := comm.turnsTaken()
 		if c.err == nil {
 			newcomm, err := cartSub(comm, remain)
@@ -4634,7 +4634,7 @@ var stubs = [...]func(*Frame) int32{
 		edges := c.array(3, narrow)
 		reorder := c.int(4)
 		_ = reorder
-		c.has(5)
+		c.need(5)
 		turns := comm.turnsTaken()
 		if c.err == nil {
 			newcomm, err := graphCreate(comm, nnodes, ends, edges)
@@ -4657,7 +4657,7 @@ var stubs = [...]func(*Frame) int32{
 		_ = info
 		reorder := c.int(7)
 		_ = reorder
-		c.has(8)
+		c.need(8)
 		turns := comm.turnsTaken()
 		if c.err == nil {
 			newcomm, err := distGraphCreate(comm, sources, degrees, destinations, weights)
@@ -4682,7 +4682,7 @@ var stubs = [...]func(*Frame) int32{
 		_ = info
 		reorder := c.int(8)
 		_ = reorder
-		c.has(9)
+		c.need(9)
 		turns := comm.turnsTaken()
 		if c.err == nil {
 			newcomm, err := distGraphCreateAdjacent(comm, sources, inweights, destinations, outweights)
@@ -4699,7 +4699,7 @@ var stubs = [...]func(*Frame) int32{
 		size := c.memorySize(1)
 		unit := c.int(2)
 		info := c.infoOrNull(c.handle(3))
-		c.has(5)
+		c.need(5)
 		turns := comm.turnsTaken()
 		if c.err == nil {
 			win, err := winCreate(base, size, unit, info, comm)
@@ -4715,8 +4715,8 @@ var stubs = [...]func(*Frame) int32{
 		size := c.memorySize(0)
 		unit := c.int(1)
 		info := c.infoOrNull(c.handle(2))
-		c.has(4)
-		c.has(5)
+		c.need(4)
+		c.need(5)
 		turns := comm.turnsTaken()
 		if c.err == nil {
 			base, win, err := newWindow(abi.WinFlavorAllocate, 0, size, unit, info, comm)
@@ -4733,8 +4733,8 @@ var stubs = [...]func(*Frame) int32{
 		size := c.memorySize(0)
 		unit := c.int(1)
 		info := c.infoOrNull(c.handle(2))
-		c.has(4)
-		c.has(5)
+		c.need(4)
+		c.need(5)
 		turns := comm.turnsTaken()
 		if c.err == nil {
 			base, win, err := newWindow(abi.WinFlavorShared, 0, size, unit, info, comm)
@@ -4749,7 +4749,7 @@ var stubs = [...]func(*Frame) int32{
 		c := call{Frame: f}
 		comm := c.intra(c.handle(1))
 		info := c.infoOrNull(c.handle(0))
-		c.has(2)
+		c.need(2)
 		turns := comm.turnsTaken()
 		if c.err == nil {
 			win, err := winCreateDynamic(info, comm)
@@ -4763,9 +4763,9 @@ var stubs = [...]func(*Frame) int32{
 		c := call{Frame: f}
 		win := c.win(c.handle(0))
 		rank := c.int(1)
-		c.has(2)
-		c.has(3)
-		c.has(4)
+		c.need(2)
+		c.need(3)
+		c.need(4)
 		if c.err == nil {
 			size, unit, base, err := winSharedQuery(win, rank)
 			c.err = err
@@ -4797,7 +4797,7 @@ var stubs = [...]func(*Frame) int32{
 	346: func(f *Frame) int32 { // MPI_Win_get_group
 		c := call{Frame: f}
 		win := c.win(c.handle(0))
-		c.has(1)
+		c.need(1)
 		if c.err == nil {
 			group, err := win.origin.newGroup(*win.Comm().Members())
 			c.err = err
@@ -4862,7 +4862,7 @@ var stubs = [...]func(*Frame) int32{
 		win := c.win(c.handle(7))
 		origin := c.data(0)
 		target := c.target(3)
-		c.has(8)
+		c.need(8)
 		if c.err == nil {
 			request, err := win.request(access.Put, origin, nothing, target, nil)
 			c.err = err
@@ -4875,7 +4875,7 @@ var stubs = [...]func(*Frame) int32{
 		win := c.win(c.handle(7))
 		origin := c.data(0)
 		target := c.target(3)
-		c.has(8)
+		c.need(8)
 		if c.err == nil {
 			request, err := win.request(access.Get, nothing, origin, target, nil)
 			c.err = err
@@ -4889,7 +4889,7 @@ var stubs = [...]func(*Frame) int32{
 		origin := c.data(0)
 		target := c.target(3)
 		op := c.op(c.handle(7))
-		c.has(9)
+		c.need(9)
 		if c.err == nil {
 			request, err := win.request(access.Accumulate, origin, nothing, target, op)
 			c.err = err
@@ -4904,7 +4904,7 @@ var stubs = [...]func(*Frame) int32{
 		result := c.data(3)
 		target := c.target(6)
 		op := c.op(c.handle(10))
-		c.has(12)
+		c.need(12)
 		if c.err == nil {
 			request, err := win.request(access.GetAccumulate, origin, result, target, op)
 			c.err = err
@@ -4990,7 +4990,7 @@ var stubs = [...]func(*Frame) int32{
 	363: func(f *Frame) int32 { // MPI_Win_test
 		c := call{Frame: f}
 		win := c.win(c.handle(0))
-		c.has(1)
+		c.need(1)
 		if c.err == nil {
 			flag, err := win.Test()
 			c.err = err
@@ -5083,7 +5083,7 @@ var stubs = [...]func(*Frame) int32{
 		name := c.string(1)
 		amode := c.int(2)
 		info := c.infoOrNull(c.handle(3))
-		c.has(4)
+		c.need(4)
 		turns := comm.turnsTaken()
 		if c.err == nil {
 			file, err := fileOpen(comm, name, amode, info)
@@ -5115,7 +5115,7 @@ var stubs = [...]func(*Frame) int32{
 	376: func(f *Frame) int32 { // MPI_File_get_amode
 		c := call{Frame: f}
 		file := c.file(c.handle(0))
-		c.has(1)
+		c.need(1)
 		if c.err == nil {
 			amode := file.amode
 			c.array(1, narrow).set(0, amode)
@@ -5125,7 +5125,7 @@ var stubs = [...]func(*Frame) int32{
 	377: func(f *Frame) int32 { // MPI_File_get_group
 		c := call{Frame: f}
 		file := c.file(c.handle(0))
-		c.has(1)
+		c.need(1)
 		if c.err == nil {
 			group, err := file.origin.newGroup(*file.Comm().Members())
 			c.err = err
@@ -5136,7 +5136,7 @@ var stubs = [...]func(*Frame) int32{
 	378: func(f *Frame) int32 { // MPI_File_get_size
 		c := call{Frame: f}
 		file := c.file(c.handle(0))
-		c.has(1)
+		c.need(1)
 		if c.err == nil {
 			size, err := file.Size()
 			c.err = err
@@ -5165,7 +5165,7 @@ var stubs = [...]func(*Frame) int32{
 	381: func(f *Frame) int32 { // MPI_File_get_atomicity
 		c := call{Frame: f}
 		file := c.file(c.handle(0))
-		c.has(1)
+		c.need(1)
 		if c.err == nil {
 			flag := file.Atomic()
 			c.setFlag(1, flag)
@@ -5205,10 +5205,10 @@ var stubs = [...]func(*Frame) int32{
 	385: func(f *Frame) int32 { // MPI_File_get_view
 		c := call{Frame: f}
 		file := c.file(c.handle(0))
-		c.has(1)
-		c.has(2)
-		c.has(3)
-		c.has(4)
+		c.need(1)
+		c.need(2)
+		c.need(3)
+		c.need(4)
 		if c.err == nil {
 			disp, etype, filetype, datarep, err := fileGetView(file)
 			c.err = err
@@ -5223,7 +5223,7 @@ var stubs = [...]func(*Frame) int32{
 		c := call{Frame: f}
 		file := c.file(c.handle(0))
 		datatype := c.datatype(c.handle(1))
-		c.has(2)
+		c.need(2)
 		if c.err == nil {
 			extent, err := fileGetTypeExtent(file, datatype)
 			c.err = err
@@ -5235,7 +5235,7 @@ var stubs = [...]func(*Frame) int32{
 		c := call{Frame: f}
 		file := c.file(c.handle(0))
 		offset := c.int(1)
-		c.has(2)
+		c.need(2)
 		if c.err == nil {
 			disp, err := file.ByteOffset(offset)
 			c.err = err
@@ -5266,7 +5266,7 @@ var stubs = [...]func(*Frame) int32{
 	390: func(f *Frame) int32 { // MPI_File_get_position
 		c := call{Frame: f}
 		file := c.file(c.handle(0))
-		c.has(1)
+		c.need(1)
 		if c.err == nil {
 			offset, err := fileGetPosition(file)
 			c.err = err
@@ -5277,7 +5277,7 @@ var stubs = [...]func(*Frame) int32{
 	391: func(f *Frame) int32 { // MPI_File_get_position_shared
 		c := call{Frame: f}
 		file := c.file(c.handle(0))
-		c.has(1)
+		c.need(1)
 		if c.err == nil {
 			offset, err := file.SharedPosition(forever)
 			c.err = err
@@ -5422,7 +5422,7 @@ var stubs = [...]func(*Frame) int32{
 		file := c.file(c.handle(0))
 		zero := 0
 		dst := c.data(1)
-		c.has(4)
+		c.need(4)
 		if c.err == nil {
 			request, err := file.startAccess(reading, zero, dst)
 			c.err = err
@@ -5435,7 +5435,7 @@ var stubs = [...]func(*Frame) int32{
 		file := c.file(c.handle(0))
 		zero := 0
 		dst := c.data(1)
-		c.has(4)
+		c.need(4)
 		if c.err == nil {
 			request, err := file.startAccess(reading|together, zero, dst)
 			c.err = err
@@ -5448,7 +5448,7 @@ var stubs = [...]func(*Frame) int32{
 		file := c.file(c.handle(0))
 		zero := 0
 		dst := c.data(1)
-		c.has(4)
+		c.need(4)
 		if c.err == nil {
 			request, err := file.startAccess(reading|shared, zero, dst)
 			c.err = err
@@ -5461,7 +5461,7 @@ var stubs = [...]func(*Frame) int32{
 		file := c.file(c.handle(0))
 		offset := c.int(1)
 		dst := c.data(2)
-		c.has(5)
+		c.need(5)
 		if c.err == nil {
 			request, err := file.startAccess(reading|atOffset, offset, dst)
 			c.err = err
@@ -5474,7 +5474,7 @@ var stubs = [...]func(*Frame) int32{
 		file := c.file(c.handle(0))
 		offset := c.int(1)
 		dst := c.data(2)
-		c.has(5)
+		c.need(5)
 		if c.err == nil {
 			request, err := file.startAccess(reading|together|atOffset, offset, dst)
 			c.err = err
@@ -5487,7 +5487,7 @@ var stubs = [...]func(*Frame) int32{
 		file := c.file(c.handle(0))
 		zero := 0
 		src := c.data(1)
-		c.has(4)
+		c.need(4)
 		if c.err == nil {
 			request, err := file.startAccess(writing, zero, src)
 			c.err = err
@@ -5500,7 +5500,7 @@ var stubs = [...]func(*Frame) int32{
 		file := c.file(c.handle(0))
 		zero := 0
 		src := c.data(1)
-		c.has(4)
+		c.need(4)
 		if c.err == nil {
 			request, err := file.startAccess(writing|together, zero, src)
 			c.err = err
@@ -5513,7 +5513,7 @@ var stubs = [...]func(*Frame) int32{
 		file := c.file(c.handle(0))
 		zero := 0
 		src := c.data(1)
-		c.has(4)
+		c.need(4)
 		if c.err == nil {
 			request, err := file.startAccess(writing|shared, zero, src)
 			c.err = err
@@ -5526,7 +5526,7 @@ var stubs = [...]func(*Frame) int32{
 		file := c.file(c.handle(0))
 		offset := c.int(1)
 		src := c.data(2)
-		c.has(5)
+		c.need(5)
 		if c.err == nil {
 			request, err := file.startAccess(writing|atOffset, offset, src)
 			c.err = err
@@ -5539,7 +5539,7 @@ var stubs = [...]func(*Frame) int32{
 		file := c.file(c.handle(0))
 		offset := c.int(1)
 		src := c.data(2)
-		c.has(5)
+		c.need(5)
 		if c.err == nil {
 			request, err := file.startAccess(writing|together|atOffset, offset, src)
 			c.err = err
@@ -5700,7 +5700,7 @@ var stubs = [...]func(*Frame) int32{
 	428: func(f *Frame) int32 { // MPI_Address
 		c := call{Frame: f}
 		location := c.address(0)
-		c.has(1)
+		c.need(1)
 		if c.err == nil {
 			address := int(location)
 			c.array(1, wide).set(0, address)
@@ -5710,7 +5710,7 @@ var stubs = [...]func(*Frame) int32{
 	429: func(f *Frame) int32 { // MPI_Errhandler_create
 		c := call{Frame: f}
 		function := c.required(0)
-		c.has(1)
+		c.need(1)
 		if c.err == nil {
 			errhandler, err := createErrhandler(commKind, function)
 			c.err = err
@@ -5721,7 +5721,7 @@ var stubs = [...]func(*Frame) int32{
 	430: func(f *Frame) int32 { // MPI_Errhandler_get
 		c := call{Frame: f}
 		comm := c.comm(c.handle(0))
-		c.has(1)
+		c.need(1)
 		if c.err == nil {
 			errhandler, err := comm.getErrhandler()
 			c.err = err
@@ -5744,7 +5744,7 @@ var stubs = [...]func(*Frame) int32{
 		blocklength := c.int(1)
 		stride := c.int(2)
 		oldtype := c.datatype(c.handle(3))
-		c.has(4)
+		c.need(4)
 		if c.err == nil {
 			r := &recipe{combiner: abi.CombinerHvector, large: c.width() == wide}
 			r.note(asCount, count)
@@ -5765,7 +5765,7 @@ var stubs = [...]func(*Frame) int32{
 		blocklengths := c.intList(1, c.width(), count)
 		displacements := c.intList(2, wide, count)
 		oldtype := c.datatype(c.handle(3))
-		c.has(4)
+		c.need(4)
 		if c.err == nil {
 			r := &recipe{combiner: abi.CombinerHindexed, large: c.width() == wide}
 			r.note(asCount, count)
@@ -5786,7 +5786,7 @@ var stubs = [...]func(*Frame) int32{
 		blocklengths := c.intList(1, c.width(), count)
 		displacements := c.intList(2, wide, count)
 		types := c.datatypeList(3, count)
-		c.has(4)
+		c.need(4)
 		if c.err == nil {
 			r := &recipe{combiner: abi.CombinerStruct, large: c.width() == wide}
 			r.note(asCount, count)
@@ -5803,7 +5803,7 @@ var stubs = [...]func(*Frame) int32{
 	435: func(f *Frame) int32 { // MPI_Type_lb
 		c := call{Frame: f}
 		datatype := c.datatype(c.handle(0))
-		c.has(1)
+		c.need(1)
 		if c.err == nil {
 			lb := lowerOf(datatype.Layout.Bounds())
 			c.array(1, wide).set(0, lb)
@@ -5813,7 +5813,7 @@ var stubs = [...]func(*Frame) int32{
 	436: func(f *Frame) int32 { // MPI_Type_ub
 		c := call{Frame: f}
 		datatype := c.datatype(c.handle(0))
-		c.has(1)
+		c.need(1)
 		if c.err == nil {
 			ub := lowerOf(datatype.Layout.Bounds()) + datatype.Layout.Extent()
 			c.array(1, wide).set(0, ub)
@@ -5823,7 +5823,7 @@ var stubs = [...]func(*Frame) int32{
 	437: func(f *Frame) int32 { // MPI_Type_extent
 		c := call{Frame: f}
 		datatype := c.datatype(c.handle(0))
-		c.has(1)
+		c.need(1)
 		if c.err == nil {
 			extent := datatype.Layout.Extent()
 			c.array(1, wide).set(0, extent)
@@ -5833,7 +5833,7 @@ var stubs = [...]func(*Frame) int32{
 	438: func(f *Frame) int32 { // MPI_T_init_thread
 		c := call{Frame: f}
 		required := c.int(0)
-		c.has(1)
+		c.need(1)
 		if c.err == nil {
 			provided, err := tInitThread(required)
 			c.err = err
@@ -5850,7 +5850,7 @@ var stubs = [...]func(*Frame) int32{
 	},
 	440: func(f *Frame) int32 { // MPI_T_category_changed
 		c := call{Frame: f}
-		c.has(0)
+		c.need(0)
 		if c.err == nil {
 			update, err := toolCount()
 			c.err = err
@@ -5860,7 +5860,7 @@ var stubs = [...]func(*Frame) int32{
 	},
 	441: func(f *Frame) int32 { // MPI_T_category_get_num
 		c := call{Frame: f}
-		c.has(0)
+		c.need(0)
 		if c.err == nil {
 			n, err := toolCount()
 			c.err = err
@@ -5870,7 +5870,7 @@ var stubs = [...]func(*Frame) int32{
 	},
 	442: func(f *Frame) int32 { // MPI_T_cvar_get_num
 		c := call{Frame: f}
-		c.has(0)
+		c.need(0)
 		if c.err == nil {
 			n, err := toolCount()
 			c.err = err
@@ -5880,7 +5880,7 @@ var stubs = [...]func(*Frame) int32{
 	},
 	443: func(f *Frame) int32 { // MPI_T_pvar_get_num
 		c := call{Frame: f}
-		c.has(0)
+		c.need(0)
 		if c.err == nil {
 			n, err := toolCount()
 			c.err = err
@@ -5890,7 +5890,7 @@ var stubs = [...]func(*Frame) int32{
 	},
 	444: func(f *Frame) int32 { // MPI_T_event_get_num
 		c := call{Frame: f}
-		c.has(0)
+		c.need(0)
 		if c.err == nil {
 			n, err := toolCount()
 			c.err = err
@@ -5900,7 +5900,7 @@ var stubs = [...]func(*Frame) int32{
 	},
 	445: func(f *Frame) int32 { // MPI_T_source_get_num
 		c := call{Frame: f}
-		c.has(0)
+		c.need(0)
 		if c.err == nil {
 			n, err := toolCount()
 			c.err = err
@@ -5910,7 +5910,7 @@ var stubs = [...]func(*Frame) int32{
 	},
 	446: func(f *Frame) int32 { // MPI_T_pvar_session_create
 		c := call{Frame: f}
-		c.has(0)
+		c.need(0)
 		if c.err == nil {
 			session, err := tPvarSessionCreate()
 			c.err = err
