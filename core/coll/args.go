@@ -105,7 +105,7 @@ type Args struct {
 	// senders. Either all ranks have one, or none.
 	Room Room
 	// Sizes may have the bytes of each rank's result in a ReduceScatterv, which must then be
-	// the size of that rank's Dst.
+	// the size of that rank's Dst. Once all ranks have passed them, all must or none.
 	Sizes     []int
 	Neighbors *Neighbors
 	// MayOverlap lets the blocks in Dsts overlap. What the common bytes then hold is undefined.

@@ -191,19 +191,40 @@ func (o *operation) offsetsOf(sizes []int) ([]int, error) {
 	return offsets, nil
 }
 
-// doReduceScatterv is like doVaried. The ranks always tell each other their sizes, as one that
-// knows them all, in C, cannot tell whether another does not, in Go.
-func (o *operation) doReduceScatterv(a *Args) error {
+// exchangeSizes returns the size of each rank's result in a ReduceScatterv, or nil if that fails.
+// It also finds out whether all ranks knew them already, as those in C do and those in Go do not.
+func (o *operation) exchangeSizes(a *Args) []int {
 	l := &o.local
 	sizes := o.TempInts(l.Size)
 	sizes[l.Me] = a.Dst.Size
+	if a.Sizes == nil {
+		sizes[l.Me] = ^a.Dst.Size
+	}
 	o.SetLength(learning)
 	l.allgatherInPlace(mem.Cast[byte](sizes))
+	allKnew := slices.Min(sizes) >= 0
+	for i, size := range sizes {
+		sizes[i] = max(size, ^size)
+	}
 	if a.Sizes != nil && !slices.Equal(sizes, a.Sizes) {
 		o.Fail(fault.Mismatch.Errorf("rank %d passes other counts than the ranks that receive", l.Me))
 	}
 	if o.Err != nil {
 		return nil
+	}
+	o.knowSizes = allKnew && o.remote == l
+	return sizes
+}
+
+// doReduceScatterv is like doVaried. A rank that knows all sizes takes part in exchanging them
+// until it has seen that the others know them too. It checks its arguments before that, so that
+// the exchange succeeds for all such ranks or for none.
+func (o *operation) doReduceScatterv(a *Args) error {
+	sizes := a.Sizes
+	if sizes == nil {
+		if sizes = o.exchangeSizes(a); sizes == nil {
+			return nil
+		}
 	}
 	offsets, err := o.offsetsOf(sizes)
 	if err == nil {
@@ -212,9 +233,16 @@ func (o *operation) doReduceScatterv(a *Args) error {
 	if err != nil {
 		return err
 	}
+	l := &o.local
 	dst := o.Pack(a.Dst)
 	src := algo.Blocks{Data: o.Pack(a.Src), Offsets: offsets}
-	o.SetLength(a.Src.Size)
+	length := a.Src.Size
+	if o.knowSizes {
+		length = src.Digest(l.Size) // which shows whether the ranks agree on them
+	} else if a.Sizes != nil && o.exchangeSizes(a) == nil {
+		return nil
+	}
+	o.SetLength(length)
 	if o.remote != l {
 		inter{l, o.remote}.reduceScatterv(dst, src)
 	} else {

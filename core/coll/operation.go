@@ -30,6 +30,7 @@ type operation struct {
 	checking   bool // all members want checks
 	located    bool // they have told each other their hosts
 	unpaired   bool // they have yet to compare the arguments of a persistent collective
+	knowSizes  bool // they all pass Args.Sizes; see doReduceScatterv
 	ready      bool // no setup step will be due again
 }
 
