@@ -94,7 +94,8 @@ static void tell_launcher(int code) {
     if (p.launcher < 0)
         return;
     char lines[LONGEST_LINE];
-    snprintf(lines, sizeof lines, "%.*s%d\n", (int)p.abort_request.length, p.abort_request.start, exit_status(code));
+    snprintf(lines, sizeof lines, "%.*s%d\n",
+             (int)p.abort_request.length, p.abort_request.start, exit_status(code));
     send((int)p.launcher, lines, strlen(lines), MSG_NOSIGNAL);
 }
 
@@ -120,6 +121,7 @@ void methane_abort(int code, const char *message) {
 
 EXPORT(int, Abort, (word comm, int code)) {
     char message[64];
-    snprintf(message, sizeof message, "MPI_Abort with code %d%s", code, methane_forked ? ", in a forked child" : "");
+    snprintf(message, sizeof message, "MPI_Abort with code %d%s",
+             code, methane_forked ? ", in a forked child" : "");
     methane_abort(code, message);
 }

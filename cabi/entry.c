@@ -36,11 +36,13 @@ static __attribute__((noinline)) int enter_with_checks(word *frame) {
     const char *name = methane_names[frame[ENTRY_NUMBER]];
     char message[160];
     if (methane_forked) {
-        snprintf(message, sizeof message, "MPI_%s: called in a child of fork, which may call only MPI_Abort and local queries", name);
+        snprintf(message, sizeof message,
+                 "MPI_%s: called in a child of fork, which may call only MPI_Abort and local queries", name);
         methane_fail(ERR_OTHER, message);
     }
     if (methane_place == IN_LIBRARY) {
-        snprintf(message, sizeof message, "MPI_%s: called in a signal handler that has interrupted another MPI call", name);
+        snprintf(message, sizeof message,
+                 "MPI_%s: called in a signal handler that has interrupted another MPI call", name);
         methane_abort(ERR_OTHER, message);
     }
     welcome();

@@ -26,7 +26,10 @@ static void flush_cxx(void **stream) {
         cxx_flush(stream);
 }
 
-static bool has_room(FILE *stream) { return poll(&(struct pollfd){.fd = fileno_unlocked(stream), .events = POLLOUT}, 1, 0) == 1; }
+static bool has_room(FILE *stream) {
+    struct pollfd output = {.fd = fileno_unlocked(stream), .events = POLLOUT};
+    return poll(&output, 1, 0) == 1;
+}
 
 /* A C++ stream has no lock, so this is only for a process that is about to end. */
 static void flush_for_good(void) {

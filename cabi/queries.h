@@ -84,4 +84,6 @@ OF(datatype, Type_get_extent, (word key, word lb, word extent),
 OF(error, Error_class, (word key, word class), put_int(class, r.class))
 OF(error, Error_string, (word key, word text, word length), put_text(text, length, r.text))
 
-static inline bool answer_Get_address(word location, word address) { return put_wide(address, (int64_t)location); }
+static inline bool answer_Get_address(word location, word address) {
+    return put_wide(address, (int64_t)location);
+}

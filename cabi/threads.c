@@ -64,7 +64,8 @@ void methane_loaded(word tables) {
     sem_post(&loaded);
 }
 
-int __wrap_pthread_create(pthread_t *thread, const pthread_attr_t *attributes, void *(*run)(void *), void *argument) {
+int __wrap_pthread_create(pthread_t *thread, const pthread_attr_t *attributes,
+                          void *(*run)(void *), void *argument) {
     struct start start = {run, argument};
     if (started)
         return create_deaf(thread, attributes, start);
@@ -72,7 +73,8 @@ int __wrap_pthread_create(pthread_t *thread, const pthread_attr_t *attributes, v
     methane_prepare_abort();
     methane_prepare_fork();
     methane_watch_loader();
-    sigaction(TRIPWIRE, &(struct sigaction){.sa_sigaction = block_again, .sa_flags = SA_SIGINFO | SA_ONSTACK | SA_RESTART}, NULL);
+    struct sigaction action = {.sa_sigaction = block_again, .sa_flags = SA_SIGINFO | SA_ONSTACK | SA_RESTART};
+    sigaction(TRIPWIRE, &action, NULL);
 
     /* Go raises the descriptor limit and edits the environment as it starts. The program
      * must not run until that is over, and the limit is back. */

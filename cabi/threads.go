@@ -27,7 +27,8 @@ func onlyLibraryThreads() bool {
 	}
 	for _, id := range all {
 		// A main thread that has ended is still listed, as a zombie.
-		if state, mask := threadStatus("/proc/self/task/" + id); mask != ours && !strings.HasPrefix(state, "Z") {
+		state, mask := threadStatus("/proc/self/task/" + id)
+		if mask != ours && !strings.HasPrefix(state, "Z") {
 			return false
 		}
 	}

@@ -57,6 +57,13 @@ func TestFailureEndsTheJobAndSaysWhy(t *testing.T) {
 	}
 }
 
+func TestHandlerCanUseAnObjectWhoseFreeFailed(t *testing.T) {
+	out, err := attempt(t, nil, lenientJob(build(t, "failed_free"), filepath.Join(t.TempDir(), "file"))...)
+	if !strings.Contains(out, "survived") {
+		t.Errorf("%v\n%s", err, out)
+	}
+}
+
 func TestGoAndCRanksShareAJob(t *testing.T) {
 	leader := filepath.Join(t.TempDir(), "mixed")
 	run(t, nil, "go", "build", "-o", leader, "../../examples/mixed")

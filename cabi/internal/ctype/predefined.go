@@ -48,8 +48,13 @@ func Predefined(define func(abi.Handle, *Type)) {
 	add := func(s scalar, handles ...abi.Handle) {
 		size := s.width * s.numbers
 		t := &Type{
-			Layout: datatype.Basic(size, s.width), size: size, dense: true, signature: s.kind.Signature(),
-			elements: 1, external: s.external * s.numbers, scalar: &s,
+			Layout:    datatype.Basic(size, s.width),
+			size:      size,
+			dense:     true,
+			signature: s.kind.Signature(),
+			elements:  1,
+			external:  s.external * s.numbers,
+			scalar:    &s,
 		}
 		t.beBasic()
 		for _, h := range handles {
@@ -57,15 +62,18 @@ func Predefined(define func(abi.Handle, *Type)) {
 			define(h, t)
 		}
 	}
-	add(plain(unsigned, datatype.Uint8), abi.TypeByte, abi.TypePacked, abi.TypeUnsignedChar, abi.TypeUint8T, abi.TypeCharacter)
+	add(plain(unsigned, datatype.Uint8),
+		abi.TypeByte, abi.TypePacked, abi.TypeUnsignedChar, abi.TypeUint8T, abi.TypeCharacter)
 	add(plain(unsigned, datatype.Uint16), abi.TypeUnsignedShort, abi.TypeUint16T)
 	add(plain(unsigned, datatype.Uint32), abi.TypeUnsigned, abi.TypeUint32T)
 	add(plain(unsigned, datatype.Uint64), abi.TypeUnsignedLongLong, abi.TypeUint64T)
 	add(scalar{unsigned, 8, 4, 1, datatype.Uint64}, abi.TypeUnsignedLong)
 	add(plain(signed, datatype.Int8), abi.TypeSignedChar, abi.TypeInt8T, abi.TypeInteger1)
 	add(plain(signed, datatype.Int16), abi.TypeShort, abi.TypeInt16T, abi.TypeInteger2)
-	add(plain(signed, datatype.Int32), abi.TypeInt, abi.TypeInt32T, abi.TypeInteger, abi.TypeInteger4)
-	add(plain(signed, datatype.Int64), abi.TypeLongLong, abi.TypeInt64T, abi.TypeInteger8, abi.TypeAint, abi.TypeCount, abi.TypeOffset)
+	add(plain(signed, datatype.Int32),
+		abi.TypeInt, abi.TypeInt32T, abi.TypeInteger, abi.TypeInteger4)
+	add(plain(signed, datatype.Int64),
+		abi.TypeLongLong, abi.TypeInt64T, abi.TypeInteger8, abi.TypeAint, abi.TypeCount, abi.TypeOffset)
 	add(scalar{signed, 8, 4, 1, datatype.Int64}, abi.TypeLong)
 	add(scalar{signed, 16, 16, 1, noKind}, abi.TypeInteger16)
 	add(character(datatype.Int8, datatype.Uint8, 1), abi.TypeChar)
@@ -81,8 +89,10 @@ func Predefined(define func(abi.Handle, *Type)) {
 	add(scalar{ieee, 16, 16, 1, noKind}, abi.TypeReal16)
 	add(scalar{extended, 16, 16, 1, noKind}, abi.TypeLongDouble)
 	add(complexOf(ieee, 2, noKind), abi.TypeComplex4)
-	add(complexOf(ieee, 4, datatype.Complex64), abi.TypeCFloatComplex, abi.TypeCxxFloatComplex, abi.TypeComplex, abi.TypeComplex8)
-	add(complexOf(ieee, 8, datatype.Complex128), abi.TypeCDoubleComplex, abi.TypeCxxDoubleComplex, abi.TypeDoubleComplex, abi.TypeComplex16)
+	add(complexOf(ieee, 4, datatype.Complex64),
+		abi.TypeCFloatComplex, abi.TypeCxxFloatComplex, abi.TypeComplex, abi.TypeComplex8)
+	add(complexOf(ieee, 8, datatype.Complex128),
+		abi.TypeCDoubleComplex, abi.TypeCxxDoubleComplex, abi.TypeDoubleComplex, abi.TypeComplex16)
 	add(complexOf(ieee, 16, noKind), abi.TypeComplex32)
 	add(complexOf(extended, 16, noKind), abi.TypeCLongDoubleComplex, abi.TypeCxxLongDoubleComplex)
 	types[abi.TypeChar].signature = datatype.Any // text, which Go holds as bytes
@@ -91,7 +101,10 @@ func Predefined(define func(abi.Handle, *Type)) {
 		define(p.Handle, types[p.Handle])
 	}
 	type kernels = map[op.Code]abi.LongDoubleKernel
-	types[abi.TypeLongDouble].reduceInC(kernels{op.Sum: abi.RealSum, op.Prod: abi.RealProd, op.Min: abi.RealMin, op.Max: abi.RealMax})
+	types[abi.TypeLongDouble].reduceInC(kernels{
+		op.Sum: abi.RealSum, op.Prod: abi.RealProd,
+		op.Min: abi.RealMin, op.Max: abi.RealMax,
+	})
 	types[abi.TypeCLongDoubleComplex].reduceInC(kernels{op.Sum: abi.ComplexSum, op.Prod: abi.ComplexProd})
 	types[abi.TypeLongDoubleInt].reduceInC(kernels{op.MinLoc: abi.PairMinLoc, op.MaxLoc: abi.PairMaxLoc})
 }
@@ -113,7 +126,10 @@ var Pairs = [...]struct{ Handle, Value, Index abi.Handle }{
 func Pair(value, index *Type) *Type {
 	at := (value.size + index.size - 1) / index.size * index.size
 	// Two small fields cannot overflow.
-	layout, _ := datatype.Struct([]datatype.Field{{Count: 1, Layout: value.Layout}, {Offset: at, Count: 1, Layout: index.Layout}})
+	layout, _ := datatype.Struct([]datatype.Field{
+		{Count: 1, Layout: value.Layout},
+		{Offset: at, Count: 1, Layout: index.Layout},
+	})
 	t := Derive(layout, Part{1, value}, Part{1, index})
 	t.beBasic()
 	return t

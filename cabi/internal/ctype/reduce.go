@@ -21,15 +21,16 @@ func (t *Type) Reduction(code op.Code) *op.Op {
 	if kernel == nil || padding == nil {
 		return kernel
 	}
-	return t.Basic.operation(code, true, func(in, inout abi.Address, n int) {
+	return t.Basic.Operation(code, true, func(in, inout abi.Address, n int) {
 		kernel.Combine(inout.Pointer(), in.Pointer(), inout.Pointer(), n)
 	})
 }
 
 // Kernel is like Reduction, and always returns the same operation. If that works on
 // elements with padding in them, it also returns the layout of one.
-func (t *Type) Kernel(code op.Code) (*op.Op, *datatype.Layout) {
-	switch basic := t.Basic; {
+func (t *Type) Kernel(code op.Code) (_ *op.Op, padding *datatype.Layout) {
+	basic := t.Basic
+	switch {
 	case basic == nil:
 		return nil, nil
 	case (code == op.Replace || code == op.NoOp) && (basic.scalar == nil || basic.scalar.kind == noKind):
@@ -38,11 +39,10 @@ func (t *Type) Kernel(code op.Code) (*op.Op, *datatype.Layout) {
 		return basic.inC[code], nil
 	case basic.scalar != nil:
 		return op.Predefined(code, basic.scalar.kind), nil
-	case basic.dense:
-		return op.Paired(code, basic.parts[0].Type.scalar.kind, basic.parts[1].Type.scalar.kind), nil
-	default:
-		return op.Paired(code, basic.parts[0].Type.scalar.kind, basic.parts[1].Type.scalar.kind), basic.Layout
+	case !basic.dense:
+		padding = basic.Layout
 	}
+	return op.Paired(code, basic.parts[0].Type.scalar.kind, basic.parts[1].Type.scalar.kind), padding
 }
 
 // beBasic marks t as predefined.
@@ -59,19 +59,17 @@ func (t *Type) KernelsInC() iter.Seq[*op.Op] { return maps.Values(t.inC) }
 func (t *Type) reduceInC(kernels map[op.Code]abi.LongDoubleKernel) {
 	t.inC = map[op.Code]*op.Op{}
 	for code, kernel := range kernels {
-		t.inC[code] = t.operation(code, true, func(in, inout abi.Address, n int) { abi.C.ReduceLongDouble(kernel, in, inout, n) })
+		t.inC[code] = t.Operation(code, true, func(in, inout abi.Address, n int) {
+			abi.C.ReduceLongDouble(kernel, in, inout, n)
+		})
 	}
 }
 
 // A Function sets inout[i] = in[i] ∘ inout[i] for n elements, laid out as their type says.
 type Function func(in, inout abi.Address, n int)
 
-// UserReduction returns the operation that f computes. n always fits a C int.
-func (t *Type) UserReduction(commutes bool, f Function) *op.Op {
-	return t.operation(op.UserDefined, commutes, f)
-}
-
-func (t *Type) operation(code op.Code, commutes bool, f Function) *op.Op {
+// Operation returns the reduction that f computes. n always fits a C int.
+func (t *Type) Operation(code op.Code, commutes bool, f Function) *op.Op {
 	combine := func(dst, a, b mem.Pointer, n int) {
 		direct := t.dense && dst != a
 		step := max(scratchBytes/max(t.size, t.Layout.Extent(), -t.Layout.Extent(), 1), 1)
@@ -91,7 +89,14 @@ func (t *Type) operation(code op.Code, commutes bool, f Function) *op.Op {
 		runtime.KeepAlive(dst)
 		runtime.KeepAlive(a)
 	}
-	return &op.Op{Name: code.String(), Code: code, Kind: datatype.Composite, Size: max(t.size, 1), Commutes: commutes, Combine: combine}
+	return &op.Op{
+		Name:     code.String(),
+		Code:     code,
+		Kind:     datatype.Composite,
+		Size:     max(t.size, 1),
+		Commutes: commutes,
+		Combine:  combine,
+	}
 }
 
 const scratchBytes = 32 << 10

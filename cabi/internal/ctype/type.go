@@ -71,7 +71,8 @@ func (t *Type) Bytes(count int) (int, error) { return Times(count, t.size) }
 
 // Times returns the bytes in count elements of a size, unless that is negative or too large.
 func Times(count, size int) (int, error) {
-	if over, product := bits.Mul64(uint64(count), uint64(size)); count >= 0 && over == 0 && product <= math.MaxInt {
+	over, product := bits.Mul64(uint64(count), uint64(size))
+	if count >= 0 && over == 0 && product <= math.MaxInt {
 		return int(product), nil
 	}
 	return 0, badCount(count, size)

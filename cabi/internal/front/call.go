@@ -142,8 +142,10 @@ func (c *call) setHandle(i int, h, null abi.Handle) {
 	*mem.At[abi.Handle](c.address(i).Pointer()) = h
 }
 
+// freed nulls the program's handle if the call has ended it. Some do so even when they fail.
 func (c *call) freed(i int, null abi.Handle) {
-	if c.err == nil {
+	always := null == abi.MessageNull || null == abi.RequestNull
+	if c.err == nil || always || c.blamed != nil && c.blamed.isFreed() {
 		c.setHandle(i, null, null)
 	}
 }

@@ -79,18 +79,19 @@ func inPlace(base abi.Address, c *comm) bool { return base == abi.InPlace && !c.
 // regular describes a collective whose blocks have one size.
 func regular(a *coll.Args, out, in data, c *comm) error {
 	r, err := roleIn(a, c)
+	gathers := a.Kind == coll.Gather || a.Kind == coll.Allgather
 	switch {
 	case err != nil:
-		return err
 	case a.Kind == coll.Scatter && r.Srcs > 0 && inPlace(in.base, c):
-		in = out.block(c.Rank())
-	case !inPlace(out.base, c) || r.Dsts == 0:
-	case a.Kind == coll.Gather || a.Kind == coll.Allgather:
-		out = in.block(c.Rank())
-	case a.Kind == coll.Alltoall:
-		out = in
+		a.Src, a.Dst, err = out.withBlock(r.Srcs, c.Rank())
+	case gathers && r.Dsts > 0 && inPlace(out.base, c):
+		a.Dst, a.Src, err = in.withBlock(r.Dsts, c.Rank())
+	case a.Kind == coll.Alltoall && inPlace(out.base, c):
+		err = setSides(a, r, in, in)
+	default:
+		err = setSides(a, r, out, in)
 	}
-	return setSides(a, r, out, in)
+	return err
 }
 
 func setSides(a *coll.Args, r coll.Role, out, in data) (err error) {
@@ -165,7 +166,9 @@ func setOperands(r coll.Role, a *coll.Args, from abi.Address, in data, o *mpiOp,
 	return setSides(a, r, data{from, in.count, in.datatype}, in)
 }
 
-func reduceScatter(a *coll.Args, from, to abi.Address, counts array, t *mpiType, o *mpiOp, c *comm) (err error) {
+func reduceScatter(
+	a *coll.Args, from, to abi.Address, counts array, t *mpiType, o *mpiOp, c *comm,
+) (err error) {
 	if a.Sizes, err = counts.read(c.Local().Size); err != nil {
 		return err
 	}

@@ -5,6 +5,7 @@ import (
 	"math"
 
 	"github.com/methane/methane/cabi/internal/abi"
+	"github.com/methane/methane/cabi/internal/ctype"
 	"github.com/methane/methane/cabi/internal/handle"
 	"github.com/methane/methane/datatype"
 )
@@ -107,15 +108,28 @@ func extent(h abi.Handle) int {
 	return 0
 }
 
-// block returns the block of a rank, among those like d.
-func (d data) block(rank int) data { return d.displaced(rank * d.count * extent(d.datatype)) }
-
-// displaced returns d, moved by so many bytes. A bad address stays bad.
-func (d data) displaced(bytes int) data {
-	if !d.base.Special() || d.base == abi.Bottom {
-		d.base += abi.Address(bytes)
+// withBlock returns n blocks like d, and the one among them that is a rank's own.
+func (d data) withBlock(n, rank int) (all, own datatype.Buffer, err error) {
+	if all, err = d.times(n); err == nil {
+		own, err = d.displaced(rank * d.count * extent(d.datatype))
 	}
-	return d
+	return all, own, err
+}
+
+// displaced returns d's memory, moved by so many bytes. A bad address stays bad.
+func (d data) displaced(bytes int) (datatype.Buffer, error) {
+	moved := d.base + abi.Address(bytes)
+	if !d.base.Special() || d.base == abi.Bottom && !moved.Special() {
+		d.base = moved
+	} else if t, _ := findCommitted(d.datatype); t != nil && d.count > 0 && bytes != 0 {
+		// Go takes a small pointer for corruption, so the type moves instead of MPI_BOTTOM.
+		layout, err := t.Layout.HindexedBlock(d.count, []int{bytes})
+		if err != nil {
+			return datatype.Buffer{}, err
+		}
+		return ctype.Derive(layout).Buffer(d.base, 1)
+	}
+	return d.buffer()
 }
 
 // blocks is the argument of a v or w form: a block for each peer.
@@ -161,7 +175,7 @@ func (b blocks) buffers(n int) (list []datatype.Buffer, err error) {
 		if b.typed {
 			block.datatype = types[i]
 		}
-		list[i], err = block.displaced(unit * b.places.get(i)).buffer()
+		list[i], err = block.displaced(unit * b.places.get(i))
 	}
 	return list, err
 }

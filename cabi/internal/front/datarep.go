@@ -154,7 +154,8 @@ func (u *userDatarep) convert(way direction, stored []byte, d data, t *mpiType) 
 	case err != nil || items == 0:
 		return err
 	case function.Special() && len(stored) != memory.Size:
-		return abi.ErrConversion.Errorf("there is no function to convert between %d bytes in memory and %d in the file",
+		return abi.ErrConversion.Errorf(
+			"there is no function to convert between %d bytes in memory and %d in the file",
 			memory.Size, len(stored))
 	case function.Special() && way == encoding:
 		memory.Pack(stored, 0)

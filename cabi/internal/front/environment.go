@@ -14,8 +14,9 @@ import (
 )
 
 var (
-	libraryVersion = fmt.Sprintf("Methane %s, MPI %d.%d standard ABI", version.String(), abi.Version, abi.Subversion)
-	abiSizes       = []string{"mpi_aint_size", "8", "mpi_count_size", "8", "mpi_offset_size", "8"}
+	libraryVersion = fmt.Sprintf("Methane %s, MPI %d.%d standard ABI",
+		version.String(), abi.Version, abi.Subversion)
+	abiSizes = []string{"mpi_aint_size", "8", "mpi_count_size", "8", "mpi_offset_size", "8"}
 )
 
 func getProcessorName() (string, error) {

@@ -76,7 +76,8 @@ func fileMode(amode int) (file.Mode, error) {
 	}
 	access := amode & (abi.ModeRdonly | abi.ModeWronly | abi.ModeRdwr)
 	if access == 0 || access&(access-1) != 0 {
-		return mode, abi.ErrAmode.Errorf("it needs exactly one of MPI_MODE_RDONLY, MPI_MODE_WRONLY and MPI_MODE_RDWR")
+		return mode, abi.ErrAmode.Errorf(
+			"it needs exactly one of MPI_MODE_RDONLY, MPI_MODE_WRONLY and MPI_MODE_RDWR")
 	}
 	return mode, nil
 }
@@ -195,7 +196,8 @@ func fileGetTypeExtent(f *mpiFile, t *mpiType) (int, error) {
 
 // seekFrom returns one of package io's origins, or a number that is none.
 func seekFrom(whence int) int {
-	return slices.Index([]int{io.SeekStart: abi.SeekSet, io.SeekCurrent: abi.SeekCur, io.SeekEnd: abi.SeekEnd}, whence)
+	origins := []int{io.SeekStart: abi.SeekSet, io.SeekCurrent: abi.SeekCur, io.SeekEnd: abi.SeekEnd}
+	return slices.Index(origins, whence)
 }
 
 func fileSeek(f *mpiFile, offset, whence int) error {

@@ -92,7 +92,7 @@ type userReduction struct {
 
 func (o *mpiOp) userReduction(t *mpiType) *op.Op {
 	u := &userReduction{datatype: t}
-	u.op = t.UserReduction(o.commutes, func(in, inout abi.Address, n int) {
+	u.op = t.Operation(op.UserDefined, o.commutes, func(in, inout abi.Address, n int) {
 		abi.C.Reduce(o.function, in, inout, n, t.handle)
 	})
 	u.op.Owner = u

@@ -16,7 +16,8 @@ func advance(base abi.Address, size int, position cell, n int) ([]byte, error) {
 	case n == 0:
 		return nil, nil
 	case n > size-at:
-		return nil, abi.ErrTruncate.Errorf("%d bytes from position %d pass the end of a buffer of %d", n, at, size)
+		return nil, abi.ErrTruncate.Errorf("%d bytes from position %d pass the end of a buffer of %d",
+			n, at, size)
 	case base.Special():
 		return nil, abi.ErrBuffer.Errorf("it is a null pointer")
 	}

@@ -22,7 +22,9 @@ func partitionedBuffer(base abi.Address, n, count int, t *mpiType) (datatype.Buf
 	return data{base, n * count, t.handle}.buffer()
 }
 
-func psendInit(base abi.Address, n, count int, t *mpiType, dest int, tag ch4.Tag, c *comm) (abi.Handle, error) {
+func psendInit(
+	base abi.Address, n, count int, t *mpiType, dest int, tag ch4.Tag, c *comm,
+) (abi.Handle, error) {
 	b, err := partitionedBuffer(base, n, count, t)
 	if err != nil {
 		return 0, err
@@ -38,7 +40,9 @@ func psendInit(base abi.Address, n, count int, t *mpiType, dest int, tag ch4.Tag
 	})
 }
 
-func precvInit(base abi.Address, n, count int, t *mpiType, source int, tag ch4.Tag, c *comm) (abi.Handle, error) {
+func precvInit(
+	base abi.Address, n, count int, t *mpiType, source int, tag ch4.Tag, c *comm,
+) (abi.Handle, error) {
 	b, err := partitionedBuffer(base, n, count, t)
 	if err != nil {
 		return 0, err
