@@ -150,9 +150,14 @@ func (o *op) isUnmatchedCollective() bool {
 	return unmatched && o.peer != nil && o.tag.Offset() == Collective
 }
 
-// suspect tells the hook of the op if it is still unmatched after a while.
+// mayStall reports whether the op waits for a member to take its part in a collective.
+func (o *op) mayStall() bool {
+	return o.isUnmatchedCollective() || o.kind == opAwait && o.state != opDone && o.peer != nil
+}
+
+// suspect tells the hook of the op if it still waits after a while.
 func (o *op) suspect() {
-	if o.suspected || !o.isUnmatchedCollective() {
+	if o.suspected || !o.mayStall() {
 		return
 	}
 	o.suspected = true
@@ -160,7 +165,7 @@ func (o *op) suspect() {
 	time.AfterFunc(tune.MismatchProbeDelay, func() {
 		d.lock()
 		defer d.unlock()
-		if o.gen == gen && o.isUnmatchedCollective() && !d.closing && o.comm.hasHook() {
+		if o.gen == gen && o.mayStall() && !d.closing && o.comm.hasHook() {
 			o.comm.hook.Stalled(Locked{o.comm}, o.rank, o.tag, o.buf.Signature)
 		}
 	})

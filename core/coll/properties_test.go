@@ -369,22 +369,24 @@ func TestSharedBuffersStayWithinTheirBudgetAndGiveItBack(t *testing.T) {
 
 // No message of the odd rank meets a receive, and the others are not in its collective for long.
 func TestARankThatWaitsInACollectiveWhichTheOthersHaveLeftIsAMismatch(t *testing.T) {
-	useTuning(t, "messages, short")
+	useTuning(t, "shm, flat")
 	delay := tune.MismatchProbeDelay
 	tune.MismatchProbeDelay = 0
 	t.Cleanup(func() { tune.MismatchProbeDelay = delay })
 	runJob(t, 6, func(r *rank) {
-		// In the barrier, rank 3 waits for the rank that is stuck, and rank 1 does not.
+		// With a host each, rank 3 then waits for the odd rank, and rank 1 for others. If it shares
+		// a host with rank 0, it waits on shared memory.
 		const odd = 2
-		for _, wrongRoot := range []int{1, 3} {
+		for _, test := range []struct{ wrongRoot, lowestHost int }{{3, 0}, {1, 0}, {1, 1}} {
 			ctx, cancel := context.WithTimeout(r.ctx, 20*time.Second)
 			c, word := r.derive(6, 0), buffer([]uint64{0})
+			c.pretendHosts(func(rank int) int { return max(rank, test.lowestHost) })
 			a := Args{Kind: Scatterv, Dst: word}
 			switch c.Rank() {
 			case 0:
 				a.Srcs = slices.Repeat([]datatype.Buffer{buffer([]uint64{7})}, 6)
 			case odd:
-				a.Root = wrongRoot
+				a.Root = test.wrongRoot
 			}
 			err := c.Do(ctx, &a)
 			if err == nil {
@@ -392,7 +394,7 @@ func TestARankThatWaitsInACollectiveWhichTheOthersHaveLeftIsAMismatch(t *testing
 			}
 			cancel()
 			if !errors.Is(err, fault.Mismatch) {
-				r.failf("with root %d: got %v", wrongRoot, err)
+				r.failf("%+v: got %v", test, err)
 			}
 			r.must(r.world.Do(r.ctx, &Args{Kind: Barrier}))
 		}
