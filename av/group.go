@@ -1,10 +1,5 @@
 package av
 
-import (
-	"cmp"
-	"slices"
-)
-
 // A Group is an immutable list of processes. Evenly spaced ranks of one job
 // (identity, offset and stride maps) take constant space; others, a handle each.
 type Group struct {
@@ -38,16 +33,14 @@ func NewGroup(size int, at func(rank int) Handle) Group {
 		return g
 	}
 	g.handles = make([]Handle, size)
+	seen := map[tableID]bool{}
 	for rank := range g.handles {
 		g.handles[rank] = at(rank)
-		if id := g.handles[rank].tableID; id != g.tables[len(g.tables)-1] {
+		if id := g.handles[rank].tableID; id != g.first.tableID && !seen[id] {
+			seen[id] = true
 			g.tables = append(g.tables, id)
 		}
 	}
-	slices.SortFunc(g.tables, func(a, b tableID) int {
-		return cmp.Or(cmp.Compare(a.slot, b.slot), cmp.Compare(a.generation, b.generation))
-	})
-	g.tables = slices.Clone(slices.Compact(g.tables))
 	return g
 }
 

@@ -138,7 +138,8 @@ func (c call) open() (*control.Conn, error) {
 			case c.peerGaveUp() != nil, c.exited(), waited > tune.AnswerTimeout && c.finalized():
 				cancel(errEnded)
 			case waited > tune.StoppedRankTimeout && !c.OtherJob() && !c.launcherTells():
-				cancel(fmt.Errorf("%w within %v (METHANE_TUNE_STOPPED_RANK_TIMEOUT)", control.ErrNoAnswer, tune.StoppedRankTimeout))
+				cancel(fmt.Errorf("%w within %v (METHANE_TUNE_STOPPED_RANK_TIMEOUT)",
+					control.ErrNoAnswer, tune.StoppedRankTimeout))
 			}
 		}
 	})
@@ -205,7 +206,8 @@ func (c call) tellPeer(reason RemoteError) {
 	if err == nil {
 		context.AfterFunc(ctx, raw.Close)
 		// Reading the reply makes sure that the peer knows before this process can end.
-		err = errors.Join(raw.Send(hello{Process: m.self.process, Refusal: refuseBroken, Reason: reason}), raw.Read(new(hello)))
+		ours := hello{Process: m.self.process, Refusal: refuseBroken, Reason: reason}
+		err = errors.Join(raw.Send(ours), raw.Read(new(hello)))
 		raw.Close()
 	}
 	_ = m.spare.Keep() // without it, the next peer is told through the launcher

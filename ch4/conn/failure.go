@@ -108,7 +108,8 @@ func (m *Manager) ErrorForPeer(err error) RemoteError {
 	if theirs, ok := errors.AsType[RemoteError](err); ok {
 		return theirs
 	}
-	text := strings.TrimPrefix(shortage.Explain(err).Error(), fault.Transport.Error()+": ") // the peer adds the class
+	text := shortage.Explain(err).Error()
+	text = strings.TrimPrefix(text, fault.Transport.Error()+": ") // the peer adds the class
 	return RemoteError(fmt.Sprintf("rank %d on %s: %s", m.cfg.Rank, m.self.process.Host, text))
 }
 
@@ -123,8 +124,8 @@ func (c *Conn) CheckPath() {
 func (c *Conn) requirePath() {
 	limit := tune.PathTimeout
 	c.unlessTransmitted(limit, func() {
-		c.Fail(fmt.Errorf("%w in %v: see to the routes, firewalls and ulimit -l, or set METHANE_NETMOD to another",
-			netmod.ErrNoPath, limit))
+		c.Fail(fmt.Errorf("%w in %v: see to the routes, firewalls and ulimit -l, "+
+			"or set METHANE_NETMOD to another", netmod.ErrNoPath, limit))
 	})
 }
 
@@ -160,7 +161,8 @@ func (c *Conn) ConfirmDeath(failure error) error {
 	case !ended && seemsAlive:
 		return failure
 	case !ended:
-		return fault.Transport.Errorf("it cannot be reached, but is not known to have died (%s)", failure.Error())
+		return fault.Transport.Errorf("it cannot be reached, but is not known to have died (%s)",
+			failure.Error())
 	case probe.finalized():
 		return ErrFinalized
 	}
@@ -177,17 +179,17 @@ func (c call) hasEnded(limit time.Duration) bool {
 		}
 		attempt, stop := context.WithTimeout(ctx, tune.InquiryTime)
 		raw, err := c.target.Dial(attempt)
-		refused := errors.Is(err, syscall.ECONNREFUSED)
-		silent := !refused && (errors.Is(err, control.ErrUnreachable) || errors.Is(err, context.DeadlineExceeded))
 		if err == nil {
 			raw.Close()
-		} else if silent {
-			<-attempt.Done()
 		}
-		stop()
-		if !silent {
+		refused := errors.Is(err, syscall.ECONNREFUSED)
+		silent := errors.Is(err, control.ErrUnreachable) || errors.Is(err, context.DeadlineExceeded)
+		if refused || !silent {
+			stop()
 			return refused
 		}
+		<-attempt.Done()
+		stop()
 	}
 	return false
 }

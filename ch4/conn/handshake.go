@@ -107,7 +107,9 @@ func (c *Conn) newHello(transport netmod.Transport) hello {
 // exchange sends our hello with a link's address, and reads the peer's next message. It releases the
 // lock meanwhile. It closes the address's files and the spent ones before it waits, since
 // descriptors may be short.
-func (s *socket) exchange(ours hello, address netmod.Address, next any, spent ...*os.File) ([]*os.File, error) {
+func (s *socket) exchange(
+	ours hello, address netmod.Address, next any, spent ...*os.File,
+) ([]*os.File, error) {
 	m := s.manager
 	ours.Address = address.Data
 	m.engine.Unlock()
@@ -223,7 +225,9 @@ func (m *Manager) refuse(s *socket, c *Conn, verdict refusal, linkErr error) {
 }
 
 // linkTo makes the callee's end of a link. The link may come with an error, and must then be closed.
-func (c *Conn) linkTo(transport netmod.Transport, theirs *hello, files []*os.File) (netmod.Link, netmod.Address, error) {
+func (c *Conn) linkTo(
+	transport netmod.Transport, theirs *hello, files []*os.File,
+) (netmod.Link, netmod.Address, error) {
 	if transport.Name() != theirs.Transport {
 		self := c.manager.self.process
 		return nil, netmod.Address{}, fmt.Errorf("rank %d on %s chose %s, but rank %d on %s chose %s",
@@ -241,7 +245,8 @@ func (c *Conn) adopt(s *socket, transport netmod.Transport, link netmod.Link, th
 	m := c.manager
 	c.attempt++
 	c.link, c.socket = link, s
-	c.process.PID, c.process.Host, c.process.Neighbour = theirs.PID, theirs.Host, s.local && c.OtherJob()
+	c.process.PID, c.process.Host = theirs.PID, theirs.Host
+	c.process.Neighbour = s.local && c.OtherJob()
 	c.setState(Confirming)
 	c.peer.LinkUp(link, theirs.Credit, transport == m.shm)
 	shortage.InFlight.Moved() // the peer's files have come through
@@ -267,7 +272,8 @@ func (c *Conn) establish(s *socket) *Conn {
 // held, since loading a fabric takes long.
 func (m *Manager) transportFor(s *socket, peer av.Name) (netmod.Transport, error) {
 	hosts := m.cfg.Hosts
-	apart := peer.Job == m.cfg.Job && uint(peer.Rank) < uint(len(hosts)) && hosts[peer.Rank] != hosts[m.cfg.Rank]
+	placed := peer.Job == m.cfg.Job && uint(peer.Rank) < uint(len(hosts))
+	apart := placed && hosts[peer.Rank] != hosts[m.cfg.Rank]
 	if m.shm != nil && s.local && !apart {
 		return m.shm, nil
 	}

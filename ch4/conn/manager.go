@@ -81,7 +81,8 @@ type Manager struct {
 // for each process that is used for the first time. Shutdown must follow even if Init fails.
 func (m *Manager) Init(cfg Config, engine *progress.Engine, newPeer func() Peer) (world av.Group, err error) {
 	m.cfg, m.engine, m.newPeer = cfg, engine, newPeer
-	m.active, m.networks = map[*table]map[*Conn]struct{}{}, map[netip.Addr]netmod.Transport{}
+	m.active = map[*table]map[*Conn]struct{}{}
+	m.networks = map[netip.Addr]netmod.Transport{}
 	m.life, m.endLife = context.WithCancel(context.Background())
 	own, err := m.tables.Meet(cfg.Job, cfg.Size)
 	if err != nil {
@@ -115,7 +116,8 @@ func (m *Manager) Listen() (err error) {
 	if err := m.spare.Keep(); err != nil {
 		return err
 	}
-	m.listener, err = control.Listen(m.cfg.Secret.For(int32(m.cfg.Rank)), m.cfg.Logger, func(raw *control.Conn) {
+	secret := m.cfg.Secret.For(int32(m.cfg.Rank))
+	m.listener, err = control.Listen(secret, m.cfg.Logger, func(raw *control.Conn) {
 		_ = m.serve(raw, m.answer) // the caller reports a failed handshake
 	})
 	return err
@@ -148,7 +150,8 @@ func (m *Manager) Shutdown(why error) {
 func (m *Manager) CloseTransports() {
 	for _, transport := range m.transports {
 		if err := transport.Close(); err != nil {
-			m.cfg.Logger.Warn("could not close a transport", zap.String("transport", transport.Name()), zap.Error(err))
+			m.cfg.Logger.Warn("could not close a transport",
+				zap.String("transport", transport.Name()), zap.Error(err))
 		}
 	}
 	m.transports, m.networks, m.shm = nil, nil, nil
@@ -167,7 +170,8 @@ func (m *Manager) entry(t *table, rank int32) *Conn {
 	if t.Entries[rank] == nil {
 		peer := m.newPeer()
 		t.Entries[rank] = peer.conn()
-		*peer.conn() = Conn{manager: m, peer: peer, table: t, process: Process{Name: av.Name{Job: t.Job, Rank: rank}}}
+		name := av.Name{Job: t.Job, Rank: rank}
+		*peer.conn() = Conn{manager: m, peer: peer, table: t, process: Process{Name: name}}
 	}
 	return t.Entries[rank]
 }
@@ -260,7 +264,8 @@ func (m *Manager) Meet(cards []Card) (av.Group, error) {
 		case t.Secret != card.Secret:
 			return av.Group{}, fault.Port.Errorf("a peer claims to be of a known job, but lacks its secret")
 		case card.Name.Rank < 0 || int(card.Name.Rank) >= card.JobSize:
-			return av.Group{}, fault.Port.Errorf("a peer claims rank %d in a job of %d", card.Name.Rank, card.JobSize)
+			return av.Group{}, fault.Port.Errorf("a peer claims rank %d in a job of %d",
+				card.Name.Rank, card.JobSize)
 		case t != m.self.table && len(card.Addrs) > 0:
 			m.entry(t, card.Name.Rank).addrs = card.Addrs
 		}

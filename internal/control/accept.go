@@ -15,7 +15,8 @@ import (
 const acceptRetry = 10 * time.Millisecond
 
 func listen(network, address string) (listener net.Listener, err error) {
-	ctx, config := context.Background(), net.ListenConfig{KeepAliveConfig: keepAlive, Control: clofork.Control}
+	ctx := context.Background()
+	config := net.ListenConfig{KeepAliveConfig: keepAlive, Control: clofork.Control}
 	err = shortage.Open.Retry(ctx, func() error {
 		listener, err = config.Listen(ctx, network, address)
 		return err

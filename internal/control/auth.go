@@ -131,7 +131,8 @@ func (a *authenticator) read(n int, expected []byte) []byte {
 func (a *authenticator) compareVersions(challenge []byte) {
 	if theirs := binary.BigEndian.Uint32(challenge[len(magic):]); a.err == nil && theirs != a.version {
 		a.err = IncompatibleError{fmt.Errorf(
-			"this process has wire version %d and its peer has %d: build both with the same release of Methane",
+			"this process has wire version %d and its peer has %d: "+
+				"build both with the same release of Methane",
 			a.version, theirs)}
 	}
 }

@@ -84,8 +84,9 @@ func (l *Listener) Expose() ([]netip.AddrPort, error) {
 	if err != nil {
 		return nil, fmt.Errorf("open control socket: %w", err)
 	}
+	port := uint16(socket.Addr().(*net.TCPAddr).Port)
 	for _, addr := range addrs {
-		l.addrs = append(l.addrs, netip.AddrPortFrom(addr, socket.Addr().(*net.TCPAddr).AddrPort().Port()))
+		l.addrs = append(l.addrs, netip.AddrPortFrom(addr, port))
 	}
 	l.add(socket)
 	return l.addrs, nil

@@ -96,21 +96,16 @@ func (q *Queue) Retry(ctx context.Context, attempt func() error) error {
 	return err
 }
 
-type explained struct {
-	error
-	limit string
-}
-
-func (e explained) Error() string { return fmt.Sprintf("%v (%s)", e.error, e.limit) }
-func (e explained) Unwrap() error { return e.error }
+// errLimit is part of every explanation, by which one is recognised.
+var errLimit = errors.New("limit on open files")
 
 // Explain adds to a shortage the limit that was reached. It returns any other error as it is.
 func Explain(err error) error {
-	if _, done := errors.AsType[explained](err); done || !Is(err) {
+	if !Is(err) || errors.Is(err, errLimit) {
 		return err
 	}
 	if errors.Is(err, syscall.ENFILE) {
-		return explained{err, "the host has reached its limit on open files, fs.file-max"}
+		return fmt.Errorf("%w (the host has reached its %w, fs.file-max)", err, errLimit)
 	}
 	var limit syscall.Rlimit
 	_ = syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit) // fails only for an unknown resource
@@ -118,6 +113,6 @@ func Explain(err error) error {
 	if InFlight.covers(err) {
 		what = "this user's processes have too many descriptors in flight"
 	}
-	const advice = "%s: the limit on open files, RLIMIT_NOFILE, is %d; raise it with ulimit -n"
-	return explained{err, fmt.Sprintf(advice, what, limit.Cur)}
+	return fmt.Errorf("%w (%s: the %w, RLIMIT_NOFILE, is %d; raise it with ulimit -n)",
+		err, what, errLimit, limit.Cur)
 }

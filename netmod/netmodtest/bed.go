@@ -166,6 +166,16 @@ func (b *bed) link(m, n *node) (*end, *end) {
 	return x, y
 }
 
+// pair links the two nodes that most checks use.
+func (b *bed) pair() (x, y *end) { return b.link(b.a, b.b) }
+
+// workingPair is a pair that has carried packets, and so is past any handshake.
+func (b *bed) workingPair() (x, y *end) {
+	x, y = b.pair()
+	b.exchange(x, y)
+	return x, y
+}
+
 func (e *end) close() {
 	if !e.closed && !e.node.closed {
 		e.Close()

@@ -106,7 +106,7 @@ func (b *bed) startPeer() (*exec.Cmd, *pump) {
 }
 
 func killedPeersDisturbNoOther(b *bed) {
-	x, y := b.link(b.a, b.b)
+	x, y := b.pair()
 	random := rand.New(rand.NewPCG(5, 6))
 	for round := range rounds(3, 12) {
 		peer, p := b.startPeer()

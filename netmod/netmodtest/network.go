@@ -52,7 +52,7 @@ func rounds(short, full int) int {
 }
 
 func goKeepsItsSignals(b *bed) {
-	x, y := b.link(b.a, b.b)
+	x, y := b.pair()
 	func() {
 		defer func() {
 			if _, ok := recover().(runtime.Error); !ok {
@@ -77,7 +77,7 @@ func goKeepsItsSignals(b *bed) {
 }
 
 func hotCallsAllocateNothing(b *bed) {
-	x, y := b.link(b.a, b.b)
+	x, y := b.pair()
 	m := b.start(x, y, 200_000)
 	b.finish(m)
 	deadline := time.Now().Add(waitLimit)
@@ -99,7 +99,7 @@ func hotCallsAllocateNothing(b *bed) {
 }
 
 func idleTransportSleepsUndisturbed(b *bed) {
-	x, y := b.link(b.a, b.b)
+	x, y := b.pair()
 	b.finish(b.start(x, y, 1<<20))
 	nap := 100 * time.Millisecond
 	if b.a.Fd() < 0 {
@@ -114,7 +114,7 @@ func idleTransportSleepsUndisturbed(b *bed) {
 // A registration ties a device to physical pages. Go gives those back behind
 // libc's back, and later fills the same addresses with others.
 func releasedPagesLeaveNoStaleRegistration(b *bed) {
-	x, y := b.link(b.a, b.b)
+	x, y := b.pair()
 	const size = 4 << 20
 	seen, reuses := make(map[uintptr]bool), 0
 	for round := 0; reuses < 4; round++ {
@@ -138,7 +138,7 @@ func transferPassesFourGiB(b *bed) {
 		b.Skip("takes 4 GiB of memory")
 	}
 	const size, stride, mark = 4<<30 + 1, 64<<20 - 1, 64
-	x, y := b.link(b.a, b.b)
+	x, y := b.pair()
 	m := newMove(x, y, b.mapped(size), b.mapped(size))
 	for at := size; at >= mark; at -= stride {
 		fill(m.send.Buf[at-mark:at], uint64(at))
@@ -173,8 +173,7 @@ func (b *bed) resident() int {
 func linksComeAndGoInFlatMemory(b *bed) {
 	cycle := func(times int) {
 		for range times {
-			x, y := b.link(b.a, b.b)
-			b.exchange(x, y)
+			x, y := b.workingPair()
 			x.close()
 			y.close()
 		}

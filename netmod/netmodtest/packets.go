@@ -10,7 +10,7 @@ import (
 )
 
 func packetsArriveWholeAndInOrder(b *bed) {
-	x, y := b.link(b.a, b.b)
+	x, y := b.pair()
 	for size := 1; size <= x.MaxBody(); size *= 2 {
 		x.send(size-1, false)
 		x.send(size, false)
@@ -25,8 +25,7 @@ func packetsArriveWholeAndInOrder(b *bed) {
 }
 
 func lonePacketNeedsNoPollOfItsSender(b *bed) {
-	x, y := b.link(b.a, b.b)
-	b.exchange(x, y)
+	x, y := b.workingPair()
 	b.pollBriefly()
 	x.send(8, true)
 	x.send(8, false)
@@ -34,7 +33,7 @@ func lonePacketNeedsNoPollOfItsSender(b *bed) {
 }
 
 func heldPacketGoesAtTheNextPoll(b *bed) {
-	x, y := b.link(b.a, b.b)
+	x, y := b.pair()
 	x.send(8, true)
 	b.drain(x, y)
 }
@@ -57,8 +56,7 @@ func (b *bed) flood(from *end) {
 }
 
 func floodIsRefusedAndThenDelivered(b *bed) {
-	x, y := b.link(b.a, b.b)
-	b.exchange(x, y)
+	x, y := b.workingPair()
 	b.flood(x)
 	// A peer that does not read must not hold up the others.
 	b.only(b.a, b.c).exchange(b.link(b.a, b.c))
@@ -67,7 +65,7 @@ func floodIsRefusedAndThenDelivered(b *bed) {
 }
 
 func sinkMayReplyAndInterrupt(b *bed) {
-	x, y := b.link(b.a, b.b)
+	x, y := b.pair()
 	const count = 300
 	y.onPacket = func() bool {
 		y.trySend(int(y.received), y.received%2 == 0)
@@ -103,8 +101,7 @@ func linksKeepTheirPacketsApart(b *bed) {
 }
 
 func armedDescriptorTellsOfPackets(b *bed) {
-	x, y := b.link(b.a, b.b)
-	b.exchange(x, y)
+	x, y := b.workingPair()
 	receiver := b.only(b.b)
 	for range 20 {
 		var safe time.Duration
@@ -123,7 +120,7 @@ func armedDescriptorTellsOfPackets(b *bed) {
 
 func sleepersFinishFloodsAndTransfers(b *bed) {
 	b.sleepy = true
-	x, y := b.link(b.a, b.b)
+	x, y := b.pair()
 	for range 1000 {
 		x.send(netmod.MinBody, true)
 	}
@@ -132,7 +129,7 @@ func sleepersFinishFloodsAndTransfers(b *bed) {
 }
 
 func sinkMayCloseItsLink(b *bed) {
-	x, y := b.link(b.a, b.b)
+	x, y := b.pair()
 	x.mayFail = true
 	y.onPacket = func() bool {
 		y.close()
@@ -148,16 +145,14 @@ func sinkMayCloseItsLink(b *bed) {
 
 func newLinkHearsNothingOfTheOld(b *bed) {
 	for round := range 10 {
-		x, y := b.link(b.a, b.b)
-		b.exchange(x, y)
+		x, y := b.workingPair()
 		x.mayFail = true
 		y.close()
 		x.trySend(200, false)
 		if round%2 == 0 {
 			x.close() // otherwise the two links overlap
 		}
-		nextX, nextY := b.link(b.a, b.b)
-		b.exchange(nextX, nextY)
+		nextX, nextY := b.workingPair()
 		x.close()
 		b.exchange(nextX, nextY)
 		nextX.close()
@@ -174,5 +169,5 @@ func garbledAddressIsAnError(b *bed) {
 		}
 		x.close()
 	}
-	b.exchange(b.link(b.a, b.b))
+	b.workingPair()
 }

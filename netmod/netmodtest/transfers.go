@@ -31,7 +31,6 @@ type move struct {
 	send, recv   *side
 	guarded      []byte
 	key, recvKey uint64
-	declined     bool // Recv asked for packets
 }
 
 const guardSize, guardSeed = 67, 1 << 20
@@ -53,7 +52,7 @@ func newMove(from, to *end, source, target []byte) *move {
 	return m
 }
 
-// tryRecv reports whether the link took the receive or declined it for good.
+// tryRecv reports whether the link took the receive, or asked for packets, which ends both halves.
 func (m *move) tryRecv() bool {
 	var err error
 	m.recvKey, err = m.to.Recv(&m.recv.Transfer, m.key)
@@ -61,7 +60,8 @@ func (m *move) tryRecv() bool {
 	case errors.Is(err, netmod.ErrBusy):
 		return false
 	case errors.Is(err, netmod.ErrUsePackets):
-		m.declined = true
+		m.send.done, m.send.err = true, err
+		m.recv.done, m.recv.err = true, err
 		m.from.Stop(&m.send.Transfer)
 	case err != nil:
 		m.to.bed.Fatalf("Recv: %v", err)
@@ -78,13 +78,13 @@ func (b *bed) start(from, to *end, size int) *move {
 func (b *bed) begin(m *move) *move {
 	b.Helper()
 	b.until("room for a transfer", m.tryRecv)
-	if !m.declined {
+	if !m.ended() {
 		m.from.Send(&m.send.Transfer, m.recvKey)
 	}
 	return m
 }
 
-func (m *move) ended() bool { return m.declined || m.send.done && m.recv.done }
+func (m *move) ended() bool { return m.send.done && m.recv.done }
 
 func (m *move) arrived() bool { return filled(m.recv.Buf, uint64(len(m.recv.Buf))) }
 
@@ -101,10 +101,10 @@ func (b *bed) finish(moves ...*move) {
 		switch {
 		case !m.guardsIntact():
 			b.Fatalf("a transfer of %d bytes wrote outside its buffer", size)
-		case m.declined:
 		case errors.Is(m.send.err, netmod.ErrUsePackets) && errors.Is(m.recv.err, netmod.ErrUsePackets):
 		case m.send.err != nil || m.recv.err != nil:
-			b.Fatalf("a transfer of %d bytes: the sender got %v, the receiver %v", size, m.send.err, m.recv.err)
+			b.Fatalf("a transfer of %d bytes: the sender got %v, the receiver %v",
+				size, m.send.err, m.recv.err)
 		case !m.arrived():
 			b.Fatalf("a transfer of %d bytes delivered the wrong data", size)
 		}
@@ -112,14 +112,14 @@ func (b *bed) finish(moves ...*move) {
 }
 
 func transfersFillExactlyTheirBuffers(b *bed) {
-	x, y := b.link(b.a, b.b)
+	x, y := b.pair()
 	for _, size := range []int{1, 4095, netmod.MinBody + 1, x.MaxBody() + 1, 200_000, 1 << 20, 9<<20 + 3} {
 		b.finish(b.start(x, y, size), b.start(y, x, size+1))
 	}
 }
 
 func manyTransfersCrossAtOnce(b *bed) {
-	x, y := b.link(b.a, b.b)
+	x, y := b.pair()
 	var moves []*move
 	for i := range 150 {
 		moves = append(moves, b.start(x, y, 70_000+i), b.start(y, x, 20_000+i))
@@ -130,11 +130,11 @@ func manyTransfersCrossAtOnce(b *bed) {
 }
 
 func refusedTransferStops(b *bed) {
-	x, y := b.link(b.a, b.b)
+	x, y := b.pair()
 	m := expose(x, y, 1<<20)
 	x.Stop(&m.send.Transfer)
 	b.until("room for a transfer", m.tryRecv)
-	if m.declined {
+	if m.ended() {
 		return
 	}
 	x.Refuse(m.recvKey)
@@ -149,16 +149,16 @@ func refusedTransferStops(b *bed) {
 }
 
 func stoppedTransfersEndOnBothSides(b *bed) {
-	x, y := b.link(b.a, b.b)
+	x, y := b.pair()
 	for round := range 9 {
 		m := b.start(x, y, 4<<20)
 		for range round / 3 {
 			b.poll()
 		}
-		if !m.declined && !m.send.done && round%3 != 0 {
+		if !m.send.done && round%3 != 0 {
 			x.Stop(&m.send.Transfer)
 		}
-		if !m.declined && !m.recv.done && round%3 != 1 {
+		if !m.recv.done && round%3 != 1 {
 			y.Stop(&m.recv.Transfer)
 		}
 		b.until("a stopped transfer", m.ended)
@@ -171,7 +171,7 @@ func stoppedTransfersEndOnBothSides(b *bed) {
 
 // strand leaves x with a transfer of every kind under way: a receive whose sender
 // has not begun, and one in each direction that has made some progress.
-func (b *bed) strand(x, y *end, polls int) (pending func() bool, received []*side) {
+func (b *bed) strand(x, y *end, polls int) (ended func() bool, received []*side) {
 	x.mayFail, y.mayFail = true, true
 	b.exchange(x, y)
 	out := b.start(x, y, 16<<20)
@@ -181,19 +181,16 @@ func (b *bed) strand(x, y *end, polls int) (pending func() bool, received []*sid
 	for range polls {
 		b.poll()
 	}
-	return func() bool {
-		return !out.declined && !out.send.done ||
-			!in.declined && !in.recv.done ||
-			!early.declined && !early.recv.done
-	}, []*side{in.recv, early.recv}
+	ended = func() bool { return out.send.done && in.recv.done && early.recv.done }
+	return ended, []*side{in.recv, early.recv}
 }
 
 func closeEndsTransfersWithoutThePeer(b *bed) {
 	for _, polls := range []int{0, 2} {
-		x, y := b.link(b.a, b.b)
-		pending, received := b.strand(x, y, polls)
+		x, y := b.pair()
+		ended, received := b.strand(x, y, polls)
 		x.close()
-		b.only(b.a).until("the transfers of a closed link", func() bool { return !pending() })
+		b.only(b.a).until("the transfers of a closed link", ended)
 		for _, s := range received {
 			fill(s.Buf, guardSeed)
 		}
@@ -206,14 +203,14 @@ func closeEndsTransfersWithoutThePeer(b *bed) {
 		y.close()
 		b.pollBriefly()
 	}
-	b.exchange(b.link(b.a, b.b))
+	b.workingPair()
 }
 
 func vanishedPeerDisturbsNoOther(b *bed) {
 	gone := b.addNode()
 	x, y := b.link(b.a, gone)
-	u, v := b.link(b.a, b.b)
-	pending, _ := b.strand(x, y, 2)
+	u, v := b.pair()
+	ended, _ := b.strand(x, y, 2)
 	other := b.start(u, v, 4<<20)
 	gone.close(b.T)
 	for range 100 {
@@ -223,7 +220,7 @@ func vanishedPeerDisturbsNoOther(b *bed) {
 	b.exchange(u, v)
 	b.finish(other)
 	x.close()
-	b.until("the transfers of a vanished peer", func() bool { return !pending() })
+	b.until("the transfers of a vanished peer", ended)
 	b.exchange(u, v)
 	b.until("the transport to allow sleep", func() bool { return b.a.Arm() > 0 })
 }

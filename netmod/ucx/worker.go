@@ -41,7 +41,8 @@ func probe() (netmod.Info, error) {
 	}
 	info := netmod.Info{Provider: strings.Join(found, ","), Version: version, RDMA: anyRDMA(found)}
 	if info.RDMA {
-		info.Locked = 75 << 20 // the buffers of one port's RC and UD transports; with less it hangs as it connects
+		// The buffers of one port's RC and UD transports. With less it hangs as it connects.
+		info.Locked = 75 << 20
 	}
 	return info, nil
 }

@@ -105,8 +105,13 @@ import (
 func DelayedWrites() uint64 { return atomic.LoadUint64((*uint64)(&C.methane_delayed_writes)) }
 
 var wrappers = map[string]unsafe.Pointer{
-	"send": C.methane_send, "sendmsg": C.methane_sendmsg, "getsockopt": C.methane_getsockopt,
-	"fopen": C.methane_fopen, "readlink": C.methane_readlink, "stat": C.methane_stat, "__xstat": C.methane_xstat,
+	"send":       C.methane_send,
+	"sendmsg":    C.methane_sendmsg,
+	"getsockopt": C.methane_getsockopt,
+	"fopen":      C.methane_fopen,
+	"readlink":   C.methane_readlink,
+	"stat":       C.methane_stat,
+	"__xstat":    C.methane_xstat,
 }
 
 // hook puts the wrappers in the global offset table of the shared library that has function.
@@ -123,16 +128,21 @@ func hook(function unsafe.Pointer) {
 	base := library.dli_fbase
 	header := (*C.Elf64_Ehdr)(base)
 	dynamic := make(map[uintptr]uintptr)
-	for _, segment := range unsafe.Slice((*C.Elf64_Phdr)(unsafe.Add(base, header.e_phoff)), header.e_phnum) {
+	segments := mem.Slice[C.Elf64_Phdr](unsafe.Add(base, header.e_phoff), int(header.e_phnum))
+	for _, segment := range segments {
 		switch segment.p_type {
 		case C.PT_DYNAMIC:
-			for _, entry := range tableAt[[2]uintptr](unsafe.Add(base, segment.p_vaddr), int(segment.p_memsz)) {
+			entries := unsafe.Add(base, segment.p_vaddr)
+			for _, entry := range tableAt[[2]uintptr](entries, int(segment.p_memsz)) {
 				dynamic[entry[0]] = entry[1]
 			}
 		case C.PT_GNU_RELRO: // the loader has made these pages read-only
 			inPage := C.Elf64_Addr(os.Getpagesize() - 1)
 			start, end := segment.p_vaddr&^inPage, (segment.p_vaddr+segment.p_memsz)&^inPage
-			pages := unsafe.Slice((*byte)(unsafe.Add(base, start)), end-start)
+			if start == end { // where pages are larger than the linker expected
+				continue
+			}
+			pages := mem.Bytes(unsafe.Add(base, start), int(end-start))
 			if unix.Mprotect(pages, unix.PROT_READ|unix.PROT_WRITE) != nil {
 				return
 			}

@@ -47,8 +47,11 @@ func (h Header) Put(buf []byte) {
 // ReadHeader reads the first [HeaderSize] bytes of buf.
 func ReadHeader(buf []byte) Header {
 	return Header{
-		Cookie: wire.Uint64(buf), Sequence: wire.Uint32(buf[8:]), Length: wire.Uint32(buf[12:]),
-		Ack: wire.Uint32(buf[16:]), WantsAck: wire.Uint32(buf[20:]) != 0,
+		Cookie:   wire.Uint64(buf),
+		Sequence: wire.Uint32(buf[8:]),
+		Length:   wire.Uint32(buf[12:]),
+		Ack:      wire.Uint32(buf[16:]),
+		WantsAck: wire.Uint32(buf[20:]) != 0,
 	}
 }
 
@@ -65,7 +68,9 @@ func putRecord(buf []byte, h netmod.Head, size uint32) {
 }
 
 func readRecord(buf []byte) (h netmod.Head, size int) {
-	h.Context, h.Match, h.Check = wire.Uint64(buf), wire.Uint64(buf[8:]), wire.Uint64(buf[16:])
+	h.Context = wire.Uint64(buf)
+	h.Match = wire.Uint64(buf[8:])
+	h.Check = wire.Uint64(buf[16:])
 	h.Kind = wire.Uint32(buf[24:])
 	return h, int(wire.Uint32(buf[28:]))
 }

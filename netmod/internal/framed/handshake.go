@@ -34,7 +34,7 @@ type handshake struct {
 	established bool // the peer has answered a hello
 	owesReply   bool
 	empties     int // empty frames that the fabric holds
-	hellos      int
+	helloPause  time.Duration
 	failures    int
 	nextHello   time.Time
 }
@@ -86,8 +86,8 @@ func (l *Link) advanceHandshake() bool {
 		l.owesReply = false
 	}
 	if !l.established && l.empties == 0 && time.Now().After(l.nextHello) && l.postEmpty(hello) {
-		l.nextHello = time.Now().Add(min(firstHelloPause<<min(l.hellos, 16), lastHelloPause))
-		l.hellos++
+		l.helloPause = min(max(2*l.helloPause, firstHelloPause), lastHelloPause)
+		l.nextHello = time.Now().Add(l.helloPause)
 	}
 	return l.established && !l.owesReply
 }

@@ -81,11 +81,13 @@ func (p *opPool) put(op *Op) {
 func (p *opPool) getFrame(role role) (op *Op, err error) {
 	op = pop(&p.spareFrames)
 	if op == nil {
-		if op, err = p.get(make([]byte, frameSkew+p.frameSize)[frameSkew:], true); err != nil {
+		buf := make([]byte, frameSkew+p.frameSize)[frameSkew:]
+		if op, err = p.get(buf, true); err != nil {
 			return nil, err
 		}
 	}
-	op.Buf, op.Tag, op.Recv, op.role = op.Buf[:cap(op.Buf)], FrameTag, role == frameRecv, role
+	op.Buf, op.Tag = op.Buf[:cap(op.Buf)], FrameTag
+	op.Recv, op.role = role == frameRecv, role
 	return op, nil
 }
 

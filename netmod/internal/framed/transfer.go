@@ -134,7 +134,8 @@ func (l *Link) queueParts(x *xfer, queue *[]*Op) bool {
 func (l *Link) warnOfCopies(err error) {
 	if t := l.t; !t.xfers.warned && t.traits.Logger != nil {
 		t.xfers.warned = true
-		t.traits.Logger.Warn("large messages are being copied, as their memory cannot be registered; see ulimit -l",
+		t.traits.Logger.Warn(
+			"large messages are being copied, as their memory cannot be registered; see ulimit -l",
 			zap.String("transport", t.traits.Name), zap.Error(err))
 	}
 }

@@ -25,7 +25,7 @@ type Transport struct {
 
 	// Receives for frames are matched in the order of posting, so those from taken up
 	// to posted are sure to be free. An earlier one may be stuck on a silent peer.
-	frameRecvs struct{ taken, posted, wanted uint64 }
+	frameRecvs struct{ taken, posted uint64 }
 
 	progress bool          // something has happened in this Poll
 	mustPoll bool          // there is work, or room, that no descriptor will tell of
@@ -43,7 +43,6 @@ func New(fabric Fabric, traits Traits) *Transport {
 	t.ops.registrar, _ = fabric.(Registrar)
 	// Tags start at random, so that a stranger cannot fill a receive.
 	t.xfers.nextTag = 1<<(TagBits-1) | secret()>>(64-TagBits+2)
-	t.countFrameRecvs()
 	if t.ops.registrar != nil {
 		unclosed.Store(t, nil)
 	}
@@ -70,7 +69,6 @@ func (t *Transport) NewLink(sink netmod.Sink) (netmod.Link, netmod.Address, erro
 	l := &Link{t: t, sink: sink, cookie: secret() | 1<<63}
 	l.conn = t.fabric.NewConn(l)
 	t.links[l.cookie] = l
-	t.countFrameRecvs()
 	return l, netmod.Address{Data: l.address()}, nil
 }
 
@@ -119,15 +117,13 @@ func (t *Transport) flush() {
 	})
 }
 
-func (t *Transport) countFrameRecvs() {
-	if !t.traits.Stream {
-		t.frameRecvs.wanted = uint64(min(tune.NetMinFrameRecvs+len(t.links), tune.NetMaxFrameRecvs))
-	}
-}
-
 // postFrameRecvs reports whether it could post as many as are wanted.
 func (t *Transport) postFrameRecvs() bool {
-	for ring := &t.frameRecvs; ring.posted-ring.taken < ring.wanted; ring.posted++ {
+	if t.traits.Stream {
+		return true
+	}
+	wanted := uint64(min(tune.NetMinFrameRecvs+len(t.links), tune.NetMaxFrameRecvs))
+	for ring := &t.frameRecvs; ring.posted-ring.taken < wanted; ring.posted++ {
 		op, err := t.ops.getFrame(frameRecv)
 		if err != nil {
 			if ring.posted == ring.taken {
@@ -150,7 +146,8 @@ func (t *Transport) Complete(op *Op, n int, err error) {
 	if !op.posted {
 		return // some providers follow an error with a second report
 	}
-	op.posted, t.progress = false, true
+	op.posted = false
+	t.progress = true
 	l := op.link
 	if l != nil {
 		l.posted--
