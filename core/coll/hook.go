@@ -118,7 +118,7 @@ func (h *hook) Skipped(member int, tag ch4.Tag) error {
 func (h *hook) Stalled(l ch4.Locked, member int, tag ch4.Tag, signature datatype.Signature) {
 	probe := ch4.HookMessage{Tag: tag, Word: uint64(signature)}
 	l.Send(member, probe)
-	if h.probes[h.comm.Me()].Tag != tag {
+	if h.probes[h.comm.Me()].Tag != tag { // once in each collective
 		for behind, m := range h.probes {
 			if precedes(m.Tag, tag) {
 				l.Send(behind, probe)

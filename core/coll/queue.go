@@ -7,6 +7,7 @@ import (
 
 	"github.com/methane/methane/ch4"
 	"github.com/methane/methane/internal/fault"
+	"github.com/methane/methane/internal/fifo"
 	"github.com/methane/methane/internal/trace"
 )
 
@@ -21,7 +22,7 @@ type queue struct {
 	foundGate atomic.Pointer[gate] // see Comm.gate
 
 	mu      sync.Mutex
-	waiting []entry
+	waiting fifo.Queue[entry]
 }
 
 // An entry is a nonblocking collective, or a blocking one. That takes the turn by sending on
@@ -52,14 +53,15 @@ func (g *gate) enter(bits uint32) bool { return g.CompareAndSwap(0, bits) }
 func (g *gate) Shut() (hold bool) { return g.Or(shut)&(shut|unheld) == unheld }
 
 func (c *Comm) gate() *gate {
-	if c.foundGate.Load() == nil {
-		c.findGate()
+	if g := c.foundGate.Load(); g != nil {
+		return g
 	}
-	return c.foundGate.Load()
+	return c.findGate()
 }
 
-func (c *Comm) findGate() {
+func (c *Comm) findGate() *gate {
 	withHook(c.Comm, func(h *hook, _ ch4.Locked) { c.foundGate.Store(&h.gate) })
+	return c.foundGate.Load()
 }
 
 // run runs a blocking collective in its turn: f, or without one, what a describes.
@@ -140,7 +142,7 @@ func (c *Comm) Start(name string, f func(*Call) error) ch4.Request {
 func (c *Comm) enqueue(e entry) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.waiting = append(c.waiting, e)
+	c.waiting.Push(e)
 	if c.gate().Or(taken|queued)&taken == 0 {
 		go c.serve()
 	}
@@ -175,17 +177,12 @@ func (c *Comm) serve() {
 func (c *Comm) dequeue() (head entry, ok bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if len(c.waiting) == 0 {
+	switch c.waiting.Len() {
+	case 0:
 		c.gate().And(^uint32(taken))
 		return head, false
-	}
-	head = c.waiting[0]
-	c.waiting[0] = entry{}
-	if len(c.waiting) > 1 {
-		c.waiting = c.waiting[1:]
-	} else {
-		c.waiting = c.waiting[:0] // so that the next one needs no new storage
+	case 1:
 		c.gate().And(^uint32(queued))
 	}
-	return head, true
+	return c.waiting.Pop(), true
 }

@@ -22,12 +22,12 @@ func ChooseDims(n int, sizes []int) error {
 		case size < 0:
 			return fault.Arg.Errorf("a dimension of the grid %v is negative", sizes)
 		case rest%size != 0:
-			return fault.Arg.Errorf("%d processes do not fill a grid of %v", n, sizes)
+			rest = 0
 		default:
 			rest /= size
 		}
 	}
-	if free == 0 && rest != 1 {
+	if rest == 0 || free == 0 && rest != 1 {
 		return fault.Arg.Errorf("%d processes do not fill a grid of %v", n, sizes)
 	}
 	const mostFactors = 31 // with so many one is already 1, and so are any further ones

@@ -114,23 +114,3 @@ func (g Grid) Neighbors(rank int) []int {
 	}
 	return neighbors
 }
-
-// Sub cuts the grid into grids of the kept dimensions (MPI_Cart_sub). It returns their
-// shape, and a number that is equal for the ranks of one of them. Ranks keep their order.
-func (g Grid) Sub(rank int, keep []bool) (sub Grid, color int, _ error) {
-	if len(keep) != len(g) {
-		return nil, 0, fault.Arg.Errorf("%d choices for a grid of %d dimensions", len(keep), len(g))
-	}
-	coords, err := g.Coords(rank)
-	if err != nil {
-		return nil, 0, err
-	}
-	for i, dim := range g {
-		if keep[i] {
-			sub = append(sub, dim)
-		} else {
-			color = color*dim.Size + coords[i]
-		}
-	}
-	return sub, color, nil
-}

@@ -63,13 +63,24 @@ func NewCart(c *ch4.Comm, dims []Dim) (*Topology, error) {
 	return &Topology{Kind: Cartesian, Grid: grid, color: color, digest: construct.Digest(flat)}, nil
 }
 
-// NewSub describes the grid of the kept dimensions that has this rank (MPI_Cart_sub).
+// NewSub describes the grid of the kept dimensions that has this rank (MPI_Cart_sub). Ranks keep their order.
 func NewSub(c *ch4.Comm, whole Grid, keep []bool) (*Topology, error) {
-	grid, color, err := whole.Sub(c.Rank(), keep)
+	if len(keep) != len(whole) {
+		return nil, fault.Arg.Errorf("%d choices for a grid of %d dimensions", len(keep), len(whole))
+	}
+	coords, err := whole.Coords(c.Rank())
 	if err != nil {
 		return nil, err
 	}
-	return &Topology{Kind: Cartesian, Grid: grid, color: color, digest: construct.Digest(keep)}, nil
+	t := &Topology{Kind: Cartesian, digest: construct.Digest(keep)}
+	for i, dim := range whole {
+		if keep[i] {
+			t.Grid = append(t.Grid, dim)
+		} else {
+			t.color = t.color*dim.Size + coords[i]
+		}
+	}
+	return t, nil
 }
 
 // Invalid stands in for a grid or a Graph that could not be described. All ranks pass the same

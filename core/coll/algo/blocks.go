@@ -61,6 +61,11 @@ func (b *Blocks) Buffer(rank int) datatype.Buffer {
 	if b.List != nil {
 		return b.List[rank]
 	}
+	return b.unlisted(rank)
+}
+
+// unlisted is apart from Buffer so that the compiler can inline that.
+func (b *Blocks) unlisted(rank int) datatype.Buffer {
 	if b.Data == nil {
 		return b.One
 	}

@@ -9,7 +9,7 @@ import (
 // on to use. So each rank records which collective each of its rounds belongs to, before it sets
 // the round's flag. At its next collective, the lost rank rejoins the others by reading that.
 
-// Skip records that this rank has left the present collective unfinished.
+// Skip records that this rank has left the present collective unfinished, and so is lost.
 func (b *Buffer) Skip() { b.lost = true }
 
 // rejoin finds the first round of this collective, and posts empty slots for those before it.
