@@ -27,8 +27,8 @@ import (
 
 // A Comm is the collective side of a communicator. There must be only one for each.
 type Comm struct {
-	queue
 	*ch4.Comm
+	queue
 	call        *Call         // made by the first collective, since many communicators never see one
 	ownTag      ch4.Tag       // if it serves one persistent collective
 	persistents atomic.Uint32 // made so far

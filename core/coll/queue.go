@@ -52,8 +52,8 @@ func (g *gate) enter(bits uint32) bool { return g.CompareAndSwap(0, bits) }
 
 func (g *gate) Shut() (hold bool) { return g.Or(shut)&(shut|unheld) == unheld }
 
-func (c *Comm) gate() *gate {
-	if g := c.foundGate.Load(); g != nil {
+func (c *Comm) gate() (g *gate) {
+	if g = c.foundGate.Load(); g != nil {
 		return g
 	}
 	return c.findGate()
