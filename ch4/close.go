@@ -73,7 +73,10 @@ func (c *Comm) close(leaks *Leaks) {
 func (c *Comm) continueClose(leaks *Leaks) {
 	c.dropUnexpected(leaks)
 	if c.holds == 0 {
-		c.answerQueries()
+		for _, q := range c.unanswered {
+			q.answer()
+		}
+		c.unanswered = nil
 		c.releaseIfIdle()
 	}
 }

@@ -52,6 +52,14 @@ type traffic struct {
 	files    map[Tag]*os.File // that have arrived for RecvFile
 }
 
+// put sets an entry of a map, which is made when it is first needed.
+func put[K comparable, V any](m *map[K]V, key K, value V) {
+	if *m == nil {
+		*m = map[K]V{}
+	}
+	(*m)[key] = value
+}
+
 // A Span is a range of member indices.
 type Span struct{ Start, Size int }
 

@@ -175,12 +175,9 @@ type query struct {
 
 // mark sets a member's flag, and reports whether it was clear.
 func (c *Comm) mark(member int, flag memberFlag) (isNew bool) {
-	if c.flags == nil {
-		c.flags = map[int]memberFlag{}
-	}
-	isNew = c.flags[member]&flag == 0
-	c.flags[member] |= flag
-	return isNew
+	old := c.flags[member]
+	put(&c.flags, member, old|flag)
+	return old&flag == 0
 }
 
 // KeepReceivesPosted keeps a program's receives posted on an open communicator that its senders
@@ -237,13 +234,6 @@ func (q query) answer() {
 	if q.epoch == q.peer.Epoch() && !q.peer.dev.closing { // or else a goodbye says it all
 		q.peer.sendControl(packetClosed, q.context, q.member, 0, "")
 	}
-}
-
-func (c *Comm) answerQueries() {
-	for _, q := range c.unanswered {
-		q.answer()
-	}
-	c.unanswered = nil
 }
 
 // closedBy takes the answer to a query. All that the peer sent on c came before it.

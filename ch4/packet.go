@@ -136,23 +136,14 @@ func (p *peer) Packet(head netmod.Head, body []byte) bool {
 // dispatch takes a packet that starts no message, and reports whether it made sense.
 func (p *peer) dispatch(kind packetKind, h netmod.Head, body []byte) bool {
 	switch kind {
-	case packetCTS:
-		return p.onCTS(opID(h.Context), h.Match, opID(h.Check))
-	case packetCTSDirect:
-		return p.onCTSDirect(opID(h.Context), h.Match, h.Check)
-	case packetData:
-		if h.Context&isOpID == 0 {
-			return p.onPrefetchedData(opID(h.Context), body)
-		}
-		return p.onData(opID(h.Context), body)
-	case packetDecline:
-		return p.onDecline(opID(h.Context), h.Match)
+	case packetCTS, packetCTSDirect, packetData, packetDecline:
+		return p.dispatchToOp(opID(h.Context), kind, h, body)
 	case packetCredit:
 	case packetQuery:
 		p.answerQuery(p.dev.comms.find(h.Context), h.Check, h.Match)
 	case packetRevoke, packetClosed, packetHook:
 		c := p.dev.comms.find(h.Context)
-		return c == nil || p.dispatchTo(c, kind, h, body)
+		return c == nil || p.dispatchToComm(c, kind, h, body)
 	case packetWake:
 		p.dev.engine.Broadcast()
 	default:
@@ -161,8 +152,30 @@ func (p *peer) dispatch(kind packetKind, h netmod.Head, body []byte) bool {
 	return true
 }
 
-// dispatchTo is dispatch for news of a communicator, which is believed only from a member.
-func (p *peer) dispatchTo(c *Comm, kind packetKind, h netmod.Head, body []byte) bool {
+// dispatchToOp is dispatch for the later packets of a rendezvous. Those for an op that has been
+// aborted meanwhile are ignored.
+func (p *peer) dispatchToOp(id opID, kind packetKind, h netmod.Head, body []byte) bool {
+	switch o := p.findOp(id); {
+	case kind == packetData && id&isOpID == 0:
+		return p.onPrefetchedData(id, body)
+	case o == nil:
+		if kind == packetCTSDirect {
+			p.link.Refuse(h.Check)
+		}
+		return true
+	case kind == packetData:
+		return o.onData(body)
+	case kind == packetCTS:
+		return o.onCTS(h.Match, opID(h.Check))
+	case kind == packetCTSDirect:
+		return o.onCTSDirect(h.Match, h.Check)
+	default:
+		return o.onDecline(h.Match)
+	}
+}
+
+// dispatchToComm is dispatch for news of a communicator, which is believed only from a member.
+func (p *peer) dispatchToComm(c *Comm, kind packetKind, h netmod.Head, body []byte) bool {
 	switch e := match.Envelope(h.Match); {
 	case len(body) > maxCause:
 		return false

@@ -61,56 +61,6 @@ type outgoing struct {
 	queuedAt uint64 // of a control packet, by [conn.Manager.Now]
 }
 
-func (d *Device) newPeer() conn.Peer {
-	return &peer{dev: d, account: d.store.pool.NewAccount()}
-}
-
-// InitialCredit implements [conn.Peer].
-func (p *peer) InitialCredit() int { return p.account.Open(p.dev.cfg.Size) }
-
-// LinkUp implements [conn.Peer].
-func (p *peer) LinkUp(link netmod.Link, credit int, sharedMemory bool) {
-	p.connection = connection{
-		link:      link,
-		maxBody:   link.MaxBody(),
-		credit:    credit,
-		needsPoll: !sharedMemory,
-	}
-	p.fastPath, _ = link.(netmod.FastPath)
-	p.buffered, _ = link.(netmod.Buffered)
-	p.countNeighbour(1)
-	p.dev.engine.Disarm()
-}
-
-// LinkDown implements [conn.Peer]. The backlog is kept for the next link, if there can be one.
-func (p *peer) LinkDown() (needed bool) {
-	if p.link != nil {
-		p.countNeighbour(-1)
-		p.dev.engine.Disarm()
-	}
-	p.account.Close()
-	p.connection = connection{}
-	p.dev.store.prefetch() // the messages of others may have waited behind this peer's
-	if p.GoneForGood() || p.dev.closing {
-		p.backlog = fifo.Queue[outgoing]{}
-		return false
-	}
-	for o := range p.dependents {
-		needed = needed || o.waitsUnseen()
-	}
-	return needed || p.backlog.Len() > 0
-}
-
-// pruneBacklog drops what has become moot since the peer is gone, lest it cause another connection.
-func (p *peer) pruneBacklog() {
-	p.backlog.DeleteFunc(func(out outgoing) bool {
-		if out.op != nil {
-			return !out.is(opQueued)
-		}
-		return p.GoneFor(out.queuedAt)
-	})
-}
-
 // withCredit makes the next packet take along the credit that the peer is owed.
 func (p *peer) withCredit(h netmod.Head) netmod.Head {
 	h.Kind |= uint32(p.account.Owed()) << creditShift
@@ -276,6 +226,56 @@ func (d *Device) peerOf(h av.Handle) (*peer, error) {
 	entry, err := d.conns.Peer(h)
 	p, _ := entry.(*peer)
 	return p, err
+}
+
+func (d *Device) newPeer() conn.Peer {
+	return &peer{dev: d, account: d.store.pool.NewAccount()}
+}
+
+// InitialCredit implements [conn.Peer].
+func (p *peer) InitialCredit() int { return p.account.Open(p.dev.cfg.Size) }
+
+// LinkUp implements [conn.Peer].
+func (p *peer) LinkUp(link netmod.Link, credit int, sharedMemory bool) {
+	p.connection = connection{
+		link:      link,
+		maxBody:   link.MaxBody(),
+		credit:    credit,
+		needsPoll: !sharedMemory,
+	}
+	p.fastPath, _ = link.(netmod.FastPath)
+	p.buffered, _ = link.(netmod.Buffered)
+	p.countNeighbour(1)
+	p.dev.engine.Disarm()
+}
+
+// LinkDown implements [conn.Peer]. The backlog is kept for the next link, if there can be one.
+func (p *peer) LinkDown() (needed bool) {
+	if p.link != nil {
+		p.countNeighbour(-1)
+		p.dev.engine.Disarm()
+	}
+	p.account.Close()
+	p.connection = connection{}
+	p.dev.store.prefetch() // the messages of others may have waited behind this peer's
+	if p.GoneForGood() || p.dev.closing {
+		p.backlog = fifo.Queue[outgoing]{}
+		return false
+	}
+	for o := range p.dependents {
+		needed = needed || o.waitsUnseen()
+	}
+	return needed || p.backlog.Len() > 0
+}
+
+// pruneBacklog drops what has become moot since the peer is gone, lest it cause another connection.
+func (p *peer) pruneBacklog() {
+	p.backlog.DeleteFunc(func(out outgoing) bool {
+		if out.op != nil {
+			return !out.is(opQueued)
+		}
+		return p.GoneFor(out.queuedAt)
+	})
 }
 
 // countNeighbour tells the engine of a rank of another job that competes for this host's cores.

@@ -291,7 +291,8 @@ func (c *Comm) TryMprobe(source int, tag Tag) (Message, Status, bool, error) {
 	return c.try(opMprobe, source, tag)
 }
 
-func (c *Comm) probe(ctx context.Context, kind opKind, source int, tag Tag) (_ Message, status Status, err error) {
+func (c *Comm) probe(ctx context.Context, kind opKind,
+	source int, tag Tag) (_ Message, status Status, err error) {
 	if trace.Wanted(ctx) {
 		span := trace.Begin(ctx, c.call(blockingNames[kind], source, tag, 0))
 		defer endMatch(span, kind == opMprobe, &status, &err)

@@ -22,8 +22,7 @@ import (
 //	FIN   transferDone   opDone            transferDone  opDone
 //
 // In opDirect the link owns the op's buffer, so nothing but transferDone may complete the op.
-// A packet may name an op that has been aborted meanwhile, and is then ignored. A function that
-// takes a packet reports whether it made sense.
+// A function that takes a packet reports whether it made sense.
 
 // A rendezvous is an op's part in this protocol.
 type rendezvous struct {
@@ -121,11 +120,7 @@ func (o *op) awaitData() {
 	}
 }
 
-func (p *peer) onCTS(send opID, length uint64, receive opID) bool {
-	o := p.findOp(send)
-	if o == nil {
-		return true
-	}
+func (o *op) onCTS(length uint64, receive opID) bool {
 	if !o.kind.sends() || o.state != opAwaitingCTS && o.state != opDirect || length > uint64(o.buf.Size) {
 		return false
 	}
@@ -134,33 +129,28 @@ func (p *peer) onCTS(send opID, length uint64, receive opID) bool {
 	if o.state == opDirect { // the transfer has failed, and this side is yet to hear of it
 		o.earlyCTS = true
 	} else {
-		p.startStream(o)
+		o.startStream()
 	}
 	return true
 }
 
-func (p *peer) onCTSDirect(send opID, length, key uint64) bool {
-	o := p.findOp(send)
-	if o == nil {
-		p.link.Refuse(key)
-		return true
-	}
+func (o *op) onCTSDirect(length, key uint64) bool {
 	if o.state != opAwaitingCTS || !o.direct || length == 0 || length > uint64(o.buf.Size) {
 		return false
 	}
 	o.startTransfer()
-	p.link.Send(o.transferOf(int(length)), key)
+	o.peer.link.Send(o.transferOf(int(length)), key)
 	return true
 }
 
-func (p *peer) startStream(o *op) {
+func (o *op) startStream() {
 	if o.length == 0 {
 		o.complete(nil)
 		return
 	}
 	o.state = opStreaming
-	p.streams.Push(o.request())
-	p.schedule()
+	o.peer.streams.Push(o.request())
+	o.peer.schedule()
 }
 
 // sendData sends a few Data packets, and leaves the rest for after the next poll.
@@ -187,11 +177,7 @@ func (p *peer) sendData() (happened bool) {
 	return happened
 }
 
-func (p *peer) onData(receive opID, data []byte) bool {
-	o := p.findOp(receive)
-	if o == nil {
-		return true
-	}
+func (o *op) onData(data []byte) bool {
 	if o.kind != opRecv || o.state != opStreaming || len(data) > o.length-o.moved {
 		return false
 	}
@@ -249,7 +235,7 @@ func (o *op) transferDone(err error) {
 	case !o.kind.sends():
 		p.sendCTS(o)
 	case o.earlyCTS:
-		p.startStream(o)
+		o.startStream()
 	default:
 		o.state = opAwaitingCTS
 	}
@@ -281,9 +267,9 @@ func (h *header) decline(c *Comm) {
 	p.sendControl(packetDecline, uint64(h.send), uint64(why), 0, "")
 }
 
-func (p *peer) onDecline(send opID, why uint64) bool {
+func (o *op) onDecline(why uint64) bool {
 	known := why < uint64(len(declineErrors))
-	if o := p.findOp(send); o != nil && known {
+	if known {
 		o.abort(declineErrors[why])
 	}
 	return known

@@ -65,10 +65,7 @@ func (p *peer) FileArrived(id conn.FileID, file *os.File) bool {
 	if c == nil || c.files[tag] != nil {
 		return false
 	}
-	if c.files == nil {
-		c.files = map[Tag]*os.File{}
-	}
-	c.files[tag] = file
+	put(&c.files, tag, file)
 	p.dev.engine.Broadcast()
 	return true
 }
@@ -77,10 +74,7 @@ func (p *peer) FileArrived(id conn.FileID, file *os.File) bool {
 func (c *Comm) Attach(f *func()) {
 	c.dev.lock()
 	defer c.dev.unlock()
-	if c.attached == nil {
-		c.attached = map[*func()]bool{}
-	}
-	c.attached[f] = true
+	put(&c.attached, f, true)
 }
 
 // Detach calls f ahead of time, unless it has been called.

@@ -81,10 +81,10 @@ func (c *Comm) addUnexpected(h *header, data []byte) {
 // template returns one for a deferred message that has come on this connection.
 func (f *prefetches) template(h *header) *message {
 	if f.templates[h.signature] == nil {
-		if f.templates == nil || len(f.templates) >= tune.DeferredSignatures {
-			f.templates = map[datatype.Signature]*message{}
+		if len(f.templates) >= tune.DeferredSignatures {
+			clear(f.templates)
 		}
-		f.templates[h.signature] = &message{header: *h}
+		put(&f.templates, h.signature, &message{header: *h})
 	}
 	return f.templates[h.signature]
 }
@@ -145,7 +145,8 @@ func (d *Device) refuse(h *header, c *Comm) {
 func (c *Comm) rejectForged(h header) bool {
 	forged := !c.couldSend(h.peer, h.envelope)
 	if forged {
-		h.peer.Fail(fmt.Errorf("malformed envelope %#x: the sender is not member %d", h.envelope, h.envelope.Source()))
+		e := h.envelope
+		h.peer.Fail(fmt.Errorf("malformed envelope %#x: the sender is not member %d", e, e.Source()))
 	}
 	return forged
 }
@@ -163,10 +164,7 @@ func (s *store) add(h *header, data []byte) *message {
 // sender may have to go on before the program receives it.
 func (s *store) holdClaimed(msg *message) {
 	if msg.kind == packetRTSNoCredit && !msg.prefetching {
-		if s.claimed == nil {
-			s.claimed = map[*message]bool{}
-		}
-		s.claimed[msg] = true
+		put(&s.claimed, msg, true)
 		s.prefetch()
 	}
 }
@@ -245,11 +243,8 @@ func (msg *message) startPrefetch() {
 		msg.kind = packetEager
 		return
 	}
-	if p.targets == nil {
-		p.targets = map[opID]prefetchTarget{}
-	}
 	msg.prefetching = true
-	p.targets[msg.prefetchID()] = prefetchTarget{message: msg}
+	put(&p.targets, msg.prefetchID(), prefetchTarget{message: msg})
 }
 
 // redirectPrefetch has a message's data go to a receive, and reports whether it is being prefetched.
@@ -275,7 +270,7 @@ func (p *peer) onPrefetchedData(id opID, data []byte) bool {
 		msg.kind = packetEager
 		msg.prefetching = false
 	} else if o := p.findOp(target.receive); o != nil { // which may have room for less
-		return len(data) >= o.length && p.onData(target.receive, data[:o.length])
+		return len(data) >= o.length && o.onData(data[:o.length])
 	}
 	return true
 }

@@ -183,7 +183,8 @@ type Sleepers struct{ All, Own *atomic.Int32 }
 
 // AwaitCounter returns when a counter has reached want. It fails as would a receive under tag
 // from the member that is to advance the counter.
-func (c *Comm) AwaitCounter(ctx context.Context, counter *atomic.Uint64, want uint64, from int, tag Tag, s *Sleepers) error {
+func (c *Comm) AwaitCounter(ctx context.Context, counter *atomic.Uint64, want uint64,
+	from int, tag Tag, s *Sleepers) error {
 	d := c.dev
 	d.lock()
 	defer d.unlock()

@@ -49,6 +49,7 @@ func openProcess(int) int                  { return -1 }
 func copyAcross(int32, []chunk, bool) (bool, unix.Errno) { return false, unix.ENOSYS }
 
 func mapOver(memory []byte, fd, offset, flags int) error {
-	_, err := unix.MmapPtr(fd, int64(offset), mem.Base(memory), uintptr(len(memory)), readWrite, flags|unix.MAP_FIXED)
+	flags |= unix.MAP_FIXED
+	_, err := unix.MmapPtr(fd, int64(offset), mem.Base(memory), uintptr(len(memory)), readWrite, flags)
 	return err
 }

@@ -82,7 +82,8 @@ type Engine struct {
 	background
 
 	callbacks, deferred fifo.Queue[func()]
-	requested, finished uint64         // count deferred work
+	begun               uint64         // numbers the deferred work
+	running             []uint64       // the numbers of what has not finished, in rising order
 	workers             sync.WaitGroup // the background goroutine, and those that it starts
 	stopped             bool
 }
@@ -228,7 +229,6 @@ func (e *Engine) Defer(work func()) {
 		go work()
 		return
 	}
-	e.requested++
 	e.deferred.Push(work)
 	if e.asleep {
 		e.interrupt()
@@ -250,17 +250,20 @@ func (e *Engine) runCallbacks() {
 
 func (e *Engine) runDeferred() {
 	for e.deferred.Len() > 0 {
+		e.begun++
+		number := e.begun
+		e.running = append(e.running, number)
 		e.runFirst(&e.deferred)
-		e.finished++
+		i := slices.Index(e.running, number)
+		e.running = slices.Delete(e.running, i, i+1)
 		e.Disarm()
 	}
 }
 
 // FinishDeferred does the deferred work, and waits for what other goroutines have begun of it.
 func (e *Engine) FinishDeferred() {
-	want := e.requested
 	e.runDeferred()
-	for e.finished < want {
+	for last := e.begun; len(e.running) > 0 && e.running[0] <= last; {
 		e.Unlock()
 		time.Sleep(tune.LockSleep)
 		e.Lock()

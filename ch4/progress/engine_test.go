@@ -62,6 +62,38 @@ func TestOthersMakeProgressDuringDeferredWork(t *testing.T) {
 	}
 }
 
+// Work that is deferred later, and ends sooner, must not count for it.
+func TestFinishDeferredWaitsForWorkThatAnotherHasBegun(t *testing.T) {
+	e, _ := start(t, roomy, Goroutine, false)
+	ctx := deadline(t)
+	begun, resume := make(chan struct{}), make(chan struct{})
+	var finished atomic.Bool
+	go locked(e, func() {
+		e.Defer(func() {
+			close(begun)
+			<-resume
+			finished.Store(true)
+		})
+		e.Relax()
+	})
+	select {
+	case <-begun:
+	case <-ctx.Done():
+		t.Fatal("the work was never begun")
+	}
+	locked(e, func() {
+		e.Defer(func() {
+			locked(e, func() {
+				e.Defer(func() { time.AfterFunc(10*time.Millisecond, func() { close(resume) }) })
+			})
+		})
+		e.FinishDeferred()
+	})
+	if !finished.Load() {
+		t.Error("FinishDeferred has returned early")
+	}
+}
+
 func TestStopFinishesDeferredWork(t *testing.T) {
 	var e Engine
 	must(t, e.Start(roomy, Goroutine))
@@ -80,8 +112,8 @@ func TestStopFinishesDeferredWork(t *testing.T) {
 // Threads are expensive to park, so they share the polling where goroutines would be followers.
 func TestTheModeDecidesHowASecondCallerWaits(t *testing.T) {
 	for mode, state := range map[Mode]func(*Engine) bool{
-		Goroutine: func(e *Engine) bool { return len(e.followers) == 1 && e.sharing == 0 },
-		Thread:    func(e *Engine) bool { return len(e.followers) == 0 && e.sharing == 2 },
+		Goroutine: func(e *Engine) bool { return len(followers(e)) == 1 && e.sharing == 0 },
+		Thread:    func(e *Engine) bool { return len(followers(e)) == 0 && e.sharing == 2 },
 	} {
 		t.Run(fmt.Sprint("mode ", mode), func(t *testing.T) {
 			set(t, &tune.SpinTime, time.Hour)

@@ -111,3 +111,10 @@ func observe(ctx context.Context, e *Engine, state func() bool) (reached bool) {
 	}
 	return reached
 }
+
+func followers(e *Engine) (list []*Waiter) {
+	for place := e.followers.Next(); place != &e.followers; place = place.Next() {
+		list = append(list, place.Value.(*Waiter))
+	}
+	return list
+}

@@ -136,8 +136,8 @@ func (m *model) end(w *wait, cancel func()) {
 
 // checkHandOver catches a lost wake-up that the background goroutine would cover up, a timer later.
 func (m *model) checkHandOver() {
-	awake := slices.ContainsFunc(m.followers, func(w *Waiter) bool { return !w.parked })
-	if len(m.followers) > 0 && m.poller == nil && !awake {
+	awake := slices.ContainsFunc(followers(m.Engine), func(w *Waiter) bool { return !w.parked })
+	if len(followers(m.Engine)) > 0 && m.poller == nil && !awake {
 		m.t.Error("followers are parked, and nobody is to be the poller")
 	}
 }
@@ -186,7 +186,7 @@ func (m *model) round(ctx context.Context, random *rand.Rand, timer bool) {
 	}
 	group.Wait()
 	locked(m.Engine, func() {
-		if m.poller != nil || m.woken|m.sharing|len(m.followers)|len(m.conditional) != 0 {
+		if m.poller != nil || m.woken|m.sharing|len(followers(m.Engine))|len(m.conditional) != 0 {
 			m.t.Errorf("after the last wait, the engine has %+v", m.waiters)
 		}
 	})
@@ -197,7 +197,7 @@ func (m *model) round(ctx context.Context, random *rand.Rand, timer bool) {
 }
 
 func (m *model) allParked(waits []*wait) bool {
-	parked := len(m.conditional) - len(m.followers)
+	parked := len(m.conditional) - len(followers(m.Engine))
 	for _, w := range waits {
 		if w.waiter != nil && w.waiter.parked && w.waiter.Cond == nil {
 			parked++

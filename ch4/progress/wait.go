@@ -1,6 +1,7 @@
 package progress
 
 import (
+	"container/ring"
 	"context"
 	"runtime"
 	"slices"
@@ -61,11 +62,12 @@ type Waiter struct {
 	wake     chan struct{}
 	parkedAt time.Duration // for the first time, or 0
 	visitor  func()        // see Visit
+	place    ring.Ring     // among the followers; its value is the waiter
 }
 
 type waiters struct {
 	poller      *Waiter
-	followers   []*Waiter     // parked only because there is a poller
+	followers   ring.Ring     // parked only because there is a poller; this element is the head
 	conditional []*Waiter     // parked with a Condition
 	sharing     int           // threads in spin
 	woken       int           // waiters that were woken, and have yet to take the lock
@@ -78,7 +80,9 @@ type waiters struct {
 func (e *Engine) NewWaiter() *Waiter {
 	last := len(e.free) - 1
 	if last < 0 {
-		return &Waiter{wake: make(chan struct{}, 1)}
+		w := &Waiter{wake: make(chan struct{}, 1)}
+		w.place.Value = w
+		return w
 	}
 	w := e.free[last]
 	e.free = e.free[:last]
@@ -140,7 +144,9 @@ func (e *Engine) Wake(w *Waiter) {
 		e.woken++
 	}
 	w.ready = true
-	e.unpark(w)
+	if w.parked { // which the poller itself is not, and spares it the call
+		e.unpark(w)
+	}
 }
 
 // Broadcast has every parked waiter with a Condition look at it again.
@@ -165,23 +171,29 @@ func (e *Engine) Visit(w *Waiter, f func()) time.Duration {
 }
 
 func (e *Engine) unpark(w *Waiter) {
-	if w.parked {
-		w.parked = false
-		e.runnable = true
-		e.woken++
-		w.wake <- struct{}{}
+	if !w.parked {
+		return
 	}
+	if w.mayPoll { // a follower, which goes first so that handOver wakes no other
+		e.followers.Link(w.unlink())
+	}
+	w.parked = false
+	e.runnable = true
+	e.woken++
+	w.wake <- struct{}{}
 }
 
+// unlink takes w out of the followers, and returns its place.
+func (w *Waiter) unlink() *ring.Ring { return w.place.Prev().Unlink(1) }
+
 // handOver wakes a follower to be the poller if there is none, and reports whether one will be.
+// One that has been woken already will poll, or hand over in its turn.
 func (e *Engine) handOver() bool {
-	if e.poller != nil || len(e.followers) == 0 {
+	first, ok := e.followers.Next().Value.(*Waiter)
+	if !ok || e.poller != nil {
 		return false
 	}
-	// One that is about to run anyway will poll, or hand over in its turn.
-	if !slices.ContainsFunc(e.followers, func(w *Waiter) bool { return !w.parked }) {
-		e.unpark(e.followers[0])
-	}
+	e.unpark(first)
 	return true
 }
 
@@ -289,15 +301,14 @@ func (e *Engine) park(ctx context.Context, w *Waiter) error {
 		e.conditional = append(e.conditional, w)
 	}
 	if w.mayPoll {
-		e.followers = append(e.followers, w)
+		e.followers.Prev().Link(&w.place)
 		e.handovers++
 	} else if !e.handOver() && w.Kind != Delegated {
 		e.WakeBackground()
 	}
 	err := e.block(ctx, w)
-	isThis := func(other *Waiter) bool { return other == w }
-	e.followers = slices.DeleteFunc(e.followers, isThis)
-	e.conditional = slices.DeleteFunc(e.conditional, isThis)
+	w.unlink()
+	e.conditional = slices.DeleteFunc(e.conditional, func(other *Waiter) bool { return other == w })
 	if w.visitor != nil {
 		w.visitor()
 		w.visitor = nil
