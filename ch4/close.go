@@ -73,10 +73,7 @@ func (c *Comm) close(leaks *Leaks) {
 func (c *Comm) continueClose(leaks *Leaks) {
 	c.dropUnexpected(leaks)
 	if c.holds == 0 {
-		for _, q := range c.unanswered {
-			q.answer()
-		}
-		c.unanswered = nil
+		c.answerQueries()
 		c.releaseIfIdle()
 	}
 }
@@ -97,12 +94,7 @@ func (c *Comm) releaseIfIdle() {
 		return
 	}
 	c.released = true
-	for f := range c.attached {
-		d.engine.Defer(*f)
-	}
-	for _, file := range c.files {
-		file.Close()
-	}
+	c.releaseRegions()
 	d.comms.remove(c)
 	if c.bound {
 		d.conns.Release(c.members)

@@ -2,7 +2,6 @@ package ch4
 
 import (
 	"math"
-	"os"
 	"slices"
 
 	"github.com/methane/methane/av"
@@ -46,10 +45,8 @@ type traffic struct {
 	pending     []*op  // the unfinished ones, in no order
 	reserved    uint64 // the clock at NewComm
 	queries
+	regions
 	anySkipped bool // some member has skipped a collective
-
-	attached map[*func()]bool
-	files    map[Tag]*os.File // that have arrived for RecvFile
 }
 
 // put sets an entry of a map, which is made when it is first needed.

@@ -13,6 +13,14 @@
 // of the transport hands the packet to packet.go, and recv.go matches it. Eager data is copied there
 // and then. For a long message, rendezvous.go answers the RTS.
 //
+// These files share the device's records: the op (op.go), the communicator (comm.go) and the peer
+// (peer.go). What belongs to one concern is a small type within those, declared beside its code:
+//
+//	rendezvous         rendezvous.go   how far an op's data has moved
+//	store, prefetches  unexpected.go   the messages that wait for a receive
+//	queries, watched   failure.go      which senders can still send, and how long an op has waited
+//	regions            shared.go       the files and mappings of a communicator's shared memory
+//
 // # How a blocked receive is woken
 //
 // Recv posts an op, hangs a [progress.Waiter] on it, and calls [progress.Engine.Wait] (wait.go).

@@ -236,6 +236,13 @@ func (q query) answer() {
 	}
 }
 
+func (qs *queries) answerQueries() {
+	for _, q := range qs.unanswered {
+		q.answer()
+	}
+	qs.unanswered = nil
+}
+
 // closedBy takes the answer to a query. All that the peer sent on c came before it.
 func (c *Comm) closedBy(p *peer, member int) {
 	c.mark(member, memberClosed)

@@ -124,25 +124,6 @@ func (p *peer) enqueue(out outgoing) {
 	}
 }
 
-// trySend reports whether the entry is done with. It is not if the link has no room.
-func (p *peer) trySend(out *outgoing, more bool) bool {
-	switch {
-	case out.op == nil:
-		body, ok := p.link.Reserve(len(out.body))
-		if ok {
-			copy(body, out.body)
-			p.commit(out.head, false)
-		}
-		return ok
-	case !out.is(opQueued): // it has been aborted
-		return true
-	case out.op.kind.sends():
-		return p.tryStartMessage(out.op, more)
-	default:
-		return p.tryCTS(out)
-	}
-}
-
 // schedule has every poll call advance, until that finds nothing left to do.
 func (p *peer) schedule() {
 	if !p.scheduled {

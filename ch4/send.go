@@ -175,6 +175,25 @@ func (c *Comm) completedSend(buf datatype.Buffer, dest int, tag Tag) *op {
 	return o
 }
 
+// trySend reports whether the entry is done with. It is not if the link has no room.
+func (p *peer) trySend(out *outgoing, more bool) bool {
+	switch {
+	case out.op == nil:
+		body, ok := p.link.Reserve(len(out.body))
+		if ok {
+			copy(body, out.body)
+			p.commit(out.head, false)
+		}
+		return ok
+	case !out.is(opQueued): // it has been aborted
+		return true
+	case out.op.kind.sends():
+		return p.tryStartMessage(out.op, more)
+	default:
+		return p.tryCTS(out)
+	}
+}
+
 // tryStartMessage sends an op's eager packet or its RTS, and reports whether the link had room.
 func (p *peer) tryStartMessage(o *op, more bool) bool {
 	if o.kind != opSend || !p.fitsEager(o.buf.Size) {

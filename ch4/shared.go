@@ -10,6 +10,21 @@ import (
 // This file is what core/region needs to share memory: to pass its file, to wake those that
 // sleep in [Comm.AwaitCounter], and to unmap it along with its communicator.
 
+// regions is what a communicator keeps for its shared memory.
+type regions struct {
+	attached map[*func()]bool // see Attach
+	files    map[Tag]*os.File // that have arrived for RecvFile
+}
+
+func (c *Comm) releaseRegions() {
+	for f := range c.attached {
+		c.dev.engine.Defer(*f)
+	}
+	for _, file := range c.files {
+		file.Close()
+	}
+}
+
 // Wake has a member's sleepers look at their counters again.
 func (c *Comm) Wake(member int) {
 	c.dev.lock()

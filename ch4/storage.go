@@ -47,7 +47,7 @@ func (p *messagePool) get(h *header, data []byte) *message {
 	return msg
 }
 
-// fill gives data to a message that came without.
+// fill gives data to a message that came without. It swaps storage with a message of the right size.
 func (p *messagePool) fill(msg *message, data []byte) {
 	donor := p.get(&msg.header, data)
 	msg.data, donor.data = donor.data, msg.data

@@ -34,8 +34,8 @@ type message struct {
 
 // A queued is the value of an entry in an unexpected queue.
 type queued struct {
-	// For a deferred message this is a template, which gives all of its header but the fields below
-	// and the envelope.
+	// Deferred messages of one connection and signature share one record here, their template.
+	// It gives all of a header but the envelope and the fields below.
 	message *message
 	send    opID // 0 unless it is deferred
 	size    int
@@ -78,7 +78,7 @@ func (c *Comm) addUnexpected(h *header, data []byte) {
 	s.prefetch()
 }
 
-// template returns one for a deferred message that has come on this connection.
+// template returns the shared record (see queued) for a deferred message that has come on this connection.
 func (f *prefetches) template(h *header) *message {
 	if f.templates[h.signature] == nil {
 		if len(f.templates) >= tune.DeferredSignatures {

@@ -197,7 +197,8 @@ func (e *Engine) handOver() bool {
 	return true
 }
 
-// spin is the states POLLER and SHARING. It also returns to do deferred work, as another may poll meanwhile.
+// spin polls until w is ready or has spun in vain: the states POLLER and SHARING. It also gives up
+// its role to do deferred work, so that another may poll meanwhile.
 func (e *Engine) spin(ctx context.Context, w *Waiter, mode Mode) (err error) {
 	if mode == Thread {
 		e.sharing++
@@ -290,7 +291,7 @@ func (e *Engine) stepAside(w *Waiter, mode Mode) {
 	}
 }
 
-// park is the states FOLLOWER and PARKED.
+// park sleeps until w is unparked: the states FOLLOWER and PARKED.
 func (e *Engine) park(ctx context.Context, w *Waiter) error {
 	if w.Cond != nil {
 		w.Cond.Sleeping(true)
