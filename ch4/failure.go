@@ -221,7 +221,7 @@ func (p *peer) answerQuery(c *Comm, context, member uint64) {
 		c.hook.Resend(func(m HookMessage) { c.sendToHook(p, context, m) })
 	}
 	if c != nil {
-		p.tellRevoked(context, c.revoked)
+		c.tellRevoked(p, context)
 	}
 	if c == nil || c.closed && c.holds == 0 {
 		q.answer()

@@ -90,9 +90,8 @@ func (l Locked) Send(member int, m HookMessage) {
 	switch {
 	case c.revoked != nil || c.dev.closing:
 	case member == AnySource:
-		for p, context := range c.otherMembers(c.members.Size() <= tune.FullRelaySize) {
-			c.sendToHook(p, context, m)
-		}
+		isSmall := c.members.Size() <= tune.FullRelaySize
+		c.forOthers(isSmall, func(p *peer, context uint64) { c.sendToHook(p, context, m) })
 	case c.reachable(member) != nil:
 		c.sendToHook(c.reachable(member), c.contextOf(member), m)
 	}

@@ -3,7 +3,6 @@ package ch4
 import (
 	"errors"
 	"fmt"
-	"iter"
 	"strings"
 
 	"github.com/methane/methane/ch4/conn"
@@ -87,9 +86,7 @@ func (c *Comm) spread(r *revocation, toAll bool) {
 	}
 	c.revoked = r
 	c.shut(r)
-	for p, context := range c.otherMembers(toAll) {
-		p.tellRevoked(context, r)
-	}
+	c.forOthers(toAll, c.tellRevoked)
 	c.dropUnexpected(nil)
 	for o := range c.unfinished {
 		if o.tag.Offset() != Agreement {
@@ -99,22 +96,21 @@ func (c *Comm) spread(r *revocation, toAll bool) {
 	c.dev.engine.Broadcast()
 }
 
-// otherMembers visits the other members, or only those with a connection, and their context ids.
-func (c *Comm) otherMembers(all bool) iter.Seq2[*peer, uint64] {
-	return func(yield func(*peer, uint64) bool) {
-		for member := range c.members.Size() {
-			if known := c.knownPeer(member); !all && (known == nil || known.State() == conn.Idle) {
-				continue
-			}
-			if p := c.reachable(member); p != nil && !yield(p, c.contextOf(member)) {
-				return
-			}
+// forOthers calls f with each other member, or only those with a connection, and its context id.
+func (c *Comm) forOthers(all bool, f func(p *peer, context uint64)) {
+	for member := range c.members.Size() {
+		if known := c.knownPeer(member); !all && (known == nil || known.State() == conn.Idle) {
+			continue
+		}
+		if p := c.reachable(member); p != nil {
+			f(p, c.contextOf(member))
 		}
 	}
 }
 
-func (p *peer) tellRevoked(context uint64, err error) {
-	if r, ok := errors.AsType[*revocation](err); ok {
+// tellRevoked tells a peer if c has been revoked.
+func (c *Comm) tellRevoked(p *peer, context uint64) {
+	if r, ok := errors.AsType[*revocation](c.revoked); ok {
 		p.sendControl(packetRevoke, context, uint64(r.class), 0, r.text)
 	}
 }

@@ -335,7 +335,7 @@ func (l *link) claimBatch(batch []chunk, ownHalf bool) (_ []chunk, sending bool)
 // copyBatches copies at most one batch for each link. The lock is not held.
 func (t *Transport) copyBatches() {
 	t.engine.Lock()
-	for i := 0; i < len(t.transferring); i++ { // polls may change the list meanwhile
+	for i := 0; i < len(t.transferring); i++ { //nolint:intrange // polls may change the list meanwhile
 		t.transferring[i].copyBatch()
 	}
 	t.copying = false

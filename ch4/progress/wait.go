@@ -19,9 +19,9 @@ import (
 type Mode uint8
 
 const (
-	// A Goroutine is cheap to park, and to switch away from.
+	// Goroutine is a caller that is cheap to park, and to switch away from.
 	Goroutine Mode = iota
-	// A Thread is a call from C. Its goroutine is locked to the caller's thread, so parking it,
+	// Thread is a call from C. Its goroutine is locked to the caller's thread, so parking it,
 	// or even letting another goroutine run, takes several switches between threads. It yields
 	// the core instead, which takes one, and counts on the front end to give it a P of its own.
 	Thread
