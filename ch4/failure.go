@@ -1,6 +1,7 @@
 package ch4
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/methane/methane/ch4/conn"
@@ -206,7 +207,8 @@ func (o *op) querySenders() {
 		senders = Span{o.member(), 1}
 	}
 	for member := senders.Start; senders.Has(member); member++ {
-		if p := c.reachable(member); p != nil && c.mark(member, memberQueried) {
+		p := cmp.Or(o.peer, c.reachable(member)) // a named sender may be this process
+		if p != nil && c.mark(member, memberQueried) {
 			p.sendControl(packetQuery, c.contextOf(member), uint64(member), c.id, "")
 		}
 	}

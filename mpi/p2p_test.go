@@ -287,6 +287,17 @@ func TestAPeerThatClosesTheCommunicatorEndsWhatWaitsForIt(t *testing.T) {
 	wantError(t, second(recv.Wait(ctx)), mpi.ErrClosed)
 }
 
+func TestClosingEndsOnlyTheReceivesFromOneselfThatHaveNoMessage(t *testing.T) {
+	ctx, a, _ := twoRanks(t)
+	in := make([]int, 1)
+	matched, unmatched := mpi.Irecv(a, in, 0, 1), mpi.Irecv[int](a, nil, 0, 2)
+	noError(t, errors.Join(mpi.SendValue(ctx, a, 7, 0, 1), a.Close(), second(matched.Wait(ctx))))
+	if in[0] != 7 {
+		t.Errorf("received %d", in[0])
+	}
+	wantError(t, second(unmatched.Wait(ctx)), mpi.ErrClosed)
+}
+
 func TestOperationsUnderWaySurviveClose(t *testing.T) {
 	ctx, a, b := twoRanks(t)
 	out, in := testkit.Pattern(rendezvousBytes, 2), make([]byte, rendezvousBytes)

@@ -82,8 +82,10 @@ func (d *decoder) whole(sh *shape, v reflect.Value) {
 }
 
 // value sets v, which is zero.
-func (d *decoder) value(sh *shape, v reflect.Value) {
-	marker := d.number()
+func (d *decoder) value(sh *shape, v reflect.Value) { d.marked(d.number(), sh, v) }
+
+// marked is value for one whose marker is known.
+func (d *decoder) marked(marker int, sh *shape, v reflect.Value) {
 	if !d.expect(marker >= 0 && d.depth <= maxDepth) {
 		return
 	}
@@ -146,12 +148,17 @@ func (d *decoder) list(element *shape, v reflect.Value) {
 		v.Grow(n) // which, unlike MakeSlice, allocates no header
 		v.SetLen(n)
 	}
-	if element.form == asMemory {
+	isBlock := d.number() == asBlock
+	if isBlock && element.form == asMemory {
 		d.fill(elementsMemory(v))
 		return
 	}
 	for i := range v.Len() {
-		d.value(element, v.Index(i))
+		if isBlock {
+			d.marked(present, element, v.Index(i))
+		} else {
+			d.value(element, v.Index(i))
+		}
 	}
 }
 

@@ -18,7 +18,7 @@ import (
 //	asTime       see time.go
 //	asStruct     each field
 //	asInheritor  see method.go
-//	asList       a length, and then each element, or the memory of all if they go asMemory
+//	asList       a length, and then oneByOne and each element, or asBlock and the memory of all
 //	asMap        a length, and then each key and its element
 //	asInterface  the type's place in the message's list, or 0 and its description; then the value
 //
@@ -27,6 +27,12 @@ const (
 	present    = iota
 	zero       // such as a nil slice
 	nilPointer // plus the number of pointers that lead to it
+)
+
+// A list says how its elements follow, because numbers may be received as pointers to numbers.
+const (
+	oneByOne = iota
+	asBlock
 )
 
 // The walks recurse, and a goroutine's stack ends at a gigabyte.
@@ -183,9 +189,11 @@ func (e *encoder) parts(sh *shape, v reflect.Value) {
 func (e *encoder) list(element *shape, v reflect.Value) {
 	e.number(v.Len())
 	if element.form == asMemory {
+		e.number(asBlock)
 		e.data = append(e.data, elementsMemory(v)...)
 		return
 	}
+	e.number(oneByOne)
 	for i := range v.Len() {
 		e.value(element, v.Index(i), inElement)
 	}

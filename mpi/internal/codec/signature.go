@@ -59,7 +59,6 @@ func (in *inspector) visit(t reflect.Type) {
 		if t.Kind() == reflect.Array {
 			in.write(t.Len())
 		}
-		in.write(formOf(t.Elem()) == asMemory) // a list of pointers to numbers is laid out differently
 		in.visit(t.Elem())
 	case asMap:
 		in.visit(t.Key())

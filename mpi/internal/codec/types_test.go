@@ -81,6 +81,8 @@ func TestNamesOfTypesAndPointersAtTheTopDoNotMatter(t *testing.T) {
 	arrivesAs(t, "", new(""))
 	arrivesAs(t, &[]int{}, []int{})
 	arrivesAs(t, []*node{{Weight: new(0.0)}}, []node{{Weight: new(0.0)}})
+	arrivesAs(t, map[int][]*int{1: {new(0), new(7)}}, map[int][]int{1: {0, 7}})
+	arrivesAs(t, map[int][]int{1: {0, 7}}, map[int][]*int{1: {new(0), new(7)}})
 }
 
 // Two programs may register different types under one name.
