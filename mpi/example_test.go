@@ -321,18 +321,18 @@ func ExampleWin_FetchAndOp() {
 		if err != nil {
 			return err
 		}
-		var ticket int64
+		var number int64
 		err = counter.WithLock(ctx, 0, false, func() (err error) {
-			ticket, err = counter.FetchAndOp(ctx, 1, 0, 0, mpi.Sum)
+			number, err = counter.FetchAndOp(ctx, 1, 0, 0, mpi.Sum)
 			return err
 		})
-		fmt.Println("ticket", ticket)
+		fmt.Println("number", number)
 		return errors.Join(err, counter.Free(ctx))
 	})
 	// Unordered output:
-	// ticket 0
-	// ticket 1
-	// ticket 2
+	// number 0
+	// number 1
+	// number 2
 }
 
 func ExampleFile_WriteAtAll() {
