@@ -18,7 +18,7 @@ var (
 	PingAfter = local("PING_AFTER", time.Second, time.Millisecond, time.Hour)
 	// PathTimeout is how long a link to a running peer has to carry its first packet. It allows
 	// for several retransmissions of a fabric's connection request.
-	PathTimeout = local("PATH_TIMEOUT", 30*time.Second, time.Millisecond, time.Hour)
+	PathTimeout = local("PATH_TIMEOUT", 30*time.Second, time.Second, time.Hour)
 )
 
 // Confirming a death.
