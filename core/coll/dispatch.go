@@ -10,9 +10,8 @@ import (
 	"github.com/methane/methane/internal/mem"
 )
 
-// do runs the collective that a describes. With checks on, sums describes the send buffers of a
-// nonblocking collective as they were when it began.
-func (o *operation) do(a *Args, sums checksums) error {
+// do runs the collective that a describes.
+func (o *operation) do(a *Args) error {
 	s := &o.shapes[(uint(a.Kind)+uint(a.Root))%uint(len(o.shapes))]
 	bad := a.validate(o.Comm, s)
 	if bad != nil && !a.KeepUsable || o.Err != nil {
@@ -20,9 +19,6 @@ func (o *operation) do(a *Args, sums checksums) error {
 	}
 	o.Op = a.Op
 	o.Fingerprint = s.fingerprint.After(o.history)
-	if o.wantsCheck && sums == nil {
-		sums = a.checksums(o.Comm)
-	}
 	if bad != nil || !o.ready {
 		if err := o.prepare(a, bad); err != nil {
 			return err
@@ -33,22 +29,18 @@ func (o *operation) do(a *Args, sums checksums) error {
 		o.history = s.history
 	}
 	switch {
-	case a.Kind == ReduceScatterv:
-		bad = o.doReduceScatterv(a)
-	case a.Kind.has(varied):
-		bad = o.doVaried(a, s.Role)
-	case a.Dst.Layout == nil && a.Src.Layout == nil:
+	case a.Kind == Barrier:
+		o.all.barrier()
+	case !s.varied && a.Dst.Layout == nil && a.Src.Layout == nil:
 		o.doRegular(a.Kind, a.Dst.Bytes(), a.Src.Bytes(), a)
+	case a.Kind == ReduceScatterv:
+		o.refuseIfBad(a, o.doReduceScatterv(a))
+	case s.varied:
+		o.refuseIfBad(a, o.doVaried(a, s.Role))
 	default:
 		dst := o.Pack(a.Dst) // some of it may be left alone
 		o.doRegular(a.Kind, dst, o.Pack(a.Src), a)
 		o.Unpack(a.Dst, dst)
-	}
-	if bad != nil {
-		o.refuse(a, bad)
-	}
-	if sums != nil && o.Err == nil {
-		return sums.verify()
 	}
 	return o.Err
 }
@@ -56,13 +48,11 @@ func (o *operation) do(a *Args, sums checksums) error {
 // doRegular runs a collective whose blocks have one size. It takes the rest from a.
 func (o *operation) doRegular(kind Kind, dst, src []byte, a *Args) {
 	l := &o.local
-	if o.remote != l && kind != Barrier {
+	if o.remote != l {
 		inter{l, o.remote}.regular(kind, dst, src, a.Root)
 		return
 	}
 	switch kind {
-	case Barrier:
-		o.all.barrier()
 	case Bcast:
 		if a.Root == l.Me {
 			dst = src

@@ -28,6 +28,12 @@ func (c *Comm) Begin(a *Args) ch4.Request {
 		task.End(noStatus, err)
 		return request
 	}
+	return c.Start(name, c.work(a))
+}
+
+// work returns a function that runs a copy of a. With checks on, it also makes sure that the send
+// buffers stay as they are now.
+func (c *Comm) work(a *Args) func(*Call) error {
 	var sums checksums
 	if c.wantsCheck {
 		sums = a.checksums(c.Comm)
@@ -35,7 +41,12 @@ func (c *Comm) Begin(a *Args) ch4.Request {
 	kept := *a
 	kept.Dsts = slices.Clone(a.Dsts)
 	kept.Srcs = slices.Clone(a.Srcs)
-	return c.Start(name, func(k *Call) error { return k.operation.do(&kept, sums) })
+	return func(k *Call) error {
+		if err := k.operation.do(&kept); err != nil || k.operation.Err != nil {
+			return err
+		}
+		return sums.verify()
+	}
 }
 
 func (c *Comm) runInline(a *Args) (done bool, _ error) {
@@ -48,7 +59,7 @@ func (c *Comm) runInline(a *Args) (done bool, _ error) {
 		return false, nil
 	}
 	o.open(context.Background(), a.Kind.String())
-	return true, o.close(o.do(a, nil))
+	return true, o.close(o.do(a))
 }
 
 // neverBlocks reports whether a is short, and will not have to wait for any rank's program.

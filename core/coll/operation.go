@@ -122,9 +122,7 @@ func (o *operation) prepare(a *Args, bad error) error {
 	}
 	o.countForBuffer()
 	o.ready = !o.checking && o.local.buffer != nil
-	if bad != nil {
-		o.refuse(a, bad)
-	}
+	o.refuseIfBad(a, bad)
 	return bad
 }
 

@@ -85,10 +85,13 @@ func (c *Comm) run(ctx context.Context, name string, a *Args, f func(*Call) erro
 	o := c.operation()
 	o.open(ctx, name)
 	defer c.leave(bits)
-	if f == nil {
-		return o.close(o.do(a, nil))
+	switch {
+	case f != nil:
+		return o.close(f(c.call))
+	case c.wantsCheck:
+		return o.close(c.work(a)(c.call))
 	}
-	return o.close(f(c.call))
+	return o.close(o.do(a))
 }
 
 // leave passes on the turn of a caller that has set the given bits of the gate.

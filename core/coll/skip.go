@@ -33,7 +33,7 @@ func (c *Comm) Skip(form Form, name string, cause error) (r ch4.Request) {
 	switch form {
 	case Ordinary:
 		return c.Start(name, func(k *Call) error {
-			return k.operation.do(&Args{Err: cause, KeepUsable: true}, nil)
+			return k.operation.do(&Args{Err: cause, KeepUsable: true})
 		})
 	case Constructor:
 		return c.Start(name, func(k *Call) error {
@@ -54,11 +54,13 @@ func blame(rank int, name string, cause error) string {
 	return fmt.Sprintf("rank %d passed a bad argument to %s: %v", rank, name, cause)
 }
 
-// refuse fails the collective for an argument that this rank can see is bad.
-func (t *transport) refuse(a *Args, cause error) {
-	if a.KeepUsable {
+// refuseIfBad fails the collective if this rank has found a bad argument.
+func (t *transport) refuseIfBad(a *Args, cause error) {
+	switch {
+	case cause == nil:
+	case a.KeepUsable:
 		t.skip(cause, blame(t.Comm.Rank(), t.name, cause))
-	} else {
+	default:
 		t.Fail(cause)
 	}
 }

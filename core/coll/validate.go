@@ -27,6 +27,7 @@ type shape struct {
 	op               *op.Op
 
 	Role
+	varied      bool
 	length      int              // of a block, if all ranks must agree on it
 	fingerprint algo.Fingerprint // without a history
 	history     uint8            // for the next collective to carry, or 0 to leave that alone
@@ -35,8 +36,7 @@ type shape struct {
 func (s *shape) describes(a *Args) bool {
 	return s.kind == a.Kind && s.root == a.Root && s.op == a.Op &&
 		s.dst == a.Dst.Size && s.dstType == a.Dst.Signature &&
-		s.src == a.Src.Size && s.srcType == a.Src.Signature &&
-		!a.Kind.has(neighbor)
+		s.src == a.Src.Size && s.srcType == a.Src.Signature
 }
 
 // validate checks a, and clears the arguments that this rank ignores. s is the shape of an earlier
@@ -48,8 +48,11 @@ func (a *Args) validate(c *ch4.Comm, s *shape) error {
 		return a.Err
 	}
 	if !s.describes(a) {
-		if err := s.derive(c, a); err != nil {
+		err := s.derive(c, a)
+		if err != nil || a.Kind.has(neighbor) { // a shape does not hold the neighbours
 			s.kind = internal // which describes no arguments
+		}
+		if err != nil {
 			return err
 		}
 	}
@@ -60,7 +63,7 @@ func (a *Args) validate(c *ch4.Comm, s *shape) error {
 		a.Src.Size, a.Src.Layout, a.Srcs = 0, nil, nil
 	}
 	switch {
-	case a.Kind.has(varied):
+	case s.varied:
 		return a.validateLists(s.Role)
 	case overlap(a.Dst, a.Src) && !a.inPlace(c, c.Rank()*s.length):
 		return errOverlap
@@ -69,7 +72,7 @@ func (a *Args) validate(c *ch4.Comm, s *shape) error {
 }
 
 func (s *shape) derive(c *ch4.Comm, a *Args) (err error) {
-	*s = shape{kind: a.Kind, root: a.Root, op: a.Op}
+	*s = shape{kind: a.Kind, root: a.Root, op: a.Op, varied: a.Kind.has(varied)}
 	s.dst, s.dstType = a.Dst.Size, a.Dst.Signature
 	s.src, s.srcType = a.Src.Size, a.Src.Signature
 	if s.Role, err = a.Role(c); err != nil {
@@ -83,7 +86,7 @@ func (s *shape) derive(c *ch4.Comm, a *Args) (err error) {
 		code = a.Op.Code
 	}
 	both := s.Dsts > 0 && s.Srcs > 0
-	if !a.Kind.has(varied) {
+	if !s.varied {
 		in, badDst := blockSize("dst", a.Dst, s.Dsts)
 		out, badSrc := blockSize("src", a.Src, s.Srcs)
 		switch {
@@ -199,9 +202,8 @@ func extent(b datatype.Buffer) (start, end int) {
 }
 
 func overlap(a, b datatype.Buffer) bool {
-	aStart, aEnd := extent(a)
-	bStart, bEnd := extent(b)
-	return aStart < bEnd && bStart < aEnd
+	shift := int(mem.Address(b.Base) - mem.Address(a.Base))
+	return shift < a.Size && -shift < b.Size && min(a.Size, b.Size) > 0 && a.Layout == nil && b.Layout == nil
 }
 
 // inPlace reports whether two buffers that overlap do so as they may, given the offset of

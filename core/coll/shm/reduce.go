@@ -12,26 +12,25 @@ import (
 // ReduceFlat has the ranks post their operands, and each that wants the result combine all of
 // them. Long data goes half a data buffer at a time, so that the others copy while the root combines.
 func (b *Buffer) ReduceFlat(dst, src []byte, root int) {
-	step := tune.CollDataBuffer / 2
-	if len(src) > step {
-		step = b.Whole(step)
+	if len(src) > tune.CollDataBuffer/2 {
+		for at, step := 0, b.Whole(tune.CollDataBuffer/2); b.More(at, len(src)); at += step {
+			b.ReduceFlat(algo.Cut(dst, at, step), algo.Cut(src, at, step), root)
+		}
+		return
 	}
-	for at := 0; b.More(at, len(src)); at += step {
-		own := algo.Cut(src, at, step)
-		out := b.startRound(len(own))
-		if b.Me != root {
-			copy(out, own)
+	out := b.startRound(len(src))
+	if b.Me != root {
+		copy(out, src)
+	}
+	switch {
+	case !b.collect(root):
+	case b.Size == 2: // a list of operands would cost more than the arithmetic
+		b.CombineWith(dst[:len(src)], src, b.dataOf(1-b.Me), b.Me == 1)
+	default:
+		for rank := range b.operands {
+			b.operands[rank] = b.dataOf(rank)
 		}
-		switch {
-		case !b.collect(root):
-		case b.Size == 2: // a list of operands would cost more than the arithmetic
-			b.CombineWith(dst[at:][:len(own)], own, b.dataOf(1-b.Me), b.Me == 1)
-		default:
-			for rank := range b.operands {
-				b.operands[rank] = b.dataOf(rank)
-			}
-			b.foldOperands(dst[at:][:len(own)], own)
-		}
+		b.foldOperands(dst[:len(src)], src)
 	}
 }
 
