@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"strings"
 
 	"github.com/methane/methane/internal/topology"
 	"github.com/methane/methane/internal/tune"
@@ -77,20 +78,10 @@ func isIncompatible(err error) bool { return errors.As(err, new(IncompatibleErro
 // terms are what two processes must have in common.
 type terms struct {
 	version    uint32
-	thresholds map[string]string // by variable
+	thresholds string // see tune.Shared
 }
 
-var ourTerms = terms{WireVersion, sharedThresholds()}
-
-func sharedThresholds() map[string]string {
-	values := map[string]string{}
-	for _, setting := range tune.Settings() {
-		if setting.Shared {
-			values[setting.Variable] = setting.Value
-		}
-	}
-	return values
-}
+var ourTerms = terms{WireVersion, tune.Shared()}
 
 func newChallenge(version uint32) []byte {
 	nonce := NewSecret()
@@ -138,12 +129,15 @@ func (a *authenticator) compareVersions(challenge []byte) {
 }
 
 // finish takes the other end's thresholds, and returns the result of the authentication.
-func (a *authenticator) finish(theirs map[string]string) error {
-	for variable, ours := range a.thresholds {
-		if a.err == nil && theirs[variable] != ours {
+func (a *authenticator) finish(theirs string) error {
+	for setting := range strings.FieldsSeq(a.thresholds) {
+		var other string
+		other, theirs, _ = strings.Cut(theirs, " ")
+		if a.err == nil && other != setting {
+			variable, ours, _ := strings.Cut(setting, "=")
 			a.err = IncompatibleError{fmt.Errorf(
 				"%s is %s in this process and %s in its peer: give both the same value",
-				variable, ours, theirs[variable])}
+				variable, ours, strings.TrimPrefix(other, variable+"="))}
 		}
 	}
 	a.step(func() error { return removeDeadline(a.socket) })
@@ -160,7 +154,7 @@ func authenticateListener(socket net.Conn, secret Secret, our terms) error {
 	a.read(sha256.Size, secret.mac("listener", ours, theirs, place))
 	a.write(secret.mac("caller", ours, theirs, place))
 	a.compareVersions(theirs)
-	var thresholds map[string]string
+	var thresholds string
 	a.step(func() error { return a.Send(our.thresholds) })
 	a.step(func() error { return a.Read(&thresholds) })
 	return a.finish(thresholds)
@@ -175,7 +169,7 @@ func authenticateCaller(socket net.Conn, secret Secret, our terms, decided func(
 	a.write(append(ours, secret.mac("listener", theirs, ours, place)...))
 	a.read(sha256.Size, secret.mac("caller", theirs, ours, place))
 	a.compareVersions(theirs)
-	var thresholds map[string]string
+	var thresholds string
 	a.step(func() error { return a.Read(&thresholds) })
 	decided()
 	a.step(func() error { return a.Send(our.thresholds) })

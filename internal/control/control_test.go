@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"net"
 	"net/netip"
 	"os"
@@ -182,8 +181,7 @@ func TestDifferentWireVersionsRefuseEachOther(t *testing.T) {
 
 func TestDifferentSharedThresholdsRefuseEachOther(t *testing.T) {
 	const variable = "METHANE_TUNE_MEET_PAIRS"
-	other := terms{WireVersion, maps.Clone(ourTerms.thresholds)}
-	other.thresholds[variable] = "7"
+	other := terms{WireVersion, strings.Replace(ourTerms.thresholds, fmt.Sprint(variable, "=", tune.MeetPairs), variable+"=7", 1)}
 	onEachNetwork(t, func(t *testing.T, e *echo) {
 		socket := e.open(t, nil)
 		got := authenticateListener(socket, e.secret, other)
@@ -200,7 +198,7 @@ func TestDifferentSharedThresholdsRefuseEachOther(t *testing.T) {
 			t.Errorf("the listener logged %v", logged)
 		}
 	})
-	if _, compared := ourTerms.thresholds["METHANE_TUNE_ANSWER_TIMEOUT"]; compared {
+	if strings.Contains(ourTerms.thresholds, "METHANE_TUNE_ANSWER_TIMEOUT") {
 		t.Error("a local threshold is compared")
 	}
 }

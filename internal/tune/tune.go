@@ -27,13 +27,36 @@ type Setting struct {
 	Shared bool
 }
 
+// A threshold is a Setting that has not been put into words, which would slow every start.
+type threshold struct {
+	variable           string
+	value, least, most any
+	shared             bool
+}
+
 var (
-	settings []Setting
-	badValue error
+	thresholds []threshold
+	badValue   error
 )
 
 // Settings lists the thresholds.
-func Settings() []Setting { return settings }
+func Settings() (all []Setting) {
+	for _, t := range thresholds {
+		all = append(all, Setting{t.variable, fmt.Sprint(t.value), fmt.Sprint(t.least), fmt.Sprint(t.most), t.shared})
+	}
+	return all
+}
+
+// Shared returns the thresholds on which processes must agree, as "NAME=value NAME=value ".
+func Shared() string {
+	var text []byte
+	for _, t := range thresholds {
+		if t.shared {
+			text = fmt.Append(text, t.variable, "=", t.value, " ")
+		}
+	}
+	return string(text)
+}
 
 // Err names the variables whose values cannot be used, and those that name no threshold.
 func Err() error { return badValue }
@@ -42,8 +65,8 @@ func Err() error { return badValue }
 func init() {
 	for _, entry := range os.Environ() {
 		variable, text, _ := strings.Cut(entry, "=")
-		defines := func(s Setting) bool { return s.Variable == variable }
-		if strings.HasPrefix(variable, prefix) && text != "" && !slices.ContainsFunc(settings, defines) {
+		defines := func(t threshold) bool { return t.variable == variable }
+		if strings.HasPrefix(variable, prefix) && text != "" && !slices.ContainsFunc(thresholds, defines) {
 			badValue = errors.Join(badValue, fmt.Errorf("%s names no threshold; mpiinfo lists them", variable))
 		}
 	}
@@ -52,7 +75,7 @@ func init() {
 // shared defines a threshold on which processes must agree.
 func shared[T int | time.Duration](name string, value, least, most T) T {
 	value = local(name, value, least, most)
-	settings[len(settings)-1].Shared = true
+	thresholds[len(thresholds)-1].shared = true
 	return value
 }
 
@@ -68,7 +91,7 @@ func local[T int | time.Duration](name string, value, least, most T) T {
 			badValue = errors.Join(badValue, err)
 		}
 	}
-	settings = append(settings, Setting{variable, fmt.Sprint(value), fmt.Sprint(least), fmt.Sprint(most), false})
+	thresholds = append(thresholds, threshold{variable, value, least, most, false})
 	return value
 }
 

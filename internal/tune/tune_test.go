@@ -7,7 +7,7 @@ import (
 )
 
 func TestAVariableOverridesAThresholdOnlyWithinItsBounds(t *testing.T) {
-	defer func(kept []Setting, err error) { settings, badValue = kept, err }(settings, badValue)
+	defer func(kept []threshold, err error) { thresholds, badValue = kept, err }(thresholds, badValue)
 	for _, c := range []struct {
 		text  string
 		count int
