@@ -151,7 +151,8 @@ func (e *Engine) arm() time.Duration {
 // standBy is the state STANDBY. It returns when the program may have stopped polling.
 func (e *Engine) standBy() {
 	holdP := e.holdsP()
-	e.polled, e.handovers = false, 0
+	e.polled = false
+	e.handovers /= 2 // not to zero, or one sleep that is cut short would give up the P
 	if !holdP {
 		e.setTimer()
 	}
