@@ -91,7 +91,7 @@ func (p *peer) recvNext(context uint64, e match.Envelope, buf datatype.Buffer) i
 func (o *op) recvFast() bool {
 	c := o.comm
 	if o.state != opPosted || o.kind != opRecv || o.usesCold || o.peer == nil || o.peer.fastPath == nil ||
-		!o.pattern.IsExact() || !c.posted.IsNext(o.pattern, o.sequence) {
+		!o.pattern.IsExact() || !c.dev.engine.MaySkipPoll() || !c.posted.IsNext(o.pattern, o.sequence) {
 		return false
 	}
 	n := o.peer.recvNext(c.id, o.pattern, o.buf)

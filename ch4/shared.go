@@ -17,6 +17,9 @@ type regions struct {
 }
 
 func (c *Comm) releaseRegions() {
+	if c.attached == nil && c.files == nil { // as for most; even a loop over no map takes time
+		return
+	}
 	for f := range c.attached {
 		c.dev.engine.Defer(*f)
 	}

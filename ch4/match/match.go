@@ -82,7 +82,7 @@ func (p *Posted[R]) find(message Envelope) *Entry[receive[R]] {
 	}
 	if q.isShort() {
 		for i := q.first + 1; i < q.end; i++ {
-			if e := q.at(i); !e.removed() && e.envelope.matches(message) {
+			if e := q.at(i); e.envelope.matches(message) { // which a removed entry never does
 				return e
 			}
 		}

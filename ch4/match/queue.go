@@ -70,6 +70,13 @@ func (q *queue[T]) remove(e *Entry[T]) {
 	e.envelope |= removedBit
 	q.live--
 	switch {
+	case e != q.oldest:
+		// Gaps at the end are used again, or a goroutine that receives in a loop behind others that
+		// wait would make the queue long.
+		for q.indexes == nil && q.at(q.end-1).removed() {
+			q.end--
+		}
+		q.cursor = min(q.cursor, q.end)
 	case q.live > 0:
 		for q.oldest.removed() {
 			q.first++

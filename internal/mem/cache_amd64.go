@@ -28,9 +28,13 @@ func CopyNonTemporal(dst, src []byte) {
 		copy(dst, src)
 		return
 	}
-	copy(dst[:head], src)
+	if head > 0 { // even an empty copy is a call
+		copy(dst[:head], src)
+	}
 	copyLines(&dst[head], &src[head], lines)
-	copy(dst[head+lines*CacheLine:], src[head+lines*CacheLine:])
+	if end := head + lines*CacheLine; end < len(src) {
+		copy(dst[end:], src[end:])
+	}
 }
 
 //go:noescape
