@@ -68,7 +68,7 @@ func packWith(nonTemporal bool, b Buffer, dst []byte, offset int) {
 // packNonTemporal gathers into a staging buffer, which is short so that its stores to dst drain
 // while it is filled again.
 func packNonTemporal(b Buffer, dst []byte, offset int) {
-	const stageBytes = 1 << 10
+	const stageBytes = 2 << 10
 	var room [stageBytes + mem.CacheLine]byte
 	stage := room[-mem.AddressOf(room[:])%mem.CacheLine:][:stageBytes]
 	for done := 0; done < len(dst); done += stageBytes {
