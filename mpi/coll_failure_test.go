@@ -147,6 +147,18 @@ func TestCheckNamesTheOddRanksOut(t *testing.T) {
 	})
 }
 
+func TestCheckCatchesASendBufferChangedDuringABlockingCollective(t *testing.T) {
+	t.Setenv("METHANE_CHECK", "1")
+	mpitest.Run(t, 2, func(t testing.TB, c *mpi.Comm) {
+		src := []int{1}
+		meddle := mpi.NewOp(func(_, _ []int) { src[0]++ }, true)
+		err := mpi.Reduce(t.Context(), c, []int{0}, src, meddle, 0)
+		if c.Rank() == 0 {
+			wantError(t, err, mpi.ErrArg, "reduce", "changed")
+		}
+	})
+}
+
 func TestTwoBlockingCollectivesAtOnceAreRefused(t *testing.T) {
 	ctx, c, other := twoRanks(t)
 	errs := make(chan error, 2)

@@ -187,6 +187,32 @@ func TestAMessageThatStaysDoesNotKeepThePlacesOfLaterOnes(t *testing.T) {
 	}
 }
 
+func TestReceivesInALoopBehindOneThatWaitsKeepTheQueueShort(t *testing.T) {
+	var posted Posted[int]
+	posted.Add(Exact(0, 0), 1)
+	for range 100 {
+		posted.Add(Exact(0, 1), 2)
+		posted.Take(Exact(0, 1))
+		if places := posted.queue.end; places != 1 {
+			t.Fatalf("one receive takes %d places", places)
+		}
+	}
+}
+
+func TestAQueueEmptiedFromItsEndGivesUpItsStorage(t *testing.T) {
+	var posted Posted[int]
+	sequences := make([]uint64, 2*tune.MatchKept)
+	for i := range sequences {
+		sequences[i] = posted.Add(Exact(0, 0), i)
+	}
+	for _, sequence := range slices.Backward(sequences) {
+		posted.Remove(sequence)
+	}
+	if chunks := len(posted.queue.chunks); chunks > 1 {
+		t.Errorf("no receives take %d chunks", chunks)
+	}
+}
+
 func liveHeap() int {
 	var stats runtime.MemStats
 	runtime.GC()

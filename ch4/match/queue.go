@@ -8,7 +8,8 @@ import (
 
 // A queue is an array of entries in the order of their arrival. Removing an entry only marks it,
 // so entries need no links, and an index needs no deletion. The marked ones are dropped when the
-// queue empties, or when they have become many enough to pay for moving the others up.
+// queue empties, when they are the last of a queue with no index, or when they have become many
+// enough to pay for moving the others up.
 type queue[T any] struct {
 	// The array is in chunks, because one growing slice would leave several times its size in garbage.
 	chunks     []*[chunkEntries]Entry[T]
@@ -82,7 +83,7 @@ func (q *queue[T]) remove(e *Entry[T]) {
 			q.first++
 			q.oldest = q.at(q.first)
 		}
-	case q.end <= min(chunkEntries, tune.MatchScan): // so it has not been indexed
+	case q.limit <= chunkEntries && q.end <= tune.MatchScan: // it has neither grown nor been indexed
 		q.first = 0
 		q.end = 0
 		q.cursor = 0

@@ -23,7 +23,7 @@ type background struct {
 	asleep    bool          // the state is ASLEEP
 	working   bool          // a goroutine that it started is doing deferred work
 	timerSet  time.Duration // when
-	handovers int           // waiters that have become followers since then
+	handovers int           // waiters that have lately become followers; see standBy
 	spareP    bool          // this rank has one core, and two Ps
 	sleeper   sleeper
 	holdingP  mem.RawSleeper // in place of the sleeper; see holdsP

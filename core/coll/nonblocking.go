@@ -55,7 +55,7 @@ func (c *Comm) runInline(a *Args) (done bool, _ error) {
 	}
 	o := c.operation()
 	defer c.leave(inline)
-	if !o.ready || o.failure != nil || !o.local.neverBlocks(a) {
+	if !o.ready || o.failure != nil || c.wantsCheck || !o.local.neverBlocks(a) {
 		return false, nil
 	}
 	o.open(context.Background(), a.Kind.String())

@@ -183,6 +183,7 @@ func TestNeighborsGetTheirBlocksInOrder(t *testing.T) {
 		}{
 			{Neighbors{[]int{prev, null, me, prev}, []int{next, next, null, me}, false}, []int{0, 0, 3, 1}},
 			{Neighbors{[]int{prev, next, me, me}, []int{prev, next, me, me}, true}, []int{1, 0, 3, 2}},
+			{Neighbors{[]int{prev}, []int{next}, false}, []int{0}},
 			{Neighbors{}, nil},
 		} {
 			for round := range 5 * 4 { // past the making of a shared buffer

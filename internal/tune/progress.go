@@ -44,8 +44,8 @@ var MoveEvery = local("MOVE_EVERY", time.Millisecond, 0, time.Hour)
 // polls them. Less would interrupt short steps of computing, and more would stall transfers.
 var Takeover = local("TAKEOVER", time.Millisecond, 10*time.Microsecond, 100*time.Millisecond)
 
-// QuickHandovers is how many goroutines must wait behind a poller within Takeover for the background
-// goroutine to keep its P, which pays only while they take quick turns.
+// QuickHandovers is how many goroutines must wait behind a poller within about Takeover for the
+// background goroutine to keep its P, which pays only while they take quick turns.
 var QuickHandovers = local("QUICK_HANDOVERS", 32, 0, 1<<30)
 
 // NetworkPollEvery is how many polls of a wait on shared memory go to one poll of the networks,
