@@ -126,17 +126,20 @@ func (l *link) Peek(spins int) (h netmod.Head, body []byte, ok bool) {
 // nextBody returns the next packet's body, and asks for the cache lines that will be needed next.
 func (l *link) nextBody(n int) []byte {
 	mem.Edge()
+	start, _ := l.in.place(n)
+	body := l.in.body(start, n)
+	if n > inlineBody {
+		mem.PrefetchRead(body[:min(n, 512)]) // overlaps with matching
+	}
 	if l.in.cellsDone != l.repliedTo { // packets are coming in a burst, so fetch one that is further ahead
 		mem.PrefetchRead(mem.BytesOf(&l.in.cells[(l.in.cell+4)&(len(l.in.cells)-1)]))
-	} else if l.connected() { // the last packet had a reply, so fetch the cell for this one's
+	} else if l.connected() { // the last packet had a reply, so fetch the room for this one's
 		mem.PrefetchWrite(mem.BytesOf(&l.out.cells[l.out.cell]))
+		if n > inlineBody {
+			l.out.prefetchArena(min(n, 512))
+		}
 	}
-	if n <= inlineBody {
-		return l.in.cells[l.in.cell].body[:n]
-	}
-	start, _ := l.in.place(n)
-	mem.PrefetchRead(l.in.arena[start:][:min(n, 512)]) // overlaps with matching
-	return l.in.body(start, n)
+	return body
 }
 
 // Skip implements [netmod.FastPath].

@@ -148,9 +148,14 @@ func (r *ring) publish(h netmod.Head, n int, arenaDone uint64) {
 	const ahead = 8
 	mem.PrefetchWrite(mem.BytesOf(&r.cells[(r.cell+ahead)&(len(r.cells)-1)]))
 	if n > inlineBody && n < r.maxBody {
-		if start, done := r.place(n); r.fits(done) {
-			mem.PrefetchWrite(r.arena[start:][:min(n, 4<<10)])
-		}
+		r.prefetchArena(n)
+	}
+}
+
+// prefetchArena takes the first lines of the place for a next body of n bytes, if that is free.
+func (r *ring) prefetchArena(n int) {
+	if start, done := r.place(n); r.fits(done) {
+		mem.PrefetchWrite(r.arena[start:][:min(n, 4<<10)])
 	}
 }
 
