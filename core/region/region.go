@@ -87,12 +87,13 @@ func (r *Region) Await(ctx context.Context, counter *atomic.Uint64, want uint64,
 	return err
 }
 
-// Soon reports whether a counter reaches want within a short wait of at most so many tries.
+// Soon reports whether a counter that was just seen below want reaches it within a short wait of
+// at most so many tries. It pauses first: another load at once would only hold up the writer.
 func (r *Region) Soon(counter *atomic.Uint64, want uint64, tries int) bool {
-	for b := r.comm.Device().Backoff(); counter.Load() < want; tries-- {
-		if tries == 0 || !b.Wait() {
-			return false
+	for b := r.comm.Device().Backoff(); tries > 0 && b.Wait(); tries-- {
+		if counter.Load() >= want {
+			return true
 		}
 	}
-	return true
+	return false
 }

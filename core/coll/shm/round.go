@@ -138,10 +138,7 @@ func (b *Buffer) await(rank int) {
 		b.awaited[rank] = b.round
 	}
 	theirs := b.slot(rank, b.round)
-	if theirs.flag.Load() < posted(b.round) {
-		b.awaitFlag(rank, b.round, posted(b.round))
-	}
-	mem.Edge()
+	b.awaitFlag(rank, b.round, posted(b.round))
 	if f := theirs.fingerprint; f != b.Fingerprint && !f.Matches(b.Fingerprint) {
 		b.Mismatch(b.Member(rank), b.Fingerprint, f)
 	}
