@@ -233,7 +233,7 @@ func (e *Engine) spin(ctx context.Context, w *Waiter, mode Mode) (err error) {
 		wanted := e.runnable || e.contended()
 		inTurns = inTurns || mode == Thread && (wanted || e.sharing > 1)
 		if inTurns && turnEnds == 0 {
-			turnEnds = spin.Clock() + tune.ThreadTurn
+			turnEnds = spin.Clock() + e.threadTurn
 		}
 		switch {
 		case wanted || inTurns && (e.Crowded() || spin.Clock() > turnEnds):

@@ -22,9 +22,10 @@ var YieldAfter = local("YIELD_AFTER", 30*time.Microsecond, 0, time.Millisecond)
 // that catches it in a call to C, the runtime's monitor then wakes fifty times in a row.
 var YieldPEvery = local("YIELD_P_EVERY", 8*time.Millisecond, time.Microsecond, time.Hour)
 
-// ThreadTurn is how long one of several waiting C threads polls before it yields its core. It is
-// about one round trip, and about the cost of the switch.
-var ThreadTurn = local("THREAD_TURN", 1500*time.Nanosecond, 0, time.Millisecond)
+// ThreadTurn is how long one of several waiting C threads polls before it yields its core, unless
+// another's message comes first. It outlasts a round trip between distant cores, or each would
+// cost a switch. A process with a network takes half, since no reply from there comes within a turn.
+var ThreadTurn = local("THREAD_TURN", 3*time.Microsecond, 0, time.Millisecond)
 
 // LockSpinTime is how long a contender for the engine's lock spins and yields. A holder that takes
 // longer has lost its core, so the contender then sleeps for LockSleep between attempts.
