@@ -28,19 +28,27 @@ func views(kind coll.Kind, dst, src []View) *coll.Args {
 }
 
 func withBuffers[T any](a *coll.Args, dst, src []T) *coll.Args {
-	e := datatype.Of[T]()
-	a.Dst = e.Buffer(mem.Base(dst), len(dst))
-	a.Src = e.Buffer(mem.Base(src), len(src))
-	a.Err = e.Err
+	setBuffers(a, datatype.Of[T](), mem.Base(dst), mem.Base(src), len(dst), len(src))
 	return a
 }
 
+// setBuffers is not generic, so that it is inlined.
+func setBuffers(a *coll.Args, e *datatype.Element, dst, src mem.Pointer, dsts, srcs int) {
+	a.Dst = e.Buffer(dst, dsts)
+	a.Src = e.Buffer(src, srcs)
+	a.Err = e.Err
+}
+
 func withOp[T any](a *coll.Args, dst, src []T, op Op[T]) *coll.Args {
-	withBuffers(a, dst, src)
-	if op == nil {
+	setBuffers(a, datatype.Of[T](), mem.Base(dst), mem.Base(src), len(dst), len(src))
+	if a.Err != nil {
+		return a
+	}
+	if op != nil {
+		a.Op = op().on(a.Src.Signature.Kind())
+	}
+	if a.Op == nil {
 		a.Err = errNoOp
-	} else if a.Err == nil {
-		a.Op, a.Err = op().on(a.Src.Signature.Kind())
 	}
 	return a
 }

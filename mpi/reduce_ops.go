@@ -37,19 +37,19 @@ var errNoOp = fault.Arg.Errorf("the reduction operation is nil")
 
 // resolve returns the untyped operation.
 func (o Op[T]) resolve() (*op.Op, error) {
-	if o == nil {
-		return nil, errNoOp
-	}
-	return o().on(datatype.Of[T]().Kind)
-}
-
-func (r Reducer[T]) on(kind datatype.Kind) (*op.Op, error) {
-	if r.op == nil {
-		if r.op = op.Predefined(r.code, kind); r.op == nil {
-			return nil, errNoOp
+	if o != nil {
+		if resolved := o().on(datatype.Of[T]().Kind); resolved != nil {
+			return resolved, nil
 		}
 	}
-	return r.op, nil
+	return nil, errNoOp
+}
+
+func (r Reducer[T]) on(kind datatype.Kind) *op.Op {
+	if r.op == nil {
+		r.op = op.Predefined(r.code, kind)
+	}
+	return r.op
 }
 
 // Sum adds (MPI_SUM). Integers wrap round.
