@@ -152,13 +152,13 @@ func (c *Comm) startSend(kind opKind, buf datatype.Buffer, dest int, tag Tag, wh
 	}
 	o := c.newOp(kind, dest, tag)
 	o.dependOn(p)
-	if err == nil {
-		err = p.Leaving()
-	}
 	if err != nil {
 		return o.complete(err)
 	}
 	o.buf, o.state = buf, opQueued
+	if p.Leaving() {
+		return o // to fail in peer.Gone, unless the last packets bring a better reason, such as a revocation
+	}
 	if p.ready && buf.Size <= p.maxBody && p.credit < credit.Cost(buf.Size) {
 		c.dev.engine.Poll() // more credit has probably arrived
 	}

@@ -80,16 +80,8 @@ func (c *Conn) startGoodbye() {
 	}
 }
 
-// Leaving returns the error for a new send if the peer has said goodbye, and is not yet gone.
-func (c *Conn) Leaving() error {
-	switch {
-	case c.goodbye.theirs == nil || c.state == Drained:
-		return nil
-	case c.goodbye.theirs.Final:
-		return ErrFinalized
-	}
-	return ErrClosed
-}
+// Leaving reports whether the peer has said goodbye, and will be gone when its last packets have come.
+func (c *Conn) Leaving() bool { return c.goodbye.theirs != nil && c.state != Drained }
 
 // AdvanceGoodbye takes the steps that have become possible, and reports whether there were any.
 // From Flushing on, the device calls it in every poll.
@@ -100,11 +92,11 @@ func (c *Conn) AdvanceGoodbye(t Traffic) bool {
 		c.socket.send(notice{Goodbye: &goodbyeNotice{Sent: t.Sent, Final: m.finalizing}})
 	}
 	if c.state == Draining && theirs != nil && t.Received >= theirs.Sent && t.Transfers == 0 {
-		at := m.Tick()
+		at, why := m.Tick(), ErrClosed
 		if theirs.Final {
-			at = forever
+			at, why = forever, ErrFinalized
 		}
-		c.setGone(at, c.Leaving())
+		c.setGone(at, why)
 		c.state = Drained
 		c.socket.send(notice{Ack: true})
 	}
