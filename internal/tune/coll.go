@@ -29,7 +29,7 @@ var (
 	// CollLeaderRelay is CollRelay for going through each host's leader, which saves dearer messages.
 	CollLeaderRelay = shared("COLL_LEADER_RELAY", 2<<10, 0, unlimited)
 	// CollSegment bounds the temporary memory of a reduction, and of a leader in an alltoall.
-	CollSegment = shared("COLL_SEGMENT", 4<<20, 1, unlimited)
+	CollSegment = shared("COLL_SEGMENT", 4<<20, 256, unlimited)
 	// CollWindow is how many peers an exchange has in flight, which bounds unexpected messages.
 	CollWindow = shared("COLL_WINDOW", 32, 1, unlimited)
 )
