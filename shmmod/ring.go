@@ -145,7 +145,8 @@ func (r *ring) publish(h netmod.Head, n int, arenaDone uint64) {
 
 	// The reader cached these lines a lap ago. Taking them back now keeps that miss
 	// out of the next sends. The very next cell is left alone: the reader polls it.
-	const ahead = 8
+	// A line that is taken much earlier is lost again to the prefetching of a reader that keeps up.
+	const ahead = 4
 	mem.PrefetchWrite(mem.BytesOf(&r.cells[(r.cell+ahead)&(len(r.cells)-1)]))
 	if n > inlineBody && n < r.maxBody {
 		r.prefetchArena(n)
