@@ -41,6 +41,8 @@ type ringHeader struct {
 	cellsRead     atomic.Uint64
 	arenaRead     atomic.Uint64
 	_             [2*mem.CacheLine - 16]byte
+	slotsLeft     atomic.Uint64 // the writer flips a transfer slot's bit when it is done with that
+	_             [2*mem.CacheLine - 8]byte
 }
 
 // A ringSize is a number of cells, and the bytes of an arena. Both are powers of two.
@@ -50,7 +52,7 @@ type ringSize struct{ cells, arena int }
 var ringSizes = [...]ringSize{{1024, 256 << 10}, {256, 64 << 10}, {64, 32 << 10}}
 
 const (
-	slotsOffset = 4 * mem.CacheLine // the size of a ringHeader
+	slotsOffset = 6 * mem.CacheLine // the size of a ringHeader
 	cellsOffset = slotsOffset + slotCount*mem.CacheLine
 )
 

@@ -34,7 +34,6 @@ const (
 // Flags of a slot.
 const (
 	slotJoined  = 1 << iota // the sender confirms that its buffer is still exposed
-	slotLeft                // the sender will not touch the slot again
 	slotStopped             // one side gave up
 	slotDenied              // the kernel refused a copy
 )
@@ -72,6 +71,7 @@ type transferState struct {
 	transfers    []transfer
 	receiving    uint64 // a bit for each slot of the incoming ring that has a transfer here
 	slotsInUse   uint64 // and for each that the sender may still touch
+	slotsTaken   uint64 // flipped at each use of a slot, and so like the ring's slotsLeft once the sender has left
 	transferring bool   // the link is in the transport's list of that name
 	copying      bool   // a goroutine is copying its chunks, without the lock
 	// Each process keeps to the same end in both directions, so that data which goes
@@ -86,11 +86,7 @@ func (l *link) Expose(t *netmod.Transfer) uint64 { return l.transport.expose(t.B
 // only when it has run out, since each look is a cache miss.
 func (l *link) freeSlot() int {
 	if l.slotsInUse == 1<<slotCount-1 {
-		for i := range l.in.slots {
-			if l.receiving&(1<<i) == 0 && l.in.slots[i].flags.Load()&slotLeft != 0 {
-				l.slotsInUse &^= 1 << i
-			}
-		}
+		l.slotsInUse = l.receiving | (l.slotsTaken ^ l.in.header.slotsLeft.Load())
 	}
 	if free := bits.TrailingZeros64(^l.slotsInUse); free < slotCount {
 		return free
@@ -109,6 +105,7 @@ func (l *link) Recv(t *netmod.Transfer, key uint64) (uint64, error) {
 		return 0, netmod.ErrBusy
 	}
 	l.slotsInUse |= 1 << index
+	l.slotsTaken ^= 1 << index
 	l.receiving |= 1 << index
 
 	chunkSize := (len(t.Buf) + 1) / 2
@@ -156,7 +153,14 @@ func (l *link) Refuse(key uint64) {
 	s := &l.out.slots[key%slotCount]
 	s.flags.Or(slotStopped)
 	l.cancel(s, slotStopped)
-	s.flags.Or(slotLeft)
+	l.leave(int(key % slotCount))
+}
+
+// leave says that the sender will not touch a slot again. The slot itself is not the place for that,
+// as the receiver has just read it, and writing there would cost the sender a cache miss.
+func (l *link) leave(index int) {
+	left := &l.out.header.slotsLeft
+	left.Store(left.Load() ^ 1<<index)
 	l.notify()
 }
 
@@ -244,8 +248,7 @@ func (l *link) finish(busy bool) (happened bool) {
 		l.transfers = slices.Delete(l.transfers, i, i+1)
 		i--
 		if x.sending {
-			x.slot.flags.Or(slotLeft)
-			l.notify()
+			l.leave(x.index)
 		} else {
 			l.receiving &^= 1 << x.index
 		}
