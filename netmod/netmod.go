@@ -7,7 +7,8 @@
 //
 // The device serialises every call on a [Transport] and its links, though not
 // on one thread. No call blocks. Callbacks ([Sink], [Transfer.Done]) run only
-// inside [Transport.Poll], and may call anything but the transport's Poll and Close.
+// inside [Transport.Poll] or work that a poll has deferred, and may call anything but
+// the transport's Poll and Close.
 package netmod
 
 import (

@@ -8,6 +8,7 @@ import (
 	"os"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"golang.org/x/sys/unix"
 
@@ -57,6 +58,7 @@ var heap struct {
 	// A writer of byAddress holds both locks, and a reader either.
 	index     sync.RWMutex
 	byAddress []block
+	used      atomic.Bool // which spares most programs that lock
 }
 
 // findBlock returns the index in heap.byAddress of the last block that starts at or before an address, or -1.
@@ -98,6 +100,7 @@ func Alloc(size int) ([]byte, error) {
 func (b *block) publish() {
 	heap.index.Lock()
 	defer heap.index.Unlock()
+	heap.used.Store(true)
 	heap.byAddress = slices.Insert(heap.byAddress, findBlock(mem.AddressOf(b.memory))+1, *b)
 }
 
@@ -192,6 +195,9 @@ func Free(buf []byte, busy func(block []byte) bool) error {
 
 // keyInHeap returns the key of a buffer that lies in one block.
 func keyInHeap(buf []byte) (key uint64, ok bool) {
+	if !heap.used.Load() {
+		return 0, false
+	}
 	heap.index.RLock()
 	defer heap.index.RUnlock()
 	i := findBlock(mem.AddressOf(buf))

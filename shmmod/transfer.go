@@ -365,6 +365,7 @@ func (l *link) copyBatch() {
 	l.transport.engine.Lock()
 	l.copying = false
 	l.peer.denied = l.peer.denied || errno == unix.EPERM
+	l.finish(true) // the side that finishes last need not poll again
 }
 
 // finishChunk touches only shared memory, and so needs no lock.
