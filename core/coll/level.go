@@ -190,6 +190,7 @@ func (l *level) gatherBy(chosen algorithm, dst, mine []byte, root int) {
 	switch chosen {
 	case shmFlat:
 		l.buffer.Gather(&all, mine, all.Each, root)
+		return
 	case hierarchical:
 		l.hosts.gather(dst, mine, root)
 	case binomial:
@@ -235,6 +236,7 @@ func (l *level) allgather(all *algo.Blocks, mine []byte) {
 	switch l.plan(Allgather, longest, total) {
 	case shmFlat:
 		l.buffer.Gather(all, mine, longest, algo.All)
+		return
 	case hierarchical:
 		l.hosts.allgather(all, mine, total)
 	case ring:

@@ -8,7 +8,7 @@ import (
 )
 
 // The algorithms that only move data: the sender copies it in, and the receiver copies it out,
-// as much at a time as fits. They leave out a rank's block for itself.
+// as much at a time as fits. All but Gather leave out a rank's block for itself.
 
 // Bcast posts half a data buffer at a time, so that the readers start early.
 func (b *Buffer) Bcast(data []byte, root int) {
@@ -37,18 +37,20 @@ func (b *Buffer) hearRoot(root int) bool {
 
 // Gather fills all at root, which may be [algo.All].
 func (b *Buffer) Gather(all *algo.Blocks, mine []byte, longest, root int) {
+	copyOwn := func() { algo.Copy(all.Buffer(b.Me), datatype.Bytes(mine)) }
 	for at := 0; b.More(at, longest); at += tune.CollDataBuffer {
 		size := min(longest-at, tune.CollDataBuffer)
 		out := b.startRound(size)
 		if b.Me != root {
 			copy(out, algo.Cut(mine, at, size))
 		}
-		if !b.collect(root) {
-			continue
-		}
-		for distance := 1; distance < b.Size; distance++ {
+		reads := b.collectDuring(root, copyOwn)
+		copyOwn = nil
+		for distance := 1; reads && distance < b.Size; distance++ {
 			rank := b.Wrap(b.Me + distance)
-			if block := all.Buffer(rank); at < block.Size {
+			if all.List == nil {
+				copy(algo.Cut(all.At(rank), at, size), b.dataOf(rank))
+			} else if block := all.List[rank]; at < block.Size {
 				block.Unpack(at, b.dataOf(rank)[:size])
 			}
 		}

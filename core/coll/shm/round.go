@@ -157,7 +157,10 @@ func (b *Buffer) follow(rank int) {
 
 // collect posts, and lets root, which may be [algo.All], read what all ranks have posted. It
 // reports whether this rank is to do so.
-func (b *Buffer) collect(root int) bool {
+func (b *Buffer) collect(root int) bool { return b.collectDuring(root, nil) }
+
+// collectDuring is collect for a reader with other work, which it does while the flags are on their way.
+func (b *Buffer) collectDuring(root int, work func()) bool {
 	// On many ranks only rank 0 reads all flags, and it posts when all the others have.
 	centralized := root == algo.All && b.Size > tune.CollFlatRanks
 	switch {
@@ -171,6 +174,9 @@ func (b *Buffer) collect(root int) bool {
 	}
 	if root != algo.All && root != b.Me {
 		return false
+	}
+	if work != nil {
+		work()
 	}
 	for distance := 1; distance < b.Size && (!centralized || b.Me == 0); distance++ {
 		if root == algo.All {
