@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -295,6 +296,24 @@ func TestTheRuntimesStepsCarryAnyLengthsWithinEachGroup(t *testing.T) {
 			return nil
 		}))
 	})
+}
+
+func TestNoRankLeavesATreeBarrierBeforeAllHaveEntered(t *testing.T) {
+	for _, size := range []int{1, 2, 5, 7} {
+		var entered atomic.Int32
+		runJob(t, size, func(r *rank) {
+			for late := range size {
+				if r.world.Rank() == late {
+					time.Sleep(2 * time.Millisecond)
+				}
+				entered.Add(1)
+				r.must(r.world.Run(r.ctx, "barrier", (*Call).TreeBarrier))
+				if n := int(entered.Load()); n < size*(late+1) {
+					r.failf("left barrier %d after %d entries", late, n)
+				}
+			}
+		})
+	}
 }
 
 func TestOnlyAnAgreedErrorLeavesTheCommunicatorUsable(t *testing.T) {

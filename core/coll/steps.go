@@ -81,6 +81,22 @@ func (k *Call) BcastBlob(root int, data []byte) ([]byte, error) {
 	return data, o.Err
 }
 
+// TreeBarrier is for ranks that may never have talked. It goes up a binomial tree and down again,
+// which takes twice the steps of an ordinary barrier, but only one connection for each rank.
+func (k *Call) TreeBarrier() error {
+	o, l := &k.operation, &k.operation.local
+	o.setInternal(0)
+	position, reach := l.Binomial(0)
+	for step := 1; step < min(reach, l.Size-position); step *= 2 {
+		o.Recv(nil, l.OnRing(step))
+	}
+	if position != 0 {
+		o.Send(nil, l.OnRing(-reach))
+	}
+	_, err := k.BcastBlob(0, nil)
+	return err
+}
+
 // TradeBlobs sends out to the rank so many places on in this group, and returns the blob of
 // the rank at another distance. Past either end of the group, or at 0, there is nobody.
 func (k *Call) TradeBlobs(out []byte, to, from int) (in []byte, _ error) {

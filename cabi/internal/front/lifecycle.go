@@ -199,7 +199,7 @@ func finalize() error {
 	if partnersMayWait.Load() {
 		defer time.AfterFunc(tune.BadArgumentLinger, cancel).Stop()
 	}
-	_ = world.instance.base.Do(ctx, &coll.Args{Kind: coll.Barrier})
+	_ = world.instance.base.Run(ctx, "finalize", (*coll.Call).TreeBarrier)
 
 	lifecycle.Lock()
 	defer lifecycle.Unlock()
