@@ -136,6 +136,12 @@ func (d *Device) LocalSize() int { return d.cfg.LocalSize }
 // SharesMemory reports whether ranks on one host may map regions together.
 func (d *Device) SharesMemory() bool { return d.cfg.SharedMemory }
 
+// LastOnCore is [progress.Engine.LastOnCore].
+func (d *Device) LastOnCore() progress.Backoff { return d.engine.LastOnCore() }
+
+// Cores returns how many cores this host's ranks share.
+func (d *Device) Cores() int { return d.cfg.Cores }
+
 // Crowded reports whether the host has more ranks than cores.
 func (d *Device) Crowded() bool { return d.engine.Crowded() }
 

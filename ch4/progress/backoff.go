@@ -15,7 +15,7 @@ import (
 //
 //  1. Pause, while nobody else wants the core.
 //  2. Yield the core after each try: at once if the host has more ranks than cores or a peer seems
-//     to share this core, and otherwise after tune.YieldAfter.
+//     to share this core, and otherwise after tune.YieldAfter. [Engine.LastOnCore] leaves this step out.
 //  3. Give up after a limit. The caller then sleeps.
 //
 // The poller, a short wait on shared memory and a contender for the lock differ in their limits, and
@@ -110,6 +110,7 @@ type Backoff struct {
 	start, now        time.Duration // the first reading since any progress, and the last
 	yielding          bool
 	mode              Mode
+	keepsCore         bool // see LastOnCore
 	forLock           bool // whose holder is in this process, and may need this P as well as this core
 }
 
@@ -127,6 +128,14 @@ func (e *Engine) Backoff() Backoff {
 		limit *= time.Duration(2 * e.cores.Ranks)
 	}
 	return e.cores.backoff(limit)
+}
+
+// LastOnCore starts a short wait for a rank whose rivals for the core all wait for the same as it does.
+// Yielding would only pass the core around among them.
+func (e *Engine) LastOnCore() Backoff {
+	b := e.cores.backoff(tune.ShortSpinTime)
+	b.yielding, b.keepsCore = false, true
+	return b
 }
 
 // Pauses returns how often a holder of the lock may pause for one link's next packet. It cannot
@@ -154,7 +163,7 @@ func (b *Backoff) readClock() bool {
 	if b.start == 0 {
 		b.start = b.now
 	}
-	b.yielding = b.now-b.start >= b.yieldAfter || b.cores.coreWanted()
+	b.yielding = b.now-b.start >= b.yieldAfter || !b.keepsCore && b.cores.coreWanted()
 	return b.now-b.start <= b.limit
 }
 

@@ -87,6 +87,15 @@ func (r *Region) Await(ctx context.Context, counter *atomic.Uint64, want uint64,
 	return err
 }
 
+// CoreMates returns the places of the members that [Region.Await] keeps on this one's core, itself
+// included. There are none unless the members are all of the host's ranks, and outnumber its cores.
+func (r *Region) CoreMates() (mates ch4.Span) {
+	if d, n := r.comm.Device(), len(r.members); n == d.LocalSize() && n > d.Cores() {
+		mates.Start, mates.Size = topology.SameCore(r.me, n, d.Cores())
+	}
+	return mates
+}
+
 // Soon reports whether a counter that was just seen below want reaches it within a short wait of
 // at most so many tries. It pauses first: another load at once would only hold up the writer.
 func (r *Region) Soon(counter *atomic.Uint64, want uint64, tries int) bool {

@@ -29,3 +29,12 @@ func limitByQuota(root fs.FS, n int) int {
 	}
 	return n
 }
+
+// SameCore returns the first of those that [SpreadOut] puts on one core with the i-th of n, and
+// their number. n is more than cores.
+func SameCore(i, n, cores int) (first, count int) {
+	cores = max(cores, 1)
+	firstOn := func(core int) int { return (core*n + cores - 1) / cores }
+	core := i * cores / n
+	return firstOn(core), firstOn(core+1) - firstOn(core)
+}

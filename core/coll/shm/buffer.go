@@ -20,6 +20,7 @@ package shm
 import (
 	"sync/atomic"
 
+	"github.com/methane/methane/ch4"
 	"github.com/methane/methane/core/coll/algo"
 	"github.com/methane/methane/core/region"
 	"github.com/methane/methane/internal/mem"
@@ -32,6 +33,7 @@ type Buffer struct {
 	algo.Ranks
 	flags *region.Region
 	data  *region.Region // nil until some data has not fitted in a flag slot
+	mates ch4.Span       // the ranks that take turns on this one's core, if any
 
 	// These are in the shared memory.
 	slots      []slot                    // depth for each rank
@@ -86,6 +88,7 @@ func New(s *algo.State, ranks algo.Ranks, flags *region.Region, depth int) *Buff
 		State:      s,
 		Ranks:      ranks,
 		flags:      flags,
+		mates:      flags.CoreMates(),
 		depth:      uint64(depth),
 		slots:      mem.View[slot](flags.Memory, 0, n*depth),
 		transposed: &mem.View[[dataDepth]atomic.Uint64](flags.Memory, n*depth*slotSize, 1)[0],

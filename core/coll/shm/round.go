@@ -178,6 +178,9 @@ func (b *Buffer) collectDuring(root int, work func()) bool {
 	if work != nil {
 		work()
 	}
+	if b.mates.Size > 1 && root == algo.All && !centralized {
+		b.holdCoreIfLast()
+	}
 	for distance := 1; distance < b.Size && (!centralized || b.Me == 0); distance++ {
 		if root == algo.All {
 			b.await(b.Wrap(b.Me + distance))
@@ -190,6 +193,24 @@ func (b *Buffer) collectDuring(root int, work func()) bool {
 	}
 	b.setSeen(b.round)
 	return b.Err == nil
+}
+
+// holdCoreIfLast has the last of a core's ranks to post wait for the other cores without yielding.
+// Then each of the rest finds the round complete at its first turn.
+func (b *Buffer) holdCoreIfLast() {
+	for rank := b.mates.Start; b.mates.Has(rank); rank++ {
+		if !b.hasPosted(rank) {
+			return
+		}
+	}
+	backoff := b.Comm.Device().LastOnCore()
+	for rank := range b.Size {
+		for !b.hasPosted(rank) {
+			if !backoff.Wait() {
+				return
+			}
+		}
+	}
 }
 
 // Barrier is a round without data.
