@@ -15,9 +15,11 @@ func prefetchRead(p Pointer, n int)
 //go:noescape
 func prefetchWrite(p Pointer, n int)
 
-// SpeculationBarrier keeps the processor from starting later loads early. One that came too soon
-// would take a cache line away from the peer that is about to write it.
-func SpeculationBarrier()
+// PrefetchInOrder asks for one line to read and one to write. It first keeps the processor from starting
+// these, or later loads, early: that would take a line away from the peer that is about to write it.
+//
+//go:noescape
+func PrefetchInOrder(read, write Pointer)
 
 // Fence orders all earlier loads and stores before all later ones. An atomic operation does
 // not: on arm64 without LSE it is a load and a store, and other accesses may meet between them.

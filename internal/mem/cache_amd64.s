@@ -1,7 +1,11 @@
 #include "textflag.h"
 
-TEXT ·SpeculationBarrier(SB), NOSPLIT, $0-0
+TEXT ·PrefetchInOrder(SB), NOSPLIT, $0-16
+	MOVQ       read+0(FP), CX
+	MOVQ       write+8(FP), AX
 	LFENCE
+	PREFETCHT0 (CX)
+	BYTE       $0x0f; BYTE $0x0d; BYTE $0x08 // PREFETCHW (AX), which the assembler lacks
 	RET
 
 // A locked instruction is as strong as MFENCE for ordinary memory, and quicker.
@@ -15,7 +19,7 @@ TEXT ·prefetchWrite(SB), NOSPLIT, $0-16
 	MOVQ n+8(FP), CX
 
 line:
-	BYTE $0x0f; BYTE $0x0d; BYTE $0x08 // PREFETCHW (AX), which the assembler lacks
+	BYTE $0x0f; BYTE $0x0d; BYTE $0x08 // PREFETCHW (AX)
 	ADDQ $64, AX
 	SUBQ $64, CX
 	JG   line

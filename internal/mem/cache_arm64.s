@@ -1,7 +1,11 @@
 #include "textflag.h"
 
-TEXT ·SpeculationBarrier(SB), NOSPLIT, $0-0
-	ISB $15
+TEXT ·PrefetchInOrder(SB), NOSPLIT, $0-16
+	MOVD read+0(FP), R0
+	MOVD write+8(FP), R1
+	ISB  $15
+	PRFM (R0), PLDL1KEEP
+	PRFM (R1), PSTL1KEEP
 	RET
 
 TEXT ·Fence(SB), NOSPLIT, $0-0

@@ -27,7 +27,7 @@ func (b *Buffer) Bcast(data []byte, root int) {
 
 // hearRoot posts, and reports whether this rank is to read what the root has posted.
 func (b *Buffer) hearRoot(root int) bool {
-	b.post()
+	b.post(root)
 	if b.Me == root {
 		return false
 	}

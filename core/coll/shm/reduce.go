@@ -152,7 +152,7 @@ func (b *Buffer) Scan(dst, src []byte, exclusive bool) {
 	if b.Me < b.Size-1 {
 		copy(out, src)
 	}
-	b.post()
+	b.post(max(b.Me-1, 0))
 	if b.Me == 0 {
 		if !exclusive {
 			copy(dst, src)

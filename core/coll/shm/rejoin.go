@@ -26,7 +26,7 @@ func (b *Buffer) rejoin() {
 		if b.outruns(b.round) {
 			b.awaitRound(b.round - b.leeway())
 		}
-		b.publish(ch4.AnySource, algo.Skipped, turn)
+		b.publish(ch4.AnySource, algo.Skipped, turn, b.Me)
 	}
 	if b.Err == nil {
 		b.lost = false

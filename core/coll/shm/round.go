@@ -108,19 +108,20 @@ func (b *Buffer) hasPosted(rank int) bool {
 	return b.slot(rank, b.round).flag.Load() >= posted(b.round)
 }
 
-func (b *Buffer) post() { b.publish(ch4.AnySource, b.Fingerprint, b.Turn) }
+// post sets this round's flag. next is the rank whose flag this one will read first, or else itself.
+func (b *Buffer) post(next int) { b.publish(ch4.AnySource, b.Fingerprint, b.Turn, next) }
 
-// publish posts this round's flag, and wakes the given member, or all for AnySource.
-func (b *Buffer) publish(member int, fingerprint algo.Fingerprint, turn uint64) {
+// publish is post that wakes the given member, or all for AnySource.
+func (b *Buffer) publish(member int, fingerprint algo.Fingerprint, turn uint64, next int) {
 	if b.Err != nil {
 		return
 	}
 	i := b.index(b.Me, b.round)
+	// Owning the later slot already saves its round a trip to the other cores.
+	wanted, later := b.slot(next, b.round), b.slot(b.Me, b.round+lookAhead)
 	b.slots[i].fingerprint, b.turns[i] = fingerprint, turn
 	b.flags.PublishTo(member, &b.slots[i].flag, posted(b.round))
-	// Owning the line already saves a later round a trip to the other cores.
-	mem.PrefetchWrite(b.slot(b.Me, b.round+lookAhead).data[:1])
-	mem.SpeculationBarrier()
+	mem.PrefetchInOrder(mem.PointerTo(wanted), mem.PointerTo(later))
 }
 
 // announce sets this rank's flag to a value short of posted.
@@ -164,16 +165,16 @@ func (b *Buffer) collectDuring(root int, work func()) bool {
 	// On many ranks only rank 0 reads all flags, and it posts when all the others have.
 	centralized := root == algo.All && b.Size > tune.CollFlatRanks
 	switch {
+	case root != algo.All && root != b.Me:
+		b.post(b.Me)
+		return false
 	case !centralized:
-		b.post()
+		b.post(b.Wrap(b.Me + 1))
 	case b.Me != 0:
-		b.publish(b.Member(0), b.Fingerprint, b.Turn)
+		b.publish(b.Member(0), b.Fingerprint, b.Turn, 0)
 		b.await(0)
 	case b.Err == nil:
 		b.announce(b.round, begun(b.round), b.Turn) // all the others may be lost
-	}
-	if root != algo.All && root != b.Me {
-		return false
 	}
 	if work != nil {
 		work()
@@ -189,7 +190,7 @@ func (b *Buffer) collectDuring(root int, work func()) bool {
 		}
 	}
 	if centralized && b.Me == 0 {
-		b.post()
+		b.post(b.Me)
 	}
 	b.setSeen(b.round)
 	return b.Err == nil
@@ -223,7 +224,7 @@ func (b *Buffer) Barrier() {
 // previous rank if that is asked for. It lets a rank that has called another collective find out.
 func (b *Buffer) PostFingerprint(compare bool) {
 	b.startRound(0)
-	b.post()
+	b.post(b.Me)
 	if compare && b.Me > 0 {
 		b.await(b.Me - 1)
 	}

@@ -55,7 +55,7 @@ func (b *Buffer) PostBlocks(dests *algo.Ranks, src *algo.Blocks) (fit bool) {
 	if at < SlotData {
 		headerAt(slot, at).dest = int32(marker)
 	}
-	b.post()
+	b.post(b.Me)
 	b.unheard = b.Size - 1
 	return marker == noMore
 }
