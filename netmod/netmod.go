@@ -127,7 +127,7 @@ type Buffered interface {
 // A FastPath is a [Link] whose packets are so quick that the usual calls would take as long.
 type FastPath interface {
 	// Put does Reserve, a copy and Commit in one call, and leaves nothing for Poll to do.
-	// If it returns false, the caller uses those.
+	// body is at most MaxBody long. If it returns false, the caller uses those.
 	Put(h Head, body []byte) bool
 	// Peek returns the packet that Poll would deliver next, if it comes within so many
 	// spins. Its body is valid until Skip.

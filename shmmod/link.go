@@ -62,11 +62,12 @@ func (l *link) Commit(h netmod.Head, _ bool) {
 // Put implements [netmod.FastPath].
 func (l *link) Put(h netmod.Head, body []byte) bool {
 	out := &l.out
-	if len(body) > inlineBody || !out.fits(out.arenaDone) {
+	start, done := out.place(len(body))
+	if !out.fits(done) {
 		return false
 	}
-	copy(out.cells[out.cell].body[:], body)
-	out.publish(h, len(body), out.arenaDone)
+	copy(out.body(start, len(body)), body)
+	out.publish(h, len(body), done)
 	l.repliedTo = l.in.cellsDone
 	l.notify()
 	return true
