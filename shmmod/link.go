@@ -54,7 +54,7 @@ func (l *link) Reserve(n int) ([]byte, bool) {
 }
 
 func (l *link) Commit(h netmod.Head, _ bool) {
-	l.out.publish(h, l.reserved, l.arenaDone)
+	l.out.publish(h, l.reserved, l.arenaDone, l.repliedTo != l.in.cellsDone)
 	l.repliedTo = l.in.cellsDone
 	l.notify()
 }
@@ -67,7 +67,7 @@ func (l *link) Put(h netmod.Head, body []byte) bool {
 		return false
 	}
 	copy(out.body(start, len(body)), body)
-	out.publish(h, len(body), done)
+	out.publish(h, len(body), done, l.repliedTo != l.in.cellsDone)
 	l.repliedTo = l.in.cellsDone
 	l.notify()
 	return true

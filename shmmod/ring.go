@@ -135,7 +135,8 @@ func (r *ring) hasRoom(arenaDone uint64) bool {
 	return r.fits(arenaDone)
 }
 
-func (r *ring) publish(h netmod.Head, n int, arenaDone uint64) {
+// publish sends the packet whose body is in place. It is a reply if one has come since the last was sent.
+func (r *ring) publish(h netmod.Head, n int, arenaDone uint64, reply bool) {
 	c := &r.cells[r.cell]
 	c.context = h.Context
 	c.match = h.Match
@@ -147,8 +148,12 @@ func (r *ring) publish(h netmod.Head, n int, arenaDone uint64) {
 
 	// The reader cached these lines a lap ago. Taking them back now keeps that miss
 	// out of the next sends. The very next cell is left alone: the reader polls it.
-	// A line that is taken much earlier is lost again to the prefetching of a reader that keeps up.
-	const ahead = 4
+	// The distances are measured. In a burst, a line that is taken earlier is lost again to the reader's
+	// prefetching. Between distant cores, a shorter one makes a round trip a third slower.
+	ahead := 4
+	if reply {
+		ahead = 8
+	}
 	mem.PrefetchWrite(mem.BytesOf(&r.cells[(r.cell+ahead)&(len(r.cells)-1)]))
 	if n > inlineBody && n < r.maxBody {
 		r.prefetchArena(n)
