@@ -29,6 +29,7 @@ func TestASendToALeavingPeerFailsOnlyAfterItsLastPackets(t *testing.T) {
 		send := d.world.Isend(datatype.Buffer{}, 1, 0)
 		d.lock()
 		p.Packet(last.Head, last.body)
+		d.engine.PollOnce() // as a real packet comes in a poll, which goes on with the goodbye
 		d.unlock()
 		if _, err := send.Wait(ctx); !errors.Is(err, want) {
 			t.Errorf("got %v, want %v", err, want)

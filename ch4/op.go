@@ -51,7 +51,7 @@ const (
 	opRunning              // in no queue: just made, a task, a batch or an await
 	opPosted               // in the matcher
 	opClaimed              // a matched probe that holds its message
-	opQueued               // its eager packet, RTS or CTS is in the peer's backlog
+	opQueued               // its eager packet, RTS or CTS is in the peer's backlog, or it waits for a leaving peer to be gone
 	opAwaitingCTS          // a send whose RTS has gone
 	opDirect               // the link has the buffer, and is moving the data
 	opStreaming            // the data is going in packets

@@ -136,7 +136,7 @@ const (
 )
 
 // startSend returns nil if the send has taken the fast path. One that cannot start gets an op
-// that has completed with the error.
+// that has completed with the error, or that soon will if the peer is leaving.
 func (c *Comm) startSend(kind opKind, buf datatype.Buffer, dest int, tag Tag, when batching) *op {
 	p, err := c.route(dest, tag, false)
 	if p == nil {

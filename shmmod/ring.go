@@ -135,7 +135,7 @@ func (r *ring) hasRoom(arenaDone uint64) bool {
 	return r.fits(arenaDone)
 }
 
-// publish sends the packet whose body is in place. It is a reply if one has come since the last was sent.
+// publish sends the packet whose body is in place. reply says that a packet has arrived since the last was sent.
 func (r *ring) publish(h netmod.Head, n int, arenaDone uint64, reply bool) {
 	c := &r.cells[r.cell]
 	c.context = h.Context
@@ -148,8 +148,8 @@ func (r *ring) publish(h netmod.Head, n int, arenaDone uint64, reply bool) {
 
 	// The reader cached these lines a lap ago. Taking them back now keeps that miss
 	// out of the next sends. The very next cell is left alone: the reader polls it.
-	// The distances are measured. In a burst, a line that is taken earlier is lost again to the reader's
-	// prefetching. Between distant cores, a shorter one makes a round trip a third slower.
+	// Both distances are measured. In a burst, a line 8 ahead is lost again to the reader's prefetching.
+	// For a reply, 4 ahead makes a round trip between distant cores a third slower.
 	ahead := 4
 	if reply {
 		ahead = 8

@@ -71,7 +71,7 @@ type transferState struct {
 	transfers    []transfer
 	receiving    uint64 // a bit for each slot of the incoming ring that has a transfer here
 	slotsInUse   uint64 // and for each that the sender may still touch
-	slotsTaken   uint64 // flipped at each use of a slot, and so like the ring's slotsLeft once the sender has left
+	slotsTaken   uint64 // a slot's bit flips at each use, and equals that in slotsLeft once the sender has left
 	transferring bool   // the link is in the transport's list of that name
 	copying      bool   // a goroutine is copying its chunks, without the lock
 	// Each process keeps to the same end in both directions, so that data which goes
@@ -268,8 +268,8 @@ func (l *link) canFinish() bool {
 
 // A poll that finds unclaimed chunks defers copyBatches, which claims them under the lock and copies
 // them without it. The claim is left until then because the peer must wait for a claimed chunk, and
-// the deferred work may be late. One goroutine copies at a time. Meanwhile others may poll, but
-// they end none of that link's transfers, so its buffers and mappings stay valid.
+// the deferred work may be late. One goroutine copies at a time, and then ends the transfers that
+// are over. Meanwhile others may poll, but they end none of that link's, so its buffers and mappings stay valid.
 
 // batchChunks is the most chunks that share a system call.
 const batchChunks = 16

@@ -82,7 +82,7 @@ func (k *Call) BcastBlob(root int, data []byte) ([]byte, error) {
 }
 
 // TreeBarrier is for ranks that may never have talked. It goes up a binomial tree and down again,
-// which takes twice the steps of an ordinary barrier, but only one connection for each rank.
+// which takes twice the steps of an ordinary barrier, but only n-1 connections in all.
 func (k *Call) TreeBarrier() error {
 	o, l := &k.operation, &k.operation.local
 	o.setInternal(0)

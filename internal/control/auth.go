@@ -29,7 +29,7 @@ import (
 // its sender's role, and of the listener's address, so that somebody who listens at another
 // address cannot relay it.
 
-// WireVersion changes with any message on the control socket or in a packet.
+// WireVersion changes with any message on the control socket or in a packet, and with the layout of shared memory.
 const WireVersion = 4
 
 // A Secret is random, and known only to those who may connect.

@@ -111,7 +111,7 @@ func (b *Buffer) hasPosted(rank int) bool {
 // post sets this round's flag. next is the rank whose flag this one will read first, or else itself.
 func (b *Buffer) post(next int) { b.publish(ch4.AnySource, b.Fingerprint, b.Turn, next) }
 
-// publish is post that wakes the given member, or all for AnySource.
+// publish is like post, but wakes only the given member, or all for AnySource.
 func (b *Buffer) publish(member int, fingerprint algo.Fingerprint, turn uint64, next int) {
 	if b.Err != nil {
 		return
@@ -172,7 +172,6 @@ func (b *Buffer) collectDuring(root int, work func()) bool {
 		b.post(b.Wrap(b.Me + 1))
 	case b.Me != 0:
 		b.publish(b.Member(0), b.Fingerprint, b.Turn, 0)
-		b.await(0)
 	case b.Err == nil:
 		b.announce(b.round, begun(b.round), b.Turn) // all the others may be lost
 	}
@@ -191,6 +190,8 @@ func (b *Buffer) collectDuring(root int, work func()) bool {
 	}
 	if centralized && b.Me == 0 {
 		b.post(b.Me)
+	} else if centralized {
+		b.await(0)
 	}
 	b.setSeen(b.round)
 	return b.Err == nil
