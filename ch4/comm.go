@@ -37,12 +37,17 @@ type Comm struct {
 // traffic is the larger part of a communicator. It is recycled, which the Comm itself
 // cannot be, as a program may keep that after closing it.
 type traffic struct {
+	posted  match.Posted[*op]
+	pending []*op // the unfinished ones, in no order
+	afresh
+}
+
+// afresh is the part of traffic that starts from zero in each communicator.
+type afresh struct {
 	contexts    []uint64 // each member's, or nil if all have ours
 	recent      [4]recentPeer
-	posted      match.Posted[*op]
 	unexpected  match.Unexpected[queued]
 	hasDeferred bool   // it is in store.deferred
-	pending     []*op  // the unfinished ones, in no order
 	reserved    uint64 // the clock at NewComm
 	queries
 	regions
@@ -312,7 +317,7 @@ func (t *commTable) all(yield func(*Comm) bool) {
 
 // remove undoes add, for a communicator whose queues are empty. They keep their storage for the next.
 func (t *commTable) remove(c *Comm) {
-	*c.traffic = traffic{posted: c.posted, pending: c.pending}
+	c.afresh = afresh{}
 	t.spare = c.traffic
 	c.traffic = &t.idle
 	t.slots[uint32(c.id)] = nil
