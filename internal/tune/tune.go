@@ -29,9 +29,16 @@ type Setting struct {
 
 // A threshold is a Setting that has not been put into words, which would slow every start.
 type threshold struct {
-	variable           string
-	value, least, most any
-	shared             bool
+	name               string
+	value, least, most int64
+	isTime, shared     bool
+}
+
+func (t threshold) format(n int64) string {
+	if t.isTime {
+		return time.Duration(n).String()
+	}
+	return strconv.FormatInt(n, 10)
 }
 
 var (
@@ -42,7 +49,7 @@ var (
 // Settings lists the thresholds.
 func Settings() (all []Setting) {
 	for _, t := range thresholds {
-		all = append(all, Setting{t.variable, fmt.Sprint(t.value), fmt.Sprint(t.least), fmt.Sprint(t.most), t.shared})
+		all = append(all, Setting{prefix + t.name, t.format(t.value), t.format(t.least), t.format(t.most), t.shared})
 	}
 	return all
 }
@@ -52,7 +59,7 @@ func Shared() string {
 	var text []byte
 	for _, t := range thresholds {
 		if t.shared {
-			text = fmt.Append(text, t.variable, "=", t.value, " ")
+			text = append(text, prefix+t.name+"="+t.format(t.value)+" "...)
 		}
 	}
 	return string(text)
@@ -65,7 +72,7 @@ func Err() error { return badValue }
 func init() {
 	for _, entry := range os.Environ() {
 		variable, text, _ := strings.Cut(entry, "=")
-		defines := func(t threshold) bool { return t.variable == variable }
+		defines := func(t threshold) bool { return prefix+t.name == variable }
 		if strings.HasPrefix(variable, prefix) && text != "" && !slices.ContainsFunc(thresholds, defines) {
 			badValue = errors.Join(badValue, fmt.Errorf("%s names no threshold; mpiinfo lists them", variable))
 		}
@@ -91,7 +98,8 @@ func local[T int | time.Duration](name string, value, least, most T) T {
 			badValue = errors.Join(badValue, err)
 		}
 	}
-	thresholds = append(thresholds, threshold{variable, value, least, most, false})
+	_, isTime := any(value).(time.Duration)
+	thresholds = append(thresholds, threshold{name, int64(value), int64(least), int64(most), isTime, false})
 	return value
 }
 
