@@ -47,7 +47,7 @@ func (l *level) addBuffer() {
 		depth *= 2
 	}
 	if r := l.newRegion(shm.FlagBytes(depth), &bufferCount, 1, tune.CollBuffers); r != nil {
-		l.buffer = shm.New(l.State, l.Ranks, r, depth)
+		l.buffer = shm.New(l.State, l.Ranks, r, depth, r.CoreMates())
 		l.room, l.oversubscribed = shm.SlotData, oversubscribed
 	}
 }

@@ -82,13 +82,13 @@ func FlagBytes(depth int) int { return depth*(slotSize+8) + mem.CacheLine }
 func DataBytes() int { return dataDepth * tune.CollDataBuffer }
 
 // New lays out depth flag slots for each rank, a power of two, in a fresh region.
-func New(s *algo.State, ranks algo.Ranks, flags *region.Region, depth int) *Buffer {
+func New(s *algo.State, ranks algo.Ranks, flags *region.Region, depth int, mates ch4.Span) *Buffer {
 	n := ranks.Size
 	return &Buffer{
 		State:      s,
 		Ranks:      ranks,
 		flags:      flags,
-		mates:      flags.CoreMates(),
+		mates:      mates,
 		depth:      uint64(depth),
 		slots:      mem.View[slot](flags.Memory, 0, n*depth),
 		transposed: &mem.View[[dataDepth]atomic.Uint64](flags.Memory, n*depth*slotSize, 1)[0],

@@ -3,6 +3,7 @@ package shm
 import (
 	"testing"
 
+	"github.com/methane/methane/ch4"
 	"github.com/methane/methane/core/coll/algo"
 	"github.com/methane/methane/core/region"
 	"github.com/methane/methane/internal/mem"
@@ -13,7 +14,7 @@ import (
 // check the layout that they rest on.
 
 func unshared(ranks, depth int) *Buffer {
-	b := New(new(algo.State), algo.Ranks{Size: ranks}, &region.Region{Memory: make([]byte, ranks*FlagBytes(depth))}, depth)
+	b := New(new(algo.State), algo.Ranks{Size: ranks}, &region.Region{Memory: make([]byte, ranks*FlagBytes(depth))}, depth, ch4.Span{})
 	b.AddData(&region.Region{Memory: make([]byte, ranks*DataBytes())})
 	return b
 }
