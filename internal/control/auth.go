@@ -10,7 +10,6 @@ import (
 	"fmt"
 	"io"
 	"net"
-	"strings"
 
 	"github.com/methane/methane/internal/topology"
 	"github.com/methane/methane/internal/tune"
@@ -22,7 +21,7 @@ import (
 //	magic, version, nonce   ->
 //	                        <-    magic, version, nonce, proof
 //	proof                   ->
-//	shared thresholds       ->
+//	shared thresholds       ->    (in the same write)
 //	                        <-    shared thresholds; if they are equal, the caller is in
 //
 // A challenge is the magic, the version and a nonce. A proof is a MAC of both challenges, of
@@ -30,7 +29,7 @@ import (
 // address cannot relay it.
 
 // WireVersion changes with any message on the control socket or in a packet, and with the layout of shared memory.
-const WireVersion = 4
+const WireVersion = 5
 
 // A Secret is random, and known only to those who may connect.
 type Secret [16]byte
@@ -78,7 +77,7 @@ func isIncompatible(err error) bool { return errors.As(err, new(IncompatibleErro
 // terms are what two processes must have in common.
 type terms struct {
 	version    uint32
-	thresholds string // see tune.Shared
+	thresholds []byte // see tune.Shared
 }
 
 var ourTerms = terms{WireVersion, tune.Shared()}
@@ -90,15 +89,9 @@ func newChallenge(version uint32) []byte {
 
 // An authenticator is one side of the first messages. After its first failure, its steps do nothing.
 type authenticator struct {
-	Conn
+	socket net.Conn
 	terms
 	err error
-}
-
-func (a *authenticator) step(do func() error) {
-	if a.err == nil {
-		a.err = do()
-	}
 }
 
 func (a *authenticator) write(data []byte) {
@@ -129,49 +122,40 @@ func (a *authenticator) compareVersions(challenge []byte) {
 }
 
 // finish takes the other end's thresholds, and returns the result of the authentication.
-func (a *authenticator) finish(theirs string) error {
-	for setting := range strings.FieldsSeq(a.thresholds) {
-		var other string
-		other, theirs, _ = strings.Cut(theirs, " ")
-		if a.err == nil && other != setting {
-			variable, ours, _ := strings.Cut(setting, "=")
-			a.err = IncompatibleError{fmt.Errorf(
-				"%s is %s in this process and %s in its peer: give both the same value",
-				variable, ours, strings.TrimPrefix(other, variable+"="))}
-		}
+func (a *authenticator) finish(theirs []byte) error {
+	if a.err != nil {
+		return a.err
 	}
-	a.step(func() error { return removeDeadline(a.socket) })
-	return a.err
+	if err := tune.CompareShared(a.thresholds, theirs); err != nil {
+		return IncompatibleError{err}
+	}
+	return removeDeadline(a.socket)
 }
 
 // authenticateListener is the caller's side. Until the listener's thresholds have come, that may yet hang
 // up to make room for others.
 func authenticateListener(socket net.Conn, secret Secret, our terms) error {
-	a := authenticator{Conn: Conn{socket: socket}, terms: our}
+	a := authenticator{socket: socket, terms: our}
 	ours, place := newChallenge(our.version), []byte(socket.RemoteAddr().String())
 	a.write(ours)
 	theirs := a.read(challengeBytes, []byte(magic))
 	a.read(sha256.Size, secret.mac("listener", ours, theirs, place))
-	a.write(secret.mac("caller", ours, theirs, place))
+	a.write(append(secret.mac("caller", ours, theirs, place), our.thresholds...))
 	a.compareVersions(theirs)
-	var thresholds string
-	a.step(func() error { return a.Send(our.thresholds) })
-	a.step(func() error { return a.Read(&thresholds) })
-	return a.finish(thresholds)
+	return a.finish(a.read(len(our.thresholds), nil))
 }
 
 // authenticateCaller is the listener's side. It calls decided once the caller has proved the secret or
 // failed to, before that caller can know that it is in.
 func authenticateCaller(socket net.Conn, secret Secret, our terms, decided func()) error {
-	a := authenticator{Conn: Conn{socket: socket}, terms: our}
+	a := authenticator{socket: socket, terms: our}
 	ours, place := newChallenge(our.version), []byte(socket.LocalAddr().String())
 	theirs := a.read(challengeBytes, []byte(magic))
 	a.write(append(ours, secret.mac("listener", theirs, ours, place)...))
 	a.read(sha256.Size, secret.mac("caller", theirs, ours, place))
 	a.compareVersions(theirs)
-	var thresholds string
-	a.step(func() error { return a.Read(&thresholds) })
+	thresholds := a.read(len(our.thresholds), nil)
 	decided()
-	a.step(func() error { return a.Send(our.thresholds) })
+	a.write(our.thresholds)
 	return a.finish(thresholds)
 }

@@ -181,7 +181,18 @@ func TestDifferentWireVersionsRefuseEachOther(t *testing.T) {
 
 func TestDifferentSharedThresholdsRefuseEachOther(t *testing.T) {
 	const variable = "METHANE_TUNE_MEET_PAIRS"
-	other := terms{WireVersion, strings.Replace(ourTerms.thresholds, fmt.Sprint(variable, "=", tune.MeetPairs), variable+"=7", 1)}
+	other := terms{version: WireVersion}
+	for _, setting := range tune.Settings() {
+		at := len(other.thresholds)
+		if setting.Variable == variable {
+			other.thresholds = binary.BigEndian.AppendUint64(other.thresholds, 7)
+		} else if setting.Shared {
+			other.thresholds = append(other.thresholds, ourTerms.thresholds[at:at+8]...)
+		}
+	}
+	if len(other.thresholds) != len(ourTerms.thresholds) {
+		t.Fatal("a local threshold is compared")
+	}
 	onEachNetwork(t, func(t *testing.T, e *echo) {
 		socket := e.open(t, nil)
 		got := authenticateListener(socket, e.secret, other)
@@ -198,9 +209,6 @@ func TestDifferentSharedThresholdsRefuseEachOther(t *testing.T) {
 			t.Errorf("the listener logged %v", logged)
 		}
 	})
-	if strings.Contains(ourTerms.thresholds, "METHANE_TUNE_ANSWER_TIMEOUT") {
-		t.Error("a local threshold is compared")
-	}
 }
 
 func TestNobodyListeningIsUnreachable(t *testing.T) {

@@ -6,6 +6,7 @@
 package tune
 
 import (
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"os"
@@ -42,7 +43,7 @@ func (t threshold) format(n int64) string {
 }
 
 var (
-	thresholds []threshold
+	thresholds = make([]threshold, 0, 160) // growing would touch a fresh page at each step
 	badValue   error
 )
 
@@ -54,15 +55,31 @@ func Settings() (all []Setting) {
 	return all
 }
 
-// Shared returns the thresholds on which processes must agree, as "NAME=value NAME=value ".
-func Shared() string {
-	var text []byte
+// Shared encodes the thresholds on which processes must agree. Which those are, and their order,
+// is part of the wire version.
+func Shared() (values []byte) {
 	for _, t := range thresholds {
 		if t.shared {
-			text = append(text, prefix+t.name+"="+t.format(t.value)+" "...)
+			values = binary.BigEndian.AppendUint64(values, uint64(t.value))
 		}
 	}
-	return string(text)
+	return values
+}
+
+// CompareShared takes the results of [Shared] in this process and in a peer, and names their first difference.
+func CompareShared(ours, theirs []byte) error {
+	for _, t := range thresholds {
+		if !t.shared {
+			continue
+		}
+		here, there := int64(binary.BigEndian.Uint64(ours)), int64(binary.BigEndian.Uint64(theirs))
+		if here != there {
+			return fmt.Errorf("%s is %s in this process and %s in its peer: give both the same value",
+				prefix+t.name, t.format(here), t.format(there))
+		}
+		ours, theirs = ours[8:], theirs[8:]
+	}
+	return nil
 }
 
 // Err names the variables whose values cannot be used, and those that name no threshold.
