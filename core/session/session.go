@@ -24,6 +24,7 @@ import (
 	"github.com/methane/methane/internal/control"
 	"github.com/methane/methane/internal/fault"
 	"github.com/methane/methane/internal/pmi"
+	_ "github.com/methane/methane/internal/pmi/pmix" // for launchers that speak PMIx
 	"github.com/methane/methane/internal/trace"
 	"github.com/methane/methane/internal/tune"
 	"github.com/methane/methane/netmod"

@@ -69,7 +69,7 @@ func findLauncher(socket int) (link, error) {
 	case socket >= 0:
 		return newClient(socket)
 	case os.Getenv("PMIX_NAMESPACE") != "":
-		return newPMIx()
+		return &pmixClient{fencing: make(chan struct{}, 1)}, nil
 	case os.Getenv("PMI_PORT") != "":
 		return nil, errors.New("pmi: the launcher offers PMI on a network port, which is not supported: " +
 			"run it without -pmi-port, or use Methane's mpiexec")
@@ -126,10 +126,4 @@ func IsLauncherVar(setting string) bool {
 		"MPI_LOCALNRANKS=", "MPI_LOCALRANKID=", claimVar + "=",
 	}
 	return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(setting, prefix) })
-}
-
-// noPMIx is the error of a build that cannot speak PMIx.
-func noPMIx(remedy string) error {
-	return errors.New("pmi: the launcher speaks PMIx, which this build lacks: " +
-		"run srun --mpi=pmi2 or Methane's mpiexec, or " + remedy)
 }

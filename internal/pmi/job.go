@@ -1,6 +1,6 @@
 // Package pmi connects the ranks of a job to their launcher, through which
 // they learn who they are and exchange addresses. It holds both ends of the
-// PMI-1 protocol, and a PMIx client when built with cgo.
+// PMI-1 protocol, and a PMIx client for a program that imports package pmix.
 //
 // A rank calls [Join] (job.go), which uses the launcher that the process found when it loaded
 // (environ.go, claim.go). The [Job] then talks PMI-1 (client.go, over conn.go) or PMIx (pmix.go),

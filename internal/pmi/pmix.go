@@ -1,25 +1,30 @@
-//go:build cgo
-
 package pmi
-
-/*
-#cgo linux LDFLAGS: -ldl
-// Debian keeps the header off the usual path.
-#cgo linux,amd64 CFLAGS: -I/usr/lib/x86_64-linux-gnu/pmix2/include
-#cgo linux,arm64 CFLAGS: -I/usr/lib/aarch64-linux-gnu/pmix2/include
-#include "pmix_shim.h"
-*/
-import "C"
 
 import (
 	"context"
 	"errors"
 	"fmt"
 	"net/url"
-	"runtime"
 	"strings"
-	"unsafe" // only to hand C strings back to free
 )
+
+// A PMIxLibrary has the calls of PMIx's client library that a rank needs. They block.
+type PMIxLibrary interface {
+	Init() (rank int, err error)
+	Size(onThisHost bool) (int, error)
+	Put(key, value string) error
+	Get(rank int, key string) (string, error)
+	Fence() error
+	Abort(code int)
+	Finalize() error
+}
+
+// PMIx is set by package pmix, in a build with cgo.
+var PMIx PMIxLibrary
+
+// ErrNoPMIx starts the error of a build that cannot speak PMIx.
+var ErrNoPMIx = errors.New("the launcher speaks PMIx, which this build lacks: " +
+	"run srun --mpi=pmi2 or Methane's mpiexec")
 
 // A pmixClient is the link to a launcher that speaks PMIx.
 type pmixClient struct {
@@ -27,70 +32,35 @@ type pmixClient struct {
 	fencing chan struct{} // full while a fence, perhaps an abandoned one, is under way
 }
 
-func newPMIx() (link, error) {
-	if C.HAVE_PMIX == 0 {
-		return nil, noPMIx("install its headers (Debian: libpmix-dev, Fedora: pmix-devel) " +
-			"and rebuild with go build -a")
+func (p *pmixClient) open(context.Context) (self identity, err error) {
+	switch {
+	case PMIx == nil:
+		return self, fmt.Errorf("%w, or build with cgo", ErrNoPMIx)
+	case p.opened:
+		return self, errJoinedOnce
 	}
-	return &pmixClient{fencing: make(chan struct{}, 1)}, nil
-}
-
-func pmixError(status C.int) error {
-	if status == C.PMIX_SUCCESS {
-		return nil
-	}
-	return errors.New("PMIx: " + C.GoString(C.describe(status)))
-}
-
-func loadPMIx() error {
-	runtime.LockOSThread() // dlerror's text belongs to the thread
-	defer runtime.UnlockOSThread()
-	if why := C.load(); why != nil {
-		return fmt.Errorf("the launcher speaks PMIx, but its client library cannot be loaded; "+
-			"install it, or run srun --mpi=pmi2 or Methane's mpiexec: %s", C.GoString(why))
-	}
-	return nil
-}
-
-func (p *pmixClient) open(context.Context) (identity, error) {
-	if p.opened {
-		return identity{}, errJoinedOnce
-	}
-	if err := loadPMIx(); err != nil {
-		return identity{}, err
-	}
-	var rank C.uint32_t
-	if err := pmixError(C.start(&rank)); err != nil {
-		return identity{}, err
+	if self.rank, err = PMIx.Init(); err != nil {
+		return self, err
 	}
 	p.opened = true
-	var size, localSize C.uint32_t
-	if err := pmixError(C.get_size(false, &size)); err != nil {
-		return identity{}, fmt.Errorf("ask for the job's size: %w", err)
+	if self.size, err = PMIx.Size(false); err != nil {
+		return self, fmt.Errorf("ask for the job's size: %w", err)
 	}
-	if C.get_size(true, &localSize) != C.PMIX_SUCCESS {
-		localSize = 0
-	}
-	return identity{rank: int(rank), size: int(size), localSize: int(localSize)}, nil
+	self.localSize, _ = PMIx.Size(true) // the launcher need not say
+	return self, nil
 }
 
 func (p *pmixClient) put(name entry, value string) error {
 	// The mark keeps an empty value from turning into a null one.
-	key, text := C.CString(chunkKey(name, 0)), C.CString(":"+escape(value))
-	defer C.free(unsafe.Pointer(key))
-	defer C.free(unsafe.Pointer(text))
-	return pmixError(C.put_string(key, text))
+	return PMIx.Put(chunkKey(name, 0), ":"+escape(value))
 }
 
 func (p *pmixClient) get(name entry) (string, error) {
-	key := C.CString(chunkKey(name, 0))
-	defer C.free(unsafe.Pointer(key))
-	var text *C.char
-	if err := pmixError(C.get_string(C.uint32_t(name.rank), key, &text)); err != nil {
+	text, err := PMIx.Get(name.rank, chunkKey(name, 0))
+	if err != nil {
 		return "", err
 	}
-	defer C.free(unsafe.Pointer(text))
-	return url.QueryUnescape(strings.TrimPrefix(C.GoString(text), ":"))
+	return url.QueryUnescape(strings.TrimPrefix(text, ":"))
 }
 
 func (p *pmixClient) barrier(ctx context.Context) error {
@@ -101,7 +71,7 @@ func (p *pmixClient) barrier(ctx context.Context) error {
 	}
 	result := make(chan error, 1)
 	go func() {
-		err := pmixError(C.fence())
+		err := PMIx.Fence()
 		<-p.fencing
 		result <- err
 	}()
@@ -115,7 +85,7 @@ func (p *pmixClient) barrier(ctx context.Context) error {
 
 func (p *pmixClient) abort(code int, message string) {
 	printBeforeAbort(message)
-	C.abort_job(C.int(code))
+	PMIx.Abort(code)
 }
 
-func (p *pmixClient) finalize() error { return pmixError(C.finalize()) }
+func (p *pmixClient) finalize() error { return PMIx.Finalize() }

@@ -1,6 +1,7 @@
 package structure
 
 import (
+	"slices"
 	"strings"
 	"testing"
 )
@@ -52,6 +53,20 @@ func TestImportsPointDown(t *testing.T) {
 			if to, toRow := layerOf(pkg); ours && to != from && toRow <= fromRow {
 				t.Errorf("%s imports %s, which is not below it", f.name, pkg)
 			}
+		}
+	}
+}
+
+// Loading the C library would add 7% to the start of a small job.
+func TestMpiexecNeedsNoC(t *testing.T) {
+	packages := listPackages(t)
+	imported := packages[module+"cmd/mpiexec"].Deps
+	if !slices.Contains(imported, module+"internal/pmi") {
+		t.Fatalf("mpiexec's imports are %v", imported)
+	}
+	for _, name := range imported {
+		if len(packages[name].CgoFiles) > 0 {
+			t.Errorf("mpiexec imports %s, which uses cgo", name)
 		}
 	}
 }

@@ -18,7 +18,7 @@ import (
 // borders lists the files outside internal/mem that may use unsafe, and what each borders on.
 var borders = map[string]string{
 	"cabi/cabi.go":                        "C",
-	"internal/pmi/pmix.go":                "C",
+	"internal/pmi/pmix/pmix.go":           "C",
 	"netmod/internal/clib/clib.go":        "C",
 	"netmod/internal/clib/hooks_linux.go": "C",
 	"netmod/ofi/endpoint.go":              "C",
@@ -51,13 +51,14 @@ func TestOnlyBordersImportUnsafe(t *testing.T) {
 type listedPackage struct {
 	ImportPath, Export string
 	GoFiles, CgoFiles  []string
+	Deps               []string
 }
 
 func listPackages(t *testing.T) map[string]listedPackage {
 	if _, err := exec.LookPath("go"); err != nil || testing.Short() {
 		t.Skip("it compiles the whole module")
 	}
-	list := exec.CommandContext(t.Context(), "go", "list", "-export", "-deps", "-json=ImportPath,Export,GoFiles,CgoFiles", "./...")
+	list := exec.CommandContext(t.Context(), "go", "list", "-export", "-deps", "-json=ImportPath,Export,GoFiles,CgoFiles,Deps", "./...")
 	list.Dir, list.Stderr = root, os.Stderr
 	out, err := list.Output()
 	if err != nil {

@@ -5,7 +5,6 @@ package hosts
 import (
 	"errors"
 	"fmt"
-	"net"
 	"net/netip"
 	"strconv"
 	"strings"
@@ -25,7 +24,11 @@ type Entry struct {
 
 // String returns the entry as [ParseList] reads it, which has no Port or Max.
 func (e Entry) String() string {
-	text := net.JoinHostPort(e.Name, strconv.Itoa(e.Slots))
+	// Package net is not used here, since it would link mpiexec to the C library.
+	text := fmt.Sprintf("%s:%d", e.Name, e.Slots)
+	if strings.Contains(e.Name, ":") {
+		text = fmt.Sprintf("[%s]:%d", e.Name, e.Slots)
+	}
 	if e.User != "" {
 		text = e.User + "@" + text
 	}
