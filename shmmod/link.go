@@ -54,9 +54,17 @@ func (l *link) Reserve(n int) ([]byte, bool) {
 }
 
 func (l *link) Commit(h netmod.Head, _ bool) {
-	l.out.publish(h, l.reserved, l.arenaDone, l.repliedTo != l.in.cellsDone)
-	l.repliedTo = l.in.cellsDone
+	l.out.publish(h, l.reserved, l.arenaDone, l.prefetchDistance())
 	l.notify()
+}
+
+// prefetchDistance is called once for each packet. That is a reply if one has arrived since the last was sent.
+func (l *link) prefetchDistance() int {
+	if l.repliedTo == l.in.cellsDone {
+		return tune.ShmBurstPrefetch
+	}
+	l.repliedTo = l.in.cellsDone
+	return tune.ShmReplyPrefetch
 }
 
 // Put implements [netmod.FastPath].
@@ -67,8 +75,7 @@ func (l *link) Put(h netmod.Head, body []byte) bool {
 		return false
 	}
 	copy(out.body(start, len(body)), body)
-	out.publish(h, len(body), done, l.repliedTo != l.in.cellsDone)
-	l.repliedTo = l.in.cellsDone
+	out.publish(h, len(body), done, l.prefetchDistance())
 	l.notify()
 	return true
 }

@@ -135,8 +135,8 @@ func (r *ring) hasRoom(arenaDone uint64) bool {
 	return r.fits(arenaDone)
 }
 
-// publish sends the packet whose body is in place. reply says that a packet has arrived since the last was sent.
-func (r *ring) publish(h netmod.Head, n int, arenaDone uint64, reply bool) {
+// publish sends the packet whose body is in place, and prefetches the cell that lies so far ahead.
+func (r *ring) publish(h netmod.Head, n int, arenaDone uint64, ahead int) {
 	c := &r.cells[r.cell]
 	c.context = h.Context
 	c.match = h.Match
@@ -148,12 +148,6 @@ func (r *ring) publish(h netmod.Head, n int, arenaDone uint64, reply bool) {
 
 	// The reader cached these lines a lap ago. Taking them back now keeps that miss
 	// out of the next sends. The very next cell is left alone: the reader polls it.
-	// Both distances are measured. In a burst, a line 8 ahead is lost again to the reader's prefetching.
-	// For a reply, 4 ahead makes a round trip between distant cores a third slower.
-	ahead := 4
-	if reply {
-		ahead = 8
-	}
 	mem.PrefetchWrite(mem.BytesOf(&r.cells[(r.cell+ahead)&(len(r.cells)-1)]))
 	if n > inlineBody && n < r.maxBody {
 		r.prefetchArena(n)

@@ -13,6 +13,11 @@ var (
 	ShmMediumRings = local("SHM_MEDIUM_RINGS", 12, 0, 1<<20)
 	// ShmDeliverBatch bounds the packets that one poll takes from one ring, so that others get their turn.
 	ShmDeliverBatch = local("SHM_DELIVER_BATCH", 64, 1, 1<<16)
+	// ShmBurstPrefetch is how many cells ahead a sender prefetches in a burst, where a cell 8 ahead is lost again
+	// to the reader's own prefetching. ShmReplyPrefetch is the same for a reply, where 4 makes a round trip
+	// between distant cores a third slower.
+	ShmBurstPrefetch = local("SHM_BURST_PREFETCH", 4, 1, 32)
+	ShmReplyPrefetch = local("SHM_REPLY_PREFETCH", 8, 1, 32)
 	// ShmIdlePolls is for how many polls a ring must stay empty to be left to the doorbell.
 	ShmIdlePolls = local("SHM_IDLE_POLLS", 4096, 1, 1<<30)
 	// ShmAlwaysPolled is how many rings are so cheap to poll that none is left to the doorbell.
