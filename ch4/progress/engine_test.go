@@ -3,6 +3,7 @@ package progress
 import (
 	"context"
 	"fmt"
+	"runtime"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -208,5 +209,37 @@ func TestAWaitSeesItsContextEndAmidDeferredWork(t *testing.T) {
 			t.Errorf("in mode %d, the wait has outlasted its context", mode)
 			locked(e, func() { e.Wake(w) })
 		}
+	}
+}
+
+func TestTheSparePIsKeptOnlyWhileGoroutinesTakeQuickTurns(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(2))
+	for host, keeps := range map[Host]bool{roomy: false, {Ranks: 2, Cores: 2}: true} {
+		t.Run(fmt.Sprintf("%+v", host), func(t *testing.T) {
+			set(t, &tune.SpinTime, time.Hour)
+			set(t, &tune.Takeover, 1000*time.Hour) // so that only this test wakes the background goroutine
+			set(t, &tune.QuickHandovers, 2)
+			e, source := start(t, host, Goroutine, false)
+			ctx := deadline(t)
+			observe(ctx, e, func() bool { return e.asleep })
+			const turns = 16 // enough to outlast the halving as the goroutine goes to STANDBY
+			results := map[*Waiter]chan error{}
+			for range turns {
+				w, result := receive(ctx, e, Active, Goroutine)
+				results[w] = result
+			}
+			locked(e, func() {
+				if e.holdsP() != keeps {
+					t.Errorf("after %d turns, holdsP is %v", turns, !keeps)
+				}
+			})
+			if !observe(ctx, e, func() bool { e.interrupt(); return !e.holdsP() }) {
+				t.Error("the P is still kept, although the turns have stopped")
+			}
+			for w, result := range results {
+				source.deliver(func() { e.Wake(w) })
+				must(t, <-result)
+			}
+		})
 	}
 }
