@@ -75,8 +75,7 @@ func (r *Region) Await(ctx context.Context, counter *atomic.Uint64, want uint64,
 	// scheduler is slow to even the cores out.
 	const spreadEvery = 64
 	if counter.Load() < want {
-		d := r.comm.Device()
-		if d.Crowded() && r.waits.Add(1)%spreadEvery == 0 && len(r.members) == d.LocalSize() {
+		if r.comm.Device().Crowded() && r.waits.Add(1)%spreadEvery == 0 && r.wholeHost() {
 			topology.SpreadOut(r.me, len(r.members))
 		}
 		if !r.Soon(counter, want, math.MaxInt) {
@@ -90,11 +89,14 @@ func (r *Region) Await(ctx context.Context, counter *atomic.Uint64, want uint64,
 // CoreMates returns the places of the members that [Region.Await] keeps on this one's core, itself
 // included. There are none unless the members are all of the host's ranks, and outnumber its cores.
 func (r *Region) CoreMates() (mates ch4.Span) {
-	if d, n := r.comm.Device(), len(r.members); n == d.LocalSize() && n > d.Cores() {
-		mates.Start, mates.Size = topology.SameCore(r.me, n, d.Cores())
+	if cores := r.comm.Device().Cores(); len(r.members) > cores && r.wholeHost() {
+		mates.Start, mates.Size = topology.SameCore(r.me, len(r.members), cores)
 	}
 	return mates
 }
+
+// wholeHost reports whether the members are all of the host's ranks.
+func (r *Region) wholeHost() bool { return len(r.members) == r.comm.Device().LocalSize() }
 
 // Soon reports whether a counter that was just seen below want reaches it within a short wait of
 // at most so many tries. It pauses first: another load at once would only hold up the writer.

@@ -94,8 +94,6 @@ func (d data) times(n int) (datatype.Buffer, error) {
 	switch {
 	case n == 0:
 		return datatype.Buffer{}, nil
-	case n == 1 && d.basic():
-		return d.run(), nil
 	case n > 1 && (d.count < 0 || d.count > math.MaxInt/n):
 		return datatype.Buffer{}, abi.ErrCount.Errorf("%d blocks of %d elements", n, d.count)
 	}
