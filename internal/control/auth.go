@@ -28,7 +28,8 @@ import (
 // its sender's role, and of the listener's address, so that somebody who listens at another
 // address cannot relay it.
 
-// WireVersion changes with any message on the control socket or in a packet, and with the layout of shared memory.
+// WireVersion changes with any message on the control socket or in a packet, with the layout of shared
+// memory, and with the list of shared thresholds.
 const WireVersion = 5
 
 // A Secret is random, and known only to those who may connect.

@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"io"
 	"net"
 	"net/netip"
@@ -164,7 +165,7 @@ func TestARecordedProofIsOfNoUse(t *testing.T) {
 func TestDifferentWireVersionsRefuseEachOther(t *testing.T) {
 	onEachNetwork(t, func(t *testing.T, e *echo) {
 		socket := e.open(t, nil)
-		got := authenticateListener(socket, e.secret, terms{version: WireVersion + 1})
+		got := authenticateListener(socket, e.secret, terms{WireVersion + 1, ourTerms.thresholds})
 		want := fmt.Sprintf("wire version %d and its peer has %d", WireVersion+1, WireVersion)
 		if !isIncompatible(got) || !strings.Contains(got.Error(), want) {
 			t.Errorf("the caller got %v", got)
@@ -209,6 +210,21 @@ func TestDifferentSharedThresholdsRefuseEachOther(t *testing.T) {
 			t.Errorf("the listener logged %v", logged)
 		}
 	})
+}
+
+// The thresholds travel without their names, so the same wire version must mean the same list.
+func TestTheWireVersionFixesTheListOfSharedThresholds(t *testing.T) {
+	var names []string
+	for _, setting := range tune.Settings() {
+		if setting.Shared {
+			names = append(names, setting.Variable)
+		}
+	}
+	const want = "version 5, list 93bdd825"
+	got := fmt.Sprintf("version %d, list %x", WireVersion, crc32.ChecksumIEEE(fmt.Append(nil, names)))
+	if got != want {
+		t.Errorf("got %q, want %q: a new list needs a new wire version. The list is %v", got, want, names)
+	}
 }
 
 func TestNobodyListeningIsUnreachable(t *testing.T) {
