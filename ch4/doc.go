@@ -28,10 +28,11 @@
 // [progress.Engine.Wake]. The poll is made by one of three:
 //
 //   - The receiver itself, if it is the poller. It finds its waiter ready when the poll returns.
-//   - Another caller that is the poller, while the receiver is parked. Wake unparks it.
+//   - Another caller, while the receiver is parked or, as a C thread, has yielded its core.
 //   - The background goroutine, once every waiter has parked. That sleeps on the transports'
 //     descriptors, which the sender's doorbell or the network makes ready.
 //
+// The goroutine that copies the last chunk of a large message may complete the op without a poll.
 // A peer's death, a revocation and a cancellation complete the op in the same way, with an error.
 //
 // # Who may touch a request
@@ -39,7 +40,7 @@
 // The op behind a [Request] is touched only under the lock, but by any goroutine: its starter, its
 // waiter, whoever polls, and the goroutines that report failures. Only one caller at a time may wait
 // for it or test it. Collecting the result recycles the op, and makes every copy of the Request stale.
-// The buffer is the device's until the op completes. request.go has the details.
+// The program has the buffer back when it collects the result. request.go has the details.
 //
 // # Locking
 //
@@ -52,5 +53,6 @@
 //
 // A poll copies at most a few packets for each link. Long copies and the unmapping of shared memory go
 // through [progress.Engine.Defer], the checksums of [Request.Guard] release the lock, and control sockets
-// have their own goroutines. The one slow step under the lock is making a netmod's link, once for each peer.
+// have their own goroutines. Two steps under the lock can be slow: making a netmod's link, once for each
+// peer, and waiting for a garbage collection during a flood (storage.go).
 package ch4

@@ -23,7 +23,8 @@ func (o *op) mode() progress.Mode {
 	return o.dev.cfg.Callers
 }
 
-// wait returns when the op has news, or with the context's error.
+// wait returns when the op has completed, has claimed a message or has seen its counter reached,
+// or else with the context's error.
 func (o *op) wait(ctx context.Context) error {
 	if o.recvFast() {
 		return nil

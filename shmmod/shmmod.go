@@ -1,9 +1,9 @@
 // Package shmmod is the transport between processes on one host, in pure Go.
 //
 // A link is a pair of rings (ring.go, link.go), which its two ends set up by exchanging memfds
-// (connect.go). A rank polls only the rings that were used lately. The writer of any other rings
-// the rank's doorbell (doorbell.go), so idle peers add nothing to a poll. Large buffers go straight
-// from one address space to the other, with both processes copying (transfer.go, peer.go).
+// (connect.go). A rank polls only the rings that were used lately. Whoever writes to another
+// sets a bit in its doorbell (doorbell.go), so idle peers add nothing to a poll. Large buffers go
+// straight from one address space to the other, with both processes copying (transfer.go, peer.go).
 //
 // The engine's lock guards a transport and its links. Copies between address spaces, and the
 // system calls that map, unmap or collapse memory, run without it.

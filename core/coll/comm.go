@@ -7,7 +7,7 @@
 //	queue.go      waits for its turn: a communicator runs one collective at a time, in order
 //	validate.go   checks the arguments, and sums them up in a fingerprint
 //	dispatch.go   hands the buffers to the communicator's level
-//	choose.go     chooses the algorithm, from the kind, the size and the layout of the ranks
+//	choose.go     chooses the algorithm, from the kind, size, operator and layout of the ranks
 //	level.go      calls that algorithm, in package shm or p2p, or in hierarchy.go
 //	transport.go  passes its messages to the device, and records its first failure
 //

@@ -14,8 +14,9 @@ import (
 //
 // Ranks that disagree on a length may choose different algorithms, and would wait for each other
 // in vain. So they first compare fingerprints, in the shared collective buffer if there is one (see
-// beforeMessages). Without one, a rank with long data first makes an empty run: it runs the
-// algorithm for short data with no data, and so meets any rank that has chosen that algorithm.
+// beforeMessages). Without one, if the two algorithms would not meet, a rank with long data first
+// makes an empty run: it runs the algorithm for short data with no data, and so meets any rank that
+// has chosen that one.
 
 // A level is the ranks among which one algorithm runs: a communicator's group, its ranks on this
 // host, or the hosts' leaders.
