@@ -130,7 +130,7 @@ func (e *Engine) Add(s Source, network bool) error {
 	e.sources = slices.Insert(e.sources, 0, source{s, network})
 	if network { // the peer must see a yield in time to notice a shared core
 		e.triesPerPoll = triesPerSyscall
-		e.threadTurn = tune.ThreadTurn / 2
+		e.threadTurn = tune.NetworkThreadTurn
 	}
 	e.Disarm()
 	return e.sleeper.add(s.Fd())

@@ -24,8 +24,12 @@ var YieldPEvery = local("YIELD_P_EVERY", 8*time.Millisecond, time.Microsecond, t
 
 // ThreadTurn is how long one of several waiting C threads polls before it yields its core, unless
 // another's message comes first. It outlasts a round trip between distant cores, or each would
-// cost a switch. A process with a network takes half, since no reply from there comes within a turn.
+// cost a switch.
 var ThreadTurn = local("THREAD_TURN", 3*time.Microsecond, 0, time.Millisecond)
+
+// NetworkThreadTurn takes its place in a process with a network, from which no reply comes within
+// a turn. It lasts for a poll or two.
+var NetworkThreadTurn = local("NETWORK_THREAD_TURN", 250*time.Nanosecond, 0, time.Millisecond)
 
 // LockSpinTime is how long a contender for the engine's lock spins and yields. A holder that takes
 // longer has lost its core, so the contender then sleeps for LockSleep between attempts.
