@@ -15,7 +15,7 @@ type link struct {
 	sink      netmod.Sink
 	reserved  int    // the length of the body between Reserve and Commit
 	arenaDone uint64 // and where it ends
-	repliedTo uint64 // in.cellsDone at the last Commit
+	repliedTo uint64 // in.cellsDone at the last publish
 
 	transport    *Transport
 	peerDoorbell doorbell
@@ -53,19 +53,7 @@ func (l *link) Reserve(n int) ([]byte, bool) {
 	return l.out.body(start, n), true
 }
 
-func (l *link) Commit(h netmod.Head, _ bool) {
-	l.out.publish(h, l.reserved, l.arenaDone, l.prefetchDistance())
-	l.notify()
-}
-
-// prefetchDistance is called once for each packet. That is a reply if one has arrived since the last was sent.
-func (l *link) prefetchDistance() int {
-	if l.repliedTo == l.in.cellsDone {
-		return tune.ShmBurstPrefetch
-	}
-	l.repliedTo = l.in.cellsDone
-	return tune.ShmReplyPrefetch
-}
+func (l *link) Commit(h netmod.Head, _ bool) { l.publish(h, l.reserved, l.arenaDone) }
 
 // Put implements [netmod.FastPath].
 func (l *link) Put(h netmod.Head, body []byte) bool {
@@ -75,9 +63,27 @@ func (l *link) Put(h netmod.Head, body []byte) bool {
 		return false
 	}
 	copy(out.body(start, len(body)), body)
-	out.publish(h, len(body), done, l.prefetchDistance())
-	l.notify()
+	l.publish(h, len(body), done)
 	return true
+}
+
+// publish sends the packet whose body of n bytes is in place.
+func (l *link) publish(h netmod.Head, n int, arenaDone uint64) {
+	out := &l.out
+	out.stamp(h, n)
+	out.advance(arenaDone)
+
+	// The reader cached these lines a lap ago. Taking them back now keeps that miss
+	// out of the next sends. The very next cell is left alone: the reader polls it.
+	ahead := tune.ShmBurstPrefetch
+	if l.repliedTo != l.in.cellsDone {
+		l.repliedTo, ahead = l.in.cellsDone, tune.ShmReplyPrefetch
+	}
+	mem.PrefetchWrite(mem.BytesOf(&out.cells[(out.cell+ahead)&(len(out.cells)-1)]))
+	if n > inlineBody && n < out.maxBody {
+		out.prefetchArena(n)
+	}
+	l.notify()
 }
 
 // notify rings the peer's doorbell if it is not polling. It follows an atomic store that the peer may

@@ -135,8 +135,8 @@ func (r *ring) hasRoom(arenaDone uint64) bool {
 	return r.fits(arenaDone)
 }
 
-// publish sends the packet whose body is in place, and prefetches the cell that lies so far ahead.
-func (r *ring) publish(h netmod.Head, n int, arenaDone uint64, ahead int) {
+// stamp fills in the next cell, whose body of n bytes is in place, and so gives it to the reader.
+func (r *ring) stamp(h netmod.Head, n int) {
 	c := &r.cells[r.cell]
 	c.context = h.Context
 	c.match = h.Match
@@ -144,14 +144,6 @@ func (r *ring) publish(h netmod.Head, n int, arenaDone uint64, ahead int) {
 	c.kind = h.Kind
 	mem.Edge()
 	c.stamp.Store(r.lap<<lengthBits | uint32(n))
-	r.advance(arenaDone)
-
-	// The reader cached these lines a lap ago. Taking them back now keeps that miss
-	// out of the next sends. The very next cell is left alone: the reader polls it.
-	mem.PrefetchWrite(mem.BytesOf(&r.cells[(r.cell+ahead)&(len(r.cells)-1)]))
-	if n > inlineBody && n < r.maxBody {
-		r.prefetchArena(n)
-	}
 }
 
 // prefetchArena takes the first lines of the place for a next body of n bytes, if that is free.
