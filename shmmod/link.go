@@ -83,11 +83,12 @@ func (l *link) publish(h netmod.Head, n int, arenaDone uint64) {
 	if n > inlineBody && n < out.maxBody {
 		out.prefetchArena(n)
 	}
+	mem.Fence()
 	l.notify()
 }
 
-// notify rings the peer's doorbell if it is not polling. It follows an atomic store that the peer may
-// be waiting for. The peer sets its flag before it looks for the last time, so one of the two sees the other.
+// notify rings the peer's doorbell if it is not polling. It follows a store that the peer may be
+// waiting for, which is atomic or fenced. The peer sets its flag before it looks for the last time, so one of the two sees the other.
 func (l *link) notify() {
 	if l.out.header.needsDoorbell.Load() != 0 {
 		l.peerDoorbell.ring(l.peerBit)

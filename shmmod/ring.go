@@ -25,7 +25,7 @@ const (
 type cell struct {
 	context, match, check uint64
 	kind                  uint32
-	stamp                 atomic.Uint32 // lap<<lengthBits | body length; written last
+	stamp                 uint32 // lap<<lengthBits | body length; written last
 	body                  [inlineBody]byte
 }
 
@@ -136,6 +136,7 @@ func (r *ring) hasRoom(arenaDone uint64) bool {
 }
 
 // stamp fills in the next cell, whose body of n bytes is in place, and so gives it to the reader.
+// An atomic store would first wait for the others, and let the polling reader take the line away in between.
 func (r *ring) stamp(h netmod.Head, n int) {
 	c := &r.cells[r.cell]
 	c.context = h.Context
@@ -143,7 +144,7 @@ func (r *ring) stamp(h netmod.Head, n int) {
 	c.check = h.Check
 	c.kind = h.Kind
 	mem.Edge()
-	c.stamp.Store(r.lap<<lengthBits | uint32(n))
+	mem.StoreRelease(&c.stamp, r.lap<<lengthBits|uint32(n))
 }
 
 // prefetchArena takes the first lines of the place for a next body of n bytes, if that is free.
@@ -155,12 +156,14 @@ func (r *ring) prefetchArena(n int) {
 
 // ---- the reader
 
-func (r *ring) hasPacket() bool { return r.cells[r.cell].stamp.Load()>>lengthBits == r.lap }
+func (r *ring) hasPacket() bool {
+	return atomic.LoadUint32(&r.cells[r.cell].stamp)>>lengthBits == r.lap
+}
 
 // peek returns the next cell and its body's length, or nil.
 func (r *ring) peek() (*cell, int) {
 	c := &r.cells[r.cell]
-	stamp := c.stamp.Load()
+	stamp := atomic.LoadUint32(&c.stamp)
 	if stamp>>lengthBits != r.lap {
 		return nil, 0
 	}
