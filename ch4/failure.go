@@ -306,7 +306,9 @@ func (d *Device) runWatchdog() {
 			if int(o.age) == tune.QueryAge {
 				o.querySenders()
 			}
-			d.watchdog.arm()
+			if int(o.age) < tune.QueryAge || o.peer == nil { // only a wildcard has steps after the query
+				d.watchdog.arm()
+			}
 		case o.peer == nil:
 			w := wildcard{o.comm, o.senders()}
 			if _, known := verdicts[w]; !known {
