@@ -2,6 +2,7 @@ package shmmod
 
 import (
 	"os"
+	"syscall"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -87,8 +88,9 @@ func copyAcross(pid int32, chunks []chunk, write bool) (complete bool, _ unix.Er
 		remote[i] = unix.RemoteIovec{Base: uintptr(c.remote), Len: len(c.local)}
 		total += len(c.local)
 	}
-	// A raw call, because the scheduler would hand our P to another thread in mid-copy.
-	n, _, errno := unix.RawSyscall6(call, uintptr(pid), uintptr(unsafe.Pointer(&local)), count,
+	// A raw call, because the scheduler would hand our P to another thread in mid-copy. Package unix
+	// would add calls, and after a system call every return is mispredicted.
+	n, _, errno := syscall.RawSyscall6(call, uintptr(pid), uintptr(unsafe.Pointer(&local)), count,
 		uintptr(unsafe.Pointer(&remote)), count, 0)
 	return int(n) == total, errno
 }

@@ -247,16 +247,30 @@ func (e *Engine) runPending() {
 
 func (e *Engine) runCallbacks() {
 	for e.callbacks.Len() > 0 {
-		e.runFirst(&e.callbacks)
+		e.runCallback()
 	}
 }
 
+// runCallback calls the first callback without the lock, and lets a follower poll meanwhile.
+func (e *Engine) runCallback() {
+	f := e.callbacks.Pop()
+	e.handOver()
+	e.Unlock()
+	f()
+	e.Lock()
+}
+
+// runDeferred does likewise with all the deferred work.
 func (e *Engine) runDeferred() {
 	for e.deferred.Len() > 0 {
 		e.begun++
 		number := e.begun
 		e.running = append(e.running, number)
-		e.runFirst(&e.deferred)
+		work := e.deferred.Pop()
+		e.handOver()
+		e.Unlock()
+		work()
+		e.Lock()
 		i := slices.Index(e.running, number)
 		e.running = slices.Delete(e.running, i, i+1)
 		e.Disarm()
@@ -271,13 +285,4 @@ func (e *Engine) FinishDeferred() {
 		time.Sleep(tune.LockSleep)
 		e.Lock()
 	}
-}
-
-// runFirst calls a queue's first function without the lock, and lets a follower poll meanwhile.
-func (e *Engine) runFirst(queue *fifo.Queue[func()]) {
-	f := queue.Pop()
-	e.handOver()
-	e.Unlock()
-	f()
-	e.Lock()
 }

@@ -256,8 +256,9 @@ func (e *Engine) spin(ctx context.Context, w *Waiter, mode Mode) (err error) {
 	} else {
 		e.poller = nil
 	}
-	if e.pending() {
-		e.runPending()
+	e.runCallbacks()
+	if e.deferred.Len() > 0 {
+		e.runDeferred()
 	}
 	e.flushIfLast()
 	return err
