@@ -287,6 +287,13 @@ func (w *watchdog) arm() {
 	}
 }
 
+// startWatchdog arms the watchdog for a receive that has just been posted. Its first period is
+// then a whole one, and counts twice, which spares an idle rank a wake-up.
+func (o *op) startWatchdog() {
+	o.age = uint8(min(1, tune.QueryAge-1))
+	o.dev.watchdog.arm()
+}
+
 // runWatchdog takes the lock.
 func (d *Device) runWatchdog() {
 	d.lock()

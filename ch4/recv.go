@@ -130,7 +130,9 @@ func (c *Comm) startRecv(kind opKind, buf datatype.Buffer, source int, tag Tag, 
 	}
 	o.state = opPosted
 	o.sequence = c.posted.Add(o.pattern, o)
-	c.dev.watchdog.arm()
+	if !c.dev.watchdog.armed {
+		o.startWatchdog()
+	}
 	return o
 }
 

@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"testing"
+	"time"
 
 	"github.com/methane/methane/datatype"
+	"github.com/methane/methane/internal/tune"
 )
 
 // The front ends keep their lists of requests on the stack, so WaitAll must not make one escape.
@@ -50,4 +52,31 @@ func TestWaitAnyTakesTheRequestsOfSeveralDevices(t *testing.T) {
 		noError(t, err)
 	}
 	want(ctx, -1, nil)
+}
+
+// Each run of the watchdog wakes an idle rank.
+func TestTheWatchdogRunsOnlyUntilEachReceiveHasQueried(t *testing.T) {
+	period := tune.WatchdogPeriod
+	t.Cleanup(func() { tune.WatchdogPeriod = period })
+	tune.WatchdogPeriod = time.Hour // so that only this test runs it
+	world := openJob(t)[victim].world
+	d := world.dev
+	d.runWatchdog()
+	first := world.Irecv(datatype.Buffer{}, bystander, 0) // which arms it
+	second := world.Irecv(datatype.Buffer{}, bystander, 1)
+	for run, want := range []struct{ first, second, armed bool }{{true, false, true}, {true, true, false}} {
+		d.runWatchdog()
+		d.lock()
+		got := want
+		got.first = int(first.op.age) == tune.QueryAge
+		got.second = int(second.op.age) == tune.QueryAge
+		got.armed = d.watchdog.armed
+		d.unlock()
+		if got != want {
+			t.Errorf("after run %d: got %+v, want %+v", run+1, got, want)
+		}
+	}
+	if !first.Cancel() || !second.Cancel() {
+		t.Error("a receive has ended by itself")
+	}
 }
