@@ -173,10 +173,10 @@ func (o *op) complete(err error) *op {
 		o.dev.engine.Wake(o.waiter)
 	}
 	c := o.comm
-	last := len(o.comm.pending) - 1
-	c.pending[o.listed] = c.pending[last]
-	c.pending[last].listed = o.listed
-	c.pending = c.pending[:last]
+	last := c.pending[len(c.pending)-1]
+	last.listed = o.listed
+	c.pending[o.listed] = last
+	c.pending = c.pending[:len(c.pending)-1]
 	if c.closed {
 		c.releaseIfIdle()
 	}
@@ -225,8 +225,8 @@ func (o *op) abort(err error) {
 			err = nil
 		}
 	case opTransmitting:
-		if o.transmitted() || HasLeft(err) { // then nothing is lost that would have been received
-			err = nil
+		if o.sequence <= o.peer.buffered.Transmitted() || HasLeft(err) {
+			err = nil // nothing is lost that would have been received
 		}
 	case opQueued, opStreaming, opStopped: // the peer's queues skip an op that has ended
 	}

@@ -110,14 +110,13 @@ func (h *header) readRTS(body []byte) bool {
 // Packet implements [netmod.Sink]. A packet that makes no sense ends its connection.
 func (p *peer) Packet(head netmod.Head, body []byte) bool {
 	p.countReceived(head)
-	h := header{
-		envelope:  match.Envelope(head.Match),
-		signature: datatype.Signature(head.Check),
-		size:      len(body),
-		kind:      packetKind(head.Kind),
-		epoch:     p.Epoch(),
-		peer:      p,
-	}
+	var h header // a literal would be built and then copied, and that copy stalls on the stores before it
+	h.envelope = match.Envelope(head.Match)
+	h.signature = datatype.Signature(head.Check)
+	h.size = len(body)
+	h.kind = packetKind(head.Kind)
+	h.epoch = p.Epoch()
+	h.peer = p
 	switch {
 	case h.kind == packetEager:
 		p.dev.arrive(head.Context, &h, body)

@@ -241,12 +241,13 @@ func (p *peer) completeSend(o *op) {
 	p.schedule()
 }
 
-func (o *op) transmitted() bool { return o.peer.buffered.Transmitted() >= o.sequence }
-
 func (p *peer) completeTransmitted() (happened bool) {
-	for p.transmitting.Len() > 0 {
+	if p.transmitting.Len() == 0 {
+		return false
+	}
+	for transmitted := p.buffered.Transmitted(); p.transmitting.Len() > 0; {
 		if r := *p.transmitting.Front(); r.is(opTransmitting) {
-			if !r.op.transmitted() {
+			if r.op.sequence > transmitted {
 				break
 			}
 			r.op.complete(nil)
