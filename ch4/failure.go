@@ -212,7 +212,9 @@ func (o *op) querySenders() {
 			p.sendControl(packetQuery, c.contextOf(member), uint64(member), c.id, "")
 		}
 	}
-	c.dev.watchdog.arm()
+	if o.peer == nil { // only a wildcard has steps after the query
+		c.dev.watchdog.arm()
+	}
 }
 
 // answerQuery takes a peer's query about c, which is nil if it has been released. The peer may
@@ -312,8 +314,7 @@ func (d *Device) runWatchdog() {
 			o.age++
 			if int(o.age) == tune.QueryAge {
 				o.querySenders()
-			}
-			if int(o.age) < tune.QueryAge || o.peer == nil { // only a wildcard has steps after the query
+			} else {
 				d.watchdog.arm()
 			}
 		case o.peer == nil:

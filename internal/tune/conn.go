@@ -40,6 +40,7 @@ var (
 	WatchdogPeriod = local("WATCHDOG_PERIOD", 100*time.Millisecond, time.Millisecond, time.Minute)
 	// QueryAge is when a receive sends failure queries, which may cost a connection each. The
 	// first period can be over at once, so 2 is the least that spares the receives of a busy rank.
+	// The receive that starts the watchdog has a whole first period, and so queries one earlier.
 	QueryAge = local("QUERY_AGE", 2, 1, 100)
 	// SelfSendGrace is how much longer a wildcard waits when only this process can still send to it.
 	SelfSendGrace = local("SELF_SEND_GRACE", 10, 0, 150)
