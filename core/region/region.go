@@ -46,7 +46,9 @@ func (r *Region) Publish(counter *atomic.Uint64, value uint64) {
 // PublishTo is like Publish, but wakes only the given member, or all for AnySource.
 func (r *Region) PublishTo(member int, counter *atomic.Uint64, value uint64) {
 	mem.Edge()
-	counter.Store(value)
+	// An atomic store would first wait for those writes, and let a polling reader take the line away in between.
+	mem.StoreRelease64(counter, value)
+	mem.Fence() // a member says that it sleeps before it looks for the last time, so one of the two sees the other
 	if r.sleepers.All.Load() != 0 {
 		r.wake(member)
 	}
