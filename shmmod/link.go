@@ -88,7 +88,8 @@ func (l *link) publish(h netmod.Head, n int, arenaDone uint64) {
 }
 
 // notify rings the peer's doorbell if it is not polling. It follows a store that the peer may be
-// waiting for, which is atomic or fenced. The peer sets its flag before it looks for the last time, so one of the two sees the other.
+// waiting for, which is atomic or fenced. The peer sets its flag before it looks for the last time, so
+// one of the two sees the other.
 func (l *link) notify() {
 	if l.out.header.needsDoorbell.Load() != 0 {
 		l.peerDoorbell.ring(l.peerBit)

@@ -260,7 +260,8 @@ func (e *Engine) runCallback() {
 	e.Lock()
 }
 
-// runDeferred does likewise with all the deferred work.
+// runDeferred does likewise with all the deferred work. It shares no helper with runCallback: that work
+// is mostly a system call, after which each further return is mispredicted.
 func (e *Engine) runDeferred() {
 	for e.deferred.Len() > 0 {
 		e.begun++

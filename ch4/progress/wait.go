@@ -256,7 +256,7 @@ func (e *Engine) spin(ctx context.Context, w *Waiter, mode Mode) (err error) {
 	} else {
 		e.poller = nil
 	}
-	e.runCallbacks()
+	e.runCallbacks() // runPending would add a return; see runDeferred
 	if e.deferred.Len() > 0 {
 		e.runDeferred()
 	}
