@@ -27,7 +27,7 @@ import (
 // lost; if a matched message then stalls, c is revoked.
 func (c *Comm) Recv(ctx context.Context, buf datatype.Buffer, source int, tag Tag) (status Status, err error) {
 	if trace.Wanted(ctx) {
-		defer endMatch(trace.Begin(ctx, c.call("Recv", source, tag, 0)), true, &status, &err)
+		defer endMatch(trace.Begin(c.call("Recv", source, tag, 0)), true, &status, &err)
 	}
 	d := c.dev
 	err = ctx.Err()
@@ -296,7 +296,7 @@ func (c *Comm) TryMprobe(source int, tag Tag) (Message, Status, bool, error) {
 func (c *Comm) probe(ctx context.Context, kind opKind,
 	source int, tag Tag) (_ Message, status Status, err error) {
 	if trace.Wanted(ctx) {
-		span := trace.Begin(ctx, c.call(blockingNames[kind], source, tag, 0))
+		span := trace.Begin(c.call(blockingNames[kind], source, tag, 0))
 		defer endMatch(span, kind == opMprobe, &status, &err)
 	}
 	c.dev.lock()

@@ -72,7 +72,7 @@ func (r *Request) open() (*op, error) {
 // Wait waits for the operation. If ctx ends first, it stays live.
 func (r *Request) Wait(ctx context.Context) (status Status, err error) {
 	if trace.Wanted(ctx) {
-		defer trace.Begin(ctx, r.call("Wait")).End()
+		defer trace.Begin(r.call("Wait")).End()
 	}
 	o, err := r.open()
 	if o == nil {
@@ -100,7 +100,7 @@ func (o *op) await(ctx context.Context) error {
 // runtime has finished with the buffer, even if ctx has ended.
 func (r *Request) Finish(ctx context.Context) (Status, error) {
 	if trace.Wanted(ctx) {
-		defer trace.Begin(ctx, r.call("Wait")).End()
+		defer trace.Begin(r.call("Wait")).End()
 	}
 	o, err := r.open()
 	if o == nil {

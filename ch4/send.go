@@ -33,7 +33,7 @@ func (c *Comm) Ssend(ctx context.Context, buf datatype.Buffer, dest int, tag Tag
 
 func (c *Comm) send(ctx context.Context, kind opKind, buf datatype.Buffer, dest int, tag Tag) error {
 	if trace.Wanted(ctx) {
-		defer trace.Begin(ctx, c.call(blockingNames[kind], dest, tag, buf.Size)).End()
+		defer trace.Begin(c.call(blockingNames[kind], dest, tag, buf.Size)).End()
 	}
 	d := c.dev
 	err := ctx.Err()
@@ -88,7 +88,7 @@ func (c *Comm) isend(kind opKind, buf datatype.Buffer, dest int, tag Tag, when b
 func (c *Comm) Sendrecv(ctx context.Context, out datatype.Buffer, dest int, sendTag Tag,
 	in datatype.Buffer, source int, recvTag Tag) (status Status, err error) {
 	if trace.Wanted(ctx) {
-		span := trace.Begin(ctx, c.call("Sendrecv", source, recvTag, out.Size))
+		span := trace.Begin(c.call("Sendrecv", source, recvTag, out.Size))
 		defer endMatch(span, true, &status, &err)
 	}
 	err = ctx.Err()

@@ -28,7 +28,7 @@ func (c *Comm) call(name string, peer int, tag Tag, bytes int) trace.Call {
 }
 
 // endMatch ends the span of a call that matches a message. One that takes the message counts its bytes.
-func endMatch(span *trace.Span, takes bool, status *Status, err *error) {
+func endMatch(span trace.Span, takes bool, status *Status, err *error) {
 	bytes := 0
 	if takes {
 		bytes = status.Bytes

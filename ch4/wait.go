@@ -52,7 +52,7 @@ func (o *op) wait(ctx context.Context) error {
 func WaitAll(ctx context.Context, requests []Request, report func(int, Status, error)) (err error) {
 	if trace.Wanted(ctx) {
 		at := func(i int) Request { return requests[i] }
-		defer trace.Begin(ctx, callOnMany("WaitAll", len(requests), at)).End()
+		defer trace.Begin(callOnMany("WaitAll", len(requests), at)).End()
 	}
 	var d *Device // that is locked
 	for i := range requests {
@@ -129,7 +129,7 @@ func WaitAny(ctx context.Context, n int, at func(int) *Request) (int, Status, er
 func (d *Device) AwaitAny(ctx context.Context, n int, at func(int) *Request) (first int, err error) {
 	if trace.Wanted(ctx) {
 		value := func(i int) Request { return *at(i) }
-		defer trace.Begin(ctx, callOnMany("WaitAny", n, value)).End()
+		defer trace.Begin(callOnMany("WaitAny", n, value)).End()
 	}
 	d.lock()
 	defer d.unlock()

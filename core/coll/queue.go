@@ -67,9 +67,8 @@ func (c *Comm) findGate() *gate {
 // run runs a blocking collective in its turn: f, or without one, what a describes.
 func (c *Comm) run(ctx context.Context, name string, a *Args, f func(*Call) error) error {
 	if trace.Wanted(ctx) {
-		span := trace.Begin(ctx, c.traced(name, a))
-		defer span.End()
-		ctx = span
+		defer trace.Begin(c.traced(name, a)).End()
+		ctx = trace.Within(ctx)
 	}
 	bits := uint32(taken | unheld | blocking)
 	if ctx.Err() != nil || !c.gate().enter(bits) {

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/methane/methane/av"
+	"github.com/methane/methane/internal/spin"
 )
 
 const (
@@ -104,8 +105,9 @@ var (
 		send     func(string)
 		sessions int
 		process  int
-		wanted   int     // events that count against the budget
-		rows     []*Span // the calls under way; each concurrent one has its own row
+		wanted   int           // events that count against the budget
+		origin   time.Duration // the Epoch, by spin.Clock
+		rows     []row
 		timer    *time.Timer
 	}
 )
@@ -122,8 +124,7 @@ func Start(settings string, self av.Name, send func(string)) (stop func(), err e
 		r.send = send
 		r.process = r.Offset + int(self.Rank)
 		r.Totals = map[string]totals{}
-		now := time.Now()
-		r.Epoch = now.Add(r.Epoch.Sub(now)) // which has a monotonic reading
+		r.origin = spin.Clock() - time.Since(r.Epoch)
 		r.timer = time.AfterFunc(flushEvery, Flush)
 	}
 	r.sessions++
@@ -146,75 +147,78 @@ func Start(settings string, self av.Name, send func(string)) (stop func(), err e
 func On() bool { return on.Load() }
 
 // Wanted reports whether a blocking call is to begin a [Span]. It is false for the calls that make
-// up a larger one, such as a collective, which passes its span to them as their context.
+// up a larger one, such as a collective, which gives them a context from [Within].
 func Wanted(ctx context.Context) bool { return on.Load() && outermost(ctx) }
 
-type spanKey struct{}
+// Within returns the context for the work of a call that has a span.
+func Within(ctx context.Context) context.Context { return context.WithValue(ctx, withinKey{}, true) }
+
+type withinKey struct{}
 
 //go:noinline
-func outermost(ctx context.Context) bool { return ctx.Value(spanKey{}) == nil }
+func outermost(ctx context.Context) bool { return ctx.Value(withinKey{}) == nil }
 
-// A Span is a blocking call under way, and the context of its work.
-type Span struct {
-	context.Context
+// A Span is a blocking call under way: the index of its row. It is not allocated, because the
+// page faults and collections would change the timing that is being recorded.
+type Span int
+
+const unrecorded Span = -1
+
+// A row holds one of the calls that are under way at once. It is free while the call has no name.
+type row struct {
 	call         Call
-	row          int
 	start, until time.Duration // its time is in the totals up to until
 	announced    bool
 }
 
-// Value marks the context as a span's.
-func (s *Span) Value(key any) any {
-	if key == (spanKey{}) {
-		return s
-	}
-	return s.Context.Value(key)
-}
-
 // Begin starts a span, which is not recorded if the call has no name.
-func Begin(ctx context.Context, call Call) *Span {
-	s := &Span{Context: ctx, call: call}
+func Begin(call Call) Span {
 	if call.Name == "" {
-		return s
+		return unrecorded
 	}
 	r := &recorder
 	r.Lock()
 	defer r.Unlock()
-	if s.row = slices.Index(r.rows, nil); s.row < 0 {
-		s.row = len(r.rows)
-		r.rows = append(r.rows, nil)
+	s := slices.IndexFunc(r.rows, func(other row) bool { return other.call.Name == "" })
+	if s < 0 {
+		s = len(r.rows)
+		r.rows = append(r.rows, row{})
 	}
-	r.rows[s.row] = s
+	start := now()
+	r.rows[s] = row{call: call, start: start, until: start}
 	count(call.Name, totals{Calls: 1})
-	s.start = now()
-	s.until = s.start
-	return s
+	return Span(s)
 }
 
 // Matched notes the message that a receive got, whose bytes add to the call's.
-func (s *Span) Matched(peer, tag Number, bytes int) {
+func (s Span) Matched(peer, tag Number, bytes int) {
+	if s == unrecorded {
+		return
+	}
 	recorder.Lock()
 	defer recorder.Unlock()
-	s.call.Peer, s.call.Tag = peer, tag
-	s.call.Bytes += bytes
+	call := &recorder.rows[s].call
+	call.Peer, call.Tag = peer, tag
+	call.Bytes += bytes
 }
 
 // End ends the span.
-func (s *Span) End() {
-	if s.call.Name == "" {
+func (s Span) End() {
+	if s == unrecorded {
 		return
 	}
-	r, ended := &recorder, time.Now() // before any wait for the lock
+	r, ended := &recorder, spin.Clock() // before any wait for the lock
 	r.Lock()
 	defer r.Unlock()
-	end := max(ended.Sub(r.Epoch), s.until)
-	r.rows[s.row] = nil
-	count(s.call.Name, totals{Bytes: int64(s.call.Bytes), Waiting: end - s.until})
-	if s.announced {
-		emit(s.call, ends, s.row, end, 0)
-	} else if end-s.start >= longCall || afford() {
-		emit(s.call, whole, s.row, s.start, max(end-s.start, 1))
+	own := &r.rows[s]
+	end := max(ended-r.origin, own.until)
+	count(own.call.Name, totals{Bytes: int64(own.call.Bytes), Waiting: end - own.until})
+	if own.announced {
+		emit(own.call, ends, s, end, 0)
+	} else if end-own.start >= longCall || afford() {
+		emit(own.call, whole, s, own.start, max(end-own.start, 1))
 	}
+	own.call.Name = ""
 	flushIfFull()
 }
 
@@ -260,7 +264,7 @@ func Flush() {
 
 // The functions below expect the recorder to be locked.
 
-func now() time.Duration { return time.Since(recorder.Epoch) }
+func now() time.Duration { return spin.Clock() - recorder.origin }
 
 func count(name string, more totals) { recorder.Totals[name] = recorder.Totals[name].plus(more) }
 
@@ -272,10 +276,10 @@ func afford() bool {
 	return r.wanted <= r.Budget
 }
 
-func emit(call Call, phase string, row int, at, duration time.Duration) {
+func emit(call Call, phase string, s Span, at, duration time.Duration) {
 	if r := &recorder; r.Budget > 0 {
 		call.Comm = call.Comm[:min(len(call.Comm), maxName)]
-		e := event[Call]{call.Name, phase, microseconds(at), microseconds(duration), r.process, row, call}
+		e := event[Call]{call.Name, phase, microseconds(at), microseconds(duration), r.process, int(s), call}
 		r.Events = append(r.Events, e)
 	}
 }
@@ -288,15 +292,16 @@ func flushIfFull() {
 
 func flush() {
 	r, at := &recorder, now()
-	for _, s := range r.rows {
-		if s == nil {
+	for s := range Span(len(r.rows)) {
+		own := &r.rows[s]
+		if own.call.Name == "" {
 			continue
 		}
-		count(s.call.Name, totals{Waiting: at - s.until})
-		s.until = at
-		if !s.announced && at-s.start >= longCall && len(r.Events) < 2*batchEvents {
-			s.announced = true
-			emit(s.call, begins, s.row, s.start, 0)
+		count(own.call.Name, totals{Waiting: at - own.until})
+		own.until = at
+		if !own.announced && at-own.start >= longCall && len(r.Events) < 2*batchEvents {
+			own.announced = true
+			emit(own.call, begins, s, own.start, 0)
 		}
 	}
 	links.Lock()

@@ -28,8 +28,8 @@ func TestPastItsBudgetARankRecordsOnlyLongCalls(t *testing.T) {
 	for range calls {
 		Mark(Call{Name: "Isend", Bytes: 1})
 	}
-	span := Begin(t.Context(), Call{Name: "Recv"})
-	if Wanted(span) || !Wanted(t.Context()) {
+	span := Begin(Call{Name: "Recv"})
+	if Wanted(Within(t.Context())) || !Wanted(t.Context()) {
 		t.Error("only the outermost call is to be recorded")
 	}
 	time.Sleep(longCall)
