@@ -44,6 +44,9 @@ type cores struct {
 
 func (c *cores) init(host Host) {
 	c.Host = host
+	if runtime.NumCPU() < c.Cores { // it has been bound to its share, and must not divide that again
+		c.Rank = -1
+	}
 	c.oneP = runtime.GOMAXPROCS(0) == 1
 	c.crowded.Store(c.Ranks > c.Cores)
 }
@@ -73,8 +76,12 @@ func (c *cores) coreWanted() bool { return c.crowded.Load() || c.sharesCore.Load
 
 // yieldToPeer offers the core, and moves to another if it turns out to be shared needlessly. The
 // kernel may put two ranks on one core although the host has room, and can take seconds to separate
-// them, as neither ever sleeps.
+// them, as neither ever sleeps. Where threads outnumber cores, it never does.
 func (c *cores) yieldToPeer() {
+	if c.crowded.Load() { // so no other core would be better
+		spin.YieldCore()
+		return
+	}
 	now := spin.Clock()
 	spin.YieldCore()
 	// A yield that comes back at once ran nobody, and a long one ran somebody who is not polling.
@@ -177,7 +184,7 @@ func (b *Backoff) Wait() bool {
 	case !b.yielding:
 		spin.Pause()
 		return b.count(1)
-	case b.cores.crowded.Load() || b.forLock: // so no other core would be better
+	case b.forLock: // whose holder is no peer
 		spin.YieldCore()
 	default:
 		b.cores.yieldToPeer()

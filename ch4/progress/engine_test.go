@@ -185,6 +185,16 @@ func TestABackoffYieldsAtOnceOnlyIfTheCoreIsWanted(t *testing.T) {
 	}
 }
 
+func TestOnlyAnUnboundRankLooksForItsShareOfTheCores(t *testing.T) {
+	for hostCores, want := range map[int]int{runtime.NumCPU(): 1, 2 * runtime.NumCPU(): -1} {
+		var c cores
+		c.init(Host{Ranks: 2, Rank: 1, Cores: hostCores})
+		if c.Rank != want {
+			t.Errorf("with %d of %d cores, its place is %d, not %d", runtime.NumCPU(), hostCores, c.Rank, want)
+		}
+	}
+}
+
 // A busy source has a piece of a copy to defer at every poll, as during a stream of long messages.
 type busy struct{ engine *Engine }
 

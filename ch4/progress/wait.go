@@ -284,7 +284,7 @@ func (e *Engine) stepAside(w *Waiter, mode Mode) {
 	}
 	w.yielded = true
 	e.Unlock()
-	spin.YieldCore()
+	e.cores.yieldToPeer()
 	e.Lock()
 	w.yielded = false
 	if w.ready {

@@ -49,6 +49,25 @@ func TestPastItsBudgetARankRecordsOnlyLongCalls(t *testing.T) {
 	}
 }
 
+// Fresh memory means page faults, which change how threads take turns.
+func TestCountingACallAllocatesNothing(t *testing.T) {
+	stop, err := Start(encode(settings{Epoch: time.Now()}), av.Name{}, func(string) {})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer stop()
+	allocations := testing.AllocsPerRun(1000, func() {
+		send, recv := Begin(Call{Name: "Send"}), Begin(Call{Name: "Recv"})
+		Mark(Call{Name: "Isend"})
+		send.End()
+		recv.Matched(1, 2, 8)
+		recv.End()
+	})
+	if allocations != 0 || len(recorder.rows) != 2 {
+		t.Errorf("%v allocations, and %d rows for two calls at a time", allocations, len(recorder.rows))
+	}
+}
+
 func TestTransportsAreGivenByTheRanksTheyJoin(t *testing.T) {
 	c := NewCollector(nil)
 	for _, l := range []struct {
