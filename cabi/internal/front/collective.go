@@ -94,6 +94,16 @@ func regular(a *coll.Args, out, in data, c *comm) error {
 	return err
 }
 
+// bcast need not work out this rank's role within one group, since every rank there has the buffer.
+func bcast(a *coll.Args, d data, c *comm) (err error) {
+	if c.IsInter() || uint(a.Root) >= uint(c.Local().Size) {
+		return regular(a, d, d, c)
+	}
+	a.Dst, err = d.buffer()
+	a.Src = a.Dst
+	return err
+}
+
 func setSides(a *coll.Args, r coll.Role, out, in data) (err error) {
 	if a.Src, err = out.times(r.Srcs); err == nil {
 		a.Dst, err = in.times(r.Dsts)

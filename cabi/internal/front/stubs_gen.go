@@ -3056,7 +3056,7 @@ var stubs = [...]func(*Frame) int32{
 		root := c.int(3)
 		a.Root = root
 		if c.err == nil {
-			c.err = regular(a, dst, dst, comm)
+			c.err = bcast(a, dst, comm)
 		}
 		if c.err != nil {
 			comm.skip(coll.Ordinary, "MPI_Bcast", c.err)
@@ -3075,7 +3075,7 @@ var stubs = [...]func(*Frame) int32{
 		a.Root = root
 		c.need(5)
 		if c.err == nil {
-			c.err = regular(a, dst, dst, comm)
+			c.err = bcast(a, dst, comm)
 		}
 		if c.err != nil {
 			comm.skip(coll.Ordinary, "MPI_Ibcast", c.err)
@@ -3098,7 +3098,7 @@ var stubs = [...]func(*Frame) int32{
 		_ = info
 		c.need(6)
 		if c.err == nil {
-			c.err = regular(a, dst, dst, comm)
+			c.err = bcast(a, dst, comm)
 		}
 		if c.err != nil {
 			comm.skip(coll.Init, "MPI_Bcast_init", c.err)

@@ -72,6 +72,15 @@ func (b *Blocks) unlisted(rank int) datatype.Buffer {
 	return datatype.Bytes(b.At(rank))
 }
 
+// Fill copies as much of data as fits into a rank's block, from at.
+func (b *Blocks) Fill(rank, at int, data []byte) {
+	if b.List == nil {
+		copy(Cut(b.At(rank), at, len(data)), data)
+	} else if block := &b.List[rank]; at < block.Size {
+		block.Unpack(at, data)
+	}
+}
+
 // Measure returns the size of the longest of n blocks, and that of all.
 func (b *Blocks) Measure(n int) (longest, total int) {
 	if b.List == nil && b.Offsets == nil {

@@ -37,22 +37,17 @@ func (b *Buffer) hearRoot(root int) bool {
 
 // Gather fills all at root, which may be [algo.All].
 func (b *Buffer) Gather(all *algo.Blocks, mine []byte, longest, root int) {
-	copyOwn := func() { algo.Copy(all.Buffer(b.Me), datatype.Bytes(mine)) }
 	for at := 0; b.More(at, longest); at += tune.CollDataBuffer {
 		size := min(longest-at, tune.CollDataBuffer)
+		part := algo.Cut(mine, at, size)
 		out := b.startRound(size)
 		if b.Me != root {
-			copy(out, algo.Cut(mine, at, size))
+			copy(out, part)
 		}
-		reads := b.collectDuring(root, copyOwn)
-		copyOwn = nil
+		reads := b.collectDuring(root, func() { all.Fill(b.Me, at, part) })
 		for distance := 1; reads && distance < b.Size; distance++ {
 			rank := b.Wrap(b.Me + distance)
-			if all.List == nil {
-				copy(algo.Cut(all.At(rank), at, size), b.dataOf(rank))
-			} else if block := all.List[rank]; at < block.Size {
-				block.Unpack(at, b.dataOf(rank)[:size])
-			}
+			all.Fill(rank, at, b.dataOf(rank)[:size])
 		}
 	}
 }
