@@ -14,7 +14,7 @@ import (
 //
 //	state       begins                          the buffer                    the request
 //	active      as Isend, Irecv ... return      is the device's               may be waited for, tested or cancelled
-//	complete    on any goroutine                is read only by a Guard       holds the result
+//	complete    on any goroutine                is untouched, but by a Guard  holds the result
 //	collected   as Wait or Test returns it      is the program's again        is zeroed, and its copies are stale
 //
 // While a request is active, the program may read a send's buffer, but not write it, and may do

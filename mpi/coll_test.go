@@ -4,10 +4,14 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"regexp"
 	"slices"
+	"strings"
 	"testing"
 
+	"github.com/methane/methane/av"
 	"github.com/methane/methane/internal/testkit"
+	"github.com/methane/methane/internal/trace"
 	"github.com/methane/methane/mpi"
 	"github.com/methane/methane/mpi/mpitest"
 )
@@ -286,48 +290,62 @@ func countInts(n int) []int {
 	return s
 }
 
-func TestHotCollectivesAllocateNothing(t *testing.T) {
+func TestHotCollectivesAllocateNothing(t *testing.T) { mpitest.Exec(t, 3, expectNoAllocations) }
+
+func TestCountedCollectivesAllocateNothingAndHideTheirMessages(t *testing.T) {
+	inner := regexp.MustCompile(`(?i)send|recv|probe|wait(all|any)?"`)
 	mpitest.Exec(t, 3, func(t testing.TB, c *mpi.Comm) {
-		ctx := testkit.Context(t)
-		for _, n := range []int{1, 5000} {
-			one, other, all, more := make([]int, n), make([]int, n), make([]int, 3*n), make([]int, 3*n)
-			var parts mpi.Parts[int]
-			lists := [][]int{one, one, one}
-			for i, call := range []func() error{
-				func() error { return c.Barrier(ctx) },
-				func() error { return mpi.Bcast(ctx, c, one, 1) },
-				func() error { return second(mpi.BcastValue(ctx, c, n, 1)) },
-				func() error { return mpi.Reduce(ctx, c, other, one, mpi.Sum, 1) },
-				func() error { return mpi.Allreduce(ctx, c, one, one, mpi.Sum) },
-				func() error { return second(mpi.AllreduceValue(ctx, c, n, mpi.Max)) },
-				func() error { return mpi.Scan(ctx, c, other, one, mpi.Sum) },
-				func() error { return mpi.ReduceScatter(ctx, c, one, all, mpi.Sum) },
-				func() error { return mpi.Gather(ctx, c, all, one, 1) },
-				func() error { return mpi.Scatter(ctx, c, one, all, 1) },
-				func() error { return mpi.Allgather(ctx, c, all, one) },
-				func() error { return mpi.Alltoall(ctx, c, all, more) },
-				func() error { return mpi.Allgatherv(ctx, c, &parts, one) },
-				func() error { return mpi.Alltoallv(ctx, c, &parts, lists) },
-			} {
-				round := func() {
-					noError(t, call())
-					noError(t, c.Barrier(ctx)) // a rank that ran ahead would cost the others room for its messages
-				}
-				for range 4 {
-					round()
-				}
-				// What a call allocates shows in every sample. The timers of a long wait do not.
-				allocs := math.Inf(1)
-				for range 8 {
-					allocs = min(allocs, testing.AllocsPerRun(1, round))
-				}
-				// The race detector makes pools lose a quarter of what they are given.
-				if allocs != 0 && (!testkit.Race || allocs > 8) {
-					t.Errorf("call %d: %v allocations with %d elements", i, allocs, n)
-				}
-			}
+		var records strings.Builder
+		stop, err := trace.Start("{}", av.Name{}, func(batch string) { records.WriteString(batch) })
+		noError(t, err)
+		expectNoAllocations(t, c)
+		stop()
+		if text := records.String(); inner.MatchString(text) || !strings.Contains(text, "alltoallv") {
+			t.Errorf("the records are %s", text)
 		}
 	})
+}
+
+func expectNoAllocations(t testing.TB, c *mpi.Comm) {
+	ctx := testkit.Context(t)
+	for _, n := range []int{1, 5000} {
+		one, other, all, more := make([]int, n), make([]int, n), make([]int, 3*n), make([]int, 3*n)
+		var parts mpi.Parts[int]
+		lists := [][]int{one, one, one}
+		for i, call := range []func() error{
+			func() error { return c.Barrier(ctx) },
+			func() error { return mpi.Bcast(ctx, c, one, 1) },
+			func() error { return second(mpi.BcastValue(ctx, c, n, 1)) },
+			func() error { return mpi.Reduce(ctx, c, other, one, mpi.Sum, 1) },
+			func() error { return mpi.Allreduce(ctx, c, one, one, mpi.Sum) },
+			func() error { return second(mpi.AllreduceValue(ctx, c, n, mpi.Max)) },
+			func() error { return mpi.Scan(ctx, c, other, one, mpi.Sum) },
+			func() error { return mpi.ReduceScatter(ctx, c, one, all, mpi.Sum) },
+			func() error { return mpi.Gather(ctx, c, all, one, 1) },
+			func() error { return mpi.Scatter(ctx, c, one, all, 1) },
+			func() error { return mpi.Allgather(ctx, c, all, one) },
+			func() error { return mpi.Alltoall(ctx, c, all, more) },
+			func() error { return mpi.Allgatherv(ctx, c, &parts, one) },
+			func() error { return mpi.Alltoallv(ctx, c, &parts, lists) },
+		} {
+			round := func() {
+				noError(t, call())
+				noError(t, c.Barrier(ctx)) // a rank that ran ahead would cost the others room for its messages
+			}
+			for range 4 {
+				round()
+			}
+			// What a call allocates shows in every sample. The timers of a long wait do not.
+			allocs := math.Inf(1)
+			for range 8 {
+				allocs = min(allocs, testing.AllocsPerRun(1, round))
+			}
+			// The race detector makes pools lose a quarter of what they are given.
+			if allocs != 0 && (!testkit.Race || allocs > 8) {
+				t.Errorf("call %d: %v allocations with %d elements", i, allocs, n)
+			}
+		}
+	}
 }
 
 func TestCollectiveTotalsPassFourGibibytes(t *testing.T) {

@@ -44,7 +44,7 @@ type cores struct {
 
 func (c *cores) init(host Host) {
 	c.Host = host
-	if runtime.NumCPU() < c.Cores { // it has been bound to its share, and must not divide that again
+	if runtime.NumCPU() < c.Cores { // mpiexec has bound it to its share, and it must not divide that again
 		c.Rank = -1
 	}
 	c.oneP = runtime.GOMAXPROCS(0) == 1
@@ -74,33 +74,40 @@ func (e *Engine) Yield() {
 func (c *cores) sharesP() bool    { return c.oneP || engines.Load() > 1 }
 func (c *cores) coreWanted() bool { return c.crowded.Load() || c.sharesCore.Load() }
 
-// yieldToPeer offers the core, and moves to another if it turns out to be shared needlessly. The
-// kernel may put two ranks on one core although the host has room, and can take seconds to separate
-// them, as neither ever sleeps. Where threads outnumber cores, it never does.
-func (c *cores) yieldToPeer() {
-	if c.crowded.Load() { // so no other core would be better
-		spin.YieldCore()
-		return
-	}
-	now := spin.Clock()
+// offerCore yields the core, and returns for how long. If somebody took it, this thread moves to its
+// rank's share of the cores, where it meets no other rank of the job. The kernel can take seconds to
+// separate two threads that never sleep, and does not do so at all if threads outnumber cores.
+func (c *cores) offerCore() (away time.Duration) {
+	start := spin.Clock()
 	spin.YieldCore()
+	away = spin.Clock() - start
+	if away >= tune.MinSwitchTime && c.hasShare() && c.mayMove(start) {
+		topology.SpreadOut(c.Rank, c.Ranks)
+	}
+	return away
+}
+
+func (c *cores) hasShare() bool {
+	return c.Ranks > 1 && uint(c.Rank) < uint(c.Ranks) && c.neighbours.Load() == 0 && !c.crowded.Load()
+}
+
+// mayMove reports whether the last move was long enough ago, and then counts this one.
+func (c *cores) mayMove(now time.Duration) bool {
+	next := c.nextMove.Load()
+	return int64(now) >= next && c.nextMove.CompareAndSwap(next, int64(now+tune.MoveEvery))
+}
+
+// yieldToPeer is offerCore for a waiter that expects to be alone on its core. It notes whether a
+// peer seems to be polling there too. A rank without a share then tries any other core.
+func (c *cores) yieldToPeer() {
 	// A yield that comes back at once ran nobody, and a long one ran somebody who is not polling.
-	away := spin.Clock() - now
+	away := c.offerCore()
 	shares := away > tune.MinSwitchTime && away < 3*tune.YieldAfter
 	again := c.sharesCore.Swap(shares)
-	if away < tune.MinSwitchTime || int64(now) < c.nextMove.Load() {
-		return
-	}
-	switch {
-	case c.neighbours.Load() == 0 && c.Ranks > 1 && uint(c.Rank) < uint(c.Ranks):
-		// Whoever that was, a rank of this job does not meet another in its own share of the cores.
-		topology.SpreadOut(c.Rank, c.Ranks)
-	case shares && again && rand.N(16) == 0: // the peer sees the same, and must not leave too
+	// It leaves by chance, since the peer sees the same and must not leave too.
+	if shares && again && !c.hasShare() && rand.N(16) == 0 && c.mayMove(spin.Clock()) {
 		topology.ChangeCore()
-	default:
-		return
 	}
-	c.nextMove.Store(int64(now + tune.MoveEvery))
 }
 
 // A Backoff paces one busy wait:
@@ -184,7 +191,7 @@ func (b *Backoff) Wait() bool {
 	case !b.yielding:
 		spin.Pause()
 		return b.count(1)
-	case b.forLock: // whose holder is no peer
+	case b.cores.crowded.Load() || b.forLock: // so no other core would be better
 		spin.YieldCore()
 	default:
 		b.cores.yieldToPeer()

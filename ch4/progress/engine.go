@@ -42,7 +42,8 @@
 // held unless they say otherwise. Those that wait or yield release it meanwhile. One poll does a
 // bounded amount of work, and anything long goes through [Engine.Defer].
 //
-// How long anybody spins, and when that turns into yielding, is decided in backoff.go alone.
+// How long anybody spins, and when that turns into yielding, is decided in backoff.go. To that,
+// wait.go adds the turns that threads take.
 package progress
 
 import (

@@ -284,7 +284,7 @@ func (e *Engine) stepAside(w *Waiter, mode Mode) {
 	}
 	w.yielded = true
 	e.Unlock()
-	e.cores.yieldToPeer()
+	e.cores.offerCore()
 	e.Lock()
 	w.yielded = false
 	if w.ready {

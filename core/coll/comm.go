@@ -17,7 +17,6 @@ package coll
 
 import (
 	"context"
-	"strings"
 	"sync/atomic"
 
 	"github.com/methane/methane/ch4"
@@ -69,7 +68,9 @@ func (c *Comm) traced(name string, a *Args) trace.Call {
 	for _, b := range a.Srcs {
 		bytes += b.Size
 	}
-	name = strings.ToUpper(name[:1]) + name[1:]
+	if role, _ := a.Role(c.Comm); role.Srcs == 0 { // such as a broadcast anywhere but at its root
+		bytes = 0
+	}
 	return trace.Call{Name: name, Comm: c.Name(), Peer: trace.None, Tag: trace.None, Bytes: bytes}
 }
 

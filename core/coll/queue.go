@@ -68,7 +68,9 @@ func (c *Comm) findGate() *gate {
 func (c *Comm) run(ctx context.Context, name string, a *Args, f func(*Call) error) error {
 	if trace.Wanted(ctx) {
 		defer trace.Begin(c.traced(name, a)).End()
-		ctx = trace.Within(ctx)
+		if f != nil { // which may make calls that are otherwise the program's
+			ctx = trace.Within(ctx)
+		}
 	}
 	bits := uint32(taken | unheld | blocking)
 	if ctx.Err() != nil || !c.gate().enter(bits) {

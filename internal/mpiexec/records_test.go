@@ -44,6 +44,7 @@ var busy = mpiRole("busy", func(ctx context.Context, world *mpi.Comm, _ []string
 	}
 	check(mpi.WaitAll(ctx, []mpi.Request{mpi.Irecv(world, buf[:4], other, 0), mpi.Isend(world, buf[4:], other, 0)}, nil))
 	must(mpi.AllreduceValue(ctx, world, 1.0, mpi.Sum))
+	check(mpi.Bcast(ctx, world, buf[:5], 0))
 	barrier := must(world.Dup(ctx)).Ibarrier()
 	_, err := barrier.Wait(ctx)
 	return err
@@ -58,6 +59,7 @@ func TestTraceAndStatsHaveEveryCallOnce(t *testing.T) {
 		o := launcher(t, with(hosts+"-genv METHANE_NETMOD tcp -genv METHANE_SHM "+shared+" -stats -trace "+file, ranks(2, busy))).finish()
 		stats := `call count bytes waiting longest
 Allreduce 2 16 T T on rank R
+Bcast 2 5 T T on rank R
 Dup 2 0 T T on rank R
 Ibarrier 2 0 - -
 Irecv 2 8 - -
@@ -88,6 +90,7 @@ WaitAll 2 0 T T on rank R
 			"Isend map[bytes:4 comm:world peer:0 tag:0]": 1,
 			"WaitAll map[]":                     1,
 			"Allreduce map[bytes:8 comm:world]": 1,
+			"Bcast map[comm:world]":             1,
 			"Dup map[comm:world]":               1,
 			"Ibarrier map[comm:world/dup]":      1,
 			"Wait map[comm:world/dup]":          1,

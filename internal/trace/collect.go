@@ -126,6 +126,7 @@ func (c *Collector) Add(id explain.ID, data string) error {
 		c.spent[id] = true
 	}
 	for name, more := range b.Totals {
+		name = capitalized(name)
 		if c.totals[name] == nil {
 			c.totals[name] = map[explain.ID]totals{}
 		}

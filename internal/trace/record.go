@@ -7,6 +7,7 @@ import (
 	"context"
 	"encoding/json"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -95,6 +96,12 @@ type Call struct {
 	Bytes int    `json:"bytes,omitempty"`
 }
 
+// capitalized returns a call's name as it is shown. It allocates, so counting a call leaves it for later.
+func capitalized(name string) string {
+	first := min(len(name), 1)
+	return strings.ToUpper(name[:first]) + name[first:]
+}
+
 // A process has one recorder, however many sessions it opens.
 var (
 	on       atomic.Bool
@@ -147,7 +154,7 @@ func Start(settings string, self av.Name, send func(string)) (stop func(), err e
 func On() bool { return on.Load() }
 
 // Wanted reports whether a blocking call is to begin a [Span]. It is false for the calls that make
-// up a larger one, such as a collective, which gives them a context from [Within].
+// up a larger one, such as a constructor, which gives them a context from [Within].
 func Wanted(ctx context.Context) bool { return on.Load() && outermost(ctx) }
 
 // Within returns the context for the work of a call that has a span.
@@ -279,7 +286,7 @@ func afford() bool {
 func emit(call Call, phase string, s Span, at, duration time.Duration) {
 	if r := &recorder; r.Budget > 0 {
 		call.Comm = call.Comm[:min(len(call.Comm), maxName)]
-		e := event[Call]{call.Name, phase, microseconds(at), microseconds(duration), r.process, int(s), call}
+		e := event[Call]{capitalized(call.Name), phase, microseconds(at), microseconds(duration), r.process, int(s), call}
 		r.Events = append(r.Events, e)
 	}
 }

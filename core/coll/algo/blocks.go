@@ -2,6 +2,7 @@ package algo
 
 import (
 	"github.com/methane/methane/datatype"
+	"github.com/methane/methane/internal/mem"
 	"github.com/methane/methane/internal/tune"
 )
 
@@ -72,12 +73,20 @@ func (b *Blocks) unlisted(rank int) datatype.Buffer {
 	return datatype.Bytes(b.At(rank))
 }
 
-// Fill copies as much of data as fits into a rank's block, from at.
+// Fill copies as much of data as fits into a rank's block in Data or List, from at. Like [Copy],
+// it leaves data that is in place alone.
 func (b *Blocks) Fill(rank, at int, data []byte) {
-	if b.List == nil {
-		copy(Cut(b.At(rank), at, len(data)), data)
-	} else if block := &b.List[rank]; at < block.Size {
-		block.Unpack(at, data)
+	var block []byte
+	switch {
+	case b.List == nil:
+		block = b.At(rank)
+	case b.List[rank].Layout == nil:
+		block = b.List[rank].Bytes()
+	case at < b.List[rank].Size:
+		b.List[rank].Unpack(at, data)
+	}
+	if part := Cut(block, at, len(data)); mem.Base(part) != mem.Base(data) {
+		copy(part, data)
 	}
 }
 
