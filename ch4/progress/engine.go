@@ -76,7 +76,7 @@ type Engine struct {
 	lock
 	sources      []source
 	triesPerPoll int // what a poll counts as in a Backoff
-	threadTurn   time.Duration
+	hasNetwork   bool
 	polls        uint64 // so far
 	batched      bool   // a source may be holding packets back until the next poll
 
@@ -97,7 +97,6 @@ func (e *Engine) Start(host Host, callers Mode) error {
 	e.cores.init(host)
 	e.polls = 1 // callers use zero for "before any poll"
 	e.triesPerPoll, e.callers = 1, callers
-	e.threadTurn = tune.ThreadTurn
 	e.spareP = runtime.GOMAXPROCS(0) == 2 && host.Cores < 2*host.Ranks
 	if err := e.sleeper.open(); err != nil {
 		return err
@@ -131,7 +130,7 @@ func (e *Engine) Add(s Source, network bool) error {
 	e.sources = slices.Insert(e.sources, 0, source{s, network})
 	if network { // the peer must see a yield in time to notice a shared core
 		e.triesPerPoll = triesPerSyscall
-		e.threadTurn = tune.NetworkThreadTurn
+		e.hasNetwork = true
 	}
 	e.Disarm()
 	return e.sleeper.add(s.Fd())

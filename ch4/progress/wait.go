@@ -233,7 +233,7 @@ func (e *Engine) spin(ctx context.Context, w *Waiter, mode Mode) (err error) {
 		wanted := e.runnable || e.contended()
 		inTurns = inTurns || mode == Thread && (wanted || e.sharing > 1)
 		if inTurns && turnEnds == 0 {
-			turnEnds = spin.Clock() + e.threadTurn
+			turnEnds = spin.Clock() + e.turnOf(w)
 		}
 		switch {
 		case wanted || inTurns && (e.Crowded() || spin.Clock() > turnEnds):
@@ -262,6 +262,14 @@ func (e *Engine) spin(ctx context.Context, w *Waiter, mode Mode) (err error) {
 	}
 	e.flushIfLast()
 	return err
+}
+
+// turnOf returns how long a thread polls for w before it yields to another.
+func (e *Engine) turnOf(w *Waiter) time.Duration {
+	if e.hasNetwork && !w.Local {
+		return tune.NetworkThreadTurn
+	}
+	return tune.ThreadTurn
 }
 
 // pollFor polls as the poller w would. A thread has that role only for a poll at a time.

@@ -22,12 +22,11 @@ var YieldAfter = local("YIELD_AFTER", 30*time.Microsecond, 0, time.Millisecond)
 // that catches it in a call to C, the runtime's monitor then wakes fifty times in a row.
 var YieldPEvery = local("YIELD_P_EVERY", 8*time.Millisecond, time.Microsecond, time.Hour)
 
-// ThreadTurn is how long one of several waiting C threads polls before it yields its core, unless
-// another's message comes first. It outlasts a round trip between distant cores, or each would
-// cost a switch.
+// ThreadTurn is how long one of several waiting C threads polls before it yields its core.
+// It outlasts a round trip between distant cores, or each would cost a switch.
 var ThreadTurn = local("THREAD_TURN", 3*time.Microsecond, 0, time.Millisecond)
 
-// NetworkThreadTurn takes its place in a process with a network, from which no reply comes within
+// NetworkThreadTurn takes its place in a wait on a network, from which no reply comes within
 // a turn. It lasts for a poll or two.
 var NetworkThreadTurn = local("NETWORK_THREAD_TURN", 250*time.Nanosecond, 0, time.Millisecond)
 
