@@ -231,7 +231,10 @@ func TestTheSparePIsKeptOnlyWhileGoroutinesTakeQuickTurns(t *testing.T) {
 			set(t, &tune.QuickHandovers, 2)
 			e, source := start(t, host, Goroutine, false)
 			ctx := deadline(t)
-			observe(ctx, e, func() bool { return e.asleep })
+			locked(e, e.WakeBackground) // adding the source has sent it to STANDBY, if it was asleep by then
+			if !observe(ctx, e, func() bool { return e.asleep }) {
+				t.Fatal("the background goroutine does not go to sleep")
+			}
 			const turns = 16 // enough to outlast the halving as the goroutine goes to STANDBY
 			results := map[*Waiter]chan error{}
 			for range turns {
