@@ -27,7 +27,7 @@ func (b *Buffer) Bcast(data []byte, root int) {
 
 // hearRoot posts, and reports whether this rank is to read what the root has posted.
 func (b *Buffer) hearRoot(root int) bool {
-	b.post(root)
+	b.post(b.Me) // prefetching the root's flag would take its line while the root is about to write it
 	if b.Me == root {
 		return false
 	}
