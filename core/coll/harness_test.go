@@ -170,7 +170,7 @@ var tunings = map[string]tuning{
 	"shm, flat": {&tune.CollShareAfter: 1, &tune.CollDataBuffer: 1024, &tune.CollFlatReduce: never, &tune.CollSingleCopy: never},
 	"shm, sliced, through rank 0": {
 		&tune.CollShareAfter: 1, &tune.CollDataBuffer: 1024, &tune.CollFlatReduce: 0, &tune.CollSingleCopy: never,
-		&tune.CollFlatRanks: 1, &tune.CollHalving: 0, &tune.CollNonTemporal: 0,
+		&tune.CollFlatRanks: 1, &tune.CollHalving: 0, &tune.CollNonTemporal: 0, &tune.CollOwnBlockFirst: 0,
 	},
 	"shm, flag slots only": {&tune.CollShareAfter: 1, &tune.CollDataBudget: 0},
 }

@@ -53,6 +53,9 @@ var (
 	// CollFlatRanks is the most ranks that all read each other's flags. On more, the traffic
 	// grows too fast, and rank 0 collects the flags.
 	CollFlatRanks = shared("COLL_FLAT_RANKS", 16, 1, unlimited)
+	// CollOwnBlockFirst is the size up to which a gather copies a rank's own block while it waits for
+	// the others' flags. Copying a longer one then was measured to slow cores that share a cache.
+	CollOwnBlockFirst = local("COLL_OWN_BLOCK_FIRST", 16<<10, 0, unlimited)
 	// CollNonTemporal is the total of all ranks' results from which they bypass the caches, which
 	// could not hold them.
 	CollNonTemporal = local("COLL_NON_TEMPORAL", 16<<20, 0, unlimited)

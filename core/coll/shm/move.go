@@ -44,10 +44,18 @@ func (b *Buffer) Gather(all *algo.Blocks, mine []byte, longest, root int) {
 		if b.Me != root {
 			copy(out, part)
 		}
-		reads := b.collectDuring(root, func() { all.Fill(b.Me, at, part) })
+		ownFirst := size <= tune.CollOwnBlockFirst
+		reads := b.collectDuring(root, func() {
+			if ownFirst {
+				all.Fill(b.Me, at, part)
+			}
+		})
 		for distance := 1; reads && distance < b.Size; distance++ {
 			rank := b.Wrap(b.Me + distance)
 			all.Fill(rank, at, b.dataOf(rank)[:size])
+		}
+		if reads && !ownFirst {
+			all.Fill(b.Me, at, part)
 		}
 	}
 }
