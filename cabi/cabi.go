@@ -9,7 +9,7 @@ package cabi
 //go:generate go run ./gen
 
 /*
-#cgo CFLAGS: -O2 -Wall -fvisibility=hidden
+#cgo CFLAGS: -O2 -Wall -fvisibility=hidden -ftls-model=initial-exec
 #cgo LDFLAGS: -Wl,--wrap=pthread_create -Wl,-Bsymbolic-functions
 #include <stdlib.h>
 #include "host.h"

@@ -1,6 +1,6 @@
 //go:build cgo
 
-/* Keeps the Go runtime from changing the program's signals and limits.
+/* Keeps the Go runtime from changing the program's signals and limits, and from taking its time.
  *
  * The linker sends the runtime's calls of pthread_create here. The first comes while the
  * library is being loaded, and starts the thread on which Go initializes itself. Every
@@ -11,6 +11,7 @@
 #include <semaphore.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <ucontext.h>
 
@@ -29,15 +30,25 @@ static void block_again(int signal, siginfo_t *info, void *context) {
     sigaddset(&((ucontext_t *)context)->uc_sigmask, SIGPROF);
 }
 
+/* The second thread is Go's monitor. Every 10 ms it takes the P of a thread that is computing in
+ * the program, and then wakes fifty times in a row, which costs that thread a tenth of its time.
+ * With this much slack on its timers it wakes only at the kernel's ticks. */
+enum { MONITOR = 2, MONITOR_SLACK_NS = 20000000 };
+
+static atomic_int created;
+static int program_slack_ns;
+
 struct start {
     void *(*run)(void *);
     void *argument;
+    int number; /* from 1 */
 };
 
 static void *begin(void *argument) {
     struct start start = *(struct start *)argument;
     free(argument);
     pthread_kill(pthread_self(), TRIPWIRE);
+    prctl(PR_SET_TIMERSLACK, start.number == MONITOR ? MONITOR_SLACK_NS : program_slack_ns); /* it starts threads too */
     return start.run(start.argument);
 }
 
@@ -56,7 +67,6 @@ static int create_deaf(pthread_t *thread, const pthread_attr_t *attributes, stru
     return error;
 }
 
-static bool started;
 static sem_t loaded;
 
 void methane_loaded(word tables) {
@@ -66,10 +76,10 @@ void methane_loaded(word tables) {
 
 int __wrap_pthread_create(pthread_t *thread, const pthread_attr_t *attributes,
                           void *(*run)(void *), void *argument) {
-    struct start start = {run, argument};
-    if (started)
+    struct start start = {run, argument, ++created};
+    if (start.number > 1)
         return create_deaf(thread, attributes, start);
-    started = true;
+    program_slack_ns = prctl(PR_GET_TIMERSLACK);
     methane_prepare_abort();
     methane_prepare_fork();
     methane_watch_loader();

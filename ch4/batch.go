@@ -139,6 +139,7 @@ func (b *Batch) route(whole *op) (err error) {
 }
 
 func (b *Batch) addPart(part *op) {
+	part.leave()
 	part.cold().batch = b
 	part.waiter = &part.dev.nobody // so that only the whole counts as a leak
 	b.parts = append(b.parts, part)

@@ -99,6 +99,7 @@ type opCold struct {
 	message  *message                     // of a matched probe
 	task     string                       // the name of one
 	counter  counterWait                  // of an await
+	urgent   bool                         // see leave
 }
 
 // cold returns the op's cold fields, for the caller to set.
@@ -160,6 +161,22 @@ func (o *op) dependOn(p *peer) {
 	p.pending++
 }
 
+// leave returns the request of a nonblocking call. The op is urgent if a peer may come to wait for
+// this rank's next poll: for a send's packets, for the CTS of a long receive, or to be served.
+func (o *op) leave() Request {
+	if o.state != opDone && (o.state != opPosted || o.buf.Size > netmod.MinBody || o.tag.Offset() == Service) {
+		o.markUrgent()
+	}
+	return o.request()
+}
+
+func (o *op) markUrgent() {
+	if !o.urgent {
+		o.cold().urgent = true
+		o.dev.engine.AddUrgent()
+	}
+}
+
 // complete ends an op that is in no queue, and whose buffer no link has. It returns the op.
 func (o *op) complete(err error) *op {
 	o.state = opDone
@@ -188,6 +205,9 @@ func (o *op) complete(err error) *op {
 
 // notify tells of the op's end where no waiter is involved.
 func (o *op) notify() {
+	if o.urgent {
+		o.dev.engine.EndUrgent()
+	}
 	if o.done != nil {
 		close(o.done)
 	}

@@ -56,7 +56,7 @@ func (c *Comm) Irecv(buf datatype.Buffer, source int, tag Tag) Request {
 	d := c.dev
 	d.lock()
 	p, err := c.route(source, tag, true)
-	r := c.startRecv(opRecv, buf, source, tag, p, err).request()
+	r := c.startRecv(opRecv, buf, source, tag, p, err).leave()
 	d.unlock()
 	return r
 }
@@ -358,7 +358,7 @@ func (o *op) receiveClaimed(buf datatype.Buffer) Request {
 		o.state, o.buf = opRunning, buf
 		o.receiveStored(o.message)
 	}
-	return o.request()
+	return o.leave()
 }
 
 // probed returns the result of a probe that is no longer posted.

@@ -142,6 +142,7 @@ func (r *Request) test(collect bool, handler func()) (status Status, done bool, 
 		status, err = o.status, o.err
 	case handler != nil:
 		o.cold().handler = handler
+		o.markUrgent()
 	default:
 		o.tested = true
 		o.dev.engine.Relax()

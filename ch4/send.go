@@ -79,7 +79,7 @@ func (c *Comm) isend(kind opKind, buf datatype.Buffer, dest int, tag Tag, when b
 	if o == nil {
 		o = c.completedSend(buf, dest, tag)
 	}
-	r := o.request()
+	r := o.leave()
 	c.dev.unlock()
 	return r
 }

@@ -13,7 +13,8 @@ import (
 // The background goroutine polls while the program does not, so that transfers and goodbyes advance
 // meanwhile. engine.go draws its states. In STANDBY it waits for a timer alone, and the program's
 // polls keep postponing that timer, because each wake-up would take the core from a rank for several
-// switches between threads. Every wake-up comes through setTimer, interrupt or an armed descriptor.
+// switches between threads. For the same reason the timer is short only while some work is urgent.
+// Every wake-up comes through setTimer, interrupt or an armed descriptor.
 
 // The timer is looked at once in this many polls.
 const pollsPerTimerCheck = 32
@@ -23,6 +24,9 @@ type background struct {
 	asleep    bool          // the state is ASLEEP
 	working   bool          // a goroutine that it started is doing deferred work
 	timerSet  time.Duration // when
+	timeout   time.Duration // and for how long
+	urgent    int           // see AddUrgent
+	calmed    time.Duration // when the end of urgent work last made the timer long
 	handovers int           // waiters that have lately become followers; see standBy
 	spareP    bool          // this rank has one core, and two Ps
 	sleeper   sleeper
@@ -47,7 +51,40 @@ func (e *Engine) Disarm() {
 
 func (e *Engine) endSleep() {
 	e.setAsleep(false)
-	e.setTimer()
+	e.setTimer(tune.Takeover)
+}
+
+// AddUrgent counts work that the program has left under way, and that a peer may soon be waiting on.
+func (e *Engine) AddUrgent() {
+	e.urgent++
+	e.hurry()
+}
+
+// EndUrgent undoes AddUrgent. Work that comes and goes in quick turns changes the timer only now and then.
+func (e *Engine) EndUrgent() {
+	e.urgent--
+	if e.urgent > 0 || e.timeout != tune.Takeover || e.batched {
+		return
+	}
+	if now := spin.Clock(); now-e.calmed > tune.Takeover/2 {
+		e.calmed = now
+		e.resetTimer()
+	}
+}
+
+// hurry has the background goroutine take over within tune.Takeover.
+func (e *Engine) hurry() {
+	if e.timeout > tune.Takeover && !e.asleep {
+		e.setTimer(tune.Takeover)
+	}
+}
+
+// takeover returns how long the program may leave the sources alone.
+func (e *Engine) takeover() time.Duration {
+	if e.urgent > 0 || e.batched || e.pending() {
+		return tune.Takeover
+	}
+	return max(tune.IdleTakeover, tune.Takeover)
 }
 
 // setAsleep has the sleeper listen to the sources' descriptors only in ASLEEP. Otherwise each packet
@@ -63,21 +100,28 @@ func (e *Engine) setAsleep(asleep bool) {
 
 // interrupt wakes the background goroutine in any state.
 func (e *Engine) interrupt() {
+	e.timeout = 0
 	e.holdingP.Wake()
 	e.sleeper.interrupt()
 }
 
-func (e *Engine) setTimer() {
-	e.timerSet = spin.Clock()
-	e.sleeper.setTimer(tune.Takeover)
+func (e *Engine) setTimer(timeout time.Duration) {
+	e.timerSet, e.timeout = spin.Clock(), timeout
+	e.sleeper.setTimer(timeout)
 }
 
-// postponeTimer also cancels an interrupt that the background goroutine has yet to see, so it must
-// leave the timer alone if that goroutine has more to do than poll.
 func (e *Engine) postponeTimer() {
-	if spin.Clock()-e.timerSet > tune.Takeover/2 && !e.holdsP() && !e.pending() && !e.stopped {
+	if spin.Clock()-e.timerSet > e.timeout/2 {
+		e.resetTimer()
+	}
+}
+
+// resetTimer also cancels an interrupt that the background goroutine has yet to see, so it must
+// leave the timer alone if that goroutine has more to do than poll.
+func (e *Engine) resetTimer() {
+	if !e.holdsP() && !e.pending() && !e.stopped && !e.asleep {
 		e.handovers = 0
-		e.setTimer()
+		e.setTimer(e.takeover())
 	}
 }
 
@@ -130,7 +174,7 @@ func (e *Engine) pollOrSleep() {
 		return
 	}
 	e.setAsleep(true)
-	e.sleeper.setTimer(limit)
+	e.setTimer(limit)
 	e.Unlock()
 	e.sleeper.sleep()
 	e.Lock()
@@ -154,7 +198,7 @@ func (e *Engine) standBy() {
 	e.polled = false
 	e.handovers /= 2 // not to zero, or one sleep that is cut short would give up the P
 	if !holdP {
-		e.setTimer()
+		e.setTimer(e.takeover())
 	}
 	e.Unlock()
 	defer e.Lock()

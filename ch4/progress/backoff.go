@@ -198,3 +198,27 @@ func (b *Backoff) Wait() bool {
 	}
 	return b.count(triesPerSyscall)
 }
+
+// earnedSpin is what a rank may spin beyond tune.SpinTime; see tune.SpinShare.
+type earnedSpin struct {
+	left time.Duration
+	used time.Duration // the processor time that has been accounted for, or 0 before the first wait
+}
+
+// spinLonger gives a wait that has reached its limit another tune.SpinTime, if that has been earned.
+func (e *Engine) spinLonger(b *Backoff) bool {
+	if e.Crowded() || e.cores.sharesP() { // others have better uses for the core
+		return false
+	}
+	s, used := &e.earned, spin.ProcessorTime()
+	if s.used != 0 { // and spinning earns nothing
+		s.left = min(s.left+max(used-s.used-2*tune.SpinTime, 0)/time.Duration(tune.SpinShare), tune.MaxEarnedSpin)
+	}
+	s.used = used
+	if s.left <= tune.SpinTime {
+		return false
+	}
+	s.left -= tune.SpinTime
+	b.start = b.now - b.yieldAfter
+	return true
+}

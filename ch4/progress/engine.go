@@ -24,8 +24,8 @@
 //
 // # States of the background goroutine (background.go)
 //
-//	          its timer fires after tune.Takeover
-//	          without a poll, or WakeBackground          a poll finds nothing, and
+//	          its timer fires, which polls postpone,
+//	          or WakeBackground                          a poll finds nothing, and
 //	          (as the last poller parks)                 every source is armed
 //	STANDBY ------------------------------------> POLLING ------------------------> ASLEEP
 //	 ^   ^                                         |   ^                             |  |
@@ -205,8 +205,11 @@ func (e *Engine) ShouldBatch() bool { return e.woken > 0 }
 
 // Sent follows a send that leaves work for a poll. With batched, the source is holding the packet back.
 func (e *Engine) Sent(batched bool) {
-	e.batched = e.batched || batched
 	e.Disarm()
+	if batched {
+		e.batched = true
+		e.hurry()
+	}
 }
 
 // Flush sends the packets that are being held back.

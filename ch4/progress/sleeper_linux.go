@@ -13,12 +13,15 @@ import (
 
 // A sleeper waits in Go's netpoller for the transports' descriptors. They sit in an
 // epoll set of their own, enabled for one event at a time: given to Go directly, they
-// would wake a thread for every packet, even while a waiter is polling.
+// would wake a thread for every packet, even while a waiter is polling. Its timer is the
+// kernel's, since one of Go's wakes a thread at the old time even if it has been postponed.
 type sleeper struct {
-	epoll int
-	file  *os.File
-	raw   syscall.RawConn
-	ready func(uintptr) bool
+	epoll, timer int
+	file         *os.File
+	timerFile    *os.File // which closes timer
+	raw          syscall.RawConn
+	ready        func(uintptr) bool
+	interrupted  bool
 }
 
 func (s *sleeper) open() (err error) {
@@ -35,7 +38,14 @@ func (s *sleeper) open() (err error) {
 		n, err := unix.EpollWait(int(fd), events[:], 0)
 		return n > 0 || err != nil
 	}
-	return err
+	if err != nil {
+		return err
+	}
+	if s.timer, err = unix.TimerfdCreate(unix.CLOCK_MONOTONIC, unix.TFD_CLOEXEC); err != nil {
+		return fmt.Errorf("create timer: %w", err)
+	}
+	s.timerFile = os.NewFile(uintptr(s.timer), "timer")
+	return unix.EpollCtl(s.epoll, unix.EPOLL_CTL_ADD, s.timer, &unix.EpollEvent{Events: unix.EPOLLIN})
 }
 
 func (s *sleeper) add(fd int) error {
@@ -50,11 +60,15 @@ func (s *sleeper) add(fd int) error {
 
 // setTimer ends the present or next sleep after the given time.
 func (s *sleeper) setTimer(after time.Duration) {
-	var deadline time.Time
+	var setting unix.ItimerSpec
 	if after != netmod.Forever {
-		deadline = time.Now().Add(after)
+		setting.Value = unix.NsecToTimespec(int64(after))
 	}
-	_ = s.file.SetReadDeadline(deadline)
+	_ = unix.TimerfdSettime(s.timer, 0, &setting, nil)
+	if s.interrupted {
+		s.interrupted = false
+		_ = s.file.SetReadDeadline(time.Time{})
+	}
 }
 
 func (s *sleeper) listen(fd int, on bool) {
@@ -65,11 +79,15 @@ func (s *sleeper) listen(fd int, on bool) {
 	_ = unix.EpollCtl(s.epoll, unix.EPOLL_CTL_MOD, fd, &event)
 }
 
-func (s *sleeper) sleep()     { _ = s.raw.Read(s.ready) }
-func (s *sleeper) interrupt() { _ = s.file.SetReadDeadline(time.Unix(1, 0)) }
+func (s *sleeper) sleep() { _ = s.raw.Read(s.ready) }
+
+func (s *sleeper) interrupt() {
+	s.interrupted = true
+	_ = s.file.SetReadDeadline(time.Unix(1, 0))
+}
 
 func (s *sleeper) close() {
-	if s.file != nil {
-		s.file.Close()
-	}
+	s.file.Close() // either may be nil
+	s.timerFile.Close()
+	s.timer = -1 // a stopped engine may still be polled, and the number may be reused
 }

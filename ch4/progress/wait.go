@@ -73,6 +73,7 @@ type waiters struct {
 	woken       int           // waiters that were woken, and have yet to take the lock
 	runnable    bool          // a waiter was unparked since the poller last stepped aside
 	yieldedP    time.Duration // when an idle poller last did
+	earned      earnedSpin
 	free        []*Waiter
 }
 
@@ -226,7 +227,7 @@ func (e *Engine) spin(ctx context.Context, w *Waiter, mode Mode) (err error) {
 		if happened && !e.runnable && e.sharing <= 1 { // traffic that only serves others is no reason to stay
 			b.start = 0
 		}
-		w.mayPoll = b.count(e.triesPerPoll)
+		w.mayPoll = b.count(e.triesPerPoll) || e.spinLonger(&b)
 		if b.tries == 0 || b.yielding {
 			err = ctx.Err()
 		}
@@ -245,8 +246,9 @@ func (e *Engine) spin(ctx context.Context, w *Waiter, mode Mode) (err error) {
 			e.stepAside(w, mode)
 		case b.yielding || e.cores.sharesP():
 			e.Unlock()
-			w.mayPoll = b.Wait() && w.mayPoll
+			inTime := b.Wait()
 			e.Lock()
+			w.mayPoll = w.mayPoll && (inTime || e.spinLonger(&b))
 		default:
 			spin.Pause()
 		}

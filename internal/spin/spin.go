@@ -2,7 +2,11 @@
 // memory needs, and that Go does not export.
 package spin
 
-import "time"
+import (
+	"time"
+
+	"golang.org/x/sys/unix"
+)
 
 var processStart = time.Now()
 
@@ -11,3 +15,10 @@ func Clock() time.Duration { return time.Since(processStart) }
 
 // Pause tells the processor that this is a spin loop.
 func Pause()
+
+// ProcessorTime returns what the process's threads have used. It is a system call.
+func ProcessorTime() time.Duration {
+	var used unix.Timespec
+	_ = unix.ClockGettime(unix.CLOCK_PROCESS_CPUTIME_ID, &used) // every system has this clock
+	return time.Duration(used.Nano())
+}

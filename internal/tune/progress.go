@@ -6,6 +6,14 @@ import "time"
 // takes to wake a sleeping peer, or two ranks could fall into waking each other for every message.
 var SpinTime = local("SPIN_TIME", 400*time.Microsecond, 0, time.Hour)
 
+// A rank that computes earns more spinning: one part in SpinShare of the processor time that it has
+// used, up to MaxEarnedSpin. Ranks in step then do not sleep through their differences, and a
+// wake-up is a hundredth of any wait that is longer. An idle rank earns nothing.
+var (
+	SpinShare     = local("SPIN_SHARE", 4, 2, 1<<10)
+	MaxEarnedSpin = local("MAX_EARNED_SPIN", 10*time.Millisecond, 0, time.Second)
+)
+
 // ShortSpinTime is how long a caller tries for a word in shared memory before it sets up a full
 // wait. Among ranks in step, that is nearly always enough.
 var ShortSpinTime = local("SHORT_SPIN_TIME", 6*time.Microsecond, 0, time.Millisecond)
@@ -45,8 +53,13 @@ var MinSwitchTime = local("MIN_SWITCH_TIME", 2500*time.Nanosecond, 0, time.Secon
 var MoveEvery = local("MOVE_EVERY", time.Millisecond, 0, time.Hour)
 
 // Takeover is how long the program may leave the transports alone before the background goroutine
-// polls them. Less would interrupt short steps of computing, and more would stall transfers.
+// polls them, while a transfer is under way or a window is served. Less would interrupt short steps
+// of computing, and more would stall transfers.
 var Takeover = local("TAKEOVER", time.Millisecond, 10*time.Microsecond, 100*time.Millisecond)
+
+// IdleTakeover is the same at other times. A takeover costs the program some tens of microseconds,
+// which this keeps well under a hundredth of its time.
+var IdleTakeover = local("IDLE_TAKEOVER", 10*time.Millisecond, 10*time.Microsecond, 100*time.Millisecond)
 
 // QuickHandovers is how many goroutines must wait behind a poller within about Takeover for the
 // background goroutine to keep its P, which pays only while they take quick turns.
