@@ -21,7 +21,7 @@ extern const char *const methane_names[];
         return methane_enter(frame); \
     }
 
-/* A function that queries.h answers, if it can. */
+/* A function that C answers, if it can. */
 #define QUERY(name, params, entry, large, ...) \
     EXPORT(int, name, params) { \
         if (answer_##name(__VA_ARGS__)) \

@@ -18,16 +18,46 @@ struct group { word key; int64_t rank, size; };
 struct datatype { word key; int64_t size, lower_bound, extent; };
 struct error { word key; int64_t class; struct text text; };
 
+struct target { char *base; word size, unit; _Atomic uint32_t *epoch; _Atomic uint64_t *atomic_lines; word slice[2]; };
+struct window {
+    word key;
+    _Atomic uint64_t *state;
+    uint64_t opens_all, fenced, opens_one, locks;
+    const struct target *targets;
+    word ranks;
+};
+
+enum { KNOWN_REQUESTS = 1024 };
+struct known_request { word key; const uint8_t *state; const uint64_t *generation; uint64_t was; };
+struct quiet {
+    _Atomic uint32_t *lock;
+    const struct { _Atomic uint64_t *at; uint64_t value; } *words;
+    int64_t word_count, word_room;
+    bool no_messages;
+    struct known_request requests[KNOWN_REQUESTS];
+};
+
+enum { PREDEFINED = 1024 };
+struct scalar { uint8_t size; bool is_word; };
+
 enum { CHUNK = 4096 };
 typedef const void *_Atomic slot;
 typedef slot *_Atomic table[CHUNK];
 
 struct published {
     const struct process *_Atomic process;
-    table comms, groups, datatypes, errors;
+    const struct quiet *_Atomic quiet;
+    word sent;
+    struct scalar scalars[PREDEFINED];
+    table comms, groups, datatypes, errors, windows;
 };
 
 extern struct published *methane_published;
+
+/* Returns a size of 0 for any other type. */
+static inline struct scalar scalar_of(word datatype) {
+    return methane_published->scalars[datatype < PREDEFINED ? datatype : 0];
+}
 
 /* Returns the record for a handle or a code, or null. */
 static inline const void *find(table t, word key) {

@@ -2,6 +2,7 @@
  * no call that a signal handler may not, so they work there and in a forked child.
  *
  * Each returns false to leave the call to Go, which is how every error is raised. */
+#pragma once
 #include <pthread.h>
 #include <string.h>
 

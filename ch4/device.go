@@ -37,10 +37,13 @@ type Device struct {
 	watchdog watchdog // see failure.go
 
 	scheduled  fifo.Queue[*peer] // those with work for the next poll
-	nobody     progress.Waiter   // marks an op that a blocking call will wait for next
-	transfers  int               // whose buffers a transport has
-	losses     int               // peers that are dead or unreachable
-	keepPosted bool              // see KeepReceivesPosted
+	watches    []*op             // see WatchCounter
+	quiet      *Quiet
+	anyRevoked bool
+	nobody     progress.Waiter // marks an op that a blocking call will wait for next
+	transfers  int             // whose buffers a transport has
+	losses     int             // peers that are dead or unreachable
+	keepPosted bool            // see KeepReceivesPosted
 	closing    bool
 
 	// These do not change after Open.
@@ -152,6 +155,13 @@ func (d *Device) Progress() {
 	if !d.closing {
 		d.engine.Progress()
 	}
+}
+
+// WakeBackground is for a caller that is about to sleep, on something that a poll may have to bring.
+func (d *Device) WakeBackground() {
+	d.lock()
+	defer d.unlock()
+	d.engine.WakeBackground()
 }
 
 // Backoff paces a short wait on shared memory, which needs no polling.

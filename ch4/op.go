@@ -211,6 +211,9 @@ func (o *op) notify() {
 	if o.done != nil {
 		close(o.done)
 	}
+	if o.handler != nil && o.kind == opAwait {
+		o.endWatch()
+	}
 	if o.handler != nil {
 		o.dev.engine.Callback(o.handler)
 	}

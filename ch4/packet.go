@@ -19,6 +19,11 @@ import (
 //	sender                      receiver
 //	Eager               ->      matched, or stored as unexpected
 //
+// Long eager (longeager.go), on shared memory, for a longer one that fits in the ring:
+//
+//	LongEager           ->
+//	Piece, Piece, ...   ->
+//
 // Rendezvous (rendezvous.go), for any other message and for a synchronous send:
 //
 //	RTS                 ->      matched, or kept as unexpected while its data stays with the sender
@@ -54,6 +59,8 @@ const (
 	packetRTS                           // communicator   envelope   signature      size, send, 0
 	packetRTSDirect                     // communicator   envelope   signature      size, send, key of its buffer
 	packetRTSNoCredit                   // as packetRTS
+	packetLongEager                     // communicator   envelope   signature      size
+	packetPiece                         //                                          data
 	packetCTS                           // send           length     receive
 	packetCTSDirect                     // send           length     receive key
 	packetData                          // receive                                  data
@@ -67,14 +74,18 @@ const (
 )
 
 const (
-	creditShift = 8  // within a head's Kind
-	rtsBytes    = 24 // of an RTS's body
+	creditShift    = 8  // within a head's Kind
+	rtsBytes       = 24 // of an RTS's body
+	longEagerBytes = 8
 )
 
 // head returns the head of a packet of this kind.
 func (k packetKind) head(context, match, check uint64) netmod.Head {
 	return netmod.Head{Context: context, Match: match, Check: check, Kind: uint32(k)}
 }
+
+// isEager reports whether a message that starts with such a packet has spent credit, and needs no CTS.
+func (k packetKind) isEager() bool { return k == packetEager || k == packetLongEager }
 
 var wire = binary.LittleEndian
 
@@ -126,6 +137,7 @@ func (p *peer) Packet(head netmod.Head, body []byte) bool {
 			p.returnCredit()
 		}
 		p.dev.arrive(head.Context, &h, nil)
+	case h.kind == packetLongEager && p.onLongEager(head.Context, &h, body):
 	case !p.dispatch(h.kind, head, body):
 		p.Fail(fmt.Errorf("malformed packet of kind %d", h.kind))
 	}
@@ -137,6 +149,8 @@ func (p *peer) dispatch(kind packetKind, h netmod.Head, body []byte) bool {
 	switch kind {
 	case packetCTS, packetCTSDirect, packetData, packetDecline:
 		return p.dispatchToOp(opID(h.Context), kind, h, body)
+	case packetPiece:
+		return p.onPiece(body)
 	case packetCredit:
 	case packetQuery:
 		p.answerQuery(p.dev.comms.find(h.Context), h.Check, h.Match)

@@ -143,7 +143,7 @@ func newScene(t testing.TB) *scene {
 	exchange(t, s.job[bystander], d)
 	d.lock()
 	p := d.world.knownPeer(liar)
-	p.link, p.maxBody = &wall{Link: p.link}, netmod.MinBody
+	p.link, p.fastPath, p.maxBody = &wall{Link: p.link}, nil, netmod.MinBody
 	d.ops = opPool{} // so that the seeds can name the ops
 	d.unlock()
 	buffer := func(i int) datatype.Buffer { return datatype.Bytes(s.memory[(2*i+1)*bufferBytes:][:bufferBytes]) }
@@ -218,6 +218,10 @@ func made(kind packetKind, context, match, check uint64, body ...byte) packet {
 
 func from(member int, tag Tag) uint64 { return uint64(match.Exact(member, tag)) }
 
+func longEager(tag Tag, size uint64) packet {
+	return made(packetLongEager, worldID, from(liar, tag), 0, wire.AppendUint64(nil, size)...)
+}
+
 func rts(member int, tag Tag, size uint64) packet {
 	body, _ := binary.Append(nil, wire, []uint64{size, 1, 0})
 	return made(packetRTSDirect, worldID, from(member, tag), 0, body...)
@@ -233,30 +237,35 @@ var soundPackets = map[string][]packet{
 	"late":       {made(packetEager, worldID+1<<32, from(bystander, 1), 0)},
 	"rendezvous": {rts(liar, 1, 1<<60), made(packetData, recvID, 0, 0, bytes.Repeat([]byte{1}, bufferBytes)...)},
 	"CTS":        {made(packetCTSDirect, sendID, 100, 0), made(packetCTS, sendID, 2*netmod.MinBody, 7), made(packetCTS, ssendID, 0, 8)},
+	"long eager": {longEager(1, 40), made(packetPiece, 0, 0, 0, make([]byte, 30)...), made(packetPiece, 0, 0, 0, make([]byte, 10)...), longEager(9, 2)},
 	"decline":    {made(packetDecline, sendID, 1, 0), made(packetCredit, 0, 0, 0), made(packetWake, 0, 0, 0)},
 	"query":      {made(packetQuery, worldID, victim, worldID), made(packetClosed, worldID, liar, 0)},
 	"revoke":     {made(packetRevoke, worldID, 0, 0, []byte("by rank 1")...)},
 }
 
 var malformedPackets = map[string][]packet{
-	"unknown kind":                 {made(200, 0, 0, 0)},
-	"wildcard":                     {made(packetEager, worldID, uint64(match.Pattern(AnySource, 1)), 0)},
-	"no such context offset":       {made(packetEager, worldID, from(liar, contextOffsets.Tag(0)), 0)},
-	"short RTS":                    {made(packetRTS, worldID, from(liar, 1), 0, 1)},
-	"negative size":                {rts(liar, 1, math.MaxUint64)},
-	"more data than asked for":     {rts(liar, 1, 1000), made(packetData, recvID, 0, 0, bytes.Repeat([]byte{1}, bufferBytes+1)...)},
-	"data for a send":              {made(packetData, sendID, 0, 0, 1)},
-	"CTS beyond the buffer":        {made(packetCTS, sendID, 1<<40, 7)},
-	"CTS from a receive":           {made(packetCTS, recvID, 1, 7)},
-	"direct CTS beyond the buffer": {made(packetCTSDirect, sendID, 1<<40, 0)},
-	"no such source":               {made(packetEager, worldID, from(1000, 4), 0)},
-	"another's source":             {rts(bystander, 5, 8)},
-	"another's source, early":      {made(packetEager, unboundID, from(bystander, 1), 0)},
-	"another's communicator":       {made(packetEager, selfID, from(0, 1), 0)},
-	"another's closing":            {made(packetClosed, worldID, bystander, 0)},
-	"an outsider's revocation":     {made(packetRevoke, selfID, 0, 0)},
-	"an outsider's probe":          {made(packetHook, selfID, from(1000, Collective.Tag(0)), 0)},
-	"an endless cause":             {made(packetRevoke, worldID, 0, 0, make([]byte, 1<<15)...)},
+	"unknown kind":                   {made(200, 0, 0, 0)},
+	"wildcard":                       {made(packetEager, worldID, uint64(match.Pattern(AnySource, 1)), 0)},
+	"no such context offset":         {made(packetEager, worldID, from(liar, contextOffsets.Tag(0)), 0)},
+	"short RTS":                      {made(packetRTS, worldID, from(liar, 1), 0, 1)},
+	"negative size":                  {rts(liar, 1, math.MaxUint64)},
+	"more data than asked for":       {rts(liar, 1, 1000), made(packetData, recvID, 0, 0, bytes.Repeat([]byte{1}, bufferBytes+1)...)},
+	"data for a send":                {made(packetData, sendID, 0, 0, 1)},
+	"CTS beyond the buffer":          {made(packetCTS, sendID, 1<<40, 7)},
+	"CTS from a receive":             {made(packetCTS, recvID, 1, 7)},
+	"direct CTS beyond the buffer":   {made(packetCTSDirect, sendID, 1<<40, 0)},
+	"a piece of nothing":             {made(packetPiece, 0, 0, 0, 1)},
+	"a piece too many":               {longEager(1, 1), made(packetPiece, 0, 0, 0, 1, 2)},
+	"one long message in another":    {longEager(1, 100), longEager(1, 100)},
+	"a long message past any credit": {longEager(9, 1<<40)},
+	"no such source":                 {made(packetEager, worldID, from(1000, 4), 0)},
+	"another's source":               {rts(bystander, 5, 8)},
+	"another's source, early":        {made(packetEager, unboundID, from(bystander, 1), 0)},
+	"another's communicator":         {made(packetEager, selfID, from(0, 1), 0)},
+	"another's closing":              {made(packetClosed, worldID, bystander, 0)},
+	"an outsider's revocation":       {made(packetRevoke, selfID, 0, 0)},
+	"an outsider's probe":            {made(packetHook, selfID, from(1000, Collective.Tag(0)), 0)},
+	"an endless cause":               {made(packetRevoke, worldID, 0, 0, make([]byte, 1<<15)...)},
 }
 
 func TestSoundPacketsKeepTheConnection(t *testing.T) {

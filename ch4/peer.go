@@ -6,7 +6,6 @@ import (
 	"github.com/methane/methane/av"
 	"github.com/methane/methane/ch4/conn"
 	"github.com/methane/methane/ch4/credit"
-	"github.com/methane/methane/datatype"
 	"github.com/methane/methane/internal/fifo"
 	"github.com/methane/methane/netmod"
 )
@@ -44,13 +43,15 @@ type connection struct {
 	needsPoll      bool            // the link is not done with a packet when Commit returns
 	maxBody        int
 	credit         int    // that this process's eager messages may still spend
+	reserved       int    // of that, what long ones must leave to short ones
 	sent, received uint64 // packets
 	lastIsend      uint64 // the number of the poll after which the last nonblocking send went
 
-	packer       datatype.Packer
+	incoming     incoming
 	streams      fifo.Queue[Request]
 	transmitting fifo.Queue[Request]
 	prefetches
+	copying
 }
 
 // An outgoing is an entry of a backlog: an op whose next packet is to go, or else a control packet.
@@ -87,6 +88,16 @@ func (p *peer) commit(h netmod.Head, more bool) {
 		if p.sent == 1 && p.buffered != nil {
 			p.CheckPath()
 		}
+	}
+}
+
+// commitPiece is commit for a part of a message's data. With more, the caller commits another at once.
+func (p *peer) commitPiece(h netmod.Head, more bool) {
+	if more && p.fastPath != nil {
+		p.fastPath.CommitPiece(p.withCredit(h))
+		p.countSent()
+	} else {
+		p.commit(h, false)
 	}
 }
 
@@ -133,8 +144,8 @@ func (p *peer) schedule() {
 	p.dev.engine.Disarm()
 }
 
-// ownWork is the device as a [progress.Source]: its messages to itself, and the peers that have
-// packets queued. It is polled after the transports, which may have made room for those.
+// ownWork is the device as a [progress.Source]: its messages to itself, the counters that it watches,
+// and the peers that have packets queued. It is polled after the transports, which may have made room for those.
 type ownWork struct{ dev *Device }
 
 func (w ownWork) Poll() bool {
@@ -142,6 +153,9 @@ func (w ownWork) Poll() bool {
 	happened := d.loop.pending
 	if happened {
 		d.deliverToSelf()
+	}
+	if len(d.watches) > 0 && d.pollWatches() {
+		happened = true
 	}
 	// A peer that is scheduled meanwhile waits for the next poll, which comes since something has happened.
 	for range d.scheduled.Len() {
@@ -158,7 +172,7 @@ func (w ownWork) Poll() bool {
 
 // Arm need not look at the peers: a link that has refused a packet tells when it has room.
 func (w ownWork) Arm() time.Duration {
-	if w.dev.loop.pending {
+	if w.dev.loop.pending || !w.dev.armWatches() {
 		return 0
 	}
 	return netmod.Forever
@@ -222,6 +236,7 @@ func (p *peer) LinkUp(link netmod.Link, credit int, sharedMemory bool) {
 		link:      link,
 		maxBody:   link.MaxBody(),
 		credit:    credit,
+		reserved:  credit / 2,
 		needsPoll: !sharedMemory,
 	}
 	p.fastPath, _ = link.(netmod.FastPath)

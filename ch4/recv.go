@@ -181,7 +181,7 @@ func (d *Device) arrive(context uint64, h *header, data []byte) {
 	switch {
 	case o != nil && o.kind == opRecv:
 		o.receive(h, data)
-		if h.kind == packetEager && h.peer.account.Consume(h.size) {
+		if h.kind.isEager() && h.peer.account.Consume(h.size) {
 			h.peer.returnCredit()
 		}
 	case o != nil:
@@ -225,12 +225,15 @@ func (o *op) receive(h *header, data []byte) {
 		return
 	}
 	mismatch := o.fit(h)
-	if h.kind != packetEager {
+	switch h.kind {
+	case packetEager:
+		o.buf.Unpack(0, data[:o.status.Bytes])
+		o.complete(mismatch)
+	case packetLongEager:
+		o.acceptLongEager(h, data, mismatch)
+	default:
 		o.acceptRTS(h, mismatch)
-		return
 	}
-	o.buf.Unpack(0, data[:o.status.Bytes])
-	o.complete(mismatch)
 }
 
 // fit makes the status say how much of a message is to be stored, and returns an error if the message

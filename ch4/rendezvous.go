@@ -5,6 +5,7 @@ import (
 
 	"github.com/methane/methane/ch4/conn"
 	"github.com/methane/methane/ch4/match"
+	"github.com/methane/methane/datatype"
 	"github.com/methane/methane/internal/fault"
 	"github.com/methane/methane/internal/tune"
 	"github.com/methane/methane/netmod"
@@ -40,7 +41,7 @@ func (p *peer) tryRTS(o *op, more bool) bool {
 	c := o.comm
 	kind := packetRTS
 	key := uint64(0)
-	o.cold().direct = o.buf.Layout == nil && o.buf.Size > p.maxBody
+	o.cold().direct = o.direct && o.buf.Size > p.maxBody // there may have been no link when it was chosen
 	if o.direct {
 		kind = packetRTSDirect
 		key = p.link.Expose(o.transferOf(o.buf.Size))
@@ -115,6 +116,7 @@ func (p *peer) tryCTS(out *outgoing) bool {
 
 func (o *op) awaitData() {
 	o.state = opStreaming
+	o.peer.carry(o.buf, o.length)
 	if o.length == 0 {
 		o.complete(o.mismatch)
 	}
@@ -126,6 +128,9 @@ func (o *op) onCTS(length uint64, receive opID) bool {
 	}
 	o.length = int(length)
 	o.remote = receive
+	if o.direct {
+		o.peer.noteDirect(o.buf.Size, neverDirect)
+	}
 	if o.state == opDirect { // the transfer has failed, and this side is yet to hear of it
 		o.earlyCTS = true
 	} else {
@@ -149,6 +154,7 @@ func (o *op) startStream() {
 		return
 	}
 	o.state = opStreaming
+	o.peer.carry(o.buf, o.length)
 	o.peer.streams.Push(o.request())
 	o.peer.schedule()
 }
@@ -161,14 +167,15 @@ func (p *peer) sendData() (happened bool) {
 			continue
 		}
 		o := p.streams.Front().op
+		more := budget > 1 && o.length-o.moved > p.maxBody && p.fastPath != nil && p.fastPath.HasRoom(3*p.maxBody, 2)
 		body, ok := p.link.Reserve(min(o.length-o.moved, p.maxBody))
 		if !ok {
 			break
 		}
-		p.packer.Pack(o.buf, body, o.moved)
-		p.commit(packetData.head(uint64(o.remote), 0, 0), false)
+		p.pack(o.buf, body, o.moved)
 		budget--
 		o.moved += len(body)
+		p.commitPiece(packetData.head(uint64(o.remote), 0, 0), more)
 		if o.moved == o.length {
 			p.streams.Pop()
 			p.completeSend(o)
@@ -194,7 +201,7 @@ func (o *op) transferOf(length int) *netmod.Transfer {
 	if o.transfer.Done == nil {
 		o.transfer.Done = o.transferDone // which allocates, and so is kept when the op is recycled
 	}
-	o.transfer.Buf = o.buf.Bytes()[:length]
+	o.transfer = netmod.Transfer{Buf: o.buf.Bytes()[:length], Done: o.transfer.Done}
 	return &o.transfer
 }
 
@@ -222,6 +229,9 @@ func (o *op) transferDone(err error) {
 		d.engine.Broadcast()
 	}
 	o.direct = false
+	if t := &o.transfer; t.Copied > 0 {
+		p.noteDirect(len(t.Buf), datatype.CostOf(t.Copied, t.Took))
+	}
 	switch {
 	case o.err != nil: // it has been aborted meanwhile
 		o.complete(o.err)
@@ -255,7 +265,7 @@ var declineErrors = [...]error{conn.ErrClosed, fault.Revoked, nil}
 func (h *header) decline(c *Comm) {
 	p, why := h.peer, declinedClosed
 	switch {
-	case h.kind == packetEager || h.epoch != p.Epoch():
+	case h.kind.isEager() || h.epoch != p.Epoch():
 		return
 	case c != nil && c.revoked != nil:
 		why = declinedRevoked

@@ -131,7 +131,7 @@ func (r *Request) test(collect bool, handler func()) (status Status, done bool, 
 	}
 	defer o.dev.unlock()
 	if o.state != opDone && handler == nil {
-		o.dev.engine.Poll()
+		o.dev.engine.PollAndCall()
 	}
 	done = o.state == opDone
 	switch {

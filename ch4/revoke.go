@@ -84,7 +84,7 @@ func (c *Comm) spread(r *revocation, toAll bool) {
 	if c.revoked != nil || c.released || c.dev.closing {
 		return
 	}
-	c.revoked = r
+	c.revoked, c.dev.anyRevoked = r, true
 	c.shut(r)
 	c.forOthers(toAll, c.tellRevoked)
 	c.dropUnexpected(nil)

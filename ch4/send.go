@@ -7,11 +7,12 @@ import (
 	"github.com/methane/methane/ch4/match"
 	"github.com/methane/methane/datatype"
 	"github.com/methane/methane/internal/trace"
+	"github.com/methane/methane/internal/tune"
 )
 
 // Every send, blocking or not, goes through startSend, and takes one of three paths:
 //
-//	fast path    an eager packet that goes at once and is then beyond loss, as on shared memory.
+//	fast path    an eager message that goes at once and is then beyond loss, as on shared memory.
 //	             The send is complete, and needs no op.
 //	eager        the same packet, with an op that waits for a link, for room on it, or for it to
 //	             transmit the packet (peer.go).
@@ -68,6 +69,19 @@ func (c *Comm) Issend(buf datatype.Buffer, dest int, tag Tag) Request {
 // a burst may then wait for the next poll, to share its packet.
 func (c *Comm) IsendAhead(buf datatype.Buffer, dest int, tag Tag) Request {
 	return c.isend(opSend, buf, dest, tag, sendBatched)
+}
+
+// IsendOrDone is Isend, but returns the zero request for a send that is complete at once.
+func (c *Comm) IsendOrDone(buf datatype.Buffer, dest int, tag Tag) (r Request) {
+	if trace.On() {
+		return c.Isend(buf, dest, tag)
+	}
+	c.dev.lock()
+	if o := c.startSend(opSend, buf, dest, tag, sendFirstNow); o != nil {
+		r = o.leave()
+	}
+	c.dev.unlock()
+	return r
 }
 
 func (c *Comm) isend(kind opKind, buf datatype.Buffer, dest int, tag Tag, when batching) Request {
@@ -147,10 +161,14 @@ func (c *Comm) startSend(kind opKind, buf datatype.Buffer, dest int, tag Tag, wh
 		more = more || p.lastIsend == c.dev.engine.Polls()
 		p.lastIsend = c.dev.engine.Polls()
 	}
-	if err == nil && kind == opSend && p.ready && p.buffered == nil && p.tryEager(c, buf, dest, tag, more) {
+	inPackets := buf.Layout != nil || buf.Size <= p.maxBody || p.prefersPackets(buf.Size)
+	if err == nil && kind == opSend && p.ready && p.buffered == nil && inPackets && p.tryEager(c, buf, dest, tag, more) {
 		return nil
 	}
 	o := c.newOp(kind, dest, tag)
+	if !inPackets {
+		o.cold().direct = true
+	}
 	o.dependOn(p)
 	if err != nil {
 		return o.complete(err)
@@ -208,25 +226,37 @@ func (p *peer) tryStartMessage(o *op, more bool) bool {
 
 func (p *peer) fitsEager(size int) bool { return size <= p.maxBody && credit.Cost(size) <= p.credit }
 
-// tryEager sends a message in one packet, if it fits and the link has room.
+// tryEager sends a message without a handshake, if it fits and the link has room.
 func (p *peer) tryEager(c *Comm, buf datatype.Buffer, dest int, tag Tag, more bool) bool {
-	if !p.fitsEager(buf.Size) {
-		return false
-	}
 	context := c.contextOf(c.memberAt(dest, tag))
 	h := packetEager.head(context, uint64(match.Exact(c.me, tag)), uint64(buf.Signature))
-	if p.fastPath != nil && buf.Layout == nil && p.fastPath.Put(p.withCredit(h), buf.Bytes()) {
+	isShort := buf.Size < tune.PackNonTemporalMin
+	switch {
+	case buf.Size > tune.MinLongEager && p.fastPath != nil && p.tryLongEager(h, buf):
+		return true
+	case !p.fitsEager(buf.Size):
+		return false
+	case isShort && p.fastPath != nil && buf.Layout == nil && p.fastPath.Put(p.withCredit(h), buf.Bytes()):
 		p.countSent()
-	} else {
+	default:
 		body, ok := p.link.Reserve(buf.Size)
 		if !ok {
 			return false
 		}
-		buf.Pack(body, 0)
+		p.pack(buf, body, 0)
 		p.commit(h, more)
 	}
 	p.credit -= credit.Cost(buf.Size)
 	return true
+}
+
+// pack fills the body of a packet. Only on shared memory does another core read that.
+func (p *peer) pack(buf datatype.Buffer, body []byte, offset int) {
+	if p.fastPath != nil {
+		p.packer.Pack(buf, body, offset)
+	} else {
+		buf.Pack(body, offset)
+	}
 }
 
 // completeSend follows the commit of a send's last packet.

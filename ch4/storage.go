@@ -34,7 +34,11 @@ func sizeClass(n int) (class, capacity int) {
 func (msg *message) footprint() int { return cap(msg.data) + credit.Overhead }
 
 func (p *messagePool) get(h *header, data []byte) *message {
-	class, capacity := sizeClass(len(data))
+	room := len(data)
+	if h.kind == packetLongEager {
+		room = h.size
+	}
+	class, capacity := sizeClass(room)
 	msg := p.pop(class)
 	if msg == nil {
 		p.makeRoom()

@@ -17,6 +17,7 @@ import (
 // communicator's unexpected queue, and what else it takes depends on its first packet:
 //
 //	Eager            a message with a copy of the data, which credit bounds (package credit)
+//	LongEager        the same, which fills as the pieces arrive
 //	RTS, RTSDirect   a message with no data
 //	RTSNoCredit      nothing: it is deferred, until the credit pool has room for its data
 //
@@ -135,7 +136,7 @@ func (d *Device) refuse(h *header, c *Comm) {
 			zap.Int32("from world rank", h.peer.Process().Name.Rank),
 			zap.Int64("tag", int64(h.envelope.Tag())))
 	}
-	if h.kind == packetEager && h.peer.account.Consume(h.size) {
+	if h.kind.isEager() && h.peer.account.Consume(h.size) {
 		h.peer.returnCredit()
 	}
 	h.decline(c)
@@ -157,7 +158,11 @@ func (s *store) add(h *header, data []byte) *message {
 		h.peer.account.Store(h.size, s.anyDeferred())
 		h.peer.returnCredit()
 	}
-	return s.messages.get(h, data)
+	msg := s.messages.get(h, data)
+	if h.kind == packetLongEager {
+		h.peer.incoming.message = msg
+	}
+	return msg
 }
 
 // holdClaimed keeps a message that the program has claimed among those to be prefetched, since its
@@ -175,6 +180,12 @@ func (s *store) release(msg *message) {
 	p := msg.peer
 	if msg.kind == packetEager || msg.prefetching {
 		p.account.Release(msg.size)
+	}
+	if msg.kind == packetLongEager && msg.epoch == p.Epoch() {
+		p.account.Consume(msg.size)
+		if p.incoming.message == msg {
+			p.incoming.message = nil
+		}
 	}
 	if msg.kind == packetRTSNoCredit {
 		delete(s.claimed, msg)

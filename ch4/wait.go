@@ -4,7 +4,6 @@ import (
 	"context"
 	"reflect"
 	"slices"
-	"sync/atomic"
 
 	"github.com/methane/methane/ch4/conn"
 	"github.com/methane/methane/ch4/progress"
@@ -35,7 +34,7 @@ func (o *op) wait(ctx context.Context) error {
 	switch {
 	case o.kind == opAwait:
 		w.Cond = &o.counter
-	case o.kind == opTask:
+	case o.kind == opTask && len(o.dev.watches) == 0 && !e.Pending(): // or a poll may be what ends it
 		w.Kind = progress.Delegated
 	case o.peer != nil && o.peer.State() < conn.Connected: // polling would take a core from the handshake
 		w.Kind = progress.Passive
@@ -173,54 +172,4 @@ func awaitAcrossDevices(ctx context.Context, n int, at func(int) *Request) (int,
 		return -1, ctx.Err()
 	}
 	return first, nil
-}
-
-// Processes that share memory signal through counters in it. A waiter spins briefly, then
-// polls as for a receive, and then sleeps. A writer that sees sleepers calls Wake.
-
-// Sleepers are counts in shared memory of the waiters that sleep: those of all processes,
-// and those of this one.
-type Sleepers struct{ All, Own *atomic.Int32 }
-
-// AwaitCounter returns when a counter has reached want. It fails as would a receive under tag
-// from the member that is to advance the counter.
-func (c *Comm) AwaitCounter(ctx context.Context, counter *atomic.Uint64, want uint64,
-	from int, tag Tag, s *Sleepers) error {
-	d := c.dev
-	d.lock()
-	defer d.unlock()
-	o := c.newOp(opAwait, from, tag)
-	o.cold().counter = counterWait{counter, want, s}
-	p, err := c.route(from, tag, true)
-	if p != nil {
-		o.dependOn(p)
-	}
-	if err == nil {
-		err = c.checkSenders(o)
-	}
-	if err == nil {
-		d.watchdog.arm()
-		err = o.wait(ctx)
-	}
-	o.abort(err) // which is a success if the counter has got there
-	_, err = o.collect()
-	return err
-}
-
-// A counterWait is the [progress.Condition] of AwaitCounter.
-type counterWait struct {
-	counter  *atomic.Uint64
-	want     uint64
-	sleepers *Sleepers
-}
-
-func (w *counterWait) Holds() bool { return w.counter.Load() >= w.want }
-
-func (w *counterWait) Sleeping(sleeping bool) {
-	change := int32(-1)
-	if sleeping {
-		change = 1
-	}
-	w.sleepers.Own.Add(change)
-	w.sleepers.All.Add(change)
 }

@@ -17,57 +17,98 @@ import (
 //
 // The zero value is ready for use, by one goroutine at a time.
 type Packer struct {
-	fragment    int // within the cycle
+	trial       int // ordinary, nonTemporal or over
+	bytes       int // in this trial
+	fragments   int // in this trial, or since the last
 	nonTemporal bool
-	times       *[2][timedFragments]time.Duration // of ordinary stores, and of non-temporal ones
+	cost        Cost                        // of the faster kind
+	costs       *[over][timedFragments]Cost // of each trial's last fragments
 }
+
+// The trials of a cycle.
+const (
+	ordinary = iota
+	nonTemporal
+	over
+)
 
 const (
 	// A trial lasts for more than a lap of the ring, and its last fragments are the ones that count.
-	trialFragments = 24
+	trialBytes     = 384 << 10
 	timedFragments = 7
 )
 
+// A Cost is the nanoseconds that a core spends on copying a mebibyte.
+type Cost int64
+
+// CostOf returns the cost of a copy of size bytes that has taken the given time.
+func CostOf(size int, took time.Duration) Cost { return max(Cost(took<<20)/Cost(size), 1) }
+
+// Cost returns what the last trials have found packing to cost, or 0 during the trials.
+func (p *Packer) Cost() Cost { return p.cost }
+
+// Restart starts a cycle.
+func (p *Packer) Restart() { *p = Packer{costs: p.costs} }
+
 // Pack is [Buffer.Pack], for a dst that b can fill.
 func (p *Packer) Pack(b Buffer, dst []byte, offset int) {
-	if len(dst) < tune.PackNonTemporalMin || !mem.HasNonTemporal || mem.AddressOf(dst)%mem.CacheLine != 0 {
+	switch {
+	case len(dst) < tune.PackNonTemporalMin || mem.AddressOf(dst)%mem.CacheLine != 0:
 		b.Pack(dst, offset)
-		return
-	}
-	turn := p.fragment
-	p.fragment = (turn + 1) % tune.PackTrialPeriod
-	if turn >= 2*trialFragments {
+	case p.trial < over:
+		p.packTimed(b, dst, offset)
+	default:
 		packWith(p.nonTemporal, b, dst, offset)
-		return
-	}
-	if p.times == nil {
-		p.times = new([2][timedFragments]time.Duration)
-	}
-	trial, start := turn/trialFragments, spin.Clock()
-	packWith(trial == 1, b, dst, offset)
-	p.times[trial][turn%timedFragments] = (spin.Clock() - start) << 10 / time.Duration(len(dst)) // for each KiB
-	if p.fragment == 2*trialFragments {
-		// The margin is for the reader, which has to fetch from memory what bypassed the caches.
-		p.nonTemporal = 2*median(p.times[0][:]) > 3*median(p.times[1][:])
+		p.fragments++
+		if p.fragments >= tune.PackTrialPeriod {
+			p.Restart()
+		}
 	}
 }
 
-func median(times []time.Duration) time.Duration {
-	slices.Sort(times)
-	return times[len(times)/2]
+func (p *Packer) packTimed(b Buffer, dst []byte, offset int) {
+	if p.costs == nil {
+		p.costs = new([over][timedFragments]Cost)
+	}
+	start := spin.Clock()
+	packWith(p.trial == nonTemporal, b, dst, offset)
+	mem.Fence() // or the last stores would go untimed
+	p.costs[p.trial][p.fragments%timedFragments] = CostOf(len(dst), spin.Clock()-start)
+	p.fragments++
+	p.bytes += len(dst)
+	if p.bytes < trialBytes || p.fragments < timedFragments {
+		return
+	}
+	p.trial++
+	p.bytes, p.fragments = 0, 0
+	if p.trial == over {
+		// The margin is for the reader, which has to fetch from memory what bypassed the caches.
+		cached, uncached := median(p.costs[ordinary][:]), median(p.costs[nonTemporal][:])*3/2
+		p.nonTemporal, p.cost = uncached < cached, min(cached, uncached)
+	}
+}
+
+func median(costs []Cost) Cost {
+	slices.Sort(costs)
+	return costs[len(costs)/2]
 }
 
 func packWith(nonTemporal bool, b Buffer, dst []byte, offset int) {
-	if nonTemporal {
-		packNonTemporal(b, dst, offset)
-	} else {
+	switch {
+	case !nonTemporal || !mem.HasNonTemporal:
 		b.Pack(dst, offset)
+		return
+	case b.Layout == nil:
+		mem.CopyNonTemporal(dst, b.Bytes()[offset:])
+	default:
+		packStaged(b, dst, offset)
 	}
+	mem.StoreFence()
 }
 
-// packNonTemporal gathers into a staging buffer, which is short so that its stores to dst drain
-// while it is filled again.
-func packNonTemporal(b Buffer, dst []byte, offset int) {
+// packStaged gathers into a staging buffer, which is short so that its non-temporal stores to dst
+// drain while it is filled again.
+func packStaged(b Buffer, dst []byte, offset int) {
 	const stageBytes = 2 << 10
 	var room [stageBytes + mem.CacheLine]byte
 	stage := room[-mem.AddressOf(room[:])%mem.CacheLine:][:stageBytes]
@@ -76,5 +117,4 @@ func packNonTemporal(b Buffer, dst []byte, offset int) {
 		b.Pack(chunk, offset+done)
 		mem.CopyNonTemporal(dst[done:], chunk)
 	}
-	mem.StoreFence()
 }

@@ -16,6 +16,7 @@ import (
 	"math"
 	"net/netip"
 	"os"
+	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
@@ -70,6 +71,19 @@ type Transport interface {
 	// Close releases everything, and discards what has not been delivered. No
 	// buffer is touched and no callback runs afterwards.
 	Close() error
+}
+
+// A Watchable is a [Transport] whose news shows in memory.
+type Watchable interface {
+	// Watch appends the words of which one will have changed when Poll has anything to do. They
+	// are valid until the next call on the transport or its links. If Poll has work, it returns false.
+	Watch(words []Word) (_ []Word, ok bool)
+}
+
+// A Word is one in memory, and a value that it had.
+type Word struct {
+	At    *atomic.Uint64
+	Value uint64
 }
 
 // Forever is what [Transport.Arm] returns when its descriptor tells of all work.
@@ -129,6 +143,14 @@ type FastPath interface {
 	// Put does Reserve, a copy and Commit in one call, and leaves nothing for Poll to do.
 	// body is at most MaxBody long. If it returns false, the caller uses those.
 	Put(h Head, body []byte) bool
+	// HasRoom reports whether so many packets, with so many bytes in all, would be given room now.
+	// One of their bodies must be counted twice.
+	HasRoom(bytes, packets int) bool
+	// CommitPiece is Commit for a packet that is followed at once by another, which wakes the peer.
+	CommitPiece(h Head)
+	// Carry tells of a long buffer that is going in packets, in case the link can make direct
+	// transfers of that memory cheaper.
+	Carry(buf []byte)
 	// Peek returns the packet that Poll would deliver next, if it comes within so many
 	// spins. Its body is valid until Skip.
 	Peek(spins int) (h Head, body []byte, ok bool)
@@ -161,6 +183,9 @@ type Transfer struct {
 	// with Buf. A receiver's nil means that every byte has arrived, and a sender's
 	// that they will even if it ends now.
 	Done func(error)
+	// A link that copies with this process's cores may tell how many bytes one copy had, and how long it took.
+	Copied int
+	Took   time.Duration
 }
 
 var (

@@ -21,10 +21,10 @@ func TestAPeerMapsTheHeapAndFollowsItsGrowth(t *testing.T) {
 			t.Fatal(err)
 		}
 		key, want := local.expose(buf[size-5:]), []byte("hello")
-		if err := peer.copy([]chunk{{local: want, remote: key}}, true); err != 0 || !bytes.HasSuffix(buf, want) || len(peer.heap) < size {
+		if err := peer.copy([]chunk{{local: want, remote: key}}, true, 0); err != 0 || !bytes.HasSuffix(buf, want) || len(peer.heap) < size {
 			t.Errorf("writing to a block of %d through a mapping of %d: %v", size, len(peer.heap), err)
 		}
-		if stranger.copy([]chunk{{local: want, remote: key}}, false) == 0 || peer.copy([]chunk{{local: want, remote: key + maxHeap/2}}, false) == 0 {
+		if stranger.copy([]chunk{{local: want, remote: key}}, false, 0) == 0 || peer.copy([]chunk{{local: want, remote: key + maxHeap/2}}, false, 0) == 0 {
 			t.Error("another process's heap, or a place beyond the end, was read")
 		}
 		if err := Free(buf, func([]byte) bool { return false }); err != nil {

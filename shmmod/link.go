@@ -45,7 +45,7 @@ func (l *link) MaxBody() int { return l.out.maxBody }
 
 func (l *link) Reserve(n int) ([]byte, bool) {
 	start, done := l.out.place(n)
-	if !l.out.hasRoom(done) {
+	if !l.out.hasRoom(1, done) {
 		l.wantsRoom = n
 		return nil, false
 	}
@@ -59,13 +59,27 @@ func (l *link) Commit(h netmod.Head, _ bool) { l.publish(h, l.reserved, l.arenaD
 func (l *link) Put(h netmod.Head, body []byte) bool {
 	out := &l.out
 	start, done := out.place(len(body))
-	if !out.fits(done) {
+	if !out.fits(1, done) {
 		return false
 	}
 	copy(out.body(start, len(body)), body)
 	l.publish(h, len(body), done)
 	return true
 }
+
+// HasRoom implements [netmod.FastPath].
+func (l *link) HasRoom(bytes, packets int) bool {
+	return l.out.hasRoom(uint64(packets), l.out.arenaDone+uint64(bytes+mem.CacheLine))
+}
+
+// CommitPiece implements [netmod.FastPath].
+func (l *link) CommitPiece(h netmod.Head) {
+	l.out.stamp(h, l.reserved)
+	l.out.advance(l.arenaDone)
+}
+
+// Carry implements [netmod.FastPath].
+func (l *link) Carry(buf []byte) { l.transport.expose(buf) }
 
 // publish sends the packet whose body of n bytes is in place.
 func (l *link) publish(h netmod.Head, n int, arenaDone uint64) {
@@ -80,7 +94,7 @@ func (l *link) publish(h netmod.Head, n int, arenaDone uint64) {
 		l.repliedTo, ahead = l.in.cellsDone, tune.ShmReplyPrefetch
 	}
 	mem.PrefetchWrite(mem.BytesOf(&out.cells[(out.cell+ahead)&(len(out.cells)-1)]))
-	if n > inlineBody && n < out.maxBody {
+	if n > inlineBody && n < tune.PackNonTemporalMin { // longer ones may bypass the caches
 		out.prefetchArena(n)
 	}
 	mem.Fence()
@@ -99,7 +113,7 @@ func (l *link) notify() {
 // unblock reports whether something that was refused can now be had, and if so forgets the refusal.
 func (l *link) unblock() bool {
 	_, done := l.out.place(l.wantsRoom)
-	if (l.wantsRoom < 0 || !l.out.hasRoom(done)) && (!l.wantsSlot || l.freeSlot() < 0) {
+	if (l.wantsRoom < 0 || !l.out.hasRoom(1, done)) && (!l.wantsSlot || l.freeSlot() < 0) {
 		return false
 	}
 	l.wantsRoom, l.wantsSlot = -1, false
@@ -151,7 +165,7 @@ func (l *link) nextBody(n int) []byte {
 		mem.PrefetchRead(mem.BytesOf(&l.in.cells[(l.in.cell+4)&(len(l.in.cells)-1)]))
 	} else if l.connected() { // the last packet had a reply, so fetch the room for this one's
 		mem.PrefetchWrite(mem.BytesOf(&l.out.cells[l.out.cell]))
-		if n > inlineBody {
+		if n > inlineBody && n < tune.PackNonTemporalMin {
 			l.out.prefetchArena(min(n, 512))
 		}
 	}

@@ -50,7 +50,7 @@ func (p *peerMemory) reachable() bool {
 		p.pidfd = openProcess(int(p.PID))
 		var token uint64
 		probe := []chunk{{local: mem.BytesOf(&token), remote: p.TokenAddress}}
-		p.denied = p.pidfd < 0 || p.copy(probe, false) != 0 || token != p.Token
+		p.denied = p.pidfd < 0 || p.copy(probe, false, spin.Clock()) != 0 || token != p.Token
 	}
 	return !p.denied
 }
@@ -67,12 +67,12 @@ func (p *peerMemory) alive() bool {
 
 // copy moves the chunks to or from the peer. It fails with ESRCH if the peer has exited, with EFAULT if
 // these pages cannot be had though others may, and with EPERM if the kernel forbids all copies.
-func (p *peerMemory) copy(chunks []chunk, write bool) unix.Errno {
+func (p *peerMemory) copy(chunks []chunk, write bool, now time.Duration) unix.Errno {
 	if chunks[0].remote&heapKey != 0 {
 		return p.copyHeap(chunks[0].local, chunks[0].remote, write)
 	}
 	// A dead peer's pid may be another process's by now. Asking narrows that risk, but cannot end it.
-	if now := spin.Clock(); now >= p.trustedUntil {
+	if now >= p.trustedUntil {
 		if !p.alive() {
 			return unix.ESRCH
 		}

@@ -121,18 +121,18 @@ func (r *ring) advance(arenaDone uint64) {
 
 // ---- the writer
 
-func (r *ring) fits(arenaDone uint64) bool {
-	return r.cellsDone-r.cellsRead < uint64(len(r.cells)) && arenaDone-r.arenaRead <= uint64(len(r.arena))
+func (r *ring) fits(cells, arenaDone uint64) bool {
+	return r.cellsDone+cells-r.cellsRead <= uint64(len(r.cells)) && arenaDone-r.arenaRead <= uint64(len(r.arena))
 }
 
 // hasRoom loads the reader's position, which is a cache miss, only if the one it has loaded before leaves no room.
-func (r *ring) hasRoom(arenaDone uint64) bool {
-	if r.fits(arenaDone) {
+func (r *ring) hasRoom(cells, arenaDone uint64) bool {
+	if r.fits(cells, arenaDone) {
 		return true
 	}
 	r.cellsRead = r.header.cellsRead.Load()
 	r.arenaRead = r.header.arenaRead.Load()
-	return r.fits(arenaDone)
+	return r.fits(cells, arenaDone)
 }
 
 // stamp fills in the next cell, whose body of n bytes is in place, and so gives it to the reader.
@@ -149,7 +149,7 @@ func (r *ring) stamp(h netmod.Head, n int) {
 
 // prefetchArena takes the first lines of the place for a next body of n bytes, if that is free.
 func (r *ring) prefetchArena(n int) {
-	if start, done := r.place(n); r.fits(done) {
+	if start, done := r.place(n); r.fits(1, done) {
 		mem.PrefetchWrite(r.arena[start:][:min(n, 4<<10)])
 	}
 }
@@ -158,6 +158,11 @@ func (r *ring) prefetchArena(n int) {
 
 func (r *ring) hasPacket() bool {
 	return atomic.LoadUint32(&r.cells[r.cell].stamp)>>lengthBits == r.lap
+}
+
+// nextStamp returns the word that holds the next cell's kind and stamp.
+func (r *ring) nextStamp() *atomic.Uint64 {
+	return mem.At[atomic.Uint64](mem.PointerTo(&r.cells[r.cell].kind))
 }
 
 // peek returns the next cell and its body's length, or nil.

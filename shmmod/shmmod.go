@@ -124,6 +124,18 @@ func (t *Transport) Poll() bool {
 	return happened
 }
 
+// Watch implements [netmod.Watchable].
+func (t *Transport) Watch(words []netmod.Word) ([]netmod.Word, bool) {
+	for _, l := range t.polled {
+		at := l.in.nextStamp()
+		words = append(words, netmod.Word{At: at, Value: at.Load()})
+		if l.in.hasPacket() {
+			return words, false
+		}
+	}
+	return append(words, netmod.Word{At: &t.doorbell.rung}), len(t.transferring) == 0 && !t.armed
+}
+
 // answerDoorbell starts to poll the rings whose writers have rung.
 func (t *Transport) answerDoorbell() {
 	for rung := t.doorbell.rung.Swap(0); rung != 0; rung &= rung - 1 {

@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/methane/methane/internal/mem"
+	"github.com/methane/methane/internal/spin"
 	"github.com/methane/methane/internal/tune"
 	"github.com/methane/methane/netmod"
 )
@@ -280,6 +281,7 @@ type chunk struct {
 	remote uint64 // an address in the peer, or a key in its heap
 	slot   *slot
 	of     uint32 // how many chunks the transfer has
+	owner  *netmod.Transfer
 }
 
 // mayCopy leaves it all to the receiver if a sender cannot reach that one's memory.
@@ -327,7 +329,7 @@ func (l *link) claimBatch(batch []chunk, ownHalf bool) (_ []chunk, sending bool)
 		if ok {
 			start := min(int(number)*x.chunkSize, len(x.owner.Buf))
 			local := x.owner.Buf[start:min(start+x.chunkSize, len(x.owner.Buf))]
-			batch = append(batch, chunk{local, x.remote + uint64(start), x.slot, x.chunks})
+			batch = append(batch, chunk{local, x.remote + uint64(start), x.slot, x.chunks, x.owner})
 			bytes = bytes + x.chunkSize
 			sending = x.sending
 		}
@@ -357,12 +359,19 @@ func (l *link) copyBatch() {
 	}
 	l.copying = true
 	l.transport.engine.Unlock()
-	errno := l.peer.copy(batch, sending)
+	start := spin.Clock()
+	errno := l.peer.copy(batch, sending, start)
 	mem.Edge()
+	copied := 0
 	for _, c := range batch {
 		l.finishChunk(c, errno)
+		copied += len(c.local)
 	}
+	took := spin.Clock() - start
 	l.transport.engine.Lock()
+	if errno == 0 {
+		batch[0].owner.Copied, batch[0].owner.Took = copied, took
+	}
 	l.copying = false
 	l.peer.denied = l.peer.denied || errno == unix.EPERM
 	l.finish(true) // the side that finishes last need not poll again

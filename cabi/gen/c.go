@@ -69,18 +69,21 @@ func writeHeader(w io.Writer) error {
 
 var narrowParam = regexp.MustCompile(`^(int|MPI_T_cb_safety) \w+$`)
 
-// queries are the symbols that queries.h answers.
+// queries are the symbols that queries.h, polls.h and windows.h try to answer.
 var queries = strings.Fields(`
 	Get_version Abi_get_version Get_library_version Get_processor_name Get_address
 	Initialized Finalized Query_thread Is_thread_main Error_class Error_string
 	Comm_rank Comm_size Comm_test_inter Comm_remote_size Comm_get_name Group_rank Group_size
-	Type_size Type_size_c Type_size_x Type_get_extent Type_get_extent_c Type_get_extent_x`)
+	Type_size Type_size_c Type_size_x Type_get_extent Type_get_extent_c Type_get_extent_x
+	Wait Waitall Test Testall Testany Testsome Request_get_status Iprobe Improbe Get_count
+	Put Put_c Get Get_c Fetch_and_op Compare_and_swap
+	Win_flush Win_flush_all Win_flush_local Win_flush_local_all`)
 
 // entries defines the symbols. A parameter is either an int or fills a word, and
 // the calling conventions ask no more than that.
 func entries() string {
 	var b source
-	b.line("%s//go:build cgo\n\n#include \"entry.h\"\n#include \"queries.h\"\n", generated)
+	b.line("%s//go:build cgo\n\n#include \"entry.h\"\n#include \"polls.h\"\n#include \"queries.h\"\n#include \"windows.h\"\n", generated)
 	for _, s := range symbols() {
 		var params []string
 		words := []string{fmt.Sprint(s.entry), fmt.Sprint(s.large)}

@@ -81,7 +81,7 @@ func (e *Engine) hurry() {
 
 // takeover returns how long the program may leave the sources alone.
 func (e *Engine) takeover() time.Duration {
-	if e.urgent > 0 || e.batched || e.pending() {
+	if e.urgent > 0 || e.batched || e.Pending() {
 		return tune.Takeover
 	}
 	return max(tune.IdleTakeover, tune.Takeover)
@@ -119,7 +119,7 @@ func (e *Engine) postponeTimer() {
 // resetTimer also cancels an interrupt that the background goroutine has yet to see, so it must
 // leave the timer alone if that goroutine has more to do than poll.
 func (e *Engine) resetTimer() {
-	if !e.holdsP() && !e.pending() && !e.stopped && !e.asleep {
+	if !e.holdsP() && !e.Pending() && !e.stopped && !e.asleep {
 		e.handovers = 0
 		e.setTimer(e.takeover())
 	}
@@ -151,7 +151,7 @@ func (e *Engine) work() {
 	e.Lock()
 	defer e.Unlock()
 	e.working = false
-	for e.pending() {
+	for e.Pending() {
 		e.runPending()
 		if e.poller == nil {
 			e.Poll()
@@ -163,7 +163,7 @@ func (e *Engine) work() {
 // pollOrSleep is one round of POLLING, which may lead to ASLEEP.
 func (e *Engine) pollOrSleep() {
 	limit := time.Duration(0)
-	if !e.Poll() && !e.pending() {
+	if !e.Poll() && !e.Pending() {
 		limit = e.arm()
 	}
 	e.polled = false

@@ -54,6 +54,7 @@ import (
 
 	"github.com/methane/methane/internal/fifo"
 	"github.com/methane/methane/internal/tune"
+	"github.com/methane/methane/netmod"
 )
 
 // A Source is something to poll. Its methods are those of [netmod.Transport], and never block.
@@ -68,7 +69,8 @@ type Source interface {
 
 type source struct {
 	Source
-	network bool // each poll is a system call
+	watchable netmod.Watchable // the source, if it is one
+	network   bool             // each poll is a system call
 }
 
 // An Engine makes progress for one rank. Before Start, only its lock may be used.
@@ -127,7 +129,8 @@ func (e *Engine) Add(s Source, network bool) error {
 	if e.stopped {
 		return nil
 	}
-	e.sources = slices.Insert(e.sources, 0, source{s, network})
+	watchable, _ := s.(netmod.Watchable)
+	e.sources = slices.Insert(e.sources, 0, source{s, watchable, network})
 	if network { // the peer must see a yield in time to notice a shared core
 		e.triesPerPoll = triesPerSyscall
 		e.hasNetwork = true
@@ -163,6 +166,12 @@ func (e *Engine) PollOnce() {
 	}
 }
 
+// PollAndCall polls, and calls the callbacks that result. It releases the lock for those.
+func (e *Engine) PollAndCall() {
+	e.Poll()
+	e.runCallbacks()
+}
+
 // Drain is Poll for a caller that wants all that has arrived, whatever the poller waits for.
 func (e *Engine) Drain() bool { return e.pollFor(nil) }
 
@@ -183,6 +192,22 @@ func (e *Engine) Relax() {
 		e.Yield()
 		e.Lock()
 	}
+}
+
+// MayBeQuiet reports whether tests could do without polls. The lock need not be held. They cannot
+// if they have to yield.
+func (e *Engine) MayBeQuiet() bool { return !e.Crowded() && !e.cores.sharesP() }
+
+// Watch appends the words of which one will have changed when a poll has anything to do, if there
+// is such a list. It holds until somebody next takes the lock.
+func (e *Engine) Watch(words []netmod.Word) (_ []netmod.Word, ok bool) {
+	ok = !e.Pending() && !e.batched && !e.asleep && !e.stopped
+	for i := 0; i < len(e.sources) && ok; i++ {
+		if ok = e.sources[i].watchable != nil; ok {
+			words, ok = e.sources[i].watchable.Watch(words)
+		}
+	}
+	return words, ok
 }
 
 // Polls counts the polls so far, from 1.
@@ -241,7 +266,8 @@ func (e *Engine) Defer(work func()) {
 	}
 }
 
-func (e *Engine) pending() bool { return e.callbacks.Len()+e.deferred.Len() > 0 }
+// Pending reports whether callbacks or deferred work wait to be run.
+func (e *Engine) Pending() bool { return e.callbacks.Len()+e.deferred.Len() > 0 }
 
 func (e *Engine) runPending() {
 	e.runCallbacks()

@@ -10,9 +10,13 @@ import (
 	"github.com/methane/methane/internal/mem"
 )
 
+func (o *operation) shapeOf(a *Args) *shape {
+	return &o.shapes[(uint(a.Kind)+uint(a.Root))%uint(len(o.shapes))]
+}
+
 // do runs the collective that a describes.
 func (o *operation) do(a *Args) error {
-	s := &o.shapes[(uint(a.Kind)+uint(a.Root))%uint(len(o.shapes))]
+	s := o.shapeOf(a)
 	bad := a.validate(o.Comm, s)
 	if bad != nil && !a.KeepUsable || o.Err != nil {
 		return bad
@@ -53,6 +57,8 @@ func (o *operation) doRegular(kind Kind, dst, src []byte, a *Args) {
 		return
 	}
 	switch kind {
+	case Barrier:
+		l.barrier()
 	case Bcast:
 		if a.Root == l.Me {
 			dst = src

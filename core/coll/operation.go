@@ -22,6 +22,8 @@ type operation struct {
 	remote *level // the other group of an intercommunicator, or else local
 	all    *level // both groups, or else local
 
+	suspended suspended
+
 	shapes    [4]shape // of recent valid arguments
 	history   uint8    // see algo.Fingerprint
 	extraTags uint64   // counts the calls of Call.Tag

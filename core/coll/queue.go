@@ -73,7 +73,7 @@ func (c *Comm) run(ctx context.Context, name string, a *Args, f func(*Call) erro
 		}
 	}
 	bits := uint32(taken | unheld | blocking)
-	if ctx.Err() != nil || !c.gate().enter(bits) {
+	if ctx.Err() != nil || !c.gate().enter(bits) && !c.enterSoon(bits) {
 		if err := c.Hold(ch4.Collective); err != nil {
 			return err
 		}
@@ -93,6 +93,14 @@ func (c *Comm) run(ctx context.Context, name string, a *Args, f func(*Call) erro
 		return o.close(c.work(a)(c.call))
 	}
 	return o.close(o.do(a))
+}
+
+// enterSoon polls for a moment, in case a suspended collective has the turn and is about to end.
+func (c *Comm) enterSoon(bits uint32) bool {
+	for b := c.Device().Backoff(); c.gate().Load() == inline && b.Wait(); {
+		c.Device().Progress()
+	}
+	return c.gate().enter(bits)
 }
 
 // leave passes on the turn of a caller that has set the given bits of the gate.
@@ -121,6 +129,7 @@ func (c *Comm) waitInQueue(ctx context.Context, name string) error {
 	if err == nil {
 		wake := make(chan struct{})
 		c.enqueue(entry{wake: wake})
+		c.Device().WakeBackground() // for a suspended collective
 		select {
 		case wake <- struct{}{}:
 			return nil

@@ -81,11 +81,16 @@ func (r *Region) Await(ctx context.Context, counter *atomic.Uint64, want uint64,
 			topology.SpreadOut(r.me, len(r.members))
 		}
 		if !r.Soon(counter, want, math.MaxInt) {
-			err = r.comm.AwaitCounter(ctx, counter, want, from, r.Tag, &r.sleepers)
+			err = r.comm.AwaitCounter(ctx, r.Wait(counter, want, from))
 		}
 	}
 	mem.Edge()
 	return err
+}
+
+// Wait describes an Await to the device.
+func (r *Region) Wait(counter *atomic.Uint64, want uint64, from int) ch4.CounterWait {
+	return ch4.CounterWait{Counter: counter, Want: want, From: from, Tag: r.Tag, Sleepers: &r.sleepers}
 }
 
 // CoreMates returns the places of the members that [Region.Await] keeps on this one's core, itself

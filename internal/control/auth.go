@@ -30,7 +30,7 @@ import (
 
 // WireVersion changes with any message on the control socket or in a packet, with the layout of shared
 // memory, and with the list of shared thresholds.
-const WireVersion = 5
+const WireVersion = 6
 
 // A Secret is random, and known only to those who may connect.
 type Secret [16]byte

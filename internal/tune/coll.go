@@ -69,6 +69,8 @@ var (
 	// CollInline is the size up to which the caller of a nonblocking collective may run it
 	// itself. A longer one is worth overlapping with the program.
 	CollInline = local("COLL_INLINE", 1<<20, 0, unlimited)
+	// CollOverlap takes its place if each rank has a core to spare.
+	CollOverlap = local("COLL_OVERLAP", 256<<10, 0, unlimited)
 	// CollTempLimit is the most temporary memory that is kept for the next collective. Memory
 	// in steady use is never collected, so it must not follow a rare large need.
 	CollTempLimit = local("COLL_TEMP_LIMIT", 16<<20, 0, unlimited)

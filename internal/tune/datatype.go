@@ -3,8 +3,8 @@ package tune
 var (
 	// PackNonTemporalMin is the least fragment, in bytes, that a packer may write past the caches.
 	// The fence after such stores would cost a shorter one more than they save.
-	PackNonTemporalMin = local("PACK_NON_TEMPORAL_MIN", 8<<10, 1, 1<<30)
+	PackNonTemporalMin = local("PACK_NON_TEMPORAL_MIN", 4<<10, 1, 1<<30)
 	// PackTrialPeriod is after how many fragments a packer times both kinds of store again. The
-	// two trials take 48 fragments, half of which go the slower way.
+	// two trials take 768 KiB, half of which go the slower way.
 	PackTrialPeriod = local("PACK_TRIAL_PERIOD", 2048, 64, 1<<30)
 )

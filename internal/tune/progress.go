@@ -72,3 +72,7 @@ var NetworkPollEvery = local("NETWORK_POLL_EVERY", 16, 1, 1<<10)
 // SelfCopyBytes is the most that a rank copies at a time for a message to itself. A longer one goes
 // in such pieces without the engine's lock, so that it holds up no other goroutine.
 var SelfCopyBytes = local("SELF_COPY_BYTES", 1<<20, 4<<10, 1<<30)
+
+// QuietTests is how many tests and probes in a row C may answer from what the last poll has left,
+// before one polls again. That keeps the timers and the failure queries going.
+var QuietTests = local("QUIET_TESTS", 64, 0, 1<<16)

@@ -54,3 +54,25 @@ var (
 	// still there. A program that keeps probing is waiting, though no operation of its own grows old.
 	ProbesPerQuery = local("PROBES_PER_QUERY", 1<<14, 1, 1<<30)
 )
+
+// Long messages on shared memory; see ch4/copying.go.
+var (
+	// A message longer than MinLongEager goes in pieces, LongEagerPieces of them unless that makes them too
+	// short or too long, and up to MaxLongEager without a handshake. That is half of a large ring.
+	MinLongEager    = local("MIN_LONG_EAGER", 8<<10, 4<<10, 1<<20)
+	MaxLongEager    = local("MAX_LONG_EAGER", 128<<10, 0, 512<<10)
+	MinPiece        = local("MIN_PIECE", 8<<10, 1<<10, 1<<20) &^ 63
+	LongEagerPieces = local("LONG_EAGER_PIECES", 4, 1, 128)
+	// MaxPipelined is the longest contiguous message that may go through the ring. A longer one is
+	// soon on huge pages, where a direct transfer wins, and a trial would cost it much.
+	MaxPipelined = local("MAX_PIPELINED", 2<<20, 0, 1<<40)
+	// MinCarried is the size from which huge pages can make a direct transfer the quicker.
+	MinCarried = local("MIN_CARRIED", 64<<10, 1, 1<<40)
+	// DirectOverhead is the time that the two cores together spend on a direct transfer beside its copies.
+	DirectOverhead = local("DIRECT_OVERHEAD", 2*time.Microsecond, 0, time.Millisecond)
+	// A cycle of measuring lasts for at least CopyCycleTime, and for CopyCycleBytes and CopyCycleMessages
+	// after its trials. The trials are then about a hundredth of a busy rank's time.
+	CopyCycleTime     = local("COPY_CYCLE_TIME", 10*time.Millisecond, 0, time.Hour)
+	CopyCycleBytes    = local("COPY_CYCLE_BYTES", 16<<20, 0, 1<<40)
+	CopyCycleMessages = local("COPY_CYCLE_MESSAGES", 32, 0, 1<<20)
+)

@@ -63,6 +63,7 @@ func testOne(f completionMode, h *abi.Handle, status *abi.Status) (bool, error) 
 		return true, err
 	}
 	if _, ended, _ := r.inner.Peek(); !ended {
+		settle(*h)
 		return false, nil
 	}
 	return true, f.apply(r, h, status)
@@ -154,7 +155,9 @@ func (p *statusList) addBatch(all []abi.Handle) {
 			p.advance(nil)
 			return
 		}
-		r.inner = ch4.Request{}
+		if r.inner.Live() {
+			r.inner = ch4.Request{}
+		}
 		p.advance(r.complete(&all[i], result, err, p.next()))
 	})
 }
@@ -179,6 +182,7 @@ func waitall(all []abi.Handle, p statusList) error {
 
 func testAll(f completionMode, all []abi.Handle, p statusList) (bool, error) {
 	if !pt2pt.TestAll(all, deviceRequest) {
+		settle(all...)
 		return false, nil
 	}
 	for i := range all {
@@ -195,6 +199,7 @@ func testAny(f completionMode, all []abi.Handle, status *abi.Status) (int, bool,
 	if !anyActive {
 		setEmpty(status)
 	}
+	settle(all...)
 	return abi.Undefined, !anyActive, nil
 }
 
@@ -234,5 +239,8 @@ func testSome(f completionMode, all []abi.Handle, indices array, p statusList) (
 		indices.set(p.done, i)
 		p.add(f, &all[i])
 	})
+	if p.done == 0 {
+		settle(all...)
+	}
 	return p.done, p.err()
 }

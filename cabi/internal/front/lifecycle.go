@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/methane/methane/cabi/internal/abi"
+	"github.com/methane/methane/cabi/internal/published"
 	"github.com/methane/methane/ch4"
 	"github.com/methane/methane/ch4/progress"
 	"github.com/methane/methane/core/coll"
@@ -82,6 +83,7 @@ func openInstance() (*instance, error) {
 	if r.parent, err = dynamic.Parent(forever, s, r.base.Comm); err != nil {
 		return nil, errors.Join(err, s.Close(forever))
 	}
+	published.Tables.Quiet.Store(s.Device.NewQuiet())
 	current.Store(r)
 	publishProcess()
 	return r, nil

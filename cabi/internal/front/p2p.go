@@ -101,6 +101,13 @@ func isend(mode sendMode, b datatype.Buffer, dest int, tag ch4.Tag, c *comm) (ab
 	return newRequest(&c.object, started, sendRequest)
 }
 
+func isendStandard(b datatype.Buffer, dest int, tag ch4.Tag, c *comm) (abi.Handle, error) {
+	if started := c.IsendOrDone(b, dest, tag); started.Live() {
+		return newRequest(&c.object, started, sendRequest)
+	}
+	return sent, nil
+}
+
 func sendInit(mode sendMode, b datatype.Buffer, dest int, tag ch4.Tag, c *comm) (abi.Handle, error) {
 	start := func() (ch4.Request, error) { return mode.start(b, dest, tag, c) }
 	return newPersistent(c, sendRequest, &extension{start: start})

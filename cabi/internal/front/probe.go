@@ -17,6 +17,8 @@ func iprobe(source int, tag ch4.Tag, c *comm, status *abi.Status) (bool, error) 
 	result, found, err := c.TryProbe(source, tag)
 	if found {
 		setStatus(status, result)
+	} else {
+		settle()
 	}
 	return found, unlessLeft(err)
 }
@@ -70,6 +72,7 @@ func mprobe(source int, tag ch4.Tag, c *comm, status *abi.Status) (abi.Handle, e
 func improbe(source int, tag ch4.Tag, c *comm, status *abi.Status) (bool, abi.Handle, error) {
 	matched, result, found, err := c.TryMprobe(source, tag)
 	if !found {
+		settle()
 		return false, 0, unlessLeft(err)
 	}
 	h, err := newMessage(c, matched, result, status)

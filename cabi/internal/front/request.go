@@ -7,6 +7,7 @@ import (
 
 	"github.com/methane/methane/cabi/internal/abi"
 	"github.com/methane/methane/cabi/internal/handle"
+	"github.com/methane/methane/cabi/internal/published"
 	"github.com/methane/methane/ch4"
 	"github.com/methane/methane/core/pt2pt"
 )
@@ -48,6 +49,14 @@ var (
 	requests handle.Table[request]
 	detached pt2pt.Detached // the operations that have no handles
 )
+
+// sent is the request of every send that is complete at once. It is never freed, and never
+// changes, so any thread may use it, and C collects it without entering Go.
+var sent = func() abi.Handle {
+	h, _ := newRequest(nil, ch4.Request{}, sendRequest) // an empty table has room
+	published.Tables.Sent = h
+	return h
+}()
 
 func (k requestKind) atExit() pt2pt.AtExit {
 	if k == recvRequest {
@@ -105,6 +114,9 @@ func (r *request) plain() bool { return r.extension == nil || r.start != nil && 
 // destroy ends the handle.
 func (r *request) destroy() (err error) {
 	h, e := r.handle, r.extension
+	if h == sent {
+		return nil
+	}
 	r.extension = nil
 	requests.Recycle(h)
 	if e != nil && e.release != nil {
@@ -143,7 +155,9 @@ func (r *request) collect(h *abi.Handle, status *abi.Status) error {
 
 func (r *request) complete(h *abi.Handle, result ch4.Status, err error, status *abi.Status) error {
 	if err == nil && status == nil && r.extension == nil {
-		requests.Recycle(*h)
+		if *h != sent {
+			requests.Recycle(*h)
+		}
 		*h = abi.RequestNull
 		return nil
 	}
@@ -199,6 +213,9 @@ func cancel(r *request) error {
 }
 
 func requestFree(r *request) error {
+	if r.handle == sent {
+		return nil
+	}
 	if r.extension != nil && r.general != nil && !r.general.markFreed() {
 		return nil
 	}

@@ -1244,7 +1244,7 @@ var stubs = [...]func(*Frame) int32{
 		tag := c.tag(4)
 		c.need(6)
 		if c.err == nil {
-			request, err := newRequest(&comm.object, comm.Isend(send, dest, tag), sendRequest)
+			request, err := isendStandard(send, dest, tag, comm)
 			c.err = err
 			c.setHandle(6, request, abi.RequestNull)
 		}
@@ -1258,7 +1258,7 @@ var stubs = [...]func(*Frame) int32{
 		tag := c.tag(4)
 		c.need(6)
 		if c.err == nil {
-			request, err := isend(standardMode, send, dest, tag, comm)
+			request, err := isendStandard(send, dest, tag, comm)
 			c.err = err
 			c.setHandle(6, request, abi.RequestNull)
 		}

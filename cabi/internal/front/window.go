@@ -8,6 +8,7 @@ import (
 
 	"github.com/methane/methane/cabi/internal/abi"
 	"github.com/methane/methane/cabi/internal/handle"
+	"github.com/methane/methane/cabi/internal/published"
 	"github.com/methane/methane/core/rma"
 	"github.com/methane/methane/core/rma/am"
 	"github.com/methane/methane/internal/fault"
@@ -27,7 +28,16 @@ type window struct {
 	unit, flavor, model int32
 }
 
-var windows handle.Table[window]
+var windows = handle.Table[window]{Observer: publishWindow}
+
+func publishWindow(h abi.Handle, w *window) {
+	published.Tables.Windows.Delete(int(h))
+	if w != nil {
+		if view, mapped := w.View(); mapped {
+			published.Tables.Windows.Set(int(h), view)
+		}
+	}
+}
 
 var windowHints = []string{
 	"no_locks", "false",

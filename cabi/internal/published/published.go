@@ -1,20 +1,36 @@
-// Package published holds the answers to local queries, where C can read them without
-// entering Go. A signal handler may have interrupted Go, and a forked child has none of
-// its threads, so neither can enter.
+// Package published holds what C reads in order not to enter Go. That is quicker, and for local
+// queries it is the only way in a signal handler that has interrupted Go, or in a forked child.
 //
 // published.h declares the same layouts. The records are on Go's heap, which does not move.
 package published
 
-import "sync/atomic"
+import (
+	"sync/atomic"
+
+	"github.com/methane/methane/cabi/internal/abi"
+	"github.com/methane/methane/cabi/internal/handle"
+	"github.com/methane/methane/ch4"
+	"github.com/methane/methane/core/rma"
+)
 
 // Tables is all that C reads.
 var Tables struct {
 	Process atomic.Pointer[Process]
+	Quiet   atomic.Pointer[ch4.Quiet]
+	Sent    abi.Handle // the request of every send that is complete at once
+	Scalars [handle.FirstIssued]Scalar
 
 	Comms     Table[Comm]
 	Groups    Table[Group]
 	Datatypes Table[Datatype]
 	Errors    Table[Error]
+	Windows   Table[rma.View] // those in shared memory
+}
+
+// A Scalar describes a predefined type of one number. It is zero for any other type.
+type Scalar struct {
+	Size   uint8
+	IsWord bool // an integer of 4 or 8 bytes
 }
 
 // A Process describes the library, and this process's part in its job.

@@ -40,18 +40,20 @@ type Buffer struct {
 	turns      []uint64                  // the collective that each slot belongs to
 	transposed *[dataDepth]atomic.Uint64 // the last round in which a rank wrote to the others' data buffers
 
-	depth    uint64 // a power of two
-	round    uint64
-	inline   bool     // this round's data is in the flag slots
-	seen     uint64   // a round that all ranks are known to have posted
-	awaited  []uint64 // a round past seen in which each rank was awaited, if any
-	unread   []uint8  // where the next block in its slot of that round starts; see sparse.go
-	unheard  int      // how many other ranks that round has not awaited
-	caughtUp uint64   // the last round in which a rank that this one follows was late
-	misses   int      // short waits in a row that somebody was late for
-	lost     bool     // this rank has skipped a collective, and must rejoin the others
-	operands [][]byte
-	spare    []byte // for folding the shortest operands
+	depth     uint64 // a power of two
+	round     uint64
+	inline    bool     // this round's data is in the flag slots
+	seen      uint64   // a round that all ranks are known to have posted
+	awaited   []uint64 // a round past seen in which each rank was awaited, if any
+	unread    []uint8  // where the next block in its slot of that round starts; see sparse.go
+	unheard   int      // how many other ranks that round has not awaited
+	caughtUp  uint64   // the last round in which a rank that this one follows was late
+	misses    int      // short waits in a row that somebody was late for
+	lost      bool     // this rank has skipped a collective, and must rejoin the others
+	trying    bool     // see try.go
+	blockedBy ch4.CounterWait
+	operands  [][]byte
+	spare     []byte // for folding the shortest operands
 }
 
 type slot struct {

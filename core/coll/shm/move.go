@@ -69,7 +69,7 @@ func (b *Buffer) Scatter(dst, src []byte, root int) {
 	for at := 0; b.More(at, len(dst)); at += max(step, 1) {
 		part := algo.Cut(dst, at, step)
 		b.startRound(b.Size * len(part))
-		for distance := 1; b.Me == root && distance < b.Size && b.Err == nil; distance++ {
+		for distance := 1; b.Me == root && distance < b.Size && b.mayFill(); distance++ {
 			rank := b.Wrap(root + distance)
 			copy(b.ownCell(root, rank, len(part)), src[rank*len(dst)+at:])
 		}
@@ -83,7 +83,7 @@ func (b *Buffer) Scatter(dst, src []byte, root int) {
 // fillCells starts a round with size bytes for each other rank, which come from at in its block.
 func (b *Buffer) fillCells(src *algo.Blocks, at, size int) {
 	b.startCells(b.Size * size)
-	for rank := 0; rank < b.Size && b.Err == nil; rank++ {
+	for rank := 0; rank < b.Size && b.mayFill(); rank++ {
 		if rank != b.Me {
 			copy(b.cell(b.Me, rank, size), algo.Cut(src.At(rank), at, size))
 		}

@@ -162,6 +162,9 @@ func (b *Buffer) Scan(dst, src []byte, exclusive bool) {
 	for rank := b.Me - 1; rank >= 0; rank-- {
 		b.follow(rank)
 	}
+	if b.Err != nil {
+		return
+	}
 	if exclusive {
 		copy(dst, b.dataOf(b.Me-1))
 	} else {

@@ -12,6 +12,9 @@ import (
 // Skip records that this rank has left the present collective unfinished, and so is lost.
 func (b *Buffer) Skip() { b.lost = true }
 
+// Lost reports whether this rank has yet to rejoin the others.
+func (b *Buffer) Lost() bool { return b.lost }
+
 // rejoin finds the first round of this collective, and posts empty slots for those before it.
 func (b *Buffer) rejoin() {
 	b.round = 0

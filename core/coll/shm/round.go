@@ -25,7 +25,11 @@ func (b *Buffer) startRound(size int) []byte {
 	} else if !b.inline && b.round-b.seen >= dataDepth {
 		b.awaitRound(b.round - dataDepth + 1)
 	}
-	if b.Err != nil { // the others may still be reading
+	switch {
+	case b.mayFill():
+	case b.trying:
+		return nil
+	default: // the others may still be reading
 		return b.Temp(size)
 	}
 	return b.dataOf(b.Me)[:size]
@@ -35,7 +39,7 @@ func (b *Buffer) startRound(size int) []byte {
 func (b *Buffer) startCells(size int) {
 	b.startRound(size)
 	mark := &b.transposed[b.round%dataDepth]
-	if b.transposes() && b.Err == nil && mark.Load() != b.round {
+	if b.transposes() && b.mayFill() && mark.Load() != b.round {
 		mark.Store(b.round)
 		mem.Fence() // whoever sees the writes that follow must see this too
 	}
@@ -97,7 +101,12 @@ func (b *Buffer) awaitFlag(rank int, round, value uint64) bool {
 	if b.Err != nil {
 		return false
 	}
-	err := b.flags.Await(b.Ctx, &b.slot(rank, round).flag, value, b.Member(rank))
+	flag := &b.slot(rank, round).flag
+	if b.trying && flag.Load() < value {
+		b.Err, b.blockedBy = errBlocked, b.flags.Wait(flag, value, b.Member(rank))
+		return false
+	}
+	err := b.flags.Await(b.Ctx, flag, value, b.Member(rank))
 	if err != nil {
 		b.Fail(err)
 	}
@@ -113,7 +122,7 @@ func (b *Buffer) post(next int) { b.publish(ch4.AnySource, b.Fingerprint, b.Turn
 
 // publish is like post, but wakes only the given member, or all for AnySource.
 func (b *Buffer) publish(member int, fingerprint algo.Fingerprint, turn uint64, next int) {
-	if b.Err != nil {
+	if !b.mayFill() {
 		return
 	}
 	i := b.index(b.Me, b.round)
@@ -136,7 +145,9 @@ func (b *Buffer) await(rank int) {
 		if last := max(b.seen, b.awaited[rank]); last+1 < b.round && !b.hasPosted(rank) {
 			b.compareRounds(rank, last+1, b.round-1)
 		}
-		b.awaited[rank] = b.round
+		if b.Err == nil {
+			b.awaited[rank] = b.round
+		}
 	}
 	theirs := b.slot(rank, b.round)
 	b.awaitFlag(rank, b.round, posted(b.round))
@@ -172,13 +183,13 @@ func (b *Buffer) collectDuring(root int, work func()) bool {
 		b.post(b.Wrap(b.Me + 1))
 	case b.Me != 0:
 		b.publish(b.Member(0), b.Fingerprint, b.Turn, 0)
-	case b.Err == nil:
+	case b.mayFill():
 		b.announce(b.round, begun(b.round), b.Turn) // all the others may be lost
 	}
 	if work != nil {
 		work()
 	}
-	if b.mates.Size > 1 && root == algo.All && !centralized {
+	if b.mates.Size > 1 && root == algo.All && !centralized && !b.trying {
 		b.holdCoreIfLast()
 	}
 	for distance := 1; distance < b.Size && (!centralized || b.Me == 0); distance++ {

@@ -28,6 +28,9 @@ const (
 
 func bitmapWords(size int) int { return roundUp(size, wordSpan) / wordSpan }
 
+// AtomicLines returns the bitmap.
+func (t *Target) AtomicLines() []atomic.Uint64 { return t.atomicLines }
+
 // linesFrom returns the bits of the line at an offset, which is the lowest, and of those that
 // follow it in the same word of the bitmap.
 func (t *Target) linesFrom(offset int) uint64 {
