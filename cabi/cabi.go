@@ -1,9 +1,10 @@
 // Package cabi is the C front end: the MPI 5.0 standard ABI over the same core as package mpi.
 //
 // A call goes from its symbol in entry_gen.c, which puts the arguments in a frame, through
-// methaneCall, to its stub in package front, which checks them and calls the Go function of
+// the thread's door to methaneCall, and to its stub in package front, which checks them and calls the Go function of
 // the same name. Package gen writes the symbols, the stubs and mpi.h from one table.
-// Local queries (queries.h) and MPI_Abort (abort.c) stay in C.
+// Local queries (queries.h), tests that find nothing (polls.h), simple accesses to mapped
+// windows (windows.h) and MPI_Abort (abort.c) stay in C.
 package cabi
 
 //go:generate go run ./gen
@@ -22,6 +23,7 @@ import (
 	"unsafe"
 
 	"github.com/methane/methane/cabi/internal/abi"
+	"github.com/methane/methane/cabi/internal/door"
 	"github.com/methane/methane/cabi/internal/front"
 	"github.com/methane/methane/cabi/internal/published"
 	"github.com/methane/methane/internal/mem"
@@ -29,6 +31,7 @@ import (
 
 func init() {
 	abi.C = host{}
+	door.Call = methaneCall
 	go func() {
 		request := C.methane_await_abort()
 		front.Abort(int(request.code), C.GoString(request.message))
@@ -38,6 +41,9 @@ func init() {
 
 //export methaneCall
 func methaneCall(frame unsafe.Pointer) int32 { return (*front.Frame)(frame).Call() }
+
+//export methaneServe
+func methaneServe(d unsafe.Pointer) { door.Serve(d) }
 
 //export methaneExit
 func methaneExit() { front.Exit() }

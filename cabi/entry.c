@@ -8,6 +8,7 @@
 
 #include "_cgo_export.h"
 
+#include "door.h"
 #include "entry.h"
 #include "process.h"
 #include "published.h"
@@ -18,15 +19,28 @@ __thread enum place methane_place;
 static atomic_int threads;
 static pthread_key_t living;
 
-static void count_exit(void *unused) { threads--; }
-static void make_key(void) { pthread_key_create(&living, count_exit); }
+void methane_prepare_callback(void) {
+    enum place before = methane_place;
+    methane_place = IN_LIBRARY;
+    methane_close_door();
+    methane_place = before;
+}
+
+static void thread_ends(void *unused) {
+    if (!methane_forked)
+        methane_prepare_callback();
+    threads--;
+}
+
+/* Go makes a key at its first callback, and lets go of a thread in that key's destructor. This one is
+ * older, so its destructor runs first. */
+void methane_prepare_threads(void) { pthread_key_create(&living, thread_ends); }
 
 static void welcome(void) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, make_key);
     pthread_setspecific(living, &living);
     methane_place = IN_LIBRARY;
     methaneWelcome(++threads);
+    methane_open_door();
     methane_place = IN_PROGRAM;
 }
 
@@ -50,8 +64,10 @@ static __attribute__((noinline)) int enter_with_checks(word *frame) {
 }
 
 static void at_exit(void) {
-    if (!methane_forked && methane_place != IN_LIBRARY) /* or a signal handler has called exit */
-        methaneExit();
+    if (methane_forked || methane_place == IN_LIBRARY) /* a signal handler has called exit */
+        return;
+    methane_prepare_callback();
+    methaneExit();
 }
 
 void methane_call_at_exit(void) { atexit(at_exit); }
@@ -60,7 +76,14 @@ int methane_enter(word *frame) {
     if (methane_place != IN_PROGRAM)
         return enter_with_checks(frame);
     methane_place = IN_LIBRARY;
-    int result = methaneCall(frame);
+    int result;
+    if (door_is_free()) {
+        methane_door.frame = frame;
+        methane_door_enter(&methane_door);
+        result = methane_door.result;
+    } else {
+        result = methaneCall(frame);
+    }
     methane_place = IN_PROGRAM;
     if (frame[HANDLER]) { /* called with no Go on the stack, so that it may throw or longjmp */
         int code = (int)frame[CODE];

@@ -5,6 +5,7 @@
 #include <pthread.h>
 #include <stdlib.h>
 
+#include "door.h"
 #include "process.h"
 
 extern char **environ;
@@ -17,18 +18,31 @@ word methane_alloc(size_t size, size_t alignment) {
     return posix_memalign(&memory, alignment, size ? size : 1) ? 0 : (word)memory;
 }
 
-/* Every call of a function of the program's goes through this. Each of its parameters has
- * a register, of which an int is the low half, and it ignores the registers that it has no use for.
- * It may call MPI, so for its duration the thread is back in the program. */
-int methane_call_back(word function, const word *args) {
+struct call {
+    word function;
+    const word *args;
+    int code;
+};
+
+/* Each of the function's parameters has a register, of which an int is the low half, and it ignores
+ * the registers that it has no use for. */
+static void make_call(void *call) {
     typedef int callback(word, word, word, word, word, word);
+    struct call *c = call;
+    c->code = ((callback *)c->function)(c->args[0], c->args[1], c->args[2], c->args[3], c->args[4], c->args[5]);
+}
+
+/* Every call of a function of the program's goes through this. It may call MPI, so for its duration
+ * the thread is back in the program. */
+int methane_call_back(word function, const word *args) {
+    struct call call = {function, args};
     bool was_inside = methane_place == IN_LIBRARY;
     if (was_inside)
         methane_place = IN_PROGRAM;
-    int code = ((callback *)function)(args[0], args[1], args[2], args[3], args[4], args[5]);
+    methane_on_program_stack(&call, make_call);
     if (was_inside)
         methane_place = IN_LIBRARY;
-    return code;
+    return call.code;
 }
 
 /* The count fits an int and both processors are little-endian, so it serves either kind of function. */

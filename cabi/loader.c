@@ -20,6 +20,7 @@ static void loader_ends(void *unused) {
     sigset_t all;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, NULL); /* its goroutine's stack may be too small for a handler */
+    methane_prepare_callback();
     methaneLoaderEnds();
 }
 

@@ -19,7 +19,11 @@ extern bool methane_forked;
 /* These run once, as the library is loaded. */
 void methane_prepare_abort(void);
 void methane_prepare_fork(void);
+void methane_prepare_threads(void);
 void methane_watch_loader(void);
+
+/* Must come before a call of Go from the program's side, other than an MPI call. */
+void methane_prepare_callback(void);
 
 /* Ends the job. It is safe in a signal handler and in a forked child. */
 noreturn void methane_abort(int code, const char *message);

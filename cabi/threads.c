@@ -15,6 +15,7 @@
 #include <sys/resource.h>
 #include <ucontext.h>
 
+#include "door.h"
 #include "process.h"
 #include "published.h"
 
@@ -47,6 +48,7 @@ struct start {
 static void *begin(void *argument) {
     struct start start = *(struct start *)argument;
     free(argument);
+    methane_door.barred = true;
     pthread_kill(pthread_self(), TRIPWIRE);
     prctl(PR_SET_TIMERSLACK, start.number == MONITOR ? MONITOR_SLACK_NS : program_slack_ns); /* it starts threads too */
     return start.run(start.argument);
@@ -82,6 +84,7 @@ int __wrap_pthread_create(pthread_t *thread, const pthread_attr_t *attributes,
     program_slack_ns = prctl(PR_GET_TIMERSLACK);
     methane_prepare_abort();
     methane_prepare_fork();
+    methane_prepare_threads();
     methane_watch_loader();
     struct sigaction action = {.sa_sigaction = block_again, .sa_flags = SA_SIGINFO | SA_ONSTACK | SA_RESTART};
     sigaction(TRIPWIRE, &action, NULL);

@@ -47,11 +47,10 @@ func (c *copying) directCostOf(size int) *directCost {
 	return &c.direct[min(bits.Len(uint(size-1)/(2*shortestDirect)), directSizes-1)]
 }
 
-// noteDirect records the cost of a direct transfer, if that is known.
+// noteDirect records the cost of a direct transfer.
 func (c *copying) noteDirect(size int, cost datatype.Cost) {
-	if d := c.directCostOf(size); cost != 0 {
-		d.last = [2]datatype.Cost{cost, d.last[0]}
-	}
+	d := c.directCostOf(size)
+	d.last = [2]datatype.Cost{cost, d.last[0]}
 }
 
 // prefersPackets chooses the way of a contiguous message that is too long for one packet.

@@ -27,7 +27,7 @@ static void every_mode_and_size(void) {
 }
 
 static void attached_buffer_is_a_limit(void) {
-    static char room[100000 + MPI_BSEND_OVERHEAD], data[100000];
+    static char room[300000 + MPI_BSEND_OVERHEAD], data[300000]; /* too long to go before its receive */
     MPI_Comm c;
     MPI_Comm_dup(WORLD, &c);
     MPI_Comm_set_errhandler(c, MPI_ERRORS_RETURN);

@@ -1,0 +1,5 @@
+//go:build !amd64
+
+package door
+
+func serve(*door) {}
