@@ -2,6 +2,7 @@ package obj
 
 import (
 	"context"
+	"slices"
 
 	"github.com/methane/methane/datatype"
 	"github.com/methane/methane/internal/fault"
@@ -30,19 +31,40 @@ func roles(c *mpi.Comm, root int) (isRoot, isLeaf bool) {
 	return root == c.Rank(), true
 }
 
-func encodeEach[T any](values []T) ([][]datatype.Encoded, error) {
-	messages := make([][]datatype.Encoded, len(values))
-	for i, v := range values {
-		message, err := codec.Append(nil, v)
-		if err != nil {
-			return nil, err
-		}
-		messages[i] = codec.Encoded(message)
-	}
-	return messages, nil
+// A batch has a message for each rank.
+type batch struct {
+	messages [][]datatype.Encoded
+	rooms    []*codec.Scratch
 }
 
-func decodeEach[T any](c *mpi.Comm, op string, messages *mpi.Parts[datatype.Encoded]) (_ []T, err error) {
+func encodeEach[T any](values []T) (batch, error) {
+	b := batch{make([][]datatype.Encoded, len(values)), make([]*codec.Scratch, len(values))}
+	for i, v := range values {
+		b.rooms[i] = codec.NewScratch()
+		if err := codec.Put(b.rooms[i], v); err != nil {
+			return batch{}, err
+		}
+		b.messages[i] = codec.Encoded(b.rooms[i].Data)
+	}
+	return b, nil
+}
+
+func (b batch) release() {
+	for _, room := range b.rooms {
+		room.Release()
+	}
+}
+
+// receiveEach returns the values of the messages that a collective puts in its parts, or nil if there are none.
+func receiveEach[T any](c *mpi.Comm, op string, collective func(*mpi.Parts[datatype.Encoded]) error) ([]T, error) {
+	room := codec.NewScratch()
+	defer room.Release()
+	messages := mpi.Parts[datatype.Encoded]{Data: codec.Encoded(room.Data)}
+	err := collective(&messages)
+	room.Data = codec.Bytes(messages.Data)
+	if err != nil || messages.Len() == 0 {
+		return nil, err
+	}
 	values := make([]T, messages.Len())
 	for rank, message := range messages.All() {
 		if values[rank], err = codec.Decode[T](codec.Bytes(message)); err != nil {
@@ -50,6 +72,12 @@ func decodeEach[T any](c *mpi.Comm, op string, messages *mpi.Parts[datatype.Enco
 		}
 	}
 	return values, nil
+}
+
+// takeResult returns the value of the one message that a collective has left in room.
+func takeResult[T any](c *mpi.Comm, op string, room *codec.Scratch) (T, error) {
+	v, err := codec.Take[T](room)
+	return v, abandon(c, op, err)
 }
 
 // A preface lets a broadcast of a small value take one step.
@@ -61,104 +89,104 @@ type preface struct {
 const maxMessage = 1 << 37 // above that of any value
 
 // Bcast returns root's v on every rank. The others' v is ignored.
-func Bcast[T any](ctx context.Context, c *mpi.Comm, v T, root int) (zero T, err error) {
+func Bcast[T any](ctx context.Context, c *mpi.Comm, v T, root int) (zero T, _ error) {
 	isRoot, isLeaf := roles(c, root)
-	var message []byte
+	room := codec.NewScratch()
+	defer room.Release()
 	if isRoot {
-		if message, err = codec.Append(nil, v); err != nil {
+		if err := codec.Put(room, v); err != nil {
 			return zero, abandon(c, "bcast", err)
 		}
 	}
-	if message, err = bcastMessage(ctx, c, message, root); err != nil {
+	if err := bcastMessage(ctx, c, room, root); err != nil {
 		return zero, err
 	}
 	if isRoot || !isLeaf {
 		return v, nil
 	}
-	return decodeResult[T](c, "bcast", message)
+	return takeResult[T](c, "bcast", room)
 }
 
-// bcastMessage returns root's message.
-func bcastMessage(ctx context.Context, c *mpi.Comm, message []byte, root int) (_ []byte, err error) {
+// bcastMessage puts the message in root's room in those of the others, which are empty.
+func bcastMessage(ctx context.Context, c *mpi.Comm, room *codec.Scratch, root int) (err error) {
 	isRoot, _ := roles(c, root)
-	p := preface{length: uint64(len(message))}
-	copy(p.start[:], message)
+	p := preface{length: uint64(len(room.Data))}
+	copy(p.start[:], room.Data)
 	if p, err = mpi.BcastValue(ctx, c, p, root); err != nil {
-		return nil, err
+		return err
 	}
 	if p.length > maxMessage {
-		return nil, abandon(c, "bcast", fault.Count.Errorf("the root announced a value of %d bytes", p.length))
+		return abandon(c, "bcast", fault.Count.Errorf("the root announced a value of %d bytes", p.length))
 	}
-	if !isRoot {
-		if err := topology.CheckRoom(int(p.length)); err != nil {
-			return nil, abandon(c, "bcast", err)
+	if length := int(p.length); !isRoot {
+		if err := topology.CheckRoom(length); err != nil {
+			return abandon(c, "bcast", err)
 		}
-		message = make([]byte, p.length)
-		copy(message, p.start[:])
+		room.Data = slices.Grow(room.Data, length)[:length]
+		copy(room.Data, p.start[:])
 	}
 	// The rest of an intercommunicator's sending group does not learn the length.
-	if rest := message[min(len(message), len(p.start)):]; len(rest) > 0 || c.IsInter() {
-		if err := mpi.Bcast(ctx, c, codec.Encoded(rest), root); err != nil {
-			return nil, err
-		}
+	if rest := room.Data[min(len(room.Data), len(p.start)):]; len(rest) > 0 || c.IsInter() {
+		return mpi.Bcast(ctx, c, codec.Encoded(rest), root)
 	}
-	return message, nil
+	return nil
 }
 
 // Gather returns all ranks' values at root, in rank order, and nil elsewhere.
-func Gather[T any](ctx context.Context, c *mpi.Comm, v T, root int) (_ []T, err error) {
-	isRoot, isLeaf := roles(c, root)
-	var message []byte
-	if isLeaf {
-		if message, err = codec.Append(nil, v); err != nil {
+func Gather[T any](ctx context.Context, c *mpi.Comm, v T, root int) ([]T, error) {
+	room := codec.NewScratch()
+	defer room.Release()
+	if _, isLeaf := roles(c, root); isLeaf {
+		if err := codec.Put(room, v); err != nil {
 			return nil, abandon(c, "gather", err)
 		}
 	}
-	var all mpi.Parts[datatype.Encoded]
-	if err := mpi.Gatherv(ctx, c, &all, codec.Encoded(message), root); err != nil || !isRoot {
-		return nil, err
-	}
-	return decodeEach[T](c, "gather", &all)
+	return receiveEach[T](c, "gather", func(all *mpi.Parts[datatype.Encoded]) error {
+		return mpi.Gatherv(ctx, c, all, codec.Encoded(room.Data), root)
+	})
 }
 
 // Allgather returns all ranks' values on every rank, in rank order.
 func Allgather[T any](ctx context.Context, c *mpi.Comm, v T) ([]T, error) {
-	message, err := codec.Append(nil, v)
-	if err != nil {
+	room := codec.NewScratch()
+	defer room.Release()
+	if err := codec.Put(room, v); err != nil {
 		return nil, abandon(c, "allgather", err)
 	}
-	var all mpi.Parts[datatype.Encoded]
-	if err := mpi.Allgatherv(ctx, c, &all, codec.Encoded(message)); err != nil {
-		return nil, err
-	}
-	return decodeEach[T](c, "allgather", &all)
+	return receiveEach[T](c, "allgather", func(all *mpi.Parts[datatype.Encoded]) error {
+		return mpi.Allgatherv(ctx, c, all, codec.Encoded(room.Data))
+	})
 }
 
 // Scatter returns root's values[i] on rank i. The others' values are ignored.
-func Scatter[T any](ctx context.Context, c *mpi.Comm, values []T, root int) (v T, err error) {
+func Scatter[T any](ctx context.Context, c *mpi.Comm, values []T, root int) (zero T, _ error) {
 	isRoot, isLeaf := roles(c, root)
-	var messages [][]datatype.Encoded
-	if isRoot {
-		if messages, err = encodeEach(values); err != nil {
-			return v, abandon(c, "scatter", err)
-		}
+	if !isRoot {
+		values = nil
 	}
-	message, err := mpi.Scatterv(ctx, c, nil, messages, root)
+	out, err := encodeEach(values)
+	if err != nil {
+		return zero, abandon(c, "scatter", err)
+	}
+	defer out.release()
+	room := codec.NewScratch()
+	defer room.Release()
+	message, err := mpi.Scatterv(ctx, c, codec.Encoded(room.Data), out.messages, root)
 	if err != nil || !isLeaf {
-		return v, err
+		return zero, err
 	}
-	return decodeResult[T](c, "scatter", codec.Bytes(message))
+	room.Data = codec.Bytes(message)
+	return takeResult[T](c, "scatter", room)
 }
 
 // Alltoall sends values[i] to rank i, and returns what each rank sent to this one.
 func Alltoall[T any](ctx context.Context, c *mpi.Comm, values []T) ([]T, error) {
-	messages, err := encodeEach(values)
+	out, err := encodeEach(values)
 	if err != nil {
 		return nil, abandon(c, "alltoall", err)
 	}
-	var all mpi.Parts[datatype.Encoded]
-	if err := mpi.Alltoallv(ctx, c, &all, messages); err != nil {
-		return nil, err
-	}
-	return decodeEach[T](c, "alltoall", &all)
+	defer out.release()
+	return receiveEach[T](c, "alltoall", func(all *mpi.Parts[datatype.Encoded]) error {
+		return mpi.Alltoallv(ctx, c, all, out.messages)
+	})
 }

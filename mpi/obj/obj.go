@@ -43,19 +43,19 @@ func describe(c *mpi.Comm, op string, tag mpi.Tag, err error) error {
 	return e
 }
 
-func encode[T any](c *mpi.Comm, room *codec.Scratch, v T, tag mpi.Tag) (err error) {
-	if room.Data, err = codec.Append(room.Data, v); err != nil {
+func encode[T any](c *mpi.Comm, room *codec.Scratch, v T, tag mpi.Tag) error {
+	if err := codec.Put(room, v); err != nil {
 		return describe(c, "send", tag, err)
 	}
 	return nil
 }
 
 // decode takes the results of a receive.
-func decode[T any](c *mpi.Comm, data []datatype.Encoded, st mpi.Status, err error) (v T, _ mpi.Status, _ error) {
+func decode[T any](c *mpi.Comm, room *codec.Scratch, st mpi.Status, err error) (v T, _ mpi.Status, _ error) {
 	if err != nil || st.Source == mpi.ProcNull {
 		return v, st, err
 	}
-	if v, err = codec.Decode[T](codec.Bytes(data)); err != nil {
+	if v, err = codec.Take[T](room); err != nil {
 		return v, st, describe(c, "recv", st.Tag, err)
 	}
 	st.Count = 1
@@ -88,7 +88,7 @@ func Recv[T any](ctx context.Context, c *mpi.Comm, src int, tag mpi.Tag) (T, mpi
 	defer room.Release()
 	data, st, err := mpi.RecvAppend(ctx, c, codec.Encoded(room.Data), src, tag)
 	room.Data = codec.Bytes(data)
-	return decode[T](c, data, st, err)
+	return decode[T](c, room, st, err)
 }
 
 // Sendrecv sends v and receives a value at the same time, so that a ring of such calls cannot
@@ -135,7 +135,8 @@ func Isend[T any](c *mpi.Comm, v T, dest int, tag mpi.Tag) mpi.Request {
 type Future[T any] struct {
 	request mpi.Request
 	comm    *mpi.Comm
-	data    []datatype.Encoded
+	room    *codec.Scratch
+	data    []datatype.Encoded // the room's, while the request is live
 
 	value  T
 	status mpi.Status
@@ -144,7 +145,8 @@ type Future[T any] struct {
 
 // Irecv starts a [Recv] of any size. It keeps its place among the other receives.
 func Irecv[T any](c *mpi.Comm, src int, tag mpi.Tag) *Future[T] {
-	f := &Future[T]{comm: c}
+	room := codec.NewScratch()
+	f := &Future[T]{comm: c, room: room, data: codec.Encoded(room.Data)}
 	f.request = mpi.IrecvAppend(c, &f.data, src, tag)
 	return f
 }
@@ -172,8 +174,10 @@ func (f *Future[T]) Test() (v T, st mpi.Status, done bool, err error) {
 }
 
 func (f *Future[T]) complete(st mpi.Status, err error) {
-	f.value, f.status, f.err = decode[T](f.comm, f.data, st, err)
-	f.data = nil
+	f.room.Data = codec.Bytes(f.data)
+	f.value, f.status, f.err = decode[T](f.comm, f.room, st, err)
+	f.room.Release()
+	f.room, f.data = nil, nil
 }
 
 // Cancel withdraws the receive if no message has matched it, and reports whether it did.

@@ -31,7 +31,7 @@ func Reduce[T any](ctx context.Context, c *mpi.Comm, v T, op func(a, b T) T, roo
 	if err := mpi.Gatherv(ctx, c, &only, codec.Encoded(message), root); err != nil || !isRoot {
 		return zero, err
 	}
-	return decodeResult[T](c, "reduce", codec.Bytes(only.Data))
+	return takeResult[T](c, "reduce", &codec.Scratch{Data: codec.Bytes(only.Data)})
 }
 
 // Allreduce is a [Reduce] whose result every rank gets.
@@ -40,17 +40,18 @@ func Allreduce[T any](ctx context.Context, c *mpi.Comm, v T, op func(a, b T) T) 
 	if err != nil {
 		return zero, err
 	}
+	result := codec.Scratch{Data: message}
 	if c.IsInter() {
 		var only mpi.Parts[datatype.Encoded]
 		err = mpi.Allgatherv(ctx, c, &only, codec.Encoded(message))
-		message = codec.Bytes(only.Data)
+		result.Data = codec.Bytes(only.Data)
 	} else {
-		message, err = bcastMessage(ctx, c, message, 0)
+		err = bcastMessage(ctx, c, &result, 0)
 	}
 	if err != nil {
 		return zero, err
 	}
-	return decodeResult[T](c, "allreduce", message)
+	return takeResult[T](c, "allreduce", &result)
 }
 
 // Scan returns, on each rank, the [Reduce] of the values up to its own.
@@ -73,12 +74,7 @@ func scan[T any](
 	if err != nil || message == nil {
 		return zero, err
 	}
-	return decodeResult[T](c, name, message)
-}
-
-func decodeResult[T any](c *mpi.Comm, name string, message []byte) (T, error) {
-	v, err := codec.Decode[T](message)
-	return v, abandon(c, name, err)
+	return takeResult[T](c, name, &codec.Scratch{Data: message})
 }
 
 // A folder combines encoded values among the ranks of one group. Its first failure sticks,

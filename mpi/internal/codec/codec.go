@@ -1,7 +1,8 @@
 // Package codec turns Go values into messages, for packages obj and pool.
 //
-// A message starts with the signature of its type (shape.go). A value without pointers follows as
-// it lies in memory, and any other part by part (encode.go, decode.go).
+// A message starts with the signature of its type (signature.go). A value without pointers follows as
+// it lies in memory, and any other part by part (encode.go, decode.go). A part that is a slice of
+// numbers, or of structs of numbers, is one block, which the receiver can use in place (store.go).
 //
 // Programs register types, and give them methods, as for encoding/gob. Gob itself would alter
 // values: it drops the sign of -0, and confuses nil with empty and with a pointer to zero. So it
@@ -41,9 +42,9 @@ func codecOf[T any]() *codec {
 	}
 	sh := shapeOf(t)
 	c := &codec{shape: sh, signature: sh.signature}
-	if e := datatype.Of[T](); e.Err == nil {
+	if datatype.Of[T]().Err == nil {
 		c.plain = true
-		c.signature = plainSignature(t, uint64(e.Signature))
+		c.signature = plainSignature(t)
 	} else {
 		c.err = c.fail("encode", sh.err)
 	}
@@ -76,25 +77,44 @@ func Append[T any](data []byte, v T) ([]byte, error) {
 		return append(data, mem.BytesOf(&v)...), nil
 	}
 	e := encoder{data: data}
-	e.value(c.shape, reflect.ValueOf(new(v)).Elem(), inField)
+	e.value(c.shape, mem.PointerTo(new(v)), inField)
 	return e.data, c.fail("encode", e.err)
 }
 
+// Put makes room's Data the message for v.
+func Put[T any](room *Scratch, v T) (err error) {
+	room.Data, err = Append(room.Data[:0], v)
+	return err
+}
+
 // Decode returns the value of a message, and keeps no part of data.
-func Decode[T any](data []byte) (v T, _ error) {
+func Decode[T any](data []byte) (T, error) { return decode[T](&decoder{data: data}) }
+
+// Take is like [Decode], but may leave long strings and slices of numbers where they are (store.go).
+// The memory is then the value's, and room is left with none.
+func Take[T any](room *Scratch) (T, error) {
+	d := decoder{data: room.Data, store: keepingStore(room.Data)}
+	v, err := decode[T](&d)
+	if d.hasKept {
+		room.Data = nil
+	}
+	return v, err
+}
+
+func decode[T any](d *decoder) (v T, _ error) {
 	c := codecOf[T]()
-	d := decoder{data: data}
+	d.unclaimed = len(d.data)
 	switch {
 	case c.err != nil:
 		return v, c.err
-	case d.word() != c.signature, c.plain && len(d.data) != mem.SizeOf[T]():
+	case d.word() != c.signature, c.plain && d.left() != mem.SizeOf[T]():
 		return v, fault.Type.Errorf("the message is not an encoded %v", c.shape.typ)
 	case c.plain:
-		copy(mem.BytesOf(&v), d.data)
+		copy(mem.BytesOf(&v), d.data[d.read:])
 		return v, nil
 	}
 	decoded := new(T) // or v would escape to the heap for a plain type too
-	d.whole(c.shape, reflect.ValueOf(decoded).Elem())
+	d.whole(c.shape, mem.PointerTo(decoded))
 	if d.err != nil {
 		return v, c.fail("decode", d.err)
 	}

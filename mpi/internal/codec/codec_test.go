@@ -110,9 +110,7 @@ func TestValuesThatWouldArriveChangedAreRefused(t *testing.T) {
 	refuses(t, []hidden{{secret: 1}}, "field secret")
 	refuses[any](t, hidden{}, "field secret")
 	refuses(t, struct{ F func() }{}, "another process")
-	refuses(t, []*node{nil}, "nil element")
 	refuses[any](t, record{}, "not registered")
-	refuses[any](t, (*node)(nil), "nil pointer")
 }
 
 func TestAnotherTypeOrABrokenMessageIsAnError(t *testing.T) {

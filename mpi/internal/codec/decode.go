@@ -2,12 +2,14 @@ package codec
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"math/bits"
 	"reflect"
 	"time"
+
+	"github.com/methane/methane/internal/mem"
 )
 
 var errGarbled = errors.New("the message is garbled")
@@ -26,14 +28,21 @@ func unreadable(err error) error {
 // A decoder reads what an encoder wrote. That comes from another process, so nothing is assumed of
 // it. The decoder keeps its first error, and does nothing after that.
 type decoder struct {
-	data  []byte // what is left
-	types []*shape
-	err   error
-	depth int
+	data      []byte // the message, up to the end of the part that is being read
+	read      int    // bytes of it
+	unclaimed int    // see claim
+	types     []*shape
+	err       error
+	depth     int
+	store
 }
 
 // fail does nothing if err is nil.
-func (d *decoder) fail(err error) { d.err = cmp.Or(d.err, err) }
+func (d *decoder) fail(err error) {
+	if d.err == nil {
+		d.err = err
+	}
+}
 
 // expect reports whether decoding can go on.
 func (d *decoder) expect(ok bool) bool {
@@ -43,136 +52,167 @@ func (d *decoder) expect(ok bool) bool {
 	return d.err == nil
 }
 
-func (d *decoder) take(n int) (taken []byte) {
-	if d.expect(uint(n) <= uint(len(d.data))) {
-		taken, d.data = d.data[:n], d.data[n:]
+// claim comes before an allocation of n values, each of which takes at least so many bytes of the
+// message. No byte can be claimed twice, so lengths that are made up cannot get more memory than a
+// sound message of the same size, however they are nested.
+func (d *decoder) claim(n, each int) bool {
+	overflow, total := bits.Mul(uint(n), uint(each))
+	if !d.expect(overflow == 0 && total <= uint(d.unclaimed)) {
+		return false
 	}
-	return taken
+	d.unclaimed -= int(total)
+	return true
+}
+
+func (d *decoder) left() int { return len(d.data) - d.read }
+
+func (d *decoder) take(n int) []byte {
+	if !d.expect(uint(n) <= uint(d.left())) {
+		return nil
+	}
+	d.read += n
+	return d.data[d.read-n : d.read]
 }
 
 func (d *decoder) word() uint64 {
-	var word [wordBytes]byte
-	copy(word[:], d.take(wordBytes))
-	return wire.Uint64(word[:])
+	if word := d.take(wordBytes); word != nil {
+		return wire.Uint64(word)
+	}
+	return 0
 }
 
 func (d *decoder) number() int {
-	n, length := binary.Uvarint(d.data)
+	if d.read < len(d.data) && d.data[d.read] < 0x80 { // as nearly all are
+		d.read++
+		return int(d.data[d.read-1])
+	}
+	n, length := binary.Uvarint(d.data[d.read:])
 	if !d.expect(length > 0) {
 		return 0
 	}
-	d.data = d.data[length:]
+	d.read += length
 	return int(n)
-}
-
-// length reads a number of elements, each of which takes at least a byte.
-func (d *decoder) length() int {
-	if n := d.number(); d.expect(uint(n) <= uint(len(d.data))) {
-		return n
-	}
-	return 0
 }
 
 func (d *decoder) text() []byte { return d.take(d.number()) }
 
 // whole is value for one that takes up all the data.
-func (d *decoder) whole(sh *shape, v reflect.Value) {
-	d.value(sh, v)
-	d.expect(len(d.data) == 0)
+func (d *decoder) whole(sh *shape, p mem.Pointer) {
+	d.value(sh, p)
+	d.expect(d.left() == 0)
 }
 
-// value sets v, which is zero.
-func (d *decoder) value(sh *shape, v reflect.Value) { d.marked(d.number(), sh, v) }
+// value sets the value at p, which is zero.
+func (d *decoder) value(sh *shape, p mem.Pointer) { d.marked(d.number(), sh, p) }
 
 // marked is value for one whose marker is known.
-func (d *decoder) marked(marker int, sh *shape, v reflect.Value) {
-	if !d.expect(marker >= 0 && d.depth <= maxDepth) {
-		return
-	}
-	for pointers := 0; v.Kind() == reflect.Pointer; pointers++ {
-		if marker == nilPointer+pointers {
+func (d *decoder) marked(marker int, sh *shape, p mem.Pointer) {
+	for pointers := 0; sh.form == asPointer; pointers++ {
+		if marker == nilPointer+pointers || !d.claim(1, sh.element.leastBytes) {
 			return
 		}
-		sh = sh.element()
-		v.Set(reflect.New(sh.typ))
-		v = v.Elem()
+		sh = sh.element
+		*mem.At[mem.Pointer](p) = sh.newZero()
+		p = firstWord(p)
 	}
-	if marker == present {
-		d.depth++
-		d.present(sh, v)
-		d.depth--
-	} else if marker != zero {
+	switch {
+	case !d.expect(marker >= 0), marker == zero:
+	case marker != present:
 		d.fail(errors.New("a nil pointer was sent"))
+	case sh.form == asMemory:
+		copy(mem.Bytes(p, sh.size), d.take(sh.size))
+	case sh.form == asString:
+		text := d.text()
+		setString(p, d.place(text, 1, d.left()))
+	case d.expect(d.depth <= maxDepth):
+		d.depth++
+		d.parts(sh, p)
+		d.depth--
 	}
 }
 
-func (d *decoder) present(sh *shape, v reflect.Value) {
+func (d *decoder) parts(sh *shape, p mem.Pointer) {
 	switch sh.form {
-	case asMemory:
-		d.fill(memoryOf(v))
-	case asString:
-		v.SetString(string(d.text()))
 	case byMethod:
 		encoded := d.text()
 		if d.err == nil {
-			d.err = unreadable(unmarshal(v.Addr().Interface(), bytes.Clone(encoded)))
+			d.err = unreadable(unmarshal(reflect.NewAt(sh.typ, p).Interface(), bytes.Clone(encoded)))
 		}
 	case asTime:
-		d.time(v.Addr().Interface().(*time.Time))
+		d.time(mem.At[time.Time](p))
 	case asStruct:
-		for _, f := range sh.fields() {
-			d.value(f.shape, f.of(v))
+		for i := range sh.fields {
+			f := &sh.fields[i]
+			d.value(f.shape, mem.Add(p, f.offset))
 		}
 	case asInheritor:
-		for _, f := range sh.fields() {
-			d.inheritorsField(f, f.of(v))
+		for _, f := range sh.fields {
+			d.inheritorsField(f, mem.Add(p, f.offset))
 		}
-	case asList:
-		d.list(sh.element(), v)
+	case asArray:
+		d.elements(sh.element, p, sh.typ.Len())
+	case asSlice:
+		d.slice(sh, p)
 	case asMap:
-		d.entries(sh.key(), sh.element(), v)
+		d.entries(sh, p)
 	default:
-		d.content(v)
+		d.content(sh.at(p))
 	}
 }
 
-func (d *decoder) fill(memory []byte) { copy(memory, d.take(len(memory))) }
-
-func (d *decoder) list(element *shape, v reflect.Value) {
-	switch n := d.length(); {
-	case v.Kind() == reflect.Array:
-		d.expect(n == v.Len())
-	case n == 0:
-		v.Set(reflect.MakeSlice(v.Type(), 0, 0))
-	default:
-		v.Grow(n) // which, unlike MakeSlice, allocates no header
-		v.SetLen(n)
+func (d *decoder) elements(element *shape, first mem.Pointer, n int) {
+	for i := 0; i < n && d.err == nil; i++ {
+		d.value(element, mem.Add(first, i*element.size))
 	}
-	isBlock := d.number() == asBlock
-	if isBlock && element.form == asMemory {
-		d.fill(elementsMemory(v))
+}
+
+func (d *decoder) slice(sh *shape, p mem.Pointer) {
+	element := sh.element
+	n, layout := d.number(), d.number()
+	if layout == oneByOne {
+		if d.claim(n, markerBytes+element.leastBytes) {
+			d.elements(element, sh.makeSlice(p, n), n)
+		}
 		return
 	}
-	for i := range v.Len() {
-		if isBlock {
-			d.marked(present, element, v.Index(i))
-		} else {
-			d.value(element, v.Index(i))
+	d.take(layout - asBlock)
+	switch {
+	case element.isBlockElement():
+		if d.claim(n, element.size) {
+			d.block(element, p, n)
+		}
+	case d.expect(element.target().isBlockElement() && uint(n) <= uint(d.left())): // received as pointers
+		first := sh.makeSlice(p, n)
+		for i := range n {
+			d.marked(present, element, mem.Add(first, i*element.size))
 		}
 	}
 }
 
-func (d *decoder) entries(key, element *shape, m reflect.Value) {
-	n := d.length()
-	m.Set(reflect.MakeMapWithSize(m.Type(), n))
-	k, v := key.newValue(), element.newValue()
+// block sets the slice at p to n elements that follow as they lay.
+func (d *decoder) block(element *shape, p mem.Pointer, n int) {
+	memory := d.take(n * element.size)
+	if d.err == nil {
+		setElements(p, d.place(memory, element.align, d.left()), n)
+	}
+}
+
+func (d *decoder) entries(sh *shape, p mem.Pointer) {
+	n := d.number()
+	if !d.claim(n, 2*markerBytes+sh.key.leastBytes+sh.element.leastBytes) {
+		return
+	}
+	m := reflect.MakeMapWithSize(sh.typ, n)
+	sh.at(p).Set(m)
+	k, v := sh.key.newVariable(), sh.element.newVariable()
+	mayHoldInterface := sh.key.form != asMemory && sh.key.form != asString
 	for range n {
-		d.value(key, k)
-		d.value(element, v)
-		if !d.expect(k.Comparable()) {
+		d.value(sh.key, k.address)
+		d.value(sh.element, v.address)
+		if !d.expect(!mayHoldInterface || k.Comparable()) {
 			return
 		}
-		m.SetMapIndex(k, v)
+		m.SetMapIndex(k.Value, v.Value)
 		k.SetZero()
 		v.SetZero()
 	}
@@ -195,7 +235,9 @@ func (d *decoder) content(holder reflect.Value) {
 		d.fail(fmt.Errorf("%v is not a %v", sh.typ, holder.Type()))
 		return
 	}
-	v := sh.newValue()
-	d.value(sh, v)
-	holder.Set(v)
+	if d.claim(1, sh.leastBytes) {
+		v := sh.newVariable()
+		d.value(sh, v.address)
+		holder.Set(v.Value)
+	}
 }

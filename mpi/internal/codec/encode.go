@@ -7,6 +7,8 @@ import (
 	"reflect"
 	"slices"
 	"time"
+
+	"github.com/methane/methane/internal/mem"
 )
 
 // A value starts with a marker. Pointers leave no other trace, so a *T may be received as a T. If
@@ -18,7 +20,8 @@ import (
 //	asTime       see time.go
 //	asStruct     each field
 //	asInheritor  see method.go
-//	asList       a length, and then oneByOne and each element, or asBlock and the memory of all
+//	asArray      each element
+//	asSlice      a length, and then oneByOne and each element, or asBlock, padding and the memory of all
 //	asMap        a length, and then each key and its element
 //	asInterface  the type's place in the message's list, or 0 and its description; then the value
 //
@@ -27,12 +30,14 @@ const (
 	present    = iota
 	zero       // such as a nil slice
 	nilPointer // plus the number of pointers that lead to it
+
+	markerBytes = 1 // at least
 )
 
-// A list says how its elements follow, because numbers may be received as pointers to numbers.
+// A slice says how its elements follow, because numbers may be received as pointers to numbers.
 const (
 	oneByOne = iota
-	asBlock
+	asBlock  // plus the bytes of padding, by which a long block can be used where it is received
 )
 
 // The walks recurse, and a goroutine's stack ends at a gigabyte.
@@ -59,7 +64,6 @@ type path struct {
 	depth         int
 	landmark      reference
 	landmarkDepth int
-	inInheritor   bool
 	inOptional    bool // within a field that may be left out
 }
 
@@ -78,84 +82,100 @@ const (
 	inElement place = false // of a slice, an array, a map or an interface
 )
 
-func (e *encoder) number(n int) { e.data = binary.AppendUvarint(e.data, uint64(n)) }
+func (e *encoder) number(n int) {
+	for ; uint(n) >= 0x80; n = int(uint(n) >> 7) {
+		e.data = append(e.data, byte(n)|0x80)
+	}
+	e.data = append(e.data, byte(n))
+}
 
 func appendText[T string | []byte](data []byte, text T) []byte {
 	data = binary.AppendUvarint(data, uint64(len(text)))
 	return append(data, text...)
 }
 
-// value appends v, which is addressable.
-func (e *encoder) value(sh *shape, v reflect.Value, at place) {
+// value appends the value at p.
+func (e *encoder) value(sh *shape, p mem.Pointer, at place) {
 	if e.err != nil {
 		return
 	}
 	pointers := 0
-	for ; v.Kind() == reflect.Pointer; pointers++ {
-		sh = sh.element()
-		if v.IsNil() {
-			e.nilPointer(sh, pointers, at)
+	for ; sh.form == asPointer; pointers++ {
+		sh, p = sh.element, firstWord(p)
+		if p == nil {
+			e.number(nilPointer + pointers)
 			return
 		}
-		v = v.Elem()
 	}
-	if sh.travelsAsZero(v, at) {
+	if sh.travelsAsZero(p, at) {
 		e.number(zero)
 		return
 	}
 	e.number(present)
-	switch sh.form {
-	case asMemory:
-		e.data = append(e.data, memoryOf(v)...)
-	case asString:
-		e.data = appendText(e.data, v.String())
-	case byMethod:
+	switch {
+	case sh.form == asMemory:
+		e.data = append(e.data, mem.Bytes(p, sh.size)...)
+	case sh.form == asString:
+		e.data = appendText(e.data, *mem.At[string](p))
+	case sh.form == asSlice && sh.element.isBlockElement():
+		e.block(sh.element, p)
+	case sh.form == byMethod:
 		var encoded []byte
-		encoded, e.err = marshal(v.Addr().Interface())
+		encoded, e.err = marshal(reflect.NewAt(sh.typ, p).Interface())
 		e.data = appendText(e.data, encoded)
-	case asTime:
-		e.time(v.Addr().Interface().(*time.Time))
+	case sh.form == asTime:
+		e.time(mem.At[time.Time](p))
 	default:
 		outer := e.path
-		e.descend(sh, v, pointers)
-		e.parts(sh, v)
+		e.descend(sh, p, pointers)
+		e.parts(sh, p)
 		e.path = outer
 	}
 }
 
-// nilPointer refuses one where package obj says that it does, which is where gob would.
-func (e *encoder) nilPointer(target *shape, pointers int, at place) {
-	methodTakesNil := target.form == byMethod && !target.valueReceiver
-	if at == inElement && !e.inInheritor && target.form != asInheritor && !methodTakesNil {
-		e.err = fmt.Errorf("it has a nil element: a nil pointer to %v", target.typ)
-	}
-	e.number(nilPointer + pointers)
-}
-
-func (sh *shape) travelsAsZero(v reflect.Value, at place) bool {
-	if sh.form == byMethod || sh.form == asTime {
+func (sh *shape) travelsAsZero(p mem.Pointer, at place) bool {
+	switch sh.form {
+	case asSlice, asMap, asInterface:
+		return firstWord(p) == nil
+	case byMethod, asTime:
 		// Gob does not call such a method for a field that is zero, so it may not expect that.
-		return at == inField && sh.valueReceiver && hasOnlyZeroBits(v)
+		return at == inField && sh.valueReceiver && sh.hasOnlyZeroBits(p)
+	default:
+		return false
 	}
-	kind := v.Kind()
-	return (kind == reflect.Slice || kind == reflect.Map || kind == reflect.Interface) && v.IsNil()
 }
 
-// descend adds v, which was reached through so many pointers, to the path.
-func (e *encoder) descend(sh *shape, v reflect.Value, pointers int) {
+// block appends the slice at p as it lies.
+func (e *encoder) block(element *shape, p mem.Pointer) {
+	first, n := elementsOf(p)
+	memory, pad := mem.Bytes(first, n*element.size), 0
+	e.number(n)
+	if len(memory) >= longBytes {
+		pad = padding(len(e.data)+markerBytes, element.align)
+	}
+	e.number(asBlock + pad)
+	for range pad {
+		e.data = append(e.data, 0)
+	}
+	e.data = append(e.data, memory...)
+}
+
+// descend adds the value at p, which was reached through so many pointers, to the path.
+func (e *encoder) descend(sh *shape, p mem.Pointer, pointers int) {
 	e.depth += 1 + pointers
 	if e.depth > maxDepth {
 		e.err = errTooDeep
 	}
-	var here reference
+	here := reference{shape: sh}
 	switch {
-	case v.Kind() == reflect.Slice, v.Kind() == reflect.Map:
-		here = reference{sh, v.Pointer(), v.Len()}
-	case pointers > 0:
-		here = reference{sh, v.UnsafeAddr(), 0}
-	default:
+	case sh.form == asSlice:
+		p, here.length = elementsOf(p)
+	case sh.form == asMap:
+		p = firstWord(p)
+	case pointers == 0:
 		return
 	}
+	here.address = mem.Address(p)
 	if here == e.landmark {
 		e.err = errCycle
 	} else if e.depth >= 2*e.landmarkDepth {
@@ -163,67 +183,71 @@ func (e *encoder) descend(sh *shape, v reflect.Value, pointers int) {
 	}
 }
 
-// parts appends the values that v is made of.
-func (e *encoder) parts(sh *shape, v reflect.Value) {
+// parts appends the values that the one at p is made of.
+func (e *encoder) parts(sh *shape, p mem.Pointer) {
 	if e.err != nil {
 		return
 	}
 	switch sh.form {
 	case asStruct:
-		for _, f := range sh.fields() {
-			e.value(f.shape, f.of(v), inField)
+		for i := range sh.fields {
+			f := &sh.fields[i]
+			e.value(f.shape, mem.Add(p, f.offset), inField)
 		}
 	case asInheritor:
-		for _, f := range sh.fields() {
-			e.inheritorsField(f, f.of(v))
+		for _, f := range sh.fields {
+			e.inheritorsField(f, mem.Add(p, f.offset))
 		}
-	case asList:
-		e.list(sh.element(), v)
+	case asArray:
+		e.elements(sh.element, p, sh.typ.Len())
+	case asSlice:
+		first, n := elementsOf(p)
+		e.number(n)
+		e.number(oneByOne)
+		e.elements(sh.element, first, n)
 	case asMap:
-		e.entries(sh.key(), sh.element(), v)
+		e.entries(sh.key, sh.element, sh.at(p))
 	default:
-		e.content(v.Elem())
+		e.content(sh.at(p).Elem())
 	}
 }
 
-func (e *encoder) list(element *shape, v reflect.Value) {
-	e.number(v.Len())
-	if element.form == asMemory {
-		e.number(asBlock)
-		e.data = append(e.data, elementsMemory(v)...)
-		return
-	}
-	e.number(oneByOne)
-	for i := range v.Len() {
-		e.value(element, v.Index(i), inElement)
+func (e *encoder) elements(element *shape, first mem.Pointer, n int) {
+	for i := range n {
+		e.value(element, mem.Add(first, i*element.size), inElement)
 	}
 }
 
 func (e *encoder) entries(key, element *shape, m reflect.Value) {
 	e.number(m.Len())
-	k, v := key.newValue(), element.newValue()
+	k, v := key.newVariable(), element.newVariable()
 	for entry := m.MapRange(); e.err == nil && entry.Next(); {
 		k.SetIterKey(entry)
 		v.SetIterValue(entry)
-		e.value(key, k, inElement)
-		e.value(element, v, inElement)
+		e.value(key, k.address, inElement)
+		e.value(element, v.address, inElement)
 	}
 }
 
 // content appends what an interface holds.
 func (e *encoder) content(held reflect.Value) {
 	sh := shapeOf(held.Type())
-	e.err = sh.err
+	if e.err = sh.err; e.err != nil {
+		return
+	}
 	index := slices.Index(e.types, sh)
 	e.number(index + 1)
-	if index < 0 {
+	start, isDescribed := len(e.data), index >= 0
+	if !isDescribed {
 		e.types = append(e.types, sh)
+		description := sh.describeBlank()
+		e.data, isDescribed = append(e.data, description...), description != nil
 	}
-	v, start := sh.newValue(), len(e.data)
+	v := sh.newVariable()
 	v.Set(held)
-	e.value(sh, v, inElement)
-	// Gob may have to see the value, so it is described only once it is known to have no cycle.
-	if index < 0 && e.err == nil {
+	e.value(sh, v.address, inElement)
+	// Gob has to see the value itself, which it may only now that that is known to have no cycle.
+	if !isDescribed && e.err == nil {
 		var description []byte
 		description, e.err = sh.describe(held)
 		e.data = slices.Insert(e.data, start, description...)

@@ -165,5 +165,4 @@ func TestTypesOfTheStandardLibraryArrive(t *testing.T) {
 		address, map[netip.Prefix]netip.AddrPort{netip.MustParsePrefix("127.0.0.0/8"): {}}, net.IPv6loopback,
 		&url.URL{Scheme: "file", Path: "/a"}, url.Values{"a": {}, "b": nil}, big.NewRat(1, 3), []*big.Int{nil, big.NewInt(-1)}, time.Hour, nil,
 	})
-	refuses(t, []*time.Time{nil}, "nil")
 }

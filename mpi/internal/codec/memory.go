@@ -15,29 +15,57 @@ func Encoded(message []byte) []datatype.Encoded { return mem.Cast[datatype.Encod
 // Bytes is the inverse of [Encoded].
 func Bytes(message []datatype.Encoded) []byte { return mem.Cast[byte](message) }
 
-// memoryOf returns the memory of v, which is addressable. It may be written only if it has no pointers.
-func memoryOf(v reflect.Value) []byte {
-	return mem.Bytes(v.Addr().UnsafePointer(), int(v.Type().Size()))
+// In the rest of this file, p is the address of a value of the shape, or of the form that is named.
+
+// at returns the value at p. It can be read and set even if it is a field that is not exported.
+func (sh *shape) at(p mem.Pointer) reflect.Value { return reflect.NewAt(sh.typ, p).Elem() }
+
+// newZero returns the address of a new zero.
+func (sh *shape) newZero() mem.Pointer { return reflect.New(sh.typ).UnsafePointer() }
+
+// A variable carries values into and out of a map or an interface, where they have no address.
+type variable struct {
+	reflect.Value
+	address mem.Pointer
 }
 
-// elementsMemory is memoryOf for the elements of a slice or an array.
-func elementsMemory(v reflect.Value) []byte {
-	if v.Kind() == reflect.Array {
-		return memoryOf(v)
+func (sh *shape) newVariable() variable {
+	pointer := reflect.New(sh.typ)
+	return variable{pointer.Elem(), pointer.UnsafePointer()}
+}
+
+// makeSlice gives a nil slice n zeros, and returns their address.
+func (sh *shape) makeSlice(p mem.Pointer, n int) mem.Pointer {
+	if n == 0 {
+		setElements(p, []byte{}, 0)
+	} else {
+		slice := sh.at(p)
+		slice.Grow(n) // which, unlike MakeSlice, allocates no header
+		slice.SetLen(n)
 	}
-	return mem.Bytes(v.UnsafePointer(), v.Len()*int(v.Type().Elem().Size()))
+	return firstWord(p)
 }
 
-// hasOnlyZeroBits is IsZero, except for -0.
-func hasOnlyZeroBits(v reflect.Value) bool {
-	return !slices.ContainsFunc(memoryOf(v), func(b byte) bool { return b != 0 })
+// firstWord returns the target of a pointer, or the elements of a slice. Of a map or an interface it
+// tells only whether that is nil.
+func firstWord(p mem.Pointer) mem.Pointer { return *mem.At[mem.Pointer](p) }
+
+// elementsOf returns the address and the number of a slice's elements. All slices have the same header.
+func elementsOf(p mem.Pointer) (mem.Pointer, int) {
+	header := *mem.At[[]byte](p)
+	return mem.Base(header), len(header)
 }
 
-// of returns the field in an addressable struct. It can be read and set even if it is not exported.
-func (f field) of(v reflect.Value) reflect.Value {
-	v = v.FieldByIndex(f.index)
-	if v.CanSet() {
-		return v
-	}
-	return reflect.NewAt(f.typ, v.Addr().UnsafePointer()).Elem()
+// setElements makes a slice that of the n elements in memory, which is aligned for them. They hold no
+// pointers, and each takes at least a byte.
+func setElements(p mem.Pointer, memory []byte, n int) { *mem.At[[]byte](p) = memory[:n:n] }
+
+// setString makes a string of memory that nobody writes again. Its header is the start of a slice's.
+func setString(p mem.Pointer, memory []byte) {
+	*mem.At[string](p) = *mem.At[string](mem.PointerTo(&memory))
+}
+
+// hasOnlyZeroBits is [reflect.Value.IsZero], except for -0.
+func (sh *shape) hasOnlyZeroBits(p mem.Pointer) bool {
+	return !slices.ContainsFunc(mem.Bytes(p, sh.size), func(b byte) bool { return b != 0 })
 }

@@ -8,6 +8,8 @@ import (
 	"reflect"
 	"runtime"
 	"slices"
+
+	"github.com/methane/methane/internal/mem"
 )
 
 // encodes reports whether the method set of t has a method of encoding.
@@ -93,19 +95,18 @@ func decodesThroughPointer(t reflect.Type) bool {
 
 // inheritorsField uses an encoder of its own, so that a field that either side leaves out leaves no
 // trace in the list of types.
-func (e *encoder) inheritorsField(f field, v reflect.Value) {
+func (e *encoder) inheritorsField(f field, p mem.Pointer) {
 	e.data = wire.AppendUint64(e.data, 0)
-	if e.err != nil || hasOnlyZeroBits(v) {
+	if e.err != nil || f.hasOnlyZeroBits(p) {
 		return
 	}
 	part, start := *e, len(e.data)
-	part.inInheritor = true
 	part.inOptional = e.inOptional || f.optional
 	part.data = wire.AppendUint64(part.data, f.signature)
 	if f.err != nil {
 		part.err = fmt.Errorf("field %s: %w", f.name, f.err)
 	}
-	part.value(f.shape, v, inField)
+	part.value(f.shape, p, inField)
 
 	// A cycle is cut at the outermost field, or every way round it would be tried.
 	endless := errors.Is(part.err, errCycle) || errors.Is(part.err, errTooDeep)
@@ -117,18 +118,20 @@ func (e *encoder) inheritorsField(f field, v reflect.Value) {
 	}
 }
 
-func (d *decoder) inheritorsField(f field, v reflect.Value) {
-	data := d.take(int(d.word()))
-	if len(data) == 0 {
+func (d *decoder) inheritorsField(f field, p mem.Pointer) {
+	length := len(d.take(int(d.word())))
+	if length == 0 {
 		return
 	}
-	part := *d
-	part.data = data
-	part.fail(f.compare(part.word()))
-	part.whole(f.shape, v)
-	if _, ok := errors.AsType[unreadableError](part.err); ok && f.optional {
-		v.SetZero()
-	} else {
-		d.err = part.err
+	data, end, types := d.data, d.read, d.types
+	d.data, d.read = data[:end], end-length
+	d.fail(f.compare(d.word()))
+	if d.err == nil {
+		d.whole(f.shape, p)
+	}
+	d.data, d.read, d.types = data, end, types
+	if _, ok := errors.AsType[unreadableError](d.err); ok && f.optional {
+		f.at(p).SetZero()
+		d.err = nil
 	}
 }

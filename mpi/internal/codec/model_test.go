@@ -142,8 +142,8 @@ func exposed(v reflect.Value) reflect.Value {
 	return reflect.NewAt(v.Type(), v.Addr().UnsafePointer()).Elem()
 }
 
-// fill sets v. A nil pointer is refused anywhere but in a field.
-func (g generator) fill(v reflect.Value, depth int, isField bool) {
+// fill sets v.
+func (g generator) fill(v reflect.Value, depth int) {
 	length := min(g.IntN(3), depth)
 	t := v.Type()
 	switch v.Kind() {
@@ -171,20 +171,20 @@ func (g generator) fill(v reflect.Value, depth int, isField bool) {
 		}
 		for i := range v.NumField() {
 			if t.Field(i).Name != "_" && (v.NumField() < 10 || g.IntN(3) == 0) {
-				g.fill(exposed(v.Field(i)), depth, true)
+				g.fill(exposed(v.Field(i)), depth)
 			}
 		}
 	case reflect.Pointer:
-		if length > 0 || !isField {
+		if length > 0 {
 			v.Set(reflect.New(t.Elem()))
-			g.fill(v.Elem(), max(depth-1, 0), isField)
+			g.fill(v.Elem(), max(depth-1, 0))
 		}
 	case reflect.Slice, reflect.Array:
 		if v.Kind() == reflect.Slice && g.IntN(4) > 0 {
 			v.Set(reflect.MakeSlice(t, length, length))
 		}
 		for i := range v.Len() {
-			g.fill(v.Index(i), max(depth-1, 0), false)
+			g.fill(v.Index(i), max(depth-1, 0))
 		}
 	case reflect.Map:
 		if g.IntN(4) > 0 {
@@ -208,7 +208,7 @@ func (g generator) fill(v reflect.Value, depth int, isField bool) {
 
 func (g generator) value(t reflect.Type, depth int) reflect.Value {
 	v := reflect.New(t).Elem()
-	g.fill(v, depth, false)
+	g.fill(v, depth)
 	return v
 }
 
@@ -265,7 +265,7 @@ func arrivesIntact[T any](t *testing.T, seed uint64, v T) {
 }
 
 func random[T any](g generator) (v T) {
-	g.fill(reflect.ValueOf(&v).Elem(), 4, true)
+	g.fill(reflect.ValueOf(&v).Elem(), 4)
 	return v
 }
 

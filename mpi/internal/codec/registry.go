@@ -24,22 +24,28 @@ type sample struct {
 	Blank     bool // Value is a zero, so the same description will come again
 }
 
-// describe returns the description of the type of v, with its length in front. It shows gob v
-// itself only if a zero does not get through, as an array of nil pointers does not.
-func (sh *shape) describe(v reflect.Value) ([]byte, error) {
+// describeBlank returns the description of the type, with its length in front. That is nil if a zero
+// does not get through gob, as an array of nil pointers does not.
+func (sh *shape) describeBlank() []byte {
 	if known := sh.description.Load(); known != nil {
-		return *known, nil
+		return *known
 	}
 	target, pointers := followPointers(sh.typ)
 	s := sample{reflect.New(target).Interface(), pointers, sh.signature, true}
 	description, err := s.encode()
-	if err == nil && new(sample).decode(description) == nil {
-		description = appendText(nil, description)
-		sh.description.Store(&description)
-		return description, nil
+	if err != nil || new(sample).decode(description) != nil {
+		return nil
 	}
-	s.Value, s.Blank = v.Interface(), false
-	description, err = s.encode()
+	kept := appendText(nil, description)
+	sh.description.Store(&kept)
+	return kept
+}
+
+// describe is describeBlank with v as the sample.
+func (sh *shape) describe(v reflect.Value) ([]byte, error) {
+	_, pointers := followPointers(sh.typ)
+	s := sample{v.Interface(), pointers, sh.signature, false}
+	description, err := s.encode()
 	return appendText(nil, description), err
 }
 

@@ -7,6 +7,8 @@ import (
 	"io"
 	"reflect"
 	"slices"
+
+	"github.com/methane/methane/datatype"
 )
 
 // signatureOf returns the signature of a type with pointers, and why it cannot be encoded, if so.
@@ -38,7 +40,7 @@ func (in *inspector) visit(t reflect.Type) {
 		return
 	}
 	form := formOf(t)
-	if form == asStruct || t.Name() != "" && (form == asList || form == asMap) {
+	if form == asStruct || t.Name() != "" && (form == asArray || form == asSlice || form == asMap) {
 		in.seen = append(in.seen, t)
 	}
 	if form != byMethod { // whose kind is its own business
@@ -55,15 +57,18 @@ func (in *inspector) visit(t reflect.Type) {
 		}
 	case asStruct:
 		in.visitFields(t)
-	case asList:
-		if t.Kind() == reflect.Array {
-			in.write(t.Len())
-		}
+	case asMemory:
+		in.write(t.Size())
+		in.visitMemory(t)
+	case asArray:
+		in.write(t.Len())
+		in.visit(t.Elem())
+	case asSlice:
 		in.visit(t.Elem())
 	case asMap:
 		in.visit(t.Key())
 		in.visit(t.Elem())
-	case noForm:
+	case noForm, asPointer: // the latter leads only to pointers
 		in.refuse("a %v means nothing in another process", t)
 	default:
 	}
@@ -82,27 +87,27 @@ func (in *inspector) visitFields(t reflect.Type) {
 	}
 }
 
-// plainSignature is the signature of a type without pointers. Its layout has the size and
-// place of each number, and this adds what the fields are called.
-func plainSignature(t reflect.Type, layout uint64) uint64 {
+// plainSignature is the signature of a whole message without pointers.
+func plainSignature(t reflect.Type) uint64 {
 	hash := fnv.New64a()
 	in := inspector{out: hash}
-	in.write(layout)
-	in.visitNames(t)
+	in.visitMemory(t)
 	return hash.Sum64()
 }
 
-func (in *inspector) visitNames(t reflect.Type) {
+// visitMemory writes out the name, the place and the kind of each part of a type that travels as it lies.
+func (in *inspector) visitMemory(t reflect.Type) {
 	switch t.Kind() {
 	case reflect.Struct:
 		for f := range t.Fields() {
-			in.write(f.Name, "(")
-			in.visitNames(f.Type)
+			in.write(f.Name, f.Offset, "(")
+			in.visitMemory(f.Type)
 			in.write(")")
 		}
 	case reflect.Array:
 		in.write(t.Len())
-		in.visitNames(t.Elem())
+		in.visitMemory(t.Elem())
 	default:
+		in.write(datatype.Pointee(reflect.New(t).Interface()).Kind) // which takes an int for an int64
 	}
 }
