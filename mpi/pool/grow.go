@@ -29,10 +29,10 @@ import (
 //
 // Another program serves in its first Run that has the same types.
 func (p *Pool[In, Out]) Grow(ctx context.Context, cmd mpi.Cmd) error {
-	if err := context.Cause(p.open); err != nil {
+	if err := context.Cause(p.scheduler.open); err != nil {
 		return err
 	}
-	ctx, leave := p.scope(ctx)
+	ctx, leave := p.scheduler.scope(ctx)
 	defer leave()
 	self, err := ownComm(ctx, p.comm.Session())
 	if err != nil {
@@ -46,12 +46,12 @@ func (p *Pool[In, Out]) Grow(ctx context.Context, cmd mpi.Cmd) error {
 	// Nothing is left to tell of a failure to close: every task has had its result.
 	release := func() { _ = children.Close() }
 	remain, err := p.awaitWorkers(ctx, children)
-	if err == nil && !p.addWorkers(children, 0, children.RemoteSize(), release) {
+	if err == nil && !p.scheduler.addWorkers(children, 0, children.RemoteSize(), release) {
 		err = errClosed
 	}
 	if err != nil {
 		for _, rank := range remain {
-			p.stopWorker(children, rank)
+			stopWorker(p.scheduler.life, children, rank)
 		}
 		release()
 	}

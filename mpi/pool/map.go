@@ -2,52 +2,22 @@ package pool
 
 import (
 	"context"
-	"fmt"
 	"iter"
 
 	"github.com/methane/methane/internal/fault"
-	"github.com/methane/methane/mpi/internal/codec"
 )
-
-// scope returns a context that also ends when the pool closes.
-func (p *Pool[In, Out]) scope(ctx context.Context) (context.Context, func()) {
-	ctx, cancel := context.WithCancelCause(ctx)
-	unlink := context.AfterFunc(p.open, func() { cancel(context.Cause(p.open)) })
-	return ctx, func() {
-		unlink()
-		cancel(nil)
-	}
-}
-
-// newTask ends the task at once if its input cannot be encoded, and then returns nil.
-func newTask[In any](ctx context.Context, in In, index int, done chan<- *task) *task {
-	t := &task{ctx: ctx, index: index, done: done, input: codec.NewScratch()}
-	var err error
-	if t.input.Data, err = codec.Append(t.input.Data, in); err != nil {
-		t.end(nil, fmt.Errorf("pool: %w", err))
-		return nil
-	}
-	return t
-}
 
 // Do runs one task and returns its result. A failure or a panic of the work is a [*TaskError].
 // If ctx ends, Do returns at once, and the task's context on the worker ends too.
 func (p *Pool[In, Out]) Do(ctx context.Context, in In) (out Out, _ error) {
-	ctx, leave := p.scope(ctx)
+	c, leave := p.scheduler.enter(ctx)
 	defer leave()
-	done := make(chan *task, 1)
-	if t := newTask(ctx, in, 0, done); t != nil {
-		select {
-		case p.tasks <- t:
-		case <-ctx.Done():
-		}
+	p.scheduler.submit(newTask(c, in, 0))
+	t, err := p.scheduler.await(c, untilResult)
+	if err != nil {
+		return out, err
 	}
-	select {
-	case t := <-done:
-		return result[Out](t)
-	case <-ctx.Done():
-		return out, context.Cause(ctx)
-	}
+	return result[Out](t)
 }
 
 // Map runs a task for each input, and yields the results in the order of the inputs. A task
@@ -105,45 +75,35 @@ func (p *Pool[In, Out]) stream(ctx context.Context, in iter.Seq[In], take taker)
 	if in == nil {
 		return fault.Arg.Errorf("pool: the sequence of inputs is nil")
 	}
-	ctx, leave := p.scope(ctx)
+	c, leave := p.scheduler.enter(ctx)
 	defer leave()
 	window := 1024 + 4*p.Workers()
-	done := make(chan *task, window)
 	index, pending, more := 0, 0, true // pending tasks have not been yielded
 
-	// step hands over t, if it is not nil, or else takes a result. It returns t if it did the latter.
-	step := func(t *task) *task {
-		tasks := p.tasks
-		if t == nil {
-			tasks = nil
+	// step takes a result, and reports false if there is room instead, or the stream is over.
+	step := func(until goal) bool {
+		var t *task
+		if t, err = p.scheduler.await(c, until); t == nil {
+			more = err == nil
+			return false
 		}
-		select {
-		case tasks <- t:
-			return nil
-		case ended := <-done:
-			if ctx.Err() == nil {
-				var yielded int
-				yielded, more = take(ended)
-				pending -= yielded
-				return t
-			}
-		case <-ctx.Done():
-		}
-		more, err = false, context.Cause(ctx)
-		return t
+		var yielded int
+		yielded, more = take(t)
+		pending -= yielded
+		return more
 	}
 	for input := range in {
-		t := newTask(ctx, input, index, done)
+		p.scheduler.submit(newTask(c, input, index))
 		index, pending = index+1, pending+1
-		for more && (t != nil || pending == window || len(done) > 0) {
-			t = step(t)
+		for pending == window && step(untilResult) {
+		}
+		for more && step(untilRoom) {
 		}
 		if !more {
 			return err
 		}
 	}
-	for more && pending > 0 {
-		step(nil)
+	for pending > 0 && step(untilResult) {
 	}
 	return err
 }

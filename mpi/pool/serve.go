@@ -4,110 +4,16 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"fmt"
 	"runtime/debug"
-	"slices"
 	"sync"
 
-	"github.com/methane/methane/internal/fault"
 	"github.com/methane/methane/mpi"
 	"github.com/methane/methane/mpi/internal/codec"
 )
 
-// A TaskError is the failure of a task's work. Only text crosses between processes, so
-// errors.Is finds an error that the original wrapped by its text, and errors.As finds none.
-type TaskError struct {
-	Rank    int // the worker's, in its own job if it came from Grow
-	Text    string
-	Stack   string   // if the work panicked
-	Wrapped []string // the text of every error that the original wrapped
-}
-
-func (e *TaskError) Error() string {
-	if e.Stack != "" {
-		return fmt.Sprintf("pool: a task panicked on rank %d: %s\n\n%s", e.Rank, e.Text, e.Stack)
-	}
-	return fmt.Sprintf("pool: a task failed on rank %d: %s", e.Rank, e.Text)
-}
-
-// Is reports whether the original error, or one that it wrapped, had target's text.
-func (e *TaskError) Is(target error) bool {
-	return e.Text == target.Error() || slices.Contains(e.Wrapped, target.Error())
-}
-
-func (e *TaskError) addWrapped(err error) {
-	wrapped := []error{errors.Unwrap(err)}
-	if joined, ok := err.(interface{ Unwrap() []error }); ok {
-		wrapped = joined.Unwrap()
-	}
-	for _, inner := range wrapped {
-		if inner != nil {
-			e.Wrapped = append(e.Wrapped, inner.Error())
-			e.addWrapped(inner)
-		}
-	}
-}
-
-// The first byte of a result says what is encoded after it.
-const (
-	isValue = iota
-	isError
-)
-
-// An applier turns the message of a task into that of its result. The rank is for its errors.
-type applier func(ctx context.Context, rank int, task []byte) *codec.Scratch
-
-func encoded[In, Out any](work func(context.Context, In) (Out, error)) applier {
-	failure := func(e *TaskError) []byte {
-		message, _ := codec.Append([]byte{isError}, e) // any value of this type can be encoded
-		return message
-	}
-	return func(ctx context.Context, rank int, task []byte) (message *codec.Scratch) {
-		message = codec.NewScratch()
-		defer func() {
-			if value := recover(); value != nil {
-				e := &TaskError{Rank: rank, Text: fmt.Sprint(value), Stack: string(debug.Stack())}
-				message.Data = failure(e)
-			}
-		}()
-		var out Out
-		in, err := codec.Decode[In](task)
-		if err == nil {
-			out, err = work(ctx, in)
-		}
-		if err == nil {
-			message.Data, err = codec.Append(append(message.Data, isValue), out)
-		}
-		if err != nil {
-			e := &TaskError{Rank: rank, Text: err.Error()}
-			e.addWrapped(err)
-			message.Data = failure(e)
-		}
-		return message
-	}
-}
-
-func result[Out any](t *task) (out Out, err error) {
-	if t.err != nil {
-		return out, t.err
-	}
-	defer t.result.Release()
-	data := t.result.Data
-	switch {
-	case len(data) == 0:
-		return out, fault.Type.Errorf("pool: a worker sent an empty result")
-	case data[0] == isValue:
-		return codec.Decode[Out](data[1:])
-	}
-	failure, err := codec.Decode[TaskError](data[1:])
-	if err != nil {
-		return out, err
-	}
-	return out, &failure
-}
-
-// A worker knows which task it is running, so that it can end that task's context.
-type worker struct {
+// A server is a worker's own side. It knows which task it is running, so that it can end that
+// task's context.
+type server struct {
 	mu                 sync.Mutex
 	running, cancelled uint64
 	cancel             context.CancelFunc
@@ -125,20 +31,20 @@ func isInTask(ctx context.Context) bool {
 
 // serve applies tasks from rank 0 of c until it says to stop.
 func serve(ctx context.Context, c *mpi.Comm, apply applier) error {
-	var w worker
+	var s server
 	var listener sync.WaitGroup
 	defer listener.Wait()
 	serving, stopServing := context.WithCancelCause(context.WithValue(ctx, taskKey{}, true))
 	defer stopServing(nil)
-	listener.Go(func() { stopServing(w.listen(serving, c)) })
+	listener.Go(func() { stopServing(s.listen(serving, c)) })
 
-	var task []byte
+	var task codec.Scratch
 	var err error
 	for err == nil {
-		if task, _, err = mpi.RecvAppend(serving, c, task[:0], 0, tagTask); err == nil {
-			taskCtx := w.begin(serving)
-			message := apply(taskCtx, c.Rank(), task)
-			w.cancel()
+		taskCtx := s.begin(serving) // while the task is on its way
+		if task.Data, _, err = mpi.RecvAppend(serving, c, task.Data[:0], 0, tagTask); err == nil {
+			message := apply(taskCtx, c.Rank(), &task)
+			s.cancel()
 			// The driver may have the result, and say to stop, before this side has seen the send end.
 			err = mpi.Send(ctx, c, message.Data, 0, tagResult)
 			message.Release()
@@ -161,19 +67,19 @@ func serve(ctx context.Context, c *mpi.Comm, apply applier) error {
 	return err
 }
 
-func (w *worker) begin(ctx context.Context) context.Context {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	ctx, w.cancel = context.WithCancel(ctx)
-	w.running++
-	if w.running == w.cancelled {
-		w.cancel()
+func (s *server) begin(ctx context.Context) context.Context {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	ctx, s.cancel = context.WithCancel(ctx)
+	s.running++
+	if s.running == s.cancelled {
+		s.cancel()
 	}
 	return ctx
 }
 
 // listen takes cancellations, and returns why there will be no more tasks.
-func (w *worker) listen(ctx context.Context, c *mpi.Comm) error {
+func (s *server) listen(ctx context.Context, c *mpi.Comm) error {
 	for {
 		number, _, err := mpi.RecvValue[uint64](ctx, c, 0, tagCancel)
 		switch {
@@ -182,11 +88,11 @@ func (w *worker) listen(ctx context.Context, c *mpi.Comm) error {
 		case number == stop:
 			return errStopped
 		}
-		w.mu.Lock()
-		w.cancelled = number
-		if w.running == number {
-			w.cancel()
+		s.mu.Lock()
+		s.cancelled = max(s.cancelled, number) // they may overtake each other
+		if s.running == number {
+			s.cancel()
 		}
-		w.mu.Unlock()
+		s.mu.Unlock()
 	}
 }
