@@ -44,9 +44,9 @@ func serve(ctx context.Context, c *mpi.Comm, apply applier) error {
 		taskCtx := s.begin(serving) // while the task is on its way
 		if task.Data, _, err = mpi.RecvAppend(serving, c, task.Data[:0], 0, tagTask); err == nil {
 			message := apply(taskCtx, c.Rank(), &task)
-			s.cancel()
 			// The driver may have the result, and say to stop, before this side has seen the send end.
 			err = mpi.Send(ctx, c, message.Data, 0, tagResult)
+			s.cancel()
 			message.Release()
 		}
 	}
