@@ -39,7 +39,7 @@ func (s *scheduler) collect(c *client) {
 	s.collector = nil
 }
 
-// isSweepDue leaves out a client with one task, which will be found when the client waits or has another.
+// isSweepDue is false while only one worker is busy: the client has just given it its task, or will wait for it.
 func (s *scheduler) isSweepDue(c *client) bool {
 	return c.running > 0 && s.busy > 1 && spin.Clock()-s.swept > sweepEvery
 }
@@ -95,7 +95,13 @@ func (s *scheduler) remove(i int) {
 	s.watched, s.receives = slices.Delete(s.watched, i, i+1), slices.Delete(s.receives, i, i+1)
 	s.idle.DeleteFunc(func(other *worker) bool { return other == w })
 	s.workers--
-	if w.crew.left--; w.crew.left == 0 {
+	s.discharge(w)
+}
+
+// discharge takes a worker out of its crew, which ends with its last member.
+func (s *scheduler) discharge(w *worker) {
+	w.crew.left--
+	if w.crew.left == 0 {
 		s.background.Go(w.crew.disband)
 	}
 }
@@ -127,13 +133,16 @@ func (s *scheduler) close() {
 	for s.collector != nil {
 		s.follow(closer)
 	}
-	for closer = (&client{ctx: s.life}); s.busy > 0; s.collect(closer) {
-		if closer.ctx.Err() != nil {
-			for w := range s.all {
-				w.crew.comm.Revoke(context.Cause(s.life)) // which ends every receive
-			}
-			closer = &client{ctx: context.Background()}
+	for mortal := (&client{ctx: s.life}); s.busy > 0 && s.life.Err() == nil; {
+		s.collect(mortal)
+	}
+	if s.busy > 0 {
+		for w := range s.all {
+			w.crew.comm.Revoke(context.Cause(s.life)) // which ends every receive
 		}
+	}
+	for s.busy > 0 {
+		s.collect(closer)
 	}
 	s.takeRole(closer) // for good
 	s.mu.Unlock()
@@ -149,8 +158,6 @@ func (s *scheduler) dismiss() {
 		}
 		w.crew.cancelling.Wait() // so that stop is the last message
 		stopWorker(s.life, w.crew.comm, w.rank)
-		if w.crew.left--; w.crew.left == 0 {
-			s.background.Go(w.crew.disband)
-		}
+		s.discharge(w)
 	}
 }

@@ -67,3 +67,29 @@ func TestATaskIsNotBlamedForAWorkerThatDiedBeforeIt(t *testing.T) {
 		})
 	}
 }
+
+func TestTasksGoOnWhenAWorkersContextEnds(t *testing.T) {
+	for _, length := range []int{1, 1 << 20} {
+		mpitest.Run(t, 3, func(t testing.TB, c *mpi.Comm) {
+			ctx, cancel := context.WithCancel(testkit.Context(t))
+			defer cancel()
+			measure := func(_ context.Context, text string) (int, error) {
+				if c.Rank() == 1 {
+					cancel()
+				}
+				return len(text), nil
+			}
+			err := pool.Run(ctx, c, measure, func(p *pool.Pool[string, int]) error {
+				for got, err := range p.Map(ctx, slices.Values(slices.Repeat([]string{strings.Repeat("x", length)}, 20))) {
+					if err != nil || got != length {
+						t.Errorf("got %d, %v", got, err)
+					}
+				}
+				return nil
+			})
+			if c.Rank() == 1 && !errors.Is(err, context.Canceled) || c.Rank() != 1 && err != nil {
+				t.Errorf("got %v", err)
+			}
+		})
+	}
+}

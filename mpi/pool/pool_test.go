@@ -19,11 +19,14 @@ import (
 	"github.com/methane/methane/mpi/pool"
 )
 
-const childArg = "grown-worker"
+const childArg, stuckChildArg = "grown-worker", "grown-worker-that-stalls"
 
 func TestMain(m *testing.M) {
 	if slices.Contains(os.Args, childArg) {
 		mpi.Main(func(ctx context.Context, world *mpi.Comm) error { return pool.Run(ctx, world, pid, nil) })
+	}
+	if slices.Contains(os.Args, stuckChildArg) {
+		mpi.Main(func(ctx context.Context, world *mpi.Comm) error { return pool.Run(ctx, world, stall, nil) })
 	}
 	if len(os.Args) > 2 && os.Args[1] == programArg {
 		mpi.Main(programs[os.Args[2]].main)

@@ -252,7 +252,7 @@ func (s *scheduler) follow(c *client) {
 // handOver wakes a follower to be the collector if there is none. One that has been woken already
 // will collect, or hand over in its turn.
 func (s *scheduler) handOver() {
-	if first := s.followers.Front(); first != nil && s.collector == nil && s.workers > 0 {
+	if first := s.followers.Front(); first != nil && s.collector == nil {
 		first.Value.(*client).wake()
 	}
 }
