@@ -107,7 +107,7 @@ func Bcast[T any](ctx context.Context, c *mpi.Comm, v T, root int) (zero T, _ er
 	return takeResult[T](c, "bcast", room)
 }
 
-// bcastMessage puts the message in root's room in those of the others, which are empty.
+// bcastMessage copies the message in root's room to the others' rooms, which are empty.
 func bcastMessage(ctx context.Context, c *mpi.Comm, room *codec.Scratch, root int) (err error) {
 	isRoot, _ := roles(c, root)
 	p := preface{length: uint64(len(room.Data))}
@@ -118,7 +118,8 @@ func bcastMessage(ctx context.Context, c *mpi.Comm, room *codec.Scratch, root in
 	if p.length > maxMessage {
 		return abandon(c, "bcast", fault.Count.Errorf("the root announced a value of %d bytes", p.length))
 	}
-	if length := int(p.length); !isRoot {
+	if !isRoot {
+		length := int(p.length)
 		if err := topology.CheckRoom(length); err != nil {
 			return abandon(c, "bcast", err)
 		}

@@ -3,23 +3,28 @@
 //
 // Types are prepared as for [encoding/gob]. One that is sent inside an interface must be given to
 // [encoding/gob.Register] on both sides, unless it is basic, a slice of a basic type, []any or
-// map[string]any. A slice of numbers anywhere in a value, and a value without pointers, travel as
-// they lie in memory, which is many times faster.
+// map[string]any.
+//
+// Numbers, structs and arrays of numbers, and slices of these travel as they lie in memory, at any
+// depth in a value, which is many times faster. Their fields need not be exported. The strings and
+// such slices of a value that has been received may share an allocation, though they never overlap:
+// to keep one keeps up to 512 bytes alive, or if it is long, up to 12 times its own size.
 //
 // A value arrives as it was sent, also where gob would alter it: numbers keep every bit,
-// nil and empty stay apart, and a pointer to a zero stays one. Two pointers to one value arrive
-// as two copies. A type may encode itself with a GobEncode or MarshalBinary method of its own,
-// which then decides what arrives. A [time.Time] keeps its location if the receiver's host knows
-// that, and loses its monotonic reading.
+// nil and empty stay apart, a pointer to a zero stays one, and a slice or a map may hold nil pointers.
+// Two pointers to one value arrive as two copies. A type may encode itself with a GobEncode or
+// MarshalBinary method of its own, which then decides what arrives. A [time.Time] keeps its location
+// if the receiver's host knows that, and loses its monotonic reading.
 //
 // A struct that inherits such a method from an embedded field arrives with its other fields too,
 // exported or not. A lock, and a field that cannot travel, such as a func, arrive as zero. If the
 // embedded field is a pointer, the latter is an error, and so is such a struct in an interface.
 //
-// Any other value is [mpi.ErrType] if it has an unexported field, a cycle,
-// or a nil pointer in a slice, an array, a map or an interface. So is a value that is received as a
-// type with other fields or kinds, or with its fields in another order. The names of types matter
-// only where they encode themselves. Package mpi can receive a value only as bytes, to pass it on.
+// Any other value is [mpi.ErrType] if it has a cycle, or an unexported field in a struct that holds
+// pointers. In an interface, so is a struct with no exported field or an array with a nil pointer,
+// which gob refuses. So is a value that is received as a type with other fields or kinds, or with its
+// fields in another order. The names of types matter only where they encode themselves. Package mpi
+// can receive a value only as bytes, to pass it on.
 //
 // As in package mpi, a collective that fails on one rank revokes the communicator.
 package obj

@@ -166,3 +166,29 @@ func TestTypesOfTheStandardLibraryArrive(t *testing.T) {
 		&url.URL{Scheme: "file", Path: "/a"}, url.Values{"a": {}, "b": nil}, big.NewRat(1, 3), []*big.Int{nil, big.NewInt(-1)}, time.Hour, nil,
 	})
 }
+
+// The methods of a raw are so short that the compiler copies them into those that a struct inherits.
+type raw struct{ data []byte }
+
+func (r raw) MarshalBinary() ([]byte, error) { return r.data, nil }
+
+func (r *raw) UnmarshalBinary(data []byte) error {
+	r.data = data
+	return nil
+}
+
+func TestFieldsBesideAnInlinedMethodArrive(t *testing.T) {
+	type (
+		first struct {
+			raw
+			Name string
+		}
+		last[T any] struct {
+			Name T
+			*raw
+		}
+	)
+	roundTrip(t, first{raw{[]byte("a")}, "n"})
+	roundTrip(t, last[string]{"n", &raw{[]byte("a")}})
+	arrivesWith(t, particles(3))
+}

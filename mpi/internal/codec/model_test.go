@@ -93,6 +93,12 @@ type (
 		Degree    degree
 		ToDegree  **degree
 		Stamps    []restamped
+		Nested    [][2]struct {
+			At   [3]float32
+			kind int8
+		}
+		Optionals map[string][2]*numbers
+		Degrees   []struct{ D degree }
 	}
 )
 
