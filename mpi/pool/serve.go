@@ -81,7 +81,7 @@ func (s *server) begin(ctx context.Context) context.Context {
 // listen takes cancellations, and returns why there will be no more tasks.
 func (s *server) listen(ctx context.Context, c *mpi.Comm) error {
 	for {
-		number, _, err := mpi.RecvValue[uint64](ctx, c, 0, tagCancel)
+		number, err := nextCancel(ctx, c)
 		switch {
 		case err != nil:
 			return err
@@ -95,4 +95,20 @@ func (s *server) listen(ctx context.Context, c *mpi.Comm) error {
 		}
 		s.mu.Unlock()
 	}
+}
+
+// nextCancel waits without polling. In a blocking receive it would take turns at that with the goroutine
+// that receives the tasks, and spin on a second core while they run.
+func nextCancel(ctx context.Context, c *mpi.Comm) (uint64, error) {
+	number := make([]uint64, 1)
+	request := mpi.Irecv(c, number, 0, tagCancel)
+	select {
+	case <-request.Done():
+	case <-ctx.Done():
+		if request.Cancel() {
+			return 0, context.Cause(ctx)
+		}
+	}
+	_, err := request.Wait(context.WithoutCancel(ctx))
+	return number[0], err
 }
