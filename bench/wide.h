@@ -1,12 +1,7 @@
-/* The wide rows of peerbench.c: what programs do besides the classic benchmarks. Their batches
- * last 5 ms. Each buffer holds BYTES for every rank, and 16 times BYTES for the halo. */
+/* The wide rows of peerbench.c that are not one call: what programs do besides the classic benchmarks. */
 #include <stdatomic.h>
 #include <stddef.h>
 #include <unistd.h>
-
-#define NEXT ((rank + 1) % size)
-#define PREVIOUS ((rank + size - 1) % size)
-#define LAST (doubles() - 1)
 
 /* A ping-pong in which every message is received into new memory. */
 static void fresh(long n) {
@@ -67,123 +62,6 @@ static void garbage(long n) {
   if (rank == 1) churning = 0, pthread_join(t, NULL);
 }
 
-/* In the rooted rows, the root moves on by one rank each call. */
-static void reduce(long n) {
-  for (long i = 0; i < n; i++) {
-    out[LAST] = (double)i;
-    MPI_Reduce(out, in, doubles(), MPI_DOUBLE, MPI_SUM, (int)(i % size), WORLD);
-    expect(rank != i % size || in[LAST] == i * size, "reduce");
-  }
-}
-
-static void gather(long n) {
-  for (long i = 0; i < n; i++) {
-    out[LAST] = (double)i;
-    MPI_Gather(out, doubles(), MPI_DOUBLE, in, doubles(), MPI_DOUBLE, (int)(i % size), WORLD);
-    expect(rank != i % size || in[NEXT * doubles() + LAST] == i, "gather");
-  }
-}
-
-static void scatter(long n) {
-  for (long i = 0; i < n; i++) {
-    MPI_Scatter(out, doubles(), MPI_DOUBLE, in, doubles(), MPI_DOUBLE, (int)(i % size), WORLD);
-    expect(in[LAST] == i % size + 1, "scatter");
-  }
-}
-
-static void scan(long n) {
-  for (long i = 0; i < n; i++) {
-    out[LAST] = (double)i;
-    MPI_Scan(out, in, doubles(), MPI_DOUBLE, MPI_SUM, WORLD);
-    expect(in[LAST] == i * (rank + 1), "scan");
-  }
-}
-
-/* In the v rows a rank's share grows with its number, up to BYTES. */
-static int share(int r) { return (doubles() * (r + 1) + size - 1) / size; }
-
-static void lay_out(const int *counts, int *starts) {
-  for (int r = 0, at = 0; r < size; at += counts[r++]) starts[r] = at;
-}
-
-static void shares(int *counts, int *starts) {
-  for (int r = 0; r < size; r++) counts[r] = share(r);
-  lay_out(counts, starts);
-}
-
-static void gatherv(long n) {
-  int counts[size], starts[size];
-  shares(counts, starts);
-  for (long i = 0; i < n; i++) {
-    out[0] = (double)i;
-    MPI_Gatherv(out, counts[rank], MPI_DOUBLE, in, counts, starts, MPI_DOUBLE, (int)(i % size), WORLD);
-    expect(rank != i % size || in[starts[NEXT]] == i, "gatherv");
-  }
-}
-
-static void scatterv(long n) {
-  int counts[size], starts[size];
-  shares(counts, starts);
-  for (long i = 0; i < n; i++) {
-    MPI_Scatterv(out, counts, starts, MPI_DOUBLE, in, counts[rank], MPI_DOUBLE, (int)(i % size), WORLD);
-    expect(in[0] == i % size + 1, "scatterv");
-  }
-}
-
-/* In this row and the next, the receivers have to learn the counts. */
-static void allgatherv(long n) {
-  int mine = share(rank), counts[size], starts[size];
-  for (long i = 0; i < n; i++) {
-    out[0] = (double)i;
-    MPI_Allgather(&mine, 1, MPI_INT, counts, 1, MPI_INT, WORLD);
-    lay_out(counts, starts);
-    MPI_Allgatherv(out, mine, MPI_DOUBLE, in, counts, starts, MPI_DOUBLE, WORLD);
-    expect(in[starts[NEXT]] == i, "allgatherv");
-  }
-}
-
-static void alltoallv(long n) {
-  int mine[size], from[size], counts[size], starts[size];
-  shares(mine, from);
-  for (long i = 0; i < n; i++) {
-    out[from[PREVIOUS]] = (double)i;
-    MPI_Alltoall(mine, 1, MPI_INT, counts, 1, MPI_INT, WORLD);
-    lay_out(counts, starts);
-    MPI_Alltoallv(out, mine, from, MPI_DOUBLE, in, counts, starts, MPI_DOUBLE, WORLD);
-    expect(in[starts[NEXT]] == i, "alltoallv");
-  }
-}
-
-static void iallreduce(long n) {
-  MPI_Request r;
-  for (long i = 0; i < n; i++) {
-    out[LAST] = (double)i;
-    MPI_Iallreduce(out, in, doubles(), MPI_DOUBLE, MPI_SUM, WORLD, &r);
-    MPI_Wait(&r, MPI_STATUS_IGNORE);
-    expect(in[LAST] == i * size, "iallreduce");
-  }
-}
-
-static void ibcast(long n) {
-  MPI_Request r;
-  for (long i = 0; i < n; i++) {
-    if (rank == i % size) in[LAST] = (double)i;
-    MPI_Ibcast(in, doubles(), MPI_DOUBLE, (int)(i % size), WORLD, &r);
-    MPI_Wait(&r, MPI_STATUS_IGNORE);
-    expect(in[LAST] == i, "ibcast");
-  }
-}
-
-static void ialltoall(long n) {
-  MPI_Request r;
-  for (long i = 0; i < n; i++) {
-    out[PREVIOUS * doubles()] = (double)i;
-    MPI_Ialltoall(out, doubles(), MPI_DOUBLE, in, doubles(), MPI_DOUBLE, WORLD, &r);
-    MPI_Wait(&r, MPI_STATUS_IGNORE);
-    expect(in[NEXT * doubles()] == i, "ialltoall");
-  }
-}
-
 /* Persistent requests swap a contiguous edge and a column with both neighbours in a ring. */
 static void halo(long n) {
   MPI_Request r[8];
@@ -206,34 +84,6 @@ static void halo(long n) {
   }
   for (int i = 0; i < 8; i++) MPI_Request_free(r + i);
   MPI_Type_free(&column), free(edges);
-}
-
-/* The rows VERB-SYNC-MEMORY: every rank makes one access to the next, and completes it. */
-static MPI_Win window;
-static char verb;
-static int fenced;
-static double accumulated;
-
-static void one_sided(long n) {
-  fenced ? MPI_Win_fence(0, window) : MPI_Win_lock_all(0, window);
-  for (long i = 0; i < n; i++) {
-    if (verb == 'p') MPI_Put(out, doubles(), MPI_DOUBLE, NEXT, 0, doubles(), MPI_DOUBLE, window);
-    else if (verb == 'g') MPI_Get(in, doubles(), MPI_DOUBLE, NEXT, 0, doubles(), MPI_DOUBLE, window);
-    else MPI_Accumulate(out, doubles(), MPI_DOUBLE, NEXT, 0, doubles(), MPI_DOUBLE, MPI_SUM, window);
-    fenced ? MPI_Win_fence(0, window) : MPI_Win_flush(NEXT, window);
-  }
-  MPI_Get(in, 1, MPI_DOUBLE, NEXT, LAST, 1, MPI_DOUBLE, window);
-  fenced ? MPI_Win_fence(0, window) : MPI_Win_unlock_all(window);
-  accumulated += (double)n * (rank + 1);
-  expect(in[0] == (verb == 'p' ? rank + 1 : verb == 'g' ? -1 : accumulated - 1), "a one-sided row");
-}
-
-static void open_window(const char *name) {
-  double *part = out + doubles();
-  verb = name[0], fenced = strstr(name, "fence") != NULL, accumulated = 0;
-  if (strstr(name, "user")) MPI_Win_create(part, 8 * (MPI_Aint)doubles(), 8, MPI_INFO_NULL, WORLD, &window);
-  else MPI_Win_allocate(8 * (MPI_Aint)doubles(), 8, MPI_INFO_NULL, WORLD, &part, &window);
-  for (int j = 0; j < doubles(); j++) part[j] = -1;
 }
 
 /* The ranks' BYTES interleave in a file, in pieces of 64 bytes. */
@@ -315,26 +165,4 @@ static void pool(long n) {
     MPI_Send(out, i < n ? doubles() : 0, MPI_DOUBLE, worker, i < n ? TASK : STOP, WORLD);
   }
   expect(total == n, "pool");
-}
-
-#define ROW(run) {#run, run}
-#define ONE_SIDED(verb) \
-  {verb "-flush-alloc", one_sided}, {verb "-fence-alloc", one_sided}, {verb "-flush-user", one_sided}, {verb "-fence-user", one_sided}
-
-static const struct row wide_rows[] = {
-    ROW(fresh),    ROW(freshsum),    ROW(structs),     ROW(garbage),    ROW(reduce),     ROW(gather),
-    ROW(scatter),  ROW(scan),        ROW(gatherv),     ROW(scatterv),   ROW(allgatherv), ROW(alltoallv),
-    ROW(ibcast),   ROW(iallreduce),  ROW(ialltoall),   ROW(halo),       ROW(filewrite),  ROW(fileread),
-    ONE_SIDED("put"), ONE_SIDED("get"), ONE_SIDED("acc"), ROW(obj),     ROW(pool)};
-
-static double run_wide(const struct row *row) {
-  int has_file = row->run == filewrite || row->run == fileread;
-  allocate(row->run == halo ? 16 : size + 1);
-  if (row->run == one_sided) open_window(row->name);
-  if (has_file) open_file();
-  double t = measure(row->run, 0.005);
-  if (row->run == one_sided) MPI_Win_free(&window);
-  if (has_file) fileread(1), MPI_File_close(&file);
-  free(out), free(in);
-  return t;
 }

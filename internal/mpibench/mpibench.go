@@ -6,6 +6,7 @@ import (
 	"flag"
 	"fmt"
 	"maps"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -23,10 +24,12 @@ type bench struct {
 	ctx              context.Context
 	world            *mpi.Comm
 	rank, size, peer int
-	doubles, last    int       // BYTES as a number of elements, and the index of the last
-	outs, ins        []float64 // some blocks of BYTES; outs starts as rank+1
-	out, in          []float64 // their first blocks
-	kept             any       // see keep
+	brief            float64       // the seconds of a batch, if they are not the row's own
+	doubles, last    int           // BYTES as a number of elements, and the index of the last
+	outs, ins        []float64     // some blocks of BYTES; outs starts as rank+1
+	out, in          []float64     // their first blocks
+	memory           *[2][]float64 // behind outs and ins, for all the rows of a job
+	kept             any           // see keep
 	cleanUp          func()
 }
 
@@ -66,16 +69,18 @@ func keep[T any](b *bench, open func() T) T {
 // Main runs the rows that the command line names.
 func Main() {
 	version.Flag("mpibench")
+	brief := flag.Float64("brief", 0, "time batches of only so many `milliseconds`, and fewer of them if an operation is slow")
 	flag.Usage = func() {
 		var b bench
 		names := slices.Concat(slices.Sorted(maps.Keys(b.rows())), slices.Sorted(maps.Keys(b.wideRows())))
 		fmt.Fprintln(flag.CommandLine.Output(),
-			"usage: mpiexec -n N mpibench NAME[:BYTES]...\nnames: idle", strings.Join(names, " "))
+			"usage: mpiexec -n N mpibench [-brief MS] NAME[:BYTES]...\nnames: idle", strings.Join(names, " "))
 		flag.PrintDefaults()
 	}
 	flag.Parse()
 	mpi.Main(func(ctx context.Context, world *mpi.Comm) error {
-		b := bench{ctx: ctx, world: world, rank: world.Rank(), size: world.Size(), peer: world.Rank() ^ 1}
+		b := bench{ctx: ctx, world: world, rank: world.Rank(), size: world.Size(), peer: world.Rank() ^ 1, memory: new([2][]float64)}
+		b.brief = *brief / 1000
 		if parent := world.Session().Parent(); parent != nil {
 			b.mergeAndLeave(parent, true)
 		}
@@ -113,37 +118,29 @@ func (b bench) time(arg string) (seconds float64, err error) {
 	if r.pair && b.size < 2 {
 		return 0, fmt.Errorf("%s needs two ranks", name)
 	}
-	b.doubles = bytes / 8
-	b.last = b.doubles - 1
-	b.outs, b.ins = make([]float64, b.doubles*r.blocks), make([]float64, b.doubles*r.blocks)
-	b.out, b.in = b.outs[:b.doubles], b.ins[:b.doubles]
-	for i := range b.outs {
-		b.outs[i], b.ins[i] = float64(b.rank+1), 0
-	}
-
-	n := 2
-	for min(b.batch(r, n), b.batch(r, n)) < enough { // twice: one stall must not end it
-		n *= 2
-	}
-	var times [5]float64
-	for i := range times {
-		times[i] = b.batch(r, n) / float64(n)
-	}
+	b.fillBuffers(bytes/8, r.blocks)
+	seconds = b.measure(r, enough)
 	if b.cleanUp != nil {
 		b.cleanUp()
 	}
-	slices.Sort(times[:])
-	return times[len(times)/2], nil
+	return seconds, nil
 }
 
-// batch returns the seconds that the slowest rank took.
-func (b *bench) batch(r row, operations int) float64 {
-	check(b.world.Barrier(b.ctx))
-	start := time.Now()
-	if !r.pair || b.rank < 2 {
-		r.run(operations)
+// fillBuffers reuses the memory of earlier rows, since faulting it in would take longer than timing them.
+func (b *bench) fillBuffers(doubles, blocks int) {
+	count := doubles * blocks
+	if count > len(b.memory[0]) {
+		*b.memory = [2][]float64{make([]float64, count), make([]float64, count)}
+		if b.brief > 0 {
+			runtime.GC() // or the collection that this starts would outlast the row
+		}
 	}
-	return must(mpi.AllreduceValue(b.ctx, b.world, time.Since(start).Seconds(), mpi.Max))
+	b.doubles, b.last = doubles, doubles-1
+	b.outs, b.ins = b.memory[0][:count:count], b.memory[1][:count:count]
+	b.out, b.in = b.outs[:doubles], b.ins[:doubles]
+	for i := range b.outs {
+		b.outs[i], b.ins[i] = float64(b.rank+1), 0
+	}
 }
 
 // idle returns the processor time that a rank burns while it waits half a second.

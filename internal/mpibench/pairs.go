@@ -39,10 +39,12 @@ func (b *bench) pingpong(n int) { b.bounce(n, max(b.last, 1)) }
 // relay reads and writes every cache line between messages, as an application would.
 func (b *bench) relay(n int) { b.bounce(n, 8) }
 
-// stream's operation is a window of nonblocking messages, and an acknowledgement.
-func (b *bench) stream(n int) {
-	var reqs [window]mpi.Request
-	last := window*b.doubles - 1
+func (b *bench) stream(n int) { b.sendSeveral(n, window) }
+
+// sendSeveral's operation is some nonblocking messages, and an acknowledgement.
+func (b *bench) sendSeveral(n, messages int) {
+	reqs := make([]mpi.Request, window)[:messages]
+	last := messages*b.doubles - 1
 	for i := range n {
 		b.outs[last] = float64(i)
 		for w := range reqs {
@@ -52,7 +54,7 @@ func (b *bench) stream(n int) {
 				reqs[w] = mpi.Irecv(b.world, b.ins[w*b.doubles:][:b.doubles], 0, 0)
 			}
 		}
-		check(mpi.WaitAll(b.ctx, reqs[:], nil))
+		check(mpi.WaitAll(b.ctx, reqs, nil))
 		if b.rank == 0 {
 			must(mpi.Recv[byte](b.ctx, b.world, nil, 1, 1))
 		} else {

@@ -13,27 +13,37 @@ import (
 	"github.com/methane/methane/mpi/pool"
 )
 
-// The wide rows are what programs do besides the classic benchmarks. bench/wide.h has their twins.
+// The wide rows are what programs do besides the classic benchmarks. The headers in bench have their twins.
 func (b *bench) wideRows() map[string]row {
-	roomy := b.size + 1
 	wide := map[string]row{
-		"fresh":     {b.fresh, roomy, true},
-		"structs":   {b.structs, roomy, true},
-		"garbage":   {b.garbage, roomy, true},
-		"obj":       {b.obj, roomy, true},
-		"halo":      {b.halo, 16, false},
-		"pool":      {b.pool, roomy, false},
-		"filewrite": {b.filewrite, roomy, false},
-		"fileread":  {b.fileread, roomy, false},
+		"burst":      {b.burst, burst, true},
+		"ssend":      {b.ssend, 1, true},
+		"exchange":   {b.exchange, 1, false},
+		"iexchange":  {b.iexchange, 1, false},
+		"persistent": {b.persistent, 1, false},
+		"fresh":      {b.fresh, 1, true},
+		"structs":    {b.structs, 1, true},
+		"garbage":    {b.garbage, 1, true},
+		"obj":        {b.obj, 1, true},
+		"halo":       {b.halo, 16, false},
+		"pool":       {b.pool, 1, false},
+		"filewrite":  {b.filewrite, 1, false},
+		"fileread":   {b.fileread, 1, false},
 	}
-	for name, run := range b.wideCollectives() {
-		wide[name] = row{run, roomy, false}
+	for name, run := range b.oneBlockCollectives() {
+		wide[name] = row{run, 1, false}
 	}
-	for _, verb := range []string{"put", "get", "acc"} {
+	for name, run := range b.perRankCollectives() {
+		wide[name] = row{run, b.size, false}
+	}
+	for name, run := range b.ringCollectives() {
+		wide[name] = row{run, 2, false}
+	}
+	for name, verb := range verbs {
 		for _, sync := range []string{"flush", "fence"} {
 			for _, memory := range []string{"alloc", "user"} {
-				run := func(n int) { b.oneSided(n, verb[0], sync == "fence", memory == "user") }
-				wide[verb+"-"+sync+"-"+memory] = row{run, roomy, false}
+				run := func(n int) { b.oneSided(n, verb, sync == "fence", memory == "user") }
+				wide[name+"-"+sync+"-"+memory] = row{run, 2, false}
 			}
 		}
 	}

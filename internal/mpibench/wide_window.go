@@ -4,6 +4,18 @@ package mpibench
 
 import "github.com/methane/methane/mpi"
 
+type verb int
+
+const (
+	put verb = iota
+	get
+	acc
+	getacc
+	fetch // of the last element, whatever BYTES is
+)
+
+var verbs = map[string]verb{"put": put, "get": get, "acc": acc, "getacc": getacc, "fetch": fetch}
+
 // exposed is a window whose elements start as -1, and what this rank has added to the next one's.
 type exposed struct {
 	*mpi.Win[float64]
@@ -26,7 +38,7 @@ func (b *bench) expose(user bool) *exposed {
 }
 
 // oneSided's operation is an access by every rank to the next, and a flush or a fence.
-func (b *bench) oneSided(n int, verb byte, fenced, user bool) {
+func (b *bench) oneSided(n int, v verb, fenced, user bool) {
 	win := keep(b, func() *exposed { return b.expose(user) })
 	next, out, in := b.next(), b.out, b.in
 	begin, end := win.LockAll, win.UnlockAll
@@ -35,13 +47,17 @@ func (b *bench) oneSided(n int, verb byte, fenced, user bool) {
 	}
 	check(begin(b.ctx))
 	for range n {
-		switch verb {
-		case 'p':
+		switch v {
+		case put:
 			check(win.Put(b.ctx, out, next, 0))
-		case 'g':
+		case get:
 			check(win.Get(b.ctx, in, next, 0))
-		default:
+		case acc:
 			check(win.Accumulate(b.ctx, out, next, 0, mpi.Sum))
+		case getacc:
+			check(win.GetAccumulate(b.ctx, in, out, next, 0, mpi.Sum))
+		case fetch:
+			must(win.FetchAndOp(b.ctx, out[0], next, b.last, mpi.Sum))
 		}
 		if fenced {
 			check(win.Fence(b.ctx))
@@ -52,6 +68,12 @@ func (b *bench) oneSided(n int, verb byte, fenced, user bool) {
 	check(win.Get(b.ctx, in[:1], next, b.last))
 	check(end(b.ctx))
 	win.accumulated += float64(n) * out[0]
-	want := map[byte]float64{'p': out[0], 'g': -1, 'a': win.accumulated - 1}
-	expect(in[0] == want[verb], "a one-sided row")
+	want := win.accumulated - 1
+	switch v {
+	case put:
+		want = out[0]
+	case get:
+		want = -1
+	}
+	expect(in[0] == want, "a one-sided row")
 }
