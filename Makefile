@@ -16,7 +16,7 @@ RXM := $(NETWORK) FI_PROVIDER='tcp;ofi_rxm'
 # Two packages at a time: their ranks spin, and some move gibibytes. make lint runs vet.
 GOTEST := go test -count=1 -p 2 -vet=off -timeout 20m
 
-.PHONY: build demo test test-netmods test-cluster test-verbs test-filesystems lint soak fuzz bench bench-plot sweep packages tools
+.PHONY: build demo test test-netmods test-cluster test-verbs test-filesystems lint soak fuzz bench bench-plot sweep bench-calls packages tools
 
 build:
 	go build -tags '$(TAGS)' -o bin/ ./cmd/mpiexec ./cmd/mpiinfo ./cmd/mpibench
@@ -89,6 +89,9 @@ bench-plot: packages
 sweep: packages
 	tests/packages python3-matplotlib
 	bench/sweep $(ROWS); status=$$?; bench/heatmap bin/sweep.tsv bin/sweep.png && exit $$status
+
+bench-calls: packages
+	bench/calls $(ROWS)
 
 $(LINT):
 	micromamba create -qy -p $(TOOLS)/lint --override-channels -c conda-forge golangci-lint=2.12.2

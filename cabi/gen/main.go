@@ -1,7 +1,7 @@
 // Gen turns constants.txt and functions.txt into the C library's surface.
 //
 // Run in cabi, it rewrites the generated sources there. With -header, it
-// prints mpi.h instead.
+// prints mpi.h instead, and with -calls the cases of calls.txt.
 package main
 
 import (
@@ -20,7 +20,12 @@ var outputs = map[string]func() string{
 
 func main() {
 	header := flag.Bool("header", false, "print mpi.h")
+	cases := flag.Bool("calls", false, "print C that calls every function that moves data, tests or asks")
 	flag.Parse()
+	if *cases {
+		must(os.Stdout.WriteString(calls()))
+		return
+	}
 	if *header {
 		check(writeHeader(os.Stdout))
 		return
