@@ -93,4 +93,3 @@ func (p *peer) carry(buf datatype.Buffer, size int) {
 		p.fastPath.Carry(buf.Bytes()[:size])
 	}
 }
-

@@ -14,7 +14,7 @@ import (
 // A long eager message goes in pieces, so that the receiver copies one out of the ring while the
 // sender copies the next in. It needs no handshake, and is for shared memory only:
 //
-//	LongEager           ->      matched, or stored as unexpected
+//	LongEager           ->      the first piece: matched, or stored as unexpected
 //	Piece, Piece, ...   ->      to the receive, or to the stored message until a receive takes that
 //
 // The sender starts one only if the ring has room for all of it, and writes it in one go. So the send
@@ -33,34 +33,35 @@ type incoming struct {
 func (p *peer) tryLongEager(h netmod.Head, buf datatype.Buffer) bool {
 	piece := min(max(buf.Size/tune.LongEagerPieces&^(mem.CacheLine-1), tune.MinPiece), p.maxBody)
 	if buf.Size > tune.MaxLongEager || p.credit-credit.Cost(buf.Size) < p.reserved ||
-		!p.fastPath.HasRoom(buf.Size+piece, buf.Size/piece+2) { // the end of the ring may waste a piece
+		!p.fastPath.HasRoom(buf.Size+piece, buf.Size/piece+1) { // the end of the ring may waste a piece
 		return false
 	}
 	p.credit -= credit.Cost(buf.Size)
 	p.carry(buf, buf.Size)
-	body, _ := p.link.Reserve(longEagerBytes)
-	wire.PutUint64(body, uint64(buf.Size))
-	h.Kind = uint32(packetLongEager)
-	p.commitPiece(h, true)
+	h.Kind = uint32(packetLongEager) | uint32(buf.Size)<<creditShift
 	for at := 0; at < buf.Size; at += piece {
-		body, _ = p.link.Reserve(min(piece, buf.Size-at))
-		p.packer.Pack(buf, body, at)
-		p.commitPiece(packetPiece.head(0, 0, 0), at+piece < buf.Size)
+		body, _ := p.link.Reserve(min(piece, buf.Size-at))
+		p.pack(buf, body, at)
+		if at+piece < buf.Size {
+			p.fastPath.CommitPiece(h)
+		} else {
+			p.link.Commit(h, false)
+		}
+		p.sent++
+		h = packetPiece.head(0, 0, 0)
 	}
 	return true
 }
 
 // onLongEager takes the first packet of a message, and reports whether it made sense.
-func (p *peer) onLongEager(context uint64, h *header, body []byte) bool {
-	if len(body) != longEagerBytes || p.incoming.arrived < p.incoming.size {
+func (p *peer) onLongEager(head netmod.Head, h *header, data []byte) bool {
+	h.size = int(head.Kind >> creditShift)
+	p.credit -= h.size // which was taken for credit
+	if h.size < max(len(data), 1) || h.size > credit.MaxWindow || p.incoming.arrived < p.incoming.size {
 		return false
 	}
-	h.size = int(wire.Uint64(body))
-	if h.size <= 0 || h.size > credit.MaxWindow {
-		return false
-	}
-	p.incoming = incoming{size: h.size}
-	p.dev.arrive(context, h, nil)
+	p.incoming = incoming{arrived: len(data), size: h.size}
+	p.dev.arrive(head.Context, h, data)
 	return true
 }
 

@@ -30,6 +30,9 @@ import (
 //	                    <-      CTS, once it is matched
 //	Data, Data, ...     ->
 //
+// A short synchronous send has its data in its RTS. If that meets a posted receive, the CTS asks for
+// no more. Otherwise the receiver drops the data, which has no credit.
+//
 // With contiguous buffers on both sides, the link moves the data, with no packets. There is no
 // FIN packet either, since the link tells each side when the transfer is over:
 //
@@ -56,10 +59,10 @@ type packetKind uint8
 const (
 	//                                     Context        Match      Check          body
 	packetEager       packetKind = iota // communicator   envelope   signature      data
-	packetRTS                           // communicator   envelope   signature      size, send, 0
+	packetRTS                           // communicator   envelope   signature      size, send, 0, perhaps the data
 	packetRTSDirect                     // communicator   envelope   signature      size, send, key of its buffer
 	packetRTSNoCredit                   // as packetRTS
-	packetLongEager                     // communicator   envelope   signature      size
+	packetLongEager                     // communicator   envelope   signature      data; its size is in place of credit
 	packetPiece                         //                                          data
 	packetCTS                           // send           length     receive
 	packetCTSDirect                     // send           length     receive key
@@ -74,9 +77,8 @@ const (
 )
 
 const (
-	creditShift    = 8  // within a head's Kind
-	rtsBytes       = 24 // of an RTS's body
-	longEagerBytes = 8
+	creditShift = 8  // within a head's Kind
+	rtsBytes    = 24 // of an RTS's body
 )
 
 // head returns the head of a packet of this kind.
@@ -109,10 +111,13 @@ func putRTS(body []byte, size int, send opID, key uint64) {
 
 // readRTS completes a header from an RTS's body, and reports whether that is well formed.
 func (h *header) readRTS(body []byte) bool {
-	if len(body) != rtsBytes {
+	if len(body) < rtsBytes {
 		return false
 	}
 	h.size = int(wire.Uint64(body))
+	if len(body) > rtsBytes && (h.kind != packetRTS || len(body)-rtsBytes != h.size) {
+		return false
+	}
 	h.send = opID(wire.Uint64(body[8:]))
 	h.key = wire.Uint64(body[16:])
 	return h.size >= 0 && h.send != 0 && (h.kind != packetRTSNoCredit || h.size <= credit.MaxWindow)
@@ -136,8 +141,8 @@ func (p *peer) Packet(head netmod.Head, body []byte) bool {
 			p.account.Grow()
 			p.returnCredit()
 		}
-		p.dev.arrive(head.Context, &h, nil)
-	case h.kind == packetLongEager && p.onLongEager(head.Context, &h, body):
+		p.dev.arrive(head.Context, &h, body[rtsBytes:])
+	case h.kind == packetLongEager && p.onLongEager(head, &h, body):
 	case !p.dispatch(h.kind, head, body):
 		p.Fail(fmt.Errorf("malformed packet of kind %d", h.kind))
 	}

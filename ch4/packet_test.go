@@ -218,8 +218,10 @@ func made(kind packetKind, context, match, check uint64, body ...byte) packet {
 
 func from(member int, tag Tag) uint64 { return uint64(match.Exact(member, tag)) }
 
-func longEager(tag Tag, size uint64) packet {
-	return made(packetLongEager, worldID, from(liar, tag), 0, wire.AppendUint64(nil, size)...)
+func longEager(tag Tag, size uint32) packet {
+	first := made(packetLongEager, worldID, from(liar, tag), 0)
+	first.Kind |= size << creditShift
+	return first
 }
 
 func rts(member int, tag Tag, size uint64) packet {
@@ -257,7 +259,7 @@ var malformedPackets = map[string][]packet{
 	"a piece of nothing":             {made(packetPiece, 0, 0, 0, 1)},
 	"a piece too many":               {longEager(1, 1), made(packetPiece, 0, 0, 0, 1, 2)},
 	"one long message in another":    {longEager(1, 100), longEager(1, 100)},
-	"a long message past any credit": {longEager(9, 1<<40)},
+	"a long message past any credit": {longEager(9, 1<<23)},
 	"no such source":                 {made(packetEager, worldID, from(1000, 4), 0)},
 	"another's source":               {rts(bystander, 5, 8)},
 	"another's source, early":        {made(packetEager, unboundID, from(bystander, 1), 0)},

@@ -232,7 +232,7 @@ func (o *op) receive(h *header, data []byte) {
 	case packetLongEager:
 		o.acceptLongEager(h, data, mismatch)
 	default:
-		o.acceptRTS(h, mismatch)
+		o.acceptRTS(h, data, mismatch)
 	}
 }
 

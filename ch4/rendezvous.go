@@ -48,11 +48,16 @@ func (p *peer) tryRTS(o *op, more bool) bool {
 	} else if o.kind == opSend && o.buf.Size <= p.maxBody {
 		kind = packetRTSNoCredit
 	}
-	body, ok := p.link.Reserve(rtsBytes)
+	withData := 0
+	if o.kind == opSsend && o.buf.Size <= tune.MaxDataInRTS {
+		withData = o.buf.Size
+	}
+	body, ok := p.link.Reserve(rtsBytes + withData)
 	if !ok {
 		return false
 	}
 	putRTS(body, o.buf.Size, o.id(), key)
+	o.buf.Pack(body[rtsBytes:], 0)
 	envelope := match.Exact(c.me, o.tag)
 	p.commit(kind.head(c.contextOf(o.member()), uint64(envelope), uint64(o.buf.Signature)), more)
 	o.state = opAwaitingCTS
@@ -62,9 +67,16 @@ func (p *peer) tryRTS(o *op, more bool) bool {
 	return true
 }
 
-// acceptRTS asks for the data of the message that a receive has matched, unless a prefetch has.
-func (o *op) acceptRTS(h *header, mismatch error) {
+// acceptRTS asks for the data of the message that a receive has matched, unless a prefetch has,
+// or the RTS has brought it along.
+func (o *op) acceptRTS(h *header, data []byte, mismatch error) {
 	p := h.peer
+	if len(data) > 0 && p.State() < conn.Flushing {
+		p.sendControl(packetCTS, uint64(h.send), 0, 0, "")
+		o.buf.Unpack(0, data[:o.status.Bytes])
+		o.complete(mismatch)
+		return
+	}
 	o.cold().mismatch = mismatch
 	o.length = o.status.Bytes
 	o.remote = h.send

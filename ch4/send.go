@@ -250,9 +250,9 @@ func (p *peer) tryEager(c *Comm, buf datatype.Buffer, dest int, tag Tag, more bo
 	return true
 }
 
-// pack fills the body of a packet. Only on shared memory does another core read that.
+// pack fills the body of a packet. Only on shared memory may another core's cache have that.
 func (p *peer) pack(buf datatype.Buffer, body []byte, offset int) {
-	if p.fastPath != nil {
+	if p.fastPath != nil && !p.fastPath.IsWarm() {
 		p.packer.Pack(buf, body, offset)
 	} else {
 		buf.Pack(body, offset)

@@ -157,6 +157,8 @@ func (s *store) add(h *header, data []byte) *message {
 	if h.kind == packetEager {
 		h.peer.account.Store(h.size, s.anyDeferred())
 		h.peer.returnCredit()
+	} else if h.kind == packetRTS {
+		data = nil
 	}
 	msg := s.messages.get(h, data)
 	if h.kind == packetLongEager {

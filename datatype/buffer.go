@@ -3,6 +3,7 @@ package datatype
 import (
 	"github.com/methane/methane/internal/fault"
 	"github.com/methane/methane/internal/mem"
+	"github.com/methane/methane/internal/tune"
 )
 
 // A Buffer is the memory of one message. Base keeps Go memory alive, and may
@@ -150,12 +151,32 @@ func unpackLayout(b Buffer, src []byte, offset int) {
 // Copy copies packed bytes from src to dst, as many as the smaller holds.
 func Copy(dst, src Buffer) {
 	switch {
+	case src.Layout == nil && dst.Layout == nil && src.Size > longCopyStep:
+		copyLong(dst.Bytes(), src.Bytes())
 	case src.Layout == nil:
 		dst.Unpack(0, src.Bytes())
 	case dst.Layout == nil:
 		src.Pack(dst.Bytes(), 0)
 	default:
 		copyStaged(dst, src)
+	}
+}
+
+// Go's copy bypasses the caches from 2 MiB on, and slowly, although they may well hold the data.
+const longCopyStep = 512 << 10
+
+func copyLong(dst, src []byte) {
+	size := min(len(dst), len(src))
+	switch apart := int(mem.AddressOf(dst) - mem.AddressOf(src)); {
+	case -size < apart && apart < size:
+		copy(dst, src)
+	case size >= tune.CopyNonTemporal:
+		mem.CopyNonTemporal(dst, src)
+		mem.StoreFence()
+	default:
+		for at := 0; at < size; at += longCopyStep {
+			copy(dst[at:min(at+longCopyStep, size)], src[at:])
+		}
 	}
 }
 

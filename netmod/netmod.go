@@ -146,6 +146,8 @@ type FastPath interface {
 	// HasRoom reports whether so many packets, with so many bytes in all, would be given room now.
 	// One of their bodies must be counted twice.
 	HasRoom(bytes, packets int) bool
+	// IsWarm reports whether the room that has just been reserved is in this core's cache.
+	IsWarm() bool
 	// CommitPiece is Commit for a packet that is followed at once by another, which wakes the peer.
 	CommitPiece(h Head)
 	// Carry tells of a long buffer that is going in packets, in case the link can make direct

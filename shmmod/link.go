@@ -30,6 +30,7 @@ type link struct {
 	wantsRoom int  // the length of the body that Reserve refused, or -1
 	wantsSlot bool // Recv was refused
 
+	shuttles
 	transferState
 }
 
@@ -49,11 +50,20 @@ func (l *link) Reserve(n int) ([]byte, bool) {
 		l.wantsRoom = n
 		return nil, false
 	}
+	if body := l.reserveInShuttle(n); body != nil {
+		l.reserved, l.arenaDone = n, l.out.arenaDone
+		return body, true
+	}
 	l.reserved, l.arenaDone = n, done
 	return l.out.body(start, n), true
 }
 
-func (l *link) Commit(h netmod.Head, _ bool) { l.publish(h, l.reserved, l.arenaDone) }
+// IsWarm implements [netmod.FastPath].
+func (l *link) IsWarm() bool { return l.filling != 0 }
+
+func (l *link) Commit(h netmod.Head, _ bool) {
+	l.publish(h, l.reserved|l.stampFlags(false), l.arenaDone)
+}
 
 // Put implements [netmod.FastPath].
 func (l *link) Put(h netmod.Head, body []byte) bool {
@@ -74,7 +84,7 @@ func (l *link) HasRoom(bytes, packets int) bool {
 
 // CommitPiece implements [netmod.FastPath].
 func (l *link) CommitPiece(h netmod.Head) {
-	l.out.stamp(h, l.reserved)
+	l.out.stamp(h, l.reserved|l.stampFlags(true))
 	l.out.advance(l.arenaDone)
 }
 
@@ -127,12 +137,16 @@ func (l *link) deliver() bool {
 		if c == nil || l.closed {
 			break
 		}
-		if n > l.in.maxBody {
+		more := false
+		if n <= l.in.maxBody {
+			more = l.sink.Packet(c.head(), l.nextBody(n))
+			l.Skip(n)
+		} else if body, ok := l.shuttled(n); ok {
+			more = l.sink.Packet(c.head(), body)
+			l.skipShuttled(n)
+		} else {
 			l.sink.Fail(fmt.Errorf("a packet of %d bytes in shared memory", n))
-			return false
 		}
-		more := l.sink.Packet(c.head(), l.nextBody(n))
-		l.Skip(n)
 		if !more {
 			return false
 		}

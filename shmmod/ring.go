@@ -11,10 +11,10 @@ import (
 // A ring carries packets one way between two processes, so a peer that dies or is
 // stopped in mid-write can hold up nobody else. Its reader makes the segment:
 //
-//	ringHeader | transfer slots | cells | arena
+//	ringHeader | transfer slots | cells | shuttle | arena
 //
 // Each packet is one cell. A body that does not fit there lies in the arena, at a
-// place that both ends work out from the lengths alone.
+// place that both ends work out from the lengths alone, or in a shuttle (shuttle.go).
 
 const (
 	inlineBody = 32 // the longest body that fits in a cell
@@ -45,18 +45,20 @@ type ringHeader struct {
 	_             [2*mem.CacheLine - 8]byte
 }
 
-// A ringSize is a number of cells, and the bytes of an arena. Both are powers of two.
-type ringSize struct{ cells, arena int }
+// A ringSize is a number of cells, and the bytes of an arena and of a shuttle. The first two are powers of two.
+type ringSize struct{ cells, arena, shuttle int }
 
 // A rank's first few peers get the large rings.
-var ringSizes = [...]ringSize{{1024, 256 << 10}, {256, 64 << 10}, {64, 32 << 10}}
+var ringSizes = [...]ringSize{{1024, 256 << 10, 128 << 10}, {256, 64 << 10, 0}, {64, 32 << 10, 0}}
 
 const (
 	slotsOffset = 6 * mem.CacheLine // the size of a ringHeader
 	cellsOffset = slotsOffset + slotCount*mem.CacheLine
 )
 
-func (size ringSize) bytes() int { return cellsOffset + size.cells*mem.CacheLine + size.arena }
+func (size ringSize) bytes() int {
+	return cellsOffset + size.cells*mem.CacheLine + size.shuttle + size.arena
+}
 
 // A ring is one end's view of the segment, and its position there.
 type ring struct {
@@ -70,6 +72,7 @@ type ring struct {
 	cellsRead, arenaRead uint64 // the header's values, as last loaded or stored
 
 	maxBody int
+	shuttle []byte
 	slots   []slot
 	segment Segment
 }
@@ -80,6 +83,7 @@ func ringIn(s Segment, size ringSize) ring {
 		slots:   mem.View[slot](s, slotsOffset, slotCount),
 		cells:   mem.View[cell](s, cellsOffset, size.cells),
 		arena:   s[size.bytes()-size.arena:],
+		shuttle: s[size.bytes()-size.arena-size.shuttle:][:size.shuttle],
 		lap:     1,
 		segment: s,
 		// A body takes at most a quarter of the arena, and so does the gap that it leaves
@@ -89,12 +93,14 @@ func ringIn(s Segment, size ringSize) ring {
 	}
 }
 
+func wholeLines(n int) int { return (n + mem.CacheLine - 1) &^ (mem.CacheLine - 1) }
+
 // place returns where in the arena the next body of n bytes starts, and arenaDone after it.
 func (r *ring) place(n int) (start int, done uint64) {
 	if n <= inlineBody {
 		return 0, r.arenaDone
 	}
-	n = (n + mem.CacheLine - 1) &^ (mem.CacheLine - 1)
+	n = wholeLines(n)
 	start = int(r.arenaDone) & (len(r.arena) - 1)
 	if start+n > len(r.arena) {
 		return 0, r.arenaDone + uint64(len(r.arena)-start+n)

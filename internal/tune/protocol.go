@@ -43,6 +43,9 @@ var (
 	// DataPacketsPerPoll is how many packets of rendezvous data go to one peer between polls. Few keep
 	// the packing and the unpacking of an exchange in step.
 	DataPacketsPerPoll = local("DATA_PACKETS_PER_POLL", 4, 1, 1<<20)
+	// MaxDataInRTS is the longest synchronous send whose data goes with its RTS, in the hope of a posted
+	// receive. That saves a trip, beside which a longer copy in vain would count.
+	MaxDataInRTS = local("MAX_DATA_IN_RTS", 4<<10, 0, 4<<10)
 	// SelfQueueBytes is how much a rank can send to itself between two polls. A quarter of it is the eager limit.
 	SelfQueueBytes = local("SELF_QUEUE_BYTES", 128<<10, 32<<10, 1<<20)
 	// RecvGrace is how long a matched receive may go on after its context has ended, before its

@@ -7,10 +7,13 @@ var (
 	// ShmMaxPacket is the longest body of a packet, in bytes. Above it, one copy by both processes
 	// beats two copies through a ring. A small ring allows less.
 	ShmMaxPacket = shared("SHM_MAX_PACKET", 16<<10, 8<<10, 64<<10)
-	// ShmLargeRings is how many of a rank's peers get 324 KiB rings, and ShmMediumRings how many more get
+	// ShmLargeRings is how many of a rank's peers get 452 KiB rings, and ShmMediumRings how many more get
 	// 84 KiB. The rest get 40 KiB, which bounds the memory of a job in which all talk to all.
 	ShmLargeRings  = local("SHM_LARGE_RINGS", 4, 0, 1<<20)
 	ShmMediumRings = local("SHM_MEDIUM_RINGS", 12, 0, 1<<20)
+	// ShmMinShuttled is the shortest body, in bytes, that goes in a shuttle. The lines of a shorter one are
+	// taken back ahead of time.
+	ShmMinShuttled = local("SHM_MIN_SHUTTLED", 4<<10, 64, 1<<20)
 	// ShmDeliverBatch bounds the packets that one poll takes from one ring, so that others get their turn.
 	ShmDeliverBatch = local("SHM_DELIVER_BATCH", 64, 1, 1<<16)
 	// ShmBurstPrefetch is how many cells ahead a sender prefetches in a burst, where a cell 8 ahead is lost again
