@@ -102,7 +102,7 @@ type Process struct {
 	Name av.Name
 	PID  int
 	Host string
-	// Neighbour is set for a process of another job on this host, which competes for the cores.
+	// Neighbour is set for a process of another job on this host that competes for this one's cores.
 	Neighbour bool `json:"-"`
 }
 

@@ -8,6 +8,7 @@ import (
 	"github.com/methane/methane/av"
 	"github.com/methane/methane/internal/control"
 	"github.com/methane/methane/internal/shortage"
+	"github.com/methane/methane/internal/topology"
 	"github.com/methane/methane/internal/trace"
 	"github.com/methane/methane/netmod"
 )
@@ -32,8 +33,9 @@ type hello struct {
 	Transport string
 	Address   []byte // the data of a netmod.Address, whose files travel with the hello
 	Credit    int
-	Refusal   refusal     `json:",omitempty"` // from a caller, it says that the caller has given up
-	Reason    RemoteError `json:",omitempty"`
+	CPUs      topology.CPUSet `json:",omitempty"`
+	Refusal   refusal         `json:",omitempty"` // from a caller, it says that the caller has given up
+	Reason    RemoteError     `json:",omitempty"`
 }
 
 type refusal uint8
@@ -101,7 +103,8 @@ func (c call) sayHello(s *socket) (*Conn, error) {
 // newHello reserves the peer's credit, which only a later hangUp gives back. So it must not be
 // called for a handshake that has been overtaken.
 func (c *Conn) newHello(transport netmod.Transport) hello {
-	return hello{Process: c.manager.self.process, Transport: transport.Name(), Credit: c.peer.InitialCredit()}
+	m := c.manager
+	return hello{Process: m.self.process, Transport: transport.Name(), Credit: c.peer.InitialCredit(), CPUs: m.cfg.CPUs}
 }
 
 // exchange sends our hello with a link's address, and reads the peer's next message. It releases the
@@ -246,7 +249,7 @@ func (c *Conn) adopt(s *socket, transport netmod.Transport, link netmod.Link, th
 	c.attempt++
 	c.link, c.socket = link, s
 	c.process.PID, c.process.Host = theirs.PID, theirs.Host
-	c.process.Neighbour = s.local && c.OtherJob()
+	c.process.Neighbour = s.local && c.OtherJob() && m.cfg.CPUs.Overlaps(theirs.CPUs)
 	c.setState(Confirming)
 	c.peer.LinkUp(link, theirs.Credit, transport == m.shm)
 	shortage.InFlight.Moved() // the peer's files have come through

@@ -13,6 +13,7 @@ import (
 	"github.com/methane/methane/internal/control"
 	"github.com/methane/methane/internal/fault"
 	"github.com/methane/methane/internal/shortage"
+	"github.com/methane/methane/internal/topology"
 	"github.com/methane/methane/netmod"
 	"github.com/methane/methane/shmmod"
 )
@@ -26,6 +27,8 @@ type Config struct {
 	Job        av.JobID
 	Secret     control.Secret
 	Rank, Size int
+
+	CPUs topology.CPUSet // that this process may run on
 
 	SharedMemory bool // between processes on one host, rather than the netmod
 	// Hosts, in tests, says which host each of the job's ranks is to behave as if it were on.

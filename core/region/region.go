@@ -5,6 +5,7 @@ package region
 import (
 	"context"
 	"math"
+	"runtime"
 	"sync/atomic"
 
 	"github.com/methane/methane/ch4"
@@ -77,7 +78,7 @@ func (r *Region) Await(ctx context.Context, counter *atomic.Uint64, want uint64,
 	// scheduler is slow to even the cores out.
 	const spreadEvery = 64
 	if counter.Load() < want {
-		if r.comm.Device().Crowded() && r.waits.Add(1)%spreadEvery == 0 && r.wholeHost() {
+		if r.comm.Device().Crowded() && r.waits.Add(1)%spreadEvery == 0 && r.spreads() {
 			topology.SpreadOut(r.me, len(r.members))
 		}
 		if !r.Soon(counter, want, math.MaxInt) {
@@ -94,16 +95,20 @@ func (r *Region) Wait(counter *atomic.Uint64, want uint64, from int) ch4.Counter
 }
 
 // CoreMates returns the places of the members that [Region.Await] keeps on this one's core, itself
-// included. There are none unless the members are all of the host's ranks, and outnumber its cores.
+// included. There are none unless the members are all of the host's ranks, unbound, and outnumber its cores.
 func (r *Region) CoreMates() (mates ch4.Span) {
-	if cores := r.comm.Device().Cores(); len(r.members) > cores && r.wholeHost() {
+	if cores := r.comm.Device().Cores(); len(r.members) > cores && cores == runtime.NumCPU() && r.spreads() {
 		mates.Start, mates.Size = topology.SameCore(r.me, len(r.members), cores)
 	}
 	return mates
 }
 
-// wholeHost reports whether the members are all of the host's ranks.
-func (r *Region) wholeHost() bool { return len(r.members) == r.comm.Device().LocalSize() }
+// spreads reports whether the members are all of the host's ranks, and this one may use all their
+// cores. A rank that is bound to some has been given its place.
+func (r *Region) spreads() bool {
+	d := r.comm.Device()
+	return len(r.members) == d.LocalSize() && runtime.NumCPU() >= d.Cores()
+}
 
 // Soon reports whether a counter that was just seen below want reaches it within a short wait of
 // at most so many tries. It pauses first: another load at once would only hold up the writer.

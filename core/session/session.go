@@ -6,12 +6,10 @@ import (
 	"context"
 	"crypto/rand"
 	"encoding/hex"
-	"encoding/json"
 	"errors"
-	"fmt"
 	"net/netip"
 	"os"
-	"strconv"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -25,6 +23,7 @@ import (
 	"github.com/methane/methane/internal/fault"
 	"github.com/methane/methane/internal/pmi"
 	_ "github.com/methane/methane/internal/pmi/pmix" // for launchers that speak PMIx
+	"github.com/methane/methane/internal/topology"
 	"github.com/methane/methane/internal/trace"
 	"github.com/methane/methane/internal/tune"
 	"github.com/methane/methane/netmod"
@@ -46,6 +45,7 @@ type Session struct {
 	Job    pmi.Job
 	Check  bool // costly checks are wanted
 
+	inTest        bool // it has a Fixture, and so shares its process with other ranks
 	stopRecording func()
 
 	closing sync.Once
@@ -82,9 +82,10 @@ func (s *Session) Release(key any) bool {
 // a test's process.
 type Fixture struct {
 	Job     pmi.Job
-	Network *netmod.Driver    // if set, it carries all traffic, or with Hosts, that between hosts
-	Hosts   []int             // if set, the host that each rank is to behave as if it were on
-	Opened  func(*ch4.Device) // if set, it is told of the rank's device
+	Network *netmod.Driver      // if set, it carries all traffic, or with Hosts, that between hosts
+	Hosts   []int               // if set, the host that each rank is to behave as if it were on
+	Allowed *topology.Allowance // if set, it stands in for that of the process
+	Opened  func(*ch4.Device)   // if set, it is told of the rank's device
 }
 
 type fixtureKey struct{}
@@ -111,7 +112,7 @@ func Open(ctx context.Context, cfg Config) (*Session, error) {
 			return nil, err
 		}
 	}
-	s := &Session{Job: fixture.Job, Check: cfg.Check, owned: map[any]func(){}}
+	s := &Session{Job: fixture.Job, Check: cfg.Check, inTest: inTest, owned: map[any]func(){}}
 	if err := s.openDevice(ctx, device, cfg.Netmod, fixture); err != nil {
 		return nil, errors.Join(err, s.Close(ctx))
 	}
@@ -125,7 +126,7 @@ func (s *Session) openDevice(
 	job := s.Job
 	cfg.Rank = job.Rank()
 	cfg.Size = job.Size()
-	cfg.LocalSize = job.LocalSize()
+	cfg.LocalSize, cfg.LocalRank = len(job.LocalRanks()), slices.Index(job.LocalRanks(), cfg.Rank)
 	cfg.Hosts = fixture.Hosts
 	cfg.Locate = s.locate
 	if status := pmi.StatusOf(job); status != nil {
@@ -136,13 +137,28 @@ func (s *Session) openDevice(
 		return err
 	}
 	cfg.Logger = cfg.Logger.With(zap.Int("rank", cfg.Rank))
-	if launcher, err := strconv.Atoi(os.Getenv("METHANE_LAUNCHER_PID")); err == nil {
+	if launcher := pmi.LauncherPID(job); launcher > 0 {
 		shmmod.AllowPeers(launcher)
 	}
 	reporter := pmi.NewReporter(job, inspect)
 	identity := make([]byte, len(cfg.Job)+len(cfg.Secret))
+	allowed := topology.Allowed()
+	if fixture.Allowed != nil {
+		allowed = *fixture.Allowed
+	}
+	if err := publishAllowance(job, allowed); err != nil {
+		return err
+	}
 	if err := s.shareRandom(ctx, identity); err != nil {
 		return err
+	}
+	cores, share, err := divideCores(ctx, job, allowed)
+	if err != nil {
+		return err
+	}
+	cfg.Cores, cfg.CPUs = cores, allowed.CPUs
+	if !s.inTest {
+		fitProcs(share)
 	}
 	cfg.Job = av.JobID(identity)
 	cfg.Secret = control.Secret(identity[len(cfg.Job):])
@@ -188,10 +204,10 @@ func (s *Session) ProcessSet(name string) (ranks []int, _ error) {
 
 // SpansHosts reports whether the job may have ranks on other hosts.
 func (s *Session) SpansHosts() bool {
-	return s.Job.Size() > 1 && s.Job.LocalSize() != s.Job.Size()
+	return s.Job.Size() > 1 && len(s.Job.LocalRanks()) != s.Job.Size()
 }
 
-// shareRandom fills identity with the same random bytes on every rank.
+// shareRandom fills identity with the same random bytes on every rank. It includes a barrier.
 func (s *Session) shareRandom(ctx context.Context, identity []byte) error {
 	const key = "identity"
 	if s.Job.Rank() == 0 {
@@ -218,29 +234,21 @@ func (s *Session) shareRandom(ctx context.Context, identity []byte) error {
 	return nil
 }
 
-const addrsKey = "addrs"
+const addrsKey = "addresses"
 
 func (s *Session) publishAddrs() error {
 	card, err := s.Device.Card(true)
 	if err != nil {
 		return err
 	}
-	text, _ := json.Marshal(card.Addrs) // an address always has a text
-	return s.Job.Put(addrsKey, string(text))
+	return putValue(s.Job, addrsKey, card.Addrs)
 }
 
 func (s *Session) locate(rank int) (addrs []netip.AddrPort, err error) {
-	if !s.SpansHosts() {
-		return nil, nil
+	if s.SpansHosts() {
+		err = getValue(s.Job, rank, addrsKey, &addrs)
 	}
-	text, err := s.Job.Get(rank, addrsKey)
-	if err != nil {
-		return nil, err
-	}
-	if err := json.Unmarshal([]byte(text), &addrs); err != nil {
-		return nil, fmt.Errorf("the addresses of rank %d: %w", rank, err)
-	}
-	return addrs, nil
+	return addrs, err
 }
 
 // Close finalizes the rank. See [ch4.Device.Close].

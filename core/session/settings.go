@@ -10,7 +10,6 @@ import (
 
 	"github.com/methane/methane/ch4"
 	"github.com/methane/methane/internal/fault"
-	"github.com/methane/methane/internal/topology"
 	"github.com/methane/methane/internal/tune"
 	"github.com/methane/methane/shmmod"
 )
@@ -21,13 +20,6 @@ func (c *Config) readSettings() (device ch4.Config, err error) {
 		return device, fault.Arg.Errorf("%w", err)
 	}
 	device.Callers, device.Logger = c.Callers, c.Logger
-	// mpiexec counts the host's cores before it binds the ranks.
-	if device.Cores, _ = strconv.Atoi(os.Getenv("METHANE_CORES")); device.Cores == 0 {
-		device.Cores = topology.Cores()
-	}
-	if device.LocalRank, err = strconv.Atoi(os.Getenv("MPI_LOCALRANKID")); err != nil {
-		device.LocalRank = -1
-	}
 	useShm, badShm := flag("METHANE_SHM", true)
 	check, badCheck := flag("METHANE_CHECK", false)
 	device.SharedMemory = useShm && shmmod.Supported

@@ -47,14 +47,12 @@ func newImage(request *Request, cmd Cmd, ranks int) (*image, error) {
 		"PMI_FD="+strconv.Itoa(pmiDescriptor),
 		"PMI_SIZE="+strconv.Itoa(request.Size),
 		"MPI_LOCALNRANKS="+strconv.Itoa(ranks),
-		"METHANE_LAUNCHER_PID="+strconv.Itoa(os.Getpid()),
-		"METHANE_CORES="+strconv.Itoa(topology.Cores()))
+		"METHANE_LAUNCHER_PID="+strconv.Itoa(os.Getpid()))
 	if request.Spawned {
 		env = append(env, "PMI_SPAWNED=1")
 	}
 	if procs := lookupEnv(env, "GOMAXPROCS"); procs == "" || procs == lookupEnv(env, chosenProcsVar) {
-		// With one P, a rank's background progress would wait for preemption.
-		procs = strconv.Itoa(max(2, topology.Cores()/ranks))
+		procs = strconv.Itoa(topology.Procs(topology.Cores() / ranks))
 		env = append(env, "GOMAXPROCS="+procs, chosenProcsVar+"="+procs)
 	}
 	env = (&exec.Cmd{Env: env}).Environ() // keeps the last setting of each variable

@@ -106,7 +106,7 @@ func TestArgumentsAndEnvironmentArriveUnchanged(t *testing.T) {
 func TestRanksShareTheCores(t *testing.T) {
 	t.Parallel()
 	cores := topology.Cores()
-	launcher(t, shell("", `echo $GOMAXPROCS $METHANE_CORES $((METHANE_LAUNCHER_PID - PPID))`)).succeed(fmt.Sprintf("%d %d 0", max(2, cores), cores))
+	launcher(t, shell("", `echo $GOMAXPROCS $((METHANE_LAUNCHER_PID - PPID))`)).succeed(fmt.Sprintf("%d 0", max(2, cores)))
 	launcher(t, shell("-x GOMAXPROCS=7", "echo $GOMAXPROCS")).succeed("7")
 	launcher(t, shell("-x GOMAXPROCS=999 -x METHANE_GOMAXPROCS=999", "echo $GOMAXPROCS")).succeed(strconv.Itoa(max(2, cores)))
 

@@ -74,7 +74,7 @@ func exchange([]string) {
 		readers.Wait()
 		check(job.Leave())
 	}
-	fmt.Printf("%d/%d local %d%s\n", job.Rank(), job.Size(), job.LocalSize(), job.Parent())
+	fmt.Printf("%d/%d local %d%s\n", job.Rank(), job.Size(), len(job.LocalRanks()), job.Parent())
 }
 
 // fail has rank 1 fail in the given way. As real ranks do, the others notice

@@ -89,7 +89,7 @@ func (c *client) handshake(ctx context.Context) error {
 	if kind := hello.number("methane"); kind != 0 {
 		c.server.Store(int32(kind))
 		c.kvsname = hello["kvsname"]
-		c.self.localSize = hello.number("local")
+		c.self.local = parseRanks(hello["ranks"], c.self.size)
 		c.self.parent = hello.text("parent")
 		c.recording = hello.text("record")
 		return nil
@@ -104,9 +104,9 @@ func (c *client) handshake(ctx context.Context) error {
 		return err
 	}
 	c.kvsname = reply["kvsname"]
-	// A launcher need not publish a mapping; localSize then stays 0.
+	// A launcher need not publish a mapping; the local ranks then stay unknown.
 	if mapping, err := c.getRaw(ctx, mappingKey); err == nil {
-		c.self.localSize = localSize(mapping, c.self.rank, c.self.size)
+		c.self.local = localRanks(mapping, c.self.rank, c.self.size)
 	}
 	if c.spawned {
 		port, err := c.getRaw(ctx, parentKey)

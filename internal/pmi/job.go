@@ -27,9 +27,9 @@ import (
 type Job interface {
 	Rank() int
 	Size() int
-	// LocalSize is the number of the job's ranks on this host, or 0 if the
-	// launcher does not say.
-	LocalSize() int
+	// LocalRanks lists the job's ranks on this host in rising order, or none if the
+	// launcher does not say. The caller must not change the list.
+	LocalRanks() []int
 	// Put publishes a value of up to MaxValue bytes. Keys are scoped to this
 	// Join and this rank.
 	Put(key, value string) error
@@ -57,8 +57,9 @@ var (
 
 // An identity is what a launcher tells a rank about itself.
 type identity struct {
-	rank, size, localSize int
-	parent                string
+	rank, size int
+	local      []int // see Job.LocalRanks
+	parent     string
 }
 
 // A link is a rank's connection to one kind of launcher.
@@ -124,10 +125,10 @@ type member struct {
 	left atomic.Bool
 }
 
-func (m *member) Rank() int      { return m.rank }
-func (m *member) Size() int      { return m.size }
-func (m *member) LocalSize() int { return m.localSize }
-func (m *member) Parent() string { return m.parent }
+func (m *member) Rank() int         { return m.rank }
+func (m *member) Size() int         { return m.size }
+func (m *member) LocalRanks() []int { return m.local }
+func (m *member) Parent() string    { return m.parent }
 
 // wrap says what an error, which may be nil, has happened in.
 func wrap(err error, format string, args ...any) error {

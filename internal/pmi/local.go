@@ -13,9 +13,9 @@ var errNoKey = errors.New("no such key")
 func Local(n int) []Job {
 	w := &localWorld{released: make(chan struct{})}
 	w.broken, w.fail = context.WithCancelCause(context.Background())
-	jobs := make([]Job, n)
+	jobs, all := make([]Job, n), parseRanks(formatRange(0, n-1), n)
 	for rank := range jobs {
-		p := &process{link: localLink{w, identity{rank: rank, size: n, localSize: n}}}
+		p := &process{link: localLink{w, identity{rank: rank, size: n, local: all}}}
 		jobs[rank], _ = p.newMember(context.Background()) // a local link always opens
 	}
 	return jobs

@@ -1,8 +1,11 @@
 package pmi
 
 import (
+	"cmp"
 	"fmt"
 	"iter"
+	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -47,9 +50,9 @@ func runs[T comparable](values []T) iter.Seq2[T, int] {
 	}
 }
 
-// localSize returns how many of size ranks share a node with rank, or 0 if
+// localRanks returns those of size ranks that share a node with rank, or none if
 // mapping is not a plain list of blocks.
-func localSize(mapping string, rank, size int) (count int) {
+func localRanks(mapping string, rank, size int) (local []int) {
 	list, ok := strings.CutPrefix(mapping, "(vector,(")
 	var period []int32 // the node of each rank, until the blocks repeat
 	for text := range strings.SplitSeq(strings.TrimSuffix(list, "))"), "),(") {
@@ -57,7 +60,7 @@ func localSize(mapping string, rank, size int) (count int) {
 		_, err := fmt.Sscanf(text+"\n", "%d,%d,%d\n", &b.first, &b.nodes, &b.perNode)
 		inRange := min(b.first+1, b.nodes, b.perNode) > 0 && max(b.first, b.nodes, b.perNode) <= MaxRanks
 		if !ok || err != nil || !inRange {
-			return 0
+			return nil
 		}
 		for i := range min(b.nodes*b.perNode, size-len(period)) {
 			period = append(period, int32(b.first+i/b.perNode))
@@ -65,8 +68,43 @@ func localSize(mapping string, rank, size int) (count int) {
 	}
 	for other := range size {
 		if period[other%len(period)] == period[rank%len(period)] {
-			count++
+			local = append(local, other)
 		}
 	}
-	return count
+	return local
+}
+
+// A list of ranks is written as rising numbers and ranges, as in 0-3,8. PMIx's lists have that form too.
+
+func formatRange(first, last int) string { return strconv.Itoa(first) + "-" + strconv.Itoa(last) }
+
+// formatLocalRanks takes the node of each rank, and returns the list of each node's ranks.
+func formatLocalRanks(nodeOf []int) map[int]string {
+	ranges, first := map[int][]string{}, 0
+	for node, ranks := range runs(nodeOf) {
+		ranges[node] = append(ranges[node], formatRange(first, first+ranks-1))
+		first += ranks
+	}
+	lists := map[int]string{}
+	for node := range ranges {
+		lists[node] = strings.Join(ranges[node], ",")
+	}
+	return lists
+}
+
+// parseRanks returns none unless all of the list are ranks of a job of the given size.
+func parseRanks(list string, size int) (ranks []int) {
+	for text := range strings.SplitSeq(list, ",") {
+		from, to, _ := strings.Cut(text, "-")
+		first, badFirst := strconv.Atoi(from)
+		last, badLast := strconv.Atoi(cmp.Or(to, from))
+		if badFirst != nil || badLast != nil || last >= size || len(ranks)+last-first >= size {
+			return nil
+		}
+		for rank := first; rank <= last; rank++ {
+			ranks = append(ranks, rank)
+		}
+	}
+	slices.Sort(ranks)
+	return ranks
 }

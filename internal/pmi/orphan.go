@@ -19,13 +19,21 @@ func processKey(rank int) string { return "methane-process-" + strconv.Itoa(rank
 // processName adds a process's start time to its id, which a later process may reuse. It
 // returns "" if the process has gone, or the system has no /proc.
 func processName(pid string) string {
-	const startField = 19 // counted after the command's name
+	const startField = 19
+	if start := statField(pid, startField); start != "" {
+		return pid + "@" + start
+	}
+	return ""
+}
+
+// statField returns one of the fields that the kernel lists after a process's name, or "".
+func statField(pid string, field int) string {
 	stat, _ := os.ReadFile("/proc/" + pid + "/stat")
 	fields := bytes.Fields(stat[bytes.LastIndexByte(stat, ')')+1:])
-	if len(fields) <= startField {
+	if len(fields) <= field {
 		return ""
 	}
-	return pid + "@" + string(fields[startField])
+	return string(fields[field])
 }
 
 func (c *client) killOtherRanks() {

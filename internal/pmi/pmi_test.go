@@ -40,7 +40,7 @@ func TestLocalRanksExchangeValues(t *testing.T) {
 	ranks.Wait()
 }
 
-func TestMappingGivesLocalSize(t *testing.T) {
+func TestLaunchersTellTheLocalRanks(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	for range 300 {
 		period := make([]int, 1+random.IntN(12))
@@ -50,15 +50,28 @@ func TestMappingGivesLocalSize(t *testing.T) {
 		nodes := slices.Repeat(period, 3)[:len(period)+random.IntN(2*len(period))]
 		mapping := formatMapping(period)
 		for rank, node := range nodes {
-			want := len(slices.DeleteFunc(slices.Clone(nodes), func(n int) bool { return n != node }))
-			if got := localSize(mapping, rank, len(nodes)); got != want {
-				t.Fatalf("%s: rank %d of %d has %d neighbours, want %d", mapping, rank, len(nodes), got, want)
+			var want []int
+			for other := range nodes {
+				if nodes[other] == node {
+					want = append(want, other)
+				}
+			}
+			if got := localRanks(mapping, rank, len(nodes)); !slices.Equal(got, want) {
+				t.Fatalf("%s: rank %d of %d is with %v, want %v", mapping, rank, len(nodes), got, want)
+			}
+			if list := formatLocalRanks(nodes)[node]; !slices.Equal(parseRanks(list, len(nodes)), want) {
+				t.Fatalf("%q does not list %v", list, want)
 			}
 		}
 	}
 	for _, unknown := range []string{"", "(vector)", "(vector,(0,0,1))", "(vector,[(0,1,1)]x2)", "(vector,(0,2,1),3)"} {
-		if got := localSize(unknown, 0, 4); got != 0 {
+		if got := localRanks(unknown, 0, 4); got != nil {
 			t.Errorf("%q gave %d", unknown, got)
+		}
+	}
+	for list, want := range map[string][]int{"3,0,1": {0, 1, 3}, "": nil, "0,4": nil, "-1": nil, "0-3,0-3": nil, "a": nil} {
+		if got := parseRanks(list, 4); !slices.Equal(got, want) {
+			t.Errorf("%q gave %v, want %v", list, got, want)
 		}
 	}
 }
@@ -216,7 +229,7 @@ func FuzzMapping(f *testing.F) {
 	f.Add("(vector,(0,1048576,1048576))", uint16(0), uint16(0))
 	f.Fuzz(func(t *testing.T, mapping string, rank, others uint16) {
 		size := int(rank) + int(others) + 1
-		if n := localSize(mapping, int(rank), size); n < 0 || n > size {
+		if n := len(localRanks(mapping, int(rank), size)); n < 0 || n > size {
 			t.Errorf("%d of %d ranks are local", n, size)
 		}
 	})

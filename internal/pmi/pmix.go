@@ -11,7 +11,8 @@ import (
 // A PMIxLibrary has the calls of PMIx's client library that a rank needs. They block.
 type PMIxLibrary interface {
 	Init() (rank int, err error)
-	Size(onThisHost bool) (int, error)
+	Size() (int, error)
+	LocalPeers() (string, error) // the job's ranks on this host
 	Put(key, value string) error
 	Get(rank int, key string) (string, error)
 	Fence() error
@@ -43,10 +44,11 @@ func (p *pmixClient) open(context.Context) (self identity, err error) {
 		return self, err
 	}
 	p.opened = true
-	if self.size, err = PMIx.Size(false); err != nil {
+	if self.size, err = PMIx.Size(); err != nil {
 		return self, fmt.Errorf("ask for the job's size: %w", err)
 	}
-	self.localSize, _ = PMIx.Size(true) // the launcher need not say
+	peers, _ := PMIx.LocalPeers() // the launcher need not say
+	self.local = parseRanks(peers, self.size)
 	return self, nil
 }
 

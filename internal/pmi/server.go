@@ -59,7 +59,7 @@ type Layout struct {
 type Server struct {
 	layout     Layout
 	launcher   Launcher
-	localSizes []int // ranks on each node
+	localRanks map[int]string // the list of each node's
 
 	mu         sync.Mutex
 	ranks      []*rankState
@@ -92,11 +92,10 @@ func NewServer(layout Layout, launcher Launcher) *Server {
 	s := &Server{
 		layout:     layout,
 		launcher:   launcher,
-		localSizes: make([]int, len(layout.Nodes)),
+		localRanks: formatLocalRanks(layout.Nodes),
 		values:     map[string]string{mappingKey: formatMapping(layout.Nodes), parentKey: layout.Parent},
 	}
-	for _, node := range layout.Nodes {
-		s.localSizes[node]++
+	for range layout.Nodes {
 		s.ranks = append(s.ranks, &rankState{absence: explain.Unjoined, children: map[string]func(){}})
 	}
 	return s
@@ -138,8 +137,8 @@ func (s *Server) answer(rank int, m message) (string, error) {
 		if s.layout.Transient {
 			kind = spawner
 		}
-		local := s.localSizes[s.layout.Nodes[rank]]
-		return fmt.Sprintf(hello+"rc=0 methane=%d kvsname=%s local=%d", kind, s.layout.Name, local) +
+		local := s.localRanks[s.layout.Nodes[rank]]
+		return fmt.Sprintf(hello+"rc=0 methane=%d kvsname=%s ranks=%s", kind, s.layout.Name, local) +
 			optional("parent", s.layout.Parent) + optional("record", s.layout.Recording), nil
 	case "finalize":
 		s.launcher.Finalized(rank)

@@ -11,8 +11,9 @@ import (
 )
 
 // PMI-1 is lines of key=value fields, a request and then its reply. Methane's
-// server announces itself with the field "methane" in its reply to init, and
-// then takes these additions, in which all free text is URL-escaped:
+// server announces itself with the field "methane" in its reply to init, whose
+// field "ranks" lists those on the same host. It then takes these additions, in
+// which all free text is URL-escaped:
 //
 //	abort message=M             is answered by abort_ack, unless the rank is killed first
 //	barrier_in process=P        sends every value as "cmd=entry" before barrier_out

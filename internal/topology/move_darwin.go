@@ -1,5 +1,7 @@
 package topology
 
+func affinity() CPUSet { return nil }
+
 // ChangeCore leaves it to the kernel.
 func ChangeCore() {}
 

@@ -7,6 +7,22 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+// affinity returns the cores of the main thread, which is the one that a program or its launcher
+// binds. It returns nil if the kernel does not tell.
+func affinity() (set CPUSet) {
+	var allowed unix.CPUSet
+	if unix.SchedGetaffinity(unix.Getpid(), &allowed) != nil {
+		return nil
+	}
+	for core, left := 0, allowed.Count(); left > 0; core++ {
+		if allowed.IsSet(core) {
+			set.add(core)
+			left--
+		}
+	}
+	return set
+}
+
 // ChangeCore moves this thread to any other core that it may use.
 func ChangeCore() {
 	move(func(cores unix.CPUSet, current int) unix.CPUSet {

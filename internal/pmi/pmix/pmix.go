@@ -46,12 +46,19 @@ func (library) Init() (rank int, err error) {
 	return int(n), err
 }
 
-func (library) Size(onThisHost bool) (int, error) {
+func (library) Size() (int, error) {
 	var n C.uint32_t
-	if err := errorOf(C.get_size(C.bool(onThisHost), &n)); err != nil {
+	if err := errorOf(C.get_size(&n)); err != nil {
 		return 0, err
 	}
 	return int(n), nil
+}
+
+func (library) LocalPeers() (string, error) {
+	var value *C.char
+	err := errorOf(C.get_local_peers(&value))
+	defer C.free(unsafe.Pointer(value))
+	return C.GoString(value), err
 }
 
 func (library) Put(key, value string) error {

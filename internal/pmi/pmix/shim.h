@@ -44,9 +44,9 @@ static int get(pmix_rank_t rank, const char *key, pmix_data_type_t type, pmix_va
 	return out->type == type ? PMIX_SUCCESS : PMIX_ERR_TYPE_MISMATCH;
 }
 
-static int get_size(bool local, uint32_t *size) {
+static int get_size(uint32_t *size) {
 	pmix_value_t value = {0};
-	int status = get(PMIX_RANK_WILDCARD, local ? PMIX_LOCAL_SIZE : PMIX_JOB_SIZE, PMIX_UINT32, &value);
+	int status = get(PMIX_RANK_WILDCARD, PMIX_JOB_SIZE, PMIX_UINT32, &value);
 	*size = value.data.uint32;
 	return status;
 }
@@ -57,6 +57,8 @@ static int get_string(uint32_t rank, const char *key, char **text) {
 	*text = status == PMIX_SUCCESS ? value.data.string : NULL;
 	return status;
 }
+
+static int get_local_peers(char **list) { return get_string(PMIX_RANK_WILDCARD, PMIX_LOCAL_PEERS, list); }
 
 static int put_string(const char *key, char *text) {
 	pmix_key_t name;
@@ -81,8 +83,9 @@ static const char *describe(int status) { return call_Error_string(status); }
 #define ABSENT { abort(); }
 static const char *load(void) ABSENT
 static int start(uint32_t *rank) ABSENT
-static int get_size(bool local, uint32_t *size) ABSENT
+static int get_size(uint32_t *size) ABSENT
 static int get_string(uint32_t rank, const char *key, char **text) ABSENT
+static int get_local_peers(char **list) ABSENT
 static int put_string(const char *key, char *text) ABSENT
 static int fence(void) ABSENT
 static void abort_job(int code) ABSENT
