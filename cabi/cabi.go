@@ -18,14 +18,13 @@ package cabi
 import "C"
 
 import (
-	"runtime"
-	"sync"
 	"unsafe"
 
 	"github.com/methane/methane/cabi/internal/abi"
 	"github.com/methane/methane/cabi/internal/door"
 	"github.com/methane/methane/cabi/internal/front"
 	"github.com/methane/methane/cabi/internal/published"
+	"github.com/methane/methane/core/session"
 	"github.com/methane/methane/internal/mem"
 )
 
@@ -66,14 +65,5 @@ func methaneLoaderEnds() {
 func methaneWelcome(threads int) {
 	// The kernel starts a signal handler of the program's on whatever stack it finds.
 	mem.GrowStack()
-
-	// A thread keeps its P while it waits in MPI, and for a while after it has returned.
-	const spare, step, most = 1, 8, 1024
-	procs.Lock()
-	defer procs.Unlock()
-	if threads+spare > runtime.GOMAXPROCS(0) && threads < most {
-		runtime.GOMAXPROCS(threads + min(threads, step))
-	}
+	session.KeepProcs(threads)
 }
-
-var procs sync.Mutex
