@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -182,6 +183,10 @@ func TestSlurm(t *testing.T) {
 	start(t, "h1", "srun --mpi=pmix"+four, probeC, "exec", "mix").succeed(mixedOnTwo)
 	start(t, "h1", "srun --mpi=pmix"+four, probe, "mix").fail(anyFailure, "--mpi=pmi2")
 	start(t, "h1", "srun"+four, probe, "mix").fail(anyFailure, "--mpi=pmi2")
+
+	bound := strings.Repeat(fmt.Sprintf(",crowded %t under slurmstepd", runtime.NumCPU() < 2), 4)[1:]
+	start(t, "h1", "srun --mpi=pmi2"+four, probe, "bound").succeed(bound)
+	start(t, "h1", "srun --mpi=pmix"+four, probeC, "bound").succeed(bound)
 
 	// In an allocation mpiexec needs neither a list of hosts nor ssh.
 	const allocate = "METHANE_SSH=false salloc -Q" + four

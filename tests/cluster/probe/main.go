@@ -34,6 +34,12 @@ func main() {
 	if os.Args[1] == "exec" {
 		panic(unix.Exec(os.Args[0], slices.Delete(os.Args, 1, 2), os.Environ()))
 	}
+	if os.Args[1] == "bound" {
+		if err := bound(context.Background()); err != nil {
+			panic(err)
+		}
+		return
+	}
 	mpi.Main(roles[os.Args[1]])
 }
 
