@@ -78,9 +78,11 @@ func TestBoundRanksKnowTheirHostUnderAnyLauncher(t *testing.T) {
 	}
 	for process, launcher := range launchers {
 		t.Run(process, func(t *testing.T) {
-			if _, err := exec.LookPath(launcher[0]); err != nil {
+			path, err := exec.LookPath(launcher[0])
+			if err != nil {
 				t.Skip(err)
 			}
+			path = testkit.Must(filepath.EvalSymlinks(path)) // it looks for its helpers beside itself
 			for _, c := range []struct {
 				places         []int // of each rank, in cores
 				setting, procs string
@@ -99,7 +101,9 @@ func TestBoundRanksKnowTheirHostUnderAnyLauncher(t *testing.T) {
 						c.setting, cores[place], reportFlag, c.procs)
 					args = append(args, "-n", "1", "sh", "-c", script, testkit.Must(os.Executable()), ":")
 				}
-				out, err := exec.CommandContext(testkit.Context(t), launcher[0], args[:len(args)-1]...).CombinedOutput()
+				job := exec.CommandContext(testkit.Context(t), path, args[:len(args)-1]...)
+				job.WaitDelay = testkit.Deadline / 3
+				out, err := job.CombinedOutput()
 				if strings.Contains(string(out), pmi.ErrNoPMIx.Error()) {
 					t.Skip(pmi.ErrNoPMIx)
 				}
