@@ -3,7 +3,6 @@ package topology
 import (
 	"fmt"
 	"io/fs"
-	"os"
 	"runtime"
 	"slices"
 	"sync"
@@ -33,15 +32,15 @@ func Allowed() Allowance {
 	return Allowance{cpus, ownQuotas()}
 }
 
-var ownQuotas = sync.OnceValue(func() []Quota { return quotas(os.DirFS("/")) })
+var ownQuotas = sync.OnceValue(func() []Quota { return quotas(hostFiles) })
 
 func quotas(root fs.FS) (list []Quota) {
 	for _, group := range slices.Backward(cgroups(root, "cpu")) {
 		var limit string
 		if group.unified {
 			limit = group.read("cpu.max")
-		} else {
-			limit = group.read("cpu.cfs_quota_us") + " " + group.read("cpu.cfs_period_us")
+		} else if limit = group.read("cpu.cfs_quota_us"); limit != "-1\n" {
+			limit += " " + group.read("cpu.cfs_period_us")
 		}
 		var quota, period int
 		if _, err := fmt.Sscan(limit, &quota, &period); err == nil && quota > 0 && period > 0 {

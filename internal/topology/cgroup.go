@@ -13,12 +13,6 @@ type cgroup struct {
 	unified bool // version 2
 }
 
-// read returns a file's text. A missing file is empty, and so sets no limit.
-func read(root fs.FS, name ...string) string {
-	data, _ := fs.ReadFile(root, path.Join(name...))
-	return string(data)
-}
-
 func (g cgroup) read(name string) string { return read(g.root, g.dir, name) }
 
 // cgroups returns the process's group for a controller, and its ancestors. The walk

@@ -19,7 +19,7 @@ var ID = sync.OnceValue(func() uint64 {
 var Network = sync.OnceValue(func() string {
 	// Where /proc is missing, the name is all there is to go by.
 	name, _ := os.Hostname()
-	if boot := read(os.DirFS("/"), "proc/sys/kernel/random/boot_id"); boot != "" {
+	if boot := read(hostFiles, "proc/sys/kernel/random/boot_id"); boot != "" {
 		name = boot
 	}
 	// Most of /proc/self goes with the main thread, which a C program can end alone.

@@ -3,7 +3,6 @@ package topology
 import (
 	"fmt"
 	"io/fs"
-	"os"
 	"strings"
 
 	"github.com/methane/methane/internal/fault"
@@ -23,7 +22,7 @@ func CheckRoom(size int) error {
 
 // MemoryHeadroom returns how many more bytes this process can take before the
 // host, or one of its cgroups, would have to kill something.
-func MemoryHeadroom() int64 { return headroom(os.DirFS("/")) }
+func MemoryHeadroom() int64 { return headroom(hostFiles) }
 
 func headroom(root fs.FS) int64 {
 	room := int64(1 << 40) // where the kernel does not say
