@@ -228,14 +228,9 @@ func (p *peerMemory) copyHeap(buf []byte, key uint64, write bool) unix.Errno {
 	return 0
 }
 
-// mapHeap returns as much of the peer's heap as there is, or nil. It goes through /proc
-// because containers commonly forbid pidfd_getfd.
+// mapHeap returns as much of the peer's heap as there is, or nil.
 func (p *peerMemory) mapHeap(theirs int) Segment {
-	path := fmt.Sprintf("/proc/%d/fd/%d", p.PID, theirs)
-	if target, _ := os.Readlink(path); target != "/memfd:"+heapName(p.Heap)+" (deleted)" {
-		return nil
-	}
-	fd, err := unix.Open(path, unix.O_RDWR|unix.O_CLOEXEC|unix.O_NONBLOCK|unix.O_NOCTTY, 0)
+	fd, err := openMemoryFile(int(p.PID), theirs, heapName(p.Heap))
 	if err != nil {
 		return nil
 	}

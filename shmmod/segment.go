@@ -17,7 +17,10 @@ import (
 	"github.com/methane/methane/internal/tune"
 )
 
-const readWrite = unix.PROT_READ | unix.PROT_WRITE
+const (
+	readWrite   = unix.PROT_READ | unix.PROT_WRITE
+	segmentName = "methane"
+)
 
 // A Segment is mapped shared memory. It has no name in any file system, and the
 // kernel frees it when the last process unmaps it or dies.
@@ -25,13 +28,13 @@ type Segment []byte
 
 // NewSegment makes zeroed memory, and the file by which other processes map it.
 // Every page is reserved and the size is sealed first, so no access can raise SIGBUS.
-func NewSegment(size int) (Segment, *os.File, error) { return newSegment(size, false) }
+func NewSegment(size int) (Segment, *os.File, error) { return newSegment(segmentName, size, false) }
 
 // NewSparseSegment is like NewSegment, for memory that a program may touch little of (see
 // [overcommits]). It waits out a shortage of descriptors.
 func NewSparseSegment(ctx context.Context, size int) (segment Segment, file *os.File, err error) {
 	err = shortage.Open.Retry(ctx, func() error {
-		segment, file, err = newSegment(size, overcommits())
+		segment, file, err = newSegment(segmentName, size, overcommits())
 		return err
 	})
 	if err == nil {
@@ -41,11 +44,11 @@ func NewSparseSegment(ctx context.Context, size int) (segment Segment, file *os.
 }
 
 // newSegment leaves the pages of a lazy segment until they are touched.
-func newSegment(size int, lazy bool) (Segment, *os.File, error) {
+func newSegment(name string, size int, lazy bool) (Segment, *os.File, error) {
 	if err := sparse.checkRoom(size); err != nil {
 		return nil, nil, err
 	}
-	fd, err := newSealedFile("methane", size, fixedSize)
+	fd, err := newSealedFile(name, size, fixedSize)
 	if err != nil {
 		return nil, nil, fault.NoMemory.Errorf("create %d bytes of shared memory: %w", size, shortage.Explain(err))
 	}

@@ -41,6 +41,9 @@ func seal(int, int) error                  { return nil }
 func sealed(int, int) bool                 { return true }
 func punchHole(int, int64, int64)          {}
 func missingBytes([]byte) int              { return 0 }
+func discard([]byte) bool                  { return false }
+func prefault([]byte)                      {}
+func preferHugePages(uintptr, uintptr)     {}
 func keepFromDumps([]byte)                 {}
 func collapse(uintptr, uintptr) unix.Errno { return unix.ENOSYS }
 func newEvent() (int, error)               { return -1, errors.ErrUnsupported }

@@ -53,9 +53,19 @@ func missingBytes(memory []byte) (missing int) {
 	return missing
 }
 
-// These two are advice, which the kernel may decline.
+// discard gives the pages of shared memory back, in every process. They then read as zeros.
+func discard(memory []byte) bool { return unix.Madvise(memory, unix.MADV_REMOVE) == nil }
+
+// These are advice, which the kernel may decline.
+
+// prefault maps all the pages in one call, for a fraction of what a fault on each would cost.
+func prefault(memory []byte) { _ = unix.Madvise(memory, unix.MADV_POPULATE_WRITE) }
 
 func keepFromDumps(memory []byte) { _ = unix.Madvise(memory, unix.MADV_DONTDUMP) }
+
+func preferHugePages(address, size uintptr) {
+	_, _, _ = unix.Syscall(unix.SYS_MADVISE, address, size, unix.MADV_HUGEPAGE)
+}
 
 func collapse(address, size uintptr) unix.Errno {
 	_, _, errno := unix.Syscall(unix.SYS_MADVISE, address, size, unix.MADV_COLLAPSE)
