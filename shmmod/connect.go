@@ -26,7 +26,7 @@ type JobSink interface{ OtherJob() bool }
 // NewLink implements [netmod.Transport]. It releases the engine's lock meanwhile.
 func (t *Transport) NewLink(sink netmod.Sink) (netmod.Link, netmod.Address, error) {
 	l := &link{transport: t, sink: sink, bit: uint8(t.linksMade % doorbellBits), wantsRoom: -1}
-	if s, ok := sink.(JobSink); ok && s.OtherJob() {
+	if l.otherJob() {
 		l.ringSize = 1
 	}
 	quotas := [len(ringSizes) - 1]int{tune.ShmLargeRings, tune.ShmMediumRings}
@@ -40,6 +40,9 @@ func (t *Transport) NewLink(sink netmod.Sink) (netmod.Link, netmod.Address, erro
 	var files []*os.File
 	err := t.withoutLock(func() (err error) {
 		l.in, files, err = t.newRing(ringSizes[l.ringSize])
+		if err == nil {
+			l.prefault(l.in.segment, l.ringSize)
+		}
 		return err
 	})
 	if err != nil {
@@ -49,6 +52,19 @@ func (t *Transport) NewLink(sink netmod.Sink) (netmod.Link, netmod.Address, erro
 	l.in.header.needsDoorbell.Store(1)
 	t.byBit[l.bit] = append(t.byBit[l.bit], l)
 	return l, netmod.Address{Data: data, Files: files}, nil
+}
+
+func (l *link) otherJob() bool {
+	s, ok := l.sink.(JobSink)
+	return ok && s.OtherJob()
+}
+
+// prefault spares a ring's first lap a page fault at each end for every 4 KiB. It leaves out the links
+// that may never get so far: those with other jobs, and the many that have the smallest rings.
+func (l *link) prefault(ring Segment, size uint8) {
+	if !l.otherJob() && int(size) < len(ringSizes)-1 {
+		prefault(ring)
+	}
 }
 
 // newRing makes a ring to read, and the files of its address.
@@ -94,6 +110,9 @@ func (l *link) Connect(theirs netmod.Address) error {
 	err = l.transport.withoutLock(func() (err error) {
 		if l.peerDoorbell, err = mapDoorbell(theirs.Files[1], theirs.Files[2]); err == nil {
 			segment, err = MapSegment(theirs.Files[0], size.bytes())
+		}
+		if err == nil {
+			l.prefault(segment, a.RingSize)
 		}
 		return err
 	})
