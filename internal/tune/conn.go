@@ -4,6 +4,12 @@ import "time"
 
 // Connecting.
 var (
+	// StartPeers is the most ranks on its host that a rank connects to as it starts. That is all of a small
+	// job, and in a large one the partners of a collective's first steps. Each takes about 0.2 ms.
+	StartPeers = local("START_PEERS", 8, 0, 1<<10)
+	// StartWait is how long it waits for those connections, which take a few milliseconds unless a peer
+	// has died or is stopped. They are still made after that.
+	StartWait = local("START_WAIT", 50*time.Millisecond, 0, time.Minute)
 	// CallerGrace is how long a process waits for a call that it knows to be coming, instead of
 	// making a link only to throw it away. It is about what a handshake takes on a busy host.
 	CallerGrace = local("CALLER_GRACE", 5*time.Millisecond, 0, time.Second)
