@@ -1,6 +1,7 @@
 package ch4
 
 import (
+	"context"
 	"errors"
 	"sync"
 	"time"
@@ -13,14 +14,16 @@ import (
 	"github.com/methane/methane/internal/shortage"
 	"github.com/methane/methane/internal/topology"
 	"github.com/methane/methane/netmod"
+	"github.com/methane/methane/shmmod"
 )
 
 // Config tells a device who it is, and how to reach the rest of its job.
 type Config struct {
 	conn.Config
-	LocalSize int // the job's ranks on this host
-	LocalRank int // this one's place among them, or -1 if that is not known
-	Cores     int // that those ranks share
+	LocalSize int          // the job's ranks on this host
+	LocalRank int          // this one's place among them, or -1 if that is not known
+	Cores     int          // that those ranks share
+	Pool      *shmmod.Pool // of their shared memory, or nil; it stays the caller's
 	// Callers says whether the program calls from goroutines or from C threads, which wait differently.
 	Callers progress.Mode
 }
@@ -138,6 +141,16 @@ func (d *Device) LocalSize() int { return d.cfg.LocalSize }
 
 // SharesMemory reports whether ranks on one host may map regions together.
 func (d *Device) SharesMemory() bool { return d.cfg.SharedMemory }
+
+// Pool returns the shared memory of the job's ranks on this host, or nil.
+func (d *Device) Pool() *shmmod.Pool { return d.cfg.Pool }
+
+// ConnectNearby is [conn.Manager.ConnectNearby].
+func (d *Device) ConnectNearby(ctx context.Context, local []int) {
+	d.lock()
+	defer d.unlock()
+	d.conns.ConnectNearby(ctx, local)
+}
 
 // LastOnCore is [progress.Engine.LastOnCore].
 func (d *Device) LastOnCore() progress.Backoff { return d.engine.LastOnCore() }
