@@ -132,7 +132,8 @@ func TestAShortageFailsBothSidesOnlyIfItLasts(t *testing.T) {
 		for short := range 2 {
 			for _, receive := range []string{"named", "wildcard", "brief"} {
 				if !testing.Short() || short == 0 && receive != "named" {
-					programs = append(programs, shortOfALink.with(short, how, place(), receive).on(2))
+					job := shortOfALink.with(short, how, place(), receive).on(2, "-x", "METHANE_TUNE_START_PEERS=0")
+					programs = append(programs, job)
 				}
 			}
 		}

@@ -348,7 +348,7 @@ func TestAPersistentCollectiveGivesItsSharedBufferBackWhenClosedOrDropped(t *tes
 			if closed {
 				p.Close()
 			}
-			meet := func(*Call) error { r.world.operation().local.anybody(false); return nil }
+			meet := func(*Call) error { r.world.operation().local.AllgatherWords(0); return nil }
 			r.must(r.world.Run(r.ctx, "meet", meet))
 			for bufferCount.Load() != 0 || dataBytes.Load() != 0 {
 				if closed || r.ctx.Err() != nil {

@@ -3,12 +3,12 @@ package coll
 import (
 	"errors"
 	"runtime"
-	"slices"
 	"sync/atomic"
 
 	"github.com/methane/methane/core/coll/shm"
 	"github.com/methane/methane/core/region"
 	"github.com/methane/methane/internal/fault"
+	"github.com/methane/methane/internal/mem"
 	"github.com/methane/methane/internal/tune"
 )
 
@@ -40,16 +40,19 @@ func (l *level) onThisHost() *level {
 }
 
 func (l *level) addBuffer() {
-	// The number of flag slots is how far a rank that only sends may run ahead.
-	depth := 16
-	oversubscribed := l.anybody(l.Comm.Device().Crowded())
+	// The number of flag slots is how far a rank that only sends may run ahead. Ranks that take turns
+	// on the cores get twice as many. Others never touch the memory for those.
+	const most = 32
+	r, oversubscribed := l.newRegion(shm.FlagBytes(most), &bufferCount, 1, tune.CollBuffers)
+	if r == nil {
+		return
+	}
+	depth := most / 2
 	if oversubscribed {
-		depth *= 2
+		depth = most
 	}
-	if r := l.newRegion(shm.FlagBytes(depth), &bufferCount, 1, tune.CollBuffers); r != nil {
-		l.buffer = shm.New(l.State, l.Ranks, r, depth, r.CoreMates())
-		l.room, l.oversubscribed = shm.SlotData, oversubscribed
-	}
+	l.buffer = shm.New(l.State, l.Ranks, r, depth, r.CoreMates())
+	l.room, l.oversubscribed = shm.SlotData, oversubscribed
 }
 
 // addDataBuffers follows a barrier, as it would hang if the ranks' arguments differed.
@@ -58,7 +61,7 @@ func (l *level) addDataBuffers() bool {
 		return false
 	}
 	size := shm.DataBytes()
-	if r := l.newRegion(size, &dataBytes, size, tune.CollDataBudget); r != nil {
+	if r, _ := l.newRegion(size, &dataBytes, size, tune.CollDataBudget); r != nil {
 		l.buffer.AddData(r)
 		l.room = tune.CollDataBuffer
 	}
@@ -67,27 +70,15 @@ func (l *level) addDataBuffers() bool {
 
 // newRegion returns a region with size bytes for each rank, or nil on all ranks if any of them
 // cannot have it, or cannot add cost to its account within the limit.
-func (l *level) newRegion(size int, account *atomic.Int64, cost, limit int) *region.Region {
+func (l *level) newRegion(size int, account *atomic.Int64, cost, limit int) (_ *region.Region, oversubscribed bool) {
 	if l.Persistent { // a program may make any number, and must not starve its communicators
 		limit /= 2
 	}
 	refund := func() { account.Add(-int64(cost)) }
-	tooMuch := account.Add(int64(cost)) > int64(limit)
-	if l.anybody(tooMuch || !l.Comm.Device().SharesMemory()) || l.Err != nil {
+	r, oversubscribed := l.share(l.Size*size, account.Add(int64(cost)) <= int64(limit))
+	if r == nil {
 		refund()
-		return nil
-	}
-	members := make([]int, l.Size)
-	for rank := range members {
-		members[rank] = l.Member(rank)
-	}
-	r, err := region.New(l.Ctx, l.Comm, members, l.Tag, l.Size*size)
-	if err != nil {
-		refund()
-		if !errors.Is(err, fault.NoMemory) {
-			l.Fail(err)
-		}
-		return nil
+		return nil, false
 	}
 	r.Unmapped = refund
 	if l.Persistent { // closing it is optional, and it is reachable while in flight
@@ -97,14 +88,43 @@ func (l *level) newRegion(size int, account *atomic.Int64, cost, limit int) *reg
 			cleanup.Stop()
 		}
 	}
-	return r
+	return r, oversubscribed
 }
 
-// anybody reports whether any rank says yes.
-func (l *level) anybody(yes bool) bool {
-	var mine uint64
-	if yes {
-		mine = 1
+// share returns a region if all ranks are willing, and whether any has found its host oversubscribed.
+// One allgather settles both, and is all that it takes while the host's pool has room.
+func (l *level) share(size int, willing bool) (r *region.Region, oversubscribed bool) {
+	const refuses, crowded = 1, 2 // in the region.SpareBits
+	members := make([]int, l.Size)
+	for rank := range members {
+		members[rank] = l.Member(rank)
 	}
-	return slices.Contains(l.AllgatherWords(mine), 1)
+	reservation := region.Reserve(l.Comm, members, size)
+	mine, d := reservation.Word(), l.Comm.Device()
+	if !willing || !d.SharesMemory() {
+		mine |= refuses
+	}
+	if d.Crowded() {
+		mine |= crowded
+	}
+	words := mem.Cast[region.Word](l.AllgatherWords(uint64(mine)))
+	var anybody region.Word
+	for _, word := range words {
+		anybody |= word
+	}
+	switch {
+	case l.Err != nil:
+		reservation.Abandon()
+		return nil, false
+	case anybody&refuses != 0:
+		reservation.Cancel()
+		return nil, false
+	}
+	if r = reservation.Take(words); r == nil {
+		var err error
+		if r, err = region.New(l.Ctx, l.Comm, members, l.Tag, size); !errors.Is(err, fault.NoMemory) {
+			l.Fail(err)
+		}
+	}
+	return r, anybody&crowded != 0
 }

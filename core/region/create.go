@@ -5,13 +5,11 @@ import (
 	"context"
 	"os"
 	"slices"
-	"sync/atomic"
 	"syscall"
 
 	"github.com/methane/methane/ch4"
 	"github.com/methane/methane/datatype"
 	"github.com/methane/methane/internal/fault"
-	"github.com/methane/methane/internal/mem"
 	"github.com/methane/methane/internal/shortage"
 	"github.com/methane/methane/shmmod"
 )
@@ -39,37 +37,17 @@ const UnskippedTag = 1 << 29
 // New makes a region. It is collective over the given members, which pass the same
 // arguments. If the memory cannot be had, all get fault.NoMemory, and c stays usable.
 func New(ctx context.Context, c *ch4.Comm, members []int, tag ch4.Tag, size int) (*Region, error) {
-	const line, page = 128, 4096
-	header := (line + 4*len(members) + page - 1) &^ (page - 1)
-	s := sharing{ctx: ctx, comm: c, tag: tag, size: header + size}
+	s := sharing{ctx: ctx, comm: c, tag: tag, size: headerBytes(members) + size}
 	if members[0] == c.Me() {
 		s.handOut(members[1:])
 	} else {
 		s.obtain(members[0])
 	}
-	segment := s.segment
 	if s.err != nil || s.failure != "" {
-		segment.Unmap()
+		s.segment.Unmap()
 		return nil, cmp.Or[error](s.err, noMemory(s.failure))
 	}
-	r := &Region{
-		Memory:   segment[header:],
-		Tag:      ch4.Collective.Tag(UnskippedTag),
-		comm:     c,
-		members:  slices.Clone(members),
-		me:       slices.Index(members, c.Me()),
-		sleeping: mem.View[atomic.Int32](segment, line, len(members)),
-	}
-	r.sleepers.All = &mem.View[atomic.Int32](segment, 0, 1)[0]
-	r.sleepers.Own = &r.sleeping[r.me]
-	r.unmap = func() {
-		if r.Unmapped != nil {
-			r.Unmapped()
-		}
-		segment.Unmap()
-	}
-	c.Attach(&r.unmap)
-	return r, nil
+	return regionIn(s.segment, c, members, s.segment.Unmap), nil
 }
 
 type noMemory string

@@ -6,6 +6,7 @@ import (
 	"context"
 	"math"
 	"runtime"
+	"slices"
 	"sync/atomic"
 
 	"github.com/methane/methane/ch4"
@@ -34,6 +35,36 @@ type Region struct {
 	sleepers ch4.Sleepers
 	sleeping []atomic.Int32 // how many waiters sleep in each member
 	waits    atomic.Uint32  // counted only on an oversubscribed host
+}
+
+// A region's memory follows a header, which counts the sleepers of all members, and then of each.
+const sleepingOffset = 2 * mem.CacheLine
+
+func headerBytes(members []int) int {
+	const page = 4096
+	return (sleepingOffset + 4*len(members) + page - 1) &^ (page - 1)
+}
+
+// regionIn lays a region out in zeroed memory, which release gives up.
+func regionIn(segment shmmod.Segment, c *ch4.Comm, members []int, release func()) *Region {
+	r := &Region{
+		Memory:   segment[headerBytes(members):],
+		Tag:      ch4.Collective.Tag(UnskippedTag),
+		comm:     c,
+		members:  slices.Clone(members),
+		me:       slices.Index(members, c.Me()),
+		sleeping: mem.View[atomic.Int32](segment, sleepingOffset, len(members)),
+	}
+	r.sleepers.All = &mem.View[atomic.Int32](segment, 0, 1)[0]
+	r.sleepers.Own = &r.sleeping[r.me]
+	r.unmap = func() {
+		if r.Unmapped != nil {
+			r.Unmapped()
+		}
+		release()
+	}
+	c.Attach(&r.unmap)
+	return r
 }
 
 // Close unmaps the region in this process.

@@ -45,7 +45,8 @@ type Session struct {
 	Job    pmi.Job
 	Check  bool // costly checks are wanted
 
-	inTest        bool // it has a Fixture, and so shares its process with other ranks
+	inTest        bool         // it has a Fixture, and so shares its process with other ranks
+	pool          *shmmod.Pool // or nil
 	stopRecording func()
 
 	closing sync.Once
@@ -86,6 +87,8 @@ type Fixture struct {
 	Hosts   []int               // if set, the host that each rank is to behave as if it were on
 	Allowed *topology.Allowance // if set, it stands in for that of the process
 	Opened  func(*ch4.Device)   // if set, it is told of the rank's device
+	// Nearby has the ranks connect as they start. Without it, a small test meets the first contacts of a large job.
+	Nearby bool
 }
 
 type fixtureKey struct{}
@@ -142,21 +145,22 @@ func (s *Session) openDevice(
 	}
 	reporter := pmi.NewReporter(job, inspect)
 	identity := make([]byte, len(cfg.Job)+len(cfg.Secret))
-	allowed := topology.Allowed()
+	host := host{job: job, cfg: &cfg, allowed: topology.Allowed()}
 	if fixture.Allowed != nil {
-		allowed = *fixture.Allowed
+		host.allowed = *fixture.Allowed
 	}
-	if err := publishAllowance(job, allowed); err != nil {
+	if err := host.publish(); err != nil {
 		return err
 	}
 	if err := s.shareRandom(ctx, identity); err != nil {
 		return err
 	}
-	cores, share, err := divideCores(ctx, job, allowed)
+	share, err := host.agree(ctx)
+	defer host.poolFile.Close() // which does nothing for nil
+	s.pool = cfg.Pool
 	if err != nil {
 		return err
 	}
-	cfg.Cores, cfg.CPUs = cores, allowed.CPUs
 	if !s.inTest {
 		fitProcs(share)
 	}
@@ -178,7 +182,13 @@ func (s *Session) openDevice(
 	}
 	// After this barrier everybody listens, so a rank that refuses a call has gone. It also
 	// tells mpiexec that the rank can answer questions.
-	return job.Barrier(ctx)
+	if err := job.Barrier(ctx); err != nil {
+		return err
+	}
+	if !s.inTest || fixture.Nearby {
+		s.Device.ConnectNearby(ctx, job.LocalRanks())
+	}
+	return nil
 }
 
 // The names of the process sets.
@@ -265,6 +275,7 @@ func (s *Session) Close(ctx context.Context) (err error) {
 			unreported = pmi.RecordFinalized(s.Job)
 			err = s.Device.Close(ctx)
 		}
+		s.pool.Close()
 		if s.stopRecording != nil {
 			s.stopRecording()
 		}
