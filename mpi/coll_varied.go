@@ -3,12 +3,12 @@ package mpi
 import (
 	"context"
 	"iter"
-	"slices"
 
 	"github.com/methane/methane/core/coll"
 	"github.com/methane/methane/datatype"
 	"github.com/methane/methane/internal/fault"
 	"github.com/methane/methane/internal/topology"
+	"github.com/methane/methane/shmmod"
 )
 
 // Parts holds one run of elements for each rank, end to end in Data. The zero value is
@@ -60,13 +60,19 @@ func (p *partsRoom[T]) Make(offsets []int) ([]byte, error) {
 		}
 		p.ends = append(p.ends, count)
 	}
-	if count > cap(p.Data) {
+	grows := count > cap(p.Data)
+	if grows {
 		if err := topology.CheckRoom(count * element.Size); err != nil {
 			return nil, err
 		}
+		// Unlike slices.Grow, make does not touch memory that is fresh from the system.
+		p.Data = make([]T, count, max(count, cap(p.Data)+cap(p.Data)/4))
 	}
-	p.Data = slices.Grow(p.Data[:0], count)[:count]
+	p.Data = p.Data[:count]
 	b, err := datatype.Slice(p.Data)
+	if grows {
+		shmmod.MakeResident(b.Bytes())
+	}
 	return b.Bytes(), err
 }
 
