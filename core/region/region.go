@@ -109,7 +109,7 @@ func (r *Region) Await(ctx context.Context, counter *atomic.Uint64, want uint64,
 	// scheduler is slow to even the cores out.
 	const spreadEvery = 64
 	if counter.Load() < want {
-		if r.comm.Device().Crowded() && r.waits.Add(1)%spreadEvery == 0 && r.spreads() {
+		if r.comm.Device().Crowded() && r.waits.Add(1)%spreadEvery == 1 && r.spreads() {
 			topology.SpreadOut(r.me, len(r.members))
 		}
 		if !r.Soon(counter, want, math.MaxInt) {
@@ -134,11 +134,10 @@ func (r *Region) CoreMates() (mates ch4.Span) {
 	return mates
 }
 
-// spreads reports whether the members are all of the host's ranks, and this one may use all their
-// cores. A rank that is bound to some has been given its place.
+// spreads reports whether the members are all of the host's ranks, and this one may move among their cores.
 func (r *Region) spreads() bool {
 	d := r.comm.Device()
-	return len(r.members) == d.LocalSize() && runtime.NumCPU() >= d.Cores()
+	return len(r.members) == d.LocalSize() && topology.Unbound(d.Cores())
 }
 
 // Soon reports whether a counter that was just seen below want reaches it within a short wait of

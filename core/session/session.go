@@ -188,6 +188,10 @@ func (s *Session) openDevice(
 	if !s.inTest || fixture.Nearby {
 		s.Device.ConnectNearby(ctx, job.LocalRanks())
 	}
+	// The ranks have woken each other, which tends to leave them on the same cores.
+	if !s.inTest && cfg.LocalSize > 1 && topology.Unbound(cfg.Cores) {
+		topology.SpreadOut(cfg.LocalRank, cfg.LocalSize)
+	}
 	return nil
 }
 

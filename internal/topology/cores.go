@@ -1,7 +1,10 @@
 // Package topology reports what this host lets a process use: cores and memory.
 package topology
 
-import "sync"
+import (
+	"runtime"
+	"sync"
+)
 
 // Cores returns how many cores this process can keep busy: those in its
 // affinity mask, or its cgroup's CPU quota, rounded up, if that is less.
@@ -41,6 +44,10 @@ func Divide(ranks []Allowance) Division {
 	}
 	return d
 }
+
+// Unbound reports whether this process may use all the cores of its host's ranks, and so may
+// [SpreadOut] over them. One that is bound to some has been given its place.
+func Unbound(hostCores int) bool { return runtime.NumCPU() >= hostCores }
 
 // Procs returns the GOMAXPROCS for a rank with the given share of the cores. With one P, its
 // background progress would wait for preemption.
