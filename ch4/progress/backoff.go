@@ -124,6 +124,7 @@ type Backoff struct {
 	start, now        time.Duration // the first reading since any progress, and the last
 	yielding          bool
 	mode              Mode
+	prolonged         bool // see spinLonger
 	keepsCore         bool // see LastOnCore
 	forLock           bool // whose holder is in this process, and may need this P as well as this core
 }
@@ -205,20 +206,22 @@ type earnedSpin struct {
 	used time.Duration // the processor time that has been accounted for, or 0 before the first wait
 }
 
-// spinLonger gives a wait that has reached its limit another tune.SpinTime, if that has been earned.
+// spinLonger gives a wait that has reached its limit another tune.SpinTime, if that has been earned. It
+// is charged the processor time that it uses, which is little while its yields let other ranks compute.
 func (e *Engine) spinLonger(b *Backoff) bool {
-	if e.Crowded() || e.cores.sharesP() { // others have better uses for the core
+	if e.cores.sharesP() {
 		return false
 	}
 	s, used := &e.earned, spin.ProcessorTime()
-	if s.used != 0 { // and spinning earns nothing
-		s.left = min(s.left+max(used-s.used-2*tune.SpinTime, 0)/time.Duration(tune.SpinShare), tune.MaxEarnedSpin)
+	if b.prolonged {
+		s.left = max(s.left-(used-s.used), 0)
+	} else if s.used != 0 { // the spinning so far earns nothing
+		s.left = min(s.left+max(used-s.used-tune.SpinTime*5/4, 0)/time.Duration(tune.SpinShare), tune.MaxEarnedSpin)
 	}
 	s.used = used
-	if s.left <= tune.SpinTime {
+	if s.left <= tune.SpinTime/2 {
 		return false
 	}
-	s.left -= tune.SpinTime
-	b.start = b.now - b.yieldAfter
+	b.start, b.prolonged = b.now-b.yieldAfter, true
 	return true
 }
