@@ -33,7 +33,7 @@ static void block_again(int signal, siginfo_t *info, void *context) {
 
 /* The second thread is Go's monitor. Every 10 ms it takes the P of a thread that is computing in
  * the program, and then wakes fifty times in a row, which costs that thread a tenth of its time.
- * With this much slack on its timers it wakes only at the kernel's ticks. */
+ * With this much slack on its timers it wakes about as often as in an idle Go program. */
 enum { MONITOR = 2, MONITOR_SLACK_NS = 20000000 };
 
 static atomic_int created;
