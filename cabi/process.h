@@ -19,6 +19,7 @@ extern bool methane_forked;
 /* These run once, as the library is loaded. */
 void methane_prepare_abort(void);
 void methane_prepare_fork(void);
+void methane_prepare_heap(void);
 void methane_prepare_threads(void);
 void methane_watch_loader(void);
 

@@ -33,8 +33,8 @@ static void block_again(int signal, siginfo_t *info, void *context) {
 
 /* The second thread is Go's monitor. Every 10 ms it takes the P of a thread that is computing in
  * the program, and then wakes fifty times in a row, which costs that thread a tenth of its time.
- * With this much slack on its timers it wakes about as often as in an idle Go program. */
-enum { MONITOR = 2, MONITOR_SLACK_NS = 20000000 };
+ * With this much slack on its timers it wakes twenty times a second. */
+enum { MONITOR = 2, MONITOR_SLACK_NS = 50000000 };
 
 static atomic_int created;
 static int program_slack_ns;
@@ -84,6 +84,7 @@ int __wrap_pthread_create(pthread_t *thread, const pthread_attr_t *attributes,
     program_slack_ns = prctl(PR_GET_TIMERSLACK);
     methane_prepare_abort();
     methane_prepare_fork();
+    methane_prepare_heap();
     methane_prepare_threads();
     methane_watch_loader();
     struct sigaction action = {.sa_sigaction = block_again, .sa_flags = SA_SIGINFO | SA_ONSTACK | SA_RESTART};

@@ -161,10 +161,12 @@ func (o *op) dependOn(p *peer) {
 	p.pending++
 }
 
-// leave returns the request of a nonblocking call. The op is urgent if a peer may come to wait for
-// this rank's next poll: for a send's packets, for the CTS of a long receive, or to be served.
+// leave returns the request of a nonblocking call. The op is urgent if a peer may come to wait for this
+// rank's next poll: to be served, for a send's packets, or for the CTS of a long receive. The last two
+// do not count if ranks take turns on the cores, where a poll would only take time from another rank.
 func (o *op) leave() Request {
-	if o.state != opDone && (o.state != opPosted || o.buf.Size > netmod.MinBody || o.tag.Offset() == Service) {
+	moves := o.state != opPosted || o.buf.Size > tune.MaxLongEager
+	if o.state != opDone && (moves && !o.dev.engine.Crowded() || o.tag.Offset() == Service) {
 		o.markUrgent()
 	}
 	return o.request()

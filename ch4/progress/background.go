@@ -84,7 +84,8 @@ func (e *Engine) takeover() time.Duration {
 	if e.urgent > 0 || e.batched || e.Pending() {
 		return tune.Takeover
 	}
-	return max(tune.IdleTakeover, tune.Takeover)
+	turns := min(max(e.cores.Ranks/max(e.cores.Cores, 1), 1), 4) // the program may only be waiting for its core
+	return max(time.Duration(turns)*tune.IdleTakeover, tune.Takeover)
 }
 
 // setAsleep has the sleeper listen to the sources' descriptors only in ASLEEP. Otherwise each packet
