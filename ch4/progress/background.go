@@ -211,6 +211,13 @@ func (e *Engine) standBy() {
 	}
 }
 
+func (e *Engine) countHandover() {
+	e.handovers++
+	if e.handovers == tune.QuickHandovers+1 && e.holdsP() {
+		e.interrupt()
+	}
+}
+
 // holdsP reports whether the background goroutine should keep its P in STANDBY. Where goroutines take
 // quick turns as the poller, Go wakes a thread for the idle P at nearly every turn, and on a single
 // core that doubles the cost. Occupying that P, which exists for this goroutine's sake, keeps the

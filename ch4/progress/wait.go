@@ -314,7 +314,7 @@ func (e *Engine) park(ctx context.Context, w *Waiter) error {
 	}
 	if w.mayPoll {
 		e.followers.Prev().Link(&w.place)
-		e.handovers++
+		e.countHandover()
 	} else if !e.handOver() && w.Kind != Delegated {
 		e.WakeBackground()
 	}
