@@ -1,21 +1,43 @@
 /* No case of cabi/gen -calls allocates on Go's heap. One that does is printed with the lines that allocate. */
+#include <fnmatch.h>
+#include <pthread.h>
+
 #include "calls_gen.h"
 #include "check.h"
 
 /* From allocations/count.go. */
-int64_t allocations(void);
-void startTracing(void), stopTracing(int32_t rank, int64_t least);
+void countAllocations(int64_t *), startTracing(int64_t *), stopTracing(int64_t *least);
 
-/* Pools fill in the first batches, and the runtime's own goroutines allocate now and then. */
-enum { CALLS = 500, BATCHES = 5, TOLERATED = CALLS / 100 };
+/* A thread that has called MPI is in Go already, and entering another way would itself allocate. */
+static int64_t on_other_thread(void (*function)(int64_t *), int64_t value) {
+    pthread_t thread;
+    CHECK(!pthread_create(&thread, NULL, (void *(*)(void *))(void *)function, &value));
+    pthread_join(thread, NULL);
+    return value;
+}
+
+/* These run on a goroutine, so that the program need not wait for the file system. Starting and
+ * waking that takes far longer than its allocations do. */
+static const char *const exempt[] = {"File_iread*", "File_iwrite*", "File_*_begin*", "File_*_end", NULL};
+
+static int is_exempt(const struct call *call) {
+    const char *const *pattern = exempt;
+    while (*pattern && fnmatch(*pattern, call->name, 0))
+        pattern++;
+    return *pattern != NULL;
+}
+
+/* Pools fill and pages become huge in the first batches, and timers allocate now and then. So one
+ * clean batch is enough. A call that allocates even one time in 50 never has one. */
+enum { CALLS = 300, BATCHES = 12, TOLERATED = CALLS / 100 };
 
 /* The allocations of the rank that makes more, in the first clean batch or else the last. */
 static int64_t count(const struct call *call) {
     int64_t made = INT64_MAX;
     for (int i = 0; i < BATCHES && made > TOLERATED; i++) {
-        made = -allocations();
+        made = -on_other_thread(countAllocations, 0);
         call->repeat(CALLS);
-        made += allocations();
+        made += on_other_thread(countAllocations, 0);
         MPI_Allreduce(MPI_IN_PLACE, &made, 1, MPI_INT64_T, MPI_MAX, WORLD);
     }
     return made;
@@ -26,9 +48,9 @@ static void explain(const struct call *call, int64_t made) {
         printf("MPI_%s, %zu bytes%s: %.2f allocations a call\n", call->name, elements * sizeof *in,
                win == created ? " of user memory" : "", (double)made / CALLS);
     fflush(stdout);
-    startTracing();
+    on_other_thread(startTracing, 0);
     call->repeat(CALLS);
-    stopTracing(rank, TOLERATED);
+    on_other_thread(stopTracing, TOLERATED);
     MPI_Barrier(WORLD);
 }
 
@@ -47,6 +69,8 @@ int main(void) {
     open_fixture();
     for (const struct call *call = calls; call->name; call++) {
         CHECK(is_available(call));
+        if (is_exempt(call))
+            continue;
         if (is_clean(call, 1, allocated) && is_clean(call, MOST_ELEMENTS, allocated) && is_clean(call, 1, created))
             is_clean(call, MOST_ELEMENTS, created);
     }

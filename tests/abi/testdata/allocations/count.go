@@ -12,17 +12,17 @@ import (
 	"strings"
 )
 
-//export allocations
-func allocations() int64 {
+//export countAllocations
+func countAllocations(count *int64) {
 	var stats runtime.MemStats
 	runtime.ReadMemStats(&stats)
-	return int64(stats.Mallocs)
+	*count = int64(stats.Mallocs)
 }
 
 var traced map[string]int64
 
 //export startTracing
-func startTracing() {
+func startTracing(_ *int64) {
 	traced = sites()
 	runtime.MemProfileRate = 1
 }
@@ -30,11 +30,11 @@ func startTracing() {
 // stopTracing prints the lines that have allocated at least so many times since startTracing.
 //
 //export stopTracing
-func stopTracing(rank int32, least int64) {
+func stopTracing(least *int64) {
 	runtime.MemProfileRate = 0
 	now := sites()
-	maps.DeleteFunc(now, func(site string, count int64) bool { return count-traced[site] < least })
-	fmt.Printf("\trank %d: %s\n", rank, strings.Join(slices.Sorted(maps.Keys(now)), " "))
+	maps.DeleteFunc(now, func(site string, count int64) bool { return count-traced[site] < *least })
+	fmt.Printf("\tone rank: %s\n", strings.Join(slices.Sorted(maps.Keys(now)), " "))
 }
 
 // sites counts the traced allocations by the innermost line of Methane's.
