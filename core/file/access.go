@@ -92,7 +92,7 @@ func (f *File) claim(ctx context.Context, a *Access) claim {
 
 // claimInOrder places an ordered access after those of the lower ranks.
 func (f *File) claimInOrder(k *coll.Call, c *claim) error {
-	sizes, err := allgather(k, c.Buf.Size, c.err)
+	sizes, err := allgather(f, k, c.Buf.Size, c.err)
 	before, total := 0, 0
 	for rank, size := range sizes {
 		total += size
@@ -134,13 +134,13 @@ func (f *File) runTogether(ctx context.Context, k *coll.Call, c *claim) error {
 			return err
 		}
 	}
-	extents, err := allgather(k, twophase.ExtentOf(&c.Job), c.err)
+	extents, err := allgather(f, k, twophase.ExtentOf(&c.Job), c.err)
 	if err != nil {
 		return err
 	}
 	start, end, pays := twophase.Choose(extents, !c.Write && f.comm.OnOneHost())
 	if !pays || c.Atomic {
-		return k.Unanimous(f.runAlone(ctx, c))
+		return f.unanimous(k, f.runAlone(ctx, c))
 	}
 	all := twophase.Access{Comm: f.Comm(), Disk: &f.disk, Job: c.Job, Start: start, End: end}
 	c.moved, err = all.Run(ctx, k)

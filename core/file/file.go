@@ -30,6 +30,7 @@ type File struct {
 	shared         sharedState
 	locksAreShared bool // every rank sees the others' fcntl locks
 	atomic         atomic.Bool
+	gathered       []byte // belongs to the collective that has its turn on comm
 
 	life    context.Context // of nonblocking accesses
 	endLife context.CancelCauseFunc
@@ -106,7 +107,7 @@ func (f *File) resize(ctx context.Context, name string, size int, act func(size 
 		if err := f.comm.Revoked(); err != nil { // rank 0 will not act, so later writes are safe
 			return err
 		}
-		err := agreeOn(k, size, "sizes", bad)
+		err := agreeOn(f, k, size, "sizes", bad)
 		_, err = f.atRoot(k, err, func() (int, error) { return 0, act(size) })
 		f.stopWritesIfRevoked(err)
 		return err
@@ -128,7 +129,7 @@ func (f *File) stopWritesIfRevoked(err error) {
 // other openings had synced before. It is collective.
 func (f *File) Sync(ctx context.Context) error {
 	return f.collective(ctx, "sync", func(k *coll.Call) error {
-		return k.Unanimous(f.disk.Sync())
+		return f.unanimous(k, f.disk.Sync())
 	})
 }
 
@@ -136,7 +137,7 @@ func (f *File) Sync(ctx context.Context) error {
 // It is collective.
 func (f *File) SetAtomic(ctx context.Context, atomic bool) error {
 	return f.collective(ctx, "set atomicity", func(k *coll.Call) error {
-		err := agreeOn(k, atomic, "atomicities", nil)
+		err := agreeOn(f, k, atomic, "atomicities", nil)
 		if err == nil {
 			f.atomic.Store(atomic)
 		}

@@ -88,7 +88,7 @@ func Open(
 // open has rank 0 go first, since it may create or truncate the file.
 func (f *File) open(k *coll.Call, name string, perm fs.FileMode, bad error) error {
 	ctx, rank, flag := k.Context(), f.comm.Rank(), f.mode.Flag&^os.O_APPEND
-	probe, err := f.atRoot(k, agreeOn(k, f.mode, "modes", bad), func() (int, error) {
+	probe, err := f.atRoot(k, agreeOn(f, k, f.mode, "modes", bad), func() (int, error) {
 		if err := f.disk.Open(ctx, name, flag, perm); err != nil {
 			return 0, err
 		}
@@ -100,7 +100,7 @@ func (f *File) open(k *coll.Call, name string, perm fs.FileMode, bad error) erro
 	if rank != 0 {
 		err = f.disk.Join(ctx, name, flag, perm)
 	}
-	all, err := allgather(k, f.disk.Identify(f.comm.Device().Host(), probe), err)
+	all, err := allgather(f, k, f.disk.Identify(f.comm.Device().Host(), probe), err)
 	if err != nil {
 		return err
 	}

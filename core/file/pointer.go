@@ -23,7 +23,7 @@ func (f *File) SetView(ctx context.Context, spec view.Spec, atShared bool, bad e
 		made, bad = view.New(spec)
 	}
 	return f.collective(ctx, "set view", func(k *coll.Call) error {
-		gaps, err := allgather(k, bad == nil && made.HasGaps(), bad)
+		gaps, err := allgather(f, k, bad == nil && made.HasGaps(), bad)
 		if err == nil {
 			f.disk.AllowSieving(k.Context(), slices.Contains(gaps, true))
 		}
@@ -104,7 +104,7 @@ func (f *File) SeekIndividual(offset, whence int) (int, error) {
 func (f *File) SeekShared(ctx context.Context, offset, whence int) (position int, err error) {
 	v := f.View()
 	err = f.collective(ctx, "seek", func(k *coll.Call) error {
-		agreed := agreeOn(k, [2]int{offset * v.Unit, whence}, "offsets", f.mode.checkSeekable())
+		agreed := agreeOn(f, k, [2]int{offset * v.Unit, whence}, "offsets", f.mode.checkSeekable())
 		position, err = f.atRoot(k, agreed, func() (int, error) {
 			at, err := f.shared.updatePointer(ctx, op.NoOp, 0)
 			if err == nil {

@@ -3,6 +3,7 @@ package file
 import (
 	"cmp"
 	"context"
+	"sync"
 
 	"github.com/methane/methane/core/coll"
 	"github.com/methane/methane/core/file/disk"
@@ -46,20 +47,31 @@ func (s *sharedState) close(ctx context.Context) error {
 	return cmp.Or(s.window.Unlock(ctx, pointerRank), s.window.Free(ctx))
 }
 
+// An update holds the words that the window reads and writes, which cannot be on a stack.
+type update struct{ operand, old int }
+
+var updates = sync.Pool{New: func() any { return new(update) }}
+
 // updatePointer applies an operation to the shared pointer, and returns what that was.
-func (s *sharedState) updatePointer(ctx context.Context, code op.Code, operand int) (old int, err error) {
+func (s *sharedState) updatePointer(ctx context.Context, code op.Code, operand int) (int, error) {
 	// There is no telling whether the call that revoked the file has moved the pointer, or will.
 	if err := s.window.Comm().Revoked(); err != nil {
 		return 0, err
 	}
-	_, err = s.window.Issue(ctx, &access.Access{
+	u := updates.Get().(*update)
+	u.operand = operand
+	_, err := s.window.Issue(ctx, &access.Access{
 		Kind: access.GetAccumulate,
 		Rank: pointerRank,
 		Op:   op.Predefined(code, datatype.Int64),
-		Src:  datatype.Bytes(mem.BytesOf(&operand)),
-		Dst:  datatype.Bytes(mem.BytesOf(&old)),
+		Src:  datatype.Bytes(mem.BytesOf(&u.operand)),
+		Dst:  datatype.Bytes(mem.BytesOf(&u.old)),
 	})
-	return old, err
+	if err != nil {
+		return 0, err
+	}
+	defer updates.Put(u)
+	return u.old, nil
 }
 
 // transferLocked carries out a job with the lock on the whole file.

@@ -45,8 +45,9 @@ func ExtentOf(j *disk.Job) Extent {
 
 // Choose returns the span of all ranks' extents, and whether two-phase I/O pays for them. Ranks that
 // read through one page cache may do better to sieve their own spans, although those overlap.
+// It changes the list.
 func Choose(extents []Extent, readsOneCache bool) (start, end int, pays bool) {
-	extents = slices.DeleteFunc(slices.Clone(extents), func(e Extent) bool { return e.size == 0 })
+	extents = slices.DeleteFunc(extents, func(e Extent) bool { return e.size == 0 })
 	slices.SortFunc(extents, func(a, b Extent) int { return cmp.Compare(a.start, b.start) })
 	size, spans, pieces, interleaved := 0, 0, 0, false
 	start = math.MaxInt
