@@ -6,7 +6,8 @@ type Group struct {
 	size    int
 	first   Handle
 	stride  int32
-	handles []Handle // nil if first and stride say it all
+	handles []Handle   // nil if first and stride say it all
+	index   *rankIndex // of handles
 	tables  []tableID
 }
 
@@ -32,7 +33,7 @@ func NewGroup(size int, at func(rank int) Handle) Group {
 	if regular == size {
 		return g
 	}
-	g.handles = make([]Handle, size)
+	g.handles, g.index = make([]Handle, size), new(rankIndex)
 	seen := map[tableID]bool{}
 	for rank := range g.handles {
 		g.handles[rank] = at(rank)

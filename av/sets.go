@@ -1,34 +1,52 @@
 package av
 
-import "cmp"
+import (
+	"cmp"
+	"slices"
+	"sync"
+)
 
 // Absent is the rank of a process in a group that lacks it.
 const Absent = -1
 
-// Finder returns a function that gives a process's rank in g, or [Absent], in constant time.
-func (g *Group) Finder() func(Handle) int {
-	if g.handles == nil {
-		size, first := g.size, g.first
-		stride := cmp.Or(int(g.stride), 1) // a group of one has none
-		return func(h Handle) int {
-			distance := int(h.index - first.index)
-			rank := distance / stride
-			if h.tableID == first.tableID && distance%stride == 0 && uint(rank) < uint(size) {
-				return rank
-			}
-			return Absent
-		}
+// A rankIndex holds a listed group's ranks in the order of their handles, from the first search on.
+type rankIndex struct {
+	once  sync.Once
+	ranks []int32
+}
+
+func (h Handle) compare(other Handle) int {
+	return cmp.Or(cmp.Compare(h.slot, other.slot), cmp.Compare(h.generation, other.generation),
+		cmp.Compare(h.index, other.index))
+}
+
+// Rank returns a process's rank in g, or [Absent]. It is safe from any goroutine.
+func (g *Group) Rank(h Handle) int {
+	if g.handles != nil {
+		return g.index.search(g.handles, h)
 	}
-	ranks := make(map[Handle]int, g.size)
-	for rank, h := range g.handles {
-		ranks[h] = rank
+	stride := cmp.Or(int(g.stride), 1) // a group of one has none
+	distance := int(h.index - g.first.index)
+	rank := distance / stride
+	if h.tableID == g.first.tableID && distance%stride == 0 && uint(rank) < uint(g.size) {
+		return rank
 	}
-	return func(h Handle) int {
-		if rank, ok := ranks[h]; ok {
-			return rank
+	return Absent
+}
+
+func (x *rankIndex) search(handles []Handle, h Handle) int {
+	x.once.Do(func() {
+		x.ranks = make([]int32, len(handles))
+		for rank := range x.ranks {
+			x.ranks[rank] = int32(rank)
 		}
+		slices.SortFunc(x.ranks, func(a, b int32) int { return handles[a].compare(handles[b]) })
+	})
+	at, found := slices.BinarySearchFunc(x.ranks, h, func(rank int32, h Handle) int { return handles[rank].compare(h) })
+	if !found {
 		return Absent
 	}
+	return int(x.ranks[at])
 }
 
 // Intersection returns g's processes that are in h, in g's order.
@@ -38,10 +56,9 @@ func (g *Group) Intersection(h *Group) Group { return g.filter(h, true) }
 func (g *Group) Difference(h *Group) Group { return g.filter(h, false) }
 
 func (g *Group) filter(h *Group, shared bool) Group {
-	find := h.Finder()
 	var ranks []int
 	for rank := range g.size {
-		if (find(g.Handle(rank)) != Absent) == shared {
+		if (h.Rank(g.Handle(rank)) != Absent) == shared {
 			ranks = append(ranks, rank)
 		}
 	}
@@ -64,10 +81,14 @@ func (g *Group) Compare(h *Group) (sameMembers, sameOrder bool) {
 	if g.size != h.size {
 		return false, false
 	}
+	sameOrder = true
 	for rank := range g.size {
-		if g.Handle(rank) != h.Handle(rank) {
-			return g.Difference(h).size == 0, false
+		if process := g.Handle(rank); process != h.Handle(rank) {
+			if h.Rank(process) == Absent {
+				return false, false
+			}
+			sameOrder = false
 		}
 	}
-	return true, true
+	return true, sameOrder
 }

@@ -2,6 +2,7 @@ package ch4
 
 import (
 	"cmp"
+	"sync"
 	"sync/atomic"
 
 	"github.com/methane/methane/datatype"
@@ -23,6 +24,9 @@ type Batch struct {
 	whole   *op // nil between runs
 	parts   []*op
 	running int
+
+	once  bool              // it is recycled when its run is collected
+	owned *datatype.Scratch // and this is released
 }
 
 type batched struct {
@@ -40,6 +44,28 @@ var (
 
 // NewBatch returns an empty batch.
 func (c *Comm) NewBatch() *Batch { return &Batch{comm: c} }
+
+var spareBatches = sync.Pool{New: func() any { return new(Batch) }}
+
+// Isendrecv starts a send and a receive that one request stands for. If out lies in a scratch, that
+// is passed as owned, and is released along with the request.
+func (c *Comm) Isendrecv(out datatype.Buffer, dest int, sendTag Tag,
+	in datatype.Buffer, source int, recvTag Tag, owned *datatype.Scratch) Request {
+	b := spareBatches.Get().(*Batch)
+	b.comm, b.once, b.owned = c, true, owned
+	b.recvs = append(b.recvs[:0], batched{opRecv, in, source, recvTag, nil})
+	b.sends = append(b.sends[:0], batched{opSend, out, dest, sendTag, nil})
+	b.bytes.Store(int64(in.Size + out.Size))
+	return b.Start()
+}
+
+func (b *Batch) recycle() {
+	b.owned.Release()
+	b.comm, b.owned = nil, nil
+	clear(b.recvs)
+	clear(b.sends)
+	spareBatches.Put(b)
+}
 
 // Send adds a send to future runs.
 func (b *Batch) Send(buf datatype.Buffer, dest int, tag Tag) {
@@ -176,5 +202,9 @@ func (b *Batch) collect() {
 		_, err := part.collect()
 		b.whole.err = cmp.Or(b.whole.err, err) // which may be a guard's
 	}
+	clear(b.parts)
 	b.whole, b.parts = nil, b.parts[:0]
+	if b.once {
+		b.recycle()
+	}
 }

@@ -254,6 +254,22 @@ func (c *Comm) Fail(name string, err error) Request {
 	return request
 }
 
+// Follow is [Request.Then] for a request that the task cannot go on without. It spares the task
+// a goroutine: from then on, whoever waits for the task polls.
+func (t Task) Follow(r *Request, resume func()) (ended bool, err error) {
+	if r.Live() && !r.Ended() {
+		d := t.op.dev
+		d.lock()
+		if t.op.waiter != nil && !t.op.urgent { // it has gone to sleep, and left the polling to the task
+			d.engine.WakeBackground()
+		}
+		t.op.markUrgent()
+		d.unlock()
+	}
+	_, ended, err = r.Then(resume)
+	return ended, err
+}
+
 // End completes the task's request. It must be called once.
 func (t Task) End(status Status, err error) {
 	t.op.dev.lock()

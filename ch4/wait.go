@@ -34,7 +34,7 @@ func (o *op) wait(ctx context.Context) error {
 	switch {
 	case o.kind == opAwait:
 		w.Cond = &o.counter
-	case o.kind == opTask && len(o.dev.watches) == 0 && !e.Pending(): // or a poll may be what ends it
+	case o.kind == opTask && !o.urgent && len(o.dev.watches) == 0 && !e.Pending(): // or a poll may be what ends it
 		w.Kind = progress.Delegated
 	case o.peer != nil && o.peer.State() < conn.Connected: // polling would take a core from the handshake
 		w.Kind = progress.Passive
@@ -114,7 +114,7 @@ func WaitAny(ctx context.Context, n int, at func(int) *Request) (int, Status, er
 	if mixed {
 		first, err = awaitAcrossDevices(ctx, n, at)
 	} else if d != nil {
-		first, err = d.AwaitAny(ctx, n, at)
+		first, err = d.AwaitAny(ctx, n, func(i int) Request { return *at(i) })
 	}
 	if first < 0 {
 		return -1, Status{}, err
@@ -125,10 +125,9 @@ func WaitAny(ctx context.Context, n int, at func(int) *Request) (int, Status, er
 
 // AwaitAny returns the index of a request that Wait will not block on. At least one must
 // be live, and all that are must be d's.
-func (d *Device) AwaitAny(ctx context.Context, n int, at func(int) *Request) (first int, err error) {
+func (d *Device) AwaitAny(ctx context.Context, n int, at func(int) Request) (first int, err error) {
 	if trace.Wanted(ctx) {
-		value := func(i int) Request { return *at(i) }
-		defer trace.Begin(callOnMany("WaitAny", n, value)).End()
+		defer trace.Begin(callOnMany("WaitAny", n, at)).End()
 	}
 	d.lock()
 	defer d.unlock()

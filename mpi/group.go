@@ -136,8 +136,14 @@ func (g Group) Translate(h Group, ranks ...int) ([]int, error) {
 	if _, err := g.sessionWith(h); err != nil {
 		return nil, groupError(err)
 	}
-	theirs, err := construct.Translate(&g.members, &h.members, ranks, ProcNull, Undefined)
-	return theirs, groupError(err)
+	theirs := make([]int, len(ranks))
+	for i, rank := range ranks {
+		var err error
+		if theirs[i], err = construct.Translate(&g.members, &h.members, rank, ProcNull, Undefined); err != nil {
+			return nil, groupError(err)
+		}
+	}
+	return theirs, nil
 }
 
 // A Likeness is the result of a comparison. A greater one is closer.
@@ -179,7 +185,7 @@ func (c *Comm) ranksOf(g Group) ([]int, error) {
 	if g.session != nil && g.session != c.session {
 		return nil, errOtherSession
 	}
-	return construct.RanksIn(c.comm, c.comm.Local(), &g.members)
+	return construct.AppendRanksIn([]int{}, c.comm, &g.members)
 }
 
 // Create returns a communicator of g, or nil on a rank outside it. It is collective over c

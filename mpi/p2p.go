@@ -90,8 +90,7 @@ func Sendrecv[T any](ctx context.Context, c *Comm, out []T, dest int, in []T, sr
 		return Status{}, c.fail("sendrecv", err)
 	}
 	send, _ := datatype.Slice(out) // of the same type
-	st, err := c.comm.Sendrecv(ctx, apartFrom(send, recv), dest, ch4.Tag(tag), recv, src, ch4.Tag(tag))
-	return status(st), failed(err)
+	return c.sendrecv(ctx, send, dest, recv, src, tag)
 }
 
 // RecvAppend receives a message of any length, and appends it to buf. One that is larger

@@ -147,7 +147,7 @@ func (c *Cart) CoordsOf(rank int) ([]int, error) {
 	if c.orNone().Comm == nil {
 		return nil, noComm.fail("coords", errNilComm)
 	}
-	coords, err := c.topology.Grid.Coords(rank)
+	coords, err := c.topology.Grid.Coords([]int{}, rank)
 	return coords, c.fail("coords", err)
 }
 

@@ -5,7 +5,6 @@ import (
 	"context"
 
 	"github.com/methane/methane/ch4"
-	"github.com/methane/methane/core/pt2pt"
 	"github.com/methane/methane/datatype"
 	"github.com/methane/methane/internal/fault"
 	"github.com/methane/methane/internal/mem"
@@ -113,22 +112,29 @@ func (c *Comm) SendrecvView(ctx context.Context, out View, dest int, in View, sr
 	if err := c.check(cmp.Or(in.unwritable(), out.err)); err != nil {
 		return Status{}, c.fail("sendrecv", err)
 	}
-	send := apartFrom(out.buf, in.buf)
-	st, err := c.comm.Sendrecv(ctx, send, dest, ch4.Tag(tag), in.buf, src, ch4.Tag(tag))
+	return c.sendrecv(ctx, out.buf, dest, in.buf, src, tag)
+}
+
+func (c *Comm) sendrecv(ctx context.Context, out datatype.Buffer, dest int,
+	in datatype.Buffer, src int, tag Tag) (Status, error) {
+	out, copied := apartFrom(out, in)
+	st, err := c.comm.Sendrecv(ctx, out, dest, ch4.Tag(tag), in, src, ch4.Tag(tag))
+	copied.Release()
 	return status(st), failed(err)
 }
 
-// apartFrom returns send, or a packed copy if it plainly shares memory with recv.
-func apartFrom(send, recv datatype.Buffer) datatype.Buffer {
+// apartFrom returns send, or a packed copy and its scratch if it plainly shares memory with recv.
+func apartFrom(send, recv datatype.Buffer) (datatype.Buffer, *datatype.Scratch) {
 	a, b := mem.Address(send.Base), mem.Address(recv.Base)
 	shared := a < b+uintptr(recv.Size) && b < a+uintptr(send.Size)
 	if send.Layout != nil || recv.Layout != nil {
 		shared = a == b && send.Layout == recv.Layout
 	}
 	if !shared {
-		return send
+		return send, nil
 	}
-	return pt2pt.Pack(send)
+	copied := datatype.Packed(send)
+	return copied.Buffer, copied
 }
 
 // IsendView is [Isend] from a view.

@@ -96,7 +96,7 @@ func getAccumulate[T any](dst, src []T, rank, off int, operation Op[T]) (access.
 		err = fault.Count.Errorf("dst has %d elements and src %d", len(dst), len(src))
 	}
 	a := access.Access{Kind: access.GetAccumulate, Dst: elements(dst), Rank: rank, Disp: off, Op: o}
-	a.Src = apartFrom(elements(src), a.Dst)
+	a.Src, _ = apartFrom(elements(src), a.Dst) // the access may outlast the call
 	return a, err
 }
 

@@ -70,6 +70,7 @@ var kinds = map[string]kind{
 	"pointer": {c: []string{"void *%"}, get: "address", set: "setAddress"},
 	"data":    several("address", "const void *%"),
 	"string":  several("string", "const char *%"),
+	"chars":   several("text", "const char *%"), // a string that is not kept
 	"infokey": several("infoKey", "const char *%"),
 	"text":    {c: []string{"char *%"}, set: "setText"},
 	"label":   {c: []string{"char *%", "int *%_length"}, set: "setLabel"},

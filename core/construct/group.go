@@ -2,6 +2,7 @@ package construct
 
 import (
 	"math"
+	"slices"
 
 	"github.com/methane/methane/av"
 	"github.com/methane/methane/ch4"
@@ -47,20 +48,22 @@ func checkDistinct(g *av.Group, ranks []int) error {
 	return nil
 }
 
-// RanksIn returns the rank that each of g's processes has in a span of c's members.
-func RanksIn(c *ch4.Comm, span ch4.Span, g *av.Group) ([]int, error) {
-	within := GroupOf(c, span)
-	find, ranks := within.Finder(), make([]int, g.Size())
-	for i := range ranks {
-		if ranks[i] = find(g.Handle(i)); ranks[i] == av.Absent {
+// AppendRanksIn appends the rank that each of g's processes has in c's own group.
+func AppendRanksIn(ranks []int, c *ch4.Comm, g *av.Group) ([]int, error) {
+	within := GroupOf(c, c.Local())
+	ranks = slices.Grow(ranks, g.Size())
+	for i := range g.Size() {
+		rank := within.Rank(g.Handle(i))
+		if rank == av.Absent {
 			return nil, fault.Arg.Errorf("rank %d of the group is not in the communicator", i)
 		}
+		ranks = append(ranks, rank)
 	}
 	return ranks, nil
 }
 
 // OwnRank returns this process's rank in g, or [av.Absent]. Any communicator c identifies it.
-func OwnRank(c *ch4.Comm, g *av.Group) int { return g.Finder()(c.Members().Handle(c.Me())) }
+func OwnRank(c *ch4.Comm, g *av.Group) int { return g.Rank(c.Members().Handle(c.Me())) }
 
 // A Likeness is the result of a comparison, in the words of MPI_Comm_compare. A greater one is closer.
 type Likeness int
@@ -119,21 +122,17 @@ func IncludeRanges(g *av.Group, ranges []Range) (av.Group, error) {
 	return Include(g, ranks)
 }
 
-// Translate returns the rank in to of each of the given ranks of from, or absent for one
-// that is not there. The rank null stands for no process, and stays as it is.
-func Translate(from, to *av.Group, ranks []int, null, absent int) ([]int, error) {
-	find, theirs := to.Finder(), make([]int, len(ranks))
-	for i, rank := range ranks {
-		if rank == null {
-			theirs[i] = null
-			continue
-		}
-		if err := CheckRank(from, rank); err != nil {
-			return nil, err
-		}
-		if theirs[i] = find(from.Handle(rank)); theirs[i] == av.Absent {
-			theirs[i] = absent
-		}
+// Translate returns the rank in to of a rank of from, or absent if it is not there. The rank null
+// stands for no process, and stays as it is.
+func Translate(from, to *av.Group, rank, null, absent int) (int, error) {
+	if rank == null {
+		return null, nil
 	}
-	return theirs, nil
+	if err := CheckRank(from, rank); err != nil {
+		return 0, err
+	}
+	if theirs := to.Rank(from.Handle(rank)); theirs != av.Absent {
+		return theirs, nil
+	}
+	return absent, nil
 }

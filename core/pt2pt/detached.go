@@ -1,14 +1,11 @@
 package pt2pt
 
 import (
-	"cmp"
 	"context"
-	"fmt"
 	"slices"
 	"sync"
 
 	"github.com/methane/methane/ch4"
-	"github.com/methane/methane/datatype"
 	"github.com/methane/methane/internal/tune"
 )
 
@@ -37,7 +34,7 @@ const (
 	Linger                 // wait for a while: it only tells other ranks of a bad argument
 )
 
-// Add takes over a request. If ended is not nil, a later Add or Sweep calls it with the result,
+// Add takes over a request. If ended is not nil, a later Add calls it with the result,
 // on its caller's goroutine and with no lock held.
 func (d *Detached) Add(r ch4.Request, atExit AtExit, ended func(error)) {
 	if !r.Live() {
@@ -48,12 +45,12 @@ func (d *Detached) Add(r ch4.Request, atExit AtExit, ended func(error)) {
 	due := len(d.list) > d.sweepAt
 	d.mu.Unlock()
 	if due {
-		d.Sweep()
+		d.sweep()
 	}
 }
 
-// Sweep collects the operations that have ended.
-func (d *Detached) Sweep() {
+// sweep collects the operations that have ended.
+func (d *Detached) sweep() {
 	var over []detached
 	d.mu.Lock()
 	d.list = slices.DeleteFunc(d.list, func(x detached) bool {
@@ -88,62 +85,4 @@ func (d *Detached) Finish(ctx context.Context) {
 		}
 	}
 	d.list = nil
-}
-
-// A SendBuffer serves buffered sends (MPI_Bsend). Their copies are on Go's heap, where they cannot
-// fragment, so the memory that a program attaches only sets a limit. The zero value is ready.
-type SendBuffer struct {
-	mu      sync.Mutex // comes before the lock of sends, whose callbacks run under it
-	sends   Detached
-	used    int
-	failure error // of a send, for the next flush to report
-}
-
-// Send starts a send of a copy of data. The copy counts as cost bytes until the send has ended,
-// and the only error is that the copies together would exceed the limit.
-func (b *SendBuffer) Send(c *ch4.Comm, data datatype.Buffer, dest int, tag ch4.Tag, cost, limit int) error {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if cost > limit-b.used && len(b.sends.list) > 0 {
-		poll(&b.sends.list[0].request)
-		b.sends.Sweep()
-	}
-	if cost > limit-b.used {
-		return fmt.Errorf("the message needs %d bytes, and %d are free of %d attached", cost, limit-b.used, limit)
-	}
-	b.used += cost
-	b.sends.Add(c.Isend(Pack(data), dest, tag), Complete, func(err error) {
-		b.used = b.used - cost
-		b.failure = cmp.Or(b.failure, err)
-	})
-	return nil
-}
-
-// StartFlush returns a function that waits for the sends that have been started so far, and
-// returns the first error since the last flush.
-func (b *SendBuffer) StartFlush() (wait func() error) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	var ends []<-chan struct{}
-	for _, send := range b.sends.list {
-		ends = append(ends, send.request.Done())
-	}
-	return func() (err error) {
-		for _, end := range ends {
-			<-end
-		}
-		b.mu.Lock()
-		defer b.mu.Unlock()
-		b.sends.Sweep()
-		err, b.failure = b.failure, nil
-		return err
-	}
-}
-
-// Pack returns a contiguous copy of what b holds.
-func Pack(b datatype.Buffer) datatype.Buffer {
-	copied := datatype.Bytes(make([]byte, b.Size))
-	copied.Signature = b.Signature
-	datatype.Copy(copied, b)
-	return copied
 }

@@ -1,7 +1,6 @@
 package pt2pt
 
 import (
-	"context"
 	"sync"
 	"sync/atomic"
 
@@ -45,12 +44,15 @@ type PartitionedSend struct {
 	data    datatype.Buffer
 	to      int
 	channel uint64
+	resume  func() // bound once, so that a transmission allocates nothing
+
+	mu sync.Mutex
 	// The receive of the channel. The first transmission collects it, and keeps its error.
 	pairing ch4.Request
 	failure error
-
-	mu      sync.Mutex
+	held    bool // the communicator is kept open until the first transmission has ended
 	task    ch4.Task
+	sending ch4.Request
 	ready   []bool
 	missing int  // partitions; 0 unless it has been started
 	used    bool // there has been a transmission
@@ -60,6 +62,7 @@ type PartitionedSend struct {
 func NewPartitionedSend(c *ch4.Comm, data datatype.Buffer, n, dest, tag int) *PartitionedSend {
 	s := &PartitionedSend{comm: c, data: data, to: member(c, dest), ready: make([]bool, n)}
 	s.data.Signature = datatype.Any
+	s.resume = s.lockAndTransmit
 	s.pairing = c.Irecv(datatype.Bytes(mem.BytesOf(&s.channel)), s.to, ch4.Pairing.Tag(uint64(tag)))
 	return s
 }
@@ -92,37 +95,41 @@ func (s *PartitionedSend) transmitIfReady() {
 	if s.missing > 0 {
 		return
 	}
-	s.used = true
-	task, sending := s.task, ch4.Request{}
-	if ended(&s.pairing) {
-		// A short message to a receiver that is known needs no goroutine.
-		if sending = s.isend(); sending.Ended() {
-			task.End(sending.Wait(context.Background()))
+	if !s.used {
+		// The program may free the request and the communicator meanwhile. If the hold fails, so does the send.
+		s.used, s.held = true, s.comm.Hold(ch4.Partitioned) == nil
+	}
+	s.transmit()
+}
+
+func (s *PartitionedSend) lockAndTransmit() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.transmit()
+}
+
+// transmit goes as far as it can without waiting, and is resumed when it can go on.
+func (s *PartitionedSend) transmit() {
+	ended := true
+	if s.pairing.Live() {
+		if ended, s.failure = s.task.Follow(&s.pairing, s.resume); !ended {
 			return
 		}
 	}
-	// The program may free the request and the communicator meanwhile. If the hold fails, so does the send.
-	held := s.comm.Hold(ch4.Partitioned) == nil
-	go func() {
-		if held {
-			defer s.comm.Release()
+	err := s.failure
+	if err == nil {
+		if !s.sending.Live() {
+			s.sending = s.comm.IsendOrDone(s.data, s.to, ch4.Partitioned.Tag(s.channel))
 		}
-		if !sending.Live() {
-			sending = s.isend()
+		if ended, err = s.task.Follow(&s.sending, s.resume); !ended {
+			return
 		}
-		task.End(sending.Wait(context.Background()))
-	}()
-}
-
-// isend waits for the channel, and starts the send.
-func (s *PartitionedSend) isend() ch4.Request {
-	if s.pairing.Live() {
-		_, s.failure = s.pairing.Wait(context.Background())
 	}
-	if s.failure != nil {
-		return ch4.Failed(s.failure)
+	if s.held {
+		s.held = false
+		s.comm.Release()
 	}
-	return s.comm.Isend(s.data, s.to, ch4.Partitioned.Tag(s.channel))
+	s.task.End(ch4.Status{}, err)
 }
 
 // Free leaves the receiver's message to d, if no transmission has taken it.

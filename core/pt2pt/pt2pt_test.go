@@ -79,9 +79,13 @@ func TestABufferedSendHoldsItsRoomUntilItIsReceived(t *testing.T) {
 			if b.Send(c.Comm, datatype.Buffer{}, 0, 0, 1, long) == nil {
 				t.Error("a full buffer took another message")
 			}
-			flush := b.StartFlush()
+			flush := b.Flush(c.Comm)
+			if flush.Ended() {
+				t.Error("a flush has ended before its message was received")
+			}
 			_, err := c.Recv(ctx, datatype.Bytes(in), 0, 0)
-			if err := errors.Join(err, flush()); err != nil || !bytes.Equal(in, testkit.Pattern(long, round)) {
+			_, flushErr := flush.Wait(ctx)
+			if err := errors.Join(err, flushErr); err != nil || !bytes.Equal(in, testkit.Pattern(long, round)) {
 				return errors.Join(err, errors.New("the message is not the one that was sent"))
 			}
 		}

@@ -20,7 +20,7 @@ func ChooseDims(n int, sizes []int) error {
 		case size == 0:
 			free++
 		case size < 0:
-			return fault.Arg.Errorf("a dimension of the grid %v is negative", sizes)
+			return fault.Arg.Errorf("a dimension of the grid %v is negative", slices.Clone(sizes))
 		case rest%size != 0:
 			rest = 0
 		default:
@@ -28,49 +28,51 @@ func ChooseDims(n int, sizes []int) error {
 		}
 	}
 	if rest == 0 || free == 0 && rest != 1 {
-		return fault.Arg.Errorf("%d processes do not fill a grid of %v", n, sizes)
+		return fault.Arg.Errorf("%d processes do not fill a grid of %v", n, slices.Clone(sizes))
 	}
-	const mostFactors = 31 // with so many one is already 1, and so are any further ones
 	s := search{slots: min(free, mostFactors), bestRange: math.MaxInt}
 	if free > 0 {
-		s.extend(nil, rest)
+		s.extend(0, rest)
 	}
 	for i := range sizes {
 		if sizes[i] == 0 {
 			sizes[i] = 1
-			if last := len(s.best) - 1; last >= 0 {
-				sizes[i], s.best = s.best[last], s.best[:last]
+			if s.slots > 0 {
+				s.slots--
+				sizes[i] = s.best[s.slots]
 			}
 		}
 	}
 	return nil
 }
 
+const mostFactors = 31 // with so many one is already 1, and so are any further ones
+
 // A search tries the ways to write a number as so many factors in rising order. It tries larger
 // factors first, so the first way that has the narrowest range also wins the tie.
 type search struct {
-	slots     int
-	best      []int
-	bestRange int
+	slots         int
+	factors, best [mostFactors]int
+	bestRange     int
 }
 
-// extend tries the ways that start with the given factors, and whose others multiply to rest.
-func (s *search) extend(factors []int, rest int) {
+// extend tries the ways that start with the first n factors, and whose others multiply to rest.
+func (s *search) extend(n, rest int) {
 	// The next factor is at most the geometric mean of those to come, and the last at least that.
-	left := s.slots - len(factors)
+	left := s.slots - n
 	mean := int(math.Pow(float64(rest), 1/float64(left)) + 1e-6)
-	for d := mean; d > 0 && (len(factors) == 0 || d >= factors[len(factors)-1]); d-- {
+	for d := mean; d > 0 && (n == 0 || d >= s.factors[n-1]); d-- {
 		if rest%d != 0 {
 			continue
 		}
-		longer := append(factors, d)
-		if mean-longer[0] >= s.bestRange {
+		s.factors[n] = d
+		if mean-s.factors[0] >= s.bestRange {
 			return
 		}
 		if left == 1 {
-			s.best, s.bestRange = slices.Clone(longer), d-longer[0]
+			s.best, s.bestRange = s.factors, d-s.factors[0]
 			return
 		}
-		s.extend(longer, rest/d)
+		s.extend(n+1, rest/d)
 	}
 }

@@ -17,19 +17,18 @@ type Dim struct {
 // dimensions has one place.
 type Grid []Dim
 
-// NewGrid returns a copy of dims, and checks that it has at most limit places.
-func NewGrid(dims []Dim, limit int) (Grid, error) {
+// Check returns an error unless the grid has from 1 to limit places.
+func (g Grid) Check(limit int) error {
 	room := limit
-	for i, dim := range dims {
+	for i, dim := range g {
 		if dim.Size < 1 {
-			return nil, fault.Arg.Errorf("dimension %d of the grid has size %d", i, dim.Size)
+			return fault.Arg.Errorf("dimension %d of the grid has size %d", i, dim.Size)
 		}
 		if room /= dim.Size; room == 0 {
-			return nil, fault.Arg.Errorf("a grid of %v needs more than %d processes",
-				Grid(dims).Sizes(), limit)
+			return fault.Arg.Errorf("a grid of %v needs more than %d processes", g.Sizes(), limit)
 		}
 	}
-	return slices.Clone(dims), nil
+	return nil
 }
 
 // Sizes returns the size of each dimension.
@@ -50,12 +49,12 @@ func (g Grid) Size() int {
 	return size
 }
 
-// Coords returns where a rank is (MPI_Cart_coords).
-func (g Grid) Coords(rank int) ([]int, error) {
+// Coords returns where a rank is (MPI_Cart_coords), in the memory of room if that has the capacity.
+func (g Grid) Coords(room []int, rank int) ([]int, error) {
 	if rank < 0 || rank >= g.Size() {
 		return nil, fault.Rank.Errorf("%d is not between 0 and %d", rank, g.Size()-1)
 	}
-	coords := make([]int, len(g))
+	coords := slices.Grow(room[:0], len(g))[:len(g)]
 	for i, dim := range slices.Backward(g) {
 		coords[i], rank = rank%dim.Size, rank/dim.Size
 	}

@@ -49,8 +49,8 @@ func colorAmong(c *ch4.Comm, n int) int {
 
 // NewCart describes a grid of c's first ranks (MPI_Cart_create).
 func NewCart(c *ch4.Comm, dims []Dim) (*Topology, error) {
-	grid, err := NewGrid(dims, c.Local().Size)
-	if err != nil {
+	grid := Grid(slices.Clone(dims))
+	if err := grid.Check(c.Local().Size); err != nil {
 		return nil, err
 	}
 	flat := grid.Sizes()
@@ -68,7 +68,7 @@ func NewSub(c *ch4.Comm, whole Grid, keep []bool) (*Topology, error) {
 	if len(keep) != len(whole) {
 		return nil, fault.Arg.Errorf("%d choices for a grid of %d dimensions", len(keep), len(whole))
 	}
-	coords, err := whole.Coords(c.Rank())
+	coords, err := whole.Coords(nil, c.Rank())
 	if err != nil {
 		return nil, err
 	}

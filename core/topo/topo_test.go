@@ -76,7 +76,7 @@ func TestShiftAgreesWithCoordinates(t *testing.T) {
 		for dim := range g {
 			for by := -7; by <= 7; by++ {
 				moved := func(by int) int {
-					coords, _ := g.Coords(rank)
+					coords, _ := g.Coords(nil, rank)
 					coords[dim] += by
 					if there, err := g.Rank(coords); err == nil {
 						return there
@@ -89,7 +89,7 @@ func TestShiftAgreesWithCoordinates(t *testing.T) {
 			}
 		}
 	}
-	if coords, _ := g.Coords(9); !slices.Equal(coords, []int{2, 0, 1}) {
+	if coords, _ := g.Coords(nil, 9); !slices.Equal(coords, []int{2, 0, 1}) {
 		t.Errorf("rank 9 is at %v", coords)
 	}
 	if source, dest, _ := g.Shift(1, 2, math.MinInt); source != ch4.ProcNull || dest != ch4.ProcNull {
@@ -99,7 +99,7 @@ func TestShiftAgreesWithCoordinates(t *testing.T) {
 
 func TestGridMustFit(t *testing.T) {
 	for _, dims := range [][]topo.Dim{{{Size: 0}}, {{Size: 3}, {Size: 3}}, {{Size: 1 << 32}, {Size: 1 << 32}}} {
-		if _, err := topo.NewGrid(dims, 8); !errors.Is(err, fault.Arg) {
+		if err := topo.Grid(dims).Check(8); !errors.Is(err, fault.Arg) {
 			t.Errorf("%v: got %v", dims, err)
 		}
 	}

@@ -24,14 +24,17 @@ func Slice[T any](a Address, n int) []T {
 	return mem.Slice[T](a.Pointer(), n)
 }
 
-// String returns a copy of the C string at a.
-func (a Address) String() string {
+// Text returns the C string at a, in place and without its terminator.
+func (a Address) Text() []byte {
 	n := 0
 	for *mem.At[byte]((a + Address(n)).Pointer()) != 0 {
 		n++
 	}
-	return string(Slice[byte](a, n))
+	return Slice[byte](a, n)
 }
+
+// String returns a copy of the C string at a.
+func (a Address) String() string { return string(a.Text()) }
 
 // Strings returns a copy of a list of C strings that ends with a null pointer. a may be null.
 func (a Address) Strings() (list []string) {

@@ -2,6 +2,7 @@ package front
 
 import (
 	"math"
+	"slices"
 
 	"github.com/methane/methane/cabi/internal/abi"
 )
@@ -63,11 +64,14 @@ func checkArray(at abi.Address, n int) error {
 	return nil
 }
 
-func (a array) read(n int) ([]int, error) {
+func (a array) read(n int) ([]int, error) { return a.readInto([]int{}, n) }
+
+// readInto is read, but uses the memory of room if that has the capacity.
+func (a array) readInto(room []int, n int) ([]int, error) {
 	if err := checkArray(a.at, n); err != nil {
 		return nil, err
 	}
-	values := make([]int, n)
+	values := slices.Grow(room[:0], n)[:n]
 	for i := range values {
 		values[i] = a.get(i)
 	}

@@ -159,7 +159,7 @@ func (o *object) getAttr(id int, to abi.Address) (bool, error) {
 	case *comm:
 		value, set, standard = commAttribute(owner.instance, id)
 	case *window:
-		value, standard = owner.attributes()[id]
+		value, standard = owner.attribute(id)
 		set = true
 	}
 	if !standard {

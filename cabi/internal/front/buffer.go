@@ -65,15 +65,15 @@ func (b *buffered) detachBuffer() (base abi.Address, size int, _ error) {
 }
 
 func (b *buffered) flushBuffer() error {
-	if a := b.attached.Load(); a != nil {
-		return a.StartFlush()()
+	a, r := b.attached.Load(), current.Load()
+	if a == nil || r == nil {
+		return nil
 	}
-	return nil
+	started := a.Flush(r.self.Comm.Comm)
+	_, err := started.Wait(forever)
+	return err
 }
 
 func (b *buffered) iflushBuffer(r *instance) (abi.Handle, error) {
-	wait := cmp.Or(b.attached.Load(), &noAttachment).StartFlush()
-	task, started := r.self.StartTask("flush")
-	go func() { task.End(ch4.Status{}, wait()) }()
-	return newRequest(nil, started, sendRequest)
+	return newRequest(nil, cmp.Or(b.attached.Load(), &noAttachment).Flush(r.self.Comm.Comm), sendRequest)
 }

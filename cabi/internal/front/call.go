@@ -107,12 +107,15 @@ func (c *call) required(i int) abi.Address {
 	return c.address(i)
 }
 
-func (c *call) string(i int) string {
+// text returns a string in the program's memory.
+func (c *call) text(i int) []byte {
 	if at := c.required(i); !at.Special() {
-		return at.String()
+		return at.Text()
 	}
-	return ""
+	return nil
 }
+
+func (c *call) string(i int) string { return string(c.text(i)) }
 
 func (c *call) status(i int) *abi.Status {
 	if c.address(i).Special() {

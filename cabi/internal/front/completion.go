@@ -1,7 +1,6 @@
 package front
 
 import (
-	"cmp"
 	"slices"
 
 	"github.com/methane/methane/cabi/internal/abi"
@@ -207,8 +206,12 @@ func testAny(f completionMode, all []abi.Handle, status *abi.Status) (int, bool,
 func awaitAny(all []abi.Handle) int {
 	i, anyActive := pt2pt.TestAny(all, deviceRequest)
 	if i < 0 && anyActive {
-		var none ch4.Request
-		at := func(i int) *ch4.Request { return cmp.Or(deviceRequest(&all[i]), &none) }
+		at := func(i int) ch4.Request {
+			if r := active(all[i]); r != nil {
+				return r.inner
+			}
+			return ch4.Request{}
+		}
 		i, _ = current.Load().Device.AwaitAny(forever, len(all), at) // only its context could fail it
 	}
 	return i

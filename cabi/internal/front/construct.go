@@ -58,7 +58,7 @@ func commSplitType(c *comm, by, key int, hints *info) (abi.Handle, error) {
 		return c.registerChild(construct.SplitNode(forever, c.takeTurn(), key))
 	case by == abi.CommTypeResourceGuided && set == session.PsetWorld:
 		sameJob := c.Members().Intersection(c.instance.base.Members())
-		color = c.Members().Finder()(sameJob.Handle(0))
+		color = c.Members().Rank(sameJob.Handle(0))
 	case by == abi.CommTypeResourceGuided && set == session.PsetSelf:
 		color = c.Me()
 	case by == abi.CommTypeHwUnguided && c.Members().Jobs() == 1 && !c.OnOneHost():

@@ -7,7 +7,6 @@ import (
 
 	"github.com/methane/methane/cabi/internal/abi"
 	"github.com/methane/methane/cabi/internal/ctype"
-	"github.com/methane/methane/core/pt2pt"
 	"github.com/methane/methane/datatype"
 )
 
@@ -73,16 +72,19 @@ func (externalDatarep) size(t *mpiType) (int, error) { return t.ExternalBytes(1)
 
 func (externalDatarep) convert(way direction, stored []byte, d data, t *mpiType) error {
 	memory, err := t.Buffer(d.base, d.count)
-	switch {
-	case err != nil:
-	case way == encoding:
-		t.Export(stored, pt2pt.Pack(memory).Bytes(), d.count)
-	default:
-		native := make([]byte, memory.Size)
-		t.Import(native, stored, d.count)
-		memory.Unpack(0, native)
+	if err != nil {
+		return err
 	}
-	return err
+	native := datatype.NewScratch(memory.Size)
+	defer native.Release()
+	if way == encoding {
+		memory.Pack(native.Bytes(), 0)
+		t.Export(stored, native.Bytes(), d.count)
+	} else {
+		t.Import(native.Bytes(), stored, d.count)
+		memory.Unpack(0, native.Bytes())
+	}
+	return nil
 }
 
 // A userDatarep is one that the program has registered. A null conversion copies the bytes.

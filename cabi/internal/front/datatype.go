@@ -175,14 +175,14 @@ func fortranType(combiner, digits, exponent int) (abi.Handle, error) {
 	return 0, abi.ErrArg.Errorf("no type has that precision and range")
 }
 
+var typeClasses = map[int][]abi.Handle{
+	abi.TypeclassInteger: {abi.TypeInteger1, abi.TypeInteger2, abi.TypeInteger4, abi.TypeInteger8, abi.TypeInteger16},
+	abi.TypeclassReal:    {abi.TypeReal2, abi.TypeReal4, abi.TypeReal8, abi.TypeReal16},
+	abi.TypeclassComplex: {abi.TypeComplex4, abi.TypeComplex8, abi.TypeComplex16, abi.TypeComplex32},
+}
+
 func typeMatchSize(class, size int) (abi.Handle, error) {
-	for _, h := range map[int][]abi.Handle{
-		abi.TypeclassInteger: {
-			abi.TypeInteger1, abi.TypeInteger2, abi.TypeInteger4, abi.TypeInteger8, abi.TypeInteger16,
-		},
-		abi.TypeclassReal:    {abi.TypeReal2, abi.TypeReal4, abi.TypeReal8, abi.TypeReal16},
-		abi.TypeclassComplex: {abi.TypeComplex4, abi.TypeComplex8, abi.TypeComplex16, abi.TypeComplex32},
-	}[class] {
+	for _, h := range typeClasses[class] {
 		if datatypes.Get(h).Size() == size {
 			return h, nil
 		}

@@ -1,6 +1,7 @@
 package front
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/methane/methane/av"
@@ -91,8 +92,24 @@ func (c *call) rangeList(i, n int) (ranges []construct.Range) {
 	return ranges
 }
 
+func groupTranslateRanks(from *group, n int, ranks array, to *group, translated array) error {
+	if err := cmp.Or(checkArray(ranks.at, n), checkArray(translated.at, n)); err != nil {
+		return err
+	}
+	for i := range n {
+		rank, err := construct.Translate(&from.members, &to.members, ranks.get(i), abi.ProcNull, abi.Undefined)
+		if err != nil {
+			return err
+		}
+		translated.set(i, rank)
+	}
+	return nil
+}
+
 // ranksIn returns the rank of each of g's members in c's own group.
-func (g *group) ranksIn(c *ch4.Comm) ([]int, error) {
-	ranks, err := construct.RanksIn(c, c.Local(), &g.members)
+func (g *group) ranksIn(c *ch4.Comm) ([]int, error) { return g.appendRanksIn([]int{}, c) }
+
+func (g *group) appendRanksIn(ranks []int, c *ch4.Comm) ([]int, error) {
+	ranks, err := construct.AppendRanksIn(ranks, c, &g.members)
 	return ranks, recast(err, fault.Arg, abi.ErrGroup)
 }

@@ -38,21 +38,23 @@ func (c *call) infoOrNull(h abi.Handle) *info {
 
 func (c *call) info(h abi.Handle) *info { return lookup(c, &infos, h, abi.ErrInfo) }
 
-func (c *call) infoKey(i int) string {
-	key := c.string(i)
-	if key == "" || len(key) >= abi.MaxInfoKey {
+func (c *call) infoKey(i int) []byte {
+	key := c.text(i)
+	if len(key) == 0 || len(key) >= abi.MaxInfoKey {
 		c.fail(abi.ErrInfoKey.Errorf("it has %d characters, not 1 to %d", len(key), abi.MaxInfoKey-1))
 	}
 	return key
 }
 
-func (i *info) get(key string) (value string, ok bool) {
+func (i *info) get(key string) (value string, ok bool) { return i.find([]byte(key)) }
+
+func (i *info) find(key []byte) (value string, ok bool) {
 	if i == nil {
 		return "", false
 	}
 	i.mu.Lock()
 	defer i.mu.Unlock()
-	value, ok = i.values[key]
+	value, ok = i.values[string(key)]
 	return value, ok
 }
 
@@ -107,46 +109,46 @@ func infoFree(i *info) error {
 	return nil
 }
 
-func infoSet(i *info, key, value string) error {
+func infoSet(i *info, key []byte, value string) error {
 	if len(value) > abi.MaxInfoVal {
 		return abi.ErrInfoValue.Errorf("it has %d characters, more than %d", len(value), abi.MaxInfoVal)
 	}
-	i.set(key, value)
+	i.set(string(key), value)
 	return nil
 }
 
-func infoDelete(i *info, key string) error {
+func infoDelete(i *info, key []byte) error {
 	i.mu.Lock()
 	defer i.mu.Unlock()
-	at := slices.Index(i.keys, key)
+	at := slices.Index(i.keys, string(key))
 	if at < 0 {
 		return abi.ErrInfoNokey.Errorf("%q", key)
 	}
 	i.keys = slices.Delete(i.keys, at, at+1)
-	delete(i.values, key)
+	delete(i.values, string(key))
 	return nil
 }
 
-func infoGet(i *info, key string, length int, to abi.Address) (bool, error) {
+func infoGet(i *info, key []byte, length int, to abi.Address) (bool, error) {
 	if length < 0 {
 		return false, abi.ErrArg.Errorf("there is no room for the value")
 	}
-	value, ok := i.get(key)
+	value, ok := i.find(key)
 	if ok {
 		to.SetString(value, length+1)
 	}
 	return ok, nil
 }
 
-func infoGetString(i *info, key string, length cell, to abi.Address) (bool, error) {
-	if value, ok := i.get(key); ok {
+func infoGetString(i *info, key []byte, length cell, to abi.Address) (bool, error) {
+	if value, ok := i.find(key); ok {
 		return true, returnString(value, length, to)
 	}
 	return false, nil
 }
 
-func infoGetValuelen(i *info, key string, length cell) (bool, error) {
-	value, ok := i.get(key)
+func infoGetValuelen(i *info, key []byte, length cell) (bool, error) {
+	value, ok := i.find(key)
 	if ok {
 		length.set(len(value))
 	}

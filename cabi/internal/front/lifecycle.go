@@ -163,13 +163,16 @@ func initThread(required int) (int, error) {
 		parentComm.Store(parent)
 	}
 	threadLevel, mainThread = grantedLevel(required), abi.C.Thread()
-	requests.Serial = threadLevel < abi.ThreadMultiple && liveSessions == 0
+	setSerial(threadLevel < abi.ThreadMultiple && liveSessions == 0)
 	describeEnvironment(infos.Get(abi.InfoEnv), os.Args)
 	infos.Get(abi.InfoEnv).set("maxprocs", strconv.Itoa(r.Job.Size()))
 	worldPhase.Store(running)
 	publishProcess()
 	return threadLevel, nil
 }
+
+// setSerial tells the tables that change with each message whether calls can overlap.
+func setSerial(serial bool) { requests.Serial, messages.Serial = serial, serial }
 
 // grantedLevel returns the lowest level that satisfies a request.
 func grantedLevel(required int) int {

@@ -9,7 +9,6 @@ import (
 	"github.com/methane/methane/cabi/internal/handle"
 	"github.com/methane/methane/ch4"
 	"github.com/methane/methane/core/coll"
-	"github.com/methane/methane/core/pt2pt"
 	"github.com/methane/methane/datatype"
 	"github.com/methane/methane/internal/mem"
 	"github.com/methane/methane/op"
@@ -75,7 +74,10 @@ func reduceLocal(from abi.Address, to data, o *mpiOp) error {
 	}
 	a, b := in, inout
 	if inout.Layout != nil {
-		a, b = pt2pt.Pack(in), pt2pt.Pack(inout)
+		left, right := datatype.Packed(in), datatype.Packed(inout)
+		defer left.Release()
+		defer right.Release()
+		a, b = left.Buffer, right.Buffer
 		defer datatype.Copy(inout, b)
 	}
 	reduction.Combine(b.Base, a.Base, b.Base, b.Size/reduction.Size)

@@ -3,7 +3,6 @@ package front
 import (
 	"github.com/methane/methane/cabi/internal/abi"
 	"github.com/methane/methane/ch4"
-	"github.com/methane/methane/core/pt2pt"
 	"github.com/methane/methane/datatype"
 )
 
@@ -124,15 +123,16 @@ func recvInit(b datatype.Buffer, source int, tag ch4.Tag, c *comm) (abi.Handle, 
 	return newPersistent(c, recvRequest, &extension{start: start})
 }
 
-// exchanged returns the buffers of a send and a receive. If they are the same, the send gets a copy.
-func exchanged(out, in data) (from, to datatype.Buffer, err error) {
+// exchanged returns the buffers of a send and a receive. If they are the same, the send's is a copy.
+func exchanged(out, in data) (from, to datatype.Buffer, copied *datatype.Scratch, err error) {
 	if from, err = out.message(); err == nil {
 		to, err = in.buffer()
 	}
 	if err == nil && out == in {
-		from = pt2pt.Pack(from)
+		copied = datatype.Packed(from)
+		from = copied.Buffer
 	}
-	return from, to, err
+	return from, to, copied, err
 }
 
 func sendrecv(
@@ -140,11 +140,12 @@ func sendrecv(
 	in data, source int, recvTag ch4.Tag,
 	c *comm, status *abi.Status,
 ) error {
-	from, to, err := exchanged(out, in)
+	from, to, copied, err := exchanged(out, in)
 	if err != nil {
 		return err
 	}
 	result, err := c.Sendrecv(forever, from, dest, sendTag, to, source, recvTag)
+	copied.Release()
 	setStatus(status, result)
 	return err
 }
@@ -153,12 +154,9 @@ func isendrecv(
 	out data, dest int, sendTag ch4.Tag,
 	in data, source int, recvTag ch4.Tag, c *comm,
 ) (abi.Handle, error) {
-	from, to, err := exchanged(out, in)
+	from, to, copied, err := exchanged(out, in)
 	if err != nil {
 		return 0, err
 	}
-	both := c.NewBatch()
-	both.Recv(to, source, recvTag)
-	both.Send(from, dest, sendTag)
-	return newRequest(&c.object, both.Start(), matchedRequest)
+	return newRequest(&c.object, c.Isendrecv(from, dest, sendTag, to, source, recvTag, copied), matchedRequest)
 }

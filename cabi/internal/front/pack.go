@@ -39,8 +39,8 @@ func unpack(in abi.Address, size int, position cell, out datatype.Buffer) error 
 
 const external32 = "external32"
 
-func packExternalSize(representation string, count int, t *mpiType) (int, error) {
-	if representation != external32 {
+func packExternalSize(representation []byte, count int, t *mpiType) (int, error) {
+	if string(representation) != external32 {
 		return 0, abi.ErrUnsupportedDatarep.Errorf("%q", representation)
 	}
 	return t.ExternalBytes(count)
@@ -48,7 +48,7 @@ func packExternalSize(representation string, count int, t *mpiType) (int, error)
 
 // convertExternal is MPI_Pack_external or MPI_Unpack_external.
 func convertExternal(
-	way direction, representation string, d data,
+	way direction, representation []byte, d data,
 	base abi.Address, size int, position cell,
 ) error {
 	t, badType := findCommitted(d.datatype)

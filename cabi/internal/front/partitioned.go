@@ -85,9 +85,10 @@ func preadyRange(low, high int, r *request) (err error) {
 	return err
 }
 
-func preadyList(partitions []int, r *request) (err error) {
-	for i := 0; i < len(partitions) && err == nil; i++ {
-		err = pready(partitions[i], r)
+func preadyList(n int, partitions array, r *request) error {
+	err := checkArray(partitions.at, n)
+	for i := 0; i < n && err == nil; i++ {
+		err = pready(partitions.get(i), r)
 	}
 	return err
 }

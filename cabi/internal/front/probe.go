@@ -57,8 +57,11 @@ func newMessage(c *comm, matched ch4.Message, result ch4.Status, status *abi.Sta
 		_, err := matched.Recv(forever, datatype.Buffer{})
 		return abi.MessageNoProc, err
 	}
-	m := &message{matched: matched, comm: c}
-	return messages.Add(m, &m.handle)
+	h, m, err := messages.New()
+	if err == nil {
+		*m = message{h, matched, c}
+	}
+	return h, err
 }
 
 func mprobe(source int, tag ch4.Tag, c *comm, status *abi.Status) (abi.Handle, error) {
@@ -79,22 +82,35 @@ func improbe(source int, tag ch4.Tag, c *comm, status *abi.Status) (bool, abi.Ha
 	return true, h, err
 }
 
-func imrecv(b datatype.Buffer, m *message) (abi.Handle, error) {
+// take starts the receive of a message, and ends its handle. It returns whose handler takes the errors.
+func (m *message) take(b datatype.Buffer) (*object, ch4.Request, error) {
 	if m.comm == nil {
 		r, err := currentInstance()
 		if err != nil {
-			return 0, err
+			return nil, ch4.Request{}, err
 		}
-		return newRequest(nil, r.self.Irecv(b, ch4.ProcNull, ch4.AnyTag), matchedRequest)
+		return nil, r.self.Irecv(b, ch4.ProcNull, ch4.AnyTag), nil
 	}
-	messages.Remove(m.handle)
-	return newRequest(&m.comm.object, m.matched.Irecv(b), matchedRequest)
+	taken := *m
+	*m = message{}
+	messages.Recycle(taken.handle)
+	return &taken.comm.object, taken.matched.Irecv(b), nil
+}
+
+func imrecv(b datatype.Buffer, m *message) (abi.Handle, error) {
+	scope, started, err := m.take(b)
+	if err != nil {
+		return 0, err
+	}
+	return newRequest(scope, started, matchedRequest)
 }
 
 func mrecv(b datatype.Buffer, m *message, status *abi.Status) error {
-	h, err := imrecv(b, m)
+	_, started, err := m.take(b)
 	if err != nil {
 		return err
 	}
-	return wait(&h, status)
+	result, err := started.Wait(forever)
+	setStatus(status, result)
+	return err
 }

@@ -37,7 +37,7 @@ func sessionInit(hints *info, e *errhandler) (_ abi.Handle, err error) {
 		return 0, err
 	}
 	if requests.Serial { // so no other thread is in a call
-		requests.Serial = false
+		setSerial(false)
 	}
 	s.hints = []string{"thread_level", "MPI_THREAD_MULTIPLE", memoryKindsKey, memoryKinds(hints)}
 	if _, err = sessions.Add(s, &s.handle); err == nil {

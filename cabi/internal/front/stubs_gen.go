@@ -1512,11 +1512,10 @@ var stubs = [...]func(*Frame) int32{
 	135: func(f *Frame) int32 { // MPI_Pready_list
 		c := call{Frame: f}
 		length := c.int(0)
-		_ = length
-		partitions := c.intList(1, narrow, length)
+		partitions := c.array(1, narrow)
 		request := c.request(c.handle(2))
 		if c.err == nil {
-			c.err = preadyList(partitions, request)
+			c.err = preadyList(length, partitions, request)
 		}
 		return c.end()
 	},
@@ -2389,7 +2388,7 @@ var stubs = [...]func(*Frame) int32{
 	},
 	201: func(f *Frame) int32 { // MPI_Pack_external
 		c := call{Frame: f}
-		datarep := c.string(0)
+		datarep := c.text(0)
 		in := c.data(1)
 		outbuf := c.address(4)
 		outsize := c.int(5)
@@ -2401,7 +2400,7 @@ var stubs = [...]func(*Frame) int32{
 	},
 	202: func(f *Frame) int32 { // MPI_Unpack_external
 		c := call{Frame: f}
-		datarep := c.string(0)
+		datarep := c.text(0)
 		inbuf := c.address(1)
 		insize := c.int(2)
 		position := c.cell(3, wide)
@@ -2413,7 +2412,7 @@ var stubs = [...]func(*Frame) int32{
 	},
 	203: func(f *Frame) int32 { // MPI_Pack_external_size
 		c := call{Frame: f}
-		datarep := c.string(0)
+		datarep := c.text(0)
 		count := c.int(1)
 		datatype := c.datatype(c.handle(2))
 		c.need(3)
@@ -2448,13 +2447,11 @@ var stubs = [...]func(*Frame) int32{
 		c := call{Frame: f}
 		from := c.group(c.handle(0))
 		n := c.int(1)
-		_ = n
-		ranks := c.intList(2, narrow, n)
+		ranks := c.array(2, narrow)
 		to := c.group(c.handle(3))
+		translated := c.array(4, narrow)
 		if c.err == nil {
-			translated, err := construct.Translate(&from.members, &to.members, ranks, abi.ProcNull, abi.Undefined)
-			c.err = err
-			c.fail(c.array(4, narrow).write(n, translated))
+			c.err = groupTranslateRanks(from, n, ranks, to, translated)
 		}
 		return c.end()
 	},
@@ -4422,12 +4419,11 @@ var stubs = [...]func(*Frame) int32{
 		c := call{Frame: f}
 		comm := c.comm(c.handle(0))
 		ndims := c.dimensions(1)
-		_ = ndims
-		dims := c.intList(2, narrow, ndims)
-		periods := c.intList(3, narrow, ndims)
+		dims := c.array(2, narrow)
+		periods := c.array(3, narrow)
 		c.need(4)
 		if c.err == nil {
-			rank, err := cartMap(comm, dims, periods)
+			rank, err := cartMap(comm, ndims, dims, periods)
 			c.err = err
 			c.array(4, narrow).set(0, rank)
 		}
@@ -4447,13 +4443,11 @@ var stubs = [...]func(*Frame) int32{
 		c := call{Frame: f}
 		comm := c.cart(c.handle(0))
 		maxdims := c.int(1)
-		_ = maxdims
+		dims := c.array(2, narrow)
+		periods := c.array(3, narrow)
+		coords := c.array(4, narrow)
 		if c.err == nil {
-			dims, periods, coords, err := cartGet(comm)
-			c.err = err
-			c.fail(c.array(2, narrow).write(maxdims, dims))
-			c.fail(c.array(3, narrow).write(maxdims, periods))
-			c.fail(c.array(4, narrow).write(maxdims, coords))
+			c.err = cartGet(comm, maxdims, dims, periods, coords)
 		}
 		return c.end()
 	},
@@ -4474,11 +4468,9 @@ var stubs = [...]func(*Frame) int32{
 		comm := c.cart(c.handle(0))
 		rank := c.int(1)
 		maxdims := c.int(2)
-		_ = maxdims
+		coords := c.array(3, narrow)
 		if c.err == nil {
-			coords, err := comm.topology.Grid.Coords(rank)
-			c.err = err
-			c.fail(c.array(3, narrow).write(maxdims, coords))
+			c.err = cartCoords(comm, rank, maxdims, coords)
 		}
 		return c.end()
 	},
@@ -4597,15 +4589,14 @@ var stubs = [...]func(*Frame) int32{
 		c := call{Frame: f}
 		comm := c.intra(c.handle(0))
 		ndims := c.dimensions(1)
-		_ = ndims
-		dims := c.intList(2, narrow, ndims)
-		periods := c.intList(3, narrow, ndims)
+		dims := c.array(2, narrow)
+		periods := c.array(3, narrow)
 		reorder := c.int(4)
 		_ = reorder
 		c.need(5)
 		turns := comm.turnsTaken()
 		if c.err == nil {
-			newcomm, err := cartCreate(comm, dims, periods)
+			newcomm, err := cartCreate(comm, ndims, dims, periods)
 			c.err = err
 			c.setHandle(5, newcomm, abi.CommNull)
 		}

@@ -121,7 +121,7 @@ func (g *group) bridgeTo(r *instance, remote abi.Handle, leader int) (*construct
 	}
 	bridge := other.commonParent(r, g)
 	reachable := construct.GroupOf(bridge.Comm, bridge.Comm.Remote())
-	return bridge, reachable.Finder()(other.members.Handle(leader)), nil
+	return bridge, reachable.Rank(other.members.Handle(leader)), nil
 }
 
 func intercommCreate(

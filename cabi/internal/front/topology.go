@@ -16,6 +16,9 @@ type processTopology struct {
 	weighted    bool  // of a distributed graph
 }
 
+// usualDims is how many dimensions a query has room for on its stack.
+const usualDims = 32
+
 var errNoTopology = abi.ErrTopology.Errorf("the communicator has none of that kind")
 
 // commWith returns a communicator that must have one of the kinds of topology.
@@ -67,7 +70,8 @@ func placeAmong(c *comm, n int) int {
 }
 
 func dimsCreate(nodes, n int, dims array) error {
-	sizes, err := dims.read(n)
+	var room [usualDims]int
+	sizes, err := dims.readInto(room[:], n)
 	if err == nil {
 		err = topo.ChooseDims(nodes, sizes)
 	}
@@ -84,26 +88,33 @@ func (c *call) dimensions(i int) int {
 	return c.int(i)
 }
 
-func describeCart(c *comm, dims, periods []int) (*topo.Topology, error) {
-	shape := make([]topo.Dim, len(dims))
-	for i := range shape {
-		shape[i] = topo.Dim{Size: dims[i], Periodic: periods[i] != 0}
+// appendGrid reads n dimensions, and checks that c has the ranks for them.
+func appendGrid(grid topo.Grid, c *comm, n int, dims, periods array) (topo.Grid, error) {
+	if err := cmp.Or(checkArray(dims.at, n), checkArray(periods.at, n)); err != nil {
+		return nil, err
 	}
-	t, err := topo.NewCart(c.Comm.Comm, shape)
-	return t, recast(err, fault.Arg, abi.ErrDims)
+	for i := range n {
+		grid = append(grid, topo.Dim{Size: dims.get(i), Periodic: periods.get(i) != 0})
+	}
+	return grid, recast(grid.Check(c.Local().Size), fault.Arg, abi.ErrDims)
 }
 
-func cartCreate(c *comm, dims, periods []int) (abi.Handle, error) {
-	described, err := describeCart(c, dims, periods)
-	return new(processTopology).create(c, described, err)
-}
-
-func cartMap(c *comm, dims, periods []int) (int, error) {
-	t, err := describeCart(c, dims, periods)
+func cartCreate(c *comm, n int, dims, periods array) (abi.Handle, error) {
+	grid, err := appendGrid(nil, c, n, dims, periods)
 	if err != nil {
 		return 0, err
 	}
-	return placeAmong(c, t.Grid.Size()), nil
+	described, err := topo.NewCart(c.Comm.Comm, grid)
+	return new(processTopology).create(c, described, err)
+}
+
+func cartMap(c *comm, n int, dims, periods array) (int, error) {
+	var room [usualDims]topo.Dim
+	grid, err := appendGrid(room[:0], c, n, dims, periods)
+	if err != nil {
+		return 0, err
+	}
+	return placeAmong(c, grid.Size()), nil
 }
 
 func cartSub(c *comm, remain array) (abi.Handle, error) {
@@ -119,18 +130,32 @@ func cartSub(c *comm, remain array) (abi.Handle, error) {
 	return new(processTopology).create(c, described, err)
 }
 
-func cartGet(c *comm) (dims, periods, coords []int, err error) {
+func cartGet(c *comm, room int, dims, periods, coords array) error {
 	grid := c.topology.Grid
-	for _, dim := range grid {
-		periods = append(periods, number(dim.Periodic))
+	n := min(room, len(grid))
+	if err := cmp.Or(checkArray(dims.at, n), checkArray(periods.at, n)); err != nil {
+		return err
 	}
-	coords, err = grid.Coords(c.Rank())
-	return grid.Sizes(), periods, coords, err
+	for i, dim := range grid[:n] {
+		dims.set(i, dim.Size)
+		periods.set(i, number(dim.Periodic))
+	}
+	return cartCoords(c, c.Rank(), room, coords)
+}
+
+func cartCoords(c *comm, rank, room int, coords array) error {
+	var stack [usualDims]int
+	at, err := c.topology.Grid.Coords(stack[:], rank)
+	if err != nil {
+		return err
+	}
+	return coords.write(room, at)
 }
 
 func cartRank(c *comm, coords array) (int, error) {
 	t := c.topology
-	at, err := coords.read(len(t.Grid))
+	var room [usualDims]int
+	at, err := coords.readInto(room[:], len(t.Grid))
 	if err != nil {
 		return 0, err
 	}

@@ -170,15 +170,21 @@ func winFree(w *window) error {
 	return err
 }
 
-// attributes returns the standard's.
-func (w *window) attributes() map[int]abi.Address {
-	return map[int]abi.Address{
-		abi.WinBase:         w.base,
-		abi.WinSize:         addressOf(&w.size),
-		abi.WinDispUnit:     addressOf(&w.unit),
-		abi.WinCreateFlavor: addressOf(&w.flavor),
-		abi.WinModel:        addressOf(&w.model),
+// attribute returns one of the standard's.
+func (w *window) attribute(id int) (_ abi.Address, standard bool) {
+	switch id {
+	case abi.WinBase:
+		return w.base, true
+	case abi.WinSize:
+		return addressOf(&w.size), true
+	case abi.WinDispUnit:
+		return addressOf(&w.unit), true
+	case abi.WinCreateFlavor:
+		return addressOf(&w.flavor), true
+	case abi.WinModel:
+		return addressOf(&w.model), true
 	}
+	return 0, false
 }
 
 func checkAssertions(given int) error {
@@ -200,20 +206,22 @@ func winFence(assertions int, w *window) error {
 	return cmp.Or(bad, w.Fence(forever, bad == nil && assertions&abi.ModeNosucceed != 0))
 }
 
-func winPost(g *group, w *window) error {
-	origins, err := g.ranksIn(w.Comm())
-	if err != nil {
+var rankLists = sync.Pool{New: func() any { return new([]int) }}
+
+// withRanks lends use the ranks that g's members have in the window.
+func (w *window) withRanks(g *group, use func([]int) error) (err error) {
+	ranks := rankLists.Get().(*[]int)
+	defer rankLists.Put(ranks)
+	if *ranks, err = g.appendRanksIn((*ranks)[:0], w.Comm()); err != nil {
 		return err
 	}
-	return w.Post(origins)
+	return use(*ranks)
 }
 
+func winPost(g *group, w *window) error { return w.withRanks(g, w.Post) }
+
 func winStart(g *group, w *window) error {
-	targets, err := g.ranksIn(w.Comm())
-	if err != nil {
-		return err
-	}
-	return w.Start(forever, targets)
+	return w.withRanks(g, func(targets []int) error { return w.Start(forever, targets) })
 }
 
 func winLock(kind, rank, assertions int, w *window) error {
