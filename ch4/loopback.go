@@ -95,6 +95,15 @@ func (d *Device) deliverToSelf() {
 	}
 }
 
+// endsByLoopback reports whether a wait for the op is over without a poll of the transports.
+func (o *op) endsByLoopback() bool {
+	if o.peer != o.dev.self || o.dev.closing {
+		return false
+	}
+	o.dev.deliverToSelf()
+	return o.state == opDone || o.state == opClaimed
+}
+
 func (l *loopback) poll() {
 	batch := l.queued
 	l.queued = loopBatch{l.spare.events[:0], l.spare.bodies[:0]}

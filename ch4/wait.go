@@ -25,7 +25,7 @@ func (o *op) mode() progress.Mode {
 // wait returns when the op has completed, has claimed a message or has seen its counter reached,
 // or else with the context's error.
 func (o *op) wait(ctx context.Context) error {
-	if o.recvFast() {
+	if o.recvFast() || o.dev.loop.pending && o.endsByLoopback() {
 		return nil
 	}
 	e := &o.dev.engine

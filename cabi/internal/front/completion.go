@@ -61,11 +61,20 @@ func testOne(f completionMode, h *abi.Handle, status *abi.Status) (bool, error) 
 		setEmpty(status)
 		return true, err
 	}
-	if _, ended, _ := r.inner.Peek(); !ended {
-		settle(*h)
-		return false, nil
+	return f.test(r, h, status)
+}
+
+// test is apply for a request that may not have ended.
+func (f completionMode) test(r *request, h *abi.Handle, status *abi.Status) (bool, error) {
+	if f == collecting {
+		if result, ended, err := r.inner.Test(); ended {
+			return true, r.complete(h, result, err, status)
+		}
+	} else if result, ended, err := r.inner.Peek(); ended {
+		return true, r.describe(result, err, status)
 	}
-	return true, f.apply(r, h, status)
+	settle(*h)
+	return false, nil
 }
 
 // requestList returns a list in which every handle is valid.
@@ -202,6 +211,22 @@ func testAny(f completionMode, all []abi.Handle, status *abi.Status) (int, bool,
 	return abi.Undefined, !anyActive, nil
 }
 
+// soleActive returns the index of a list's only active request, or -1. A wait for that
+// alone can take the device's fast path.
+func soleActive(all []abi.Handle) int {
+	sole := -1
+	for i, h := range all {
+		if active(h) == nil {
+			continue
+		}
+		if sole >= 0 {
+			return -1
+		}
+		sole = i
+	}
+	return sole
+}
+
 // awaitAny returns the first request to have ended, or -1 if none is active.
 func awaitAny(all []abi.Handle) int {
 	i, anyActive := pt2pt.TestAny(all, deviceRequest)
@@ -218,7 +243,10 @@ func awaitAny(all []abi.Handle) int {
 }
 
 func waitany(all []abi.Handle, status *abi.Status) (int, error) {
-	i := awaitAny(all)
+	i := soleActive(all)
+	if i < 0 {
+		i = awaitAny(all)
+	}
 	if i < 0 {
 		setEmpty(status)
 		return abi.Undefined, nil
@@ -227,6 +255,11 @@ func waitany(all []abi.Handle, status *abi.Status) (int, error) {
 }
 
 func waitsome(all []abi.Handle, indices array, p statusList) (int, error) {
+	if i := soleActive(all); i >= 0 && !indices.at.Special() {
+		indices.set(0, i)
+		p.add(collecting, &all[i])
+		return 1, p.err()
+	}
 	awaitAny(all)
 	return testSome(collecting, all, indices, p)
 }

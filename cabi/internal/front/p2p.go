@@ -89,7 +89,7 @@ func (mode sendMode) start(b datatype.Buffer, dest int, tag ch4.Tag, c *comm) (c
 	case bufferedMode:
 		return ch4.Request{}, bsend(b, dest, tag, c)
 	}
-	return c.Isend(b, dest, tag), nil
+	return c.IsendOrDone(b, dest, tag), nil
 }
 
 func isend(mode sendMode, b datatype.Buffer, dest int, tag ch4.Tag, c *comm) (abi.Handle, error) {
