@@ -28,5 +28,7 @@ func TestCallsThatMoveDataTestOrAskDoNotAllocate(t *testing.T) {
 	run(t, []string{flags}, "make", "-C", "../..", "install-c", "PREFIX="+dir)
 	write("calls_gen.h", []byte(run(t, nil, "go", "run", "../../cabi/gen", "-calls")))
 	program := compile(t, nil, filepath.Join(dir, "bin/mpicc"), "testdata/allocations.c", "-I"+dir)
-	pass(t, []string{"TMPDIR=" + dir}, job(2, program)...)
+	// Memory that cannot have a huge page is looked at again and again, after so much traffic.
+	const noCollapse = "METHANE_TUNE_HUGE_PAGE_TRAFFIC=1000000000000"
+	pass(t, []string{"TMPDIR=" + dir, noCollapse}, job(2, program)...)
 }

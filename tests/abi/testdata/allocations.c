@@ -27,7 +27,7 @@ static int is_exempt(const struct call *call) {
     return *pattern != NULL;
 }
 
-/* Pools fill and pages become huge in the first batches, and timers allocate now and then. So one
+/* Pools fill in the first batches, and timers allocate now and then. So one
  * clean batch is enough. A call that allocates even one time in 50 never has one. */
 enum { CALLS = 300, BATCHES = 12, TOLERATED = CALLS / 100 };
 
