@@ -93,6 +93,34 @@ func TestABufferedSendHoldsItsRoomUntilItIsReceived(t *testing.T) {
 	})
 }
 
+func TestAFlushWaitsForEarlierSendsOnly(t *testing.T) {
+	ctx := testkit.Context(t)
+	testkit.Untyped(t, 1, func(c *coll.Comm) error {
+		var b pt2pt.SendBuffer
+		var flushes [3]ch4.Request
+		data := datatype.Bytes(make([]byte, long))
+		for tag := range flushes {
+			if err := b.Send(c.Comm, data, 0, ch4.Tag(tag), long, 3*long); err != nil {
+				return err
+			}
+			flushes[tag] = b.Flush(c.Comm)
+		}
+		receive := func(tag ch4.Tag) error {
+			_, err := c.Recv(ctx, data, 0, tag)
+			return err
+		}
+		wait := func(i int) error {
+			_, err := flushes[i].Wait(ctx)
+			return err
+		}
+		err := errors.Join(receive(2), receive(0), wait(0))
+		if flushes[1].Ended() || flushes[2].Ended() {
+			t.Error("a flush has ended before the second message was received")
+		}
+		return errors.Join(err, receive(1), wait(2), wait(1))
+	})
+}
+
 func TestPartitionedTransfersPairUpInOrder(t *testing.T) {
 	ctx := testkit.Context(t)
 	testkit.Untyped(t, 1, func(c *coll.Comm) error {
