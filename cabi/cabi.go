@@ -3,8 +3,8 @@
 // A call goes from its symbol in entry_gen.c, which puts the arguments in a frame, through
 // the thread's door to methaneCall, and to its stub in package front, which checks them and calls the Go function of
 // the same name. Package gen writes the symbols, the stubs and mpi.h from one table.
-// Local queries (queries.h), tests that find nothing (polls.h), simple accesses to mapped
-// windows (windows.h) and MPI_Abort (abort.c) stay in C.
+// Local queries (queries.h, grids.h, statuses.h), the packing of scalars (packing.h), tests that find
+// nothing (polls.h), simple accesses to mapped windows (windows.h) and MPI_Abort (abort.c) stay in C.
 package cabi
 
 //go:generate go run ./gen

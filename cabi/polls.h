@@ -2,11 +2,9 @@
  * Each returns false to leave the call to Go, which is how every error is raised. */
 #pragma once
 #include "process.h"
-#include "queries.h"
+#include "statuses.h"
 
 enum { REQUEST_NULL = 0x180, ANY_SOURCE = -1, ANY_TAG = -2, UNDEFINED = -32766, OP_DONE = 1 };
-
-struct status { int source, tag, error; uint32_t low, high; int cancelled; };
 
 /* Takes the device's lock if that is marked as quiet, and returns the mark, or else 0. */
 static inline uint32_t lock_if_quiet(const struct quiet *q) {
@@ -125,10 +123,4 @@ static inline bool answer_Iprobe(word source, word tag, word comm, word flag, wo
 static inline bool answer_Improbe(word source, word tag, word comm, word flag, word message, word status) {
     enum { MESSAGE_NULL = 0x128 };
     return probe_in_vain(source, tag, comm) && put_int(flag, false) && put_wide(message, MESSAGE_NULL);
-}
-
-static inline bool answer_Get_count(word status, word datatype, word count) {
-    const struct status *s = (const struct status *)status;
-    uint32_t size = scalar_of(datatype).size;
-    return status >= FIRST_ADDRESS && size && !s->high && s->low % size == 0 && put_int(count, s->low / size);
 }

@@ -6,6 +6,12 @@
 
 struct text { const char *start; int64_t length; };
 
+#define SLICE(type) struct { const type *at; int64_t length, capacity; }
+
+struct attribute { word key, value; };
+struct object { struct text name; SLICE(struct attribute) attributes; };
+struct dim { int64_t size; bool periodic; };
+
 struct process {
     int64_t version, subversion, abi_major, abi_minor;
     int64_t initialized, finalized, thread_level;
@@ -13,9 +19,9 @@ struct process {
     int64_t rank, launcher;
     struct text library, host, abort_request;
 };
-struct comm { word key; int64_t rank, size, inter, remote_size; struct text name; };
+struct comm { word key; int64_t rank, size, inter, remote_size, topology; SLICE(struct dim) grid; struct object object; };
 struct group { word key; int64_t rank, size; };
-struct datatype { word key; int64_t size, lower_bound, extent; };
+struct datatype { word key; int64_t size, lower_bound, extent, true_lower_bound, true_extent; struct object object; };
 struct error { word key; int64_t class; struct text text; };
 
 struct target { char *base; word size, unit; _Atomic uint32_t *epoch; _Atomic uint64_t *atomic_lines; word slice[2]; };
@@ -57,6 +63,12 @@ extern struct published *methane_published;
 /* Returns a size of 0 for any other type. */
 static inline struct scalar scalar_of(word datatype) {
     return methane_published->scalars[datatype < PREDEFINED ? datatype : 0];
+}
+
+/* Returns the size of so many scalars, or -1 for any other type, or a count that is bad or huge. */
+static inline int64_t bytes_of(int64_t count, word datatype) {
+    int64_t size = scalar_of(datatype).size;
+    return size && count >= 0 && count <= INT32_MAX ? count * size : -1;
 }
 
 /* Returns the record for a handle or a code, or null. */

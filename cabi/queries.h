@@ -30,6 +30,14 @@ static inline bool put_text(word to, word length, struct text text) {
     return true;
 }
 
+/* Only Go knows whether a key that is not set is valid, or is one of the standard's. */
+static inline bool put_attribute(const struct object *o, int key, word value, word flag) {
+    for (int64_t i = 0; i < o->attributes.length; i++)
+        if (o->attributes.at[i].key == (word)key)
+            return put_int(flag, true) && put_wide(value, (int64_t)o->attributes.at[i].value);
+    return false;
+}
+
 /* Answers from a record r, which `current` finds. Another thread may replace the record, and
  * Go then reuse its memory. So a copy is taken, and trusted only if the record is still there. */
 #define ANSWER(name, params, type, current, answer) \
@@ -69,7 +77,9 @@ OF(comm, Comm_size, (word key, word size), put_int(size, r.size))
 OF(comm, Comm_test_inter, (word key, word flag), put_int(flag, r.inter))
 OF(comm, Comm_remote_size, (word key, word size),
     r.inter && put_int(size, r.remote_size))
-OF(comm, Comm_get_name, (word key, word text, word length), put_text(text, length, r.name))
+OF(comm, Comm_get_name, (word key, word text, word length), put_text(text, length, r.object.name))
+OF(comm, Comm_get_attr, (word key, int keyval, word value, word flag), put_attribute(&r.object, keyval, value, flag))
+#define answer_Attr_get answer_Comm_get_attr
 
 OF(group, Group_rank, (word key, word rank), put_int(rank, r.rank))
 OF(group, Group_size, (word key, word size), put_int(size, r.size))
@@ -78,9 +88,15 @@ OF(datatype, Type_size, (word key, word size), put_int(size, r.size))
 OF(datatype, Type_size_c, (word key, word size), put_wide(size, r.size))
 OF(datatype, Type_get_extent, (word key, word lb, word extent),
     put_wide(lb, r.lower_bound) && put_wide(extent, r.extent))
+OF(datatype, Type_get_true_extent, (word key, word lb, word extent),
+    put_wide(lb, r.true_lower_bound) && put_wide(extent, r.true_extent))
+OF(datatype, Type_get_name, (word key, word text, word length), put_text(text, length, r.object.name))
+OF(datatype, Type_get_attr, (word key, int keyval, word value, word flag), put_attribute(&r.object, keyval, value, flag))
 #define answer_Type_size_x answer_Type_size_c
 #define answer_Type_get_extent_c answer_Type_get_extent
 #define answer_Type_get_extent_x answer_Type_get_extent
+#define answer_Type_get_true_extent_c answer_Type_get_true_extent
+#define answer_Type_get_true_extent_x answer_Type_get_true_extent
 
 OF(error, Error_class, (word key, word class), put_int(class, r.class))
 OF(error, Error_string, (word key, word text, word length), put_text(text, length, r.text))

@@ -69,13 +69,20 @@ func writeHeader(w io.Writer) error {
 
 var narrowParam = regexp.MustCompile(`^(int|MPI_T_cb_safety) \w+$`)
 
-// queries are the symbols that queries.h, polls.h and windows.h try to answer.
+// queries are the symbols that the headers of entry_gen.c try to answer.
 var queries = strings.Fields(`
 	Get_version Abi_get_version Get_library_version Get_processor_name Get_address
 	Initialized Finalized Query_thread Is_thread_main Error_class Error_string
 	Comm_rank Comm_size Comm_test_inter Comm_remote_size Comm_get_name Group_rank Group_size
 	Type_size Type_size_c Type_size_x Type_get_extent Type_get_extent_c Type_get_extent_x
-	Wait Waitall Test Testall Testany Testsome Request_get_status Iprobe Improbe Get_count
+	Type_get_true_extent Type_get_true_extent_c Type_get_true_extent_x
+	Comm_get_attr Attr_get Type_get_attr Type_get_name
+	Topo_test Cartdim_get Cart_get Cart_coords Cart_rank Cart_shift
+	Pack Pack_c Unpack Unpack_c Pack_size Pack_size_c
+	Get_count Get_count_c Get_elements Get_elements_c Get_elements_x Test_cancelled
+	Status_get_source Status_get_tag Status_get_error Status_set_source Status_set_tag Status_set_error
+	Status_set_cancelled Status_set_elements Status_set_elements_c Status_set_elements_x
+	Wait Waitall Test Testall Testany Testsome Request_get_status Iprobe Improbe
 	Put Put_c Get Get_c Fetch_and_op Compare_and_swap
 	Win_flush Win_flush_all Win_flush_local Win_flush_local_all`)
 
@@ -83,7 +90,11 @@ var queries = strings.Fields(`
 // the calling conventions ask no more than that.
 func entries() string {
 	var b source
-	b.line("%s//go:build cgo\n\n#include \"entry.h\"\n#include \"polls.h\"\n#include \"queries.h\"\n#include \"windows.h\"\n", generated)
+	b.line("%s//go:build cgo\n", generated)
+	for header := range strings.FieldsSeq("entry grids packing polls queries statuses windows") {
+		b.line(`#include "%s.h"`, header)
+	}
+	b.line("")
 	for _, s := range symbols() {
 		var params []string
 		words := []string{fmt.Sprint(s.entry), fmt.Sprint(s.large)}

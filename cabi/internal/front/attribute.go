@@ -86,7 +86,9 @@ func (a *attributes) get(k *keyval) (abi.Address, bool) {
 	return 0, false
 }
 
-func (a *attributes) put(k *keyval, value abi.Address) {
+func (o *object) putAttr(k *keyval, value abi.Address) {
+	defer o.republish()
+	a := &o.attrs
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if i := a.index(k); i >= 0 {
@@ -105,7 +107,9 @@ func (o *object) callDelete(k *keyval) error {
 	return nil
 }
 
-func (a *attributes) remove(k *keyval) {
+func (o *object) removeAttr(k *keyval) {
+	defer o.republish()
+	a := &o.attrs
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if i := a.index(k); i >= 0 {
@@ -121,7 +125,7 @@ func (o *object) clearAttrs() error {
 			if err := o.callDelete(at.key); err != nil {
 				return err
 			}
-			o.attrs.remove(at.key)
+			o.removeAttr(at.key)
 		}
 	}
 	return nil
@@ -135,7 +139,7 @@ func (o *object) copyAttrs(to *object) error {
 			return code
 		}
 		if keep != 0 {
-			to.attrs.put(k, value)
+			to.putAttr(k, value)
 		}
 	}
 	return nil
@@ -147,7 +151,7 @@ func (o *object) setAttr(id int, value abi.Address) error {
 		err = o.callDelete(k)
 	}
 	if err == nil {
-		o.attrs.put(k, value)
+		o.putAttr(k, value)
 	}
 	return err
 }
@@ -181,7 +185,7 @@ func (o *object) deleteAttr(id int) error {
 		err = o.callDelete(k)
 	}
 	if err == nil {
-		o.attrs.remove(k)
+		o.removeAttr(k)
 	}
 	return err
 }

@@ -156,6 +156,9 @@ func (c *comm) describe() (d published.Comm) {
 		d.Rank, d.Size = c.Rank(), c.Local().Size
 		d.Inter, d.RemoteSize = number(c.IsInter()), c.Remote().Size
 	}
-	d.Name = c.givenName()
+	d.Topology, d.Object = topoTest(c), c.attachments()
+	if c.topology != nil {
+		d.Grid = c.topology.Grid
+	}
 	return d
 }

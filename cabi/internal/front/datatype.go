@@ -30,8 +30,10 @@ var datatypes = handle.Table[mpiType]{Observer: publisher(&published.Tables.Data
 
 // describe returns what C answers to queries about t.
 func (t *mpiType) describe() published.Datatype {
-	lb, extent := extentOf(t.Layout.Bounds())
-	return published.Datatype{Size: t.Size(), LowerBound: lb, Extent: extent}
+	d := published.Datatype{Size: t.Size(), Object: t.attachments()}
+	d.LowerBound, d.Extent = extentOf(t.Layout.Bounds())
+	d.TrueLowerBound, d.TrueExtent = extentOf(t.Layout.TrueBounds())
+	return d
 }
 
 func extentOf(lb, ub int) (_, extent int) { return lb, ub - lb }

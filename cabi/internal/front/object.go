@@ -2,10 +2,12 @@ package front
 
 import (
 	"cmp"
+	"sync"
 	"sync/atomic"
 
 	"github.com/methane/methane/cabi/internal/abi"
 	"github.com/methane/methane/cabi/internal/handle"
+	"github.com/methane/methane/cabi/internal/published"
 )
 
 // An objectKind says what an error handler or an attribute key is for.
@@ -32,9 +34,33 @@ type object struct {
 
 func (o *object) rename(name string) {
 	o.name.Store(new(clip(name, abi.MaxObjectName)))
-	if o.kind == commKind {
+	o.republish()
+}
+
+// republishing keeps an older description of an object from replacing a newer one.
+var republishing sync.Mutex
+
+// republish follows a change of the object's name or attributes.
+func (o *object) republish() {
+	republishing.Lock()
+	defer republishing.Unlock()
+	switch o.kind {
+	case commKind:
 		comms.Changed(o.handle)
+	case typeKind:
+		datatypes.Changed(o.handle)
+	case winKind, fileKind, sessionKind: // of which C knows neither
 	}
+}
+
+// attachments returns what C answers about the object's name and attributes.
+func (o *object) attachments() published.Object {
+	list := o.attrs.snapshot()
+	d := published.Object{Name: o.givenName(), Attributes: make([]published.Attribute, len(list))}
+	for i, at := range list {
+		d.Attributes[i] = published.Attribute{Key: at.key.handle, Value: at.value}
+	}
+	return d
 }
 
 func (o *object) givenName() string { return *cmp.Or(o.name.Load(), new("")) }

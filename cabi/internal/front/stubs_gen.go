@@ -4399,8 +4399,7 @@ var stubs = [...]func(*Frame) int32{
 		comm := c.comm(c.handle(0))
 		c.need(1)
 		if c.err == nil {
-			kind, err := topoTest(comm)
-			c.err = err
+			kind := topoTest(comm)
 			c.array(1, narrow).set(0, kind)
 		}
 		return c.end()

@@ -38,12 +38,12 @@ func (c *call) cart(h abi.Handle) *comm      { return c.commWith(h, topo.Cartesi
 func (c *call) graph(h abi.Handle) *comm     { return c.commWith(h, topo.Graph) }
 func (c *call) distGraph(h abi.Handle) *comm { return c.commWith(h, topo.DistGraph) }
 
-func topoTest(c *comm) (int, error) {
+func topoTest(c *comm) int {
 	if c.topology == nil {
-		return abi.Undefined, nil
+		return abi.Undefined
 	}
 	kinds := [...]int{topo.Cartesian: abi.Cart, topo.Graph: abi.Graph, topo.DistGraph: abi.DistGraph}
-	return kinds[c.topology.Kind], nil
+	return kinds[c.topology.Kind]
 }
 
 // create makes the communicator of a topology from c, unless its description has failed.

@@ -11,6 +11,7 @@ import (
 	"github.com/methane/methane/cabi/internal/handle"
 	"github.com/methane/methane/ch4"
 	"github.com/methane/methane/core/rma"
+	"github.com/methane/methane/core/topo"
 )
 
 // Tables is all that C reads.
@@ -43,17 +44,34 @@ type Process struct {
 	Library, Host, AbortRequest         string
 }
 
+// An Object describes what a program has attached to a communicator or a datatype.
+type Object struct {
+	Name       string
+	Attributes []Attribute
+}
+
+// An Attribute is a key and its value.
+type Attribute struct {
+	Key   abi.Handle
+	Value abi.Address
+}
+
 // A Comm describes a communicator.
 type Comm struct {
 	Rank, Size, Inter, RemoteSize int
-	Name                          string
+	Topology                      int // as MPI_Topo_test gives it
+	Grid                          topo.Grid
+	Object
 }
 
 // A Group describes a group.
 type Group struct{ Rank, Size int }
 
 // A Datatype describes a datatype.
-type Datatype struct{ Size, LowerBound, Extent int }
+type Datatype struct {
+	Size, LowerBound, Extent, TrueLowerBound, TrueExtent int
+	Object
+}
 
 // An Error describes an error code.
 type Error struct {
