@@ -95,12 +95,19 @@ func (d *Device) deliverToSelf() {
 	}
 }
 
+// catchUpWithSelf is deliverToSelf outside a poll.
+func (d *Device) catchUpWithSelf() {
+	if !d.closing { // or a copy could start after Close has returned
+		d.deliverToSelf()
+	}
+}
+
 // endsByLoopback reports whether a wait for the op is over without a poll of the transports.
 func (o *op) endsByLoopback() bool {
-	if o.peer != o.dev.self || o.dev.closing {
+	if o.peer != o.dev.self {
 		return false
 	}
-	o.dev.deliverToSelf()
+	o.dev.catchUpWithSelf()
 	return o.state == opDone || o.state == opClaimed
 }
 

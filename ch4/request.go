@@ -159,9 +159,7 @@ func (r Request) look(f func(*op)) {
 	}
 	o.dev.lock()
 	defer o.dev.unlock()
-	if !o.dev.closing { // or a copy could start after Close has returned
-		o.dev.deliverToSelf()
-	}
+	o.dev.catchUpWithSelf()
 	if o.gen == r.gen {
 		f(o)
 	}

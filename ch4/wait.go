@@ -53,7 +53,7 @@ func WaitAll(ctx context.Context, requests []Request, report func(int, Status, e
 		at := func(i int) Request { return requests[i] }
 		defer trace.Begin(callOnMany("WaitAll", len(requests), at)).End()
 	}
-	var d *Device // that is locked
+	var locked heldLock
 	for i := range requests {
 		r := &requests[i]
 		o := r.op
@@ -61,13 +61,8 @@ func WaitAll(ctx context.Context, requests []Request, report func(int, Status, e
 			report(i, Status{}, nil)
 			continue
 		}
-		if o.dev != d {
-			if d != nil {
-				d.unlock()
-			}
-			d = o.dev
-			d.lock()
-			d.engine.Flush()
+		if locked.moveTo(o.dev) {
+			o.dev.engine.Flush()
 		}
 		if !r.current() {
 			*r = Request{}
@@ -83,9 +78,7 @@ func WaitAll(ctx context.Context, requests []Request, report func(int, Status, e
 		status, err := o.collect()
 		report(i, status, err)
 	}
-	if d != nil {
-		d.unlock()
-	}
+	locked.release()
 	return err
 }
 
@@ -97,6 +90,53 @@ func (o *op) waitWithLast(ctx context.Context, last Request) error {
 		o.waiter = nil
 	}
 	return o.await(ctx)
+}
+
+// FirstEnded returns the first index from start up to n whose request is zero or has ended, or -1. It
+// skips those that are nil, and does not poll. at must not call the device.
+func FirstEnded(start, n int, at func(int) *Request) int {
+	var locked heldLock
+	defer locked.release()
+	for i := start; i < n; i++ {
+		r := at(i)
+		if r == nil {
+			continue
+		}
+		if r.op == nil {
+			return i
+		}
+		if locked.moveTo(r.op.dev) {
+			r.op.dev.catchUpWithSelf()
+		}
+		if r.op.gen != r.gen || r.op.state == opDone {
+			return i
+		}
+	}
+	return -1
+}
+
+// A heldLock lets a walk over requests take their device's lock only once.
+type heldLock struct{ dev *Device }
+
+// moveTo locks d instead of the last device, and reports whether that is a change.
+func (h *heldLock) moveTo(d *Device) bool {
+	changes := h.dev != d
+	if changes {
+		h.take(d)
+	}
+	return changes
+}
+
+func (h *heldLock) take(d *Device) {
+	h.release()
+	h.dev = d
+	d.lock()
+}
+
+func (h *heldLock) release() {
+	if h.dev != nil {
+		h.dev.unlock()
+	}
 }
 
 // WaitAny waits for one of n requests, and returns its index, or -1 if none is live.

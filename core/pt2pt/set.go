@@ -20,6 +20,10 @@ func poll(r *ch4.Request) bool {
 
 func ended(r *ch4.Request) bool { return !r.Live() || r.Ended() }
 
+func firstEnded[Handle any](set []Handle, find func(*Handle) *ch4.Request, start int) int {
+	return ch4.FirstEnded(start, len(set), func(i int) *ch4.Request { return find(&set[i]) })
+}
+
 // TestAll reports whether every active request has ended.
 func TestAll[Handle any](set []Handle, find func(*Handle) *ch4.Request) bool {
 	for i := range set {
@@ -33,14 +37,16 @@ func TestAll[Handle any](set []Handle, find func(*Handle) *ch4.Request) bool {
 // TestAny polls at most once, and returns the index of the first request that has ended, or -1.
 func TestAny[Handle any](set []Handle, find func(*Handle) *ch4.Request) (index int, anyActive bool) {
 	for i := range set {
-		if r := find(&set[i]); r != nil {
-			if !anyActive && poll(r) || anyActive && ended(r) {
-				return i, true
-			}
-			anyActive = true
+		r := find(&set[i])
+		if r == nil {
+			continue
 		}
+		if poll(r) {
+			return i, true
+		}
+		return firstEnded(set, find, i+1), true
 	}
-	return -1, anyActive
+	return -1, false
 }
 
 // TestSome polls at most once, and then calls each with the index of every request that has
@@ -53,9 +59,7 @@ func TestSome[Handle any](set []Handle, find func(*Handle) *ch4.Request, each fu
 			break
 		}
 	}
-	for i := range set {
-		if r := find(&set[i]); r != nil && ended(r) {
-			each(i)
-		}
+	for i := firstEnded(set, find, 0); i >= 0; i = firstEnded(set, find, i+1) {
+		each(i)
 	}
 }
