@@ -110,7 +110,7 @@ func (s *PartitionedSend) lockAndTransmit() {
 
 // transmit goes as far as it can without waiting, and is resumed when it can go on.
 func (s *PartitionedSend) transmit() {
-	ended := true
+	var ended bool
 	if s.pairing.Live() {
 		if ended, s.failure = s.task.Follow(&s.pairing, s.resume); !ended {
 			return
