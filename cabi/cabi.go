@@ -1,7 +1,7 @@
 // Package cabi is the C front end: the MPI 5.0 standard ABI over the same core as package mpi.
 //
 // A call goes from its symbol in entry_gen.c, which puts the arguments in a frame, through
-// the thread's door to methaneCall, and to its stub in package front, which checks them and calls the Go function of
+// the thread's door, or else methaneCall, to its stub in package front, which checks them and calls the Go function of
 // the same name. Package gen writes the symbols, the stubs and mpi.h from one table.
 // Local queries (queries.h, grids.h, statuses.h), the packing of scalars (packing.h), tests that find
 // nothing (polls.h), simple accesses to mapped windows (windows.h) and MPI_Abort (abort.c) stay in C.
@@ -30,7 +30,6 @@ import (
 
 func init() {
 	abi.C = host{}
-	door.Call = methaneCall
 	go func() {
 		request := C.methane_await_abort()
 		front.Abort(int(request.code), C.GoString(request.message))

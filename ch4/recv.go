@@ -36,9 +36,8 @@ func (c *Comm) Recv(ctx context.Context, buf datatype.Buffer, source int, tag Ta
 	if err == nil {
 		p, err = c.route(source, tag, true)
 	}
-	if err == nil && p != nil && tag >= 0 && c.posted.Len()|c.unexpected.Len() == 0 {
-		envelope := match.Exact(c.memberAt(source, tag), tag)
-		if n := p.recvNext(c.id, envelope, buf); n >= 0 {
+	if err == nil && c.isFirstInLine(p, tag) {
+		if n := p.recvNext(c.id, match.Exact(c.memberAt(source, tag), tag), buf, true); n >= 0 {
 			d.unlock()
 			return Status{source, tag, n, buf.Signature}, nil
 		}
@@ -46,6 +45,27 @@ func (c *Comm) Recv(ctx context.Context, buf datatype.Buffer, source int, tag Ta
 	status, err = c.startRecv(opRecv, buf, source, tag, p, err).finish(ctx)
 	d.unlock()
 	return status, err
+}
+
+func (c *Comm) isFirstInLine(p *peer, tag Tag) bool {
+	return p != nil && tag >= 0 && c.posted.Len()|c.unexpected.Len() == 0
+}
+
+// RecvIfNext is the fast path of Recv alone, for a caller that has a slower way for a message that
+// does not fit in buf.
+func (c *Comm) RecvIfNext(ctx context.Context, buf datatype.Buffer, source int, tag Tag) (_ Status, ok bool) {
+	if trace.Wanted(ctx) || ctx.Err() != nil {
+		return Status{}, false
+	}
+	c.dev.lock()
+	defer c.dev.unlock()
+	p, err := c.route(source, tag, true)
+	if err != nil || !c.isFirstInLine(p, tag) {
+		return Status{}, false
+	}
+	buf.Size = min(buf.Size, p.maxBody)
+	n := p.recvNext(c.id, match.Exact(c.memberAt(source, tag), tag), buf, true)
+	return Status{source, tag, n, buf.Signature}, n >= 0
 }
 
 // Irecv starts a Recv.
@@ -63,14 +83,18 @@ func (c *Comm) Irecv(buf datatype.Buffer, source int, tag Tag) Request {
 
 // recvNext is the fast path. It returns the length of the message that it has put in buf, or -1.
 // The caller vouches that no other receive, and no other message, comes first.
-func (p *peer) recvNext(context uint64, e match.Envelope, buf datatype.Buffer) int {
+func (p *peer) recvNext(context uint64, e match.Envelope, buf datatype.Buffer, mayWait bool) int {
 	d := p.dev
 	// The poll can be left out only if no other goroutine, transfer or backlog depends on it.
 	if p.fastPath == nil || buf.Size > p.maxBody || !e.IsExact() ||
 		!d.engine.MaySkipPoll() || d.transfers|d.scheduled.Len() != 0 {
 		return -1
 	}
-	h, body, ok := p.fastPath.Peek(d.engine.Pauses())
+	pauses := 0
+	if mayWait {
+		pauses = d.engine.Pauses()
+	}
+	h, body, ok := p.fastPath.Peek(pauses)
 	if !ok || packetKind(h.Kind) != packetEager || h.Context != context || match.Envelope(h.Match) != e {
 		return -1
 	}
@@ -88,13 +112,13 @@ func (p *peer) recvNext(context uint64, e match.Envelope, buf datatype.Buffer) i
 }
 
 // recvFast completes the op by the fast path, if it is a posted receive that is next in line.
-func (o *op) recvFast() bool {
+func (o *op) recvFast(mayWait bool) bool {
 	c := o.comm
 	if o.state != opPosted || o.kind != opRecv || o.usesCold || o.peer == nil || o.peer.fastPath == nil ||
 		!o.pattern.IsExact() || !c.dev.engine.MaySkipPoll() || !c.posted.IsNext(o.pattern, o.sequence) {
 		return false
 	}
-	n := o.peer.recvNext(c.id, o.pattern, o.buf)
+	n := o.peer.recvNext(c.id, o.pattern, o.buf, mayWait)
 	if n < 0 {
 		return false
 	}

@@ -130,7 +130,7 @@ func (r *Request) test(collect bool, handler func()) (status Status, done bool, 
 		return Status{}, true, err
 	}
 	defer o.dev.unlock()
-	if o.state != opDone && handler == nil {
+	if o.state != opDone && handler == nil && !o.recvFast(false) {
 		o.dev.engine.PollAndCall()
 	}
 	done = o.state == opDone

@@ -25,7 +25,7 @@ func (o *op) mode() progress.Mode {
 // wait returns when the op has completed, has claimed a message or has seen its counter reached,
 // or else with the context's error.
 func (o *op) wait(ctx context.Context) error {
-	if o.recvFast() || o.dev.loop.pending && o.endsByLoopback() {
+	if o.recvFast(true) || o.dev.loop.pending && o.endsByLoopback() {
 		return nil
 	}
 	e := &o.dev.engine
@@ -69,7 +69,7 @@ func WaitAll(ctx context.Context, requests []Request, report func(int, Status, e
 			report(i, Status{}, errStaleRequest)
 			continue
 		}
-		if o.state != opDone && !o.recvFast() {
+		if o.state != opDone && !o.recvFast(true) {
 			if err = o.waitWithLast(ctx, requests[len(requests)-1]); err != nil {
 				break
 			}

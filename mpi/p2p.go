@@ -96,8 +96,12 @@ func Sendrecv[T any](ctx context.Context, c *Comm, out []T, dest int, in []T, sr
 // RecvAppend receives a message of any length, and appends it to buf. One that is larger
 // than the memory that is left is [ErrTruncate].
 func RecvAppend[T any](ctx context.Context, c *Comm, buf []T, src int, tag Tag) ([]T, Status, error) {
-	if _, err := buffer(c, buf); err != nil {
+	spare, err := buffer(c, buf[len(buf):cap(buf)])
+	if err != nil {
 		return buf, Status{}, c.fail("recv", err)
+	}
+	if st, ok := c.comm.RecvIfNext(ctx, spare, src, ch4.Tag(tag)); ok {
+		return buf[:len(buf)+st.Count()], status(st), nil
 	}
 	msg, st, err := c.comm.Mprobe(ctx, src, ch4.Tag(tag))
 	if err != nil {

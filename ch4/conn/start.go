@@ -16,7 +16,7 @@ import (
 // call. It gives up waiting for a rank that has died or is stopped, and reports no failure: that is
 // for the operations that need the rank. It releases the lock meanwhile.
 func (m *Manager) ConnectNearby(ctx context.Context, local []int) {
-	if len(local) < 2 || m.shm == nil || m.cfg.Hosts != nil || !descriptorsToSpare() {
+	if len(local) < 2 || m.cfg.Hosts != nil || !descriptorsToSpare() {
 		return
 	}
 	var conns []*Conn

@@ -209,7 +209,7 @@ type earnedSpin struct {
 // spinLonger gives a wait that has reached its limit another tune.SpinTime, if that has been earned. It
 // is charged the processor time that it uses, which is little while its yields let other ranks compute.
 func (e *Engine) spinLonger(b *Backoff) bool {
-	if e.cores.sharesP() {
+	if e.cores.sharesP() || e.handovers > 0 { // other goroutines may need the P
 		return false
 	}
 	s, used := &e.earned, spin.ProcessorTime()

@@ -17,7 +17,10 @@
 // Only amd64 has a door. Elsewhere, and within a callback of the program's, a call goes through cgo.
 package door
 
-import "github.com/methane/methane/internal/mem"
+import (
+	"github.com/methane/methane/cabi/internal/front"
+	"github.com/methane/methane/internal/mem"
+)
 
 // A door is in the thread's own C memory. cabi/door.h declares the same layout, and one more field.
 type door struct {
@@ -26,12 +29,9 @@ type door struct {
 
 	serve, sp, bp, g uintptr // where Go goes on; serve is 0 until it has first left
 
-	frame  mem.Pointer // of the call, or nil to close the door
+	frame  *front.Frame // of the call, or nil to close the door
 	result int32
 }
 
-// Call makes the call that a frame describes.
-var Call func(frame mem.Pointer) int32
-
 // Serve leaves through a door, and makes the calls that come through it until it is closed.
-func Serve(d mem.Pointer) { serve((*door)(d)) }
+func Serve(d mem.Pointer) { serve(mem.At[door](d)) }

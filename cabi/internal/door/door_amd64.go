@@ -7,6 +7,6 @@ func pass(d *door) bool { //nolint:unused // by assembly
 	if d.frame == nil {
 		return false
 	}
-	d.result = Call(d.frame)
+	d.result = d.frame.Call()
 	return true
 }

@@ -19,6 +19,7 @@ type comm struct {
 	hinted
 	buffered
 
+	peers     uint // the size of the remote group, where every message can find it at once
 	instance  *instance
 	subgroups construct.Parent
 	origin    // of its groups
@@ -50,17 +51,22 @@ func (c *call) comm(h abi.Handle) *comm {
 		}
 	}
 	c.blame(&found.object)
-	c.peers = uint(found.Remote().Size)
+	c.peers = found.peers
 	return found
 }
 
 func defineComm(h abi.Handle, name string, c *comm) {
-	c.handle = h
+	c.handle, c.peers = h, uint(c.Remote().Size)
 	c.rename(name)
 	comms.Define(h, c)
 }
 
 func (c *comm) register() (abi.Handle, error) {
+	if c.shape != nil {
+		c.peers = uint(c.shape.RemoteSize)
+	} else {
+		c.peers = uint(c.Remote().Size)
+	}
 	h, err := comms.Add(c, &c.handle)
 	if err != nil {
 		c.release()

@@ -146,18 +146,23 @@ func (p *statusList) setError(err error) {
 // addBatch collects requests from the start of the list in one go.
 // The device stays locked meanwhile, so the batch ends before a request that has more to do.
 func (p *statusList) addBatch(all []abi.Handle) {
-	var inner [64]ch4.Request
+	const batch = 32
+	var found [batch]*request
+	var inner [batch]ch4.Request
 	n := 0
-	for ; n < min(len(all), len(inner)); n++ {
+	for ; n < min(len(all), batch); n++ {
 		if r := active(all[n]); r != nil && r.plain() {
-			inner[n] = r.inner
+			found[n], inner[n] = r, r.inner
 		} else if r != nil {
 			break
 		}
 	}
 	// Only its context could fail the wait.
 	_ = ch4.WaitAll(forever, inner[:n], func(i int, result ch4.Status, err error) {
-		r := active(all[i])
+		r := found[i]
+		if err != nil { // it may be in the list twice, and have gone
+			r = active(all[i])
+		}
 		if r == nil {
 			setEmpty(p.next())
 			p.advance(nil)
