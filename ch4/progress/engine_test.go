@@ -256,3 +256,35 @@ func TestTheSparePIsKeptOnlyWhileGoroutinesTakeQuickTurns(t *testing.T) {
 		})
 	}
 }
+
+func TestTheTakeoverIsQuickOnlyWhileWorkIsUrgent(t *testing.T) {
+	set(t, &tune.IdleTakeover, time.Hour)
+	e, source := start(t, roomy, Goroutine, false)
+	ctx, polled := deadline(t), false
+	locked(e, func() {
+		e.Poll()
+		e.setTimer(e.takeover())
+		source.local = append(source.local, func() { polled = true })
+		if e.timeout != time.Hour {
+			t.Errorf("with nothing urgent, the timer is set to %v", e.timeout)
+		}
+		e.AddUrgent()
+	})
+	if !observe(ctx, e, func() bool { return polled }) {
+		t.Error("nobody took over")
+	}
+}
+
+func TestWhoeverTakesTheLockRemovesTheQuietMark(t *testing.T) {
+	var l lock
+	l.Lock()
+	l.UnlockQuiet()
+	if word := *l.LockWord(); word == 0 || word&1 != 0 {
+		t.Fatalf("a free lock with a mark is %#x", word)
+	}
+	l.Lock()
+	l.Unlock()
+	if word := *l.LockWord(); word != 0 {
+		t.Errorf("the lock is %#x", word)
+	}
+}

@@ -107,5 +107,5 @@ var programs = []struct {
 }{
 	{"messages", 2}, {"requests", 2}, {"datatypes", 1}, {"collectives", 3}, {"communicators", 4}, {"objects", 1},
 	{"errors", 2}, {"sessions", 2}, {"spawn", 2}, {"windows", 3}, {"files", 2}, {"threads", 2}, {"process", 2}, {"constructors", 3},
-	{"self", 2}, {"representations", 2}, {"duplicates", 3}, {"reduce_scatter", 3}, {"remnants", 2},
+	{"self", 2}, {"representations", 2}, {"duplicates", 3}, {"reduce_scatter", 3}, {"remnants", 2}, {"shortcuts", 2}, {"stacks", 1},
 }
