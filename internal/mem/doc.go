@@ -45,7 +45,8 @@
 //   - FunctionNames. The explanation of a hang takes the names in a stack apart (internal/explain).
 //   - GoroutineProfile. Package mpitest finds each rank's stacks in one by their labels.
 //
-// Two more hold only within a C program, and tests/abi checks them there. Go starts its threads
-// through pthread_create, and unblocks certain signals on them (cabi/threads.c). And a C thread
-// keeps the same goroutine, and so the same stack, from one call to the next.
+// A few more hold only within a C program, and tests/abi checks them there. Go starts its threads
+// through pthread_create, its monitor second, and unblocks certain signals on them (cabi/threads.c).
+// A C thread keeps the same goroutine, and so the same stack, from one call to the next. And between
+// entersyscall and exitsyscall, nothing needs that goroutine's thread or moves its stack (cabi/internal/door).
 package mem
