@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
@@ -41,6 +42,8 @@ type Device struct {
 
 	scheduled  fifo.Queue[*peer] // those with work for the next poll
 	watches    []*op             // see WatchCounter
+	hasInboxes atomic.Bool       // for those who lack the lock
+	inboxes    []*Inbox
 	quiet      *Quiet
 	anyRevoked bool
 	nobody     progress.Waiter // marks an op that a blocking call will wait for next

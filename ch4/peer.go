@@ -157,6 +157,9 @@ func (w ownWork) Poll() bool {
 	if len(d.watches) > 0 && d.pollWatches() {
 		happened = true
 	}
+	if len(d.inboxes) > 0 && d.pollInboxes() {
+		happened = true
+	}
 	// A peer that is scheduled meanwhile waits for the next poll, which comes since something has happened.
 	for range d.scheduled.Len() {
 		p := d.scheduled.Pop()

@@ -67,5 +67,6 @@ func (w ownWork) Watch(words []netmod.Word) ([]netmod.Word, bool) {
 		}
 		words = append(words, netmod.Word{At: o.counter.counter, Value: now})
 	}
-	return words, !d.loop.pending && d.scheduled.Len() == 0 && !d.closing
+	words, idle := d.watchInboxes(words)
+	return words, idle && !d.loop.pending && d.scheduled.Len() == 0 && !d.closing
 }

@@ -14,6 +14,7 @@ import (
 type regions struct {
 	attached map[*func()]bool // see Attach
 	files    map[Tag]*os.File // that have arrived for RecvFile
+	inbox    *Inbox           // see OpenInbox
 }
 
 func (c *Comm) releaseRegions() {

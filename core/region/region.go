@@ -112,12 +112,28 @@ func (r *Region) Await(ctx context.Context, counter *atomic.Uint64, want uint64,
 		if r.comm.Device().Crowded() && r.waits.Add(1)%spreadEvery == 1 && r.spreads() {
 			topology.SpreadOut(r.me, len(r.members))
 		}
-		if !r.Soon(counter, want, math.MaxInt) {
+		if !r.soonPolling(counter, want) {
 			err = r.comm.AwaitCounter(ctx, r.Wait(counter, want, from))
 		}
 	}
 	mem.Edge()
 	return err
+}
+
+// soonPolling is the short wait of Await. It polls if this rank has an inbox, since the member that it
+// waits for may be waiting there.
+func (r *Region) soonPolling(counter *atomic.Uint64, want uint64) bool {
+	device := r.comm.Device()
+	if !device.HasInboxes() {
+		return r.Soon(counter, want, math.MaxInt)
+	}
+	for b := device.Backoff(); counter.Load() < want; {
+		device.Progress()
+		if counter.Load() < want && !b.Wait() {
+			return false
+		}
+	}
+	return true
 }
 
 // Wait describes an Await to the device.
