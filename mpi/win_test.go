@@ -417,18 +417,21 @@ func TestAccessesToAnotherRankDoNotAllocate(t *testing.T) {
 			ctx, buf, got := t.Context(), make([]float64, 16), make([]float64, 16)
 			w, _ := makeWin[float64](t, c, flavor, 16)
 			if c.Rank() == 0 {
-				noError(t, w.LockAll(ctx))
 				allocations := testing.AllocsPerRun(200, func() {
+					noError(t, w.LockAll(ctx))
+					for range 8 { // the later ones go as messages
+						request := w.Iget(got, 1, 0)
+						noError(t, second(request.Wait(ctx)))
+					}
 					noError(t, errors.Join(
 						w.Put(ctx, buf, 1, 0), w.Flush(ctx, 1), w.Get(ctx, got, 1, 0), w.Accumulate(ctx, buf, 1, 0, mpi.Sum),
 						w.GetAccumulate(ctx, got, buf, 1, 0, mpi.Max), second(w.FetchAndOp(ctx, 1, 1, 9, mpi.Sum)),
-						second(w.CompareAndSwap(ctx, 1, 2, 1, 9)), w.FlushAll(ctx),
+						second(w.CompareAndSwap(ctx, 1, 2, 1, 9)), w.FlushAll(ctx), w.UnlockAll(ctx),
 					))
 				})
 				if allocations != 0 {
 					t.Errorf("%v allocations on a window that is %s", allocations, flavor)
 				}
-				noError(t, w.UnlockAll(ctx))
 			}
 			noError(t, w.Free(ctx))
 		})

@@ -21,22 +21,25 @@ import (
 	"github.com/methane/methane/shmmod"
 )
 
-// A backend is the way to one target's memory and lock. The window has checked the epoch and the
+// A backend is the way to one target's memory. The window has checked the epoch and the
 // bounds before it calls one.
 type backend interface {
 	// Issue starts an access. It takes the access by value, or the interface would make it escape
 	// to the heap. The request is the zero one unless it was asked for and there is a wait.
 	Issue(context.Context, access.Access, access.Place) (ch4.Request, error)
-	Lock(ctx context.Context, exclusive bool) error
-	Unlock()
 }
 
 // A remoteBackend is one whose accesses and unlocks go on after their calls. Starting and waiting
 // are separate, so that the round trips to many targets overlap.
 type remoteBackend interface {
 	backend
-	// TryLock asks for a shared lock that needs no wait. The caller must call granted, once.
-	TryLock() (granted func(context.Context) bool)
+	Lock(ctx context.Context, exclusive bool) error
+	Unlock()
+	// TryLock asks for a shared lock that needs no wait. A call of Granted must follow.
+	TryLock()
+	Granted(context.Context) bool
+	// Reachable returns an error if the target is known to have gone, or the window to be revoked.
+	Reachable() error
 	// Flush starts to complete all accesses at the target.
 	Flush()
 	// Wait returns when all that has been started is complete at the origin.
@@ -51,6 +54,7 @@ type target struct {
 	mapped  *shm.Target
 	remote  remoteBackend
 	backend backend
+	lock    *shm.Target // has the window lock, unless that goes by messages
 	base    mem.Pointer // nil unless this process maps the part
 }
 
@@ -62,6 +66,7 @@ type part struct {
 	Spread       bool
 	Host         uint64
 	SharesMemory bool
+	Memory       shmmod.Exposure // of a User window
 }
 
 const maxAllocation = math.MaxInt / 4 // leaves room for padding and bookkeeping
@@ -70,13 +75,14 @@ const maxAllocation = math.MaxInt / 4 // leaves room for padding and bookkeeping
 type plan struct {
 	sizes             []int
 	total, onThisHost int  // bytes
-	useShm            bool // the runtime allocates the parts, and every rank can map them all
+	oneHost           bool // all ranks can map one region
+	useShm            bool // and the runtime allocates the parts, so they can lie in it
 	spread            bool // each part starts on a page of its own
 }
 
 // newPlan fails on all ranks or on none, since all have the same parts.
 func newPlan(parts []part, mine part) (plan, error) {
-	all, element := plan{useShm: len(parts) <= shm.MaxRanks, spread: true}, datatype.Any
+	all, element := plan{oneHost: len(parts) <= shm.MaxRanks, spread: true}, datatype.Any
 	for rank, p := range parts {
 		element = cmp.Or(element, p.Element)
 		switch {
@@ -92,9 +98,10 @@ func newPlan(parts []part, mine part) (plan, error) {
 		}
 		all.sizes = append(all.sizes, p.Size)
 		all.total += p.Size
-		all.useShm = all.useShm && p.Flavor <= Shared && p.Host == mine.Host && p.SharesMemory
+		all.oneHost = all.oneHost && p.Host == mine.Host && p.SharesMemory
 		all.spread = all.spread && (p.Spread || p.Flavor == Allocated)
 	}
+	all.useShm = all.oneHost && mine.Flavor <= Shared
 	return all, nil
 }
 
@@ -107,7 +114,7 @@ func (w *Window) connect(k *coll.Call, spec Spec) error {
 	c, d := w.comm.Comm, w.comm.Device()
 	mine := part{
 		spec.Size, spec.Unit, spec.Element, spec.Flavor, spec.Spread,
-		d.Host(), d.SharesMemory(),
+		d.Host(), d.SharesMemory(), shmmod.Expose(spec.Base),
 	}
 	parts, err := coll.Exchange(k, mine)
 	if err != nil {
@@ -118,11 +125,14 @@ func (w *Window) connect(k *coll.Call, spec Spec) error {
 		return coll.Agreed(err)
 	}
 	own := &am.Memory{Base: spec.Base, Size: spec.Size, Dynamic: spec.Flavor == Dynamic}
-	var mapped []shm.Target
-	if all.useShm || spec.Flavor == Shared {
+	var mapped, controls []shm.Target
+	switch {
+	case all.useShm || spec.Flavor == Shared:
 		mapped, err = shm.New(k, c, all.sizes, all.spread, w.epochs.fail)
-	} else if spec.Flavor == Allocated {
+	case spec.Flavor == Allocated:
 		own.Base, err = all.allocate(k, c)
+	case all.oneHost && len(parts) > 1:
+		controls, err = w.shareControls(k, len(parts))
 	}
 	if errors.Is(err, fault.NoMemory) {
 		return coll.Agreed(err)
@@ -132,6 +142,7 @@ func (w *Window) connect(k *coll.Call, spec Spec) error {
 
 	w.targets = make([]target, len(parts))
 	w.targets[c.Rank()].base = own.Base
+	origins := make([]*am.Origin, len(parts))
 	interrupted := w.epochs.interrupted
 	for rank, p := range parts {
 		t := &w.targets[rank]
@@ -141,16 +152,16 @@ func (w *Window) connect(k *coll.Call, spec Spec) error {
 		}
 		if all.useShm {
 			t.mapped = &mapped[rank]
-			t.backend = t.mapped
+			t.backend, t.lock = t.mapped, t.mapped
 		} else {
-			t.remote = am.NewOrigin(c, rank, own, interrupted)
-			t.backend = t.remote
+			origins[rank] = am.NewOrigin(c, rank, own, interrupted)
+			t.backend, t.remote = origins[rank], origins[rank]
 			w.remote = append(w.remote, t)
 		}
 	}
 	if !all.useShm {
 		own.Base = w.targets[c.Rank()].base
-		w.am = am.Serve(c, own)
+		w.am = am.Serve(c, own, w.useControls(controls, parts, own, origins))
 	}
 	return nil
 }

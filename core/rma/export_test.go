@@ -29,13 +29,14 @@ type spy struct {
 	log *[]string
 }
 
-func (s spy) TryLock() func(context.Context) bool {
+func (s spy) TryLock() {
 	*s.log = append(*s.log, "ask")
-	granted := s.remoteBackend.TryLock()
-	return func(ctx context.Context) bool {
-		*s.log = append(*s.log, "wait")
-		return granted(ctx)
-	}
+	s.remoteBackend.TryLock()
+}
+
+func (s spy) Granted(ctx context.Context) bool {
+	*s.log = append(*s.log, "wait")
+	return s.remoteBackend.Granted(ctx)
 }
 
 func (s spy) Lock(ctx context.Context, exclusive bool) error {

@@ -9,7 +9,8 @@ import (
 )
 
 // Passive target synchronization: locks and flushes. The epochs here are the origin's own
-// bookkeeping. The lock that excludes other origins belongs to the target's backend.
+// bookkeeping. The lock that excludes other origins is in shared memory if all ranks are on one host,
+// and otherwise belongs to the target's remote backend.
 //
 // In shared memory an access is complete when its call returns, so a flush is a memory fence.
 // A remote backend is first told to flush or unlock, and then waited for.
@@ -44,12 +45,35 @@ func (w *Window) Lock(ctx context.Context, rank int, exclusive, noCheck bool) er
 	return nil
 }
 
-func (w *Window) acquire(ctx context.Context, t *target, exclusive bool) error {
-	err := t.backend.Lock(ctx, exclusive)
+func (w *Window) acquire(ctx context.Context, t *target, exclusive bool) (err error) {
+	if t.lock == nil {
+		err = t.remote.Lock(ctx, exclusive)
+	} else if t.remote != nil {
+		err = w.epochs.interrupted(ctx, t.remote.Reachable())
+	}
+	if t.lock != nil && err == nil {
+		err = t.lock.Lock(ctx, exclusive)
+	}
 	if err != nil { // or an earlier fence would admit the accesses that were meant to be locked
 		w.epochs.clear(fenced)
 	}
 	return err
+}
+
+// startUnlock comes before the wait for a target's accesses. A lock that goes by messages is released
+// behind them, in the same round trip.
+func (t *target) startUnlock() {
+	if t.lock == nil {
+		t.remote.Unlock()
+	}
+}
+
+// endUnlock comes after that wait, and releases a lock in shared memory. If the window has failed, a
+// message may be half done. The lock then stays, and its waiters end with the revocation.
+func (w *Window) endUnlock(t *target) {
+	if t.mapped != nil || t.lock != nil && !w.epochs.has(failed) {
+		t.lock.Unlock()
+	}
 }
 
 // Unlock completes the accesses to a target, and undoes Lock, even if it fails.
@@ -66,10 +90,15 @@ func (w *Window) Unlock(ctx context.Context, rank int) (err error) {
 		return fault.Epoch.Errorf("rank %d is not locked", rank)
 	}
 	if epoch == locked {
-		t.backend.Unlock()
+		t.startUnlock()
 	}
 	if t.remote != nil {
 		err = w.flushRemote(ctx, rank, true)
+	}
+	if epoch == locked {
+		w.endUnlock(t)
+	}
+	if t.remote != nil {
 		t.epoch.Store(closed)
 	}
 	w.epochs.dropLock()
@@ -100,13 +129,15 @@ func (w *Window) LockAll(ctx context.Context, noCheck bool) error {
 // tryLockAll asks all remote targets at once for a shared lock that needs no wait, which spares a
 // round trip for each. It keeps the locks of the lowest ranks, up to the first that it has not got.
 func (w *Window) tryLockAll(ctx context.Context) {
-	granted := make([]func(context.Context) bool, len(w.remote))
-	for i, t := range w.remote {
-		granted[i] = t.remote.TryLock()
+	if w.targets[0].lock != nil {
+		return
 	}
-	for i, t := range w.remote {
+	for _, t := range w.remote {
+		t.remote.TryLock()
+	}
+	for _, t := range w.remote {
 		switch {
-		case !granted[i](ctx):
+		case !t.remote.Granted(ctx):
 		case t == &w.targets[w.allHeld]:
 			w.allHeld++
 		default:
@@ -126,12 +157,16 @@ func (w *Window) UnlockAll(ctx context.Context) error {
 
 func (w *Window) endLockAll(ctx context.Context) error {
 	for rank := range w.allHeld {
-		w.targets[rank].backend.Unlock()
+		w.targets[rank].startUnlock()
+	}
+	mem.Fence()
+	err := w.complete(ctx, true, everyTarget)
+	for rank := range w.allHeld {
+		w.endUnlock(&w.targets[rank])
 	}
 	w.allHeld = 0
-	mem.Fence()
-	defer w.epochs.clear(lockAllClaimed)
-	return w.complete(ctx, true, everyTarget)
+	w.epochs.clear(lockAllClaimed)
+	return err
 }
 
 // Flush completes the accesses to a locked target: at the target too if atTarget is set
@@ -184,8 +219,12 @@ func (w *Window) complete(ctx context.Context, atTarget bool, chosen func(*targe
 		}
 	}
 	for _, t := range w.remote {
-		if chosen(t) {
-			err = cmp.Or(err, t.remote.Wait(ctx))
+		if !chosen(t) {
+			continue
+		}
+		failure := t.remote.Wait(ctx)
+		if err == nil {
+			err = failure
 		}
 	}
 	return err

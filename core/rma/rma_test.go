@@ -154,6 +154,7 @@ func TestSharedPartsFollowOneAnotherUnlessSpread(t *testing.T) {
 }
 
 func TestTheTargetChecksOffsetsItself(t *testing.T) {
+	useNetwork(t)
 	testkit.Untyped(t, 2, func(c *coll.Comm) (err error) {
 		ctx, peer, memory := t.Context(), 1-c.Rank(), make([]byte, 16)
 		w := testkit.Must(rma.New(ctx, c, rma.Spec{Flavor: rma.User, Base: mem.PointerTo(&memory[0]), Size: 8, Unit: 1}))
@@ -169,6 +170,7 @@ func TestTheTargetChecksOffsetsItself(t *testing.T) {
 }
 
 func TestLockAllAsksEveryRankAtOnce(t *testing.T) {
+	useNetwork(t)
 	testkit.Untyped(t, 3, func(c *coll.Comm) error {
 		ctx, log := t.Context(), []string{}
 		w := testkit.Must(rma.New(ctx, c, rma.Spec{Flavor: rma.User, Unit: 1}))

@@ -3,6 +3,7 @@
 // This package owns a window's life (window.go), its epochs (epoch.go, active.go, passive.go) and
 // the checks of an access (issue.go). A backend moves the data and takes the locks, and backend.go
 // chooses one for each target: shared-memory RMA (package shm) or active messages (package am).
+// Beside messages, ranks of one host use locks and inboxes in shared memory, and the kernel's copies (near.go).
 //
 // A call whose context ends while it waits leaves work half done at the target, so it revokes the
 // window. So does the death of a rank that a fence or a start waits for, or that holds a lock which

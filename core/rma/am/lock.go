@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/methane/methane/ch4"
 	"github.com/methane/methane/internal/tune"
 )
 
@@ -52,7 +53,7 @@ func (t *Target) watchdog() {
 		return
 	}
 	for _, holder := range holders {
-		if _, _, err := t.comm.TryProbe(holder, tagUnused); err != nil && t.isLockedBy(holder) {
+		if _, _, err := t.comm.TryProbe(holder, ch4.TagUnsent); err != nil && t.isLockedBy(holder) {
 			t.comm.RevokeAfter("lock", err)
 			return
 		}

@@ -32,7 +32,13 @@ type Origin struct {
 	// interrupted revokes the window if an error is the context's or a revocation, and returns it.
 	interrupted func(context.Context, error) error
 
-	used   atomic.Bool           // a flush of all targets skips the locks of those that never were
+	near     Near          // zero unless all ranks are on one host
+	probed   [1]byte       // what a get fetches that only asks whether the target polls; the inbox guards it
+	burst    atomic.Uint64 // accesses since the last Wait; see countInBurst
+	drainJob func()        // drainForRequest, bound once so that starting it allocates nothing
+	tried    *transfer     // between TryLock and Granted
+
+	busy   atomic.Bool           // there is something to flush, wait for or report; changed under mu
 	broken atomic.Pointer[error] // the first failure of a message, which every later flush reports
 
 	mu        sync.Mutex // keeps the messages of one request together
@@ -67,8 +73,13 @@ var transfers = sync.Pool{New: func() any { return new(transfer) }}
 func NewOrigin(
 	c *ch4.Comm, rank int, own *Memory, interrupted func(context.Context, error) error,
 ) *Origin {
-	return &Origin{comm: c, rank: rank, own: own, interrupted: interrupted}
+	o := &Origin{comm: c, rank: rank, own: own, interrupted: interrupted}
+	o.drainJob = o.drainForRequest
+	return o
 }
+
+// Reachable returns an error if the target is known to have gone, or the window to be revoked.
+func (o *Origin) Reachable() error { return o.comm.Reaches(o.rank) }
 
 func newTransfer(h header) *transfer {
 	t := transfers.Get().(*transfer)
@@ -130,6 +141,11 @@ func (o *Origin) Issue(
 		o.own.apply(&a, memory)
 		return request, nil
 	}
+	if o.near.Inbox != nil {
+		if done, err := o.tryNear(ctx, &a, &at); done || err != nil {
+			return request, err
+		}
+	}
 	t, err := encode(&a, at)
 	if err != nil {
 		return request, err
@@ -138,14 +154,19 @@ func (o *Origin) Issue(
 	o.start(t, a.Src, a.Dst)
 	if a.Done == access.OnReturn && t.usesBuffers() {
 		o.mu.Unlock()
-		return request, o.finish(ctx, t)
+		err = o.finish(ctx, t)
+		if o.near.Inbox != nil && o.draining.TryLock() { // or a loop of fetches would never return to the inbox
+			o.rest()
+			o.draining.Unlock()
+		}
+		return request, err
 	}
 	o.pending = append(o.pending, t)
 	full := len(o.pending) >= tune.RMAMaxPending
 	if a.Done == access.OnRequest && (full || t.usesBuffers()) {
 		t.task, request = o.comm.StartTask(a.Kind.String())
 		full = false
-		go o.drainForRequest()
+		go o.drainJob()
 	}
 	o.mu.Unlock()
 	if full {
@@ -156,8 +177,8 @@ func (o *Origin) Issue(
 
 // start begins all the messages of a transfer. The caller holds mu.
 func (o *Origin) start(t *transfer, src, dst datatype.Buffer) {
-	if !o.used.Load() {
-		o.used.Store(true)
+	if !o.busy.Load() {
+		o.busy.Store(true)
 	}
 	if !t.opcode.Fetches() {
 		o.writes++
@@ -241,6 +262,9 @@ func refusedBy(rank int) error {
 func (o *Origin) breakWith(ctx context.Context, err error) {
 	err = o.interrupted(ctx, err)
 	o.broken.CompareAndSwap(nil, new(cmp.Or(o.comm.Revoked(), err)))
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.busy.Store(true)
 }
 
 // ask starts a request that is not an access. The caller holds mu.
@@ -264,18 +288,18 @@ func (o *Origin) Lock(ctx context.Context, exclusive bool) error {
 	return o.finish(ctx, o.askForLock(opLockShared))
 }
 
-// TryLock asks for a shared lock that needs no wait. The caller must call granted, once.
-func (o *Origin) TryLock() (granted func(context.Context) bool) {
-	t := o.askForLock(opTryLockShared)
-	return func(ctx context.Context) bool { return o.finish(ctx, t) == nil }
-}
+// TryLock asks for a shared lock that needs no wait. A call of Granted must follow.
+func (o *Origin) TryLock() { o.tried = o.askForLock(opTryLockShared) }
+
+// Granted waits for the answer to TryLock.
+func (o *Origin) Granted(ctx context.Context) bool { return o.finish(ctx, o.tried) == nil }
 
 // Unlock starts to complete the accesses at the target and to release its lock.
 func (o *Origin) Unlock() { o.complete(opUnlock) }
 
 // Flush starts to complete the accesses at the target.
 func (o *Origin) Flush() {
-	if o.used.Load() {
+	if o.busy.Load() {
 		o.complete(opFlush)
 	}
 }
@@ -295,7 +319,8 @@ func (o *Origin) complete(opcode access.Kind) {
 
 // Wait returns when all accesses, flushes and unlocks that have been started are complete at the origin.
 func (o *Origin) Wait(ctx context.Context) (err error) {
-	if !o.used.Load() {
+	mem.StoreRelease64(&o.burst, 0)
+	if !o.busy.Load() {
 		return nil
 	}
 	if !o.draining.TryLock() {
@@ -313,7 +338,17 @@ func (o *Origin) Wait(ctx context.Context) (err error) {
 	if broken := o.broken.Load(); broken != nil && (err == nil || errors.Is(err, fault.Range)) {
 		return *broken
 	}
+	o.rest()
 	return err
+}
+
+// rest clears busy if it may. The caller holds draining.
+func (o *Origin) rest() {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if len(o.pending) == 0 && o.writes == 0 && o.failure == nil && o.broken.Load() == nil {
+		o.busy.Store(false)
+	}
 }
 
 // drainForRequest ends a request even if the program never flushes.

@@ -27,6 +27,7 @@ type Target struct {
 	comm *ch4.Comm
 	*Memory
 	handler func() // run, bound once so that no step allocates
+	gates   Gates
 
 	mu      sync.Mutex
 	pending ch4.Request
@@ -62,8 +63,8 @@ type request struct {
 var stagings = sync.Pool{New: func() any { return new([]byte) }}
 
 // Serve starts the target for this rank's memory.
-func Serve(c *ch4.Comm, own *Memory) *Target {
-	t := &Target{comm: c, Memory: own, next: (*Target).listen, refused: map[int]bool{}}
+func Serve(c *ch4.Comm, own *Memory, gates Gates) *Target {
+	t := &Target{comm: c, Memory: own, gates: gates, next: (*Target).listen, refused: map[int]bool{}}
 	t.lock.holders = map[int]bool{}
 	t.handler = t.run
 	t.run()
@@ -80,12 +81,16 @@ func (t *Target) Stop() {
 		// The origin has seen this transfer end, or else the window is revoked.
 		_, _ = pending.Finish(context.Background())
 	}
+	t.gates.release(t.comm)
 }
 
 // Detach undoes the Attach at an offset, and returns when no access to that memory is under way.
 // One can outlive its epoch if the epoch has failed.
 func (t *Target) Detach(offset int) error {
 	end, err := t.detach(offset)
+	if t.gates.Server != nil {
+		t.gates.Server.settle()
+	}
 	for err == nil {
 		t.run()
 		t.mu.Lock()
@@ -128,6 +133,7 @@ func (t *Target) run() {
 func (t *Target) fail(err error) {
 	t.comm.RevokeAfter("serving a window", err)
 	t.next = nil
+	t.gates.shut()
 }
 
 func (t *Target) listen() {

@@ -27,11 +27,11 @@ import (
 	"github.com/methane/methane/op"
 )
 
-// The tags, on the window's own communicator. Package rma has the two below these.
+// The tags, on the window's own communicator. Package rma has the two below these, and
+// ch4.TagUnsent is the next.
 var (
 	tagRequest = ch4.Service.Tag(2)
 	tagPayload = ch4.Service.Tag(3) // what did not fit with its header
-	tagUnused  = ch4.Service.Tag(4) // probed for, to learn whether a rank is alive
 )
 
 const (
