@@ -76,7 +76,7 @@ func (w *Win[T]) Get(ctx context.Context, dst []T, rank, off int) error {
 // element with respect to one another, and one rank's take effect in the order of its calls.
 func (w *Win[T]) Accumulate(ctx context.Context, src []T, rank, off int, op Op[T]) error {
 	o, err := op.resolve()
-	if err == nil && w.usable(ctx) && w.window.TryAccumulate(mem.Base(src), len(src), rank, off, o) {
+	if err == nil && w.usable(ctx) && w.window.TryAccumulate(mem.Base(src), nil, len(src), rank, off, o) {
 		return nil
 	}
 	a := access.Access{Kind: access.Accumulate, Src: elements(src), Rank: rank, Disp: off, Op: o}
@@ -87,6 +87,9 @@ func (w *Win[T]) Accumulate(ctx context.Context, src []T, rank, off int, op Op[T
 // (MPI_Get_accumulate). dst is as long as src, and may be src. With [NoOp], src may be nil.
 func (w *Win[T]) GetAccumulate(ctx context.Context, dst, src []T, rank, off int, op Op[T]) error {
 	a, err := getAccumulate(dst, src, rank, off, op)
+	if err == nil && w.usable(ctx) && w.window.TryAccumulate(a.Src.Base, a.Dst.Base, len(dst), rank, off, a.Op) {
+		return nil
+	}
 	return w.do(ctx, "get-accumulate", &a, err)
 }
 

@@ -92,12 +92,16 @@ func (w *Window) TryCopy(kind access.Kind, origin datatype.Buffer, rank, disp in
 }
 
 // TryAccumulate is the fast path of an accumulate of count elements, for an operation with a kernel.
-func (w *Window) TryAccumulate(src mem.Pointer, count, rank, disp int, o *op.Op) bool {
+// With a result that is not nil, and is apart from src, it is that of a get-accumulate.
+func (w *Window) TryAccumulate(src, result mem.Pointer, count, rank, disp int, o *op.Op) bool {
 	t, offset := w.reach(rank, disp, count*o.Size)
 	if t == nil || o.Code == op.UserDefined || o.Code == op.NoOp {
 		return false
 	}
-	return t.TryAccumulate(offset, o, src, count)
+	if result != nil && count == 1 { // a counter, whose line Issue makes atomic
+		return w.TryFetchAndOp(src, result, rank, disp, o)
+	}
+	return t.TryAccumulate(offset, o, src, result, count)
 }
 
 // TryFetchAndOp is the fast path of MPI_Fetch_and_op. Both pointers are to one element.

@@ -45,6 +45,14 @@ func (t *Type) Kernel(code op.Code) (_ *op.Op, padding *datatype.Layout) {
 	return op.Paired(code, basic.parts[0].Type.scalar.kind, basic.parts[1].Type.scalar.kind), padding
 }
 
+// ScalarKernel is a quick Kernel for the scalars that package op knows. It is nil for any other type.
+func (t *Type) ScalarKernel(code op.Code) *op.Op {
+	if t.scalar == nil {
+		return nil
+	}
+	return op.Predefined(code, t.scalar.kind)
+}
+
 // beBasic marks t as predefined.
 func (t *Type) beBasic() {
 	t.Basic, t.movers = t, new([2]op.Op)

@@ -1,9 +1,9 @@
 package front
 
 import (
-	"cmp"
-
 	"github.com/methane/methane/cabi/internal/abi"
+	"github.com/methane/methane/cabi/internal/ctype"
+	"github.com/methane/methane/cabi/internal/published"
 	"github.com/methane/methane/ch4"
 	"github.com/methane/methane/core/rma/access"
 	"github.com/methane/methane/datatype"
@@ -44,10 +44,16 @@ func (w *window) issue(a *access.Access, out, in data, at target, o *mpiOp) (_ c
 	if o != nil && o.code == op.NoOp {
 		out = nothing
 	}
-	src, badSrc := out.buffer()
-	dst, badDst := in.buffer()
-	t, badType := data{count: at.count, datatype: at.datatype}.findType()
-	err = cmp.Or(badSrc, badDst, badType)
+	if out != nothing {
+		a.Src, err = out.buffer()
+	}
+	if err == nil && in != nothing {
+		a.Dst, err = in.buffer()
+	}
+	var t *mpiType
+	if err == nil {
+		t, err = data{count: at.count, datatype: at.datatype}.findType()
+	}
 	if err == nil && at.disp < 0 && at.rank != abi.ProcNull {
 		err = abi.ErrDisp.Errorf("%d is negative", at.disp)
 	}
@@ -57,7 +63,6 @@ func (w *window) issue(a *access.Access, out, in data, at target, o *mpiOp) (_ c
 	if err != nil {
 		return ch4.Request{}, err
 	}
-	a.Src, a.Dst = src, dst
 	a.Rank, a.Disp, a.Count, a.Layout = deviceRank(at.rank), at.disp, at.count, t.Layout
 	return w.Issue(forever, a)
 }
@@ -93,13 +98,16 @@ func (o *mpiOp) onWindow(t *mpiType, a *access.Access) error {
 	return nil
 }
 
-// plainKernel returns the kernel of an operation on a basic type, if the fast paths can use it.
-func (o *mpiOp) plainKernel(t *mpiType) *op.Op {
-	kernel, padding := t.Kernel(o.code)
-	if padding != nil {
-		return nil
+// sumOf tells C how to accumulate a scalar type.
+func sumOf(t *ctype.Type) published.Sum {
+	switch sum, _ := t.Kernel(op.Sum); {
+	case sum == nil || !t.IsReal():
+	case sum.Kind <= datatype.Int64:
+		return published.IntegerSum
+	case sum.Kind == datatype.Float32 || sum.Kind == datatype.Float64:
+		return published.FloatSum
 	}
-	return kernel
+	return published.NoSum
 }
 
 func put(out data, t target, w *window) error {
@@ -118,8 +126,8 @@ func get(in data, t target, w *window) error {
 
 func accumulate(out data, t target, o *mpiOp, w *window) error {
 	if t.matches(out) {
-		kernel := o.plainKernel(datatypes.Get(t.datatype))
-		if kernel != nil && w.TryAccumulate(out.base.Pointer(), t.count, t.rank, t.disp, kernel) {
+		kernel := datatypes.Get(t.datatype).ScalarKernel(o.code)
+		if kernel != nil && w.TryAccumulate(out.base.Pointer(), nil, t.count, t.rank, t.disp, kernel) {
 			return nil
 		}
 	}
@@ -127,12 +135,18 @@ func accumulate(out data, t target, o *mpiOp, w *window) error {
 }
 
 func getAccumulate(out, in data, t target, o *mpiOp, w *window) error {
+	if t.matches(out) && t.matches(in) {
+		kernel := datatypes.Get(t.datatype).ScalarKernel(o.code)
+		if kernel != nil && w.TryAccumulate(out.base.Pointer(), in.base.Pointer(), t.count, t.rank, t.disp, kernel) {
+			return nil
+		}
+	}
 	return w.post(&access.Access{Kind: access.GetAccumulate}, out, in, t, o)
 }
 
 func fetchAndOp(operand, result abi.Address, t *mpiType, rank, disp int, o *mpiOp, w *window) error {
 	out, in := data{operand, 1, t.handle}, data{result, 1, t.handle}
-	kernel := o.plainKernel(t)
+	kernel := t.ScalarKernel(o.code)
 	if kernel != nil && out.basic() && in.basic() &&
 		w.TryFetchAndOp(operand.Pointer(), result.Pointer(), rank, disp, kernel) {
 		return nil

@@ -34,6 +34,11 @@ func (a *Access) Copy(memory datatype.Buffer) {
 // Update carries out an accumulate or a compare-and-swap. The memory corresponds to the origin's
 // packed bytes from the offset from on, which must be 0 unless the memory is contiguous.
 func (a *Access) Update(memory datatype.Buffer, from int) {
+	if a.Kind == GetAccumulate && a.IsContiguous() && memory.Layout == nil && a.Element == nil && a.Op.Code < op.Replace {
+		result, src := mem.Add(a.Dst.Base, from), mem.Add(a.Src.Base, from)
+		FetchAndCombine(a.Op, result, memory.Base, src, memory.Size/a.Op.Size)
+		return
+	}
 	if a.Kind.Fetches() && from == 0 {
 		datatype.Copy(a.Dst, memory)
 	} else if a.Kind.Fetches() {
@@ -53,6 +58,18 @@ func (a *Access) Update(memory datatype.Buffer, from int) {
 		a.Op.Combine(memory.Base, memory.Base, mem.Add(a.Src.Base, from), memory.Size/a.Op.Size)
 	default:
 		a.combineStaged(memory, from)
+	}
+}
+
+// FetchAndCombine copies count elements of an array to result, and sets each to element ∘ src. It goes
+// in steps, so that the kernel finds the array in the first-level cache.
+func FetchAndCombine(o *op.Op, result, array, src mem.Pointer, count int) {
+	const step = 2 << 10 // elements
+	for done := 0; done < count; done += step {
+		n, at := min(step, count-done), done*o.Size
+		part := mem.Add(array, at)
+		copy(mem.Bytes(mem.Add(result, at), n*o.Size), mem.Bytes(part, n*o.Size))
+		o.Combine(part, part, mem.Add(src, at), n)
 	}
 }
 

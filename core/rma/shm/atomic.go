@@ -47,15 +47,19 @@ func (t *Target) IsAtomicWord(offset, size int) bool {
 }
 
 // TryAccumulate applies a kernel to an array, unless that would have to wait for the accumulate
-// lock, or the part has atomic lines.
-func (t *Target) TryAccumulate(offset int, o *op.Op, src mem.Pointer, count int) bool {
+// lock, or the part has atomic lines. It first copies the array to result, if that is not nil.
+func (t *Target) TryAccumulate(offset int, o *op.Op, src, result mem.Pointer, count int) bool {
 	if t.control.hasAtomicLines.Load() || !t.tryLockUpdates(t.control.updates.Load()) {
 		return false
 	}
 	plain := !t.control.hasAtomicLines.Load()
-	if plain {
-		array := mem.Add(t.Base, offset)
+	array := mem.Add(t.Base, offset)
+	switch {
+	case !plain:
+	case result == nil:
 		o.Combine(array, array, src, count)
+	default:
+		access.FetchAndCombine(o, result, array, src, count)
 	}
 	t.unlockUpdates()
 	return plain

@@ -10,10 +10,11 @@ import (
 )
 
 // A control block holds the two locks of one target, each on cache lines of its own. Every counter
-// in it only grows, so that a rank can sleep until one has reached a value.
+// of the window lock only grows, so that a rank can sleep until one has reached a value.
 type control struct {
 	// The accumulate lock keeps updates apart, and is held only within one call. Its high bits
-	// count releases, and its low bits are the holder's rank plus 1, or 0.
+	// count releases, and its low bits are the holder's rank plus 1, or 0. A release wakes nobody,
+	// so that C can take the lock too; see cabi/windows.h.
 	updates        atomic.Uint64
 	hasAtomicLines atomic.Bool // set under the accumulate lock
 	_              [2*line - 16]byte
@@ -36,11 +37,12 @@ func (t *Target) lockUpdates(ctx context.Context) error {
 		if t.tryLockUpdates(seen) {
 			return nil
 		}
-		holder, released := int(seen&holderMask)-1, (seen|holderMask)+1
+		holder := int(seen&holderMask) - 1
 		if holder < 0 {
 			continue
 		}
-		if err := t.region.Await(ctx, &t.control.updates, released, holder); err != nil {
+		released := func() bool { return t.control.updates.Load() != seen }
+		if err := t.comm.AwaitStep(ctx, holder, released); err != nil {
 			return err
 		}
 	}
@@ -53,7 +55,14 @@ func (t *Target) tryLockUpdates(seen uint64) bool {
 }
 
 func (t *Target) unlockUpdates() {
-	t.region.Publish(&t.control.updates, (t.control.updates.Load()|holderMask)+1)
+	mem.Edge()
+	t.control.updates.Store((t.control.updates.Load() | holderMask) + 1)
+	mem.FenceAfterAtomic() // which spares a flush its own
+}
+
+// AccumulateLock returns the memory of that lock, and the bits with which this rank holds it.
+func (t *Target) AccumulateLock() (_ mem.Pointer, holder uint64) {
+	return mem.PointerTo(t.control), uint64(t.me + 1)
 }
 
 // A lockState says how far one origin has got with the window lock of one target. It is

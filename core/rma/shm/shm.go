@@ -33,6 +33,7 @@ type Target struct {
 
 // A window is what this process's targets have in common.
 type window struct {
+	comm       *ch4.Comm
 	region     *region.Region
 	me         int
 	lockStates [][]atomic.Uint64 // by origin, and then by target
@@ -70,7 +71,7 @@ func New(
 	if err != nil {
 		return nil, err
 	}
-	w := &window{region: shared, me: c.Rank(), fail: fail}
+	w := &window{comm: c, region: shared, me: c.Rank(), fail: fail}
 	w.lockStates = make([][]atomic.Uint64, ranks)
 	targets := make([]Target, ranks)
 	for rank, size := range sizes {

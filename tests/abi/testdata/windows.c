@@ -51,6 +51,41 @@ static void atomics(void) {
     MPI_Win_free(&w);
 }
 
+/* Short sums are made in C and long ones in Go, at any alignment, and each excludes the other. */
+#define SUMS(type, datatype) do { \
+        enum { N = 33000, ROUNDS = 20 }; \
+        static const int counts[] = {1, 2, 17, 163, N}; \
+        static type ones[N], old[N], now[N]; \
+        char *part; \
+        MPI_Win w; \
+        for (int i = 0; i < N; i++) ones[i] = 1; \
+        MPI_Win_allocate(1 + sizeof now, 1, MPI_INFO_NULL, WORLD, &part, &w); \
+        MPI_Win_fence(0, w); \
+        for (int i = 0; i < 5 * ROUNDS; i++) { \
+            int n = counts[i % 5]; \
+            MPI_Accumulate(ones, n, datatype, 0, 1, n, datatype, MPI_SUM, w); \
+        } \
+        MPI_Win_fence(0, w); \
+        if (rank == 1) MPI_Get_accumulate(ones, 17, datatype, old, 17, datatype, 0, 1, 17, datatype, MPI_SUM, w); \
+        MPI_Win_fence(0, w); \
+        memcpy(now, part + 1, sizeof now); \
+        for (int i = 0; i < N; i++) { \
+            int want = 3 * ROUNDS * (1 + (i < 163) + (i < 17) + (i < 2) + (i < 1)); \
+            CHECK(rank != 0 || now[i] == (type)(want + (i < 17))); \
+            CHECK(rank != 1 || i >= 17 || old[i] == (type)want); \
+        } \
+        MPI_Win_free(&w); \
+    } while (0)
+
+static void sums(void) {
+    SUMS(unsigned char, MPI_UNSIGNED_CHAR);
+    SUMS(short, MPI_SHORT);
+    SUMS(int, MPI_INT);
+    SUMS(long, MPI_LONG);
+    SUMS(float, MPI_FLOAT);
+    SUMS(double, MPI_DOUBLE);
+}
+
 static void attached_memory_between_partners(void) {
     int memory = -1;
     MPI_Aint addresses[3];
@@ -78,6 +113,7 @@ int main(void) {
     next = (rank + 1) % size, previous = (rank + size - 1) % size;
     fences_on_own_memory();
     atomics();
+    sums();
     attached_memory_between_partners();
     return end();
 }
