@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"runtime/pprof"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -93,14 +94,27 @@ func denyCopies() {
 }
 
 var filtered = ranks("filtered", func(ctx context.Context, world *mpi.Comm, args []string) {
+	w, err := mpi.NewWin(ctx, world, make([]byte, 1<<20))
+	check(err)
 	for round := range 4 {
 		if round == number(args[1]) && (args[0] == "all" || world.Rank() == 1) {
 			denyCopies()
 			expectError(errorOf(unix.ProcessVMReadv(os.Getpid(), nil, nil, 0)), unix.EPERM)
 		}
 		check(testkit.Talk(ctx, world, 3<<20+round))
+		for _, n := range []int{1, 100_000, 1 << 20} {
+			putAddAndGet(ctx, w, (world.Rank()+1)%world.Size(), slices.Repeat([]byte{byte(round + 1)}, n))
+		}
 	}
+	check(w.Free(ctx))
 })
+
+func putAddAndGet(ctx context.Context, w *mpi.Win[byte], rank int, data []byte) {
+	got := make([]byte, len(data))
+	check(errors.Join(w.Lock(ctx, rank, true), w.Put(ctx, data, rank, 0), w.Flush(ctx, rank),
+		w.Accumulate(ctx, data, rank, 0, mpi.Sum), w.Flush(ctx, rank), w.Get(ctx, got, rank, 0), w.Unlock(ctx, rank)))
+	expect(slices.Min(got) == 2*data[0] && slices.Max(got) == 2*data[0], "%d bytes of a window are wrong", len(got))
+}
 
 func TestLargeMessagesArriveWhereCopiesBetweenProcessesAreDenied(t *testing.T) {
 	for _, who := range []string{"all", "one"} {
