@@ -24,19 +24,11 @@ struct group { word key; int64_t rank, size; };
 struct datatype { word key; int64_t size, lower_bound, extent, true_lower_bound, true_extent; struct object object; };
 struct error { word key; int64_t class; struct text text; };
 
-struct updates { _Atomic uint64_t lock; _Atomic uint32_t has_atomic_lines; };
-struct target {
-    char *base;
-    word size, unit;
-    _Atomic uint32_t *epoch;
-    struct updates *updates;
-    _Atomic uint64_t *atomic_lines;
-    word slice[2];
-};
+struct target { char *base; word size, unit; _Atomic uint32_t *epoch; _Atomic uint64_t *atomic_lines; word slice[2]; };
 struct window {
     word key;
     _Atomic uint64_t *state;
-    uint64_t opens_all, fenced, opens_one, locks, holder;
+    uint64_t opens_all, fenced, opens_one, locks;
     const struct target *targets;
     word ranks;
 };
@@ -52,8 +44,7 @@ struct quiet {
 };
 
 enum { PREDEFINED = 1024 };
-struct scalar { uint8_t size, sum; };
-enum { NO_SUM, INTEGER_SUM, FLOAT_SUM };
+struct scalar { uint8_t size; bool is_word; };
 
 enum { CHUNK = 4096 };
 typedef const void *_Atomic slot;

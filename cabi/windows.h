@@ -51,7 +51,7 @@ static inline void *atomic_word(word type, word rank, word disp, word window) {
     const struct target *t = open_target(window_of(window), rank);
     struct scalar s = scalar_of(type);
     char *at = reach(t, disp, s.size);
-    if (!at || s.sum != INTEGER_SUM || s.size < 4 || (word)at % s.size)
+    if (!at || !s.is_word || (word)at % s.size)
         return NULL;
     word line = (at - t->base) / LINE;
     return t->atomic_lines[line / 64] >> line % 64 & 1 ? at : NULL;
@@ -88,84 +88,6 @@ static inline bool answer_Compare_and_swap(word next, word expected, word result
         SWAP(32);
     return true;
 }
-
-enum { HOLDER = 0xffff }; /* the bits of an accumulate lock that name a rank */
-
-/* Adds a vector at a time, and then single elements. Of two NaNs the target's is kept, as in package op. */
-#define ADD(type, width) do { \
-        typedef type one __attribute__((aligned(1), may_alias)); \
-        typedef type many __attribute__((vector_size(width), aligned(1), may_alias)); \
-        word at = 0; \
-        _Pragma("GCC unroll 4") for (; at + sizeof(many) <= bytes; at += sizeof(many)) { \
-            many x = *(many *)(to + at), y = *(const many *)(from + at); \
-            __typeof__(x != x) nan = x != x; \
-            *(many *)(to + at) = x + (many)(((__typeof__(nan))x & nan) | ((__typeof__(nan))y & ~nan)); \
-        } \
-        for (; at < bytes; at += sizeof(one)) { \
-            type x = *(one *)(to + at); \
-            *(one *)(to + at) = x + (x != x ? x : *(const one *)(from + at)); \
-        } \
-    } while (0)
-
-#define ADD_ANY(width) do { \
-        if (s.sum == FLOAT_SUM && s.size == 8) ADD(double, width); \
-        else if (s.sum == FLOAT_SUM) ADD(float, width); \
-        else if (s.size == 8) ADD(uint64_t, width); \
-        else if (s.size == 4) ADD(uint32_t, width); \
-        else if (s.size == 2) ADD(uint16_t, width); \
-        else ADD(uint8_t, width); \
-    } while (0)
-
-#ifdef __x86_64__
-__attribute__((target("avx2"))) static inline void add_avx2(struct scalar s, char *to, const char *from, word bytes) {
-    ADD_ANY(32);
-}
-#endif
-
-static inline void add(struct scalar s, char *to, const char *from, word bytes) {
-#ifdef __x86_64__
-    if (bytes >= 2 * LINE && __builtin_cpu_supports("avx2")) {
-        add_avx2(s, to, from, bytes);
-        return;
-    }
-#endif
-    ADD_ANY(16);
-}
-
-/* A short sum, if the accumulate lock is free and the part has no atomic lines; see core/rma/shm/lock.go.
- * The result may be null. */
-static inline bool sum(word origin, word count, word type, char *result,
-                       word rank, word disp, word target_count, word target_type, word op, word window) {
-    struct scalar s = scalar_of(type);
-    word bytes = count * s.size;
-    if (op != OP_SUM || !s.sum || origin < FIRST_ADDRESS || count > LONGEST_COPY || bytes - 1 >= LONGEST_COPY ||
-        count != target_count || type != target_type)
-        return false;
-    const struct window *w = window_of(window);
-    const struct target *t = open_target(w, rank);
-    char *memory = reach(t, disp, bytes);
-    if (!memory || t->updates->has_atomic_lines)
-        return false;
-    uint64_t unheld = t->updates->lock & ~(uint64_t)HOLDER;
-    if (!atomic_compare_exchange_strong(&t->updates->lock, &unheld, unheld | w->holder))
-        return false;
-    bool plain = !t->updates->has_atomic_lines;
-    if (plain && result)
-        memmove(result, memory, bytes);
-    if (plain)
-        add(s, memory, (const char *)origin, bytes);
-    atomic_store_explicit(&t->updates->lock, unheld + HOLDER + 1, memory_order_release);
-    return plain;
-}
-
-#define answer_Accumulate(origin, count, type, ...) sum(origin, count, type, NULL, __VA_ARGS__)
-#define answer_Accumulate_c answer_Accumulate
-
-/* One element is left to Go, which makes its line atomic. */
-#define answer_Get_accumulate(origin, count, type, result, result_count, result_type, ...) \
-    (count > 1 && count == result_count && type == result_type && result >= FIRST_ADDRESS && \
-     sum(origin, count, type, (char *)result, __VA_ARGS__))
-#define answer_Get_accumulate_c answer_Get_accumulate
 
 /* Every access to a mapped window is complete when its call returns, but for the order of its stores. */
 static inline bool flush(const struct window *w) {

@@ -157,7 +157,8 @@ func (s *store) add(h *header, data []byte) *message {
 	if h.kind == packetEager {
 		h.peer.account.Store(h.size, s.anyDeferred())
 		h.peer.returnCredit()
-	} else if h.kind == packetRTS {
+	}
+	if h.kind == packetRTS { // whose data has no credit
 		data = nil
 	}
 	msg := s.messages.get(h, data)

@@ -151,7 +151,7 @@ func unpackLayout(b Buffer, src []byte, offset int) {
 // Copy copies packed bytes from src to dst, as many as the smaller holds.
 func Copy(dst, src Buffer) {
 	switch {
-	case src.Layout == nil && dst.Layout == nil && src.Size > longCopyStep:
+	case src.Layout == nil && dst.Layout == nil && src.Size > LongCopy:
 		copyLong(dst.Bytes(), src.Bytes())
 	case src.Layout == nil:
 		dst.Unpack(0, src.Bytes())
@@ -162,8 +162,9 @@ func Copy(dst, src Buffer) {
 	}
 }
 
-// Go's copy bypasses the caches from 2 MiB on, and slowly, although they may well hold the data.
-const longCopyStep = 512 << 10
+// LongCopy is the size above which [Copy] beats the built-in copy, and goes in such steps. That one
+// bypasses the caches from 2 MiB on, and slowly, although they may well hold the data.
+const LongCopy = 512 << 10
 
 func copyLong(dst, src []byte) {
 	size := min(len(dst), len(src))
@@ -174,8 +175,8 @@ func copyLong(dst, src []byte) {
 		mem.CopyNonTemporal(dst, src)
 		mem.StoreFence()
 	default:
-		for at := 0; at < size; at += longCopyStep {
-			copy(dst[at:min(at+longCopyStep, size)], src[at:])
+		for at := 0; at < size; at += LongCopy {
+			copy(dst[at:min(at+LongCopy, size)], src[at:])
 		}
 	}
 }

@@ -83,7 +83,7 @@ var queries = strings.Fields(`
 	Status_get_source Status_get_tag Status_get_error Status_set_source Status_set_tag Status_set_error
 	Status_set_cancelled Status_set_elements Status_set_elements_c Status_set_elements_x
 	Wait Waitall Test Testall Testany Testsome Request_get_status Iprobe Improbe
-	Put Put_c Get Get_c Accumulate Accumulate_c Get_accumulate Get_accumulate_c Fetch_and_op Compare_and_swap
+	Put Put_c Get Get_c Fetch_and_op Compare_and_swap
 	Win_flush Win_flush_all Win_flush_local Win_flush_local_all`)
 
 // entries defines the symbols. A parameter is either an int or fills a word, and

@@ -9,7 +9,6 @@ import (
 	"github.com/methane/methane/datatype"
 	"github.com/methane/methane/internal/fault"
 	"github.com/methane/methane/internal/mem"
-	"github.com/methane/methane/internal/tune"
 	"github.com/methane/methane/op"
 )
 
@@ -78,7 +77,7 @@ func (w *Window) reach(rank, disp, size int) (mapped *shm.Target, offset int) {
 // TryCopy is the fast path of a put from a contiguous buffer, or of a get into one.
 func (w *Window) TryCopy(kind access.Kind, origin datatype.Buffer, rank, disp int) bool {
 	t, offset := w.reach(rank, disp, origin.Size)
-	if t == nil || origin.Size > tune.RMACachedCopyBytes {
+	if t == nil || origin.Size > datatype.LongCopy {
 		return false
 	}
 	w.noteCopy()

@@ -13,7 +13,6 @@ type View struct {
 	// A target is open if the state has a bit of opensAll or equals fenced, or if its own epoch is at
 	// least opensOne. A flush also needs a bit of locks.
 	opensAll, fenced, opensOne, locks uint64
-	holder                            uint64 // this rank, as an accumulate lock names it
 	targets                           []targetView
 }
 
@@ -21,7 +20,6 @@ type targetView struct {
 	base        mem.Pointer
 	size, unit  int
 	epoch       *atomic.Uint32
-	updates     mem.Pointer // the accumulate lock
 	atomicLines []atomic.Uint64
 }
 
@@ -31,12 +29,10 @@ func (w *Window) View() (View, bool) {
 		return View{}, false
 	}
 	w.noteCopy() // which C does not
-	v := View{&w.epochs.state, lockAllOpen, fenced, uint64(locked), lockAllOpen | anyLock, 0, nil}
+	v := View{&w.epochs.state, lockAllOpen, fenced, uint64(locked), lockAllOpen | anyLock, nil}
 	for rank := range w.targets {
 		t := &w.targets[rank]
-		lock, holder := t.mapped.AccumulateLock()
-		v.holder = holder
-		v.targets = append(v.targets, targetView{t.mapped.Base, t.size, t.unit, &t.epoch, lock, t.mapped.AtomicLines()})
+		v.targets = append(v.targets, targetView{t.mapped.Base, t.size, t.unit, &t.epoch, t.mapped.AtomicLines()})
 	}
 	return v, true
 }

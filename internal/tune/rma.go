@@ -16,14 +16,6 @@ var (
 	// It bounds how long a waiter takes to learn of a holder's death.
 	RMALockWatchdog = local("RMA_LOCK_WATCHDOG", 100*time.Millisecond, time.Millisecond, time.Hour)
 
-	// RMACachedCopyBytes is the size of the steps in which a put or a get is copied. From a mebibyte
-	// on, Go's copy bypasses the cache, although the program is about to use the data.
-	RMACachedCopyBytes = local("RMA_CACHED_COPY_BYTES", 512<<10, 1, 1<<30)
-
-	// RMAUncachedCopyBytes is the size from which a put or a get is one copy again, because the data
-	// would not stay in the cache anyway.
-	RMAUncachedCopyBytes = local("RMA_UNCACHED_COPY_BYTES", 16<<20, 0, 1<<40)
-
 	// RMAMaxInboxes is how many windows of a rank may have an inbox at a time. Each adds a load to every poll.
 	RMAMaxInboxes = local("RMA_MAX_INBOXES", 16, 0, 1<<10)
 

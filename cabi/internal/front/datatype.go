@@ -10,6 +10,7 @@ import (
 	"github.com/methane/methane/cabi/internal/ctype"
 	"github.com/methane/methane/cabi/internal/handle"
 	"github.com/methane/methane/cabi/internal/published"
+	"github.com/methane/methane/datatype"
 	"github.com/methane/methane/op"
 )
 
@@ -48,7 +49,9 @@ func init() {
 		datatypes.Define(h, predefined)
 		if t.IsScalar() {
 			basics[h].size, basics[h].signature = uint32(t.Size()), t.Signature()
-			published.Tables.Scalars[h] = published.Scalar{Size: uint8(t.Size()), Sum: sumOf(t)}
+			sum := t.Reduction(op.Sum)
+			isWord := sum != nil && t.IsReal() && sum.Kind <= datatype.Int64 && (t.Size() == 4 || t.Size() == 8)
+			published.Tables.Scalars[h] = published.Scalar{Size: uint8(t.Size()), IsWord: isWord}
 		}
 	})
 }

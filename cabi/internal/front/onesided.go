@@ -2,8 +2,6 @@ package front
 
 import (
 	"github.com/methane/methane/cabi/internal/abi"
-	"github.com/methane/methane/cabi/internal/ctype"
-	"github.com/methane/methane/cabi/internal/published"
 	"github.com/methane/methane/ch4"
 	"github.com/methane/methane/core/rma/access"
 	"github.com/methane/methane/datatype"
@@ -96,18 +94,6 @@ func (o *mpiOp) onWindow(t *mpiType, a *access.Access) error {
 		return abi.ErrOp.Errorf("%v cannot be applied to this datatype in a window", o.code)
 	}
 	return nil
-}
-
-// sumOf tells C how to accumulate a scalar type.
-func sumOf(t *ctype.Type) published.Sum {
-	switch sum, _ := t.Kernel(op.Sum); {
-	case sum == nil || !t.IsReal():
-	case sum.Kind <= datatype.Int64:
-		return published.IntegerSum
-	case sum.Kind == datatype.Float32 || sum.Kind == datatype.Float64:
-		return published.FloatSum
-	}
-	return published.NoSum
 }
 
 func put(out data, t target, w *window) error {

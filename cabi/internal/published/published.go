@@ -30,19 +30,9 @@ var Tables struct {
 
 // A Scalar describes a predefined type of one number. It is zero for any other type.
 type Scalar struct {
-	Size uint8
-	Sum  Sum
+	Size   uint8
+	IsWord bool // an integer of 4 or 8 bytes
 }
-
-// A Sum says how MPI_SUM adds a scalar, if C can do that itself.
-type Sum uint8
-
-// The sums.
-const (
-	NoSum Sum = iota
-	IntegerSum
-	FloatSum
-)
 
 // A Process describes the library, and this process's part in its job.
 type Process struct {

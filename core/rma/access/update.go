@@ -6,7 +6,6 @@ import (
 
 	"github.com/methane/methane/datatype"
 	"github.com/methane/methane/internal/mem"
-	"github.com/methane/methane/internal/tune"
 	"github.com/methane/methane/op"
 )
 
@@ -19,16 +18,7 @@ func (a *Access) Copy(memory datatype.Buffer) {
 	if a.Kind == Get {
 		dst, src = a.Dst, memory
 	}
-	size, step := memory.Size, tune.RMACachedCopyBytes
-	overlaps := mem.Address(dst.Base)-mem.Address(src.Base) < uintptr(size)
-	hasGaps := dst.Layout != nil || src.Layout != nil
-	if size <= step || size >= tune.RMAUncachedCopyBytes || hasGaps || overlaps {
-		datatype.Copy(dst, src)
-		return
-	}
-	for at := 0; at < size; at += step {
-		copy(dst.Bytes()[at:min(at+step, size)], src.Bytes()[at:])
-	}
+	datatype.Copy(dst, src)
 }
 
 // Update carries out an accumulate or a compare-and-swap. The memory corresponds to the origin's

@@ -14,7 +14,7 @@ import (
 type control struct {
 	// The accumulate lock keeps updates apart, and is held only within one call. Its high bits
 	// count releases, and its low bits are the holder's rank plus 1, or 0. A release wakes nobody,
-	// so that C can take the lock too; see cabi/windows.h.
+	// which saves it a look for sleepers.
 	updates        atomic.Uint64
 	hasAtomicLines atomic.Bool // set under the accumulate lock
 	_              [2*line - 16]byte
@@ -58,11 +58,6 @@ func (t *Target) unlockUpdates() {
 	mem.Edge()
 	t.control.updates.Store((t.control.updates.Load() | holderMask) + 1)
 	mem.FenceAfterAtomic() // which spares a flush its own
-}
-
-// AccumulateLock returns the memory of that lock, and the bits with which this rank holds it.
-func (t *Target) AccumulateLock() (_ mem.Pointer, holder uint64) {
-	return mem.PointerTo(t.control), uint64(t.me + 1)
 }
 
 // A lockState says how far one origin has got with the window lock of one target. It is

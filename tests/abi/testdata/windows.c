@@ -51,7 +51,7 @@ static void atomics(void) {
     MPI_Win_free(&w);
 }
 
-/* Short sums are made in C and long ones in Go, at any alignment, and each excludes the other. */
+/* Short sums and long ones, at any alignment, exclude each other. */
 #define SUMS(type, datatype) do { \
         enum { N = 33000, ROUNDS = 20 }; \
         static const int counts[] = {1, 2, 17, 163, N}; \
