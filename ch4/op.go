@@ -98,6 +98,7 @@ type opCold struct {
 	provide  func(Status) datatype.Buffer // see [Comm.IrecvAny]
 	message  *message                     // of a matched probe
 	task     string                       // the name of one
+	help     func(context.Context, Task)  // see [Task.Delegate]
 	counter  counterWait                  // of an await
 	urgent   bool                         // see leave
 }

@@ -245,6 +245,26 @@ func (c *Comm) StartTask(name string) (Task, Request) {
 	return Task{o}, o.request()
 }
 
+// Delegate has a caller that is about to wait for the task call help first, without the lock. That may
+// do the work on the spot, which spares two switches between threads. It must return soon after the
+// context has ended.
+func (t Task) Delegate(help func(context.Context, Task)) {
+	t.op.dev.lock()
+	defer t.op.dev.unlock()
+	t.op.cold().help = help
+}
+
+// helpTask reports whether the op, a task, has ended with the caller's help. It releases the lock meanwhile.
+func (o *op) helpTask(ctx context.Context) bool {
+	help := o.help
+	o.waiter = &o.dev.nobody
+	o.dev.unlock()
+	help(ctx, Task{o})
+	o.dev.lock()
+	o.waiter = nil
+	return o.state == opDone
+}
+
 // Fail returns a request that has ended with err, as the named operation on c.
 func (c *Comm) Fail(name string, err error) Request {
 	task, request := c.StartTask(name)

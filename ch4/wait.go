@@ -28,6 +28,9 @@ func (o *op) wait(ctx context.Context) error {
 	if o.recvFast(true) || o.dev.loop.pending && o.endsByLoopback() {
 		return nil
 	}
+	if o.kind == opTask && o.help != nil && o.helpTask(ctx) {
+		return nil
+	}
 	e := &o.dev.engine
 	w := e.NewWaiter()
 	w.Local = o.peer != nil && !o.peer.needsPoll
