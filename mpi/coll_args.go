@@ -2,8 +2,6 @@ package mpi
 
 import (
 	"cmp"
-	"slices"
-	"sync"
 
 	"github.com/methane/methane/core/coll"
 	"github.com/methane/methane/datatype"
@@ -54,16 +52,15 @@ func withOp[T any](a *coll.Args, dst, src []T, op Op[T]) *coll.Args {
 }
 
 func withViews(a *coll.Args, dst, src []View) *coll.Args {
-	list := make([]datatype.Buffer, 0, len(dst)+len(src))
-	for _, v := range dst {
+	a.MakeLists(len(dst), len(src))
+	for i, v := range dst {
 		a.Err = cmp.Or(a.Err, v.unwritable())
-		list = append(list, v.buf)
+		a.Dsts[i] = v.buf
 	}
-	for _, v := range src {
+	for i, v := range src {
 		a.Err = cmp.Or(a.Err, v.err)
-		list = append(list, v.buf)
+		a.Srcs[i] = v.buf
 	}
-	a.Dsts, a.Srcs = list[:len(dst)], list[len(dst):]
 	return a
 }
 
@@ -73,40 +70,18 @@ func withParts[T any](a *coll.Args, dst *Parts[T]) *coll.Args {
 	return a
 }
 
-// withBlocks adds the sides of a v form that are lists. Both lie in one array, which is that of
-// a.Dsts if it has room.
+// withBlocks adds the sides of a v form that are lists.
 func withBlocks[T any](a *coll.Args, dsts, srcs [][]T) *coll.Args {
-	list := slices.Grow(a.Dsts[:0], len(dsts)+len(srcs))
-	for _, side := range [...][][]T{dsts, srcs} {
-		for _, block := range side {
-			b := elements(block)
-			b.Signature = a.Src.Signature
-			list = append(list, b)
-		}
+	if len(dsts)+len(srcs) > 0 {
+		a.MakeLists(len(dsts), len(srcs))
+		setBlocks(a.Dsts, dsts, a.Src.Signature)
+		setBlocks(a.Srcs, srcs, a.Src.Signature)
 	}
-	a.Dsts, a.Srcs = list[:len(dsts)], list[len(dsts):]
 	return a
 }
 
-// A spareList saves a v form the allocation of its lists.
-type spareList []datatype.Buffer
-
-var spareLists = sync.Pool{New: func() any { return new(spareList) }}
-
-// withSpareList is withBlocks with an array that must be given back.
-func withSpareList[T any](a *coll.Args, dsts, srcs [][]T) *spareList {
-	if dsts == nil && srcs == nil {
-		return nil
-	}
-	spare := spareLists.Get().(*spareList)
-	a.Dsts = *spare
-	*spare = withBlocks(a, dsts, srcs).Dsts[:len(dsts)+len(srcs)]
-	return spare
-}
-
-func (l *spareList) giveBack() {
-	if l != nil {
-		clear(*l)
-		spareLists.Put(l)
+func setBlocks[T any](list []datatype.Buffer, blocks [][]T, element datatype.Signature) {
+	for i, block := range blocks {
+		list[i] = datatype.Buffer{Base: mem.Base(block), Size: len(block) * mem.SizeOf[T](), Signature: element}
 	}
 }

@@ -3,6 +3,7 @@ package mpi
 import (
 	"context"
 	"iter"
+	"sync"
 
 	"github.com/methane/methane/core/coll"
 	"github.com/methane/methane/datatype"
@@ -77,13 +78,11 @@ func (p *partsRoom[T]) Make(offsets []int) ([]byte, error) {
 }
 
 func doBlocks[T any](ctx context.Context, c *Comm, a *coll.Args, dsts, srcs [][]T) error {
-	defer withSpareList(a, dsts, srcs).giveBack()
-	return c.doCollective(ctx, a)
+	return c.doCollective(ctx, withBlocks(a, dsts, srcs))
 }
 
 func beginBlocks[T any](c *Comm, a *coll.Args, dsts, srcs [][]T) Request {
-	defer withSpareList(a, dsts, srcs).giveBack()
-	return c.begin(a)
+	return c.begin(withBlocks(a, dsts, srcs))
 }
 
 // Gatherv is a [Gather] of any lengths, which root learns from the senders (MPI_Gatherv).
@@ -101,12 +100,27 @@ func Allgatherv[T any](ctx context.Context, c *Comm, dst *Parts[T], src []T) err
 // dst's contents, in its storage if that is large enough; dst may be nil. The other ranks'
 // src is ignored.
 func Scatterv[T any](ctx context.Context, c *Comm, dst []T, src [][]T, root int) ([]T, error) {
-	result := &Parts[T]{Data: dst[:0]}
-	a := withParts(buffers[T](coll.Scatterv, nil, nil, root), result)
-	if err := doBlocks(ctx, c, a, nil, src); err != nil {
+	pool := spareParts[T]()
+	result := pool.Get().(*Parts[T])
+	defer pool.Put(result)
+	result.Data = dst[:0]
+	err := doBlocks(ctx, c, withParts(buffers[T](coll.Scatterv, nil, nil, root), result), nil, src)
+	dst, result.Data = result.Data, nil
+	if err != nil {
 		return dst[:0], err
 	}
-	return result.Data, nil
+	return dst, nil
+}
+
+// partsPools has a pool of Parts for each element type, under a nil pointer to that type.
+var partsPools sync.Map
+
+func spareParts[T any]() *sync.Pool {
+	pool, ok := partsPools.Load((*T)(nil))
+	if !ok {
+		pool, _ = partsPools.LoadOrStore((*T)(nil), &sync.Pool{New: func() any { return new(Parts[T]) }})
+	}
+	return pool.(*sync.Pool)
 }
 
 // Alltoallv makes rank i's src[j] part i of rank j's dst (MPI_Alltoallv).

@@ -118,6 +118,8 @@ type Args struct {
 	// KeepUsable has a bad argument fail this collective alone, at this rank and at those that
 	// need it. Otherwise it revokes the communicator.
 	KeepUsable bool
+
+	loan *loan // holds the lists, if MakeLists or MakeSizes has made them
 }
 
 // Neighbors is one rank's part of a topology. A rank may be listed more than once, and

@@ -54,7 +54,9 @@ func (c *Comm) operation() *operation {
 
 // Do runs a blocking collective. It may change a.
 func (c *Comm) Do(ctx context.Context, a *Args) error {
-	return c.run(ctx, a.Kind.String(), a, nil)
+	err := c.run(ctx, a.Kind.String(), a, nil)
+	a.returnLists()
+	return err
 }
 
 // Run calls f as one blocking collective. An error from f revokes c, unless it is [Agreed].
@@ -86,6 +88,7 @@ type Persistent struct {
 // Persist does not communicate. The members compare their arguments at the first start.
 func (c *Comm) Persist(a *Args) *Persistent {
 	p := &Persistent{args: *a}
+	p.args.loan = nil // every start needs the lists
 	p.own.Init(c.Comm, c.wantsCheck)
 	p.own.ownTag = c.persistentTag()
 	p.own.foundGate.Store(new(gate))

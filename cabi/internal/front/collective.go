@@ -105,6 +105,12 @@ func bcast(a *coll.Args, d data, c *comm) (err error) {
 }
 
 func setSides(a *coll.Args, r coll.Role, out, in data) (err error) {
+	if out.basic() && in.basic() && uint(r.Srcs|r.Dsts) < math.MaxInt16 { // so that no size overflows
+		a.Src, a.Dst = out.run(), in.run()
+		a.Src.Size *= r.Srcs
+		a.Dst.Size *= r.Dsts
+		return nil
+	}
 	if a.Src, err = out.times(r.Srcs); err == nil {
 		a.Dst, err = in.times(r.Dsts)
 	}
@@ -117,19 +123,25 @@ func oneAndEach(a *coll.Args, one data, each blocks, c *comm) error {
 	if err != nil {
 		return err
 	}
-	mine, ones := &a.Src, r.Srcs
-	list, n := &a.Dsts, r.Dsts
+	mine, ones, list := &a.Src, r.Srcs, a.Dsts
+	switch {
+	case a.Kind != coll.Scatterv && r.Dsts > 0:
+		a.MakeLists(r.Dsts, 0)
+		list = a.Dsts
+	case a.Kind == coll.Scatterv && r.Srcs > 0:
+		a.MakeLists(0, r.Srcs)
+		list = a.Srcs
+	}
 	if a.Kind == coll.Scatterv {
 		mine, ones = &a.Dst, r.Dsts
-		list, n = &a.Srcs, r.Srcs
 	}
-	if n > 0 {
-		*list, err = each.buffers(n)
+	if list != nil {
+		err = each.fill(list)
 	}
 	switch {
 	case err != nil:
-	case n > 0 && a.Kind != coll.NeighborAllgatherv && inPlace(one.base, c):
-		*mine = (*list)[c.Rank()]
+	case list != nil && a.Kind != coll.NeighborAllgatherv && inPlace(one.base, c):
+		*mine = list[c.Rank()]
 	default:
 		*mine, err = one.times(ones)
 	}
@@ -142,13 +154,14 @@ func eachAndEach(a *coll.Args, out, in blocks, c *comm) error {
 	}
 	a.MayOverlap = true // other libraries let it pass
 	r, err := roleIn(a, c)
-	if err == nil {
-		a.Srcs, err = out.buffers(r.Srcs)
+	if err != nil {
+		return err
 	}
-	if err == nil {
-		a.Dsts, err = in.buffers(r.Dsts)
+	a.MakeLists(r.Dsts, r.Srcs)
+	if err = out.fill(a.Srcs); err != nil {
+		return err
 	}
-	return err
+	return in.fill(a.Dsts)
 }
 
 // reduction describes a reduction whose blocks are like in.
@@ -179,11 +192,13 @@ func setOperands(r coll.Role, a *coll.Args, from abi.Address, in data, o *mpiOp,
 func reduceScatter(
 	a *coll.Args, from, to abi.Address, counts array, t *mpiType, o *mpiOp, c *comm,
 ) (err error) {
-	if a.Sizes, err = counts.read(c.Local().Size); err != nil {
+	if err = checkArray(counts.at, c.Local().Size); err != nil {
 		return err
 	}
-	r := coll.Role{Dsts: a.Sizes[c.Rank()]}
-	for i, count := range a.Sizes {
+	a.MakeSizes(c.Local().Size)
+	r := coll.Role{Dsts: counts.get(c.Rank())}
+	for i := range a.Sizes {
+		count := counts.get(i)
 		if a.Sizes[i], err = t.Bytes(count); err != nil {
 			return err
 		}

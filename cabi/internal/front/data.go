@@ -1,7 +1,6 @@
 package front
 
 import (
-	"cmp"
 	"math"
 
 	"github.com/methane/methane/cabi/internal/abi"
@@ -102,6 +101,9 @@ func (d data) times(n int) (datatype.Buffer, error) {
 
 // extent returns 0 for a bad handle, which is reported when a buffer is made with it.
 func extent(h abi.Handle) int {
+	if h < handle.FirstIssued && basics[h].size != 0 {
+		return int(basics[h].size)
+	}
 	if t := datatypes.Get(h); t != nil {
 		return t.Layout.Extent()
 	}
@@ -158,24 +160,30 @@ func (c *call) farBlocks(i int) blocks {
 	return b
 }
 
-func (b blocks) buffers(n int) (list []datatype.Buffer, err error) {
-	var types []abi.Handle
+// fill sets each buffer of a list to its block. For an empty list, b may be anything.
+func (b *blocks) fill(list []datatype.Buffer) error {
+	n := len(list)
+	if n > 0 && (b.counts.at.Special() || b.places.at.Special() || b.typed && b.types.Special()) {
+		return checkArray(0, n)
+	}
 	unit := 1
-	if b.typed {
-		types, err = sliceAt[abi.Handle](b.types, n)
-	} else {
+	if !b.typed {
 		unit = extent(b.datatype)
 	}
-	if err := cmp.Or(err, checkArray(b.counts.at, n), checkArray(b.places.at, n)); err != nil {
-		return nil, err
-	}
-	list = make([]datatype.Buffer, n)
-	for i := 0; i < n && err == nil; i++ {
+	for i := range list {
 		block := data{b.base, b.counts.get(i), b.datatype}
 		if b.typed {
-			block.datatype = types[i]
+			block.datatype = abi.Slice[abi.Handle](b.types, n)[i]
 		}
-		list[i], err = block.displaced(unit * b.places.get(i))
+		bytes := unit * b.places.get(i)
+		if moved := (data{b.base + abi.Address(bytes), block.count, block.datatype}); moved.basic() && !b.base.Special() {
+			list[i] = moved.run()
+			continue
+		}
+		var err error
+		if list[i], err = block.displaced(bytes); err != nil {
+			return err
+		}
 	}
-	return list, err
+	return nil
 }
