@@ -14,6 +14,20 @@ func (o *operation) shapeOf(a *Args) *shape {
 	return &o.shapes[(uint(a.Kind)+uint(a.Root))%uint(len(o.shapes))]
 }
 
+// adopt gives the collective its operation and its fingerprint.
+func (o *operation) adopt(a *Args, s *shape) {
+	o.Op = a.Op
+	o.Fingerprint = s.fingerprint.After(o.history)
+}
+
+// remember leaves a history for the next collective. A persistent one has none, as all that goes
+// under its one tag must look alike.
+func (o *operation) remember(s *shape) {
+	if s.history != 0 && !o.Persistent {
+		o.history = s.history
+	}
+}
+
 // do runs the collective that a describes.
 func (o *operation) do(a *Args) error {
 	s := o.shapeOf(a)
@@ -21,17 +35,13 @@ func (o *operation) do(a *Args) error {
 	if bad != nil && !a.KeepUsable || o.Err != nil {
 		return bad
 	}
-	o.Op = a.Op
-	o.Fingerprint = s.fingerprint.After(o.history)
+	o.adopt(a, s)
 	if bad != nil || !o.ready {
 		if err := o.prepare(a, bad); err != nil {
 			return err
 		}
 	}
-	// A persistent collective has no history, as all that goes under its one tag must look alike.
-	if s.history != 0 && !o.Persistent {
-		o.history = s.history
-	}
+	o.remember(s)
 	switch {
 	case a.Kind == Barrier:
 		o.all.barrier()
@@ -114,7 +124,7 @@ func (o *operation) doVaried(a *Args, r Role) error {
 	o.Typed = a.Typed
 	switch l := &o.local; {
 	case a.Kind.has(rooted):
-		o.doRooted(a, r, &dst, &src)
+		o.doRooted(a, &dst, &src)
 	case a.Kind.has(neighbor):
 		o.doNeighbors(a.Kind, &dst, &src, a.Neighbors)
 	case a.Kind == Allgatherv && o.remote != l:
@@ -130,10 +140,10 @@ func (o *operation) doVaried(a *Args, r Role) error {
 	return nil
 }
 
-var nobody algo.Ranks
+var nobody = algo.Ranks{Me: algo.None}
 
 // doRooted runs a gatherv or a scatterv.
-func (o *operation) doRooted(a *Args, r Role, dst, src *algo.Blocks) {
+func (o *operation) doRooted(a *Args, dst, src *algo.Blocks) {
 	l := o.remote
 	isRoot := a.Root == l.Me || a.Root == Root
 	peers := &l.Ranks
@@ -146,9 +156,6 @@ func (o *operation) doRooted(a *Args, r Role, dst, src *algo.Blocks) {
 		l.sparse(a.Kind, dst, src, peers, &nobody, false)
 	default:
 		l.sparse(a.Kind, dst, src, &nobody, peers, false)
-	}
-	if a.Root == l.Me {
-		algo.Copy(dst.Buffer(min(l.Me, r.Dsts-1)), src.Buffer(l.Me))
 	}
 }
 

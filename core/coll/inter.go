@@ -78,7 +78,6 @@ func (x inter) reduceScatterv(dst []byte, src algo.Blocks) {
 	if x.Me == 0 {
 		src.Data = x.Temp(len(out))
 		x.Exchange(out, x.remote.Start, src.Data, x.remote.Start)
-		copy(dst, src.Data)
 	}
 	x.ScatterLinear(dst, &src, 0)
 }

@@ -201,6 +201,7 @@ func (l *level) gatherBy(chosen algorithm, dst, mine []byte, root int) {
 			l.gatherBy(short, nil, nil, root)
 		}
 		l.GatherLinear(&all, mine, root)
+		return
 	}
 	if l.Me == root {
 		algo.Copy(datatype.Bytes(dst[root*len(mine):]), datatype.Bytes(mine))
@@ -225,6 +226,7 @@ func (l *level) scatterBy(chosen algorithm, mine, src []byte, root int) {
 			l.scatterBy(short, nil, nil, root)
 		}
 		l.ScatterLinear(mine, &algo.Blocks{Data: src, Each: len(mine)}, root)
+		return
 	}
 	if l.Me == root {
 		algo.Copy(datatype.Bytes(mine), datatype.Bytes(src[root*len(mine):][:len(mine)]))
@@ -267,6 +269,7 @@ func (l *level) alltoall(dst, src []byte) {
 	switch chosen {
 	case shmFlat:
 		l.buffer.Alltoall(&in, &out)
+		return
 	case hierarchical:
 		l.hosts.alltoall(dst, src)
 	case bruck:
@@ -282,7 +285,7 @@ func (l *level) alltoall(dst, src []byte) {
 
 func (l *level) alltoallv(dst, src *algo.Blocks) {
 	if l.plan(Alltoallv, 0, 0) == shmFlat {
-		l.buffer.Alltoallv(dst, src)
+		l.buffer.Alltoallv(dst, src, l.oversubscribed)
 	}
 	l.AlltoallPairwise(dst, src, &l.Ranks)
 	algo.Copy(dst.Buffer(l.Me), src.Buffer(l.Me))
@@ -290,7 +293,7 @@ func (l *level) alltoallv(dst, src *algo.Blocks) {
 
 // sparse is a gatherv, a scatterv or a neighbourhood collective. It sends a block to each of
 // dests and receives one from each of sources, other than their Me. With swapped, the sources
-// are served in pairs, the second first.
+// are served in pairs, the second first. A root copies its own block while the others are on their way.
 func (l *level) sparse(kind Kind, dst, src *algo.Blocks, sources, dests *algo.Ranks, swapped bool) {
 	onShm := l.plan(kind, 0, 0) == shmFlat
 	messages := !onShm || !l.buffer.PostBlocks(dests, src)
@@ -299,6 +302,9 @@ func (l *level) sparse(kind Kind, dst, src *algo.Blocks, sources, dests *algo.Ra
 		if l.oversubscribed { // a wait on shared memory then takes many turns before it polls
 			l.Comm.Device().Progress()
 		}
+	}
+	if (sources.Me >= 0 || dests.Me >= 0) && l.Err == nil {
+		algo.Copy(dst.Buffer(max(sources.Me, 0)), src.Buffer(l.Me))
 	}
 	for i := range sources.Size {
 		if swapped {

@@ -42,6 +42,16 @@ var (
 	// CollDataBuffer is what a rank can post in one round, in whole cache lines. Two such buffers
 	// stay in the second-level cache.
 	CollDataBuffer = shared("COLL_DATA_BUFFER", 128<<10, 1024, 1<<30) &^ 63
+	// CollSlotExtension is what a rank can post without a data buffer, which it would have to wait
+	// for, in a collective where some ranks only send. It holds 4 KiB and a few headers.
+	CollSlotExtension = shared("COLL_SLOT_EXTENSION", 4<<10+64, 0, 32<<10) &^ 63
+	// CollOwnAhead is how much of an extension is prefetched. Past that, the processor keeps up by itself.
+	CollOwnAhead = local("COLL_OWN_AHEAD", 1<<10+64, 0, unlimited)
+	// CollTimedCopy is the size from which two ranks may post with non-temporal stores, and time
+	// their copies to find out whether they should.
+	CollTimedCopy = local("COLL_TIMED_COPY", 8<<10, 1, unlimited)
+	// CollTrialPeriod is the number of such copies from one trial to the next.
+	CollTrialPeriod = local("COLL_TRIAL_PERIOD", 1024, 0, unlimited)
 	// CollFlatReduce is the total of all ranks' operands up to which each rank combines all of
 	// them itself, which saves a round.
 	CollFlatReduce = shared("COLL_FLAT_REDUCE", 16<<10, 0, unlimited)
@@ -71,6 +81,9 @@ var (
 	CollInline = local("COLL_INLINE", 1<<20, 0, unlimited)
 	// CollOverlap takes its place if each rank has a core to spare.
 	CollOverlap = local("COLL_OVERLAP", 256<<10, 0, unlimited)
+	// CollArrival is how long a caller that waits for a longer one looks for the other ranks, before
+	// it leaves the collective to a goroutine. Ranks leave a long collective about so far apart.
+	CollArrival = local("COLL_ARRIVAL", 200*time.Microsecond, 0, time.Second)
 	// CollTempLimit is the most temporary memory that is kept for the next collective. Memory
 	// in steady use is never collected, so it must not follow a rare large need.
 	CollTempLimit = local("COLL_TEMP_LIMIT", 16<<20, 0, unlimited)

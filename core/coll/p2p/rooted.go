@@ -3,10 +3,12 @@ package p2p
 import (
 	"github.com/methane/methane/ch4"
 	"github.com/methane/methane/core/coll/algo"
+	"github.com/methane/methane/datatype"
 	"github.com/methane/methane/internal/mem"
 )
 
-// Broadcast, gather and scatter. The last two may leave out the root's own block.
+// Broadcast, gather and scatter. The root's own block is left out of the binomial forms of the last
+// two, and the linear ones copy it while the others are on their way.
 
 // BcastBinomial passes data down a binomial tree.
 func (g *Group) BcastBinomial(data []byte, root int) {
@@ -103,6 +105,7 @@ func (g *Group) GatherLinear(dst *algo.Blocks, mine []byte, root int) {
 			g.IrecvBlock(dst, rank, g.Member(rank))
 		}
 	}
+	algo.Copy(dst.Buffer(root), datatype.Bytes(mine))
 	g.Wait()
 }
 
@@ -113,6 +116,7 @@ func (g *Group) ScatterLinear(mine []byte, src *algo.Blocks, root int) {
 		return
 	}
 	g.IsendEach(&g.Ranks, src)
+	algo.Copy(datatype.Bytes(mine), src.Buffer(root))
 	g.Wait()
 }
 

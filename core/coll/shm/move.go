@@ -8,18 +8,18 @@ import (
 )
 
 // The algorithms that only move data: the sender copies it in, and the receiver copies it out,
-// as much at a time as fits. All but Gather leave out a rank's block for itself.
+// as much at a time as fits. All but Gather and Alltoall leave out a rank's block for itself.
 
 // Bcast posts half a data buffer at a time, so that the readers start early.
 func (b *Buffer) Bcast(data []byte, root int) {
 	for at, step := 0, tune.CollDataBuffer/2; b.More(at, len(data)); at += step {
 		part := algo.Cut(data, at, step)
-		out := b.startRound(len(part))
+		out := b.startOneWay(len(part))
 		if b.Me == root {
-			copy(out, part)
+			b.put(out, part)
 		}
 		if b.hearRoot(root) {
-			copy(part, b.dataOf(root))
+			b.take(part, b.dataOf(root))
 			b.checkIntact()
 		}
 	}
@@ -40,9 +40,9 @@ func (b *Buffer) Gather(all *algo.Blocks, mine []byte, longest, root int) {
 	for at := 0; b.More(at, longest); at += tune.CollDataBuffer {
 		size := min(longest-at, tune.CollDataBuffer)
 		part := algo.Cut(mine, at, size)
-		out := b.startRound(size)
+		out := b.startTowards(root, size)
 		if b.Me != root {
-			copy(out, part)
+			b.put(out, part)
 		}
 		ownFirst := size <= tune.CollOwnBlockFirst
 		reads := b.collectDuring(root, func() {
@@ -52,7 +52,9 @@ func (b *Buffer) Gather(all *algo.Blocks, mine []byte, longest, root int) {
 		})
 		for distance := 1; reads && distance < b.Size; distance++ {
 			rank := b.Wrap(b.Me + distance)
+			began := b.startTiming(size)
 			all.Fill(rank, at, b.dataOf(rank)[:size])
+			b.endTiming(reading, size, began)
 		}
 		if reads && !ownFirst {
 			all.Fill(b.Me, at, part)
@@ -68,13 +70,13 @@ func (b *Buffer) Scatter(dst, src []byte, root int) {
 	}
 	for at := 0; b.More(at, len(dst)); at += max(step, 1) {
 		part := algo.Cut(dst, at, step)
-		b.startRound(b.Size * len(part))
+		b.startOneWay(b.Size * len(part))
 		for distance := 1; b.Me == root && distance < b.Size && b.mayFill(); distance++ {
 			rank := b.Wrap(root + distance)
-			copy(b.ownCell(root, rank, len(part)), src[rank*len(dst)+at:])
+			b.put(b.ownCell(root, rank, len(part)), src[rank*len(dst)+at:])
 		}
 		if b.hearRoot(root) {
-			copy(part, b.ownCell(root, b.Me, len(part)))
+			b.take(part, b.ownCell(root, b.Me, len(part)))
 			b.checkIntact()
 		}
 	}
@@ -85,7 +87,7 @@ func (b *Buffer) fillCells(src *algo.Blocks, at, size int) {
 	b.startCells(b.Size * size)
 	for rank := 0; rank < b.Size && b.mayFill(); rank++ {
 		if rank != b.Me {
-			copy(b.cell(b.Me, rank, size), algo.Cut(src.At(rank), at, size))
+			b.put(b.cell(b.Me, rank, size), algo.Cut(src.At(rank), at, size))
 		}
 	}
 }
@@ -95,12 +97,21 @@ func (b *Buffer) Alltoall(dst, src *algo.Blocks) {
 	for at, step := 0, b.cellSize(1); b.More(at, src.Each); at += step {
 		size := min(src.Each-at, step)
 		b.fillCells(src, at, size)
-		if !b.collect(algo.All) {
+		own := func() { dst.Fill(b.Me, at, src.At(b.Me)[at:at+size]) }
+		ownFirst := size <= tune.CollOwnBlockFirst
+		if !b.collectDuring(algo.All, func() {
+			if ownFirst {
+				own()
+			}
+		}) {
 			return
 		}
 		for distance := 1; distance < b.Size; distance++ {
 			rank := b.Wrap(b.Me + distance)
-			copy(dst.At(rank)[at:at+size], b.cell(rank, b.Me, size))
+			b.take(dst.At(rank)[at:at+size], b.cell(rank, b.Me, size))
+		}
+		if !ownFirst {
+			own()
 		}
 	}
 }
@@ -113,15 +124,19 @@ type cellHeader struct {
 	_           int // copy is slow unless both sides are aligned to 32 bytes
 }
 
-// Alltoallv moves the blocks that fit in a few rounds, and marks them as delivered.
-func (b *Buffer) Alltoallv(dst, src *algo.Blocks) {
-	const rounds = 8
+// Alltoallv moves the blocks that fit in a few rounds, and marks them as delivered. Ranks that
+// take turns on the cores lose more by a rendezvous, and so go on for longer.
+func (b *Buffer) Alltoallv(dst, src *algo.Blocks, oversubscribed bool) {
+	const rounds, oversubscribedRounds = 8, 64
 	size, header := b.cellSize(mem.CacheLine), mem.SizeOf[cellHeader]()
 	if b.Size == 2 { // see ownCell
 		size = tune.CollDataBuffer
 	}
 	step := size - header
 	limit := min(rounds*step+1, tune.CollSingleCopy)
+	if oversubscribed {
+		limit = oversubscribedRounds*step + 1
+	}
 	dst.Delivered, src.Delivered = limit, limit
 	longest := 0
 	for rank := range b.Size {
@@ -135,7 +150,11 @@ func (b *Buffer) Alltoallv(dst, src *algo.Blocks) {
 			rank := b.Wrap(b.Me + distance)
 			cell, block := b.cell(b.Me, rank, size), src.Buffer(rank)
 			mem.View[cellHeader](cell, 0, 1)[0] = cellHeader{block.Size, longest, b.FingerprintOf(block), 0}
-			if at < block.Size && block.Size < limit {
+			switch {
+			case at >= block.Size || block.Size >= limit:
+			case block.Layout == nil:
+				b.put(cell[header:], block.Bytes()[at:])
+			default:
 				block.Pack(cell[header:], at)
 			}
 		}
@@ -146,7 +165,10 @@ func (b *Buffer) Alltoallv(dst, src *algo.Blocks) {
 			h := mem.View[cellHeader](cell, 0, 1)[0]
 			longest = max(longest, h.longest)
 			if b.accepts(rank, block, h.size, h.fingerprint) && at < block.Size && block.Size < limit {
+				size := min(block.Size-at, step)
+				began := b.startTiming(size)
 				block.Unpack(at, cell[header:])
+				b.endTiming(reading, size, began)
 			}
 		}
 	}

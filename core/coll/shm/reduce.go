@@ -18,20 +18,27 @@ func (b *Buffer) ReduceFlat(dst, src []byte, root int) {
 		}
 		return
 	}
-	out := b.startRound(len(src))
+	out := b.startTowards(root, len(src))
 	if b.Me != root {
-		copy(out, src)
+		b.put(out, src)
 	}
 	switch {
 	case !b.collect(root):
 	case b.Size == 2: // a list of operands would cost more than the arithmetic
-		b.CombineWith(dst[:len(src)], src, b.dataOf(1-b.Me), b.Me == 1)
+		b.combinePair(dst[:len(src)], src, b.dataOf(1-b.Me))
 	default:
 		for rank := range b.operands {
 			b.operands[rank] = b.dataOf(rank)
 		}
 		b.foldOperands(dst[:len(src)], src)
 	}
+}
+
+// combinePair combines the operands of the only two ranks.
+func (b *Buffer) combinePair(dst, own, theirs []byte) {
+	began := b.startTiming(len(dst))
+	b.CombineWith(dst, own, theirs, b.Me == 1)
+	b.endTiming(reading, len(dst), began)
 }
 
 // takeCells makes operands of this round's cells for this rank.
@@ -53,9 +60,14 @@ func (b *Buffer) ReduceScatter(dst []byte, src *algo.Blocks, longest int) {
 	for at, step := 0, b.cellSize(b.Op.Size); b.More(at, longest); at += step {
 		size := min(longest-at, step)
 		b.fillCells(src, at, size)
-		if b.collect(algo.All) {
+		result, own := algo.Cut(dst, at, size), algo.Cut(src.At(b.Me), at, size)
+		switch {
+		case !b.collect(algo.All):
+		case b.Size == 2:
+			b.combinePair(result, own, b.cell(1-b.Me, b.Me, size))
+		default:
 			b.takeCells(size)
-			b.foldOperands(algo.Cut(dst, at, size), algo.Cut(src.At(b.Me), at, size))
+			b.foldOperands(result, own)
 		}
 	}
 }
@@ -148,9 +160,9 @@ func prefetch(data []byte, at, size int, nonTemporal bool) {
 
 // Scan takes one round, and combines the operands in the same order as recursive doubling.
 func (b *Buffer) Scan(dst, src []byte, exclusive bool) {
-	out := b.startRound(len(src))
+	out := b.startOneWay(len(src))
 	if b.Me < b.Size-1 {
-		copy(out, src)
+		b.put(out, src)
 	}
 	b.post(max(b.Me-1, 0))
 	if b.Me == 0 {

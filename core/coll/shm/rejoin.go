@@ -19,11 +19,12 @@ func (b *Buffer) Lost() bool { return b.lost }
 func (b *Buffer) rejoin() {
 	b.round = 0
 	for i := range b.depth {
-		if flag := b.slot(b.Me, i).flag.Load(); flag%flagsPerRound == 0 {
+		if flag := b.slot(b.Me, i).flag.Load(); flag%flagsPerRound <= uint64(allTerms) {
 			b.round = max(b.round, flag/flagsPerRound)
 		}
 	}
 	clear(b.awaited)
+	b.size = 0
 	for turn := b.turnOf(b.round + 1); turn < b.Turn; turn = b.turnOf(b.round + 1) {
 		b.round++
 		if b.outruns(b.round) {

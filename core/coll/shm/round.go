@@ -13,17 +13,38 @@ import (
 const lookAhead = 2 // how many rounds early a flag slot is prefetched
 
 // startRound starts a round in which no rank posts more than size bytes, and returns this rank's memory.
-func (b *Buffer) startRound(size int) []byte {
+func (b *Buffer) startRound(size int) []byte { return b.start(size, 0) }
+
+// startOneWay is startRound for a round in which some ranks wait for nobody.
+func (b *Buffer) startOneWay(size int) []byte { return b.start(size, tune.CollSlotExtension) }
+
+// startTowards is startRound for a round whose data goes to root, which may be [algo.All].
+func (b *Buffer) startTowards(root, size int) []byte {
+	if root == algo.All {
+		return b.startRound(size)
+	}
+	return b.startOneWay(size)
+}
+
+func (b *Buffer) start(size, extension int) []byte {
 	b.flags.Tag = b.Tag
 	if b.lost && b.Err == nil {
 		b.rejoin()
 	}
 	b.round++
-	b.inline = size <= SlotData
-	if b.inline && b.outruns(b.round) {
+	b.size = size
+	switch {
+	case size <= SlotData:
+		b.place = inSlot
+	case size <= extension:
+		b.place = inExtension
+		b.awaitExtension()
+	default:
+		b.place = inDataBuffer
+		b.awaitDataBuffer()
+	}
+	if b.outruns(b.round) && b.Err == nil {
 		b.awaitRound(b.round - b.leeway())
-	} else if !b.inline && b.round-b.seen >= dataDepth {
-		b.awaitRound(b.round - dataDepth + 1)
 	}
 	switch {
 	case b.mayFill():
@@ -33,6 +54,23 @@ func (b *Buffer) startRound(size int) []byte {
 		return b.Temp(size)
 	}
 	return b.dataOf(b.Me)[:size]
+}
+
+// awaitExtension waits until nobody reads the extension that this round uses.
+func (b *Buffer) awaitExtension() {
+	if depth := b.extensionDepth(); b.round-b.seen >= depth-lookAhead {
+		b.awaitRound(b.round - depth/2)
+	}
+}
+
+// awaitDataBuffer waits until nobody reads the data buffers that this round uses.
+func (b *Buffer) awaitDataBuffer() {
+	if b.round-b.seen >= dataDepth {
+		b.awaitRound(b.round - dataDepth + 1)
+	}
+	if b.Size == 2 && b.Err == nil {
+		b.adoptTerms()
+	}
 }
 
 // startCells is startRound for a round in which all ranks use cells, and wait for each other.
@@ -129,8 +167,20 @@ func (b *Buffer) publish(member int, fingerprint algo.Fingerprint, turn uint64, 
 	// Owning the later slot already saves its round a trip to the other cores.
 	wanted, later := b.slot(next, b.round), b.slot(b.Me, b.round+lookAhead)
 	b.slots[i].fingerprint, b.turns[i] = fingerprint, turn
-	b.flags.PublishTo(member, &b.slots[i].flag, posted(b.round))
+	b.flags.PublishTo(member, &b.slots[i].flag, posted(b.round)+uint64(b.pair.next))
 	mem.PrefetchInOrder(mem.PointerTo(wanted), mem.PointerTo(later))
+	if b.size > besideFlag && b.place != inDataBuffer {
+		b.ownLaterData()
+	}
+}
+
+// ownLaterData takes the cache lines that a later round needs if it is like this one.
+func (b *Buffer) ownLaterData() {
+	if b.place == inSlot {
+		mem.PrefetchWrite(b.slot(b.Me, b.round+lookAhead).data[besideFlag:b.size])
+	} else {
+		mem.PrefetchWrite(b.extension(b.Me, b.round+lookAhead)[:min(b.size, tune.CollOwnAhead)])
+	}
 }
 
 // announce sets this rank's flag to a value short of posted.
@@ -165,6 +215,9 @@ func (b *Buffer) follow(rank int) {
 		mem.PrefetchRead(b.slot(rank, b.round+lookAhead).data[:1])
 	}
 	b.await(rank)
+	if b.Size == 2 && rank != b.Me {
+		b.setSeen(b.round)
+	}
 }
 
 // collect posts, and lets root, which may be [algo.All], read what all ranks have posted. It
@@ -175,6 +228,7 @@ func (b *Buffer) collect(root int) bool { return b.collectDuring(root, nil) }
 func (b *Buffer) collectDuring(root int, work func()) bool {
 	// On many ranks only rank 0 reads all flags, and it posts when all the others have.
 	centralized := root == algo.All && b.Size > tune.CollFlatRanks
+	firstTry := b.mayFill()
 	switch {
 	case root != algo.All && root != b.Me:
 		b.post(b.Me)
@@ -186,7 +240,7 @@ func (b *Buffer) collectDuring(root int, work func()) bool {
 	case b.mayFill():
 		b.announce(b.round, begun(b.round), b.Turn) // all the others may be lost
 	}
-	if work != nil {
+	if work != nil && firstTry {
 		work()
 	}
 	if b.mates.Size > 1 && root == algo.All && !centralized && !b.trying {

@@ -35,6 +35,9 @@ func TestACellIsWrittenOnlyWhenNoOtherRankCanBeReadingIt(t *testing.T) {
 		b, readers := unshared(ranks, 16), map[uintptr]int{}
 		for b.round = 1; b.round < 10; b.round++ {
 			next := map[uintptr]int{}
+			b.place = inDataBuffer
+			b.adoptTerms()
+			b.slot(0, b.round).flag.Store(posted(b.round) + uint64(b.pair.next))
 			for pair := range ranks * ranks {
 				from, to := pair/ranks, pair%ranks
 				if from == to {
