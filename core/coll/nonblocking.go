@@ -2,11 +2,11 @@ package coll
 
 import (
 	"context"
-	"slices"
 
 	"github.com/methane/methane/ch4"
 	"github.com/methane/methane/core/coll/shm"
 	"github.com/methane/methane/datatype"
+	"github.com/methane/methane/internal/spin"
 	"github.com/methane/methane/internal/trace"
 	"github.com/methane/methane/internal/tune"
 	"github.com/methane/methane/op"
@@ -17,7 +17,7 @@ import (
 //
 // A collective of one round posts its data at once, and so no other rank depends on this one again.
 // If it would then have to wait, it is suspended. The poll that finds the missing flag runs it again
-// from the start, and this time it skips the posting.
+// from the start, and this time it skips the posting; see suspend.go.
 //
 // A longer one ends, once all ranks have begun it, whatever their programs do next. So the caller looks
 // for them for a moment, and if they are there, runs it inline, unless a spare core could overlap it.
@@ -29,103 +29,62 @@ func (c *Comm) Begin(a *Args) ch4.Request {
 	if trace.On() {
 		trace.Mark(c.traced("i"+name, a))
 	}
-	if c.IsInter() || c.wantsCheck || !c.gate().enter(inline) {
-		return c.Start(name, c.work(a))
+	if c.wantsCheck {
+		defer a.returnLists()
+		return c.Start(name, c.checked(a))
 	}
-	switch o := c.operation(); {
-	case o.failure != nil:
-	case o.ready && o.takesOneRound(a):
-		task, request := c.StartTask(name)
-		o.open(context.Background(), name)
-		o.suspended.task, o.suspended.args = task, *a
-		o.suspended.held = o.Persistent && c.Hold(ch4.Collective) == nil // the device does not know its gate
-		c.advance(func() { _ = o.do(a) })                                // whose only error is o.Err
-		return request
-	case o.local.neverBlocks(a):
-		err := c.runInline(a)
-		task, request := c.StartTask(name)
-		task.End(noStatus, err)
-		return request
+	if !c.IsInter() && c.gate().enter(inline) {
+		switch o := c.operation(); {
+		case o.takesOneRound(a):
+			return c.beginOneRound(a)
+		case o.failure == nil && o.local.neverBlocks(a):
+			return c.ended(name, c.runInline(a))
+		}
+		c.leave(inline)
 	}
-	c.leave(inline)
-	return c.Start(name, c.work(a))
+	e := entry{name: name, args: *a}
+	e.args.ownLists()
+	a.loan = nil
+	return c.start(&e)
+}
+
+// ended returns the request of a collective that is over already.
+func (c *Comm) ended(name string, err error) ch4.Request {
+	task, request := c.StartTask(name)
+	task.End(noStatus, err)
+	return request
 }
 
 func (c *Comm) runInline(a *Args) error {
+	defer a.returnLists()
 	defer c.leave(inline)
 	o := c.operation()
 	o.open(context.Background(), a.Kind.String())
 	return o.close(o.do(a))
 }
 
-// suspended is a collective of one round that has the turn, and waits for a flag.
-type suspended struct {
-	args   Args
-	task   ch4.Task
-	watch  ch4.Request
-	held   bool
-	resume func() // Comm.resume, bound once so that it allocates nothing
-}
-
-// takesOneRound reports whether a is valid, and is one round on the shared collective buffer.
-func (o *operation) takesOneRound(a *Args) bool {
-	l, s, kind := &o.local, o.shapeOf(a), a.Kind
-	if l.buffer == nil || l.buffer.Lost() || kind.has(varied|neighbor) || a.Op != nil && a.Op.Code == op.UserDefined ||
-		a.validate(o.Comm, s) != nil || a.Dst.Layout != nil || a.Src.Layout != nil {
+// othersArrive reports whether all ranks begin the next collective soon, so that it will not
+// have to wait for any rank's program. The caller has the turn.
+func (c *Comm) othersArrive(ctx context.Context) bool {
+	b := c.operation().local.buffer
+	if b == nil || c.IsInter() || c.operation().failure != nil {
 		return false
 	}
-	posts := s.length
-	if kind.has(srcEach) {
-		posts *= l.Size
-	}
-	if kind == Exscan {
-		kind = Scan
-	}
-	return posts <= tune.CollDataBuffer/2 && choose(kind, s.length, l.Size*s.length, a.Op, &l.layout) == shmFlat
-}
-
-// advance runs a collective of one round as far as it can go without waiting.
-func (c *Comm) advance(run func()) {
-	o := c.operation()
-	s := &o.suspended
-	if wait, blocked := o.local.buffer.Try(run); blocked {
-		if s.resume == nil {
-			s.resume = c.resume
+	for end := spin.Clock() + tune.CollArrival; !b.AllArrive(); c.Device().Progress() {
+		if spin.Clock() > end || ctx.Err() != nil {
+			return false
 		}
-		c.WatchCounter(wait, &s.watch, s.resume)
-		return
 	}
-	task, err := s.task, o.close(o.Err)
-	s.task, s.args = ch4.Task{}, Args{}
-	if s.held {
-		c.Release()
-	}
-	c.leave(inline) // first, so that a collective that follows the wait need not queue
-	task.End(noStatus, err)
+	return true
 }
 
-func (c *Comm) resume() {
-	o := c.operation()
-	a := &o.suspended.args
-	_, err := o.suspended.watch.Wait(context.Background()) // it has ended
-	o.Fail(err)
-	c.advance(func() {
-		if o.Err == nil {
-			o.doRegular(a.Kind, a.Dst.Bytes(), a.Src.Bytes(), a)
-		}
-	})
-}
+func (a *Args) callsProgram() bool { return a.Op != nil && a.Op.Code == op.UserDefined }
 
-// work returns a function that runs a copy of a. With checks on, it also makes sure that the send
-// buffers stay as they are now.
-func (c *Comm) work(a *Args) func(*Call) error {
-	var sums checksums
-	if c.wantsCheck {
-		sums = a.checksums(c.Comm)
-	}
-	kept := *a
-	kept.Dsts = slices.Clone(a.Dsts)
-	kept.Srcs = slices.Clone(a.Srcs)
+// checked returns a function that runs a copy of a, and makes sure that the send buffers stay as they are now.
+func (c *Comm) checked(a *Args) func(*Call) error {
+	sums, kept := a.checksums(c.Comm), *a
+	kept.loan = nil
+	kept.ownLists()
 	return func(k *Call) error {
 		if err := k.operation.do(&kept); err != nil || k.operation.Err != nil {
 			return err

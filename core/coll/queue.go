@@ -16,20 +16,28 @@ import (
 // A collective that finds nothing else going on takes the turn at the gate, in one atomic step
 // that also keeps the communicator from being released. Any other takes an ordinary hold and
 // joins the queue. A goroutine works through that: it runs the nonblocking collectives, and hands
-// the turn to a blocking one.
+// the turn to a blocking one. It takes that goroutine a while to start, and it needs a core. So a
+// caller that waits for a queued collective in the meantime claims the turn, and runs it itself.
 
 type queue struct {
 	foundGate atomic.Pointer[gate] // see Comm.gate
 
 	mu      sync.Mutex
 	waiting fifo.Queue[entry]
+
+	unclaimed atomic.Bool // the turn is the queue's, and nobody works through that yet
+	// Methods of the Comm, bound once so that they allocate nothing.
+	bind       sync.Once
+	claimBound func()
+	helpBound  func(context.Context, ch4.Task)
 }
 
 // An entry is a nonblocking collective, or a blocking one. That takes the turn by sending on
 // wake, and closes wake if it gives up first.
 type entry struct {
 	name string
-	work func(*Call) error
+	work func(*Call) error // or else it is what args describes
+	args Args
 	task ch4.Task
 	wake chan struct{}
 }
@@ -90,7 +98,7 @@ func (c *Comm) run(ctx context.Context, name string, a *Args, f func(*Call) erro
 	case f != nil:
 		return o.close(f(c.call))
 	case c.wantsCheck:
-		return o.close(c.work(a)(c.call))
+		return o.close(c.checked(a)(c.call))
 	}
 	return o.close(o.do(a))
 }
@@ -106,15 +114,19 @@ func (c *Comm) enterSoon(bits uint32) bool {
 // leave passes on the turn of a caller that has set the given bits of the gate.
 func (c *Comm) leave(bits uint32) {
 	c.call.operation.abandon()
-	g := c.foundGate.Load()
-	if g.CompareAndSwap(bits, 0) {
-		return
+	if !c.foundGate.Load().CompareAndSwap(bits, 0) {
+		c.leaveToQueue(bits)
+		c.offerTurn()
 	}
+}
+
+// leaveToQueue clears a caller's bits, but keeps the turn taken.
+func (c *Comm) leaveToQueue(bits uint32) {
+	g := c.foundGate.Load()
 	before := g.And(^bits | taken)
 	if before&shut != 0 && before&unheld != 0 {
 		c.Release()
 	}
-	go c.serve()
 }
 
 var errConcurrent = fault.Concurrent.Errorf(
@@ -128,7 +140,7 @@ func (c *Comm) waitInQueue(ctx context.Context, name string) error {
 	}
 	if err == nil {
 		wake := make(chan struct{})
-		c.enqueue(entry{wake: wake})
+		c.enqueue(&entry{wake: wake})
 		c.Device().WakeBackground() // for a suspended collective
 		select {
 		case wake <- struct{}{}:
@@ -144,58 +156,124 @@ func (c *Comm) waitInQueue(ctx context.Context, name string) error {
 
 // Start is the nonblocking form of Run. f runs on another goroutine.
 func (c *Comm) Start(name string, f func(*Call) error) ch4.Request {
+	return c.start(&entry{name: name, work: f})
+}
+
+func (c *Comm) start(e *entry) (request ch4.Request) {
 	if err := c.Hold(ch4.Collective); err != nil {
-		return c.Fail(name, err)
+		return c.Fail(e.name, err)
 	}
-	task, request := c.StartTask(name)
-	c.enqueue(entry{name: name, work: f, task: task})
+	e.task, request = c.StartTask(e.name)
+	if e.runsAnywhere() {
+		c.bindMethods()
+		e.task.Delegate(c.helpBound)
+	}
+	c.enqueue(e)
 	return request
 }
 
-func (c *Comm) enqueue(e entry) {
+// runsAnywhere reports whether e runs none of the program's code, which may need a certain thread.
+func (e *entry) runsAnywhere() bool {
+	return e.wake == nil && e.work == nil && !e.args.callsProgram()
+}
+
+func (c *Comm) enqueue(e *entry) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.waiting.Push(e)
+	c.waiting.Push(*e)
 	if c.gate().Or(taken|queued)&taken == 0 {
-		go c.serve()
+		c.offerTurn()
 	}
 }
 
 var noStatus = ch4.Status{Source: ch4.ProcNull, Tag: ch4.AnyTag}
 
-// serve has the turn, and works through the queue.
-func (c *Comm) serve() {
-	o := c.operation()
-	for next, ok := c.dequeue(); ok; {
-		if next.wake != nil {
-			if _, waits := <-next.wake; waits {
-				return
-			}
-			// Those behind it would pair up with the wrong collectives of the other ranks.
-			o.failure = c.Revoked()
-			next, ok = c.dequeue()
+func (c *Comm) bindMethods() {
+	c.bind.Do(func() { c.claimBound, c.helpBound = c.claim, c.help })
+}
+
+// offerTurn leaves the turn to a new goroutine, or to a waiter that comes sooner.
+func (c *Comm) offerTurn() {
+	c.bindMethods()
+	c.unclaimed.Store(true)
+	go c.claimBound()
+}
+
+// claim works through the queue, unless another has claimed the turn.
+func (c *Comm) claim() {
+	var e entry
+	for more := c.unclaimed.Swap(false) && c.keepTurn(); more; {
+		c.dequeue(&e)
+		if e.wake == nil {
+			more = c.runQueued(&e)
 			continue
 		}
-		o.open(context.Background(), next.name)
-		err := o.close(next.work(c.call))
-		c.Release()
-		// With the turn given up first, a blocking collective that follows the wait need not queue.
-		done := next.task
-		next, ok = c.dequeue()
-		done.End(noStatus, err)
+		if _, waits := <-e.wake; waits {
+			return
+		}
+		// Those behind it would pair up with the wrong collectives of the other ranks.
+		c.operation().failure = c.Revoked()
+		more = c.keepTurn()
 	}
 }
 
-// dequeue takes the head of the queue, or gives up the turn if there is none.
-func (c *Comm) dequeue() (head entry, ok bool) {
+// help works through the queue as far as the task that the caller waits for, unless another has
+// claimed the turn. A collective cannot be left half done, so if ctx can end, it runs only those
+// that all ranks have begun.
+func (c *Comm) help(ctx context.Context, awaited ch4.Task) {
+	var e entry
+	more := c.unclaimed.Swap(false) && c.keepTurn()
+	for more && e.task != awaited && c.head(&e).runsAnywhere() && (ctx.Done() == nil || c.othersArrive(ctx)) {
+		c.dequeue(&e)
+		more = c.runQueued(&e)
+	}
+	if more {
+		c.offerTurn()
+	}
+}
+
+// runQueued runs a nonblocking collective in its turn, and reports whether it has kept the turn for another.
+func (c *Comm) runQueued(e *entry) (more bool) {
+	o := c.operation()
+	o.open(context.Background(), e.name)
+	var err error
+	if e.work != nil {
+		err = o.close(e.work(c.call))
+	} else {
+		err = o.close(o.do(&e.args))
+	}
+	e.args.returnLists()
+	c.Release()
+	// With the turn given up first, a blocking collective that follows the wait need not queue.
+	more = c.keepTurn()
+	e.task.End(noStatus, err)
+	return more
+}
+
+// keepTurn gives up the turn if the queue is empty, and reports whether it is not.
+func (c *Comm) keepTurn() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	switch c.waiting.Len() {
-	case 0:
+	if c.waiting.Len() == 0 {
 		c.gate().And(^uint32(taken))
-		return head, false
-	case 1:
+	}
+	return c.waiting.Len() > 0
+}
+
+// head copies the head of the queue to e, and returns that. It is for whoever has kept the turn.
+func (c *Comm) head(e *entry) *entry {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	*e = *c.waiting.Front()
+	return e
+}
+
+// dequeue is like head, but takes it.
+func (c *Comm) dequeue(e *entry) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.waiting.Len() == 1 {
 		c.gate().And(^uint32(queued))
 	}
-	return c.waiting.Pop(), true
+	*e = c.waiting.Pop()
 }
