@@ -175,7 +175,7 @@ func (l *layout) holdsElements(op *op.Op) bool {
 // copiesTwice reports whether a block is better copied in and out of shared memory than sent.
 // Ranks that take turns on the cores lose more by a rendezvous than by a copy.
 func (l *layout) copiesTwice(size int) bool {
-	return size < tune.CollSingleCopy || l.oversubscribed
+	return size < tune.CollSingleCopy || l.oversubscribed || l.ranks == 2 && size < tune.CollPairSingleCopy
 }
 
 // copiesOneWay reports the same for data that goes in only one direction.

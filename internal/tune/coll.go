@@ -57,6 +57,8 @@ var (
 	CollFlatReduce = shared("COLL_FLAT_REDUCE", 16<<10, 0, unlimited)
 	// CollSingleCopy is the block size from which a message, copied once, beats two copies.
 	CollSingleCopy = shared("COLL_SINGLE_COPY", 128<<10, 0, unlimited)
+	// CollPairSingleCopy is the same for two ranks that both send, and so swap their data buffers.
+	CollPairSingleCopy = shared("COLL_PAIR_SINGLE_COPY", 512<<10, 0, unlimited)
 	// CollOneWaySingleCopy is the same if one of two ranks only sends. Its core is then free to
 	// share in the copying of a message.
 	CollOneWaySingleCopy = shared("COLL_ONE_WAY_SINGLE_COPY", 64<<10, 0, unlimited)
