@@ -3,8 +3,8 @@ package tune
 import "time"
 
 // PoolBytes is how much each of a host's ranks adds to their pool of shared memory, which gets its pages
-// as they are touched. It holds three sets of data buffers for all of them, and a dozen sets of flag slots.
-var PoolBytes = local("POOL_BYTES", 1<<20, 0, 1<<30)
+// as they are touched. It holds the flag slots and data buffers of five communicators of them all.
+var PoolBytes = local("POOL_BYTES", 2<<20, 0, 1<<30)
 
 // PrefaultBytes is the size from which a new buffer gets its pages in one call. For a smaller one, which
 // is likely to have them already, the call would cost more than it saves.

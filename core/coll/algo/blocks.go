@@ -3,7 +3,6 @@ package algo
 import (
 	"github.com/methane/methane/datatype"
 	"github.com/methane/methane/internal/mem"
-	"github.com/methane/methane/internal/tune"
 )
 
 // Cut returns the part of data that lies within size bytes from at.
@@ -120,18 +119,8 @@ func (s *State) Distribute(b, from *Blocks) {
 
 // Copy leaves a block that is in place alone, as its memory may be read-only.
 func Copy(dst, src datatype.Buffer) {
-	const stride = 64 << 10
-	switch {
-	case dst.Base == src.Base && dst.Layout == src.Layout:
-	case dst.Layout != nil || src.Layout != nil:
+	if dst.Base != src.Base || dst.Layout != src.Layout {
 		datatype.Copy(dst, src)
-	case 4*stride <= src.Size && src.Size < tune.CollNonTemporal/2:
-		// A long copy would bypass the caches, which is slower while they can hold the data.
-		for at, in, out := 0, dst.Bytes(), src.Bytes(); at < len(out); at += stride {
-			copy(Cut(in, at, stride), out[at:])
-		}
-	default:
-		copy(dst.Bytes(), src.Bytes())
 	}
 }
 
