@@ -283,6 +283,9 @@ func TestWhoeverTakesTheLockRemovesTheQuietMark(t *testing.T) {
 		t.Fatalf("a free lock with a mark is %#x", word)
 	}
 	l.Lock()
+	if word := *l.LockWord(); word != 1 {
+		t.Errorf("the held lock is %#x", word)
+	}
 	l.Unlock()
 	if word := *l.LockWord(); word != 0 {
 		t.Errorf("the lock is %#x", word)

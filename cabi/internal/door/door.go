@@ -23,6 +23,8 @@ import (
 )
 
 // A door is in the thread's own C memory. cabi/door.h declares the same layout, and one more field.
+//
+//nolint:unused // C and assembly use it
 type door struct {
 	cStack uintptr // the program's, during a call
 	leave  uintptr // the code that returns to the program
