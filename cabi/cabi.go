@@ -11,7 +11,7 @@ package cabi
 
 /*
 #cgo CFLAGS: -O2 -Wall -fvisibility=hidden -ftls-model=initial-exec
-#cgo LDFLAGS: -Wl,--wrap=pthread_create -Wl,-Bsymbolic-functions
+#cgo LDFLAGS: -Wl,--wrap=pthread_create -Wl,--wrap=pthread_key_create -Wl,-Bsymbolic-functions
 #include <stdlib.h>
 #include "host.h"
 */

@@ -26,15 +26,25 @@ void methane_prepare_callback(void) {
     methane_place = before;
 }
 
-static void thread_ends(void *unused) {
-    if (!methane_forked)
-        methane_prepare_callback();
-    threads--;
+static void count_exit(void *unused) { threads--; }
+
+void methane_prepare_threads(void) { __real_pthread_key_create(&living, count_exit); }
+
+/* Go lets go of a thread in the destructor of its one key, and the door must be closed before that.
+ * The linker sends Go's call here. */
+static void (*let_go)(void *);
+
+static void close_and_let_go(void *g) {
+    if (methane_forked)
+        return;
+    methane_prepare_callback();
+    let_go(g);
 }
 
-/* Go makes a key at its first callback, and lets go of a thread in that key's destructor. This one is
- * older, so its destructor runs first. */
-void methane_prepare_threads(void) { pthread_key_create(&living, thread_ends); }
+int __wrap_pthread_key_create(pthread_key_t *key, void (*destructor)(void *)) {
+    let_go = destructor;
+    return __real_pthread_key_create(key, close_and_let_go);
+}
 
 static void welcome(void) {
     pthread_setspecific(living, &living);

@@ -25,6 +25,6 @@ static void loader_ends(void *unused) {
 }
 
 void methane_watch_loader(void) {
-    pthread_key_create(&key, loader_ends);
+    __real_pthread_key_create(&key, loader_ends);
     pthread_setspecific(key, &key);
 }

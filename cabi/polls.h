@@ -71,7 +71,7 @@ static inline bool probe_in_vain(word source, word tag, word comm) {
 /* Collects a list of null requests and of sends that were complete at once. */
 static inline bool collect_sent(word list, word count, word statuses) {
     word *handles = (word *)list;
-    if (list < FIRST_ADDRESS || (int)count <= 0 || methane_place != IN_PROGRAM)
+    if (list < FIRST_ADDRESS || (int)count <= 0 || !may_stay_in_c())
         return false;
     for (int i = 0; i < (int)count; i++)
         if (handles[i] != methane_published->sent && handles[i] != REQUEST_NULL)

@@ -1,5 +1,6 @@
 /* What the C files share about the program's process and its threads. */
 #pragma once
+#include <pthread.h>
 #include <stdnoreturn.h>
 
 #include "host.h"
@@ -15,6 +16,9 @@ extern __thread enum place methane_place __attribute__((tls_model("initial-exec"
 
 /* Whether this is a forked child, which has none of Go's threads. */
 extern bool methane_forked;
+
+/* For the library's own keys; see entry.c. */
+int __real_pthread_key_create(pthread_key_t *key, void (*destructor)(void *));
 
 /* These run once, as the library is loaded. */
 void methane_prepare_abort(void);

@@ -2,7 +2,7 @@
 #pragma once
 #include <stdatomic.h>
 
-#include "host.h"
+#include "process.h"
 
 struct text { const char *start; int64_t length; };
 
@@ -53,12 +53,16 @@ typedef slot *_Atomic table[CHUNK];
 struct published {
     const struct process *_Atomic process;
     const struct quiet *_Atomic quiet;
+    _Atomic uint32_t callbacks_due;
     word sent;
     struct scalar scalars[PREDEFINED];
     table comms, groups, datatypes, errors, windows;
 };
 
 extern struct published *methane_published;
+
+/* Whether a call that communicates may be made without entering Go. */
+static inline bool may_stay_in_c(void) { return methane_place == IN_PROGRAM && !methane_published->callbacks_due; }
 
 /* Returns a size of 0 for any other type. */
 static inline struct scalar scalar_of(word datatype) {

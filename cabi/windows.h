@@ -12,7 +12,7 @@ enum { OP_SUM = 0x21, LINE = 64 };
 enum { LONGEST_COPY = 32 << 10 };
 
 static inline const struct window *window_of(word handle) {
-    return methane_place == IN_PROGRAM ? find(methane_published->windows, handle) : NULL;
+    return may_stay_in_c() ? find(methane_published->windows, handle) : NULL;
 }
 
 /* Returns a target that an epoch has opened, or null. */

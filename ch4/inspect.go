@@ -65,6 +65,8 @@ func (d *Device) inspectWaiters(state *explain.State, located *sync.WaitGroup) (
 		w := o.waiter
 		if o.batch != nil {
 			w = o.batch.whole.waiter
+		} else if o.isHelped() {
+			w = o.comm.collectiveWaiter()
 		}
 		if w != nil && byWaiter[w] == nil {
 			r := &waitReport{located: located}
@@ -82,6 +84,7 @@ func (d *Device) inspectWaiters(state *explain.State, located *sync.WaitGroup) (
 		}
 		switch {
 		case o.kind == opBatch: // its parts say more
+		case o.tag.Offset() == Collective && slices.ContainsFunc(o.comm.pending, (*op).isHelped): // and so does the task
 		case r != nil:
 			r.call.For.Add(o.explain)
 		case o.tag.Offset() == user:
@@ -89,6 +92,19 @@ func (d *Device) inspectWaiters(state *explain.State, located *sync.WaitGroup) (
 		}
 	}
 	return reports
+}
+
+func (o *op) isHelped() bool { return o.help != nil && o.waiter == &o.dev.nobody }
+
+// collectiveWaiter returns the waiter of a step of c's collective, which a caller may be running
+// in place of its wait for that collective's request.
+func (c *Comm) collectiveWaiter() *progress.Waiter {
+	for _, o := range c.pending {
+		if o.tag.Offset() == Collective && o.waiter != nil && o.waiter != &c.dev.nobody {
+			return o.waiter
+		}
+	}
+	return nil
 }
 
 // compareOps orders ops alike on ranks that have done the same, unlike their places in the pool.

@@ -173,6 +173,11 @@ func (o *op) leave() Request {
 	return o.request()
 }
 
+// isDelegated reports whether another goroutine is what ends the op, and no poll.
+func (o *op) isDelegated() bool {
+	return o.kind == opTask && !o.urgent && len(o.dev.watches) == 0 && !o.dev.engine.Pending()
+}
+
 func (o *op) markUrgent() {
 	if !o.urgent {
 		o.cold().urgent = true
@@ -208,9 +213,6 @@ func (o *op) complete(err error) *op {
 
 // notify tells of the op's end where no waiter is involved.
 func (o *op) notify() {
-	if o.urgent {
-		o.dev.engine.EndUrgent()
-	}
 	if o.done != nil {
 		close(o.done)
 	}
@@ -222,6 +224,9 @@ func (o *op) notify() {
 	}
 	if o.batch != nil && o.kind != opBatch {
 		o.batch.partEnded(o.err)
+	}
+	if o.urgent { // last, since a callback is urgent too
+		o.dev.engine.EndUrgent()
 	}
 }
 

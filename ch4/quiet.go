@@ -26,11 +26,24 @@ type KnownRequest struct {
 	was        uint64
 }
 
-// Note makes a request known.
+// Note makes a request known. One whose test has to yield the core is left out.
 func (q *Quiet) Note(key uintptr, r Request) {
-	if o := r.op; o != nil && o.dev.quiet == q {
-		q.Requests[key%uintptr(len(q.Requests))] = KnownRequest{key, &o.state, &o.gen, r.gen}
+	known := q.entry(key)
+	*known = KnownRequest{}
+	if o := r.op; o != nil && o.dev.quiet == q && !o.isDelegated() {
+		*known = KnownRequest{key, &o.state, &o.gen, r.gen}
 	}
+}
+
+func (q *Quiet) entry(key uintptr) *KnownRequest { return &q.Requests[key%uintptr(len(q.Requests))] }
+
+// Forget must come before the key of an unfinished request is used for another.
+func (r Request) Forget(key uintptr) {
+	r.look(func(o *op) {
+		if o.dev.quiet != nil {
+			*o.dev.quiet.entry(key) = KnownRequest{}
+		}
+	})
 }
 
 // NewQuiet returns the description that Settle will keep.

@@ -359,12 +359,16 @@ func (c *Comm) try(kind opKind, source int, tag Tag) (Message, Status, bool, err
 	}
 	// A program that keeps trying is waiting, though no op of its own grows old.
 	c.tries++
-	if c.tries%uint(tune.ProbesPerQuery) == 0 {
+	if d.quiet != nil && d.quiet.NoMessages { // C has answered others
+		c.tries += uint(tune.QuietTests)
+	}
+	if c.tries >= uint(tune.ProbesPerQuery) {
+		c.tries = 0
 		o.querySenders()
 	}
 	o.abort(nil)
 	_, _ = o.collect()
-	d.engine.Relax()
+	d.engine.Relax(false)
 	return Message{}, Status{}, false, nil
 }
 

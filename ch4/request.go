@@ -132,6 +132,10 @@ func (r *Request) test(collect bool, handler func()) (status Status, done bool, 
 	defer o.dev.unlock()
 	if o.state != opDone && handler == nil && !o.recvFast(false) {
 		o.dev.engine.PollAndCall()
+		if !r.current() { // a copy has been cancelled during a callback
+			*r = Request{}
+			return Status{}, true, errStaleRequest
+		}
 	}
 	done = o.state == opDone
 	switch {
@@ -145,7 +149,7 @@ func (r *Request) test(collect bool, handler func()) (status Status, done bool, 
 		o.markUrgent()
 	default:
 		o.tested = true
-		o.dev.engine.Relax()
+		o.dev.engine.Relax(o.isDelegated())
 	}
 	return status, done, err
 }

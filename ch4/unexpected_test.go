@@ -139,7 +139,7 @@ func TestThePoolGoesFromOnePeerToTheNext(t *testing.T) {
 		d.lock()
 		d.engine.Poll()
 		waits = d.store.anyDeferred()
-		d.engine.Relax()
+		d.engine.Relax(false)
 		d.unlock()
 	}
 	receiveAll(liar)
@@ -166,7 +166,7 @@ func floodPastThePool(t *testing.T, job [jobSize]*Device) (drain func()) {
 		d.engine.Poll()
 		p := d.world.knownPeer(bystander)
 		prefetching = len(p.targets) > 0 || p.backlog.Len() > 0
-		d.engine.Relax()
+		d.engine.Relax(false)
 		d.unlock()
 	}
 	return func() {

@@ -53,6 +53,7 @@ import (
 	"time"
 
 	"github.com/methane/methane/internal/fifo"
+	"github.com/methane/methane/internal/spin"
 	"github.com/methane/methane/internal/tune"
 	"github.com/methane/methane/netmod"
 )
@@ -184,12 +185,15 @@ func (e *Engine) Progress() {
 }
 
 // Relax follows a test that came to nothing. It runs pending work and lets others have the core,
-// since the program may be testing in a loop.
-func (e *Engine) Relax() {
+// since the program may be testing in a loop. With delegated, another goroutine has to end the operation.
+func (e *Engine) Relax(delegated bool) {
 	e.runPending()
-	if e.cores.sharesP() || e.Crowded() {
+	if e.cores.sharesP() || e.Crowded() || delegated {
 		e.Unlock()
 		e.Yield()
+		if delegated && !e.Crowded() {
+			spin.YieldCore()
+		}
 		e.Lock()
 	}
 }

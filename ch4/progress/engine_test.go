@@ -75,7 +75,7 @@ func TestFinishDeferredWaitsForWorkThatAnotherHasBegun(t *testing.T) {
 			<-resume
 			finished.Store(true)
 		})
-		e.Relax()
+		e.Relax(false)
 	})
 	select {
 	case <-begun:

@@ -318,6 +318,10 @@ func (e *Engine) park(ctx context.Context, w *Waiter) error {
 	} else if !e.handOver() && w.Kind != Delegated {
 		e.WakeBackground()
 	}
+	if !w.mayPoll && w.Kind != Delegated { // or another caller's poll now and then would keep it waiting
+		e.urgent++
+		defer func() { e.urgent-- }()
+	}
 	err := e.block(ctx, w)
 	w.unlink()
 	e.conditional = slices.DeleteFunc(e.conditional, func(other *Waiter) bool { return other == w })

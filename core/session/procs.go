@@ -27,14 +27,15 @@ func fitProcs(share int) {
 }
 
 // KeepProcs makes sure of a P for each of so many threads that call from C. Such a thread keeps its P
-// while it waits in MPI, and for a while after it has returned.
+// while it waits in MPI, and for a while after it has returned. So do the library's own threads in
+// their system calls, for as long as Go's monitor sleeps (cabi/threads.c), and the spare Ps are for those.
 func KeepProcs(threads int) {
-	const spare, step, most = 1, 8, 1024
+	const spare, step, most = 4, 8, 1024
 	procs.Lock()
 	defer procs.Unlock()
 	procs.needed = min(threads+spare, most)
 	if procs.needed > runtime.GOMAXPROCS(0) && threads < most {
-		setProcs(threads + min(threads, step))
+		setProcs(procs.needed + min(threads-1, step))
 	}
 }
 

@@ -21,6 +21,7 @@ import (
 	"reflect"
 
 	"github.com/methane/methane/cabi/internal/abi"
+	"github.com/methane/methane/cabi/internal/published"
 	"github.com/methane/methane/internal/explain"
 	"github.com/methane/methane/internal/mem"
 )
@@ -41,7 +42,7 @@ type Frame struct {
 
 // Call runs the function, and returns its error code.
 func (f *Frame) Call() int32 {
-	if deferred.exist.Load() {
+	if published.Tables.CallbacksDue.Load() {
 		return f.callWithCallbacks()
 	}
 	return stubs[f.entry](f)

@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 
 	"github.com/methane/methane/cabi/internal/abi"
+	"github.com/methane/methane/cabi/internal/published"
 	"github.com/methane/methane/ch4"
 )
 
@@ -30,9 +31,9 @@ const (
 	local             // it runs none, as it may be called by one, or from any thread
 )
 
-// deferred holds the reductions that need the program's thread.
+// deferred holds the reductions that need the program's thread. While it has none,
+// published.Tables.CallbacksDue is false.
 var deferred = struct {
-	exist     atomic.Bool // false if underWay is empty
 	callbacks callbackQueue
 
 	mu       sync.Mutex
@@ -44,7 +45,7 @@ func deferCallbacksUntil(r ch4.Request) {
 	deferred.mu.Lock()
 	defer deferred.mu.Unlock()
 	deferred.underWay[r] = struct{}{}
-	deferred.exist.Store(true)
+	published.Tables.CallbacksDue.Store(true)
 }
 
 func anyDeferredUnderWay() bool {
@@ -56,7 +57,7 @@ func anyDeferredUnderWay() bool {
 		}
 		delete(deferred.underWay, r)
 	}
-	deferred.exist.Store(false)
+	published.Tables.CallbacksDue.Store(false)
 	return false
 }
 

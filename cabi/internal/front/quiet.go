@@ -2,6 +2,7 @@ package front
 
 import (
 	"github.com/methane/methane/cabi/internal/abi"
+	"github.com/methane/methane/cabi/internal/published"
 	"github.com/methane/methane/ch4"
 )
 
@@ -9,7 +10,7 @@ import (
 // next ones (polls.h), unless those may have callbacks to run.
 func settle(tested ...abi.Handle) {
 	instance := current.Load()
-	if instance == nil || deferred.exist.Load() {
+	if instance == nil || published.Tables.CallbacksDue.Load() {
 		return
 	}
 	instance.Device.Settle(func(q *ch4.Quiet) {

@@ -229,6 +229,7 @@ func requestFree(r *request) error {
 		reduction := r.reduction
 		r.reduction, ended = nil, func(error) { _ = reduction.release() }
 	}
+	r.inner.Forget(uintptr(r.handle))
 	detached.Add(r.inner, r.kind.atExit(), ended)
 	r.inner = ch4.Request{}
 	return r.destroy()

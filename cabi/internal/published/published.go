@@ -18,8 +18,10 @@ import (
 var Tables struct {
 	Process atomic.Pointer[Process]
 	Quiet   atomic.Pointer[ch4.Quiet]
-	Sent    abi.Handle // the request of every send that is complete at once
-	Scalars [handle.FirstIssued]Scalar
+	// CallbacksDue has every call that communicates enter Go, which may have callbacks to run.
+	CallbacksDue atomic.Bool
+	Sent         abi.Handle // the request of every send that is complete at once
+	Scalars      [handle.FirstIssued]Scalar
 
 	Comms     Table[Comm]
 	Groups    Table[Group]

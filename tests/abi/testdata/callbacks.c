@@ -118,6 +118,19 @@ static void in_atomics(void) {
     MPI_Win_unlock_all(window);
 }
 
+/* These are calls that C would otherwise make without entering Go. */
+static void in_gets(void) {
+    int two = 2, seen = 0;
+    MPI_Win_lock_all(0, window);
+    if (rank == 1)
+        MPI_Put(&two, 1, MPI_INT, 0, 0, 1, MPI_INT, window);
+    for (; rank == 0 && seen != two; usleep(50)) {
+        MPI_Get(&seen, 1, MPI_INT, 0, 0, 1, MPI_INT, window);
+        MPI_Win_flush(0, window);
+    }
+    MPI_Win_unlock_all(window);
+}
+
 static void in_file(void) {
     MPI_File file;
     CHECK(!MPI_File_open(other, path, MPI_MODE_CREATE | MPI_MODE_RDWR, MPI_INFO_NULL, &file));
@@ -193,7 +206,7 @@ static void in_other_callbacks(void) {
 
 static void every_call_advances_a_reduction(void) {
     void (*calls[])(void) = {in_recv,  in_iprobe,  in_test, in_buffer_detach, in_barrier_elsewhere, in_reduction_behind_it,
-                             in_fence, in_atomics, in_file, in_accept,        in_other_callbacks};
+                             in_fence, in_atomics, in_gets, in_file, in_accept, in_other_callbacks};
     int *base;
     MPI_Win_allocate(sizeof(int), sizeof(int), MPI_INFO_NULL, other, &base, &window);
     *base = 0;

@@ -75,6 +75,27 @@ static void sends_that_are_complete_at_once(MPI_Comm c) {
         CHECK(!MPI_Recv(&got, 1, MPI_INT, peer, 2, c, IGNORE) && got == peer);
 }
 
+/* A freed request stays unfinished, and its handle comes round again. */
+static void handle_of_a_freed_request(MPI_Comm c) {
+    static int never;
+    int got, flag;
+    MPI_Request r, freed;
+    MPI_Irecv(&never, 1, MPI_INT, peer, 3, c, &r);
+    look_in_vain(&r, 1, c);
+    freed = r;
+    MPI_Request_free(&r);
+    for (int reused = 0; !reused;) {
+        MPI_Irecv(&got, 1, MPI_INT, rank, 4, c, &r);
+        reused = r == freed;
+        MPI_Send(&rank, 1, MPI_INT, rank, 4, c);
+        MPI_Iprobe(rank, 4, c, &flag, IGNORE);
+        CHECK(!MPI_Test(&r, &flag, IGNORE) && flag);
+    }
+    MPI_Barrier(c);
+    MPI_Send(&rank, 1, MPI_INT, peer, 3, c);
+    MPI_Barrier(c);
+}
+
 static void mapped_window(MPI_Comm c) {
     long *memory, one = 1, two[2] = {5, 6}, old;
     MPI_Win w;
@@ -118,6 +139,7 @@ int main(void) {
     first_look_after_an_event_sees_it(c);
     bad_arguments_are_errors_between_polls(c);
     sends_that_are_complete_at_once(c);
+    handle_of_a_freed_request(c);
     mapped_window(c);
     MPI_Comm_free(&c);
     return end();

@@ -65,6 +65,13 @@ static void *short_life(void *unused) {
     return NULL;
 }
 
+static pthread_key_t early;
+
+static void *first_call_while_ending(void *unused) {
+    pthread_setspecific(early, &early);
+    return NULL;
+}
+
 static int mappings(void) {
     int lines = 0;
     FILE *maps = fopen("/proc/self/maps", "r");
@@ -80,7 +87,7 @@ static void threads_leave_nothing(void) {
     int before = mappings();
     for (int i = 0; i < THREADS; i++) {
         pthread_t thread;
-        pthread_create(&thread, NULL, short_life, NULL);
+        pthread_create(&thread, NULL, i % 2 ? short_life : first_call_while_ending, NULL);
         pthread_join(thread, NULL);
     }
     CHECK(mappings() - before < THREADS / 4);
@@ -133,6 +140,7 @@ static void threads_sleep(void) {
 }
 
 int main(void) {
+    pthread_key_create(&early, call_while_ending);
     begin();
     callbacks();
     threads_leave_nothing();
