@@ -83,7 +83,7 @@ bench-plot: packages
 	tests/packages python3-matplotlib
 	mkdir -p bin
 	-bench/compare --rounds 3 --times bin/pingpong.tsv $(SIZES:%=node/pingpong:%)
-	bench/plot bin/pingpong.tsv docs/pingpong.png
+	bench/plot bin/pingpong.tsv bin/pingpong.png
 
 # It draws even if a call is short of the goal, and fails after.
 sweep: packages
