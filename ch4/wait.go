@@ -37,7 +37,7 @@ func (o *op) wait(ctx context.Context) error {
 	switch {
 	case o.kind == opAwait:
 		w.Cond = &o.counter
-	case o.kind == opTask && !o.urgent && len(o.dev.watches) == 0 && !e.Pending(): // or a poll may be what ends it
+	case o.isDelegated():
 		w.Kind = progress.Delegated
 	case o.peer != nil && o.peer.State() < conn.Connected: // polling would take a core from the handshake
 		w.Kind = progress.Passive

@@ -42,10 +42,11 @@ func (l *link) reserveInShuttle(n int) []byte {
 	default:
 		return nil
 	}
-	return l.shuttleOf(&l.out, &l.in, l.filling)[l.filled:][:n]
+	return shuttleOf(&l.out, &l.in, l.filling)[l.filled:][:n]
 }
 
-func (*link) shuttleOf(r, reverse *ring, flags uint32) []byte {
+// shuttleOf returns the shuttle that a packet in r names.
+func shuttleOf(r, reverse *ring, flags uint32) []byte {
 	if flags&ofReverse != 0 {
 		return reverse.shuttle
 	}
@@ -59,7 +60,7 @@ func (l *link) stampFlags(more bool) int {
 		return 0
 	}
 	l.filled += wholeLines(l.reserved)
-	if !more || l.filled+l.out.maxBody > len(l.shuttleOf(&l.out, &l.in, flags)) {
+	if !more || l.filled+l.out.maxBody > len(shuttleOf(&l.out, &l.in, flags)) {
 		flags |= passes
 		l.filling, l.filled = 0, 0
 	}
@@ -68,7 +69,7 @@ func (l *link) stampFlags(more bool) int {
 
 // shuttled returns the body of a packet whose length has flags, or false if that makes no sense.
 func (l *link) shuttled(length int) ([]byte, bool) {
-	shuttle, start, n := l.shuttleOf(&l.in, &l.out, uint32(length)), l.read, length&^shuttleFlags
+	shuttle, start, n := shuttleOf(&l.in, &l.out, uint32(length)), l.read, length&^shuttleFlags
 	if length&inShuttle == 0 || len(shuttle) == 0 || start+n > len(shuttle) {
 		return nil, false
 	}
